@@ -1,0 +1,1 @@
+"""From a labelled table to an estimate of its noise."""

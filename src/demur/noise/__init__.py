@@ -1,0 +1,1 @@
+"""The noise model, and estimators that work on scores."""

@@ -1,0 +1,1 @@
+"""Column encoding, the default learners and cross-fitting."""

@@ -1,0 +1,1 @@
+"""The reject-option SVM on arrays: its loss, linear program and dictionaries."""
