@@ -163,7 +163,7 @@ def as_text(value: Any) -> str:
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark that these cells show, unless they show neither or both."""
-    marks = set()
+    marks: set[str] = set()
     for cell in cells:
         fits = [mark for mark, digits in _DIGITS.items() if digits.fullmatch(cell.strip())]
         marks.update(fits if len(fits) == 1 else ())

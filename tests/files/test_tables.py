@@ -271,3 +271,15 @@ def test_public_tables(public_table):
     numbers = pd.read_csv(public_table("adult")).select_dtypes("number")
     assert_frame_equal(adult.frame.select_dtypes("number"), numbers.astype(float))
     assert read_table(public_table("hausa_news")).readings["text"].kind == "text"
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_chunks_give_their_cells_in_any_order(file):
+    cells = [f"{at}.50" for at in range(40)] + ["NA", "1,000.5"]
+    chunks = list(read_chunks(file("x\ty\n" + "".join(f"{cell}\ta\n" for cell in cells)), rows=20))
+    assert [chunks[at].cells["x"].tolist() for at in (1, 0, 2)] == [cells[20:40], cells[:20], cells[40:]]
+    assert chunks[2].frame["x"].fillna(0).tolist() == [0, 1000.5]
+
+
+def test_a_guess_of_windows_text_is_told(file):
+    assert codes(read_table(file(GERMAN.encode("cp1252")), ignore=["id"])) == ["encoding"]

@@ -42,7 +42,7 @@ class Delimited:
         if len(re.findall(r"[\0-\x08]", head[:4096])) > max(2, len(head[:4096]) / 10):
             raise InputError(f"This is not a text file. {_NOT_TEXT}")
         head = head.replace("\0", "")
-        stated = re.match(r'"?sep=([^\r\n"])"?[,;\t]*[\r\n]', head, re.IGNORECASE)
+        stated = re.match(r'"?sep=([\t !#-~])"?[,;\t]*[\r\n]', head, re.IGNORECASE)
         dialects = [_dialect(head, separator) for separator in (stated[1] if stated else "\t;|,")]
         self.dialect, rows = max(dialects, key=lambda pair: _fit(pair[1], expect))
         if stated:
@@ -57,10 +57,8 @@ class Delimited:
             self.notices.append(Notice("encoding", message))
         body = [row for row in rows[self.layout.header + 1 :] if len(row) in self.layout.lengths]
         self.head = {name: {row[at] for row in body} for name, at in zip(self.names, self.layout.places, strict=True)}
-        marked = (
-            cell for cells in self.head.values() for cell in islice(sorted(cells), 0, None, 1 + len(cells) // 200)
-        )
-        self.decimal = decimal_mark(cell for cell in marked if "," in cell or "." in cell)
+        share = 2 + 20_000 // len(self.names)
+        self.decimal = decimal_mark(cell for row in body[:share] for cell in row if "," in cell or "." in cell)
         if self.decimal is None and self.dialect["delimiter"] != ";" and not self._has_commas():
             self.decimal = "."
 
@@ -78,22 +76,33 @@ class Delimited:
         """These columns as strings, but for those in `numbers`, which pandas tries to read as numbers."""
         if _stamp(self.path) != self.stamp:
             raise InputError("The file changed while demur was using it. Run the command again.")
+        gappy = {name for name in numbers if not self.head[name].isdisjoint(_GAPS)}
         for text in self._regular_blocks():
-            yield pd.read_csv(
-                io.BytesIO(text.encode()),
-                names=self.names,
-                usecols=list(names),
-                dtype={name: str for name in names if name not in numbers},
-                na_values=dict.fromkeys(numbers, _GAPS),
-                keep_default_na=False,
-                decimal=self.decimal or ".",
-                low_memory=False,
-                skip_blank_lines=False,
-                **self.dialect,
-            )
+            block = self._parse(text, names, numbers, gappy)
+            if more := {name for name, dtype in block.dtypes.items() if name in numbers and dtype.kind == "O"} - gappy:
+                gappy |= more
+                block = self._parse(text, names, numbers, gappy)
+            yield block
+
+    def _parse(self, text: str, names: Collection[str], numbers: Collection[str], gappy: set[str]) -> pd.DataFrame:
+        """Gap spellings slow pandas down, so they are given only for the columns that need them."""
+        return pd.read_csv(
+            io.BytesIO(text.encode()),
+            names=self.names,
+            usecols=list(names) if len(names) < len(self.names) else None,
+            dtype={name: str for name in names if name not in numbers},
+            na_values=dict.fromkeys(gappy, _GAPS),
+            na_filter=bool(gappy),
+            keep_default_na=False,
+            decimal=self.decimal or ".",
+            low_memory=False,
+            skip_blank_lines=False,
+            **self.dialect,
+        )
 
     def _has_commas(self) -> bool:
-        return any(re.fullmatch(r" *[+-]?\d+,\d+ *", cell) for cells in self.head.values() for cell in cells)
+        cells = (cell for cells in self.head.values() for cell in cells if "," in cell)
+        return any(re.fullmatch(r" *[+-]?\d+,\d+ *", cell) for cell in cells)
 
     @contextmanager
     def _open(self) -> Iterator[IO[str]]:
@@ -124,14 +133,13 @@ class Delimited:
             *_, (_, line, _) = islice(self._rows(_lines(stream), 0), self.layout.header + 1)
             blank = None
             while text := _block(stream).replace("\0", ""):
-                lines = text.removesuffix("\n").split("\n")
-                if blank is None and self._is_regular(text, lines):
-                    line += len(lines)
+                if blank is None and (count := self._regular_lines(text)):
+                    line += count
                     yield text
                     continue
-                tidy, end = io.StringIO(), line + len(lines)
-                writer = csv.writer(tidy, **self.dialect | {"lineterminator": "\n"})
-                for first, line, row in self._rows(chain(io.StringIO(text), _lines(stream)), end - len(lines)):
+                tidy, before, end = io.StringIO(), line, line + text.removesuffix("\n").count("\n") + 1
+                writer = csv.writer(tidy, lineterminator="\n", **self.dialect)
+                for first, line, row in self._rows(chain(io.StringIO(text), _lines(stream)), before):
                     if is_blank(row):
                         blank = blank or first
                     else:
@@ -148,18 +156,21 @@ class Delimited:
             message = f"Blank rows were skipped, the first on line {line:,}. Row numbers do not count them."
             self.notices.append(Notice("blank-rows", message))
 
-    def _is_regular(self, text: str, lines: list[str]) -> bool:
-        """Whether each line is one row of the header's width, and none is blank."""
+    def _regular_lines(self, text: str) -> int:
+        """The number of lines if each is one row of the header's width and none is blank, and otherwise 0."""
         separator = self.dialect["delimiter"]
-        if self.layout.unnamed or not all(line.lstrip(f'{separator}" \t\xa0') for line in lines):
-            return False
-        if '"' in text:
+        text = text if text.endswith("\n") else text + "\n"
+        blank = rf'[{re.escape(separator)}"\s]*?\n'
+        if self.layout.unnamed or re.match(blank, text) or re.search(rf"\n{blank}", text):
+            return 0
+        if '"' in text and self.dialect["quoting"] != csv.QUOTE_NONE:
             edge = rf"[^{re.escape(separator)}\n]"
             text = re.sub(rf'"(?<!{edge}")[^"\n]*"(?!{edge})', "", text)
-            if '"' in text or self.dialect["quoting"] == csv.QUOTE_NONE:
-                return False
-            lines = text.removesuffix("\n").split("\n")
-        return {line.count(separator) for line in lines} == {len(self.names) - 1}
+            if '"' in text:
+                return 0
+        shape = text.encode().translate(None, bytes(set(range(256)) - {ord(separator), ord("\n")}))
+        lines = len(shape) // len(self.names)
+        return lines if shape == (separator * (len(self.names) - 1) + "\n").encode() * lines else 0
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -119,5 +119,8 @@ def _commonest(spellings: Counter[str]) -> str:
 
 
 def _distinct(cells: Iterable[Any]) -> tuple[np.ndarray, list[str]]:
-    codes, written = pd.factorize(np.array([as_text(cell) for cell in cells], object))
+    if isinstance(cells, pd.Series) and isinstance(cells.dtype, pd.StringDtype):
+        codes, written = pd.factorize(cells.fillna(""))
+    else:
+        codes, written = pd.factorize(np.array([as_text(cell) for cell in cells], object))
     return codes, written.tolist()

@@ -75,7 +75,7 @@ def is_blank(row: Sequence[Any]) -> bool:
 
 
 def has_names(row: Sequence[str], names: Collection[str]) -> bool:
-    return set(map(_key, names)) <= set(map(_key, row))
+    return not names or set(map(_key, names)) <= set(map(_key, row))
 
 
 def check_width(columns: int) -> None:
@@ -116,9 +116,9 @@ def _find_header(rows: list[list[str]], usual: int, expect: Collection[str]) -> 
     counts = [sum(bool(cell.strip()) for cell in row) for row in rows]
     full = max((count for count, row in zip(counts, rows, strict=True) if len(row) == usual), default=max(counts))
     wide = [at for at, row in enumerate(rows) if 2 * counts[at] > full or (counts[at] == full - 1 and not row[0])]
-    named = [at for at in wide if expect and has_names(rows[at], expect)]
-    if named:
-        return named[0]
+    named = next((at for at in wide if expect and has_names(rows[at], expect)), None)
+    if named is not None:
+        return named
     # A fuller row further down is the header only if it is all words and the rows below it are not.
     first_full = next(at for at, count in enumerate(counts) if count >= full)
     values = [any(is_value(cell) for cell in row if cell.strip()) for row in rows[first_full : first_full + 5]]

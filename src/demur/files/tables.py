@@ -20,6 +20,7 @@ from demur.files.layout import find_columns
 from demur.files.typed import Parquet, Workbook
 
 FilePath = str | os.PathLike[str]
+_Cells = Callable[[list[str]], pd.DataFrame]
 _NO_ROWS = "There is a header but no rows. Export the file again with its data."
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
 
@@ -33,7 +34,7 @@ class Table:
     readings: dict[str, Reading]
     notices: list[Notice]
     file_rows: dict[str, int]
-    _cells: Callable[[list[str]], pd.DataFrame] = field(repr=False)
+    _cells: _Cells = field(repr=False)
 
     @cached_property
     def cells(self) -> pd.DataFrame:
@@ -126,13 +127,8 @@ def read_chunks(
     told: set[Notice] = set()
     with _naming(file.name):
         file.settle(rows)
-        for cells, parsed in file.chunks(rows):
-            table = file.table(parsed, {name: cells[name] for name in cells if name not in parsed})
-            for name, reading in table.readings.items():
-                file.likes[name] = replace(file.likes[name], style=reading.style)
-            yield replace(
-                table, notices=[notice for notice in table.notices if notice not in told], _cells=cells.__getitem__
-            )
+        for table in file.chunks(rows):
+            yield replace(table, notices=[notice for notice in table.notices if notice not in told])
             told.update(table.notices)
 
 
@@ -205,7 +201,7 @@ class _File:
             cells = {name: pd.concat(parts.pop(name), ignore_index=True) for name in list(parts)}
             parsed = {name: cells.pop(name).astype(float) for name in plain.difference(failed)}
             cells |= dict(self._read_again(failed).items())
-            table = self.table(parsed, cells)
+            table = self.table(parsed, cells, self._read_again)
         last = (as_text(column.iloc[-1]).strip() for column in cells.values())
         for word in filter(_TOTAL.fullmatch, last):
             if sum((column.astype(object) == word).sum() for column in cells.values()) <= 1:
@@ -213,7 +209,7 @@ class _File:
                 table.notices.append(Notice("totals-row", message))
         return table
 
-    def table(self, parsed: dict[str, pd.Series], cells: dict[str, pd.Series]) -> Table:
+    def table(self, parsed: dict[str, pd.Series], cells: dict[str, pd.Series], reread: _Cells) -> Table:
         """From the columns that pandas has read as numbers, and the cells of the others."""
         columns, readings = {}, {}
         for name in self.names.values():
@@ -226,7 +222,7 @@ class _File:
         notices = [*self.source.notices, *(reading.notice for reading in readings.values() if reading.notice)]
         notices = [Notice(notice.code, f"{self.name}: {notice}") for notice in notices]
         frame = pd.DataFrame(columns, copy=False)
-        return Table(self.name, frame, readings, notices, {self.name: len(frame)}, partial(self._cells, cells))
+        return Table(self.name, frame, readings, notices, {self.name: len(frame)}, partial(self._cells, cells, reread))
 
     def typed(self, cells: pd.Series) -> tuple[pd.Series, Reading]:
         like = self.likes.get(cells.name)
@@ -238,13 +234,16 @@ class _File:
             return _typed(cells, Reading("category"), None)
         return values, replace(reading, notice=None)
 
-    def chunks(self, rows: int) -> Iterator[tuple[pd.DataFrame, dict[str, pd.Series]]]:
-        """The cells, and those columns of them that pandas has read as numbers."""
+    def chunks(self, rows: int) -> Iterator[Table]:
         names, plain = list(self.names.values()), self.plain_numbers()
-        numbers = _in_chunks(self.blocks(plain, plain), rows) if plain else None
-        for cells in _in_chunks(self.blocks(names), rows):
-            block = next(numbers).items() if numbers else ()
-            yield cells, {name: column.astype(float) for name, column in block if column.dtype.kind in "iuf"}
+        written = _Cursor(lambda: _in_chunks(self.blocks(names), rows))
+        for at, chunk in enumerate(_in_chunks(self.blocks(names, plain), rows)):
+            parsed = {name: chunk[name].astype(float) for name in plain if chunk[name].dtype.kind in "iuf"}
+            cells = {name: (written[at] if name in plain else chunk)[name] for name in names if name not in parsed}
+            table = self.table(parsed, cells, partial(written.columns, at))
+            for name, reading in table.readings.items():
+                self.likes[name] = replace(self.likes[name], style=reading.style)
+            yield table
 
     def settle(self, rows: int) -> None:
         """Fix each column's reading, looking as far ahead as it takes for one that starts empty or ambiguous."""
@@ -276,10 +275,28 @@ class _File:
     def _read_again(self, names: list[str]) -> pd.DataFrame:
         return pd.concat(self.blocks(names), ignore_index=True) if names else pd.DataFrame()
 
-    def _cells(self, kept: dict[str, pd.Series], names: list[str]) -> pd.DataFrame:
+    def _cells(self, kept: dict[str, pd.Series], reread: _Cells, names: list[str]) -> pd.DataFrame:
         with _naming(self.name):
-            again = self._read_again([name for name in names if name not in kept])
+            missing = [name for name in names if name not in kept]
+            again = reread(missing) if missing else pd.DataFrame()
         return pd.DataFrame({name: kept[name] if name in kept else again[name] for name in names}, copy=False)
+
+
+class _Cursor:
+    """Chunks by position, read only when asked for. Going back starts the file again."""
+
+    def __init__(self, start: Callable[[], Iterator[pd.DataFrame]]) -> None:
+        self.start, self.chunks, self.at, self.chunk = start, start(), -1, pd.DataFrame()
+
+    def __getitem__(self, at: int) -> pd.DataFrame:
+        if at < self.at:
+            self.chunks, self.at = self.start(), -1
+        while self.at < at:
+            self.chunk, self.at = next(self.chunks), self.at + 1
+        return self.chunk
+
+    def columns(self, at: int, names: list[str]) -> pd.DataFrame:
+        return self[at][names]
 
 
 @contextmanager

@@ -88,6 +88,8 @@ def unescape(text: str) -> str:
 
 
 def _spelled(column: pd.Series) -> list[str]:
+    if isinstance(column.dtype, pd.StringDtype):
+        return _safe(column.to_numpy(object, na_value="").tolist())
     narrow = column.dtype == np.float32  # as Python floats these would gain digits
     cells = list(map(str, column.to_numpy() if narrow else column.to_numpy(object)))
     for row in np.flatnonzero(column.isna()):
