@@ -1,0 +1,105 @@
+"""The cost of errors and abstentions on true labels, as a scorer for model selection."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import column_or_1d
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from demur.abstention import decisions
+from demur.errors import InputError, listed
+from demur.noise.model import NoiseModel, PerClass, values_by_class
+from demur.svm.loss import check_number
+from demur.svm.problem import as_weights
+
+
+def cost_scorer(*, reject_cost: float, noise: Any = None, error_costs: PerClass | None = None) -> "CostScorer":
+    """A `scoring=` for GridSearchCV and `cross_validate`: minus the mean cost per row, so that more is better.
+
+    An error costs 1, or what `error_costs` says: a cost for each true class, or a matrix `[true, predicted]` in
+    sorted order. With a `NoiseModel` or an estimate as `noise`, the score is unbiased for the cost on true labels.
+    It is not clipped, which would bias a search, so on a small fold it can be above 0.
+
+    >>> from demur import RejectSVC
+    >>> model = RejectSVC(alpha=0.1, threshold=0.5).fit([[-2], [-1], [1], [2]], ["a", "a", "b", "b"])
+    >>> cost_scorer(reject_cost=0.25)(model, [[-3], [0.1], [3], [3]], ["a", "a", "a", "b"])
+    -0.3125
+    """
+    if noise is not None and not hasattr(noise, "flip_matrix"):
+        raise InputError(f"noise must be a NoiseModel, the result of estimate_noise, or None, not {noise!r}.")
+    model = None if noise is None else NoiseModel(np.asarray(noise.classes), np.asarray(noise.flip_matrix))
+    return CostScorer(check_number("reject_cost", reject_cost), model, error_costs)
+
+
+@dataclass(frozen=True, eq=False)
+class CostScorer:
+    """What `cost_scorer` returns."""
+
+    reject_cost: float
+    noise: NoiseModel | None
+    error_costs: PerClass | None
+
+    def __call__(self, estimator: Any, X: Any, y: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
+        labels, (answers, abstained) = column_or_1d(y), decisions(estimator, X)
+        if len(labels) != len(answers):
+            raise InputError(f"X has {len(answers):,} rows and y has {len(labels):,}. They must match.")
+        classes = self._classes(estimator, labels)
+        prices = cost_table(classes, self.reject_cost, self.error_costs, self.noise)
+        actions = np.where(abstained, len(classes), positions(answers, classes))
+        return -float(as_weights(sample_weight, len(labels)) @ prices[positions(labels, classes), actions])
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """With metadata routing on, sample weights reach the scorer whenever they are passed."""
+        request = MetadataRequest(owner="cost_scorer")
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        """With routing off, a search that has weights and several scorers asks this of each."""
+        return True
+
+    def _classes(self, estimator: Any, labels: np.ndarray) -> np.ndarray:
+        """All classes, although a rare one may be missing from the rows scored or from those trained on."""
+        if self.noise is not None:
+            return self.noise.classes
+        named = list(self.error_costs) if isinstance(self.error_costs, Mapping) else []
+        found = {*np.asarray(estimator.classes_).tolist(), *np.unique(labels).tolist(), *named}
+        if len({isinstance(label, str) for label in found}) > 1:
+            raise InputError(f"The model, y and error_costs must spell the classes alike, not {listed(found)}.")
+        return np.array(sorted(found))
+
+
+def cost_table(
+    classes: np.ndarray, reject_cost: float, error_costs: PerClass | None, noise: NoiseModel | None
+) -> np.ndarray:
+    """Prices by given label and action (each class, then abstaining) whose mean is the cost on true labels."""
+    prices = np.column_stack([cost_matrix(classes, error_costs), np.full(len(classes), reject_cost)])
+    return prices if noise is None else np.linalg.solve(noise.flip_matrix, prices)
+
+
+def cost_matrix(classes: np.ndarray, error_costs: PerClass | None) -> np.ndarray:
+    """Costs by true and predicted class, from such a matrix or from the cost of an error on each true class."""
+    matrix = 1 - np.eye(len(classes))
+    if isinstance(error_costs, Mapping):
+        matrix *= values_by_class("error_costs", error_costs, classes)[:, None]
+    elif error_costs is not None:
+        if np.shape(error_costs) != matrix.shape:
+            raise InputError(
+                f"error_costs must map each of the classes {listed(classes)} to the cost of getting it wrong, or "
+                f"be a matrix with a row for each true and a column for each predicted class, not {error_costs!r}."
+            )
+        matrix = np.asarray(error_costs, dtype=float)
+    if not (np.isfinite(matrix) & (matrix >= 0)).all():
+        raise InputError(f"error_costs must be finite and not negative, not {error_costs!r}.")
+    return matrix
+
+
+def positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each label's position among the sorted classes."""
+    unknown = ~np.isin(labels, classes)
+    if unknown.any():
+        raise InputError(f"Label {listed(labels[unknown][:1])} is not one of the classes {listed(classes)}.")
+    return np.searchsorted(classes, labels)

@@ -1,0 +1,155 @@
+"""Basis functions for the reject-option SVM, as scikit-learn transformers."""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from demur.errors import InputError, listed
+from demur.svm.loss import check_number
+from demur.svm.problem import Matrix, as_matrix, as_weights, moments
+
+
+class _Dictionary(TransformerMixin, BaseEstimator):
+    """Functions with values from 0 to 1, of dense or sparse numbers."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _checked(self, X: Any, *, reset: bool) -> Matrix:
+        if not reset:
+            check_is_fitted(self)
+        return as_matrix(validate_data(self, X, accept_sparse="csc", dtype=np.float64, reset=reset))
+
+    def _weighted_rows(self, X: Any, sample_weight: Any) -> tuple[Matrix, np.ndarray]:
+        X = self._checked(X, reset=True)
+        weights = as_weights(sample_weight, X.shape[0])
+        return (X, weights) if weights.all() else (X[np.flatnonzero(weights)], weights[weights > 0])
+
+
+class GaussianBumps(_Dictionary):
+    """The functions `exp(-gamma * |x - center|^2)`, named `bump0`, `bump1`, ... in the order of `centers_`.
+
+    `centers` is an array of points, or how many training rows to draw as points. `gamma="scale"` is 1 over the sum
+    of the columns' variances. Distances mix the columns, so standardise those on unlike scales first.
+
+    >>> GaussianBumps(centers=[[0], [1]], gamma=2).fit_transform([[0], [1]]).round(3).tolist()
+    [[1.0, 0.135], [0.135, 1.0]]
+    """
+
+    def __init__(self, *, centers: Any = 100, gamma: float | str = "scale", random_state: Any = 0) -> None:
+        self.centers = centers
+        self.gamma = gamma
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+        """Place the bumps."""
+        X, weights = self._weighted_rows(X, sample_weight)
+        self.centers_ = self._drawn(X) if np.ndim(self.centers) == 0 else check_array(self.centers, dtype=np.float64)
+        if self.centers_.shape[1] != X.shape[1]:
+            raise InputError(f"centers needs X's {X.shape[1]} columns, not {self.centers_.shape[1]}.")
+        if self.gamma == "scale":
+            spreads = moments(_moved(X, self.centers_[0]), weights, centred=True)[1]
+            self.gamma_ = float(1 / (spreads @ spreads or 1))
+        else:
+            self.gamma_ = check_number("gamma", self.gamma, above_zero=True, otherwise="'scale' or ")
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Each bump's height at each row."""
+        X = self._checked(X, reset=False)
+        centers = self.centers_ if sparse.issparse(X) else _moved(self.centers_, self.centers_[0])
+        return rbf_kernel(_moved(X, self.centers_[0]), centers, gamma=self.gamma_)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The bumps' names."""
+        column_names(self, input_features)
+        return np.array([f"bump{k}" for k in range(len(self.centers_))], dtype=object)
+
+    def _drawn(self, X: Matrix) -> np.ndarray:
+        rows = check_random_state(self.random_state).permutation(X.shape[0])[: _check_count("centers", self.centers)]
+        return np.unique(X[rows].toarray() if sparse.issparse(X) else X[rows], axis=0)
+
+
+class DecisionStumps(_Dictionary):
+    """Indicators such as `age > 41.5`: up to `cuts` for each column, spread evenly among its distinct values.
+
+    Each is 1 on the side of its cut away from zero, so sparse input gives sparse output. An intercept supplies
+    the other side.
+
+    >>> DecisionStumps().fit([[-2], [0], [1]]).get_feature_names_out(["age"]).tolist()
+    ['age <= -1', 'age > 0.5']
+    """
+
+    def __init__(self, *, cuts: int = 16) -> None:
+        self.cuts = cuts
+
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+        """Place the cuts: stump `k` compares column `columns_[k]` with `cuts_[k]`."""
+        X, most = self._weighted_rows(X, sample_weight)[0], _check_count("cuts", self.cuts)
+        cuts = [_cuts(values, most) for values in _distinct_values(X)]
+        if not any(len(some) for some in cuts):
+            cuts[0] = np.zeros(1)  # every column is constant, and a model needs one feature to leave out
+        self.columns_ = np.repeat(np.arange(X.shape[1]), [len(some) for some in cuts])
+        self.cuts_ = np.concatenate(cuts)
+        return self
+
+    def transform(self, X: Any) -> Matrix:
+        """Each stump's value at each row."""
+        values = self._checked(X, reset=False)[:, self.columns_]
+        if not sparse.issparse(values):
+            return ((values > self.cuts_) == (self.cuts_ >= 0)).astype(float)
+        cuts = np.repeat(self.cuts_, np.diff(values.indptr))
+        values.data = ((values.data > cuts) == (cuts >= 0)).astype(float)
+        values.eliminate_zeros()
+        return values.tocsr()
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Each stump's condition."""
+        names = column_names(self, input_features)[self.columns_]
+        conditions = zip(names, self.cuts_, strict=True)
+        return np.array([f"{name} {'>' if cut >= 0 else '<='} {cut:.15g}" for name, cut in conditions], dtype=object)
+
+
+def column_names(estimator: Any, given: Any = None) -> np.ndarray:
+    """The names of a fitted estimator's input columns: those given, those it saw, or `x0`, `x1`, ..."""
+    check_is_fitted(estimator, "n_features_in_")
+    seen, count = getattr(estimator, "feature_names_in_", None), estimator.n_features_in_
+    if given is None:
+        return np.array([f"x{k}" for k in range(count)], dtype=object) if seen is None else seen
+    if seen is not None and list(given) != list(seen):
+        raise InputError(f"input_features is not equal to feature_names_in_, which is {listed(seen)}.")
+    if len(given) != count:
+        raise InputError(f"input_features should have length equal to the {count} columns, not {len(given)}.")
+    return np.asarray(given, dtype=object)
+
+
+def _moved(X: Matrix, origin: np.ndarray) -> Matrix:
+    """Dense rows as seen from a point among them: squares of values far from zero would lose their differences."""
+    return X if sparse.issparse(X) else X - origin
+
+
+def _distinct_values(X: Matrix) -> Iterator[np.ndarray]:
+    for values in np.split(X.data, X.indptr[1:-1]) if sparse.issparse(X) else X.T:
+        yield np.unique(values if len(values) == X.shape[0] else np.append(values, 0))
+
+
+def _cuts(values: np.ndarray, most: int) -> np.ndarray:
+    """Midpoints of evenly spaced gaps between sorted distinct values."""
+    gaps = len(values) - 1
+    chosen = np.arange(gaps) if gaps <= most else np.arange(1, most + 1) * len(values) // (most + 1) - 1
+    return values[chosen] / 2 + values[chosen + 1] / 2
+
+
+def _check_count(name: str, value: Any) -> int:
+    if not isinstance(value, Integral) or int(value) < 1:
+        raise InputError(f"{name} must be a whole number from 1 up, not {value!r}.")
+    return int(value)
