@@ -32,9 +32,7 @@ def abstained(model_or_search: Any, X: Any) -> np.ndarray:
     """
     model, X = _innermost(model_or_search, X)
     if not _can_abstain(model):
-        raise InputError(
-            f"{type(model).__name__} cannot abstain. Use RejectSVC, or wrap it in NoiseAwareClassifier(reject_cost=...)."
-        )
+        raise InputError(f"{type(model).__name__} cannot abstain. Wrap it in NoiseAwareClassifier(reject_cost=...).")
     return model.predict(X, return_abstained=True)[1]
 
 

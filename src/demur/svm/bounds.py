@@ -38,7 +38,7 @@ def held_out_bounds(
     wrong = counts[1] + counts[2]
     if flip_rates.any():
         # The true error rate is monotone in each flip rate, so its worst case is at a corner.
-        uppers = [_corrected_upper(counts, first, second, risk) for first, second in product(*flip_rates)]
+        uppers = [_corrected_upper(counts, first, second, risk) for first, second in set(product(*flip_rates))]
         # Rows that rule out even an error rate of 0 at every corner contradict the rates, and support no bound.
         error_upper = max(uppers) or 1.0
     else:

@@ -140,7 +140,8 @@ def _pass_program(
     highs: highspy.Highs, matrix: sparse.csr_array, gains: np.ndarray, upper: np.ndarray, limits: np.ndarray
 ) -> None:
     """Maximise `gains @ u` with `0 <= u <= upper` and `|u @ matrix| <= limits`."""
-    layout = (*matrix.shape, matrix.nnz, int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMinimize), 0.0)
+    columns, rows = matrix.shape
+    layout = (columns, rows, matrix.nnz, int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMinimize), 0.0)
     entries = (matrix.indptr, matrix.indices, matrix.data)
     highs.passModel(*layout, -gains, 0 * upper, upper, -limits, limits, *entries, np.zeros(len(upper), np.int32))
 
@@ -162,8 +163,8 @@ def _keep_basis(
     activities: np.ndarray,
 ) -> None:
     columns, rows = np.where(shares > 0.5, UPPER, LOWER), np.where(activities > 0, UPPER, LOWER)
-    basic = highs.getBasicVariables()[1]  # row r is written -1 - r
+    basic = highs.getBasicVariables()[1]  # type: ignore[attr-defined]
     columns[basic[basic >= 0]] = BASIC
-    rows[-1 - basic[basic < 0]] = BASIC
+    rows[-1 - basic[basic < 0]] = BASIC  # HiGHS writes row r as -1 - r
     working.hinge_status.flat[hinges], working.pool_status = columns[:-1], columns[-1]
     working.feature_status[features], working.intercept_status = rows[:-1], rows[-1]

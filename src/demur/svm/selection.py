@@ -12,8 +12,8 @@ from demur.svm.problem import Matrix, scores_of
 from demur.svm.solver import Solution, Solver
 from demur.threads import Map
 
-# Wrong labels shrink a linear score, so the best threshold can lie far below the reject cost.
-THRESHOLDS = np.arange(1, 100) / 100
+# Wrong labels shrink a linear score and overfitting inflates it, so these go well past the theory's range.
+THRESHOLDS = np.arange(1, 201) / 100
 SMOOTHING = 5  # of the cost against the threshold, in steps of the grid
 PATIENCE = 6  # alphas in a row without a gain, before the path may end
 

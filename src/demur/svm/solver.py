@@ -14,7 +14,7 @@ from demur.svm.restricted import BASIC, CAREFUL, LOWER, QUICK, UPPER, Settings, 
 TOLERANCE = 1e-7  # of the duality gap, as a share of the objective
 NEGLIGIBLE = 1e-9  # a gap that needs no warning, as a share of the loss without features
 MOST_ROUNDS = 500
-FEW_HINGES = 300  # up to here, a guess costs more than it saves
+FEW_HINGES = 300  # up to here a guess costs more than it saves, and up to ten times as many after a solution
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +104,8 @@ class _Search:
         problem, working = self.problem, self.working
         distances, vertex = self._focus(alpha), None
         for _ in range(MOST_ROUNDS):
-            enough = 50 + 3 * np.count_nonzero(working.included) + 2 * np.sqrt(len(problem.signs))
-            self._free_nearest(distances, int(enough) - np.count_nonzero(working.free))
+            enough = 100 + 3 * np.count_nonzero(working.included) + 2 * np.sqrt(len(problem.signs))
+            self._free_nearest(distances, enough - np.count_nonzero(working.free))
             vertex = solve_restricted(problem, alpha, working, self.settings)
             if vertex is None:
                 break
@@ -128,15 +128,15 @@ class _Search:
         """Centre the working set on a guess, keeping the basis. Returns each hinge's distance from its kink."""
         problem, working = self.problem, self.working
         coef, intercept, pull = self.coef, self.intercept, self.pull
-        if problem.caps.size > FEW_HINGES:
+        if problem.caps.size > FEW_HINGES * (10 if coef.any() else 1):
             coef, intercept, pull = guess(problem, alpha, coef, intercept)
         working.included = (working.feature_status != BASIC) | (coef != 0)
         self._include(np.abs(pull) - 0.9 * alpha)
         depths = problem.kinks - problem.margins(coef, intercept)
-        needed_before = np.count_nonzero(working.free)
+        needed_before = int(np.count_nonzero(working.free))
         working.free = working.hinge_status == BASIC
         working.hinge_status = np.where(working.free, BASIC, np.where(depths > 0, UPPER, LOWER))
-        self._free_nearest(np.abs(depths), int(0.9 * needed_before - np.count_nonzero(working.free)))
+        self._free_nearest(np.abs(depths), 0.9 * needed_before - np.count_nonzero(working.free))
         return np.abs(depths)
 
     def _include(self, excess: np.ndarray) -> bool:

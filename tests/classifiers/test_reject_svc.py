@@ -1,0 +1,193 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.stats import norm
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_selection import SelectKBest
+from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
+
+from demur import InputError, NoiseModel, RejectSVC
+from demur.metrics.cost_scorer import cost_scorer
+from demur.svm import DecisionStumps, GaussianBumps, path
+
+NOISE = NoiseModel.from_flip_rates([0.1, 0.3])
+FIXED = {"alpha": 0.01, "threshold": 0.5}
+
+
+def gaussians(seed, rows, columns=1, share=0.5, rates=(0, 0)):
+    """Classes about -1 and +1 in the first column, and their given labels."""
+    rng = np.random.default_rng(seed)
+    true = rng.random(rows) < share
+    X = rng.normal(size=(rows, columns))
+    X[:, 0] += 2 * true - 1
+    return X, (true ^ (rng.random(rows) < np.where(true, rates[1], rates[0]))).astype(int)
+
+
+def true_cost(model, share=0.5, costs=(1, 1)):
+    coef, total = model.coef_[0], 0
+    for sign, weight, cost in zip((-1, 1), (1 - share, share), costs, strict=True):
+        margin = norm(coef[0] + sign * model.intercept_[0], np.linalg.norm(coef) + 1e-12)
+        wrong = margin.cdf(-model.threshold_)
+        total += weight * (cost * wrong + model.reject_cost * (margin.cdf(model.threshold_) - wrong))
+    return total
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+@pytest.mark.parametrize(
+    "model", [RejectSVC(cv=2, n_jobs=1), RejectSVC(**FIXED), RejectSVC(dictionary=GaussianBumps(), **FIXED)], ids=repr
+)
+def test_scikit_learns_checks(model, monkeypatch):
+    monkeypatch.setattr(path, "MOST_ALPHAS", 6)
+    check_estimator(model, on_skip=None)
+    check_dataframe_column_names_consistency("RejectSVC", model)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_under_noise_the_true_cost_is_near_the_bayes_cost(seed):
+    X, y = gaussians(seed, 5000, 2, rates=(0.1, 0.3))
+    model = RejectSVC(noise=NOISE, n_jobs=1).fit(X, y)
+    assert true_cost(model) < 0.127 + 0.01
+    assert model.threshold_ < 0.45
+    assert true_cost(RejectSVC(alpha=model.alpha_, threshold=0.5).fit(X, y)) > 0.16
+
+
+def test_heavy_noise_takes_the_threshold_below_the_reject_cost():
+    X, y = gaussians(0, 20_000, rates=(0.35, 0.35))
+    model = RejectSVC(alpha=0.001, noise=NoiseModel.from_flip_rates([0.35, 0.35])).fit(X, y)
+    assert model.threshold_ < 0.25 and true_cost(model) < 0.137
+
+
+def test_unequal_costs_follow_the_class_they_name():
+    X, y = gaussians(1, 6000, share=0.3, rates=(0.1, 0.3))
+    x = np.linspace(-8, 8, 4001)
+    negative, positive = 0.7 * norm.pdf(x + 1), 0.3 * norm.pdf(x - 1)
+    bayes = np.trapezoid(np.min([negative, 4 * positive, 0.25 * (negative + positive)], axis=0), x)
+    model = RejectSVC(alpha=0.001, noise=NOISE, error_costs={0: 1, 1: 4}).fit(X, y)
+    assert true_cost(model, 0.3, (1, 4)) < bayes + 0.01
+
+    noise = NoiseModel.from_flip_rates({"ok": 0.1, "fraud": 0.3})
+    named = RejectSVC(alpha=0.001, noise=noise, error_costs={"ok": 1, "fraud": 4}).fit(X, np.where(y, "fraud", "ok"))
+    assert named.decision_function(X) == pytest.approx(-model.decision_function(X), abs=1e-8)
+    assert named.threshold_ == model.threshold_
+
+
+def test_the_plain_svm_minimises_the_hinge_and_never_abstains():
+    X, y = gaussians(2, 100, 3)
+    model = RejectSVC(reject_cost=0.5, fit_intercept=False, **FIXED).fit(X, y)
+    hinge = np.maximum(1 - (2 * y - 1) * (X @ model.coef_[0]), 0).mean() + 0.01 * np.abs(model.coef_).sum()
+    assert model.objective_ == pytest.approx(hinge) and model.converged_ and model.duality_gap_ < 1e-9
+    assert not model.predict(np.vstack([X, [0, 0, 0]]), return_abstained=True)[1].any()
+
+
+def test_a_score_on_the_threshold_abstains():
+    model = RejectSVC(**FIXED).fit([[-0.3], [0.3]], ["a", "b"])
+    assert model.predict([[-0.15], [0.15], [0.151]], return_abstained=True)[1].tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize("options", [{}, {"threshold": 0.4}, {"reject_cost": 0.5}])
+def test_the_paths_costs_are_those_of_a_grid_search(options):
+    X, y = gaussians(3, 150, 4, share=0.4, rates=(0.1, 0.3))
+    model = RejectSVC(noise=NOISE, error_costs={0: 1, 1: 0.8}, cv=3, fit_intercept=False, **options).fit(X, y)
+    found = model.path_
+    grid = [{"alpha": [found.alphas[k]], "threshold": [found.thresholds[k]]} for k in (2, 5, -1)]
+    scorer = cost_scorer(reject_cost=model.reject_cost, noise=NOISE, error_costs=model.error_costs)
+    scores = GridSearchCV(model, grid, scoring=scorer, cv=StratifiedKFold(3)).fit(X, y).cv_results_["mean_test_score"]
+    assert -scores == pytest.approx(found.costs[[2, 5, -1]])
+    assert found.costs[found.alphas == model.alpha_] == pytest.approx(found.costs.min())
+    assert model.coef_[0, found.features] == pytest.approx(found.coefs[found.alphas == model.alpha_][0])
+
+
+def test_with_no_useful_feature_alpha_is_zero_and_the_model_abstains():
+    model = RejectSVC().fit(np.ones((20, 2)), [0, 1] * 10)
+    assert model.alpha_ == 0 and model.selected_features_.size == 0
+    assert model.predict(np.ones((1, 2)), return_abstained=True)[1].all()
+
+
+def test_sparse_input_threads_and_split_generators_change_nothing():
+    X, y = gaussians(4, 80, 5)
+    dense = RejectSVC(cv=KFold(3), n_jobs=1).fit(X, y)
+    other = RejectSVC(cv=KFold(3).split(X), n_jobs=2).fit(sparse.coo_array(X), y)
+    assert other.path_.costs == pytest.approx(dense.path_.costs) and other.coef_ == pytest.approx(dense.coef_)
+
+
+def test_groups_keep_copies_of_a_row_in_one_fold():
+    rng = np.random.default_rng(5)
+    groups = np.tile(np.arange(30), 3)
+    X, y = rng.normal(size=(30, 60))[groups], groups % 2
+    model = RejectSVC(alpha=0.01, cv=3, random_state=0)
+    assert model.fit(X, y).path_.costs[0] < 0.1 < 0.2 < model.fit(X, y, groups=groups).path_.costs[0]
+
+
+def test_a_supervised_dictionary_never_sees_held_out_labels():
+    X, y = np.random.default_rng(6).normal(size=(60, 3000)), np.arange(60) % 2
+    assert RejectSVC(alpha=0.01, dictionary=SelectKBest(k=20)).fit(X, y).path_.costs[0] > 0.2
+
+
+def test_selected_features_have_names():
+    frame = pd.DataFrame({"noise": [0, 1, 0, 1], "age": [20, 30, 50, 60]})
+    y, texts = [0, 0, 1, 1], ["a film", "the film", "a good film", "the good film"]
+
+    def selected(X, dictionary):
+        return RejectSVC(dictionary=dictionary, **FIXED).fit(X, y).selected_features_.tolist()
+
+    assert selected(frame, None) == ["age"]
+    assert selected(frame, DecisionStumps()) == ["age > 40"]
+    assert selected(frame, FunctionTransformer()) == ["basis1"]
+    assert selected(texts, CountVectorizer()) == ["good"]
+
+
+def test_bumps_learn_what_no_line_can():
+    X = np.random.default_rng(7).normal(size=(600, 2))
+    y = np.hypot(*X.T) < 1.1
+    model = RejectSVC(dictionary=GaussianBumps(centers=30), **FIXED).fit(X[:300], y[:300])
+    assert model.score(X[300:], y[300:]) > 0.93
+
+
+def test_bounds_on_a_fitted_model():
+    X, y = gaussians(8, 50_000, rates=(0.1, 0.3))
+    model = RejectSVC(noise=NOISE, dictionary=DecisionStumps(cuts=4), **FIXED).fit(X, y)
+    X_new, true = gaussians(9, 50_000)
+    labels, mask = model.predict(X_new, return_abstained=True)
+    error = ((labels != true) & ~mask).mean()
+    noisy = model.held_out_bounds(*gaussians(9, 50_000, rates=(0.1, 0.3)))
+    assert error < noisy.error_upper < error + 0.015 < noisy.error_rate and "0.1 and 0.3" in noisy.assumes
+    assert error < model.held_out_bounds(X_new, true, labels_are_true=True).error_upper < error + 0.003
+    in_sample = model.margin_bounds(X, y)
+    assert error < in_sample.error_upper < 1 and mask.mean() < in_sample.abstention_upper < 1
+    with pytest.raises(InputError, match="feature_bound"):
+        model.margin_bounds(X, y, feature_bound=0.5)
+
+
+def test_leukemia(public_table):
+    table = pd.read_csv(public_table("leukemia"))
+    model = RejectSVC().fit(table.drop(columns="label"), table["label"])
+    assert model.converged_ and 0 < len(model.selected_features_) < 72 and model.path_.costs.min() < 0.1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"alpha": "auto"},
+        {"alpha": np.nan},
+        {"threshold": -1},
+        {"reject_cost": 0},
+        {"fit_intercept": "no"},
+        {"dictionary": "stumps"},
+        {"error_costs": {"a": 1, "b": 2}},
+        {"error_costs": (1, 2)},
+        {"error_costs": [[1, 2], [2, 0]]},
+        {"cv": 1},
+    ],
+    ids=str,
+)
+def test_bad_parameters_are_named(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        RejectSVC(**options).fit(*gaussians(0, 20))
+
+
+def test_more_classes_point_to_the_classifier_that_takes_them():
+    with pytest.raises(InputError, match="NoiseAwareClassifier"):
+        RejectSVC().fit(np.eye(3), ["a", "b", "c"])
