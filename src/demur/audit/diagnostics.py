@@ -1,0 +1,73 @@
+"""Warnings about what the labels alone cannot support."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from demur.errors import Notice, listed
+from demur.noise.estimate import NoiseEstimate
+
+_FEW_ROWS = 300
+_WIDE = 0.25  # an interval for a flip rate that says little
+_VC_ROWS = 100_000
+_CHECK = "Check a sample of rows by hand"
+
+
+def diagnose(found: NoiseEstimate) -> Iterator[Notice]:
+    yield from _about_rows(found)
+    yield from _about_scores(found)
+    if found.method == "vc" and found.label_counts.sum() < _VC_ROWS:
+        yield Notice(
+            "vc_loose",
+            f"The vc method is very loose below about {_VC_ROWS:,} rows, and its rates are far too high. "
+            "Use the default method for an estimate.",
+        )
+
+
+def _about_rows(found: NoiseEstimate) -> Iterator[Notice]:
+    labelled = found.label_counts.sum()
+    if missing := len(found.rows) - labelled:
+        yield Notice(
+            "missing_labels",
+            f"{missing:,} rows have no label. They keep their place and get a suggested label, but count in no rate.",
+        )
+    if (tiny := found.label_counts < 10).any():
+        yield Notice(
+            "tiny_class",
+            f"The class {listed(found.classes[tiny])} has fewer than 10 rows, too few to measure. "
+            "If it is a misspelling, correct it; otherwise merge it or add rows.",
+        )
+    sharp = np.array([plateau.measured and not plateau.overlaps for plateau in found.flips.plateaus])
+    wide = sharp & (np.diff(found.flip_rates_interval).ravel() > _WIDE) & (found.method == "auto")
+    if labelled < _FEW_ROWS or wide.any():
+        whose = f"the flip rate of {listed(found.classes[wide])}" if wide.any() else "the flip rates"
+        yield Notice("few_rows", f"There are too few rows to pin down {whose}. Go by the intervals, or add rows.")
+
+
+def _about_scores(found: NoiseEstimate) -> Iterator[Notice]:
+    measured = found.flips.measured
+    if not measured.any():
+        yield Notice(
+            "no_signal",
+            "The scores are no better than chance, so the rates are unknown and stand at 0. "
+            f"{_CHECK}, or add features that tell the classes apart.",
+        )
+    elif (unknown := ~measured & (found.label_counts >= 10)).any():
+        yield Notice(
+            "unmeasured_class",
+            f"The scores for {listed(found.classes[unknown])} are no better than chance, so that flip rate is "
+            f"unknown and stands at 0. {_CHECK}.",
+        )
+    overlapping = np.array([plateau.overlaps and plateau.rate > 0.02 for plateau in found.flips.plateaus])
+    if overlapping.any():
+        yield Notice(
+            "overlap",
+            f"The class {listed(found.classes[overlapping])} never stands alone, so overlap cannot be told from wrong "
+            f"labels. Only the upper bound means anything, and the rate may be 0. {_CHECK}.",
+        )
+    if measured.any() and found.disagreement < 0.005 * (1 - found.given_prior.max()):
+        yield Notice(
+            "labels_predictable",
+            "The scores predict the given labels almost perfectly. Either the labels are clean, or their mistakes are "
+            f"hidden by a rule that made them, a leaking feature or in-sample scores. {_CHECK}.",
+        )

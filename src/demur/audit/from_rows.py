@@ -1,0 +1,99 @@
+"""From scored rows, wherever they are held, to an estimate."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from demur.audit.diagnostics import diagnose
+from demur.audit.inputs import allowed_flips
+from demur.audit.slices import compare_slices
+from demur.errors import InputError, Notice, check_share, listed
+from demur.noise import paper
+from demur.noise.calibration import Calibration
+from demur.noise.counts import ScoreBins, rows_per_unit_weight
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.flips import Flips
+from demur.noise.plateau import LEVELS
+from demur.noise.rows import Block, Rows, sample_by_class
+
+METHODS = ("auto", "vc", "roc", "posterior")
+_log = logging.getLogger("demur")
+
+
+@dataclass(frozen=True)
+class Settings:
+    classes: np.ndarray
+    trusted: np.ndarray
+    method: str
+    confidence: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not 0.5 <= check_share("confidence", self.confidence) <= 0.999:
+            raise InputError(f"confidence must be from 0.5 to 0.999, not {self.confidence!r}.")
+        if self.method not in METHODS:
+            raise InputError(f"method must be one of {listed(METHODS)}, not {self.method!r}.")
+        if self.method != "auto" and len(self.classes) > 2:
+            raise InputError(f"The {self.method} method takes two classes, not {len(self.classes)}. Use method='auto'.")
+
+
+def estimate_from_rows(
+    rows: Rows, counts: np.ndarray, settings: Settings, notices: Iterable[Notice], slices: np.ndarray | None = None
+) -> NoiseEstimate:
+    """`counts` has the rows with each given label. With `slices`, `extra["slice"]` indexes those names."""
+    _log.info("Reading the rates")
+    classes = len(counts)
+    sample = sample_by_class(rows, counts, int(np.clip(4e6 / classes, 20_000, 40_000)), settings.seed)
+    bins, worth = ScoreBins.from_sample(sample), rows_per_unit_weight(rows)
+    table = rows.total(bins.count) * worth
+    flips = Flips.read(table, allowed_flips(settings.trusted), settings.confidence)
+    # Rows are always judged under the default method's rates, which are the most accurate.
+    calibration = Calibration.fit(sample, flips.matrix())
+    shown = np.array([plateau.shown for plateau in flips.plateaus])
+    cautious = calibration if (shown == flips.rates).all() else Calibration.fit(sample, flips.matrix(shown))
+    if settings.method != "auto":
+        flips = _by_paper(flips, table, sample, settings.method)
+    missed, total = rows.total(_disagreeing)
+    found = NoiseEstimate(
+        classes=settings.classes,
+        label_counts=counts,
+        trusted=settings.trusted,
+        method=settings.method,
+        confidence=settings.confidence,
+        disagreement=float(missed / total),
+        rows=rows,
+        bins=bins,
+        flips=flips,
+        labels_alone=flips.summarise(settings.confidence, settings.seed),
+        calibration=calibration,
+        cautious=cautious,
+        notices=(),
+        seed=settings.seed,
+    )
+    between = [] if slices is None else compare_slices(found, rows, slices, worth)
+    return replace(found, notices=(*notices, *diagnose(found), *between))
+
+
+def _disagreeing(block: Block) -> np.ndarray:
+    block = block.labelled
+    return np.array([block.weight @ (block.scores.argmax(axis=1) != block.given), block.weight.sum()])
+
+
+def _by_paper(flips: Flips, table: np.ndarray, sample: Block, method: str) -> Flips:
+    """The same evidence with the paper's rates. Its methods give no interval, so the default's is moved out to them."""
+    plateaus = list(flips.plateaus)
+    for k in np.flatnonzero(flips.measured & (flips.allowed.sum(axis=1) > 1)):
+        component, mixture = table[k, :, k], table[k, :, 1 - k]
+        share = component.sum() / table[k].sum()
+        if method == "posterior":
+            proportion = paper.posterior_proportion(sample.scores[:, k].max(), share)
+        else:
+            proportion = {"vc": paper.vc_proportion, "roc": paper.roc_proportion}[method](mixture, component)
+        # At a proportion of 1 the labels would say nothing, and the flip matrix could not be inverted.
+        rate, old = paper.rate_from_proportion(min(proportion, 0.99), share), plateaus[k].quantiles
+        quantiles = np.where(LEVELS < 0.5, np.minimum(old, rate), np.maximum(old, rate))
+        quantiles[len(LEVELS) // 2] = rate
+        plateaus[k] = replace(plateaus[k], quantiles=quantiles, upper=max(plateaus[k].upper, rate))
+    return replace(flips, plateaus=tuple(plateaus))

@@ -1,0 +1,70 @@
+"""Whether flip rates differ between slices of the data, such as sources, batches or annotators."""
+
+import numpy as np
+
+from demur.errors import Notice, listed
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.plateau import read_plateau
+from demur.noise.rows import Block, Rows
+
+MOST_SLICES = 50
+_LEAST_ROWS = 20  # with a class's label in a slice
+
+
+def compare_slices(found: NoiseEstimate, rows: Rows, names: np.ndarray, worth: float) -> list[Notice]:
+    """`rows` has `extra["slice"]`, which indexes `names`, the largest slice first.
+
+    Each slice's rates are read from its own plateaus, so a slice that is only harder, or has other class shares, does
+    not count. A warning needs two intervals that do not meet, at a confidence split over all the comparisons.
+    """
+    slices, (classes, bins) = min(len(names), MOST_SLICES), found.bins.floors.shape
+
+    def count(block: Block) -> np.ndarray:
+        block = block[(block.given >= 0) & (block.extra["slice"] >= 0) & (block.extra["slice"] < slices)]
+        start = block.extra["slice"].astype(int) * bins
+        cells = ((start + found.bins.of(block.scores, k)) * 2 + (block.given != k) for k in range(classes))
+        return np.array([np.bincount(cell, block.weight, slices * bins * 2) for cell in cells])
+
+    tables = rows.total(count).reshape(classes, slices, bins, 2) * worth
+    can_flip = found.flips.allowed.sum(axis=1) > 1
+    testable = (tables[..., 0].sum(axis=2) >= _LEAST_ROWS) & can_flip[:, None]
+    testable &= testable.sum(axis=1, keepdims=True) > 1
+    notices = _untested(names, np.flatnonzero(testable.any(axis=0)))
+    confidence = min(1 - 2 * (1 - found.confidence) / max(testable.sum(), 2), 0.998)
+    findings = [
+        finding
+        for k in np.flatnonzero(testable.any(axis=1)).tolist()
+        for finding in _worse_slices(found, k, tables[k, testable[k]], names[:slices][testable[k]], confidence)
+    ]
+    if findings:
+        message = (
+            f"Flip rates differ between slices: {'; '.join(findings[:3])}"
+            f"{f'; and {len(findings) - 3} more' if len(findings) > 3 else ''}. "
+            "Rates that are constant within a class do not fit: audit the slices apart, or check a sample by hand."
+        )
+        notices.append(Notice("rates_differ", message))
+    return notices
+
+
+def _worse_slices(found: NoiseEstimate, k: int, tables: np.ndarray, names: np.ndarray, confidence: float) -> list[str]:
+    def read(table: np.ndarray) -> tuple[float, ...]:
+        table = table[table.sum(axis=1) > 0]
+        plateau = read_plateau(table.sum(axis=1), table[:, 1], confidence)
+        return plateau.rate, *plateau.quantile(np.array([1 - confidence, 1 + confidence]) / 2)
+
+    findings = []
+    for name, table in zip(names, tables, strict=True):
+        (rate, low, high), (rest, rest_low, rest_high) = read(table), read(tables.sum(axis=0) - table)
+        if low > rest_high or (high < rest_low and len(names) > 2):
+            findings.append(f"{listed([found.classes[k]])} has {rate:.0%} in {listed([name])} and {rest:.0%} elsewhere")
+    return findings
+
+
+def _untested(names: np.ndarray, tested: np.ndarray) -> list[Notice]:
+    if len(tested) == len(names) > 1:
+        return []
+    message = (
+        f"Only {len(tested):,} of {len(names):,} slices were compared. That takes {_LEAST_ROWS} rows of one label in "
+        f"each of two slices, and covers the {MOST_SLICES} largest. Merge small slices to include them."
+    )
+    return [Notice("slices_untested", message)]

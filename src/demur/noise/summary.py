@@ -1,0 +1,99 @@
+"""An estimate in plain words. The terminal, notebooks and the report all say it the same way."""
+
+import textwrap
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from demur.errors import listed
+
+if TYPE_CHECKING:
+    from demur.noise.estimate import NoiseEstimate
+
+_MOST_CLASSES_SHOWN = 12
+
+
+def percent(share: float) -> str:
+    """
+    >>> percent(0.1234), percent(0.00042), percent(0)
+    ('12.3%', '0.04%', '0.0%')
+    """
+    return f"{share:.2%}" if 0.00005 <= share < 0.01 else f"{share:.1%}"
+
+
+def span(interval: np.ndarray) -> str:
+    return f"{percent(interval[0])} to {percent(interval[1])}"
+
+
+def headline(found: "NoiseEstimate") -> str:
+    """How wrong the labels are, and how sure that is."""
+    sure, total = f"{100 * found.confidence:g}% interval", found.label_counts.sum()
+    if not found.measured.any():
+        return "The labels alone cannot show how many of them are wrong."
+    if found.trusted.any():
+        share = found.given_prior[found.trusted].sum()
+        hidden = found.true_prior[found.trusted].sum() - share
+        low, high = np.maximum(found.true_prior_interval[found.trusted].sum(axis=0) - share, 0)
+        if len(found.classes) == 2 and found.other_share == 0:  # then the hidden rows are the wrong labels
+            low, high = found.wrong_share_interval
+        return (
+            f"About {max(hidden, 0) * total:,.0f} rows of {listed(found.classes[found.trusted])} are hidden under "
+            f"another label ({sure}: {low * total:,.0f} to {high * total:,.0f}), beside the "
+            f"{found.label_counts[found.trusted].sum():,} labelled so."
+        )
+    if found.check is None and found.wrong_share_interval[0] == 0:
+        return (
+            f"The labels alone show no clear sign of random mistakes, which does not prove them right. "
+            f"Mistakes of that kind affect at most {percent(found.wrong_share_interval[1])} of the {total:,} labels."
+        )
+    return (
+        f"About {percent(found.wrong_share)} of the {total:,} labels are wrong "
+        f"({sure}: {span(found.wrong_share_interval)})."
+    )
+
+
+def footing(found: "NoiseEstimate") -> str:
+    """What the figures rest on."""
+    check = found.check
+    if check is None:
+        return (
+            "This rests on the labels alone, and assumes that mistakes strike at random within each class. People and "
+            "rules go wrong on hard items and in patterns, which this cannot see, so the truth may be far worse. "
+            f"A model that never saw a row's label disagrees with it on {percent(found.disagreement)} of rows."
+        )
+    unsure = f" and {check.rows_unsure:,} undecided" if check.rows_unsure else ""
+    verdict = (
+        "It is consistent with the labels-alone estimate, so constant rates per class are believable here."
+        if check.agrees and found.flips.measured.any()
+        else "The labels alone could not have shown this."
+    )
+    more = f" About {check.rows_to_halve:,} more rows would halve the interval." if check.rows_to_halve else ""
+    return (
+        f"This rests on a spot check of {check.rows_checked:,} rows, with {check.rows_wrong:,} found wrong{unsure}, "
+        f"and assumes nothing about how mistakes arise. {verdict}{more}"
+    )
+
+
+def class_table(found: "NoiseEstimate") -> pd.DataFrame:
+    """The per-class figures, as text."""
+
+    def cells(values: np.ndarray, intervals: np.ndarray) -> list[str]:
+        return [
+            f"{percent(value) if measured else 'unknown'} ({span(interval)})"
+            for value, interval, measured in zip(values, intervals, found.measured, strict=True)
+        ]
+
+    columns = {
+        "rows": [f"{count:,}" for count in found.label_counts],
+        "flip rate": cells(found.flip_rates, found.flip_rates_interval),
+        "contamination": cells(found.contamination, found.contamination_interval),
+        "true share": cells(found.true_prior, found.true_prior_interval),
+    }
+    return pd.DataFrame(columns, index=pd.Index(found.classes, name="class"))
+
+
+def describe(found: "NoiseEstimate") -> str:
+    table = class_table(found).reset_index().to_string(index=False, max_rows=_MOST_CLASSES_SHOWN, max_colwidth=40)
+    notes = [footing(found), *(f"Warning ({notice.code}): {notice.message}" for notice in found.warnings)]
+    return "\n\n".join([textwrap.fill(headline(found), 100), table, *(textwrap.fill(note, 100) for note in notes)])

@@ -1,0 +1,74 @@
+"""The feature table as users pass it: an array, a sparse matrix, a data frame, or a list of texts."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from demur.errors import InputError, listed
+from demur.limits import MAX_COLUMNS
+
+_MOST_DENSE_COLUMNS = 1_000  # of a sparse matrix; beyond it, the matrix is read as a bag of counts
+
+
+def as_table(X: Any) -> Any:
+    """A CSR array, or else a data frame whose columns are named by strings. Nothing is copied that need not be."""
+    if sparse.issparse(X):
+        return sparse.csr_array(X)
+    if X is None or np.isscalar(X) or (hasattr(X, "shape") and len(X.shape) not in (1, 2)):
+        raise InputError(f"X must be a table with a row for each label, not {getattr(X, 'shape', X)!r}.")
+    table = X.to_pandas() if hasattr(X, "to_pandas") else pd.DataFrame(X, copy=False)
+    if not 0 < table.shape[1] <= MAX_COLUMNS:
+        raise InputError(f"X has {table.shape[1]:,} feature columns. It needs from 1 to {MAX_COLUMNS:,}.")
+    table = table.set_axis(pd.Index([str(name) for name in table.columns]), axis=1)
+    if table.columns.has_duplicates:
+        raise InputError(f"X has the column {listed(table.columns[table.columns.duplicated()])} twice. Rename one.")
+    vectors = [name for name, dtype in table.dtypes.items() if dtype == np.dtype(object) and _has_vectors(table[name])]
+    return (
+        pd.concat([table.drop(columns=vectors), *map(_spread, map(table.get, vectors))], axis=1) if vectors else table
+    )
+
+
+def is_bag(table: Any) -> bool:
+    return sparse.issparse(table) and table.shape[1] > _MOST_DENSE_COLUMNS
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """For a bounded number of rows only, since a sparse table becomes dense."""
+    return as_table(table.toarray()) if sparse.issparse(table) else table
+
+
+def take(X: Any, rows: np.ndarray | slice) -> Any:
+    """Rows by position, in the type that they came in."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    if isinstance(X, list | tuple):
+        return [X[row] for row in np.arange(len(X))[rows]]
+    return X.tocsr()[rows] if sparse.issparse(X) else X[rows]
+
+
+def row_hashes(table: Any) -> np.ndarray:
+    """A number for each row that is the same for equal rows."""
+    if not sparse.issparse(table):
+        return pd.util.hash_pandas_object(table, index=False).to_numpy()
+    cells = pd.util.hash_pandas_object(pd.DataFrame({"at": table.indices, "value": table.data}), index=False)
+    return np.diff(np.r_[np.uint64(0), (cells.to_numpy() * (table.data != 0)).cumsum()][table.indptr])
+
+
+def _has_vectors(column: pd.Series) -> bool:
+    return any(isinstance(cell, list | tuple | np.ndarray) for cell in column.dropna().head(1))
+
+
+def _spread(column: pd.Series) -> pd.DataFrame:
+    """A column of embeddings, as one column for each dimension."""
+    present = column.notna().to_numpy()
+    try:
+        vectors = np.stack(column[present].tolist()).astype(np.float32)
+        numbers = np.full((len(column), *vectors.shape[1:]), np.nan, np.float32)
+        numbers[present] = vectors
+        return pd.DataFrame(numbers, column.index).add_prefix(f"{column.name}:")
+    except (TypeError, ValueError):
+        raise InputError(
+            f"The column {column.name!r} holds lists that are not all numbers of one length. Make it text, or drop it."
+        ) from None
