@@ -1,0 +1,43 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+SEED = 0
+
+Files = Annotated[
+    list[Path],
+    Argument(metavar="FILE...", help="CSV, TSV (gzipped too), xlsx or Parquet. Several files make one table."),
+]
+Label = Annotated[
+    str | None, Option("--label", metavar="COL", help="The column of given labels. Without it, each file is one class.")
+]
+Ignore = Annotated[
+    list[str] | None, Option("--ignore", metavar="COL", help="A column that is no feature, such as an ID. Repeatable.")
+]
+Group = Annotated[
+    str | None,
+    Option("--group", metavar="COL", help="Rows that share this value, such as a patient, stay in one fold."),
+]
+Trusted = Annotated[
+    list[str] | None,
+    Option(
+        "--trusted", metavar="LABEL", help="A given label that is always right, as with positives only. Repeatable."
+    ),
+]
+TrueLabels = Annotated[
+    str | None,
+    Option("--true-labels", metavar="COL", help="Checked labels of a random subset of rows, empty elsewhere."),
+]
+Confidence = Annotated[
+    float, Option("--confidence", metavar="LEVEL", min=0.5, max=0.999, help="The level of intervals and bounds.")
+]
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, max=2**31 - 1, help="The same seed gives the same result.")]
+Jobs = Annotated[int | None, Option("--jobs", metavar="N", min=1, help="Threads to use.  [default: every core]")]
+Encoding = Annotated[
+    str | None, Option("--encoding", metavar="NAME", help="A text file's encoding, if demur reads it wrongly.")
+]
+Sheet = Annotated[str | None, Option("--sheet", metavar="NAME", help="The sheet to read in a workbook.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
