@@ -13,7 +13,7 @@ from scipy.stats import norm
 
 from demur.svm import DoubleHinge, SolutionPath, solve_path
 
-REJECT_COST, DRAWS = 0.25, 30
+REJECT_COST, DRAWS = 0.25, 20
 MEAN = np.r_[1, 1, np.zeros(198)] / np.sqrt(2)
 ALPHAS = np.geomspace(1, 0.02, 25)
 MODELS = {"reject-option SVM": (REJECT_COST, 0.5), "plain L1 SVM": (0.5, None)}  # reject cost and threshold
@@ -50,7 +50,7 @@ def draw(table: pd.DataFrame, bayes: dict) -> Figure:
         for name in MODELS:
             ax.plot(table.loc[name, measure], label=name)
         ax.axhline(bayes[measure], color="black", linestyle=":", label="Bayes rule")
-        ax.set(xscale="log", xlabel="alpha", title=title)
+        ax.set(xscale="log", xlabel="alpha", title=title, ylim=(-0.01, None))
         ax.set_xticks([0.02, 0.05, 0.1, 0.2, 0.5, 1], ["0.02", "0.05", "0.1", "0.2", "0.5", "1"])
         ax.spines[["top", "right"]].set_visible(False)
     figure.axes[0].legend(frameon=False)

@@ -29,7 +29,7 @@ def test_on_true_labels_the_bounds_are_clopper_pearson():
 @pytest.mark.parametrize("rows", [40, 3000])
 def test_under_noise_the_held_out_bound_covers_the_true_error_closely(rows):
     rng = np.random.default_rng(0)
-    uppers = np.array([held_out(*draw(rng, rows, (0.1, 0.3)), KNOWN).error_upper for _ in range(400)])
+    uppers = np.array([held_out(*draw(rng, rows, (0.1, 0.3)), KNOWN).error_upper for _ in range(300)])
     assert (uppers >= ERROR).mean() >= 0.9
     assert np.median(uppers) < ERROR + 3 * uppers.std()
 

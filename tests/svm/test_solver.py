@@ -97,6 +97,16 @@ def test_a_bad_guess_does_not_change_the_answer(monkeypatch, guessed):
     assert solve(X, y, alpha=0.05, loss=NOISY).objective == pytest.approx(best, rel=1e-9)
 
 
+@pytest.mark.parametrize("alpha", [0.001, 0.03, 0.06])
+def test_crowds_of_rows_on_a_kink_equal_their_weighted_summary(alpha):
+    rng = np.random.default_rng(7)
+    X = (rng.random((20_000, 5)) < 0.3).astype(float)
+    y = np.where(rng.logistic(size=20_000) < X @ [2, 2, -2, 1, 0] - 1, 1, -1)
+    cells, counts = np.unique(np.column_stack([X, y]), axis=0, return_counts=True)
+    best = primal_optimum(cells[:, :-1], cells[:, -1], PLAIN, alpha, counts, True)
+    assert objective(solve(X, y, alpha=alpha, loss=PLAIN), X, y, PLAIN, alpha) == pytest.approx(best, rel=1e-9)
+
+
 @pytest.mark.parametrize("container", [np.array, sparse.csc_array])
 def test_a_column_far_from_zero_moves_only_the_intercept(container):
     X, y = draw(np.random.default_rng(1), 200, 4, shift=1)

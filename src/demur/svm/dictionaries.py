@@ -116,7 +116,7 @@ class DecisionStumps(_Dictionary):
         """Each stump's condition."""
         names = column_names(self, input_features)[self.columns_]
         conditions = zip(names, self.cuts_, strict=True)
-        return np.array([f"{name} {'>' if cut >= 0 else '<='} {cut:.15g}" for name, cut in conditions], dtype=object)
+        return np.array([f"{name} {'>' if cut >= 0 else '<='} {_short(cut)}" for name, cut in conditions], dtype=object)
 
 
 def column_names(estimator: Any, given: Any = None) -> np.ndarray:
@@ -143,10 +143,17 @@ def _distinct_values(X: Matrix) -> Iterator[np.ndarray]:
 
 
 def _cuts(values: np.ndarray, most: int) -> np.ndarray:
-    """Midpoints of evenly spaced gaps between sorted distinct values."""
+    """Short decimals near the middle of evenly spaced gaps between sorted distinct values."""
     gaps = len(values) - 1
     chosen = np.arange(gaps) if gaps <= most else np.arange(1, most + 1) * len(values) // (most + 1) - 1
-    return values[chosen] / 2 + values[chosen + 1] / 2
+    below, above = values[chosen], values[chosen + 1]
+    digits = np.ceil(np.log10(2) - np.log10(above - below)).astype(int).tolist()
+    cuts = np.array([round(cut, count) for cut, count in zip((below / 2 + above / 2).tolist(), digits, strict=True)])
+    return cuts.clip(below, np.nextafter(above, below)) + 0.0
+
+
+def _short(number: float) -> str:
+    return repr(float(number)).removesuffix(".0")
 
 
 def _check_count(name: str, value: Any) -> int:

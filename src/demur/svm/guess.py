@@ -8,6 +8,7 @@ from demur.svm.problem import Problem, moments
 WIDTHS = (0.6, 0.3, 0.12, 0.05)  # of the parabola that rounds off each kink, in margin units
 STEPS = 15
 MOST_ROUNDS = 12
+CROWD = 2000
 
 
 def guess(problem: Problem, alpha: float, coef: np.ndarray, intercept: float) -> tuple[np.ndarray, float, np.ndarray]:
@@ -28,6 +29,17 @@ def guess(problem: Problem, alpha: float, coef: np.ndarray, intercept: float) ->
         if not widths:
             break
     return coef, intercept, pull
+
+
+def dithered(depths: np.ndarray) -> np.ndarray:
+    """How far each hinge is past its kink, jittered if a crowd of them sits on one.
+
+    That happens with a constant model or discrete features. The crowd's multipliers then have to be right only in
+    sum, and rounding the smoothed ones at random gets the sum nearly right without freeing them all.
+    """
+    if np.count_nonzero(np.abs(depths) < WIDTHS[-1] / 2) < max(CROWD, 0.15 * depths.shape[1]):
+        return depths
+    return depths + WIDTHS[-1] * np.random.default_rng(0).uniform(-0.5, 0.5, depths.shape)
 
 
 def strongest(values: np.ndarray, most: int) -> np.ndarray:

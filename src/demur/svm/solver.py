@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from demur.errors import Notice
-from demur.svm.guess import guess, strongest
+from demur.svm.guess import dithered, guess, strongest
 from demur.svm.loss import DoubleHinge, check_number
 from demur.svm.problem import Matrix, Problem
 from demur.svm.restricted import BASIC, CAREFUL, LOWER, QUICK, UPPER, Settings, Vertex, WorkingSet, solve_restricted
@@ -132,7 +132,7 @@ class _Search:
             coef, intercept, pull = guess(problem, alpha, coef, intercept)
         working.included = (working.feature_status != BASIC) | (coef != 0)
         self._include(np.abs(pull) - 0.9 * alpha)
-        depths = problem.kinks - problem.margins(coef, intercept)
+        depths = dithered(problem.kinks - problem.margins(coef, intercept))
         needed_before = int(np.count_nonzero(working.free))
         working.free = working.hinge_status == BASIC
         working.hinge_status = np.where(working.free, BASIC, np.where(depths > 0, UPPER, LOWER))
