@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
-from demur import InputError, NoiseModel, RejectSVC
+from demur import InputError, NoiseModel, RejectSVC, estimate_noise
 from demur.metrics.cost_scorer import cost_scorer
 from demur.svm import DecisionStumps, GaussianBumps, path
 
@@ -191,3 +191,38 @@ def test_bad_parameters_are_named(options):
 def test_more_classes_point_to_the_classifier_that_takes_them():
     with pytest.raises(InputError, match="NoiseAwareClassifier"):
         RejectSVC().fit(np.eye(3), ["a", "b", "c"])
+
+
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+def test_estimated_noise_is_used_and_the_bounds_allow_for_less():
+    X, y = gaussians(10, 2000, rates=(0.1, 0.3))
+    found = estimate_noise(X, y, random_state=0)
+    passed, asked = (RejectSVC(noise=noise, random_state=0, **FIXED).fit(X, y) for noise in (found, "estimate"))
+    assert asked.noise_.flip_rates == pytest.approx([0.1, 0.3], abs=0.08)
+    assert passed.coef_ == pytest.approx(asked.coef_)
+    assert passed.flip_rates_range_.tolist() == [[0, upper] for upper in found.flip_rates_upper]
+    assert asked.flip_rates_range_.tolist() == [[0, rate] for rate in found.flip_rates]
+    scores = [cost_scorer(reject_cost=0.25, noise=noise)(asked, X, y) for noise in (found, asked.noise_)]
+    assert scores[0] == pytest.approx(scores[1])
+
+
+@pytest.mark.parametrize("labels", [(0.5, 1.5), (-7, 3), ("no", "yes"), (False, True)])
+def test_any_two_labels(labels):
+    model = RejectSVC(alpha=0.01, cv=2).fit([[-2], [-1], [1], [2]], np.repeat(labels, 2))
+    assert tuple(model.predict([[-5], [5]])) == labels
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        ([["a"], ["b"]], [0, 1], "encode others with dictionary="),
+        ([[np.nan], [1]], [0, 1], "SimpleImputer"),
+        ([[0], [1]], [0, 1, 1], "for each row of X"),
+        ([[0], [1]], [0, np.nan], "y must hold"),
+        ([[0], [1]], ["a", None], "y must hold"),
+        ([[0], [1]], [1, 1], "only one class"),
+    ],
+)
+def test_bad_data(X, y, message):
+    with pytest.raises(InputError, match=message):
+        RejectSVC(**FIXED).fit(X, y)

@@ -139,7 +139,7 @@ def test_failure_warns_and_reports_a_gap_that_covers_the_optimum(monkeypatch, na
     monkeypatch.setattr(solver, name, value)
     with pytest.warns(DemurWarning, match="not solved exactly") as caught:
         found = solve(X, y, alpha=0.01, loss=PLAIN)
-    assert caught[0].message.code == "not-converged" and not found.converged
+    assert caught[0].message.code == "not_converged" and not found.converged
     assert found.objective - found.duality_gap <= best < found.objective
 
 

@@ -6,7 +6,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import Tags, _safe_indexing, check_array, check_consistent_length, column_or_1d, get_tags, indexable
+from sklearn.utils import (
+    Tags,
+    _safe_indexing,
+    assert_all_finite,
+    check_array,
+    check_consistent_length,
+    column_or_1d,
+    get_tags,
+    indexable,
+)
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
@@ -20,7 +29,7 @@ from demur.svm import bounds
 from demur.svm.dictionaries import DecisionStumps, GaussianBumps, column_names
 from demur.svm.loss import DoubleHinge, check_number
 from demur.svm.path import SolutionPath
-from demur.svm.problem import Matrix, Problem, as_matrix, checked_weights, largest_size, scores_of
+from demur.svm.problem import Matrix, Problem, as_matrix, checked_weights, largest_size, refusing, scores_of
 from demur.svm.selection import THRESHOLDS, Fold, Validation, choose_alpha, validated_path
 from demur.svm.solver import Solution, Solver
 from demur.threads import thread_map
@@ -110,11 +119,12 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
             found = solver.solve(alpha)
             return self._keep(found, SolutionPath.from_solutions([alpha], [found]), 0, threshold)
 
-        splits = weighted_splits(cv, X, y, weights, groups, self.random_state)
+        labels = positions(y, self.classes_)
+        splits = weighted_splits(cv, X, labels, weights, groups, self.random_state)
         with thread_map(self.n_jobs) as each:
             validation = Validation(
                 [self._fold(X, y, weights, *split) for split in splits],
-                labels=positions(y, self.classes_),
+                labels=labels,
                 weights=weights,
                 costs=cost_table(self.classes_, self.reject_cost, self.error_costs, self.noise_),
                 errors=cost_table(self.classes_, 0, None, self.noise_),
@@ -183,11 +193,14 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
         return _number_or_cv("alpha", self.alpha), _number_or_cv("threshold", self.threshold)
 
     def _training_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
-        y = validate_data(self, y=y)
         X = self._input(X, reset=True)
-        check_consistent_length(X, y)
-        check_classification_targets(y)
-        self.classes_ = np.unique(y)
+        with refusing("y must hold one of two labels, of one type, for each row of X", (ValueError, TypeError)):
+            y = column_or_1d(y, warn=True)
+            assert_all_finite(y, input_name="y")
+            check_consistent_length(X, y)
+            self.classes_ = np.unique(y)
+            if len(self.classes_) > 2:
+                check_classification_targets(y)
         if len(self.classes_) > 2:
             raise InputError(
                 f"Only binary classification is supported by RejectSVC, and y has {len(self.classes_):,} classes "
@@ -200,7 +213,8 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
     def _input(self, X: Any, *, reset: bool) -> Any:
         """Numbers, or for a dictionary whatever was passed: it may want text or a data frame."""
         if self.dictionary is None:
-            return validate_data(self, X, reset=reset, **_NUMBERS)
+            with refusing("X must be numbers, in the same columns each time; encode others with dictionary="):
+                return validate_data(self, X, reset=reset, **_NUMBERS)
         return validate_data(self, indexable(X)[0], reset=reset, skip_check_array=True) if reset else X
 
     def _fit_loss(self, X: Any, y: np.ndarray, sample_weight: Any, groups: Any, cv: Any) -> None:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from demur.errors import InputError, listed
 from demur.svm.loss import check_number
-from demur.svm.problem import Matrix, as_matrix, as_weights, moments
+from demur.svm.problem import Matrix, as_matrix, as_weights, moments, refusing
 
 
 class _Dictionary(TransformerMixin, BaseEstimator):
@@ -27,7 +27,9 @@ class _Dictionary(TransformerMixin, BaseEstimator):
     def _checked(self, X: Any, *, reset: bool) -> Matrix:
         if not reset:
             check_is_fitted(self)
-        return as_matrix(validate_data(self, X, accept_sparse="csc", dtype=np.float64, reset=reset))
+        with refusing(f"{type(self).__name__} needs numbers without gaps, in the same columns each time"):
+            X = validate_data(self, X, accept_sparse="csc", dtype=np.float64, reset=reset)
+        return as_matrix(X)
 
     def _weighted_rows(self, X: Any, sample_weight: Any) -> tuple[Matrix, np.ndarray]:
         X = self._checked(X, reset=True)

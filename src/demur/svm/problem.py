@@ -1,5 +1,7 @@
 """The penalised problem as a sum of hinges, and the certificate that a solution is optimal."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -111,9 +113,19 @@ class Problem:
         return float((self.kinks * multipliers).sum() * (alpha / worst if worst > alpha else 1))
 
 
+@contextmanager
+def refusing(rule: str, kinds: tuple[type[Exception], ...] = (ValueError,)) -> Iterator[None]:
+    """Turn a library's complaint about input into an InputError that states the rule."""
+    try:
+        yield
+    except kinds as error:
+        raise InputError(f"{rule}. {error}") from error
+
+
 def as_matrix(X: Matrix) -> Matrix:
     """Finite float64 numbers in two dimensions, by columns if sparse. Copies only what it must convert."""
-    X = sparse.csc_array(X, dtype=float) if sparse.issparse(X) else np.asarray(X, dtype=float)
+    with refusing("X must be a table of numbers"):
+        X = sparse.csc_array(X, dtype=float) if sparse.issparse(X) else np.asarray(X, dtype=float)
     if X.ndim != 2 or 0 in X.shape:
         raise InputError(f"X must be a table with at least one row and one column, not of shape {X.shape}.")
     if not np.isfinite(X.data if sparse.issparse(X) else X).all():
@@ -132,7 +144,8 @@ def as_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray:
 
 def checked_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray:
     """Sample weights as given, or ones."""
-    weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+    with refusing("sample_weight must be numbers"):
+        weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, dtype=float)
     if weights.shape != (rows,):
         raise InputError(f"sample_weight needs one number for each of {rows:,} rows, not shape {weights.shape}.")
     if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():

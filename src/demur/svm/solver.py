@@ -72,7 +72,7 @@ class Solver:
         converged = best.converged or best.duality_gap <= NEGLIGIBLE * loss
         if not converged:
             Notice(
-                "not-converged",
+                "not_converged",
                 f"The linear program at alpha={alpha:.6g} was not solved exactly: its objective, "
                 f"{best.objective:.6g}, may be up to {best.duality_gap:.2g} too high. Cap extreme values in X and "
                 "in any weights, or raise alpha.",
