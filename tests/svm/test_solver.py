@@ -154,6 +154,16 @@ def test_a_wrong_answer_from_the_first_attempt_is_caught_and_repaired(monkeypatc
     assert solve(LINE, LABELS, alpha=1, loss=NOISY).objective == pytest.approx(101 / 72)
 
 
+@pytest.mark.parametrize("settings", solver.CAREFUL, ids=range(len(solver.CAREFUL)))
+@pytest.mark.parametrize("alpha", [0, 0.05])
+def test_each_fallback_is_exact_by_itself(monkeypatch, settings, alpha):
+    X, y = draw(np.random.default_rng(8), 200, 30, shift=1)
+    monkeypatch.setattr(solver, "QUICK", settings)
+    monkeypatch.setattr(solver, "CAREFUL", ())
+    best = primal_optimum(X, y, NOISY, alpha, np.ones(200), True)
+    assert solve(X, y, alpha=alpha, loss=NOISY).objective == pytest.approx(best, abs=1e-9)
+
+
 def test_sparse_input_stays_sparse_and_unchanged():
     rng, rows = np.random.default_rng(4), 4000
     columns = (100_000 * rng.random(10 * rows) ** 8).astype(int)

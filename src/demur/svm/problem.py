@@ -108,7 +108,9 @@ class Problem:
         multipliers = self.balanced(np.clip(multipliers, 0, self.caps))
         pull = np.abs(self.pull(multipliers))
         over = np.flatnonzero(pull > alpha)
-        beyond_rounding = pull[over] - ROUNDING * (multipliers.sum(axis=0) @ abs(self.X[:, over]))
+        forces = multipliers.sum(axis=0)
+        doubts = ROUNDING * forces + 1e-15 * forces.max()  # a multiplier is no finer than the largest one's last digit
+        beyond_rounding = pull[over] - doubts @ abs(self.X[:, over])
         worst = beyond_rounding.max(initial=0)
         return float((self.kinks * multipliers).sum() * (alpha / worst if worst > alpha else 1))
 

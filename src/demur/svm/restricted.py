@@ -16,7 +16,7 @@ _PRIMAL, _DUAL = 4, 1  # HiGHS's simplex strategies
 
 @dataclass(frozen=True)
 class Settings:
-    """How one attempt scales the program and runs the simplex method."""
+    """How one attempt scales the program and runs HiGHS."""
 
     tolerance: float = 1e-10
     highs_scaling: int = 0
@@ -104,7 +104,7 @@ def solve_restricted(problem: Problem, alpha: float, working: WorkingSet, settin
 
     found = highs.getSolution()
     shares, prices = np.array(found.col_value) / upper, -np.array(found.row_dual) / scales
-    _keep_basis(highs, working, hinges, features, shares, np.array(found.row_value))
+    _keep_basis(highs, working, hinges, features)
     coef = np.zeros(problem.X.shape[1])
     coef[features] = np.where(np.abs(prices * scales)[:-1] > 1e-13, prices[:-1], 0)
     multipliers = pool * shares[-1]
@@ -154,17 +154,8 @@ def _pass_basis(highs: highspy.Highs, working: WorkingSet, hinges: np.ndarray, f
     highs.setBasis(basis)
 
 
-def _keep_basis(
-    highs: highspy.Highs,
-    working: WorkingSet,
-    hinges: np.ndarray,
-    features: np.ndarray,
-    shares: np.ndarray,
-    activities: np.ndarray,
-) -> None:
-    columns, rows = np.where(shares > 0.5, UPPER, LOWER), np.where(activities > 0, UPPER, LOWER)
-    basic = highs.getBasicVariables()[1]  # type: ignore[attr-defined]
-    columns[basic[basic >= 0]] = BASIC
-    rows[-1 - basic[basic < 0]] = BASIC  # HiGHS writes row r as -1 - r
+def _keep_basis(highs: highspy.Highs, working: WorkingSet, hinges: np.ndarray, features: np.ndarray) -> None:
+    basis = highs.getBasis()
+    columns, rows = ([min(int(status), UPPER) for status in part] for part in (basis.col_status, basis.row_status))
     working.hinge_status.flat[hinges], working.pool_status = columns[:-1], columns[-1]
     working.feature_status[features], working.intercept_status = rows[:-1], rows[-1]
