@@ -43,8 +43,8 @@ def sorted_classes(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
             raise InputError(f"The labels mix text and other values ({listed(distinct)}). Convert them to one type.")
         distinct = np.array(distinct.tolist())
     if len(distinct) < 2:
-        held = f"only the class {listed(distinct)}" if len(distinct) else "no value"
-        raise InputError(f"The labels hold {held}. At least two classes are needed.")
+        held = f"only one class, {listed(distinct)}" if len(distinct) else "no value"
+        raise InputError(f"The labels hold {held}. Give rows of two or more.")
     numbers = pd.to_numeric(pd.Series(distinct), errors="coerce").to_numpy(float)
     fractional = np.isfinite(numbers).all() and (numbers % 1 != 0).any()
     if (fractional and len(distinct) > 20) or (len(distinct) > 10 and np.median(counts) < 2):
@@ -94,3 +94,12 @@ def row_weights(sample_weight: Any, rows: int) -> np.ndarray:
     if not np.isfinite(weight).all() or weight.min() < 0 or weight.max() == 0:
         raise InputError("sample_weight must be finite and not negative, and not all zero.")
     return weight / weight.mean()
+
+
+def positive_code(classes: np.ndarray, pos_label: Any) -> int:
+    """The positive class is never guessed, unless the labels are 0 and 1, -1 and +1, or booleans."""
+    if pos_label is not None:
+        return int(codes_of("pos_label", [pos_label], classes)[0])
+    if classes.tolist() in ([0, 1], [-1, 1]):
+        return 1
+    raise InputError(f"Say which of {listed(classes)} is the positive class, with pos_label.")

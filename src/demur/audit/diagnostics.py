@@ -62,8 +62,15 @@ def _about_scores(found: NoiseEstimate) -> Iterator[Notice]:
     if overlapping.any():
         yield Notice(
             "overlap",
-            f"The class {listed(found.classes[overlapping])} never stands alone, so overlap cannot be told from wrong "
-            f"labels. Only the upper bound means anything, and the rate may be 0. {_CHECK}.",
+            f"No rows clearly belong to class {listed(found.classes[overlapping])}, so overlap cannot be told from "
+            f"wrong labels. Only the upper bound means anything, and the rate may be 0. {_CHECK}.",
+        )
+    blurred = measured & (np.diff(found.contamination_interval).ravel() > 2 * _WIDE) & (len(measured) > 2)
+    if blurred.any():
+        yield Notice(
+            "classes_blur",
+            f"The label {listed(found.classes[blurred])} is so mixed up with other classes that its contamination and "
+            f"true share are mostly guesswork. {_CHECK}.",
         )
     if measured.any() and found.disagreement < 0.005 * (1 - found.given_prior.max()):
         yield Notice(

@@ -16,11 +16,10 @@ from demur.noise.estimate import NoiseEstimate
 from demur.noise.rows import Block
 from demur.noise.spot_check import check_random_subset
 from demur.scoring.features import as_table
-from demur.scoring.kernel_logistic import KernelLogistic
 from demur.seeds import as_seed
 from demur.threads import thread_map
 
-_LEAST_ROWS = 20
+LEAST_ROWS = 20
 _log = logging.getLogger("demur")
 
 
@@ -72,10 +71,7 @@ def estimate_noise(
     settings = _settings(labels, method, confidence, random_state)
     _log.info("Scoring %s rows", f"{len(labels.given):,}")
     with thread_map(n_jobs) as run:
-        learner = KernelLogistic() if scorer is None and method == "roc" else scorer
-        _, rows, notices = score_table(
-            X, labels, scorer=learner, cv=cv, seed=settings.seed, run=run, raw=scorer is not None
-        )
+        _, rows, notices = score_table(X, labels, settings.learner(scorer), cv, run, raw=scorer is not None)
         return announced(audit_rows(rows, labels, settings, notices))
 
 
@@ -135,9 +131,9 @@ def announced(found: NoiseEstimate) -> NoiseEstimate:
 
 
 def _settings(labels: Labelled, method: str, confidence: float, random_state: Any) -> Settings:
-    if labels.counts.sum() < _LEAST_ROWS:
+    if labels.counts.sum() < LEAST_ROWS:
         raise InputError(
-            f"{labels.counts.sum()} labelled rows are too few: an estimate needs {_LEAST_ROWS}, and hundreds to be "
+            f"{labels.counts.sum()} labelled rows are too few: an estimate needs {LEAST_ROWS}, and hundreds to be "
             "useful. Check so few rows by hand."
         )
     return Settings(labels.classes, labels.trusted, method, confidence, as_seed(random_state))

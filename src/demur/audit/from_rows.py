@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from demur.noise.estimate import NoiseEstimate
 from demur.noise.flips import Flips
 from demur.noise.plateau import LEVELS
 from demur.noise.rows import Block, Rows, sample_by_class
+from demur.scoring.crossfit import Learner
+from demur.scoring.kernel_logistic import KernelLogistic
 
 METHODS = ("auto", "vc", "roc", "posterior")
 _log = logging.getLogger("demur")
@@ -37,6 +40,10 @@ class Settings:
             raise InputError(f"method must be one of {listed(METHODS)}, not {self.method!r}.")
         if self.method != "auto" and len(self.classes) > 2:
             raise InputError(f"The {self.method} method takes two classes, not {len(self.classes)}. Use method='auto'.")
+
+    def learner(self, scorer: Any) -> Learner:
+        estimator = KernelLogistic() if scorer is None and self.method == "roc" else scorer
+        return Learner(estimator, self.classes, allowed_flips(self.trusted), self.seed)
 
 
 def estimate_from_rows(

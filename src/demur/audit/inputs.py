@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from demur.errors import InputError, Notice, listed
-from demur.labels import answer_codes, encode_labels, per_row, row_weights, trusted_mask
+from demur.labels import MISSING, answer_codes, encode_labels, per_row, row_weights, trusted_mask
 from demur.limits import check_size
+from demur.noise.estimate import NoiseEstimate
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,13 @@ class Labelled:
     @property
     def counts(self) -> np.ndarray:
         return np.bincount(self.given[self.given >= 0], minlength=len(self.classes))
+
+    def repaired(self, noise: Any) -> np.ndarray:
+        """The given labels, with checked ones in their place: those passed here, or a check of these same rows."""
+        answers = np.full(len(self.given), MISSING) if self.answers is None else self.answers.copy()
+        if isinstance(noise, NoiseEstimate) and noise.check is not None and noise.came_from(self.classes, self.given):
+            answers[noise.check.survey.checked.position] = noise.check.survey.answers
+        return np.where((answers >= 0) & (answers < len(self.classes)), answers, self.given)
 
 
 def allowed_flips(trusted: np.ndarray) -> np.ndarray:

@@ -20,7 +20,17 @@ from demur.noise.summary import describe
 from demur.seeds import as_seed
 
 # These doubt the labels-alone figures, which a spot check replaces.
-_SETTLED_BY_A_CHECK = {"no_signal", "overlap", "few_rows", "unmeasured_class", "vc_loose", "labels_predictable"}
+_SETTLED_BY_A_CHECK = {
+    "no_signal",
+    "overlap",
+    "classes_blur",
+    "few_rows",
+    "unmeasured_class",
+    "vc_loose",
+    "labels_predictable",
+}
+# Real mistakes sit on hard items, where few rows pass one half. Changing a label this near a toss-up costs little.
+_FLAG_AFTER_CHECK = 0.4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -139,7 +149,10 @@ class NoiseEstimate:
 
     @cached_property
     def flagged(self) -> np.ndarray:
-        """Rows more likely wrong than right. Noise that overlap or chance could explain flags none."""
+        """Rows more likely wrong than right, under the noise that overlap and chance cannot explain.
+
+        After a spot check, rows whose chance of being wrong is above 0.4.
+        """
         return self.rows.column(self._flags)
 
     @cached_property
@@ -155,6 +168,11 @@ class NoiseEstimate:
     def plan_check(self, size: int = 200, *, random_state: Any = None) -> CheckPlan:
         """Draw rows for a person to check."""
         return CheckPlan.draw(self, size, as_seed(random_state))
+
+    def came_from(self, classes: np.ndarray, given: np.ndarray) -> bool:
+        """Whether these are the very labels that it was estimated from, as sorted classes and a code for each row."""
+        same_classes = classes.tolist() == self.classes.tolist()
+        return same_classes and isinstance(self.rows, Block) and np.array_equal(given, self.rows.given)
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each class."""
@@ -199,9 +217,11 @@ class NoiseEstimate:
         return self.calibration.belief(block) if self.check is None else self.check.survey.belief(block)
 
     def _flags(self, block: Block) -> np.ndarray:
-        flags = _against_label(self._belief(block), block) > 0.5
-        if self.check is None:
-            flags[flags] = _against_label(self.cautious.belief(block[flags]), block[flags]) > 0.5
+        chance = _against_label(self._belief(block), block)
+        if self.check is not None:
+            return chance > _FLAG_AFTER_CHECK
+        flags = chance > 0.5
+        flags[flags] = _against_label(self.cautious.belief(block[flags]), block[flags]) > 0.5
         return flags
 
     def _suggestions(self, block: Block) -> np.ndarray:

@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from demur.noise.estimate import NoiseEstimate
 
 _BAND_EDGES = np.array([0.08, 0.25])  # of a row's chance of being wrong
-# In proportion to the standard deviation in each band, but flatter, since the chances may well be wrong.
-_BAND_EFFORT = np.array([1.0, 1.35, 1.7])
+# Doubtful rows vary more and get more effort. Not much more: real mistakes also hide among the rows that look right,
+# and the rarer those are in the sample, the more each one widens the interval.
+_BAND_EFFORT = np.array([1.0, 1.15, 1.3])
 _LEAST_FOR_BANDS = 9  # a class with fewer rows to check is one stratum, which makes sure that it gets some
 
 

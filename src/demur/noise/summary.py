@@ -43,9 +43,12 @@ def headline(found: "NoiseEstimate") -> str:
             f"{found.label_counts[found.trusted].sum():,} labelled so."
         )
     if found.check is None and found.wrong_share_interval[0] == 0:
+        most = f"as many as {percent(found.wrong_share_interval[1])} of the {total:,} labels"
+        if any(notice.code == "overlap" for notice in found.warnings):
+            return f"The classes overlap too much to count wrong labels. Random mistakes could affect {most}."
         return (
-            f"The labels alone show no clear sign of random mistakes, which does not prove them right. "
-            f"Mistakes of that kind affect at most {percent(found.wrong_share_interval[1])} of the {total:,} labels."
+            "The labels alone show no clear sign of random mistakes, which does not prove them right. "
+            f"Random mistakes could affect {most}, and mistakes that follow a pattern any number."
         )
     return (
         f"About {percent(found.wrong_share)} of the {total:,} labels are wrong "

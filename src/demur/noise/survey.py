@@ -3,9 +3,9 @@
 A total is what the checked rows show, plus the model's expectation for the rest, plus the model's errors on checked
 rows scaled up by their design weights. A poor model therefore widens the interval and does not bias it.
 
-Intervals come from a Bayesian bootstrap of those errors, to which each end adds one made-up row that is as
-surprising and as heavy as any could be. With equal weights and no model this gives the Clopper-Pearson interval, so it
-stays valid when the check finds few mistakes or none.
+Intervals come from a Bayesian bootstrap of those errors, to which each end adds, in half of the draws, one made-up row
+that is as surprising and as heavy as any could be. With equal weights and no model this is the mid-p exact binomial
+interval, so it stays valid when the check finds few mistakes or none.
 """
 
 from dataclasses import dataclass
@@ -133,7 +133,7 @@ class CrossTable:
         rng, shape = np.random.default_rng(self.seed), 1 - 1 / self.survey.design_weights
         count = int(np.clip(2e7 / len(shape), 500, 4000))
         spread = rng.gamma(shape, size=(count, len(shape))) / np.maximum(shape, 1e-300)
-        return spread * self._stands_for, rng.exponential(size=count)
+        return spread * self._stands_for, rng.exponential(size=count) * (rng.random(count) < 0.5) + 1e-9
 
 
 def interval(ends: Ends, confidence: float, around: float) -> np.ndarray:

@@ -24,7 +24,13 @@ def as_table(X: Any) -> Any:
     table = table.set_axis(pd.Index([str(name) for name in table.columns]), axis=1)
     if table.columns.has_duplicates:
         raise InputError(f"X has the column {listed(table.columns[table.columns.duplicated()])} twice. Rename one.")
-    vectors = [name for name, dtype in table.dtypes.items() if dtype == np.dtype(object) and _has_vectors(table[name])]
+    objects = [name for name, dtype in table.dtypes.items() if dtype == np.dtype(object)]
+    for name in objects:
+        if odd := {kind.__name__ for kind in set(map(type, table[name])) if issubclass(kind, dict | set)}:
+            raise TypeError(
+                f"Each cell of the X argument must be a string, a date or a number, but {name!r} has {odd}."
+            )
+    vectors = [name for name in objects if _has_vectors(table[name])]
     return (
         pd.concat([table.drop(columns=vectors), *map(_spread, map(table.get, vectors))], axis=1) if vectors else table
     )

@@ -64,6 +64,7 @@ class _Fold:
 
     def grow(self) -> np.ndarray | float:
         """Boost some more, and return the change in the held-out logits."""
+        self.booster.reset_parameter({"verbosity": -1})  # LightGBM keeps its log level per thread
         for _ in range(_ROUNDS_PER_LOOK):
             self.booster.update(fobj=self._objective)
         self.rounds.append(self.booster.current_iteration())

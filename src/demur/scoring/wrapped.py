@@ -18,9 +18,10 @@ from demur.threads import Map
 
 @dataclass(frozen=True, eq=False)
 class Wrapped:
-    """A fitted copy for each fold; None where the fold's training rows hold one class. They learn the labels' codes."""
+    """A fitted copy for each fold; None where the fold's training rows hold one class."""
 
     models: tuple[Any, ...]
+    classes: np.ndarray
     shares: np.ndarray
 
     def scores(self, X: Any, fold: int | None = None) -> np.ndarray:
@@ -39,12 +40,19 @@ class Wrapped:
         if not np.isfinite(seen).all():
             raise InputError(f"{type(model).__name__} gave scores that are NaN. Check its settings and the features.")
         scores = np.zeros((len(seen), len(self.shares)))
-        scores[:, model.classes_] = seen
+        scores[:, np.searchsorted(self.classes, model.classes_)] = seen
         return scores
 
 
 def fit_wrapped(
-    scorer: Any, X: Any, given: np.ndarray, weight: np.ndarray, splits: list[Split], classes: int, seed: int, run: Map
+    scorer: Any,
+    X: Any,
+    classes: np.ndarray,
+    given: np.ndarray,
+    weight: np.ndarray,
+    splits: list[Split],
+    seed: int,
+    run: Map,
 ) -> tuple[Wrapped, np.ndarray]:
     """The fitted copies and their out-of-fold scores."""
     if not hasattr(scorer, "fit") or not any(hasattr(scorer, name) for name in ("predict_proba", "decision_function")):
@@ -60,14 +68,25 @@ def fit_wrapped(
         if np.ptp(given[train]) == 0:
             return None
         weights = {weight_name: weight[train]} if weight_name else {}
-        return clone(scorer).set_params(**dict.fromkeys(unseeded, seed)).fit(take(X, train), given[train], **weights)
+        return (
+            clone(scorer)
+            .set_params(**dict.fromkeys(unseeded, seed))
+            .fit(take(X, train), classes[given[train]], **weights)
+        )
 
-    wrapped = Wrapped(tuple(run(fit_fold, splits)), np.bincount(given, weight, classes) / weight.sum())
-    scores = np.empty((len(given), classes))
+    wrapped = Wrapped(tuple(run(fit_fold, splits)), classes, np.bincount(given, weight, len(classes)) / weight.sum())
+    scores = np.empty((len(given), len(classes)))
     for fold, (_, test) in enumerate(splits):
         if len(test):
             scores[test] = wrapped.scores(take(X, test), fold)
     return wrapped, scores
+
+
+def takes_weights(estimator: Any) -> bool:
+    """Whether it can be given weights unasked. With metadata routing on, a pipeline has to request them."""
+    return (
+        hasattr(estimator, "fit") and not get_config()["enable_metadata_routing"] and bool(_weight_parameter(estimator))
+    )
 
 
 def _weight_parameter(estimator: Any) -> str | None:

@@ -1,0 +1,91 @@
+"""From a classifier's out-of-fold scores and its `noise=` argument to probabilities of the true class."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demur.audit.estimate import LEAST_ROWS, audit_rows
+from demur.audit.from_rows import Settings
+from demur.audit.inputs import Labelled
+from demur.classifiers.checked_posterior import CheckedPosterior
+from demur.classifiers.held_out import HeldOut, RateRange, kept_rows
+from demur.classifiers.noise_source import cannot_estimate
+from demur.errors import InputError, Notice
+from demur.noise.calibration import Calibration
+from demur.noise.counts import rows_per_unit_weight
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.model import NoiseModel, check_classes
+from demur.noise.rows import Block
+from demur.noise.survey import Survey
+
+_KEPT_CELLS = 400_000  # rows x classes of out-of-fold scores that a model keeps
+
+
+class Correction(NamedTuple):
+    noise: NoiseEstimate | NoiseModel | None
+    calibration: Calibration | CheckedPosterior
+    held_out: HeldOut
+    notices: list[Notice]
+
+
+def correct(
+    noise: Any, rows: Block, sample: Block, labels: Labelled, settings: Settings, notices: list[Notice]
+) -> Correction:
+    """`rows` are all the rows, and `sample` those that the models were trained on."""
+    noise, notices = _settled(noise, rows, labels, settings, notices)
+    size = max(20_000, _KEPT_CELLS // len(labels.classes))
+    if isinstance(noise, NoiseEstimate) and noise.check is not None and noise.came_from(labels.classes, labels.given):
+        return Correction(noise, *_by_check(noise, noise.check.survey, rows, size), notices)
+
+    flip_matrix, doubt = _rates(noise, labels.classes)
+    calibration = Calibration.fit(sample[:: 1 + len(sample) // size], flip_matrix)
+    kept = kept_rows(rows, None, size)
+    held_out = HeldOut(
+        labels.classes,
+        kept,
+        calibration.posterior(kept.scores),
+        calibration.belief(kept),
+        rows_per_unit_weight(kept),
+        doubt,
+    )
+    usable = not isinstance(noise, NoiseEstimate) or noise.measured.any()
+    return Correction(noise if usable else None, calibration, held_out, notices)
+
+
+def _settled(
+    noise: Any, rows: Block, labels: Labelled, settings: Settings, notices: list[Notice]
+) -> tuple[NoiseEstimate | NoiseModel | None, list[Notice]]:
+    """The noise to correct for, estimated here if that was asked for, and all the warnings."""
+    if labels.answers is not None and not isinstance(noise, str):
+        raise InputError("true_labels are used to estimate the noise, so they need noise='estimate'.")
+    if not isinstance(noise, str):
+        notices = [*labels.notices, *notices]
+    elif labels.counts.sum() < LEAST_ROWS:
+        return None, [*labels.notices, *notices, cannot_estimate("There are too few rows.")]
+    else:
+        noise = audit_rows(rows, labels, settings, notices)
+        notices = [notice for notice in noise.warnings if notice.code not in ("no_signal", "labels_predictable")]
+    if isinstance(noise, NoiseEstimate) and not noise.measured.any():
+        notices.append(cannot_estimate("The scores are no better than chance."))
+    return noise, notices
+
+
+def _rates(noise: NoiseEstimate | NoiseModel | None, classes: np.ndarray) -> tuple[np.ndarray, RateRange]:
+    if noise is None:
+        return np.eye(len(classes)), RateRange.known(np.eye(len(classes)), "the given labels are all right")
+    if isinstance(noise, NoiseModel):
+        matrix = noise.for_classes(classes).flip_matrix
+        return matrix, RateRange.known(matrix, "the stated flip rates are right and constant within each class")
+    check_classes(noise.classes, classes)
+    # Taking overlap for noise would make the model sure of itself where it should abstain.
+    matrix = noise.cautious.stack.flip_matrix if noise.check is None else noise.flip_matrix
+    return matrix, RateRange.estimated(noise)
+
+
+def _by_check(found: NoiseEstimate, survey: Survey, rows: Block, size: int) -> tuple[CheckedPosterior, HeldOut]:
+    kept = kept_rows(found.rows, survey, size)  # type: ignore[arg-type]
+    belief, scores = survey.belief(kept)[:, :-1], rows.scores[kept.position]
+    calibration = CheckedPosterior.fit(scores, belief * (kept.weight / kept.weight.mean())[:, None])
+    return calibration, HeldOut(
+        found.classes, kept, calibration.posterior(scores), belief, rows_per_unit_weight(kept), survey
+    )

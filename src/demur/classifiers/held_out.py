@@ -1,0 +1,157 @@
+"""The out-of-fold rows that a fitted model keeps, so that any decision rule can be set without refitting."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from demur.noise.binomial import lower_bound, upper_bound
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.rows import Block, lottery
+from demur.noise.survey import Survey, share_of
+
+_CONSTANT_RATES = "mistakes strike at constant rates within each class"
+
+
+@dataclass(frozen=True, eq=False)
+class RateRange:
+    """How low and how high each class's flip rate may be: `ends[i]` holds with probability about 1 - `risks[i]`."""
+
+    risks: np.ndarray
+    ends: np.ndarray  # (risks, 2, classes)
+    destinations: np.ndarray  # [i, j]: at most this share of class i's wrong labels are j
+    assumption: str
+
+    @classmethod
+    def known(cls, flip_matrix: np.ndarray, assumption: str) -> Self:
+        rates = 1 - np.diag(flip_matrix)
+        return cls(np.zeros(1), np.array([[rates, rates]]), _destinations(flip_matrix), assumption)
+
+    @classmethod
+    def estimated(cls, found: NoiseEstimate) -> Self:
+        risks = np.geomspace(0.2, 2e-4, 31)
+        if found.check is not None:  # only its intervals carry over to other rows; stretch them as a normal curve would
+            reach = ndtri(risks)[:, None, None] / ndtri((1 - found.confidence) / 2)
+            ends = found.flip_rates + reach * (found.flip_rates_interval.T - found.flip_rates)
+            anywhere = 1 - np.eye(len(found.classes))
+            return cls(risks, np.clip(ends, 0, 1), anywhere, f"{_CONSTANT_RATES}, as checked on other rows")
+        plateaus = found.flips.plateaus
+        low = [np.zeros_like(risks) if one.overlaps else one.quantile(risks) for one in plateaus]
+        high = [np.maximum(one.quantile(1 - risks), one.upper) for one in plateaus]
+        wrong = found.flips.wrong_rows
+        shares = upper_bound(wrong, wrong.sum(axis=1, keepdims=True), 0.001) * (wrong > 0)
+        overlap = ". The classes overlap, so it allows for there being no noise at all" * any(
+            one.overlaps for one in plateaus
+        )
+        return cls(risks, np.array([low, high]).transpose(2, 0, 1), shares, _CONSTANT_RATES + overlap)
+
+    def at(self, risk: float) -> np.ndarray:
+        """(2, classes) low and high ends. Below the least risk that is known, any rate is possible."""
+        within = np.flatnonzero(self.risks <= risk)
+        return self.ends[within[0]] if len(within) else np.outer([0, 1], np.ones(self.ends.shape[2]))
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """`posterior` is P(true class | x) for each of `rows`, and `belief` also takes its label into account."""
+
+    classes: np.ndarray
+    rows: Block
+    posterior: np.ndarray
+    belief: np.ndarray
+    worth: float  # independent rows for each unit of weight
+    doubt: RateRange | Survey
+
+    @property
+    def is_checked(self) -> bool:
+        return isinstance(self.doubt, Survey)
+
+    @property
+    def assumption(self) -> str:
+        if isinstance(self.doubt, Survey):
+            return "the checked labels are right. It assumes nothing about how mistakes arise"
+        return self.doubt.assumption
+
+    @property
+    def true_prior(self) -> np.ndarray:
+        return self.rows.weight @ self.belief / self.rows.weight.sum()
+
+    def error_bounds(self, predicted: np.ndarray, level: np.ndarray, levels: int, risk: float) -> np.ndarray:
+        """For each l, a bound on the true error among rows whose `level` is at most l. All hold together."""
+        classes = len(self.classes)
+        if isinstance(self.doubt, Survey):
+            table = self._cross(self.doubt, level * classes + predicted, (levels + 1) * classes)
+            column_level, column_class = np.divmod(np.arange((levels + 1) * classes), classes)
+            wrong = np.arange(classes + 1)[:, None] != column_class
+            seen = np.bincount(level[self.doubt.lookup(self.rows)[0]], minlength=levels + 1).cumsum()
+            totals = np.bincount(level, self.rows.weight, levels + 1).cumsum()
+            highs = [
+                np.quantile(table.ends(wrong & (column_level <= at))[1], 1 - risk / levels) for at in range(levels)
+            ]
+            # The rows at hand are themselves a sample of the cases to come.
+            bounds = upper_bound(np.array(highs) * self.worth, totals[:-1] * self.worth, 0.25)
+            return np.where(seen[:-1] > 0, bounds, 1.0)
+
+        def answered(weight: np.ndarray) -> np.ndarray:
+            table = np.bincount(level * classes + predicted, weight * self.worth, (levels + 1) * classes)
+            return table.reshape(-1, classes).cumsum(axis=0)[:-1]
+
+        by_class, missed = answered(self.rows.weight), answered(self.rows.weight * (predicted != self.rows.given))
+        totals = by_class.sum(axis=1)
+        known = len(self.doubt.risks) == 1
+        disagreement = upper_bound(missed.sum(axis=1), totals, risk / levels / (1 if known else 2))
+        low, high = self.doubt.at(risk / (3 * classes))[0], self.doubt.at(risk / (6 * classes))[1]
+        # Where class k is predicted, labels disagree at its flip rate, and each error adds at least `contrast[k]`.
+        contrast = 1 - low - (high[:, None] * self.doubt.destinations).max(axis=0)
+        least = np.where(by_class > 0, contrast, 1).min(axis=1)
+        excess = disagreement - by_class @ low / np.maximum(totals, 1e-300)
+        # Less disagreement than the noise alone would cause refutes the rates; it does not prove the model perfect.
+        return np.where(
+            (least > 0) & (excess > 0), excess / np.maximum(least, 1e-12), disagreement / np.maximum(least, 1e-12)
+        ).clip(0, 1)
+
+    def false_positive_bounds(self, positive: int, level: np.ndarray, levels: int, risk: float) -> np.ndarray:
+        """For each l, a bound on the share of true negatives whose `level` is at most l. There are two classes."""
+        negative = 1 - positive
+        if isinstance(self.doubt, Survey):
+            table = self._cross(self.doubt, level, levels + 1)
+            negatives, columns = np.arange(3)[:, None] == negative, np.arange(levels + 1)
+            parts = ((negatives & (columns <= at), negatives & (columns > at)) for at in range(levels))
+            rates = [np.quantile(share_of(table.ends(a), table.ends(b)[:, ::-1])[1], 1 - risk) for a, b in parts]
+            count = table.totals[negative].sum() * self.worth
+            return upper_bound(np.array(rates) * count, count, 0.25)
+
+        passed = [
+            np.bincount(level, self.rows.weight * self.worth * (self.rows.given == k), levels + 1).cumsum()
+            for k in (negative, positive)
+        ]
+        rate = self.doubt.at(risk / 3)[0, positive]
+        # The share of the negative label that is a copy of the positive one: equation 10 of the paper.
+        kappa = min(rate * passed[1][-1] / max((1 - rate) * passed[0][-1], 1e-300), 1 - 1e-9)
+        given_false = upper_bound(passed[0][:-1], passed[0][-1], risk / 3)
+        given_true = lower_bound(passed[1][:-1], passed[1][-1], risk / 3)
+        return ((given_false - kappa * given_true) / (1 - kappa)).clip(0, 1)
+
+    def _cross(self, survey: Survey, codes: np.ndarray, width: int) -> Any:
+        def column(block: Block) -> np.ndarray:
+            return codes[np.searchsorted(self.rows.position, block.position)]
+
+        return survey.cross(self.rows, column, width, 0)
+
+
+def kept_rows(rows: Block, survey: Survey | None, size: int) -> Block:
+    """About `size` labelled rows in order, which stand for all of them. Checked rows stay, and stand for themselves."""
+    rows = rows.labelled
+    counts = np.bincount(rows.given)
+    chance = np.minimum(np.maximum(size / len(rows), size / (4 * len(counts)) / np.maximum(counts, 1)), 1)[rows.given]
+    if survey is not None:
+        chance[survey.lookup(rows)[0]] = 1
+    keep = lottery(rows.extra.get("cluster", rows.position), 0) <= chance
+    kept = rows[keep]
+    return Block(kept.position, kept.given, kept.scores, kept.weight / chance[keep], kept.extra)
+
+
+def _destinations(flip_matrix: np.ndarray) -> np.ndarray:
+    wrong = flip_matrix * (1 - np.eye(len(flip_matrix)))
+    return wrong / np.maximum(wrong.sum(axis=1, keepdims=True), 1e-300)
