@@ -283,3 +283,20 @@ def test_chunks_give_their_cells_in_any_order(file):
 
 def test_a_guess_of_windows_text_is_told(file):
     assert codes(read_table(file(GERMAN.encode("cp1252")), ignore=["id"])) == ["encoding"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("word", ["€", "a€", "½°µ", "“x” \u2013 £", "\u2212a"])
+def test_symbols_survive_in_each_encoding(file, word, encoding):
+    word = word.encode(encoding, "ignore").decode(encoding)
+    path = file(("n;sign\n" + "".join(f"{at};{word}\n" for at in range(30))).encode(encoding))
+    assert set(read_table(path).cells["sign"]) == {word}
+
+
+def test_a_large_table_is_echoed_by_value_without_reading_it_again(file, monkeypatch):
+    path = file("whole,part,code\n3,1.50,007\nNA,2,008\n")
+    assert read_table(path).echo().to_numpy().tolist() == [["3", "1.50", "007"], ["NA", "2", "008"]]
+    monkeypatch.setattr("demur.files.tables._MOST_CELLS_READ_AGAIN", 0)
+    table = read_table(path)
+    path.unlink()
+    assert table.echo().to_csv(index=False).split() == ["whole,part,code", "3,1.5,007", ",2.0,008"]

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from demur import __version__
+from demur.cli import audit, demo, verify
 from demur.cli.console import guarded, say
 
 app = typer.Typer(
@@ -41,6 +42,6 @@ def main() -> None:
     app(prog_name="demur")
 
 
-_COMMANDS: list = []
-for _command in _COMMANDS:
-    app.command()(guarded(_command))
+app.command()(guarded(demo.demo))
+app.command()(guarded(audit.audit))
+app.command()(guarded(verify.verify))

@@ -33,7 +33,9 @@ _NOT_TEXT = "Save it as CSV in UTF-8, xlsx or Parquet, or name its encoding (--e
 class Delimited:
     """A text file's dialect and layout, read off its first rows."""
 
-    def __init__(self, path: Path, *, expect: Collection[str], encoding: str | None, streaming: bool) -> None:
+    def __init__(
+        self, path: Path, *, expect: Collection[str], encoding: str | None, streaming: bool, notes: bool = False
+    ) -> None:
         self.path, self.stamp = path, _stamp(path)
         sample = _sample(path, streaming)
         self.encoding = encoding or _encoding(sample)
@@ -50,7 +52,7 @@ class Delimited:
         if len(rows) < 2:  # a broken quote in the first rows is the cause to name
             with self._open() as stream:
                 list(islice(self._rows(_lines(stream), 0), 2))
-        self.layout = find_layout(rows, expect)
+        self.layout = find_layout(rows, expect, notes=notes)
         self.names, self.notices = self.layout.names, list(self.layout.notices)
         if encoding is None and self.encoding == "cp1252" and not sample.isascii():
             message = "Read as Windows-1252 text. If letters look garbled, name the encoding (--encoding utf-8)."
@@ -209,7 +211,9 @@ def check_bytes(size: int) -> None:
 
 
 def _encoding(sample: bytes) -> str:
-    best = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    """UTF-8 if it fits. Tables look messier than the prose that the library expects, so mess drops no match."""
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=float("inf"))
+    best = next((match for match in matches if match.encoding == "utf_8"), matches.best())
     if best is None:
         raise InputError(f"This is not text in UTF-8, UTF-16 or Windows-1252. {_NOT_TEXT}")
     return best.encoding

@@ -83,6 +83,22 @@ def match_label(value: Any, classes: Iterable[Any], *, source: str) -> Any:
     return matched
 
 
+def match_answers(values: Iterable[Any], classes: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Like `match_labels`, for a checker, who may also answer `?` or `other`. A class of that name goes first."""
+    values = list(values)
+    (matched, unknown), (word, neither) = match_labels(values, classes), match_labels(values, ["?", "other"])
+    return np.where(unknown, word, matched), unknown & neither
+
+
+def not_an_answer(source: str, value: Any, classes: list[Any]) -> str:
+    """The message for a value that `match_answers` does not know."""
+    return (
+        f"{source} is {as_text(value)[:60]!r}, which is not a class. The nearest is "
+        f"{as_text(nearest(value, classes))!r}. Answer with one of {listed(classes)}, with ? if you cannot tell, or "
+        "with other for none of the classes."
+    )
+
+
 def nearest(value: Any, names: Iterable[Any]) -> Any:
     """The name that is spelled most like the value."""
     typed = fold(as_text(value))[:200]

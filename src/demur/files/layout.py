@@ -45,8 +45,11 @@ class Layout:
         return [row[place] for place in self.places]
 
 
-def find_layout(rows: list[list[str]], expect: Collection[str]) -> Layout:
-    """Find the header below any title rows, and leave out columns with neither a name nor cells."""
+def find_layout(rows: list[list[str]], expect: Collection[str], *, notes: bool = False) -> Layout:
+    """Find the header below any title rows, and leave out columns with neither a name nor cells.
+
+    Cells past the last name usually mean a shifted row. With `notes`, they are taken as a person's remarks.
+    """
     filled = [at for at, row in enumerate(rows) if not is_blank(row)]
     if not filled:
         raise InputError("The file is empty. Export it again.")
@@ -56,7 +59,7 @@ def find_layout(rows: list[list[str]], expect: Collection[str]) -> Layout:
     names, body = [unescape(cell.strip()) for cell in rows[header]], [rows[at] for at in filled if at > header]
     if not (expect and has_names(names, expect)):
         _check_is_header(names, body[:20])
-    end = max(place for place, name in enumerate(names) if name) + 1
+    end = len(names) if notes else max(place for place, name in enumerate(names) if name) + 1
     places = [at for at in range(end) if names[at] or any(not is_blank(row[at : at + 1]) for row in body)]
     notices = []
     if titles := [" ".join(rows[at]).strip()[:40] for at in filled if at < header]:
@@ -66,7 +69,7 @@ def find_layout(rows: list[list[str]], expect: Collection[str]) -> Layout:
             Notice("unnamed-column", f"No name in the header, so called {listed(blank)}. Ignore a row number.")
         )
     kept = check_names([names[place] or f"column {place + 1}" for place in places])
-    unnamed = sorted(set(range(end)) - set(places))
+    unnamed = sorted(set(range(places[-1])) - set(places))
     return Layout(header, kept, places, unnamed, frozenset({end, len(names), max(end, usual)}), notices)
 
 

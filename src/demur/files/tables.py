@@ -22,6 +22,7 @@ from demur.files.typed import Parquet, Workbook
 FilePath = str | os.PathLike[str]
 _Cells = Callable[[list[str]], pd.DataFrame]
 _NO_ROWS = "There is a header but no rows. Export the file again with its data."
+_MOST_CELLS_READ_AGAIN = 2_000_000
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
 
 
@@ -35,11 +36,20 @@ class Table:
     notices: list[Notice]
     file_rows: dict[str, int]
     _cells: _Cells = field(repr=False)
+    _parsed: frozenset[str] = field(default=frozenset(), repr=False)  # the columns that `cells` has to read again
 
     @cached_property
     def cells(self) -> pd.DataFrame:
         """Every cell as written. Plain numbers in a text file are read again for this, on first use."""
         return self._cells(list(self.frame.columns))
+
+    def echo(self) -> pd.DataFrame:
+        """The cells to write back. In a large table, plain numbers keep their value instead of their spelling."""
+        if self.frame.size <= _MOST_CELLS_READ_AGAIN:
+            return self.cells
+        written = self._cells([name for name in self.frame.columns if name not in self._parsed])
+        columns = {name: _whole(self.frame[name]) if name in self._parsed else written[name] for name in self.frame}
+        return pd.DataFrame(columns, copy=False)
 
     @property
     def files(self) -> np.ndarray:
@@ -67,10 +77,18 @@ class Table:
         """Class names and notices, from a column or, with no name, from each row's file."""
         if name is not None:
             return read_labels(self.cells_of(name))
-        classes = [Path(re.sub(r"(?i)\.gz$", "", file)).stem for file in self.file_rows]
+        classes = list(map(stem, self.file_rows))
         if len(set(read_labels(classes)[0])) < len(classes):
             raise InputError(f"Each file names a class, but two of {listed(self.file_rows)} have one name. Rename one.")
         return np.repeat(np.array(classes, object), list(self.file_rows.values())), []
+
+
+def stem(path: FilePath) -> str:
+    """
+    >>> stem("data/signal.csv.gz")
+    'signal'
+    """
+    return Path(re.sub(r"(?i)\.gz$", "", str(path))).stem
 
 
 def read_table(
@@ -130,6 +148,17 @@ def read_chunks(
         for table in file.chunks(rows):
             yield replace(table, notices=[notice for notice in table.notices if notice not in told])
             told.update(table.notices)
+
+
+def read_text_cells(
+    path: FilePath, *, expect: Collection[str], encoding: str | None = None, sheet: str | None = None
+) -> pd.DataFrame:
+    """A small table that a person has worked in, as strings. The expected columns carry exactly those names."""
+    with _naming(str(path)):
+        source = _open(Path(path), expect, encoding, sheet, streaming=False, notes=True)
+        names = {theirs: name for name, theirs in find_columns(expect, source.names).items()}
+        blocks = [block.map(as_text) for block in source.blocks(source.names)] or [pd.DataFrame(columns=source.names)]
+    return pd.concat(blocks, ignore_index=True).astype(object).rename(columns=names)
 
 
 class _File:
@@ -222,7 +251,8 @@ class _File:
         notices = [*self.source.notices, *(reading.notice for reading in readings.values() if reading.notice)]
         notices = [Notice(notice.code, f"{self.name}: {notice}") for notice in notices]
         frame = pd.DataFrame(columns, copy=False)
-        return Table(self.name, frame, readings, notices, {self.name: len(frame)}, partial(self._cells, cells, reread))
+        written = partial(self._cells, cells, reread)
+        return Table(self.name, frame, readings, notices, {self.name: len(frame)}, written, frozenset(parsed))
 
     def typed(self, cells: pd.Series) -> tuple[pd.Series, Reading]:
         like = self.likes.get(cells.name)
@@ -310,7 +340,7 @@ def _naming(file: str) -> Iterator[None]:
 
 
 def _open(
-    path: Path, expect: Collection[str], encoding: str | None, sheet: str | None, streaming: bool
+    path: Path, expect: Collection[str], encoding: str | None, sheet: str | None, streaming: bool, notes: bool = False
 ) -> Delimited | Workbook | Parquet:
     """Go by the first bytes, since names lie."""
     if path.exists() and not path.is_file():
@@ -322,10 +352,10 @@ def _open(
     with path.open("rb") as file:
         start = file.read(5)
     if start[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        return Workbook(path, expect=expect, sheet=sheet)
+        return Workbook(path, expect=expect, sheet=sheet, notes=notes)
     if start[:4] == b"PAR1" and (start[4:] < b" " or path.suffix.lower() == ".parquet"):
         return Parquet(path, streaming=streaming)
-    return Delimited(path, expect=expect, encoding=encoding, streaming=streaming)
+    return Delimited(path, expect=expect, encoding=encoding, streaming=streaming, notes=notes)
 
 
 def _check_rows(rows: int) -> None:
@@ -338,6 +368,14 @@ def _check_rows(rows: int) -> None:
 
 def _finite(numbers: pd.Series) -> pd.Series:
     return numbers.replace([np.inf, -np.inf], np.nan) if np.isinf(numbers.to_numpy()).any() else numbers
+
+
+def _whole(numbers: pd.Series) -> pd.Series:
+    """Whole numbers in the narrowest type that holds them, so that 3 is not written as 3.0."""
+    values = numbers.to_numpy()
+    if (values != np.trunc(values)).any(where=~np.isnan(values)) or (np.abs(values) > 2**53).any():
+        return numbers
+    return pd.to_numeric(numbers.astype("Int64"), downcast="integer")
 
 
 def _typed(cells: pd.Series, like: Reading | None, decimal: str | None) -> tuple[pd.Series, Reading]:
@@ -400,4 +438,5 @@ def _joined(files: list[_File], tables: list[Table]) -> Table:
         return pd.concat(parts if same else [part.astype(object) for part in parts], ignore_index=True)
 
     file_rows = {table.name: len(table.frame) for table in tables}
-    return Table(name, pd.DataFrame(columns, copy=False), readings, notices, file_rows, all_cells)
+    parsed = frozenset.intersection(*(table._parsed for table in tables))
+    return Table(name, pd.DataFrame(columns, copy=False), readings, notices, file_rows, all_cells, parsed)

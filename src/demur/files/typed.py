@@ -22,7 +22,7 @@ MAX_SHEET_CELLS = 200_000_000  # a sheet is held as a full rectangle, however fe
 class Workbook:
     """One sheet of a workbook."""
 
-    def __init__(self, path: Path, *, expect: Collection[str], sheet: str | None) -> None:
+    def __init__(self, path: Path, *, expect: Collection[str], sheet: str | None, notes: bool = False) -> None:
         try:
             _check_unpacked(path)
             with path.open("rb") as file:
@@ -33,7 +33,7 @@ class Workbook:
             ) from error
         heads = {name: [list(map(as_text, row)) for row in rows[:HEAD_ROWS]] for name, rows in sheets.items()}
         chosen = _choose(heads, expect)
-        layout = find_layout(heads[chosen], expect)
+        layout = find_layout(heads[chosen], expect, notes=notes)
         self.names, self.notices = layout.names, list(layout.notices)
         if others := [name for name in sheets if name != chosen]:
             self.notices.append(Notice("sheets", f"Sheet {chosen!r} was read, and not {listed(others)} (--sheet)."))

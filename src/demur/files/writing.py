@@ -6,7 +6,8 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ _CELLS_AT_ONCE = 200_000
 
 @contextmanager
 def staged(folder: str | os.PathLike[str]) -> Iterator[Path]:
-    """An empty folder to write files in. They move into `folder`, made if need be, once all are written."""
+    """An empty folder to write files in. They then move into `folder`, made if need be: all of them, or none."""
     folder = Path(folder)
     made = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
     stage = None
@@ -69,13 +70,23 @@ def write_csv(frames: pd.DataFrame | Iterable[pd.DataFrame], path: str | os.Path
         for frame in [frames] if isinstance(frames, pd.DataFrame) else frames:
             if names is None:
                 names = list(frame.columns)
-                file.write(",".join(_safe(list(map(str, names)))) + "\r\n")
+                file.write(csv_header(names) + "\r\n")
             if list(frame.columns) != names:
                 raise ValueError(f"Every frame for {path} must have the same columns.")
-            step = max(_CELLS_AT_ONCE // max(len(names), 1), 500)
-            for start in range(0, len(frame), step):
-                columns = [_spelled(column) for _, column in frame.iloc[start : start + step].items()]
-                file.writelines((line or '""') + "\r\n" for line in map(",".join, zip(*columns, strict=True)))
+            for lines in csv_lines(frame):
+                file.writelines(line + "\r\n" for line in lines)
+
+
+def csv_header(names: Iterable[object]) -> str:
+    return ",".join(_safe(list(map(str, names))))
+
+
+def csv_lines(frame: pd.DataFrame) -> Iterator[list[str]]:
+    """The rows as `write_csv` spells them, without line ends, a bounded number at a time."""
+    step = max(_CELLS_AT_ONCE // max(frame.shape[1], 1), 500)
+    for start in range(0, len(frame), step):
+        columns = [_spelled(column) for _, column in frame.iloc[start : start + step].items()]
+        yield [line or '""' for line in map(",".join, zip(*columns, strict=True))]
 
 
 def unescape(text: str) -> str:
@@ -121,10 +132,25 @@ def _move_in(files: list[Path], folder: Path) -> None:
                 os.fsync(written.fileno())
         if (folder / file.name).exists():
             shutil.copymode(folder / file.name, file)
-    for file in files:
-        try:
-            file.replace(folder / file.name)
-        except OSError as error:
-            raise InputError(
-                f"Cannot replace {folder / file.name}: {error.strerror}. Close it if another program has it open."
-            ) from error
+    with ExitStack() as undo:
+        for file in files:
+            target = folder / file.name
+            try:
+                old = _second_name(target, file.parent) if target.exists() and file != files[-1] else None
+                file.replace(target)
+            except OSError as error:
+                raise InputError(
+                    f"Cannot replace {target}: {error.strerror}. Close it if another program has it open."
+                ) from error
+            undo.callback(partial(old.replace, target) if old else target.unlink)
+        undo.pop_all()
+
+
+def _second_name(path: Path, stage: Path) -> Path:
+    """Keeps the file, so that it can be put back if a later one cannot be replaced."""
+    spare = Path(tempfile.mkdtemp(dir=stage), path.name)
+    try:
+        os.link(path, spare)
+    except OSError:  # not every file system has hard links
+        shutil.copy2(path, spare)
+    return spare

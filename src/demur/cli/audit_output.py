@@ -1,0 +1,72 @@
+"""What `audit`, `verify` and `demo` print about an audit."""
+
+import shlex
+from pathlib import Path
+
+import numpy as np
+
+from demur.cli.console import say, show_json, show_notices, show_table, tell
+from demur.errors import listed
+from demur.files.audit import Audit
+from demur.files.check_file import ANSWER, CHECK
+from demur.files.folder import ROWS, SUMMARY
+from demur.files.summary import audit_headline, summarise
+from demur.noise.summary import class_table, footing
+
+_MOST_CLASSES_SHOWN = 20
+
+
+def show_audit(audit: Audit, folder: Path, *, as_json: bool) -> None:
+    """The result, ending with what to do next. The reader's notices are left to whoever reads or opens the table."""
+    show_notices(notice for notice in audit.warnings if notice not in audit.source.notices)
+    if as_json:
+        show_json(summarise(audit))
+        tell(next_step(audit, folder))
+        return
+    show_result(audit)
+    say()
+    say(files_written(audit, folder))
+    say()
+    say(next_step(audit, folder))
+
+
+def show_result(audit: Audit) -> None:
+    found, table = audit.estimate, class_table(audit.estimate)
+    meanings = {
+        "flip rate": "Flip rate: the share of a true class that carries a wrong label.",
+        "contamination": "Contamination: the share of a given label that is wrong.",
+    }
+    rates = list(meanings)[:: -1 if audit.source.label is None else 1]
+    table = table[["rows", *rates, *table.columns.drop(["rows", *rates])]]
+    worst = np.sort(np.argsort(-found.contamination, kind="stable")[:_MOST_CLASSES_SHOWN])
+    say()
+    say(audit_headline(audit), style="bold")
+    say()
+    show_table(table.iloc[worst])
+    if len(worst) < len(table):
+        say(f"These are the {len(worst)} most contaminated of {len(table):,} classes; {SUMMARY} has them all.")
+    say()
+    say(" ".join(meanings[name] for name in rates))
+    say()
+    say(footing(found))
+
+
+def files_written(audit: Audit, folder: Path) -> str:
+    flagged = f"Rows flagged for review: {int(audit.estimate.flagged.sum()):,}."
+    return f"{flagged} {folder / ROWS} lists every row, most suspect first, and {folder / SUMMARY} has the figures."
+
+
+def next_step(audit: Audit, folder: Path) -> str:
+    command, left = f"demur verify {shlex.quote(str(folder))}", len(audit.plan.rows) - len(audit.answers)
+    if left:
+        return (
+            f"Next, fill in {ANSWER} for the {left:,} {'open ' * bool(audit.answers)}rows in {folder / CHECK}, from "
+            f"the top: {listed(audit.estimate.classes)}, ? if you cannot tell, or other for none of the classes. "
+            f"Then run: {command}"
+        )
+    check = audit.estimate.check
+    if check is None or not check.rows_to_halve:
+        return f"Every row that could be wrong is answered in {folder / CHECK}."
+    return (
+        f"Every row in {folder / CHECK} is answered. To halve the interval, run: {command} --more {check.rows_to_halve}"
+    )

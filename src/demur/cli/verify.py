@@ -1,0 +1,52 @@
+"""`demur verify`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from demur.cli import options
+from demur.cli.console import log, progress, show_notices, tell
+from demur.errors import InputError
+
+
+def verify(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder that `demur audit` wrote.")],
+    *,
+    more: Annotated[
+        int | None, Option("--more", metavar="N", min=1, help="Also draw N more rows, and add them to check.csv.")
+    ] = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    as_json: options.Json = False,
+) -> None:
+    """Update an audit from the answers in its check.csv.
+
+    The result then assumes nothing about how mistakes arise. A partly filled file will do. Nothing is refitted, and
+    the audited table is not needed.
+    """
+    with progress():
+        from demur.cli.audit_output import show_audit
+        from demur.files.check_file import ANSWER, CHECK, gather_answers, read_sheets, reissue
+        from demur.files.folder import open_audit, open_cells, update_folder
+
+        log.info("Reading %s", folder)
+        before = open_audit(folder)
+        cells = open_cells(folder, before)
+        sheets = read_sheets(folder, before, cells, encoding=encoding, sheet=sheet)
+        answers, missing = gather_answers(sheets, before)
+        if not answers and not more:
+            raise InputError(
+                f"{folder / CHECK} has no answers. Fill in its {ANSWER} column from the top, and save it there as "
+                f"{CHECK} or check.xlsx."
+                if sheets
+                else f"{folder} has no {CHECK} of this audit. Put it back, or have it written anew with --more."
+            )
+        log.info("Taking in %s answers", f"{len(answers):,}")
+        result = before.answered(answers, () if more else missing).extended(more or 0)
+        set_aside = update_folder(folder, result, cells, reissue(sheets, result, cells) if more else None)
+    show_notices([*result.source.notices, *set_aside])
+    if more:
+        added = len(result.plan.rows) - len(before.plan.rows)
+        tell(f"Added {added:,} rows to {folder / CHECK}.{' No others are left to check.' * (added < more)}")
+    show_audit(result, folder, as_json=as_json)

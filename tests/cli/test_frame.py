@@ -1,0 +1,42 @@
+import subprocess
+import sys
+
+import pytest
+from cli.commands import SCORED, refused, run, table
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_help_loads_no_scientific_library():
+    shown = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "demur", "--help"], capture_output=True, text=True
+    )
+    loaded = {line.rpartition("|")[2].strip() for line in shown.stderr.splitlines()}
+    assert shown.returncode == 0 and all(name in shown.stdout for name in ("demo", "audit", "verify"))
+    assert "typer" in loaded
+    assert not loaded & {"numpy", "pandas", "scipy", "sklearn", "lightgbm", "matplotlib"}
+
+
+def test_users_text_is_neither_markup_nor_escapes():
+    table(names=("[/bold]:smile:", "b\x1b[2J")).to_csv("t.csv", index=False)
+    shown = run("audit", "t.csv", *SCORED, "--out", "[red]\x1b[1m")
+    assert "\x1b" not in shown.output
+    assert "[/bold]:smile:  " in shown.stdout and r"b\x1b[2J  " in shown.stdout and r"[red]\x1b[1m" in shown.stderr
+    assert r"[/x]\x07.csv" in refused("audit", "[/x]\a.csv", *SCORED)
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [(OSError(28, "No space left"), 2, "No space left"), (KeyboardInterrupt(), 130, "Interrupted")],
+)
+def test_a_failure_while_writing_leaves_one_message_and_no_folder(error, status, message, monkeypatch, tmp_path):
+    def fail(*_):
+        raise error
+
+    table().to_csv("t.csv", index=False)
+    monkeypatch.setattr("demur.files.folder.save", fail)
+    assert message in run("audit", "t.csv", *SCORED, status=status).stderr.splitlines()[-1]
+    assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
