@@ -1,0 +1,152 @@
+"""From the arguments as users pass them to `Rows`. Nothing else here needs to know that they were arrays."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from demur.errors import InputError, Notice, listed
+from demur.labels import MISSING, codes_of, per_row
+from demur.limits import MAX_CLASSES, check_size
+from demur.metrics.truth import Truth, cautions, check_noise, truth_of
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.rows import Block
+from demur.svm.problem import checked_weights
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The test labels, and how to see through them.
+
+    If an estimate came from these rows, `rows` carries its scores and clusters.
+    """
+
+    classes: np.ndarray
+    rows: Block
+    truth: Truth
+    notices: tuple[Notice, ...]
+
+    def counted(self, **columns: np.ndarray) -> Block:
+        """The rows that count, with these columns."""
+        return counted(self.rows.attach(**columns))
+
+    def with_positive(self, pos_label: Any) -> "Labels":
+        """With the positive class among the classes, if the labels show only the other one, as a small fold may."""
+        absent = 1 if pos_label is None and obvious_positive(self.classes) else pos_label
+        if len(self.classes) > 1 or absent is None or absent in self.classes.tolist():
+            return self
+        values = np.where(self.rows.given >= 0, self.classes.astype(object), None)
+        return read_labels(values, None, self.rows.weight, also=[per_row("pos_label", [absent])])
+
+
+def counted(block: Block) -> Block:
+    """The rows that have a label and some weight."""
+    keep = (block.given >= 0) & (block.weight > 0)
+    return block if keep.all() else block[keep]
+
+
+def read_labels(y_true: Any, noise: Any, sample_weight: Any, *, also: Iterable[Any] = ()) -> Labels:
+    """With no noise, the classes are those in `y_true` and in the arrays of `also`."""
+    check_noise(noise)
+    labels = per_row("y_true", y_true)
+    classes = _classes_in([labels, *also]) if noise is None else noise.classes
+    check_size(len(labels), 2)
+    given, weight = codes_of("y_true", labels, classes), checked_weights(sample_weight, len(labels))
+    if not weight[given >= 0].any():
+        raise InputError("y_true has no label on any row that has a weight. There is nothing to measure against.")
+    # The width of `scores` sets the size of the chunks, and a broadcast takes no memory.
+    rows = Block(np.arange(len(given)), given, np.broadcast_to(0.0, (len(given), len(classes))), weight)
+    same_rows = isinstance(noise, NoiseEstimate) and _came_from(noise, given)
+    if same_rows:
+        rows = replace(noise.rows, weight=weight)
+    truth = truth_of(noise, len(classes), same_rows=same_rows)
+    return Labels(classes, rows, truth, (*missing_notices(int((given < 0).sum())), *cautions(truth)))
+
+
+def missing_notices(missing: int) -> list[Notice]:
+    return [Notice("missing_labels", f"{missing:,} rows have no label and are left out.")] if missing else []
+
+
+def read_answers(
+    y_pred: Any, abstained: Any, labels: Labels, names: tuple[str, str] = ("y_pred", "abstained")
+) -> tuple[np.ndarray, np.ndarray]:
+    """Codes of the predictions, and of the actions, where abstaining is one past the last class."""
+    rows = len(labels.rows)
+    predicted = codes_of(names[0], per_row(names[0], y_pred, rows), labels.classes)
+    mask = np.zeros(rows, dtype=bool) if abstained is None else per_row(names[1], abstained, rows)
+    if pd.isna(mask).any() or not set(pd.unique(mask).tolist()) <= {0, 1}:
+        raise InputError(f"{names[1]} must be True or False for each row, not {listed(pd.unique(mask))}.")
+    actions = np.where(mask.astype(bool), len(labels.classes), predicted)
+    if (gaps := (actions == MISSING) & (labels.rows.given >= 0)).any():
+        raise InputError(
+            f"{names[0]} is missing at position {gaps.argmax():,}. If the model gave no answer, say so in {names[1]}."
+        )
+    return predicted, actions
+
+
+def read_scores(name: str, scores: Any, classes: np.ndarray, rows: int) -> np.ndarray:
+    """(rows, 1) or (rows, classes). A data frame's columns may be named after the classes, in any order."""
+    names = [str(label) for label in classes.tolist()]
+    if isinstance(scores, pd.DataFrame) and sorted(map(str, scores.columns)) == sorted(names):
+        scores = scores.rename(columns=str)[names]
+    try:
+        values = np.asarray(scores)
+        values = values if values.dtype.kind == "f" else values.astype(float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must hold numbers.") from None
+    if values.shape not in ((rows,), (rows, 1), (rows, len(classes))):
+        raise InputError(
+            f"{name} must hold a score for each of the {rows:,} rows, or a column of them for each of the classes "
+            f"{listed(classes)}, but has shape {values.shape}."
+        )
+    values = values.reshape(rows, -1)
+    if not (finite := np.isfinite(values).all(axis=1)).all():
+        raise InputError(f"{name} is NaN or infinite at position {finite.argmin():,}. Score that row or leave it out.")
+    return values
+
+
+def obvious_positive(classes: np.ndarray) -> int | None:
+    """The position of 1 or True, if the classes are 0/1, -1/+1 or boolean. It is past the end if they lack it."""
+    names = classes.tolist()
+    if not (set(names) <= {0, 1} or set(names) <= {-1, 1}):
+        return None
+    return names.index(1) if 1 in names else len(names)
+
+
+def positive_class(pos_label: Any, classes: np.ndarray) -> int:
+    if pos_label is not None:
+        if pos_label not in classes.tolist():
+            raise InputError(f"pos_label is {pos_label!r}, which is not one of the classes {listed(classes)}.")
+        return classes.tolist().index(pos_label)
+    positive = obvious_positive(classes)
+    if positive is None or positive == len(classes):
+        raise InputError(f"This needs to know which of {listed(classes)} is the positive class. Pass pos_label.")
+    return positive
+
+
+def index_notices(arguments: Mapping[str, Any]) -> list[Notice]:
+    indexes = {name: one.index for name, one in arguments.items() if isinstance(one, pd.Series | pd.DataFrame)}
+    if all(index.equals(next(iter(indexes.values()))) for index in indexes.values()):
+        return []
+    message = (
+        f"{', '.join(indexes)} do not all have the same index. Rows were matched by position: "
+        "if they should match by index, reindex them first."
+    )
+    return [Notice("index_mismatch", message)]
+
+
+def _came_from(found: NoiseEstimate, given: np.ndarray) -> bool:
+    return isinstance(found.rows, Block) and np.array_equal(found.rows.given, given)
+
+
+def _classes_in(arrays: Iterable[np.ndarray]) -> np.ndarray:
+    names = {name for values in arrays for name in pd.factorize(values)[1].tolist()}
+    if len({isinstance(name, str) for name in names}) > 1:
+        raise InputError(f"The labels and predictions mix text and other values ({listed(names)}). Use one type.")
+    if fractions := [name for name in names if isinstance(name, float) and not name.is_integer()]:
+        raise InputError(f"{listed(fractions, 3)} look like scores. Labels and predictions must be classes.")
+    if len(names) > MAX_CLASSES:
+        raise InputError(f"{len(names):,} classes are past the limit of {MAX_CLASSES:,}. Merge the rare ones.")
+    return np.array(sorted(names))
