@@ -101,7 +101,7 @@ class AuditInput:
     def estimate(self, *, method: str, confidence: float, seed: int, jobs: int | None) -> NoiseEstimate:
         if method not in METHODS:
             raise InputError(f"--method must be one of {listed(METHODS)}, not {method!r}.")
-        arguments = dict(self.arguments, method=method, confidence=confidence, random_state=seed)
+        arguments: dict[str, Any] = dict(self.arguments, method=method, confidence=confidence, random_state=seed)
         try:
             if isinstance(self.X, pd.DataFrame):
                 return estimate_noise(self.X, self.y, n_jobs=jobs, **arguments)

@@ -23,6 +23,7 @@ TYPES = {
     "spot-check": "demur.noise.spot_check.SpotCheck",
     "survey": "demur.noise.survey.Survey",
     "mistakes": "demur.noise.mistakes.Mistakes",
+    "logit": "demur.noise.logit.Logit",
     "mixture-proportion": "demur.audit.mixture.MixtureProportion",
     "audit": "demur.files.audit.Audit",
     "audit-source": "demur.files.audit.Source",
