@@ -73,7 +73,7 @@ def test_a_trip_through_a_spreadsheet_changes_nothing(check, save):
 
 def test_a_partly_filled_file_is_valid_and_skipping_is_warned_of(check):
     check.loc[30:, "true_label"] = ""
-    check.loc[:1, "true_label"] = ["?", "Other"]
+    check.loc[:1, "true_label"] = ["\uff1f", "Other"]
     result = verify(check)
     assert result["wrong_share"] == expected(["?", "other", *check["truth"][2:30]])
     assert "check_out_of_order" not in codes(result)

@@ -108,7 +108,8 @@ class AuditInput:
             return estimate_noise_from_scores(self.X, self.y, **arguments)
         except InputError as error:
             message = re.sub(r"position (\d+(?:,\d{3})*)", self._row, str(error))
-            raise InputError(f"{self.name}: {message}") from error
+            hint = " Or end each column's name with its class, as in p_CLASS." if "swapped" in message else ""
+            raise InputError(f"{self.name}: {message}{hint}") from error
 
     def _row(self, position: re.Match[str]) -> str:
         return f"row {self.source.where(int(position[1].replace(',', '')))}"

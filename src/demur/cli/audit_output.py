@@ -10,6 +10,7 @@ from demur.errors import listed
 from demur.files.audit import Audit
 from demur.files.check_file import ANSWER, CHECK
 from demur.files.folder import ROWS, SUMMARY
+from demur.files.labels import match_labels
 from demur.files.summary import audit_headline, summarise
 from demur.noise.summary import class_table, footing
 
@@ -59,10 +60,11 @@ def files_written(audit: Audit, folder: Path) -> str:
 def next_step(audit: Audit, folder: Path) -> str:
     command, left = f"demur verify {shlex.quote(str(folder))}", len(audit.plan.rows) - len(audit.answers)
     if left:
+        is_class = match_labels(["other"], audit.estimate.classes)[0][0] is not None
+        words = "or ? if you cannot tell" if is_class else "? if you cannot tell, or other for none of the classes"
         return (
             f"Next, fill in {ANSWER} for the {left:,} {'open ' * bool(audit.answers)}rows in {folder / CHECK}, from "
-            f"the top: {listed(audit.estimate.classes)}, ? if you cannot tell, or other for none of the classes. "
-            f"Then run: {command}"
+            f"the top: {listed(audit.estimate.classes)}, {words}. Then run: {command}"
         )
     check = audit.estimate.check
     if check is None or not check.rows_to_halve:

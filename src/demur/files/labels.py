@@ -120,8 +120,8 @@ def _tidy(text: str) -> str:
 
 
 def _after_excel(text: str) -> str | Decimal:
-    """Excel saves 007 as 7, 0.5 as 0,5 in some countries, and true in its own language."""
-    text = fold(text)
+    """Excel saves 007 as 7, 0.5 as 0,5 in some countries, and true in its own language. Keyboards add wide forms."""
+    text = fold(unicodedata.normalize("NFKC", text))
     if _NUMBER.fullmatch(text) and not re.search(r",\d{3}$", text):
         return Decimal(text.replace(",", "."))
     return {"wahr": "true", "falsch": "false", "vrai": "true", "faux": "false"}.get(text, text)
