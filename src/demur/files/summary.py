@@ -15,9 +15,12 @@ _MOST_SAMPLES_NAMED = 4
 
 
 def audit_headline(audit: Audit) -> str:
+    return samples_headline(audit.estimate) if audit.source.label is None else headline(audit.estimate)
+
+
+def samples_headline(found: NoiseEstimate) -> str:
     """With one file for each class, contamination leads, since the other figures depend on the files' sizes."""
-    found = audit.estimate
-    if audit.source.label is not None or found.trusted.any() or not found.measured.any():
+    if found.trusted.any() or not found.measured.any():
         return headline(found)
     worst = np.argsort(-found.contamination, kind="stable")[:_MOST_SAMPLES_NAMED].tolist()
     shares = [_contamination_of(found, k) for k in worst]
