@@ -30,7 +30,7 @@ def test_the_command_gives_the_librarys_result_row_for_row():
     found = demur.estimate_noise(data[["x"]], data["label"], random_state=0)
     assert summary()["flip_rates"]["schön"]["value"] == pytest.approx(found.flip_rates[1])
     assert "Read as numbers: 'x'" in shown.stderr and "rests on the labels alone" in shown.stdout
-    assert re.search(r"check\.csv.*demur verify t-audit$", shown.stdout.splitlines()[-1])
+    assert re.search(r"check\.csv.*\n  demur verify t-audit$", shown.stdout)
 
     rows, check = read("t-audit/rows.csv"), read("t-audit/check.csv")
     at = rows["row"].astype(int) - 1

@@ -13,6 +13,7 @@ from demur import limits
 from demur.errors import InputError
 from demur.files import delimited
 from demur.files.tables import read_chunks, read_table, read_tables
+from demur.files.writing import csv_lines
 
 CLEAN = """id,size,day,city,label
 007,1234.50,2020-01-31,München,yes
@@ -293,10 +294,17 @@ def test_symbols_survive_in_each_encoding(file, word, encoding):
     assert set(read_table(path).cells["sign"]) == {word}
 
 
-def test_a_large_table_is_echoed_by_value_without_reading_it_again(file, monkeypatch):
-    path = file("whole,part,code\n3,1.50,007\nNA,2,008\n")
-    assert read_table(path).echo().to_numpy().tolist() == [["3", "1.50", "007"], ["NA", "2", "008"]]
-    monkeypatch.setattr("demur.files.tables._MOST_CELLS_READ_AGAIN", 0)
-    table = read_table(path)
-    path.unlink()
-    assert table.echo().to_csv(index=False).split() == ["whole,part,code", "3,1.5,007", ",2.0,008"]
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize(("separator", "quoting"), [(",", 0), (",", 1), (";", 0)])
+def test_the_echo_is_what_writing_the_cells_would_give(tmp_path, separator, quoting):
+    words = ["plain"] * 300
+    words[20::40] = ["=1+1", "a,b", "x;=y", "two\nlines", "-A1", 'a,",b', "t\t=1"]
+    frame = pd.DataFrame({"word": words, "n": ["-1.50", "NA", "3"] * 100})
+    paths = [tmp_path / name for name in ("a.csv", "b.csv", "c.parquet")]
+    frame.to_csv(paths[0], index=False, sep=separator, quoting=quoting)
+    frame[["n", "word"]].to_csv(paths[1], index=False)
+    frame.to_parquet(paths[2])
+    parts = list(read_tables(paths).echo())
+    assert any(isinstance(part, list) for part in parts) == (separator == ",")
+    lines = [line for part in parts for line in (part if isinstance(part, list) else next(csv_lines(part)))]
+    assert lines == next(csv_lines(frame)) * 3

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from demur import __version__
-from demur.cli import audit, demo, verify
+from demur.cli import audit, demo, evaluate, verify
 from demur.cli.console import guarded, say
 
 app = typer.Typer(
@@ -45,3 +45,4 @@ def main() -> None:
 app.command()(guarded(demo.demo))
 app.command()(guarded(audit.audit))
 app.command()(guarded(verify.verify))
+app.command()(guarded(evaluate.evaluate))

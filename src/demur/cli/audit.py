@@ -60,6 +60,6 @@ def audit(
         found = given.estimate(method=method, confidence=confidence, seed=seed, jobs=jobs)
         log.info("Writing %s", folder)
         result = Audit(found, found.plan_check(check, random_state=seed), given.source)
-        set_aside = write_folder(folder, result, [given.cells])
+        set_aside = write_folder(folder, result, given.table.echo())
     show_notices(set_aside)
     show_audit(result, folder, as_json=as_json)

@@ -55,9 +55,8 @@ class Roles:
 
 @dataclass(frozen=True, eq=False)
 class AuditInput:
-    name: str
+    table: Table
     source: Source
-    cells: pd.DataFrame
     X: pd.DataFrame | np.ndarray  # the features, or the user's scores
     y: np.ndarray
     arguments: dict[str, Any]
@@ -96,7 +95,7 @@ class AuditInput:
         if not features and not roles.scores:
             raise InputError(f"{table.name} has no column left as a feature. Ignore fewer, or give --scores.")
         X = read_score_columns(table, roles.scores, classes) if roles.scores else table.frame[list(features)]
-        return cls(table.name, source, table.echo(), X, y, arguments)
+        return cls(table, source, X, y, arguments)
 
     def estimate(self, *, method: str, confidence: float, seed: int, jobs: int | None) -> NoiseEstimate:
         if method not in METHODS:
@@ -109,7 +108,7 @@ class AuditInput:
         except InputError as error:
             message = re.sub(r"position (\d+(?:,\d{3})*)", self._row, str(error))
             hint = " Or end each column's name with its class, as in p_CLASS." if "swapped" in message else ""
-            raise InputError(f"{self.name}: {message}{hint}") from error
+            raise InputError(f"{self.table.name}: {message}{hint}") from error
 
     def _row(self, position: re.Match[str]) -> str:
         return f"row {self.source.where(int(position[1].replace(',', '')))}"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from demur.cli.console import say, show_json, show_notices, show_table, tell
+from demur.cli.console import say, show_command, show_json, show_notices, show_table, tell
 from demur.errors import listed
 from demur.files.audit import Audit
 from demur.files.check_file import ANSWER, CHECK
@@ -22,13 +22,13 @@ def show_audit(audit: Audit, folder: Path, *, as_json: bool) -> None:
     show_notices(notice for notice in audit.warnings if notice not in audit.source.notices)
     if as_json:
         show_json(summarise(audit))
-        tell(next_step(audit, folder))
+        show_next_step(audit, folder, stderr=True)
         return
     show_result(audit)
     say()
     say(files_written(audit, folder))
     say()
-    say(next_step(audit, folder))
+    show_next_step(audit, folder)
 
 
 def show_result(audit: Audit) -> None:
@@ -57,18 +57,19 @@ def files_written(audit: Audit, folder: Path) -> str:
     return f"{flagged} {folder / ROWS} lists every row, most suspect first, and {folder / SUMMARY} has the figures."
 
 
-def next_step(audit: Audit, folder: Path) -> str:
-    command, left = f"demur verify {shlex.quote(str(folder))}", len(audit.plan.rows) - len(audit.answers)
-    if left:
-        is_class = match_labels(["other"], audit.estimate.classes)[0][0] is not None
+def show_next_step(audit: Audit, folder: Path, *, stderr: bool = False) -> None:
+    write, command = tell if stderr else say, f"demur verify {shlex.quote(str(folder))}"
+    check, classes = audit.estimate.check, audit.estimate.classes
+    if left := len(audit.plan.rows) - len(audit.answers):
+        is_class = match_labels(["other"], classes)[0][0] is not None
         words = "or ? if you cannot tell" if is_class else "? if you cannot tell, or other for none of the classes"
-        return (
+        write(
             f"Next, fill in {ANSWER} for the {left:,} {'open ' * bool(audit.answers)}rows in {folder / CHECK}, from "
-            f"the top: {listed(audit.estimate.classes)}, {words}. Then run: {command}"
+            f"the top: {listed(classes)}, {words}. Then run:"
         )
-    check = audit.estimate.check
-    if check is None or not check.rows_to_halve:
-        return f"Every row that could be wrong is answered in {folder / CHECK}."
-    return (
-        f"Every row in {folder / CHECK} is answered. To halve the interval, run: {command} --more {check.rows_to_halve}"
-    )
+        show_command(command, stderr=stderr)
+    elif check is not None and check.rows_to_halve:
+        write(f"Every row in {folder / CHECK} is answered. To halve the interval, draw more:")
+        show_command(f"{command} --more {check.rows_to_halve}", stderr=stderr)
+    else:
+        write(f"Every row that could be wrong is answered in {folder / CHECK}.")

@@ -54,6 +54,11 @@ def tell(text: str) -> None:
     _paragraph(Text(plain(text)), stderr=True)
 
 
+def show_command(command: str, *, stderr: bool = False) -> None:
+    """A command to copy, so on one line."""
+    _console(stderr=stderr).print(Text(f"  {plain(command)}", "bold"), soft_wrap=True)
+
+
 def show_notices(notices: Iterable[Notice]) -> None:
     for notice in dict.fromkeys(notices):
         _paragraph(Text.assemble((f"Warning ({plain(notice.code)}): ", "yellow"), plain(notice.message)), stderr=True)
@@ -65,11 +70,13 @@ def show_table(frame: "pd.DataFrame") -> None:
     table.add_column(Text(plain(frame.index.name or "")), max_width=40, overflow="fold")
     for name in frame.columns:
         table.add_column(Text(plain(name)), justify="right", overflow="fold")
-    for row in frame.itertuples(name=None):
-        table.add_row(*(Text(plain(cell)) for cell in row))
     console = _console(stderr=False)
     if not console.is_terminal:
         console.width = 1_000
+    rows = [list(map(plain, row)) for row in frame.itertuples(name=None)]
+    narrow = sum(2 + max(map(len, column)) for column in zip(*rows, strict=True)) > console.width + 2
+    for name, *cells in rows:  # in a narrow terminal, an interval goes below its value
+        table.add_row(Text(name), *(Text(cell.replace(" (", "\n(") if narrow else cell) for cell in cells))
     console.print(table)
 
 

@@ -7,7 +7,7 @@ from typer import Option
 
 from demur.cli import options
 from demur.cli.audit import CHECK_ROWS
-from demur.cli.console import log, progress, say, show_notices, show_table
+from demur.cli.console import log, progress, say, show_command, show_notices, show_table
 
 if TYPE_CHECKING:
     import numpy as np
@@ -30,7 +30,7 @@ def demo(
     """
     with progress():
         from demur.audit.estimate import estimate_noise
-        from demur.cli.audit_output import files_written, next_step, show_result
+        from demur.cli.audit_output import files_written, show_next_step, show_result
         from demur.files.audit import Audit, Source
         from demur.files.folder import check_free, write_folder
 
@@ -55,9 +55,11 @@ def demo(
     say()
     say(files_written(result, out))
     say()
-    say(f"The digit column lets you try a spot check. {next_step(result, out)}")
+    say("You can try a spot check here, since the digit column tells the truth.")
+    show_next_step(result, out)
     say()
-    say("For a table of your own, run: demur audit FILE --label COL")
+    say("For a table of your own:")
+    show_command("demur audit FILE --label COL")
 
 
 def _flipped_digits(seed: int) -> tuple["pd.DataFrame", "np.ndarray"]:

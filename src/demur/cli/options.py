@@ -9,7 +9,7 @@ SEED = 0
 
 Files = Annotated[
     list[Path],
-    Argument(metavar="FILE...", help="CSV, TSV (gzipped too), xlsx or Parquet. Several files make one table."),
+    Argument(metavar="FILE", help="CSV, TSV (gzipped too), xlsx or Parquet. Several files make one table."),
 ]
 Label = Annotated[
     str | None, Option("--label", metavar="COL", help="The column of given labels. Without it, each file is one class.")

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from demur.files.writing import csv_lines
+from demur.files.writing import Written, csv_lines
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,12 +18,12 @@ class Cells:
     offsets: np.ndarray  # of each row's first byte, and then of the end
 
     @classmethod
-    def write(cls, frames: Iterable[pd.DataFrame], path: Path) -> Self:
-        """From frames that follow one another, with the same columns."""
+    def write(cls, parts: Iterable[Written], path: Path) -> Self:
+        """From parts that follow one another, with the same columns."""
         sizes = [np.zeros(1, np.int64)]
         with path.open("wb") as file:
-            for frame in frames:
-                for lines in csv_lines(frame):
+            for part in parts:
+                for lines in [part] if isinstance(part, list) else csv_lines(part):
                     encoded = [f"{line}\r\n".encode(errors="replace") for line in lines]
                     sizes.append(np.fromiter(map(len, encoded), np.int64, len(encoded)))
                     file.write(b"".join(encoded))

@@ -23,10 +23,12 @@ from demur import limits
 from demur.columns import CODE, GAPS, decimal_mark
 from demur.errors import InputError, Notice
 from demur.files.layout import HEAD_ROWS, find_layout, has_names, is_blank
+from demur.files.writing import Written, is_plain_csv
 
 BLOCK = 2**22
 MAX_LINE = 2**26
 _GAPS = sorted({spell(gap) for gap in GAPS for spell in (str.lower, str.upper, str.title)} | {"NaN"})
+_NEEDLESS_QUOTES = re.compile(r'"(?<![^,\n]")([^",\n]*)"(?![^,\n])')
 _NOT_TEXT = "Save it as CSV in UTF-8, xlsx or Parquet, or name its encoding (--encoding)."
 
 
@@ -76,8 +78,6 @@ class Delimited:
 
     def blocks(self, names: Collection[str], numbers: Collection[str] = ()) -> Iterator[pd.DataFrame]:
         """These columns as strings, but for those in `numbers`, which pandas tries to read as numbers."""
-        if _stamp(self.path) != self.stamp:
-            raise InputError("The file changed while demur was using it. Run the command again.")
         gappy = {name for name in numbers if not self.head[name].isdisjoint(_GAPS)}
         for text in self._regular_blocks():
             block = self._parse(text, names, numbers, gappy)
@@ -85,6 +85,14 @@ class Delimited:
                 gappy |= more
                 block = self._parse(text, names, numbers, gappy)
             yield block
+
+    def echo(self) -> Iterator[Written]:
+        """All cells as written. Lines that are fit to be written back as they are need no parsing."""
+        for text in self._regular_blocks():
+            if self.dialect["delimiter"] == "," and is_plain_csv(bare := _NEEDLESS_QUOTES.sub(r"\1", text)):
+                yield bare.removesuffix("\n").split("\n")
+            else:
+                yield self._parse(text, self.names, (), set())
 
     def _parse(self, text: str, names: Collection[str], numbers: Collection[str], gappy: set[str]) -> pd.DataFrame:
         """Gap spellings slow pandas down, so they are given only for the columns that need them."""
@@ -131,6 +139,8 @@ class Delimited:
             ) from error
 
     def _regular_blocks(self) -> Iterator[str]:
+        if _stamp(self.path) != self.stamp:
+            raise InputError("The file changed while demur was using it. Run the command again.")
         with self._open() as stream:
             *_, (_, line, _) = islice(self._rows(_lines(stream), 0), self.layout.header + 1)
             blank = None

@@ -19,7 +19,7 @@ from demur.files.cells import Cells
 from demur.files.check_file import CHECK, check_files, count_answers, issue
 from demur.files.summary import FORMAT_VERSION, summarise
 from demur.files.tables import FilePath
-from demur.files.writing import csv_header, csv_lines, staged, write_csv
+from demur.files.writing import Written, csv_header, csv_lines, staged, write_csv
 from demur.noise.estimate import NoiseEstimate
 
 SUMMARY, ROWS, STATE, CELLS = "summary.json", "rows.csv", "audit.demur", "cells.bin"
@@ -76,8 +76,8 @@ def check_free(folder: Path, inputs: Iterable[FilePath] = ()) -> None:
             )
 
 
-def write_folder(folder: Path, audit: Audit, cells: Iterable[pd.DataFrame]) -> list[Notice]:
-    """Write a new audit. `cells` has the user's columns for every row, in frames that follow one another.
+def write_folder(folder: Path, audit: Audit, cells: Iterable[Written]) -> list[Notice]:
+    """Write a new audit. `cells` has the user's columns for every row, in parts that follow one another.
 
     Returns a notice for each file that a person had changed, and that was therefore set aside.
     """

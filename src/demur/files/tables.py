@@ -18,11 +18,11 @@ from demur.files.delimited import Delimited, check_bytes
 from demur.files.labels import read_labels
 from demur.files.layout import find_columns
 from demur.files.typed import Parquet, Workbook
+from demur.files.writing import Written
 
 FilePath = str | os.PathLike[str]
 _Cells = Callable[[list[str]], pd.DataFrame]
 _NO_ROWS = "There is a header but no rows. Export the file again with its data."
-_MOST_CELLS_READ_AGAIN = 2_000_000
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
 
 
@@ -36,20 +36,17 @@ class Table:
     notices: list[Notice]
     file_rows: dict[str, int]
     _cells: _Cells = field(repr=False)
-    _parsed: frozenset[str] = field(default=frozenset(), repr=False)  # the columns that `cells` has to read again
+    _echo: Callable[[list[str]], Iterator[Written]] | None = field(default=None, repr=False)
 
     @cached_property
     def cells(self) -> pd.DataFrame:
         """Every cell as written. Plain numbers in a text file are read again for this, on first use."""
         return self._cells(list(self.frame.columns))
 
-    def echo(self) -> pd.DataFrame:
-        """The cells to write back. In a large table, plain numbers keep their value instead of their spelling."""
-        if self.frame.size <= _MOST_CELLS_READ_AGAIN:
-            return self.cells
-        written = self._cells([name for name in self.frame.columns if name not in self._parsed])
-        columns = {name: _whole(self.frame[name]) if name in self._parsed else written[name] for name in self.frame}
-        return pd.DataFrame(columns, copy=False)
+    def echo(self) -> Iterator[Written]:
+        """Every cell as written, a bounded part at a time. A text file is read again for this."""
+        names = list(self.frame.columns)
+        return self._echo(names) if self._echo else iter([self.cells])
 
     @property
     def files(self) -> np.ndarray:
@@ -236,7 +233,14 @@ class _File:
             if sum((column.astype(object) == word).sum() for column in cells.values()) <= 1:
                 message = f"The last row of {self.name} says {word!r} and was read as data. Delete it if it is a total."
                 table.notices.append(Notice("totals-row", message))
-        return table
+        return replace(table, _echo=self.echo) if isinstance(self.source, Delimited) else table
+
+    def echo(self, names: list[str]) -> Iterator[Written]:
+        with _naming(self.name):
+            if isinstance(self.source, Delimited) and list(self.names.values()) == names:
+                yield from self.source.echo()
+            else:
+                yield from (block[names] for block in self.blocks(names))
 
     def table(self, parsed: dict[str, pd.Series], cells: dict[str, pd.Series], reread: _Cells) -> Table:
         """From the columns that pandas has read as numbers, and the cells of the others."""
@@ -251,8 +255,7 @@ class _File:
         notices = [*self.source.notices, *(reading.notice for reading in readings.values() if reading.notice)]
         notices = [Notice(notice.code, f"{self.name}: {notice}") for notice in notices]
         frame = pd.DataFrame(columns, copy=False)
-        written = partial(self._cells, cells, reread)
-        return Table(self.name, frame, readings, notices, {self.name: len(frame)}, written, frozenset(parsed))
+        return Table(self.name, frame, readings, notices, {self.name: len(frame)}, partial(self._cells, cells, reread))
 
     def typed(self, cells: pd.Series) -> tuple[pd.Series, Reading]:
         like = self.likes.get(cells.name)
@@ -370,14 +373,6 @@ def _finite(numbers: pd.Series) -> pd.Series:
     return numbers.replace([np.inf, -np.inf], np.nan) if np.isinf(numbers.to_numpy()).any() else numbers
 
 
-def _whole(numbers: pd.Series) -> pd.Series:
-    """Whole numbers in the narrowest type that holds them, so that 3 is not written as 3.0."""
-    values = numbers.to_numpy()
-    if (values != np.trunc(values)).any(where=~np.isnan(values)) or (np.abs(values) > 2**53).any():
-        return numbers
-    return pd.to_numeric(numbers.astype("Int64"), downcast="integer")
-
-
 def _typed(cells: pd.Series, like: Reading | None, decimal: str | None) -> tuple[pd.Series, Reading]:
     """Cells of any type as floats, dates or strings."""
     kind = None if isinstance(cells.dtype, pd.StringDtype) else kind_of(cells)
@@ -437,6 +432,9 @@ def _joined(files: list[_File], tables: list[Table]) -> Table:
         same = all(part.dtypes.equals(parts[0].dtypes) for part in parts)
         return pd.concat(parts if same else [part.astype(object) for part in parts], ignore_index=True)
 
+    def echo(names: list[str]) -> Iterator[Written]:
+        for table in tables:
+            yield from table._echo(names) if table._echo else [table._cells(names)]
+
     file_rows = {table.name: len(table.frame) for table in tables}
-    parsed = frozenset.intersection(*(table._parsed for table in tables))
-    return Table(name, pd.DataFrame(columns, copy=False), readings, notices, file_rows, all_cells, parsed)
+    return Table(name, pd.DataFrame(columns, copy=False), readings, notices, file_rows, all_cells, echo)

@@ -15,6 +15,8 @@ import pandas as pd
 
 from demur.errors import InputError
 
+Written = pd.DataFrame | list[str]  # rows to write: their cells, or their lines as `csv_lines` gives them
+
 _SIGNS = "-+=@\uff0d\uff0b\uff1d\uff20"
 _NEGATIVE = r"-[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?%? *\0"
 # These two work on a column's cells joined by NUL.
@@ -87,6 +89,17 @@ def csv_lines(frame: pd.DataFrame) -> Iterator[list[str]]:
     for start in range(0, len(frame), step):
         columns = [_spelled(column) for _, column in frame.iloc[start : start + step].items()]
         yield [line or '""' for line in map(",".join, zip(*columns, strict=True))]
+
+
+def is_plain_csv(text: str) -> bool:
+    r"""Whether these lines of comma-separated cells need neither quotes nor apostrophes.
+
+    >>> is_plain_csv("a,-1\n"), is_plain_csv("a,-A1\n")
+    (True, False)
+    """
+    if any(sign in text for sign in '";\t\r'):
+        return False
+    return not _FORMULA.search(f"\0{text}\0".replace(",", "\0").replace("\n", "\0"))
 
 
 def unescape(text: str) -> str:
