@@ -99,7 +99,7 @@ def in_range(table: np.ndarray) -> np.ndarray:
     """One table with no negative cell. Each action keeps its total, and its right answers as far as they can be."""
     if table.min() >= 0:
         return table
-    totals, right = np.maximum(table.sum(axis=0), 0), np.eye(*table.shape, dtype=bool)
+    totals, right = np.maximum(table.sum(axis=0), 0), np.eye(len(table), table.shape[1]) > 0
     right[:, -1] = False
     kept, others = np.clip((table * right).sum(axis=0), 0, totals), np.maximum(table, 0) * ~right
     return np.where(right, kept, ratio(others * (totals - kept), others.sum(axis=0), 0).value)

@@ -1,6 +1,7 @@
 """From the arguments as users pass them to `Rows`. Nothing else here needs to know that they were arrays."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from demur.errors import InputError, Notice, listed
-from demur.labels import MISSING, codes_of, per_row
+from demur.labels import MISSING, codes_of, per_row, positive_code
 from demur.limits import MAX_CLASSES, check_size
 from demur.metrics.truth import Truth, cautions, check_noise, truth_of
 from demur.noise.estimate import NoiseEstimate
@@ -33,11 +34,11 @@ class Labels:
         return counted(self.rows.attach(**columns))
 
     def with_positive(self, pos_label: Any) -> "Labels":
-        """With the positive class among the classes, if the labels show only the other one, as a small fold may."""
-        absent = 1 if pos_label is None and obvious_positive(self.classes) else pos_label
+        """With a second class, if the labels show only one, as a small fold may, and the other can be told."""
+        absent = pos_label if pos_label is not None else {0: 1, -1: 1, 1: 0}.get(self.classes.tolist()[0])
         if len(self.classes) > 1 or absent is None or absent in self.classes.tolist():
             return self
-        values = np.where(self.rows.given >= 0, self.classes.astype(object), None)
+        values = np.array([self.classes.tolist()[0], None], dtype=object)[self.rows.given]
         return read_labels(values, None, self.rows.weight, also=[per_row("pos_label", [absent])])
 
 
@@ -51,21 +52,23 @@ def read_labels(y_true: Any, noise: Any, sample_weight: Any, *, also: Iterable[A
     """With no noise, the classes are those in `y_true` and in the arrays of `also`."""
     check_noise(noise)
     labels = per_row("y_true", y_true)
-    classes = _classes_in([labels, *also]) if noise is None else noise.classes
     check_size(len(labels), 2)
+    if not len(labels):
+        raise InputError("y_true has no labels. Give one for each row.")
+    classes = _classes_in([labels, *also]) if noise is None else noise.classes
     given, weight = codes_of("y_true", labels, classes), checked_weights(sample_weight, len(labels))
     if not weight[given >= 0].any():
         raise InputError("y_true has no label on any row that has a weight. There is nothing to measure against.")
     # The width of `scores` sets the size of the chunks, and a broadcast takes no memory.
     rows = Block(np.arange(len(given)), given, np.broadcast_to(0.0, (len(given), len(classes))), weight)
-    same_rows = isinstance(noise, NoiseEstimate) and _came_from(noise, given)
+    same_rows = isinstance(noise, NoiseEstimate) and noise.came_from(classes, given)
     if same_rows:
         rows = replace(noise.rows, weight=weight)
     truth = truth_of(noise, len(classes), same_rows=same_rows)
-    return Labels(classes, rows, truth, (*missing_notices(int((given < 0).sum())), *cautions(truth)))
+    return Labels(classes, rows, truth, (*_missing_notices(int((given < 0).sum())), *cautions(truth)))
 
 
-def missing_notices(missing: int) -> list[Notice]:
+def _missing_notices(missing: int) -> list[Notice]:
     return [Notice("missing_labels", f"{missing:,} rows have no label and are left out.")] if missing else []
 
 
@@ -108,22 +111,10 @@ def read_scores(name: str, scores: Any, classes: np.ndarray, rows: int) -> np.nd
 
 
 def obvious_positive(classes: np.ndarray) -> int | None:
-    """The position of 1 or True, if the classes are 0/1, -1/+1 or boolean. It is past the end if they lack it."""
-    names = classes.tolist()
-    if not (set(names) <= {0, 1} or set(names) <= {-1, 1}):
-        return None
-    return names.index(1) if 1 in names else len(names)
-
-
-def positive_class(pos_label: Any, classes: np.ndarray) -> int:
-    if pos_label is not None:
-        if pos_label not in classes.tolist():
-            raise InputError(f"pos_label is {pos_label!r}, which is not one of the classes {listed(classes)}.")
-        return classes.tolist().index(pos_label)
-    positive = obvious_positive(classes)
-    if positive is None or positive == len(classes):
-        raise InputError(f"This needs to know which of {listed(classes)} is the positive class. Pass pos_label.")
-    return positive
+    """The positive class, if it goes without saying."""
+    with suppress(InputError):
+        return positive_code(classes, None)
+    return None
 
 
 def index_notices(arguments: Mapping[str, Any]) -> list[Notice]:
@@ -135,10 +126,6 @@ def index_notices(arguments: Mapping[str, Any]) -> list[Notice]:
         "if they should match by index, reindex them first."
     )
     return [Notice("index_mismatch", message)]
-
-
-def _came_from(found: NoiseEstimate, given: np.ndarray) -> bool:
-    return isinstance(found.rows, Block) and np.array_equal(found.rows.given, given)
 
 
 def _classes_in(arrays: Iterable[np.ndarray]) -> np.ndarray:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.stats import qmc
 
 from demur.metrics.confusion import ratio
 from demur.metrics.resampling import Changes, Resampling
@@ -72,7 +71,7 @@ def spreads(models: list[Totals], resampling: Resampling) -> list[dict[str, Spre
 
 def made_up_rows(count: int, seed: int) -> np.ndarray:
     """Exponential weights, evenly spread over their distribution so that few draws suffice."""
-    return -np.log1p(-qmc.LatinHypercube(1, scramble=False, seed=seed).random(count)[:, 0])
+    return -np.log((np.random.default_rng(seed + 1).permutation(count) + 0.5) / count)
 
 
 def _spreads(

@@ -84,7 +84,7 @@ class Judgement:
 
     def _notices(self) -> Iterator[Notice]:
         for each in self.spreads:
-            yield from self.misfit.notices({name: each[name].value for name in _ORDER if name in each})[:1]
+            yield from self.misfit.notices({name: each[name].value for name in _ORDER if name in each})
             for name in ("precision", "recall"):
                 if (empty := each[CLASSWISE + name].rows <= 0).any():
                     yield undefined_notice(name, self.study.classes[empty])

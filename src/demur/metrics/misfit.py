@@ -82,7 +82,9 @@ class Misfit:
             self.seen |= self._unlikely(excess, variance, self.one_row[k], tests * positives.size)
 
     def _unlikely(self, excess: np.ndarray, variance: np.ndarray, one_row: np.ndarray, tests: int) -> bool:
-        chance = -ndtri(_FALSE_ALARMS / tests) * np.sqrt(variance * self.unit) + one_row * self.unit
+        z = -ndtri(_FALSE_ALARMS / tests)
+        # The second term allows for the skew of a sum that hangs on a few wrong labels (Cornish-Fisher).
+        chance = z * np.sqrt(variance * self.unit) + z**2 / 6 * one_row * self.unit
         return bool((excess > chance).any())
 
 

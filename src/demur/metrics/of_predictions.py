@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from demur.errors import InputError, Notice, listed
-from demur.labels import codes_of, per_row
+from demur.labels import codes_of, per_row, positive_code
 from demur.metrics import confusion
 from demur.metrics.cost_scorer import cost_table
-from demur.metrics.inputs import Labels, positive_class, read_answers, read_labels
+from demur.metrics.inputs import Labels, read_answers, read_labels
 from demur.metrics.misfit import Misfit, typical_weight
 from demur.noise.model import PerClass
 from demur.svm.loss import check_number
@@ -231,7 +231,7 @@ class _Counts:
             raise InputError(f"There are {len(classes)} classes, so choose an average from {listed(AVERAGES[1:])}.")
         if zero_division not in ("warn", 0, 1) and zero_division == zero_division:
             raise InputError(f"zero_division must be 'warn', 0, 1 or NaN, not {zero_division!r}.")
-        chosen = np.array([positive_class(pos_label, classes)]) if average == "binary" else self.chosen(labels)
+        chosen = np.array([positive_code(classes, pos_label)]) if average == "binary" else self.chosen(labels)
         undefined = confusion.parts(name, self.table)[1][chosen] <= 0
         if zero_division == "warn" and (undefined.all() if average == "micro" else undefined.any()):
             undefined_notice(name, classes[chosen[undefined]]).warn()

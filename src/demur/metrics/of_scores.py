@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from demur.errors import InputError, listed
-from demur.labels import per_row
+from demur.labels import per_row, positive_code
 from demur.metrics.confusion import Share, mean, ratio
-from demur.metrics.inputs import Labels, positive_class, read_answers, read_labels, read_scores
+from demur.metrics.inputs import Labels, read_answers, read_labels, read_scores
 from demur.metrics.misfit import Misfit, typical_weight
 from demur.metrics.of_predictions import reported, undefined_notice
 from demur.metrics.ranking import Ranked, bins_of
@@ -108,7 +108,7 @@ def average_precision_score(
     if len(classes) > 2 and pos_label is None:
         value = scored.one_against_rest("average_precision", average)
     else:
-        value = np.nan_to_num(scored.ranked(positive_class(pos_label, classes)).average_precision().value)
+        value = np.nan_to_num(scored.ranked(positive_code(classes, pos_label)).average_precision().value)
     return reported("average precision", value, scored.labels, scored.misfit, clip)
 
 
@@ -146,7 +146,7 @@ def right_answers(block: Block, predicted: np.ndarray, truth: Truth) -> np.ndarr
 
 def _one_class(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any, noise: Any) -> Ranked:
     scored = _Scored.read(y_true, y_score, sample_weight, noise, pos_label=pos_label, needs_positive=True)
-    ranked = scored.ranked(positive_class(pos_label, scored.labels.classes))
+    ranked = scored.ranked(positive_code(scored.labels.classes, pos_label))
     reported("AUC", ranked.auc().value, scored.labels, scored.misfit, clip=True)
     return ranked
 

@@ -197,9 +197,9 @@ def _by_check(study: Study, truth: ByCheck, sample: Sample, shakes: np.ndarray, 
             change[len(checked) + np.arange(len(imagined)), imagined] = shake
             yield change
 
-    def settled(row: int) -> Changes:
+    def settled(row: np.intp) -> Changes:
         moves = (np.eye(width) - survey.held_out[row, :, None]) * survey.design_weights[row] * checked.weight[row]
-        moves = moves[:, : len(study.classes) + survey.mistakes.has_other]
+        moves = moves[:, : len(study.classes) + int((survey.answers == len(study.classes)).any())]
         for batch in _batches(moves.shape[1], len(rows) * width):
             change = np.zeros((len(rows), *moves[:, batch].shape))
             change[row] = moves[:, batch]

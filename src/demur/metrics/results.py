@@ -1,30 +1,14 @@
 """The results of `evaluate` and `compare`."""
 
-import textwrap
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from demur.errors import InputError, Notice, listed
-
-_MOST_CLASSES_SHOWN = 12
-_AT_RANDOM = (
-    "assumes that mistakes strike at random within each class. If they fall on hard items, or the model has learned "
-    "them, only a spot check of these rows can tell."
-)
-_FOOTINGS = {
-    "given-labels": "This takes the labels as true: nothing is corrected.",
-    "known-rates": f"This takes the stated flip rates as exact, and {_AT_RANDOM}",
-    "labels": f"This rests on flip rates estimated from the labels alone, and {_AT_RANDOM}",
-    "checked-rates": (
-        "This rests on flip rates from a spot check of other rows. It takes the same rates to hold here, and "
-        f"{_AT_RANDOM}"
-    ),
-    "spot-check": "This rests on a spot check of these rows, and assumes nothing about how mistakes arise.",
-}
+from demur.metrics.summary import FOOTINGS, describe
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,7 +58,11 @@ class Confusion:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Judged:
+class Judged:
+    """What an evaluation and a comparison have in common."""
+
+    is_difference: ClassVar[bool] = False
+
     classes: np.ndarray
     rows: int
     pos_label: Any
@@ -128,7 +116,7 @@ class _Judged:
     @property
     def footing(self) -> str:
         """What the figures rest on, in words."""
-        return _FOOTINGS[self.basis]
+        return FOOTINGS[self.basis]
 
     def to_frame(self, *, by_class: bool = False) -> pd.DataFrame:
         """One row for each measure, or for each class and measure."""
@@ -144,34 +132,12 @@ class _Judged:
             )
         return self.measures[name]
 
-    def _described(self, headline: str, sign: str = "") -> str:
-        def cells(one: Measure) -> list[str]:
-            return [f"{one.value:{sign}.3f}", f"{one.low:{sign}.3f} to {one.high:{sign}.3f}"]
-
-        table = pd.DataFrame(
-            [[*cells(one), f"{one.uncorrected:{sign}.3f}"] for one in self.measures.values()],
-            list(self.measures),
-            ["value", f"{100 * self.confidence:g}% interval", "uncorrected"],
-        )
-        classes = pd.DataFrame(
-            [
-                {"class": label} | {name: "{} ({})".format(*cells(each[name])) for name in ("precision", "recall")}
-                for label, each in self.by_class.items()
-            ]
-        ).to_string(index=False, max_rows=_MOST_CLASSES_SHOWN, max_colwidth=40)
-        notes = [self.footing, *(f"Warning ({notice.code}): {notice.message}" for notice in self.warnings)]
-        parts = [textwrap.fill(headline + self._scope(), 100), table.to_string(col_space=9), classes]
-        return "\n\n".join([*parts, *(textwrap.fill(note, 100) for note in notes)])
-
-    def _scope(self) -> str:
-        scope = " Accuracy, precision, recall and F1 count answered rows only." if self.answered else ""
-        if self.average != "binary":
-            return f" Measures of a class are {self.average} averages.{scope}"
-        return scope if self.pos_label is None else f" The positive class is {listed([self.pos_label])}.{scope}"
+    def __repr__(self) -> str:
+        return describe(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(_Judged):
+class Evaluation(Judged):
     """How good a model is on true labels.
 
     `measures` and `by_class[label]` map names to measures, and the former are also attributes. `roc_curves` (false
@@ -185,24 +151,15 @@ class Evaluation(_Judged):
     precision_recall_curves: Mapping[Any, Curve]
     abstention_curve: Curve | None
 
-    def __repr__(self) -> str:
-        labels = "the given" if self.basis == "given-labels" else "true"
-        return self._described(f"The model on {labels} labels, from {self.rows:,} rows.")
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(_Judged):
+class Comparison(Judged):
     """Model A less model B, measure by measure. `a` and `b` hold each model's own measures."""
+
+    is_difference: ClassVar[bool] = True
 
     a: Mapping[str, Measure]
     b: Mapping[str, Measure]
-
-    def __repr__(self) -> str:
-        if self.accuracy.low > 0 or self.accuracy.high < 0:
-            verdict = f"Model {'A' if self.accuracy.low > 0 else 'B'} is the more accurate."
-        else:
-            verdict = "These rows cannot tell which is the more accurate."
-        return self._described(f"Model A less model B, from {self.rows:,} rows. {verdict}", sign="+")
 
 
 def _frame(measures: Mapping[str, Measure]) -> pd.DataFrame:

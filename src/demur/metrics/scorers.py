@@ -5,8 +5,8 @@ from typing import Any
 from sklearn.metrics import make_scorer
 
 from demur.errors import InputError, listed
+from demur.labels import positive_code
 from demur.metrics import of_predictions, of_scores
-from demur.metrics.inputs import positive_class
 from demur.metrics.truth import cautions, check_noise, truth_of
 from demur.noise.model import NoiseModel
 
@@ -56,5 +56,5 @@ def get_scorer(scoring: str, *, noise: Any = None, pos_label: Any = None) -> Any
     if pos_label is not None and scoring in _WITH_A_POSITIVE:
         options = options | {"pos_label": pos_label}
     elif noise is not None and len(noise.classes) == 2 and scoring in _WITH_A_POSITIVE:
-        positive_class(None, noise.classes)  # a search would turn this refusal into a score of NaN
+        positive_code(noise.classes, None)  # a search would turn this refusal into a score of NaN
     return make_scorer(function, response_method=response, noise=noise, clip=False, **options)

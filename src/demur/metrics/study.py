@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from demur.errors import InputError, Notice, check_share, listed
-from demur.labels import per_row
-from demur.metrics.inputs import index_notices, obvious_positive, positive_class, read_answers, read_labels, read_scores
+from demur.labels import per_row, positive_code
+from demur.metrics.inputs import index_notices, obvious_positive, read_answers, read_labels, read_scores
 from demur.metrics.of_predictions import AVERAGES, price_table
 from demur.metrics.truth import Truth
 from demur.noise.model import PerClass
@@ -99,7 +99,7 @@ def _focus(classes: np.ndarray, pos_label: Any, average: str | None) -> tuple[in
     if len(classes) < 2:
         raise InputError(f"The labels and predictions hold only the class {listed(classes)}. Two or more are needed.")
     if pos_label is not None or average == "binary":
-        return positive_class(pos_label, classes), average or "binary"
+        return positive_code(classes, pos_label), average or "binary"
     return obvious_positive(classes), average or ("binary" if len(classes) == 2 else "macro")
 
 

@@ -1,0 +1,88 @@
+"""What `demur evaluate` prints."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from demur import __version__
+from demur.cli.console import say, show_json, show_notices, show_table, tell
+from demur.cli.evaluate_input import Origin
+from demur.errors import Notice
+from demur.metrics.results import Comparison, Evaluation, Measure
+from demur.metrics.summary import class_table, headline, measure_table
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.model import NoiseModel
+
+FORMAT_VERSION = 1
+_MOST_CLASSES_SHOWN = 30
+
+
+def show_evaluation(
+    judged: Evaluation,
+    compared: Comparison | None,
+    noise: NoiseModel | NoiseEstimate,
+    origin: Origin,
+    notices: Iterable[Notice],
+    *,
+    as_json: bool,
+) -> None:
+    warnings = list(dict.fromkeys([*notices, *judged.warnings, *(compared.warnings if compared else ())]))
+    if as_json:
+        tell(origin.sentence)
+        show_json(_summary(judged, compared, noise, origin, warnings))
+    else:
+        _show_text(judged, compared, origin)
+    show_notices(warnings)
+
+
+def _show_text(judged: Evaluation, compared: Comparison | None, origin: Origin) -> None:
+    say(headline(judged), style="bold")
+    for table in (measure_table(judged), class_table(judged).head(_MOST_CLASSES_SHOWN)):
+        say()
+        show_table(table)
+    if len(judged.classes) > _MOST_CLASSES_SHOWN:
+        say(f"--json has all {len(judged.classes):,} classes.")
+    if "precision" not in judged.measures:
+        say("Name a --positive class to get its precision, recall and F1 among the measures.")
+    if compared is not None:
+        say()
+        say(f"{headline(compared)} A is --prediction, and B is --against.", style="bold")
+        say()
+        show_table(measure_table(compared))
+    say()
+    say(f"{origin.sentence} {judged.footing}")
+
+
+def _summary(
+    judged: Evaluation,
+    compared: Comparison | None,
+    noise: NoiseModel | NoiseEstimate,
+    origin: Origin,
+    warnings: list[Notice],
+) -> dict[str, Any]:
+    classes = judged.classes.tolist()
+    return {
+        "format_version": FORMAT_VERSION,
+        "demur_version": __version__,
+        "rows": judged.rows,
+        "classes": classes,
+        "positive": judged.pos_label,
+        "average": judged.average,
+        "confidence": judged.confidence,
+        "basis": judged.basis,
+        "rests_on": f"{origin.sentence} {judged.footing}",
+        "noise": {"source": origin.source, "flip_rates": dict(zip(classes, noise.flip_rates.tolist(), strict=True))},
+        "warnings": [asdict(notice) for notice in warnings],
+        **_figures(judged.measures),
+        "by_class": {label: _figures(measures) for label, measures in judged.by_class.items()},
+        "confusion": {name: getattr(judged.confusion, name).tolist() for name in ("counts", "uncorrected", "other")},
+        "difference": None if compared is None else _figures(compared.measures),
+    }
+
+
+def _figures(measures: Mapping[str, Measure]) -> dict[str, dict[str, float | None]]:
+    return {
+        name: {key: None if math.isnan(value) else value for key, value in asdict(measure).items()}
+        for name, measure in measures.items()
+    }
