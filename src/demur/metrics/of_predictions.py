@@ -229,7 +229,7 @@ class _Counts:
             raise InputError(f"average must be one of {listed(AVERAGES)}, not {average!r}.")
         if average == "binary" and len(classes) > 2:
             raise InputError(f"There are {len(classes)} classes, so choose an average from {listed(AVERAGES[1:])}.")
-        if zero_division not in ("warn", 0, 1) and zero_division == zero_division:
+        if zero_division not in ("warn", 0, 1) and str(zero_division) != "nan":
             raise InputError(f"zero_division must be 'warn', 0, 1 or NaN, not {zero_division!r}.")
         chosen = np.array([positive_code(classes, pos_label)]) if average == "binary" else self.chosen(labels)
         undefined = confusion.parts(name, self.table)[1][chosen] <= 0
