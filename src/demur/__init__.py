@@ -46,7 +46,7 @@ _HOMES = {
     "mixture_proportion": "audit.mixture",
     "save": "files.archive",
 }
-_MODULES = ("metrics", "report", "rules", "svm")
+_MODULES = ("datasets", "metrics", "report", "rules", "svm")
 
 __all__ = [*_HOMES, *_MODULES]
 

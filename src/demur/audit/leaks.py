@@ -82,12 +82,21 @@ def _leak(kind: str, values: np.ndarray, labels: np.ndarray, shuffled: np.ndarra
     whole = kind == "number" and _whole(values)
     if whole and ((in_order and distinct > len(values) / (2 * classes)) or (unique and np.ptp(present) < 1.5 * rows)):
         return "id_column"
+    largest = values[labels == np.bincount(labels).argmax()]  # each class's file may count its rows from the start
+    if (
+        whole
+        and len(np.unique(largest)) == len(largest) >= 20
+        and np.ptp(largest) < 1.5 * rows * len(largest) / len(values)
+    ):
+        return "id_column"
 
     by_value = labels[shuffled[np.argsort(values[shuffled], kind="stable")]]
     expected = _chance_of_change(labels) * len(labels)
     if expected < 8 or np.count_nonzero(np.diff(by_value)) > classes - 1 + _NEVER * expected:
         return ""
-    if distinct <= 2 * classes or kind in ("text", "category"):
+    if kind in ("text", "category"):
+        return "label_copy" if distinct <= 10 * classes else ""
+    if distinct <= 2 * classes:
         return "label_copy"
     return "id_column" if in_order or kind == "date" or (whole and unique) else "column_decides_label"
 

@@ -9,12 +9,12 @@ from demur.audit.from_rows import Settings
 from demur.audit.inputs import Labelled
 from demur.classifiers.checked_posterior import CheckedPosterior
 from demur.classifiers.held_out import HeldOut, RateRange, kept_rows
-from demur.classifiers.noise_source import cannot_estimate
+from demur.classifiers.noise_source import cannot_estimate, model_to_train_under
 from demur.errors import InputError, Notice
 from demur.noise.calibration import Calibration
 from demur.noise.counts import rows_per_unit_weight
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.model import NoiseModel, check_classes
+from demur.noise.model import NoiseModel
 from demur.noise.rows import Block
 from demur.noise.survey import Survey
 
@@ -71,15 +71,13 @@ def _settled(
 
 
 def _rates(noise: NoiseEstimate | NoiseModel | None, classes: np.ndarray) -> tuple[np.ndarray, RateRange]:
-    if noise is None:
+    model = model_to_train_under(noise, classes)
+    if model is None:
         return np.eye(len(classes)), RateRange.known(np.eye(len(classes)), "the given labels are all right")
-    if isinstance(noise, NoiseModel):
-        matrix = noise.for_classes(classes).flip_matrix
-        return matrix, RateRange.known(matrix, "the stated flip rates are right and constant within each class")
-    check_classes(noise.classes, classes)
-    # Taking overlap for noise would make the model sure of itself where it should abstain.
-    matrix = noise.cautious.stack.flip_matrix if noise.check is None else noise.flip_matrix
-    return matrix, RateRange.estimated(noise)
+    if isinstance(noise, NoiseEstimate):
+        return model.flip_matrix, RateRange.estimated(noise)
+    assumption = "the stated flip rates are right and constant within each class"
+    return model.flip_matrix, RateRange.known(model.flip_matrix, assumption)
 
 
 def _by_check(found: NoiseEstimate, survey: Survey, rows: Block, size: int) -> tuple[CheckedPosterior, HeldOut]:

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from demur.classifiers.kernel_machine import LOSSES, KernelMachine, Sample
-from demur.classifiers.noise_source import resolve_noise
+from demur.classifiers.noise_source import model_to_train_under, resolve_noise
 from demur.errors import InputError, listed
 from demur.labels import per_row
 from demur.noise.rows import class_quota, least_in_groups, lottery
@@ -103,7 +103,8 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
         splits = make_splits(self.cv, X, given, links, seed)[0]
 
         options = {"groups": groups, "cv": splits, "random_state": seed, "n_jobs": self.n_jobs}
-        self.noise_ = resolve_noise(self.noise, X, y, sample_weight=sample_weight, **options)
+        noise = resolve_noise(self.noise, X, y, sample_weight=sample_weight, **options)
+        self.noise_ = model_to_train_under(noise, self.classes_)
         rates = np.zeros(2) if self.noise_ is None else self.noise_.flip_rates
         self.alpha_ = float(1 + rates[0] - rates[1]) / 2
 

@@ -1,12 +1,11 @@
 """The `noise=` argument of the estimators."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from demur.audit.estimate import estimate_noise
-from demur.errors import DemurWarning, InputError, Notice
+from demur.errors import InputError, Notice
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
 
@@ -21,26 +20,30 @@ def resolve_noise(
     cv: Any = 5,
     random_state: Any = None,
     n_jobs: int | None = None,
-) -> NoiseModel | None:
-    """The noise model to train under, or None to trust the labels."""
+) -> NoiseEstimate | NoiseModel | None:
+    """The argument with "estimate" carried out. If that fails, it warns and gives None, to trust the labels."""
     check_noise(noise)
     if isinstance(noise, str):
         options = {"sample_weight": sample_weight, "groups": groups, "random_state": random_state, "n_jobs": n_jobs}
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", DemurWarning)
-                noise = estimate_noise(X, y, cv=cv, **options)
+            noise = estimate_noise(X, y, cv=cv, **options)
         except InputError as error:
             cannot_estimate(str(error)).warn()
             return None
-        for notice in noise.warnings:
-            notice.warn()
+    if isinstance(noise, NoiseEstimate) and not noise.measured.any():
+        cannot_estimate("The scores are no better than chance.").warn()
+        return None
+    return noise
+
+
+def model_to_train_under(noise: NoiseEstimate | NoiseModel | None, classes: np.ndarray) -> NoiseModel | None:
+    """From labels alone, only the noise that overlap and chance cannot explain.
+
+    Taking overlap for noise would make a model sure of itself just where it should abstain.
+    """
     if isinstance(noise, NoiseEstimate):
-        if not noise.measured.any():
-            cannot_estimate("The scores are no better than chance.").warn()
-            return None
-        noise = noise.noise_model
-    return None if noise is None else noise.for_classes(np.unique(y))
+        noise = noise.noise_model if noise.check else NoiseModel(noise.classes, noise.cautious.stack.flip_matrix)
+    return None if noise is None else noise.for_classes(classes)
 
 
 def check_noise(noise: Any) -> None:

@@ -20,10 +20,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from demur.abstention import AbstainingMixin
-from demur.classifiers.noise_source import resolve_noise
+from demur.classifiers.noise_source import model_to_train_under, resolve_noise
 from demur.classifiers.reject_folds import weighted_splits
 from demur.errors import InputError, listed
 from demur.metrics.cost_scorer import cost_matrix, cost_table, positions
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel, PerClass
 from demur.svm import bounds
 from demur.svm.dictionaries import DecisionStumps, GaussianBumps, column_names
@@ -222,8 +223,8 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
         if np.trace(costs):
             raise InputError("RejectSVC takes a right answer to cost nothing: error_costs needs zeros on its diagonal.")
         options = {"cv": cv, "random_state": self.random_state, "n_jobs": self.n_jobs}
-        self.noise_ = resolve_noise(self.noise, X, y, sample_weight=sample_weight, groups=groups, **options)
-        self.flip_rates_range_ = _flip_rates_range(self.noise, self.noise_)
+        noise = resolve_noise(self.noise, X, y, sample_weight=sample_weight, groups=groups, **options)
+        self.noise_, self.flip_rates_range_ = model_to_train_under(noise, self.classes_), _flip_rates_range(noise)
         self.loss_ = DoubleHinge.from_costs(
             reject_cost=self.reject_cost,
             error_costs=costs.sum(axis=1),
@@ -288,12 +289,10 @@ def _number_or_cv(name: str, value: Any) -> float | None:
     return None if isinstance(value, str) and value == "cv" else check_number(name, value, otherwise="'cv' or ")
 
 
-def _flip_rates_range(given: Any, model: NoiseModel | None) -> np.ndarray:
+def _flip_rates_range(noise: NoiseEstimate | NoiseModel | None) -> np.ndarray:
     """Class overlap inflates rates that come from labels alone, so those may be anything down to zero."""
-    if model is None:
+    if noise is None:
         return np.zeros((2, 2))
-    if getattr(given, "basis", None) == "spot-check":
-        return np.array(given.flip_rates_interval, dtype=float)
-    if hasattr(given, "flip_rates_upper") or isinstance(given, str):
-        return np.column_stack([np.zeros(2), getattr(given, "flip_rates_upper", model.flip_rates)])
-    return np.column_stack([model.flip_rates, model.flip_rates])
+    if isinstance(noise, NoiseModel):
+        return np.column_stack([noise.flip_rates, noise.flip_rates])
+    return noise.flip_rates_interval if noise.check else np.column_stack([np.zeros(2), noise.flip_rates_upper])

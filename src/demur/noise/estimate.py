@@ -29,8 +29,6 @@ _SETTLED_BY_A_CHECK = {
     "vc_loose",
     "labels_predictable",
 }
-# Real mistakes sit on hard items, where few rows pass one half. Changing a label this near a toss-up costs little.
-_FLAG_AFTER_CHECK = 0.4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -151,13 +149,13 @@ class NoiseEstimate:
     def flagged(self) -> np.ndarray:
         """Rows more likely wrong than right, under the noise that overlap and chance cannot explain.
 
-        After a spot check, rows whose chance of being wrong is above 0.4.
+        After a spot check, about as many rows as are thought wrong, if that many have a chance above a quarter.
         """
         return self.rows.column(self._flags)
 
     @cached_property
     def suggested_labels(self) -> np.ndarray:
-        """The given label, or the likeliest other class where the row is flagged or has no label."""
+        """The given label, or the likeliest class where the row is flagged or has no label."""
         return self.rows.column(lambda block: self.classes[self._suggestions(block)])
 
     @cached_property
@@ -219,7 +217,7 @@ class NoiseEstimate:
     def _flags(self, block: Block) -> np.ndarray:
         chance = _against_label(self._belief(block), block)
         if self.check is not None:
-            return chance > _FLAG_AFTER_CHECK
+            return chance > self.check.flag_above
         flags = chance > 0.5
         flags[flags] = _against_label(self.cautious.belief(block[flags]), block[flags]) > 0.5
         return flags
@@ -227,7 +225,6 @@ class NoiseEstimate:
     def _suggestions(self, block: Block) -> np.ndarray:
         codes, change = block.given.copy(), self._flags(block) | (block.given < 0)
         belief = self._belief(block[change])[:, : len(self.classes)]
-        belief[block.given[change, None] == np.arange(len(self.classes))] = 0
         # A row checked as none of the classes has no better label to take.
         codes[change] = np.where(belief.max(axis=1, initial=0) > 0, belief.argmax(axis=1), block.given[change])
         return codes

@@ -97,7 +97,12 @@ class NoiseModel:
 
     def for_classes(self, classes: ArrayLike) -> Self:
         """The model itself, after checking that it describes exactly these sorted classes."""
-        check_classes(self.classes, classes)
+        wanted = np.asarray(classes).tolist()
+        if wanted != self.classes.tolist():
+            raise InputError(
+                f"The noise is for the classes {listed(self.classes)}, but the labels are {listed(wanted)}. "
+                "Name the classes as the labels spell them."
+            )
         return self
 
     @property
@@ -196,15 +201,6 @@ class NoiseModel:
         if len(self.classes) != 2:
             raise InputError(f"This is defined for two classes, and the model has {len(self.classes)}.")
         return self.contamination
-
-
-def check_classes(of_noise: np.ndarray, of_labels: ArrayLike) -> None:
-    wanted = np.asarray(of_labels).tolist()
-    if wanted != of_noise.tolist():
-        raise InputError(
-            f"The noise is for the classes {listed(of_noise)}, but the labels are {listed(wanted)}. "
-            "Name the classes as the labels spell them."
-        )
 
 
 def condition_on_label(posterior: np.ndarray, flip_matrix: np.ndarray, given: np.ndarray) -> np.ndarray:

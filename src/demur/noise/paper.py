@@ -41,11 +41,12 @@ def _best_union(gains: np.ndarray, masses: np.ndarray, intervals: int) -> np.nda
     return closed[-1, 1:]
 
 
-def roc_proportion(mixture: np.ndarray, component: np.ndarray, risk: float = 0.25) -> float:
+def roc_proportion(mixture: np.ndarray, component: np.ndarray) -> float:
     """Section 9: the least slope from the ROC's end to a point made conservative by binomial tail inversion.
 
-    The paper names no level for the inversion. A mild one is enough to keep short, lucky tails from winning.
+    The paper names no level for the inversion. This one tightens with the rows, so that short, lucky tails stop winning.
     """
+    risk = min(0.25, 400 / (mixture.sum() + component.sum()))
     in_mixture = upper_bound(mixture.cumsum(), mixture.sum(), risk)
     in_component = lower_bound(component.cumsum(), component.sum(), risk)
     return float(min((in_mixture / np.maximum(in_component, 1e-300)).min(), 1))

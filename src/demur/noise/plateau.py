@@ -74,7 +74,7 @@ def read_plateau(rows: np.ndarray, disagreeing: np.ndarray, confidence: float) -
         low = 0.0
 
     sloping = weights[:, _POWERS < 1].sum() / weights.sum()
-    overlaps = bool(auc < _LEAST_AUC + 0.5 / np.sqrt(labelled) and sloping > 0.01)
+    overlaps = bool(auc < _LEAST_AUC + 0.7 / np.sqrt(labelled) and sloping > 0.01)
     shown = low if overlaps or low == 0 else rate
     upper = max(upper, float(np.interp(1 - tail, LEVELS, quantiles)))
     quantiles = stretched(quantiles, tail, 0.0 if overlaps else low)

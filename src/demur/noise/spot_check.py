@@ -28,6 +28,7 @@ class SpotCheck:
     rates: Rates
     agrees: bool
     rows_to_halve: int
+    flag_above: float
     notices: tuple[Notice, ...]
 
     @property
@@ -67,7 +68,24 @@ def check_rows(
     done, open_rows = len(answers), int(found.label_counts[~found.trusted].sum())
     # The variance goes as 1/n - 1/N, and has to fall to a quarter.
     to_halve = int(np.ceil(1 / (0.25 / done + 0.75 / open_rows) - 1e-9)) - done
-    return replace(found, check=SpotCheck(survey, rates, not conflict, to_halve, tuple(notices)))
+    return replace(
+        found, check=SpotCheck(survey, rates, not conflict, to_halve, _flag_above(found, survey), tuple(notices))
+    )
+
+
+def _flag_above(found: "NoiseEstimate", survey: Survey) -> float:
+    """The chance of being wrong above which as many rows lie as are thought wrong, kept from 0.25 to 0.5.
+
+    Real mistakes sit on hard items, where few rows pass one half.
+    """
+
+    def count(block: Block) -> np.ndarray:
+        block = block.labelled
+        chance = 1 - survey.belief(block)[np.arange(len(block)), block.given]
+        return np.r_[chance.sum(), np.bincount((200 * chance).astype(int), minlength=201)[::-1].cumsum()]
+
+    totals = found.rows.total(count)
+    return float(np.clip(1 - np.searchsorted(totals[1:], totals[0]) / 200, 0.25, 0.5))
 
 
 def check_random_subset(found: "NoiseEstimate", subset: Block, answers: np.ndarray) -> "NoiseEstimate":

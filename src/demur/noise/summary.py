@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from demur.noise.estimate import NoiseEstimate
 
 _MOST_CLASSES_SHOWN = 12
+_TOO_WIDE_TO_COMPARE = 0.2
 
 
 def percent(share: float) -> str:
@@ -66,14 +67,15 @@ def footing(found: "NoiseEstimate") -> str:
             f"A model that never saw a row's label disagrees with it on {percent(found.disagreement)} of rows."
         )
     unsure = f" and {check.rows_unsure:,} undecided" if check.rows_unsure else ""
-    verdict = (
-        "It is consistent with the labels-alone estimate, so constant rates per class are believable here."
-        if check.agrees and found.flips.measured.any()
-        else "The labels alone could not have shown this."
-    )
+    if not check.agrees or not found.flips.measured.any():
+        verdict = "The labels alone could not have shown this."
+    elif np.ptp(found.wrong_share_interval) > _TOO_WIDE_TO_COMPARE:
+        verdict = "It is too small to tell whether constant rates per class are believable here."
+    else:
+        verdict = "It is consistent with the labels-alone estimate, so constant rates per class are believable here."
     more = f" About {check.rows_to_halve:,} more rows would halve the interval." if check.rows_to_halve else ""
     return (
-        f"This rests on a spot check of {check.rows_checked:,} rows, with {check.rows_wrong:,} found wrong{unsure}, "
+        f"This rests on a spot check of {check.rows_checked:,} row{'s' * (check.rows_checked > 1)}, with {check.rows_wrong:,} found wrong{unsure}, "
         f"and assumes nothing about how mistakes arise. {verdict}{more}"
     )
 
