@@ -123,8 +123,8 @@ def test_a_stray_cell_among_numbers_is_named(stray):
 @pytest.mark.parametrize(
     ("cells", "code"),
     [
-        (["0", "1", "2"] * 20 + ["3+"], "mixed-column"),
-        ([f"{at}kg" for at in range(30)], "mixed-column"),
+        (["0", "1", "2"] * 20 + ["3+"], "mixed_column"),
+        ([f"{at}kg" for at in range(30)], "mixed_column"),
         (["007", "12", "A1"], "codes"),
         (["12345678901234567890"], "codes"),
     ],

@@ -207,7 +207,7 @@ def type_strings(
     if like or column.is_slip(stray):
         count = column.counts[stray].sum()
         raise InputError(f"{why} ({count:,} such in all). Correct or empty such cells, or ignore the column.")
-    return column.as_words(Notice("mixed-column", f"{why}, so the column is not read as {kind}s. Correct it if it is."))
+    return column.as_words(Notice("mixed_column", f"{why}, so the column is not read as {kind}s. Correct it if it is."))
 
 
 def _plain(cell: str) -> str:
@@ -290,7 +290,7 @@ class _Strings:
         if len(near) <= max(10, min(len(self.cells), _SAMPLE) / 2):
             return None
         why = f"{self.cite(odd[0])}, and too few cells are plain numbers to read it as numbers"
-        return Notice("mixed-column", f"{why}. If they are measurements, leave only the number in each cell.")
+        return Notice("mixed_column", f"{why}. If they are measurements, leave only the number in each cell.")
 
     def first_code(self) -> int | None:
         if all(cell.isdigit() or not _amount(cell)[0] for cell in self.cells if cell not in GAPS):

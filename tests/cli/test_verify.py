@@ -42,7 +42,7 @@ def expected(answers):
 def test_every_output_but_the_answers_is_updated(check):
     result = verify(check)
     assert result == summary() == verify() and result["basis"] == load_audit("t-audit").basis == "spot-check"
-    assert result["wrong_share"] == expected(check["truth"]) and "label-spellings" in codes(result)
+    assert result["wrong_share"] == expected(check["truth"]) and "label_spellings" in codes(result)
     rows = read("t-audit/rows.csv").set_index("row").loc[check["row"]]
     assert rows["suggested_label"].tolist() == rows["truth"].tolist() == check["truth"].tolist()
     assert CHECK.read_text("utf-8") == check.to_csv(index=False, lineterminator="\n")

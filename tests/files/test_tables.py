@@ -177,11 +177,11 @@ def test_bad_paths_and_options_are_named(file, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "names", "notices"),
     [
-        (",a,b\n0,x,y\n1,z,w\n", ["column 1", "a", "b"], ["unnamed-column"]),
-        (",a\n0,x\n1,z\n", ["column 1", "a"], ["unnamed-column"]),
-        ("a,,c\nx,y,z\nu,v,w\n", ["a", "column 2", "c"], ["unnamed-column"]),
+        (",a,b\n0,x,y\n1,z,w\n", ["column 1", "a", "b"], ["unnamed_column"]),
+        (",a\n0,x\n1,z\n", ["column 1", "a"], ["unnamed_column"]),
+        ("a,,c\nx,y,z\nu,v,w\n", ["a", "column 2", "c"], ["unnamed_column"]),
         ("0,1,y\n.5,.7,a\n.1,.2,b\n", ["0", "1", "y"], []),
-        ("a,b\nx,1\nTotal,1\n", ["a", "b"], ["totals-row"]),
+        ("a,b\nx,1\nTotal,1\n", ["a", "b"], ["totals_row"]),
         ("a\nx;y\nz\n", ["a"], []),
     ],
 )

@@ -13,7 +13,7 @@ from demur.files.writing import write_csv
 def test_spellings_fold_whatever_the_order(cells):
     labels, notices = read_labels(cells)
     assert sorted(labels) == ["-1", "1", "1", "1", "YES", "YES", "YES", "true", "true", "true"]
-    assert [notice.code for notice in notices] == ["label-spellings"]
+    assert [notice.code for notice in notices] == ["label_spellings"]
 
 
 def test_only_an_empty_cell_is_missing():

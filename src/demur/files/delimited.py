@@ -164,9 +164,9 @@ class Delimited:
                     yield tidy.getvalue()
 
     def _note_blank(self, line: int | None) -> None:
-        if line and not any(notice.code == "blank-rows" for notice in self.notices):
+        if line and not any(notice.code == "blank_rows" for notice in self.notices):
             message = f"Blank rows were skipped, the first on line {line:,}. Row numbers do not count them."
-            self.notices.append(Notice("blank-rows", message))
+            self.notices.append(Notice("blank_rows", message))
 
     def _regular_lines(self, text: str) -> int:
         """The number of lines if each is one row of the header's width and none is blank, and otherwise 0."""

@@ -38,13 +38,13 @@ def read_labels(cells: Iterable[Any]) -> tuple[np.ndarray, list[Notice]]:
         shown = "; ".join(merged[:6]) + (f"; and {len(merged) - 6:,} more" if len(merged) > 6 else "")
         notices.append(
             Notice(
-                "label-spellings", f"Spellings were read as one class: {shown}. Rename any that are different classes."
+                "label_spellings", f"Spellings were read as one class: {shown}. Rename any that are different classes."
             )
         )
     if gaps := sorted(name for key, name in names.items() if key in GAPS and not (key == "-" and "+" in names)):
         notices.append(
             Notice(
-                "label-like-gap",
+                "label_like_gap",
                 f"Read as a class: {listed(gaps)}. If it means that there is no label, empty the cell.",
             )
         )

@@ -63,10 +63,10 @@ def find_layout(rows: list[list[str]], expect: Collection[str], *, notes: bool =
     places = [at for at in range(end) if names[at] or any(not is_blank(row[at : at + 1]) for row in body)]
     notices = []
     if titles := [" ".join(rows[at]).strip()[:40] for at in filled if at < header]:
-        notices.append(Notice("title-rows", f"Rows above the header were skipped as titles: {listed(titles, 3)}."))
+        notices.append(Notice("title_rows", f"Rows above the header were skipped as titles: {listed(titles, 3)}."))
     if blank := [f"column {place + 1}" for place in places if not names[place]]:
         notices.append(
-            Notice("unnamed-column", f"No name in the header, so called {listed(blank)}. Ignore a row number.")
+            Notice("unnamed_column", f"No name in the header, so called {listed(blank)}. Ignore a row number.")
         )
     kept = check_names([names[place] or f"column {place + 1}" for place in places])
     unnamed = sorted(set(range(places[-1])) - set(places))

@@ -232,7 +232,7 @@ class _File:
         for word in filter(_TOTAL.fullmatch, last):
             if sum((column.astype(object) == word).sum() for column in cells.values()) <= 1:
                 message = f"The last row of {self.name} says {word!r} and was read as data. Delete it if it is a total."
-                table.notices.append(Notice("totals-row", message))
+                table.notices.append(Notice("totals_row", message))
         return replace(table, _echo=self.echo) if isinstance(self.source, Delimited) else table
 
     def echo(self, names: list[str]) -> Iterator[Written]:
@@ -424,7 +424,7 @@ def _joined(files: list[_File], tables: list[Table]) -> Table:
             typed = [table.name for table in tables if table.readings[column].kind in ("number", "date")]
             if typed and reading.kind in ("category", "text") and column not in files[0].expected:
                 why = f"Column {column!r} holds numbers or dates in {listed(typed)} but not in the other files"
-                notices.append(Notice("mixed-column", f"{why}, so it is read as words. Correct it if that is a slip."))
+                notices.append(Notice("mixed_column", f"{why}, so it is read as words. Correct it if that is a slip."))
         columns[column], readings[column] = pd.concat(parts, ignore_index=True), reading
 
     def all_cells(names: list[str]) -> pd.DataFrame:
