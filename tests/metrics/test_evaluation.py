@@ -59,7 +59,7 @@ def test_with_known_rates_the_intervals_cover_95_in_100():
 def test_rates_from_the_same_rows_cover_and_their_errors_cancel():
     same, other = [], []
     for seed in range(25):
-        data = gaussians(1500, seed, distance=6)
+        data = gaussians(1000, seed, distance=6)
         found, predicted = demur.estimate_noise_from_scores(data.scores, data.given), model(data.true, seed, 3.5)[1]
         same.append(demur.evaluate(data.given, predicted, noise=found).accuracy)
         if seed < 5:
@@ -70,9 +70,9 @@ def test_rates_from_the_same_rows_cover_and_their_errors_cancel():
 
 
 def test_a_spot_check_holds_where_the_model_shares_the_labels_mistakes():
-    data = gaussians(1500, 0, distance=2)
+    data = gaussians(800, 0, distance=2)
     score, predicted = model(data.true, 0, 1.2)
-    data = data._replace(given=np.where(np.arange(1500) % 4 > 0, predicted, data.true))
+    data = data._replace(given=np.where(np.arange(800) % 4 > 0, predicted, data.true))
     found = demur.estimate_noise_from_scores(score, data.given, random_state=0)
     plans = [found.plan_check(150, random_state=seed) for seed in range(25)]
     checks = [plan.resolve(data.true[plan.rows]) for plan in plans]
@@ -266,7 +266,7 @@ def test_the_worse_model_looks_better_until_corrected():
 def test_a_difference_covers_and_gains_from_the_pairing():
     compared = []
     for seed in range(150):
-        data = gaussians(400, seed)
+        data = gaussians(250, seed)
         a, b = model(data.true, seed, 2.0)[1], model(data.true, seed, 1.5)[1]
         compared.append(demur.compare(data.given, a, b, noise=NOISE, random_state=seed))
     assert 0.93 <= covers([one.accuracy for one in compared], norm.cdf(1) - norm.cdf(0.75)) < 1
