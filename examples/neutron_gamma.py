@@ -1,0 +1,172 @@
+"""Neutrons against gamma rays, from two contaminated files of SIMULATED pulses.
+
+demur sees only the files. The simulator's truth is printed beside each result, and sets two of the cuts that demur is
+compared with. Run: python examples/neutron_gamma.py [folder]
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from sklearn.mixture import GaussianMixture
+
+import demur
+from demur.datasets import simulate_pulses
+from demur.metrics import roc_curve
+
+CLASSES, REJECT_COST, SLICES = ("gamma", "neutron"), 0.1, 12
+ENERGY_EDGES = np.geomspace(0.02, 5, 21)
+COLOURS = {"gamma": "#0072b2", "neutron": "#d55e00"}
+
+
+def write_files(folder: Path, count: int, seed: int) -> np.ndarray:
+    """Write a file for each time-of-flight window, and return the true particles in the files' order."""
+    pulses = simulate_pulses(count, random_state=seed)
+    folder.mkdir(parents=True, exist_ok=True)
+    for window in CLASSES:
+        pulses.features[pulses.window == window].to_csv(folder / f"{window}.csv", index=False, float_format="%.5g")
+    return pulses.particle[np.argsort(pulses.window, kind="stable")]
+
+
+def read_files(folder: Path) -> tuple[pd.DataFrame, np.ndarray]:
+    tables = [pd.read_csv(folder / f"{window}.csv") for window in CLASSES]
+    return pd.concat(tables, ignore_index=True), np.repeat(CLASSES, [len(table) for table in tables])
+
+
+def contamination(found, window, particle) -> pd.DataFrame:
+    low, high = found.contamination_interval.T
+    true = [np.mean(particle[window == name] != name) for name in CLASSES]
+    return pd.DataFrame({"estimate": found.contamination, "low": low, "high": high, "true": true}, CLASSES)
+
+
+def roc(found, X, window, particle) -> tuple[pd.Series, dict]:
+    """The area and the curves of the tail share, the score that charge comparison cuts on."""
+    score, guess = X["tail_share"], np.where(X["tail_share"] > X["tail_share"].median(), "neutron", "gamma")
+    area = demur.evaluate(window, guess, scores=score, noise=found, pos_label="neutron").roc_auc
+    true = demur.metrics.roc_auc_score(particle, score)
+    cases = {"true": (particle, None), "corrected": (window, found), "uncorrected": (window, None)}
+    curves = {name: roc_curve(y, score, pos_label="neutron", noise=noise)[:2] for name, (y, noise) in cases.items()}
+    areas = {"estimate": area.value, "low": area.low, "high": area.high, "uncorrected": area.uncorrected, "true": true}
+    return pd.Series(areas), curves
+
+
+def spectra(found, X, window, particle) -> dict[str, np.ndarray]:
+    """Counts by class and energy."""
+
+    def counts(labels):
+        return np.array([np.histogram(X["energy"][labels == name], ENERGY_EDGES)[0] for name in CLASSES])
+
+    return {"unmixed": found.noise_model.unmix(counts(window)), "as filed": counts(window), "true": counts(particle)}
+
+
+def cuts_from_peaks(tail, _):
+    """As in practice, with no labels: fit two Gaussians, and cut between them where the neutron's odds pass a level."""
+    fit = GaussianMixture(2, covariance_type="tied", tol=1e-6, max_iter=1_000, random_state=0).fit(tail[:, None])
+    grid = np.linspace(tail.min(), tail.max(), 2_000)
+    chance = fit.predict_proba(grid[:, None])[:, fit.means_.argmax()]
+    return np.interp([REJECT_COST, 0.5, 1 - REJECT_COST], chance, grid)
+
+
+def cuts_from_truth(tail, neutron):
+    """The cuts of least cost on the true labels, which no experiment has."""
+    order = np.argsort(tail)
+    middles = (tail[order][1:] + tail[order][:-1]) / 2
+    return [middles[np.cumsum(neutron[order] - level)[:-1].argmin()] for level in (REJECT_COST, 0.5, 1 - REJECT_COST)]
+
+
+def charge_comparison(set_cuts, X, particle, new) -> tuple[np.ndarray, np.ndarray]:
+    """Labels for new pulses by a cut on the tail share in each slice of energy, and which lie in a band around it."""
+    edges = np.quantile(X["energy"], np.linspace(0, 1, SLICES + 1)[1:-1])
+    tail, slices = X["tail_share"].to_numpy(), np.searchsorted(edges, X["energy"])
+    cuts = np.array([set_cuts(tail[slices == k], particle[slices == k] == "neutron") for k in range(SLICES)])
+    low, cut, high = cuts[np.searchsorted(edges, new["energy"])].T
+    return np.where(new["tail_share"] > cut, "neutron", "gamma"), new["tail_share"].between(low, high).to_numpy()
+
+
+def decisions(X, window, particle, new, seed: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Each method's labels and abstentions on new pulses. All see the same two features of the same pulses."""
+    made = {}
+    for name, noise in {"demur": "estimate", "demur, labels trusted": None}.items():
+        model = demur.NoiseAwareClassifier(noise=noise, reject_cost=REJECT_COST, random_state=seed).fit(X, window)
+        made[name] = model.predict(new, return_abstained=True)
+    faint = (new["energy"] < new["energy"].quantile(made["demur"][1].mean())).to_numpy()
+    for name, set_cuts in {"cut from peaks": cuts_from_peaks, "cut from truth": cuts_from_truth}.items():
+        labels, in_band = charge_comparison(set_cuts, X, particle, new)
+        made[f"{name}, energy threshold"], made[f"{name}, band"] = (labels, faint), (labels, in_band)
+    return made
+
+
+def judged(labels, abstained, particle) -> dict[str, float]:
+    wrong = labels != particle
+    return {
+        "error if forced": wrong.mean(),
+        "abstains": abstained.mean(),
+        "error if answered": wrong[~abstained].mean() if not abstained.all() else np.nan,
+        "cost": np.where(abstained, REJECT_COST, wrong).mean(),
+    }
+
+
+def draw(curves, counts, new, labels, abstained) -> Figure:
+    figure = Figure(figsize=(12, 3.9), layout="constrained")
+    figure.suptitle("Simulated pulses")
+    left, middle, right = figure.subplots(1, 3)
+    styles = {"true": ("0.75", "-", 4), "corrected": ("black", "-", 1.2), "uncorrected": ("black", ":", 1.5)}
+    for name, (colour, line, width) in styles.items():
+        left.plot(*curves[name], color=colour, linestyle=line, linewidth=width, label=name)
+    left.set(title="ROC of the tail share", xlabel="gamma rays accepted", ylabel="neutrons accepted")
+
+    centres = np.sqrt(ENERGY_EDGES[1:] * ENERGY_EDGES[:-1])
+    for k, (name, colour) in enumerate(COLOURS.items()):
+        middle.stairs(counts["true"][k], ENERGY_EDGES, color=colour, alpha=0.45, linewidth=2, label=f"{name}, true")
+        middle.plot(centres, counts["unmixed"][k], "o", color=colour, markersize=4, label=f"{name}, unmixed")
+        middle.plot(centres, counts["as filed"][k], ":", color=colour, label=f"{name}.csv")
+    middle.set(title="Energy spectra", ylabel="pulses", ylim=(0, 1.45 * counts["as filed"].max()))
+
+    shown = np.where(abstained, "abstains", labels)[:5_000]
+    for name, colour in (COLOURS | {"abstains": "0.55"}).items():
+        right.plot(*new[:5_000][shown == name].to_numpy().T, ".", color=colour, markersize=2, label=name)
+    right.set(title="demur's decisions on new pulses", ylabel="tail share", ylim=(-0.05, 0.5))
+    for ax in (middle, right):
+        ax.set(xscale="log", xlabel="light (MeVee)", xlim=ENERGY_EDGES[[0, -1]])
+    left.legend(frameon=False, loc="lower right")
+    middle.legend(frameon=False, ncols=2, loc="upper center", fontsize="small")
+    right.legend(frameon=False, markerscale=5, loc="upper right")
+    for ax in figure.axes:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def main(folder: Path, *, count: int = 20_000, new_count: int = 100_000, seed: int = 0) -> dict[str, pd.DataFrame]:
+    particle = write_files(folder, count, 2 * seed)
+    X, window = read_files(folder)
+    found = demur.estimate_noise(X, window, random_state=seed)
+    (area, curves), counts = roc(found, X, window, particle), spectra(found, X, window, particle)
+
+    fresh = simulate_pulses(new_count, random_state=2 * seed + 1)
+    new = fresh.features
+    made = decisions(X, window, particle, new, seed)
+    by_energy = pd.Series(made["demur"][1]).groupby(
+        pd.cut(new["energy"], [0, 0.05, 0.1, 0.2, 0.5, np.inf]), observed=True
+    )
+    draw(curves, counts, new, *made["demur"]).savefig(folder / "neutron_gamma.png", dpi=100)
+    return {
+        "Contamination of each file": contamination(found, window, particle),
+        "Area under the tail share's ROC": area.to_frame("area").T,
+        "Pulses in the spectra": pd.DataFrame(
+            {name: table.sum(axis=1).round() for name, table in counts.items()}, CLASSES
+        ),
+        f"On {new_count:,} new pulses, where abstaining costs {REJECT_COST}": pd.DataFrame(
+            {name: judged(*one, fresh.particle) for name, one in made.items()}
+        ).T,
+        "Share that demur abstains on, by light in MeVee": by_energy.mean().to_frame("abstains").T,
+    }
+
+
+if __name__ == "__main__":
+    out = Path(sys.argv[1] if len(sys.argv) > 1 else "neutron-gamma")
+    print("All pulses are simulated. Intervals are at 95%.")
+    for title, table in main(out).items():
+        print(f"\n{title}\n{table.round(4).to_string()}")
+    print(f"\nThe two files and the figure are in {out}.")
