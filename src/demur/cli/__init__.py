@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from demur import __version__
-from demur.cli import audit, demo, evaluate, verify
+from demur.cli import audit, demo, evaluate, predict, train, verify
 from demur.cli.console import guarded, say
 
 app = typer.Typer(
@@ -46,3 +46,5 @@ app.command()(guarded(demo.demo))
 app.command()(guarded(audit.audit))
 app.command()(guarded(verify.verify))
 app.command()(guarded(evaluate.evaluate))
+app.command()(guarded(train.train))
+app.command()(guarded(predict.predict))

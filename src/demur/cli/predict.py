@@ -1,0 +1,81 @@
+"""`demur predict`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from demur.cli import options
+from demur.cli.console import log, progress, say, show_json, show_notices
+from demur.errors import InputError, Notice
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from demur.files.table_model import TableModel
+
+_MOST_ROWS, _MOST_CELLS = 20_000, 2_000_000  # in one chunk
+
+
+def predict(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A file from `demur train` or demur.save.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV (gzipped too), xlsx or Parquet.")],
+    *,
+    out: Annotated[Path, Option("--out", metavar="FILE", help="The CSV file to write; gzipped if named .gz.")],
+    keep: Annotated[
+        list[str] | None, Option("--keep", metavar="COL", help="A column to copy through, such as an ID. Repeatable.")
+    ] = None,
+    jobs: options.Jobs = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    as_json: options.Json = False,
+) -> None:
+    """Classify each row of a file with a saved model.
+
+    Writes row, prediction, abstained and a probability for each class, or an SVM's score.
+    """
+    counts, notices, kept = {"rows": 0, "abstained": 0}, list[Notice](), keep or []
+    with progress():
+        from demur.files.predictions import check_kept, check_output, predict_table
+        from demur.files.tables import read_chunks
+        from demur.files.writing import write_csv
+
+        if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".tsv"):
+            raise InputError(f"The predictions are CSV, so --out cannot end in {out.suffix}. End it in .csv.")
+        check_output(out, [model, file])
+        loaded = _load(model, jobs)
+        check_kept(loaded, kept)
+        size = max(100, min(_MOST_ROWS, _MOST_CELLS // (len(loaded.kinds) + len(loaded.classes_))))
+
+        def frames() -> Iterator["pd.DataFrame"]:
+            for chunk in read_chunks(file, rows=size, expect=kept, kinds=loaded.kinds, encoding=encoding, sheet=sheet):
+                frame = predict_table(loaded, chunk, kept)
+                notices.extend(chunk.notices)
+                counts["rows"] += len(frame)
+                counts["abstained"] += int(frame["abstained"].sum())
+                yield frame
+
+        log.info("Predicting the rows of %s", file)
+        write_csv(frames(), out)
+    if (decision := getattr(loaded.estimator, "decision_", None)) and not decision.met:
+        notices.append(Notice("rule_not_met", decision.statement))
+    if as_json:
+        show_json({"format_version": 1, "out": str(out), **counts, "warnings": list(map(vars, notices))})
+    else:
+        guesses = " There, the prediction is only a guess." if counts["abstained"] else ""
+        say(f"Wrote {counts['rows']:,} rows to {out}. The model abstained on {counts['abstained']:,}.{guesses}")
+    show_notices(notices)
+
+
+def _load(path: Path, jobs: int | None) -> "TableModel":
+    from demur.files.archive import load
+    from demur.files.table_model import TableModel
+
+    saved = load(path)
+    try:
+        model = TableModel.of(saved)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    model.estimator.set_params(n_jobs=jobs)
+    return model

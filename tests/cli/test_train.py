@@ -1,0 +1,102 @@
+import json
+
+import numpy as np
+import pytest
+from cli.commands import codes, refused, run, table
+
+import demur
+
+TRAIN = ("train", "t.csv", "--label", "label", "--out", "m.demur", "--jobs", 1)
+RATES = ("--flip-rate", "fine=0.1", "--flip-rate", "schön=0.3")
+
+
+def rows(count, seed):
+    """Classes that overlap a little, so that there is an error to estimate."""
+    frame = table(count, seed).drop(columns="p")
+    return frame.assign(x=(frame["x"] - 1.5 * (frame["truth"] == "schön")).round(3))
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows(1000, 0).drop(columns="truth").to_csv("t.csv", index=False)
+
+
+def trained(*options):
+    return json.loads(run(*TRAIN, "--json", *options).stdout)
+
+
+def on_new_rows():
+    new = rows(4000, 1)
+    labels, abstained = demur.load("m.demur").predict(new.drop(columns="id"), return_abstained=True)
+    return new["truth"].to_numpy(), labels, abstained
+
+
+@pytest.mark.parametrize(
+    "options", [("--reject-cost", 0.15), ("--model", "svc", *RATES), ("--model", "reject-svm", *RATES)]
+)
+def test_the_figures_hold_on_the_true_labels_of_new_rows(options):
+    result = trained(*options)
+    truth, labels, abstained = on_new_rows()
+    assert result["error"]["low"] <= np.mean((labels != truth)[~abstained]) <= result["error"]["high"]
+    assert result["error"]["uncorrected"] > result["error"]["high"]
+    assert abstained.mean() == pytest.approx(result["abstention_rate"]["value"], abs=0.06)
+    assert result["columns"] == {"x": "number"}
+    assert "id_column" in codes(result)
+
+
+def test_a_cap_on_false_positives_holds():
+    assert trained("--max-false-positives", 0.1, "--positive", "SCHÖN", *RATES)["rule"]["met"]
+    truth, labels, _ = on_new_rows()
+    assert np.mean(labels[truth == "fine"] == "schön") < 0.1 < 0.7 < np.mean(labels[truth == "schön"] == "schön")
+
+
+def test_a_cap_that_cannot_be_met_is_said_first_and_again_by_predict():
+    assert run(*TRAIN, "--max-error", 0.001).stdout.startswith("The cap cannot be met.")
+    assert on_new_rows()[2].all()
+    assert "rule_not_met" in run("predict", "m.demur", "t.csv", "--out", "p.csv").stderr
+    saved = demur.load("m.demur").estimator
+    assert len(saved.noise_.rows) == 0
+    assert not saved.set_params(rule=None).decision_.abstention_rate
+
+
+def test_trusted_labels_are_not_corrected():
+    result = trained("--trust-labels", "--abstain-budget", 0.2, "--class-prior", "fine=0.5")
+    assert result["basis"] == "given-labels"
+    assert result["error"]["value"] == pytest.approx(result["error"]["uncorrected"])
+    assert 0.1 < result["at_class_prior"]["abstention_rate"] < 0.2
+
+
+@pytest.mark.parametrize("model", ["blend", "reject-svm"])
+def test_an_audit_brings_its_spot_check(model):
+    frame = rows(600, 0)
+    frame.assign(truth=frame["truth"].where(frame.index < 200)).to_csv("t.csv", index=False)
+    run("audit", "t.csv", "--label", "label", "--true-labels", "truth", "--jobs", 1)
+    assert trained("--audit", "t-audit", "--ignore", "truth", "--model", model)["basis"] == "spot-check"
+
+
+@pytest.mark.parametrize(
+    "options, words",
+    [
+        (("--model", "forest"), "--model must be"),
+        (("--model", "svc", "--reject-cost", 0.1), "does not take --reject-cost"),
+        (("--model", "reject-svm", "--minmax"), "does not take --minmax"),
+        (("--error-cost", "fine=2", "--max-error", 0.1), "different rules"),
+        (("--max-false-positives", 0.1), "needs --positive"),
+        (("--positive", "fine"), "only goes with"),
+        (("--max-error", 0), "between 0 and 1"),
+        (("--reject-cost", 0), "above 0"),
+        (("--error-cost", "fien=2"), "Did you mean 'fine'"),
+        (("--error-cost", "2"), "LABEL=COST"),
+        (("--class-prior", "fine=1.5"), "sum to 1"),
+        (("--flip-rate", "fine=0.1"), "for each of"),
+        (("--flip-rate", "fine=0.1", "--flip-rate", "schön=0.8"), "cannot produce"),
+        (("--trust-labels", *RATES), "Leave one out"),
+        (("--trust-labels", "--trusted", "fine"), "for estimating"),
+        (("--out", "./t.csv"), "overwrite"),
+        (("--out", "."), "folder"),
+    ],
+)
+def test_what_is_impossible_is_refused_before_training(options, words, monkeypatch):
+    monkeypatch.delattr(demur.NoiseAwareClassifier, "fit")
+    assert words in refused(*TRAIN, *options)
