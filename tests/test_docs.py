@@ -1,0 +1,150 @@
+"""The manual's examples run, its links lead somewhere, and it covers what the code offers."""
+
+import ast
+import re
+import shlex
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+import sklearn
+from threadpoolctl import threadpool_limits
+from typer.main import get_command
+
+import demur
+from demur import limits
+from demur.audit import leaks
+from demur.cli import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+API = ROOT / "docs" / "api.md"
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+COMMAND = get_command(app)
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
+def prose(page):
+    return FENCE.sub("", read(page))
+
+
+def spans(page):
+    return re.findall(r"`([^`]+)`", prose(page))
+
+
+def words_in_code(page):
+    return set(re.findall(r"[\w-]+", " ".join(spans(page))))
+
+
+def examples(page):
+    """Each Python block, padded so that a traceback gives the page's own line numbers."""
+    text = read(page)
+    return [
+        "\n" * text.count("\n", 0, block.start(2)) + block[2] for block in FENCE.finditer(text) if block[1] == "python"
+    ]
+
+
+@each([page for page in PAGES if examples(page)])
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    names = {"__name__": "__main__"}
+    with sklearn.config_context(), threadpool_limits(1):
+        for example in examples(page):
+            exec(compile(example, page, "exec"), names)
+    plt.close("all")
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.+)$", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    """The file and the anchor of each relative link."""
+    targets = re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`]+`", "", prose(page)))
+    parts = [target.partition("#") for target in targets if "://" not in target]
+    return [((page.parent / path).resolve() if path else page, anchor) for path, _, anchor in parts]
+
+
+@each(PAGES)
+def test_the_links_resolve(page):
+    broken = [
+        f"{path.name}#{anchor}"
+        for path, anchor in links(page)
+        if not path.exists() or (anchor and anchor not in anchors(path))
+    ]
+    assert not broken
+
+
+def test_the_readme_links_to_every_page():
+    assert not {page.name for page in PAGES[1:]} - {path.name for path, _ in links(PAGES[0])}
+
+
+def test_the_reference_has_every_public_name():
+    names = set(demur.__all__)
+    for name in demur.__all__:
+        names.update(getattr(getattr(demur, name), "__all__", ()))
+    missing = sorted(names - words_in_code(API) - set(re.findall(r"^## demur\.(\w+)", read(API), re.MULTILINE)))
+    assert not missing
+
+
+def test_the_reference_has_every_limit():
+    values = {f"{value:,}" for name, value in vars(limits).items() if name.startswith("MAX_") and "BYTES" not in name}
+    stated = set(re.findall(r"\d[\d,]*\d(?: GiB)?", read(API).partition("## Limits")[2]))
+    assert not {*values, f"{limits.MAX_FILE_BYTES // 2**30} GiB"} - stated
+
+
+def warning_codes():
+    nodes = (node for path in (ROOT / "src").rglob("*.py") for node in ast.walk(ast.parse(read(path))))
+    calls = [node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("Notice")]
+    codes = [call.args[0] if call.args else call.keywords[0].value for call in calls]
+    return {code.value for code in codes if isinstance(code, ast.Constant)} | set(leaks._MESSAGES)
+
+
+def test_every_warning_code_is_explained():
+    codes = warning_codes()
+    assert {"overlap", "id_column", "noise_misfit"} <= codes
+    first_cells = " ".join(cell for page in PAGES for cell in re.findall(r"^\|([^|]+)\|", prose(page), re.MULTILINE))
+    missing = sorted(codes - set(re.findall(r"`(\w+)`", first_cells)))
+    assert not missing
+
+
+def command_lines(page):
+    """The words after `demur` in each command line, in a shell block or in running text."""
+    blocks = [code for language, code in FENCE.findall(read(page)) if language in ("sh", "bash", "console")]
+    lines = [*"\n".join(blocks).replace("\\\n", " ").splitlines(), *spans(page)]
+    found = (re.match(r"(?:\$ )?(?:\S*/bin/|python -m )?demur\s+([^|>;&]+)", line) for line in lines)
+    return [shlex.split(re.sub(r"[][]", "", line[1]), comments=True) for line in found if line]
+
+
+def flags_of(command):
+    return {"-h", "--help", *(flag for option in command.params for flag in (*option.opts, *option.secondary_opts))}
+
+
+def unknown_words(words):
+    is_general = words[0].startswith("-") or words[0] == "COMMAND"
+    command = COMMAND if is_general else COMMAND.commands.get(words[0])
+    if command is None:
+        return words[:1]
+    flags = [word.partition("=")[0] for word in words if re.match(r"--?[a-z]", word)]
+    return [flag for flag in flags if flag not in flags_of(command)]
+
+
+def test_a_wrong_command_line_is_noticed(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("Run `demur adit`.\n\n```sh\ndemur audit a.csv --label y \\\n  [--lable=y]  # --note\n```\n")
+    assert [unknown_words(words) for words in command_lines(page)] == [["--lable"], ["adit"]]
+
+
+@each([page for page in PAGES if command_lines(page)])
+def test_the_command_lines_use_flags_that_exist(page):
+    assert not [(shlex.join(words), unknown) for words in command_lines(page) if (unknown := unknown_words(words))]
