@@ -65,8 +65,7 @@ def _about_scores(found: NoiseEstimate) -> Iterator[Notice]:
             f"No rows clearly belong to class {listed(found.classes[overlapping])}, so overlap cannot be told from "
             f"wrong labels. Only the upper bound means anything, and the rate may be 0. {_CHECK}.",
         )
-    blurred = measured & (np.diff(found.contamination_interval).ravel() > 2 * _WIDE) & (len(measured) > 2)
-    if blurred.any():
+    if (blurred := found.blurred).any():
         yield Notice(
             "classes_blur",
             f"The label {listed(found.classes[blurred])} is so mixed up with other classes that its contamination and "

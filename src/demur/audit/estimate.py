@@ -15,6 +15,7 @@ from demur.errors import InputError, Notice
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.rows import Block
 from demur.noise.spot_check import check_random_subset
+from demur.on_dask import is_dask
 from demur.scoring.features import as_table
 from demur.seeds import as_seed
 from demur.threads import thread_map
@@ -43,6 +44,7 @@ def estimate_noise(
 
     Args:
         X: An array, a sparse matrix, or a data frame of numbers, categories, dates, text and gaps.
+            With a Dask data frame, the other per-row arguments are Dask series or the names of its columns.
         y: The given labels, matched to X by position. Rows with a missing label keep their place.
         method: "auto", or for two classes the paper's "vc", "roc" or "posterior".
         scorer: A scikit-learn classifier or Pipeline to use instead of the default learners.
@@ -63,6 +65,12 @@ def estimate_noise(
     >>> estimate_noise(X, given, random_state=0).flip_rates.round(1).tolist()
     [0.1, 0.3]
     """
+    if is_dask(X, y):
+        from demur.distributed.estimate import estimate_on_dask
+
+        columns = {"y": y, "groups": groups, "sample_weight": sample_weight, "true_labels": true_labels, "by": by}
+        options = {"method": method, "scorer": scorer, "trusted_labels": trusted_labels, "confidence": confidence}
+        return announced(estimate_on_dask(X, columns, cv=cv, random_state=random_state, n_jobs=n_jobs, **options))
     X, named = split_off(X, groups=groups, by=by)
     X = X if scorer is not None else as_table(X)
     labels = Labelled.read(
@@ -93,6 +101,8 @@ def estimate_noise_from_scores(
     `scores` has a column of probabilities for each class, in sorted order or named after the classes. For two classes
     it can be one column of any score that rises with the second. Only the ranks decide the default method's rates.
     """
+    if is_dask(scores, y):
+        raise InputError("estimate_noise_from_scores works in memory. On Dask, give estimate_noise the scores as X.")
     labels = Labelled.read(
         scores,
         y,

@@ -26,4 +26,4 @@ class CheckedPosterior:
 def _clues(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     rows, classes = scores.shape
     pairs = [scores] if classes <= MOST_CLASSES_IN_PAIRS else []
-    return np.stack([np.log(scores + 1e-4), 2 * scores], axis=2), np.hstack([np.ones((rows, 1)), *pairs])
+    return np.stack([np.log(scores + 1e-6), 2 * scores], axis=2), np.hstack([np.ones((rows, 1)), *pairs])

@@ -39,10 +39,12 @@ def resolve_noise(
 def model_to_train_under(noise: NoiseEstimate | NoiseModel | None, classes: np.ndarray) -> NoiseModel | None:
     """From labels alone, only the noise that overlap and chance cannot explain.
 
-    Taking overlap for noise would make a model sure of itself just where it should abstain.
+    Taking overlap for noise would make a model sure of itself just where it should abstain. Classes that blur
+    together are left uncorrected, since unmixing them magnifies every error in their rates.
     """
     if isinstance(noise, NoiseEstimate):
-        noise = noise.noise_model if noise.check else NoiseModel(noise.classes, noise.cautious.stack.flip_matrix)
+        rates = np.array([plateau.shown for plateau in noise.flips.plateaus]) * ~noise.blurred
+        noise = noise.noise_model if noise.check else NoiseModel(noise.classes, noise.flips.matrix(rates))
     return None if noise is None else noise.for_classes(classes)
 
 

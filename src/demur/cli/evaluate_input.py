@@ -13,7 +13,7 @@ import pandas as pd
 
 from demur.audit.estimate import estimate_noise, estimate_noise_from_scores
 from demur.cli.console import log, show_readings, tell
-from demur.cli.score_columns import _class_in, read_score_columns
+from demur.cli.score_columns import class_in, read_score_columns
 from demur.columns import as_text
 from demur.errors import InputError, Notice, listed
 from demur.files.folder import load_audit
@@ -154,7 +154,7 @@ class JudgedFile:
             return read_score_columns(self.table, names, self.classes) if names else None
         if self.positive is None:
             raise InputError(f"One --score needs --positive, to say which of {listed(self.classes)} it is for.")
-        owner = _class_in(names[0], self.classes) or self.positive
+        owner = class_in(names[0], self.classes) or self.positive
         if owner != self.positive and len(self.classes) > 2:
             raise InputError(f"The column {names[0]!r} is named for {owner!r}, but --positive is {self.positive!r}.")
         tell(f"Read as scores: {names[0]!r} for {owner!r}")

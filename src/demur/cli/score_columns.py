@@ -19,7 +19,7 @@ def read_score_columns(table: Table, names: Sequence[str], classes: list[str]) -
             f"--scores names {len(names):,} of the {len(classes):,} columns needed. Repeat it for each class: "
             f"{listed(_in_order(classes))}."
         )
-    named = [_class_in(name, classes) for name in names]
+    named = [class_in(name, classes) for name in names]
     owners = named if len(set(named) - {None}) == len(names) else _in_order(classes)[-len(names) :]
     pairs = [f"{name!r} for {owner!r}" for name, owner in zip(names, owners, strict=True)]
     tell(f"Read as scores: {', '.join(pairs[:30])}{', ...' * (len(pairs) > 30)}")
@@ -31,10 +31,10 @@ def read_score_columns(table: Table, names: Sequence[str], classes: list[str]) -
     return 1 - column if ((column >= 0) & (column <= 1)).all() else -column
 
 
-def _class_in(column: str, classes: list[str]) -> str | None:
+def class_in(column: str, classes: list[str]) -> str | None:
     """The class that a column's name is or ends with.
 
-    >>> _class_in("p_not_spam", ["not_spam", "spam"]), _class_in("P(Spam)", ["spam"]), _class_in("p11", ["1"])
+    >>> class_in("p_not_spam", ["not_spam", "spam"]), _class_in("P(Spam)", ["spam"]), _class_in("p11", ["1"])
     ('not_spam', 'spam', None)
     """
     fits = [one for one in classes if re.search(rf"(?:^|[\W_]){re.escape(fold(one))}[)\]]?$", fold(column))]

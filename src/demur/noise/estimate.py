@@ -131,6 +131,12 @@ class NoiseEstimate:
         return self.flips.measured | (self.check is not None)
 
     @property
+    def blurred(self) -> np.ndarray:
+        """For each of three or more labels, whether it is too mixed up with others for the labels alone to unmix."""
+        wide = np.diff(self.labels_alone.contamination_interval).ravel() > 0.5
+        return wide & self.flips.measured & (len(self.classes) > 2)
+
+    @property
     def noise_model(self) -> NoiseModel:
         """The rates alone, without their uncertainty or the rows."""
         return NoiseModel(self.classes, self.flip_matrix, self.true_prior / self.true_prior.sum())

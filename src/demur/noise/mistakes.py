@@ -50,6 +50,7 @@ def _clues(alone: Calibration, block: Block) -> tuple[np.ndarray, np.ndarray]:
     shared = [
         np.log(alone.belief(block) + 0.01 / classes),
         log_scores,
+        np.log(block.scores + 1e-6) / 2,  # under a strict rule, even tiny scores tell true classes apart
         2 * is_given,
         is_given * log_scores,
         is_given * doubt,

@@ -44,7 +44,7 @@ def _best_union(gains: np.ndarray, masses: np.ndarray, intervals: int) -> np.nda
 def roc_proportion(mixture: np.ndarray, component: np.ndarray) -> float:
     """Section 9: the least slope from the ROC's end to a point made conservative by binomial tail inversion.
 
-    The paper names no level for the inversion. This one tightens with the rows, so that short, lucky tails stop winning.
+    The paper names no level for the inversion. This one tightens with the rows, so that lucky tails stop winning.
     """
     risk = min(0.25, 400 / (mixture.sum() + component.sum()))
     in_mixture = upper_bound(mixture.cumsum(), mixture.sum(), risk)

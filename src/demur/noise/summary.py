@@ -66,6 +66,7 @@ def footing(found: "NoiseEstimate") -> str:
             "rules go wrong on hard items and in patterns, which this cannot see, so the truth may be far worse. "
             f"A model that never saw a row's label disagrees with it on {percent(found.disagreement)} of rows."
         )
+    size = "one row" if check.rows_checked == 1 else f"{check.rows_checked:,} rows"
     unsure = f" and {check.rows_unsure:,} undecided" if check.rows_unsure else ""
     if not check.agrees or not found.flips.measured.any():
         verdict = "The labels alone could not have shown this."
@@ -75,7 +76,7 @@ def footing(found: "NoiseEstimate") -> str:
         verdict = "It is consistent with the labels-alone estimate, so constant rates per class are believable here."
     more = f" About {check.rows_to_halve:,} more rows would halve the interval." if check.rows_to_halve else ""
     return (
-        f"This rests on a spot check of {check.rows_checked:,} row{'s' * (check.rows_checked > 1)}, with {check.rows_wrong:,} found wrong{unsure}, "
+        f"This rests on a spot check of {size}, with {check.rows_wrong:,} found wrong{unsure}, "
         f"and assumes nothing about how mistakes arise. {verdict}{more}"
     )
 

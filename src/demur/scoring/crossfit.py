@@ -17,6 +17,7 @@ from demur.threads import Map
 
 Scorer = Blend | Wrapped
 _CELLS_PER_CHUNK = 2_000_000
+_MOST_ROWS_FOR_MANY_FOLDS = 40_000
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,13 @@ class Learner:
     seed: int
 
     def fit(
-        self, X: Any, given: np.ndarray, weight: np.ndarray, splits: list[Split], run: Map
+        self, X: Any, given: np.ndarray, weight: np.ndarray, splits: list[Split], run: Map, rows: int = 10**7
     ) -> tuple[Scorer, np.ndarray]:
-        """A model for each split, and the out-of-fold scores."""
+        """A model for each split, and the out-of-fold scores. `rows` is the size of the whole table."""
         if not all(len(train) for train, _ in splits):
             raise InputError("A fold has no labelled rows to train on. Use fewer folds, or smaller groups.")
         if self.estimator is None:
-            return fit_blend(X, given, weight, splits, self.allowed, self.seed, run)
+            return fit_blend(X, given, weight, splits, self.allowed, rows, self.seed, run)
         return fit_wrapped(self.estimator, X, self.classes, given, weight, splits, self.seed, run)
 
 
@@ -49,7 +50,7 @@ class CrossFit:
 
 def training_size(X: Any) -> int:
     """The most rows that the default learners train on."""
-    return int(np.clip(2e7 / (1 if sparse.issparse(X) else X.shape[1]), 10_000, 60_000))
+    return int(np.clip(2e7 / (1 if sparse.issparse(X) else X.shape[1]), 10_000, 120_000))
 
 
 def cross_fit(
@@ -58,7 +59,12 @@ def cross_fit(
     rows, usable = len(given), np.where(weight > 0, given, -1)
     counts = np.bincount(usable[usable >= 0], minlength=len(learner.classes))
     size = training_size(X) if learner.estimator is None else rows
-    if counts.sum() > size and isinstance(cv, Integral) and int(cv) > 2:
+    if (
+        learner.estimator is None
+        and counts.sum() > min(size, _MOST_ROWS_FOR_MANY_FOLDS)
+        and isinstance(cv, Integral)
+        and int(cv) > 2
+    ):
         cv = 2  # two models on disjoint samples: with rows to spare, more folds only cost time
     splits, notices = make_splits(cv, X, given, links, learner.seed)
 
@@ -69,7 +75,9 @@ def cross_fit(
         sample, sample_weight = distinct_rows(sample, sample_weight, given, links, splits)
     # Rounding makes whole-number weights and repeated rows give the very same model.
     sample_weight = (sample_weight / sample_weight.mean()).round(9)
-    model, on_sample = learner.fit(take(X, sample), given[sample], sample_weight, splits_within(splits, sample), run)
+    model, on_sample = learner.fit(
+        take(X, sample), given[sample], sample_weight, splits_within(splits, sample), run, rows
+    )
 
     scores, left = np.empty((rows, len(counts))), np.ones(rows, dtype=bool)
     scores[sample], left[sample] = on_sample, False

@@ -72,8 +72,8 @@ def distinct_rows(
     fold = np.empty(len(given), dtype=int)
     for k, (_, test) in enumerate(splits):
         fold[test] = k
-    keys = [links.copies[rows], fold[rows], given[rows]]
-    order = np.lexsort([*keys, links.hashes[rows]])
+    keys = [links.copies[rows], given[rows], fold[rows]]
+    order = np.lexsort([*keys[:2], links.hashes[rows], keys[2]])
     firsts = np.flatnonzero(np.r_[True, np.diff(np.array(keys)[:, order]).any(axis=0)])
     return rows[order][firsts], np.add.reduceat(weight[order], firsts)
 

@@ -14,6 +14,7 @@ from demur.threads import Map
 # Rows have a mean squared length of about 1, so one ladder of penalties suits every table.
 _PENALTIES = 4.0 ** np.arange(2, -8, -1)
 _SQUARED_WIDTH = 2.0  # the mean squared distance between two rows
+_MOST_CELLS_KEPT = 3e7  # in copies of the folds' training rows, which save slicing them for every penalty
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,9 @@ class RidgePath:
 
     def __init__(self, design: Any, splits: list[Split], run: Map) -> None:
         self._design, self._splits, self._run = design, splits, run
-        self._spread = np.asarray((design * design).mean(axis=0)).ravel()
+        self._spread = _squared_lengths(design.T) / design.shape[0]
+        affordable = sum(len(train) for train, _ in splits) * design.size / design.shape[0] < _MOST_CELLS_KEPT
+        self._kept = [_rows(design, train) for train, _ in splits] if affordable or len(splits) == 2 else None
         self._rung = 1
         self._start: list[Any] = [None] * len(splits)
 
@@ -83,8 +86,9 @@ class RidgePath:
 
         def fit_fold(fold: int) -> np.ndarray:
             train, test = self._splits[fold]
-            model = _ridge(self._design[train], evidence.take(train), _PENALTIES[rung], self._spread, self._start[fold])
-            logits[:, test] = _apply(model, self._design[test])
+            design = self._design[train] if self._kept is None else self._kept[fold]
+            model = _ridge(design, evidence.take(train), _PENALTIES[rung], self._spread, self._start[fold])
+            logits[:, test] = _apply(model, self._design)[:, test]
             return model
 
         models = self._run(fit_fold, range(len(self._splits)))
@@ -108,6 +112,11 @@ def _ridge(design: Any, evidence: Evidence, penalty: float, spread: np.ndarray, 
     options = {"maxiter": 40, "maxcor": 6, "ftol": 1e-4}
     found = minimize(objective, (start / scale).ravel(), jac=True, method="L-BFGS-B", options=options)
     return (found.x.reshape(start.shape) * scale).astype(np.float32)
+
+
+def _rows(design: Any, rows: np.ndarray) -> Any:
+    """A view where the rows follow one another, as they do with two folds."""
+    return design[rows[0] : rows[-1] + 1] if (np.diff(rows) == 1).all() else design[rows]
 
 
 def _apply(model: np.ndarray, design: Any) -> np.ndarray:

@@ -32,15 +32,15 @@ class Trees:
 
 
 def fit_trees(
-    values: np.ndarray, categories: list[int], evidence: Evidence, splits: list[Split], seed: int, run: Map
+    values: np.ndarray, categories: list[int], evidence: Evidence, splits: list[Split], rounds: int, seed: int, run: Map
 ) -> tuple[Trees, np.ndarray]:
-    """The models and their out-of-fold logits."""
+    """The models, of at most `rounds` rounds, and their out-of-fold logits."""
     start = evidence.start()
     logits = np.repeat(start[:, None], len(values), axis=1)
-    settings = _settings(len(splits[0][0]), values.shape[1], len(start), seed)
+    settings = _settings(len(splits[0][0]), values.shape[1], len(start), rounds, seed)
     folds = run(lambda split: _Fold(values, categories, evidence, split, settings), splits)
     best = (evidence.loss(logits)[0], 0, logits.copy())
-    for look in range(1, 61):
+    for look in range(1, 1 + rounds // _ROUNDS_PER_LOOK):
         for (_, test), change in zip(splits, run(_Fold.grow, folds), strict=True):
             logits[:, test] += change
         loss = evidence.loss(logits)[0]
@@ -77,16 +77,16 @@ class _Fold:
         return gradient.T.reshape(raw.shape), curvature.T.reshape(raw.shape)
 
 
-def _settings(rows: int, columns: int, outputs: int, seed: int) -> dict[str, Any]:
+def _settings(rows: int, columns: int, outputs: int, rounds: int, seed: int) -> dict[str, Any]:
     return {
         "objective": "none",
         "num_class": outputs,
-        "learning_rate": 0.2 if outputs == 1 else 0.3,
+        "learning_rate": max(0.2 if outputs == 1 else 0.3, 30 / rounds),
         "num_leaves": int(np.clip(np.sqrt(rows) / 4, 4, 63)),
         "min_data_in_leaf": int(np.clip(rows / 50, 2, 20)),
         "extra_trees": True,  # random thresholds cannot be placed to cut out a wrong label
         "lambda_l2": 3.0,
-        "feature_fraction": min(0.6, 4 / np.sqrt(columns)) if columns > 3 else 1.0,
+        "feature_fraction": min(0.6, 4 / np.sqrt(columns)) if columns > (3 if rounds > 100 else 50) else 1.0,
         "max_bin": 63 if columns > 100 else 255,
         "feature_pre_filter": False,
         "force_col_wise": True,
