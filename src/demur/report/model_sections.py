@@ -1,0 +1,194 @@
+"""What a page says about a model: its measures and its curves."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from demur.errors import DemurWarning, InputError, Notice
+from demur.metrics.evaluation import evaluate_study
+from demur.metrics.inputs import obvious_positive
+from demur.metrics.misfit import Misfit, typical_weight
+from demur.metrics.resampling import draw_sample
+from demur.metrics.results import Comparison, Evaluation, Measure
+from demur.metrics.study import Model, Study
+from demur.metrics.totals import Totals, abstention_curve
+from demur.metrics.truth import cautions, truth_of
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.model import NoiseModel
+from demur.noise.rows import Block, Rows
+from demur.noise.summary import percent
+from demur.report.curve_plots import AbstentionDisplay, CorrectedRocDisplay
+from demur.report.label_sections import Matrix
+from demur.report.page import Line, Plot, Range, Table
+from demur.report.text import short_names
+
+_MEASURES = {
+    "accuracy": ("Accuracy", "The share of answers that are right"),
+    "balanced_accuracy": ("Balanced accuracy", "The same, with each class counting equally"),
+    "precision": ("Precision", "Of the rows called this class, the share that are"),
+    "recall": ("Recall", "Of the rows of this class, the share found"),
+    "f1": ("F1", "Precision and recall in one figure"),
+    "roc_auc": ("ROC area", "How often a row of the class outscores another row; 50% is chance"),
+    "average_precision": ("Average precision", "Precision, averaged down the ranking"),
+    "answered": ("Answered", "The share of rows that got an answer"),
+    "expected_cost": ("Expected cost", "The mean price of a row"),
+}
+_MOST_CLASSES = 12
+_OF_CURVES = {"noise_misfit", "out_of_range", "uncorrected_class"}  # other warnings are about measures not shown
+
+
+@dataclass(frozen=True)
+class Curves:
+    corrected: bool
+    roc: Plot | None
+    abstention: Plot | None
+    warnings: Sequence[Notice] = ()
+
+    @classmethod
+    def of(cls, judged: Evaluation) -> Self:
+        roc = abstention = None
+        if judged.roc_curves:
+            labels = None
+            if len(judged.roc_curves) == len(judged.classes) == 2 and judged.pos_label is None:
+                # Each curve is the other's mirror image, so the rarer class stands for both.
+                labels = [judged.classes.tolist()[judged.confusion.counts.sum(axis=1).argmin()]]
+            display = CorrectedRocDisplay.of(judged, labels)
+            some = 1 < len(display.curves) < len(judged.roc_curves)
+            roc = _roc(display, ", for the hardest, a middling and the easiest class" * some)
+        if judged.abstention_curve is not None:
+            abstention = _abstention(AbstentionDisplay.of(judged))
+        return cls(judged.basis != "given-labels", roc, abstention, judged.warnings)
+
+    @classmethod
+    def of_scores(cls, found: NoiseEstimate) -> Self:
+        """Of an audit's own out-of-fold scores."""
+        size, noise = len(found.classes), found if found.measured.any() else None
+        study = study_of(found.classes, found.rows, _OwnScores("", tuple(range(size))), noise, same_rows=True)
+        if size > _MOST_CLASSES:
+            return cls._of_three(study, np.argsort(-found.flip_rates, kind="stable")[[0, size // 2, -1]].tolist())
+        curves = cls.of(judge(study))
+        return replace(curves, warnings=[notice for notice in curves.warnings if notice.code in _OF_CURVES])
+
+    @classmethod
+    def _of_three(cls, study: Study, chosen: list[int]) -> Self:
+        """Of many classes, ranking them all and drawing intervals would take many times as long as the page."""
+        sample, corrected = draw_sample(study).rows, study.truth.basis != "given-labels"
+        misfit = Misfit(study.truth, typical_weight(sample.weight))
+        scored = Totals.gather(study, _OwnScores("", tuple(chosen)), sample, misfit).scored
+        curves, areas = {}, {}
+        for label, one in zip(study.classes[chosen].tolist(), scored, strict=True):
+            area, given = (float(np.clip(each["roc_auc"].value, 0, 1)) for each in (one.corrected, one.uncorrected))
+            curves[label], areas[label] = one.roc, Measure(area, area, area, given)
+        display = CorrectedRocDisplay(curves=curves, areas=areas, corrected=corrected)
+        roc = _roc(display, ", for the classes with the highest, a middling and the lowest flip rate")
+        curve = abstention_curve(study, study.models[0], sample)
+        abstention = None if curve is None else _abstention(AbstentionDisplay(curve=curve, corrected=corrected))
+        return cls(corrected, roc, abstention, [*study.notices, *misfit.notices({})[:1]])
+
+
+@dataclass(frozen=True, eq=False)
+class _OwnScores(Model):
+    """The rows' out-of-fold scores, as a model that answers with the highest."""
+
+    def column(self, name: str, block: Block) -> np.ndarray:
+        if name != "score":
+            return block.scores.argmax(axis=1)
+        return block.scores if len(self.scored) == block.scores.shape[1] else block.scores[:, self.scored]
+
+
+@dataclass(frozen=True)
+class Measures:
+    judged: Evaluation
+    overall: Table
+    by_class: Table
+    confusion: Matrix
+
+    @classmethod
+    def of(cls, judged: Evaluation) -> Self:
+        corrected, kinds = judged.basis != "given-labels", ("precision", "recall", "f1")
+        lines = [
+            Line(_MEASURES[name][0], [as_range(one, corrected, share=name != "expected_cost")], _MEASURES[name][1])
+            for name, one in judged.measures.items()
+        ]
+        overall = Table("Measure", [("On true labels" if corrected else "On the given labels", "")], lines)
+        labels = list(judged.by_class)
+        if len(labels) > _MOST_CLASSES:
+            labels.sort(key=lambda label: np.nan_to_num(judged.by_class[label]["f1"].value))
+        lines = [Line(label, [as_range(judged.by_class[label][kind], corrected) for kind in kinds]) for label in labels]
+        answers = judged.confusion.counts[:, :-1]
+        totals = answers.sum(axis=1, keepdims=True)
+        shares = np.divide(answers, totals, out=np.full(answers.shape, np.nan), where=totals > 0)
+        by_class = Table("Class", [_MEASURES[kind] for kind in kinds], lines, _MOST_CLASSES, alike=3)
+        return cls(judged, overall, by_class, Matrix.of(judged.classes, shares, "Prediction"))
+
+
+def differences(compared: Comparison) -> Table:
+    def spelled(one: Measure) -> Range:
+        if not np.isfinite(one.value):
+            return Range("undefined", "", None, 0, 0, is_share=False)
+        ends, given = f"{one.low:+.3f} to {one.high:+.3f}", f"{one.uncorrected:+.3f}"
+        return Range(f"{one.value:+.3f}", ends, one.value, one.low, one.high, other_text=given, is_share=False)
+
+    lines = [Line(_MEASURES[name][0], [spelled(one)]) for name, one in compared.measures.items()]
+    return Table("Measure", [("A less B", "")], lines)
+
+
+def as_range(one: Measure, corrected: bool, *, share: bool = True) -> Range:
+    if not np.isfinite([one.value, one.low, one.high]).all():
+        return Range("undefined", "", None, 0, 0)
+    spell = percent if share else "{:.3f}".format
+    other = one.uncorrected if corrected and np.isfinite(one.uncorrected) else None
+    texts = spell(one.value), f"{spell(one.low)} to {spell(one.high)}"
+    return Range(*texts, one.value, one.low, one.high, other, "" if other is None else spell(other), share)
+
+
+def study_of(
+    classes: np.ndarray, rows: Rows, model: Model, noise: NoiseEstimate | NoiseModel | None, *, same_rows: bool
+) -> Study:
+    """What `demur.evaluate` works on, for rows wherever they are held."""
+    try:
+        truth = truth_of(noise, len(classes), same_rows=same_rows)
+    except InputError:  # the flip matrix cannot be inverted
+        truth = truth_of(None, len(classes), same_rows=False)
+    confidence, seed = (noise.confidence, noise.seed) if isinstance(noise, NoiseEstimate) else (0.95, 0)
+    positive = obvious_positive(classes) if len(classes) == 2 else None
+    if isinstance(noise, NoiseEstimate) and len(classes) == 2 and noise.trusted.any():
+        positive = int(noise.trusted.argmax())
+    average = "macro" if positive is None else "binary"
+    return Study(classes, rows, truth, (model,), positive, average, None, confidence, seed, tuple(cautions(truth)))
+
+
+def judge(study: Study) -> Evaluation:
+    """The warnings stay on the result, for the page to show."""
+    with warnings.catch_warnings(action="ignore", category=DemurWarning):
+        return evaluate_study(study)
+
+
+def _roc(display: CorrectedRocDisplay, which: str) -> Plot:
+    figures = "; ".join(
+        f"'{name}' has {_area(area, display.corrected)}"
+        for name, area in zip(short_names(display.areas, 40), display.areas.values(), strict=True)
+    )
+    caption = (
+        f"How many rows of a class are found, for each rate of false alarms{which}. Nearer the top left is better. "
+        f"Area under the curve: {figures}."
+    )
+    return Plot.of(display, f"ROC curves. Area under the curve: {figures}.", caption, height=3.4, top=0.25)
+
+
+def _area(area: Measure, corrected: bool) -> str:
+    shown = as_range(area, corrected)
+    notes = [shown.detail] * (shown.low < shown.high) + [f"uncorrected {shown.other_text}"] * bool(shown.other_text)
+    return f"{shown.text} ({', '.join(notes)})" if notes else shown.text
+
+
+def _abstention(display: AbstentionDisplay) -> Plot:
+    curve = display.curve
+    errors = curve.y if display.corrected else curve.uncorrected_y
+    places = dict.fromkeys([len(errors) - 1, min(int(np.searchsorted(curve.x, 0.8 * curve.x[-1])), len(errors) - 1)])
+    figures = ", and ".join(f"{percent(errors[at])} with {curve.x[at]:.0%} of rows answered" for at in places)
+    caption = f"What it gains to hand the least sure rows to a person. The error is about {figures}."
+    return Plot.of(display, f"Error against share answered: {figures}.", caption, height=3.4, top=0.25)

@@ -1,0 +1,63 @@
+"""The page of a fitted model."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from demur.classifiers.decision import shifted
+from demur.classifiers.noise_aware import NoiseAwareClassifier
+from demur.metrics.results import Evaluation
+from demur.metrics.study import Model
+from demur.noise.estimate import NoiseEstimate
+from demur.report.display import check_kind
+from demur.report.model_sections import judge, study_of
+from demur.report.of_evaluation import model_page, opening_of
+from demur.report.page import Opening, Step
+from demur.report.suspects import Cells
+
+
+def training_page(model: NoiseAwareClassifier, *, cells: Cells = None, title: str = "", samples: bool = False) -> str:
+    """One self-contained HTML page on a model's out-of-fold answers and the labels it learned from. Write it as UTF-8.
+
+    Args:
+        model: A fitted `NoiseAwareClassifier`, with its rule as it is now set.
+        cells: The table that its noise was estimated from, or a function from positions to those rows.
+        title: Names the data.
+        samples: Whether each class was collected as a sample of its own. Contamination then leads.
+    """
+    check_kind("model", model, NoiseAwareClassifier, "a fitted NoiseAwareClassifier")
+    check_is_fitted(model, "held_out_")
+    judged = held_out(model)
+    cells = cells if isinstance(model.noise_, NoiseEstimate) else None
+    opening = training_opening(model, judged, title)
+    return model_page(opening, judged, model.noise_, cells, samples=samples, rule=model.decision_.statement)
+
+
+def held_out(model: NoiseAwareClassifier) -> Evaluation:
+    """The model's rule on the out-of-fold rows that it keeps."""
+    held, noise = model.held_out_, model.noise_
+    posterior = shifted(held.posterior, model._shift())
+    predicted, abstained = model.decision_.apply(posterior)
+    actions = np.where(abstained, len(held.classes), predicted)
+    rows = held.rows.attach(score=posterior, predicted=predicted, action=actions)
+    same_rows = held.is_checked or isinstance(model.noise, str)
+    answers = Model("", tuple(range(len(held.classes))))
+    return judge(study_of(held.classes, rows, answers, noise, same_rows=same_rows))
+
+
+def training_opening(model: NoiseAwareClassifier, judged: Evaluation, title: str) -> Opening:
+    opening = opening_of(judged, model.noise_, title)
+    scope = "Each training row was answered by a model that did not see it."
+    if model.class_prior is not None:
+        scope += " The figures are for the training data's mix of classes, and not for the one stated."
+    step = Step("Try the model on new rows, and send those that it abstains on to a person.")
+    if judged.basis != "spot-check":
+        step = Step("Before you rely on it, have a person check about 200 training rows, and train with their answers.")
+    return replace(
+        opening,
+        kind="Trained model",
+        footing=f"{scope} {opening.footing}",
+        step=step,
+        warnings=list(dict.fromkeys([*model.warnings_, *judged.warnings])),
+    )
