@@ -1,0 +1,8 @@
+"""The same estimators on Dask. Only sums, a length for each partition and a bounded number of rows reach the client."""
+
+from importlib.util import find_spec
+
+from demur.errors import InputError
+
+if not all(map(find_spec, ("dask", "distributed", "pyarrow"))):
+    raise InputError("Folders of Parquet files and Dask collections need the Dask extra: pip install 'demur[dask]'.")
