@@ -14,7 +14,8 @@ from sklearn.mixture import GaussianMixture
 
 import demur
 from demur.datasets import simulate_pulses
-from demur.metrics import roc_curve
+from demur.metrics import roc_auc_score, roc_curve
+from demur.report import CorrectedRocDisplay
 
 CLASSES, REJECT_COST, SLICES = ("gamma", "neutron"), 0.1, 12
 ENERGY_EDGES = np.geomspace(0.02, 5, 21)
@@ -41,15 +42,13 @@ def contamination(found, window, particle) -> pd.DataFrame:
     return pd.DataFrame({"estimate": found.contamination, "low": low, "high": high, "true": true}, CLASSES)
 
 
-def roc(found, X, window, particle) -> tuple[pd.Series, dict]:
-    """The area and the curves of the tail share, the score that charge comparison cuts on."""
-    score, guess = X["tail_share"], np.where(X["tail_share"] > X["tail_share"].median(), "neutron", "gamma")
-    area = demur.evaluate(window, guess, scores=score, noise=found, pos_label="neutron").roc_auc
-    true = demur.metrics.roc_auc_score(particle, score)
-    cases = {"true": (particle, None), "corrected": (window, found), "uncorrected": (window, None)}
-    curves = {name: roc_curve(y, score, pos_label="neutron", noise=noise)[:2] for name, (y, noise) in cases.items()}
-    areas = {"estimate": area.value, "low": area.low, "high": area.high, "uncorrected": area.uncorrected, "true": true}
-    return pd.Series(areas), curves
+def roc(found, X, window, particle):
+    """For the tail share, which charge comparison cuts on: the evaluation, its areas, and the true curve."""
+    score = X["tail_share"]
+    guess = np.where(score > score.median(), "neutron", "gamma")  # the curve does not depend on it
+    result = demur.evaluate(window, guess, scores=score, noise=found, pos_label="neutron")
+    area = pd.Series(vars(result.roc_auc) | {"true": roc_auc_score(particle, score)}).rename({"value": "estimate"})
+    return result, area, roc_curve(particle, score, pos_label="neutron")[:2]
 
 
 def spectra(found, X, window, particle) -> dict[str, np.ndarray]:
@@ -108,13 +107,15 @@ def judged(labels, abstained, particle) -> dict[str, float]:
     }
 
 
-def draw(curves, counts, new, labels, abstained) -> Figure:
+def draw(result, true_curve, counts, new, labels, abstained) -> Figure:
     figure = Figure(figsize=(12, 3.9), layout="constrained")
     figure.suptitle("Simulated pulses")
     left, middle, right = figure.subplots(1, 3)
-    styles = {"true": ("0.75", "-", 4), "corrected": ("black", "-", 1.2), "uncorrected": ("black", ":", 1.5)}
-    for name, (colour, line, width) in styles.items():
-        left.plot(*curves[name], color=colour, linestyle=line, linewidth=width, label=name)
+    (corrected,) = CorrectedRocDisplay.from_evaluation(result, ax=left).lines_
+    (true,) = left.plot(*true_curve, color="#e69f00", linewidth=4, alpha=0.6, zorder=1)
+    uncorrected = next(line for line in left.lines if line.get_linestyle() == "--")
+    left.legend([true, corrected, uncorrected], ["true", "corrected", "uncorrected"], frameon=False, loc="lower right")
+    left.set_title("", loc="left")
     left.set(title="ROC of the tail share", xlabel="gamma rays accepted", ylabel="neutrons accepted")
 
     centres = np.sqrt(ENERGY_EDGES[1:] * ENERGY_EDGES[:-1])
@@ -130,7 +131,6 @@ def draw(curves, counts, new, labels, abstained) -> Figure:
     right.set(title="demur's decisions on new pulses", ylabel="tail share", ylim=(-0.05, 0.5))
     for ax in (middle, right):
         ax.set(xscale="log", xlabel="light (MeVee)", xlim=ENERGY_EDGES[[0, -1]])
-    left.legend(frameon=False, loc="lower right")
     middle.legend(frameon=False, ncols=2, loc="upper center", fontsize="small")
     right.legend(frameon=False, markerscale=5, loc="upper right")
     for ax in figure.axes:
@@ -142,7 +142,7 @@ def main(folder: Path, *, count: int = 20_000, new_count: int = 100_000, seed: i
     particle = write_files(folder, count, 2 * seed)
     X, window = read_files(folder)
     found = demur.estimate_noise(X, window, random_state=seed)
-    (area, curves), counts = roc(found, X, window, particle), spectra(found, X, window, particle)
+    (result, area, true_curve), counts = roc(found, X, window, particle), spectra(found, X, window, particle)
 
     fresh = simulate_pulses(new_count, random_state=2 * seed + 1)
     new = fresh.features
@@ -150,7 +150,7 @@ def main(folder: Path, *, count: int = 20_000, new_count: int = 100_000, seed: i
     by_energy = pd.Series(made["demur"][1]).groupby(
         pd.cut(new["energy"], [0, 0.05, 0.1, 0.2, 0.5, np.inf]), observed=True
     )
-    draw(curves, counts, new, *made["demur"]).savefig(folder / "neutron_gamma.png", dpi=100)
+    draw(result, true_curve, counts, new, *made["demur"]).savefig(folder / "neutron_gamma.png", dpi=100)
     return {
         "Contamination of each file": contamination(found, window, particle),
         "Area under the tail share's ROC": area.to_frame("area").T,

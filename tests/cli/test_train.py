@@ -52,7 +52,10 @@ def test_a_cap_on_false_positives_holds():
 
 
 def test_a_cap_that_cannot_be_met_is_said_first_and_again_by_predict():
-    assert run(*TRAIN, "--max-error", 0.001).stdout.startswith("The cap cannot be met.")
+    result = run(*TRAIN, "--max-error", 0.001)
+    assert result.stdout.startswith("The cap cannot be met.")
+    assert "nan" not in result.stdout
+    assert "undefined" not in result.stderr
     assert on_new_rows()[2].all()
     assert "rule_not_met" in run("predict", "m.demur", "t.csv", "--out", "p.csv").stderr
     saved = demur.load("m.demur").estimator

@@ -27,6 +27,7 @@ def predict(
         list[str] | None, Option("--keep", metavar="COL", help="A column to copy through, such as an ID. Repeatable.")
     ] = None,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
     as_json: options.Json = False,

@@ -37,6 +37,7 @@ def _show_text(trained: Trained, out: Path) -> None:
     say(f"What to expect on {labels} labels, from cross-validation on {judged.rows:,} rows.", style="bold")
     rows = {_NAMES[name]: one for name, one in overall.items()}
     rows |= {f"error on {label!r}": by_class[label] for label in list(by_class)[:_MOST_CLASSES_SHOWN]}
+    rows = {name: one for name, one in rows.items() if not math.isnan(one.value)}
     cells = [
         [_shown(one.value), f"{_shown(one.low)} to {_shown(one.high)}", _shown(one.uncorrected)]
         for one in rows.values()
@@ -54,6 +55,8 @@ def _show_text(trained: Trained, out: Path) -> None:
     if trained.met:
         say(f"Rule: {trained.statement}")
     say(judged.footing)
+    if judged.basis != "given-labels":
+        say("The uncorrected figures take the given labels as right.")
     say()
     say(f"Saved {out}. Next: demur predict {out} FILE --out predictions.csv")
 
@@ -107,4 +110,4 @@ def _complement(one: Measure) -> Measure:
 
 
 def _shown(share: float | None) -> str:
-    return "n/a" if share is None or math.isnan(share) else percent(share)
+    return "n/a" if share is None else percent(share)

@@ -76,6 +76,8 @@ class Trainer:
         raised = [Notice(one.message.code, str(one.message)) for one in caught if isinstance(one.message, DemurWarning)]
         inherited = noise.warnings if isinstance(noise, NoiseEstimate) else []
         notices = [*self.given.source.notices, *inherited, *trained.notices, *raised, *trained.judged.warnings]
+        # A class that gets no answers is the rule's doing, and shows in the figures. More rows would not change it.
+        notices = [notice for notice in notices if notice.code != "undefined_measure"]
         units = {name: unit for name in trained.model.kinds if (unit := self.given.table.readings[name].unit)}
         return replace(trained, model=replace(trained.model, units=units), notices=list(dict.fromkeys(notices)))
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from demur.abstention import decisions
 from demur.columns import Kind, Reading
+from demur.on_dask import by_partition
 from demur.errors import InputError, listed
 from demur.files.layout import find_columns
 from demur.files.tables import _typed
@@ -55,11 +56,13 @@ class TableModel:
             return ["prediction", "abstained", *(f"probability_{label}" for label in self.classes_.tolist())]
         return ["prediction", "abstained", f"score_{self.classes_[1]}"]
 
+    @by_partition
     def predict(self, X: pd.DataFrame, *, return_abstained: bool = False) -> Any:
         """A class for every row, and with `return_abstained` also a mask of the rows where it is only a guess."""
         labels, abstained = decisions(self.estimator, self._features(X))
         return (labels, abstained) if return_abstained else labels
 
+    @by_partition
     def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
         """The probability of each true class."""
         if not hasattr(self.estimator, "predict_proba"):
