@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from demur.errors import InputError, Notice, listed
-from demur.metrics.summary import FOOTINGS, describe
+from demur.metrics.summary import FOOTINGS, class_table, describe, headline, measure_table
 
 
 @dataclass(frozen=True, repr=False)
@@ -134,6 +134,11 @@ class Judged:
 
     def __repr__(self) -> str:
         return describe(self)
+
+    def _repr_html_(self) -> str:
+        from demur.report.notebook import fragment
+
+        return fragment(headline(self), [measure_table(self), class_table(self)], self.footing, self.warnings)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

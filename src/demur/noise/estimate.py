@@ -16,7 +16,7 @@ from demur.noise.plan import CheckPlan
 from demur.noise.rates import Rates
 from demur.noise.rows import Block, Rows
 from demur.noise.spot_check import SpotCheck
-from demur.noise.summary import describe
+from demur.noise.summary import class_table, describe, footing, headline
 from demur.seeds import as_seed
 
 # These doubt the labels-alone figures, which a spot check replaces.
@@ -212,6 +212,11 @@ class NoiseEstimate:
 
     def __repr__(self) -> str:
         return describe(self)
+
+    def _repr_html_(self) -> str:
+        from demur.report.notebook import fragment
+
+        return fragment(headline(self), [class_table(self)], footing(self), self.warnings)
 
     @property
     def _rates(self) -> Rates:
