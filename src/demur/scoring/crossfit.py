@@ -17,7 +17,6 @@ from demur.threads import Map
 
 Scorer = Blend | Wrapped
 _CELLS_PER_CHUNK = 2_000_000
-_MOST_ROWS_FOR_MANY_FOLDS = 40_000
 
 
 @dataclass(frozen=True)
@@ -48,9 +47,9 @@ class CrossFit:
     notices: list[Notice]
 
 
-def training_size(X: Any) -> int:
+def training_size(X: Any, classes: int = 2) -> int:
     """The most rows that the default learners train on."""
-    return int(np.clip(2e7 / (1 if sparse.issparse(X) else X.shape[1]), 10_000, 120_000))
+    return int(np.clip(min(2e7 / (1 if sparse.issparse(X) else X.shape[1]), 3e6 / classes), 10_000, 120_000))
 
 
 def cross_fit(
@@ -58,10 +57,10 @@ def cross_fit(
 ) -> CrossFit:
     rows, usable = len(given), np.where(weight > 0, given, -1)
     counts = np.bincount(usable[usable >= 0], minlength=len(learner.classes))
-    size = training_size(X) if learner.estimator is None else rows
+    size = training_size(X, len(counts)) if learner.estimator is None else rows
     if (
         learner.estimator is None
-        and counts.sum() > min(size, _MOST_ROWS_FOR_MANY_FOLDS)
+        and counts.sum() > min(size, 40_000, 4e5 / len(counts))
         and isinstance(cv, Integral)
         and int(cv) > 2
     ):
