@@ -1,0 +1,55 @@
+"""Reproduce the figures in docs/benchmarks.md: python benchmarks/run.py --data FOLDER [NAME...]"""
+
+import argparse
+import warnings
+from importlib import import_module
+from pathlib import Path
+
+import pandas as pd
+from tables import read
+
+import demur
+
+
+def real_accuracy(folder: Path, seed: int) -> pd.DataFrame:
+    tables = {name: read(folder, name) for name in ("sentiment_mturk", "hausa_news")}
+    return import_module("real_accuracy").measure(tables, seed)
+
+
+def by_table(results: pd.DataFrame) -> pd.DataFrame:
+    means = results.groupby("table").mean()
+    return pd.concat([means, means.mean().to_frame("mean").T]).reset_index(names="table")
+
+
+ON_TABLES = {
+    "flip-rates": lambda *args: by_table(import_module("flip_rates").measure(*args)),
+    "real-mistakes": lambda *args: by_table(import_module("real_mistakes").measure(*args)),
+    "measures": lambda *args: by_table(import_module("models").measures(*args)),
+    "real-accuracy": real_accuracy,
+    "classifiers": lambda *args: by_table(import_module("models").classifiers(*args)),
+}
+GENERATED = {
+    "lp": lambda _, seed: import_module("lp").measure(seed),
+    "scale": lambda _, seed: import_module("scale").measure(seed),
+    "cluster": lambda _, seed: import_module("cluster").measure(seed=seed),
+}
+
+
+def main() -> None:
+    benchmarks = ON_TABLES | GENERATED
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(benchmarks)}; by default all that can run")
+    parser.add_argument("--data", type=Path, help="the folder of public tables that README.md describes")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    possible = benchmarks if arguments.data else GENERATED
+    if refused := [name for name in arguments.names if name not in possible]:
+        parser.error(f"{refused[0]} {'needs --data' if refused[0] in ON_TABLES else 'is not a benchmark'}")
+    warnings.simplefilter("ignore", demur.DemurWarning)
+    for name in arguments.names or possible:
+        results = benchmarks[name](arguments.data, arguments.seed)
+        print(f"\n{name}\n{results.to_string(index=False, float_format='{:.4g}'.format)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
