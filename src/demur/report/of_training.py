@@ -1,5 +1,6 @@
 """The page of a fitted model."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -7,12 +8,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from demur.classifiers.decision import shifted
 from demur.classifiers.noise_aware import NoiseAwareClassifier
+from demur.errors import Notice
 from demur.metrics.results import Evaluation
 from demur.metrics.study import Model
 from demur.noise.estimate import NoiseEstimate
 from demur.report.display import check_kind
 from demur.report.model_sections import judge, study_of
-from demur.report.of_evaluation import model_page, opening_of
+from demur.report.of_evaluation import Noise, model_page, opening_of
 from demur.report.page import Opening, Step
 from demur.report.suspects import Cells
 
@@ -28,13 +30,13 @@ def training_page(model: NoiseAwareClassifier, *, cells: Cells = None, title: st
     """
     check_kind("model", model, NoiseAwareClassifier, "a fitted NoiseAwareClassifier")
     check_is_fitted(model, "held_out_")
-    judged = held_out(model)
+    judged = _held_out(model)
     cells = cells if isinstance(model.noise_, NoiseEstimate) else None
-    opening = training_opening(model, judged, title)
+    opening = training_opening(judged, model.noise_, title, model.warnings_, other_mix=model.class_prior is not None)
     return model_page(opening, judged, model.noise_, cells, samples=samples, rule=model.decision_.statement)
 
 
-def held_out(model: NoiseAwareClassifier) -> Evaluation:
+def _held_out(model: NoiseAwareClassifier) -> Evaluation:
     """The model's rule on the out-of-fold rows that it keeps."""
     held, noise = model.held_out_, model.noise_
     posterior = shifted(held.posterior, model._shift())
@@ -46,10 +48,12 @@ def held_out(model: NoiseAwareClassifier) -> Evaluation:
     return judge(study_of(held.classes, rows, answers, noise, same_rows=same_rows))
 
 
-def training_opening(model: NoiseAwareClassifier, judged: Evaluation, title: str) -> Opening:
-    opening = opening_of(judged, model.noise_, title)
+def training_opening(
+    judged: Evaluation, noise: Noise, title: str, notices: Iterable[Notice], *, other_mix: bool
+) -> Opening:
+    opening = opening_of(judged, noise, title)
     scope = "Each training row was answered by a model that did not see it."
-    if model.class_prior is not None:
+    if other_mix:
         scope += " The figures are for the training data's mix of classes, and not for the one stated."
     step = Step("Try the model on new rows, and send those that it abstains on to a person.")
     if judged.basis != "spot-check":
@@ -59,5 +63,5 @@ def training_opening(model: NoiseAwareClassifier, judged: Evaluation, title: str
         kind="Trained model",
         footing=f"{scope} {opening.footing}",
         step=step,
-        warnings=list(dict.fromkeys([*model.warnings_, *judged.warnings])),
+        warnings=list(dict.fromkeys([*notices, *judged.warnings])),
     )
