@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from demur.errors import InputError
+from demur.on_dask import is_dask
 
 
 class AbstainingMixin:
@@ -54,6 +55,8 @@ def _innermost(model: Any, X: Any) -> tuple[Any, Any]:
     if isinstance(model, FrozenEstimator):
         return _innermost(model.estimator, X)
     if isinstance(model, Pipeline):
+        if is_dask(X):
+            raise InputError("A Pipeline does not work by partition. On Dask, call this inside X.map_partitions.")
         for _, step in model.steps[:-1]:
             if step not in (None, "passthrough"):
                 X = step.transform(X)

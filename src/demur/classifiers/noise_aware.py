@@ -22,6 +22,7 @@ from demur.classifiers.validation import checked_features, checked_targets
 from demur.errors import InputError, Notice
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import PerClass, shares_by_class
+from demur.on_dask import by_partition, is_dask
 from demur.scoring.crossfit import score_rows
 from demur.scoring.features import as_table
 from demur.seeds import as_seed
@@ -100,6 +101,8 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, true_labels: Any = None) -> Self:
         """Fit the model. `true_labels` holds checked labels of a random subset of rows, missing elsewhere."""
+        if is_dask(X, y):
+            raise InputError("Models are fit in memory. Compute a sample of the rows, and predict on all of them.")
         check_noise(self.noise)
         self._rule()
         y = checked_targets(self, y)
@@ -131,6 +134,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "held_out_")
         return self._decision()
 
+    @by_partition
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each true class."""
         check_is_fitted(self, "held_out_")
@@ -141,6 +145,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             score_rows(self.scorer_, X, np.arange(len(scores)), None, scores, run)
         return shifted(self.calibration_.posterior(scores), self._shift())
 
+    @by_partition
     def predict(self, X: Any, *, return_abstained: bool = False) -> Any:
         """A class for every row, and with `return_abstained` also a mask of the rows where it is only a guess."""
         codes, abstained = self.decision_.apply(self.predict_proba(X))

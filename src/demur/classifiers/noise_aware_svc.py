@@ -15,6 +15,7 @@ from demur.classifiers.noise_source import model_to_train_under, resolve_noise
 from demur.errors import InputError, listed
 from demur.labels import per_row
 from demur.noise.rows import class_quota, least_in_groups, lottery
+from demur.on_dask import by_partition
 from demur.scoring.features import as_table, row_hashes
 from demur.scoring.folds import Links, Split, distinct_rows, make_splits, splits_within
 from demur.seeds import as_seed
@@ -115,11 +116,13 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
             self.machine_ = self._machine(sample, self.C_, self.gamma_, seed)
         return self
 
+    @by_partition
     def decision_function(self, X: Any) -> np.ndarray:
         """The score, positive for `classes_[1]`."""
         check_is_fitted(self, "machine_")
         return self.machine_.scores(validate_data(self, X, reset=False, **_NUMBERS))
 
+    @by_partition
     def predict(self, X: Any) -> np.ndarray:
         positive = self.decision_function(X) > 0
         return self.classes_[positive.astype(np.intp)]

@@ -26,6 +26,7 @@ from demur.errors import InputError, listed
 from demur.metrics.cost_scorer import cost_matrix, cost_table, positions
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel, PerClass
+from demur.on_dask import by_partition
 from demur.svm import bounds
 from demur.svm.dictionaries import DecisionStumps, GaussianBumps, column_names
 from demur.svm.loss import DoubleHinge, check_number
@@ -139,10 +140,12 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
                 path, best = validated_path(np.array([alpha]), [found], [validation.outcome(alpha)]), 0
         return self._keep(found, path, best, threshold)
 
+    @by_partition
     def decision_function(self, X: Any) -> np.ndarray:
         """The score: positive for `classes_[1]`, and within `threshold_` of zero where the model abstains."""
         return scores_of(self._features(X), self.coef_[0], self.intercept_[0])
 
+    @by_partition
     def predict(self, X: Any, *, return_abstained: bool = False) -> Any:
         """A class for every row, and with `return_abstained` also a mask of the rows where it is only a guess."""
         scores = self.decision_function(X)

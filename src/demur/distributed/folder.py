@@ -1,11 +1,8 @@
 """The audit folder of a table that no one machine holds. The workers write and read all that grows with the rows."""
 
-import re
-import shutil
 import uuid
 import zipfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -17,13 +14,13 @@ import pandas as pd
 from demur.distributed.output import check_replaceable, part_name, replacing, write_parts
 from demur.distributed.parquet import Dataset, as_frame
 from demur.distributed.rows import Partitions, Piece, starts_of
-from demur.distributed.tasks import Parts, each, gathered
+from demur.distributed.tasks import Parts, each
 from demur.errors import InputError, Notice
 from demur.files.audit import Audit
 from demur.files.cells import Cells
 from demur.files.check_file import CHECK, issue
 from demur.files.folder import CELLS, ROWS, Page, check_free, open_audit, set_aside, write_files
-from demur.files.writing import csv_lines, staged
+from demur.files.writing import csv_lines
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.rows import Block
 
@@ -50,6 +47,11 @@ class ClusterAudit(Audit):
         plan = replace(self.plan, estimate=replace(self.plan.estimate, rows=rows))
         return replace(self, estimate=replace(self.estimate, rows=rows), plan=plan)
 
+    def held_cells(self, cells: Cells) -> "HeldCells":
+        """From the file of cells, which has a line for each of the `held` rows."""
+        lines = dict(zip(self.held.tolist(), cells.lines(np.arange(len(self.held))), strict=True))
+        return HeldCells(cells.path, cells.offsets, lines, len(self.source.columns))
+
 
 @dataclass(frozen=True, eq=False)
 class HeldCells(Cells):
@@ -57,11 +59,6 @@ class HeldCells(Cells):
 
     held: dict[int, bytes]
     columns: int
-
-    @classmethod
-    def of(cls, cells: Cells, audit: ClusterAudit) -> Self:
-        lines = dict(zip(audit.held.tolist(), cells.lines(np.arange(len(audit.held))), strict=True))
-        return cls(cells.path, cells.offsets, lines, len(audit.source.columns))
 
     def lines(self, positions: np.ndarray) -> list[bytes]:
         empty = b'""' + b"," * (self.columns - 1) + b"\r\n"
@@ -193,4 +190,4 @@ def _fetched(data: Dataset, positions: np.ndarray) -> dict[int, bytes]:
 def _with_cells(stage: Path, audit: ClusterAudit, lines: dict[int, bytes]) -> tuple[ClusterAudit, HeldCells]:
     cells = Cells.write([[line.decode().removesuffix("\r\n") for line in lines.values()]], stage / CELLS)
     audit = replace(audit, offsets=cells.offsets, held=np.array(list(lines), np.int64))
-    return audit, HeldCells.of(cells, audit)
+    return audit, audit.held_cells(cells)

@@ -14,8 +14,7 @@ from dask.delayed import Delayed
 
 from demur.distributed.tasks import Parts, each, merged
 from demur.errors import InputError, Notice, listed
-from demur.labels import per_row
-from demur.metrics.inputs import index_notices
+from demur.labels import index_notices, per_row
 from demur.on_dask import is_dask
 
 Part = Mapping[str, Any]  # one partition of each argument, by the argument's name

@@ -13,7 +13,7 @@ from demur.errors import InputError
 from demur.labels import codes_of
 from demur.metrics.inputs import Labels, _missing_notices, read_answers, read_labels, read_scores
 from demur.metrics.of_predictions import price_table
-from demur.metrics.study import Model, Study, _focus, _scored
+from demur.metrics.study import Model, Study, focus_of, scored_classes
 from demur.metrics.truth import cautions, check_noise, truth_of
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import PerClass
@@ -23,11 +23,11 @@ from demur.seeds import as_seed
 def study_on_dask(
     y_true: Any,
     outputs: Mapping[str, tuple[Any, Any, Any]],
-    *,
     noise: Any,
+    sample_weight: Any,
+    *,
     pos_label: Any,
     average: str | None,
-    sample_weight: Any,
     reject_cost: float | None,
     error_costs: PerClass | None,
     confidence: float,
@@ -49,7 +49,7 @@ def study_on_dask(
     if not census.weighted:
         raise InputError("y_true has no label on any row that has a weight. There is nothing to measure against.")
     classes = _classes(census, pos_label) if noise is None else noise.classes
-    positive, average = _focus(classes, pos_label, average)
+    positive, average = focus_of(classes, pos_label, average)
     pieces = kept(each("code", lambda *at: _piece(*at, classes, suffixes), parts, starts_of(census.sizes)))
     if same_rows := _came_from(noise, pieces, census.sizes):
         pieces = kept(each("join", _with_scores, pieces, noise.rows.pieces))
@@ -58,7 +58,9 @@ def study_on_dask(
     first, models = rows.first(lambda block: block), []
     for suffix in suffixes:
         scores = first.extra.get(f"score{suffix}")
-        scored = () if scores is None else _scored(f"scores{suffix}", scores.shape[1], classes, positive, average)
+        scored = (
+            () if scores is None else scored_classes(f"scores{suffix}", scores.shape[1], classes, positive, average)
+        )
         models.append(Model(suffix, scored))
     prices = None
     if reject_cost is not None or error_costs is not None:

@@ -27,6 +27,8 @@ TYPES = {
     "mixture-proportion": "demur.audit.mixture.MixtureProportion",
     "audit": "demur.files.audit.Audit",
     "audit-source": "demur.files.audit.Source",
+    "cluster-audit": "demur.distributed.folder.ClusterAudit",
+    "partitions": "demur.distributed.rows.Partitions",
     # the default learners
     "blend": "demur.scoring.blend.Blend",
     "encoder": "demur.scoring.encoder.Encoder",

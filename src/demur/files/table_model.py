@@ -9,10 +9,10 @@ import pandas as pd
 
 from demur.abstention import decisions
 from demur.columns import Kind, Reading
-from demur.on_dask import by_partition
 from demur.errors import InputError, listed
 from demur.files.layout import find_columns
 from demur.files.tables import _typed
+from demur.on_dask import by_partition
 from demur.scoring.encoder import Encoder
 
 
