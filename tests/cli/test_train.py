@@ -103,3 +103,16 @@ def test_an_audit_brings_its_spot_check(model):
 def test_what_is_impossible_is_refused_before_training(options, words, monkeypatch):
     monkeypatch.delattr(demur.NoiseAwareClassifier, "fit")
     assert words in refused(*TRAIN, *options)
+
+
+@pytest.mark.parametrize("model", ["blend", "reject-svm"])
+def test_overlap_is_not_taken_off_the_error(model):
+    frame = table(800)
+    frame.assign(label=frame["truth"], x=frame["x"] - 4.2 * (frame["truth"] == "schön"))[["x", "label"]].to_csv(
+        "t.csv", index=False
+    )
+    result = trained("--model", model, "--reject-cost", 0.5)
+    error = result["error"]  # the labels are clean, so the uncorrected error is the true one
+    assert "overlap" in codes(result)
+    assert error["low"] < error["uncorrected"] < error["high"]
+    assert error["value"] == pytest.approx(error["uncorrected"], abs=0.03)

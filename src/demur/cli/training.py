@@ -3,7 +3,7 @@
 import warnings
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from demur.classifiers.reject_svc import RejectSVC
 from demur.cli.audit_input import AuditInput
 from demur.cli.console import log
 from demur.cli.train_options import NoiseChoice, RuleChoice
+from demur.cli.train_overlap import allowing_for_overlap
 from demur.errors import DemurWarning, InputError, Notice, listed
 from demur.files.table_model import TableModel
 from demur.labels import encode_labels
@@ -77,7 +78,9 @@ class Trainer:
         inherited = noise.warnings if isinstance(noise, NoiseEstimate) else []
         notices = [*self.given.source.notices, *inherited, *trained.notices, *raised, *trained.judged.warnings]
         # A class that gets no answers is the rule's doing, and shows in the figures. More rows would not change it.
-        notices = [notice for notice in notices if notice.code != "undefined_measure"]
+        notices = [notice for notice in notices if notice.code not in ("undefined_measure", "missing_labels")]
+        if missing := (self.codes < 0).sum():  # an audit's wording promises them a suggested label
+            notices.append(Notice("missing_labels", f"{missing:,} rows have no label and are left out."))
         units = {name: unit for name in trained.model.kinds if (unit := self.given.table.readings[name].unit)}
         return replace(trained, model=replace(trained.model, units=units), notices=list(dict.fromkeys(notices)))
 
@@ -107,11 +110,20 @@ class Trainer:
         log.info("Measuring")
         held, decision = model.held_out_, model.decision_
         shift = np.ones(len(self.classes)) if prior is None else np.array([*prior.values()]) / held.true_prior
-        predicted, abstained = decision.apply(shifted(held.posterior, shift))
-        rows = held.rows.attach(predicted=predicted, action=np.where(abstained, len(self.classes), predicted))
-        truth = truth_of(model.noise_, len(self.classes), same_rows=held.is_checked or isinstance(noise, str))
-        options = None, "macro", None, self.confidence, self.seed, tuple(cautions(truth))
-        judged = evaluate_study(Study(held.classes, rows, truth, (Model("", ()),), *options))
+        posterior = shifted(held.posterior, shift)
+        predicted, abstained = decision.apply(posterior)
+        rows = held.rows.attach(
+            score=posterior, predicted=predicted, action=np.where(abstained, len(self.classes), predicted)
+        )
+
+        def judge(under: Any) -> Evaluation:
+            truth = truth_of(under, len(self.classes), same_rows=held.is_checked or isinstance(noise, str))
+            options = None, "macro", None, self.confidence, self.seed, tuple(cautions(truth))
+            return evaluate_study(
+                Study(held.classes, rows, truth, (Model("", tuple(range(len(self.classes)))),), *options)
+            )
+
+        judged = allowing_for_overlap(judge, model.noise_)
         table_model, source = TableModel.of(model), self.noise.source
         return Trained(self.name, table_model, decision.statement, decision.met, judged, model.noise_, source, [])
 
@@ -131,9 +143,8 @@ class Trainer:
             rows = rows[self.codes[rows] >= 0]
             encoder = Encoder.fit(table.iloc[rows])
             design, together = encoder.transform(table.iloc[rows]).design, links.clusters[rows]
-            splits = make_splits(FOLDS, design, self.codes[rows], Links.find(links.hashes[rows], together), self.seed)[
-                0
-            ]
+            within = Links.find(links.hashes[rows], together)
+            splits = make_splits(FOLDS, design, self.codes[rows], within, self.seed)[0]
             model = clone(estimator).set_params(cv=splits).fit(design, y[rows]).set_params(cv=FOLDS)
             return TableModel(model, encoder.kinds, encoder)
 
@@ -142,15 +153,17 @@ class Trainer:
             log.info("Cross-validating, fold %s", fold)
             parts.append(fitted(train).results(table.iloc[test]))
         answers = pd.concat(parts).loc[table.index]
-        judged = evaluate(
+        judge = partial(
+            evaluate,
             y,
             answers["prediction"],
+            scores=np.outer(answers.iloc[:, -1], [-1, 1]),
             abstained=answers["abstained"],
-            noise=noise,
             average="macro",
             confidence=self.confidence,
             random_state=self.seed,
         )
+        judged = allowing_for_overlap(lambda under: judge(noise=under), noise)
         log.info("Training on all rows")
         return Trained(self.name, fitted(np.arange(len(y))), statement, True, judged, noise, self.noise.source, notices)
 
