@@ -34,31 +34,18 @@ def predict(
 ) -> None:
     """Classify each row of a file with a saved model.
 
-    Writes row, prediction, abstained and a probability for each class, or an SVM's score.
+    Writes row, prediction, abstained and a probability for each class, or an SVM's score. A folder of Parquet files
+    is classified on Dask, and --out is then such a folder too.
     """
-    counts, notices, kept = {"rows": 0, "abstained": 0}, list[Notice](), keep or []
     with progress():
-        from demur.files.predictions import check_kept, check_output, predict_table
-        from demur.files.tables import read_chunks
-        from demur.files.writing import write_csv
+        if scheduler is None and not file.is_dir():
+            loaded, counts, notices = _predict_file(model, file, out, keep or [], jobs, encoding, sheet)
+        else:
+            import demur.distributed  # noqa: F401 (says what to install, if Dask is missing)
+            from demur.cli.cluster_predict import predict_folder
 
-        if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".tsv"):
-            raise InputError(f"The predictions are CSV, so --out cannot end in {out.suffix}. End it in .csv.")
-        check_output(out, [model, file])
-        loaded = _load(model, jobs)
-        check_kept(loaded, kept)
-        size = max(100, min(_MOST_ROWS, _MOST_CELLS // (len(loaded.kinds) + len(loaded.classes_))))
-
-        def frames() -> Iterator["pd.DataFrame"]:
-            for chunk in read_chunks(file, rows=size, expect=kept, kinds=loaded.kinds, encoding=encoding, sheet=sheet):
-                frame = predict_table(loaded, chunk, kept)
-                notices.extend(chunk.notices)
-                counts["rows"] += len(frame)
-                counts["abstained"] += int(frame["abstained"].sum())
-                yield frame
-
-        log.info("Predicting the rows of %s", file)
-        write_csv(frames(), out)
+            loaded = _load(model, jobs)
+            counts, notices = predict_folder(loaded, file, out, keep or [], jobs=jobs, scheduler=scheduler)
     if (decision := getattr(loaded.estimator, "decision_", None)) and not decision.met:
         notices.append(Notice("rule_not_met", decision.statement))
     if as_json:
@@ -67,6 +54,33 @@ def predict(
         guesses = " There, the prediction is only a guess." if counts["abstained"] else ""
         say(f"Wrote {counts['rows']:,} rows to {out}. The model abstained on {counts['abstained']:,}.{guesses}")
     show_notices(notices)
+
+
+def _predict_file(
+    model: Path, file: Path, out: Path, kept: list[str], jobs: int | None, encoding: str | None, sheet: str | None
+) -> tuple["TableModel", dict[str, int], list[Notice]]:
+    from demur.files.predictions import check_kept, check_output, predict_table
+    from demur.files.tables import read_chunks
+    from demur.files.writing import write_csv
+
+    if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".tsv"):
+        raise InputError(f"The predictions are CSV, so --out cannot end in {out.suffix}. End it in .csv.")
+    check_output(out, [model, file])
+    loaded, counts, notices = _load(model, jobs), {"rows": 0, "abstained": 0}, list[Notice]()
+    check_kept(loaded, kept)
+    size = max(100, min(_MOST_ROWS, _MOST_CELLS // (len(loaded.kinds) + len(loaded.classes_))))
+
+    def frames() -> Iterator["pd.DataFrame"]:
+        for chunk in read_chunks(file, rows=size, expect=kept, kinds=loaded.kinds, encoding=encoding, sheet=sheet):
+            frame = predict_table(loaded, chunk, kept)
+            notices.extend(chunk.notices)
+            counts["rows"] += len(frame)
+            counts["abstained"] += int(frame["abstained"].sum())
+            yield frame
+
+    log.info("Predicting the rows of %s", file)
+    write_csv(frames(), out)
+    return loaded, counts, notices
 
 
 def _load(path: Path, jobs: int | None) -> "TableModel":

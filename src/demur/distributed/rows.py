@@ -95,7 +95,7 @@ class Partitions:
         divisions = [*starts_of(self.sizes[self.sizes > 0]), len(self) - 1]
         parts = self._each("frame", lambda block: block.frame(table))
         with dask.config.set({"dataframe.convert-string": False}):
-            return dd.from_delayed(parts, self.first(table)[:0], divisions, verify_meta=False)
+            return dd.from_delayed(parts, self.first(table)[:0], divisions)
 
     def attach(self, **columns: Any) -> Self:
         """Each column is a Dask collection with the partitions of these rows."""

@@ -1,0 +1,73 @@
+"""The Dask cluster that a command works on."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from types import ModuleType
+
+import demur.distributed  # noqa: F401 (says what to install, if Dask is missing)
+from demur.cli.console import log
+from demur.errors import InputError
+from demur.threads import thread_count
+
+_CONNECT_SECONDS = 10
+_WAIT_FOR_WORKERS_SECONDS = 120
+
+
+@contextmanager
+def cluster(address: str | None, jobs: int | None = None) -> Iterator[None]:
+    """Send Dask's work to the scheduler at `address`, or to `jobs` new processes on this machine."""
+    from distributed import Client, KilledWorker
+
+    with ExitStack() as stack:
+        if address is None:
+            log.info("Starting the workers")
+            address = stack.enter_context(_local_cluster(thread_count(jobs)))
+        try:
+            client = stack.enter_context(Client(address, timeout=_CONNECT_SECONDS))
+            client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS_SECONDS)
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(
+                f"No Dask scheduler with workers answers at {address} ({error}). Check the address, or leave out "
+                "--scheduler to work on this machine."
+            ) from error
+        try:
+            yield
+        except KilledWorker as error:
+            raise InputError(
+                "Workers died again and again on one partition, most likely for want of memory. Give each more (with "
+                "a local cluster, fewer --jobs), or write the files with smaller row groups."
+            ) from error
+
+
+@contextmanager
+def _local_cluster(workers: int) -> Iterator[str]:
+    """On loopback, with no dashboard."""
+    import dask
+    from distributed import LocalCluster
+
+    no_pages = {f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")}
+    with (
+        _no_main(),
+        dask.config.set(no_pages),
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        ) as local,
+    ):
+        yield local.scheduler_address
+
+
+@contextmanager
+def _no_main() -> Iterator[None]:
+    """A new process runs its parent's main script again, unless there seems to be none."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
