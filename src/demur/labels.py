@@ -1,13 +1,13 @@
 """Labels and other per-row arguments as users pass them, turned into codes. Rows are matched by position."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from demur.errors import InputError, listed
+from demur.errors import InputError, Notice, listed
 from demur.limits import MAX_CLASSES
 
 MISSING = -1  # no label, or no answer
@@ -103,3 +103,21 @@ def positive_code(classes: np.ndarray, pos_label: Any) -> int:
     if classes.tolist() in ([0, 1], [-1, 1]):
         return 1
     raise InputError(f"Say which of {listed(classes)} is the positive class, with pos_label.")
+
+
+def index_notices(arguments: Mapping[str, Any]) -> list[Notice]:
+    indexes = {name: one.index for name, one in arguments.items() if isinstance(one, pd.Series | pd.DataFrame)}
+    if all(index.equals(next(iter(indexes.values()))) for index in indexes.values()):
+        return []
+    message = (
+        f"{', '.join(indexes)} do not all have the same index. Rows were matched by position: "
+        "if they should match by index, reindex them first."
+    )
+    return [Notice("index_mismatch", message)]
+
+
+def by_class_names(scores: Any, classes: np.ndarray) -> Any:
+    """A data frame whose columns are named after the classes, in the classes' order; anything else as it is."""
+    names = [str(label) for label in classes.tolist()]
+    is_named = isinstance(scores, pd.DataFrame) and sorted(map(str, scores.columns)) == sorted(names)
+    return scores.rename(columns=str)[names] if is_named else scores

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from demur.errors import InputError, Notice, listed
-from demur.labels import MISSING, answer_codes, encode_labels, per_row, row_weights, trusted_mask
+from demur.labels import MISSING, answer_codes, encode_labels, index_notices, per_row, row_weights, trusted_mask
 from demur.limits import check_size
 from demur.noise.estimate import NoiseEstimate
 
@@ -52,7 +52,7 @@ class Labelled:
             None if groups is None else per_row("groups", groups, rows),
             None if true_labels is None else answer_codes(per_row("true_labels", true_labels, rows), classes),
             None if by is None else per_row("by", by, rows),
-            (*_index_notices(X, others), *_spelling_notices(classes)),
+            (*index_notices({"X": X, **others}), *_spelling_notices(classes)),
         )
 
     @property
@@ -81,19 +81,6 @@ def split_off(X: Any, **arguments: Any) -> tuple[Any, dict[str, Any]]:
     return X.drop(columns=list(names.values())) if names else X, arguments | {
         key: X[name] for key, name in names.items()
     }
-
-
-def _index_notices(X: Any, others: dict[str, Any]) -> list[Notice]:
-    indexed = {name: one.index for name, one in {"X": X, **others}.items() if isinstance(one, pd.Series | pd.DataFrame)}
-    first = next(iter(indexed), "")
-    differing = [name for name, index in indexed.items() if not index.equals(indexed[first])]
-    if not differing:
-        return []
-    message = (
-        f"{first} and {', '.join(differing)} have different indexes. Rows were matched by position: "
-        "if they should match by index, reindex them first."
-    )
-    return [Notice("index_mismatch", message)]
 
 
 def _spelling_notices(classes: np.ndarray) -> list[Notice]:

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 from scipy.stats import rankdata
 
 from demur.errors import InputError, Notice, listed
+from demur.labels import by_class_names
 
 
 def read_scores(scores: Any, classes: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, list[Notice]]:
@@ -33,11 +33,8 @@ def read_scores(scores: Any, classes: np.ndarray, given: np.ndarray) -> tuple[np
 
 
 def _as_array(scores: Any, classes: np.ndarray) -> np.ndarray:
-    names = [str(label) for label in classes.tolist()]
-    if isinstance(scores, pd.DataFrame) and sorted(map(str, scores.columns)) == sorted(names):
-        scores = scores.rename(columns=str)[names]
     try:
-        values = np.asarray(scores, dtype=float)
+        values = np.asarray(by_class_names(scores, classes), dtype=float)
     except (TypeError, ValueError):
         raise InputError("The scores must be numbers: one column for each class, in sorted order.") from None
     values = values[:, None] if values.ndim == 1 else values

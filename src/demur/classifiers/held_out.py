@@ -1,7 +1,7 @@
 """The out-of-fold rows that a fitted model keeps, so that any decision rule can be set without refitting."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from demur.noise.binomial import lower_bound, upper_bound
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.rows import Block, lottery
-from demur.noise.survey import Survey, share_of
+from demur.noise.survey import CrossTable, Survey, share_of
 
 _CONSTANT_RATES = "mistakes strike at constant rates within each class"
 
@@ -46,6 +46,10 @@ class RateRange:
         )
         return cls(risks, np.array([low, high]).transpose(2, 0, 1), shares, _CONSTANT_RATES + overlap)
 
+    @property
+    def is_exact(self) -> bool:
+        return len(self.risks) == 1
+
     def at(self, risk: float) -> np.ndarray:
         """(2, classes) low and high ends. Below the least risk that is known, any rate is possible."""
         within = np.flatnonzero(self.risks <= risk)
@@ -80,36 +84,29 @@ class HeldOut:
     def error_bounds(self, predicted: np.ndarray, level: np.ndarray, levels: int, risk: float) -> np.ndarray:
         """For each l, a bound on the true error among rows whose `level` is at most l. All hold together."""
         classes = len(self.classes)
-        if isinstance(self.doubt, Survey):
-            table = self._cross(self.doubt, level * classes + predicted, (levels + 1) * classes)
-            column_level, column_class = np.divmod(np.arange((levels + 1) * classes), classes)
-            wrong = np.arange(classes + 1)[:, None] != column_class
-            seen = np.bincount(level[self.doubt.lookup(self.rows)[0]], minlength=levels + 1).cumsum()
-            totals = np.bincount(level, self.rows.weight, levels + 1).cumsum()
-            highs = [
-                np.quantile(table.ends(wrong & (column_level <= at))[1], 1 - risk / levels) for at in range(levels)
-            ]
-            # The rows at hand are themselves a sample of the cases to come.
-            bounds = upper_bound(np.array(highs) * self.worth, totals[:-1] * self.worth, 0.25)
-            return np.where(seen[:-1] > 0, bounds, 1.0)
+        cell, width = level * classes + predicted, (levels + 1) * classes
 
         def answered(weight: np.ndarray) -> np.ndarray:
-            table = np.bincount(level * classes + predicted, weight * self.worth, (levels + 1) * classes)
-            return table.reshape(-1, classes).cumsum(axis=0)[:-1]
+            return np.bincount(cell, weight * self.worth, width).reshape(-1, classes).cumsum(axis=0)[:-1]
 
-        by_class, missed = answered(self.rows.weight), answered(self.rows.weight * (predicted != self.rows.given))
+        by_class, each = answered(self.rows.weight), risk / levels / 2
         totals = by_class.sum(axis=1)
-        known = len(self.doubt.risks) == 1
-        disagreement = upper_bound(missed.sum(axis=1), totals, risk / levels / (1 if known else 2))
+        if isinstance(self.doubt, Survey):
+            table, (cell_level, cell_class) = self._cross(self.doubt, cell, width), np.divmod(np.arange(width), classes)
+            wrong = np.arange(classes + 1)[:, None] != cell_class
+            errors = np.array(
+                [np.quantile(table.ends(wrong & (cell_level <= at))[1], 1 - each) for at in range(levels)]
+            )
+            # The rows at hand are themselves a sample of the cases to come, which takes the other half of the risk.
+            return upper_bound(errors * self.worth, totals, each)
+
+        missed = answered(self.rows.weight * (predicted != self.rows.given)).sum(axis=1)
+        disagreement = upper_bound(missed, totals, each * (2 if self.doubt.is_exact else 1))
         low, high = self.doubt.at(risk / (3 * classes))[0], self.doubt.at(risk / (6 * classes))[1]
         # Where class k is predicted, labels disagree at its flip rate, and each error adds at least `contrast[k]`.
         contrast = 1 - low - (high[:, None] * self.doubt.destinations).max(axis=0)
-        least = np.where(by_class > 0, contrast, 1).min(axis=1)
-        excess = disagreement - by_class @ low / np.maximum(totals, 1e-300)
-        # Less disagreement than the noise alone would cause refutes the rates; it does not prove the model perfect.
-        return np.where(
-            (least > 0) & (excess > 0), excess / np.maximum(least, 1e-12), disagreement / np.maximum(least, 1e-12)
-        ).clip(0, 1)
+        excess = _less_noise(disagreement, by_class @ low / np.maximum(totals, 1e-300))
+        return (excess / np.where(by_class > 0, contrast, 1).min(axis=1).clip(1e-12)).clip(0, 1)
 
     def false_positive_bounds(self, positive: int, level: np.ndarray, levels: int, risk: float) -> np.ndarray:
         """For each l, a bound on the share of true negatives whose `level` is at most l. There are two classes."""
@@ -118,9 +115,9 @@ class HeldOut:
             table = self._cross(self.doubt, level, levels + 1)
             negatives, columns = np.arange(3)[:, None] == negative, np.arange(levels + 1)
             parts = ((negatives & (columns <= at), negatives & (columns > at)) for at in range(levels))
-            rates = [np.quantile(share_of(table.ends(a), table.ends(b)[:, ::-1])[1], 1 - risk) for a, b in parts]
+            rates = [np.quantile(share_of(table.ends(a), table.ends(b)[:, ::-1])[1], 1 - risk / 2) for a, b in parts]
             count = table.totals[negative].sum() * self.worth
-            return upper_bound(np.array(rates) * count, count, 0.25)
+            return upper_bound(np.array(rates) * count, count, risk / 2)
 
         passed = [
             np.bincount(level, self.rows.weight * self.worth * (self.rows.given == k), levels + 1).cumsum()
@@ -131,13 +128,18 @@ class HeldOut:
         kappa = min(rate * passed[1][-1] / max((1 - rate) * passed[0][-1], 1e-300), 1 - 1e-9)
         given_false = upper_bound(passed[0][:-1], passed[0][-1], risk / 3)
         given_true = lower_bound(passed[1][:-1], passed[1][-1], risk / 3)
-        return ((given_false - kappa * given_true) / (1 - kappa)).clip(0, 1)
+        return (_less_noise(given_false, kappa * given_true) / (1 - kappa)).clip(0, 1)
 
-    def _cross(self, survey: Survey, codes: np.ndarray, width: int) -> Any:
+    def _cross(self, survey: Survey, codes: np.ndarray, width: int) -> CrossTable:
         def column(block: Block) -> np.ndarray:
             return codes[np.searchsorted(self.rows.position, block.position)]
 
         return survey.cross(self.rows, column, width, 0)
+
+
+def _less_noise(seen: np.ndarray, by_noise: np.ndarray) -> np.ndarray:
+    """Seeing less than the noise alone would cause refutes the rates; it does not prove the model perfect."""
+    return seen if (seen < by_noise).any() else seen - by_noise
 
 
 def kept_rows(rows: Block, survey: Survey | None, size: int) -> Block:

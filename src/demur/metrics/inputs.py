@@ -1,6 +1,6 @@
 """From the arguments as users pass them to `Rows`. Nothing else here needs to know that they were arrays."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from demur.errors import InputError, Notice, listed
-from demur.labels import MISSING, codes_of, per_row, positive_code
+from demur.labels import MISSING, by_class_names, codes_of, per_row, positive_code
 from demur.limits import MAX_CLASSES, check_size
 from demur.metrics.truth import Truth, cautions, check_noise, truth_of
 from demur.noise.estimate import NoiseEstimate
@@ -91,9 +91,7 @@ def read_answers(
 
 def read_scores(name: str, scores: Any, classes: np.ndarray, rows: int) -> np.ndarray:
     """(rows, 1) or (rows, classes). A data frame's columns may be named after the classes, in any order."""
-    names = [str(label) for label in classes.tolist()]
-    if isinstance(scores, pd.DataFrame) and sorted(map(str, scores.columns)) == sorted(names):
-        scores = scores.rename(columns=str)[names]
+    scores = by_class_names(scores, classes)
     try:
         values = np.asarray(scores)
         values = values if values.dtype.kind == "f" else values.astype(float)
@@ -115,17 +113,6 @@ def obvious_positive(classes: np.ndarray) -> int | None:
     with suppress(InputError):
         return positive_code(classes, None)
     return None
-
-
-def index_notices(arguments: Mapping[str, Any]) -> list[Notice]:
-    indexes = {name: one.index for name, one in arguments.items() if isinstance(one, pd.Series | pd.DataFrame)}
-    if all(index.equals(next(iter(indexes.values()))) for index in indexes.values()):
-        return []
-    message = (
-        f"{', '.join(indexes)} do not all have the same index. Rows were matched by position: "
-        "if they should match by index, reindex them first."
-    )
-    return [Notice("index_mismatch", message)]
 
 
 def _classes_in(arrays: Iterable[np.ndarray]) -> np.ndarray:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from demur.errors import InputError, Notice, check_share, listed
-from demur.labels import per_row, positive_code
-from demur.metrics.inputs import index_notices, obvious_positive, read_answers, read_labels, read_scores
+from demur.labels import index_notices, per_row, positive_code
+from demur.metrics.inputs import obvious_positive, read_answers, read_labels, read_scores
 from demur.metrics.of_predictions import AVERAGES, price_table
 from demur.metrics.truth import Truth
 from demur.noise.model import PerClass
 from demur.noise.rows import Block, Rows
+from demur.on_dask import is_dask
 from demur.seeds import as_seed
 
 
@@ -69,10 +70,17 @@ def read_study(
     random_state: Any,
 ) -> Study:
     """From arrays. `outputs` has each model's predictions, scores and abstentions, by the suffix of their names."""
+    if is_dask(y_true, *(values for output in outputs.values() for values in output)):
+        from demur.distributed.study import study_on_dask
+
+        focus = {"pos_label": pos_label, "average": average, "reject_cost": reject_cost, "error_costs": error_costs}
+        return study_on_dask(
+            y_true, outputs, noise, sample_weight, confidence=confidence, random_state=random_state, **focus
+        )
     predictions = [per_row(f"y_pred{suffix}", output[0]) for suffix, output in outputs.items()]
     labels = read_labels(y_true, noise, sample_weight, also=predictions).with_positive(pos_label)
     classes = labels.classes
-    positive, average = _focus(classes, pos_label, average)
+    positive, average = focus_of(classes, pos_label, average)
     columns, models, arguments = {}, [], {"y_true": y_true, "sample_weight": sample_weight}
     for suffix, (y_pred, scores, abstained) in outputs.items():
         names = f"y_pred{suffix}", f"abstained{suffix}"
@@ -81,7 +89,7 @@ def read_study(
         scored: tuple[int, ...] = ()
         if scores is not None:
             columns[f"score{suffix}"] = values = read_scores(f"scores{suffix}", scores, classes, len(labels.rows))
-            scored = _scored(f"scores{suffix}", values.shape[1], classes, positive, average)
+            scored = scored_classes(f"scores{suffix}", values.shape[1], classes, positive, average)
         models.append(Model(suffix, scored))
     prices = None
     if reject_cost is not None or error_costs is not None:
@@ -92,7 +100,7 @@ def read_study(
     return Study(classes, rows, labels.truth, tuple(models), positive, average, prices, confidence, seed, notices)
 
 
-def _focus(classes: np.ndarray, pos_label: Any, average: str | None) -> tuple[int | None, str]:
+def focus_of(classes: np.ndarray, pos_label: Any, average: str | None) -> tuple[int | None, str]:
     """The positive class, if there is one, and the average."""
     if average not in AVERAGES:
         raise InputError(f"average must be one of {listed(AVERAGES)}, not {average!r}.")
@@ -103,7 +111,7 @@ def _focus(classes: np.ndarray, pos_label: Any, average: str | None) -> tuple[in
     return obvious_positive(classes), average or ("binary" if len(classes) == 2 else "macro")
 
 
-def _scored(name: str, width: int, classes: np.ndarray, positive: int | None, average: str) -> tuple[int, ...]:
+def scored_classes(name: str, width: int, classes: np.ndarray, positive: int | None, average: str) -> tuple[int, ...]:
     if positive is None and (width == 1 or average == "binary"):
         raise InputError(
             f"{name} needs pos_label, to say which of {listed(classes)} is the positive class, or a column for each "

@@ -124,8 +124,8 @@ def _drawn_in(numbers: np.ndarray, median: np.ndarray, step: np.ndarray) -> np.n
 
 
 def _spelled(column: pd.Series) -> pd.Series:
-    """Categories as strings, with a gap as the empty one."""
-    return column.astype("string").fillna("").astype(object)
+    """Categories as strings, with a gap as the empty one. A gap turns a column's 1 into 1.0, which is the same."""
+    return column.astype("string").str.removesuffix(".0").fillna("").astype(object)
 
 
 def _common_levels(column: pd.Series) -> np.ndarray:
