@@ -84,6 +84,13 @@ def test_after_a_check_the_evidence_is_still_that_of_the_labels_alone():
     assert len(shown) == 30 and not shown & set(found.check.survey.checked.position.tolist())
 
 
+def test_a_check_that_finds_only_one_class_leaves_its_curve_undefined():
+    plan = simulate(["a", "b"], rows=120)[0].plan_check(120)
+    page = Parsed(audit_page(plan.resolve(["a"] * 120)))
+    assert "has undefined" in page["curves"] and "nan" not in page["curves"]
+    assert "beyond those that were checked" in page["suspects"]
+
+
 def test_the_suspects_are_the_most_suspect_and_only_they_are_fetched():
     found, asked = case("two")[0], []
 

@@ -38,20 +38,33 @@ def audit(
     confidence: options.Confidence = 0.95,
     seed: options.Seed = options.SEED,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
     as_json: options.Json = False,
 ) -> None:
     """Estimate how wrong the labels are, and which rows.
 
-    Writes summary.json, rows.csv (most suspect first) and check.csv, a sample for a person to check.
+    Writes report.html, summary.json, rows.csv (most suspect first) and check.csv, a sample for a person to check.
+    One folder of Parquet files, of any size, is audited on Dask.
     """
+    if scheduler is not None or any(path.is_dir() for path in files):
+        from demur.cli.audit_input import Roles
+        from demur.cli.cluster_audit import audit_folder
+
+        roles = Roles(label, ignore or (), group, by, true_labels, scores or ())
+        settings = {"method": method, "confidence": confidence, "seed": seed, "jobs": jobs}
+        audit_folder(
+            files, out, roles, settings, trusted=trusted or (), check=check, scheduler=scheduler, as_json=as_json
+        )
+        return
     with progress():
         from demur.cli.audit_input import AuditInput, Roles
         from demur.cli.audit_output import show_audit
         from demur.files.audit import Audit
         from demur.files.folder import check_free, write_folder
         from demur.files.tables import stem
+        from demur.report.of_audit import folder_page
 
         folder = out or Path(f"{stem(files[0])}-audit")
         check_free(folder, files)
@@ -60,6 +73,6 @@ def audit(
         found = given.estimate(method=method, confidence=confidence, seed=seed, jobs=jobs)
         log.info("Writing %s", folder)
         result = Audit(found, found.plan_check(check, random_state=seed), given.source)
-        set_aside = write_folder(folder, result, given.table.echo())
+        set_aside = write_folder(folder, result, given.table.echo(), folder_page)
     show_notices(set_aside)
     show_audit(result, folder, as_json=as_json)

@@ -9,7 +9,7 @@ from demur.cli.console import say, show_command, show_json, show_notices, show_t
 from demur.errors import listed
 from demur.files.audit import Audit
 from demur.files.check_file import ANSWER, CHECK
-from demur.files.folder import ROWS, SUMMARY
+from demur.files.folder import REPORT, ROWS, SUMMARY
 from demur.files.labels import match_labels
 from demur.files.summary import audit_headline, summarise
 from demur.noise.summary import class_table, footing
@@ -22,6 +22,7 @@ def show_audit(audit: Audit, folder: Path, *, as_json: bool) -> None:
     show_notices(notice for notice in audit.warnings if notice not in audit.source.notices)
     if as_json:
         show_json(summarise(audit))
+        tell(f"The report is {folder / REPORT}.")
         show_next_step(audit, folder, stderr=True)
         return
     show_result(audit)
@@ -54,7 +55,10 @@ def show_result(audit: Audit) -> None:
 
 def files_written(audit: Audit, folder: Path) -> str:
     flagged = f"Rows flagged for review: {int(audit.estimate.flagged.sum()):,}."
-    return f"{flagged} {folder / ROWS} lists every row, most suspect first, and {folder / SUMMARY} has the figures."
+    return (
+        f"{flagged} Open {folder / REPORT} to see the evidence. {folder / ROWS} lists every row, most suspect first, "
+        f"and {folder / SUMMARY} has the figures."
+    )
 
 
 def show_next_step(audit: Audit, folder: Path, *, stderr: bool = False) -> None:

@@ -33,6 +33,7 @@ def demo(
         from demur.cli.audit_output import files_written, show_next_step, show_result
         from demur.files.audit import Audit, Source
         from demur.files.folder import check_free, write_folder
+        from demur.report.of_audit import folder_page
 
         check_free(out)
         table, true = _flipped_digits(seed)
@@ -42,7 +43,7 @@ def demo(
         uses = {"label": "label", "digit": "ignored"} | dict.fromkeys(pixels.columns, "number")
         source = Source.of({"digits": len(table)}, "label", uses, ())
         result = Audit(found, found.plan_check(CHECK_ROWS, random_state=seed), source)
-        set_aside = write_folder(out, result, [table])
+        set_aside = write_folder(out, result, [table], folder_page)
     show_notices([*set_aside, *result.warnings])
     say(
         f"{len(table):,} handwritten digits were labelled even or odd. Then each even digit's label was flipped with a "

@@ -57,18 +57,23 @@ def evaluate(
     jobs: options.Jobs = None,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
+    report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Measure a model as if the test labels were right.
 
-    The noise comes from --flip-rate or --audit, or is estimated from the file's other columns or its scores.
+    The noise comes from --flip-rate or --audit, or is estimated from the file's other columns or its scores. Also
+    writes a page: FILE's name + -evaluation.html.
     """
     with progress():
         from demur.cli.evaluate_input import Columns, JudgedFile, NoiseOptions
-        from demur.cli.evaluate_output import show_evaluation
+        from demur.cli.evaluate_output import page_of, show_evaluation
+        from demur.cli.page import PageFile
+        from demur.files.tables import stem
         from demur.metrics.comparison import compare
         from demur.metrics.evaluation import evaluate as judge
 
+        page = PageFile.choose(report, Path(f"{stem(file)}-evaluation.html"), [file])
         columns = Columns(label, prediction, against, abstained, weight, group, true_labels, score or (), ignore or ())
         wanted = NoiseOptions(flip_rate or (), audit, estimate_from, trusted or ())
         given = JudgedFile.read(file, columns, wanted, positive=positive, encoding=encoding, sheet=sheet)
@@ -89,4 +94,5 @@ def evaluate(
             if given.rival is not None:
                 masks: dict[str, Any] = {"abstained_a": given.abstained, "abstained_b": given.rival_abstained}
                 compared = compare(given.y, given.predicted, given.rival, **masks, **shared)
+        page.write(lambda: page_of(given, judged, compared, noise, origin))
     show_evaluation(judged, compared, noise, origin, given.notices, as_json=as_json)

@@ -2,17 +2,22 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from demur import __version__
 from demur.cli.console import say, show_json, show_notices, show_table, tell
-from demur.cli.evaluate_input import Origin
+from demur.cli.evaluate_input import JudgedFile, Origin
 from demur.errors import Notice
 from demur.metrics.results import Comparison, Evaluation, Measure
 from demur.metrics.summary import class_table, headline, measure_table
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
+from demur.report.of_evaluation import model_page, opening_of
+from demur.report.page import Step
 
 FORMAT_VERSION = 1
 _MOST_CLASSES_SHOWN = 30
@@ -34,6 +39,29 @@ def show_evaluation(
     else:
         _show_text(judged, compared, origin)
     show_notices(warnings)
+
+
+def page_of(
+    given: JudgedFile,
+    judged: Evaluation,
+    compared: Comparison | None,
+    noise: NoiseModel | NoiseEstimate,
+    origin: Origin,
+) -> str:
+    table, opening = given.table, opening_of(judged, noise, Path(given.table.name).name)
+    opening = replace(
+        opening,
+        footing=f"{origin.sentence} {judged.footing}",
+        warnings=list(dict.fromkeys([*given.notices, *judged.warnings, *(compared.warnings if compared else ())])),
+    )
+    if judged.basis != "spot-check":
+        advice = "Before you rely on this, audit this file, have a person fill in its check.csv, and evaluate with it:"
+        commands = "demur audit FILE --label COL\ndemur verify DIR\ndemur evaluate … --audit DIR"
+        opening = replace(opening, step=Step(advice, commands))
+    codes, cells = pd.Index(given.classes).get_indexer(given.y), None
+    if isinstance(noise, NoiseEstimate) and noise.came_from(noise.classes, codes):
+        cells = table.frame.drop(columns=table.column(given.columns.label))
+    return model_page(opening, judged, noise, cells, lambda rows: [f"Row {at + 1}" for at in rows], compared=compared)
 
 
 def _show_text(judged: Evaluation, compared: Comparison | None, origin: Origin) -> None:

@@ -36,8 +36,15 @@ Confidence = Annotated[
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, max=2**31 - 1, help="The same seed gives the same result.")]
 Jobs = Annotated[int | None, Option("--jobs", metavar="N", min=1, help="Threads to use.  [default: every core]")]
+Scheduler = Annotated[
+    str | None,
+    Option(
+        "--scheduler", metavar="ADDRESS", help="A Dask cluster for a folder of Parquet files.  [default: a local one]"
+    ),
+]
 Encoding = Annotated[
     str | None, Option("--encoding", metavar="NAME", help="A text file's encoding, if demur reads it wrongly.")
 ]
 Sheet = Annotated[str | None, Option("--sheet", metavar="NAME", help="The sheet to read in a workbook.")]
+Report = Annotated[Path | None, Option("--report", metavar="PATH", help="Where to write the HTML page.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]

@@ -57,16 +57,19 @@ def train(
     jobs: options.Jobs = None,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
+    report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Train a classifier that corrects for wrong labels, and may abstain.
 
-    Prints the true error and abstention rate to expect. The noise is estimated, unless an option supplies it.
+    Prints the true error and abstention rate to expect. The noise is estimated, unless an option supplies it. Also
+    writes a page beside the model: its name + -report.html.
     """
     with progress():
         from demur.cli.audit_input import AuditInput, Roles
+        from demur.cli.page import PageFile
         from demur.cli.train_options import NoiseChoice, RuleChoice, check_choices
-        from demur.cli.train_output import show_training
+        from demur.cli.train_output import page_of, show_training
         from demur.cli.training import Trainer
         from demur.files.archive import save
         from demur.files.predictions import check_output
@@ -77,9 +80,11 @@ def train(
         noise = NoiseChoice(flip_rate, audit, trust_labels, trusted, true_labels)
         check_choices(model, rule, noise)
         check_output(out, [*files, *(audit.glob("*.demur") if audit else ())])
+        page = PageFile.choose(report, out.with_name(f"{out.stem}-report.html"), [*files, out])
         roles = Roles(label, ignore or (), group, true_labels=true_labels)
         given = AuditInput.read(files, roles, trusted=trusted or (), encoding=encoding, sheet=sheet)
         trained = Trainer(given, model, rule, noise, confidence, seed, jobs).train()
         log.info("Writing %s", out)
         save(trained.to_save(), out)
+        page.write(lambda: page_of(trained, given))
     show_training(trained, out, as_json=as_json)

@@ -1,7 +1,8 @@
 """What `demur train` prints."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,18 @@ import numpy as np
 import pandas as pd
 
 from demur import __version__
+from demur.cli.audit_input import AuditInput
 from demur.cli.console import say, show_json, show_notices, show_table
 from demur.cli.evaluate_output import _figures
 from demur.cli.training import Trained
+from demur.labels import encode_labels
 from demur.metrics.results import Measure
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.summary import percent
+from demur.report.of_audit import row_names
+from demur.report.of_evaluation import model_page
+from demur.report.of_training import training_opening
+from demur.report.page import Step
 
 FORMAT_VERSION = 1
 _MOST_CLASSES_SHOWN = 12
@@ -26,6 +34,23 @@ def show_training(trained: Trained, out: Path, *, as_json: bool) -> None:
     else:
         _show_text(trained, out)
     show_notices(notice for notice in trained.notices if notice.code != "rule_not_met" or as_json)
+
+
+def page_of(trained: Trained, given: AuditInput) -> str:
+    source, noise, judged = given.source, trained.noise, trained.judged
+    other_mix = getattr(trained.model.estimator, "class_prior", None) is not None
+    opening = training_opening(judged, noise, ", ".join(source.file_rows), trained.notices, other_mix=other_mix)
+    if not trained.met:
+        opening = replace(opening, headline=f"The cap cannot be met. {opening.headline}")
+    if judged.basis != "spot-check":
+        advice = "Before you rely on it, audit the table, have a person fill in its check.csv, and train with that:"
+        commands = "demur audit FILE --label COL\ndemur verify DIR\ndemur train … --audit DIR"
+        opening = replace(opening, step=Step(advice, commands))
+    cells = None
+    if isinstance(noise, NoiseEstimate) and noise.came_from(*encode_labels(given.y)):
+        cells = given.table.frame.drop(columns=[source.label], errors="ignore")
+    names, samples = partial(row_names, source), source.label is None
+    return model_page(opening, judged, noise, cells, names, samples=samples, rule=trained.statement)
 
 
 def _show_text(trained: Trained, out: Path) -> None:

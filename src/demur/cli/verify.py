@@ -16,6 +16,7 @@ def verify(
     more: Annotated[
         int | None, Option("--more", metavar="N", min=1, help="Also draw N more rows, and add them to check.csv.")
     ] = None,
+    scheduler: options.Scheduler = None,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
     as_json: options.Json = False,
@@ -29,6 +30,7 @@ def verify(
         from demur.cli.audit_output import show_audit
         from demur.files.check_file import ANSWER, CHECK, gather_answers, read_sheets, reissue
         from demur.files.folder import open_audit, open_cells, update_folder
+        from demur.report.of_audit import folder_page
 
         log.info("Reading %s", folder)
         before = open_audit(folder)
@@ -43,8 +45,15 @@ def verify(
                 else f"{folder} has no {CHECK} of this audit. Put it back, or have it written anew with --more."
             )
         log.info("Taking in %s answers", f"{len(answers):,}")
-        result = before.answered(answers, () if more else missing).extended(more or 0)
-        set_aside = update_folder(folder, result, cells, reissue(sheets, result, cells) if more else None)
+        if hasattr(before, "reopened"):  # made on Dask
+            from demur.cli.cluster_audit import show_cluster_audit as show_audit
+            from demur.cli.cluster_audit import verify_folder
+
+            result, set_aside = verify_folder(folder, before, cells, sheets, answers, missing, more, scheduler)
+        else:
+            result = before.answered(answers, () if more else missing).extended(more or 0)
+            check = reissue(sheets, result, cells) if more else None
+            set_aside = update_folder(folder, result, cells, folder_page, check)
     show_notices([*result.source.notices, *set_aside])
     if more:
         added = len(result.plan.rows) - len(before.plan.rows)

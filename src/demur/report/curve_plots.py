@@ -83,7 +83,8 @@ class CorrectedRocDisplay(Display):
     def _draw_one(self, ax: Axes) -> list[tuple[Any, str]]:
         ((label, curve),) = self.curves.items()
         area = self.areas.get(label)
-        texts = ["", ""] if area is None else [f", area {area.value:.1%}", f", area {area.uncorrected:.1%}"]
+        areas = (np.nan, np.nan) if area is None else (area.value, area.uncorrected)
+        texts = [f", area {one:.1%}" if np.isfinite(one) else "" for one in areas]
         given = ax.plot(curve.uncorrected_x, curve.uncorrected_y, color=GREY, **_GIVEN)[0], f"Uncorrected{texts[1]}"
         if not self.corrected:
             return [given]
