@@ -58,6 +58,16 @@ def test_unseen_categories_gaps_and_kept_columns(model):
     assert result.iloc[:, 3:5].to_numpy(float).sum(axis=1) == pytest.approx(1, abs=1e-5)
 
 
+def test_categories_match_in_any_spelling_and_unseen_ones_are_counted():
+    frame = table(400, 0)
+    frame = frame[["label"]].assign(shade=np.where(frame["x"] > frame["x"].median(), "Dark Red", "blue"), x=frame["x"])
+    frame.to_csv("t.csv", index=False)
+    run("train", "t.csv", "--label", "label", "--out", "m", "--jobs", 1)
+    assert predicted("m", frame).equals(predicted("m", frame.assign(shade=frame["shade"].str.upper() + " ")))
+    frame.assign(shade=["mauve"] * 3 + ["blue"] * 397).to_csv("new.csv", index=False)
+    assert "3 in 'shade'" in run("predict", "m", "new.csv", "--out", "p.csv", "--json").stdout
+
+
 def test_an_empty_chunk_has_the_same_columns(model):
     loaded, new = demur.load(model), rows(3, 1)
     assert list(predict_chunk(loaded, new[:0])) == list(predict_chunk(loaded, new))

@@ -52,7 +52,7 @@ class Labelled:
             None if groups is None else per_row("groups", groups, rows),
             None if true_labels is None else answer_codes(per_row("true_labels", true_labels, rows), classes),
             None if by is None else per_row("by", by, rows),
-            (*index_notices({"X": X, **others}), *_spelling_notices(classes)),
+            (*index_notices({"X": X, **others}), *spelling_notices(classes)),
         )
 
     @property
@@ -83,7 +83,7 @@ def split_off(X: Any, **arguments: Any) -> tuple[Any, dict[str, Any]]:
     }
 
 
-def _spelling_notices(classes: np.ndarray) -> list[Notice]:
+def spelling_notices(classes: np.ndarray) -> list[Notice]:
     alike = pd.Series(classes).astype(str).str.strip().str.casefold().duplicated(keep=False).to_numpy()
     message = f"The classes {listed(classes[alike])} differ only in case or spaces. If they are one class, merge them."
     return [Notice("similar_labels", message)] if alike.any() else []

@@ -118,7 +118,9 @@ class JudgedFile:
                 classes = encode_labels(y)[0].tolist()
             except InputError as error:
                 raise InputError(f"{table.name}, column {columns.label!r}: {error}") from error
-        return cls(table, columns, options, audited, classes, y, _positive(positive, classes), table.notices + notices)
+        return cls(
+            table, columns, options, audited, classes, y, positive_class(positive, classes), table.notices + notices
+        )
 
     @cached_property
     def predicted(self) -> np.ndarray:
@@ -247,7 +249,7 @@ def _matched(table: Table, name: str, classes: list[str], wanted: str) -> np.nda
     return matched
 
 
-def _positive(typed: str | None, classes: list[str]) -> str | None:
+def positive_class(typed: str | None, classes: list[str]) -> str | None:
     if typed is not None:
         return match_label(typed, classes, source="--positive")
     ordered = sorted(classes, key=fold)

@@ -102,14 +102,14 @@ def _summary(
         "rests_on": f"{origin.sentence} {judged.footing}",
         "noise": {"source": origin.source, "flip_rates": dict(zip(classes, noise.flip_rates.tolist(), strict=True))},
         "warnings": [asdict(notice) for notice in warnings],
-        **_figures(judged.measures),
-        "by_class": {label: _figures(measures) for label, measures in judged.by_class.items()},
+        **figures_of(judged.measures),
+        "by_class": {label: figures_of(measures) for label, measures in judged.by_class.items()},
         "confusion": {name: getattr(judged.confusion, name).tolist() for name in ("counts", "uncorrected", "other")},
-        "difference": None if compared is None else _figures(compared.measures),
+        "difference": None if compared is None else figures_of(compared.measures),
     }
 
 
-def _figures(measures: Mapping[str, Measure]) -> dict[str, dict[str, float | None]]:
+def figures_of(measures: Mapping[str, Measure]) -> dict[str, dict[str, float | None]]:
     return {
         name: {key: None if math.isnan(value) else value for key, value in asdict(measure).items()}
         for name, measure in measures.items()

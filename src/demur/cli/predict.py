@@ -1,5 +1,6 @@
 """`demur predict`."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -68,18 +69,26 @@ def _predict_file(
     check_output(out, [model, file])
     loaded, counts, notices = _load(model, jobs), {"rows": 0, "abstained": 0}, list[Notice]()
     check_kept(loaded, kept)
+    unseen = Counter[str]()
     size = max(100, min(_MOST_ROWS, _MOST_CELLS // (len(loaded.kinds) + len(loaded.classes_))))
 
     def frames() -> Iterator["pd.DataFrame"]:
         for chunk in read_chunks(file, rows=size, expect=kept, kinds=loaded.kinds, encoding=encoding, sheet=sheet):
             frame = predict_table(loaded, chunk, kept)
             notices.extend(chunk.notices)
+            unseen.update(loaded.unseen(chunk.frame))
             counts["rows"] += len(frame)
             counts["abstained"] += int(frame["abstained"].sum())
             yield frame
 
     log.info("Predicting the rows of %s", file)
     write_csv(frames(), out)
+    if where := [f"{count:,} in {name!r}" for name, count in unseen.most_common(6) if count]:
+        message = (
+            f"Some cells hold a category that training saw once or never: {', '.join(where)}. "
+            "The model treats them as unknown. If they are misspelled, correct them."
+        )
+        notices.append(Notice("unseen_categories", message))
     return loaded, counts, notices
 
 

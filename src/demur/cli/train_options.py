@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from demur.classifiers.rules import AbstainBudget, ErrorCap, LeastCost, MinMax, NeymanPearson, Rule
-from demur.cli.evaluate_input import _positive
+from demur.cli.evaluate_input import positive_class
 from demur.errors import InputError, check_share, listed
 from demur.files.folder import load_audit
 from demur.files.labels import match_label
@@ -39,7 +39,7 @@ class RuleChoice:
             option = "--minmax" if self.minmax else "--max-false-positives"
             raise InputError(f"{option} is for two classes, not {len(classes):,}. Use --error-cost LABEL=COST.")
         if self.max_false_positives:
-            if (positive := _positive(self.positive, classes)) is None:
+            if (positive := positive_class(self.positive, classes)) is None:
                 raise InputError(f"--max-false-positives needs --positive, to say which of {listed(classes)} that is.")
             return NeymanPearson(self.max_false_positives, pos_label=positive, confidence=confidence)
         if self.abstain_budget:

@@ -12,7 +12,7 @@ import pandas as pd
 from demur import __version__
 from demur.cli.audit_input import AuditInput
 from demur.cli.console import say, show_json, show_notices, show_table
-from demur.cli.evaluate_output import _figures
+from demur.cli.evaluate_output import figures_of
 from demur.cli.training import Trained
 from demur.labels import encode_labels
 from demur.metrics.results import Measure
@@ -103,8 +103,8 @@ def _summary(trained: Trained, out: Path) -> dict[str, Any]:
         "basis": judged.basis,
         "rests_on": judged.footing,
         "noise": {"source": trained.noise_source, "flip_rates": dict(zip(classes, rates.tolist(), strict=True))},
-        **_figures(overall),
-        "error_by_class": _figures(by_class),
+        **figures_of(overall),
+        "error_by_class": figures_of(by_class),
         "at_class_prior": _at_class_prior(trained),
         "warnings": [asdict(notice) for notice in trained.notices],
     }

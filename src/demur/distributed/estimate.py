@@ -11,7 +11,7 @@ import pandas as pd
 
 from demur.audit.estimate import LEAST_ROWS
 from demur.audit.from_rows import Settings, estimate_from_rows
-from demur.audit.inputs import _spelling_notices, split_off
+from demur.audit.inputs import spelling_notices, split_off
 from demur.distributed.inputs import Census, Part, aligned, counting_from, weights_of
 from demur.distributed.rows import Partitions, Piece, starts_of
 from demur.distributed.scoring import Sample, Scoring, group_codes
@@ -70,7 +70,7 @@ def estimate_parts(
         rows = Partitions.of(kept(pieces), census.sizes)
         counts = _by_class(census.counts["y"], coder.classes)
         _check_unchanged(rows, counts)
-        notices = [*census.notices, *_spelling_notices(coder.classes), *notices]
+        notices = [*census.notices, *spelling_notices(coder.classes), *notices]
         found = estimate_from_rows(rows, counts, settings, notices, coder.slices)
         return _checked(found) if "true_labels" in census.counts else found
 

@@ -11,7 +11,7 @@ from demur.distributed.rows import Partitions, Piece, starts_of
 from demur.distributed.tasks import Parts, each, kept, merged
 from demur.errors import InputError
 from demur.labels import codes_of
-from demur.metrics.inputs import Labels, _missing_notices, read_answers, read_labels, read_scores
+from demur.metrics.inputs import Labels, missing_notices, read_answers, read_labels, read_scores
 from demur.metrics.of_predictions import price_table
 from demur.metrics.study import Model, Study, focus_of, scored_classes
 from demur.metrics.truth import cautions, check_noise, truth_of
@@ -68,7 +68,7 @@ def study_on_dask(
             lambda block: np.array([(one.column("action", block) == len(classes)).sum() for one in models])
         )
         prices = price_table(classes, reject_cost, error_costs, abstains=abstains.any())
-    notices = (*_missing_notices(len(rows) - census.counts["y_true"].total()), *cautions(truth), *census.notices)
+    notices = (*missing_notices(len(rows) - census.counts["y_true"].total()), *cautions(truth), *census.notices)
     return Study(
         classes, rows, truth, tuple(models), positive, average, prices, confidence, as_seed(random_state), notices
     )

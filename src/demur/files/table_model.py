@@ -11,7 +11,7 @@ from demur.abstention import decisions
 from demur.columns import Kind, Reading
 from demur.errors import InputError, listed
 from demur.files.layout import find_columns
-from demur.files.tables import _typed
+from demur.files.tables import typed_column
 from demur.on_dask import by_partition
 from demur.scoring.encoder import Encoder
 
@@ -86,6 +86,11 @@ class TableModel:
             (labels, abstained), figures = decisions(model, features), model.decision_function(features)[:, None]
         return pd.DataFrame(dict(zip(self.result_columns, [labels, abstained, *figures.T], strict=True)), X.index)
 
+    def unseen(self, X: pd.DataFrame) -> dict[str, int]:
+        """For each category column, how many cells the model cannot place. `X` has the model's column names."""
+        encoder = self.encoder or getattr(getattr(self.estimator, "scorer_", None), "encoder", None)
+        return {} if encoder is None else encoder.unseen(X)
+
     def __repr__(self) -> str:
         return f"{type(self.estimator).__name__} for {listed(self.classes_)}, on the columns {listed(self.kinds)}"
 
@@ -95,7 +100,7 @@ class TableModel:
         rows = X.index if X.index.dtype.kind == "i" else pd.RangeIndex(len(X))  # a message names a row by its index
         X = X.set_axis(list(map(str, X.columns)), axis=1).set_axis(rows)
         columns = {
-            name: _typed(X[theirs], Reading(self.kinds[name], unit=self.units.get(name, "")), None)[0]
+            name: typed_column(X[theirs], Reading(self.kinds[name], unit=self.units.get(name, "")), None)[0]
             for name, theirs in find_columns(self.kinds, X.columns.tolist()).items()
         }
         table = pd.DataFrame(columns, copy=False)

@@ -68,7 +68,7 @@ class Table:
             return as_numbers(self.frame[self.column(name)])
         cells = self.cells_of(name)
         with _naming(self.name):
-            return _typed(cells, Reading("number"), None)[0].to_numpy()
+            return typed_column(cells, Reading("number"), None)[0].to_numpy()
 
     def labels(self, name: str | None = None) -> tuple[np.ndarray, list[Notice]]:
         """Class names and notices, from a column or, with no name, from each row's file."""
@@ -260,11 +260,11 @@ class _File:
     def typed(self, cells: pd.Series) -> tuple[pd.Series, Reading]:
         like = self.likes.get(cells.name)
         if cells.name not in self.expected or like:
-            return _typed(cells, like, self.source.decimal)
+            return typed_column(cells, like, self.source.decimal)
         try:
-            values, reading = _typed(cells, None, self.source.decimal)
+            values, reading = typed_column(cells, None, self.source.decimal)
         except InputError:
-            return _typed(cells, Reading("category"), None)
+            return typed_column(cells, Reading("category"), None)
         return values, replace(reading, notice=None)
 
     def chunks(self, rows: int) -> Iterator[Table]:
@@ -373,7 +373,7 @@ def _finite(numbers: pd.Series) -> pd.Series:
     return numbers.replace([np.inf, -np.inf], np.nan) if np.isinf(numbers.to_numpy()).any() else numbers
 
 
-def _typed(cells: pd.Series, like: Reading | None, decimal: str | None) -> tuple[pd.Series, Reading]:
+def typed_column(cells: pd.Series, like: Reading | None, decimal: str | None) -> tuple[pd.Series, Reading]:
     """Cells of any type as floats, dates or strings."""
     kind = None if isinstance(cells.dtype, pd.StringDtype) else kind_of(cells)
     if kind == "number" and (like is None or like.kind == kind):
@@ -420,7 +420,9 @@ def _joined(files: list[_File], tables: list[Table]) -> Table:
             for at, table in enumerate(tables):
                 cells = table.cells_of(column)
                 with _naming(table.name):
-                    parts[at] = _typed(cells, Reading(reading.kind, unit=reading.unit), files[at].source.decimal)[0]
+                    parts[at] = typed_column(cells, Reading(reading.kind, unit=reading.unit), files[at].source.decimal)[
+                        0
+                    ]
             typed = [table.name for table in tables if table.readings[column].kind in ("number", "date")]
             if typed and reading.kind in ("category", "text") and column not in files[0].expected:
                 why = f"Column {column!r} holds numbers or dates in {listed(typed)} but not in the other files"

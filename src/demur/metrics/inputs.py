@@ -65,10 +65,10 @@ def read_labels(y_true: Any, noise: Any, sample_weight: Any, *, also: Iterable[A
     if same_rows:
         rows = replace(noise.rows, weight=weight)
     truth = truth_of(noise, len(classes), same_rows=same_rows)
-    return Labels(classes, rows, truth, (*_missing_notices(int((given < 0).sum())), *cautions(truth)))
+    return Labels(classes, rows, truth, (*missing_notices(int((given < 0).sum())), *cautions(truth)))
 
 
-def _missing_notices(missing: int) -> list[Notice]:
+def missing_notices(missing: int) -> list[Notice]:
     return [Notice("missing_labels", f"{missing:,} rows have no label and are left out.")] if missing else []
 
 

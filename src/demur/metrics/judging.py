@@ -78,7 +78,7 @@ class Judgement:
             twice = 2 if study.truth.basis == "spot-check" and name != "answered" else 1
             made_up, unknown = np.minimum(twice * made_up, 2 * differing + rows * unit), min(unknown, differing)
         figures = np.array([*spread.interval(study.confidence, made_up, unknown), spread.uncorrected])
-        if self.misfit.seen:  # the rates are wrong, and for all we know there is no noise
+        if self.misfit.seen or study.truth.overlaps:  # for all we know, there is no noise
             figures[1], figures[2] = np.fmin(figures[1], figures[3]), np.fmax(figures[2], figures[3])
         return figures * (study.prices.max() if name == "expected_cost" and study.prices is not None else 1)
 

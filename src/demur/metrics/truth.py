@@ -37,6 +37,11 @@ class ByRates:
             return np.zeros(len(self.flip_matrix), dtype=bool)
         return ~self.found.measured & (self.found.flips.allowed.sum(axis=1) > 1)
 
+    @property
+    def overlaps(self) -> bool:
+        """Whether the rates come from labels alone, of classes that overlap too much to tell."""
+        return self.found is not None and any(notice.code == "overlap" for notice in self.found.warnings)
+
     def weights(self, block: Block) -> np.ndarray:
         """(rows, classes), for labelled rows."""
         return self.inverse[block.given] * block.weight[:, None]
@@ -54,6 +59,7 @@ class ByCheck:
     found: NoiseEstimate
     basis = "spot-check"
     same_rows = True
+    overlaps = False
 
     @cached_property
     def surprises(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any, Self
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -84,6 +85,10 @@ class Encoder:
         """Which columns of `Features.values` hold category codes."""
         return list(range(len(self.scaler.median), len(self.scaler.median) + len(self.levels)))
 
+    def unseen(self, table: pd.DataFrame) -> dict[str, int]:
+        """For each category column, how many cells hold a value that training did not see twice."""
+        return {name: int((~_spelled(table[name]).isin([*levels, ""])).sum()) for name, levels in self.levels.items()}
+
     def transform(self, X: Any) -> Features:
         if self.bag is not None:
             design = self.bag.transform(X)
@@ -124,8 +129,10 @@ def _drawn_in(numbers: np.ndarray, median: np.ndarray, step: np.ndarray) -> np.n
 
 
 def _spelled(column: pd.Series) -> pd.Series:
-    """Categories as strings, with a gap as the empty one. A gap turns a column's 1 into 1.0, which is the same."""
-    return column.astype("string").str.removesuffix(".0").fillna("").astype(object)
+    """Categories as strings, whatever their case or spacing. A gap is the empty one; it also turns 1 into 1.0."""
+    codes, distinct = pd.factorize(column)
+    folded = [" ".join(normalize("NFKC", str(value)).casefold().split()).removesuffix(".0") for value in distinct]
+    return pd.Series(np.array([*folded, ""], dtype=object)[codes], dtype=object)
 
 
 def _common_levels(column: pd.Series) -> np.ndarray:
