@@ -196,7 +196,8 @@ def test_mixture_proportion(method, tolerance):
 def test_a_mixture_that_is_all_component():
     rng = np.random.default_rng(0)
     found = mixture_proportion(rng.normal(size=500), rng.normal(size=300), random_state=0)
-    assert (found.value, found.upper) == (1, 1) and "no_signal" in codes(found)
+    assert (found.value, found.upper) == (1, 1) and "no_signal" in repr(found)
+    assert found.to_frame().loc[0].tolist() == [1, 0, 1, 1]
 
 
 def test_a_public_table_with_categories_and_gaps(public_table):

@@ -49,14 +49,14 @@ def _about_scores(found: NoiseEstimate) -> Iterator[Notice]:
     if not measured.any():
         yield Notice(
             "no_signal",
-            "The scores are no better than chance, so the rates are unknown and stand at 0. "
+            "The scores are no better than chance, so the rates are unknown, and a 0 among them means nothing. "
             f"{_CHECK}, or add features that tell the classes apart.",
         )
     elif (unknown := ~measured & (found.label_counts >= 10)).any():
         yield Notice(
             "unmeasured_class",
             f"The scores for {listed(found.classes[unknown])} are no better than chance, so that flip rate is "
-            f"unknown and stands at 0. {_CHECK}.",
+            f"unknown, and its 0 means nothing. {_CHECK}.",
         )
     overlapping = np.array([plateau.overlaps and plateau.rate > 0.02 for plateau in found.flips.plateaus])
     if overlapping.any():

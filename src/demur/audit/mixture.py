@@ -9,10 +9,11 @@ from scipy import sparse
 
 from demur.audit.estimate import estimate_noise
 from demur.errors import InputError, Notice, listed
+from demur.noise.summary import percent, span
 from demur.scoring.features import as_table
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class MixtureProportion:
     """The largest share of the mixture that can be the component.
 
@@ -27,6 +28,17 @@ class MixtureProportion:
     upper: float
     weights: np.ndarray
     warnings: list[Notice]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The four figures, as one row."""
+        return pd.DataFrame([{"value": self.value, "low": self.low, "high": self.high, "upper": self.upper}])
+
+    def __repr__(self) -> str:
+        figures = (
+            f"About {percent(self.value)} of the mixture is the component ({span(np.array([self.low, self.high]))}), "
+            f"and at most {percent(self.upper)}."
+        )
+        return "\n".join([figures, *(f"Warning ({notice.code}): {notice.message}" for notice in self.warnings)])
 
 
 def mixture_proportion(

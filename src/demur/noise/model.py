@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from demur.errors import InputError, listed
@@ -22,6 +23,8 @@ class NoiseModel:
     >>> noise = NoiseModel.from_flip_rates({"ok": 0.1, "fraud": 0.3}, true_prior={"ok": 2 / 3, "fraud": 1 / 3})
     >>> noise.classes.tolist(), noise.contamination.round(3).tolist()
     (['fraud', 'ok'], [0.222, 0.143])
+    >>> float(noise.to_frame().loc["fraud", "ok"])
+    0.3
     """
 
     classes: np.ndarray
@@ -191,6 +194,10 @@ class NoiseModel:
         given = np.searchsorted(self.classes, labels)
         belief = condition_on_label(self.posterior(scores), self.flip_matrix, given)
         return 1 - belief[np.arange(len(given)), given]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The flip matrix, by true class and given label."""
+        return pd.DataFrame(self.flip_matrix, pd.Index(self.classes, name="true"), pd.Index(self.classes, name="given"))
 
     def _joint(self) -> np.ndarray:
         if self.true_prior is None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from demur.errors import InputError
@@ -16,7 +17,7 @@ STEPS_PER_DECADE = 8
 MOST_ALPHAS = 80
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class SolutionPath:
     """One exact solution for each of `alphas`, which fall.
 
@@ -54,6 +55,23 @@ class SolutionPath:
         """How many coefficients are not zero at each alpha."""
         return np.count_nonzero(self.coefs, axis=1)
 
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each alpha, without the coefficients."""
+        columns = {
+            "n_selected": self.n_selected,
+            "objective": self.objectives,
+            "duality_gap": self.duality_gaps,
+            "threshold": self.thresholds,
+            "cost": self.costs,
+            "error_rate": self.error_rates,
+            "abstention_rate": self.abstention_rates,
+        }
+        known = {name: values for name, values in columns.items() if values is not None}
+        return pd.DataFrame(known, pd.Index(self.alphas, name="alpha"))
+
+    def __repr__(self) -> str:
+        return self.to_frame().to_string(max_rows=20)
+
 
 def solve_path(
     X: Matrix,
@@ -71,6 +89,8 @@ def solve_path(
     >>> path = solve_path([[-2], [-1], [1], [2]], [0, 0, 1, 1], loss=DoubleHinge.from_costs())
     >>> path.alphas.round(2).tolist(), path.coefs.round(2).ravel().tolist()
     ([1.5, 1.12, 0.84, 0.63, 0.47], [0.0, 0.5, 0.5, 0.5, 1.0])
+    >>> path.to_frame()["n_selected"].tolist()
+    [0, 1, 1, 1, 1]
     """
     solver = Solver(Problem.build(X, y, loss, sample_weight, fit_intercept))
     grid = alpha_grid(solver.problem) if alphas is None else _falling(alphas)
