@@ -68,14 +68,15 @@ class Scoring:
     raw: bool
 
     @classmethod
-    def train(cls, sample: Sample, learner: Learner, run: Map) -> tuple[Self, list[Notice]]:
+    def train(cls, sample: Sample, learner: Learner, size: int, run: Map) -> tuple[Self, list[Notice]]:
+        """`size` is the number of rows in the whole table."""
         X, rows, raw = sample.X, sample.rows, learner.estimator is not None
         table = as_table(X)
         table, notices = without_leaks(table, find_leaks(table, rows.given), may_drop=not raw)
         columns = list(table.columns)
         hashes = np.concatenate([hashes_of(as_table(part).reindex(columns=columns)) for part in sample.parts])
         halves = Halves.deal(hashes, rows, learner.seed)
-        model, more = _fit(learner, X if raw else table, rows, hashes, halves, run)
+        model, more = _fit(learner, X if raw else table, rows, hashes, halves, size, run)
         return cls(model, halves, columns, len(learner.classes), raw), [*notices, *more]
 
     def scores(self, X: Any, rows: Block) -> tuple[np.ndarray, np.ndarray]:
@@ -90,7 +91,7 @@ class Scoring:
 
 
 def _fit(
-    learner: Learner, X: Any, rows: Block, hashes: np.ndarray, halves: Halves, run: Map
+    learner: Learner, X: Any, rows: Block, hashes: np.ndarray, halves: Halves, size: int, run: Map
 ) -> tuple[Scorer, list[Notice]]:
     clusters = halves.clusters(hashes, rows)
     fold, links = halves.folds(clusters), Links.find(hashes, clusters if "group" in rows.extra else None)
@@ -100,7 +101,7 @@ def _fit(
     if learner.estimator is None or takes_weights(learner.estimator):
         used, weight = distinct_rows(used, weight, rows.given, links, splits)
     weight = (weight / weight.mean()).round(9)
-    return learner.fit(take(X, used), rows.given[used], weight, splits_within(splits, used), run)[0], notices
+    return learner.fit(take(X, used), rows.given[used], weight, splits_within(splits, used), run, size)[0], notices
 
 
 def hashes_of(table: pd.DataFrame) -> np.ndarray:

@@ -1,0 +1,191 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from cli.commands import read, refused, run, snapshot, summary
+from partitioned import FEATURES, cut, noisy_table, realised_rates
+
+import demur
+from demur.distributed import folder as cluster_folder
+from demur.distributed import parquet
+from demur.errors import InputError
+from demur.files.folder import load_audit
+
+AUDIT = ("audit", "t", "--label", "label", "--ignore", "id", "--ignore", "truth")
+LISTED = 100
+
+
+@pytest.fixture(scope="module")
+def table():
+    """In the order of the files, which are hive-partitioned by label."""
+    table = noisy_table(3_000).sort_values("label", kind="stable", ignore_index=True)
+    table["id"] = "=item " + table.index.astype(str)
+    table["file"] = "label=" + table["label"] + np.where(table.groupby("label").cumcount() < 500, "/p.2", "/p.10")
+    return table.assign(file=table["file"] + ".parquet", row=table.groupby("file").cumcount() + 1)
+
+
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory, table, scheduler):
+    home = tmp_path_factory.mktemp("audited")
+    for name, part in [*table.groupby("file"), ("label=no/empty.parquet", table[:0])]:
+        (home / "t" / name).parent.mkdir(parents=True, exist_ok=True)
+        part[["id", *FEATURES, "truth"]].to_parquet(home / "t" / name, row_group_size=400)
+    (home / "t" / "_SUCCESS").touch()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(home)
+        patch.setattr(cluster_folder, "MOST_LISTED", LISTED)
+        patch.setattr(cluster_folder, "SPARE_CHECKS", 50)
+        patch.setattr(parquet, "_BYTES_PER_SPAN", 40_000)
+        yield home, run(*AUDIT, "--scheduler", scheduler).stdout
+
+
+@pytest.fixture
+def copied(audited, tmp_path, monkeypatch):
+    """The audit folder, whose input stays where it was."""
+    shutil.copytree(audited[0] / "t-audit", tmp_path / "t-audit")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def input_gone(audited):
+    away = (audited[0] / "t").rename(audited[0] / "away")
+    yield
+    away.rename(audited[0] / "t")
+
+
+def answer():
+    check = read("t-audit/check.csv")
+    check.assign(true_label=check["truth"]).to_csv("t-audit/check.csv", index=False)
+
+
+def assert_rows_are_the_tables(lines, table):
+    theirs = table.set_index(["file", "row"]).loc[list(zip(lines["file"], lines["row"].astype(int), strict=True))]
+    assert lines["id"].tolist() == ("'" + theirs["id"]).tolist()
+    assert lines["label"].tolist() == theirs["label"].tolist()
+
+
+def test_audit_writes_every_row_as_parquet_and_the_top_suspects_as_csv(audited, copied, table):
+    result, every, top = summary(), pd.read_parquet("t-audit/rows"), read("t-audit/rows.csv")
+    assert [one["value"] for one in result["flip_rates"].values()] == pytest.approx(realised_rates(table), abs=0.03)
+    assert len(list(Path("t-audit/rows").iterdir())) > 4  # the larger files were split
+    assert (
+        every[["file", "row", "given_label"]].to_numpy().tolist() == table[["file", "row", "label"]].to_numpy().tolist()
+    )
+    assert every["flagged"].sum() == result["flagged_rows"]
+    assert (every["flagged"] == (table["label"] != table["truth"])).mean() > 0.97
+    worst = every.sort_values(["flagged", "suspicion"], ascending=False, kind="stable")[:LISTED]
+    assert top["id"].tolist() == ("'" + table["id"][worst.index]).tolist()
+    assert_rows_are_the_tables(read("t-audit/check.csv"), table)
+    assert f"lists the {LISTED} most suspect" in audited[1]
+    assert top["id"][0][1:] in Path("t-audit/report.html").read_text(encoding="utf-8")
+    assert np.array_equal(load_audit("t-audit").flagged.compute(), every["flagged"])
+
+
+def test_verify_takes_answers_and_draws_more(copied, table, scheduler):
+    answer()
+    result = json.loads(run("verify", "t-audit", "--more", 300, "--json", "--scheduler", scheduler).stdout)
+    assert (result, result["basis"], result["check"]["rows_checked"]) == (summary(), "spot-check", 200)
+    assert result["wrong_share"]["low"] < (table["label"] != table["truth"]).mean() < result["wrong_share"]["high"]
+    check = read("t-audit/check.csv")
+    assert (len(check), (check["true_label"] != "").sum()) == (500, 200)
+    assert_rows_are_the_tables(check, table)
+    assert_rows_are_the_tables(read("t-audit/rows.csv"), table)
+    every = pd.read_parquet("t-audit/rows").astype({"row": str, "file": str}).merge(check[:200], on=["file", "row"])
+    assert every["wrong_probability"].tolist() == (every["label"] != every["truth"]).tolist()
+
+
+def test_verify_without_the_input(copied, input_gone, table, scheduler):
+    assert "cells for only 25" in refused("verify", "t-audit", "--more", 300, "--scheduler", scheduler)
+    answer()
+    run("verify", "t-audit", "--more", 50, "--scheduler", scheduler)
+    assert summary()["basis"] == "spot-check"
+    assert_rows_are_the_tables(read("t-audit/check.csv"), table)
+
+
+def test_damaged_scores_are_refused(copied, scheduler):
+    answer()
+    shutil.copy("t-audit/scores/demur-000000.npz", "t-audit/scores/demur-000001.npz")
+    assert "demur-000001.npz is missing or has been changed" in refused("verify", "t-audit", "--scheduler", scheduler)
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError])
+def test_a_failure_at_the_last_step_leaves_the_folder_as_it_was(copied, monkeypatch, failure):
+    def fail(files, folder):
+        if files:
+            raise failure
+
+    before = snapshot()
+    monkeypatch.setattr("demur.files.writing._move_in", fail)
+    with pytest.raises(failure), cluster_folder.replacing(Path("t-audit")) as (stage, folders):
+        (stage / "summary.json").write_text("new")
+        (folders / "rows").mkdir()
+    assert snapshot() == before
+
+
+def test_bad_folders_are_refused_before_any_cluster_starts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("t").mkdir()
+    assert "no file named *.parquet" in refused(*AUDIT)
+    pd.DataFrame({"x": [1.0], "label": ["a"]}).to_parquet("t/1.parquet")
+    assert "--label COL" in refused("audit", "t")
+    assert "--scores does not work" in refused(*AUDIT, "--scores", "x")
+    assert "one folder of Parquet files" in refused("audit", "t", "t/1.parquet", "--label", "label")
+    assert "would lie in the input" in refused(*AUDIT, "--out", "t/audit")
+    pd.DataFrame({"label": ["a"]}).to_parquet("t/2.parquet")
+    assert "has the column 'x'" in refused(*AUDIT)
+    pd.DataFrame({"x": ["one"], "label": ["a"]}).to_parquet("t/2.parquet")
+    assert "2.parquet has other types" in refused(*AUDIT)
+    Path("t/2.parquet").write_text("cut short")
+    assert "2.parquet is damaged" in refused(*AUDIT)
+    Path("t-audit/rows").mkdir(parents=True)
+    Path("t-audit/rows/mine.parquet").touch()
+    assert "demur did not write" in refused(*AUDIT)
+
+
+def test_without_the_extra_a_folder_says_what_to_install(tmp_path):
+    script = "import sys; sys.modules['dask'] = None; from demur.cli import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", script, "audit", tmp_path], capture_output=True, text=True, check=False
+    )
+    assert (done.returncode, "pip install 'demur[dask]'" in done.stderr) == (2, True)
+
+
+@pytest.fixture(scope="module")
+def model(table):
+    return demur.NoiseAwareClassifier(reject_cost=0.1, cv=2, random_state=0).fit(
+        table[FEATURES][::5], table["label"][::5]
+    )
+
+
+def test_predict_starts_a_local_cluster_from_a_script_with_no_guard(audited, model, table, tmp_path):
+    demur.save(model, tmp_path / "m.demur")
+    (tmp_path / "script.py").write_text("print('once')\nfrom demur.cli import main\nmain()\n")
+    command = ["script.py", "predict", "m.demur", audited[0] / "t", "--out", "p", "--keep", "id", "--jobs", "1"]
+    done = subprocess.run([sys.executable, *command], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout.count("once")) == (0, 1), done.stderr
+    written, (labels, abstained) = (
+        pd.read_parquet(tmp_path / "p"),
+        model.predict(table[FEATURES], return_abstained=True),
+    )
+    assert written[["file", "row", "id"]].to_numpy().tolist() == table[["file", "row", "id"]].to_numpy().tolist()
+    assert (written["prediction"].tolist(), written["abstained"].tolist()) == (labels.tolist(), abstained.tolist())
+    assert f"3,000 rows to p. The model abstained on {abstained.sum():,}." in done.stdout
+
+
+def test_models_predict_by_partition(client, model, table):
+    X, frame = table[FEATURES], cut(table, 0, 0.4, 0.4)
+    assert model.predict_proba(frame[FEATURES]).compute() == pytest.approx(model.predict_proba(X))
+    assert demur.abstained(model, frame[FEATURES]).compute().tolist() == demur.abstained(model, X).tolist()
+    svm = demur.RejectSVC(alpha=0.01, threshold=0.5).fit(X[::20], table["label"][::20])
+    assert svm.decision_function(frame[FEATURES]).compute() == pytest.approx(svm.decision_function(X))
+    judged = demur.evaluate(frame["truth"], svm.predict(frame[FEATURES]))
+    assert judged.accuracy.value == pytest.approx((svm.predict(X) == table["truth"]).mean())
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.predict(frame[["a"]])
+    with pytest.raises(InputError, match="fit in memory"):
+        demur.NoiseAwareClassifier().fit(frame[FEATURES], frame["label"])
