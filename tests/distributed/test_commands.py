@@ -147,8 +147,8 @@ def test_bad_folders_are_refused_before_any_cluster_starts(tmp_path, monkeypatch
     assert "demur did not write" in refused(*AUDIT)
 
 
-def test_without_the_extra_a_folder_says_what_to_install(tmp_path):
-    script = "import sys; sys.modules['dask'] = None; from demur.cli import main; main()"
+def test_without_the_extra_the_rest_imports_and_a_folder_says_what_to_install(tmp_path):
+    script = "import sys; sys.modules['dask'] = None; from demur import *; from demur.cli import main; main()"
     done = subprocess.run(
         [sys.executable, "-c", script, "audit", tmp_path], capture_output=True, text=True, check=False
     )
@@ -189,3 +189,36 @@ def test_models_predict_by_partition(client, model, table):
         model.predict(frame[["a"]])
     with pytest.raises(InputError, match="fit in memory"):
         demur.NoiseAwareClassifier().fit(frame[FEATURES], frame["label"])
+
+
+def test_the_options_of_audit_on_a_folder_of_mixed_types(tmp_path, monkeypatch, scheduler):
+    monkeypatch.chdir(tmp_path)
+    table = noisy_table(1_200)
+    positive = (table["label"] == "yes") & (table["truth"] == "yes")
+    table = table.assign(
+        label=np.where(positive, np.where(table.index % 10, "yes", "Yes "), "no"),
+        truth=table["truth"].str.upper().where(table.index % 4 == 0),
+        who=pd.array(np.where(table.index == 700, None, table.index // 3), "Int64"),
+        site=pd.Categorical(np.where(table.index % 2, "north", "south")),
+        day=pd.Timestamp("2024-01-01") + pd.to_timedelta(table.index % 7, "D"),
+    )
+    Path("t").mkdir()
+    table[:600].astype({"a": "float32"}).to_parquet("t/1.parquet")
+    table[600:].astype({"site": str}).to_parquet("t/2.parquet")
+    Path("t/notes.txt").touch()
+    options = ("--group", "who", "--by", "site", "--true-labels", "truth", "--trusted", "YES", "--scheduler", scheduler)
+    result = json.loads(run("audit", "t", "--label", "Label", "--json", *options).stdout)
+    assert result["label_counts"] == {"no": (~positive).sum(), "yes": positive.sum()}
+    assert (result["trusted_labels"], result["flip_rates"]["no"]["value"]) == (["yes"], 0)
+    assert result["check"]["rows_checked"] == (table["truth"].notna() & ~positive).sum()
+    assert list(result["input"]["columns"].values()) == [
+        "number",
+        "number",
+        "label",
+        "true-labels",
+        "group",
+        "by",
+        "date",
+    ]
+    assert {"files_skipped", "label_spellings"} <= {one["code"] for one in result["warnings"]}
+    assert "The nearest to 'lable' is 'label'" in refused("audit", "t", "--label", "lable", "--scheduler", scheduler)

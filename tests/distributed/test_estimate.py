@@ -1,7 +1,5 @@
 import os
 import pickle
-import subprocess
-import sys
 from dataclasses import replace
 
 import dask
@@ -264,10 +262,3 @@ def test_a_worker_killed_while_scoring_changes_nothing(client, tmp_path):
 def test_a_worker_can_tell_how_much_a_piece_holds():
     piece = Piece(0, np.zeros(1_000, np.int16), np.zeros((1_000, 2)), None, {"cluster": np.zeros(1_000)})
     assert dask.sizeof.sizeof(piece) == pytest.approx(26_000, abs=500)
-
-
-def test_work_in_memory_never_imports_dask():
-    script = (
-        "import sys, demur.cli, demur.files.folder; demur.estimate_noise, demur.evaluate; exit('dask' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -47,7 +47,7 @@ def _local_cluster(workers: int) -> Iterator[str]:
     import dask
     from distributed import LocalCluster
 
-    no_pages = {f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")}
+    no_pages: dict[str, list[str]] = {f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")}
     with (
         _no_main(),
         dask.config.set(no_pages),

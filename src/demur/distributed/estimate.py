@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -67,7 +68,7 @@ def estimate_parts(
         sample = _draw(parts, census, coder, seed)
         scoring, notices = Scoring.train(sample, settings.learner(scorer), sum(census.lengths), run)
         _log.info("Scoring %s rows", f"{census.sizes.sum():,}")
-        pieces = each("score", lambda *at: _scored(*at, coder, scoring), parts, starts_of(census.sizes), census.lengths)
+        pieces = each("score", partial(_scored, coder, scoring), parts, starts_of(census.sizes), census.lengths)
         rows = Partitions.of(kept(pieces), census.sizes)
         counts = _by_class(census.counts["y"], coder.classes)
         _check_unchanged(rows, counts)
@@ -139,7 +140,7 @@ def _draw(parts: Parts, census: Census, coder: _Coder, seed: int) -> Sample:
     return Sample(rows, [take(X, np.flatnonzero(mask)) for X, mask in zip(features, masks, strict=True) if mask.any()])
 
 
-def _scored(part: Part, start: int, length: int, coder: _Coder, scoring: Scoring) -> Piece:
+def _scored(coder: _Coder, scoring: Scoring, part: Part, start: int, length: int) -> Piece:
     piece = coder.piece(part, start)
     if len(piece.given) != length:
         raise _changed()

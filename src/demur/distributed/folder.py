@@ -4,6 +4,7 @@ import uuid
 import zipfile
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Self
@@ -43,7 +44,7 @@ class ClusterAudit(Audit):
         assert isinstance(self.estimate.rows, Partitions)
         sizes, token = self.estimate.rows.sizes, self.token
         paths = [str(folder.resolve() / SCORES / part_name(at, "npz")) for at in range(len(sizes))]
-        rows = Partitions.of(each("load", lambda *at: _load(*at, token), paths, starts_of(sizes)), sizes)
+        rows = Partitions.of(each("load", partial(_load, token), paths, starts_of(sizes)), sizes)
         plan = replace(self.plan, estimate=replace(self.plan.estimate, rows=rows))
         return replace(self, estimate=replace(self.estimate, rows=rows), plan=plan)
 
@@ -158,7 +159,7 @@ def _write_scores(folder: Path, audit: ClusterAudit) -> None:
     write_parts("save", folder, _pieces(audit), "npz", write)
 
 
-def _load(path: str, start: int, token: str) -> Piece:
+def _load(token: str, path: str, start: int) -> Piece:
     with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), Path(path).open("rb") as file:
         saved = np.load(file)
         if saved["of"] == f"{token} {start}":

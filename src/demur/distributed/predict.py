@@ -27,7 +27,7 @@ def predicted(model: Any, method: str, X: Any, options: Mapping[str, Any]) -> An
 
     tried = _first(each("try", lambda part: answer(take(part["X"], slice(1))) if len(part["X"]) else None, parts))
     several = isinstance(tried, tuple)
-    empty = tuple(one[:0] for one in tried) if several else tried[:0]
+    empty: Any = tuple(one[:0] for one in tried) if several else tried[:0]
     answers = each(method, lambda part: answer(part["X"]) if len(part["X"]) else empty, parts)
     sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
     if not several:

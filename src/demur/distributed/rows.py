@@ -92,7 +92,7 @@ class Partitions:
 
     def frame(self, table: Callable[[Block], pd.DataFrame]) -> dd.DataFrame:
         """Its divisions are known, since it is indexed by position."""
-        divisions = [*starts_of(self.sizes[self.sizes > 0]), len(self) - 1]
+        divisions = (*starts_of(self.sizes[self.sizes > 0]), len(self) - 1)
         parts = self._each("frame", lambda block: block.frame(table))
         with dask.config.set({"dataframe.convert-string": False}):
             return dd.from_delayed(parts, self.first(table)[:0], divisions)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ def study_on_dask(
         raise InputError("y_true has no label on any row that has a weight. There is nothing to measure against.")
     classes = _classes(census, pos_label) if noise is None else noise.classes
     positive, average = focus_of(classes, pos_label, average)
-    pieces = kept(each("code", lambda *at: _piece(*at, classes, suffixes), parts, starts_of(census.sizes)))
+    pieces = kept(each("code", partial(_piece, classes, suffixes), parts, starts_of(census.sizes)))
     if same_rows := _came_from(noise, pieces, census.sizes):
         pieces = kept(each("join", _with_scores, pieces, noise.rows.pieces))
     rows, truth = Partitions.of(pieces, census.sizes), truth_of(noise, len(classes), same_rows=same_rows)
@@ -79,7 +80,7 @@ def _classes(census: Census, pos_label: Any) -> np.ndarray:
     return read_labels(labels, None, None, also=predictions).with_positive(pos_label).classes
 
 
-def _piece(part: Part, start: int, classes: np.ndarray, suffixes: Collection[str]) -> Piece:
+def _piece(classes: np.ndarray, suffixes: Collection[str], part: Part, start: int) -> Piece:
     with counting_from(start):
         given = codes_of("y_true", part["y_true"], classes).astype(np.int16)
         piece = Piece(start, given, np.broadcast_to(0.0, (len(given), len(classes))), weights_of(part), {})

@@ -48,8 +48,8 @@ def kept(parts: Parts) -> list[Delayed]:
 def as_array(parts: Parts, sizes: Iterable[float], like: np.ndarray) -> da.Array:
     """One lazy array from parts that have the type and width of `like`. A size is NaN if it is unknown."""
     name, rest = f"array-{uuid.uuid4().hex}", like.shape[1:]
-    layer = {(name, at, *(0 for _ in rest)): part.key for at, part in enumerate(parts)}
-    graph = HighLevelGraph.from_collections(name, layer, parts)
+    layer: dict[Any, Any] = {(name, at, *(0 for _ in rest)): part.key for at, part in enumerate(parts)}
+    graph = HighLevelGraph.from_collections(name, layer, parts)  # type: ignore[arg-type]
     return da.Array(graph, name, (tuple(sizes), *((width,) for width in rest)), meta=like[:0])
 
 
