@@ -1,5 +1,6 @@
 import json
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -145,6 +146,14 @@ def test_bad_folders_are_refused_before_any_cluster_starts(tmp_path, monkeypatch
     Path("t-audit/rows").mkdir(parents=True)
     Path("t-audit/rows/mine.parquet").touch()
     assert "demur did not write" in refused(*AUDIT)
+
+
+def test_an_address_with_no_scheduler_is_refused(copied, monkeypatch):
+    monkeypatch.setattr("demur.cli.cluster._CONNECT_SECONDS", 0.2)
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        assert f"answers at {address}" in refused("verify", "t-audit", "--more", 1, "--scheduler", address)
 
 
 def test_without_the_extra_the_rest_imports_and_a_folder_says_what_to_install(tmp_path):

@@ -1,6 +1,7 @@
 """The Dask cluster that a command works on."""
 
 import logging
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -34,6 +35,9 @@ def cluster(address: str | None, jobs: int | None = None) -> Iterator[None]:
             ) from error
         try:
             yield
+        except KeyboardInterrupt:
+            logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # it would report the wait that was cut short
+            raise
         except KilledWorker as error:
             raise InputError(
                 "Workers died again and again on one partition, most likely for want of memory. Give each more (with "
@@ -58,9 +62,15 @@ def _local_cluster(workers: int) -> Iterator[str]:
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
+            preload=[__name__],
         ) as local,
     ):
         yield local.scheduler_address
+
+
+def dask_setup(worker: object) -> None:
+    """Dask calls this in each local worker. Ctrl-C reaches them all, and is the command's to deal with."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager
