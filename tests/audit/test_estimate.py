@@ -152,6 +152,12 @@ def test_a_class_of_one_row_and_missing_labels(scorer):
     assert_allclose(found.flip_rates[:2], TRUTH, atol=0.03)
 
 
+def test_a_coarse_feature_cannot_tell_overlap_from_noise():
+    hint = np.random.default_rng(1).random(1_200) < np.where(DATA.true, 0.8, 0.2)
+    found = estimate(hint[:, None], DATA.true)
+    assert "overlap" in codes(found) and found.wrong_share_interval[0] == 0
+
+
 def test_useless_features_give_no_estimate():
     found = estimate(np.random.default_rng(1).normal(size=(1_200, 20)))
     assert "no_signal" in codes(found) and not found.flagged.any() and found.wrong_share_interval[1] > 0.5
@@ -174,6 +180,7 @@ def test_a_large_table_is_scored_out_of_sample_from_a_sample(monkeypatch):
         ("one group", {"groups": np.zeros(1_200)}),
         ("not a column", {"groups": "patient"}),
         ("predict_proba", {"scorer": StandardScaler()}),
+        ("not its class", {"scorer": LogisticRegression}),
         ("No feature column", {"X": np.full((1_200, 2), np.nan)}),
         ("twice", {"X": FRAME.set_axis(list("aabc"), axis=1)}),
         ("n_jobs", {"n_jobs": 0}),

@@ -161,7 +161,7 @@ def test_without_the_extra_the_rest_imports_and_a_folder_says_what_to_install(tm
     done = subprocess.run(
         [sys.executable, "-c", script, "audit", tmp_path], capture_output=True, text=True, check=False
     )
-    assert (done.returncode, "pip install 'demur[dask]'" in done.stderr) == (2, True)
+    assert (done.returncode, "pip install '.[dask]'" in done.stderr) == (2, True)
 
 
 @pytest.fixture(scope="module")

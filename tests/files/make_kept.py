@@ -7,13 +7,15 @@ Beside each file goes what it gave then, which test_kept.py compares with what i
 import json
 import sys
 import warnings
-from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from typer.testing import CliRunner
 
 import demur
+from demur.cli import app
 from demur.files.archive import FORMAT_VERSION
 
 KEPT = Path(__file__).parent / "kept"
@@ -50,8 +52,9 @@ def things():
     for name, dictionary in {"stumps": DecisionStumps(cuts=4), "bumps": GaussianBumps(centers=8)}.items():
         made[f"reject-svc-{name}"] = demur.RejectSVC(dictionary=dictionary, noise=noise, cv=2).fit(numbers, given)
     for name, columns in {"NoiseAwareClassifier": table, "NoiseAwareSVC": numbers}.items():
-        with suppress(ImportError):
-            made[name] = getattr(demur, name)(cv=2, random_state=0).fit(columns, given)
+        made[name] = getattr(demur, name)(cv=2, random_state=0).fit(columns, given)
+    capped = demur.NoiseAwareClassifier(rule=demur.rules.ErrorCap(0.3), cv=2, random_state=0)
+    made["checked-classifier"] = capped.fit(numbers, given, true_labels=[*true[:60], *[None] * 90])
     return made
 
 
@@ -69,6 +72,21 @@ def behaviour(thing):
     return [*np.ravel(scores).tolist(), *(thing.predict(rows) == "poor").astype(float).tolist()]
 
 
+def write_by_commands(folder):
+    """An audit folder, and a model from `demur train`."""
+    table, _, given = sample()
+    with TemporaryDirectory() as scratch:
+        source, model = f"{scratch}/table.csv", folder / "trained.demur"
+        table.assign(label=given).to_csv(source, index=False)
+        for arguments in (
+            ["audit", source, "--out", str(folder / "audit"), "--check", "30"],
+            ["train", source, "--out", str(model), "--reject-cost", "0.2", "--report", f"{scratch}/page.html"],
+        ):
+            assert CliRunner().invoke(app, [*arguments, "--label", "label"]).exit_code == 0
+    (folder / "audit" / "report.html").unlink()  # `verify` writes it anew
+    model.with_suffix(".json").write_text(json.dumps(behaviour(demur.load(model))) + "\n")
+
+
 def write(folder):
     folder.mkdir(parents=True)
     with warnings.catch_warnings():
@@ -79,4 +97,6 @@ def write(folder):
 
 
 if __name__ == "__main__":
-    write(Path(sys.argv[1]) if len(sys.argv) > 1 else KEPT / f"v{FORMAT_VERSION}")
+    target = Path(sys.argv[1]) if len(sys.argv) > 1 else KEPT / f"v{FORMAT_VERSION}"
+    write(target)
+    write_by_commands(target)

@@ -170,7 +170,7 @@ def test_bad_paths_and_options_are_named(file, tmp_path, monkeypatch):
             read_table(path, **options)
     assert read_table(tmp_path / "t.xlsx", sheet="B").frame["x"].tolist() == [3]
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    with pytest.raises(InputError, match=r"demur\[parquet\]"):
+    with pytest.raises(InputError, match="pip install pyarrow"):
         read_table(file(b"PAR1\x15"))
 
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 from simulated import codes, flip, gaussians
@@ -62,6 +63,13 @@ def test_intervals_hold_when_the_check_finds_few_mistakes_or_none():
     runs = [checked(found, data.given ^ (rank < count), seed=int(count)) for count in wrong_rows]
     assert inside(np.array([run.wrong_share_interval for run in runs]), wrong_rows / 4_000).mean() >= 0.94
     assert runs[0].wrong_share_interval == pytest.approx([0, 3 / 200], abs=0.002)
+
+
+def test_a_series_of_answers_is_matched_by_its_positions(constant):
+    found, true, _ = constant
+    plan = found.plan_check(50, random_state=0)
+    for answers in (pd.Series(true)[plan.rows].sort_index(), pd.Series(true[plan.rows])):
+        assert plan.resolve(answers).wrong_share == plan.resolve(true[plan.rows]).wrong_share
 
 
 def test_one_unsure_answer_shows_nothing(constant):

@@ -64,7 +64,7 @@ def _settled(
         return None, [*labels.notices, *notices, cannot_estimate("There are too few rows.")]
     else:
         noise = audit_rows(rows, labels, settings, notices)
-        notices = [notice for notice in noise.warnings if notice.code not in ("no_signal", "labels_predictable")]
+        notices = [notice for notice in noise.warnings if notice.code != "no_signal"]
     if isinstance(noise, NoiseEstimate) and not noise.measured.any():
         notices.append(cannot_estimate("The scores are no better than chance."))
     return noise, notices

@@ -5,4 +5,4 @@ from importlib.util import find_spec
 from demur.errors import InputError
 
 if not all(map(find_spec, ("dask", "distributed", "pyarrow"))):
-    raise InputError("Folders of Parquet files and Dask collections need the Dask extra: pip install 'demur[dask]'.")
+    raise InputError("Parquet folders and Dask input need the dask extra. In demur's folder: pip install '.[dask]'.")

@@ -72,7 +72,7 @@ class Parquet:
         try:
             import pyarrow.parquet
         except ImportError:
-            raise InputError("Reading Parquet needs pyarrow: pip install 'demur[parquet]'.") from None
+            raise InputError("Reading Parquet needs pyarrow: pip install pyarrow.") from None
         try:
             with pyarrow.parquet.ParquetFile(self.path, pre_buffer=False, buffer_size=2**16) as file:
                 yield file

@@ -207,7 +207,8 @@ class NoiseEstimate:
         chance = _against_label(self._belief(block), block)
         if self.check is None:
             doubt = _against_label(block.scores, block) * ~self.trusted[block.given]
-            chance = (chance + doubt) / 2
+            trust = max(1 / len(self.classes), 0.15)  # more classes leave the flip matrix more to get wrong
+            chance = trust * chance + (1 - trust) * doubt
         return np.nan_to_num(chance)
 
     def __repr__(self) -> str:

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import brentq
 
 from demur.errors import InputError, Notice, listed
@@ -106,9 +107,12 @@ class CheckPlan:
     def resolve(self, true_labels: Any) -> "NoiseEstimate":
         """The estimate after the check.
 
-        `true_labels` has an answer for each of `rows`, in order, or maps positions to answers. An answer is a class,
+        `true_labels` has an answer for each of `rows`, in order, or maps positions to answers, as a Series whose
+        index is those positions does. An answer is a class,
         "other" for none of them, "?" for a row that the checker cannot decide, or missing if not checked yet.
         """
+        if isinstance(true_labels, pd.Series) and self._is_indexed_by_position(true_labels):
+            true_labels = true_labels.to_dict()
         if isinstance(true_labels, Mapping):
             if strays := set(true_labels) - set(self.rows.tolist()):
                 raise InputError(f"Position {listed(sorted(strays))} is not in the plan. Only `plan.rows` can count.")
@@ -130,6 +134,10 @@ class CheckPlan:
         return check_rows(
             self.estimate, self.drawn[done], answers[done], weights[self.stratum[done]], heaviest, notices
         )
+
+    def _is_indexed_by_position(self, answers: pd.Series) -> bool:
+        counts_from_zero = answers.index.equals(pd.RangeIndex(len(answers)))
+        return not counts_from_zero and answers.index.is_unique and set(answers.index) == set(self.rows.tolist())
 
     def __repr__(self) -> str:
         return f"CheckPlan({len(self.rows):,} of {len(self.estimate.rows):,} rows)"

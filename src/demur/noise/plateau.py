@@ -24,6 +24,7 @@ _POWERS = 1.3 ** np.arange(-4, 15)
 _WINDOW_RISE = 0.35  # of the way from the plateau to the other classes' level
 _WINDOW_EVIDENCE = 10.0  # standard errors of rise; see `_window`
 _STRAY_SHARE = 0.08  # of the other classes' rows among a class's best, assumed to reach even its very top
+_FEW_SCORES = 10
 _LEAST_AUC = 0.88  # a straight slope, with no plateau at all, still has a corrected AUC of 0.83
 
 
@@ -76,6 +77,8 @@ def read_plateau(rows: np.ndarray, disagreeing: np.ndarray, confidence: float) -
     sloping = weights[:, _POWERS < 1].sum() / weights.sum()
     overlaps = bool(auc < _LEAST_AUC + 0.7 / np.sqrt(labelled) and sloping > 0.01)
     shown = low if overlaps or low == 0 else rate
+    # A few tied scores are flat whatever they hold, so they are no evidence that the class stands alone.
+    overlaps |= bool(end <= _FEW_SCORES and rows[:end].sum() > 20 * end)
     upper = max(upper, float(np.interp(1 - tail, LEVELS, quantiles)))
     quantiles = stretched(quantiles, tail, 0.0 if overlaps else low)
     return Plateau(rows, disagreeing, fitted, quantiles, upper, shown, measured=True, overlaps=overlaps)

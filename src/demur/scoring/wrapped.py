@@ -55,6 +55,8 @@ def fit_wrapped(
     run: Map,
 ) -> tuple[Wrapped, np.ndarray]:
     """The fitted copies and their out-of-fold scores."""
+    if isinstance(scorer, type):
+        raise InputError(f"Pass a classifier, not its class: write {scorer.__name__}().")
     if not hasattr(scorer, "fit") or not any(hasattr(scorer, name) for name in ("predict_proba", "decision_function")):
         raise InputError(
             f"The classifier needs predict_proba or decision_function, and {type(scorer).__name__} has neither. "
