@@ -201,7 +201,7 @@ def test_estimated_noise_is_used_and_the_bounds_allow_for_less():
     assert asked.noise_.flip_rates == pytest.approx([0.1, 0.3], abs=0.08)
     assert passed.coef_ == pytest.approx(asked.coef_)
     assert passed.flip_rates_range_.tolist() == [[0, upper] for upper in found.flip_rates_upper]
-    assert asked.flip_rates_range_.tolist() == [[0, rate] for rate in found.flip_rates]
+    assert asked.flip_rates_range_.tolist() == passed.flip_rates_range_.tolist()
     scores = [cost_scorer(reject_cost=0.25, noise=noise)(asked, X, y) for noise in (found, asked.noise_)]
     assert scores[0] == pytest.approx(scores[1])
 

@@ -58,7 +58,7 @@ def blend():
     table, _, labels = sample(400)
     codes, splits = (labels == "poor").astype(int), list(KFold(2).split(table))
     with thread_map(1) as run:
-        return table, fit_blend(table, codes, np.ones(len(codes)), splits, np.ones((2, 2), bool), 0, run)[0]
+        return table, fit_blend(table, codes, np.ones(len(codes)), splits, np.ones((2, 2), bool), 400, 0, run)[0]
 
 
 def test_every_type_in_the_table_exists():

@@ -52,12 +52,19 @@ def _worse_slices(found: NoiseEstimate, k: int, tables: np.ndarray, names: np.nd
         plateau = read_plateau(table.sum(axis=1), table[:, 1], confidence)
         return plateau.rate, *plateau.quantile(np.array([1 - confidence, 1 + confidence]) / 2)
 
-    findings = []
-    for name, table in zip(names, tables, strict=True):
-        (rate, low, high), (rest, rest_low, rest_high) = read(table), read(tables.sum(axis=0) - table)
-        if low > rest_high or (high < rest_low and len(names) > 2):
-            findings.append(f"{listed([found.classes[k]])} has {rate:.0%} in {listed([name])} and {rest:.0%} elsewhere")
-    return findings
+    (rate, low, high), (rest, rest_low, rest_high) = (
+        np.array([read(table) for table in stack]).T for stack in (tables, tables.sum(axis=0) - tables)
+    )
+
+    def finding(at: int) -> str:
+        return f"{listed([found.classes[k]])} has {rate[at]:.0%} in {listed([names[at]])} and {rest[at]:.0%} elsewhere"
+
+    worst_first = np.argsort(-rate, kind="stable")
+    if worse := [finding(at) for at in worst_first if low[at] > rest_high[at]]:
+        return worse
+    # No one slice stands out as worse, but a better one still shows that the rates differ.
+    highest = f"{rate.max():.0%} in {listed([names[worst_first[0]]])}"
+    return [f"{finding(at)}, with up to {highest}" for at in worst_first[::-1] if high[at] < rest_low[at]][:1]
 
 
 def _untested(names: np.ndarray, tested: np.ndarray) -> list[Notice]:

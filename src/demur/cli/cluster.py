@@ -12,6 +12,7 @@ from demur.cli.console import log
 from demur.errors import InputError
 from demur.threads import thread_count
 
+_ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 _CONNECT_SECONDS = 10
 _WAIT_FOR_WORKERS_SECONDS = 120
 
@@ -51,10 +52,12 @@ def _local_cluster(workers: int) -> Iterator[str]:
     import dask
     from distributed import LocalCluster
 
-    no_pages: dict[str, list[str]] = {f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")}
+    settings: dict[str, object] = {f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")}
+    # Dask has malloc return freed memory at once, which makes every temporary array fault its pages in anew.
+    settings[_ENVIRONMENT] = {**dask.config.get(_ENVIRONMENT), "MALLOC_TRIM_THRESHOLD_": None}
     with (
         _no_main(),
-        dask.config.set(no_pages),
+        dask.config.set(settings),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,

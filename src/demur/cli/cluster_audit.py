@@ -13,11 +13,11 @@ from demur.cli.cluster_input import ClusterInput
 from demur.cli.console import log, progress, say, show_json, show_notices
 from demur.distributed.folder import (
     ALL_ROWS,
-    MOST_LISTED,
     ClusterAudit,
     HeldCells,
     Update,
     check_cluster_folder,
+    listed_rows,
     write_new,
 )
 from demur.distributed.parquet import Dataset
@@ -102,7 +102,7 @@ def show_cluster_audit(audit: Audit, folder: Path, *, as_json: bool) -> None:
         say()
         say(
             f"Rows flagged for review: {summary['flagged_rows']:,}. {folder / ROWS} lists the "
-            f"{min(MOST_LISTED, summary['rows']):,} most suspect, and {folder / ALL_ROWS} has every row as Parquet. "
+            f"{listed_rows(summary['rows']):,} most suspect, and {folder / ALL_ROWS} has every row as Parquet. "
             f"{folder / REPORT} and {folder / SUMMARY} have the figures."
         )
         say()

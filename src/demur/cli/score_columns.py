@@ -34,7 +34,7 @@ def read_score_columns(table: Table, names: Sequence[str], classes: list[str]) -
 def class_in(column: str, classes: list[str]) -> str | None:
     """The class that a column's name is or ends with.
 
-    >>> class_in("p_not_spam", ["not_spam", "spam"]), _class_in("P(Spam)", ["spam"]), _class_in("p11", ["1"])
+    >>> class_in("p_not_spam", ["not_spam", "spam"]), class_in("P(Spam)", ["spam"]), class_in("p11", ["1"])
     ('not_spam', 'spam', None)
     """
     fits = [one for one in classes if re.search(rf"(?:^|[\W_]){re.escape(fold(one))}[)\]]?$", fold(column))]

@@ -120,8 +120,9 @@ class _Coder:
 def _draw(parts: Parts, census: Census, coder: _Coder, seed: int) -> Sample:
     """The rows that would be drawn in memory. Each partition sends those whose lot is low enough to stand a chance."""
     first = parts[np.flatnonzero(census.sizes)[0]]
-    size = each("size", lambda part: training_size(as_table(take(part["X"], slice(1_000)))), [first])[0].compute()
     counts = _by_class(census.weighted, coder.classes)
+    sizes = each("size", lambda part: training_size(as_table(take(part["X"], slice(1_000))), len(counts)), [first])
+    size = sizes[0].compute()
     quota = class_quota(counts, size)
     cut = (quota + 5 * np.sqrt(quota) + 10) / counts
 

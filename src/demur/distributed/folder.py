@@ -123,6 +123,11 @@ class Update:
             return [*self.notices, *set_aside(stage, folder, dict(audit.checksums))]
 
 
+def listed_rows(rows: int) -> int:
+    """How many of a table's rows go into rows.csv."""
+    return min(MOST_LISTED, rows)
+
+
 def most_suspect(found: NoiseEstimate) -> Block:
     """Flagged rows first, and within each part the most suspect first."""
 
@@ -130,7 +135,7 @@ def most_suspect(found: NoiseEstimate) -> Block:
         results = found.rows_frame(block)
         return -results["suspicion"].to_numpy() - 2 * results["flagged"].to_numpy()
 
-    return found.rows.least(rank, lambda block: np.zeros(len(block), int), np.array([MOST_LISTED]))
+    return found.rows.least(rank, lambda block: np.zeros(len(block), int), np.array([listed_rows(len(found.rows))]))
 
 
 def _write_results(folder: Path, audit: ClusterAudit) -> None:

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Self
 
 import numpy as np
 
 from demur.noise.plateau import LEVELS, Plateau, read_plateau
 from demur.noise.rates import Rates
+
+_CELLS_PER_STACK = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,17 +45,21 @@ class Flips:
         return np.array([plateau.measured for plateau in self.plateaus])
 
     def matrix(self, rates: np.ndarray | None = None, wrong_rows: np.ndarray | None = None) -> np.ndarray:
-        """The flip matrix at the estimated rates, or at others."""
-        rates = self.rates if rates is None else rates
+        """The flip matrix at the estimated rates, or at others; a stack of them for a stack of rates."""
+        rates = (self.rates if rates is None else rates)[..., None]
         rows = self.wrong_rows if wrong_rows is None else wrong_rows
-        return np.diag(1 - rates) + rates[:, None] * rows / np.maximum(rows.sum(axis=1, keepdims=True), 1e-300)
+        return (1 - rates) * np.eye(len(self.plateaus)) + rates * rows / np.maximum(rows.sum(-1, keepdims=True), 1e-300)
 
     def draws(self, levels: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """A plausible flip matrix for each row of `levels`, which holds a uniform number for each class's rate."""
+        return chain.from_iterable(self._stacks(levels, rng))
+
+    def _stacks(self, levels: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
         rates = np.column_stack([one.quantile(level) for one, level in zip(self.plateaus, levels.T, strict=True)])
-        for drawn in np.where(self.measured, rates, 0):
-            # The floor keeps a destination whose draw underflows.
-            yield self.matrix(drawn, rng.gamma(self.wrong_rows) + 1e-12 * self.wrong_rows)
+        rates, step = np.where(self.measured, rates, 0), max(1, _CELLS_PER_STACK // self.wrong_rows.size)
+        for drawn in np.split(rates, range(step, len(rates), step)):
+            rows = rng.gamma(self.wrong_rows, size=(len(drawn), *self.wrong_rows.shape))
+            yield self.matrix(drawn, rows + 1e-12 * self.wrong_rows)  # the floor keeps a destination that underflows
 
     def summarise(self, confidence: float, seed: int) -> Rates:
         size, rng = len(self.plateaus), np.random.default_rng(seed)
@@ -63,12 +70,12 @@ class Flips:
 
         count = int(np.clip(2e7 / size**2, 200, 2000))
         drawn = [
-            _derived(joint_shares(matrix, rng.dirichlet(self.labelled + 0.5)))
-            for matrix in self.draws(rng.random((count, size)), rng)
+            _derived(joint_shares(stack, rng.dirichlet(self.labelled + 0.5, len(stack))))
+            for stack in self._stacks(rng.random((count, size)), rng)
         ]
         # Overlap is no sampling error: it can take several rates to zero at once.
         least = joint_shares(self.matrix(np.where(rate_interval[:, 0] == 0, 0, self.rates)), shares)
-        reached = np.vstack([np.quantile(drawn, levels, axis=0), _derived(joint), _derived(least)])
+        reached = np.vstack([np.quantile(np.vstack(drawn), levels, axis=0), _derived(joint), _derived(least)])
         interval = np.clip(np.column_stack([reached.min(axis=0), reached.max(axis=0)]), 0, 1)
         upper = np.array([plateau.upper for plateau in self.plateaus])
         found = Rates(joint, rate_interval, upper, interval[:size], interval[size:-1], interval[-1])
@@ -93,16 +100,18 @@ class Flips:
 
 
 def joint_shares(flip_matrix: np.ndarray, given_shares: np.ndarray) -> np.ndarray:
-    """`[i, j]` = P(true i, given j). A matrix that would leave some class no rows is bent to fit the label shares."""
-    prior = np.linalg.solve(flip_matrix.T + 1e-12 * np.eye(len(given_shares)), given_shares)
-    joint = np.maximum(prior, 0.02 * given_shares + 1e-300)[:, None] * flip_matrix
-    return joint * given_shares / np.maximum(joint.sum(axis=0), 1e-300)
+    """`[..., i, j]` = P(true i, given j). A matrix that would leave a class no rows is bent to fit the label shares."""
+    shares = given_shares[..., None]
+    prior = np.linalg.solve(flip_matrix.mT + 1e-12 * np.eye(given_shares.shape[-1]), shares)
+    joint = np.maximum(prior, 0.02 * shares + 1e-300) * flip_matrix
+    return joint * shares.mT / np.maximum(joint.sum(axis=-2, keepdims=True), 1e-300)
 
 
 def _derived(joint: np.ndarray) -> np.ndarray:
     """Contamination, true prior and wrong share, end to end."""
-    wrong = joint.sum(axis=0) - np.diag(joint)
-    return np.r_[wrong / np.maximum(joint.sum(axis=0), 1e-300), joint.sum(axis=1), wrong.sum()]
+    given = joint.sum(axis=-2)
+    wrong = given - np.linalg.diagonal(joint)
+    return np.hstack([wrong / np.maximum(given, 1e-300), joint.sum(axis=-1), wrong.sum(axis=-1, keepdims=True)])
 
 
 def _wrong_rows(counts: np.ndarray, plateau: Plateau, targets: np.ndarray) -> np.ndarray:

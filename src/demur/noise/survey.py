@@ -102,11 +102,11 @@ class CrossTable:
         outcomes = np.where(answers == UNSURE, [[0.0], [1.0]], seen)
         unchecked = self.expected[:, columns].sum()
 
-        shares, made_up = self._draws[0][:, rows], self._draws[1] * self.heaviest[columns].max(initial=0)
+        shares, made_up = self._draws[0][rows], self._draws[1] * self.heaviest[columns].max(initial=0)
         # The checked rows show how far off the model can be, once there are enough of them.
         surprises = np.maximum([[predicted.max(initial=0)], [1 - predicted.min(initial=1)]], 1 / (1 + len(rows) / 20))
         surprises *= [[-1], [1]]
-        error = ((outcomes - predicted) @ shares.T + surprises * made_up) / (shares.sum(axis=1) + made_up + 1e-300)
+        error = ((outcomes - predicted) @ shares + surprises * made_up) / (shares.sum(axis=0) + made_up + 1e-300)
         rest = np.clip(self.expected[cells].sum() + unchecked * error, 0, unchecked)
         return self.trusted[cells].sum() + (outcomes @ survey.checked.weight[rows])[:, None] + rest
 
@@ -135,7 +135,8 @@ class CrossTable:
         rng, shape = np.random.default_rng(self.seed), 1 - 1 / self.survey.design_weights
         count = int(np.clip(2e7 / len(shape), 500, 3000))
         spread = rng.gamma(shape, size=(count, len(shape))) / np.maximum(shape, 1e-300)
-        return spread * self._stands_for, rng.exponential(size=count) * (rng.random(count) < 0.5) + 1e-9
+        by_row = np.ascontiguousarray((spread * self._stands_for).T)
+        return by_row, rng.exponential(size=count) * (rng.random(count) < 0.5) + 1e-9
 
 
 def interval(ends: Ends, confidence: float, around: float) -> np.ndarray:

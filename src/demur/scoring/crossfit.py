@@ -29,7 +29,7 @@ class Learner:
     seed: int
 
     def fit(
-        self, X: Any, given: np.ndarray, weight: np.ndarray, splits: list[Split], run: Map, rows: int = 10**7
+        self, X: Any, given: np.ndarray, weight: np.ndarray, splits: list[Split], run: Map, rows: int
     ) -> tuple[Scorer, np.ndarray]:
         """A model for each split, and the out-of-fold scores. `rows` is the size of the whole table."""
         if not all(len(train) for train, _ in splits):
@@ -47,7 +47,7 @@ class CrossFit:
     notices: list[Notice]
 
 
-def training_size(X: Any, classes: int = 2) -> int:
+def training_size(X: Any, classes: int) -> int:
     """The most rows that the default learners train on."""
     return int(np.clip(min(2e7 / (1 if sparse.issparse(X) else X.shape[1]), 3e6 / classes), 10_000, 120_000))
 
