@@ -146,7 +146,7 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(client, monkeypatch
         return sum(received)
 
     monkeypatch.setattr(client, "gather", counting)
-    monkeypatch.setattr(on_dask, "training_size", lambda _: 5_000)
+    monkeypatch.setattr(on_dask, "training_size", lambda *_: 5_000)
     small, large = bytes_for(60_000), bytes_for(600_000)
     assert small > 40_000 * 16
     assert large - small < 540_000 / 10  # a tenth of a byte for each further row
