@@ -52,7 +52,7 @@ def audit(kind: str, rows: int, seed: int, peer: bool = False) -> dict:
         flags = found.flagged
         row["rate error"] = np.abs(found.flip_rates - np.bincount(true, true != given) / np.bincount(true)).mean()
     row |= {"seconds": time.perf_counter() - start, "F1": f1_score(true != given, flags)}
-    return row | {"peak MB": (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - baseline) / 1024}  # kB on Linux
+    return row | {"peak MiB": (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - baseline) / 1024}  # kB on Linux
 
 
 def peer_flags(X: np.ndarray, given: np.ndarray, seed: int) -> np.ndarray:
