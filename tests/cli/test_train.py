@@ -63,6 +63,18 @@ def test_a_cap_that_cannot_be_met_is_said_first_and_again_by_predict():
     assert not saved.set_params(rule=None).decision_.abstention_rate
 
 
+def test_a_class_that_is_never_answered_has_no_error():
+    rng = np.random.default_rng(0)
+    unclear = rng.random(1000) < 0.3
+    label = np.where(unclear & (rng.random(1000) < 0.4), "schön", "fine")
+    rows(1000, 0)[["x"]].assign(x=rng.random(1000) + 5 * unclear, label=label).to_csv("t.csv", index=False)
+    options = ("--trust-labels", "--reject-cost", 0.1)
+    by_class = trained(*options)["error_by_class"]
+    assert (by_class["fine"]["value"], by_class["schön"]["value"]) == (0, None)
+    shown = run(*TRAIN, *options).stdout
+    assert "error on 'fine'" in shown and "error on 'schön'" not in shown
+
+
 def test_trusted_labels_are_not_corrected():
     result = trained("--trust-labels", "--abstain-budget", 0.2, "--class-prior", "fine=0.5")
     assert result["basis"] == "given-labels"

@@ -191,7 +191,7 @@ def test_undefined_values_follow_scikit_learn():
             options = {"average": average, "zero_division": zero, "labels": [0, 1, 2, 5]}
             for name in ("precision_score", "recall_score", "f1_score"):
                 same(*(getattr(one, name)([0, 0, 1, 1], [0, 2, 0, 0], **options) for one in (metrics, reference)))
-    with pytest.warns(DemurWarning, match="precision of 1 is undefined"):
+    with pytest.warns(DemurWarning, match="precision of 1 is undefined: the model never answers"):
         assert metrics.precision_score([0, 0], [0, 0]) == 0
     assert metrics.recall_score([True, True], [True, True]) == metrics.accuracy_score(["a"], ["a"]) == 1
 

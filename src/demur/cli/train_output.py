@@ -71,6 +71,8 @@ def _show_text(trained: Trained, out: Path) -> None:
     show_table(pd.DataFrame(cells, list(rows), ["value", f"{100 * judged.confidence:g}% interval", "uncorrected"]))
     if len(by_class) > _MOST_CLASSES_SHOWN:
         say(f"--json has all {len(by_class):,} classes.")
+    if 0 < overall["abstention_rate"].value < 1:
+        say("A class's error also counts answered cases only, and a class with none is left out.")
     if mix := _at_class_prior(trained):
         say(
             "These are for the training rows' mix of classes. At --class-prior, expect an error of about "
@@ -116,7 +118,11 @@ def _expected(trained: Trained) -> tuple[dict[str, Measure], dict[str, Measure]]
     abstention = Measure(0.0, 0.0, 0.0, 0.0) if judged.answered is None else _complement(judged.answered)
     answered = judged.confusion.uncorrected[:, :-1].any()
     nothing = Measure(*[math.nan] * 4)
-    by_class = {label: _complement(each["recall"]) if answered else nothing for label, each in judged.by_class.items()}
+    has_answers = judged.confusion.counts[:, :-1].any(axis=1)
+    by_class = {
+        label: _complement(each["recall"]) if answered and has_answers[k] else nothing
+        for k, (label, each) in enumerate(judged.by_class.items())
+    }
     return {"error": _complement(judged.accuracy) if answered else nothing, "abstention_rate": abstention}, by_class
 
 

@@ -240,7 +240,8 @@ class _Counts:
 
 
 def undefined_notice(name: str, classes: np.ndarray) -> Notice:
-    return Notice(
-        "undefined_measure",
-        f"The {name} of {listed(classes)} is undefined: there are no rows to measure it on. Add rows of that class.",
-    )
+    cause = {
+        "precision": "the model never answers with that class",
+        "ranking": "it needs rows of that class and of another",
+    }.get(name, "no answered row is of that class")
+    return Notice("undefined_measure", f"The {name} of {listed(classes)} is undefined: {cause}. Disregard its value.")
