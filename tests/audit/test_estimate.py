@@ -125,6 +125,16 @@ def test_copies_do_not_leak_and_do_not_narrow_the_interval(cv):
     assert np.ptp(thrice.wrong_share_interval) == pytest.approx(np.ptp(once.wrong_share_interval), rel=0.25)
 
 
+@pytest.mark.parametrize("dtype", [object, "string", "category", "string[pyarrow]"])
+def test_copies_in_another_case_or_spacing_are_copies(dtype):
+    copied = np.repeat(np.arange(300), 2)
+    clean = FRAME.iloc[copied].assign(city=np.where(copied % 2, "new york", "oslo"))
+    typed = clean.assign(city=clean["city"].where(np.arange(600) % 2 == 0, " " + clean["city"].str.upper()))
+    typed = typed.astype({"city": dtype})
+    assert_array_equal(estimate(typed, DATA.given[copied]).scores, estimate(clean, DATA.given[copied]).scores)
+    assert typed["city"].iloc[1] == " OSLO"
+
+
 @pytest.mark.parametrize("cv", [5, GroupKFold(3)])
 def test_groups_stay_within_a_fold(cv):
     copied = np.repeat(np.arange(600), 4)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from typing import Any, Self
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from scipy import sparse
 
 from demur.columns import Kind, as_numbers, kind_of
 from demur.errors import InputError, listed
-from demur.scoring.features import as_frame, is_bag
+from demur.scoring.features import as_frame, is_bag, spelled
 from demur.scoring.words import Bag, Vocabulary
 
 _MOST_DENSE_LEVELS = 300  # one-hot columns in all; beyond it, the design is sparse
@@ -87,7 +86,7 @@ class Encoder:
 
     def unseen(self, table: pd.DataFrame) -> dict[str, int]:
         """For each category column, how many cells hold a value that training did not see twice."""
-        return {name: int((~_spelled(table[name]).isin([*levels, ""])).sum()) for name, levels in self.levels.items()}
+        return {name: int((~spelled(table[name]).isin([*levels, ""])).sum()) for name, levels in self.levels.items()}
 
     def transform(self, X: Any) -> Features:
         if self.bag is not None:
@@ -97,7 +96,7 @@ class Encoder:
         if missing := [name for name in self.kinds if name not in table]:
             raise InputError(f"The model needs the column {listed(missing)}, which the data lacks.")
         numbers = _numbers(table, self.kinds)
-        codes = [pd.Index(levels).get_indexer(_spelled(table[name])) for name, levels in self.levels.items()]
+        codes = [pd.Index(levels).get_indexer(spelled(table[name])) for name, levels in self.levels.items()]
         texts = [(words.bag, words.transform(table[name])) for name, words in self.vocabularies.items()]
         values = [numbers, *(code[:, None] for code in codes), *(bag.commonest(text) for bag, text in texts)]
         blocks = [_one_hot(code, len(levels)) for code, levels in zip(codes, self.levels.values(), strict=True)]
@@ -128,15 +127,8 @@ def _drawn_in(numbers: np.ndarray, median: np.ndarray, step: np.ndarray) -> np.n
     return np.clip(2 * np.arcsinh((numbers - median) / (2 * step)), -12, 12)
 
 
-def _spelled(column: pd.Series) -> pd.Series:
-    """Categories as strings, whatever their case or spacing. A gap is the empty one; it also turns 1 into 1.0."""
-    codes, distinct = pd.factorize(column)
-    folded = [" ".join(normalize("NFKC", str(value)).casefold().split()).removesuffix(".0") for value in distinct]
-    return pd.Series(np.array([*folded, ""], dtype=object)[codes], dtype=object)
-
-
 def _common_levels(column: pd.Series) -> np.ndarray:
-    counts = _spelled(column).value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    counts = spelled(column).value_counts().sort_index().sort_values(ascending=False, kind="stable")
     return np.array(counts.index[counts > 1][:_MOST_LEVELS].tolist(), dtype=object)
 
 

@@ -1,6 +1,7 @@
 """The feature table as users pass it: an array, a sparse matrix, a data frame, or a list of texts."""
 
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -54,9 +55,19 @@ def take(X: Any, rows: np.ndarray | slice) -> Any:
     return X.tocsr()[rows] if sparse.issparse(X) else X[rows]
 
 
+def spelled(column: pd.Series) -> pd.Series:
+    """Cells as strings, whatever their case or spacing. A gap is the empty one; it also turns 1 into 1.0."""
+    codes, distinct = pd.factorize(column)
+    folded = [" ".join(normalize("NFKC", str(value)).casefold().split()).removesuffix(".0") for value in distinct]
+    return pd.Series(np.array([*folded, ""], dtype=object)[codes], dtype=object)
+
+
 def row_hashes(table: Any) -> np.ndarray:
-    """A number for each row that is the same for equal rows."""
+    """A number for each row that is the same for equal rows. Case and spacing do not count, as for the learners."""
     if not sparse.issparse(table):
+        table = table.copy(deep=False)
+        for name in [name for name, dtype in table.dtypes.items() if dtype.kind in "OU"]:
+            table[name] = spelled(table[name]).to_numpy()
         return pd.util.hash_pandas_object(table, index=False).to_numpy()
     cells = pd.util.hash_pandas_object(pd.DataFrame({"at": table.indices, "value": table.data}), index=False)
     return np.diff(np.r_[np.uint64(0), (cells.to_numpy() * (table.data != 0)).cumsum()][table.indptr])
