@@ -118,9 +118,8 @@ def _expected(trained: Trained) -> tuple[dict[str, Measure], dict[str, Measure]]
     abstention = Measure(0.0, 0.0, 0.0, 0.0) if judged.answered is None else _complement(judged.answered)
     answered = judged.confusion.uncorrected[:, :-1].any()
     nothing = Measure(*[math.nan] * 4)
-    has_answers = judged.confusion.counts[:, :-1].any(axis=1)
     by_class = {
-        label: _complement(each["recall"]) if answered and has_answers[k] else nothing
+        label: _complement(each["recall"]) if answered and judged.confusion.counts[k, :-1].any() else nothing
         for k, (label, each) in enumerate(judged.by_class.items())
     }
     return {"error": _complement(judged.accuracy) if answered else nothing, "abstention_rate": abstention}, by_class
