@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.optimize import linprog
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from demur import DemurWarning, InputError
 from demur.svm import DoubleHinge, max_alpha, solve, solve_path, solver
@@ -232,3 +233,14 @@ def test_given_alphas_are_solved_largest_first():
 def test_bad_input(change, message):
     with pytest.raises(InputError, match=message):
         solve(**({"X": LINE, "y": LABELS, "alpha": 1, "loss": PLAIN} | change))
+
+
+def test_a_solve_uses_one_blas_thread_and_gives_the_others_back(monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    seen, margins = set(), Problem.margins
+    monkeypatch.setattr(Problem, "margins", lambda *arguments: seen.update(threads()) or margins(*arguments))
+    with threadpool_limits(2):
+        solve(LINE, LABELS, alpha=0.01, loss=PLAIN)
+        assert (seen, threads()) == ({1}, {2})

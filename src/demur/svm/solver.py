@@ -1,9 +1,11 @@
 """The exact solver: a small dual program, grown until it holds for every row and feature."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import ThreadpoolController
 
 from demur.errors import Notice
 from demur.svm.guess import dithered, guess, strongest
@@ -48,6 +50,12 @@ def solve(
     return Solver(Problem.build(X, y, loss, sample_weight, fit_intercept)).solve(alpha)
 
 
+@cache
+def _blas() -> ThreadpoolController:
+    """Found once, since looking for the libraries takes as long as a small fit."""
+    return ThreadpoolController().select(user_api="blas")
+
+
 class Solver:
     """Solves one problem at one `alpha` after another, each time from the last basis."""
 
@@ -57,6 +65,11 @@ class Solver:
 
     def solve(self, alpha: float) -> Solution:
         """The optimum, or with a warning the best model found."""
+        # NumPy and SciPy each bring a BLAS. Used in quick turns, one's idle threads spin while the other's work.
+        with _blas().limit(limits=1):
+            return self._solve(alpha)
+
+    def _solve(self, alpha: float) -> Solution:
         problem = self.problem
         intercept, loss = problem.constant
         best = Solution(np.zeros(problem.X.shape[1]), intercept, loss, loss, loss, converged=False)
