@@ -5,7 +5,8 @@ That never oversubscribes the cores, needs no `__main__` guard, and gives the sa
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from numbers import Integral
 from typing import Any
 
@@ -28,6 +29,22 @@ def thread_count(n_jobs: int | None) -> int:
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"n_jobs must be a number of threads, or None or -1 for every core, not {n_jobs!r}.")
     return n_jobs if n_jobs > 0 else max(1, cpu_count() + 1 + n_jobs)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """Found once, since looking for the libraries takes as long as a small fit."""
+    import scipy.linalg  # noqa: F401  # only libraries that are loaded can be found
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """For a solver that may run outside `thread_map`.
+
+    NumPy and SciPy each bring a BLAS. Used in quick turns, one's idle threads spin while the other's work.
+    """
+    return _blas().limit(limits=1)
 
 
 @contextmanager

@@ -7,6 +7,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
+from demur.threads import one_blas_thread
+
 
 @dataclass(frozen=True, eq=False)
 class Logit:
@@ -34,7 +36,8 @@ class Logit:
             return shift @ shift / 2 - np.sum(targets * log_chance), slopes + shift
 
         start = np.zeros(count + context.shape[1] * len(offset))
-        return model(minimize(objective, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x)
+        with one_blas_thread():
+            return model(minimize(objective, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x)
 
     def probabilities(self, clues: np.ndarray, context: np.ndarray) -> np.ndarray:
         return softmax(self._logits(clues, context), axis=1)

@@ -1,17 +1,16 @@
 """The exact solver: a small dual program, grown until it holds for every row and feature."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import ThreadpoolController
 
 from demur.errors import Notice
 from demur.svm.guess import dithered, guess, strongest
 from demur.svm.loss import DoubleHinge, check_number
 from demur.svm.problem import Matrix, Problem
 from demur.svm.restricted import BASIC, CAREFUL, LOWER, QUICK, UPPER, Settings, Vertex, WorkingSet, solve_restricted
+from demur.threads import one_blas_thread
 
 TOLERANCE = 1e-7  # of the duality gap, as a share of the objective
 NEGLIGIBLE = 1e-9  # a gap that needs no warning, as a share of the loss without features
@@ -50,12 +49,6 @@ def solve(
     return Solver(Problem.build(X, y, loss, sample_weight, fit_intercept)).solve(alpha)
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    """Found once, since looking for the libraries takes as long as a small fit."""
-    return ThreadpoolController().select(user_api="blas")
-
-
 class Solver:
     """Solves one problem at one `alpha` after another, each time from the last basis."""
 
@@ -65,8 +58,7 @@ class Solver:
 
     def solve(self, alpha: float) -> Solution:
         """The optimum, or with a warning the best model found."""
-        # NumPy and SciPy each bring a BLAS. Used in quick turns, one's idle threads spin while the other's work.
-        with _blas().limit(limits=1):
+        with one_blas_thread():
             return self._solve(alpha)
 
     def _solve(self, alpha: float) -> Solution:
