@@ -5,7 +5,7 @@ import pickle
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import cloudpickle
@@ -24,7 +24,7 @@ _FAN_IN = 8
 
 def each(name: str, work: Callable[..., Any], *arguments: Iterable[Any]) -> list[Delayed]:
     """A lazy `map`. `work` is sent once, and `name` is what the dashboard calls it."""
-    sent = _task("send", pickle.loads, packed(work))
+    sent = _task("send", _Sent, packed(work))
     return [_task(name, _call, sent, *one) for one in zip(*arguments, strict=True)]
 
 
@@ -65,6 +65,26 @@ class _Packer(cloudpickle.Pickler):
         if isinstance(thing, NoiseEstimate) and thing.rows is not None:
             return _same, (replace(thing, rows=None),)  # type: ignore[arg-type]
         return (_same, (None,)) if is_dask(thing) else super().reducer_override(thing)
+
+
+class _Sent:
+    """Work that goes from worker to worker as the client's bytes, and is unpacked once on each.
+
+    Running it fills its caches. Pickling it meanwhile can fail, and Dask then waits for ever for the transfer.
+    """
+
+    def __init__(self, pickled: bytes) -> None:
+        self._pickled = pickled
+
+    @cached_property
+    def _work(self) -> Callable[..., Any]:
+        return pickle.loads(self._pickled)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._work(*arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._pickled,)
 
 
 def _task(name: str, function: Callable[..., Any], *arguments: Any) -> Delayed:
