@@ -5,7 +5,7 @@ That never oversubscribes the cores, needs no `__main__` guard, and gives the sa
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
 from typing import Any
@@ -39,12 +39,14 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
     """For a solver that may run outside `thread_map`.
 
     NumPy and SciPy each bring a BLAS. Used in quick turns, one's idle threads spin while the other's work.
     """
-    return _blas().limit(limits=1)
+    with _blas().limit(limits=1):
+        yield
 
 
 @contextmanager

@@ -119,7 +119,7 @@ def _expected(trained: Trained) -> tuple[dict[str, Measure], dict[str, Measure]]
     answered = judged.confusion.uncorrected[:, :-1].any()
     nothing = Measure(*[math.nan] * 4)
     by_class = {
-        label: _complement(each["recall"]) if answered and judged.confusion.counts[k, :-1].any() else nothing
+        label: _complement(each["recall"]) if judged.confusion.counts[k, :-1].any() else nothing
         for k, (label, each) in enumerate(judged.by_class.items())
     }
     return {"error": _complement(judged.accuracy) if answered else nothing, "abstention_rate": abstention}, by_class

@@ -1,6 +1,7 @@
 """Work on partitions, as tasks that Dask can run again if it loses a worker."""
 
 import io
+import operator
 import pickle
 import uuid
 from collections.abc import Callable, Iterable, Sequence
@@ -25,7 +26,7 @@ _FAN_IN = 8
 def each(name: str, work: Callable[..., Any], *arguments: Iterable[Any]) -> list[Delayed]:
     """A lazy `map`. `work` is sent once, and `name` is what the dashboard calls it."""
     sent = _task("send", _Sent, packed(work))
-    return [_task(name, _call, sent, *one) for one in zip(*arguments, strict=True)]
+    return [_task(name, operator.call, sent, *one) for one in zip(*arguments, strict=True)]
 
 
 def merged(parts: Parts, merge: Callable[[Any, Any], Any]) -> Delayed:
@@ -89,10 +90,6 @@ class _Sent:
 
 def _task(name: str, function: Callable[..., Any], *arguments: Any) -> Delayed:
     return dask.delayed(function, name=name)(*arguments, dask_key_name=f"{name}-{uuid.uuid4().hex}")
-
-
-def _call(work: Callable[..., Any], *arguments: Any) -> Any:
-    return work(*arguments)
 
 
 def _same(thing: Any) -> Any:

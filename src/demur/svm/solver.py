@@ -56,12 +56,9 @@ class Solver:
         self.problem = problem
         self._search = _Search(problem, QUICK)
 
+    @one_blas_thread()
     def solve(self, alpha: float) -> Solution:
         """The optimum, or with a warning the best model found."""
-        with one_blas_thread():
-            return self._solve(alpha)
-
-    def _solve(self, alpha: float) -> Solution:
         problem = self.problem
         intercept, loss = problem.constant
         best = Solution(np.zeros(problem.X.shape[1]), intercept, loss, loss, loss, converged=False)
