@@ -9,12 +9,12 @@ from dataclasses import is_dataclass
 
 import numpy as np
 import pytest
-from files.make_kept import sample
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import StandardScaler
+from store.kept_things import sample
 
 import demur
 from demur import InputError, limits

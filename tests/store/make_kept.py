@@ -1,0 +1,120 @@
+"""Writes the kept files of a format version: `python tests/store/make_kept.py VERSION`.
+
+Run it with the release that writes that version. It adds what is missing and never replaces anything, since the point
+of a kept file is that an earlier release wrote it. Beside each file go the figures that it gave then.
+"""
+
+import json
+import shutil
+import sys
+import warnings
+from contextlib import chdir
+from pathlib import Path
+from tempfile import gettempdir
+
+import pandas as pd
+from typer.testing import CliRunner
+
+import demur
+from demur.cli import app
+
+if __name__ == "__main__":
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from store.kept_things import NUMBERS, figures, sample, things
+
+KEPT = Path(__file__).parent / "kept"
+MORE = 15  # rows that a kept folder is extended by
+
+
+def run(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result
+
+
+def figures_path(path):
+    return path.with_name(f"{path.stem}.figures.json")
+
+
+def true_labels(lines):
+    """The right answer for each line of a check sheet. The size of a row tells which row of the sample it is."""
+    table, true, _ = sample()
+    nearest = abs(lines["size"].to_numpy(float)[:, None] - table["size"].to_numpy()).argmin(axis=1)
+    return true[nearest]
+
+
+def answer(folder, lines):
+    """Fill in the first lines of the folder's check sheet."""
+    sheet = pd.read_csv(folder / "check.csv", dtype=str, keep_default_na=False)
+    sheet.loc[: lines - 1, "true_label"] = true_labels(sheet)[:lines]
+    sheet.to_csv(folder / "check.csv", index=False)
+
+
+def extended(folder):
+    """The rows to check after `verify --more`, which changes the folder."""
+    run("verify", folder, "--more", MORE)
+    sheet = pd.read_csv(folder / "check.csv")
+    return {name: sheet[name].tolist() for name in ("row", "file") if name in sheet}
+
+
+def write_by_commands():
+    """Audit folders and the models of `demur train`, in the working folder."""
+    table, true, given = sample()
+    labelled = table.assign(label=given)
+    labelled.to_csv("table.csv", index=False)
+    labelled.assign(truth=[*true[:40], *[""] * 110]).to_csv("checked.csv", index=False)
+    for name, rows in table[NUMBERS].groupby(given):
+        rows.to_csv(f"{name}.csv", index=False)
+    Path("parquet").mkdir()
+    labelled[:90].to_parquet("parquet/part-1.parquet")
+    labelled[90:].to_parquet("parquet/part-2.parquet")
+
+    label, check = ["--label", "label"], ["--check", 30]
+    run("audit", "table.csv", *label, *check, "--out", "audit")
+    run("audit", "fine.csv", "poor.csv", *check, "--out", "audit-of-files")
+    run("audit", "checked.csv", *label, *check, "--true-labels", "truth", "--out", "audit-with-true-labels")
+    run("audit", "parquet", *label, *check, "--jobs", 1, "--out", "audit-on-dask")
+    for source, name in [("audit", "audit-answered"), ("audit-on-dask", "audit-on-dask-answered")]:
+        folder = Path(shutil.copytree(source, name))
+        answer(folder, 30)
+        run("verify", folder, "--more", 20)
+        answer(folder, 42)
+        run("verify", folder)
+
+    run("train", "table.csv", *label, "--reject-cost", 0.2, "--out", "trained.demur")
+    run("train", "table.csv", *label, "--model", "svc", "--out", "trained-svc.demur")
+    run("train", "table.csv", *label, "--model", "reject-svm", "--out", "trained-reject-svm.demur")
+    by_audit = ["--audit", "audit-answered", "--ignore", "note", "--max-error", 0.3]
+    run("train", "table.csv", *label, *by_audit, "--out", "trained-by-audit.demur")
+    shutil.rmtree("parquet")
+
+
+def write(target):
+    for name, thing in things().items():
+        demur.save(thing, f"{name}.demur")
+    write_by_commands()
+    target.mkdir(exist_ok=True)
+    for path in Path().glob("*.demur"):
+        if not (target / path.name).exists():
+            shutil.copy(path, target)
+    for path in Path().glob("audit*"):
+        if not (target / path.name).exists():
+            shutil.copytree(path, target / path.name, ignore=shutil.ignore_patterns("report.html", "*-kept-*"))
+
+    for path in [*target.glob("*.demur"), *filter(Path.is_dir, target.iterdir())]:
+        if not figures_path(path).exists():
+            held = extended(Path(shutil.copytree(path, f"copy-{path.name}"))) if path.is_dir() else None
+            figures_path(path).write_text(json.dumps(held or figures(demur.load(path))) + "\n")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", demur.DemurWarning)
+    scratch = Path(gettempdir(), "demur-kept")  # an audit on Dask remembers where its input was
+    target = KEPT.resolve() / f"v{int(sys.argv[1])}"
+    scratch.mkdir()
+    try:
+        with chdir(scratch):
+            write(target)
+    finally:
+        shutil.rmtree(scratch)
