@@ -4,19 +4,25 @@ BIN := .venv/bin
 # Packages are installed uncompiled, which is quicker, so Python must cache what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint lock
+.PHONY: demo test test-slow lint lock
 
 demo: .venv/installed
 	$(BIN)/demur demo
 
-# Two test processes fill two cores, so BLAS gets no threads of its own.
+# Two test processes fill two cores, so BLAS gets no threads of its own. A file's tests share their fixtures.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
+
 test: .venv/installed
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
+	$(PYTEST) --dist loadfile -m "not slow"
+
+test-slow: .venv/installed
+	$(PYTEST) --dist worksteal -m slow
 
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # Needs uv. Run after changing the dependencies in pyproject.toml.
 lock:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
+from scipy.stats import binom
 
 RATES = (0.1, 0.3)
 
@@ -40,3 +41,16 @@ def realised_rates(data):
 
 def codes(result):
     return {notice.code for notice in result.warnings}
+
+
+def assert_coverage(held, promised=0.95):
+    """Fail unless these independent runs, each true where its promise held, rule out ten points less than promised.
+
+    A method that falls ten points short passes less than 2% of the time. There must be enough runs that one which
+    keeps its promise passes 97% of the time: 140 for a promise of 95%.
+    """
+    held = np.asarray(held, dtype=bool)
+    assert held.ndim == 1, "intervals from one run are correlated, so judge each kind apart"
+    needed = binom.ppf(0.98, len(held), promised - 0.1) + 1
+    assert binom.sf(needed - 1, len(held), promised) >= 0.97, f"{len(held)} runs are too few"
+    assert held.sum() >= needed, f"held in {held.sum()} of {len(held)} runs, where {needed:.0f} are needed"

@@ -12,9 +12,11 @@ from threadpoolctl import threadpool_limits
 from typer.main import get_command
 
 import demur
-from demur import limits
+from demur._core import limits
 from demur.audit import leaks
 from demur.cli import app
+
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -17,6 +17,8 @@ from sklearn.svm import LinearSVC
 
 from demur import InputError, estimate_noise, mixture_proportion
 
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
 DATA = gaussians(1_200, 0, distance=5, columns=4)
 FRAME = pd.DataFrame(DATA.X).add_prefix("x")
 TRUTH = realised_rates(DATA)

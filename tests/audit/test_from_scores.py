@@ -9,6 +9,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 
 from demur import DemurWarning, InputError, NoiseModel, estimate_noise_from_scores
 
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
 DATA = gaussians(6_000, 0)
 
 

@@ -20,6 +20,8 @@ import demur
 from demur import DemurWarning, InputError, NoiseAwareClassifier, NoiseModel
 from demur.rules import LeastCost, MinMax
 
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
 RATES = (0.05, 0.4)
 NOISE = NoiseModel.from_flip_rates(RATES)
 TRAIN, TEST = gaussians(4_000, 0, distance=3, rates=RATES), gaussians(20_000, 1, distance=3, rates=RATES)

@@ -8,6 +8,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from demur import NoiseAwareSVC, NoiseModel
 
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
 
 @parametrize_with_checks([NoiseAwareSVC(cv=2, n_jobs=1), NoiseAwareSVC(loss="logistic", noise=None, cv=2, n_jobs=1)])
 def test_estimator_checks(estimator, check):

@@ -13,6 +13,8 @@ from demur import InputError, NoiseModel, RejectSVC, estimate_noise
 from demur.metrics.cost_scorer import cost_scorer
 from demur.svm import DecisionStumps, GaussianBumps, path
 
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
 NOISE = NoiseModel.from_flip_rates([0.1, 0.3])
 FIXED = {"alpha": 0.01, "threshold": 0.5}
 

@@ -8,6 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from demur import DemurWarning, InputError, NoiseAwareClassifier, NoiseModel
 from demur.rules import AbstainBudget, ErrorCap, LeastCost, MinMax, NeymanPearson
 
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
 
 def trials(count, rows, noise="estimate", checked=0.0, **shape):
     """Fitted models, and a large test set with true labels."""

@@ -8,9 +8,9 @@ import pytest
 from cli.commands import SCORED, codes, read, refused, run, snapshot, summary, table
 
 import demur
-from demur.files.folder import load_audit
+from demur.store.audit_folder import load_audit
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.errors.DemurWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,8 @@ from cli.commands import SCORED, codes, read, refused, run, table
 
 import demur
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.errors.DemurWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
 BASE = ("evaluate", "t.csv", "--label", "label", "--prediction", "guess")
 RATES = ("--flip-rate", "FINE=0.1", "--flip-rate", "schön=0.3")
 NOISE = demur.NoiseModel.from_flip_rates({"fine": 0.1, "schön": 0.3})

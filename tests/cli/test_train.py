@@ -6,6 +6,8 @@ from cli.commands import codes, refused, run, table
 
 import demur
 
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
 TRAIN = ("train", "t.csv", "--label", "label", "--out", "m.demur", "--jobs", 1)
 RATES = ("--flip-rate", "fine=0.1", "--flip-rate", "schön=0.3")
 

@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

@@ -12,10 +12,12 @@ from cli.commands import read, refused, run, snapshot, summary
 from partitioned import FEATURES, cut, noisy_table, realised_rates
 
 import demur
+from demur._core.errors import InputError
 from demur.distributed import folder as cluster_folder
-from demur.distributed import parquet
-from demur.errors import InputError
-from demur.files.folder import load_audit
+from demur.distributed import parquet_folder as parquet
+from demur.store.audit_folder import load_audit
+
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
 AUDIT = ("audit", "t", "--label", "label", "--ignore", "id", "--ignore", "truth")
 LISTED = 100
@@ -121,7 +123,7 @@ def test_a_failure_at_the_last_step_leaves_the_folder_as_it_was(copied, monkeypa
             raise failure
 
     before = snapshot()
-    monkeypatch.setattr("demur.files.writing._move_in", fail)
+    monkeypatch.setattr("demur.tables.csv_writing._move_in", fail)
     with pytest.raises(failure), cluster_folder.replacing(Path("t-audit")) as (stage, folders):
         (stage / "summary.json").write_text("new")
         (folders / "rows").mkdir()

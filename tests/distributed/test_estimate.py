@@ -16,15 +16,16 @@ from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsClassifier
 
 import demur
+from demur._core.errors import InputError
+from demur._core.rows import Block
 from demur.audit.from_rows import Settings, estimate_from_rows
-from demur.distributed import estimate as on_dask
-from demur.distributed.rows import Piece
-from demur.distributed.scoring import group_codes, hashes_of
+from demur.distributed import dask_estimate as on_dask
+from demur.distributed.halves import group_codes, hashes_of
+from demur.distributed.partitions import Piece
 from demur.distributed.tasks import packed
-from demur.errors import InputError
-from demur.noise.rows import Block
+from demur.noise.estimate import findings_of
 
-pytestmark = pytest.mark.usefixtures("client")
+pytestmark = [pytest.mark.usefixtures("client"), pytest.mark.filterwarnings("ignore::demur.DemurWarning")]
 QUICK = {"scorer": LogisticRegression(), "random_state": 0}
 
 
@@ -53,7 +54,7 @@ def found(client, frame):
 @pytest.fixture(scope="module")
 def twin(found):
     """From the same scores, in memory."""
-    rows = Block.join([piece.block for piece in dask.compute(*found.rows.pieces)])
+    rows = Block.join([piece.block for piece in dask.compute(*findings_of(found).rows.pieces)])
     return estimate_from_rows(rows, found.label_counts, Settings(found.classes, found.trusted, "auto", 0.95, 0), ())
 
 
@@ -86,8 +87,8 @@ def test_the_spot_check_is_the_one_made_in_memory(found, twin, table):
 
 def test_ties_go_to_the_earliest_rows_and_columns_can_be_attached(found, twin, frame, table):
     arguments = (lambda block: block.extra["key"], lambda block: block.given, np.array([700, 5]))
-    ours = found.rows.attach(key=frame["a"].round()).least(*arguments)
-    assert ours.position.tolist() == twin.rows.attach(key=table["a"].round()).least(*arguments).position.tolist()
+    ours = findings_of(found).rows.attach(key=frame["a"].round()).smallest(*arguments)
+    assert ours.position.tolist() == twin.rows.attach(key=table["a"].round()).smallest(*arguments).position.tolist()
 
 
 @pytest.mark.parametrize("checked", [False, True])

@@ -239,8 +239,8 @@ class Partitions:
     def total(self, count):
         return sum(count(self.block[start::3]) for start in range(3))
 
-    def least(self, key, group, quota):
-        return self.block.least(key, group, quota)
+    def smallest(self, key, group, quota):
+        return self.block.smallest(key, group, quota)
 
 
 @pytest.mark.parametrize("checked", [False, True])

@@ -15,6 +15,8 @@ from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 import demur
 from demur import DemurWarning, InputError, NoiseModel, metrics
 
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
 NOISE = NoiseModel.from_flip_rates([0.1, 0.3])
 THREE = np.array([[0.8, 0.1, 0.1], [0.2, 0.7, 0.1], [0, 0.3, 0.7]])
 AVERAGES = [{"average": one} for one in ("micro", "macro", "weighted", None)]

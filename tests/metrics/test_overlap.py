@@ -1,7 +1,10 @@
+import pytest
 from simulated import gaussians
 from sklearn.metrics import roc_auc_score
 
 import demur
+
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
 
 def test_under_overlap_the_interval_reaches_the_uncorrected_value():

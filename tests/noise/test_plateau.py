@@ -5,7 +5,9 @@ import pytest
 from scipy.stats import beta, norm
 
 from demur.noise.binomial import lower_bound, upper_bound
-from demur.noise.plateau import read_plateau
+from demur.noise.rates.plateau import read_plateau
+
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
 
 def plateaus(rows, distance, rate, other_rate, repeats, share=0.3):

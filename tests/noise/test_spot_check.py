@@ -6,6 +6,8 @@ from simulated import codes, flip, gaussians
 
 from demur import DemurWarning, InputError, estimate_noise_from_scores
 
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
 PRIOR = (0.6, 0.33, 0.07)
 
 

@@ -13,7 +13,10 @@ from report.cases import SHAPES, case, cells_for, page_of
 import demur
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
+pytestmark = [
+    pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH"),
+    pytest.mark.filterwarnings("ignore::demur.DemurWarning"),
+]
 PHONE, DESKTOP = 375, 1200
 # A frame gives an exact width, which a headless window does not. The measuring script stays outside the page.
 HARNESS = """<!DOCTYPE html><meta charset="utf-8">%s<pre id="out"></pre><script>

@@ -6,7 +6,9 @@ import pytest
 from cli.commands import SCORED, read, refused, run, summary, table
 from report.cases import Parsed
 
-from demur.noise.summary import percent
+from demur._core.text import percent
+
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
 EVALUATE = ("evaluate", "t.csv", "--label", "label", "--prediction", "guess", "--score", "p", "--positive", "schön")
 

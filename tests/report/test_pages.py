@@ -1,7 +1,6 @@
 import re
 import subprocess
 import sys
-from dataclasses import replace
 
 import matplotlib
 import numpy as np
@@ -10,10 +9,13 @@ import pytest
 from report.cases import HOSTILE, SHAPES, Parsed, case, cells_for, page_of, simulate
 
 import demur
-from demur.noise.summary import class_table, footing, headline, percent, span
+from demur._core.text import percent, span
+from demur.noise.estimate import estimate_on_rows, findings_of
+from demur.noise.estimate_wording import class_table, footing, headline
 from demur.report import audit_page, evaluation_page, training_page
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.errors.DemurWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
 EVERY = [*SHAPES, "checked"]
 
 
@@ -81,7 +83,7 @@ def test_after_a_check_the_evidence_is_still_that_of_the_labels_alone():
     assert f"flip rate {percent(case('two')[0].flip_rates[0])}" in page["evidence"]
     assert f"puts this flip rate at {percent(found.flip_rates[0])}" in page["evidence"]
     shown = set(map(int, re.findall(r"Position (\d+)", page["suspects"])))
-    assert len(shown) == 30 and not shown & set(found.check.survey.checked.position.tolist())
+    assert len(shown) == 30 and not shown & set(findings_of(found).survey.checked.position.tolist())
 
 
 def test_a_check_that_finds_only_one_class_leaves_its_curve_undefined():
@@ -132,7 +134,7 @@ def test_rows_are_reached_only_through_the_protocol():
             return self.size
 
     found = case("two")[0]
-    page = Parsed(audit_page(replace(found, rows=Elsewhere(found.rows)), cells=cells_for("two")))
+    page = Parsed(audit_page(estimate_on_rows(found, Elsewhere(findings_of(found).rows)), cells=cells_for("two")))
     assert page["suspects"] == Parsed(page_of("two"))["suspects"] and "Corrected" in page["curves"]
 
 

@@ -13,6 +13,7 @@ import demur
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
+
 FILES = sorted(KEPT.glob("v*/*.demur"))
 FOLDERS = [
     pytest.param(path, marks=[pytest.mark.slow] if "dask" in path.name else [])

@@ -6,6 +6,7 @@ import demur
 from demur.rules import AbstainBudget, ErrorCap, LeastCost, MinMax, NeymanPearson
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
 NOISE = demur.NoiseModel.from_flip_rates({"a": 0.1, "b": 0.3})
 rng = np.random.default_rng(0)
 TRUE = rng.random(500) < 0.3

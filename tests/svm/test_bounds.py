@@ -4,6 +4,8 @@ from scipy.stats import binomtest, norm
 
 from demur.svm.bounds import held_out_bounds, margin_bounds
 
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
 CLEAN, KNOWN = np.zeros((2, 2)), np.array([[0.1, 0.1], [0.3, 0.3]])
 ERROR = norm.cdf(-1.5)  # of the score x with threshold 1/2, where x is normal about -1 or +1
 ABSTENTION = norm.cdf(-0.5) - ERROR

@@ -7,6 +7,8 @@ from sklearn.utils import estimator_checks
 from demur import InputError
 from demur.svm import DecisionStumps, GaussianBumps
 
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
 
 @pytest.fixture
 def X():

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from demur.errors import Notice, listed
-from demur.noise.estimate import NoiseEstimate
+from demur._core.errors import Notice, listed
+from demur.noise.findings import Findings
 
 _FEW_ROWS = 300
 _WIDE = 0.25  # an interval for a flip rate that says little
@@ -13,7 +13,7 @@ _VC_ROWS = 100_000
 _CHECK = "Check a sample of rows by hand"
 
 
-def diagnose(found: NoiseEstimate) -> Iterator[Notice]:
+def diagnose(found: Findings) -> Iterator[Notice]:
     yield from _about_rows(found)
     yield from _about_scores(found)
     if found.method == "vc" and found.label_counts.sum() < _VC_ROWS:
@@ -24,7 +24,7 @@ def diagnose(found: NoiseEstimate) -> Iterator[Notice]:
         )
 
 
-def _about_rows(found: NoiseEstimate) -> Iterator[Notice]:
+def _about_rows(found: Findings) -> Iterator[Notice]:
     labelled = found.label_counts.sum()
     if missing := len(found.rows) - labelled:
         yield Notice(
@@ -37,15 +37,15 @@ def _about_rows(found: NoiseEstimate) -> Iterator[Notice]:
             f"The class {listed(found.classes[tiny])} has fewer than 10 rows, too few to measure. "
             "If it is a misspelling, correct it; otherwise merge it or add rows.",
         )
-    sharp = np.array([plateau.measured and not plateau.overlaps for plateau in found.flips.plateaus])
+    sharp = np.array([plateau.measured and not plateau.overlaps for plateau in found.evidence.plateaus])
     wide = sharp & (np.diff(found.flip_rates_interval).ravel() > _WIDE) & (found.method == "auto")
     if labelled < _FEW_ROWS or wide.any():
         whose = f"the flip rate of {listed(found.classes[wide])}" if wide.any() else "the flip rates"
         yield Notice("few_rows", f"There are too few rows to pin down {whose}. Go by the intervals, or add rows.")
 
 
-def _about_scores(found: NoiseEstimate) -> Iterator[Notice]:
-    measured = found.flips.measured
+def _about_scores(found: Findings) -> Iterator[Notice]:
+    measured = found.evidence.measured
     if not measured.any():
         yield Notice(
             "no_signal",
@@ -58,7 +58,7 @@ def _about_scores(found: NoiseEstimate) -> Iterator[Notice]:
             f"The scores for {listed(found.classes[unknown])} are no better than chance, so that flip rate is "
             f"unknown, and its 0 means nothing. {_CHECK}.",
         )
-    overlapping = np.array([plateau.overlaps and plateau.rate > 0.02 for plateau in found.flips.plateaus])
+    overlapping = np.array([plateau.overlaps and plateau.rate > 0.02 for plateau in found.evidence.plateaus])
     if overlapping.any():
         yield Notice(
             "overlap",

@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from demur._core.errors import InputError, Notice, listed
+from demur._core.rows import Block, Rows
+from demur._core.sampling import sample_by_class
+from demur._core.validation import check_confidence
 from demur.audit.diagnostics import diagnose
-from demur.audit.inputs import allowed_flips
+from demur.audit.labelled import allowed_flips
 from demur.audit.slices import compare_slices
-from demur.errors import InputError, Notice, check_share, listed
-from demur.noise import paper
 from demur.noise.calibration import Calibration
-from demur.noise.counts import ScoreBins, rows_per_unit_weight
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.flips import Flips
-from demur.noise.plateau import LEVELS
-from demur.noise.rows import Block, Rows, sample_by_class
+from demur.noise.findings import Findings
+from demur.noise.rates import paper
+from demur.noise.rates.counts import ScoreBins, inverse_design_effect
+from demur.noise.rates.evidence import RateEvidence
+from demur.noise.rates.plateau import LEVELS
 from demur.scoring.crossfit import Learner
 from demur.scoring.kernel_logistic import KernelLogistic
 
@@ -34,8 +36,7 @@ class Settings:
     seed: int
 
     def __post_init__(self) -> None:
-        if not 0.5 <= check_share("confidence", self.confidence) <= 0.999:
-            raise InputError(f"confidence must be from 0.5 to 0.999, not {self.confidence!r}.")
+        check_confidence(self.confidence)
         if self.method not in METHODS:
             raise InputError(f"method must be one of {listed(METHODS)}, not {self.method!r}.")
         if self.method != "auto" and len(self.classes) > 2:
@@ -48,14 +49,14 @@ class Settings:
 
 def estimate_from_rows(
     rows: Rows, counts: np.ndarray, settings: Settings, notices: Iterable[Notice], slices: np.ndarray | None = None
-) -> NoiseEstimate:
+) -> Findings:
     """`counts` has the rows with each given label. With `slices`, `extra["slice"]` indexes those names."""
     _log.info("Reading the rates")
     classes = len(counts)
     sample = sample_by_class(rows, counts, int(np.clip(4e6 / classes, 20_000, 40_000)), settings.seed)
-    bins, worth = ScoreBins.from_sample(sample), rows_per_unit_weight(rows)
+    bins, worth = ScoreBins.from_sample(sample), inverse_design_effect(rows)
     table = rows.total(bins.count) * worth
-    flips = Flips.read(table, allowed_flips(settings.trusted), settings.confidence)
+    flips = RateEvidence.read(table, allowed_flips(settings.trusted), settings.confidence)
     # Rows are always judged under the default method's rates, which are the most accurate.
     calibration = Calibration.fit(sample, flips.matrix())
     shown = np.array([plateau.shown for plateau in flips.plateaus])
@@ -63,7 +64,7 @@ def estimate_from_rows(
     if settings.method != "auto":
         flips = _by_paper(flips, table, sample, settings.method)
     missed, total = rows.total(_disagreeing)
-    found = NoiseEstimate(
+    found = Findings(
         classes=settings.classes,
         label_counts=counts,
         trusted=settings.trusted,
@@ -72,7 +73,7 @@ def estimate_from_rows(
         disagreement=float(missed / total),
         rows=rows,
         bins=bins,
-        flips=flips,
+        evidence=flips,
         labels_alone=flips.summarise(settings.confidence, settings.seed),
         calibration=calibration,
         cautious=cautious,
@@ -88,7 +89,7 @@ def _disagreeing(block: Block) -> np.ndarray:
     return np.array([block.weight @ (block.scores.argmax(axis=1) != block.given), block.weight.sum()])
 
 
-def _by_paper(flips: Flips, table: np.ndarray, sample: Block, method: str) -> Flips:
+def _by_paper(flips: RateEvidence, table: np.ndarray, sample: Block, method: str) -> RateEvidence:
     """The same evidence with the paper's rates. Its methods give no interval, so the default's is moved out to them."""
     plateaus = list(flips.plateaus)
     for k in np.flatnonzero(flips.measured & (flips.allowed.sum(axis=1) > 1)):

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from demur.columns import as_numbers, kind_of
-from demur.errors import Notice, listed
-from demur.noise.rows import class_quota, least_in_groups, lottery
+from demur._core.cells.kinds import as_numbers, kind_of
+from demur._core.errors import Notice, listed
+from demur._core.rows import smallest_by_group
+from demur._core.sampling import class_quota, hashed_uniform
 from demur.scoring.features import as_frame, is_bag, row_hashes, take
 
 _SAMPLE = 10_000
@@ -30,7 +31,7 @@ def find_leaks(table: Any, given: np.ndarray) -> dict[str, list[str]]:
         return {}
     counts = np.bincount(given[given >= 0])
     size = int(np.clip(5e6 / table.shape[1], 1_000, _SAMPLE))
-    rows = np.sort(least_in_groups(lottery(np.arange(len(given)), 0), given, class_quota(counts, size)))
+    rows = np.sort(smallest_by_group(hashed_uniform(np.arange(len(given)), 0), given, class_quota(counts, size)))
     frame, labels = as_frame(take(table, rows)), given[rows]
     shuffled = np.random.default_rng(0).permutation(len(rows))
 

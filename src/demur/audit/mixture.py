@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from demur.audit.estimate import estimate_noise
-from demur.errors import InputError, Notice, listed
-from demur.noise.summary import percent, span
+from demur._core.errors import InputError, Notice, listed
+from demur._core.text import percent, span
+from demur.audit.entry_points import estimate_noise
 from demur.scoring.features import as_table
 
 

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from demur.errors import Notice, listed
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.plateau import read_plateau
-from demur.noise.rows import Block, Rows
+from demur._core.errors import Notice, listed
+from demur._core.rows import Block, Rows
+from demur.noise.findings import Findings
+from demur.noise.rates.plateau import read_plateau
 
 MOST_SLICES = 50
 _LEAST_ROWS = 20  # with a class's label in a slice
 
 
-def compare_slices(found: NoiseEstimate, rows: Rows, names: np.ndarray, worth: float) -> list[Notice]:
+def compare_slices(found: Findings, rows: Rows, names: np.ndarray, worth: float) -> list[Notice]:
     """`rows` has `extra["slice"]`, which indexes `names`, the largest slice first.
 
     Each slice's rates are read from its own plateaus, so a slice that is only harder, or has other class shares, does
@@ -26,7 +26,7 @@ def compare_slices(found: NoiseEstimate, rows: Rows, names: np.ndarray, worth: f
         return np.array([np.bincount(cell, block.weight, slices * bins * 2) for cell in cells])
 
     tables = rows.total(count).reshape(classes, slices, bins, 2) * worth
-    can_flip = found.flips.allowed.sum(axis=1) > 1
+    can_flip = found.evidence.allowed.sum(axis=1) > 1
     testable = (tables[..., 0].sum(axis=2) >= _LEAST_ROWS) & can_flip[:, None]
     testable &= testable.sum(axis=1, keepdims=True) > 1
     notices = _untested(names, np.flatnonzero(testable.any(axis=0)))
@@ -46,7 +46,7 @@ def compare_slices(found: NoiseEstimate, rows: Rows, names: np.ndarray, worth: f
     return notices
 
 
-def _worse_slices(found: NoiseEstimate, k: int, tables: np.ndarray, names: np.ndarray, confidence: float) -> list[str]:
+def _worse_slices(found: Findings, k: int, tables: np.ndarray, names: np.ndarray, confidence: float) -> list[str]:
     def read(table: np.ndarray) -> tuple[float, ...]:
         table = table[table.sum(axis=1) > 0]
         plateau = read_plateau(table.sum(axis=1), table[:, 1], confidence)

@@ -7,8 +7,12 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 from scipy.stats import rankdata
 
-from demur.errors import InputError, Notice, listed
-from demur.labels import by_class_names
+from demur._core.errors import InputError, Notice, Position, listed
+from demur._core.labels import by_class_names
+
+
+class SwappedScoresError(InputError):
+    """Columns of scores that are in another order than the classes."""
 
 
 def read_scores(scores: Any, classes: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, list[Notice]]:
@@ -16,8 +20,9 @@ def read_scores(scores: Any, classes: np.ndarray, given: np.ndarray) -> tuple[np
     values = _as_array(scores, classes)
     if not (finite := np.isfinite(values).all(axis=1)).all():
         raise InputError(
-            f"The scores have NaN or infinite values in {(~finite).sum():,} rows, first at position "
-            f"{finite.argmin():,}. Score those rows or leave them out."
+            f"The scores have NaN or infinite values in {(~finite).sum():,} rows, first at ",
+            Position(int(finite.argmin())),
+            ". Score those rows or leave them out.",
         )
     if values.shape[1] == 1:
         column = values[:, 0]
@@ -54,8 +59,9 @@ def _normalised(values: np.ndarray) -> np.ndarray:
     rounding = 0.011 + 0.005 * np.sqrt(values.shape[1])
     if (bad := (np.abs(sums - 1) > rounding) | (values.min(axis=1) < 0)).any():
         raise InputError(
-            f"Each row of scores must hold probabilities that sum to 1, but position {bad.argmax():,} has "
-            f"{listed(values[bad.argmax()].round(3))}. Apply a softmax to logits, or divide each row by its sum."
+            "Each row of scores must hold probabilities that sum to 1, but ",
+            Position(int(bad.argmax())),
+            f" has {listed(values[bad.argmax()].round(3))}. Apply a softmax to logits, or divide each row by its sum.",
         )
     return values / sums[:, None]
 
@@ -67,7 +73,7 @@ def _check_order(scores: np.ndarray, given: np.ndarray, classes: np.ndarray) -> 
     lift = np.array([np.bincount(given, column, len(classes)) for column in ranks.T]) * np.sqrt(12 / (counts + 1e-9))
     columns, best = linear_sum_assignment(lift, maximize=True)
     if (moved := (best != columns) & (lift[columns, best] - np.diag(lift) > 6)).any():
-        raise InputError(
+        raise SwappedScoresError(
             f"The score columns look swapped: the one for {listed(classes[moved][:1])} predicts "
             f"{listed(classes[best[moved]][:1])} instead. Columns follow the sorted classes ({listed(classes)}), "
             "and a single column is the score of the second."

@@ -5,19 +5,19 @@ from typing import Self
 
 import numpy as np
 
-from demur.noise.logit import Logit
-from demur.noise.mistakes import MOST_CLASSES_IN_PAIRS
+from demur.noise.check.mistakes import MOST_CLASSES_IN_PAIRS
+from demur.noise.logit import ConditionalLogit
 
 
 @dataclass(frozen=True, eq=False)
 class CheckedPosterior:
     """Learns from the scores alone what the check believes of each row, since a new row has no given label."""
 
-    model: Logit
+    model: ConditionalLogit
 
     @classmethod
     def fit(cls, scores: np.ndarray, beliefs: np.ndarray) -> Self:
-        return cls(Logit.fit(*_clues(scores), beliefs, np.zeros(scores.shape[1])))
+        return cls(ConditionalLogit.fit(*_clues(scores), beliefs, np.zeros(scores.shape[1])))
 
     def posterior(self, scores: np.ndarray) -> np.ndarray:
         return self.model.probabilities(*_clues(scores))

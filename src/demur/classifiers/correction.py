@@ -4,19 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.audit.estimate import LEAST_ROWS, audit_rows
+from demur._core.errors import InputError, Notice
+from demur._core.rows import Block
+from demur.audit.entry_points import LEAST_ROWS, audit_rows
 from demur.audit.from_rows import Settings
-from demur.audit.inputs import Labelled
+from demur.audit.labelled import Labelled
 from demur.classifiers.checked_posterior import CheckedPosterior
 from demur.classifiers.held_out import HeldOut, RateRange, kept_rows
 from demur.classifiers.noise_source import cannot_estimate, model_to_train_under
-from demur.errors import InputError, Notice
 from demur.noise.calibration import Calibration
-from demur.noise.counts import rows_per_unit_weight
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.model import NoiseModel
-from demur.noise.rows import Block
-from demur.noise.survey import Survey
+from demur.noise.check.survey import Survey
+from demur.noise.estimate import NoiseEstimate, findings_of, survey_of
+from demur.noise.noise_model import NoiseModel
+from demur.noise.rates.counts import inverse_design_effect
 
 _KEPT_CELLS = 400_000  # rows x classes of out-of-fold scores that a model keeps
 
@@ -34,8 +34,9 @@ def correct(
     """`rows` are all the rows, and `sample` those that the models were trained on."""
     noise, notices = _settled(noise, rows, labels, settings, notices)
     size = max(20_000, _KEPT_CELLS // len(labels.classes))
-    if isinstance(noise, NoiseEstimate) and noise.check is not None and noise.came_from(labels.classes, labels.given):
-        return Correction(noise, *_by_check(noise, noise.check.survey, rows, size), notices)
+    survey = survey_of(noise, labels.classes, labels.given)
+    if survey is not None:
+        return Correction(noise, *_by_check(noise, survey, rows, size), notices)
 
     flip_matrix, doubt = _rates(noise, labels.classes)
     calibration = Calibration.fit(sample[:: 1 + len(sample) // size], flip_matrix)
@@ -44,8 +45,8 @@ def correct(
         labels.classes,
         kept,
         calibration.posterior(kept.scores),
-        calibration.belief(kept),
-        rows_per_unit_weight(kept),
+        calibration.posterior_given_label(kept),
+        inverse_design_effect(kept),
         doubt,
     )
     usable = not isinstance(noise, NoiseEstimate) or noise.measured.any()
@@ -81,9 +82,9 @@ def _rates(noise: NoiseEstimate | NoiseModel | None, classes: np.ndarray) -> tup
 
 
 def _by_check(found: NoiseEstimate, survey: Survey, rows: Block, size: int) -> tuple[CheckedPosterior, HeldOut]:
-    kept = kept_rows(found.rows, survey, size)  # type: ignore[arg-type]
-    belief, scores = survey.belief(kept)[:, :-1], rows.scores[kept.position]
+    kept = kept_rows(findings_of(found).rows, survey, size)  # type: ignore[arg-type]
+    belief, scores = survey.posterior_given_label(kept)[:, :-1], rows.scores[kept.position]
     calibration = CheckedPosterior.fit(scores, belief * (kept.weight / kept.weight.mean())[:, None])
     return calibration, HeldOut(
-        found.classes, kept, calibration.posterior(scores), belief, rows_per_unit_weight(kept), survey
+        found.classes, kept, calibration.posterior(scores), belief, inverse_design_effect(kept), survey
     )

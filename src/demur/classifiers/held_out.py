@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
+from demur._core.rows import Block
+from demur._core.sampling import hashed_uniform
 from demur.noise.binomial import lower_bound, upper_bound
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.rows import Block, lottery
-from demur.noise.survey import CrossTable, Survey, share_of
+from demur.noise.check.survey import CrossTable, Survey, share_of
+from demur.noise.estimate import NoiseEstimate, findings_of
 
 _CONSTANT_RATES = "mistakes strike at constant rates within each class"
 
@@ -36,15 +37,15 @@ class RateRange:
             ends = found.flip_rates + reach * (found.flip_rates_interval.T - found.flip_rates)
             anywhere = 1 - np.eye(len(found.classes))
             return cls(risks, np.clip(ends, 0, 1), anywhere, f"{_CONSTANT_RATES}, as checked on other rows")
-        plateaus = found.flips.plateaus
-        low = [np.zeros_like(risks) if one.overlaps else one.quantile(risks) for one in plateaus]
-        high = [np.maximum(one.quantile(1 - risks), one.upper) for one in plateaus]
-        wrong = found.flips.wrong_rows
+        evidence = findings_of(found).evidence
+        low = np.where(evidence.overlaps, 0, evidence.quantiles(risks))
+        high = np.maximum(evidence.quantiles(1 - risks), evidence.upper)
+        wrong = evidence.wrong_rows
         shares = upper_bound(wrong, wrong.sum(axis=1, keepdims=True), 0.001) * (wrong > 0)
-        overlap = ". The classes overlap, so it allows for there being no noise at all" * any(
-            one.overlaps for one in plateaus
+        overlap = (
+            ". The classes overlap, so it allows for there being no noise at all" if evidence.overlaps.any() else ""
         )
-        return cls(risks, np.array([low, high]).transpose(2, 0, 1), shares, _CONSTANT_RATES + overlap)
+        return cls(risks, np.stack([low, high], axis=1), shares, _CONSTANT_RATES + overlap)
 
     @property
     def is_exact(self) -> bool:
@@ -149,7 +150,7 @@ def kept_rows(rows: Block, survey: Survey | None, size: int) -> Block:
     chance = np.minimum(np.maximum(size / len(rows), size / (4 * len(counts)) / np.maximum(counts, 1)), 1)[rows.given]
     if survey is not None:
         chance[survey.lookup(rows)[0]] = 1
-    keep = lottery(rows.extra.get("cluster", rows.position), 0) <= chance
+    keep = hashed_uniform(rows.extra.get("cluster", rows.position), 0) <= chance
     kept = rows[keep]
     return Block(kept.position, kept.given, kept.scores, kept.weight / chance[keep], kept.extra)
 

@@ -10,23 +10,23 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from demur.abstention import AbstainingMixin
+from demur._core.abstention import AbstainingMixin
+from demur._core.errors import InputError, Notice
+from demur._core.on_dask import by_partition, is_dask
+from demur._core.sampling import as_seed
+from demur._core.threads import thread_map
+from demur._core.validation import PerClass, shares_by_class
 from demur.audit.from_rows import Settings
-from demur.audit.inputs import Labelled
-from demur.audit.scoring import score_table
+from demur.audit.labelled import Labelled
+from demur.audit.score_table import score_table
 from demur.classifiers.correction import correct
 from demur.classifiers.decision import Cases, Decision, shifted
+from demur.classifiers.decision_rules import LeastCost, Rule
+from demur.classifiers.input_checks import checked_features, checked_targets
 from demur.classifiers.noise_source import check_noise
-from demur.classifiers.rules import LeastCost, Rule
-from demur.classifiers.validation import checked_features, checked_targets
-from demur.errors import InputError, Notice
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.model import PerClass, shares_by_class
-from demur.on_dask import by_partition, is_dask
 from demur.scoring.crossfit import score_rows
 from demur.scoring.features import as_table
-from demur.seeds import as_seed
-from demur.threads import thread_map
 
 _log = logging.getLogger("demur")
 

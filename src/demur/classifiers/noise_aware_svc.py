@@ -10,18 +10,17 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from demur._core.errors import InputError, listed
+from demur._core.labels import per_row
+from demur._core.on_dask import by_partition
+from demur._core.rows import smallest_by_group
+from demur._core.sampling import as_seed, class_quota, hashed_uniform
+from demur._core.threads import Map, thread_map
+from demur._core.validation import check_number, checked_weights
 from demur.classifiers.kernel_machine import LOSSES, KernelMachine, Sample
 from demur.classifiers.noise_source import model_to_train_under, resolve_noise
-from demur.errors import InputError, listed
-from demur.labels import per_row
-from demur.noise.rows import class_quota, least_in_groups, lottery
-from demur.on_dask import by_partition
 from demur.scoring.features import as_table, row_hashes
 from demur.scoring.folds import Links, Split, distinct_rows, make_splits, splits_within
-from demur.seeds import as_seed
-from demur.svm.loss import check_number
-from demur.svm.problem import checked_weights
-from demur.threads import Map, thread_map
 
 _NUMBERS: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64}
 _STRENGTHS = (0.3, 3.0, 30.0)
@@ -154,7 +153,7 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
         if len(pairs) == 1:
             return pairs[0]
         quota = class_quota(np.bincount(sample.given), _TUNING_ROWS)
-        rows = np.sort(least_in_groups(lottery(np.arange(len(sample.given)), seed), sample.given, quota))
+        rows = np.sort(smallest_by_group(hashed_uniform(np.arange(len(sample.given)), seed), sample.given, quota))
         tuning = sample.take(rows).reweighted(np.bincount(sample.given) / quota * len(rows) / len(sample.given))
         folds = [(tuning.take(train), tuning.take(test)) for train, test in splits_within(splits, rows) if len(test)]
         folds = [(train, test) for train, test in folds if len(np.unique(train.given)) == 2]

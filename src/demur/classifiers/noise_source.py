@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from demur.audit.estimate import estimate_noise
-from demur.errors import InputError, Notice
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.model import NoiseModel
+from demur._core.errors import InputError, Notice
+from demur.audit.entry_points import estimate_noise
+from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.noise_model import NoiseModel
 
 
 def resolve_noise(
@@ -43,8 +43,10 @@ def model_to_train_under(noise: NoiseEstimate | NoiseModel | None, classes: np.n
     together are left uncorrected, since unmixing them magnifies every error in their rates.
     """
     if isinstance(noise, NoiseEstimate):
-        rates = np.array([plateau.shown for plateau in noise.flips.plateaus]) * ~noise.blurred
-        noise = noise.noise_model if noise.check else NoiseModel(noise.classes, noise.flips.matrix(rates))
+        rates = findings_of(noise).evidence.cautious_rates * ~findings_of(noise).blurred
+        noise = (
+            noise.noise_model if noise.check else NoiseModel(noise.classes, findings_of(noise).evidence.matrix(rates))
+        )
     return None if noise is None else noise.for_classes(classes)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
-from demur.errors import InputError
+from demur._core.errors import InputError
 
 
 def weighted_splits(

@@ -19,22 +19,25 @@ from sklearn.utils import (
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
-from demur.abstention import AbstainingMixin
+from demur._core.abstention import AbstainingMixin
+from demur._core.costs import cost_matrix
+from demur._core.errors import InputError, listed
+from demur._core.labels import positions
+from demur._core.on_dask import by_partition
+from demur._core.threads import thread_map
+from demur._core.validation import PerClass, check_number, checked_weights, refusing
 from demur.classifiers.noise_source import model_to_train_under, resolve_noise
 from demur.classifiers.reject_folds import weighted_splits
-from demur.errors import InputError, listed
-from demur.metrics.cost_scorer import cost_matrix, cost_table, positions
+from demur.metrics.cost_scorer import cost_table
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.model import NoiseModel, PerClass
-from demur.on_dask import by_partition
+from demur.noise.noise_model import NoiseModel
 from demur.svm import bounds
 from demur.svm.dictionaries import DecisionStumps, GaussianBumps, column_names
-from demur.svm.loss import DoubleHinge, check_number
+from demur.svm.loss import DoubleHinge
 from demur.svm.path import SolutionPath
-from demur.svm.problem import Matrix, Problem, as_matrix, checked_weights, largest_size, refusing, scores_of
+from demur.svm.problem import Matrix, Problem, as_matrix, largest_size, scores_of
 from demur.svm.selection import THRESHOLDS, Fold, Validation, choose_alpha, validated_path
 from demur.svm.solver import Solution, Solver
-from demur.threads import thread_map
 
 _NUMBERS: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": np.float64, "ensure_all_finite": False}
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from demur import __version__
-from demur.cli import audit, demo, evaluate, predict, train, verify
+from demur.cli import audit_command, demo_command, evaluate_command, predict_command, train_command, verify_command
 from demur.cli.console import guarded, say
 
 app = typer.Typer(
@@ -42,9 +42,9 @@ def main() -> None:
     app(prog_name="demur")
 
 
-app.command()(guarded(demo.demo))
-app.command()(guarded(audit.audit))
-app.command()(guarded(verify.verify))
-app.command()(guarded(evaluate.evaluate))
-app.command()(guarded(train.train))
-app.command()(guarded(predict.predict))
+app.command()(guarded(demo_command.demo))
+app.command()(guarded(audit_command.audit))
+app.command()(guarded(verify_command.verify))
+app.command()(guarded(evaluate_command.evaluate))
+app.command()(guarded(train_command.train))
+app.command()(guarded(predict_command.predict))

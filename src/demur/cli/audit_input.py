@@ -9,17 +9,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from demur.audit.estimate import estimate_noise, estimate_noise_from_scores
+from demur._core.cells.kinds import as_text
+from demur._core.cells.spellings import match_answers, match_label, not_an_answer
+from demur._core.errors import InputError, listed
+from demur._core.labels import encode_labels
+from demur.audit.entry_points import estimate_noise, estimate_noise_from_scores
 from demur.audit.from_rows import METHODS
 from demur.cli.console import log, show_notices, show_readings, tell
 from demur.cli.score_columns import read_score_columns
-from demur.columns import as_text
-from demur.errors import InputError, listed
-from demur.files.audit import Source
-from demur.files.labels import match_answers, match_label, not_an_answer
-from demur.files.tables import Table, read_tables
-from demur.labels import encode_labels
 from demur.noise.estimate import NoiseEstimate
+from demur.store.audit_state import Source
+from demur.tables.reading import Table, read_tables
 
 
 @dataclass(frozen=True)

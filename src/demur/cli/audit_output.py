@@ -5,14 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from demur._core.cells.spellings import match_labels
+from demur._core.errors import listed
 from demur.cli.console import say, show_command, show_json, show_notices, show_table, tell
-from demur.errors import listed
-from demur.files.audit import Audit
-from demur.files.check_file import ANSWER, CHECK
-from demur.files.folder import REPORT, ROWS, SUMMARY
-from demur.files.labels import match_labels
-from demur.files.summary import audit_headline, summarise
-from demur.noise.summary import class_table, footing
+from demur.noise.estimate import findings_of
+from demur.noise.estimate_wording import class_table, footing
+from demur.store.audit_folder import REPORT, ROWS, SUMMARY
+from demur.store.audit_state import Audit
+from demur.store.audit_summary import audit_headline, summarise
+from demur.store.check_sheet import ANSWER, CHECK
 
 _MOST_CLASSES_SHOWN = 20
 
@@ -33,7 +34,7 @@ def show_audit(audit: Audit, folder: Path, *, as_json: bool) -> None:
 
 
 def show_result(audit: Audit) -> None:
-    found, table = audit.estimate, class_table(audit.estimate)
+    found, table = audit.estimate, class_table(findings_of(audit.estimate))
     meanings = {
         "flip rate": "Flip rate: the share of a true class that carries a wrong label.",
         "contamination": "Contamination: the share of a given label that is wrong.",
@@ -50,7 +51,7 @@ def show_result(audit: Audit) -> None:
     say()
     say(" ".join(meanings[name] for name in rates))
     say()
-    say(footing(found))
+    say(footing(findings_of(found)))
 
 
 def files_written(audit: Audit, folder: Path) -> str:

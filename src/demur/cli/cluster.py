@@ -8,9 +8,9 @@ from contextlib import ExitStack, contextmanager
 from types import ModuleType
 
 import demur.distributed  # noqa: F401 (says what to install, if Dask is missing)
+from demur._core.errors import InputError
+from demur._core.threads import thread_count
 from demur.cli.console import log
-from demur.errors import InputError
-from demur.threads import thread_count
 
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 _CONNECT_SECONDS = 10

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from demur._core.errors import InputError, Notice, listed
 from demur.audit.from_rows import METHODS
 from demur.cli.audit_input import Roles
 from demur.cli.audit_output import show_next_step, show_result
@@ -20,13 +21,12 @@ from demur.distributed.folder import (
     listed_rows,
     write_new,
 )
-from demur.distributed.parquet import Dataset
-from demur.errors import InputError, Notice, listed
-from demur.files.audit import Audit
-from demur.files.cells import Cells
-from demur.files.check_file import Sheet, reissue
-from demur.files.folder import REPORT, ROWS, SUMMARY
+from demur.distributed.parquet_folder import Dataset
 from demur.report.of_audit import folder_page
+from demur.store.audit_folder import REPORT, ROWS, SUMMARY
+from demur.store.audit_state import Audit
+from demur.store.cell_file import Cells
+from demur.store.check_sheet import Sheet, reissue
 
 
 def audit_folder(

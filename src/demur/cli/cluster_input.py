@@ -10,18 +10,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from demur._core.cells.column_names import find_columns
+from demur._core.cells.kinds import as_text, kind_of
+from demur._core.cells.parsing import Reading
+from demur._core.cells.spellings import match_answers, match_label, not_an_answer, read_labels
+from demur._core.errors import InputError, Notice, listed
 from demur.cli.audit_input import Roles
 from demur.cli.console import log, show_notices, show_readings, tell
-from demur.columns import Reading, as_text, kind_of
-from demur.distributed.estimate import estimate_parts
-from demur.distributed.inputs import added, value_counts
-from demur.distributed.parquet import Dataset, as_frame
+from demur.distributed.census import added, value_counts
+from demur.distributed.dask_estimate import estimate_parts
+from demur.distributed.parquet_folder import Dataset, as_frame
 from demur.distributed.tasks import merged
-from demur.errors import InputError, Notice, listed
-from demur.files.audit import Source
-from demur.files.labels import match_answers, match_label, not_an_answer, read_labels
-from demur.files.layout import find_columns
 from demur.noise.estimate import NoiseEstimate
+from demur.store.audit_state import Source
 
 _ARGUMENTS = {"label": "y", "group": "groups", "by": "by", "true-labels": "true_labels"}
 _GLANCE_ROWS, _GLANCE_SPANS = 2_000, 4

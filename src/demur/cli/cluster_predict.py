@@ -8,18 +8,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from demur._core.cells.column_names import find_columns
+from demur._core.cells.spellings import fold
+from demur._core.errors import InputError, Notice, listed
+from demur._core.threads import thread_map
+from demur.classifiers.table_model import TableModel
 from demur.cli.cluster import cluster
 from demur.cli.console import log
-from demur.distributed.output import check_replaceable, replacing, write_parts
-from demur.distributed.parquet import Dataset, as_frame
-from demur.distributed.predict import on_one_thread
-from demur.errors import InputError, Notice, listed
-from demur.files.audit import Source
-from demur.files.labels import fold
-from demur.files.layout import find_columns
-from demur.files.predictions import check_kept, predict_chunk
-from demur.files.table_model import TableModel
-from demur.threads import thread_map
+from demur.distributed.dask_predict import on_one_thread
+from demur.distributed.parquet_folder import Dataset, as_frame
+from demur.distributed.part_files import check_replaceable, replacing, write_parts
+from demur.jobs.predict_job import check_kept, predict_chunk
+from demur.store.audit_state import Source
 
 _ROWS_AT_ONCE = 20_000
 

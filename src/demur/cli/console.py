@@ -19,12 +19,12 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from demur.errors import DemurWarning, InputError, Notice, listed
+from demur._core.errors import DemurWarning, InputError, Notice, listed
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from demur.columns import Reading
+    from demur._core.cells.parsing import Reading
 
 Arguments = ParamSpec("Arguments")
 log = logging.getLogger("demur")

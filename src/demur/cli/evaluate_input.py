@@ -11,17 +11,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from demur.audit.estimate import estimate_noise, estimate_noise_from_scores
+from demur._core.cells.kinds import as_text
+from demur._core.cells.spellings import fold, match_answers, match_label, match_labels, nearest, not_an_answer
+from demur._core.errors import InputError, Notice, listed
+from demur._core.labels import encode_labels
+from demur.audit.entry_points import estimate_noise, estimate_noise_from_scores
 from demur.cli.console import log, show_readings, tell
 from demur.cli.score_columns import class_in, read_score_columns
-from demur.columns import as_text
-from demur.errors import InputError, Notice, listed
-from demur.files.folder import load_audit
-from demur.files.labels import fold, match_answers, match_label, match_labels, nearest, not_an_answer
-from demur.files.tables import Table, read_table
-from demur.labels import encode_labels
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.model import NoiseModel
+from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.noise_model import NoiseModel
+from demur.store.audit_folder import load_audit
+from demur.tables.reading import Table, read_table
 
 _NEGATIVE_THEN_POSITIVE = (["0", "1"], ["-1", "1"], ["false", "true"])
 _OPTIONS = {"pos_label": "--positive", "reject_cost": "--reject-cost", "sample_weight": "--weight"}
@@ -176,7 +176,7 @@ class JudgedFile:
 
     def noise(self, *, confidence: float, seed: int, jobs: int | None) -> tuple[NoiseModel | NoiseEstimate, Origin]:
         if self.audited is not None:
-            same = self.audited.came_from(self.audited.classes, pd.Index(self.classes).get_indexer(self.y))
+            same = findings_of(self.audited).came_from(self.audited.classes, pd.Index(self.classes).get_indexer(self.y))
             whose = "which is of these rows" if same else "which is of other rows, or of these in another order"
             return self.audited, Origin("audit", f"The noise comes from the audit in {self.options.audit}, {whose}.")
         if self.options.flip_rates:

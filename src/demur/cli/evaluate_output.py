@@ -9,13 +9,13 @@ from typing import Any
 import pandas as pd
 
 from demur import __version__
+from demur._core.errors import Notice
 from demur.cli.console import say, show_json, show_notices, show_table, tell
 from demur.cli.evaluate_input import JudgedFile, Origin
-from demur.errors import Notice
+from demur.metrics.evaluation_wording import class_table, headline, measure_table
 from demur.metrics.results import Comparison, Evaluation, Measure
-from demur.metrics.summary import class_table, headline, measure_table
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.model import NoiseModel
+from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.noise_model import NoiseModel
 from demur.report.of_evaluation import model_page, opening_of
 from demur.report.page import Step
 
@@ -59,7 +59,7 @@ def page_of(
         commands = "demur audit FILE --label COL\ndemur verify DIR\ndemur evaluate … --audit DIR"
         opening = replace(opening, step=Step(advice, commands))
     codes, cells = pd.Index(given.classes).get_indexer(given.y), None
-    if isinstance(noise, NoiseEstimate) and noise.came_from(noise.classes, codes):
+    if isinstance(noise, NoiseEstimate) and findings_of(noise).came_from(noise.classes, codes):
         cells = table.frame.drop(columns=table.column(given.columns.label))
     return model_page(opening, judged, noise, cells, lambda rows: [f"Row {at + 1}" for at in rows], compared=compared)
 

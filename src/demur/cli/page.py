@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from demur._core.atomic import atomic, staged
+from demur._core.errors import InputError, Notice
 from demur.cli.console import log, show_notices, tell
-from demur.errors import InputError, Notice
-from demur.files.writing import atomic, staged
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from demur._core.cells.spellings import fold
+from demur._core.errors import InputError, listed
 from demur.cli.console import tell
-from demur.errors import InputError, listed
-from demur.files.labels import fold
-from demur.files.tables import Table
+from demur.tables.reading import Table
 
 
 def read_score_columns(table: Table, names: Sequence[str], classes: list[str]) -> np.ndarray:

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from demur.classifiers.rules import AbstainBudget, ErrorCap, LeastCost, MinMax, NeymanPearson, Rule
+from demur._core.cells.spellings import match_label
+from demur._core.errors import InputError, listed
+from demur._core.validation import check_share, shares_by_class
+from demur.classifiers.decision_rules import AbstainBudget, ErrorCap, LeastCost, MinMax, NeymanPearson, Rule
 from demur.cli.evaluate_input import positive_class
-from demur.errors import InputError, check_share, listed
-from demur.files.folder import load_audit
-from demur.files.labels import match_label
-from demur.noise.model import NoiseModel, shares_by_class
+from demur.noise.noise_model import NoiseModel
+from demur.store.audit_folder import load_audit
 
 _COSTS = ("--reject-cost", "--error-cost")
 _CAPS = ("--max-false-positives", "--abstain-budget", "--max-error")

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from demur import __version__
+from demur._core.labels import encode_labels
+from demur._core.text import percent
 from demur.cli.audit_input import AuditInput
 from demur.cli.console import say, show_json, show_notices, show_table
 from demur.cli.evaluate_output import figures_of
 from demur.cli.training import Trained
-from demur.labels import encode_labels
 from demur.metrics.results import Measure
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.summary import percent
+from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.report.of_audit import row_names
 from demur.report.of_evaluation import model_page
 from demur.report.of_training import training_opening
@@ -47,7 +47,7 @@ def page_of(trained: Trained, given: AuditInput) -> str:
         commands = "demur audit FILE --label COL\ndemur verify DIR\ndemur train … --audit DIR"
         opening = replace(opening, step=Step(advice, commands))
     cells = None
-    if isinstance(noise, NoiseEstimate) and noise.came_from(*encode_labels(given.y)):
+    if isinstance(noise, NoiseEstimate) and findings_of(noise).came_from(*encode_labels(given.y)):
         cells = given.table.frame.drop(columns=[source.label], errors="ignore")
     names, samples = partial(row_names, source), source.label is None
     return model_page(opening, judged, noise, cells, names, samples=samples, rule=trained.statement)

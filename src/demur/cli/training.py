@@ -10,25 +10,24 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from demur._core.errors import DemurWarning, InputError, Notice, listed
+from demur._core.labels import encode_labels
+from demur._core.rows import AbsentRows
 from demur.audit.leaks import find_leaks, without_leaks
-from demur.classifiers.decision import shifted
+from demur.classifiers.held_out_evaluation import held_out_evaluation
 from demur.classifiers.noise_aware import NoiseAwareClassifier
 from demur.classifiers.noise_aware_svc import NoiseAwareSVC
 from demur.classifiers.noise_source import cannot_estimate
 from demur.classifiers.reject_svc import RejectSVC
+from demur.classifiers.table_model import TableModel
 from demur.cli.audit_input import AuditInput
 from demur.cli.console import log
 from demur.cli.train_options import NoiseChoice, RuleChoice
-from demur.cli.train_overlap import allowing_for_overlap
-from demur.errors import DemurWarning, InputError, Notice, listed
-from demur.files.table_model import TableModel
-from demur.labels import encode_labels
-from demur.metrics.evaluation import evaluate, evaluate_study
+from demur.metrics.evaluation import evaluate
+from demur.metrics.overlap import allowing_for_overlap
 from demur.metrics.results import Evaluation
-from demur.metrics.study import Model, Study
-from demur.metrics.truth import cautions, truth_of
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.model import NoiseModel
+from demur.noise.estimate import NoiseEstimate, estimate_on_rows, findings_of
+from demur.noise.noise_model import NoiseModel
 from demur.scoring.encoder import Encoder
 from demur.scoring.features import as_table, row_hashes
 from demur.scoring.folds import Links, make_splits
@@ -55,7 +54,11 @@ class Trained:
         estimator = copy(self.model.estimator)
         for name, found in vars(self.model.estimator).items():
             if isinstance(found, NoiseEstimate):
-                setattr(estimator, name, replace(found, rows=found.rows[:0]))  # type: ignore[index]
+                setattr(
+                    estimator,
+                    name,
+                    estimate_on_rows(found, AbsentRows(len(findings_of(found).rows), "No rows were saved.")),
+                )
         return replace(self.model, estimator=estimator)
 
 
@@ -108,22 +111,8 @@ class Trainer:
             n_jobs=self.jobs,
         ).fit(self.given.X, self.given.y, groups=arguments["groups"], true_labels=arguments["true_labels"])
         log.info("Measuring")
-        held, decision = model.held_out_, model.decision_
-        shift = np.ones(len(self.classes)) if prior is None else np.array([*prior.values()]) / held.true_prior
-        posterior = shifted(held.posterior, shift)
-        predicted, abstained = decision.apply(posterior)
-        rows = held.rows.attach(
-            score=posterior, predicted=predicted, action=np.where(abstained, len(self.classes), predicted)
-        )
-
-        def judge(under: Any) -> Evaluation:
-            truth = truth_of(under, len(self.classes), same_rows=held.is_checked or isinstance(noise, str))
-            options = None, "macro", None, self.confidence, self.seed, tuple(cautions(truth))
-            return evaluate_study(
-                Study(held.classes, rows, truth, (Model("", tuple(range(len(self.classes)))),), *options)
-            )
-
-        judged = allowing_for_overlap(judge, model.noise_)
+        decision = model.decision_
+        judged = held_out_evaluation(model, confidence=self.confidence, seed=self.seed)
         table_model, source = TableModel.of(model), self.noise.source
         return Trained(self.name, table_model, decision.statement, decision.met, judged, model.noise_, source, [])
 

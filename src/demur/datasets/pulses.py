@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from demur.errors import InputError
-from demur.seeds import as_seed
+from demur._core.errors import InputError
+from demur._core.sampling import as_seed
 
 _MOST_PULSES = 10_000_000
 _CHUNK = 20_000

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from demur.errors import InputError
+from demur._core.errors import InputError
 
 if not all(map(find_spec, ("dask", "distributed", "pyarrow"))):
     raise InputError("Parquet folders and Dask input need the dask extra. In demur's folder: pip install '.[dask]'.")

@@ -12,18 +12,18 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from demur.distributed.output import check_replaceable, part_name, replacing, write_parts
-from demur.distributed.parquet import Dataset, as_frame
-from demur.distributed.rows import Partitions, Piece, starts_of
+from demur._core.errors import InputError, Notice
+from demur._core.rows import Block
+from demur.distributed.parquet_folder import Dataset, as_frame
+from demur.distributed.part_files import check_replaceable, part_name, replacing, write_parts
+from demur.distributed.partitions import Partitions, Piece, starts_of
 from demur.distributed.tasks import Parts, each
-from demur.errors import InputError, Notice
-from demur.files.audit import Audit
-from demur.files.cells import Cells
-from demur.files.check_file import CHECK, issue
-from demur.files.folder import CELLS, ROWS, Page, check_free, open_audit, set_aside, write_files
-from demur.files.writing import csv_lines
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.rows import Block
+from demur.noise.estimate import NoiseEstimate, estimate_on_rows, findings_of, plan_on_rows
+from demur.store.audit_folder import CELLS, ROWS, Page, check_free, open_audit, set_aside, write_files
+from demur.store.audit_state import Audit
+from demur.store.cell_file import Cells
+from demur.store.check_sheet import CHECK, issue
+from demur.tables.csv_writing import csv_lines
 
 ALL_ROWS, SCORES = "rows", "scores"
 MOST_LISTED = 10_000
@@ -41,12 +41,11 @@ class ClusterAudit(Audit):
 
     def reopened(self, folder: Path) -> Self:
         """With its rows read from the folder whenever they are needed."""
-        assert isinstance(self.estimate.rows, Partitions)
-        sizes, token = self.estimate.rows.sizes, self.token
+        assert isinstance(findings_of(self.estimate).rows, Partitions)
+        sizes, token = findings_of(self.estimate).rows.sizes, self.token
         paths = [str(folder.resolve() / SCORES / part_name(at, "npz")) for at in range(len(sizes))]
         rows = Partitions.of(each("load", partial(_load, token), paths, starts_of(sizes)), sizes)
-        plan = replace(self.plan, estimate=replace(self.plan.estimate, rows=rows))
-        return replace(self, estimate=replace(self.estimate, rows=rows), plan=plan)
+        return replace(self, estimate=estimate_on_rows(self.estimate, rows), plan=plan_on_rows(self.plan, rows))
 
     def held_cells(self, cells: Cells) -> "HeldCells":
         """From the file of cells, which has a line for each of the `held` rows."""
@@ -132,10 +131,12 @@ def most_suspect(found: NoiseEstimate) -> Block:
     """Flagged rows first, and within each part the most suspect first."""
 
     def rank(block: Block) -> np.ndarray:
-        results = found.rows_frame(block)
+        results = findings_of(found).rows_frame(block)
         return -results["suspicion"].to_numpy() - 2 * results["flagged"].to_numpy()
 
-    return found.rows.least(rank, lambda block: np.zeros(len(block), int), np.array([listed_rows(len(found.rows))]))
+    return findings_of(found).rows.smallest(
+        rank, lambda block: np.zeros(len(block), int), np.array([listed_rows(len(findings_of(found).rows))])
+    )
 
 
 def _write_results(folder: Path, audit: ClusterAudit) -> None:
@@ -144,7 +145,7 @@ def _write_results(folder: Path, audit: ClusterAudit) -> None:
     def write(piece: Piece, path: Path) -> None:
         block = piece.block
         first = source.places(block.position[:1])  # a partition lies within one file
-        results = block.frame(found.rows_frame).reset_index()
+        results = block.frame(findings_of(found).rows_frame).reset_index()
         results.insert(0, "row", first["row"][0] + np.arange(len(block)))
         if "file" in first:
             results.insert(1, "file", pd.Categorical.from_codes(np.zeros(len(block), np.int8), first["file"]))
@@ -176,8 +177,8 @@ def _load(token: str, path: str, start: int) -> Piece:
 
 
 def _pieces(audit: ClusterAudit) -> Parts:
-    assert isinstance(audit.estimate.rows, Partitions)
-    return audit.estimate.rows.pieces
+    assert isinstance(findings_of(audit.estimate).rows, Partitions)
+    return findings_of(audit.estimate).rows.pieces
 
 
 def _origin(audit: ClusterAudit) -> Dataset | None:

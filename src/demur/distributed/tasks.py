@@ -16,8 +16,8 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
-from demur.noise.estimate import NoiseEstimate
-from demur.on_dask import is_dask
+from demur._core.on_dask import is_dask
+from demur.noise.findings import Findings
 
 Parts = Sequence[Delayed]
 _FAN_IN = 8
@@ -63,7 +63,7 @@ def packed(work: Any) -> bytes:
 
 class _Packer(cloudpickle.Pickler):
     def reducer_override(self, thing: Any) -> Any:
-        if isinstance(thing, NoiseEstimate) and thing.rows is not None:
+        if isinstance(thing, Findings) and thing.rows is not None:
             return _same, (replace(thing, rows=None),)  # type: ignore[arg-type]
         return (_same, (None,)) if is_dask(thing) else super().reducer_override(thing)
 

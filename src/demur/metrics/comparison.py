@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from demur.errors import InputError
-from demur.metrics.inputs import counted
+from demur._core.errors import InputError
+from demur._core.rows import Block
+from demur._core.validation import PerClass
+from demur.metrics.arguments import counted
 from demur.metrics.judging import Judgement
 from demur.metrics.results import Comparison
 from demur.metrics.study import Study, read_study
-from demur.noise.model import PerClass
-from demur.noise.rows import Block
 
 
 def compare(

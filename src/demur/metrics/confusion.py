@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from demur._core.rows import Block
 from demur.metrics.truth import Truth
-from demur.noise.rows import Block
 
 
 class Share(NamedTuple):

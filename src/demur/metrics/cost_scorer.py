@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from sklearn.utils import column_or_1d
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from demur.abstention import decisions
-from demur.errors import InputError, listed
-from demur.noise.model import NoiseModel, PerClass, values_by_class
-from demur.svm.loss import check_number
-from demur.svm.problem import as_weights
+from demur._core.abstention import decisions
+from demur._core.costs import cost_matrix
+from demur._core.errors import InputError, listed
+from demur._core.labels import positions
+from demur._core.validation import PerClass, as_weights, check_number
+from demur.noise.noise_model import NoiseModel
 
 
 def cost_scorer(*, reject_cost: float, noise: Any = None, error_costs: PerClass | None = None) -> "CostScorer":
@@ -78,28 +79,3 @@ def cost_table(
     """Prices by given label and action (each class, then abstaining) whose mean is the cost on true labels."""
     prices = np.column_stack([cost_matrix(classes, error_costs), np.full(len(classes), reject_cost)])
     return prices if noise is None else np.linalg.solve(noise.flip_matrix, prices)
-
-
-def cost_matrix(classes: np.ndarray, error_costs: PerClass | None) -> np.ndarray:
-    """Costs by true and predicted class, from such a matrix or from the cost of an error on each true class."""
-    matrix = 1 - np.eye(len(classes))
-    if isinstance(error_costs, Mapping):
-        matrix *= values_by_class("error_costs", error_costs, classes)[:, None]
-    elif error_costs is not None:
-        if np.shape(error_costs) != matrix.shape:
-            raise InputError(
-                f"error_costs must map each of the classes {listed(classes)} to the cost of getting it wrong, or "
-                f"be a matrix with a row for each true and a column for each predicted class, not {error_costs!r}."
-            )
-        matrix = np.asarray(error_costs, dtype=float)
-    if not (np.isfinite(matrix) & (matrix >= 0)).all():
-        raise InputError(f"error_costs must be finite and not negative, not {error_costs!r}.")
-    return matrix
-
-
-def positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Each label's position among the sorted classes."""
-    unknown = ~np.isin(labels, classes)
-    if unknown.any():
-        raise InputError(f"Label {listed(labels[unknown][:1])} is not one of the classes {listed(classes)}.")
-    return np.searchsorted(classes, labels)

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from demur._core.validation import PerClass
 from demur.metrics.confusion import in_range
 from demur.metrics.judging import Judgement
 from demur.metrics.results import Confusion, Evaluation
 from demur.metrics.study import Study, read_study
 from demur.metrics.totals import abstention_curve
-from demur.noise.model import PerClass
 
 
 def evaluate(

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from demur.errors import Notice
-from demur.metrics.inputs import counted
+from demur._core.errors import Notice
+from demur._core.rows import Block
+from demur.metrics.arguments import counted
 from demur.metrics.intervals import Spread, made_up_rows, spreads
 from demur.metrics.misfit import Misfit, typical_weight
 from demur.metrics.of_predictions import undefined_notice
@@ -15,7 +16,6 @@ from demur.metrics.resampling import Resampling, draw_sample, resample
 from demur.metrics.results import Measure
 from demur.metrics.study import Study
 from demur.metrics.totals import CLASSWISE, RANKING, Totals
-from demur.noise.rows import Block
 
 _ORDER = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", *RANKING, "answered", "expected_cost")
 _NOT_ABOUT_THE_RATES = {"missing_labels", "index_mismatch"}

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from demur.errors import Notice
+from demur._core.errors import Notice
 from demur.metrics.confusion import hits
 from demur.metrics.ranking import Ranked
 from demur.metrics.truth import ByRates, Truth

@@ -7,14 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from demur.errors import InputError, Notice, listed
-from demur.labels import codes_of, per_row, positive_code
+from demur._core.errors import Argument, InputError, Notice, listed
+from demur._core.labels import codes_of, per_row, positive_code
+from demur._core.validation import PerClass, check_number
 from demur.metrics import confusion
+from demur.metrics.arguments import Labels, read_answers, read_labels
 from demur.metrics.cost_scorer import cost_table
-from demur.metrics.inputs import Labels, read_answers, read_labels
 from demur.metrics.misfit import Misfit, typical_weight
-from demur.noise.model import PerClass
-from demur.svm.loss import check_number
 
 AVERAGES = ("binary", "micro", "macro", "weighted", None)
 
@@ -173,7 +172,9 @@ def price_table(
 ) -> np.ndarray:
     """Prices by true class and action."""
     if reject_cost is None and abstains:
-        raise InputError("The model abstains on some rows, so the cost needs reject_cost: the price of abstaining.")
+        raise InputError(
+            "The model abstains on some rows, so the cost needs ", Argument("reject_cost"), ": the price of abstaining."
+        )
     return cost_table(
         classes, 0 if reject_cost is None else check_number("reject_cost", reject_cost), error_costs, None
     )

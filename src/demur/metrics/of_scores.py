@@ -7,15 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from demur.errors import InputError, listed
-from demur.labels import per_row, positive_code
+from demur._core.errors import InputError, listed
+from demur._core.labels import per_row, positive_code
+from demur._core.rows import Block
+from demur.metrics.arguments import Labels, read_answers, read_labels, read_scores
 from demur.metrics.confusion import Share, mean, ratio
-from demur.metrics.inputs import Labels, read_answers, read_labels, read_scores
 from demur.metrics.misfit import Misfit, typical_weight
 from demur.metrics.of_predictions import reported, undefined_notice
 from demur.metrics.ranking import Ranked, bins_of
 from demur.metrics.truth import Truth
-from demur.noise.rows import Block
 
 _AVERAGES = ("macro", "weighted", "micro", None)
 

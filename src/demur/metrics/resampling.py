@@ -14,14 +14,15 @@ import pandas as pd
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from demur.labels import UNSURE
+from demur._core.labels import UNSURE
+from demur._core.rows import Block
+from demur._core.sampling import class_quota, hashed_uniform
+from demur.metrics.arguments import counted
 from demur.metrics.confusion import given_table
-from demur.metrics.inputs import counted
 from demur.metrics.misfit import typical_weight
 from demur.metrics.study import Study
 from demur.metrics.truth import ByCheck, ByRates
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.rows import Block, class_quota, lottery
+from demur.noise.estimate import NoiseEstimate, findings_of
 
 SAMPLE_ROWS = 10_000
 _MOST_CLASSES_IN_CELLS = 30
@@ -62,7 +63,7 @@ def draw_sample(study: Study) -> Sample:
     counts = study.rows.total(lambda block: np.bincount(group(block) + 1, minlength=size + 1))[1:]
     quota = np.zeros_like(counts)
     quota[counts > 0] = class_quota(counts[counts > 0], SAMPLE_ROWS)
-    rows = study.rows.least(lambda block: lottery(_clusters(block), study.seed), group, quota)
+    rows = study.rows.smallest(lambda block: hashed_uniform(_clusters(block), study.seed), group, quota)
     return Sample(rows, (counts / np.maximum(quota, 1))[group(rows)])
 
 
@@ -132,11 +133,13 @@ def _by_rates(truth: ByRates, sample: Sample, shakes: np.ndarray, rng: np.random
         scenarios = [_checked_matrices(found, found.check.rows_checked, count, rng)]
     elif found is not None:
         levels = _anchored_levels(found, sample, shakes, rng) if truth.same_rows else rng.random((count, classes))
-        scenarios = [found.flips.draws(levels, rng)]
+        scenarios = [findings_of(found).evidence.draws(levels, rng)]
         # Overlap is no sampling error: it can take several rates to zero at once.
-        doubtful = (found.flip_rates_interval[:, :1] == 0) & (found.flips.rates[:, None] > 0)
+        doubtful = (found.flip_rates_interval[:, :1] == 0) & (findings_of(found).evidence.rates[:, None] > 0)
         if doubtful.any():
-            scenarios.append(np.where(doubtful, np.eye(classes), one) for one in found.flips.draws(levels, rng))
+            scenarios.append(
+                np.where(doubtful, np.eye(classes), one) for one in findings_of(found).evidence.draws(levels, rng)
+            )
     # An unmeasured class is taken to be labelled right at least half the time, as in the estimate's own intervals.
     unknown = 2 * weight[truth.unmeasured[rows.given]].sum()
     heaviest = typical_weight(rows.weight) * np.ptp(truth.inverse, axis=1).max()
@@ -150,12 +153,12 @@ def _anchored_levels(found: NoiseEstimate, sample: Sample, shakes: np.ndarray, r
     lowers the plain accuracy and raises the rate, and the two largely cancel.
     """
     rows, levels = sample.rows, rng.random((shakes.shape[1], len(found.classes)))
-    for k in np.flatnonzero(found.flips.measured):
-        plateau, order = found.flips.plateaus[k], np.argsort(-rows.scores[:, k], kind="stable")
+    for k in np.flatnonzero(findings_of(found).evidence.measured).tolist():
+        order = np.argsort(-rows.scores[:, k], kind="stable")
         share = sample.stands_for[order].cumsum() / sample.stands_for.sum()
-        size = np.searchsorted(share, plateau.effective_rows / plateau.rows.sum())
+        size = np.searchsorted(share, findings_of(found).evidence.anchor_share(k))
         # Rows with the same score cannot be told apart, so all of them are in or out.
-        anchor = np.flatnonzero(rows.scores[:, k] >= rows.scores[order[min(size, len(order) - 1)], k])
+        anchor = np.flatnonzero(rows.scores[:, k] >= rows.scores[order[min(int(size), len(order) - 1)], k])
         wrong = rows.given[anchor] != k
         if 0 < wrong.sum() < len(anchor):
             excess = wrong - np.average(wrong, weights=(rows.weight * sample.stands_for)[anchor])
@@ -167,22 +170,22 @@ def _checked_matrices(found: NoiseEstimate, checked: int, count: int, rng: np.ra
     """Flip matrices whose rates follow a spot check's intervals, and whose wrong labels go about where it saw."""
     classes, rates = len(found.classes), found.flip_rates
     below, above = np.abs(found.flip_rates_interval.T - rates) / ndtri((1 + found.confidence) / 2)
-    targets = found.flips.allowed & ~np.eye(classes, dtype=bool)
+    targets = findings_of(found).evidence.allowed & ~np.eye(classes, dtype=bool)
     seen = targets * (checked * found.true_prior[:, None] * found.flip_matrix + 0.5 / (classes - 1))
     for z in rng.standard_normal((count, classes)):
         drawn = np.clip(rates + z * np.where(z < 0, below, above), 0, 1)
-        yield found.flips.matrix(drawn * targets.any(axis=1), rng.gamma(seen) + 1e-12 * seen)
+        yield findings_of(found).evidence.matrix(drawn * targets.any(axis=1), rng.gamma(seen) + 1e-12 * seen)
 
 
 def _by_check(study: Study, truth: ByCheck, sample: Sample, shakes: np.ndarray, rng: np.random.Generator) -> Resampling:
     """Which rows were checked varies, and so does which rows are in the test set at all."""
     survey, count = truth.survey, shakes.shape[1]
-    checked = study.rows.least(
+    checked = study.rows.smallest(
         lambda block: block.position,
         lambda block: np.where(survey.lookup(block)[0], 0, -1),
         np.array([len(survey.answers)]),
     )
-    rows, belief = Block.join([checked, sample.rows]), survey.belief(sample.rows)
+    rows, belief = Block.join([checked, sample.rows]), survey.posterior_given_label(sample.rows)
     width = belief.shape[1]
     # The test set's own chance acts on true classes, which vary more than the beliefs about them do.
     imagined = (rng.random((len(belief), 1)) > belief.cumsum(axis=1)[:, :-1]).sum(axis=1)
@@ -205,5 +208,5 @@ def _by_check(study: Study, truth: ByCheck, sample: Sample, shakes: np.ndarray, 
             change[row] = moves[:, batch]
             yield change
 
-    heaviest = survey.heaviest.max() / survey.checked.weight.max() * typical_weight(sample.rows.weight)
+    heaviest = survey.largest_weight.max() / survey.checked.weight.max() * typical_weight(sample.rows.weight)
     return Resampling(rows, [changes()], map(settled, np.flatnonzero(survey.answers == UNSURE)), heaviest, 0.0)

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from demur.errors import InputError, Notice, listed
-from demur.metrics.summary import FOOTINGS, class_table, describe, headline, measure_table
+from demur._core.errors import InputError, Notice, listed
+from demur._core.notebook import fragment
+from demur.metrics.evaluation_wording import FOOTINGS, class_table, describe, headline, measure_table
 
 
 @dataclass(frozen=True, repr=False)
@@ -136,8 +137,6 @@ class Judged:
         return describe(self)
 
     def _repr_html_(self) -> str:
-        from demur.report.notebook import fragment
-
         return fragment(headline(self), [measure_table(self), class_table(self)], self.footing, self.warnings)
 
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from sklearn.metrics import make_scorer
 
-from demur.errors import InputError, listed
-from demur.labels import positive_code
+from demur._core.errors import InputError, listed
+from demur._core.labels import positive_code
 from demur.metrics import of_predictions, of_scores
 from demur.metrics.truth import cautions, check_noise, truth_of
-from demur.noise.model import NoiseModel
+from demur.noise.noise_model import NoiseModel
 
 _RANKS = ("decision_function", "predict_proba")
 _SCORERS: dict[str, tuple[Any, Any, dict[str, str]]] = {

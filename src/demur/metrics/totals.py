@@ -7,15 +7,15 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from demur._core.rows import Block
 from demur.metrics import confusion
+from demur.metrics.arguments import counted
 from demur.metrics.confusion import Share
-from demur.metrics.inputs import counted
 from demur.metrics.misfit import Misfit
 from demur.metrics.of_scores import right_answers
 from demur.metrics.ranking import Ranked, bins_of, by_level
 from demur.metrics.results import Curve
-from demur.metrics.study import Model, Study
-from demur.noise.rows import Block
+from demur.metrics.study import OutputColumns, Study
 
 CLASSWISE = "by class: "  # starts the names of measures that have a value for each class
 RANKING = {"roc_auc": Ranked.auc, "average_precision": Ranked.average_precision}
@@ -53,13 +53,13 @@ class Scored:
 @dataclass(frozen=True, eq=False)
 class Totals:
     study: Study
-    model: Model
+    model: OutputColumns
     table: np.ndarray
     given_table: np.ndarray
     scored: list[Scored]
 
     @classmethod
-    def gather(cls, study: Study, model: Model, sample: Block, misfit: Misfit) -> Self:
+    def gather(cls, study: Study, model: OutputColumns, sample: Block, misfit: Misfit) -> Self:
         classes = len(study.classes)
 
         def count(block: Block) -> np.ndarray:
@@ -146,7 +146,7 @@ class Totals:
         return shares
 
 
-def abstention_curve(study: Study, model: Model, sample: Block) -> Curve | None:
+def abstention_curve(study: Study, model: OutputColumns, sample: Block) -> Curve | None:
     """The model answers in order of the score of the class that it predicts."""
     if not model.scored or (len(model.scored) == 1 and len(study.classes) > 2):
         return None
@@ -180,7 +180,7 @@ def abstention_curve(study: Study, model: Model, sample: Block) -> Curve | None:
     return Curve(floors[used], answered, errors[0], answered, errors[1])
 
 
-def _rankings(study: Study, model: Model, sample: Block) -> Iterator[tuple[Ranked, Ranked]]:
+def _rankings(study: Study, model: OutputColumns, sample: Block) -> Iterator[tuple[Ranked, Ranked]]:
     """For each scored class, by true class and by given label: exact in memory, and otherwise in fine bins."""
     if not model.scored:
         return
@@ -200,7 +200,7 @@ def _rankings(study: Study, model: Model, sample: Block) -> Iterator[tuple[Ranke
 
 
 def _in_bins(
-    study: Study, model: Model, sample: Block, series: Callable[[Block], Iterator[list[np.ndarray]]]
+    study: Study, model: OutputColumns, sample: Block, series: Callable[[Block], Iterator[list[np.ndarray]]]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     half = _BINS_OUT_OF_MEMORY // 2
     floors = [

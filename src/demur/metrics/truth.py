@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from demur.errors import InputError, Notice, listed
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.model import NoiseModel
-from demur.noise.rows import Block
-from demur.noise.survey import Survey
+from demur._core.errors import InputError, Notice, listed
+from demur._core.rows import Block
+from demur.noise.check.survey import Survey
+from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.noise_model import NoiseModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class ByRates:
         """The classes whose rate stands at 0 for want of evidence, and not because the other labels are trusted."""
         if self.found is None:
             return np.zeros(len(self.flip_matrix), dtype=bool)
-        return ~self.found.measured & (self.found.flips.allowed.sum(axis=1) > 1)
+        return ~self.found.measured & (findings_of(self.found).evidence.allowed.sum(axis=1) > 1)
 
     @property
     def overlaps(self) -> bool:
@@ -53,7 +53,7 @@ class ByRates:
 
 @dataclass(frozen=True, eq=False)
 class ByCheck:
-    """The difference estimator of `demur.noise.survey`, row by row. A last class holds the rows of none."""
+    """The difference estimator of `demur.noise.check.survey`, row by row. A last class holds the rows of none."""
 
     survey: Survey
     found: NoiseEstimate
@@ -71,7 +71,7 @@ class ByCheck:
 
     def weights(self, block: Block) -> np.ndarray:
         """(rows, classes + 1), for labelled rows."""
-        shares, (checked, index) = self.survey.belief(block), self.survey.lookup(block)
+        shares, (checked, index) = self.survey.posterior_given_label(block), self.survey.lookup(block)
         shares[checked] += self.surprises[index]
         return shares * block.weight[:, None]
 
@@ -96,8 +96,9 @@ def truth_of(noise: NoiseModel | NoiseEstimate | None, classes: int, *, same_row
         return ByRates(np.eye(classes), "given-labels")
     if isinstance(noise, NoiseModel):
         return ByRates(noise.flip_matrix, "known-rates")
-    if noise.check is not None and same_rows:
-        return ByCheck(noise.check.survey, noise)
+    survey = findings_of(noise).survey
+    if survey is not None and same_rows:
+        return ByCheck(survey, noise)
     rates = NoiseModel(noise.classes, noise.flip_matrix)  # refuses a matrix that cannot be inverted
     return ByRates(rates.flip_matrix, "labels" if noise.check is None else "checked-rates", noise, same_rows)
 

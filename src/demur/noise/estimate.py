@@ -1,251 +1,216 @@
-"""The result of an audit."""
+"""The results that users hold: an estimate of the noise, and a plan for checking it."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from demur.errors import Notice
-from demur.noise.calibration import Calibration
-from demur.noise.counts import ScoreBins
-from demur.noise.flips import Flips
-from demur.noise.model import NoiseModel
-from demur.noise.plan import CheckPlan
-from demur.noise.rates import Rates
-from demur.noise.rows import Block, Rows
-from demur.noise.spot_check import SpotCheck
-from demur.noise.summary import class_table, describe, footing, headline
-from demur.seeds import as_seed
-
-# These doubt the labels-alone figures, which a spot check replaces.
-_SETTLED_BY_A_CHECK = {
-    "no_signal",
-    "overlap",
-    "classes_blur",
-    "few_rows",
-    "unmeasured_class",
-    "vc_loose",
-    "labels_predictable",
-}
+from demur._core.errors import Notice
+from demur._core.notebook import fragment
+from demur._core.rows import Rows
+from demur._core.sampling import as_seed
+from demur.noise.check.plan import SampledRows
+from demur.noise.check.spot_check import SpotCheck
+from demur.noise.check.survey import Survey
+from demur.noise.estimate_wording import class_table, describe, footing, headline
+from demur.noise.findings import Findings
+from demur.noise.noise_model import NoiseModel
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class NoiseEstimate:
-    """How wrong the labels are, and which rows.
+    """How wrong the labels are, and which rows."""
 
-    Classes are in sorted order, and per-row arrays in input order. An interval is a low and a high end, at
-    `confidence`. `basis` says what the figures rest on, and `warnings` what else to know before acting on them.
-    """
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
 
-    classes: np.ndarray
-    label_counts: np.ndarray
-    trusted: np.ndarray
-    method: str
-    confidence: float
-    disagreement: float  # the share of rows where the out-of-fold model's first choice is not the given label
-    rows: Rows
-    bins: ScoreBins
-    flips: Flips
-    labels_alone: Rates
-    calibration: Calibration
-    cautious: Calibration  # under only the noise that overlap and chance cannot explain
-    notices: tuple[Notice, ...]
-    seed: int
-    check: SpotCheck | None = None
+    @property
+    def classes(self) -> np.ndarray:
+        return self._findings.classes
+
+    @property
+    def label_counts(self) -> np.ndarray:
+        return self._findings.label_counts
+
+    @property
+    def trusted(self) -> np.ndarray:
+        return self._findings.trusted
+
+    @property
+    def method(self) -> str:
+        return self._findings.method
+
+    @property
+    def confidence(self) -> float:
+        return self._findings.confidence
+
+    @property
+    def disagreement(self) -> float:
+        return self._findings.disagreement
 
     @property
     def basis(self) -> str:
-        """Either "labels" or "spot-check"."""
-        return "labels" if self.check is None else "spot-check"
+        return self._findings.basis
 
     @property
     def warnings(self) -> list[Notice]:
-        if self.check is None:
-            return list(self.notices)
-        return [*self.check.notices, *(notice for notice in self.notices if notice.code not in _SETTLED_BY_A_CHECK)]
+        return self._findings.warnings
 
     @property
     def flip_matrix(self) -> np.ndarray:
-        """`[i, j]` = P(given j | true i)."""
-        return self._rates.flip_matrix
+        return self._findings.flip_matrix
 
     @property
     def flip_rates(self) -> np.ndarray:
-        """For each true class, the share of its rows that carry a wrong label."""
-        return 1 - np.diag(self.flip_matrix)
+        return self._findings.flip_rates
 
     @property
     def flip_rates_interval(self) -> np.ndarray:
-        return _holding(self._rates.flip_rates_interval, self.flip_rates)
+        return self._findings.flip_rates_interval
 
     @property
     def flip_rates_upper(self) -> np.ndarray:
-        """A bound that holds even when no class stands alone anywhere."""
-        return np.maximum(self._rates.flip_rates_upper, self.flip_rates)
+        return self._findings.flip_rates_upper
 
     @property
     def contamination_matrix(self) -> np.ndarray:
-        """`[j, i]` = P(true i | given j)."""
-        return self._rates.contamination_matrix
+        return self._findings.contamination_matrix
 
     @property
     def contamination(self) -> np.ndarray:
-        """For each given label, the share of its rows that are wrong."""
-        return 1 - np.diag(self.contamination_matrix)
+        return self._findings.contamination
 
     @property
     def contamination_interval(self) -> np.ndarray:
-        return _holding(self._rates.contamination_interval, self.contamination)
+        return self._findings.contamination_interval
 
     @property
     def given_prior(self) -> np.ndarray:
-        return self._rates.given_prior
+        return self._findings.given_prior
 
     @property
     def true_prior(self) -> np.ndarray:
-        return self._rates.true_prior
+        return self._findings.true_prior
 
     @property
     def true_prior_interval(self) -> np.ndarray:
-        return _holding(self._rates.true_prior_interval, self.true_prior)
+        return self._findings.true_prior_interval
 
     @property
     def wrong_share(self) -> float:
-        """The share of all labelled rows whose label is wrong."""
-        return self._rates.wrong_share
+        return self._findings.wrong_share
 
     @property
     def wrong_share_interval(self) -> np.ndarray:
-        return _holding(self._rates.wrong_share_interval, self.wrong_share)
+        return self._findings.wrong_share_interval
 
     @property
     def other_share(self) -> float:
-        """The share of rows that belong to none of the classes. Only a spot check can find any."""
-        return self._rates.other_share
+        return self._findings.other_share
 
     @property
     def measured(self) -> np.ndarray:
-        """For each class, whether its rate could be estimated. If not, it stands at 0 and only its interval counts."""
-        return self.flips.measured | (self.check is not None)
-
-    @property
-    def blurred(self) -> np.ndarray:
-        """For each of three or more labels, whether it is too mixed up with others for the labels alone to unmix."""
-        wide = np.diff(self.labels_alone.contamination_interval).ravel() > 0.5
-        return wide & self.flips.measured & (len(self.classes) > 2)
+        return self._findings.measured
 
     @property
     def noise_model(self) -> NoiseModel:
-        """The rates alone, without their uncertainty or the rows."""
-        return NoiseModel(self.classes, self.flip_matrix, self.true_prior / self.true_prior.sum())
+        return self._findings.noise_model
 
-    @cached_property
+    @property
     def scores(self) -> np.ndarray:
-        """(rows, classes) out-of-fold P(given label | x)."""
-        return self.rows.scores if isinstance(self.rows, Block) else self.rows.column(lambda block: block.scores)
+        return self._findings.scores
 
-    @cached_property
+    @property
     def wrong_probability(self) -> np.ndarray:
-        """The chance that each row's label is wrong; NaN where it has none."""
-        return self.rows.column(lambda block: _against_label(self._belief(block), block))
+        return self._findings.wrong_probability
 
-    @cached_property
+    @property
     def flagged(self) -> np.ndarray:
-        """Rows more likely wrong than right, under the noise that overlap and chance cannot explain.
+        return self._findings.flagged
 
-        After a spot check, about as many rows as are thought wrong, if that many have a chance above a quarter.
-        """
-        return self.rows.column(self._flags)
-
-    @cached_property
+    @property
     def suggested_labels(self) -> np.ndarray:
-        """The given label, or the likeliest class where the row is flagged or has no label."""
-        return self.rows.column(lambda block: self.classes[self._suggestions(block)])
+        return self._findings.suggested_labels
 
-    @cached_property
+    @property
     def suspicion(self) -> np.ndarray:
-        """An order for review, from 0 to 1, that stays useful when the rates come out too low."""
-        return self.rows.column(self.suspicion_of)
+        return self._findings.suspicion
 
-    def plan_check(self, size: int = 200, *, random_state: Any = None) -> CheckPlan:
+    @property
+    def check(self) -> SpotCheck | None:
+        return self._findings.check
+
+    def plan_check(self, size: int = 200, *, random_state: Any = None) -> "CheckPlan":
         """Draw rows for a person to check."""
-        return CheckPlan.draw(self, size, as_seed(random_state))
-
-    def came_from(self, classes: np.ndarray, given: np.ndarray) -> bool:
-        """Whether these are the very labels that it was estimated from, as sorted classes and a code for each row."""
-        same_classes = classes.tolist() == self.classes.tolist()
-        return same_classes and isinstance(self.rows, Block) and np.array_equal(given, self.rows.given)
+        return CheckPlan(SampledRows.draw(self._findings, size, as_seed(random_state)))
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each class."""
-        columns = {"rows": self.label_counts}
-        for name, values, interval in [
-            ("flip_rate", self.flip_rates, self.flip_rates_interval),
-            ("contamination", self.contamination, self.contamination_interval),
-            ("true_prior", self.true_prior, self.true_prior_interval),
-        ]:
-            columns |= {name: values, f"{name}_low": interval[:, 0], f"{name}_high": interval[:, 1]}
-        return pd.DataFrame(columns | {"flip_rate_upper": self.flip_rates_upper}, pd.Index(self.classes, name="class"))
+        return self._findings.to_frame()
 
-    def rows_frame(self, block: Block | None = None) -> pd.DataFrame:
-        """The per-row results, indexed by position: for all rows, or for a block of them."""
-        if block is None:
-            return self.rows.frame(self.rows_frame)
-        names = pd.Index(self.classes)
-        columns = {
-            "given_label": pd.Categorical.from_codes(block.given, names),
-            "suggested_label": pd.Categorical.from_codes(self._suggestions(block), names),
-            "wrong_probability": _against_label(self._belief(block), block),
-            "flagged": self._flags(block),
-            "suspicion": self.suspicion_of(block),
-        }
-        return pd.DataFrame(columns, index=pd.Index(block.position, name="position"))
-
-    def suspicion_of(self, block: Block) -> np.ndarray:
-        chance = _against_label(self._belief(block), block)
-        if self.check is None:
-            doubt = _against_label(block.scores, block) * ~self.trusted[block.given]
-            trust = max(1 / len(self.classes), 0.15)  # more classes leave the flip matrix more to get wrong
-            chance = trust * chance + (1 - trust) * doubt
-        return np.nan_to_num(chance)
+    def rows_frame(self) -> pd.DataFrame:
+        """The per-row results, indexed by position."""
+        return self._findings.rows_frame()
 
     def __repr__(self) -> str:
-        return describe(self)
+        return describe(self._findings)
 
     def _repr_html_(self) -> str:
-        from demur.report.notebook import fragment
+        findings = self._findings
+        return fragment(headline(findings), [class_table(findings)], footing(findings), findings.warnings)
 
-        return fragment(headline(self), [class_table(self)], footing(self), self.warnings)
+
+class CheckPlan:
+    """A random sample of rows for a person to check, from `NoiseEstimate.plan_check`. Check them in order."""
+
+    def __init__(self, sample: SampledRows) -> None:
+        self._sample = sample
 
     @property
-    def _rates(self) -> Rates:
-        return self.labels_alone if self.check is None else self.check.rates
+    def estimate(self) -> NoiseEstimate:
+        return NoiseEstimate(self._sample.findings)
 
-    def _belief(self, block: Block) -> np.ndarray:
-        return self.calibration.belief(block) if self.check is None else self.check.survey.belief(block)
+    @property
+    def rows(self) -> np.ndarray:
+        return self._sample.rows
 
-    def _flags(self, block: Block) -> np.ndarray:
-        chance = _against_label(self._belief(block), block)
-        if self.check is not None:
-            return chance > self.check.flag_above
-        flags = chance > 0.5
-        flags[flags] = _against_label(self.cautious.belief(block[flags]), block[flags]) > 0.5
-        return flags
+    @property
+    def probabilities(self) -> np.ndarray:
+        return self._sample.probabilities
 
-    def _suggestions(self, block: Block) -> np.ndarray:
-        codes, change = block.given.copy(), self._flags(block) | (block.given < 0)
-        belief = self._belief(block[change])[:, : len(self.classes)]
-        # A row checked as none of the classes has no better label to take.
-        codes[change] = np.where(belief.max(axis=1, initial=0) > 0, belief.argmax(axis=1), block.given[change])
-        return codes
+    def extend(self, more: int) -> "CheckPlan":
+        return CheckPlan(self._sample.extend(more))
 
+    def resolve(self, true_labels: Any) -> NoiseEstimate:
+        return NoiseEstimate(self._sample.resolve(true_labels))
 
-def _against_label(probabilities: np.ndarray, block: Block) -> np.ndarray:
-    return np.where(block.given >= 0, 1 - probabilities[np.arange(len(block)), block.given], np.nan)
+    def __repr__(self) -> str:
+        return repr(self._sample)
 
 
-def _holding(interval: np.ndarray, value: np.ndarray | float) -> np.ndarray:
-    """The interval, widened if need be to hold the value."""
-    return np.stack([np.minimum(interval[..., 0], value), np.maximum(interval[..., 1], value)], axis=-1)
+def findings_of(estimate: NoiseEstimate) -> Findings:
+    """What an estimate rests on. This is how the layers of demur reach what users are not promised."""
+    return estimate._findings
+
+
+def survey_of(noise: Any, classes: np.ndarray, given: np.ndarray) -> Survey | None:
+    """The checked rows, if `noise` is an estimate after a spot check of these very labels."""
+    if isinstance(noise, NoiseEstimate) and findings_of(noise).came_from(classes, given):
+        return findings_of(noise).survey
+    return None
+
+
+def sample_of(plan: CheckPlan) -> SampledRows:
+    """The same, for a plan."""
+    return plan._sample
+
+
+def estimate_on_rows(estimate: NoiseEstimate, rows: Rows) -> NoiseEstimate:
+    """The same estimate, with its rows held in another place."""
+    return NoiseEstimate(replace(findings_of(estimate), rows=rows))
+
+
+def plan_on_rows(plan: CheckPlan, rows: Rows) -> CheckPlan:
+    """The same plan, with the rows of its estimate held in another place."""
+    sample = sample_of(plan)
+    return CheckPlan(replace(sample, findings=replace(sample.findings, rows=rows)))

@@ -34,18 +34,18 @@ def probabilities(logits: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LabelLikelihood:
     """What each row's label says: `likelihood[k, i]` is the chance of row i's label if its true class is k."""
 
     likelihood: np.ndarray
     weight: np.ndarray
 
     @classmethod
-    def of_labels(cls, given: np.ndarray, flip_matrix: np.ndarray, weight: np.ndarray) -> "Evidence":
+    def of_labels(cls, given: np.ndarray, flip_matrix: np.ndarray, weight: np.ndarray) -> "LabelLikelihood":
         return cls(np.ascontiguousarray(flip_matrix[:, given], dtype=np.float32), weight.astype(np.float32))
 
-    def take(self, rows: np.ndarray) -> "Evidence":
-        return Evidence(np.ascontiguousarray(self.likelihood[:, rows]), self.weight[rows])
+    def take(self, rows: np.ndarray) -> "LabelLikelihood":
+        return LabelLikelihood(np.ascontiguousarray(self.likelihood[:, rows]), self.weight[rows])
 
     def start(self) -> np.ndarray:
         """Logits of a rough class prior."""
@@ -62,7 +62,7 @@ class Evidence:
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
+class StackedEnsemble:
     """A weighted sum of several models' logits, and the flip matrix that links it to the given labels."""
 
     weights: np.ndarray
@@ -77,17 +77,19 @@ class Stack:
         return probabilities(self.logits(members)).T @ self.flip_matrix
 
 
-def fit_stack(members: np.ndarray, evidence: Evidence, flip_matrix: np.ndarray) -> Stack:
+def fit_stack(members: np.ndarray, evidence: LabelLikelihood, flip_matrix: np.ndarray) -> StackedEnsemble:
     """Weigh `members` (models, outputs, rows) by likelihood, under a known flip matrix."""
 
     def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
         return _stack_loss(theta, members, evidence)[:2]
 
     theta = _minimise(objective, _stack_start(members), len(members))
-    return Stack(theta[: len(members)], theta[len(members) :], flip_matrix)
+    return StackedEnsemble(theta[: len(members)], theta[len(members) :], flip_matrix)
 
 
-def fit_stack_and_flips(members: np.ndarray, given: np.ndarray, weight: np.ndarray, start: np.ndarray) -> Stack:
+def fit_stack_and_flips(
+    members: np.ndarray, given: np.ndarray, weight: np.ndarray, start: np.ndarray
+) -> StackedEnsemble:
     """Like `fit_stack`, but learn the flip matrix too, from a start whose zeros stay zero."""
     size, head, allowed = len(start), len(members) + members.shape[1], start > 0
     labels = sparse.csr_array((weight, (given, np.arange(len(given)))), shape=(size, len(given)))
@@ -102,7 +104,7 @@ def fit_stack_and_flips(members: np.ndarray, given: np.ndarray, weight: np.ndarr
 
     def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
         flips = flips_of(theta)
-        evidence = Evidence(flips[:, given], weight)
+        evidence = LabelLikelihood(flips[:, given], weight)
         loss, gradient, logits = _stack_loss(theta[:head], members, evidence)
         joint = probabilities(logits) * evidence.likelihood
         counts = (labels @ (joint / (joint.sum(axis=0) + _TINY)).T).T + prior
@@ -110,7 +112,7 @@ def fit_stack_and_flips(members: np.ndarray, given: np.ndarray, weight: np.ndarr
         return loss - np.sum(prior * np.log(flips + _TINY)), np.r_[gradient, (unit * pull).ravel()]
 
     theta = _minimise(objective, np.r_[_stack_start(members), np.zeros(size**2)], len(members))
-    return Stack(theta[: len(members)], theta[len(members) : head], flips_of(theta))
+    return StackedEnsemble(theta[: len(members)], theta[len(members) : head], flips_of(theta))
 
 
 def mild_flips(given: np.ndarray, weight: np.ndarray, allowed: np.ndarray) -> np.ndarray:
@@ -124,7 +126,9 @@ def _stack_start(members: np.ndarray) -> np.ndarray:
     return np.r_[np.full(len(members), 1 / len(members)), np.zeros(members.shape[1])]
 
 
-def _stack_loss(theta: np.ndarray, members: np.ndarray, evidence: Evidence) -> tuple[float, np.ndarray, np.ndarray]:
+def _stack_loss(
+    theta: np.ndarray, members: np.ndarray, evidence: LabelLikelihood
+) -> tuple[float, np.ndarray, np.ndarray]:
     """With a weak pull towards the plain average, which keeps separable data finite."""
     count = len(members)
     logits = np.tensordot(theta[:count], members, axes=1) + theta[count:, None]

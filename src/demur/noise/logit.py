@@ -7,11 +7,11 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from demur.threads import one_blas_thread
+from demur._core.threads import one_blas_thread
 
 
 @dataclass(frozen=True, eq=False)
-class Logit:
+class ConditionalLogit:
     """`clues` are (rows, outcomes, clues), with weights that all outcomes share; the first is the starting guess.
 
     `context` is (rows, columns), with weights for each outcome. Every weight has a standard normal prior.

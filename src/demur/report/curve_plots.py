@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from demur.errors import InputError
+from demur._core.errors import InputError
+from demur._core.text import short_names
 from demur.metrics.results import Curve, Evaluation, Measure
 from demur.report.display import (
     BLUE,
@@ -24,7 +25,6 @@ from demur.report.display import (
     legend,
     position_of,
 )
-from demur.report.text import short_names
 
 _MOST_CURVES = 3
 _GIVEN: dict[str, Any] = {"linestyle": "--", "linewidth": 1.3}

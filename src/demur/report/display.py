@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from demur.errors import InputError, listed
+from demur._core.errors import InputError, listed
 
 # Okabe and Ito's colours, which stay distinct under colour blindness. No plot relies on colour alone.
 COLOURS = BLUE, RED, GREEN, PINK, ORANGE, SKY = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"

@@ -7,12 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from demur._core.text import percent, short_names, span
 from demur.noise.binomial import lower_bound, upper_bound
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.plateau import Plateau
-from demur.noise.summary import percent, span
+from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.rates.plateau import Plateau
 from demur.report.display import BLUE, FAINT, GREY, LITERAL, RED, Display, check_kind, in_percent, legend, position_of
-from demur.report.text import short_names
 
 _POINTS = 22
 _LEAST_ROWS = 20  # in a point
@@ -37,21 +36,25 @@ class EvidenceDisplay(Display):
     def from_estimate(cls, found: NoiseEstimate, *, label: Any = None, ax: Axes | None = None) -> Self:
         """Plot the class `label`, or else the one with the highest flip rate."""
         check_kind("found", found, NoiseEstimate, "the result of estimate_noise")
-        k = int(found.flips.rates.argmax()) if label is None else position_of("label", label, found.classes)
+        k = (
+            int(findings_of(found).evidence.rates.argmax())
+            if label is None
+            else position_of("label", label, found.classes)
+        )
         return cls.of(found, k).plot(ax)
 
     @classmethod
     def of(cls, found: NoiseEstimate, k: int) -> Self:
         """For the class at position `k`, not yet drawn."""
-        plateau = found.flips.plateaus[k]
+        plateau = findings_of(found).evidence.plateaus[k]
         return cls(
             label=found.classes[k],
             plateau=plateau,
             # A floor is some row's score, so a bin is empty only if it repeats a floor, or is the last.
-            floors=np.unique(found.bins.floors[k])[::-1][: len(plateau.rows)],
+            floors=np.unique(findings_of(found).bins.floors[k])[::-1][: len(plateau.rows)],
             rows=int(found.label_counts.sum()),
             confidence=found.confidence,
-            declared=bool(found.flips.allowed[k].sum() == 1),
+            declared=bool(findings_of(found).evidence.allowed[k].sum() == 1),
         )
 
     @property

@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
-from demur.errors import InputError
-from demur.labels import per_row
-from demur.metrics.inputs import read_labels
+from demur._core.errors import InputError
+from demur._core.labels import per_row
+from demur._core.text import short_names
+from demur.metrics.arguments import read_labels
 from demur.report.display import COLOURS, GREY, LITERAL, MARKERS, Display, legend, position_of
-from demur.report.text import short_names
 
 
 @dataclass(eq=False, kw_only=True)

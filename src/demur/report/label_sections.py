@@ -5,14 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.model import NoiseModel
-from demur.noise.summary import percent
+from demur._core.text import percent, short_names
+from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.noise_model import NoiseModel
 from demur.report.evidence_plot import EvidenceDisplay
 from demur.report.matrix_plot import FlipMatrixDisplay, known_flips
 from demur.report.page import Line, Plot, Range, Table
 from demur.report.rates_plot import highest_first
-from demur.report.text import short_names
 
 _MOST_CLASSES, _MOST_PANELS, _MOST_FLIPS = 12, 6, 8
 _COLUMNS = {
@@ -81,17 +80,17 @@ def _note(found: NoiseEstimate, k: int) -> str:
     notes = [f"{found.label_counts[k]:,} labelled"]
     if found.trusted[k]:
         notes.append("trusted")
-    if found.check is None and found.flips.plateaus[k].overlaps:
+    if found.check is None and findings_of(found).evidence.plateaus[k].overlaps:
         notes.append("no plateau")
     return " · ".join(notes)
 
 
 def _telling(found: NoiseEstimate) -> list[int]:
     """The classes whose evidence is shown. Of many: the highest rates, and an example of each kind of doubt."""
-    plateaus = found.flips.plateaus
+    plateaus = findings_of(found).evidence.plateaus
     if len(plateaus) <= _MOST_CLASSES:
         return list(range(len(plateaus)))
-    ranked = np.argsort(-found.flips.rates, kind="stable").tolist()
+    ranked = np.argsort(-findings_of(found).evidence.rates, kind="stable").tolist()
     unknown, sloping = [k for k in ranked if not plateaus[k].measured], [k for k in ranked if plateaus[k].overlaps]
     chosen = list(dict.fromkeys([*unknown[:1], *sloping[:1], *ranked]))[:_MOST_PANELS]
     return sorted(chosen, key=ranked.index)

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
+from demur._core.text import short_names
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.model import NoiseModel
+from demur.noise.noise_model import NoiseModel
 from demur.report.display import BLUE, FAINT, LITERAL, Display, check_kind, in_percent
-from demur.report.text import short_names
 
 MOST_IN_FIGURES, _MOST_NAMED = 10, 20
 _SHADES = LinearSegmentedColormap.from_list("wrong", ["#f7fafd", BLUE, "#003a5c"]).with_extremes(bad=FAINT)

@@ -7,23 +7,19 @@ from typing import Self
 
 import numpy as np
 
-from demur.errors import DemurWarning, InputError, Notice
+from demur._core.errors import DemurWarning, Notice
+from demur._core.rows import Block
+from demur._core.text import percent, short_names
 from demur.metrics.evaluation import evaluate_study
-from demur.metrics.inputs import obvious_positive
 from demur.metrics.misfit import Misfit, typical_weight
 from demur.metrics.resampling import draw_sample
 from demur.metrics.results import Comparison, Evaluation, Measure
-from demur.metrics.study import Model, Study
+from demur.metrics.study import OutputColumns, Study, study_of
 from demur.metrics.totals import Totals, abstention_curve
-from demur.metrics.truth import cautions, truth_of
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.model import NoiseModel
-from demur.noise.rows import Block, Rows
-from demur.noise.summary import percent
+from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.report.curve_plots import AbstentionDisplay, CorrectedRocDisplay
 from demur.report.label_sections import Matrix
 from demur.report.page import Line, Plot, Range, Table
-from demur.report.text import short_names
 
 _MEASURES = {
     "accuracy": ("Accuracy", "The share of answers that are right"),
@@ -66,7 +62,9 @@ class Curves:
     def of_scores(cls, found: NoiseEstimate) -> Self:
         """Of an audit's own out-of-fold scores."""
         size, noise = len(found.classes), found if found.measured.any() else None
-        study = study_of(found.classes, found.rows, _OwnScores("", tuple(range(size))), noise, same_rows=True)
+        study = study_of(
+            found.classes, findings_of(found).rows, _OwnScores("", tuple(range(size))), noise, same_rows=True
+        )
         if size > _MOST_CLASSES:
             return cls._of_three(study, np.argsort(-found.flip_rates, kind="stable")[[0, size // 2, -1]].tolist())
         curves = cls.of(judge(study))
@@ -90,7 +88,7 @@ class Curves:
 
 
 @dataclass(frozen=True, eq=False)
-class _OwnScores(Model):
+class _OwnScores(OutputColumns):
     """The rows' out-of-fold scores, as a model that answers with the highest."""
 
     def column(self, name: str, block: Block) -> np.ndarray:
@@ -143,22 +141,6 @@ def as_range(one: Measure, corrected: bool, *, share: bool = True) -> Range:
     other = one.uncorrected if corrected and np.isfinite(one.uncorrected) else None
     texts = spell(one.value), f"{spell(one.low)} to {spell(one.high)}"
     return Range(*texts, one.value, one.low, one.high, other, "" if other is None else spell(other), share)
-
-
-def study_of(
-    classes: np.ndarray, rows: Rows, model: Model, noise: NoiseEstimate | NoiseModel | None, *, same_rows: bool
-) -> Study:
-    """What `demur.evaluate` works on, for rows wherever they are held."""
-    try:
-        truth = truth_of(noise, len(classes), same_rows=same_rows)
-    except InputError:  # the flip matrix cannot be inverted
-        truth = truth_of(None, len(classes), same_rows=False)
-    confidence, seed = (noise.confidence, noise.seed) if isinstance(noise, NoiseEstimate) else (0.95, 0)
-    positive = obvious_positive(classes) if len(classes) == 2 else None
-    if isinstance(noise, NoiseEstimate) and len(classes) == 2 and noise.trusted.any():
-        positive = int(noise.trusted.argmax())
-    average = "macro" if positive is None else "binary"
-    return Study(classes, rows, truth, (model,), positive, average, None, confidence, seed, tuple(cautions(truth)))
 
 
 def judge(study: Study) -> Evaluation:

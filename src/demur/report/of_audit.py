@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from demur.files import cells as stored
-from demur.files.audit import Audit, Source
-from demur.files.check_file import ANSWER, CHECK
-from demur.files.folder import ROWS
-from demur.files.summary import samples_headline
-from demur.files.writing import unescape
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.summary import footing, headline, percent
+from demur._core.cells.escaping import unescape
+from demur._core.text import percent
+from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate_wording import footing, headline, samples_headline
 from demur.report.display import check_kind
 from demur.report.label_sections import Labels
 from demur.report.model_sections import Curves
 from demur.report.page import Line, Opening, Range, Step, how_often, render
 from demur.report.suspects import Cells, Suspects, check_cells
+from demur.store import cell_file as stored
+from demur.store.audit_folder import ROWS
+from demur.store.audit_state import Audit, Source
+from demur.store.check_sheet import ANSWER, CHECK
 
 _MOST_SAMPLES = 4
 _CHECK_IN_PYTHON = Step(
@@ -73,9 +73,11 @@ def gauge(found: NoiseEstimate, samples: bool = False) -> list[Line]:
     if samples:
         worst = np.argsort(-found.contamination, kind="stable")[:_MOST_SAMPLES]
         return [Line("Wrong in", [_contamination(found, k)], found.classes[k]) for k in worst]
-    alone, wrong = found.labels_alone, Range.of_share(found.wrong_share, found.wrong_share_interval)
+    alone, wrong = findings_of(found).labels_alone, Range.of_share(found.wrong_share, found.wrong_share_interval)
     if found.check is not None:
-        before = Range.of_share(alone.wrong_share, alone.wrong_share_interval, known=bool(found.flips.measured.any()))
+        before = Range.of_share(
+            alone.wrong_share, alone.wrong_share_interval, known=bool(findings_of(found).evidence.measured.any())
+        )
         return [Line("By the spot check", [wrong]), Line("By the labels alone", [before])]
     return [Line("Wrong labels", [wrong])] if wrong.low > 0 else []
 
@@ -90,10 +92,10 @@ def _opening(found: NoiseEstimate, title: Any, step: Step, samples: bool) -> Ope
         kind="Label audit",
         title=str(title),
         checked=found.check is not None,
-        headline=samples_headline(found) if samples else headline(found),
+        headline=samples_headline(findings_of(found)) if samples else headline(findings_of(found)),
         gauge=gauge(found, samples),
         sureness=_sureness(found),
-        footing=footing(found),
+        footing=footing(findings_of(found)),
         step=step,
         warnings=found.warnings,
     )
@@ -111,7 +113,7 @@ def _sureness(found: NoiseEstimate) -> str:
         return f"If the checked labels are right, {ranges}."
     if not found.measured.any():
         return "Not at all. Nothing could be measured, which is no sign that the labels are right."
-    doubts = sum(plateau.overlaps or not plateau.measured for plateau in found.flips.plateaus)
+    doubts = int(np.sum(findings_of(found).evidence.overlaps | ~found.measured))
     if doubts:
         which = "every class" if doubts == len(found.classes) else f"{doubts:,} of the {len(found.classes):,} classes"
         return (

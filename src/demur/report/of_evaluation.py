@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import TypeAlias
 
-from demur.errors import InputError, listed
-from demur.files.summary import samples_headline
+from demur._core.errors import InputError, listed
+from demur._core.text import percent
+from demur.metrics.evaluation_wording import headline as verdict
 from demur.metrics.results import Comparison, Evaluation
-from demur.metrics.summary import headline as verdict
 from demur.metrics.truth import check_noise
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.model import NoiseModel
-from demur.noise.summary import headline, percent
+from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate_wording import headline, samples_headline
+from demur.noise.noise_model import NoiseModel
 from demur.report.display import check_kind
 from demur.report.label_sections import Labels
 from demur.report.model_sections import Curves, Measures, as_range, differences
@@ -55,7 +55,7 @@ def model_page(
         check_cells(noise, cells)
         suspects = Suspects.of(noise, cells, names)
     if samples and isinstance(noise, NoiseEstimate):
-        opening = replace(opening, lede=samples_headline(noise))
+        opening = replace(opening, lede=samples_headline(findings_of(noise)))
     return render(
         "model.html",
         opening,
@@ -91,7 +91,7 @@ def opening_of(judged: Evaluation, noise: Noise, title: str) -> Opening:
 
 def about_labels(noise: Noise) -> str:
     if not isinstance(noise, NoiseModel):
-        return "" if noise is None else headline(noise)
+        return "" if noise is None else headline(findings_of(noise))
     low, high = percent(noise.flip_rates.min()), percent(noise.flip_rates.max())
     return f"By the stated rates, {low if low == high else f'{low} to {high}'} of each class carries a wrong label."
 

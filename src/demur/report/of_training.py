@@ -1,19 +1,17 @@
 """The page of a fitted model."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from demur.classifiers.decision import shifted
+from demur._core.errors import DemurWarning, Notice
+from demur.classifiers.held_out_evaluation import held_out_evaluation
 from demur.classifiers.noise_aware import NoiseAwareClassifier
-from demur.errors import Notice
 from demur.metrics.results import Evaluation
-from demur.metrics.study import Model
 from demur.noise.estimate import NoiseEstimate
 from demur.report.display import check_kind
-from demur.report.model_sections import judge, study_of
 from demur.report.of_evaluation import Noise, model_page, opening_of
 from demur.report.page import Opening, Step
 from demur.report.suspects import Cells
@@ -30,22 +28,11 @@ def training_page(model: NoiseAwareClassifier, *, cells: Cells = None, title: st
     """
     check_kind("model", model, NoiseAwareClassifier, "a fitted NoiseAwareClassifier")
     check_is_fitted(model, "held_out_")
-    judged = _held_out(model)
+    with warnings.catch_warnings(action="ignore", category=DemurWarning):  # the page shows them
+        judged = held_out_evaluation(model)
     cells = cells if isinstance(model.noise_, NoiseEstimate) else None
     opening = training_opening(judged, model.noise_, title, model.warnings_, other_mix=model.class_prior is not None)
     return model_page(opening, judged, model.noise_, cells, samples=samples, rule=model.decision_.statement)
-
-
-def _held_out(model: NoiseAwareClassifier) -> Evaluation:
-    """The model's rule on the out-of-fold rows that it keeps."""
-    held, noise = model.held_out_, model.noise_
-    posterior = shifted(held.posterior, model._shift())
-    predicted, abstained = model.decision_.apply(posterior)
-    actions = np.where(abstained, len(held.classes), predicted)
-    rows = held.rows.attach(score=posterior, predicted=predicted, action=actions)
-    same_rows = held.is_checked or isinstance(model.noise, str)
-    answers = Model("", tuple(range(len(held.classes))))
-    return judge(study_of(held.classes, rows, answers, noise, same_rows=same_rows))
 
 
 def training_opening(

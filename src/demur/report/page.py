@@ -11,11 +11,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from demur import __version__
-from demur.errors import Notice
-from demur.noise.summary import percent, span
+from demur._core.errors import Notice
+from demur._core.text import name_of, percent, shortened, span, visible
+from demur.noise.estimate import findings_of
 from demur.report.display import Display
 from demur.report.svg import as_svg
-from demur.report.text import name_of, shortened, visible
 
 _SCALES = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1])
 _QUOTED = re.compile(r"""(?<!\w)('[^']*'|"[^"]*")(?!\w)""")
@@ -136,6 +136,7 @@ def _environment() -> Environment:
         "thousands": "{:,}".format,
     }
     environment.filters["along"] = lambda value, scale: f"{100 * np.clip(np.nan_to_num(value) / scale, 0, 1):.2f}%"
+    environment.globals["findings_of"] = findings_of
     return environment
 
 

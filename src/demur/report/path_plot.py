@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
+from demur._core.errors import InputError
+from demur._core.text import short_names
 from demur.classifiers.reject_svc import RejectSVC
-from demur.errors import InputError
 from demur.report.display import COLOURS, FAINT, GREY, MARKERS, Display, check_kind, legend
-from demur.report.text import short_names
 from demur.svm.path import SolutionPath
 
 

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from matplotlib.axes import Axes
 
-from demur.errors import InputError, listed
+from demur._core.errors import InputError, listed
+from demur._core.text import short_names
 from demur.noise.estimate import NoiseEstimate
 from demur.report.display import BLUE, GREY, LITERAL, Display, check_kind, in_percent
-from demur.report.text import short_names
 
 _KINDS = {
     "flip_rates": "Flip rate: share of a true class with a wrong label",

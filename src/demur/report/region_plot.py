@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 from matplotlib.axes import Axes
 
-from demur.errors import InputError, listed
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.model import NoiseModel
+from demur._core.errors import InputError, listed
+from demur._core.text import short_names
+from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.noise_model import NoiseModel
 from demur.report.display import BLUE, GREY, LITERAL, RED, Display, check_kind, in_percent, legend
-from demur.report.text import short_names
 
 
 @dataclass(eq=False, kw_only=True)
@@ -30,12 +30,15 @@ class FeasibleRegionDisplay(Display):
         check_kind("found", found, NoiseEstimate | NoiseModel, "the result of estimate_noise, or a NoiseModel")
         if isinstance(found, NoiseModel):
             return cls(classes=found.classes, corners=found.feasible_region()).plot(ax)
-        if not found.flips.measured.all():
+        measured = findings_of(found).evidence.measured
+        if not measured.all():
             raise InputError(
-                f"The labels alone could not measure {listed(found.classes[~found.flips.measured])}, so the region is "
+                f"The labels alone could not measure {listed(found.classes[~measured])}, so the region is "
                 "unknown. Add rows, or features that tell the classes apart."
             )
-        alone = NoiseModel(found.classes, found.labels_alone.flip_matrix, found.labels_alone.true_prior)
+        alone = NoiseModel(
+            found.classes, findings_of(found).labels_alone.flip_matrix, findings_of(found).labels_alone.true_prior
+        )
         checked = None if found.check is None else found.contamination
         return cls(classes=found.classes, corners=alone.feasible_region(), checked=checked).plot(ax)
 

@@ -7,9 +7,9 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from demur.errors import InputError
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.rows import Block
+from demur._core.errors import InputError
+from demur._core.rows import Block
+from demur.noise.estimate import NoiseEstimate, findings_of
 
 Cells: TypeAlias = pd.DataFrame | Callable[[np.ndarray], pd.DataFrame] | None
 RowNames = Callable[[np.ndarray], Sequence[str]]
@@ -39,16 +39,21 @@ class Suspects:
         """In the order of rows.csv, flagged rows first, but without those that a person has already checked."""
 
         def group(block: Block) -> np.ndarray:
-            checked = False if found.check is None else found.check.survey.lookup(block)[0]
+            survey = findings_of(found).survey
+            checked = False if survey is None else survey.lookup(block)[0]
             return np.where((block.given < 0) | found.trusted[block.given] | checked, -1, 0)
 
         flagged = int(found.flagged.sum())
         if not found.measured.any():  # scores that are no better than chance single out no row
             return cls([], flagged, 0)
-        block = found.rows.least(lambda block: -found.suspicion_of(block), group, np.array([_CANDIDATES]))
+        block = findings_of(found).rows.smallest(
+            lambda block: -findings_of(found).suspicion_of(block), group, np.array([_CANDIDATES])
+        )
         if not len(block):
             return cls([], flagged, 0)
-        block = block[np.argsort(~found.rows_frame(block)["flagged"].to_numpy(), kind="stable")[:MOST_ROWS]]
+        block = block[
+            np.argsort(~findings_of(found).rows_frame(block)["flagged"].to_numpy(), kind="stable")[:MOST_ROWS]
+        ]
         content, left_out = _content(cells, block.position)
         places = [f"Position {at}" for at in block.position] if names is None else names(block.position)
         return cls(_described(found, block, places, content), flagged, left_out)
@@ -59,16 +64,18 @@ def check_cells(found: NoiseEstimate, cells: Any) -> None:
         raise InputError(
             f"cells must be a data frame, or a function from positions to one, not {type(cells).__name__}."
         )
-    if isinstance(cells, pd.DataFrame) and len(cells) != len(found.rows):
-        raise InputError(f"cells has {len(cells):,} rows and the estimate {len(found.rows):,}. Pass the audited table.")
+    if isinstance(cells, pd.DataFrame) and len(cells) != len(findings_of(found).rows):
+        raise InputError(
+            f"cells has {len(cells):,} rows and the estimate {len(findings_of(found).rows):,}. Pass the audited table."
+        )
 
 
 def _described(found: NoiseEstimate, block: Block, places: Sequence[str], content: list[Any]) -> list[Suspect]:
-    results = found.rows_frame(block)
+    results = findings_of(found).rows_frame(block)
     flagged, chances = results["flagged"].tolist(), results["wrong_probability"].tolist()
     instead = np.where(flagged, results["suggested_label"].cat.codes, block.scores.argmax(axis=1))
     # Overlap passes for noise in a row's chance, so there a high one on a row without a flag means nothing.
-    clear = found.measured & [found.check is not None or not one.overlaps for one in found.flips.plateaus]
+    clear = found.measured & (~findings_of(found).evidence.overlaps | (found.check is not None))
     return [
         Suspect(
             places[at],

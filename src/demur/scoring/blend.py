@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from demur.noise.counts import ScoreBins
-from demur.noise.flips import Flips
-from demur.noise.link import Evidence, Stack, fit_stack, fit_stack_and_flips, mild_flips
-from demur.noise.rows import Block
+from demur._core.rows import Block
+from demur._core.threads import Map
+from demur.noise.link import LabelLikelihood, StackedEnsemble, fit_stack, fit_stack_and_flips, mild_flips
+from demur.noise.rates.counts import ScoreBins
+from demur.noise.rates.evidence import RateEvidence
 from demur.scoring.encoder import Encoder
 from demur.scoring.folds import Split
 from demur.scoring.smooth import Landmarks, Linear, RidgePath
 from demur.scoring.trees import Trees, fit_trees
-from demur.threads import Map
 
 _MOST_CLASSES_FOR_TREES = 30  # boosting grows a tree for each class in every round
 
@@ -27,7 +27,7 @@ class Blend:
     landmarks: Landmarks
     kernel: Linear
     trees: Trees | None
-    stack: Stack
+    stack: StackedEnsemble
 
     def scores(self, X: Any, fold: int | None = None) -> np.ndarray:
         """(rows, classes) scores by the model that never saw `fold`, or for new rows by all of them."""
@@ -64,7 +64,7 @@ def fit_blend(
     trees = None
     if len(allowed) <= _MOST_CLASSES_FOR_TREES:
         rounds = int(np.clip(2e7 / (rows_to_score * len(members[0])), 50, 600))
-        evidence = Evidence.of_labels(given, flips, weight)
+        evidence = LabelLikelihood.of_labels(given, flips, weight)
         trees, by_trees = fit_trees(values, encoder.categories, evidence, splits, rounds, seed, run)
         members = np.concatenate([members, by_trees[None]])
     stack = fit_stack_and_flips(members, given, weight, flips)
@@ -93,14 +93,14 @@ def _fit_smooth(
     run(map_rows, range(0, len(given), 4_000))
     paths = [RidgePath(design, splits, run), RidgePath(mapped, splits, run)]
     mild = mild_flips(given, weight, allowed)
-    evidence = Evidence.of_labels(given, mild, weight)
+    evidence = LabelLikelihood.of_labels(given, mild, weight)
     members = np.array([path.fit(evidence)[1] for path in paths], dtype=float)
     rough = Block(np.arange(len(given)), given, fit_stack(members, evidence, mild).scores(members), weight)
-    flips = Flips.read(rough.total(ScoreBins.from_sample(rough).count), allowed, 0.95).matrix()
+    flips = RateEvidence.read(rough.total(ScoreBins.from_sample(rough).count), allowed, 0.95).matrix()
     # Understating the noise leaves the learners room to find purer regions than the rough fit did.
     flips = 0.88 * flips + 0.02 * mild + 0.1 * np.eye(len(allowed))
 
-    evidence = Evidence.of_labels(given, flips, weight)
+    evidence = LabelLikelihood.of_labels(given, flips, weight)
     (linear, by_linear), (kernel, by_kernel) = (path.fit(evidence) for path in paths)
     on_similarities = Linear(kernel.coef.astype(float) @ whitening.T, kernel.intercept)
     return flips, linear, on_similarities, np.array([by_linear, by_kernel], dtype=float)

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from demur.errors import InputError, Notice
-from demur.noise.rows import Block, class_quota, least_in_groups, lottery
+from demur._core.errors import InputError, Notice
+from demur._core.rows import Block, smallest_by_group
+from demur._core.sampling import class_quota, hashed_uniform
+from demur._core.threads import Map
 from demur.scoring.blend import Blend, fit_blend
 from demur.scoring.features import take
 from demur.scoring.folds import Links, Split, distinct_rows, make_splits, splits_within
 from demur.scoring.wrapped import Wrapped, fit_wrapped, takes_weights
-from demur.threads import Map
 
 Scorer = Blend | Wrapped
 _CELLS_PER_CHUNK = 2_000_000
@@ -68,7 +69,7 @@ def cross_fit(
     splits, notices = make_splits(cv, X, given, links, learner.seed)
 
     quota = class_quota(counts, size)
-    sample = np.sort(least_in_groups(lottery(np.arange(rows), learner.seed + 1), usable, quota))
+    sample = np.sort(smallest_by_group(hashed_uniform(np.arange(rows), learner.seed + 1), usable, quota))
     sample_weight = weight[sample] * (counts / np.maximum(quota, 1))[given[sample]]
     if learner.estimator is None or takes_weights(learner.estimator):
         sample, sample_weight = distinct_rows(sample, sample_weight, given, links, splits)

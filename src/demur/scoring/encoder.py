@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from demur.columns import Kind, as_numbers, kind_of
-from demur.errors import InputError, listed
+from demur._core.cells.kinds import Kind, as_numbers, kind_of
+from demur._core.errors import InputError, listed
 from demur.scoring.features import as_frame, is_bag, spelled
 from demur.scoring.words import Bag, Vocabulary
 

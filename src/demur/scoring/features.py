@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from demur.errors import InputError, listed
-from demur.limits import MAX_COLUMNS
+from demur._core.errors import InputError, listed
+from demur._core.limits import MAX_COLUMNS
 
 _MOST_DENSE_COLUMNS = 1_000  # of a sparse matrix; beyond it, the matrix is read as a bag of counts
 

@@ -10,8 +10,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import check_cv
 
-from demur.errors import InputError, Notice
-from demur.noise.rows import lottery
+from demur._core.errors import InputError, Notice
+from demur._core.sampling import hashed_uniform
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -92,7 +92,7 @@ def _dealt(folds: int, given: np.ndarray, links: Links, seed: int) -> np.ndarray
         raise InputError("All rows are in one group, or are copies of one row, so none can be held out.")
     label, luck = np.full(len(sizes), -1.0), np.zeros(len(sizes))
     np.maximum.at(label, links.clusters, given.astype(float))
-    np.maximum.at(luck, links.clusters, lottery(links.hashes, seed))
+    np.maximum.at(luck, links.clusters, hashed_uniform(links.hashes, seed))
     fold = np.empty(len(sizes), dtype=int)
     fold[np.argsort(label * (sizes.max() + 2.0) - sizes + luck)] = np.arange(len(sizes)) % folds
     return fold[links.clusters]

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 
-from demur.noise.link import Evidence
+from demur._core.threads import Map
+from demur.noise.link import LabelLikelihood
 from demur.scoring.folds import Split
-from demur.threads import Map
 
 # Rows have a mean squared length of about 1, so one ladder of penalties suits every table.
 _PENALTIES = 4.0 ** np.arange(2, -8, -1)
@@ -67,7 +67,7 @@ class RidgePath:
         self._rung = 1
         self._start: list[Any] = [None] * len(splits)
 
-    def fit(self, evidence: Evidence) -> tuple[Linear, np.ndarray]:
+    def fit(self, evidence: LabelLikelihood) -> tuple[Linear, np.ndarray]:
         """The models and their out-of-fold logits. A second call starts from where the first ended."""
         best, first = self._fit_rung(self._rung, evidence), self._rung
         for step in (1, -1):
@@ -81,7 +81,7 @@ class RidgePath:
         fitted = np.array(self._start)
         return Linear(fitted[:, :, :-1], fitted[:, :, -1]), logits
 
-    def _fit_rung(self, rung: int, evidence: Evidence) -> tuple[float, list[np.ndarray], np.ndarray]:
+    def _fit_rung(self, rung: int, evidence: LabelLikelihood) -> tuple[float, list[np.ndarray], np.ndarray]:
         logits = np.zeros((len(evidence.start()), self._design.shape[0]), dtype=np.float32)
 
         def fit_fold(fold: int) -> np.ndarray:
@@ -95,7 +95,9 @@ class RidgePath:
         return evidence.loss(logits)[0], models, logits
 
 
-def _ridge(design: Any, evidence: Evidence, penalty: float, spread: np.ndarray, start: np.ndarray | None) -> np.ndarray:
+def _ridge(
+    design: Any, evidence: LabelLikelihood, penalty: float, spread: np.ndarray, start: np.ndarray | None
+) -> np.ndarray:
     """(outputs, columns + 1) coefficients, the intercept last."""
     if start is None:
         start = np.column_stack([np.zeros((len(evidence.start()), len(spread))), evidence.start()])

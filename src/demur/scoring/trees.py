@@ -7,9 +7,9 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from demur.noise.link import Evidence
+from demur._core.threads import Map
+from demur.noise.link import LabelLikelihood
 from demur.scoring.folds import Split
-from demur.threads import Map
 
 _ROUNDS_PER_LOOK = 10
 
@@ -32,7 +32,13 @@ class Trees:
 
 
 def fit_trees(
-    values: np.ndarray, categories: list[int], evidence: Evidence, splits: list[Split], rounds: int, seed: int, run: Map
+    values: np.ndarray,
+    categories: list[int],
+    evidence: LabelLikelihood,
+    splits: list[Split],
+    rounds: int,
+    seed: int,
+    run: Map,
 ) -> tuple[Trees, np.ndarray]:
     """The models, of at most `rounds` rounds, and their out-of-fold logits."""
     start = evidence.start()
@@ -54,7 +60,12 @@ def fit_trees(
 
 class _Fold:
     def __init__(
-        self, values: np.ndarray, categories: list[int], evidence: Evidence, split: Split, settings: dict[str, Any]
+        self,
+        values: np.ndarray,
+        categories: list[int],
+        evidence: LabelLikelihood,
+        split: Split,
+        settings: dict[str, Any],
     ) -> None:
         train, test = split
         self._evidence, self._start, self._held_out = evidence.take(train), evidence.start(), values[test]

@@ -10,10 +10,10 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from demur.errors import InputError
+from demur._core.errors import InputError
+from demur._core.threads import Map
 from demur.scoring.features import take
 from demur.scoring.folds import Split
-from demur.threads import Map
 
 
 @dataclass(frozen=True, eq=False)

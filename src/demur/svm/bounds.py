@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from scipy import optimize, special, stats
 
-from demur.errors import check_share
+from demur._core.validation import check_share
 
 _BETS = np.geomspace(1e-3, 0.999, 24)[:, None]
 _MARGINS = 2.0 ** (1 - np.arange(24) / 2)

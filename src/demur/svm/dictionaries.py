@@ -11,9 +11,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from demur.errors import InputError, listed
-from demur.svm.loss import check_number
-from demur.svm.problem import Matrix, as_matrix, as_weights, moments, refusing
+from demur._core.errors import InputError, listed
+from demur._core.validation import as_weights, check_number, refusing
+from demur.svm.problem import Matrix, as_matrix, moments
 
 
 class _Dictionary(TransformerMixin, BaseEstimator):

@@ -1,13 +1,13 @@
 """The generalised hinge, and its class-dependent form for wrong labels."""
 
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from demur.errors import InputError, listed
+from demur._core.errors import InputError, listed
+from demur._core.validation import check_number
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,3 @@ def as_signs(y: ArrayLike) -> np.ndarray:
             "Pass y == positive_class, or use RejectSVC, which takes any two labels."
         )
     return np.where(positive, 1.0, -1.0)
-
-
-def check_number(name: str, value: Any, *, above_zero: bool = False, otherwise: str = "") -> float:
-    """An argument that must be a finite number that is not negative."""
-    if isinstance(value, Real) and 0 <= float(value) < np.inf and (value or not above_zero):
-        return float(value)
-    raise InputError(f"{name} must be {otherwise}a number {'above 0' if above_zero else 'from 0 up'}, not {value!r}.")

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from demur.errors import InputError
-from demur.svm.loss import DoubleHinge, check_number
+from demur._core.errors import InputError
+from demur._core.validation import check_number
+from demur.svm.loss import DoubleHinge
 from demur.svm.problem import Matrix, Problem, moments
 from demur.svm.solver import Solution, Solver
 

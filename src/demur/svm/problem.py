@@ -1,7 +1,5 @@
 """The penalised problem as a sum of hinges, and the certificate that a solution is optimal."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from demur.errors import InputError
+from demur._core.errors import InputError
+from demur._core.validation import as_weights, refusing
 from demur.svm.loss import DoubleHinge, as_signs
 
 Matrix = Any  # a float64 array, or a SciPy sparse array
@@ -115,15 +114,6 @@ class Problem:
         return float((self.kinks * multipliers).sum() * (alpha / worst if worst > alpha else 1))
 
 
-@contextmanager
-def refusing(rule: str, kinds: tuple[type[Exception], ...] = (ValueError,)) -> Iterator[None]:
-    """Turn a library's complaint about input into an InputError that states the rule."""
-    try:
-        yield
-    except kinds as error:
-        raise InputError(f"{rule}. {error}") from error
-
-
 def as_matrix(X: Matrix) -> Matrix:
     """Finite float64 numbers in two dimensions, by columns if sparse. Copies only what it must convert."""
     with refusing("X must be a table of numbers"):
@@ -136,23 +126,6 @@ def as_matrix(X: Matrix) -> Matrix:
         X = X.copy()
         X.sum_duplicates()
     return X
-
-
-def as_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray:
-    """Sample weights that sum to 1."""
-    weights = checked_weights(sample_weight, rows)
-    return weights / weights.sum()
-
-
-def checked_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray:
-    """Sample weights as given, or ones."""
-    with refusing("sample_weight must be numbers"):
-        weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, dtype=float)
-    if weights.shape != (rows,):
-        raise InputError(f"sample_weight needs one number for each of {rows:,} rows, not shape {weights.shape}.")
-    if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
-        raise InputError("sample_weight must be finite, not negative, and not all zero.")
-    return weights
 
 
 def scores_of(X: Matrix, coef: np.ndarray, intercept: float) -> np.ndarray:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from demur._core.threads import Map
 from demur.svm.path import SolutionPath, alpha_grid, fits_perfectly
 from demur.svm.problem import Matrix, scores_of
 from demur.svm.solver import Solution, Solver
-from demur.threads import Map
 
 # Wrong labels shrink a linear score and overfitting inflates it, so these go well past the theory's range.
 THRESHOLDS = np.arange(1, 201) / 100

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from demur.errors import Notice
+from demur._core.errors import Notice
+from demur._core.threads import one_blas_thread
+from demur._core.validation import check_number
 from demur.svm.guess import dithered, guess, strongest
-from demur.svm.loss import DoubleHinge, check_number
+from demur.svm.loss import DoubleHinge
 from demur.svm.problem import Matrix, Problem
 from demur.svm.restricted import BASIC, CAREFUL, LOWER, QUICK, UPPER, Settings, Vertex, WorkingSet, solve_restricted
-from demur.threads import one_blas_thread
 
 TOLERANCE = 1e-7  # of the duality gap, as a share of the objective
 NEGLIGIBLE = 1e-9  # a gap that needs no warning, as a share of the loss without features

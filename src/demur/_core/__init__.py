@@ -1,0 +1,1 @@
+"""What every layer shares: errors, validation, labels, rows, sampling, threads and text."""

@@ -1,0 +1,79 @@
+"""Files that appear whole or not at all."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from demur._core.errors import InputError
+
+
+@contextmanager
+def staged(folder: str | os.PathLike[str]) -> Iterator[Path]:
+    """An empty folder to write files in. They then move into `folder`, made if need be: all of them, or none."""
+    folder = Path(folder)
+    made = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
+    stage = None
+    try:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stage = Path(tempfile.mkdtemp(prefix=".demur-", dir=folder))
+        except OSError as error:
+            raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another folder.") from error
+        yield stage
+        _move_in(sorted(stage.iterdir()), folder)
+    finally:
+        if stage:
+            shutil.rmtree(stage, ignore_errors=True)
+        for path in made:
+            if os.path.isdir(path) and not any(path.iterdir()):  # noqa: PTH112 (false, not an error, on a bad name)
+                path.rmdir()
+
+
+@contextmanager
+def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A temporary path with the same file name, which replaces `path` if the block ends well."""
+    path = Path(os.path.realpath(path))
+    _check_target(path)
+    with staged(path.parent) as stage:
+        yield stage / path.name
+
+
+def _check_target(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a folder or a device, so no file can take its place. Choose another name.")
+
+
+def _move_in(files: list[Path], folder: Path) -> None:
+    for file in files:
+        _check_target(folder / file.name)
+        if file.is_file():
+            with file.open("r+b") as written:
+                os.fsync(written.fileno())
+        if (folder / file.name).exists():
+            shutil.copymode(folder / file.name, file)
+    with ExitStack() as undo:
+        for file in files:
+            target = folder / file.name
+            try:
+                old = _second_name(target, file.parent) if target.exists() and file != files[-1] else None
+                file.replace(target)
+            except OSError as error:
+                raise InputError(
+                    f"Cannot replace {target}: {error.strerror}. Close it if another program has it open."
+                ) from error
+            undo.callback(partial(old.replace, target) if old else target.unlink)
+        undo.pop_all()
+
+
+def _second_name(path: Path, stage: Path) -> Path:
+    """Keeps the file, so that it can be put back if a later one cannot be replaced."""
+    spare = Path(tempfile.mkdtemp(dir=stage), path.name)
+    try:
+        os.link(path, spare)
+    except OSError:  # not every file system has hard links
+        shutil.copy2(path, spare)
+    return spare

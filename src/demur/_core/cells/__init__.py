@@ -1,0 +1,1 @@
+"""What a table's cells and column names mean, however they were typed."""

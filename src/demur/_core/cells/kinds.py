@@ -1,0 +1,104 @@
+"""What a typed column holds: numbers, categories, dates or free text."""
+
+import datetime as dt
+import numbers
+import re
+from decimal import Decimal
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+_SAMPLE = 5_000
+Kind = Literal["number", "category", "date", "text", "empty"]
+# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han put no spaces between words: two signs count as one word.
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]+")
+
+
+def kind_of(series: pd.Series) -> Kind:
+    """The kind of a column that already has its type. Booleans and durations are numbers; strings are not parsed.
+
+    >>> kind_of(pd.Series([True, None])), kind_of(pd.Series(["1", "2"])), kind_of(pd.Series([None]))
+    ('number', 'category', 'empty')
+    """
+    present = series.dropna()
+    if present.empty:
+        return "empty"
+    if isinstance(series.dtype, pd.CategoricalDtype) or "dictionary" in str(series.dtype):
+        return "category"
+    if series.dtype.kind in "biufm":
+        return "number"
+    if series.dtype.kind == "M":
+        return "date"
+    held = {str} if isinstance(series.dtype, pd.StringDtype) else set(map(type, present.to_numpy(object)))
+    if all(issubclass(one, dt.date | np.datetime64 | pd.Period) for one in held):
+        return "date"
+    if all(issubclass(one, numbers.Real | Decimal | np.bool_ | dt.timedelta | dt.time) for one in held):
+        return "number"
+    return "text" if _is_prose(present) else "category"
+
+
+def as_numbers(series: pd.Series) -> np.ndarray:
+    """Floats, with dates as days since 1970 (UTC) and durations as days. Gaps, infinities and words are NaN.
+
+    >>> as_numbers(pd.Series([dt.date(1970, 1, 3), None])).tolist()
+    [2.0, nan]
+    """
+    if series.dtype.kind in "biuf":
+        values = series.to_numpy(float, na_value=np.nan)
+    elif series.dtype.kind in "mM" and not isinstance(series.dtype, pd.ArrowDtype):
+        naive = series.dt.tz_convert(None) if isinstance(series.dtype, pd.DatetimeTZDtype) else series
+        values = _days(naive.to_numpy())
+    else:
+        values = np.fromiter(map(_as_number, series.to_numpy(object)), float, len(series))
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _days(moments: Any) -> Any:
+    since = moments - np.datetime64(0, "s") if moments.dtype.kind == "M" else moments
+    return since / np.timedelta64(1, "D")
+
+
+def _as_number(value: Any) -> float:
+    if not types.is_scalar(value) or pd.isna(value):
+        return np.nan
+    if isinstance(value, pd.Period):
+        value = value.start_time
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return float(_days(value))
+    if isinstance(value, dt.datetime):
+        return (value if value.tzinfo else value.replace(tzinfo=dt.UTC)).timestamp() / 86_400
+    if isinstance(value, dt.date):
+        return float((value - dt.date(1970, 1, 1)).days)
+    if isinstance(value, dt.time):
+        value = dt.timedelta(hours=value.hour, minutes=value.minute, seconds=value.second)
+    if isinstance(value, dt.timedelta):
+        return value.total_seconds() / 86_400
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return np.nan
+
+
+def _is_prose(present: pd.Series) -> bool:
+    """Several words a cell, and more distinct cells than a list of categories would have."""
+    sample = present.iloc[:: len(present) // _SAMPLE + 1]
+    distinct = {str(cell) for cell in sample}
+    words = np.mean([len(_WORD.findall(cell[:2_000])) for cell in distinct])
+    share = len(distinct) / len(sample)
+    return bool((words >= 2.5 and (share > 0.5 or len(distinct) > 500)) or (words >= 6 and len(distinct) > 50))
+
+
+def as_text(value: Any) -> str:
+    """A typed cell as a text file would spell it.
+
+    >>> as_text(3.0), as_text(None)
+    ('3', '')
+    """
+    if isinstance(value, str):
+        return value
+    if types.is_scalar(value) and pd.isna(value):
+        return ""
+    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)

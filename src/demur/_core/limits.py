@@ -1,0 +1,18 @@
+"""The sizes beyond which demur refuses at once instead of running out of memory."""
+
+from demur._core.errors import InputError
+
+MAX_CLASSES = 1_000
+MAX_ROWS = 100_000_000
+MAX_COLUMNS = 100_000
+MAX_SCORES = 2_000_000_000  # rows x classes, held in memory
+MAX_FILE_BYTES = 16 * 2**30  # after decompression
+
+
+def check_size(rows: int, classes: int) -> None:
+    """Refuse a table whose scores would not fit in one machine's memory."""
+    if rows > MAX_ROWS or rows * classes > MAX_SCORES:
+        raise InputError(
+            f"{rows:,} rows of {classes:,} classes are past the limit in memory ({MAX_ROWS:,} rows, and "
+            f"{MAX_SCORES:,} rows x classes). Use a sample, or a folder of Parquet files on Dask."
+        )

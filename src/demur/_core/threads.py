@@ -1,0 +1,65 @@
+"""One level of parallelism: a pool of Python threads, each running single-threaded native code.
+
+That never oversubscribes the cores, needs no `__main__` guard, and gives the same numbers for any `n_jobs`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from numbers import Integral
+from typing import Any
+
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+from demur._core.errors import InputError
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
+
+
+def in_turn(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    return [work(item) for item in items]
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None and -1 mean every core, -2 all but one, and so on."""
+    if n_jobs is None:
+        return cpu_count()
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs must be a number of threads, or None or -1 for every core, not {n_jobs!r}.")
+    return n_jobs if n_jobs > 0 else max(1, cpu_count() + 1 + n_jobs)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """Found once, since looking for the libraries takes as long as a small fit."""
+    import scipy.linalg  # noqa: F401  # only libraries that are loaded can be found
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For a solver that may run outside `thread_map`.
+
+    NumPy and SciPy each bring a BLAS. Used in quick turns, one's idle threads spin while the other's work.
+    """
+    with _blas().limit(limits=1):
+        yield
+
+
+@contextmanager
+def thread_map(n_jobs: int | None) -> Iterator[Map]:
+    """A `map` that returns a list. On an error or Ctrl-C, work that has not started is dropped."""
+    count, native = thread_count(n_jobs), ThreadpoolController()
+    with native.limit(limits=1):
+        if count == 1:
+            yield in_turn
+            return
+        # OpenMP's limit belongs to a thread, so each worker sets its own.
+        pool = ThreadPoolExecutor(count, initializer=lambda: native.limit(limits=1, user_api="openmp"))
+        try:
+            yield lambda work, items: list(pool.map(work, items))
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,85 @@
+"""Checks of the arguments that several functions share."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from demur._core.errors import Argument, InputError, listed
+
+PerClass = Mapping[Any, float] | ArrayLike
+
+LEAST_CONFIDENCE = 0.5
+MOST_CONFIDENCE = 0.999
+
+
+def check_share(name: str, value: Any) -> float:
+    """An argument that must lie strictly between 0 and 1."""
+    if isinstance(value, str) or value is None or not 0 < value < 1:
+        raise InputError(f"{name} must be a number between 0 and 1, not {value!r}.")
+    return float(value)
+
+
+def check_confidence(confidence: Any) -> float:
+    """The level of an interval. Beyond these ends, the draws behind an interval are too few to place it."""
+    if not LEAST_CONFIDENCE <= check_share("confidence", confidence) <= MOST_CONFIDENCE:
+        raise InputError(f"confidence must be from {LEAST_CONFIDENCE} to {MOST_CONFIDENCE}, not {confidence!r}.")
+    return float(confidence)
+
+
+def check_number(name: str, value: Any, *, above_zero: bool = False, otherwise: str = "") -> float:
+    """An argument that must be a finite number that is not negative."""
+    if isinstance(value, Real) and 0 <= float(value) < np.inf and (value or not above_zero):
+        return float(value)
+    raise InputError(
+        Argument(name), f" must be {otherwise}a number {'above 0' if above_zero else 'from 0 up'}, not {value!r}."
+    )
+
+
+@contextmanager
+def refusing(rule: str, kinds: tuple[type[Exception], ...] = (ValueError,)) -> Iterator[None]:
+    """Turn a library's complaint about input into an InputError that states the rule."""
+    try:
+        yield
+    except kinds as error:
+        raise InputError(f"{rule}. {error}") from error
+
+
+def as_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray:
+    """Sample weights that sum to 1."""
+    weights = checked_weights(sample_weight, rows)
+    return weights / weights.sum()
+
+
+def checked_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray:
+    """Sample weights as given, or ones."""
+    with refusing("sample_weight must be numbers"):
+        weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+    if weights.shape != (rows,):
+        raise InputError(f"sample_weight needs one number for each of {rows:,} rows, not shape {weights.shape}.")
+    if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+        raise InputError(Argument("sample_weight"), " must be finite and not negative, and not all zero.")
+    return weights
+
+
+def values_by_class(name: str, values: PerClass, classes: np.ndarray) -> np.ndarray:
+    """One number per class, from a mapping or from a sequence in the classes' order."""
+    if isinstance(values, Mapping):
+        if set(values) != set(classes.tolist()):
+            raise InputError(f"{name} must name the classes {listed(classes)}, not {listed(values)}.")
+        values = [values[label] for label in classes.tolist()]
+    array = np.asarray(values, dtype=float)
+    if array.shape != classes.shape:
+        raise InputError(f"{name} needs one number for each of {listed(classes)}, not shape {array.shape}.")
+    return array
+
+
+def shares_by_class(name: str, shares: PerClass, classes: np.ndarray) -> np.ndarray:
+    """Like `values_by_class`, for positive shares that sum to 1."""
+    array = values_by_class(name, shares, classes)
+    if not (array > 0).all() or abs(array.sum() - 1) > 1e-6:
+        raise InputError(f"{name} must be positive shares that sum to 1, not {array.tolist()}.")
+    return array / array.sum()

@@ -1,0 +1,92 @@
+"""The per-row arguments of an audit, checked before any work is done."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from demur._core.errors import Argument, InputError, Notice, listed
+from demur._core.labels import MISSING, answer_codes, encode_labels, index_notices, per_row, row_weights, trusted_mask
+from demur._core.limits import check_size
+from demur.noise.estimate import survey_of
+
+
+@dataclass(frozen=True)
+class Labelled:
+    classes: np.ndarray
+    given: np.ndarray
+    weight: np.ndarray
+    trusted: np.ndarray
+    groups: np.ndarray | None
+    answers: np.ndarray | None
+    by: np.ndarray | None
+    notices: tuple[Notice, ...]
+
+    @classmethod
+    def read(
+        cls,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        trusted_labels: Any = (),
+        groups: Any = None,
+        true_labels: Any = None,
+        by: Any = None,
+    ) -> Self:
+        """`X` is only compared with the others, for its length and its index."""
+        rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        check_size(rows, 2)
+        classes, given = encode_labels(per_row("y", y, rows))
+        check_size(rows, len(classes))
+        weight = row_weights(sample_weight, rows)
+        if (weightless := np.bincount(given[given >= 0], weight[given >= 0]) == 0).any():
+            raise InputError(
+                Argument("sample_weight"), f" is zero for every row of the class {listed(classes[weightless])}."
+            )
+        others = {"y": y, "sample_weight": sample_weight, "groups": groups, "true_labels": true_labels, "by": by}
+        return cls(
+            classes,
+            given,
+            weight,
+            trusted_mask(trusted_labels, classes),
+            None if groups is None else per_row("groups", groups, rows),
+            None if true_labels is None else answer_codes(per_row("true_labels", true_labels, rows), classes),
+            None if by is None else per_row("by", by, rows),
+            (*index_notices({"X": X, **others}), *spelling_notices(classes)),
+        )
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.given[self.given >= 0], minlength=len(self.classes))
+
+    def repaired(self, noise: Any) -> np.ndarray:
+        """The given labels, with checked ones in their place: those passed here, or a check of these same rows."""
+        answers = np.full(len(self.given), MISSING) if self.answers is None else self.answers.copy()
+        survey = survey_of(noise, self.classes, self.given)
+        if survey is not None:
+            answers[survey.checked.position] = survey.answers
+        return np.where((answers >= 0) & (answers < len(self.classes)), answers, self.given)
+
+
+def allowed_flips(trusted: np.ndarray) -> np.ndarray:
+    """`[i, j]`: whether true class i can be given label j. A trusted label only goes to its own class."""
+    return ~trusted | np.eye(len(trusted), dtype=bool)
+
+
+def split_off(X: Any, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+    """Resolve the arguments that name a column of X, and take those columns out of the features."""
+    names = {key: name for key, name in arguments.items() if isinstance(name, str)}
+    for key, name in names.items():
+        if name not in getattr(X, "columns", ()):
+            raise InputError(f"{key}={name!r} is not a column of X. Pass a column's name, or one value for each row.")
+    return X.drop(columns=list(names.values())) if names else X, arguments | {
+        key: X[name] for key, name in names.items()
+    }
+
+
+def spelling_notices(classes: np.ndarray) -> list[Notice]:
+    alike = pd.Series(classes).astype(str).str.strip().str.casefold().duplicated(keep=False).to_numpy()
+    message = f"The classes {listed(classes[alike])} differ only in case or spaces. If they are one class, merge them."
+    return [Notice("similar_labels", message)] if alike.any() else []

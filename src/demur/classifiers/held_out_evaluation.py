@@ -1,0 +1,29 @@
+"""What to expect of a fitted model, from its answers on the out-of-fold rows that it keeps."""
+
+import numpy as np
+
+from demur.classifiers.decision import shifted
+from demur.classifiers.noise_aware import NoiseAwareClassifier
+from demur.metrics.evaluation import evaluate_study
+from demur.metrics.overlap import Noise, allowing_for_overlap
+from demur.metrics.results import Evaluation
+from demur.metrics.study import OutputColumns, study_of
+
+
+def held_out_evaluation(
+    model: NoiseAwareClassifier, *, confidence: float | None = None, seed: int | None = None
+) -> Evaluation:
+    """The model's rule as it is now set. The confidence and the seed default to those of its estimate."""
+    held_out = model.held_out_
+    classes = len(held_out.classes)
+    posterior = shifted(held_out.posterior, model._shift())
+    predicted, abstained = model.decision_.apply(posterior)
+    rows = held_out.rows.attach(score=posterior, predicted=predicted, action=np.where(abstained, classes, predicted))
+    answers = OutputColumns("", tuple(range(classes)))
+    same_rows = held_out.is_checked or isinstance(model.noise, str)
+
+    def evaluate_under(noise: Noise) -> Evaluation:
+        study = study_of(held_out.classes, rows, answers, noise, same_rows=same_rows, like=model.noise_)
+        return evaluate_study(study.drawn_with(confidence=confidence, seed=seed))
+
+    return allowing_for_overlap(evaluate_under, model.noise_)

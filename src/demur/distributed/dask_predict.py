@@ -1,0 +1,49 @@
+"""A fitted model's answers for each partition."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from operator import itemgetter
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from demur._core.errors import InputError
+from demur._core.threads import thread_map
+from demur.classifiers.table_model import TableModel
+from demur.distributed.census import aligned
+from demur.distributed.tasks import Parts, as_array, each
+from demur.scoring.features import take
+
+
+def predicted(model: Any, method: str, X: Any, options: Mapping[str, Any]) -> Any:
+    """A lazy array for each that the method gives. One row is tried at once, so that a mismatch shows early."""
+    model, parts = on_one_thread(model), aligned(X=X)
+
+    def answer(features: Any) -> Any:
+        with thread_map(1):
+            return getattr(model, method)(features, **options)
+
+    tried = _first(each("try", lambda part: answer(take(part["X"], slice(1))) if len(part["X"]) else None, parts))
+    several = isinstance(tried, tuple)
+    empty: Any = tuple(one[:0] for one in tried) if several else tried[:0]
+    answers = each(method, lambda part: answer(part["X"]) if len(part["X"]) else empty, parts)
+    sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
+    if not several:
+        return as_array(answers, sizes, empty)
+    return tuple(as_array(each("pick", itemgetter(at), answers), sizes, like) for at, like in enumerate(empty))
+
+
+def on_one_thread(model: Any) -> Any:
+    """A copy that starts no threads of its own, since the workers already fill the cores."""
+    if isinstance(model, TableModel):
+        return replace(model, estimator=on_one_thread(model.estimator))
+    return copy.copy(model).set_params(n_jobs=1)
+
+
+def _first(parts: Parts) -> Any:
+    for part in parts:
+        if (value := part.compute()) is not None:
+            return value
+    raise InputError("X has no rows to predict.")

@@ -1,0 +1,166 @@
+"""A folder of Parquet files as one table. The client reads their footers, and the workers their rows."""
+
+import hashlib
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from demur._core.cells.column_names import check_names
+from demur._core.errors import InputError, Notice, listed
+from demur.distributed.partitions import starts_of
+from demur.distributed.tasks import Parts, each, gathered
+
+SUFFIXES = (".parquet", ".parq", ".pq")
+_BYTES_PER_SPAN = 64 * 2**20
+_HIVE_GAP = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """Row groups of one file that follow one another. `keys` has the values that its folders' names give."""
+
+    path: Path
+    groups: tuple[int, ...]
+    rows: int
+    keys: Mapping[str, str | None]
+
+    def read(self, schema: pa.Schema, names: Sequence[str], rows: np.ndarray | None = None) -> pa.Table:
+        with _opened(self.path) as file:
+            stored = [name for name in names if name not in self.keys]
+            table = file.read_row_groups(self.groups, stored, use_threads=False)
+            table, size = (table, self.rows) if rows is None else (table.take(rows), len(rows))
+            columns = [
+                pa.repeat(pa.scalar(self.keys[name], pa.string()), size) if name in self.keys else table[name]
+                for name in names
+            ]
+            return pa.table(columns, list(names)).cast(pa.schema(map(schema.field, names)))
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`stamp` changes when any file does."""
+
+    root: Path
+    schema: pa.Schema
+    file_rows: dict[str, int]
+    spans: list[Span]
+    stamp: str
+    notices: list[Notice]
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        root, (names, notices) = folder.resolve(), _listing(folder)
+        schemas, spans, file_rows = {}, [], {}
+        for name in names:
+            with _opened(root / name) as file:
+                fields = [
+                    _decoded(one) for one in file.schema_arrow if not re.match(r"__(index_level|null_dask)", one.name)
+                ]
+                keys = _hive_keys(name, check_names([one.name for one in fields]))
+                schemas[name] = pa.schema([*fields, *((key, pa.string()) for key in keys)])
+                spans += _spans(root / name, file.metadata, keys)
+                file_rows[name] = file.metadata.num_rows
+        if not spans:
+            raise InputError(f"The Parquet files in {folder} have no rows.")
+        states = [(name, (state := (root / name).stat()).st_size, state.st_mtime_ns) for name in names]
+        schema = _unified({name: schemas[name] for name in names if file_rows[name]}, folder)
+        return cls(root, schema, file_rows, spans, hashlib.sha256(ascii(states).encode()).hexdigest(), notices)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.array([span.rows for span in self.spans], dtype=np.int64)
+
+    def map(self, work: Callable[[pa.Table, int], Any], names: Sequence[str]) -> Parts:
+        """`work` on these columns of each span, and on the position of its first row."""
+        schema = self.schema
+        return each(
+            "read", lambda span, start: work(span.read(schema, names), start), self.spans, starts_of(self.sizes)
+        )
+
+    def take(self, positions: np.ndarray, work: Callable[[pa.Table], Any]) -> list[Any]:
+        """`work` on every column of the rows at these sorted positions, for each span that has some."""
+        schema, starts = self.schema, starts_of(self.sizes)
+        wanted = np.split(positions, np.searchsorted(positions, starts[1:]))
+        hit = [(span, rows - start) for span, rows, start in zip(self.spans, wanted, starts, strict=True) if len(rows)]
+        return gathered(
+            each("fetch", lambda span, rows: work(span.read(schema, schema.names, rows)), *zip(*hit, strict=True))
+        )
+
+
+def as_frame(table: pa.Table, *, exact: bool = False) -> pd.DataFrame:
+    """With `exact`, whole numbers stay so beside a gap, as an ID must."""
+    return table.to_pandas(ignore_metadata=True, integer_object_nulls=exact, use_threads=False)
+
+
+def _listing(folder: Path) -> tuple[list[str], list[Notice]]:
+    """Names in natural order, so that part.2 comes before part.10. Those that start with . or _ are not data."""
+    paths = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+    names = [path.as_posix() for path in paths if not any(part[0] in "._" and "=" not in part for part in path.parts)]
+    names.sort(key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
+    others = [name for name in names if not name.lower().endswith(SUFFIXES)]
+    if len(others) == len(names):
+        raise InputError(
+            f"{folder} has no file named *.parquet. A folder must hold Parquet; name other files one by one."
+        )
+    message = f"Only Parquet files were read, and not {listed(others, 3)}. If those hold rows, name them *.parquet."
+    return [name for name in names if name.lower().endswith(SUFFIXES)], [Notice("files_skipped", message)] * bool(
+        others
+    )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(path, pre_buffer=False) as file:
+            yield file
+    except FileNotFoundError:
+        raise InputError(
+            f"{path} is not there for a worker. All of them must see the folder under that path."
+        ) from None
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is damaged or is not Parquet ({error}). Copy or export it again.") from None
+
+
+def _decoded(field: pa.Field) -> pa.Field:
+    return pa.field(field.name, field.type.value_type if pa.types.is_dictionary(field.type) else field.type)
+
+
+def _hive_keys(name: str, stored: Collection[str]) -> dict[str, str | None]:
+    pairs = [map(unquote, part.split("=", 1)) for part in name.split("/")[:-1] if "=" in part]
+    return {key: None if value == _HIVE_GAP else value for key, value in pairs if key not in stored}
+
+
+def _spans(path: Path, footer: pq.FileMetaData, keys: Mapping[str, str | None]) -> list[Span]:
+    groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
+    rows = np.array([group.num_rows for group in groups], dtype=np.int64)
+    size = np.maximum([group.total_byte_size for group in groups], 8 * rows * footer.num_columns)
+    span = (size.cumsum() - size) // _BYTES_PER_SPAN
+    members = [np.flatnonzero(span == one) for one in np.unique(span)]
+    return [Span(path, tuple(at.tolist()), int(rows[at].sum()), keys) for at in members if rows[at].any()]
+
+
+def _unified(schemas: Mapping[str, pa.Schema], folder: Path) -> pa.Schema:
+    first, joint = next(iter(schemas.items()))
+    for name, schema in schemas.items():
+        if odd := sorted(set(schema.names) ^ set(joint.names)):
+            raise InputError(
+                f"In {folder}, only one of {first} and {name} has the column {listed(odd)}. All need the same."
+            )
+        try:
+            joint = pa.unify_schemas([joint, schema], promote_options="permissive")
+        except pa.ArrowException as error:
+            raise InputError(
+                f"In {folder}, {name} has other types than the files before it ({error}). Align them."
+            ) from None
+    return joint

@@ -1,1 +1,0 @@
-"""Tables in; results and models in and out."""

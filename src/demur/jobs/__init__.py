@@ -1,0 +1,1 @@
+"""The work of each command: files in, results out. Nothing here prints."""

@@ -1,0 +1,1 @@
+"""The spot check: which rows to draw, and what their answers show."""

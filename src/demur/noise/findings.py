@@ -1,0 +1,245 @@
+"""All that an audit found, for the layers of demur. Users see it through `NoiseEstimate`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from demur._core.errors import Notice
+from demur._core.rows import Block, Rows
+from demur.noise.calibration import Calibration
+from demur.noise.check.spot_check import SpotCheck
+from demur.noise.check.survey import Survey
+from demur.noise.figures import Rates
+from demur.noise.noise_model import NoiseModel
+from demur.noise.rates.counts import ScoreBins
+from demur.noise.rates.evidence import RateEvidence
+
+# These doubt the labels-alone figures, which a spot check replaces.
+_SETTLED_BY_A_CHECK = {
+    "no_signal",
+    "overlap",
+    "classes_blur",
+    "few_rows",
+    "unmeasured_class",
+    "vc_loose",
+    "labels_predictable",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Findings:
+    """How wrong the labels are, and which rows.
+
+    Classes are in sorted order, and per-row arrays in input order. An interval is a low and a high end, at
+    `confidence`. `basis` says what the figures rest on, and `warnings` what else to know before acting on them.
+    """
+
+    classes: np.ndarray
+    label_counts: np.ndarray
+    trusted: np.ndarray
+    method: str
+    confidence: float
+    disagreement: float  # the share of rows where the out-of-fold model's first choice is not the given label
+    rows: Rows
+    bins: ScoreBins
+    evidence: RateEvidence
+    labels_alone: Rates
+    calibration: Calibration
+    cautious: Calibration  # under only the noise that overlap and chance cannot explain
+    notices: tuple[Notice, ...]
+    seed: int
+    check: SpotCheck | None = None
+
+    @property
+    def survey(self) -> Survey | None:
+        """The checked rows, if there was a spot check."""
+        return None if self.check is None else self.check.survey
+
+    @property
+    def basis(self) -> str:
+        """Either "labels" or "spot-check"."""
+        return "labels" if self.check is None else "spot-check"
+
+    @property
+    def warnings(self) -> list[Notice]:
+        if self.check is None:
+            return list(self.notices)
+        return [*self.check.notices, *(notice for notice in self.notices if notice.code not in _SETTLED_BY_A_CHECK)]
+
+    @property
+    def flip_matrix(self) -> np.ndarray:
+        """`[i, j]` = P(given j | true i)."""
+        return self._rates.flip_matrix
+
+    @property
+    def flip_rates(self) -> np.ndarray:
+        """For each true class, the share of its rows that carry a wrong label."""
+        return 1 - np.diag(self.flip_matrix)
+
+    @property
+    def flip_rates_interval(self) -> np.ndarray:
+        return _holding(self._rates.flip_rates_interval, self.flip_rates)
+
+    @property
+    def flip_rates_upper(self) -> np.ndarray:
+        """A bound that holds even when no class stands alone anywhere."""
+        return np.maximum(self._rates.flip_rates_upper, self.flip_rates)
+
+    @property
+    def contamination_matrix(self) -> np.ndarray:
+        """`[j, i]` = P(true i | given j)."""
+        return self._rates.contamination_matrix
+
+    @property
+    def contamination(self) -> np.ndarray:
+        """For each given label, the share of its rows that are wrong."""
+        return 1 - np.diag(self.contamination_matrix)
+
+    @property
+    def contamination_interval(self) -> np.ndarray:
+        return _holding(self._rates.contamination_interval, self.contamination)
+
+    @property
+    def given_prior(self) -> np.ndarray:
+        return self._rates.given_prior
+
+    @property
+    def true_prior(self) -> np.ndarray:
+        return self._rates.true_prior
+
+    @property
+    def true_prior_interval(self) -> np.ndarray:
+        return _holding(self._rates.true_prior_interval, self.true_prior)
+
+    @property
+    def wrong_share(self) -> float:
+        """The share of all labelled rows whose label is wrong."""
+        return self._rates.wrong_share
+
+    @property
+    def wrong_share_interval(self) -> np.ndarray:
+        return _holding(self._rates.wrong_share_interval, self.wrong_share)
+
+    @property
+    def other_share(self) -> float:
+        """The share of rows that belong to none of the classes. Only a spot check can find any."""
+        return self._rates.other_share
+
+    @property
+    def measured(self) -> np.ndarray:
+        """For each class, whether its rate could be estimated. If not, it stands at 0 and only its interval counts."""
+        return self.evidence.measured | (self.check is not None)
+
+    @property
+    def blurred(self) -> np.ndarray:
+        """For each of three or more labels, whether it is too mixed up with others for the labels alone to unmix."""
+        wide = np.diff(self.labels_alone.contamination_interval).ravel() > 0.5
+        return wide & self.evidence.measured & (len(self.classes) > 2)
+
+    @property
+    def noise_model(self) -> NoiseModel:
+        """The rates alone, without their uncertainty or the rows."""
+        return NoiseModel(self.classes, self.flip_matrix, self.true_prior / self.true_prior.sum())
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """(rows, classes) out-of-fold P(given label | x)."""
+        return self.rows.scores if isinstance(self.rows, Block) else self.rows.column(lambda block: block.scores)
+
+    @cached_property
+    def wrong_probability(self) -> np.ndarray:
+        """The chance that each row's label is wrong; NaN where it has none."""
+        return self.rows.column(lambda block: _against_label(self._belief(block), block))
+
+    @cached_property
+    def flagged(self) -> np.ndarray:
+        """Rows more likely wrong than right, under the noise that overlap and chance cannot explain.
+
+        After a spot check, about as many rows as are thought wrong, if that many have a chance above a quarter.
+        """
+        return self.rows.column(self._flags)
+
+    @cached_property
+    def suggested_labels(self) -> np.ndarray:
+        """The given label, or the likeliest class where the row is flagged or has no label."""
+        return self.rows.column(lambda block: self.classes[self._suggestions(block)])
+
+    @cached_property
+    def suspicion(self) -> np.ndarray:
+        """An order for review, from 0 to 1, that stays useful when the rates come out too low."""
+        return self.rows.column(self.suspicion_of)
+
+    def came_from(self, classes: np.ndarray, given: np.ndarray) -> bool:
+        """Whether these are the very labels that it was estimated from, as sorted classes and a code for each row."""
+        same_classes = classes.tolist() == self.classes.tolist()
+        return same_classes and isinstance(self.rows, Block) and np.array_equal(given, self.rows.given)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each class."""
+        columns = {"rows": self.label_counts}
+        for name, values, interval in [
+            ("flip_rate", self.flip_rates, self.flip_rates_interval),
+            ("contamination", self.contamination, self.contamination_interval),
+            ("true_prior", self.true_prior, self.true_prior_interval),
+        ]:
+            columns |= {name: values, f"{name}_low": interval[:, 0], f"{name}_high": interval[:, 1]}
+        return pd.DataFrame(columns | {"flip_rate_upper": self.flip_rates_upper}, pd.Index(self.classes, name="class"))
+
+    def rows_frame(self, block: Block | None = None) -> pd.DataFrame:
+        """The per-row results, indexed by position: for all rows, or for a block of them."""
+        if block is None:
+            return self.rows.frame(self.rows_frame)
+        names = pd.Index(self.classes)
+        columns = {
+            "given_label": pd.Categorical.from_codes(block.given, names),
+            "suggested_label": pd.Categorical.from_codes(self._suggestions(block), names),
+            "wrong_probability": _against_label(self._belief(block), block),
+            "flagged": self._flags(block),
+            "suspicion": self.suspicion_of(block),
+        }
+        return pd.DataFrame(columns, index=pd.Index(block.position, name="position"))
+
+    def suspicion_of(self, block: Block) -> np.ndarray:
+        chance = _against_label(self._belief(block), block)
+        if self.check is None:
+            doubt = _against_label(block.scores, block) * ~self.trusted[block.given]
+            trust = max(1 / len(self.classes), 0.15)  # more classes leave the flip matrix more to get wrong
+            chance = trust * chance + (1 - trust) * doubt
+        return np.nan_to_num(chance)
+
+    @property
+    def _rates(self) -> Rates:
+        return self.labels_alone if self.check is None else self.check.rates
+
+    def _belief(self, block: Block) -> np.ndarray:
+        return (
+            self.calibration.posterior_given_label(block)
+            if self.check is None
+            else self.check.survey.posterior_given_label(block)
+        )
+
+    def _flags(self, block: Block) -> np.ndarray:
+        chance = _against_label(self._belief(block), block)
+        if self.check is not None:
+            return chance > self.check.flag_above
+        flags = chance > 0.5
+        flags[flags] = _against_label(self.cautious.posterior_given_label(block[flags]), block[flags]) > 0.5
+        return flags
+
+    def _suggestions(self, block: Block) -> np.ndarray:
+        codes, change = block.given.copy(), self._flags(block) | (block.given < 0)
+        belief = self._belief(block[change])[:, : len(self.classes)]
+        # A row checked as none of the classes has no better label to take.
+        codes[change] = np.where(belief.max(axis=1, initial=0) > 0, belief.argmax(axis=1), block.given[change])
+        return codes
+
+
+def _against_label(probabilities: np.ndarray, block: Block) -> np.ndarray:
+    return np.where(block.given >= 0, 1 - probabilities[np.arange(len(block)), block.given], np.nan)
+
+
+def _holding(interval: np.ndarray, value: np.ndarray | float) -> np.ndarray:
+    """The interval, widened if need be to hold the value."""
+    return np.stack([np.minimum(interval[..., 0], value), np.maximum(interval[..., 1], value)], axis=-1)

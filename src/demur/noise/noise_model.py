@@ -1,0 +1,250 @@
+"""Class-conditional label noise, and the conversions between its scales."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from demur._core.errors import InputError, listed
+from demur._core.validation import PerClass, shares_by_class, values_by_class
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseModel:
+    """Labels that go wrong at rates which depend on the true class alone.
+
+    `flip_matrix[i, j]` is P(given j | true i), with classes in sorted order. Contamination and the other
+    quantities that condition on the given label also need a prior.
+
+    >>> noise = NoiseModel.from_flip_rates({"ok": 0.1, "fraud": 0.3}, true_prior={"ok": 2 / 3, "fraud": 1 / 3})
+    >>> noise.classes.tolist(), noise.contamination.round(3).tolist()
+    (['fraud', 'ok'], [0.222, 0.143])
+    >>> float(noise.to_frame().loc["fraud", "ok"])
+    0.3
+    """
+
+    classes: np.ndarray
+    flip_matrix: np.ndarray
+    true_prior: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        _check_matrix("flip matrix", self.flip_matrix, len(self.classes))
+
+    @classmethod
+    def from_flip_rates(
+        cls, rates: PerClass, *, true_prior: PerClass | None = None, given_prior: PerClass | None = None
+    ) -> Self:
+        """From each true class's chance of a wrong label, spread evenly over the other classes."""
+        classes, matrix = _from_rates("flip rates", rates)
+        return cls.from_flip_matrix(matrix, classes=classes, true_prior=true_prior, given_prior=given_prior)
+
+    @classmethod
+    def from_flip_matrix(
+        cls,
+        matrix: ArrayLike,
+        *,
+        classes: ArrayLike | None = None,
+        true_prior: PerClass | None = None,
+        given_prior: PerClass | None = None,
+    ) -> Self:
+        """From `matrix[i, j]` = P(given j | true i). The matrix and any prior follow the order of `classes`."""
+        if true_prior is not None and given_prior is not None:
+            raise InputError("Pass true_prior or given_prior, not both: each determines the other.")
+        names, order, flips = _sorted("flip matrix", matrix, classes)
+        model = cls(names[order], flips)
+        if given_prior is not None:
+            return model.with_given_prior(shares_by_class("given_prior", given_prior, names)[order])
+        if true_prior is not None:
+            return replace(model, true_prior=shares_by_class("true_prior", true_prior, names)[order])
+        return model
+
+    @classmethod
+    def from_contamination(
+        cls, contamination: PerClass, *, given_prior: PerClass, classes: ArrayLike | None = None
+    ) -> Self:
+        """From the share of each given label that is wrong, or from a whole contamination matrix."""
+        if isinstance(contamination, Mapping) or np.ndim(contamination) == 1:
+            classes, contamination = _from_rates("contamination", contamination, classes)
+        names, order, matrix = _sorted("contamination matrix", contamination, classes)
+        joint = matrix.T * shares_by_class("given_prior", given_prior, names)[order]
+        prior = joint.sum(axis=1)
+        return cls(names[order], joint / prior[:, None], prior)
+
+    @classmethod
+    def from_decoupled(cls, proportions: PerClass, *, given_prior: PerClass) -> Self:
+        """From the paper's decoupled proportions: how much of each given class is a copy of the other.
+
+        Given the two mixture proportions of the given classes, this is the maximal denoising of Theorem 12.
+        """
+        classes, matrix = _from_rates("decoupled proportions", proportions)
+        kappa = 1 - np.diag(matrix)
+        if len(kappa) != 2 or kappa.max() >= 1:
+            raise InputError(f"Decoupled proportions are two numbers below 1, not {kappa.tolist()}.")
+        contamination = kappa * (1 - kappa[::-1]) / (1 - kappa.prod())
+        return cls.from_contamination(contamination, given_prior=given_prior, classes=classes)
+
+    def with_given_prior(self, given_prior: PerClass) -> Self:
+        """The same flip matrix, in data where the given labels have these shares."""
+        shares = shares_by_class("given_prior", given_prior, self.classes)
+        prior = self.unmix(shares)
+        if prior.min() <= 0:
+            raise InputError(
+                f"These flip rates cannot produce label shares of {shares.round(4).tolist()}: true class "
+                f"{listed(self.classes[prior <= 0])} would have no rows. Check the rates and their classes."
+            )
+        return replace(self, true_prior=prior)
+
+    def for_classes(self, classes: ArrayLike) -> Self:
+        """The model itself, after checking that it describes exactly these sorted classes."""
+        wanted = np.asarray(classes).tolist()
+        if wanted != self.classes.tolist():
+            raise InputError(
+                f"The noise is for the classes {listed(self.classes)}, but the labels are {listed(wanted)}. "
+                "Name the classes as the labels spell them."
+            )
+        return self
+
+    @property
+    def flip_rates(self) -> np.ndarray:
+        """P(wrong label | true class)."""
+        return 1 - np.diag(self.flip_matrix)
+
+    @property
+    def given_prior(self) -> np.ndarray:
+        """The share of each given label."""
+        return self._joint().sum(axis=0)
+
+    @property
+    def contamination_matrix(self) -> np.ndarray:
+        """`[j, i]` = P(true i | given j)."""
+        return (self._joint() / self.given_prior).T
+
+    @property
+    def contamination(self) -> np.ndarray:
+        """P(wrong label | given label): the paper's pi."""
+        return 1 - np.diag(self.contamination_matrix)
+
+    @property
+    def wrong_share(self) -> float:
+        """The share of all rows whose given label is wrong."""
+        return float(1 - np.trace(self._joint()))
+
+    @property
+    def decoupled(self) -> np.ndarray:
+        """The paper's pi-tilde (Lemma 2), for two classes."""
+        pi = self._two_contaminations()
+        return pi / (1 - pi[::-1])
+
+    def given_threshold(self, true_threshold: ArrayLike) -> np.ndarray:
+        """The cut on the given classes' likelihood ratio (second over first) that equals a cut on the true one."""
+        (pi0, pi1), gamma = self._two_contaminations(), np.asarray(true_threshold, dtype=float)
+        return (pi1 + gamma * (1 - pi1)) / (1 - pi0 + gamma * pi0)
+
+    def true_threshold(self, given_threshold: ArrayLike) -> np.ndarray:
+        """The inverse of `given_threshold`: 0 or infinity for a cut that the given ratio never crosses."""
+        (pi0, pi1), cut = self._two_contaminations(), np.asarray(given_threshold, dtype=float)
+        with np.errstate(divide="ignore"):
+            return np.maximum(cut * (1 - pi0) - pi1, 0) / np.maximum(1 - pi1 - cut * pi0, 0)
+
+    def feasible_region(self) -> np.ndarray:
+        """The four corners of all contamination pairs that explain the same given classes (Theorem 12).
+
+        This model is taken as the maximal denoising, and is the third corner.
+        """
+        kappa = self.decoupled
+        return np.array([[0, 0], [kappa[0], 0], self.contamination, [0, kappa[1]]])
+
+    def is_feasible(self, contamination: PerClass) -> bool:
+        """Whether a contamination pair lies in `feasible_region`."""
+        pi, kappa = values_by_class("contamination", contamination, self.classes), self.decoupled
+        return bool((pi >= 0).all() and (pi + pi[::-1] * kappa <= kappa + 1e-12).all())
+
+    def unmix(self, counts: ArrayLike, *, density: bool = False) -> np.ndarray:
+        """Turn counts by given class (first axis) into counts by true class.
+
+        With `density=True`, each class's row is a distribution of its own, in and out. The result is
+        unbiased, so a sparse bin can come out negative.
+        """
+        table = np.asarray(counts, dtype=float)
+        if table.shape[:1] != self.classes.shape:
+            raise InputError(f"counts needs one row per class ({len(self.classes)}), not shape {table.shape}.")
+        mixing = self.contamination_matrix if density else self.flip_matrix.T
+        return np.linalg.solve(mixing, table.reshape(len(table), -1)).reshape(table.shape)
+
+    def posterior(self, scores: ArrayLike) -> np.ndarray:
+        """P(true class | x) from P(given label | x), as (n, K). For two classes, the second column will do."""
+        given = np.asarray(scores, dtype=float)
+        if given.ndim == 1 and len(self.classes) == 2:
+            given = np.column_stack([1 - given, given])
+        if given.ndim != 2 or given.shape[1] != len(self.classes):
+            raise InputError(f"scores needs one column per class ({len(self.classes)}), not {given.shape}.")
+        true = np.maximum(given @ np.linalg.inv(self.flip_matrix), 0)
+        return true / true.sum(axis=1, keepdims=True)
+
+    def wrong_probability(self, scores: ArrayLike, y: ArrayLike) -> np.ndarray:
+        """The chance that each given label is wrong, from out-of-sample P(given label | x)."""
+        labels = np.asarray(y)
+        known = np.isin(labels, self.classes)
+        if not known.all():
+            raise InputError(f"Label {listed(labels[~known][:1])} is not one of {listed(self.classes)}.")
+        given = np.searchsorted(self.classes, labels)
+        belief = condition_on_label(self.posterior(scores), self.flip_matrix, given)
+        return 1 - belief[np.arange(len(given)), given]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The flip matrix, by true class and given label."""
+        return pd.DataFrame(self.flip_matrix, pd.Index(self.classes, name="true"), pd.Index(self.classes, name="given"))
+
+    def _joint(self) -> np.ndarray:
+        if self.true_prior is None:
+            raise InputError("This needs the class shares: build the model with true_prior= or given_prior=.")
+        return self.true_prior[:, None] * self.flip_matrix
+
+    def _two_contaminations(self) -> np.ndarray:
+        if len(self.classes) != 2:
+            raise InputError(f"This is defined for two classes, and the model has {len(self.classes)}.")
+        return self.contamination
+
+
+def condition_on_label(posterior: np.ndarray, flip_matrix: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """P(true class | x, given label) from P(true class | x). A label that nothing explains is left standing."""
+    belief = posterior * flip_matrix.T[given]
+    belief[np.arange(len(given)), given] += 1e-300
+    return belief / belief.sum(axis=1, keepdims=True)
+
+
+def _from_rates(name: str, rates: PerClass, classes: ArrayLike | None = None) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(rates, Mapping):
+        names = np.array(sorted(rates))
+    else:
+        names = np.arange(np.size(rates)) if classes is None else np.asarray(classes)
+    values = values_by_class(name, rates, names)
+    if len(values) < 2 or not ((values >= 0) & (values <= 1)).all():
+        raise InputError(f"The {name} must be two or more numbers from 0 to 1, not {values.tolist()}.")
+    return names, np.where(np.eye(len(values)), 1 - values[:, None], values[:, None] / (len(values) - 1))
+
+
+def _sorted(name: str, matrix: Any, classes: ArrayLike | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The classes as given, the order that sorts them, and the matrix in that order."""
+    square = np.atleast_2d(np.asarray(matrix, dtype=float))
+    names = np.arange(len(square)) if classes is None else np.asarray(classes)
+    if len(np.unique(names)) != len(names):
+        raise InputError(f"classes must be distinct, not {listed(names)}.")
+    _check_matrix(name, square, len(names))
+    order = np.argsort(names)
+    return names, order, square[np.ix_(order, order)]
+
+
+def _check_matrix(name: str, matrix: np.ndarray, size: int) -> None:
+    if size < 2 or matrix.shape != (size, size):
+        raise InputError(f"The {name} must be square, with a row for each of two or more classes.")
+    if not (matrix >= 0).all() or not np.allclose(matrix.sum(axis=1), 1, atol=1e-6):
+        raise InputError(f"Each row of the {name} must hold probabilities that sum to 1. Is it transposed?")
+    if (size == 2 and np.trace(matrix) <= 1) or np.linalg.cond(matrix) > 1e9:
+        raise InputError(
+            f"With this {name} the labels do not tell the classes apart. "
+            "It must be invertible; for two classes, the two rates must sum to less than 1."
+        )

@@ -1,0 +1,1 @@
+"""Estimators of the flip rates from labels alone."""

@@ -1,0 +1,1 @@
+"""What demur keeps on disk: saved files, their upgrades, and the audit folder."""

@@ -1,0 +1,156 @@
+"""Models, estimates and check plans in a file that holds only data."""
+
+import hashlib
+import json
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from demur import __version__
+from demur._core import limits
+from demur._core.atomic import atomic
+from demur._core.errors import InputError, listed
+from demur.store.codec import Member, decode, encode
+from demur.store.record import DamagedError
+from demur.store.records import FORMS_BY_CLASS, from_records
+from demur.store.upgrades import FORMAT_VERSION, upgrade
+
+MAX_TEXT_BYTES = 2**30  # of one JSON or LightGBM member
+MAX_EXPANSION = 200  # unpacked over packed size, past the first _FREE_BYTES
+_FREE_BYTES = 2**26
+_MANIFEST, _CONTENT = "manifest.json", "content.json"
+_AGAIN = "Copy it again, or save it anew."
+# What zipfile, json, NumPy and SciPy raise on bytes that are not as `save` wrote them.
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ArithmeticError)
+_MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError)
+
+
+def save(thing: Any, path: str | os.PathLike[str]) -> None:
+    """Write a built-in model, an estimate or a check plan to a file, which appears whole or not at all.
+
+    The file holds no pickle and does not depend on scikit-learn's version.
+    """
+    if isinstance(thing, str | os.PathLike) or not isinstance(path, str | os.PathLike):
+        raise InputError("save takes what to save first and the path second, as in demur.save(model, 'model.demur').")
+    content, members = encode(thing, FORMS_BY_CLASS)
+    members[_CONTENT] = json.dumps(content, allow_nan=False)
+    with atomic(path) as temporary:
+        with zipfile.ZipFile(temporary, "w") as archive:
+            for name, member in members.items():
+                _write(archive, name, member)
+            checksums = {name: _checksum(archive, name) for name in members}
+            about = {"format": "demur", "format_version": FORMAT_VERSION, "demur_version": __version__}
+            _write(archive, _MANIFEST, json.dumps(about | {"sha256": checksums}, indent=1))
+        if excess := _excess(archive, temporary.stat().st_size):
+            raise InputError(f"{path} was not saved, since {excess}. Fit on fewer rows or columns.")
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read what `save` wrote. No code from the file is run."""
+    if not os.path.isfile(path):  # noqa: PTH113 (false, not an error, on a bad name)
+        raise InputError(f"There is no file {path}. Name one that demur.save or `demur train` wrote.")
+    with open(path, "rb") as file:  # noqa: PTH123
+        try:
+            return from_records(upgrade(*_read(file)))
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+        except DamagedError as error:
+            raise InputError(f"{path} is damaged, cut short or not a demur file ({error}). {_AGAIN}") from error
+
+
+def _read(file: IO[bytes]) -> tuple[Any, int]:
+    """The file's records and its format version. Only here does any kind of error count as damage to the file."""
+    try:
+        return _unpack(file)
+    except InputError:
+        raise
+    except (*_UNREADABLE, *_MISSHAPEN) as error:
+        raise DamagedError(str(error)) from error
+
+
+def _write(archive: zipfile.ZipFile, name: str, member: Member) -> None:
+    entry = zipfile.ZipInfo(name)  # its date is fixed, so equal things give equal files
+    entry.external_attr = 0o644 << 16
+    if isinstance(member, str):
+        archive.writestr(entry, member, zipfile.ZIP_DEFLATED)
+        return
+    entry.file_size = member.nbytes  # tells zipfile whether it needs 64-bit sizes
+    with archive.open(entry, "w") as stream:
+        npy.write_array(stream, member, version=(1, 0), allow_pickle=False)
+
+
+def _unpack(file: IO[bytes]) -> tuple[Any, int]:
+    with zipfile.ZipFile(file) as archive:
+        if excess := _excess(archive, os.fstat(file.fileno()).st_size):
+            raise InputError(f"This file is too large to be one that demur saved: {excess}. {_AGAIN}")
+        if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in archive.infolist()):
+            raise ValueError("it is packed by an unknown method")
+        manifest = json.loads(_text(archive, _MANIFEST))
+        _check_version(manifest)
+        _check_members(archive, manifest["sha256"])
+        content = decode(
+            json.loads(_text(archive, _CONTENT)),
+            array=lambda name: _array(archive, name),
+            text=lambda name: _text(archive, name),
+        )
+        return content, manifest["format_version"]
+
+
+def _excess(archive: zipfile.ZipFile, packed: int) -> str:
+    """The limit that it is past, if any. No member is ever read beyond the size that it states."""
+    total = sum(entry.file_size for entry in archive.infolist())
+    if total > limits.MAX_FILE_BYTES:
+        return f"it unpacks to {total:,} bytes, past the limit of {limits.MAX_FILE_BYTES:,}"
+    if total > _FREE_BYTES + MAX_EXPANSION * packed:
+        return f"it unpacks to more than the limit of {MAX_EXPANSION} times its size"
+    for entry in archive.infolist():
+        if not entry.filename.endswith(".npy") and entry.file_size > MAX_TEXT_BYTES:
+            return f"{entry.filename} is past the limit of {MAX_TEXT_BYTES:,} bytes"
+    return ""
+
+
+def _check_version(manifest: Mapping[str, Any]) -> None:
+    version = manifest["format_version"]
+    if manifest["format"] != "demur" or type(version) is not int or version < 1:
+        raise ValueError("its manifest names another format")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"This file has format version {version}, from a newer demur; demur {__version__} reads up to "
+            f"{FORMAT_VERSION}. Upgrade demur."
+        )
+
+
+def _check_members(archive: zipfile.ZipFile, checksums: Mapping[str, str]) -> None:
+    if sorted(archive.namelist()) != sorted([_MANIFEST, *checksums]):
+        raise InputError(f"Parts were added to this file or taken from it after it was saved. {_AGAIN}")
+    if altered := [name for name, checksum in checksums.items() if _checksum(archive, name) != checksum]:
+        raise InputError(f"This file was altered after it was saved: {listed(altered)} fails its checksum. {_AGAIN}")
+
+
+def _checksum(archive: zipfile.ZipFile, name: str) -> str:
+    digest = hashlib.sha256()
+    with archive.open(name) as stream:
+        while block := stream.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _text(archive: zipfile.ZipFile, name: str) -> str:
+    with archive.open(name) as stream:
+        return stream.read(min(archive.getinfo(name).file_size, MAX_TEXT_BYTES)).decode()
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(name) as stream:
+        npy.read_magic(stream)
+        shape, _, dtype = npy.read_array_header_1_0(stream)
+        if dtype.hasobject or math.prod(shape) * dtype.itemsize != archive.getinfo(name).file_size - stream.tell():
+            raise ValueError(f"{name} is not a plain array of the size that it states")
+        stream.seek(0)
+        return npy.read_array(stream, allow_pickle=False)

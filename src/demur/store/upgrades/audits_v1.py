@@ -1,0 +1,5 @@
+"""The audits of format version 1, as records of version 2."""
+
+from demur.store.record import Upgrade
+
+UPGRADES: dict[str, Upgrade] = {}

@@ -1,0 +1,1 @@
+"""Tables from files, with one reader for each format, and CSV that is safe to open."""

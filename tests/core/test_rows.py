@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import kstest
+from simulated import gaussians
+
+from demur._core.rows import Block, smallest_by_group
+from demur._core.sampling import hashed_uniform, sample_by_class
+from demur.noise.link import LabelLikelihood, fit_stack_and_flips
+from demur.noise.rates.counts import ScoreBins, inverse_design_effect
+
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
+
+def block(rows, seed=0, **options):
+    data = gaussians(rows, seed, **options)
+    return Block(np.arange(rows), data.given, data.scores, np.ones(rows))
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(-1, 2)), max_size=40), st.tuples(*[st.integers(0, 8)] * 3))
+def test_least_in_groups_equals_sorting(pairs, quota):
+    keys, groups = np.array(pairs, dtype=int).reshape(-1, 2).T
+    wanted = [i for g in range(3) for i in sorted(np.flatnonzero(groups == g), key=keys.__getitem__)[: quota[g]]]
+    assert smallest_by_group(keys, groups, np.array(quota)).tolist() == wanted
+
+
+def test_the_lottery_is_uniform_and_seeds_are_unrelated():
+    first, second = hashed_uniform(np.arange(20_000), 0), hashed_uniform(np.arange(20_000), 1)
+    assert kstest(first, "uniform").pvalue > 0.01
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.03
+
+
+@given(st.integers(1, 499))
+def test_count_tables_add_up_over_any_partition(cut):
+    rows = block(500)
+    bins = ScoreBins.from_sample(rows)
+    assert np.array_equal(bins.count(rows[:cut]) + bins.count(rows[cut:]), bins.count(rows))
+
+
+def test_a_sample_keeps_a_rare_class_and_its_share():
+    rows = block(50_000, prior=(0.998, 0.002), rates=(0, 0))
+    sample = sample_by_class(rows, np.bincount(rows.given), 2_000, 0)
+    assert sample.given.sum() == rows.given.sum()
+    assert np.average(sample.given, weights=sample.weight) == pytest.approx(rows.given.mean())
+
+
+def test_copies_count_once():
+    rows = block(2_000)
+    assert inverse_design_effect(rows) == 1
+    copied = np.repeat(np.arange(2_000), 4)
+    assert inverse_design_effect(rows[copied].attach(cluster=copied)) == pytest.approx(0.25, rel=0.05)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_link_gradient_matches_finite_differences(classes):
+    rng = np.random.default_rng(0)
+    evidence = LabelLikelihood(rng.random((classes, 6)), rng.random(6))
+    logits, step = rng.normal(size=(2, 1 if classes == 2 else classes, 6))
+    slope = (evidence.loss(logits + 1e-6 * step)[0] - evidence.loss(logits - 1e-6 * step)[0]) / 2e-6
+    assert np.sum(evidence.loss(logits)[1] * step) == pytest.approx(slope, rel=1e-5)
+
+
+def test_the_stack_learns_the_weight_and_the_flips():
+    data = gaussians(40_000, 0, distance=3)
+    logits = (data.X @ [-1, 1] * 3 / np.sqrt(2))[None, None] / 2
+    stack = fit_stack_and_flips(logits, data.given, np.ones(40_000), np.array([[0.95, 0.05], [0.05, 0.95]]))
+    assert stack.weights[0] == pytest.approx(2, rel=0.1)
+    assert 1 - np.diag(stack.flip_matrix) == pytest.approx([0.1, 0.3], abs=0.015)

@@ -1,0 +1,312 @@
+import datetime as dt
+import gzip
+import sys
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from demur._core import limits
+from demur._core.errors import InputError
+from demur.tables import delimited
+from demur.tables.csv_writing import csv_lines
+from demur.tables.reading import read_chunks, read_table, read_tables
+
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+
+CLEAN = """id,size,day,city,label
+007,1234.50,2020-01-31,München,yes
+008,-2.25,2020-04-03,Köln,no
+009,,2021-12-01,Gießen,NA
+"""
+GERMAN = """id;size;day;city;label
+007;1.234,50;31.01.2020;München;yes
+008;-2,25;03.04.2020;Köln;no
+009;#NV;01.12.2021;Gießen;NA
+"""
+COLUMNS = {
+    "id": ["007", "008", "009"],
+    "size": [1234.5, -2.25, np.nan],
+    "day": [dt.datetime(2020, 1, 31), dt.datetime(2020, 4, 3), dt.datetime(2021, 12, 1)],
+    "city": ["München", "Köln", "Gießen"],
+    "label": ["yes", "no", "NA"],
+}
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content, name="t.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 64)
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def check_clean(path, **options):
+    for frame in read_table(path, **options).frame, pd.concat(t.frame for t in read_chunks(path, rows=2, **options)):
+        assert_frame_equal(frame, pd.DataFrame(COLUMNS), check_dtype=False)
+
+
+def codes(table):
+    return [notice.code for notice in table.notices]
+
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "gzip": gzip.compress(CLEAN.encode()),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "german": GERMAN.encode("cp1252"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "sep line": ("sep=;\n" + GERMAN).encode("utf-8-sig"),
+    "windows": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "old mac": CLEAN.replace("\n", "\r").rstrip(),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n,,,,\n \n"),
+    "titles": "Sales, 2020\n\nby,me,today\n" + CLEAN,
+    "padded titles": "Sales;;;;\n;;;;\n" + GERMAN,
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "trailing separator": CLEAN.replace("\n", ",\n").replace("label,", "label"),
+    "padding": CLEAN.replace(",", " , "),
+    "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+}
+
+
+@pytest.mark.parametrize("expect", [(), ["LABEL "]])
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_every_way_to_save_gives_the_clean_result(file, way, expect):
+    check_clean(file(SAVED_AS[way]), expect=expect)
+
+
+def test_workbooks_and_parquet_give_the_clean_result(tmp_path):
+    rows = [list(COLUMNS), *([None if pd.isna(c) else c for c in row] for row in zip(*COLUMNS.values(), strict=True))]
+    check_clean(workbook(tmp_path / "t.xlsx", notes=[["Read me"]], data=[["Title"], [], *rows]))
+    pd.DataFrame(COLUMNS, index=[5, 3, 9]).to_parquet(tmp_path / "t.parquet")
+    check_clean(tmp_path / "t.parquet")
+
+
+def test_parquet_keeps_its_types(tmp_path):
+    frame = pd.DataFrame({"id": pd.array([2**60 + 1, None]), "level": pd.Categorical(["1", "2"]), "v": [[1], [2]]})
+    frame.to_parquet(tmp_path / "t.parquet")
+    with pytest.raises(InputError, match="'v' holds lists"):
+        read_table(tmp_path / "t.parquet")
+    table = read_table(tmp_path / "t.parquet", ignore=["v"])
+    assert (table.cells["id"][0], table.frame["level"].tolist()) == (2**60 + 1, ["1", "2"])
+
+
+def test_cells_are_as_written(file):
+    table = read_table(file('id,x,note\n12345678901234567890,1.50,"a\n""b"""\n007,NA,c\n'))
+    assert table.cells.to_numpy().tolist() == [["12345678901234567890", "1.50", 'a\n"b"'], ["007", "NA", "c"]]
+    assert [str(reading) for reading in table.readings.values()] == ["category", "number", "category"]
+
+
+def test_cells_of_a_changed_file_are_refused(file):
+    table = read_table(file(CLEAN))
+    file(CLEAN + "010,1,2020-01-01,Bonn,no\n")
+    with pytest.raises(InputError, match="changed"):
+        table.cells_of("size")
+
+
+def test_tab_separated_text_may_leave_quotes_bare(file):
+    table = read_table(file('text\ty\n"Hi" he said\t1\n"open\t0\nclose"\t1\n'))
+    assert table.frame["text"].tolist() == ['"Hi" he said', '"open', 'close"']
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("a,b\n\n", "no rows"),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "Line 3 has 2 cells"),
+        ("a,b,c\n1,2,3,4\n4,5\n6,7,8\n1,2,3\n", "Line 2 has 4 cells"),
+        ("a,b\n1,2\n3,4,\n5,6\n", "Line 3 has 3 cells"),
+        ("a,b,\n1,2,\n3,4,5\n", "Line 3 has '5' in column 3"),
+        ('a,b\n1,x\n2,"cut', "Line 3 opens a quote"),
+        ('a,b\n1,"x\n2,y\n3,"z"\n', "Line 2 opens a quote"),
+        ("a,b,a\n1,2,3\n", "More than one column is called 'a'"),
+        ("5.1,3.5,setosa\n4.9,3.0,setosa\n", "Add a header"),
+        ("a;b\n1,234;x\n", "'a', row 1 holds '1,234'"),
+        ("a;b\n1.234;x\n", "'a', row 1 holds '1.234'"),
+        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not (a )?text"),
+        (bytes(500), "not (a )?text"),
+        (b"PK\x03\x04cut", "not a workbook"),
+        (b"PAR1\x15cut", "Parquet file is damaged"),
+    ],
+)
+def test_bad_files_are_named(file, content, message):
+    for read in read_table, lambda path: list(read_chunks(path)):
+        with pytest.raises(InputError, match=rf"t\.csv: .*{message}"):
+            read(file(content))
+
+
+def test_bad_paths_and_options_are_named(file, tmp_path, monkeypatch):
+    for path, options, message in [
+        (tmp_path, {}, "folder"),
+        (tmp_path / "no.csv", {}, "no.csv: No such file"),
+        (file(CLEAN), {"expect": ["lable"]}, "nearest to 'lable' is 'label'"),
+        (file(CLEAN), {"encoding": "klingon"}, "not an encoding"),
+        (file(CLEAN), {"encoding": "ascii"}, "not ascii text"),
+        (file("Ab,aB\n1,2\n", "u.csv"), {"expect": ["ab"]}, "Spell it exactly"),
+        (workbook(tmp_path / "t.xlsx", a=[["x", "y"], [1, 2]], b=[["x", "y"], [3, 4]]), {}, "sheets: 'a', 'b'"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read_table(path, **options)
+    assert read_table(tmp_path / "t.xlsx", sheet="B").frame["x"].tolist() == [3]
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    with pytest.raises(InputError, match="pip install pyarrow"):
+        read_table(file(b"PAR1\x15"))
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "notices"),
+    [
+        (",a,b\n0,x,y\n1,z,w\n", ["column 1", "a", "b"], ["unnamed_column"]),
+        (",a\n0,x\n1,z\n", ["column 1", "a"], ["unnamed_column"]),
+        ("a,,c\nx,y,z\nu,v,w\n", ["a", "column 2", "c"], ["unnamed_column"]),
+        ("0,1,y\n.5,.7,a\n.1,.2,b\n", ["0", "1", "y"], []),
+        ("a,b\nx,1\nTotal,1\n", ["a", "b"], ["totals_row"]),
+        ("a\nx;y\nz\n", ["a"], []),
+    ],
+)
+def test_odd_headers_lose_no_row(file, content, names, notices):
+    table = read_table(file(content))
+    assert (list(table.frame), len(table.frame), codes(table)) == (names, 2, notices)
+
+
+def test_limits(file, tmp_path, monkeypatch):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = "x"
+    book.save(tmp_path / "far.xlsx")
+    with zipfile.ZipFile(tmp_path / "big.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", " " * 10**6)
+    for name, value in {"MAX_FILE_BYTES": 10**5, "MAX_COLUMNS": 5, "MAX_ROWS": 5}.items():
+        monkeypatch.setattr(limits, name, value)
+    for path, message in [
+        (tmp_path / "far.xlsx", "1,048,576 rows by 16,384 columns"),
+        (tmp_path / "big.xlsx", "100,000 bytes"),
+        (file(gzip.compress(b"a" * 10**6), "a.gz"), "100,000 bytes"),
+        (file("a,b,c,d,e,f\n1,2,3,4,5,6\n", "b.csv"), "6 columns"),
+        (file("a\n" + "1\n" * 6, "c.csv"), "more than 5 rows"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read_table(path)
+
+
+def test_kinds_fix_the_reading_and_leave_other_columns_alone(file):
+    table = read_table(file("ID,x,extra\n7,,03/04/2020\n"), kinds={"id": "category", "x": "number"})
+    assert [str(reading) for reading in table.readings.values()] == ["category", "number", "category (ignored)"]
+    assert table.frame["id"].tolist() == ["7"]
+
+
+def test_an_expected_column_may_mix_numbers_and_words(file):
+    table = read_table(file("y,x\n" + "".join(f"{at},1\n" for at in [*range(30), "other"])), expect=["y"])
+    assert table.labels("y")[0][-2:].tolist() == ["29", "other"]
+    with pytest.raises(InputError, match="row 31 holds 'other'"):
+        table.numbers("y")
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize(("row", "message"), [("oops,a", "row {} holds 'oops'"), ("1,a,b", "Line {} has 3")])
+def test_a_fault_is_found_at_any_place_in_a_block(file, row, message):
+    for at in range(40, 52):
+        rows = [f"{n}.5,a" for n in range(60)]
+        path = file("\n".join(["x,y", *rows[:at], row, *rows[at:]]))
+        for read in read_table, lambda path: list(read_chunks(path, rows=45, kinds={"x": "number"})):
+            with pytest.raises(InputError, match=message.format(at + 1 + message.startswith("Line"))):
+                read(path)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_quoted_line_breaks_and_late_accents_cross_blocks(file):
+    notes = [f"line {at}\n\n,and, more" * (at % 7 + 1) for at in range(40)] + ["Grüße aus Köln"]
+    path = file(pd.DataFrame({"n": range(41), "note": notes}).to_csv(index=False).encode("cp1252"))
+    assert read_table(path).frame.to_dict("list") == {"n": list(range(41)), "note": notes}
+
+
+def test_chunks_look_ahead_to_type_alike(file):
+    path = file("late,day,code\n" + ",03/04/2020,a\n" * 10_000 + "1.5,03/13/2020,7\n")
+    first, _, last = read_chunks(path, rows=5_000)
+    assert first.frame.dtypes.equals(last.frame.dtypes)
+    assert first.frame["day"][0] == dt.datetime(2020, 3, 4)
+    assert last.frame.loc[10_000].tolist() == [1.5, dt.datetime(2020, 3, 13), "7"]
+
+
+def test_one_file_per_class(file):
+    paths = [file("x,zip,gap\n1.5,10115,\n", "signal.csv"), file("ZIP;gap;x\n01067;2;2,5\n80331;3;3\n", "noise.csv.gz")]
+    table = read_tables(paths)
+    assert table.frame.fillna(0).to_dict("list") == {
+        "x": [1.5, 2.5, 3],
+        "zip": ["10115", "01067", "80331"],
+        "gap": [0, 2, 3],
+    }
+    assert table.cells["x"].tolist() == ["1.5", "2,5", "3"]
+    assert table.labels()[0].tolist() == ["signal", "noise", "noise"]
+    assert table.files.tolist() == [str(paths[at]) for at in (0, 1, 1)]
+
+
+@pytest.mark.parametrize(("other", "message"), [("a\n1\n", "no column 'b'"), ("a,b,c\n1,2,3\n", "one of them has 'c'")])
+def test_files_must_have_the_same_columns(file, other, message):
+    with pytest.raises(InputError, match=rf"u\.csv must have the columns of .*{message}"):
+        read_tables([file("a,b\n1,2\n"), file(other, "u.csv")])
+
+
+def test_public_tables(public_table):
+    adult = read_table(public_table("adult"), expect=["label"])
+    numbers = pd.read_csv(public_table("adult")).select_dtypes("number")
+    assert_frame_equal(adult.frame.select_dtypes("number"), numbers.astype(float))
+    assert read_table(public_table("hausa_news")).readings["text"].kind == "text"
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_chunks_give_their_cells_in_any_order(file):
+    cells = [f"{at}.50" for at in range(40)] + ["NA", "1,000.5"]
+    chunks = list(read_chunks(file("x\ty\n" + "".join(f"{cell}\ta\n" for cell in cells)), rows=20))
+    assert [chunks[at].cells["x"].tolist() for at in (1, 0, 2)] == [cells[20:40], cells[:20], cells[40:]]
+    assert chunks[2].frame["x"].fillna(0).tolist() == [0, 1000.5]
+
+
+def test_a_guess_of_windows_text_is_told(file):
+    assert codes(read_table(file(GERMAN.encode("cp1252")), ignore=["id"])) == ["encoding"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("word", ["€", "a€", "½°µ", "“x” \u2013 £", "\u2212a"])
+def test_symbols_survive_in_each_encoding(file, word, encoding):
+    word = word.encode(encoding, "ignore").decode(encoding)
+    path = file(("n;sign\n" + "".join(f"{at};{word}\n" for at in range(30))).encode(encoding))
+    assert set(read_table(path).cells["sign"]) == {word}
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize(("separator", "quoting"), [(",", 0), (",", 1), (";", 0)])
+def test_the_echo_is_what_writing_the_cells_would_give(tmp_path, separator, quoting):
+    words = ["plain"] * 300
+    words[20::40] = ["=1+1", "a,b", "x;=y", "two\nlines", "-A1", 'a,",b', "t\t=1"]
+    frame = pd.DataFrame({"word": words, "n": ["-1.50", "NA", "3"] * 100})
+    paths = [tmp_path / name for name in ("a.csv", "b.csv", "c.parquet")]
+    frame.to_csv(paths[0], index=False, sep=separator, quoting=quoting)
+    frame[["n", "word"]].to_csv(paths[1], index=False)
+    frame.to_parquet(paths[2])
+    parts = list(read_tables(paths).echo())
+    assert any(isinstance(part, list) for part in parts) == (separator == ",")
+    lines = [line for part in parts for line in (part if isinstance(part, list) else next(csv_lines(part)))]
+    assert lines == next(csv_lines(frame)) * 3
