@@ -80,6 +80,11 @@ class Audit:
     checksums: Mapping[str, str] = field(default_factory=dict)  # of the files as demur last wrote them
 
     @property
+    def is_partitioned(self) -> bool:
+        """Whether it was made on Dask, and keeps its rows in parts."""
+        return hasattr(self, "reopened")
+
+    @property
     def warnings(self) -> list[Notice]:
         return list(dict.fromkeys([*self.source.notices, *self.check_notices, *self.estimate.warnings]))
 
