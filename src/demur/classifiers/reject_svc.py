@@ -266,12 +266,7 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
         return self
 
     def _names(self, used: np.ndarray) -> ArrayLike:
-        if self.dictionary_ is None:
-            return column_names(self)[used]
-        try:
-            return np.asarray(self.dictionary_.get_feature_names_out())[used]
-        except AttributeError:  # also from a Pipeline in which one step has no names
-            return [f"basis{k}" for k in used]
+        return feature_names(self, used)
 
     def _features(self, X: Any) -> Matrix:
         check_is_fitted(self, "coef_")
@@ -285,6 +280,16 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
         if len(labels) != len(scores):
             raise InputError(f"X has {len(scores):,} rows and y has {len(labels):,}. They must match.")
         return 2.0 * positions(labels, self.classes_) - 1
+
+
+def feature_names(model: RejectSVC, used: np.ndarray) -> np.ndarray:
+    """The names of a fitted model's features at these positions."""
+    if model.dictionary_ is None:
+        return column_names(model)[used]
+    try:
+        return np.asarray(model.dictionary_.get_feature_names_out())[used]
+    except AttributeError:  # also from a Pipeline in which one step has no names
+        return np.array([f"basis{k}" for k in used], dtype=str)
 
 
 def _expanded(dictionary: Any, X: Any) -> Matrix:
