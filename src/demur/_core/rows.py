@@ -7,23 +7,41 @@ ever gathers are sums and a bounded number of chosen rows.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn, Protocol, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from demur._core.errors import InputError
 
-_CELLS_PER_CHUNK = 500_000
+# Work is done a chunk of rows at a time, so that its temporary arrays, often several for each score, stay small.
+_SCORES_PER_CHUNK = 500_000
+_LEAST_ROWS_PER_CHUNK = 10_000  # bounds the number of calls where there are many classes
 
 PerRow = Callable[["Block"], np.ndarray]
+Total = TypeVar("Total")  # a number, an array, or a tuple or NamedTuple of totals
+
+
+def add_totals(first: Total, second: Total) -> Total:
+    """The sum of two totals of the same form. Tuples are added field by field.
+
+    >>> add_totals((np.array([1, 2]), np.array([0.5])), (np.array([10, 20]), np.array([1.0])))
+    (array([11, 22]), array([1.5]))
+    """
+    if not isinstance(first, tuple):
+        return np.add(cast(ArrayLike, first), cast(ArrayLike, second))
+    sums = [add_totals(one, other) for one, other in zip(first, cast(tuple[Any, ...], second), strict=True)]
+    return cast(Total, tuple(sums) if type(first) is tuple else type(first)(*sums))
 
 
 class Rows(Protocol):
+    """Scored rows, wherever they are held. Each operation calls the functions that it is given on blocks of them."""
+
     def __len__(self) -> int: ...
 
-    def total(self, count: PerRow) -> np.ndarray:
-        """The sum of `count` over all blocks."""
+    def total(self, count: Callable[["Block"], Total]) -> Total:
+        """The sum of `count` over all blocks, by `add_totals`."""
 
     def smallest(self, key: PerRow, group: PerRow, quota: np.ndarray) -> "Block":
         """The `quota[g]` rows of each group `g` with the smallest keys. A negative group is left out."""
@@ -34,42 +52,47 @@ class Rows(Protocol):
     def frame(self, table: Callable[["Block"], pd.DataFrame]) -> Any:
         """A data frame with a row for each row, in order."""
 
-    def attach(self, **columns: Any) -> "Rows":
-        """The same rows, with more columns in each block's `extra`."""
-
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Rows in memory. `given` holds class codes; `extra` any further columns, by name."""
+    """Rows in memory."""
 
-    position: np.ndarray
-    given: np.ndarray
-    scores: np.ndarray
+    position: np.ndarray  # in the whole table, from 0
+    given: np.ndarray  # class codes; negative where there is no label
+    scores: np.ndarray  # (rows, classes) P(given label | x)
     weight: np.ndarray
-    extra: Mapping[str, np.ndarray] = field(default_factory=dict)
+    extra: Mapping[str, np.ndarray] = field(default_factory=dict)  # any further columns, by name
 
     def __len__(self) -> int:
         return len(self.position)
 
     def __getitem__(self, rows: Any) -> "Block":
-        extra = {name: values[rows] for name, values in self.extra.items()}
-        return Block(self.position[rows], self.given[rows], self.scores[rows], self.weight[rows], extra)
+        return Block(
+            position=self.position[rows],
+            given=self.given[rows],
+            scores=self.scores[rows],
+            weight=self.weight[rows],
+            extra={name: values[rows] for name, values in self.extra.items()},
+        )
 
     @classmethod
     def join(cls, blocks: Sequence["Block"]) -> "Block":
-        position, given, scores, weight = (
-            np.concatenate([getattr(block, name) for block in blocks])
-            for name in ("position", "given", "scores", "weight")
+        """The rows of these blocks, one block after another."""
+        return cls(
+            position=np.concatenate([block.position for block in blocks]),
+            given=np.concatenate([block.given for block in blocks]),
+            scores=np.concatenate([block.scores for block in blocks]),
+            weight=np.concatenate([block.weight for block in blocks]),
+            extra={name: np.concatenate([block.extra[name] for block in blocks]) for name in blocks[0].extra},
         )
-        extra = {name: np.concatenate([block.extra[name] for block in blocks]) for name in blocks[0].extra}
-        return cls(position, given, scores, weight, extra)
 
     @property
     def labelled(self) -> "Block":
+        """The rows that have a label."""
         return self[self.given >= 0] if (self.given < 0).any() else self
 
-    def total(self, count: PerRow) -> np.ndarray:
-        return reduce(np.add, map(count, self._chunks()))
+    def total(self, count: Callable[["Block"], Total]) -> Total:
+        return reduce(add_totals, map(count, self._chunks()))
 
     def smallest(self, key: PerRow, group: PerRow, quota: np.ndarray) -> "Block":
         groups = self.column(group)
@@ -82,10 +105,14 @@ class Block:
         return pd.concat(map(table, self._chunks()))
 
     def attach(self, **columns: Any) -> "Block":
-        return replace(self, extra={**self.extra, **{name: np.asarray(values) for name, values in columns.items()}})
+        """The same rows, with more columns in `extra`."""
+        added = {name: np.asarray(values) for name, values in columns.items()}
+        return replace(self, extra={**self.extra, **added})
 
     def _chunks(self) -> Iterator["Block"]:
-        step = max(10_000, _CELLS_PER_CHUNK // max(self.scores.shape[1], 1))
+        """At least one chunk, so that a total over no rows still has its shape."""
+        classes = max(self.scores.shape[1], 1)
+        step = max(_LEAST_ROWS_PER_CHUNK, _SCORES_PER_CHUNK // classes)
         return (self[start : start + step] for start in range(0, max(len(self), 1), step))
 
 
@@ -102,7 +129,7 @@ class AbsentRows:
     def _refuse(self, *_arguments: Any, **_columns: Any) -> NoReturn:
         raise InputError(self.reason)
 
-    total = smallest = column = frame = attach = _refuse
+    total = smallest = column = frame = _refuse
 
 
 def smallest_by_group(keys: np.ndarray, groups: np.ndarray, quota: np.ndarray) -> np.ndarray:
@@ -113,6 +140,7 @@ def smallest_by_group(keys: np.ndarray, groups: np.ndarray, quota: np.ndarray) -
     for start, stop, most in zip(starts[:-1], starts[1:], quota, strict=True):
         members = order[start:stop]
         if 0 < most < len(members):  # keep the ties at the cut, so that the earliest rows win them
-            members = members[keys[members] <= np.partition(keys[members], most - 1)[most - 1]]
+            cut = np.partition(keys[members], most - 1)[most - 1]
+            members = members[keys[members] <= cut]
         chosen.append(members[np.argsort(keys[members], kind="stable")[:most]])
     return np.concatenate(chosen)
