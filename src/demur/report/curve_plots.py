@@ -57,8 +57,7 @@ class CorrectedRocDisplay(Display):
         if not labels and judged.pos_label in areas:
             labels = [judged.pos_label]
         if not labels:
-            ranked = sorted(areas, key=lambda label: np.nan_to_num(areas[label].value))
-            labels = ranked if len(ranked) <= _MOST_CURVES else [ranked[0], ranked[len(ranked) // 2], ranked[-1]]
+            labels = spread_by_area(areas)
         return cls(
             curves={label: judged.roc_curves[label] for label in labels},
             areas={label: areas[label] for label in labels},
@@ -144,6 +143,12 @@ class AbstentionDisplay(Display):
         ax.set(xlabel="Share answered, surest first", ylabel="Error among the answers")
         in_percent(ax.xaxis, ax.yaxis)
         legend(ax, entries, loc="best")
+
+
+def spread_by_area(areas: Mapping[Any, Measure]) -> list[Any]:
+    """The classes from least area to most. Of many: the first, the middle one and the last."""
+    ranked = sorted(areas, key=lambda label: np.nan_to_num(areas[label].value))
+    return ranked if len(ranked) <= _MOST_CURVES else [ranked[0], ranked[len(ranked) // 2], ranked[-1]]
 
 
 def _check_scored(judged: Any, has_curve: bool) -> None:

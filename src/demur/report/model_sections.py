@@ -1,23 +1,16 @@
 """What a page says about a model: its measures and its curves."""
 
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from demur._core.errors import DemurWarning, Notice
-from demur._core.rows import Block
+from demur._core.errors import Notice
 from demur._core.text import percent, short_names
-from demur.metrics.evaluation import evaluate_study
-from demur.metrics.misfit import Misfit, typical_weight
-from demur.metrics.resampling import draw_sample
+from demur.metrics.own_scores import OwnScoreCurves
 from demur.metrics.results import Comparison, Evaluation, Measure
-from demur.metrics.study import OutputColumns, Study, study_of
-from demur.metrics.totals import Totals, abstention_curve
-from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.report.curve_plots import AbstentionDisplay, CorrectedRocDisplay
+from demur.report.curve_plots import AbstentionDisplay, CorrectedRocDisplay, spread_by_area
 from demur.report.label_sections import Matrix
 from demur.report.page import Line, Plot, Range, Table
 
@@ -33,7 +26,6 @@ _MEASURES = {
     "expected_cost": ("Expected cost", "The mean price of a row"),
 }
 _MOST_CLASSES = 12
-_OF_CURVES = {"noise_misfit", "out_of_range", "uncorrected_class"}  # other warnings are about measures not shown
 
 
 @dataclass(frozen=True)
@@ -59,42 +51,20 @@ class Curves:
         return cls(judged.basis != "given-labels", roc, abstention, judged.warnings)
 
     @classmethod
-    def of_scores(cls, found: NoiseEstimate) -> Self:
-        """Of an audit's own out-of-fold scores."""
-        size, noise = len(found.classes), found if found.measured.any() else None
-        study = study_of(
-            found.classes, findings_of(found).rows, _OwnScores("", tuple(range(size))), noise, same_rows=True
+    def of_own_scores(cls, own: OwnScoreCurves) -> Self:
+        labels = list(own.areas) if own.by_flip_rate else spread_by_area(own.areas)
+        display = CorrectedRocDisplay(
+            curves={label: own.roc_curves[label] for label in labels},
+            areas={label: own.areas[label] for label in labels},
+            corrected=own.corrected,
         )
-        if size > _MOST_CLASSES:
-            return cls._of_three(study, np.argsort(-found.flip_rates, kind="stable")[[0, size // 2, -1]].tolist())
-        curves = cls.of(judge(study))
-        return replace(curves, warnings=[notice for notice in curves.warnings if notice.code in _OF_CURVES])
-
-    @classmethod
-    def _of_three(cls, study: Study, chosen: list[int]) -> Self:
-        """Of many classes, ranking them all and drawing intervals would take many times as long as the page."""
-        sample, corrected = draw_sample(study).rows, study.truth.basis != "given-labels"
-        misfit = Misfit(study.truth, typical_weight(sample.weight))
-        scored = Totals.gather(study, _OwnScores("", tuple(chosen)), sample, misfit).scored
-        curves, areas = {}, {}
-        for label, one in zip(study.classes[chosen].tolist(), scored, strict=True):
-            area, given = (float(np.clip(each["roc_auc"].value, 0, 1)) for each in (one.corrected, one.uncorrected))
-            curves[label], areas[label] = one.roc, Measure(area, area, area, given)
-        display = CorrectedRocDisplay(curves=curves, areas=areas, corrected=corrected)
-        roc = _roc(display, ", for the classes with the highest, a middling and the lowest flip rate")
-        curve = abstention_curve(study, study.models[0], sample)
-        abstention = None if curve is None else _abstention(AbstentionDisplay(curve=curve, corrected=corrected))
-        return cls(corrected, roc, abstention, [*study.notices, *misfit.notices({})[:1]])
-
-
-@dataclass(frozen=True, eq=False)
-class _OwnScores(OutputColumns):
-    """The rows' out-of-fold scores, as a model that answers with the highest."""
-
-    def column(self, name: str, block: Block) -> np.ndarray:
-        if name != "score":
-            return block.scores.argmax(axis=1)
-        return block.scores if len(self.scored) == block.scores.shape[1] else block.scores[:, self.scored]
+        which = ", for the hardest, a middling and the easiest class" if len(labels) < len(own.areas) else ""
+        if own.by_flip_rate:
+            which = ", for the classes with the highest, a middling and the lowest flip rate"
+        abstention = None
+        if own.abstention_curve is not None:
+            abstention = _abstention(AbstentionDisplay(curve=own.abstention_curve, corrected=own.corrected))
+        return cls(own.corrected, _roc(display, which), abstention, own.warnings)
 
 
 @dataclass(frozen=True)
@@ -141,12 +111,6 @@ def as_range(one: Measure, corrected: bool, *, share: bool = True) -> Range:
     other = one.uncorrected if corrected and np.isfinite(one.uncorrected) else None
     texts = spell(one.value), f"{spell(one.low)} to {spell(one.high)}"
     return Range(*texts, one.value, one.low, one.high, other, "" if other is None else spell(other), share)
-
-
-def judge(study: Study) -> Evaluation:
-    """The warnings stay on the result, for the page to show."""
-    with warnings.catch_warnings(action="ignore", category=DemurWarning):
-        return evaluate_study(study)
 
 
 def _roc(display: CorrectedRocDisplay, which: str) -> Plot:

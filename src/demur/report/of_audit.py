@@ -9,6 +9,7 @@ import pandas as pd
 
 from demur._core.cells.escaping import unescape
 from demur._core.text import percent
+from demur.metrics.own_scores import own_score_curves
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.estimate_wording import footing, headline, samples_headline
 from demur.report.display import check_kind
@@ -83,7 +84,7 @@ def gauge(found: NoiseEstimate, samples: bool = False) -> list[Line]:
 
 
 def _page(found: NoiseEstimate, opening: Opening, suspects: Suspects, samples: bool) -> str:
-    labels, curves = Labels.of(found, samples=samples), Curves.of_scores(found)
+    labels, curves = Labels.of(found, samples=samples), Curves.of_own_scores(own_score_curves(found))
     return render("audit.html", opening, labels=labels, suspects=suspects, curves=curves)
 
 
