@@ -138,7 +138,7 @@ def _folder_step(audit: Audit, suspects: Suspects) -> Step:
             "top. Then run this in its folder, for an answer that needs no assumption:",
             "demur verify .",
         )
-    review = _review(suspects, "the subfolder rows" if hasattr(audit, "reopened") else ROWS)
+    review = _review(suspects, "the subfolder rows" if audit.is_partitioned else ROWS)
     if check is None or not check.rows_to_halve:
         return Step(review)
     return Step(f"{review} To halve the range, run this in its folder:", f"demur verify . --more {check.rows_to_halve}")

@@ -1,9 +1,12 @@
 """The page of an evaluation."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from demur._core.errors import InputError, listed
+import pandas as pd
+
+from demur._core.errors import InputError, Notice, listed
 from demur._core.text import percent
 from demur.metrics.evaluation_wording import headline as verdict
 from demur.metrics.results import Comparison, Evaluation
@@ -35,6 +38,32 @@ def evaluation_page(judged: Evaluation, *, noise: Noise = None, cells: Cells = N
     if noise is not None and (judged.basis == "given-labels" or noise.classes.tolist() != judged.classes.tolist()):
         raise InputError(f"This evaluation was not corrected by noise for {listed(noise.classes)}. Pass both the same.")
     return model_page(opening_of(judged, noise, title), judged, noise, cells)
+
+
+def evaluation_file_page(
+    judged: Evaluation,
+    *,
+    compared: Comparison | None,
+    noise: Noise,
+    origin: str,
+    warnings: Sequence[Notice],
+    title: str,
+    cells: pd.DataFrame | None,
+) -> str:
+    """The page of `demur evaluate`, which speaks of commands and numbers rows from 1.
+
+    `origin` is a sentence on where the noise comes from. `cells` is the table, if `noise` was estimated from its rows.
+    """
+    opening = replace(
+        opening_of(judged, noise, title),
+        footing=f"{origin} {judged.footing}",
+        warnings=list(dict.fromkeys([*warnings, *judged.warnings, *(compared.warnings if compared else ())])),
+    )
+    if judged.basis != "spot-check":
+        advice = "Before you rely on this, audit this file, have a person fill in its check.csv, and evaluate with it:"
+        commands = "demur audit FILE --label COL\ndemur verify DIR\ndemur evaluate … --audit DIR"
+        opening = replace(opening, step=Step(advice, commands))
+    return model_page(opening, judged, noise, cells, lambda rows: [f"Row {at + 1}" for at in rows], compared=compared)
 
 
 def model_page(

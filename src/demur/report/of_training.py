@@ -1,9 +1,11 @@
 """The page of a fitted model."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from demur._core.errors import DemurWarning, Notice
@@ -12,9 +14,11 @@ from demur.classifiers.noise_aware import NoiseAwareClassifier
 from demur.metrics.results import Evaluation
 from demur.noise.estimate import NoiseEstimate
 from demur.report.display import check_kind
+from demur.report.of_audit import row_names
 from demur.report.of_evaluation import Noise, model_page, opening_of
 from demur.report.page import Opening, Step
 from demur.report.suspects import Cells
+from demur.store.audit_state import Source
 
 
 def training_page(model: NoiseAwareClassifier, *, cells: Cells = None, title: str = "", samples: bool = False) -> str:
@@ -33,6 +37,33 @@ def training_page(model: NoiseAwareClassifier, *, cells: Cells = None, title: st
     cells = cells if isinstance(model.noise_, NoiseEstimate) else None
     opening = training_opening(judged, model.noise_, title, model.warnings_, other_mix=model.class_prior is not None)
     return model_page(opening, judged, model.noise_, cells, samples=samples, rule=model.decision_.statement)
+
+
+def training_file_page(
+    judged: Evaluation,
+    *,
+    noise: Noise,
+    source: Source,
+    warnings: Sequence[Notice],
+    statement: str,
+    met: bool,
+    other_mix: bool,
+    cells: pd.DataFrame | None,
+) -> str:
+    """The page of `demur train`, which speaks of commands and of the rows of files.
+
+    `statement` is the rule in words, and `met` whether its cap is met. `other_mix` says that a class prior was stated.
+    `cells` is the table without its labels, if `noise` was estimated from its rows.
+    """
+    opening = training_opening(judged, noise, ", ".join(source.file_rows), warnings, other_mix=other_mix)
+    if not met:
+        opening = replace(opening, headline=f"The cap cannot be met. {opening.headline}")
+    if judged.basis != "spot-check":
+        advice = "Before you rely on it, audit the table, have a person fill in its check.csv, and train with that:"
+        commands = "demur audit FILE --label COL\ndemur verify DIR\ndemur train … --audit DIR"
+        opening = replace(opening, step=Step(advice, commands))
+    names = partial(row_names, source)
+    return model_page(opening, judged, noise, cells, names, samples=source.label is None, rule=statement)
 
 
 def training_opening(
