@@ -12,7 +12,7 @@ import pandas as pd
 from dask.sizeof import sizeof
 
 from demur._core.errors import InputError
-from demur._core.rows import Block, PerRow
+from demur._core.rows import Block, PerRow, Total, add_totals
 from demur.distributed.census import aligned
 from demur.distributed.tasks import Parts, as_array, each, kept, merged
 
@@ -77,8 +77,8 @@ class Partitions:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.sizes,)
 
-    def total(self, count: PerRow) -> np.ndarray:
-        return merged(self._each("count", lambda block: block.total(count)), np.add).compute()
+    def total(self, count: Callable[[Block], Total]) -> Total:
+        return merged(self._each("count", lambda block: block.total(count)), add_totals).compute()
 
     def smallest(self, key: PerRow, group: PerRow, quota: np.ndarray) -> Block:
         chosen = self._each("choose", lambda block: block.smallest(key, group, quota))
