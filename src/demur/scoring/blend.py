@@ -1,6 +1,10 @@
-"""The default scorer: linear, kernel and boosted-tree learners, cross-fitted and stacked."""
+"""The default scorer: several base learners, cross-fitted and stacked (Wolpert, 1992).
 
-from dataclasses import dataclass
+Each learns the true class through a flip matrix (the forward correction of Patrini and others, 2017), which is what
+keeps it from memorising wrong labels. A pilot fit supplies that matrix.
+"""
+
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,99 +12,80 @@ import numpy as np
 from demur._core.rows import Block
 from demur._core.threads import Map
 from demur.noise.link import LabelLikelihood, StackedEnsemble, fit_stack, fit_stack_and_flips, mild_flips
-from demur.noise.rates.counts import ScoreBins
-from demur.noise.rates.evidence import RateEvidence
+from demur.noise.rates.rough import rough_flip_matrix
 from demur.scoring.encoder import Encoder
 from demur.scoring.folds import Split
-from demur.scoring.smooth import Landmarks, Linear, RidgePath
-from demur.scoring.trees import Trees, fit_trees
+from demur.scoring.protocols import BaseLearner, Features, Member, Training
+from demur.scoring.smooth import KernelLearner, LinearLearner
+from demur.scoring.trees import TreeLearner
 
-_MOST_CLASSES_FOR_TREES = 30  # boosting grows a tree for each class in every round
+BASE_LEARNERS: list[type[BaseLearner]] = [LinearLearner, KernelLearner, TreeLearner]
+
+# The flip matrix to train through is a mixture of three.
+_SHARE_OF_PILOT = 0.88
+_SHARE_OF_MILD = 0.02  # keeps every allowed flip possible
+_SHARE_OF_IDENTITY = 0.1  # understating the noise leaves the learners room to find purer regions than the pilot did
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Blend:
     """A model of P(given label | x) for each fold."""
 
     encoder: Encoder
-    linear: Linear
-    landmarks: Landmarks
-    kernel: Linear
-    trees: Trees | None
+    members: tuple[Member, ...]
     stack: StackedEnsemble
 
     def scores(self, X: Any, fold: int | None = None) -> np.ndarray:
         """(rows, classes) scores by the model that never saw `fold`, or for new rows by all of them."""
         features = self.encoder.transform(X)
-        # Single precision is twice as fast, but would let a new row's last digits depend on its batch.
-        design = features.design if fold is None else features.design.astype(np.float32)
-        members = [self.linear.logits(design, fold), self.kernel.logits(self.landmarks.similarity(design), fold)]
-        if self.trees is not None:
-            members.append(self.trees.logits(features.values, fold))
-        return self.stack.scores(np.array(members))
+        if fold is not None:  # single precision is twice as fast, but lets a row's last digits depend on its batch
+            features = _in_single_precision(features)
+        return self.stack.scores(np.array([member.logits(features, fold) for member in self.members]))
 
 
 def fit_blend(
     X: Any,
     given: np.ndarray,
     weight: np.ndarray,
+    *,
     splits: list[Split],
     allowed: np.ndarray,
-    rows_to_score: int,
+    table_rows: int,
     seed: int,
     run: Map,
 ) -> tuple[Blend, np.ndarray]:
-    """The blend and its out-of-fold scores. `allowed[i, j]` says whether true class i can be given label j.
-
-    The more rows there are to score, the smaller the models, since scoring is then most of the work.
-    """
+    """The blend and its out-of-fold scores. `allowed[i, j]` says whether true class i can be given label j."""
     encoder = Encoder.fit(X)
-    features = encoder.transform(X)
-    values, design = features.values, features.design.astype(np.float32)
-    del features
-    landmarks = Landmarks.choose(design, 700 if len(given) <= 15_000 else 400, np.random.default_rng(seed))
-    flips, linear, kernel, members = _fit_smooth(design, landmarks, given, weight, splits, allowed, run)
+    features = _in_single_precision(encoder.transform(X))
+    training = Training(
+        features=features, splits=splits, classes=len(allowed), table_rows=table_rows, seed=seed, run=run
+    )
+    prepared = (learner_type.prepare(training) for learner_type in BASE_LEARNERS)
+    learners = [learner for learner in prepared if learner is not None]
 
-    trees = None
-    if len(allowed) <= _MOST_CLASSES_FOR_TREES:
-        rounds = int(np.clip(2e7 / (rows_to_score * len(members[0])), 50, 600))
-        evidence = LabelLikelihood.of_labels(given, flips, weight)
-        trees, by_trees = fit_trees(values, encoder.categories, evidence, splits, rounds, seed, run)
-        members = np.concatenate([members, by_trees[None]])
-    stack = fit_stack_and_flips(members, given, weight, flips)
-    return Blend(encoder, linear, landmarks, kernel, trees, stack), stack.scores(members)
+    flip_matrix = _pilot_flip_matrix(learners, given, weight, allowed)
+    likelihood = LabelLikelihood.of_labels(given, flip_matrix, weight)
+    fits = []
+    while learners:  # letting go of each frees its working memory before the next is fitted
+        fits.append(learners.pop(0).fit(likelihood))
+    members, out_of_fold = zip(*fits, strict=True)
+
+    logits = np.array(out_of_fold, dtype=float)
+    stack = fit_stack_and_flips(logits, given, weight, flip_matrix)
+    return Blend(encoder=encoder, members=members, stack=stack), stack.scores(logits)
 
 
-def _fit_smooth(
-    design: Any,
-    landmarks: Landmarks,
-    given: np.ndarray,
-    weight: np.ndarray,
-    splits: list[Split],
-    allowed: np.ndarray,
-    run: Map,
-) -> tuple[np.ndarray, Linear, Linear, np.ndarray]:
-    """A rough flip matrix from a first fit, then both models trained under it, and their out-of-fold logits.
-
-    Training under that matrix is what keeps the learners from memorising wrong labels.
-    """
-    whitening = landmarks.whitening()
-    mapped = np.empty((len(given), whitening.shape[1]), dtype=np.float32)
-
-    def map_rows(start: int) -> None:
-        mapped[start : start + 4_000] = landmarks.similarity(design[start : start + 4_000]) @ whitening
-
-    run(map_rows, range(0, len(given), 4_000))
-    paths = [RidgePath(design, splits, run), RidgePath(mapped, splits, run)]
+def _pilot_flip_matrix(
+    learners: list[BaseLearner], given: np.ndarray, weight: np.ndarray, allowed: np.ndarray
+) -> np.ndarray:
+    """Fit the cheap learners under a little noise, and read the flip matrix off their out-of-fold scores."""
     mild = mild_flips(given, weight, allowed)
-    evidence = LabelLikelihood.of_labels(given, mild, weight)
-    members = np.array([path.fit(evidence)[1] for path in paths], dtype=float)
-    rough = Block(np.arange(len(given)), given, fit_stack(members, evidence, mild).scores(members), weight)
-    flips = RateEvidence.read(rough.total(ScoreBins.from_sample(rough).count), allowed, 0.95).matrix()
-    # Understating the noise leaves the learners room to find purer regions than the rough fit did.
-    flips = 0.88 * flips + 0.02 * mild + 0.1 * np.eye(len(allowed))
+    likelihood = LabelLikelihood.of_labels(given, mild, weight)
+    logits = np.array([learner.fit(likelihood)[1] for learner in learners if learner.in_pilot], dtype=float)
+    scores = fit_stack(logits, likelihood, mild).scores(logits)
+    pilot = rough_flip_matrix(Block(position=np.arange(len(given)), given=given, scores=scores, weight=weight), allowed)
+    return _SHARE_OF_PILOT * pilot + _SHARE_OF_MILD * mild + _SHARE_OF_IDENTITY * np.eye(len(allowed))
 
-    evidence = LabelLikelihood.of_labels(given, flips, weight)
-    (linear, by_linear), (kernel, by_kernel) = (path.fit(evidence) for path in paths)
-    on_similarities = Linear(kernel.coef.astype(float) @ whitening.T, kernel.intercept)
-    return flips, linear, on_similarities, np.array([by_linear, by_kernel], dtype=float)
+
+def _in_single_precision(features: Features) -> Features:
+    return replace(features, design=features.design.astype(np.float32))

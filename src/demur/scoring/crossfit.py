@@ -36,7 +36,9 @@ class Learner:
         if not all(len(train) for train, _ in splits):
             raise InputError("A fold has no labelled rows to train on. Use fewer folds, or smaller groups.")
         if self.estimator is None:
-            return fit_blend(X, given, weight, splits, self.allowed, rows, self.seed, run)
+            return fit_blend(
+                X, given, weight, splits=splits, allowed=self.allowed, table_rows=rows, seed=self.seed, run=run
+            )
         return fit_wrapped(self.estimator, X, self.classes, given, weight, splits, self.seed, run)
 
 

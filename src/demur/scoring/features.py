@@ -5,6 +5,7 @@ from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from demur._core.errors import InputError, listed
@@ -27,14 +28,15 @@ def as_table(X: Any) -> Any:
         raise InputError(f"X has the column {listed(table.columns[table.columns.duplicated()])} twice. Rename one.")
     objects = [name for name, dtype in table.dtypes.items() if dtype == np.dtype(object)]
     for name in objects:
-        if odd := {kind.__name__ for kind in set(map(type, table[name])) if issubclass(kind, dict | set)}:
+        odd = {kind.__name__ for kind in set(map(type, table[name])) if issubclass(kind, dict | set)}
+        if odd:
             raise TypeError(
                 f"Each cell of the X argument must be a string, a date or a number, but {name!r} has {odd}."
             )
     vectors = [name for name in objects if _has_vectors(table[name])]
-    return (
-        pd.concat([table.drop(columns=vectors), *map(_spread, map(table.get, vectors))], axis=1) if vectors else table
-    )
+    if not vectors:
+        return table
+    return pd.concat([table.drop(columns=vectors), *(_spread(table[name]) for name in vectors)], axis=1)
 
 
 def is_bag(table: Any) -> bool:
@@ -52,11 +54,21 @@ def take(X: Any, rows: np.ndarray | slice) -> Any:
         return X.iloc[rows]
     if isinstance(X, list | tuple):
         return [X[row] for row in np.arange(len(X))[rows]]
+    if isinstance(X, pa.Table | pa.RecordBatch):
+        return X[rows] if isinstance(rows, slice) else X.take(rows)
     return X.tocsr()[rows] if sparse.issparse(X) else X[rows]
 
 
+def evenly_spaced(rows: int, most: int) -> slice:
+    """No more than `most` of the rows, from all over the table."""
+    return slice(None, None, 1 + rows // most)
+
+
 def spelled(column: pd.Series) -> pd.Series:
-    """Cells as strings, whatever their case or spacing. A gap is the empty one; it also turns 1 into 1.0."""
+    """Cells as strings, whatever their case or spacing. A gap is the empty one; it also turns 1 into 1.0.
+
+    Saved models name this as the spelling of their categories, so it must not change.
+    """
     codes, distinct = pd.factorize(column)
     folded = [" ".join(normalize("NFKC", str(value)).casefold().split()).removesuffix(".0") for value in distinct]
     return pd.Series(np.array([*folded, ""], dtype=object)[codes], dtype=object)
@@ -70,7 +82,10 @@ def row_hashes(table: Any) -> np.ndarray:
             table[name] = spelled(table[name]).to_numpy()
         return pd.util.hash_pandas_object(table, index=False).to_numpy()
     cells = pd.util.hash_pandas_object(pd.DataFrame({"at": table.indices, "value": table.data}), index=False)
-    return np.diff(np.r_[np.uint64(0), (cells.to_numpy() * (table.data != 0)).cumsum()][table.indptr])
+    # A row's hash is the sum of its cells' hashes, modulo 2^64. A stored zero counts as no cell.
+    hashes = np.where(table.data != 0, cells.to_numpy(), np.uint64(0))
+    running_total = np.insert(hashes.cumsum(), 0, 0)
+    return np.diff(running_total[table.indptr])
 
 
 def _has_vectors(column: pd.Series) -> bool:

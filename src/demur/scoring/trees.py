@@ -1,113 +1,171 @@
-"""The LightGBM learner, trained through the noise link and stopped on the out-of-fold loss."""
+"""Boosted trees by LightGBM (Ke and others, 2017), trained through the noise link and stopped on the out-of-fold loss.
+
+`lightgbm.cv` does not serve: it grows the folds one after another, and gives them all one objective.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Self
 
-import lightgbm
 import numpy as np
 
-from demur._core.threads import Map
+from demur._core.errors import InputError
 from demur.noise.link import LabelLikelihood
 from demur.scoring.folds import Split
+from demur.scoring.protocols import Features, Training
 
-_ROUNDS_PER_LOOK = 10
+if TYPE_CHECKING:
+    from lightgbm import Booster, Dataset
+
+END_OF_TREES = "\nend of trees\n"  # what follows it in LightGBM's text plays no part in predicting
+
+_MOST_CLASSES = 30  # boosting grows a tree for each class in every round
+_TREE_VISITS = 2e7  # rows to score x trees; bounds the time of scoring, which is most of the work on a large table
+_LEAST_ROUNDS = 50
+_MOST_ROUNDS = 600
+_ROUNDS_PER_STAGE = 10  # the out-of-fold loss is measured after each stage
+_LEAST_GAIN = 5e-4  # the share of the loss by which a stage must beat the best so far
+_PATIENCE = 2  # stages without such a gain before boosting stops
+_LEAST_CURVATURE = 1e-3  # bounds a leaf's Newton step where the model is already sure
+
+# These bound the time and the size of the trees.
+_LEAST_TOTAL_STEP = 30  # learning rate x rounds, so that a small budget of rounds takes longer steps
+_FEW_ROUNDS = 100
+_MANY_COLUMNS = 100
 
 
-@dataclass(frozen=True, eq=False)
+def load_lightgbm() -> ModuleType:
+    """Imported only where trees are grown or run, since it needs a system library that nothing else here does."""
+    try:
+        import lightgbm
+    except OSError as error:
+        raise InputError(
+            f"demur's own learners need LightGBM, which could not load the system's OpenMP library ({error}). "
+            "On macOS, run `brew install libomp`. On Linux, install libgomp, as with `apt-get install libgomp1`. "
+            "On Windows, install the Microsoft Visual C++ Redistributable."
+        ) from error
+    return lightgbm
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Trees:
-    """One boosted model per fold, in LightGBM's text format, and the logits that each starts from."""
+    """One boosted model for each fold, in LightGBM's text format, and the logits that each starts from."""
 
     models: tuple[str, ...]
     start: np.ndarray
 
     @cached_property
-    def _boosters(self) -> list[lightgbm.Booster]:
-        return [lightgbm.Booster(model_str=model) for model in self.models]
+    def _boosters(self) -> list["Booster"]:
+        lightgbm = load_lightgbm()
+        return [lightgbm.Booster(model_str=model.partition(END_OF_TREES)[0] + END_OF_TREES) for model in self.models]
 
-    def logits(self, values: np.ndarray, fold: int | None) -> np.ndarray:
-        """By one fold's model, or the mean of them all."""
+    def logits(self, features: Features, fold: int | None) -> np.ndarray:
         boosters = self._boosters if fold is None else [self._boosters[fold]]
-        return sum(_raw(booster, values) for booster in boosters) / len(boosters) + self.start[:, None]
+        total = sum(_sum_of_trees(booster, features.values) for booster in boosters)
+        return total / len(boosters) + self.start[:, None]
 
 
-def fit_trees(
-    values: np.ndarray,
-    categories: list[int],
-    evidence: LabelLikelihood,
-    splits: list[Split],
-    rounds: int,
-    seed: int,
-    run: Map,
-) -> tuple[Trees, np.ndarray]:
-    """The models, of at most `rounds` rounds, and their out-of-fold logits."""
-    start = evidence.start()
-    logits = np.repeat(start[:, None], len(values), axis=1)
-    settings = _settings(len(splits[0][0]), values.shape[1], len(start), rounds, seed)
-    folds = run(lambda split: _Fold(values, categories, evidence, split, settings), splits)
-    best = (evidence.loss(logits)[0], 0, logits.copy())
-    for look in range(1, 1 + rounds // _ROUNDS_PER_LOOK):
-        for (_, test), change in zip(splits, run(_Fold.grow, folds), strict=True):
-            logits[:, test] += change
-        loss = evidence.loss(logits)[0]
-        if loss < best[0] * (1 - 5e-4) or look == 1:
-            best = (loss, look, logits.copy())
-        elif look >= best[1] + 2:
-            break
-    models = tuple(fold.booster.model_to_string(num_iteration=fold.rounds[best[1]]) for fold in folds)
-    return Trees(models, start), best[2]
+@dataclass(frozen=True)
+class TreeLearner:
+    """Grows all folds in step, and keeps the number of rounds that gives the least out-of-fold loss."""
+
+    training: Training
+    in_pilot = False
+
+    @classmethod
+    def prepare(cls, training: Training) -> Self | None:
+        if training.classes > _MOST_CLASSES:
+            return None
+        load_lightgbm()  # if it is going to fail, then before the other learners have been fitted
+        return cls(training)
+
+    def fit(self, likelihood: LabelLikelihood) -> tuple[Trees, np.ndarray]:
+        features = self.training.features
+        splits = self.training.splits
+        start = likelihood.start()
+        rounds = int(np.clip(_TREE_VISITS / (self.training.table_rows * len(start)), _LEAST_ROUNDS, _MOST_ROUNDS))
+        settings = _settings(self.training, outputs=len(start), rounds=rounds)
+        folds = self.training.run(lambda split: _Fold(features, likelihood, split, settings), splits)
+
+        logits = np.repeat(start[:, None], len(features.values), axis=1)
+        best_stage = 0
+        best_loss = np.inf
+        best_logits = logits
+        for stage in range(1, 1 + rounds // _ROUNDS_PER_STAGE):
+            for (_, test), change in zip(splits, self.training.run(_Fold.grow, folds), strict=True):
+                logits[:, test] += change
+            loss = likelihood.loss(logits)[0]
+            if loss < best_loss * (1 - _LEAST_GAIN):
+                best_stage = stage
+                best_loss = loss
+                best_logits = logits.copy()
+            elif stage >= best_stage + _PATIENCE:
+                break
+        return Trees(models=tuple(fold.text_after(best_stage) for fold in folds), start=start), best_logits
 
 
 class _Fold:
-    def __init__(
-        self,
-        values: np.ndarray,
-        categories: list[int],
-        evidence: LabelLikelihood,
-        split: Split,
-        settings: dict[str, Any],
-    ) -> None:
+    def __init__(self, features: Features, likelihood: LabelLikelihood, split: Split, settings: dict[str, Any]) -> None:
+        lightgbm = load_lightgbm()
         train, test = split
-        self._evidence, self._start, self._held_out = evidence.take(train), evidence.start(), values[test]
-        data = lightgbm.Dataset(values[train], np.zeros(len(train)), categorical_feature=categories, params=settings)
-        self.booster = lightgbm.Booster(settings, data)
-        self.rounds = [0]
+        self._likelihood = likelihood.take(train)
+        self._start = likelihood.start()
+        self._held_out = features.values[test]
+        unused_labels = np.zeros(len(train))
+        data = lightgbm.Dataset(
+            features.values[train], unused_labels, categorical_feature=list(features.categories), params=settings
+        )
+        self._booster = lightgbm.Booster(settings, data)
+        self._rounds_after = [0]  # each stage; a round that finds no split does not count
 
     def grow(self) -> np.ndarray | float:
-        """Boost some more, and return the change in the held-out logits."""
-        self.booster.reset_parameter({"verbosity": -1})  # LightGBM keeps its log level per thread
-        for _ in range(_ROUNDS_PER_LOOK):
-            self.booster.update(fobj=self._objective)
-        self.rounds.append(self.booster.current_iteration())
-        return _raw(self.booster, self._held_out, self.rounds[-2]) if self.rounds[-1] > self.rounds[-2] else 0.0
+        """Boost for one more stage, and return the change in the held-out logits."""
+        self._booster.reset_parameter({"verbosity": -1})  # LightGBM keeps its log level per thread
+        before = self._rounds_after[-1]
+        for _ in range(_ROUNDS_PER_STAGE):
+            self._booster.update(fobj=self._objective)
+        after = self._booster.current_iteration()
+        self._rounds_after.append(after)
+        return _sum_of_trees(self._booster, self._held_out, first_round=before) if after > before else 0.0
 
-    def _objective(self, raw: np.ndarray, _: lightgbm.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    def text_after(self, stage: int) -> str:
+        return self._booster.model_to_string(num_iteration=self._rounds_after[stage])
+
+    def _objective(self, raw: np.ndarray, _data: "Dataset") -> tuple[np.ndarray, np.ndarray]:
+        """The gradient, and the curvature that clean labels would give, which unlike the exact one is positive."""
         logits = (raw.reshape(len(raw), -1).T + self._start[:, None]).astype(np.float32)
-        gradient, true = self._evidence.loss(logits)[1:]
-        curvature = (true * (1 - true) + 1e-3) * self._evidence.weight
+        _, gradient, true = self._likelihood.loss(logits)
+        curvature = (true * (1 - true) + _LEAST_CURVATURE) * self._likelihood.weight
         return gradient.T.reshape(raw.shape), curvature.T.reshape(raw.shape)
 
 
-def _settings(rows: int, columns: int, outputs: int, rounds: int, seed: int) -> dict[str, Any]:
+def _settings(training: Training, *, outputs: int, rounds: int) -> dict[str, Any]:
+    rows = len(training.splits[0][0])
+    columns = training.features.values.shape[1]
+    usual_rate = 0.2 if outputs == 1 else 0.3
+    # With few rounds, a column that a tree skips may not come up again, so only wide tables are subsampled.
+    most_unsampled_columns = 3 if rounds > _FEW_ROUNDS else 50
     return {
         "objective": "none",
         "num_class": outputs,
-        "learning_rate": max(0.2 if outputs == 1 else 0.3, 30 / rounds),
+        "learning_rate": max(usual_rate, _LEAST_TOTAL_STEP / rounds),
         "num_leaves": int(np.clip(np.sqrt(rows) / 4, 4, 63)),
         "min_data_in_leaf": int(np.clip(rows / 50, 2, 20)),
         "extra_trees": True,  # random thresholds cannot be placed to cut out a wrong label
         "lambda_l2": 3.0,
-        "feature_fraction": min(0.6, 4 / np.sqrt(columns)) if columns > (3 if rounds > 100 else 50) else 1.0,
-        "max_bin": 63 if columns > 100 else 255,
+        "feature_fraction": min(0.6, 4 / np.sqrt(columns)) if columns > most_unsampled_columns else 1.0,
+        "max_bin": 63 if columns > _MANY_COLUMNS else 255,
         "feature_pre_filter": False,
         "force_col_wise": True,
         "deterministic": True,
         "num_threads": 1,
-        "seed": seed,
+        "seed": training.seed,
         "verbosity": -1,
     }
 
 
-def _raw(booster: lightgbm.Booster, values: np.ndarray, start: int = 0) -> np.ndarray:
-    raw = booster.predict(values, start_iteration=start, raw_score=True, num_threads=1)
+def _sum_of_trees(booster: "Booster", values: np.ndarray, *, first_round: int = 0) -> np.ndarray:
+    """(outputs, rows)"""
+    raw = booster.predict(values, start_iteration=first_round, raw_score=True, num_threads=1)
     return np.asarray(raw).reshape(len(values), -1).T

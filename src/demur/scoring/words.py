@@ -1,94 +1,155 @@
-"""Free text and wide sparse matrices, as rows of TF-IDF weights with length 1."""
+"""Free text and wide sparse matrices, as rows of TF-IDF weights with length 1 (Salton and Buckley, 1988)."""
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import chain, pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-_MOST_TERMS = 30_000
-_TERMS_FOR_TREES = 300
-_LONGEST_TEXT = 10_000  # characters read from one cell
+from demur._core.cells.kinds import Kind
+from demur.scoring.features import evenly_spaced
+from demur.scoring.number_columns import number_feature_count
+from demur.scoring.protocols import Features, Matrix, Widths
+
+_MOST_TERMS = 30_000  # bounds the width of the design
+_TERMS_FOR_TREES = 300  # only the commonest are filled often enough for a tree to split on
+_LONGEST_TEXT = 10_000  # characters read from one cell; bounds the time that a cell can take
+_ROWS_FOR_VOCABULARY = 20_000  # bounds the time and memory that counting the terms takes
+_LEAST_TEXT_WEIGHT = 4  # in a squared distance, a text weighs as much as this many numbers, or as all if there are more
+_TINY_LENGTH = 1e-12  # keeps a row of zeros from being divided by zero
+
 # Thai, Japanese and Chinese put no spaces between words, so each of their characters is a token.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+|[^\w\s.,]")
+_PIECE = 4  # characters
+_LONGEST_WORD = 20  # characters that are cut into pieces
 
 
-@dataclass(frozen=True, eq=False)
-class Bag:
-    """The columns in use, commonest first, and the weight of each."""
-
-    columns: np.ndarray
-    rarity: np.ndarray
-    unit: float
-
-    @classmethod
-    def fit(cls, counts: Any) -> Self:
-        counts = sparse.csr_array(counts)
-        present = np.isfinite(counts.data) & (counts.data != 0)
-        rows_with = np.bincount(counts.indices[present], minlength=counts.shape[1])
-        columns = np.argsort(-rows_with, kind="stable")[: np.clip((rows_with > 1).sum(), 1, _MOST_TERMS)]
-        unit = float(np.median(np.abs(counts.data[present]))) if present.any() else 1.0
-        return cls(columns, 1 + np.log((1 + counts.shape[0]) / (1 + rows_with[columns])), unit)
-
-    def transform(self, counts: Any) -> sparse.csr_array:
-        weights = sparse.csr_array(counts, dtype=float)[:, self.columns]
-        weights.data = np.arcsinh(np.nan_to_num(weights.data, posinf=0, neginf=0) / self.unit)
-        weights.data *= self.rarity[weights.indices]
-        weights.data /= np.repeat(np.sqrt((weights * weights).sum(axis=1)) + 1e-12, np.diff(weights.indptr))
-        return weights
-
-    def commonest(self, weights: sparse.csr_array) -> np.ndarray:
-        """The few columns that are filled often enough for a tree to split on."""
-        return weights[:, :_TERMS_FOR_TREES].astype(np.float32).toarray()
-
-
-@dataclass(frozen=True, eq=False)
-class Vocabulary:
-    """Words, pairs of words, and pieces of words, which catch inflections and misspellings."""
-
-    terms: np.ndarray
-    bag: Bag
-
-    @classmethod
-    def fit(cls, texts: pd.Series) -> Self:
-        texts = texts.iloc[:: 1 + len(texts) // 20_000]
-        rows_with = Counter(chain.from_iterable(dict.fromkeys(_terms(text)) for text in _cells(texts)))
-        terms = [term for term, _ in rows_with.most_common(_MOST_TERMS)] or [""]
-        return cls(np.array(terms, dtype=object), Bag.fit(_count(texts, {term: i for i, term in enumerate(terms)})))
-
-    @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {term: i for i, term in enumerate(self.terms)}
-
-    def transform(self, texts: pd.Series) -> sparse.csr_array:
-        return self.bag.transform(_count(texts, self._positions))
-
-
-def _count(texts: pd.Series, positions: dict[str, int]) -> sparse.csr_array:
-    rows = [[i for i in map(positions.get, _terms(text)) if i is not None] for text in _cells(texts)]
-    starts = np.r_[0, np.cumsum([len(row) for row in rows])]
-    columns = np.fromiter(chain.from_iterable(rows), np.int32, starts[-1])
-    counts = sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(rows), len(positions)))
-    counts.sum_duplicates()
-    return counts
-
-
-def _cells(texts: pd.Series) -> list[str]:
-    return texts.astype("string").fillna("").tolist()
-
-
-def _terms(text: str) -> list[str]:
-    words = _TOKEN.findall(text[:_LONGEST_TEXT].casefold())
-    return [*words, *map(" ".join, pairwise(words)), *chain.from_iterable(map(_pieces, words))]
+def _words_pairs_and_pieces(text: str) -> list[str]:
+    """Pieces of words catch inflections and misspellings (Bojanowski, Grave, Joulin and Mikolov, 2017)."""
+    words = _TOKEN.findall(text.casefold())
+    pairs = map(" ".join, pairwise(words))
+    pieces = chain.from_iterable(map(_pieces, words))
+    return [*words, *pairs, *pieces]
 
 
 @lru_cache(maxsize=100_000)
 def _pieces(word: str) -> tuple[str, ...]:
-    marked = f"<{word[:20]}>"
-    return tuple("#" + marked[i : i + 4] for i in range(len(marked) - 3)) if len(word) > 3 else ()
+    if len(word) < _PIECE:
+        return ()
+    marked = f"<{word[:_LONGEST_WORD]}>"
+    return tuple("#" + marked[start : start + _PIECE] for start in range(len(marked) - _PIECE + 1))
+
+
+# Saved models name their recipe, so a recipe and its constants never change. Add another, and point new fits at it.
+TOKENISERS: dict[str, Callable[[str], list[str]]] = {"words-pairs-pieces": _words_pairs_and_pieces}
+_TOKENISER_OF_NEW_FITS = "words-pairs-pieces"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Bag:
+    """Weighs a sparse matrix of counts."""
+
+    columns: np.ndarray  # those in use, commonest first
+    idf: np.ndarray  # the smoothed inverse document frequency of each
+    unit: float  # the median count; counts well above it are damped logarithmically
+    terms_for_trees: int
+
+    @classmethod
+    def fit(cls, matrix: Matrix) -> Self:
+        counts = sparse.csr_array(matrix)
+        rows, width = counts.shape
+        present = np.isfinite(counts.data) & (counts.data != 0)
+        rows_with = np.bincount(counts.indices[present], minlength=width)
+        kept = np.clip((rows_with > 1).sum(), 1, _MOST_TERMS)
+        columns = np.argsort(-rows_with, kind="stable")[:kept]
+        return cls(
+            columns=columns,
+            idf=1 + np.log((1 + rows) / (1 + rows_with[columns])),
+            unit=float(np.median(np.abs(counts.data[present]))) if present.any() else 1.0,
+            terms_for_trees=_TERMS_FOR_TREES,
+        )
+
+    @property
+    def widths(self) -> Widths:
+        return Widths(values=min(len(self.columns), self.terms_for_trees), design=len(self.columns))
+
+    def transform(self, table: Matrix) -> Features:
+        weights = sparse.csr_array(table, dtype=float)[:, self.columns]
+        weights.data = np.arcsinh(np.nan_to_num(weights.data, posinf=0, neginf=0) / self.unit)
+        weights.data *= self.idf[weights.indices]
+        lengths = np.sqrt((weights * weights).sum(axis=1)) + _TINY_LENGTH
+        weights.data /= np.repeat(lengths, np.diff(weights.indptr))
+        commonest = weights[:, : self.terms_for_trees].astype(np.float32).toarray()
+        return Features(values=commonest, design=weights)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TextEncoder:
+    """One column of free text."""
+
+    column: str
+    tokeniser: str  # a key of TOKENISERS
+    longest_text: int
+    terms: np.ndarray
+    bag: Bag
+    weight: float  # the length of a row in the design
+
+    @classmethod
+    def fit(cls, table: pd.DataFrame, kinds: Mapping[str, Kind]) -> list[Self]:
+        weight = float(np.sqrt(max(_LEAST_TEXT_WEIGHT, number_feature_count(kinds))))
+        return [cls._fit_column(name, table[name], weight) for name, kind in kinds.items() if kind == "text"]
+
+    @classmethod
+    def _fit_column(cls, name: str, texts: pd.Series, weight: float) -> Self:
+        sample = texts.iloc[evenly_spaced(len(texts), _ROWS_FOR_VOCABULARY)]
+        distinct_in_row = map(dict.fromkeys, _tokenised(sample, _TOKENISER_OF_NEW_FITS, _LONGEST_TEXT))
+        rows_with = Counter(chain.from_iterable(distinct_in_row))
+        terms = [term for term, _ in rows_with.most_common(_MOST_TERMS)] or [""]
+        counts = _count(_tokenised(sample, _TOKENISER_OF_NEW_FITS, _LONGEST_TEXT), _positions_of(terms))
+        return cls(
+            column=name,
+            tokeniser=_TOKENISER_OF_NEW_FITS,
+            longest_text=_LONGEST_TEXT,
+            terms=np.array(terms, dtype=object),
+            bag=Bag.fit(counts),
+            weight=weight,
+        )
+
+    @property
+    def widths(self) -> Widths:
+        return self.bag.widths
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return _positions_of(self.terms)
+
+    def transform(self, table: pd.DataFrame) -> Features:
+        counts = _count(_tokenised(table[self.column], self.tokeniser, self.longest_text), self._positions)
+        features = self.bag.transform(counts)
+        return replace(features, design=features.design * self.weight)
+
+
+def _tokenised(texts: pd.Series, tokeniser: str, longest_text: int) -> Iterator[list[str]]:
+    tokenise = TOKENISERS[tokeniser]
+    return (tokenise(text[:longest_text]) for text in texts.astype("string").fillna("").tolist())
+
+
+def _positions_of(terms: Iterable[str]) -> dict[str, int]:
+    return {term: position for position, term in enumerate(terms)}
+
+
+def _count(texts: Iterable[list[str]], positions: dict[str, int]) -> sparse.csr_array:
+    """(texts, terms) counts. CountVectorizer gives the same, but its loop over the terms is slower."""
+    rows = [[position for position in map(positions.get, terms) if position is not None] for terms in texts]
+    starts = np.cumsum([0, *map(len, rows)])
+    columns = np.fromiter(chain.from_iterable(rows), np.int32, starts[-1])
+    counts = sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(rows), len(positions)))
+    counts.sum_duplicates()
+    return counts
