@@ -1,13 +1,53 @@
-"""The `noise=` argument of the estimators."""
+"""The `noise=` argument of the estimators: when the noise is estimated, and when the labels are trusted instead."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
 from demur._core.errors import InputError, Notice
-from demur.audit.entry_points import estimate_noise
+from demur._core.labels import encode_labels
+from demur._core.sampling import as_seed
+from demur._core.threads import thread_count
+from demur.audit.entry_points import LEAST_ROWS, estimate_noise
+from demur.audit.labelled import Labelled
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.noise_model import NoiseModel
+from demur.scoring.folds import Links, make_splits
+
+Noise = NoiseEstimate | NoiseModel | None
+NoiseArgument = Noise | Literal["estimate"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SettledNoise:
+    """What became of a `noise=` argument."""
+
+    found: Noise  # as given or as estimated. An estimate that measured nothing still says how uncertain the rates are.
+    usable: Noise  # the same, or None if the labels are trusted
+    notices: list[Notice]  # why they are trusted, if that was not asked for
+
+
+def estimate_or_trust(
+    noise: NoiseArgument, *, labelled_rows: int, estimate: Callable[[], NoiseEstimate]
+) -> SettledNoise:
+    """Carry out "estimate". Only too few rows, or no signal, lead to trusting the labels; any error is raised."""
+    if not isinstance(noise, str):
+        found = noise
+    elif labelled_rows < LEAST_ROWS:
+        return SettledNoise(found=None, usable=None, notices=[cannot_estimate("There are too few rows.")])
+    else:
+        found = estimate()
+    usable, notices = usable_noise(found)
+    return SettledNoise(found=found, usable=usable, notices=notices)
+
+
+def usable_noise(noise: Noise) -> tuple[Noise, list[Notice]]:
+    """The noise as it is, or None and a notice if it is an estimate that measured no class's rate."""
+    if isinstance(noise, NoiseEstimate) and not noise.measured.any():
+        return None, [cannot_estimate("The scores are no better than chance.")]
+    return noise, []
 
 
 def resolve_noise(
@@ -20,44 +60,53 @@ def resolve_noise(
     cv: Any = 5,
     random_state: Any = None,
     n_jobs: int | None = None,
-) -> NoiseEstimate | NoiseModel | None:
-    """The argument with "estimate" carried out. If that fails, it warns and gives None, to trust the labels."""
+) -> Noise:
+    """The argument with "estimate" carried out by an audit of X and y. With a warning, None to trust the labels."""
     check_noise(noise)
-    if isinstance(noise, str):
-        options = {"sample_weight": sample_weight, "groups": groups, "random_state": random_state, "n_jobs": n_jobs}
-        try:
-            noise = estimate_noise(X, y, cv=cv, **options)
-        except InputError as error:
-            cannot_estimate(str(error)).warn()
-            return None
-    if isinstance(noise, NoiseEstimate) and not noise.measured.any():
-        cannot_estimate("The scores are no better than chance.").warn()
-        return None
-    return noise
+    given = encode_labels(y)[1]
+    labelled_rows = int((given >= 0).sum())
+
+    def audit() -> NoiseEstimate:
+        return estimate_noise(
+            X, y, sample_weight=sample_weight, groups=groups, cv=cv, random_state=random_state, n_jobs=n_jobs
+        )
+
+    if isinstance(noise, str) and labelled_rows < LEAST_ROWS:
+        # No audit will run to check these, and a mistake in them must not depend on the table's size to be seen.
+        labels = Labelled.read(X, y, sample_weight=sample_weight, groups=groups)
+        thread_count(n_jobs)
+        make_splits(cv, X, given, Links.find(np.arange(len(given)), labels.groups), as_seed(random_state))
+
+    settled = estimate_or_trust(noise, labelled_rows=labelled_rows, estimate=audit)
+    for notice in settled.notices:
+        notice.warn()
+    return settled.usable
 
 
-def model_to_train_under(noise: NoiseEstimate | NoiseModel | None, classes: np.ndarray) -> NoiseModel | None:
+def model_to_train_under(noise: Noise, classes: np.ndarray) -> NoiseModel | None:
     """From labels alone, only the noise that overlap and chance cannot explain.
 
     Taking overlap for noise would make a model sure of itself just where it should abstain. Classes that blur
     together are left uncorrected, since unmixing them magnifies every error in their rates.
     """
-    if isinstance(noise, NoiseEstimate):
-        rates = findings_of(noise).evidence.cautious_rates * ~findings_of(noise).blurred
-        noise = (
-            noise.noise_model if noise.check else NoiseModel(noise.classes, findings_of(noise).evidence.matrix(rates))
-        )
-    return None if noise is None else noise.for_classes(classes)
+    if noise is None:
+        return None
+    if isinstance(noise, NoiseModel):
+        return noise.for_classes(classes)
+    if noise.check is not None:
+        return noise.noise_model.for_classes(classes)
+    findings = findings_of(noise)
+    rates = np.where(findings.blurred, 0.0, findings.evidence.cautious_rates)
+    return NoiseModel(noise.classes, findings.evidence.matrix(rates)).for_classes(classes)
 
 
-def check_noise(noise: Any) -> None:
-    if not (
-        noise is None
-        or isinstance(noise, NoiseModel | NoiseEstimate)
-        or (isinstance(noise, str) and noise == "estimate")
-    ):
+def check_noise(noise: object) -> None:
+    """Refuse anything that `noise=` cannot be."""
+    is_estimate_word = isinstance(noise, str) and noise == "estimate"
+    if not (is_estimate_word or isinstance(noise, Noise)):
         raise InputError(f"noise must be a NoiseModel, an estimate, 'estimate' or None, not {noise!r}.")
 
 
 def cannot_estimate(reason: str) -> Notice:
+    """The notice that the labels are trusted, although a correction was asked for."""
     return Notice("noise_not_estimated", f"The noise could not be estimated, so the labels are trusted. {reason}")
