@@ -24,8 +24,20 @@ class AbstainingMixin:
 def abstained(model_or_search: Any, X: Any) -> np.ndarray:
     """True for each row on which the model gives no answer.
 
-    The model is fitted, and may sit inside pipelines and searches to any depth.
+    Parameters
+    ----------
+    model_or_search : estimator
+        A fitted model that can abstain. It may sit inside pipelines and searches to any depth.
+    X : array-like, sparse matrix or data frame of shape (n_rows, n_features)
+        The features, as the outermost estimator takes them.
 
+    Returns
+    -------
+    ndarray of bool of shape (n_rows,)
+        True where the label from `predict` is only a guess.
+
+    Examples
+    --------
     >>> from demur import RejectSVC
     >>> model = RejectSVC(alpha=0.1, threshold=0.5).fit([[-2], [-1], [1], [2]], ["a", "a", "b", "b"])
     >>> abstained(model, [[-3], [0.1], [3]]).tolist()

@@ -1,90 +1,110 @@
 """From a classifier's out-of-fold scores and its `noise=` argument to probabilities of the true class."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from demur._core.errors import InputError, Notice
 from demur._core.rows import Block
-from demur.audit.entry_points import LEAST_ROWS, audit_rows
+from demur.audit.entry_points import audit_rows
 from demur.audit.from_rows import Settings
 from demur.audit.labelled import Labelled
 from demur.classifiers.checked_posterior import CheckedPosterior
-from demur.classifiers.held_out import HeldOut, RateRange, kept_rows
-from demur.classifiers.noise_source import cannot_estimate, model_to_train_under
+from demur.classifiers.held_out import HeldOut, kept_rows
+from demur.classifiers.noise_source import Noise, NoiseArgument, estimate_or_trust, model_to_train_under
+from demur.classifiers.rate_range import RateRange
 from demur.noise.calibration import Calibration
 from demur.noise.check.survey import Survey
 from demur.noise.estimate import NoiseEstimate, findings_of, survey_of
-from demur.noise.noise_model import NoiseModel
 from demur.noise.rates.counts import inverse_design_effect
 
+# These bound the size of a model and the time to set a rule.
 _KEPT_CELLS = 400_000  # rows x classes of out-of-fold scores that a model keeps
+_LEAST_KEPT_ROWS = 20_000  # however many classes there are
 
 
-class Correction(NamedTuple):
-    noise: NoiseEstimate | NoiseModel | None
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Correction:
+    """All that a classifier learns besides its scorer."""
+
+    noise: Noise
     calibration: Calibration | CheckedPosterior
     held_out: HeldOut
     notices: list[Notice]
 
 
 def correct(
-    noise: Any, rows: Block, sample: Block, labels: Labelled, settings: Settings, notices: list[Notice]
+    noise: NoiseArgument, *, rows: Block, sample: Block, labels: Labelled, settings: Settings, notices: list[Notice]
 ) -> Correction:
-    """`rows` are all the rows, and `sample` those that the models were trained on."""
-    noise, notices = _settled(noise, rows, labels, settings, notices)
-    size = max(20_000, _KEPT_CELLS // len(labels.classes))
-    survey = survey_of(noise, labels.classes, labels.given)
-    if survey is not None:
-        return Correction(noise, *_by_check(noise, survey, rows, size), notices)
-
-    flip_matrix, doubt = _rates(noise, labels.classes)
-    calibration = Calibration.fit(sample[:: 1 + len(sample) // size], flip_matrix)
-    kept = kept_rows(rows, None, size)
-    held_out = HeldOut(
-        labels.classes,
-        kept,
-        calibration.posterior(kept.scores),
-        calibration.posterior_given_label(kept),
-        inverse_design_effect(kept),
-        doubt,
-    )
-    usable = not isinstance(noise, NoiseEstimate) or noise.measured.any()
-    return Correction(noise if usable else None, calibration, held_out, notices)
-
-
-def _settled(
-    noise: Any, rows: Block, labels: Labelled, settings: Settings, notices: list[Notice]
-) -> tuple[NoiseEstimate | NoiseModel | None, list[Notice]]:
-    """The noise to correct for, estimated here if that was asked for, and all the warnings."""
-    if labels.answers is not None and not isinstance(noise, str):
+    """`rows` are all the rows, `sample` those that the models were trained on, and `notices` those of the scoring."""
+    is_estimated_here = isinstance(noise, str)
+    if labels.answers is not None and not is_estimated_here:
         raise InputError("true_labels are used to estimate the noise, so they need noise='estimate'.")
-    if not isinstance(noise, str):
-        notices = [*labels.notices, *notices]
-    elif labels.counts.sum() < LEAST_ROWS:
-        return None, [*labels.notices, *notices, cannot_estimate("There are too few rows.")]
+    settled = estimate_or_trust(
+        noise, labelled_rows=labels.counts.sum(), estimate=lambda: audit_rows(rows, labels, settings, notices)
+    )
+    found = settled.found
+    if is_estimated_here and isinstance(found, NoiseEstimate):
+        # These include the labels' and the scoring's. That there is no signal is said by the settled notices.
+        inherited = [notice for notice in found.warnings if notice.code != "no_signal"]
     else:
-        noise = audit_rows(rows, labels, settings, notices)
-        notices = [notice for notice in noise.warnings if notice.code != "no_signal"]
-    if isinstance(noise, NoiseEstimate) and not noise.measured.any():
-        notices.append(cannot_estimate("The scores are no better than chance."))
-    return noise, notices
+        inherited = [*labels.notices, *notices]
+
+    size = max(_LEAST_KEPT_ROWS, _KEPT_CELLS // len(labels.classes))
+    survey = survey_of(found, labels.classes, labels.given)
+    calibration: Calibration | CheckedPosterior
+    if isinstance(found, NoiseEstimate) and survey is not None:
+        calibration, held_out = _by_check(found, survey, rows=rows, size=size)
+        in_use: Noise = found  # the answers are used, whatever the rates came to
+    else:
+        calibration, held_out = _by_rates(found, labels.classes, rows=rows, sample=sample, size=size)
+        in_use = settled.usable
+    return Correction(noise=in_use, calibration=calibration, held_out=held_out, notices=[*inherited, *settled.notices])
 
 
-def _rates(noise: NoiseEstimate | NoiseModel | None, classes: np.ndarray) -> tuple[np.ndarray, RateRange]:
+def _by_rates(
+    noise: Noise, classes: np.ndarray, *, rows: Block, sample: Block, size: int
+) -> tuple[Calibration, HeldOut]:
+    """Correct by a flip matrix, which assumes that mistakes strike at constant rates within each class."""
     model = model_to_train_under(noise, classes)
-    if model is None:
-        return np.eye(len(classes)), RateRange.known(np.eye(len(classes)), "the given labels are all right")
-    if isinstance(noise, NoiseEstimate):
-        return model.flip_matrix, RateRange.estimated(noise)
-    assumption = "the stated flip rates are right and constant within each class"
-    return model.flip_matrix, RateRange.known(model.flip_matrix, assumption)
-
-
-def _by_check(found: NoiseEstimate, survey: Survey, rows: Block, size: int) -> tuple[CheckedPosterior, HeldOut]:
-    kept = kept_rows(findings_of(found).rows, survey, size)  # type: ignore[arg-type]
-    belief, scores = survey.posterior_given_label(kept)[:, :-1], rows.scores[kept.position]
-    calibration = CheckedPosterior.fit(scores, belief * (kept.weight / kept.weight.mean())[:, None])
+    flip_matrix = np.eye(len(classes)) if model is None else model.flip_matrix
+    step = 1 + len(sample) // size
+    calibration = Calibration.fit(sample[::step], flip_matrix)
+    kept = kept_rows(rows, None, size)
     return calibration, HeldOut(
-        found.classes, kept, calibration.posterior(scores), belief, inverse_design_effect(kept), survey
+        classes=classes,
+        rows=kept,
+        posterior=calibration.posterior(kept.scores),
+        posterior_given_label=calibration.posterior_given_label(kept),
+        inverse_design_effect=inverse_design_effect(kept),
+        label_evidence=_rate_range(noise, flip_matrix),
+    )
+
+
+def _rate_range(noise: Noise, flip_matrix: np.ndarray) -> RateRange:
+    if noise is None:
+        return RateRange.known(flip_matrix, "the given labels are all right")
+    if not isinstance(noise, NoiseEstimate):
+        return RateRange.known(flip_matrix, "the stated flip rates are right and constant within each class")
+    if noise.check is None:
+        return RateRange.from_labels_alone(noise)
+    return RateRange.from_check_of_other_rows(noise)
+
+
+def _by_check(found: NoiseEstimate, survey: Survey, *, rows: Block, size: int) -> tuple[CheckedPosterior, HeldOut]:
+    """Correct by a spot check of these very rows."""
+    # The check's model reads the audit's scores, and the classifier's calibration reads the classifier's.
+    kept = kept_rows(cast(Block, findings_of(found).rows), survey, size)
+    scores = rows.scores[kept.position]
+    posterior_given_label = survey.posterior_given_label(kept)[:, :-1]  # the last column is "none of the classes"
+    relative_weight = kept.weight / kept.weight.mean()
+    calibration = CheckedPosterior.fit(scores, posterior_given_label * relative_weight[:, None])
+    return calibration, HeldOut(
+        classes=found.classes,
+        rows=kept,
+        posterior=calibration.posterior(scores),
+        posterior_given_label=posterior_given_label,
+        inverse_design_effect=inverse_design_effect(kept),
+        label_evidence=survey,
     )

@@ -10,10 +10,35 @@ from demur.classifiers.held_out import HeldOut
 
 @dataclass(frozen=True, eq=False)
 class Decision:
-    """Predict the class of least expected cost, and abstain where even that exceeds `abstain_above`.
+    """A rule as set on a model's training rows, which is the model's `decision_`.
 
-    `costs[i, j]` is the price of predicting j for true class i. `statement` says what the rule promises and assumes,
-    and `met` is false if it cannot be kept. `abstention_rate` is the share of out-of-fold rows that it abstains on.
+    Every rule comes down to this: predict the class of least expected cost, and abstain where even that cost exceeds
+    `abstain_above`.
+
+    Attributes
+    ----------
+    costs : ndarray of shape (n_classes, n_classes)
+        `costs[i, j]` is the price of predicting class j for a case of true class i.
+    abstain_above : float
+        The greatest expected cost at which the model still answers. It is infinite if the model never abstains.
+    statement : str
+        What the rule promises, and what that assumes.
+    met : bool
+        False if the data cannot support the rule's cap.
+    abstention_rate : float
+        The share of out-of-fold rows that it abstains on, under the model's class prior.
+
+    Examples
+    --------
+    >>> from demur import NoiseAwareClassifier
+    >>> from demur.rules import LeastCost
+    >>> X = np.random.default_rng(0).random((100, 1))
+    >>> model = NoiseAwareClassifier(noise=None, rule=LeastCost(reject_cost=0.2), cv=2).fit(X, X[:, 0] > 0.6)
+    >>> model.decision_.statement
+    'Aims at the least true cost, where abstaining costs 0.2.'
+    >>> codes, abstained = model.decision_.apply(np.array([[0.9, 0.1], [0.4, 0.6]]))
+    >>> codes.tolist(), abstained.tolist()
+    ([0, 1], [False, True])
     """
 
     costs: np.ndarray
@@ -23,32 +48,66 @@ class Decision:
     abstention_rate: float
 
     def apply(self, posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Class codes, and the mask of abstentions."""
-        expected = posterior @ self.costs
-        return expected.argmin(axis=1), expected.min(axis=1) > self.abstain_above
+        """Decide on cases whose probabilities are already known.
+
+        Parameters
+        ----------
+        posterior : ndarray of shape (n_rows, n_classes)
+            The probability of each true class, as the model's `predict_proba` gives it.
+
+        Returns
+        -------
+        codes : ndarray of int of shape (n_rows,)
+            The position in `classes_` of each predicted class.
+        abstained : ndarray of bool of shape (n_rows,)
+            True where the prediction is only a guess.
+        """
+        expected_costs = posterior @ self.costs
+        return expected_costs.argmin(axis=1), expected_costs.min(axis=1) > self.abstain_above
 
 
 @dataclass(frozen=True)
 class Cases:
-    """The held-out rows as they stand for the cases to come, whose true classes are `shift` times as common."""
+    """The held-out rows, weighted to stand for the cases to come."""
 
     held_out: HeldOut
-    shift: np.ndarray
+    prior_ratio: np.ndarray  # each true class's share of the cases to come, over its share of the training rows
 
     @cached_property
     def posterior(self) -> np.ndarray:
-        return shifted(self.held_out.posterior, self.shift)
+        """(rows, classes) P(true class | x) among the cases to come."""
+        return under_prior(self.held_out.posterior, self.prior_ratio)
 
     @cached_property
-    def mass(self) -> np.ndarray:
-        """(rows, classes) each row's weight on each true class."""
-        return self.held_out.belief * self.shift * self.held_out.rows.weight[:, None]
+    def weight_by_class(self) -> np.ndarray:
+        """(rows, classes) each row's weight, shared among the true classes that it may belong to."""
+        return self.held_out.posterior_given_label * self.prior_ratio * self.held_out.rows.weight[:, None]
 
-    def decision(self, costs: np.ndarray, abstain_above: float, statement: str, *, met: bool = True) -> Decision:
+    @property
+    def unit_costs(self) -> np.ndarray:
+        """The costs under which every error counts 1."""
+        return 1 - np.eye(len(self.held_out.classes))
+
+    @cached_property
+    def error_probability(self) -> np.ndarray:
+        """For each row, the chance that its likeliest class is not the true one."""
+        return (self.posterior @ self.unit_costs).min(axis=1)
+
+    def decision(
+        self, *, costs: np.ndarray, statement: str, abstain_above: float = np.inf, met: bool = True
+    ) -> Decision:
+        """A decision, with the share of these cases that it abstains on."""
         abstains = (self.posterior @ costs).min(axis=1) > abstain_above
-        return Decision(costs, float(abstain_above), statement, met, float(self.mass[abstains].sum() / self.mass.sum()))
+        return Decision(
+            costs=costs,
+            abstain_above=float(abstain_above),
+            statement=statement,
+            met=met,
+            abstention_rate=float(self.weight_by_class[abstains].sum() / self.weight_by_class.sum()),
+        )
 
 
-def shifted(posterior: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    weighted = posterior * shift
+def under_prior(posterior: np.ndarray, prior_ratio: np.ndarray) -> np.ndarray:
+    """Bayes' rule, for true classes that are `prior_ratio` times as common and otherwise unchanged."""
+    weighted = posterior * prior_ratio
     return weighted / weighted.sum(axis=1, keepdims=True)

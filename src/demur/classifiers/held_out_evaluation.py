@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from demur.classifiers.decision import shifted
-from demur.classifiers.noise_aware import NoiseAwareClassifier
+from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of
 from demur.metrics.evaluation import evaluate_study
 from demur.metrics.overlap import Noise, allowing_for_overlap
 from demur.metrics.results import Evaluation
@@ -16,10 +15,12 @@ def held_out_evaluation(
     """The model's rule as it is now set. The confidence and the seed default to those of its estimate."""
     held_out = model.held_out_
     classes = len(held_out.classes)
-    posterior = shifted(held_out.posterior, model._shift())
+    posterior = cases_of(model).posterior
     predicted, abstained = model.decision_.apply(posterior)
-    rows = held_out.rows.attach(score=posterior, predicted=predicted, action=np.where(abstained, classes, predicted))
+    action = np.where(abstained, classes, predicted)  # the code after the last class stands for abstaining
+    rows = held_out.rows.attach(score=posterior, predicted=predicted, action=action)
     answers = OutputColumns("", tuple(range(classes)))
+    # Whether the noise was estimated on the very rows that are evaluated.
     same_rows = held_out.is_checked or isinstance(model.noise, str)
 
     def evaluate_under(noise: Noise) -> Evaluation:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
@@ -12,20 +13,23 @@ from sklearn.utils.validation import validate_data
 from demur._core.errors import InputError
 from demur._core.labels import per_row
 
+_CELLS_SEARCHED_FOR_TEXT = 100  # enough to get past a few gaps at the start of a list of texts
 
-def checked_features(model: Any, X: Any, *, reset: bool) -> Any:
+
+def checked_features(model: BaseEstimator, X: Any, *, reset: bool) -> Any:
     """X, after checking its shape and column names. Data frames and lists of texts are left as they are."""
-    texts = isinstance(X, list | tuple | pd.Series | np.ndarray) and np.ndim(X) == 1
-    texts = texts and any(isinstance(cell, str | dict) for cell in X[:100])
+    if _is_one_column_of_texts(X):
+        return X
     if sparse.issparse(X):
         X = sparse.csr_array(X)
-    elif not texts and not hasattr(X, "columns"):
-        mixed = isinstance(X, list) and len(X) and isinstance(X[0], list) and any(isinstance(c, str) for c in X[0])
-        X = check_array(X, dtype=object if mixed else None, ensure_all_finite=False, estimator=model)
-    return X if texts else validate_data(model, X, reset=reset, skip_check_array=True)
+    elif not hasattr(X, "columns"):
+        dtype = object if _is_rows_with_strings(X) else None  # or NumPy would make strings of the numbers too
+        X = check_array(X, dtype=dtype, ensure_all_finite=False, estimator=model)
+    return validate_data(model, X, reset=reset, skip_check_array=True)
 
 
-def checked_targets(model: Any, y: Any) -> Any:
+def checked_targets(model: BaseEstimator, y: Any) -> Any:
+    """y as one column. Labels may be missing, but not continuous."""
     if y is None:
         raise InputError(f"{type(model).__name__} requires y to be passed, but the target y is None.")
     if not isinstance(y, pd.Series | list | tuple) or np.ndim(y) > 1:
@@ -34,3 +38,16 @@ def checked_targets(model: Any, y: Any) -> Any:
     if present.dtype.kind == "f":
         check_classification_targets(present)
     return y
+
+
+def _is_one_column_of_texts(X: Any) -> bool:
+    """Strings or dicts, as scikit-learn's vectorisers take."""
+    if not isinstance(X, list | tuple | pd.Series | np.ndarray) or np.ndim(X) != 1:
+        return False
+    return any(isinstance(cell, str | dict) for cell in X[:_CELLS_SEARCHED_FOR_TEXT])
+
+
+def _is_rows_with_strings(X: Any) -> bool:
+    if not isinstance(X, list) or not X or not isinstance(X[0], list):
+        return False
+    return any(isinstance(cell, str) for cell in X[0])

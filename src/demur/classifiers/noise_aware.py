@@ -1,7 +1,7 @@
 """Any classifier, corrected for wrong labels, with a decision rule that may abstain."""
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,15 +20,25 @@ from demur.audit.from_rows import Settings
 from demur.audit.labelled import Labelled
 from demur.audit.score_table import score_table
 from demur.classifiers.correction import correct
-from demur.classifiers.decision import Cases, Decision, shifted
-from demur.classifiers.decision_rules import LeastCost, Rule
+from demur.classifiers.decision import Cases, Decision, under_prior
+from demur.classifiers.decision_rules import Rule, chosen_rule
 from demur.classifiers.input_checks import checked_features, checked_targets
-from demur.classifiers.noise_source import check_noise
+from demur.classifiers.noise_source import NoiseArgument, check_noise
 from demur.noise.estimate import NoiseEstimate
 from demur.scoring.crossfit import score_rows
 from demur.scoring.features import as_table
 
+_CONFIDENCE = 0.95  # of the intervals in `noise_`; a rule has a confidence of its own
+_MOST_ROWS_ON_ONE_THREAD = 500  # so few rows are scored as one chunk, which more threads cannot speed up
 _log = logging.getLogger("demur")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _SetRule:
+    """A decision, and a fingerprint of the rule and class prior that it was set for. Only the decision is saved."""
+
+    decision: Decision
+    set_for: str
 
 
 class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
@@ -39,22 +49,48 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    estimator : a scikit-learn classifier or Pipeline. None uses demur's own learners, which take a raw data frame.
-    noise : "estimate", a `NoiseModel`, an estimate, or None to trust the labels.
-    reject_cost : the price of abstaining, where an error costs 1. Short for `rule=LeastCost(reject_cost=...)`.
-    rule : one of `demur.rules`. None is the least error.
-    class_prior : the true class shares where the model will be used, if they differ from the training data's.
-    trusted_labels : given labels that are always right, as in positive-unlabelled data.
-    cv : a number of folds, a splitter or a list of splits.
-    random_state : the same seed gives the same model, for any `n_jobs`.
-    n_jobs : the number of threads. None uses every core.
+    estimator : classifier or Pipeline, optional
+        A scikit-learn classifier to correct. By default demur's own learners, which take a raw data frame.
+    noise : "estimate", NoiseEstimate, NoiseModel or None, default="estimate"
+        Where the flip rates come from. "estimate" audits the training labels, and None trusts them. With too few
+        rows, or scores that are no better than chance, "estimate" warns and trusts them too.
+    reject_cost : float, optional
+        The price of abstaining, where an error costs 1. Short for `rule=LeastCost(reject_cost=...)`.
+    rule : one of `demur.rules`, optional
+        How to decide, and when to abstain. By default, the least true error with no abstention.
+    class_prior : dict or array-like of shape (n_classes,), optional
+        The true class shares where the model will be used, if they differ from the training data's.
+    trusted_labels : sequence of labels, default=()
+        Given labels that are always right, as in positive-unlabelled data. An estimate in `noise` brings its own.
+    cv : int, splitter or list of splits, default=5
+        The folds. Each row must be in exactly one test set.
+    random_state : int, RandomState or Generator, optional
+        The same seed gives the same model, for any `n_jobs`.
+    n_jobs : int, optional
+        The number of threads. By default one for each core.
 
     Attributes
     ----------
-    classes_ : the sorted classes.
-    noise_ : the estimate or `NoiseModel` in use, or None if the labels are trusted.
-    decision_ : the rule as set on the data, with a statement of what it promises.
-    warnings_ : what `fit` warned about.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted classes.
+    noise_ : NoiseEstimate, NoiseModel or None
+        The noise that is corrected for, or None if the labels are trusted.
+    decision_ : Decision
+        The rule as set on the data, with a statement of what it promises.
+    warnings_ : list of Notice
+        What `fit` warned about in the data, each with a `code` and a `message`.
+    n_features_in_ : int
+        The number of columns seen in `fit`, unless X was a list of texts.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names that are all strings.
+    scorer_, calibration_, held_out_ : object
+        The folds' models, the map from their scores to probabilities of the true class, and the out-of-fold rows that
+        a rule is set on. Their types are internal, and may change.
+
+    References
+    ----------
+    Blanchard, Flaska, Handy, Pozzi and Scott (2016), "Classification with asymmetric label noise: consistency and
+    maximal denoising", Electronic Journal of Statistics.
 
     Examples
     --------
@@ -68,11 +104,13 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
     ([False, True], [False, True, False])
     """
 
+    _set_rule: _SetRule | None = None
+
     def __init__(
         self,
         estimator: Any = None,
         *,
-        noise: Any = "estimate",
+        noise: NoiseArgument = "estimate",
         reject_cost: float | None = None,
         rule: Rule | None = None,
         class_prior: PerClass | None = None,
@@ -100,11 +138,30 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, true_labels: Any = None) -> Self:
-        """Fit the model. `true_labels` holds checked labels of a random subset of rows, missing elsewhere."""
+        """Train a model for each fold, correct for the noise, and set the rule.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_features)
+            The features, or whatever `estimator` takes. A data frame may hold categories, dates, text and gaps.
+        y : array-like of shape (n_rows,)
+            The given labels. Rows with a missing label are left out.
+        sample_weight : array-like of shape (n_rows,), optional
+            The relative weight of each row.
+        groups : array-like of shape (n_rows,), optional
+            Rows that share a value stay within one fold.
+        true_labels : array-like of shape (n_rows,), optional
+            Checked labels of a random subset of the rows, missing elsewhere. It needs `noise="estimate"`.
+
+        Returns
+        -------
+        self : NoiseAwareClassifier
+            The fitted model.
+        """
         if is_dask(X, y):
             raise InputError("Models are fit in memory. Compute a sample of the rows, and predict on all of them.")
         check_noise(self.noise)
-        self._rule()
+        chosen_rule(self.rule, self.reject_cost)  # refuses a bad one before any training
         y = checked_targets(self, y)
         X = checked_features(self, X, reset=True)
         trusted = self.trusted_labels
@@ -113,68 +170,121 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         labels = Labelled.read(
             X, y, sample_weight=sample_weight, trusted_labels=trusted, groups=groups, true_labels=true_labels
         )
-        settings = Settings(labels.classes, labels.trusted, "auto", 0.95, as_seed(self.random_state))
+        settings = Settings(
+            classes=labels.classes,
+            trusted=labels.trusted,
+            method="auto",
+            confidence=_CONFIDENCE,
+            seed=as_seed(self.random_state),
+        )
+
         _log.info("Training on %s rows", f"{len(labels.given):,}")
         with thread_map(self.n_jobs) as run:
-            raw, taught = self.estimator is not None, replace(labels, given=labels.repaired(self.noise))
-            fitted, rows, notices = score_table(X, taught, settings.learner(self.estimator), self.cv, run, raw=raw)
+            # The learners are taught the checked labels, where there are any. The noise is that of the given ones.
+            taught = replace(labels, given=labels.repaired(self.noise))
+            learner = settings.learner(self.estimator)
+            fitted, rows, notices = score_table(X, taught, learner, self.cv, run, raw=self.estimator is not None)
             correction = correct(
-                self.noise, replace(rows, given=labels.given), fitted.sample, labels, settings, notices
+                self.noise,
+                rows=replace(rows, given=labels.given),
+                sample=fitted.sample,
+                labels=labels,
+                settings=settings,
+                notices=notices,
             )
-        self.classes_, self.scorer_ = labels.classes, fitted.model
-        self.noise_, self.calibration_, self.held_out_, self.warnings_ = correction
+        self.classes_ = labels.classes
+        self.scorer_ = fitted.model
+        self.noise_ = correction.noise
+        self.calibration_ = correction.calibration
+        self.held_out_ = correction.held_out
+        self.warnings_ = correction.notices
+        self._set_rule = None
         for notice in self.warnings_:
             notice.warn()
-        self.decisions_: dict[str, Decision] = {}
         self._decision()
         return self
 
     @property
     def decision_(self) -> Decision:
+        """The rule as set on the training rows. It is set anew after the rule or the class prior has changed."""
         check_is_fitted(self, "held_out_")
         return self._decision()
 
     @by_partition
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each true class."""
+        """The probability of each true class, under `class_prior` if there is one.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_features)
+            Features like those in `fit`. A Dask collection gives a lazy result.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities, in the order of `classes_`.
+        """
         check_is_fitted(self, "held_out_")
         X = checked_features(self, X, reset=False)
-        X = as_table(X) if self.estimator is None else X
-        scores = np.empty((X.shape[0] if hasattr(X, "shape") else len(X), len(self.classes_)))
-        with thread_map(self.n_jobs if len(scores) > 500 else 1) as run:
-            score_rows(self.scorer_, X, np.arange(len(scores)), None, scores, run)
-        return shifted(self.calibration_.posterior(scores), self._shift())
+        if self.estimator is None:
+            X = as_table(X)
+        rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        scores = np.empty((rows, len(self.classes_)))
+        with thread_map(self.n_jobs if rows > _MOST_ROWS_ON_ONE_THREAD else 1) as run:
+            score_rows(self.scorer_, X, np.arange(rows), None, scores, run)
+        return under_prior(self.calibration_.posterior(scores), prior_ratio(self))
 
     @by_partition
     def predict(self, X: Any, *, return_abstained: bool = False) -> Any:
-        """A class for every row, and with `return_abstained` also a mask of the rows where it is only a guess."""
+        """A class for every row, by the model's rule.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_features)
+            Features like those in `fit`. A Dask collection gives lazy results.
+        return_abstained : bool, default=False
+            Whether to say also where the model abstains.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_rows,)
+            The predicted classes, with the best guess where the model abstains.
+        abstained : ndarray of bool of shape (n_rows,)
+            True where the label is only a guess. Returned only with `return_abstained`.
+        """
         codes, abstained = self.decision_.apply(self.predict_proba(X))
-        return (self.classes_[codes], abstained) if return_abstained else self.classes_[codes]
-
-    def _rule(self) -> Rule:
-        if self.rule is None:
-            return LeastCost(reject_cost=self.reject_cost)
-        if not isinstance(self.rule, Rule):
-            raise InputError(f"rule must be one of demur.rules, such as MinMax(), not {self.rule!r}.")
-        if self.reject_cost is None:
-            return self.rule
-        if isinstance(self.rule, LeastCost) and self.rule.reject_cost is None:
-            return replace(self.rule, reject_cost=self.reject_cost)
-        raise InputError(f"reject_cost cannot be combined with rule={self.rule!r}. Set one of them to None.")
-
-    def _shift(self) -> np.ndarray:
-        if self.class_prior is None:
-            return np.ones(len(self.classes_))
-        return shares_by_class("class_prior", self.class_prior, self.classes_) / self.held_out_.true_prior
+        labels = self.classes_[codes]
+        return (labels, abstained) if return_abstained else labels
 
     def _decision(self) -> Decision:
         """Set the current rule, unless that is the one that was set last."""
-        rule, shift = self._rule(), self._shift()
-        key = fingerprint((rule, shift))
-        if (decision := self.decisions_.get(key)) is None:
-            decision = rule.decide(Cases(self.held_out_, shift))
-            self.decisions_.clear()
-            self.decisions_[key] = decision
-            if not decision.met:
-                Notice("rule_not_met", decision.statement).warn()
+        wanted = _rule_fingerprint(self)
+        if self._set_rule is not None and self._set_rule.set_for == wanted:
+            return self._set_rule.decision
+        decision = chosen_rule(self.rule, self.reject_cost).decide(cases_of(self))
+        self._set_rule = _SetRule(decision=decision, set_for=wanted)
+        if not decision.met:
+            Notice("rule_not_met", decision.statement).warn()
         return decision
+
+
+def prior_ratio(model: NoiseAwareClassifier) -> np.ndarray:
+    """Each true class's share under a fitted model's `class_prior`, over its share of the training rows."""
+    if model.class_prior is None:
+        return np.ones(len(model.classes_))
+    return shares_by_class("class_prior", model.class_prior, model.classes_) / model.held_out_.true_prior
+
+
+def cases_of(model: NoiseAwareClassifier) -> Cases:
+    """A fitted model's held-out rows, under its class prior."""
+    return Cases(held_out=model.held_out_, prior_ratio=prior_ratio(model))
+
+
+def adopt_decision(model: NoiseAwareClassifier, decision: Decision) -> None:
+    """Have a loaded model keep the decision that it was saved with, until its rule or class prior changes."""
+    model._set_rule = _SetRule(decision=decision, set_for=_rule_fingerprint(model))
+
+
+def _rule_fingerprint(model: NoiseAwareClassifier) -> str:
+    """A hash of the values, so that it also shows a dict of costs or shares that was changed in place."""
+    return fingerprint((chosen_rule(model.rule, model.reject_cost), prior_ratio(model)))

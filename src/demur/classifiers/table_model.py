@@ -13,103 +13,208 @@ from demur._core.cells.kinds import Kind
 from demur._core.cells.parsing import Reading, typed_column
 from demur._core.errors import InputError, listed
 from demur._core.on_dask import by_partition
+from demur.classifiers.noise_aware import NoiseAwareClassifier
+from demur.classifiers.noise_aware_svc import NoiseAwareSVC
+from demur.classifiers.reject_svc import RejectSVC
+from demur.scoring.blend import Blend
 from demur.scoring.encoder import Encoder
+
+BuiltInClassifier = NoiseAwareClassifier | NoiseAwareSVC | RejectSVC
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TableModel:
-    """What `demur train` saves. It finds its columns in a data frame by name, and ignores all others.
+    """What `demur train` saves, and `demur.load` returns for it.
 
-    `estimator` is the classifier, whose rule can still be changed. `kinds` has the columns that it needs, and `units`
-    the unit that any of them was written in. `encoder` turns them into numbers, for a classifier that needs that.
+    It finds its columns in a data frame by name, reads them as they were read in training, and ignores all others.
+
+    Attributes
+    ----------
+    estimator : NoiseAwareClassifier, NoiseAwareSVC or RejectSVC
+        The fitted classifier. The rule of a `NoiseAwareClassifier` can still be changed.
+    kinds : dict of str to str
+        The columns that it needs, each as "number", "category", "date" or "text".
+    encoder : object or None
+        What turns those columns into numbers for an SVM. Its type is internal, and may change.
+    units : dict of str to str
+        The unit, such as "%", that any of the columns was written in.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame({"size": np.random.default_rng(0).uniform(0, 100, 100)})
+    >>> y = np.where(X["size"] > 60, "large", "small")
+    >>> model = TableModel.of(NoiseAwareClassifier(noise=None, cv=2).fit(X, y))
+    >>> model.results(pd.DataFrame({"id": ["a", "b"], "size": [10, 90]}))[["prediction", "abstained"]]
+      prediction  abstained
+    0      small      False
+    1      large      False
     """
 
-    estimator: Any
+    estimator: BuiltInClassifier
     kinds: Mapping[str, Kind]
     encoder: Encoder | None = None
     units: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, model: Any) -> Self:
-        """From a built-in classifier that was fitted on a data frame."""
+    def of(cls, model: object) -> Self:
+        """Make one from a built-in classifier that was fitted on a data frame.
+
+        Parameters
+        ----------
+        model : NoiseAwareClassifier, NoiseAwareSVC, RejectSVC or TableModel
+            The fitted model. A `TableModel` is returned as it is.
+
+        Returns
+        -------
+        TableModel
+            The same model, finding its columns by name.
+        """
         if isinstance(model, cls):
             return model
-        if not hasattr(model, "predict") or not hasattr(model, "classes_"):
+        # scikit-learn marks what was learned in `fit` by the presence of its attributes.
+        if not isinstance(model, BuiltInClassifier) or not hasattr(model, "classes_"):
             raise InputError(f"This is a {type(model).__name__}, not a fitted model. `demur train` makes one.")
         if not hasattr(model, "feature_names_in_"):
             raise InputError(
                 "This model was fitted on columns without names, so they cannot be matched to a file's. Fit it on a "
                 "data frame whose columns are named by strings, or load it and predict in Python."
             )
-        if hasattr(model, "scorer_"):
-            return cls(model, dict(model.scorer_.encoder.kinds))
-        return cls(model, dict.fromkeys(model.feature_names_in_.tolist(), "number"))
+        if not isinstance(model, NoiseAwareClassifier):
+            return cls(estimator=model, kinds=dict.fromkeys(model.feature_names_in_.tolist(), "number"))
+        if not isinstance(model.scorer_, Blend):
+            raise InputError(
+                f"This model wraps a {type(model.estimator).__name__}, and demur does not know how that reads its "
+                "columns. Call the model's own predict."
+            )
+        return cls(estimator=model, kinds=dict(model.scorer_.encoder.kinds))
 
     @property
     def classes_(self) -> np.ndarray:
+        """The sorted classes."""
         return self.estimator.classes_
 
     @property
     def result_columns(self) -> list[str]:
-        """The columns of `results`."""
-        if hasattr(self.estimator, "predict_proba"):
-            return ["prediction", "abstained", *(f"probability_{label}" for label in self.classes_.tolist())]
-        return ["prediction", "abstained", f"score_{self.classes_[1]}"]
+        """The names of the columns of `results`."""
+        return ["prediction", "abstained", *self._figure_columns]
 
     @by_partition
     def predict(self, X: pd.DataFrame, *, return_abstained: bool = False) -> Any:
-        """A class for every row, and with `return_abstained` also a mask of the rows where it is only a guess."""
+        """A class for every row.
+
+        Parameters
+        ----------
+        X : data frame
+            It has the columns in `kinds`, in any order. A Dask data frame gives lazy results.
+        return_abstained : bool, default=False
+            Whether to say also where the model abstains.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_rows,)
+            The predicted classes, with the best guess where the model abstains.
+        abstained : ndarray of bool of shape (n_rows,)
+            True where the label is only a guess. Returned only with `return_abstained`.
+        """
         labels, abstained = decisions(self.estimator, self._features(X))
         return (labels, abstained) if return_abstained else labels
 
     @by_partition
     def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
-        """The probability of each true class."""
-        if not hasattr(self.estimator, "predict_proba"):
+        """The probability of each true class. An SVM has none, and raises `InputError`.
+
+        Parameters
+        ----------
+        X : data frame
+            It has the columns in `kinds`, in any order. A Dask data frame gives a lazy result.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities, in the order of `classes_`.
+        """
+        if not isinstance(self.estimator, NoiseAwareClassifier):
             raise InputError("An SVM has no probabilities. Its score is in results(X).")
         return self.estimator.predict_proba(self._features(X))
 
     def results(self, X: pd.DataFrame) -> pd.DataFrame:
-        """The prediction, the abstention mask, and the probabilities or an SVM's score, with the index of `X`."""
-        model, features = self.estimator, self._features(X)
+        """The table that `demur predict` writes.
+
+        Parameters
+        ----------
+        X : data frame
+            It has the columns in `kinds`, in any order.
+
+        Returns
+        -------
+        data frame
+            With the index of `X`: `prediction`, `abstained`, and each class's probability or an SVM's score.
+        """
+        model = self.estimator
+        features = self._features(X)
         if not len(X):
-            labels, abstained, figures = (
-                self.classes_[:0],
-                np.zeros(0, bool),
-                np.zeros((0, len(self.result_columns) - 2)),
-            )
-        elif hasattr(model, "predict_proba"):
+            labels = self.classes_[:0]
+            abstained = np.zeros(0, dtype=bool)
+            figures = np.zeros((0, len(self._figure_columns)))
+        elif isinstance(model, NoiseAwareClassifier):
             figures = model.predict_proba(features)
             codes, abstained = model.decision_.apply(figures)
             labels = self.classes_[codes]
         else:
-            (labels, abstained), figures = decisions(model, features), model.decision_function(features)[:, None]
-        return pd.DataFrame(dict(zip(self.result_columns, [labels, abstained, *figures.T], strict=True)), X.index)
+            figures = model.decision_function(features)[:, None]
+            labels, abstained = decisions(model, features)
+        columns = dict(zip(self.result_columns, [labels, abstained, *figures.T], strict=True))
+        return pd.DataFrame(columns, index=X.index)
 
     def unseen(self, X: pd.DataFrame) -> dict[str, int]:
-        """For each category column, how many cells the model cannot place. `X` has the model's column names."""
-        encoder = self.encoder or getattr(getattr(self.estimator, "scorer_", None), "encoder", None)
-        return {} if encoder is None else encoder.unseen(X)
+        """Count the cells that hold a category which the model cannot place.
+
+        Parameters
+        ----------
+        X : data frame
+            It has the columns in `kinds`, under exactly those names.
+
+        Returns
+        -------
+        dict of str to int
+            By category column, the number of such cells.
+        """
+        if self.encoder is not None:
+            return self.encoder.unseen(X)
+        if isinstance(self.estimator, NoiseAwareClassifier) and isinstance(self.estimator.scorer_, Blend):
+            return self.estimator.scorer_.encoder.unseen(X)
+        return {}
 
     def __repr__(self) -> str:
         return f"{type(self.estimator).__name__} for {listed(self.classes_)}, on the columns {listed(self.kinds)}"
 
+    @property
+    def _figure_columns(self) -> list[str]:
+        if isinstance(self.estimator, NoiseAwareClassifier):
+            return [f"probability_{label}" for label in self.classes_.tolist()]
+        return [f"score_{self.classes_[1]}"]
+
     def _features(self, X: pd.DataFrame) -> Any:
+        """X as the estimator takes it."""
+        table = self._typed(X)
+        if self.encoder is not None:
+            return self.encoder.transform(table).design
+        if not isinstance(self.estimator, NoiseAwareClassifier) and table.isna().any(axis=None):
+            row, column = np.argwhere(table.isna())[0]
+            raise InputError(
+                f"Column {table.columns[column]!r}, row {table.index[row] + 1} has no number, and this SVM takes no "
+                "gaps. Fill it in, or use a model from `demur train`."
+            )
+        return table.reindex(columns=self.estimator.feature_names_in_)  # with gaps for those that training left out
+
+    def _typed(self, X: pd.DataFrame) -> pd.DataFrame:
+        """The model's columns of X, under the model's names, each read as the kind that it had in training."""
         if not isinstance(X, pd.DataFrame) or not len(X.columns):
             raise InputError(f"X must be a pandas data frame with the columns {listed(self.kinds)}.")
         rows = X.index if X.index.dtype.kind == "i" else pd.RangeIndex(len(X))  # a message names a row by its index
         X = X.set_axis(list(map(str, X.columns)), axis=1).set_axis(rows)
-        columns = {
-            name: typed_column(X[theirs], Reading(self.kinds[name], unit=self.units.get(name, "")), None)[0]
-            for name, theirs in find_columns(self.kinds, X.columns.tolist()).items()
-        }
-        table = pd.DataFrame(columns, copy=False)
-        if self.encoder is not None:
-            return self.encoder.transform(table).design
-        if not hasattr(self.estimator, "scorer_") and table.isna().any(axis=None):
-            row, column = np.argwhere(table.isna())[0]
-            raise InputError(
-                f"Column {table.columns[column]!r}, row {rows[row] + 1} has no number, and this SVM takes no gaps. "
-                "Fill it in, or use a model from `demur train`."
-            )
-        return table.reindex(columns=self.estimator.feature_names_in_)  # with gaps for those that training left out
+        columns = {}
+        for name, name_in_X in find_columns(self.kinds, X.columns.tolist()).items():
+            reading = Reading(self.kinds[name], unit=self.units.get(name, ""))
+            columns[name] = typed_column(X[name_in_X], reading, None)[0]
+        return pd.DataFrame(columns, copy=False)
