@@ -31,8 +31,8 @@ class LeastCost:
     Examples
     --------
     >>> from demur import NoiseAwareClassifier
-    >>> X = np.random.default_rng(0).random((100, 1))
-    >>> y = np.where(X[:, 0] > 0.6, "fraud", "ok")
+    >>> X = np.random.default_rng(0).random((100, 2))
+    >>> y = np.where(X.sum(axis=1) > 1.1, "fraud", "ok")
     >>> rule = LeastCost(error_costs={"fraud": 5, "ok": 1}, reject_cost=0.2)
     >>> NoiseAwareClassifier(noise=None, rule=rule, cv=2).fit(X, y).decision_.costs.tolist()
     [[0.0, 5.0], [1.0, 0.0]]
@@ -77,9 +77,9 @@ class MinMax:
     Examples
     --------
     >>> from demur import NoiseAwareClassifier
-    >>> X = np.random.default_rng(0).random((100, 1))
-    >>> model = NoiseAwareClassifier(noise=None, rule=MinMax(), cv=2).fit(X, X[:, 0] > 0.6)
-    >>> model.predict([[0.1], [0.9]]).tolist()
+    >>> X = np.random.default_rng(0).random((100, 2))
+    >>> model = NoiseAwareClassifier(noise=None, rule=MinMax(), cv=2).fit(X, X.sum(axis=1) > 1.1)
+    >>> model.predict([[0.1, 0.2], [0.9, 0.8]]).tolist()
     [False, True]
     """
 

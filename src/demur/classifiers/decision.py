@@ -32,8 +32,8 @@ class Decision:
     --------
     >>> from demur import NoiseAwareClassifier
     >>> from demur.rules import LeastCost
-    >>> X = np.random.default_rng(0).random((100, 1))
-    >>> model = NoiseAwareClassifier(noise=None, rule=LeastCost(reject_cost=0.2), cv=2).fit(X, X[:, 0] > 0.6)
+    >>> X = np.random.default_rng(0).random((100, 2))
+    >>> model = NoiseAwareClassifier(noise=None, rule=LeastCost(reject_cost=0.2), cv=2).fit(X, X.sum(axis=1) > 1.1)
     >>> model.decision_.statement
     'Aims at the least true cost, where abstaining costs 0.2.'
     >>> codes, abstained = model.decision_.apply(np.array([[0.9, 0.1], [0.4, 0.6]]))

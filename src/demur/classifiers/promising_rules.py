@@ -45,8 +45,8 @@ class NeymanPearson:
     Examples
     --------
     >>> from demur import NoiseAwareClassifier
-    >>> X = np.random.default_rng(0).random((300, 1))
-    >>> y = np.where(X[:, 0] > 0.6, "fraud", "ok")
+    >>> X = np.random.default_rng(0).random((300, 2))
+    >>> y = np.where(X.sum(axis=1) > 1.1, "fraud", "ok")
     >>> model = NoiseAwareClassifier(noise=None, rule=NeymanPearson(0.1, pos_label="fraud"), cv=2).fit(X, y)
     >>> model.decision_.statement.split(". ")[0]
     "Keeps the true false-positive rate for 'fraud' under 10.0%, with 95% confidence"
@@ -113,8 +113,8 @@ class AbstainBudget:
     Examples
     --------
     >>> from demur import NoiseAwareClassifier
-    >>> X = np.random.default_rng(0).random((100, 1))
-    >>> model = NoiseAwareClassifier(noise=None, rule=AbstainBudget(0.2), cv=2).fit(X, X[:, 0] > 0.6)
+    >>> X = np.random.default_rng(0).random((100, 2))
+    >>> model = NoiseAwareClassifier(noise=None, rule=AbstainBudget(0.2), cv=2).fit(X, X.sum(axis=1) > 1.1)
     >>> model.decision_.statement
     'Abstains on at most 20.0% of cases, with 95% confidence.'
     """
@@ -167,8 +167,8 @@ class ErrorCap:
     Examples
     --------
     >>> from demur import NoiseAwareClassifier
-    >>> X = np.random.default_rng(0).random((300, 1))
-    >>> model = NoiseAwareClassifier(noise=None, rule=ErrorCap(0.1), cv=2).fit(X, X[:, 0] > 0.6)
+    >>> X = np.random.default_rng(0).random((300, 2))
+    >>> model = NoiseAwareClassifier(noise=None, rule=ErrorCap(0.1), cv=2).fit(X, X.sum(axis=1) > 1.1)
     >>> model.decision_.statement.split(". ")[0]
     'Keeps the true error among answered cases under 10.0%, with 95% confidence'
     """

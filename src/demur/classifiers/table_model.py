@@ -41,10 +41,11 @@ class TableModel:
 
     Examples
     --------
-    >>> X = pd.DataFrame({"size": np.random.default_rng(0).uniform(0, 100, 100)})
-    >>> y = np.where(X["size"] > 60, "large", "small")
+    >>> X = pd.DataFrame(np.random.default_rng(0).random((100, 2)), columns=["width", "height"])
+    >>> y = np.where(X["width"] + X["height"] > 1.1, "large", "small")
     >>> model = TableModel.of(NoiseAwareClassifier(noise=None, cv=2).fit(X, y))
-    >>> model.results(pd.DataFrame({"id": ["a", "b"], "size": [10, 90]}))[["prediction", "abstained"]]
+    >>> new = pd.DataFrame({"id": ["a", "b"], "height": [0.2, 0.8], "width": [0.1, 0.9]})
+    >>> model.results(new)[["prediction", "abstained"]]
       prediction  abstained
     0      small      False
     1      large      False
