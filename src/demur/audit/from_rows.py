@@ -7,23 +7,31 @@ from typing import Any
 
 import numpy as np
 
-from demur._core.errors import InputError, Notice, listed
+from demur._core.errors import Notice
 from demur._core.rows import Block, Rows
 from demur._core.sampling import sample_by_class
 from demur._core.validation import check_confidence
-from demur.audit.diagnostics import diagnose
+from demur.audit.diagnostics import SETTLED_BY_A_CHECK, diagnose
 from demur.audit.labelled import allowed_flips
 from demur.audit.slices import compare_slices
 from demur.noise.calibration import Calibration
 from demur.noise.findings import Findings
-from demur.noise.rates import paper
-from demur.noise.rates.counts import ScoreBins, inverse_design_effect
+from demur.noise.rates.counts import ScoreBins, ScoreCounts, inverse_design_effect
+from demur.noise.rates.derived_figures import figures_from
 from demur.noise.rates.evidence import RateEvidence
-from demur.noise.rates.plateau import LEVELS
+from demur.noise.rates.rate_estimator import RateEstimator
+from demur.noise.rates.rate_methods import ESTIMATORS, estimator_for
 from demur.scoring.crossfit import Learner
 from demur.scoring.kernel_logistic import KernelLogistic
 
-METHODS = ("auto", "vc", "roc", "posterior")
+METHODS = ESTIMATORS.keys()
+
+# The sample that places the bins and fits the calibration. These bound its memory and time.
+_SAMPLE_CELLS = 4e6  # rows x classes
+_LEAST_SAMPLE = 20_000
+_LARGEST_SAMPLE = 40_000
+
+_LEAST_RATES_WEIGHT = 0.15  # in a row's suspicion; see `_suspicion_weight`
 _log = logging.getLogger("demur")
 
 
@@ -37,14 +45,17 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_confidence(self.confidence)
-        if self.method not in METHODS:
-            raise InputError(f"method must be one of {listed(METHODS)}, not {self.method!r}.")
-        if self.method != "auto" and len(self.classes) > 2:
-            raise InputError(f"The {self.method} method takes two classes, not {len(self.classes)}. Use method='auto'.")
+        estimator_for(self.method, len(self.classes))  # refuses a wrong method before any row is scored
+
+    @property
+    def rate_estimator(self) -> RateEstimator:
+        return estimator_for(self.method, len(self.classes))
 
     def learner(self, scorer: Any) -> Learner:
-        estimator = KernelLogistic() if scorer is None and self.method == "roc" else scorer
-        return Learner(estimator, self.classes, allowed_flips(self.trusted), self.seed)
+        """With the user's scorer, or else the one that the rate estimator prefers."""
+        if scorer is None and self.rate_estimator.preferred_scorer == "kernel-logistic":
+            scorer = KernelLogistic()
+        return Learner(scorer, self.classes, allowed_flips(self.trusted), self.seed)
 
 
 def estimate_from_rows(
@@ -52,56 +63,57 @@ def estimate_from_rows(
 ) -> Findings:
     """`counts` has the rows with each given label. With `slices`, `extra["slice"]` indexes those names."""
     _log.info("Reading the rates")
-    classes = len(counts)
-    sample = sample_by_class(rows, counts, int(np.clip(4e6 / classes, 20_000, 40_000)), settings.seed)
-    bins, worth = ScoreBins.from_sample(sample), inverse_design_effect(rows)
-    table = rows.total(bins.count) * worth
-    flips = RateEvidence.read(table, allowed_flips(settings.trusted), settings.confidence)
-    # Rows are always judged under the default method's rates, which are the most accurate.
-    calibration = Calibration.fit(sample, flips.matrix())
-    shown = np.array([plateau.shown for plateau in flips.plateaus])
-    cautious = calibration if (shown == flips.rates).all() else Calibration.fit(sample, flips.matrix(shown))
-    if settings.method != "auto":
-        flips = _by_paper(flips, table, sample, settings.method)
-    missed, total = rows.total(_disagreeing)
+    sample_size = int(np.clip(_SAMPLE_CELLS / len(counts), _LEAST_SAMPLE, _LARGEST_SAMPLE))
+    sample = sample_by_class(rows, counts, sample_size, settings.seed)
+    bins = ScoreBins.from_sample(sample)
+    rows_per_weight = inverse_design_effect(rows)
+    score_counts = ScoreCounts(
+        table=rows.total(bins.count) * rows_per_weight,
+        sample=sample,
+        allowed=allowed_flips(settings.trusted),
+        confidence=settings.confidence,
+    )
+    evidence = settings.rate_estimator.estimate(score_counts)
+    own_notices = settings.rate_estimator.notices(counts)
+    calibration, cautious = _calibrations(sample, evidence)
+    disagreeing, total = rows.total(_disagreeing_and_total)
     found = Findings(
         classes=settings.classes,
         label_counts=counts,
         trusted=settings.trusted,
         method=settings.method,
         confidence=settings.confidence,
-        disagreement=float(missed / total),
+        disagreement=float(disagreeing / total),
         rows=rows,
         bins=bins,
-        evidence=flips,
-        labels_alone=flips.summarise(settings.confidence, settings.seed),
+        evidence=evidence,
+        labels_alone=figures_from(evidence, confidence=settings.confidence, seed=settings.seed),
         calibration=calibration,
         cautious=cautious,
+        suspicion_weight=_suspicion_weight(len(counts)),
         notices=(),
+        settled_by_check=(*SETTLED_BY_A_CHECK, *(notice.code for notice in own_notices)),
         seed=settings.seed,
     )
-    between = [] if slices is None else compare_slices(found, rows, slices, worth)
-    return replace(found, notices=(*notices, *diagnose(found), *between))
+    between_slices = [] if slices is None else compare_slices(found, slices, rows_per_weight)
+    return replace(found, notices=(*notices, *diagnose(found), *own_notices, *between_slices))
 
 
-def _disagreeing(block: Block) -> np.ndarray:
+def _calibrations(sample: Block, evidence: RateEvidence) -> tuple[Calibration, Calibration]:
+    """Under the rates for rows, and under the cautious ones."""
+    calibration = Calibration.fit(sample, evidence.matrix(evidence.rates_for_rows))
+    if np.array_equal(evidence.cautious_rates, evidence.rates_for_rows):
+        return calibration, calibration
+    return calibration, Calibration.fit(sample, evidence.matrix(evidence.cautious_rates))
+
+
+def _suspicion_weight(classes: int) -> float:
+    """It falls with the classes, since more of them leave the flip matrix more to get wrong."""
+    return max(1 / classes, _LEAST_RATES_WEIGHT)
+
+
+def _disagreeing_and_total(block: Block) -> np.ndarray:
+    """The weight of the rows whose label is not the scores' first choice, and that of all labelled rows."""
     block = block.labelled
-    return np.array([block.weight @ (block.scores.argmax(axis=1) != block.given), block.weight.sum()])
-
-
-def _by_paper(flips: RateEvidence, table: np.ndarray, sample: Block, method: str) -> RateEvidence:
-    """The same evidence with the paper's rates. Its methods give no interval, so the default's is moved out to them."""
-    plateaus = list(flips.plateaus)
-    for k in np.flatnonzero(flips.measured & (flips.allowed.sum(axis=1) > 1)):
-        component, mixture = table[k, :, k], table[k, :, 1 - k]
-        share = component.sum() / table[k].sum()
-        if method == "posterior":
-            proportion = paper.posterior_proportion(sample.scores[:, k].max(), share)
-        else:
-            proportion = {"vc": paper.vc_proportion, "roc": paper.roc_proportion}[method](mixture, component)
-        # At a proportion of 1 the labels would say nothing, and the flip matrix could not be inverted.
-        rate, old = paper.rate_from_proportion(min(proportion, 0.99), share), plateaus[k].quantiles
-        quantiles = np.where(LEVELS < 0.5, np.minimum(old, rate), np.maximum(old, rate))
-        quantiles[len(LEVELS) // 2] = rate
-        plateaus[k] = replace(plateaus[k], quantiles=quantiles, upper=max(plateaus[k].upper, rate))
-    return replace(flips, plateaus=tuple(plateaus))
+    disagrees = block.scores.argmax(axis=1) != block.given
+    return np.array([block.weight @ disagrees, block.weight.sum()])

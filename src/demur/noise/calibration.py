@@ -6,11 +6,19 @@ from typing import Self
 import numpy as np
 
 from demur._core.rows import Block
-from demur.noise.link import LabelLikelihood, StackedEnsemble, as_logits, fit_stack, probabilities
+from demur.noise.link import LabelLikelihood, StackedEnsemble, as_logits, fit_stack
 from demur.noise.noise_model import condition_on_label
 
+_LEAST_SINGULAR_VALUE = 1e-3  # relative to the largest; inverting a smaller one would only magnify the scores' errors
+_SOFTNESS = 0.02  # of a label's share: the width over which an unmixed probability is bent away from 0
+_LEAST_SOFTNESS = 1e-9
+_LEAST_FLIP_CHANCE = 1e-6  # a label that the matrix calls impossible must not outweigh all the others
+# These keep the two members' logarithms finite.
+_UNMIXED_FLOOR = 1e-12
+_SCORE_FLOOR = 1e-6
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Calibration:
     """Inverting the flip matrix is exact for exact scores, but real ones overshoot it and would give 0 or 1.
 
@@ -19,28 +27,50 @@ class Calibration:
 
     inverse: np.ndarray
     softness: np.ndarray
+    unmixed_floor: float
+    score_floor: float
     stack: StackedEnsemble
 
     @classmethod
     def fit(cls, sample: Block, flip_matrix: np.ndarray) -> Self:
-        inverse = np.linalg.pinv(flip_matrix, rcond=1e-3)
-        softness = 0.02 * np.bincount(sample.given, sample.weight, len(inverse)) / sample.weight.sum() + 1e-9
-        # A label that the matrix calls impossible must not outweigh all the others.
-        evidence = LabelLikelihood.of_labels(sample.given, flip_matrix + 1e-6, sample.weight)
-        return cls(inverse, softness, fit_stack(_members(sample.scores, inverse, softness), evidence, flip_matrix))
+        inverse = np.linalg.pinv(flip_matrix, rcond=_LEAST_SINGULAR_VALUE)
+        label_weights = np.bincount(sample.given, sample.weight, len(inverse))
+        softness = _SOFTNESS * label_weights / sample.weight.sum() + _LEAST_SOFTNESS
+        members = _members(
+            sample.scores, inverse=inverse, softness=softness, unmixed_floor=_UNMIXED_FLOOR, score_floor=_SCORE_FLOOR
+        )
+        likelihood = LabelLikelihood.of_labels(sample.given, flip_matrix + _LEAST_FLIP_CHANCE, sample.weight)
+        return cls(
+            inverse=inverse,
+            softness=softness,
+            unmixed_floor=_UNMIXED_FLOOR,
+            score_floor=_SCORE_FLOOR,
+            stack=fit_stack(members, likelihood, flip_matrix),
+        )
 
     def posterior(self, scores: np.ndarray) -> np.ndarray:
         """(rows, classes) P(true class | x)."""
-        return probabilities(self.stack.logits(_members(scores, self.inverse, self.softness))).T
+        members = _members(
+            scores,
+            inverse=self.inverse,
+            softness=self.softness,
+            unmixed_floor=self.unmixed_floor,
+            score_floor=self.score_floor,
+        )
+        return self.stack.posterior(members)
 
     def posterior_given_label(self, block: Block) -> np.ndarray:
         """(rows, classes) P(true class | x, given label). Rows with no label keep their posterior."""
-        belief, labelled = self.posterior(block.scores), block.given >= 0
-        belief[labelled] = condition_on_label(belief[labelled], self.stack.flip_matrix, block.given[labelled])
-        return belief
+        posterior = self.posterior(block.scores)
+        labelled = block.given >= 0
+        posterior[labelled] = condition_on_label(posterior[labelled], self.stack.flip_matrix, block.given[labelled])
+        return posterior
 
 
-def _members(scores: np.ndarray, inverse: np.ndarray, softness: np.ndarray) -> np.ndarray:
+def _members(
+    scores: np.ndarray, *, inverse: np.ndarray, softness: np.ndarray, unmixed_floor: float, score_floor: float
+) -> np.ndarray:
+    """The logits of the two members. Saved files name this recipe, so another one must be added beside it."""
     unmixed = inverse.T @ scores.T
-    clipped = (unmixed + np.hypot(unmixed, softness[:, None])) / 2
-    return np.array([as_logits(np.log(clipped + 1e-12)), as_logits(np.log(scores.T + 1e-6))])
+    clipped = (unmixed + np.hypot(unmixed, softness[:, None])) / 2  # a smooth max(unmixed, 0)
+    return np.array([as_logits(np.log(clipped + unmixed_floor)), as_logits(np.log(scores.T + score_floor))])

@@ -16,19 +16,11 @@ from demur.noise.noise_model import NoiseModel
 from demur.noise.rates.counts import ScoreBins
 from demur.noise.rates.evidence import RateEvidence
 
-# These doubt the labels-alone figures, which a spot check replaces.
-_SETTLED_BY_A_CHECK = {
-    "no_signal",
-    "overlap",
-    "classes_blur",
-    "few_rows",
-    "unmeasured_class",
-    "vc_loose",
-    "labels_predictable",
-}
+_MORE_LIKELY_THAN_NOT = 0.5
+_BLURRED_WIDTH = 0.5  # a contamination interval that spans more than half of all that is possible
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Findings:
     """How wrong the labels are, and which rows.
 
@@ -43,12 +35,14 @@ class Findings:
     confidence: float
     disagreement: float  # the share of rows where the out-of-fold model's first choice is not the given label
     rows: Rows
-    bins: ScoreBins
+    bins: ScoreBins  # of the counts that the rates were read from
     evidence: RateEvidence
     labels_alone: Rates
     calibration: Calibration
     cautious: Calibration  # under only the noise that overlap and chance cannot explain
+    suspicion_weight: float  # of a row's chance of being wrong, against the scores' own doubt of its label
     notices: tuple[Notice, ...]
+    settled_by_check: tuple[str, ...]  # the codes of notices that doubt only the labels-alone figures
     seed: int
     check: SpotCheck | None = None
 
@@ -66,7 +60,8 @@ class Findings:
     def warnings(self) -> list[Notice]:
         if self.check is None:
             return list(self.notices)
-        return [*self.check.notices, *(notice for notice in self.notices if notice.code not in _SETTLED_BY_A_CHECK)]
+        standing = [notice for notice in self.notices if notice.code not in self.settled_by_check]
+        return [*self.check.notices, *standing]
 
     @property
     def flip_matrix(self) -> np.ndarray:
@@ -135,7 +130,7 @@ class Findings:
     @property
     def blurred(self) -> np.ndarray:
         """For each of three or more labels, whether it is too mixed up with others for the labels alone to unmix."""
-        wide = np.diff(self.labels_alone.contamination_interval).ravel() > 0.5
+        wide = np.diff(self.labels_alone.contamination_interval).ravel() > _BLURRED_WIDTH
         return wide & self.evidence.measured & (len(self.classes) > 2)
 
     @property
@@ -151,7 +146,7 @@ class Findings:
     @cached_property
     def wrong_probability(self) -> np.ndarray:
         """The chance that each row's label is wrong; NaN where it has none."""
-        return self.rows.column(lambda block: _against_label(self._belief(block), block))
+        return self.rows.column(lambda block: _against_label(self._posterior(block), block))
 
     @cached_property
     def flagged(self) -> np.ndarray:
@@ -195,51 +190,62 @@ class Findings:
         columns = {
             "given_label": pd.Categorical.from_codes(block.given, names),
             "suggested_label": pd.Categorical.from_codes(self._suggestions(block), names),
-            "wrong_probability": _against_label(self._belief(block), block),
+            "wrong_probability": _against_label(self._posterior(block), block),
             "flagged": self._flags(block),
             "suspicion": self.suspicion_of(block),
         }
         return pd.DataFrame(columns, index=pd.Index(block.position, name="position"))
 
     def suspicion_of(self, block: Block) -> np.ndarray:
-        chance = _against_label(self._belief(block), block)
+        chance = _against_label(self._posterior(block), block)
         if self.check is None:
-            doubt = _against_label(block.scores, block) * ~self.trusted[block.given]
-            trust = max(1 / len(self.classes), 0.15)  # more classes leave the flip matrix more to get wrong
-            chance = trust * chance + (1 - trust) * doubt
+            score_doubt = np.where(self.trusted[block.given], 0, _against_label(block.scores, block))
+            chance = self.suspicion_weight * chance + (1 - self.suspicion_weight) * score_doubt
         return np.nan_to_num(chance)
 
     @property
     def _rates(self) -> Rates:
         return self.labels_alone if self.check is None else self.check.rates
 
-    def _belief(self, block: Block) -> np.ndarray:
-        return (
-            self.calibration.posterior_given_label(block)
-            if self.check is None
-            else self.check.survey.posterior_given_label(block)
-        )
+    def _posterior(self, block: Block) -> np.ndarray:
+        """P(true class | x, given label). After a spot check, one more column is for none of the classes."""
+        if self.check is None:
+            return self.calibration.posterior_given_label(block)
+        return self.check.survey.posterior_given_label(block)
 
     def _flags(self, block: Block) -> np.ndarray:
-        chance = _against_label(self._belief(block), block)
+        chance = _against_label(self._posterior(block), block)
         if self.check is not None:
             return chance > self.check.flag_above
-        flags = chance > 0.5
-        flags[flags] = _against_label(self.cautious.posterior_given_label(block[flags]), block[flags]) > 0.5
+        flags = chance > _MORE_LIKELY_THAN_NOT
+        suspects = block[flags]
+        cautious_chance = _against_label(self.cautious.posterior_given_label(suspects), suspects)
+        flags[flags] = cautious_chance > _MORE_LIKELY_THAN_NOT
         return flags
 
     def _suggestions(self, block: Block) -> np.ndarray:
-        codes, change = block.given.copy(), self._flags(block) | (block.given < 0)
-        belief = self._belief(block[change])[:, : len(self.classes)]
+        change = self._flags(block) | (block.given < 0)
+        posterior = self._posterior(block[change])[:, : len(self.classes)]
         # A row checked as none of the classes has no better label to take.
-        codes[change] = np.where(belief.max(axis=1, initial=0) > 0, belief.argmax(axis=1), block.given[change])
+        has_class = posterior.max(axis=1, initial=0) > 0
+        codes = block.given.copy()
+        codes[change] = np.where(has_class, posterior.argmax(axis=1), block.given[change])
         return codes
 
 
 def _against_label(probabilities: np.ndarray, block: Block) -> np.ndarray:
+    """One minus the probability of each row's given label; NaN where it has none."""
     return np.where(block.given >= 0, 1 - probabilities[np.arange(len(block)), block.given], np.nan)
 
 
 def _holding(interval: np.ndarray, value: np.ndarray | float) -> np.ndarray:
-    """The interval, widened if need be to hold the value."""
-    return np.stack([np.minimum(interval[..., 0], value), np.maximum(interval[..., 1], value)], axis=-1)
+    """The interval, widened if need be to hold the value. Widening cannot lower its coverage.
+
+    All the values are read off one joint table, so that they agree with each other, but the intervals are not. So apart
+    from rounding, a value can fall outside in two ways. From labels alone, rates that would leave a class next to no
+    rows are bent to fit the label shares, while their intervals stay as they were read. After a spot check, the table
+    is clipped at 0 and rescaled, while the ends come from draws of each figure, which can all lie to one side of it.
+    """
+    low = np.minimum(interval[..., 0], value)
+    high = np.maximum(interval[..., 1], value)
+    return np.stack([low, high], axis=-1)

@@ -1,4 +1,4 @@
-"""Counts of given labels by score: all that the rate estimators need to know about the rows."""
+"""Counts of given labels by score: all that a rate estimator needs to know about the rows."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,7 +8,14 @@ import numpy as np
 from demur._core.rows import Block, Rows
 from demur._core.sampling import hashed_uniform
 
-_BUCKETS = 2**16
+_MOST_CELLS = 2e7  # in a table of counts, which has classes x bins x classes of them
+_FEWEST_BINS = 40
+_MOST_BINS = 140
+_FIRST_BIN_ROWS = 4
+_ROUNDING = 1e-6  # so that a rank which falls on a row stays on it
+
+_BUCKETS = 2**16  # clusters that share one add noise to the design effect, but no bias
+_LEAST_CLUSTER_EFFECT = 1.1  # a smaller one is taken for chance, so that independent rows count in full
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,12 +27,13 @@ class ScoreBins:
     @classmethod
     def from_sample(cls, sample: Block) -> Self:
         classes = sample.scores.shape[1]
-        count = int(np.clip(2e7 / classes**2, 40, 140))
-        ranks = np.geomspace(min(4, len(sample)), len(sample), count) * sample.weight.mean()
-        floors = np.empty((classes, count))
+        bins = int(np.clip(_MOST_CELLS / classes**2, _FEWEST_BINS, _MOST_BINS))
+        last_ranks = np.geomspace(min(_FIRST_BIN_ROWS, len(sample)), len(sample), bins) * sample.weight.mean()
+        floors = np.empty((classes, bins))
         for k, scores in enumerate(sample.scores.T):
             order = np.argsort(-scores)
-            floors[k] = scores[order][np.searchsorted(sample.weight[order].cumsum()[:-1], ranks - 1e-6)]
+            ranks = sample.weight[order].cumsum()
+            floors[k] = scores[order][np.searchsorted(ranks[:-1], last_ranks - _ROUNDING)]
         floors[:, -1] = -np.inf
         return cls(floors)
 
@@ -35,32 +43,63 @@ class ScoreBins:
 
     def count(self, block: Block) -> np.ndarray:
         """`[k, bin, j]`: the weight of rows with given label j in that bin of class k's score."""
-        block, (classes, bins) = block.labelled, self.floors.shape
-        cells = (self.of(block.scores, k) * classes + block.given for k in range(classes))
-        return np.array([np.bincount(cell, block.weight, bins * classes) for cell in cells]).reshape(classes, bins, -1)
+        block = block.labelled
+        classes, bins = self.floors.shape
+        table = np.empty((classes, bins, classes))
+        for k in range(classes):
+            cell = self.of(block.scores, k) * classes + block.given
+            table[k] = np.bincount(cell, block.weight, bins * classes).reshape(bins, classes)
+        return table
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScoreCounts:
+    """What a rate estimator is given."""
+
+    table: np.ndarray  # as from `ScoreBins.count`, over all the rows, and scaled to independent rows
+    sample: Block  # a bounded, weighted sample of the labelled rows
+    allowed: np.ndarray  # [i, j]: whether true class i can be given label j
+    confidence: float
+
+    @property
+    def class_count(self) -> int:
+        return len(self.table)
+
+    def of_class(self, k: int) -> np.ndarray:
+        """`[bin, j]` for the bins of class k's score that hold rows, highest scores first."""
+        return self.table[k][self.table[k].sum(axis=1) > 0]
+
+    def wrong_labels(self, k: int) -> np.ndarray:
+        """For each label, whether a row of class k can carry it by mistake."""
+        return self.allowed[k] & (np.arange(self.class_count) != k)
 
 
 def inverse_design_effect(rows: Rows) -> float:
     """How many independent rows one unit of weight is worth.
 
     Unequal weights, and copies or groups (`extra["cluster"]`) whose labels go wrong together, carry less evidence than
-    their number suggests. Residuals are summed by cluster in hashed buckets with random signs, which adds up across
-    partitions.
+    their number suggests. The weights' part is Kish's (1965) effective sample size. The clusters' part is the variance
+    of the summed residuals with clusters as the units, over that with rows as the units.
     """
+    totals = rows.total(_design_sums)
+    (weight, squared_weight, variance_by_row), buckets = np.split(totals, [len(totals) - _BUCKETS])
+    cluster_effect = buckets @ buckets / variance_by_row if variance_by_row > 0 else 1.0
+    if cluster_effect <= _LEAST_CLUSTER_EFFECT:
+        cluster_effect = 1.0
+    return float(weight / squared_weight / cluster_effect)
 
-    def count(block: Block) -> np.ndarray:
-        block = block.labelled
-        residual = (block.scores.argmax(axis=1) == block.given) - block.scores.max(axis=1)
-        draw = hashed_uniform(block.extra.get("cluster", block.position), 0) * _BUCKETS
-        signed = np.where(draw % 1 < 0.5, -1, 1) * block.weight * residual
-        moments = [
-            block.weight.sum(),
-            block.weight @ block.weight,
-            (block.weight * residual) @ (block.weight * residual),
-        ]
-        return np.r_[moments, np.bincount(draw.astype(int) % _BUCKETS, signed, _BUCKETS)]
 
-    totals = rows.total(count)
-    weight, squared_weight, alone = totals[:3]
-    clustering = totals[3:] @ totals[3:] / alone if alone > 0 else 1.0
-    return float(weight / squared_weight / (clustering if clustering > 1.1 else 1.0))
+def _design_sums(block: Block) -> np.ndarray:
+    """Three moments and then the buckets, in one array, since that is what `Rows.total` adds up.
+
+    The buckets are a count sketch (Charikar, Chen and Farach-Colton, 2002): each cluster's residuals go to one hashed
+    bucket with one hashed sign, so the buckets' sum of squares estimates that of the clusters, in any partitioning.
+    """
+    block = block.labelled
+    top_choice_agrees = block.scores.argmax(axis=1) == block.given
+    residual = block.weight * (top_choice_agrees - block.scores.max(axis=1))
+    hashed = hashed_uniform(block.extra.get("cluster", block.position), 0) * _BUCKETS
+    sign = np.where(hashed % 1 < 0.5, -1, 1)
+    buckets = np.bincount(hashed.astype(int) % _BUCKETS, sign * residual, _BUCKETS)
+    moments = [block.weight.sum(), block.weight @ block.weight, residual @ residual]
+    return np.concatenate([moments, buckets])

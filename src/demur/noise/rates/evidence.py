@@ -1,150 +1,172 @@
-"""From counts of labels by score to a flip matrix, and to intervals for everything that follows from it."""
+"""What the labels alone say of the flip rates, in terms that any rate estimator can fill in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Self
 
 import numpy as np
 
-from demur.noise.figures import Rates
-from demur.noise.rates.plateau import LEVELS, Plateau, read_plateau
+from demur.noise.rates.counts import ScoreCounts
 
-_CELLS_PER_STACK = 100_000
+TINY = 1e-300  # a divisor's floor, which makes 0 / 0 come out as 0
+_CELLS_PER_STACK = 100_000  # bounds the memory of the matrices that are drawn at once
+_UNDERFLOW_FLOOR = 1e-12  # keeps a destination whose gamma draw underflows to 0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DisagreementCurve:
+    """For a plot: one class's rows in bins from its highest score down, and the curve that was fitted to them."""
+
+    rows: np.ndarray  # independent rows in each bin that holds any
+    disagreeing: np.ndarray  # those of them with another label
+    fitted: np.ndarray  # the fitted share that disagrees, in as many of the leading bins as were fitted
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ClassRate:
+    """One class's flip rate, as a distribution of plausible values whose median is the estimate."""
+
+    levels: np.ndarray  # rising from 0 to 1
+    quantiles: np.ndarray  # of the flip rate, at those levels
+    upper: float  # a bound that holds even if the class never stands alone
+    cautious: float  # the part of the rate that overlap and chance cannot explain; flags and classifiers use it
+    measured: bool  # if not, the median is 0 and only the interval counts
+    overlaps: bool  # the class never stands alone, so its rate may be overlap and not noise
+    anchor_share: float  # the share of rows, from the class's highest score down, that the rate in effect rests on
+    curve: DisagreementCurve | None = None
+
+    @property
+    def rate(self) -> float:
+        return float(self.quantile(0.5))
+
+    def quantile(self, level: float | np.ndarray) -> np.ndarray:
+        return np.asarray(np.interp(level, self.levels, self.quantiles))
+
+    def interval(self, confidence: float) -> np.ndarray:
+        """The low and high ends, with equal tails."""
+        return self.quantile(tail_levels(confidence))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class RateEvidence:
-    """What the labels alone say: each class's plateau, and where its wrong labels go."""
+    """Each class's flip rate, and where its wrong labels go."""
 
-    plateaus: tuple[Plateau, ...]
-    wrong_rows: np.ndarray  # [i, j]: about how many rows on class i's plateau carry label j; the diagonal is 0
-    labelled: np.ndarray  # effective rows with each given label
+    by_class: tuple[ClassRate, ...]
+    wrong_rows: np.ndarray  # [i, j]: about how many rows of class i were seen with label j; the diagonal is 0
+    labelled: np.ndarray  # independent rows with each given label
     allowed: np.ndarray  # [i, j]: whether true class i can be given label j
+    borrowed_rates: np.ndarray | None = None  # another estimator's, if its interval and row judgements were taken over
 
     @classmethod
-    def read(cls, table: np.ndarray, allowed: np.ndarray, confidence: float) -> Self:
-        """From `ScoreBins.count`, scaled to effective rows."""
-        plateaus, wrong_rows = [], []
-        for k, counts in enumerate(table):
-            counts = counts[counts.sum(axis=1) > 0]
-            plateau = read_plateau(counts.sum(axis=1), np.delete(counts, k, axis=1).sum(axis=1), confidence)
-            targets = allowed[k] & (np.arange(len(table)) != k)
-            if not targets.any():  # every other label is trusted, so this class's rate is 0 by declaration
-                plateau = replace(plateau, quantiles=np.zeros_like(LEVELS), upper=0.0, shown=0.0, overlaps=False)
-            plateaus.append(plateau)
-            wrong_rows.append(_wrong_rows(counts, plateau, targets))
-        return cls(tuple(plateaus), np.array(wrong_rows), table[0].sum(axis=0), allowed)
+    def from_counts(
+        cls,
+        counts: ScoreCounts,
+        *,
+        by_class: Sequence[ClassRate],
+        wrong_rows: np.ndarray,
+        borrowed_rates: np.ndarray | None = None,
+    ) -> Self:
+        """An estimator's results, held to what the user declared: no wrong label is a trusted one.
+
+        Each row of `wrong_rows` is the parameter of a Dirichlet distribution, so it needs a positive entry for some
+        label that the class can carry by mistake.
+        """
+        possible = np.array([counts.wrong_labels(k) for k in range(counts.class_count)])
+        can_flip = possible.any(axis=1)
+        return cls(
+            by_class=tuple(one if can_flip[k] else _declared_zero(one) for k, one in enumerate(by_class)),
+            wrong_rows=np.where(possible, wrong_rows, 0.0),
+            labelled=counts.table[0].sum(axis=0),
+            allowed=counts.allowed,
+            borrowed_rates=borrowed_rates,
+        )
+
+    @classmethod
+    def read(cls, table: np.ndarray, allowed: np.ndarray, confidence: float) -> "RateEvidence":
+        """The default method's evidence, from `ScoreBins.count`."""
+        from demur.noise.rates.plateau import PlateauEstimator
+
+        counts = ScoreCounts(table=table, sample=None, allowed=allowed, confidence=confidence)  # type: ignore[arg-type]
+        return PlateauEstimator().estimate(counts)
+
+    @property
+    def plateaus(self) -> tuple[ClassRate, ...]:
+        """Another name for `by_class`."""
+        return self.by_class
 
     @property
     def rates(self) -> np.ndarray:
-        return np.array([plateau.rate for plateau in self.plateaus])
+        return np.array([one.rate for one in self.by_class])
+
+    @property
+    def rates_for_rows(self) -> np.ndarray:
+        """The rates under which single rows are judged."""
+        return self.rates if self.borrowed_rates is None else self.borrowed_rates
 
     @property
     def measured(self) -> np.ndarray:
-        return np.array([plateau.measured for plateau in self.plateaus])
+        return np.array([one.measured for one in self.by_class])
 
     @property
     def overlaps(self) -> np.ndarray:
         """For each class, whether it never stands alone, so that its rate may be overlap and not noise."""
-        return np.array([plateau.overlaps for plateau in self.plateaus])
+        return np.array([one.overlaps for one in self.by_class])
 
     @property
     def cautious_rates(self) -> np.ndarray:
         """The part of each rate that overlap and chance cannot explain."""
-        return np.array([plateau.shown for plateau in self.plateaus])
+        return np.array([one.cautious for one in self.by_class])
 
     @property
     def upper(self) -> np.ndarray:
         """A bound on each rate that holds even if its class never stands alone."""
-        return np.array([plateau.upper for plateau in self.plateaus])
+        return np.array([one.upper for one in self.by_class])
+
+    @property
+    def has_curves(self) -> bool:
+        """Whether the estimator left a curve to plot for every class."""
+        return all(one.curve is not None for one in self.by_class)
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
         """(levels, classes) plausible flip rates."""
-        return np.column_stack([plateau.quantile(levels) for plateau in self.plateaus])
+        return np.column_stack([one.quantile(levels) for one in self.by_class])
 
     def anchor_share(self, k: int) -> float:
         """The share of rows, from the highest score for class `k` down, that its measured rate in effect rests on."""
-        return self.plateaus[k].effective_rows / self.plateaus[k].rows.sum()
+        return self.by_class[k].anchor_share
 
     def matrix(self, rates: np.ndarray | None = None, wrong_rows: np.ndarray | None = None) -> np.ndarray:
         """The flip matrix at the estimated rates, or at others; a stack of them for a stack of rates."""
-        rates = (self.rates if rates is None else rates)[..., None]
-        rows = self.wrong_rows if wrong_rows is None else wrong_rows
-        return (1 - rates) * np.eye(len(self.plateaus)) + rates * rows / np.maximum(rows.sum(-1, keepdims=True), 1e-300)
+        if rates is None:
+            rates = self.rates
+        if wrong_rows is None:
+            wrong_rows = self.wrong_rows
+        rates = rates[..., None]
+        right = (1 - rates) * np.eye(len(self.by_class))
+        wrong = rates * wrong_rows / np.maximum(wrong_rows.sum(axis=-1, keepdims=True), TINY)
+        return right + wrong
 
     def draws(self, levels: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """A plausible flip matrix for each row of `levels`, which holds a uniform number for each class's rate."""
-        return chain.from_iterable(self._stacks(levels, rng))
+        return chain.from_iterable(self.stacked_draws(levels, rng))
 
-    def _stacks(self, levels: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        rates = np.column_stack([one.quantile(level) for one, level in zip(self.plateaus, levels.T, strict=True)])
-        rates, step = np.where(self.measured, rates, 0), max(1, _CELLS_PER_STACK // self.wrong_rows.size)
-        for drawn in np.split(rates, range(step, len(rates), step)):
-            rows = rng.gamma(self.wrong_rows, size=(len(drawn), *self.wrong_rows.shape))
-            yield self.matrix(drawn, rows + 1e-12 * self.wrong_rows)  # the floor keeps a destination that underflows
-
-    def summarise(self, confidence: float, seed: int) -> Rates:
-        size, rng = len(self.plateaus), np.random.default_rng(seed)
-        levels = np.array([1 - confidence, 1 + confidence]) / 2
-        rate_interval = np.array([plateau.quantile(levels) for plateau in self.plateaus])
-        shares = self.labelled / self.labelled.sum()
-        joint = joint_shares(self.matrix(), shares)
-
-        count = int(np.clip(2e7 / size**2, 200, 2000))
-        drawn = [
-            _derived(joint_shares(stack, rng.dirichlet(self.labelled + 0.5, len(stack))))
-            for stack in self._stacks(rng.random((count, size)), rng)
-        ]
-        # Overlap is no sampling error: it can take several rates to zero at once.
-        least = joint_shares(self.matrix(np.where(rate_interval[:, 0] == 0, 0, self.rates)), shares)
-        reached = np.vstack([np.quantile(np.vstack(drawn), levels, axis=0), _derived(joint), _derived(least)])
-        interval = np.clip(np.column_stack([reached.min(axis=0), reached.max(axis=0)]), 0, 1)
-        upper = np.array([plateau.upper for plateau in self.plateaus])
-        found = Rates(joint, rate_interval, upper, interval[:size], interval[size:-1], interval[-1])
-        return self._widened(found, shares)
-
-    def _widened(self, found: Rates, shares: np.ndarray) -> Rates:
-        """Allow for the classes that could not be measured, taking their labels to be right at least half the time."""
-        unknown = ~self.measured
-        contamination, prior = found.contamination_interval.copy(), found.true_prior_interval.copy()
-        contamination[unknown & (self.allowed.sum(axis=0) > 1)] = [0, 1]
-        if unknown.all():
-            prior[:], wrong = [0, 1], np.array([0, found.flip_rates_upper.max()])
-        else:
-            prior[unknown] = prior[unknown] * [0, 2]
-            wrong = found.wrong_share_interval + np.array([0, 2 * shares[unknown].sum()])
-        return replace(
-            found,
-            contamination_interval=contamination,
-            true_prior_interval=np.minimum(prior, 1),
-            wrong_share_interval=np.minimum(wrong, 1),
-        )
+    def stacked_draws(self, levels: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """The same matrices, in stacks of bounded size. A class that was not measured stays at a rate of 0."""
+        rates = np.column_stack([one.quantile(level) for one, level in zip(self.by_class, levels.T, strict=True)])
+        rates = np.where(self.measured, rates, 0)
+        step = max(1, _CELLS_PER_STACK // self.wrong_rows.size)
+        for stack in np.split(rates, range(step, len(rates), step)):
+            # Gamma draws over their sum, which `matrix` takes, are a Dirichlet draw of where the wrong labels go.
+            destinations = rng.gamma(self.wrong_rows, size=(len(stack), *self.wrong_rows.shape))
+            yield self.matrix(stack, destinations + _UNDERFLOW_FLOOR * self.wrong_rows)
 
 
-def joint_shares(flip_matrix: np.ndarray, given_shares: np.ndarray) -> np.ndarray:
-    """`[..., i, j]` = P(true i, given j). A matrix that would leave a class no rows is bent to fit the label shares."""
-    shares = given_shares[..., None]
-    prior = np.linalg.solve(flip_matrix.mT + 1e-12 * np.eye(given_shares.shape[-1]), shares)
-    joint = np.maximum(prior, 0.02 * shares + 1e-300) * flip_matrix
-    return joint * shares.mT / np.maximum(joint.sum(axis=-2, keepdims=True), 1e-300)
+def tail_levels(confidence: float) -> np.ndarray:
+    """The levels of the two ends of an interval with equal tails."""
+    return np.array([1 - confidence, 1 + confidence]) / 2
 
 
-def _derived(joint: np.ndarray) -> np.ndarray:
-    """Contamination, true prior and wrong share, end to end."""
-    given = joint.sum(axis=-2)
-    wrong = given - np.linalg.diagonal(joint)
-    return np.hstack([wrong / np.maximum(given, 1e-300), joint.sum(axis=-1), wrong.sum(axis=-1, keepdims=True)])
-
-
-def _wrong_rows(counts: np.ndarray, plateau: Plateau, targets: np.ndarray) -> np.ndarray:
-    """Split the window's other labels into wrong labels and rows of other classes, which come with the rise (EM)."""
-    window = counts[: len(plateau.fitted)] * targets
-    flat = np.clip(plateau.rate / np.maximum(plateau.fitted, 1e-12), 0, 1)[:, None]
-    prior = 0.5 * targets * counts.sum(axis=0) / max(counts.sum(axis=0) @ targets, 1e-300)
-    wrong = other = window.sum(axis=0) + prior
-    for _ in range(50 if targets.sum() > 1 else 0):
-        by_noise, by_overlap = flat * wrong / wrong.sum(), (1 - flat) * other / other.sum()
-        part = window * by_noise / np.maximum(by_noise + by_overlap, 1e-300)
-        wrong, other = part.sum(axis=0) + prior, (window - part).sum(axis=0) + prior
-    return wrong
+def _declared_zero(rate: ClassRate) -> ClassRate:
+    """For a class whose every other label is trusted."""
+    return replace(rate, quantiles=np.zeros_like(rate.levels), upper=0.0, cautious=0.0, overlaps=False)

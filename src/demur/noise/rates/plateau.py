@@ -1,189 +1,173 @@
-"""One class's flip rate, read from the rows that score highest for it.
+"""The default rate estimator, which reads each class's flip rate from the rows that score highest for it.
 
-Going down the ranking by that class's score, the share of rows with another label starts on a plateau, where only
-wrong labels disagree, and rises as other classes come in. The fit is
-
-    disagreement(u) = rate + (end - rate) * u ** power,    u = 0 .. 1 across a window at the top of the ranking.
-
-A high power is a flat plateau before a cliff. A power near 1 is a slope all the way, which the fit follows down to
-u = 0. Averaging over the power puts the doubt about the shape into the interval. Only ranks are used, so the scores
-need no calibration.
+Going down the ranking by a class's score, the share of rows with another label starts on a plateau, where only wrong
+labels disagree, and rises as other classes come in. That the plateau's height is the flip rate, if the class stands
+alone somewhere, is the irreducibility argument of Blanchard, Flaska, Handy, Pozzi and Scott (2016). The way it is read
+is demur's own: `plateau_fit` fits the curve, and this file decides how far to believe it. Only ranks are used, so the
+scores need no calibration.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.optimize import isotonic_regression
-from scipy.special import expit, xlogy
+from scipy.special import expit
 
-from demur.noise.binomial import upper_bound
+from demur.noise.rates.counts import ScoreCounts
+from demur.noise.rates.evidence import TINY, ClassRate, DisagreementCurve, RateEvidence
+from demur.noise.rates.plateau_fit import CONVEX, fit_curve, window_length
+from demur.noise.rates.ranking_statistics import assumption_free_bound, rank_sum_statistic, separation
+from demur.noise.rates.rate_estimator import RateEstimator
 
-LEVELS = np.linspace(0, 1, 2001)
-# Powers below 1 mean that the class never stands alone. They count for the interval's low end, not for the estimate.
-_POWERS = 1.3 ** np.arange(-4, 15)
-_WINDOW_RISE = 0.35  # of the way from the plateau to the other classes' level
-_WINDOW_EVIDENCE = 10.0  # standard errors of rise; see `_window`
-_STRAY_SHARE = 0.08  # of the other classes' rows among a class's best, assumed to reach even its very top
+LEVELS = np.linspace(0, 1, 2001)  # steps of 0.0005, the tail of the highest confidence that an audit takes
+
+# A class is measured if it has this many rows with its label and with another, and a score this far above chance.
+_LEAST_ROWS = 5
+_LEAST_STANDARD_ERRORS = 3
+
+# Limits on the score's AUC with the noise taken out. A straight slope, with no plateau at all, still has 0.83.
+_LEAST_AUC = 0.88
+_AUC_MARGIN = 0.7  # over the root of the rows with the class's label, since a small class's AUC is less sure
+_HALF_WEIGHT_AUC = _LEAST_AUC + 0.03  # here the curves with no plateau keep half their weight
+_AUC_FADE = 0.012  # the scale of the logistic curve by which they lose it
+_LEAST_SLOPE_CHANCE = 0.01  # below this posterior chance of no plateau, a plateau is beyond doubt
+
+_TOP_IMPURITY = 0.08  # other classes' share of a class's very best rows, as a fraction of their share of its top rows
+_HALF_A_ROW = 0.5  # a low end that stands for fewer wrong labels in the window is 0
+
+# A window of so few bins, with so many rows in each, consists of tied scores.
 _FEW_SCORES = 10
-_LEAST_AUC = 0.88  # a straight slope, with no plateau at all, still has a corrected AUC of 0.83
+_TIED_ROWS = 20
+
+_ONE_SIGMA_LEVEL = 0.84  # a normal distribution's quantile one standard deviation above its median
+_LEAST_SPREAD = 1e-9
+_LEAST_FITTED = 1e-12
+_EM_STEPS = 50
+_DESTINATION_PRIOR = 0.5  # rows, shared among the possible wrong labels by how common each label is
 
 
-@dataclass(frozen=True, eq=False)
-class Plateau:
-    """The evidence for one class, in bins from its highest scores down, and what was read from it."""
+class PlateauEstimator(RateEstimator):
+    """`method="auto"`."""
 
-    rows: np.ndarray
-    disagreeing: np.ndarray
-    fitted: np.ndarray  # the fitted disagreement in the leading bins, which are the window
-    quantiles: np.ndarray  # of the flip rate, at LEVELS
-    upper: float  # holds without a plateau
-    shown: float  # the part of the rate that overlap or chance cannot explain; rows are flagged on this
-    measured: bool  # false when the score is no better than chance, or the class is too small
-    overlaps: bool
-
-    @property
-    def rate(self) -> float:
-        return float(self.quantile(0.5))
-
-    def quantile(self, level: float | np.ndarray) -> np.ndarray:
-        return np.interp(level, LEVELS, self.quantiles)
-
-    @property
-    def effective_rows(self) -> float:
-        """How many rows that surely belong to the class would give the rate as precisely."""
-        spread = max(float(self.quantile(0.84)) - self.rate, 1e-9)
-        return min(max(self.rate, spread) * (1 - self.rate) / spread**2, self.rows[: len(self.fitted)].sum())
+    def estimate(self, counts: ScoreCounts) -> RateEvidence:
+        by_class = []
+        wrong_rows = []
+        for k in range(counts.class_count):
+            table = counts.of_class(k)
+            disagreeing = np.delete(table, k, axis=1).sum(axis=1)
+            plateau = read_plateau(table.sum(axis=1), disagreeing, counts.confidence)
+            by_class.append(plateau)
+            wrong_rows.append(_wrong_rows(table, plateau, counts.wrong_labels(k)))
+        return RateEvidence.from_counts(counts, by_class=by_class, wrong_rows=np.array(wrong_rows))
 
 
-def read_plateau(rows: np.ndarray, disagreeing: np.ndarray, confidence: float) -> Plateau:
-    """From counts per bin, highest scores first."""
+def read_plateau(rows: np.ndarray, disagreeing: np.ndarray, confidence: float) -> ClassRate:
+    """One class's rate, from the rows in each bin and those of them with another label, highest scores first."""
     tail = (1 - confidence) / 2
-    upper, labelled = _upper(rows, disagreeing, 2 * tail), (rows - disagreeing).sum()
-    if min(labelled, disagreeing.sum()) < 5 or _signal(rows, disagreeing) < 3:
-        unknown = np.interp(LEVELS, [0.5, 1 - tail], [0, upper])
-        return Plateau(rows, disagreeing, np.empty(0), unknown, upper, 0.0, measured=False, overlaps=False)
+    upper = assumption_free_bound(rows, disagreeing, risk=1 - confidence)
+    labelled = (rows - disagreeing).sum()
+    too_small = min(labelled, disagreeing.sum()) < _LEAST_ROWS
+    if too_small or rank_sum_statistic(rows, disagreeing) < _LEAST_STANDARD_ERRORS:
+        return _unmeasured(rows, disagreeing, upper=upper, tail=tail)
 
-    end = _window(rows, disagreeing)
-    edges, weights, fitted = _posterior(rows[:end], disagreeing[:end])
-    quantiles = _quantiles(edges, weights[:, _POWERS >= 1])
+    # The estimate, and the interval's high end, take it that there is a plateau.
+    window = window_length(rows, disagreeing)
+    window_rows = rows[:window].sum()
+    fit = fit_curve(rows[:window], disagreeing[:window])
+    quantiles = fit.rate_quantiles(LEVELS, fit.posterior[:, CONVEX])
     rate = float(np.median(quantiles))
-    auc, strays = _separation(rows, disagreeing, rate)
-    # Classes that separate well do not slope all the way, whatever their first few rows suggest.
-    weights[:, _POWERS < 1] *= expit((_LEAST_AUC + 0.03 - auc) / 0.012)
-    low = min(float(np.interp(tail, LEVELS, _quantiles(edges, weights))) - _STRAY_SHARE * strays * (1 - rate), rate)
-    if low < 0.5 / rows[:end].sum():  # under half a row
+    upper = max(upper, float(np.interp(1 - tail, LEVELS, quantiles)))
+
+    # The low end also admits curves with none. But classes that separate well do not slope all the way, whatever their
+    # first few rows suggest, so those curves lose weight as the AUC rises.
+    auc, impurity = separation(rows, disagreeing, rate)
+    posterior = fit.posterior.copy()
+    posterior[:, ~CONVEX] *= expit((_HALF_WEIGHT_AUC - auc) / _AUC_FADE)
+    low = float(np.interp(tail, LEVELS, fit.rate_quantiles(LEVELS, posterior)))
+    # Real data have a few rows of other classes even at the very top, which no curve can tell from wrong labels.
+    low = min(low - _TOP_IMPURITY * impurity * (1 - rate), rate)
+    if low < _HALF_A_ROW / window_rows:
         low = 0.0
 
-    sloping = weights[:, _POWERS < 1].sum() / weights.sum()
-    overlaps = bool(auc < _LEAST_AUC + 0.7 / np.sqrt(labelled) and sloping > 0.01)
-    shown = low if overlaps or low == 0 else rate
+    slope_chance = posterior[:, ~CONVEX].sum() / posterior.sum()
+    slopes = auc < _LEAST_AUC + _AUC_MARGIN / np.sqrt(labelled) and slope_chance > _LEAST_SLOPE_CHANCE
     # A few tied scores are flat whatever they hold, so they are no evidence that the class stands alone.
-    overlaps |= bool(end <= _FEW_SCORES and rows[:end].sum() > 20 * end)
-    upper = max(upper, float(np.interp(1 - tail, LEVELS, quantiles)))
-    quantiles = stretched(quantiles, tail, 0.0 if overlaps else low)
-    return Plateau(rows, disagreeing, fitted, quantiles, upper, shown, measured=True, overlaps=overlaps)
+    tied = window <= _FEW_SCORES and window_rows > _TIED_ROWS * window
+    overlaps = bool(slopes or tied)
+
+    quantiles = _with_low_end(quantiles, tail=tail, low=0.0 if overlaps else low)
+    curve = DisagreementCurve(rows=rows, disagreeing=disagreeing, fitted=fit.mean_curve)
+    return ClassRate(
+        levels=LEVELS,
+        quantiles=quantiles,
+        upper=upper,
+        cautious=low if slopes or low == 0 else rate,
+        measured=True,
+        overlaps=overlaps,
+        anchor_share=anchor_share(LEVELS, quantiles, curve),
+        curve=curve,
+    )
 
 
-def stretched(quantiles: np.ndarray, level: float, value: float) -> np.ndarray:
-    """The same distribution, with one half scaled about the median so that its quantile at `level` is `value`."""
+def anchor_share(levels: np.ndarray, quantiles: np.ndarray, curve: DisagreementCurve) -> float:
+    """The share of all rows that would give the rate as precisely if they surely belonged to the class.
+
+    It solves the binomial variance, rate (1 - rate) / rows, for the rows, and is at most the fitted window's share.
+    """
+    rate = float(np.interp(0.5, levels, quantiles))
+    spread = max(float(np.interp(_ONE_SIGMA_LEVEL, levels, quantiles)) - rate, _LEAST_SPREAD)
+    binomial_rows = max(rate, spread) * (1 - rate) / spread**2  # near a rate of 0, the spread itself is about 1 / rows
+    window_rows = curve.rows[: len(curve.fitted)].sum()
+    return float(min(binomial_rows, window_rows) / curve.rows.sum())
+
+
+def _unmeasured(rows: np.ndarray, disagreeing: np.ndarray, *, upper: float, tail: float) -> ClassRate:
+    """A rate that stands at 0, with an interval that runs up to the bound."""
+    return ClassRate(
+        levels=LEVELS,
+        quantiles=np.interp(LEVELS, [0.5, 1 - tail], [0, upper]),
+        upper=upper,
+        cautious=0.0,
+        measured=False,
+        overlaps=False,
+        anchor_share=0.0,
+        curve=DisagreementCurve(rows=rows, disagreeing=disagreeing, fitted=np.empty(0)),
+    )
+
+
+def _with_low_end(quantiles: np.ndarray, *, tail: float, low: float) -> np.ndarray:
+    """The same distribution, with its lower half scaled about the median so that its quantile at `tail` is `low`."""
     median = quantiles[len(LEVELS) // 2]
-    reach = np.interp(level, LEVELS, quantiles) - median
+    reach = np.interp(tail, LEVELS, quantiles) - median
     if reach == 0:
         return quantiles
-    half = (LEVELS - 0.5) * (level - 0.5) > 0
-    result = np.where(half, median + (quantiles - median) * (value - median) / reach, quantiles)
-    result[np.abs(LEVELS - level) < 1.01 * LEVELS[1]] = value  # exactly, so that a low end of 0 is 0
+    scaled = median + (quantiles - median) * (low - median) / reach
+    result = np.where(LEVELS < 0.5, scaled, quantiles)
+    # The levels on either side of the tail take the value itself, so that a low end of 0 interpolates to exactly 0.
+    step = LEVELS[1]
+    result[np.abs(LEVELS - tail) < 1.01 * step] = low
     return np.clip(result, 0, 1)
 
 
-def _upper(rows: np.ndarray, disagreeing: np.ndarray, risk: float) -> float:
-    """Any set of rows disagrees at least as often as the flip rate. The risk is split over sets that double in size."""
-    tails = rows.cumsum()
-    sizes = tails[-1] / 2 ** np.arange(max(1, int(np.log2(max(tails[-1], 1) / 12))))
-    ends = np.unique(np.minimum(np.searchsorted(tails, sizes), len(tails) - 1))
-    return float(upper_bound(disagreeing.cumsum()[ends], tails[ends], risk / len(ends)).min())
+def _wrong_rows(table: np.ndarray, plateau: ClassRate, possible: np.ndarray) -> np.ndarray:
+    """How many of the class's rows in the window carry each `possible` wrong label. `table` is `[bin, label]`.
 
-
-def _signal(rows: np.ndarray, disagreeing: np.ndarray) -> float:
-    """The rank-sum statistic of the score against the label."""
-    total, agreeing = rows.sum(), rows - disagreeing
-    rank = (total / 2 - rows.cumsum() + rows / 2) / max(total, 1e-9)
-    variance = agreeing.sum() * disagreeing.sum() * (rows @ rank**2) / max(total, 1e-9) ** 2
-    return float(agreeing @ rank / np.sqrt(variance)) if variance > 0 else 0.0
-
-
-def _window(rows: np.ndarray, disagreeing: np.ndarray) -> int:
-    """How many bins to fit: the plateau and the start of the rise.
-
-    With many rows the window ends as soon as the rise is beyond doubt. What the curve must explain then stays a few
-    standard errors high at any size, so an error in its shape shrinks with the interval.
+    Another label in the window is either a wrong one, which is as common in every bin, or that of a row of another
+    class, which comes with the rise. Each kind has its own distribution over the labels, and the fitted curve gives
+    their mixing share in each bin. The distributions are found by EM (Dempster, Laird and Rubin, 1977).
     """
-    tails, wrong = rows.cumsum(), disagreeing.cumsum()
-    best = int(upper_bound(wrong, tails, 0.001).argmin())
-    top, bottom = wrong[best] / tails[best], isotonic_regression(disagreeing / rows, weights=rows).x[-1]
-    by_height = max(best, int(((top + _WINDOW_RISE * (bottom - top)) * tails - wrong).argmax()))
+    assert plateau.curve is not None
+    fitted = plateau.curve.fitted
+    window = table[: len(fitted)] * possible
+    noise_share = np.clip(plateau.rate / np.maximum(fitted, _LEAST_FITTED), 0, 1)[:, None]
+    label_rows = table.sum(axis=0)
+    prior = _DESTINATION_PRIOR * possible * label_rows / max(label_rows @ possible, TINY)
 
-    later_rows, later_wrong = np.tril(tails[:, None] - tails, -1), np.tril(wrong[:, None] - wrong, -1)
-    gain = (
-        _log_likelihood(wrong, tails)
-        + _log_likelihood(later_wrong, later_rows)
-        - _log_likelihood(wrong, tails)[:, None]
-    )
-    rising = later_wrong * tails > wrong * later_rows
-    beyond_doubt = np.flatnonzero((rising & (2 * gain > _WINDOW_EVIDENCE**2)).any(axis=1))
-    return min([by_height, *beyond_doubt[:1]]) + 1
-
-
-def _log_likelihood(hits: np.ndarray, trials: np.ndarray) -> np.ndarray:
-    misses = np.maximum(trials - hits, 0)
-    return xlogy(hits, hits) + xlogy(misses, misses) - xlogy(trials, trials)
-
-
-def _posterior(rows: np.ndarray, disagreeing: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Cell edges for the rate, the posterior over (rate cell, power), and the mean curve."""
-    edges, ends = _grids(rows, disagreeing)
-    rates = (edges[1:] + edges[:-1]) / 2
-    # A bin sits at its first row, so a large bin of tied top scores is the plateau itself.
-    before = rows.cumsum() - rows
-    shapes = (before / max(before[-1], 1e-9)) ** _POWERS[:, None]
-    curves = np.maximum(ends - rates[:, None], 0)[:, None, :, None] * shapes[:, None, :]
-    curves += rates[:, None, None, None]
-    np.clip(curves, 1e-12, 1 - 1e-12, out=curves)
-    fit = np.log(curves) @ disagreeing + np.log(1 - curves) @ (rows - disagreeing)
-    # The grid is even in the square root of the rate, so equal cells are Jeffreys' prior.
-    convex = _POWERS >= 1
-    weights = np.exp(np.minimum(fit - fit[:, convex].max(), 200))
-    on_convex = weights * convex[:, None] / weights[:, convex].sum()
-    return edges, weights.sum(axis=2) / weights.sum(), np.tensordot(on_convex, curves, axes=3)
-
-
-def _quantiles(edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    cells = weights.sum(axis=1) / weights.sum() + 1e-15
-    return np.interp(LEVELS, np.r_[0, cells.cumsum()], edges)
-
-
-def _separation(rows: np.ndarray, disagreeing: np.ndarray, rate: float) -> tuple[float, float]:
-    """With the noise taken out: the score's AUC, and the share of strays among as many top rows as the class has."""
-    agreeing, total = rows - disagreeing, rows.sum()
-    bottom_agreeing, bottom_rows = agreeing[::-1].cumsum(), rows[::-1].cumsum()
-    best = upper_bound(bottom_agreeing, bottom_rows, 0.001).argmin()
-    floor = bottom_agreeing[best] / bottom_rows[best]
-    height, given_share = max(1 - rate - floor, 1e-9), agreeing.sum() / total
-    true_share = np.clip((given_share - floor) / height, 0.5 / total, 1 - 0.5 / total)
-    given_auc = agreeing @ (disagreeing.sum() - disagreeing.cumsum() + disagreeing / 2)
-    given_auc /= agreeing.sum() * disagreeing.sum()
-    auc = 0.5 + (given_auc - 0.5) * given_share * (1 - given_share) / (height * true_share * (1 - true_share))
-    best_agree = np.interp(true_share * total, np.r_[0, rows.cumsum()], np.r_[0, agreeing.cumsum()])
-    return float(auc), float(np.clip(1 - (best_agree / (true_share * total) - floor) / height, 0, 1))
-
-
-def _grids(rows: np.ndarray, disagreeing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Cell edges for the rate and points for the curve's end, over the range that the counts allow."""
-    tails, wrong = rows.cumsum(), disagreeing.cumsum()
-    bounds = upper_bound(wrong, tails, 1e-7)
-    best = bounds.argmin()
-    high, seen = bounds[best], wrong[best] / tails[best]
-    edges = np.linspace(np.sqrt(max(seen - 4 * (high - seen), 0)), np.sqrt(high), 49) ** 2
-    last = disagreeing[-1] / rows[-1]
-    reach = float(upper_bound(disagreeing[-1], rows[-1], 1e-4)) - last
-    return edges, np.linspace(max(seen, last - 1.5 * reach), min(max(last, seen) + reach, 1), 10)
+    from_noise = window.sum(axis=0) + prior
+    if possible.sum() <= 1:
+        return from_noise
+    from_overlap = from_noise
+    for _ in range(_EM_STEPS):
+        noise_chance = noise_share * from_noise / from_noise.sum()
+        overlap_chance = (1 - noise_share) * from_overlap / from_overlap.sum()
+        expected_wrong = window * noise_chance / np.maximum(noise_chance + overlap_chance, TINY)
+        from_noise = expected_wrong.sum(axis=0) + prior
+        from_overlap = (window - expected_wrong).sum(axis=0) + prior
+    return from_noise

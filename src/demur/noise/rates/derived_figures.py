@@ -1,0 +1,112 @@
+"""From the evidence on the flip rates to contamination, true shares and the wrong share, with their intervals."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.noise.figures import Rates
+from demur.noise.rates.evidence import TINY, RateEvidence, tail_levels
+
+_MOST_CELLS = 2e7  # over all the matrices drawn, which bounds the time with many classes
+_FEWEST_DRAWS = 200
+_MOST_DRAWS = 2000
+_JEFFREYS = 0.5  # rows of each label, as the Dirichlet prior on the label shares
+_RIDGE = 1e-12  # lets a singular flip matrix be solved
+_LEAST_TRUE_SHARE = 0.02  # of a class, as a fraction of its label's share
+_UNMEASURED_FACTOR = 2  # a class that is labelled right half the time has at most twice the rows of its label
+
+
+class _Derived(NamedTuple):
+    """Each has a leading axis of matrices."""
+
+    contamination: np.ndarray
+    true_prior: np.ndarray
+    wrong_share: np.ndarray
+
+
+def figures_from(evidence: RateEvidence, *, confidence: float, seed: int) -> Rates:
+    """The flip rates keep their own intervals. The others' are quantiles over draws of the whole matrix."""
+    shares = evidence.labelled / evidence.labelled.sum()
+    joint = joint_shares(evidence.matrix(), shares)
+    rate_interval = np.array([one.interval(confidence) for one in evidence.by_class])
+
+    # Overlap is no sampling error: it can take several rates to zero at once.
+    least_rates = np.where(rate_interval[:, 0] == 0, 0, evidence.rates)
+    least_joint = joint_shares(evidence.matrix(least_rates), shares)
+    held = _derived(np.array([joint, least_joint]))
+    drawn = _drawn(evidence, np.random.default_rng(seed))
+
+    figures = Rates(
+        joint=joint,
+        flip_rates_interval=rate_interval,
+        flip_rates_upper=evidence.upper,
+        contamination_interval=_interval(drawn.contamination, held.contamination, confidence),
+        true_prior_interval=_interval(drawn.true_prior, held.true_prior, confidence),
+        wrong_share_interval=_interval(drawn.wrong_share, held.wrong_share, confidence),
+    )
+    return _allowing_for_unmeasured(figures, evidence, shares)
+
+
+def joint_shares(flip_matrix: np.ndarray, given_shares: np.ndarray) -> np.ndarray:
+    """`[..., i, j]` = P(true i, given j). A matrix that would leave a class no rows is bent to fit the label shares."""
+    shares = given_shares[..., None]
+    true_prior = np.linalg.solve(flip_matrix.mT + _RIDGE * np.eye(given_shares.shape[-1]), shares)
+    true_prior = np.maximum(true_prior, _LEAST_TRUE_SHARE * shares + TINY)
+    joint = true_prior * flip_matrix
+    return joint * shares.mT / np.maximum(joint.sum(axis=-2, keepdims=True), TINY)
+
+
+def _drawn(evidence: RateEvidence, rng: np.random.Generator) -> _Derived:
+    """The figures under plausible flip matrices and label shares."""
+    classes = len(evidence.by_class)
+    draws = int(np.clip(_MOST_CELLS / classes**2, _FEWEST_DRAWS, _MOST_DRAWS))
+    parts = []
+    for matrices in evidence.stacked_draws(rng.random((draws, classes)), rng):
+        shares = rng.dirichlet(evidence.labelled + _JEFFREYS, len(matrices))
+        parts.append(_derived(joint_shares(matrices, shares)))
+    return _Derived(
+        contamination=np.concatenate([part.contamination for part in parts]),
+        true_prior=np.concatenate([part.true_prior for part in parts]),
+        wrong_share=np.concatenate([part.wrong_share for part in parts]),
+    )
+
+
+def _derived(joints: np.ndarray) -> _Derived:
+    given = joints.sum(axis=-2)
+    wrong = given - np.linalg.diagonal(joints)
+    return _Derived(
+        contamination=wrong / np.maximum(given, TINY),
+        true_prior=joints.sum(axis=-1),
+        wrong_share=wrong.sum(axis=-1),
+    )
+
+
+def _interval(drawn: np.ndarray, held: np.ndarray, confidence: float) -> np.ndarray:
+    """The draws' central interval, widened to the `held` values. Its two ends are on the last axis."""
+    reached = np.concatenate([np.quantile(drawn, tail_levels(confidence), axis=0), held])
+    return np.clip(np.stack([reached.min(axis=0), reached.max(axis=0)], axis=-1), 0, 1)
+
+
+def _allowing_for_unmeasured(figures: Rates, evidence: RateEvidence, shares: np.ndarray) -> Rates:
+    """Widen the intervals for classes that were not measured, taking their labels to be right at least half the time."""
+    unknown = ~evidence.measured
+    untrusted = evidence.allowed.sum(axis=0) > 1
+    contamination = figures.contamination_interval.copy()
+    contamination[unknown & untrusted] = [0, 1]
+
+    true_prior = figures.true_prior_interval.copy()
+    if unknown.all():
+        true_prior[:] = [0, 1]
+        wrong_share = np.array([0, figures.flip_rates_upper.max()])
+    else:
+        true_prior[unknown, 0] = 0
+        true_prior[unknown, 1] *= _UNMEASURED_FACTOR
+        wrong_share = figures.wrong_share_interval.copy()
+        wrong_share[1] += _UNMEASURED_FACTOR * shares[unknown].sum()
+    return replace(
+        figures,
+        contamination_interval=contamination,
+        true_prior_interval=np.minimum(true_prior, 1),
+        wrong_share_interval=np.minimum(wrong_share, 1),
+    )
