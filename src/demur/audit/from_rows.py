@@ -112,8 +112,8 @@ def _suspicion_weight(classes: int) -> float:
     return max(1 / classes, _LEAST_RATES_WEIGHT)
 
 
-def _disagreeing_and_total(block: Block) -> np.ndarray:
+def _disagreeing_and_total(block: Block) -> tuple[float, float]:
     """The weight of the rows whose label is not the scores' first choice, and that of all labelled rows."""
     block = block.labelled
     disagrees = block.scores.argmax(axis=1) != block.given
-    return np.array([block.weight @ disagrees, block.weight.sum()])
+    return block.weight @ disagrees, block.weight.sum()

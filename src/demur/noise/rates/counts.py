@@ -1,7 +1,7 @@
 """Counts of given labels by score: all that a rate estimator needs to know about the rows."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -74,6 +74,13 @@ class ScoreCounts:
         return self.allowed[k] & (np.arange(self.class_count) != k)
 
 
+class _DesignSums(NamedTuple):
+    weight: float
+    squared_weight: float
+    variance_by_row: float
+    buckets: np.ndarray
+
+
 def inverse_design_effect(rows: Rows) -> float:
     """How many independent rows one unit of weight is worth.
 
@@ -82,15 +89,15 @@ def inverse_design_effect(rows: Rows) -> float:
     of the summed residuals with clusters as the units, over that with rows as the units.
     """
     totals = rows.total(_design_sums)
-    (weight, squared_weight, variance_by_row), buckets = np.split(totals, [len(totals) - _BUCKETS])
-    cluster_effect = buckets @ buckets / variance_by_row if variance_by_row > 0 else 1.0
+    variance_by_cluster = totals.buckets @ totals.buckets
+    cluster_effect = variance_by_cluster / totals.variance_by_row if totals.variance_by_row > 0 else 1.0
     if cluster_effect <= _LEAST_CLUSTER_EFFECT:
         cluster_effect = 1.0
-    return float(weight / squared_weight / cluster_effect)
+    return float(totals.weight / totals.squared_weight / cluster_effect)
 
 
-def _design_sums(block: Block) -> np.ndarray:
-    """Three moments and then the buckets, in one array, since that is what `Rows.total` adds up.
+def _design_sums(block: Block) -> _DesignSums:
+    """What the design effect needs from one block.
 
     The buckets are a count sketch (Charikar, Chen and Farach-Colton, 2002): each cluster's residuals go to one hashed
     bucket with one hashed sign, so the buckets' sum of squares estimates that of the clusters, in any partitioning.
@@ -100,6 +107,9 @@ def _design_sums(block: Block) -> np.ndarray:
     residual = block.weight * (top_choice_agrees - block.scores.max(axis=1))
     hashed = hashed_uniform(block.extra.get("cluster", block.position), 0) * _BUCKETS
     sign = np.where(hashed % 1 < 0.5, -1, 1)
-    buckets = np.bincount(hashed.astype(int) % _BUCKETS, sign * residual, _BUCKETS)
-    moments = [block.weight.sum(), block.weight @ block.weight, residual @ residual]
-    return np.concatenate([moments, buckets])
+    return _DesignSums(
+        weight=block.weight.sum(),
+        squared_weight=block.weight @ block.weight,
+        variance_by_row=residual @ residual,
+        buckets=np.bincount(hashed.astype(int) % _BUCKETS, sign * residual, _BUCKETS),
+    )

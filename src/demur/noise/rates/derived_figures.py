@@ -89,7 +89,7 @@ def _interval(drawn: np.ndarray, held: np.ndarray, confidence: float) -> np.ndar
 
 
 def _allowing_for_unmeasured(figures: Rates, evidence: RateEvidence, shares: np.ndarray) -> Rates:
-    """Widen the intervals for classes that were not measured, taking their labels to be right at least half the time."""
+    """Widen the intervals for unmeasured classes, taking their labels to be right at least half the time."""
     unknown = ~evidence.measured
     untrusted = evidence.allowed.sum(axis=0) > 1
     contamination = figures.contamination_interval.copy()
