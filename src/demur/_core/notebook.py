@@ -8,7 +8,7 @@ import pandas as pd
 from demur._core.errors import Notice
 from demur._core.text import name_of, shortened, visible
 
-_MOST_ROWS = 20
+_MOST_ROWS = 20  # of a table, so that a result fills about one screen; pandas leaves out the middle of a longer one
 
 
 def fragment(headline: str, tables: Iterable[pd.DataFrame], footing: str, warnings: Iterable[Notice]) -> str:

@@ -5,7 +5,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate, takewhile
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ def visible(text: str) -> str:
     return _UNSHOWABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def name_of(value: Any) -> str:
+def name_of(value: object) -> str:
     """A name on one line, in quotes if only its white space might tell it from another.
 
     >>> name_of("cat"), name_of("cat "), name_of(3)
@@ -40,11 +39,14 @@ def shortened(text: str, width: int) -> str:
     """
     if len(_leading(text, width)) == len(text):
         return text
-    tail = (width - 1) // 3
-    return f"{_leading(text, width - 1 - tail)}…{_leading(text[::-1], tail)[::-1]}"
+    tail_width = (width - 1) // 3  # the ellipsis takes one column
+    head_width = width - 1 - tail_width
+    head = _leading(text, head_width)
+    tail = _leading(text[::-1], tail_width)[::-1]
+    return f"{head}…{tail}"
 
 
-def short_names(values: Iterable[Any], width: int) -> list[str]:
+def short_names(values: Iterable[object], width: int) -> list[str]:
     """Names for a plot. Those that shortening makes equal are numbered by their place."""
     names = [shortened(name_of(value), width) for value in values]
     counts = Counter(names)
@@ -52,12 +54,15 @@ def short_names(values: Iterable[Any], width: int) -> list[str]:
 
 
 def _leading(text: str, width: int) -> str:
+    """The start of the text that fits in `width` columns, of which a wide East Asian letter takes two."""
     widths = accumulate(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
-    return text[: len(list(takewhile(lambda used: used <= width, widths)))]
+    fitting = list(takewhile(lambda used: used <= width, widths))
+    return text[: len(fitting)]
 
 
 def percent(share: float) -> str:
-    """
+    """With one decimal, or with two below 1% unless that too would show nothing but zeros.
+
     >>> percent(0.1234), percent(0.00042), percent(0)
     ('12.3%', '0.04%', '0.0%')
     """
@@ -65,4 +70,9 @@ def percent(share: float) -> str:
 
 
 def span(interval: np.ndarray) -> str:
+    """An interval of shares.
+
+    >>> span(np.array([0.1, 0.25]))
+    '10.0% to 25.0%'
+    """
     return f"{percent(interval[0])} to {percent(interval[1])}"

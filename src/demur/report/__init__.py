@@ -1,6 +1,6 @@
 """Plots in scikit-learn's manner, and self-contained HTML pages."""
 
-from demur.report.curve_plots import AbstentionDisplay, CorrectedRocDisplay
+from demur.report.abstention_plot import AbstentionDisplay
 from demur.report.evidence_plot import EvidenceDisplay
 from demur.report.histogram_plot import UnmixedHistogramDisplay
 from demur.report.matrix_plot import FlipMatrixDisplay
@@ -10,6 +10,7 @@ from demur.report.of_training import training_page
 from demur.report.path_plot import SolutionPathDisplay
 from demur.report.rates_plot import RatesDisplay
 from demur.report.region_plot import FeasibleRegionDisplay
+from demur.report.roc_plot import CorrectedRocDisplay
 
 __all__ = [
     "AbstentionDisplay",

@@ -5,24 +5,58 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
-from demur._core.errors import InputError
-from demur._core.labels import per_row
 from demur._core.text import short_names
-from demur.metrics.arguments import read_labels
-from demur.report.display import COLOURS, GREY, LITERAL, MARKERS, Display, legend, position_of
+from demur.metrics.unmixed_counts import unmixed_counts
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.noise_model import NoiseModel
+from demur.report.display import COLOURS, GREY, LITERAL, MARKERS, Display, LegendEntry, legend
 
 
 @dataclass(eq=False, kw_only=True)
 class UnmixedHistogramDisplay(Display):
-    """`counts[k, bin]` by true class, beside `given_counts` by label.
+    """A quantity's histogram in each true class, beside its histogram under each given label.
 
-    The counts are unbiased, so a sparse bin can be negative. `errors` are one standard error of counting, and leave
-    out the doubt about the flip rates.
+    Make it with `from_values`.
+
+    Parameters
+    ----------
+    classes : ndarray of shape (classes,)
+        The classes that are drawn.
+    edges : ndarray of shape (bins + 1,)
+        The edges of the bins.
+    counts : ndarray of shape (classes, bins)
+        The rows by true class. They are unbiased, so a sparse bin can be negative.
+    errors : ndarray of shape (classes, bins)
+        One standard error of counting. It leaves out the doubt about the flip rates.
+    given_counts : ndarray of shape (classes, bins)
+        The rows by given label.
+    name : str, optional
+        The quantity's name, for the axis.
+
+    Attributes
+    ----------
+    ax_ : matplotlib.axes.Axes
+        Where it was drawn.
+    figure_ : matplotlib.figure.Figure
+        The figure that holds `ax_`.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import demur
+    >>> noise = demur.NoiseModel.from_flip_rates({"a": 0.1, "b": 0.2})
+    >>> values = [0] * 100 + [1] * 50
+    >>> y = ["a"] * 90 + ["b"] * 50 + ["a"] * 10
+    >>> ax = Figure().add_subplot()
+    >>> display = demur.report.UnmixedHistogramDisplay.from_values(values, y, noise=noise, bins=2, ax=ax)
+    >>> display.given_counts.astype(int).tolist()
+    [[90, 10], [10, 40]]
+    >>> display.counts.round().astype(int).tolist()
+    [[100, 0], [0, 50]]
     """
 
     classes: np.ndarray
@@ -38,59 +72,63 @@ class UnmixedHistogramDisplay(Display):
         values: ArrayLike,
         y: ArrayLike,
         *,
-        noise: Any,
+        noise: NoiseEstimate | NoiseModel | None,
         bins: int | ArrayLike = 30,
         labels: Sequence[Any] | None = None,
         sample_weight: ArrayLike | None = None,
         ax: Axes | None = None,
     ) -> Self:
-        """Plot one number for each row, in the classes `labels` or in all. Gaps and infinities are left out.
+        """Unmix a quantity's histogram, and plot it.
 
-        `noise` is a `NoiseModel` or an estimate. Without a spot check of these rows, a label's chance of being wrong
-        must not depend on the number, within a true class.
+        Without a spot check of these rows, this assumes that within a true class a label's chance of being wrong does
+        not depend on the quantity.
+
+        Parameters
+        ----------
+        values : array-like of shape (rows,)
+            A number for each row. Gaps and infinities are left out.
+        y : array-like of shape (rows,)
+            The given labels.
+        noise : NoiseEstimate, NoiseModel or None
+            How wrong the labels are. None takes them as right.
+        bins : int or array-like, default=30
+            The number of bins, or their edges.
+        labels : sequence, optional
+            The classes to plot. By default, all.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, on a new pyplot figure.
+
+        Returns
+        -------
+        UnmixedHistogramDisplay
+            The display, drawn.
         """
-        read = read_labels(y, noise, sample_weight)
-        numbers = _numbers(per_row("values", values, len(read.rows)))
-        rows = read.counted(value=numbers)
-        rows = rows[np.isfinite(rows.extra["value"])]
-        if not len(rows):
-            raise InputError("values has no finite number on any row that has a label.")
-        shown = [
-            position_of("One of labels", one, read.classes) for one in (read.classes if labels is None else labels)
-        ]
-        edges = np.histogram_bin_edges(rows.extra["value"], bins)
-
-        def summed(weights: np.ndarray) -> np.ndarray:
-            return np.histogram(rows.extra["value"], edges, weights=weights)[0]
-
-        sums = np.array([[summed(weights), summed(weights**2)] for weights in read.truth.columns(rows, shown)])
-        for notice in read.notices:
+        unmixed = unmixed_counts(values, y, noise=noise, bins=bins, labels=labels, sample_weight=sample_weight)
+        for notice in unmixed.notices:
             notice.warn()
         return cls(
-            classes=read.classes[shown],
-            edges=edges,
-            counts=sums[:, 0],
-            errors=np.sqrt(np.maximum(sums[:, 1], 0)),
-            given_counts=np.array([summed(rows.weight * (rows.given == k)) for k in shown]),
+            classes=unmixed.classes,
+            edges=unmixed.edges,
+            counts=unmixed.counts,
+            errors=unmixed.errors,
+            given_counts=unmixed.given_counts,
             name=str(getattr(values, "name", None) or ""),
         ).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         centres = (self.edges[1:] + self.edges[:-1]) / 2
-        entries: list[tuple[Any, str]] = []
+        entries: list[LegendEntry] = []
         for k, name in enumerate(short_names(self.classes, 28)):
-            colour, marker = COLOURS[k % len(COLOURS)], MARKERS[k % len(MARKERS)]
+            colour = COLOURS[k % len(COLOURS)]
+            marker = MARKERS[k % len(MARKERS)]
             ax.stairs(self.given_counts[k], self.edges, color=colour, linestyle="--", linewidth=1, baseline=None)
             ax.stairs(self.counts[k], self.edges, color=colour, linewidth=1.6, baseline=None)
-            entries.append((ax.errorbar(centres, self.counts[k], self.errors[k], fmt=marker, color=colour, ms=3), name))
-        entries += [(Line2D([], [], color=GREY), "Unmixed"), (Line2D([], [], color=GREY, ls="--"), "As labelled")]
+            bars = ax.errorbar(centres, self.counts[k], self.errors[k], fmt=marker, color=colour, ms=3)
+            entries.append((bars, name))
+        entries.append((Line2D([], [], color=GREY), "Unmixed"))
+        entries.append((Line2D([], [], color=GREY, linestyle="--"), "As labelled"))
         ax.set_xlabel(short_names([self.name], 60)[0] if self.name else "", **LITERAL)
         ax.set_ylabel("Rows in the bin")
         legend(ax, entries, loc="best")
-
-
-def _numbers(values: np.ndarray) -> np.ndarray:
-    try:
-        return np.where(pd.isna(values), np.nan, values).astype(float)
-    except (TypeError, ValueError):
-        raise InputError("values must hold a number for each row.") from None

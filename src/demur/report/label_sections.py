@@ -1,7 +1,7 @@
 """What a page says about the labels: the rates, the flip matrix and the evidence."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +10,13 @@ from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.noise_model import NoiseModel
 from demur.report.evidence_plot import EvidenceDisplay
 from demur.report.matrix_plot import FlipMatrixDisplay, known_flips
-from demur.report.page import Line, Plot, Range, Table
-from demur.report.rates_plot import highest_first
+from demur.report.page import MOST_CLASSES_UNFOLDED, Line, Plot, Table, level_text, plot_of, share_range
+from demur.report.rates_plot import highest_first, rates_of
 
-_MOST_CLASSES, _MOST_PANELS, _MOST_FLIPS = 12, 6, 8
+_PANELS_OF_MANY = 6  # evidence plots, where there are too many classes to show each
+_MOST_CELLS_LISTED = 8  # a list about as tall as the matrix beside it
+_MOST_CELLS_DESCRIBED = 3  # in the plot's text alternative
+_LEAST_CELL_LISTED = 0.0005  # what rounds to 0.1%
 _COLUMNS = {
     "flip_rates": ("Flip rate", "Of the rows truly in this class, the share with a wrong label"),
     "contamination": ("Contamination", "Of the rows with this label, the share that are wrong"),
@@ -21,87 +24,120 @@ _COLUMNS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Matrix:
-    """A plot of shares by true class, and its largest cells off the diagonal."""
+    """A plot of shares by true class, and its largest cells off the diagonal: true class, column and share."""
 
     plot: Plot
     largest: list[tuple[Any, Any, float]]
 
-    @classmethod
-    def of(cls, classes: np.ndarray, shares: np.ndarray, column_name: str = "Given label") -> Self:
-        wrong = np.nan_to_num(np.where(np.eye(len(classes)), 0, shares))
-        rows, columns = np.unravel_index(np.argsort(-wrong, axis=None, kind="stable")[:_MOST_FLIPS], wrong.shape)
-        largest = [
-            (classes[i], classes[j], wrong[i, j]) for i, j in zip(rows, columns, strict=True) if wrong[i, j] >= 5e-4
-        ]
-        description = f"A grid of true class against {column_name.lower()}. " + " ".join(
-            "{} as {}: {}.".format(*short_names([true, given], 40), percent(share))
-            for true, given, share in largest[:3]
-        )
-        display = FlipMatrixDisplay(classes=classes, matrix=shares, column_name=column_name)
-        return cls(Plot.of(display, description, height=2.3 if len(classes) <= 3 else 3.5), largest)
+
+@dataclass(frozen=True, kw_only=True)
+class Estimated:
+    """What only an estimate can tell. `may_be_overlap` says that some class overlaps, and no check has settled it."""
+
+    classes: int
+    level: str
+    method: str
+    checked: bool
+    all_measured: bool
+    any_measured: bool
+    may_be_overlap: bool
+    other_share: float
+    rates: Table
+    evidence: list[Plot]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Labels:
-    """With a `NoiseModel` there is only the matrix."""
+    """There is no `matrix` if no class could be measured, and nothing is `estimated` of a `NoiseModel`."""
 
-    found: NoiseEstimate | None
     matrix: Matrix | None
-    rates: Table | None = None
-    evidence: tuple[Plot, ...] = ()
-
-    @classmethod
-    def of(cls, noise: NoiseEstimate | NoiseModel, *, samples: bool = False) -> Self:
-        flips = known_flips(noise)
-        matrix = None if np.isnan(flips).all() else Matrix.of(noise.classes, flips)
-        if isinstance(noise, NoiseModel):
-            return cls(None, matrix)
-        return cls(noise, matrix, _rates(noise, samples), tuple(_evidence(noise, k) for k in _telling(noise)))
+    estimated: Estimated | None
 
 
-def _rates(found: NoiseEstimate, samples: bool) -> Table:
-    kinds = ["contamination", "flip_rates", "true_prior"] if samples else list(_COLUMNS)
-    figures, measured = [(getattr(found, kind), getattr(found, f"{kind}_interval")) for kind in kinds], found.measured
-    order = np.arange(len(found.classes))
-    if len(order) > _MOST_CLASSES:
-        order = highest_first(np.where(measured, figures[0][0], np.nan), figures[0][1])
-    lines = [
-        Line(
-            found.classes[k], [Range.of_share(v[k], ends[k], known=measured[k]) for v, ends in figures], _note(found, k)
-        )
-        for k in order.tolist()
+def labels_section(noise: NoiseEstimate | NoiseModel, *, samples: bool) -> Labels:
+    flips = known_flips(noise)
+    return Labels(
+        matrix=None if np.isnan(flips).all() else matrix_section(noise.classes, flips, "Given label"),
+        estimated=None if isinstance(noise, NoiseModel) else _estimated(noise, samples=samples),
+    )
+
+
+def matrix_section(classes: np.ndarray, shares: np.ndarray, column_name: str) -> Matrix:
+    wrong = np.nan_to_num(np.where(np.eye(len(classes)), 0, shares))
+    largest_first = np.argsort(-wrong, axis=None, kind="stable")
+    rows, columns = np.unravel_index(largest_first[:_MOST_CELLS_LISTED], wrong.shape)
+    largest = [
+        (classes[row], classes[column], wrong[row, column])
+        for row, column in zip(rows, columns, strict=True)
+        if wrong[row, column] >= _LEAST_CELL_LISTED
     ]
-    return Table("Class", [_COLUMNS[kind] for kind in kinds], lines, _MOST_CLASSES, alike=2)
+    described = []
+    for true, other, share in largest[:_MOST_CELLS_DESCRIBED]:
+        true_name, other_name = short_names([true, other], 40)
+        described.append(f"{true_name} as {other_name}: {percent(share)}.")
+    description = f"A grid of true class against {column_name.lower()}. {' '.join(described)}"
+    display = FlipMatrixDisplay(classes=classes, matrix=shares, column_name=column_name)
+    return Matrix(plot=plot_of(display, description, height=2.3 if len(classes) <= 3 else 3.5), largest=largest)
 
 
-def _note(found: NoiseEstimate, k: int) -> str:
-    notes = [f"{found.label_counts[k]:,} labelled"]
-    if found.trusted[k]:
-        notes.append("trusted")
-    if found.check is None and findings_of(found).evidence.plateaus[k].overlaps:
-        notes.append("no plateau")
-    return " · ".join(notes)
+def _estimated(found: NoiseEstimate, *, samples: bool) -> Estimated:
+    checked = found.check is not None
+    may_be_overlap = findings_of(found).evidence.overlaps & (not checked)
+    return Estimated(
+        classes=len(found.classes),
+        level=level_text(found.confidence),
+        method=found.method,
+        checked=checked,
+        all_measured=bool(found.measured.all()),
+        any_measured=bool(found.measured.any()),
+        may_be_overlap=bool(may_be_overlap.any()),
+        other_share=found.other_share,
+        rates=_rates_table(found, may_be_overlap, samples=samples),
+        evidence=[_evidence_panel(found, k) for k in _classes_with_panels(found)],
+    )
 
 
-def _telling(found: NoiseEstimate) -> list[int]:
-    """The classes whose evidence is shown. Of many: the highest rates, and an example of each kind of doubt."""
-    plateaus = findings_of(found).evidence.plateaus
-    if len(plateaus) <= _MOST_CLASSES:
-        return list(range(len(plateaus)))
-    ranked = np.argsort(-findings_of(found).evidence.rates, kind="stable").tolist()
-    unknown, sloping = [k for k in ranked if not plateaus[k].measured], [k for k in ranked if plateaus[k].overlaps]
-    chosen = list(dict.fromkeys([*unknown[:1], *sloping[:1], *ranked]))[:_MOST_PANELS]
-    return sorted(chosen, key=ranked.index)
+def _rates_table(found: NoiseEstimate, may_be_overlap: np.ndarray, *, samples: bool) -> Table:
+    kinds = ["contamination", "flip_rates", "true_prior"] if samples else list(_COLUMNS)
+    columns = [rates_of(found, kind) for kind in kinds]
+    measured = found.measured
+    order = np.arange(len(found.classes))
+    if len(order) > MOST_CLASSES_UNFOLDED:
+        order = highest_first(*columns[0])
+    lines = []
+    for k in order.tolist():
+        notes = [f"{found.label_counts[k]:,} labelled"]
+        if found.trusted[k]:
+            notes.append("trusted")
+        if may_be_overlap[k]:
+            notes.append("no plateau")
+        ranges = [share_range(values[k], intervals[k], known=measured[k]) for values, intervals in columns]
+        lines.append(Line(found.classes[k], ranges, " · ".join(notes)))
+    return Table(heading="Class", columns=[_COLUMNS[kind] for kind in kinds], lines=lines, shared_scale=2)
 
 
-def _evidence(found: NoiseEstimate, k: int) -> Plot:
+def _classes_with_panels(found: NoiseEstimate) -> list[int]:
+    """All, or of many: those with the highest rates, and an example of each kind of doubt."""
+    if len(found.classes) <= MOST_CLASSES_UNFOLDED:
+        return list(range(len(found.classes)))
+    evidence = findings_of(found).evidence
+    measured = evidence.measured
+    overlaps = evidence.overlaps
+    ranked = np.argsort(-evidence.rates, kind="stable").tolist()
+    unknown = [k for k in ranked if not measured[k]]
+    overlapping = [k for k in ranked if overlaps[k]]
+    wanted = list(dict.fromkeys([*unknown[:1], *overlapping[:1], *ranked]))
+    return sorted(wanted[:_PANELS_OF_MANY], key=ranked.index)
+
+
+def _evidence_panel(found: NoiseEstimate, k: int) -> Plot:
     display = EvidenceDisplay.of(found, k)
     name = short_names([display.label], 60)[0]
     description = f"Labels-alone evidence for class {k + 1}, {name}: agreement against score. {display.reading}."
     caption = ""
     if found.check is not None:
-        checked = Range.of_share(found.flip_rates[k], found.flip_rates_interval[k])
-        caption = f"The spot check puts this flip rate at {checked.text} ({checked.detail})."
-    return Plot.of(display, description, caption, height=3.1, top=0.62)
+        checked = share_range(found.flip_rates[k], found.flip_rates_interval[k])
+        caption = f"The spot check puts this flip rate at {checked.text} ({checked.interval_text})."
+    return plot_of(display, description, caption, height=3.1, top=0.62)

@@ -1,115 +1,163 @@
 """The page of an audit."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from demur._core.cells.escaping import unescape
-from demur._core.text import percent
+from demur._core.errors import Notice
 from demur.metrics.own_scores import own_score_curves
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.estimate_wording import footing, headline, samples_headline
+from demur.report.curve_sections import audit_curves_section
 from demur.report.display import check_kind
-from demur.report.label_sections import Labels
-from demur.report.model_sections import Curves
-from demur.report.page import Line, Opening, Range, Step, how_often, render
-from demur.report.suspects import Cells, Suspects, check_cells
-from demur.store import cell_file as stored
+from demur.report.label_sections import labels_section
+from demur.report.page import Line, Opening, Range, Step, exact_share, how_often, render, share_range
+from demur.report.suspects import Cells, Suspects, check_cells, suspects_section
 from demur.store.audit_folder import ROWS
 from demur.store.audit_state import Audit, Source
 from demur.store.check_sheet import ANSWER, CHECK
 
-_MOST_SAMPLES = 4
+_MOST_SAMPLES = 4  # bars that leave room on the first screen for what to do next
 _CHECK_IN_PYTHON = Step(
     "Have a person check about 200 rows. The answer then needs no assumption.",
     "plan = found.plan_check(200)\nplan.rows  # the rows to check\nplan.resolve(true_labels)",
 )
 
 
-def audit_page(found: NoiseEstimate, *, cells: Cells = None, title: str = "", samples: bool = False) -> str:
-    """One self-contained HTML page on how wrong the labels are. Write it as UTF-8.
+class StoredCells(Protocol):
+    """The audited table as its folder keeps it."""
 
-    Args:
-        found: The result of `estimate_noise`, or of a spot check.
-        cells: The audited table, to show the most suspect rows' content; or a function from positions to those rows.
-        title: Names the data.
-        samples: Whether each class was collected as a sample of its own. Contamination then leads.
+    def frame(self, positions: np.ndarray, names: list[str], /) -> pd.DataFrame: ...
+
+
+def audit_page(found: NoiseEstimate, *, cells: Cells = None, title: str = "", samples: bool = False) -> str:
+    """Make a self-contained HTML page on how wrong the labels are.
+
+    Parameters
+    ----------
+    found : NoiseEstimate
+        The result of `estimate_noise`, or of a spot check.
+    cells : pandas.DataFrame or callable, optional
+        The audited table, or a function from an array of positions to those rows.
+        The page then shows the content of the 30 most suspect rows.
+    title : str, optional
+        Names the data.
+    samples : bool, default=False
+        Whether each class was collected as a sample of its own. Contamination then leads.
+
+    Returns
+    -------
+    str
+        An HTML document that runs no script and loads nothing. Write it as UTF-8.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import demur
+    >>> rng = np.random.default_rng(0)
+    >>> true = rng.random(2000) < 0.4
+    >>> given = true ^ (rng.random(2000) < np.where(true, 0.2, 0.1))
+    >>> scores = np.where(true, 0.75, 0.05) + 0.1 * rng.random(2000)
+    >>> found = demur.estimate_noise_from_scores(scores, given, random_state=0)
+    >>> page = demur.report.audit_page(found, title="tickets")
+    >>> "<title>Label audit: tickets</title>" in page
+    True
     """
     check_kind("found", found, NoiseEstimate, "the result of estimate_noise")
     check_cells(found, cells)
-    suspects = Suspects.of(found, cells)
+    suspects = suspects_section(found, cells)
     step = _CHECK_IN_PYTHON if found.check is None else Step(_review(suspects, "found.flagged"))
-    return _page(found, _opening(found, title, step, samples), suspects, samples)
+    opening = _opening(found, title=str(title), step=step, warnings=found.warnings, samples=samples)
+    return _page(found, opening, suspects, samples=samples)
 
 
-def folder_page(audit: Audit, cells: stored.Cells) -> str:
-    """The same for an audit folder, which speaks of the files beside it."""
-    found, source = audit.estimate, audit.source
+def folder_page(audit: Audit, cells: StoredCells) -> str:
+    """The page of an audit folder, which speaks of the files beside it."""
+    found = audit.estimate
+    source = audit.source
+    samples = source.label is None
 
     def content(positions: np.ndarray) -> pd.DataFrame:
         table = cells.frame(positions, source.columns).set_axis(list(source.uses), axis=1)
         return table.drop(columns=[source.label], errors="ignore").map(unescape)
 
-    suspects, samples = Suspects.of(found, content, lambda at: row_names(source, at)), source.label is None
-    opening = _opening(found, ", ".join(source.file_rows), _folder_step(audit, suspects), samples)
-    return _page(found, replace(opening, warnings=audit.warnings), suspects, samples)
+    suspects = suspects_section(found, content, partial(row_names, source))
+    step = _folder_step(audit, suspects)
+    opening = _opening(found, title=", ".join(source.file_rows), step=step, warnings=audit.warnings, samples=samples)
+    return _page(found, opening, suspects, samples=samples)
 
 
 def row_names(source: Source, positions: np.ndarray) -> Sequence[str]:
     return [f"Row {source.where(position)}" for position in positions]
 
 
-def gauge(found: NoiseEstimate, samples: bool = False) -> list[Line]:
+def _page(found: NoiseEstimate, opening: Opening, suspects: Suspects, *, samples: bool) -> str:
+    own = own_score_curves(found)
+    return render(
+        "audit.html",
+        opening,
+        labels=labels_section(found, samples=samples),
+        suspects=suspects,
+        curves=audit_curves_section(own),
+        curve_warnings=[notice for notice in own.warnings if notice not in opening.warnings],
+    )
+
+
+def _opening(found: NoiseEstimate, *, title: str, step: Step, warnings: Sequence[Notice], samples: bool) -> Opening:
+    findings = findings_of(found)
+    return Opening(
+        kind="Label audit",
+        title=title,
+        checked=found.check is not None,
+        headline=samples_headline(findings) if samples else headline(findings),
+        gauge=_gauge(found, samples=samples),
+        sureness=_sureness(found),
+        footing=footing(findings),
+        step=step,
+        warnings=warnings,
+    )
+
+
+def _gauge(found: NoiseEstimate, *, samples: bool) -> list[Line]:
     """The headline as bars. It has none where a short bar would pass for a sign that the labels are right."""
     if not found.measured.any():
         return []
     if found.trusted.any():
-        k = int(found.trusted.argmax())
-        share, true = found.given_prior[k], Range.of_share(found.true_prior[k], found.true_prior_interval[k])
-        labelled = Line("Rows labelled", [Range(percent(share), "", share, share, share)], found.classes[k])
-        return [labelled, Line("Rows truly", [true], found.classes[k])] if found.measured[k] else []
+        return _hidden_rows_gauge(found)
     if samples:
         worst = np.argsort(-found.contamination, kind="stable")[:_MOST_SAMPLES]
         return [Line("Wrong in", [_contamination(found, k)], found.classes[k]) for k in worst]
-    alone, wrong = findings_of(found).labels_alone, Range.of_share(found.wrong_share, found.wrong_share_interval)
-    if found.check is not None:
-        before = Range.of_share(
-            alone.wrong_share, alone.wrong_share_interval, known=bool(findings_of(found).evidence.measured.any())
-        )
-        return [Line("By the spot check", [wrong]), Line("By the labels alone", [before])]
-    return [Line("Wrong labels", [wrong])] if wrong.low > 0 else []
+    wrong = share_range(found.wrong_share, found.wrong_share_interval)
+    if found.check is None:
+        return [Line("Wrong labels", [wrong])] if wrong.low > 0 else []
+    findings = findings_of(found)
+    alone = findings.labels_alone
+    before = share_range(alone.wrong_share, alone.wrong_share_interval, known=bool(findings.evidence.measured.any()))
+    return [Line("By the spot check", [wrong]), Line("By the labels alone", [before])]
 
 
-def _page(found: NoiseEstimate, opening: Opening, suspects: Suspects, samples: bool) -> str:
-    labels, curves = Labels.of(found, samples=samples), Curves.of_own_scores(own_score_curves(found))
-    return render("audit.html", opening, labels=labels, suspects=suspects, curves=curves)
-
-
-def _opening(found: NoiseEstimate, title: Any, step: Step, samples: bool) -> Opening:
-    return Opening(
-        kind="Label audit",
-        title=str(title),
-        checked=found.check is not None,
-        headline=samples_headline(findings_of(found)) if samples else headline(findings_of(found)),
-        gauge=gauge(found, samples),
-        sureness=_sureness(found),
-        footing=footing(findings_of(found)),
-        step=step,
-        warnings=found.warnings,
-    )
+def _hidden_rows_gauge(found: NoiseEstimate) -> list[Line]:
+    """The share of rows that carry the first trusted label, beside the share that are truly of that class."""
+    k = int(found.trusted.argmax())
+    if not found.measured[k]:
+        return []
+    labelled = exact_share(found.given_prior[k])
+    true = share_range(found.true_prior[k], found.true_prior_interval[k])
+    return [Line("Rows labelled", [labelled], found.classes[k]), Line("Rows truly", [true], found.classes[k])]
 
 
 def _contamination(found: NoiseEstimate, k: int) -> Range:
     interval = found.contamination_interval[k]
     known = found.measured[k] and (found.check is not None or interval[0] > 0)
-    return Range.of_share(found.contamination[k], interval, known=known)
+    return share_range(found.contamination[k], interval, known=known)
 
 
 def _sureness(found: NoiseEstimate) -> str:
-    ranges = f"ranges like those here {how_often(found.confidence)}"
+    ranges = how_often(found.confidence)
     if found.check is not None:
         return f"If the checked labels are right, {ranges}."
     if not found.measured.any():
@@ -131,10 +179,12 @@ def _review(suspects: Suspects, where: str) -> str:
 
 
 def _folder_step(audit: Audit, suspects: Suspects) -> Step:
-    check, left = audit.estimate.check, len(audit.plan.rows) - len(audit.answers)
+    check = audit.estimate.check
+    left = len(audit.plan.rows) - len(audit.answers)
     if left:
+        rows = "open rows" if audit.answers else "rows"
         return Step(
-            f"Have a person fill in {ANSWER} for the {left:,} {'open ' * bool(audit.answers)}rows in {CHECK}, from the "
+            f"Have a person fill in {ANSWER} for the {left:,} {rows} in {CHECK}, from the "
             "top. Then run this in its folder, for an answer that needs no assumption:",
             "demur verify .",
         )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, Notice, listed
@@ -14,24 +15,51 @@ from demur.metrics.truth import check_noise
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.estimate_wording import headline, samples_headline
 from demur.noise.noise_model import NoiseModel
+from demur.report.curve_sections import evaluation_curves_section
 from demur.report.display import check_kind
-from demur.report.label_sections import Labels
-from demur.report.model_sections import Curves, Measures, as_range, differences
-from demur.report.page import Line, Opening, Range, Step, how_often, render
-from demur.report.suspects import Cells, RowNames, Suspects, check_cells
+from demur.report.label_sections import labels_section
+from demur.report.model_sections import differences_table, measure_range, measures_section
+from demur.report.page import Line, Opening, Range, Step, exact_share, how_often, level_text, render
+from demur.report.suspects import Cells, RowNames, check_cells, suspects_section
 
 Noise: TypeAlias = NoiseEstimate | NoiseModel | None
+# With any of these warnings the correction may be far off, so the headline gives only the interval.
 _DOUBTS = {"overlap", "no_signal", "unmeasured_class", "noise_misfit", "out_of_range", "rates_not_constant"}
 
 
 def evaluation_page(judged: Evaluation, *, noise: Noise = None, cells: Cells = None, title: str = "") -> str:
-    """One self-contained HTML page on how good a model really is. Write it as UTF-8.
+    """Make a self-contained HTML page on how good a model really is.
 
-    Args:
-        judged: The result of `evaluate`.
-        noise: What `evaluate` was given. Adds how wrong the labels are, and the evidence.
-        cells: The table that the estimate came from, or a function from positions to its rows. Adds the suspect rows.
-        title: Names the data.
+    Parameters
+    ----------
+    judged : Evaluation
+        The result of `evaluate`.
+    noise : NoiseEstimate or NoiseModel, optional
+        What `evaluate` was given. Adds how wrong the labels are, and the evidence.
+    cells : pandas.DataFrame or callable, optional
+        The table that `noise` was estimated from, or a function from an array of positions to those rows.
+        The page then shows the 30 most suspect rows.
+    title : str, optional
+        Names the data.
+
+    Returns
+    -------
+    str
+        An HTML document that runs no script and loads nothing. Write it as UTF-8.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import demur
+    >>> rng = np.random.default_rng(0)
+    >>> true = rng.random(2000) < 0.4
+    >>> given = true ^ (rng.random(2000) < np.where(true, 0.2, 0.1))
+    >>> scores = rng.normal(np.where(true, 1, -1))
+    >>> noise = demur.NoiseModel.from_flip_rates({False: 0.1, True: 0.2})
+    >>> judged = demur.evaluate(given, scores > 0, scores=scores, noise=noise, random_state=0)
+    >>> page = demur.report.evaluation_page(judged, noise=noise, title="tickets")
+    >>> "<title>Model evaluation: tickets</title>" in page
+    True
     """
     check_kind("judged", judged, Evaluation, "the result of evaluate")
     check_noise(noise)
@@ -54,16 +82,17 @@ def evaluation_file_page(
 
     `origin` is a sentence on where the noise comes from. `cells` is the table, if `noise` was estimated from its rows.
     """
+    notices = [*warnings, *judged.warnings]
+    if compared is not None:
+        notices += compared.warnings
     opening = replace(
-        opening_of(judged, noise, title),
-        footing=f"{origin} {judged.footing}",
-        warnings=list(dict.fromkeys([*warnings, *judged.warnings, *(compared.warnings if compared else ())])),
+        opening_of(judged, noise, title), footing=f"{origin} {judged.footing}", warnings=list(dict.fromkeys(notices))
     )
     if judged.basis != "spot-check":
         advice = "Before you rely on this, audit this file, have a person fill in its check.csv, and evaluate with it:"
         commands = "demur audit FILE --label COL\ndemur verify DIR\ndemur evaluate … --audit DIR"
         opening = replace(opening, step=Step(advice, commands))
-    return model_page(opening, judged, noise, cells, lambda rows: [f"Row {at + 1}" for at in rows], compared=compared)
+    return model_page(opening, judged, noise, cells, _rows_from_one, compared=compared)
 
 
 def model_page(
@@ -77,12 +106,13 @@ def model_page(
     rule: str = "",
     compared: Comparison | None = None,
 ) -> str:
+    """What the pages of an evaluation and of a trained model share. `rule` says how the model decides."""
     suspects = None
     if cells is not None:
         if not isinstance(noise, NoiseEstimate):
             raise InputError("cells show the most suspect rows, which only an estimate of the noise knows. Omit them.")
         check_cells(noise, cells)
-        suspects = Suspects.of(noise, cells, names)
+        suspects = suspects_section(noise, cells, names)
     if samples and isinstance(noise, NoiseEstimate):
         opening = replace(opening, lede=samples_headline(findings_of(noise)))
     return render(
@@ -90,27 +120,24 @@ def model_page(
         opening,
         rule=rule,
         verdict=None if compared is None else verdict(compared),
-        differences=None if compared is None else differences(compared),
-        measures=Measures.of(judged),
-        curves=Curves.of(judged),
-        labels=None if noise is None else Labels.of(noise, samples=samples),
+        differences=None if compared is None else differences_table(compared),
+        measures=measures_section(judged),
+        curves=evaluation_curves_section(judged),
+        labels=None if noise is None else labels_section(noise, samples=samples),
         suspects=suspects,
     )
 
 
 def opening_of(judged: Evaluation, noise: Noise, title: str) -> Opening:
     corrected = judged.basis != "given-labels"
-    accuracy, given = as_range(judged.accuracy, corrected), judged.accuracy.uncorrected
-    gauge = [Line("Truly right" if corrected else "Matches labels", [replace(accuracy, other=None, other_text="")])]
-    if accuracy.other is not None:
-        gauge.append(Line("Matches labels", [Range(percent(given), "", given, given, given)]))
+    accuracy = measure_range(judged.accuracy, corrected=corrected)
     return Opening(
         kind="Model evaluation",
         title=str(title),
         checked=judged.basis == "spot-check",
         headline=_headline(judged, accuracy),
-        lede=about_labels(noise),
-        gauge=gauge if accuracy.value is not None else [],
+        lede=_about_labels(noise),
+        gauge=_gauge(accuracy, corrected=corrected),
         sureness=_sureness(judged),
         footing=judged.footing,
         step=_step(judged),
@@ -118,11 +145,30 @@ def opening_of(judged: Evaluation, noise: Noise, title: str) -> Opening:
     )
 
 
-def about_labels(noise: Noise) -> str:
-    if not isinstance(noise, NoiseModel):
-        return "" if noise is None else headline(findings_of(noise))
-    low, high = percent(noise.flip_rates.min()), percent(noise.flip_rates.max())
-    return f"By the stated rates, {low if low == high else f'{low} to {high}'} of each class carries a wrong label."
+def _rows_from_one(positions: np.ndarray) -> list[str]:
+    return [f"Row {position + 1}" for position in positions]
+
+
+def _gauge(accuracy: Range, *, corrected: bool) -> list[Line]:
+    """The uncorrected accuracy gets a bar of its own."""
+    if accuracy.value is None:
+        return []
+    alone = replace(accuracy, uncorrected=None, uncorrected_text="")
+    lines = [Line("Truly right" if corrected else "Matches labels", [alone])]
+    if accuracy.uncorrected is not None:
+        lines.append(Line("Matches labels", [exact_share(accuracy.uncorrected)]))
+    return lines
+
+
+def _about_labels(noise: Noise) -> str:
+    if noise is None:
+        return ""
+    if isinstance(noise, NoiseEstimate):
+        return headline(findings_of(noise))
+    low = percent(noise.flip_rates.min())
+    high = percent(noise.flip_rates.max())
+    rates = low if low == high else f"{low} to {high}"
+    return f"By the stated rates, {rates} of each class carries a wrong label."
 
 
 def _headline(judged: Evaluation, accuracy: Range) -> str:
@@ -132,18 +178,22 @@ def _headline(judged: Evaluation, accuracy: Range) -> str:
     rows = "rows" if judged.answered is None else "the rows that it answers"
     handed = "" if judged.answered is None else f" It hands {percent(1 - judged.answered.value)} to a person."
     if _in_doubt(judged):
-        return f"The model may be right on anything from {accuracy.detail} of {rows}.{handed}"
-    sure = f"{100 * judged.confidence:g}% interval"
-    model = "The model" if judged.basis in ("given-labels", "spot-check") else "If label mistakes are random, the model"
-    return f"{model} {verb} {accuracy.text} of {rows} ({sure}: {accuracy.detail}).{handed}"
+        return f"The model may be right on anything from {accuracy.interval_text} of {rows}.{handed}"
+    interval = f"{level_text(judged.confidence)} interval: {accuracy.interval_text}"
+    model = "If label mistakes are random, the model" if _assumes_random_mistakes(judged) else "The model"
+    return f"{model} {verb} {accuracy.text} of {rows} ({interval}).{handed}"
+
+
+def _assumes_random_mistakes(judged: Evaluation) -> bool:
+    return judged.basis not in ("given-labels", "spot-check")
 
 
 def _in_doubt(judged: Evaluation) -> bool:
-    return judged.basis not in ("given-labels", "spot-check") and any(one.code in _DOUBTS for one in judged.warnings)
+    return _assumes_random_mistakes(judged) and any(one.code in _DOUBTS for one in judged.warnings)
 
 
 def _sureness(judged: Evaluation) -> str:
-    ranges = f"ranges like those here {how_often(judged.confidence)}"
+    ranges = how_often(judged.confidence)
     if judged.basis == "spot-check":
         return f"If the checked labels are right, {ranges}."
     if judged.basis == "given-labels":

@@ -22,13 +22,39 @@ from demur.store.audit_state import Source
 
 
 def training_page(model: NoiseAwareClassifier, *, cells: Cells = None, title: str = "", samples: bool = False) -> str:
-    """One self-contained HTML page on a model's out-of-fold answers and the labels it learned from. Write it as UTF-8.
+    """Make a self-contained HTML page on a model's out-of-fold answers, and on the labels that it learned from.
 
-    Args:
-        model: A fitted `NoiseAwareClassifier`, with its rule as it is now set.
-        cells: The table that its noise was estimated from, or a function from positions to those rows.
-        title: Names the data.
-        samples: Whether each class was collected as a sample of its own. Contamination then leads.
+    Parameters
+    ----------
+    model : NoiseAwareClassifier
+        A fitted model, with its rule as it is now set.
+    cells : pandas.DataFrame or callable, optional
+        The table that its noise was estimated from, or a function from an array of positions to those rows.
+        The page then shows the 30 most suspect rows.
+    title : str, optional
+        Names the data.
+    samples : bool, default=False
+        Whether each class was collected as a sample of its own. Contamination then leads.
+
+    Returns
+    -------
+    str
+        An HTML document that runs no script and loads nothing. Write it as UTF-8.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> import demur
+    >>> rng = np.random.default_rng(0)
+    >>> true = rng.random(2000) < 0.4
+    >>> given = true ^ (rng.random(2000) < np.where(true, 0.2, 0.1))
+    >>> X = rng.normal(np.where(true, 2, -2))[:, None]
+    >>> noise = demur.NoiseModel.from_flip_rates({False: 0.1, True: 0.2})
+    >>> model = demur.NoiseAwareClassifier(LogisticRegression(), noise=noise, random_state=0, n_jobs=1)
+    >>> page = demur.report.training_page(model.fit(X, given), title="tickets")
+    >>> "<title>Trained model: tickets</title>" in page
+    True
     """
     check_kind("model", model, NoiseAwareClassifier, "a fitted NoiseAwareClassifier")
     check_is_fitted(model, "held_out_")

@@ -9,18 +9,59 @@ from matplotlib.axes import Axes
 from demur._core.errors import InputError, listed
 from demur._core.text import short_names
 from demur.noise.estimate import NoiseEstimate
-from demur.report.display import BLUE, GREY, LITERAL, Display, check_kind, in_percent
+from demur.report.display import BLUE, GREY, LITERAL, MOST_CLASSES_ON_AXIS, Display, check_kind, in_percent
 
 _KINDS = {
     "flip_rates": "Flip rate: share of a true class with a wrong label",
     "contamination": "Contamination: share of a given label that is wrong",
     "true_prior": "Share of rows in the true class",
 }
+_LEAST_AXIS_END = 0.01  # gives an axis to rates that are all 0
 
 
 @dataclass(eq=False, kw_only=True)
 class RatesDisplay(Display):
-    """A dot and an interval for each class. A value of NaN is drawn as unknown."""
+    """A dot and an interval for each class.
+
+    Make it with `from_estimate`.
+
+    Parameters
+    ----------
+    classes : ndarray of shape (classes,)
+        The classes, from the top down.
+    values : ndarray of shape (classes,)
+        Shares from 0 to 1. NaN is drawn as unknown.
+    intervals : ndarray of shape (classes, 2)
+        The low and the high end of each.
+    name : str, optional
+        What the values are, for the axis.
+    note : str, optional
+        What they rest on, for the title.
+
+    Attributes
+    ----------
+    ax_ : matplotlib.axes.Axes
+        Where it was drawn.
+    figure_ : matplotlib.figure.Figure
+        The figure that holds `ax_`.
+    line_ : matplotlib.lines.Line2D
+        The dots.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from matplotlib.figure import Figure
+    >>> import demur
+    >>> rng = np.random.default_rng(0)
+    >>> true = rng.random(2000) < 0.4
+    >>> given = true ^ (rng.random(2000) < np.where(true, 0.2, 0.1))
+    >>> scores = np.where(true, 0.75, 0.05) + 0.1 * rng.random(2000)
+    >>> found = demur.estimate_noise_from_scores(scores, given, random_state=0)
+    >>> ax = Figure().add_subplot()
+    >>> display = demur.report.RatesDisplay.from_estimate(found, ax=ax)
+    >>> display.values.round(1).tolist()
+    [0.1, 0.2]
+    """
 
     classes: np.ndarray
     values: np.ndarray
@@ -30,15 +71,32 @@ class RatesDisplay(Display):
 
     @classmethod
     def from_estimate(
-        cls, found: NoiseEstimate, *, kind: str = "flip_rates", most: int = 20, ax: Axes | None = None
+        cls, found: NoiseEstimate, *, kind: str = "flip_rates", most: int = MOST_CLASSES_ON_AXIS, ax: Axes | None = None
     ) -> Self:
-        """Plot "flip_rates", "contamination" or "true_prior": of many classes, the `most` that may be highest."""
+        """Plot one of an estimate's figures for each class.
+
+        Parameters
+        ----------
+        found : NoiseEstimate
+            The result of `estimate_noise`, or of a spot check.
+        kind : {"flip_rates", "contamination", "true_prior"}, default="flip_rates"
+            The figure to plot.
+        most : int, default=20
+            Of more classes than this, only those whose figure may be highest are plotted.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, on a new pyplot figure.
+
+        Returns
+        -------
+        RatesDisplay
+            The display, drawn.
+        """
         check_kind("found", found, NoiseEstimate, "the result of estimate_noise")
         if kind not in _KINDS:
             raise InputError(f"kind must be one of {listed(_KINDS)}, not {kind!r}.")
         if most < 1:
             raise InputError(f"most must be 1 or more, not {most!r}.")
-        values, intervals = np.where(found.measured, getattr(found, kind), np.nan), getattr(found, f"{kind}_interval")
+        values, intervals = rates_of(found, kind)
         shown = np.arange(len(values))
         note = "From the labels alone" if found.check is None else "From a spot check"
         note += f", with {100 * found.confidence:g}% intervals"
@@ -50,7 +108,8 @@ class RatesDisplay(Display):
         ).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
-        places, unknown = np.arange(len(self.classes)), np.isnan(self.values)
+        places = np.arange(len(self.classes))
+        unknown = np.isnan(self.values)
         low, high = np.transpose(self.intervals)
         ax.hlines(places[~unknown], low[~unknown], high[~unknown], BLUE, linewidth=2)
         ax.hlines(places[unknown], low[unknown], high[unknown], GREY, linestyles="dotted")
@@ -58,10 +117,21 @@ class RatesDisplay(Display):
         for place in places[unknown]:
             ax.annotate("unknown", (high[place], place), (4, 0), textcoords="offset points", va="center", color=GREY)
         ax.set_yticks(places, short_names(self.classes, 24), **LITERAL)
-        ax.set(xlim=(0, max(high.max(), 0.01) * (1.25 if unknown.any() else 1.05)), ylim=(len(places) - 0.5, -0.5))
+        headroom = 1.25 if unknown.any() else 1.05  # the word "unknown" follows its interval
+        ax.set(xlim=(0, headroom * max(high.max(), _LEAST_AXIS_END)), ylim=(len(places) - 0.5, -0.5))
         ax.set_xlabel(self.name, **LITERAL)
         ax.set_title(self.note, loc="left", fontsize="medium", **LITERAL)
         in_percent(ax.xaxis)
+
+
+def rates_of(found: NoiseEstimate, kind: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's value, which is NaN if it could not be measured, and its interval."""
+    values, intervals = {
+        "flip_rates": (found.flip_rates, found.flip_rates_interval),
+        "contamination": (found.contamination, found.contamination_interval),
+        "true_prior": (found.true_prior, found.true_prior_interval),
+    }[kind]
+    return np.where(found.measured, values, np.nan), intervals
 
 
 def highest_first(values: np.ndarray, intervals: np.ndarray) -> np.ndarray:

@@ -12,6 +12,8 @@ from matplotlib.figure import Figure
 from demur.report.display import GREY, Display
 
 _WIDTH = 3.9  # inches: a phone shows it at about its own size
+_POINTS_PER_INCH = 72
+_BOTTOM = 0.48  # inches: room for the ticks and the name of the axis
 _INK = "#1b2330"
 _STYLE = {
     "svg.fonttype": "none",
@@ -37,11 +39,12 @@ def as_svg(display: Display, description: str, *, height: float, top: float | No
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         figure = Figure(figsize=(_WIDTH, height), layout="constrained" if top is None else None)
         if top is not None:
-            figure.subplots_adjust(left=0.165, right=0.95, bottom=0.48 / height, top=1 - top / height)
+            figure.subplots_adjust(left=0.165, right=0.95, bottom=_BOTTOM / height, top=1 - top / height)
         display.plot(figure.add_subplot())
         figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     # Matplotlib escapes < and > in text, so these patterns meet tags only. Its style sheet would reach the whole page,
     # and its groups have the same ids in every plot.
     body = re.sub(r"\A.*?<svg .*?>|<style.*?</style>|(?<=<g) id=\"[^\"]*\"", "", text.getvalue(), flags=re.DOTALL)
     opening = Markup('<svg class="plot" role="img" aria-label="{}" viewBox="0 0 {:g} {:g}">')
-    return opening.format(description, 72 * _WIDTH, 72 * height) + Markup(re.sub(r"\s*\n\s*", " ", body))
+    on_one_line = Markup(re.sub(r"\s*\n\s*", " ", body))
+    return opening.format(description, _POINTS_PER_INCH * _WIDTH, _POINTS_PER_INCH * height) + on_one_line

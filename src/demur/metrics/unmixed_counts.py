@@ -1,0 +1,81 @@
+"""A quantity's histogram in each true class, from rows whose labels are mixed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from demur._core.errors import InputError, Notice, listed
+from demur._core.labels import per_row
+from demur.metrics.arguments import read_labels
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.noise_model import NoiseModel
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UnmixedCounts:
+    """`counts`, `errors` and `given_counts` have a row for each of `classes` and a column for each bin."""
+
+    classes: np.ndarray
+    edges: np.ndarray
+    counts: np.ndarray
+    errors: np.ndarray
+    given_counts: np.ndarray
+    notices: tuple[Notice, ...]
+
+
+def unmixed_counts(
+    values: ArrayLike,
+    y: ArrayLike,
+    *,
+    noise: NoiseEstimate | NoiseModel | None,
+    bins: int | ArrayLike,
+    labels: Iterable[Any] | None,
+    sample_weight: ArrayLike | None,
+) -> UnmixedCounts:
+    """For the classes `labels`, or for all. Rows without a finite value or a label are left out.
+
+    Each row has a weight for each true class, as in the corrected measures. A bin's count is the sum of these weights,
+    and its standard error the root of the sum of their squares, as for any weighted Poisson count.
+    """
+    read = read_labels(y, noise, sample_weight)
+    rows = read.counted(value=_numbers(per_row("values", values, len(read.rows))))
+    rows = rows[np.isfinite(rows.extra["value"])]
+    if not len(rows):
+        raise InputError("values has no finite number on any row that has a label.")
+    codes = [_code_of(label, read.classes) for label in (read.classes if labels is None else labels)]
+    numbers = rows.extra["value"]
+    edges = np.histogram_bin_edges(numbers, bins)
+
+    def summed(weights: np.ndarray) -> np.ndarray:
+        return np.histogram(numbers, edges, weights=weights)[0]
+
+    counts = []
+    variances = []
+    for weights in read.truth.columns(rows, codes):
+        counts.append(summed(weights))
+        variances.append(summed(weights**2))
+    return UnmixedCounts(
+        classes=read.classes[codes],
+        edges=edges,
+        counts=np.array(counts),
+        errors=np.sqrt(np.maximum(variances, 0)),  # NumPy takes differences of running sums, which can round below 0
+        given_counts=np.array([summed(rows.weight * (rows.given == code)) for code in codes]),
+        notices=read.notices,
+    )
+
+
+def _numbers(values: np.ndarray) -> np.ndarray:
+    try:
+        return np.where(pd.isna(values), np.nan, values).astype(float)
+    except (TypeError, ValueError):
+        raise InputError("values must hold a number for each row.") from None
+
+
+def _code_of(label: Any, classes: np.ndarray) -> int:
+    if label not in classes.tolist():
+        raise InputError(f"One of labels is {label!r}, which is not one of the classes {listed(classes)}.")
+    return classes.tolist().index(label)
