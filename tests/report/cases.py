@@ -65,6 +65,11 @@ def page_of(shape):
         return demur.report.audit_page(case(shape)[0], cells=cells_for(shape), title="<i>tickets</i>.csv")
 
 
+@cache
+def parsed_page_of(shape):
+    return Parsed(page_of(shape))
+
+
 class Parsed(HTMLParser):
     """A page's tags, and its text by section: the first screen is "header"."""
 

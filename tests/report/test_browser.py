@@ -15,7 +15,7 @@ import demur
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 pytestmark = [
     pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH"),
-    pytest.mark.filterwarnings("ignore::demur.DemurWarning"),
+    pytest.mark.slow,
 ]
 PHONE, DESKTOP = 375, 1200
 # A frame gives an exact width, which a headless window does not. The measuring script stays outside the page.

@@ -1,4 +1,5 @@
 import io
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,6 @@ import demur
 from demur import InputError, NoiseModel, report
 from demur._core.text import short_names
 from demur.noise.estimate import findings_of
-
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
 NOISE = NoiseModel.from_flip_rates({"$a$": 0.1, "_b": 0.3}, true_prior=[2 / 3, 1 / 3])
 
@@ -35,11 +34,13 @@ def drawn(display):
 def test_rates_are_drawn_at_their_values_and_unknown_ones_not_at_all(ax):
     found = case("two")[0]
     display = report.RatesDisplay.from_estimate(found, kind="contamination", ax=ax)
-    assert display.ax_ is ax and display.figure_ is ax.figure
+    assert display.ax_ is ax
+    assert display.figure_ is ax.figure
     assert display.line_.get_xdata() == pytest.approx(found.contamination)
     assert np.array(ax.collections[0].get_segments())[:, :, 0] == pytest.approx(found.contamination_interval)
     unknown = report.RatesDisplay.from_estimate(case("no signal")[0], ax=Figure().add_subplot())
-    assert np.isnan(unknown.line_.get_xdata()).all() and drawn(unknown).count(">unknown<") == 2
+    assert np.isnan(unknown.line_.get_xdata()).all()
+    assert drawn(unknown).count(">unknown<") == 2
 
 
 def test_of_many_classes_the_highest_rates_are_drawn(ax):
@@ -79,14 +80,16 @@ def test_the_evidence_has_a_score_for_each_bin_that_holds_rows(shape):
 
 def test_the_evidence_of_hard_votes_can_be_drawn(ax):
     _, labels, true = case("two")
-    found = demur.estimate_noise_from_scores((true == "ok") * 1.0, labels, random_state=0)
+    with warnings.catch_warnings(action="ignore", category=demur.DemurWarning):  # two scores show no plateau
+        found = demur.estimate_noise_from_scores((true == "ok") * 1.0, labels, random_state=0)
     display = report.EvidenceDisplay.from_estimate(found, label="ok", ax=ax)
     assert display.points_.get_ydata()[0] == pytest.approx((labels == "ok")[true == "ok"].mean())
 
 
 def test_no_plateau_is_drawn_where_there_is_none(ax):
     display = report.EvidenceDisplay.from_estimate(case("overlap")[0], ax=ax)
-    assert display.reading.startswith("No plateau") and not hasattr(display, "line_")
+    assert display.reading.startswith("No plateau")
+    assert not hasattr(display, "line_")
 
 
 def test_the_curves_are_the_evaluations_and_names_stay_in_the_legend(ax):
@@ -95,7 +98,8 @@ def test_the_curves_are_the_evaluations_and_names_stay_in_the_legend(ax):
     judged = demur.evaluate(labels, guess, scores=found.scores, abstained=unsure, noise=found)
     display = report.CorrectedRocDisplay.from_evaluation(judged, labels=["_b", "$a$"], ax=ax)
     assert display.lines_[0].get_ydata() == pytest.approx(judged.roc_curves["_b"].y)
-    assert ">_b<" in drawn(display) and ">$a$<" in drawn(display)
+    assert ">_b<" in drawn(display)
+    assert ">$a$<" in drawn(display)
     other = report.AbstentionDisplay.from_evaluation(judged, ax=Figure().add_subplot())
     assert other.point == pytest.approx((1 - unsure.mean(), 1 - judged.accuracy.value))
     assert other.line_.get_xydata()[-1] == pytest.approx([1, judged.abstention_curve.y[-1]])
@@ -116,7 +120,8 @@ def test_the_path_names_its_columns(ax):
     X = pd.DataFrame(rng.normal(size=(120, 3)) + np.outer(y, [0.5, 2, 0]), columns=["$p$", "_q", "r"])
     model = demur.RejectSVC(cv=3, n_jobs=1).fit(X, y)
     display = report.SolutionPathDisplay.from_estimator(model, ax=ax)
-    assert ax.get_legend().get_texts()[0].get_text() == "_q" and ">$p$<" in drawn(display)
+    assert ax.get_legend().get_texts()[0].get_text() == "_q"
+    assert ">$p$<" in drawn(display)
     assert display.lines_[0].get_ydata() == pytest.approx(model.path_.coefs[:, 1])
     costs = report.SolutionPathDisplay.from_estimator(model, kind="cost", ax=Figure().add_subplot())
     assert costs.lines_[0].get_ydata() == pytest.approx(model.path_.costs)
@@ -131,9 +136,11 @@ def test_unmixing_recovers_the_true_counts_exactly(ax):
     display = report.UnmixedHistogramDisplay.from_values(
         [*values, np.nan], [*labels, "_b"], noise=NOISE, bins=np.arange(5), ax=ax
     )
-    assert display.counts == pytest.approx(true, abs=1e-9) and display.given_counts == pytest.approx(mixed)
+    assert display.counts == pytest.approx(true, abs=1e-9)
+    assert display.given_counts == pytest.approx(mixed)
     assert display.errors**2 == pytest.approx(np.linalg.inv(NOISE.flip_matrix).T ** 2 @ mixed)
-    assert ">_b<" in drawn(display) and ">$a$<" in drawn(display)
+    assert ">_b<" in drawn(display)
+    assert ">$a$<" in drawn(display)
 
 
 def test_without_axes_a_display_makes_a_pyplot_figure():
@@ -153,6 +160,9 @@ def test_without_axes_a_display_makes_a_pyplot_figure():
         (lambda: report.FeasibleRegionDisplay.from_estimate(case("hostile")[0]), "two classes"),
         (lambda: report.FeasibleRegionDisplay.from_estimate(case("no signal")[0]), "unknown"),
         (lambda: report.CorrectedRocDisplay.from_evaluation(demur.evaluate([0, 1], [0, 1])), "Pass scores"),
+        (lambda: report.AbstentionDisplay.from_evaluation(demur.evaluate([0, 1], [0, 1])), "Pass scores"),
+        (lambda: report.AbstentionDisplay.from_evaluation(NOISE), "result of evaluate"),
+        (lambda: report.UnmixedHistogramDisplay.from_values([1, 2], NOISE.classes, noise=NOISE, labels=[3]), "is 3"),
         (lambda: report.UnmixedHistogramDisplay.from_values(["x", "y"], NOISE.classes, noise=NOISE), "a number"),
     ],
 )
@@ -164,5 +174,7 @@ def test_bad_input_is_refused(make, message):
 @given(st.lists(st.text(st.characters(), max_size=60), min_size=1, max_size=5, unique=True))
 def test_short_names_are_short_distinct_and_fit_for_xml(names):
     short = short_names(names, 14)
-    assert len(set(short)) == len(names) and all(0 < len(name) <= 17 for name in short)
-    assert not any(ord(letter) < 32 for name in short for letter in name) and "".join(short).encode()
+    assert len(set(short)) == len(names)
+    assert all(0 < len(name) <= 17 for name in short)
+    assert not any(ord(letter) < 32 for name in short for letter in name)
+    assert "".join(short).encode()

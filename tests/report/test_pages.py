@@ -6,90 +6,121 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
-from report.cases import HOSTILE, SHAPES, Parsed, case, cells_for, page_of, simulate
+from report.cases import HOSTILE, SHAPES, Parsed, case, cells_for, page_of, parsed_page_of, simulate
 
 import demur
+from demur._core.errors import Notice
 from demur._core.text import percent, span
 from demur.noise.estimate import estimate_on_rows, findings_of
 from demur.noise.estimate_wording import class_table, footing, headline
 from demur.report import audit_page, evaluation_page, training_page
-
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+from demur.report.of_evaluation import evaluation_file_page
 
 EVERY = [*SHAPES, "checked"]
 
 
 @pytest.mark.parametrize("shape", EVERY)
 def test_the_first_screen_and_the_rates_say_what_the_terminal_says(shape):
-    found, page = case(shape)[0], Parsed(page_of(shape))
-    assert headline(found) in page["header"] and footing(found) in page["header"]
-    assert "How sure is that?" in page["header"] and "What to do next" in page["header"]
-    assert all(notice.code in page["warnings"] for notice in found.warnings)
-    for cell in class_table(found).drop(columns="rows").to_numpy().ravel():
+    found, page = case(shape)[0], parsed_page_of(shape)
+    assert headline(findings_of(found)) in page["header"]
+    assert footing(findings_of(found)) in page["header"]
+    assert "How sure is that?" in page["header"]
+    assert "What to do next" in page["header"]
+    for cell in class_table(findings_of(found)).drop(columns="rows").to_numpy().ravel():
         assert cell.replace("(", "").replace(")", "") in page["rates"]
     assert not re.search(r"\bnan\b", " ".join(page.raw.values()))
 
 
+@pytest.mark.parametrize(("shape", "code"), [("no signal", "no_signal"), ("overlap", "overlap")])
+def test_every_warning_is_on_the_page(shape, code):
+    notices = case(shape)[0].warnings
+    assert code in [notice.code for notice in notices]
+    assert parsed_page_of(shape)["warnings"] == " ".join(["Warnings", *(f"{n.message} {n.code}" for n in notices)])
+
+
+@pytest.mark.parametrize("shape", EVERY)
+def test_a_page_has_as_many_warnings_as_its_estimate(shape):
+    page = parsed_page_of(shape)
+    codes = [notice.code for notice in case(shape)[0].warnings]
+    counted = re.search(r"(\d+) warning", page["header"])
+    assert (int(counted[1]) if counted else 0) == len(codes)
+    assert ("warnings" in page.raw) == bool(codes)
+    assert [code for code in codes if code not in page["warnings"]] == []
+
+
 @pytest.mark.parametrize("shape", EVERY)
 def test_a_page_runs_nothing_and_fetches_nothing(shape):
-    tags = Parsed(page_of(shape)).tags
+    tags = parsed_page_of(shape).tags
     assert not {"script", "img", "i", "iframe", "object", "form"} & {tag for tag, _ in tags}
     links = [value for _, attrs in tags for name, value in attrs.items() if name.endswith(("href", "src"))]
-    assert all(link.startswith(("#", "data:")) for link in links) and "://" not in page_of(shape)
+    assert links
+    assert all(link.startswith(("#", "data:")) for link in links)
+    assert "://" not in page_of(shape)
     assert any(attrs.get("content", "").startswith("default-src 'none'") for _, attrs in tags)
     plots = [attrs for tag, attrs in tags if tag == "svg" and attrs["class"] == "plot"]
-    assert len(plots) >= 4 and all(len(attrs["aria-label"]) > 30 for attrs in plots)
+    assert len(plots) >= 4
+    assert all(len(attrs["aria-label"]) > 30 for attrs in plots)
     ids = [attrs["id"] for _, attrs in tags if "id" in attrs]
     assert len(ids) == len(set(ids))
 
 
 def test_names_and_cells_stay_text():
-    page = Parsed(page_of("hostile"))
+    page = parsed_page_of("hostile")
     for name in ("$x^2$ and $\\bad{", "_hidden", "مرحبا بالعالم", "中文类别", "nul\\x00\\u202eturned"):
-        assert name in page["rates"] and name in page["evidence"]
-    assert HOSTILE[0] in page["rates"] and "<i>tickets</i>.csv" in page["header"]
-    assert "<b>note</b>" in page["suspects"] and "<img src=x onerror=alert(1)>" in page["suspects"]
+        assert name in page["rates"]
+        assert name in page["evidence"]
+    assert HOSTILE[0] in page["rates"]
+    assert "<i>tickets</i>.csv" in page["header"]
+    assert "<b>note</b>" in page["suspects"]
+    assert "<img src=x onerror=alert(1)>" in page["suspects"]
 
 
 def test_what_was_not_measured_is_unknown():
-    page = Parsed(page_of("no signal"))
-    assert page["rates"].count("unknown") == 6 and page["evidence"].count("flip rate unknown") == 2
-    assert "unknown" in page["flips"] and "No row can be singled out" in page["suspects"]
+    page = parsed_page_of("no signal")
+    assert page["rates"].count("unknown") == 6
+    assert page["evidence"].count("flip rate unknown") == 2
+    assert "unknown" in page["flips"]
+    assert "No row can be singled out" in page["suspects"]
     assert "Corrected" not in page["curves"]
 
 
 def test_overlap_is_not_shown_as_wrong_labels():
-    page = Parsed(page_of("overlap"))
-    assert page["evidence"].count("No plateau") == 2 and "may be overlap" in page["flips"]
+    page = parsed_page_of("overlap")
+    assert page["evidence"].count("No plateau") == 2
+    assert "may be overlap" in page["flips"]
     assert set(re.findall(r"Chance that it is wrong: (\w+)", page["suspects"])) == {"unknown"}
 
 
 def test_labels_alone_never_pass_for_right():
-    page = Parsed(page_of("clean"))
-    assert "does not prove them right" in page["header"] and "Not spot-checked" in page["header"]
-    assert "do not show that the labels are right" in page["rates"] and 'class="gauge"' not in page_of("clean")
+    page = parsed_page_of("clean")
+    assert "does not prove them right" in page["header"]
+    assert "Not spot-checked" in page["header"]
+    assert "do not show that the labels are right" in page["rates"]
+    assert 'class="gauge"' not in page_of("clean")
 
 
 def test_samples_lead_with_contamination_and_trusted_labels_with_the_hidden_rows():
     page = Parsed(audit_page(case("two")[0], samples=True))
     assert f"{percent(case('two')[0].contamination[0])} of 'fraud'" in page["header"]
     assert page["rates"].index("Contamination") < page["rates"].index("Flip rate")
-    assert "rows of 'sick' are hidden" in Parsed(page_of("positives"))["header"]
+    assert "rows of 'sick' are hidden" in parsed_page_of("positives")["header"]
 
 
 def test_after_a_check_the_evidence_is_still_that_of_the_labels_alone():
-    found, page = case("checked")[0], Parsed(page_of("checked"))
+    found, page = case("checked")[0], parsed_page_of("checked")
     assert "take no account of the spot check" in page["evidence"]
     assert f"flip rate {percent(case('two')[0].flip_rates[0])}" in page["evidence"]
     assert f"puts this flip rate at {percent(found.flip_rates[0])}" in page["evidence"]
     shown = set(map(int, re.findall(r"Position (\d+)", page["suspects"])))
-    assert len(shown) == 30 and not shown & set(findings_of(found).survey.checked.position.tolist())
+    assert len(shown) == 30
+    assert not shown & set(findings_of(found).survey.checked.position.tolist())
 
 
 def test_a_check_that_finds_only_one_class_leaves_its_curve_undefined():
     plan = simulate(["a", "b"], rows=120)[0].plan_check(120)
     page = Parsed(audit_page(plan.resolve(["a"] * 120)))
-    assert "has undefined" in page["curves"] and "nan" not in page["curves"]
+    assert "has undefined" in page["curves"]
+    assert "nan" not in page["curves"]
     assert "beyond those that were checked" in page["suspects"]
 
 
@@ -110,7 +141,7 @@ def test_the_suspects_are_the_most_suspect_and_only_they_are_fetched():
 @pytest.mark.parametrize("shape", ["two", "checked", "many"])
 def test_the_curves_are_those_of_evaluate(shape):
     found, given, _ = case(shape)
-    text = Parsed(page_of(shape))["curves"]
+    text = parsed_page_of(shape)["curves"]
     name, area = re.search(r"'([^']+)' has ([\d.]+%)", text).groups()
     k = found.classes.tolist().index(name)
     fpr, tpr, _ = demur.metrics.roc_curve(given, found.scores[:, k], pos_label=name, noise=found)
@@ -122,20 +153,25 @@ def test_the_curves_are_those_of_evaluate(shape):
 
 def test_a_page_does_not_grow_with_the_rows():
     large = simulate(["fraud", "ok"], rows=200_000, rates=[0.3, 0.1])[0]
-    assert len(audit_page(large)) < 1.2 * len(page_of("two")) and len(page_of("many")) < 400_000
+    assert len(audit_page(large)) < 1.2 * len(page_of("two"))
+    assert len(page_of("many")) < 400_000
 
 
 def test_rows_are_reached_only_through_the_protocol():
     class Elsewhere:
         def __init__(self, block):
-            self.total, self.least, self.column, self.size = block.total, block.least, block.column, len(block)
+            self.total = block.total
+            self.smallest = block.smallest
+            self.column = block.column
+            self.size = len(block)
 
         def __len__(self):
             return self.size
 
     found = case("two")[0]
     page = Parsed(audit_page(estimate_on_rows(found, Elsewhere(findings_of(found).rows)), cells=cells_for("two")))
-    assert page["suspects"] == Parsed(page_of("two"))["suspects"] and "Corrected" in page["curves"]
+    assert page["suspects"] == parsed_page_of("two")["suspects"]
+    assert "Corrected" in page["curves"]
 
 
 def test_matplotlib_settings_neither_change_a_page_nor_are_changed():
@@ -145,6 +181,7 @@ def test_matplotlib_settings_neither_change_a_page_nor_are_changed():
     assert page == page_of("two")
 
 
+@pytest.mark.slow
 def test_a_page_needs_no_pyplot():
     code = (
         "import sys, demur; y = [0, 1] * 20; demur.report.evaluation_page(demur.evaluate(y, y, scores=y));"
@@ -164,22 +201,26 @@ def test_an_evaluation_shows_every_measure_beside_its_uncorrected_value(shape):
     found = case(shape)[0]
     judged = judged_by(shape, found, abstained=found.scores.max(axis=1) < 0.6)
     page = Parsed(evaluation_page(judged, noise=found, cells=cells_for(shape)))
-    assert f"right on about {percent(judged.accuracy.value)}" in page["header"] and headline(found) in page["header"]
+    assert f"right on about {percent(judged.accuracy.value)}" in page["header"]
+    assert headline(findings_of(found)) in page["header"]
     assert ("If label mistakes are random" in page["header"]) == (shape != "checked")
     for one in judged.measures.values():
         assert f"{percent(one.value)} {span([one.low, one.high])}uncorrected {percent(one.uncorrected)}".replace(
             " ", ""
         ) in page["measures"].replace(" ", "")
-    assert "In use" in page["curves"] and {"rates", "flips", "evidence", "suspects"} <= set(page.raw)
+    assert "In use" in page["curves"]
+    assert {"rates", "flips", "evidence", "suspects"} <= set(page.raw)
     assert "script" not in {tag for tag, _ in page.tags}
 
 
 def test_an_evaluation_claims_no_more_than_it_has():
     plain = Parsed(evaluation_page(judged_by("two", None)))
-    assert "agrees with the given label" in plain["header"] and "Corrected" not in plain["curves"]
+    assert "agrees with the given label" in plain["header"]
+    assert "Corrected" not in plain["curves"]
     found = case("overlap")[0]
     assert "anything from" in Parsed(evaluation_page(judged_by("overlap", found), noise=found))["header"]
-    silent = judged_by("two", None, abstained=np.ones(3000, bool))
+    with pytest.warns(demur.DemurWarning, match="undefined"):
+        silent = judged_by("two", None, abstained=np.ones(3000, bool))
     assert "answers no rows" in Parsed(evaluation_page(silent))["header"]
 
 
@@ -196,7 +237,29 @@ def test_a_training_page_tells_what_the_model_does_on_new_rows():
     low, high, handed = map(float, re.search(r"([\d.]+)% to ([\d.]+)%\)\. It hands ([\d.]+)%", page["header"]).groups())
     assert low <= 100 * (labels == true[4000:])[~abstained].mean() <= high
     assert handed / 100 == pytest.approx(abstained.mean(), abs=0.02)
-    assert model.decision_.statement in page["rule"] and "as stated" in page["flips"]
+    assert model.decision_.statement in page["rule"]
+    assert "as stated" in page["flips"]
+
+
+def test_the_page_of_a_file_numbers_rows_from_one_and_speaks_of_commands():
+    found = case("two")[0]
+    judged = judged_by("two", found)
+    notice = Notice("odd_file", "The file is odd.")
+    page = evaluation_file_page(
+        judged,
+        compared=None,
+        noise=found,
+        origin="From an audit.",
+        warnings=[notice] * 2,
+        title="t",
+        cells=cells_for("two"),
+    )
+    page = Parsed(page)
+    worst = np.lexsort((-found.suspicion, ~found.flagged))[0]
+    assert re.search(r"Row (\d+)", page["suspects"])[1] == str(worst + 1)
+    assert f"From an audit. {judged.footing}" in page["header"]
+    assert "demur evaluate … --audit DIR" in page["header"]
+    assert page["warnings"].count("The file is odd.") == 1
 
 
 @pytest.mark.parametrize(
@@ -218,7 +281,10 @@ def test_bad_input_is_refused(make, message):
 
 def test_results_show_in_a_notebook_with_names_as_text():
     found = case("hostile")[0]
-    for result, rests_on in ((found, footing(found)), (judged := judged_by("hostile", found), judged.footing)):
+    judged = judged_by("hostile", found)
+    for result, rests_on in ((found, footing(findings_of(found))), (judged, judged.footing)):
         shown = Parsed(result._repr_html_())
-        assert HOSTILE[0] in shown["head"] and rests_on in shown["head"]
-        assert "script" not in {tag for tag, _ in shown.tags} and "mathjax_ignore" in shown.tags[0][1]["class"]
+        assert HOSTILE[0] in shown["head"]
+        assert rests_on in shown["head"]
+        assert "script" not in {tag for tag, _ in shown.tags}
+        assert "mathjax_ignore" in shown.tags[0][1]["class"]
