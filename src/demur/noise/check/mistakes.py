@@ -1,60 +1,166 @@
-"""What mistakes look like in this data, learned from the checked rows."""
+"""What mistakes look like in this data, learned from the checked rows.
 
+Saved models name their covariates. So a name keeps its meaning for good: give a changed formula a new name.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from demur._core.rows import Block
+from demur._core.rows import Block, PerRow
 from demur.noise.calibration import Calibration
 from demur.noise.logit import ConditionalLogit
 
 MOST_CLASSES_IN_PAIRS = 40  # beyond this, a check is far too small to learn which class passes for which
+_FOLDS = 10  # each held-out prediction comes from nine tenths of the answers, so it is nearly the final model's
+
+# The fixed logit of "none of the classes": unlikely if a checker has answered so, and otherwise ruled out.
+_OTHER_IF_SEEN = -2.0
+_OTHER_IF_UNSEEN = -1e3
+
+
+@dataclass(frozen=True)
+class Floors:
+    """What is added to probabilities before their logarithm, which bounds the pull of one that is nearly 0."""
+
+    posterior: float  # in all, shared evenly among the classes
+    score: float  # likewise
+    tiny_score: float  # to each class
+
+
+_FLOORS = Floors(posterior=0.01, score=0.02, tiny_score=1e-6)
+
+
+@dataclass(frozen=True, eq=False)
+class CovariateInputs:
+    """What the covariates of a block of rows are made from. Each array is (rows, classes)."""
+
+    block: Block
+    calibration: Calibration
+    floors: Floors
+
+    @property
+    def classes(self) -> int:
+        return self.block.scores.shape[1]
+
+    @cached_property
+    def is_given(self) -> np.ndarray:
+        return _is_given(self.block)
+
+    @cached_property
+    def log_scores(self) -> np.ndarray:
+        return np.log(self.block.scores + self.floors.score / self.classes)
+
+
+def _is_given(block: Block) -> np.ndarray:
+    return (block.given[:, None] == np.arange(block.scores.shape[1])).astype(float)
+
+
+def _log_posterior(inputs: CovariateInputs) -> np.ndarray:
+    """What the labels alone say of the true class."""
+    posterior = inputs.calibration.posterior_given_label(inputs.block)
+    return np.log(posterior + inputs.floors.posterior / inputs.classes)
+
+
+def _log_tiny_score(inputs: CovariateInputs) -> np.ndarray:
+    """Where a strict rule made the labels, even tiny scores tell true classes apart."""
+    return np.log(inputs.block.scores + inputs.floors.tiny_score)
+
+
+def _given_by_difficulty(inputs: CovariateInputs) -> np.ndarray:
+    """Lets the given label count for less on rows where no class scores high."""
+    return inputs.is_given * (1 - inputs.block.scores.max(axis=1, keepdims=True))
+
+
+# Each is (rows, classes), with one coefficient for all classes. The first is the model's starting guess.
+COVARIATES: dict[str, Callable[[CovariateInputs], np.ndarray]] = {
+    "log_posterior": _log_posterior,
+    "log_score": lambda inputs: inputs.log_scores,
+    "log_tiny_score": _log_tiny_score,
+    "is_given": lambda inputs: inputs.is_given,
+    "given_by_log_score": lambda inputs: inputs.is_given * inputs.log_scores,
+    "given_by_difficulty": _given_by_difficulty,
+}
+
+# A covariate is multiplied by its scale, which is thus the prior standard deviation of its effect. It is 1, except for
+# the covariate of widest range, which is held back, and for those that lie between 0 and 1, which are given more room.
+_SCALES = {"log_tiny_score": 0.5, "is_given": 2.0, "given_by_difficulty": 2.0}
+
+# Each is (rows, columns), with coefficients for each class. The last two learn which class passes for which.
+CASE_COVARIATES: dict[str, PerRow] = {
+    "intercept": lambda block: np.ones((len(block), 1)),
+    "given_label": _is_given,
+    "scores": lambda block: block.scores,
+}
+
+
+def case_covariate_width(name: str, classes: int) -> int:
+    """How many columns a case covariate has."""
+    no_codes = np.empty(0, dtype=int)
+    no_rows = Block(position=no_codes, given=no_codes, scores=np.empty((0, classes)), weight=np.empty(0))
+    return CASE_COVARIATES[name](no_rows).shape[1]
+
+
+@dataclass(frozen=True, eq=False)
+class MistakeDesign:
+    """Which covariates a model has, in the order of its coefficients, and all that their values depend on."""
+
+    calibration: Calibration  # from the labels alone
+    floors: Floors
+    scales: Mapping[str, float]  # by name in COVARIATES
+    case_names: tuple[str, ...]  # in CASE_COVARIATES
+
+    @classmethod
+    def for_new_fit(cls, calibration: Calibration, classes: int) -> Self:
+        return cls(
+            calibration=calibration,
+            floors=_FLOORS,
+            scales={name: _SCALES.get(name, 1.0) for name in COVARIATES},
+            case_names=tuple(CASE_COVARIATES) if classes <= MOST_CLASSES_IN_PAIRS else ("intercept",),
+        )
+
+    def covariates(self, block: Block) -> np.ndarray:
+        """(rows, classes + 1, covariates). All are 0 for the last outcome, which is none of the classes."""
+        inputs = CovariateInputs(block=block, calibration=self.calibration, floors=self.floors)
+        values = np.zeros((len(block), inputs.classes + 1, len(self.scales)))
+        for column, (name, scale) in enumerate(self.scales.items()):
+            values[:, :-1, column] = scale * COVARIATES[name](inputs)
+        return values
+
+    def case_covariates(self, block: Block) -> np.ndarray:
+        """(rows, columns)."""
+        return np.hstack([CASE_COVARIATES[name](block) for name in self.case_names])
 
 
 @dataclass(frozen=True, eq=False)
 class Mistakes:
     """A conditional logit model of the true class, with one more outcome for none of the classes."""
 
-    alone: Calibration
+    design: MistakeDesign
     model: ConditionalLogit
 
     @classmethod
-    def fit(cls, alone: Calibration, checked: Block, answers: np.ndarray) -> tuple[Self, np.ndarray]:
-        """The model, and for each checked row the belief of a model that did not see its answer."""
-        clues, context = _clues(alone, checked)
-        targets = (answers[:, None] == np.arange(clues.shape[1])).astype(float)
-        # None of the classes is unlikely, and ruled out unless a checker has answered so.
-        offset = np.r_[np.zeros(clues.shape[1] - 1), -2 if targets[:, -1].any() else -1e3]
+    def fit(cls, calibration: Calibration, checked: Block, answers: np.ndarray) -> tuple[Self, np.ndarray]:
+        """The model, and for each checked row the posterior from a model that did not see its answer."""
+        classes = checked.scores.shape[1]
+        design = MistakeDesign.for_new_fit(calibration, classes)
+        covariates = design.covariates(checked)
+        case_covariates = design.case_covariates(checked)
+        targets = (answers[:, None] == np.arange(classes + 1)).astype(float)  # a "?" has no weight on any outcome
+        offset = np.zeros(classes + 1)
+        offset[-1] = _OTHER_IF_SEEN if targets[:, -1].any() else _OTHER_IF_UNSEEN
 
-        def fitted(rows: np.ndarray) -> ConditionalLogit:
-            return ConditionalLogit.fit(clues[rows], context[rows], targets[rows], offset)
-
-        held_out, fold = np.empty(targets.shape), np.arange(len(answers)) % 10
-        for left_out in np.unique(fold):
-            test = fold == left_out
-            held_out[test] = fitted(~test).probabilities(clues[test], context[test])
-        return cls(alone, fitted(fold >= 0)), held_out
+        held_out = np.empty(targets.shape)
+        folds = np.arange(len(answers)) % _FOLDS
+        for fold in np.unique(folds):
+            test = folds == fold
+            model = ConditionalLogit.fit(covariates[~test], case_covariates[~test], targets[~test], offset)
+            held_out[test] = model.probabilities(covariates[test], case_covariates[test])
+        return cls(design=design, model=ConditionalLogit.fit(covariates, case_covariates, targets, offset)), held_out
 
     def posterior_given_label(self, block: Block) -> np.ndarray:
         """(rows, classes + 1) P(true class | scores, given label)."""
-        return self.model.probabilities(*_clues(self.alone, block))
-
-
-def _clues(alone: Calibration, block: Block) -> tuple[np.ndarray, np.ndarray]:
-    """Clues (rows, outcomes, clues) whose weights all classes share, and a context with weights for each class."""
-    rows, classes = block.scores.shape
-    is_given = (block.given[:, None] == np.arange(classes)).astype(float)
-    log_scores = np.log(block.scores + 0.02 / classes)
-    doubt = 2 * (1 - block.scores.max(axis=1, keepdims=True))
-    shared = [
-        np.log(alone.posterior_given_label(block) + 0.01 / classes),
-        log_scores,
-        np.log(block.scores + 1e-6) / 2,  # under a strict rule, even tiny scores tell true classes apart
-        2 * is_given,
-        is_given * log_scores,
-        is_given * doubt,
-    ]
-    clues = np.pad(np.stack(shared, axis=2), [(0, 0), (0, 1), (0, 0)])
-    pairs = [is_given, block.scores] if classes <= MOST_CLASSES_IN_PAIRS else []
-    return clues, np.hstack([np.ones((rows, 1)), *pairs])
+        return self.model.probabilities(self.design.covariates(block), self.design.case_covariates(block))

@@ -1,29 +1,55 @@
-"""Which rows a person should check."""
+"""Which rows a person should check: a stratified random sample without replacement (Cochran, 1977, chapter 5).
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+The strata are the given labels, each split into bands of doubt. Every row has a permanent random number (Ohlsson,
+1995), and a stratum gives up its rows in the order of those. So a longer plan begins with the rows of a shorter one.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import brentq
 
-from demur._core.errors import InputError, Notice, listed
-from demur._core.labels import MISSING, answer_codes
+from demur._core.errors import InputError
+from demur._core.labels import MISSING
 from demur._core.rows import Block
 from demur._core.sampling import hashed_uniform
 from demur.noise.calibration import Calibration
+from demur.noise.check.plan_answers import answers_in_order, skipped_row_notices
 from demur.noise.check.spot_check import check_rows
+from demur.noise.findings import Findings
 
-if TYPE_CHECKING:
-    from demur.noise.findings import Findings
+NO_STRATUM = -1  # for rows with no label or a trusted one, which leave nothing to check
 
-_BAND_EDGES = np.array([0.08, 0.25])  # of a row's chance of being wrong
-# Doubtful rows vary more and get more effort. Not much more: real mistakes also hide among the rows that look right,
-# and the rarer those are in the sample, the more each one widens the interval.
+_BAND_EDGES = np.array([0.08, 0.25])  # of the doubt score, which is roughly a row's chance of being wrong
+# The relative sampling rate of each band. Doubtful rows vary more, and so get more (Neyman, 1934). Not much more: real
+# mistakes also hide among rows that look right, and the fewer of those are drawn, the more each widens the interval.
 _BAND_EFFORT = np.array([1.0, 1.15, 1.3])
 _LEAST_FOR_BANDS = 9  # a class with fewer rows to check is one stratum, which makes sure that it gets some
+
+# Each class has rates of its own to measure, however rare it is. So it gets at least this part of an even share of the
+# check, and at least this many rows if the check is large enough for all to have them.
+_LEAST_OF_EVEN_SHARE = 0.4
+_LEAST_ROWS_OF_CLASS = 2
+
+_ROUNDING = 1e-9  # sums of rows that differ by less are equal
+_END_OF_TIME = 1e15  # by when every stratum has run out; it only brackets a root
+_MOST_ROOT_STEPS = 500  # SciPy's default is for narrower brackets
+
+
+def _mean_doubt(calibration: Calibration, block: Block) -> np.ndarray:
+    """The mean of two chances that the label is wrong: by the labels-alone rates, and by the scores as they are."""
+    own = (np.arange(len(block)), block.given)
+    return 1 - (calibration.posterior_given_label(block)[own] + block.scores[own]) / 2
+
+
+# A saved plan names its recipes, and needs them to be extended. Give a changed recipe a new name, and keep the old.
+DOUBT_RECIPES: dict[str, Callable[[Calibration, Block], np.ndarray]] = {"mean-of-posterior-and-score": _mean_doubt}
+DRAW_RECIPES: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {"splitmix64": hashed_uniform}
+_DOUBT_RECIPE = "mean-of-posterior-and-score"
+_DRAW_RECIPE = "splitmix64"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,65 +57,111 @@ class Strata:
     """Rows grouped by given label and by how doubtful they look, and each group's share of the check."""
 
     calibration: Calibration
-    index: np.ndarray  # [given label, band] to stratum; -1 for a trusted label
-    sizes: np.ndarray
-    shares: np.ndarray
+    doubt_recipe: str  # a name in DOUBT_RECIPES
+    draw_recipe: str  # a name in DRAW_RECIPES
+    band_edges: np.ndarray
+    index: np.ndarray  # [given label, band] to stratum, or to NO_STRATUM
+    sizes: np.ndarray  # the rows in each stratum
+    shares: np.ndarray  # of the check, for each stratum
 
     @classmethod
-    def design(cls, found: "Findings", size: int) -> Self:
+    def design(cls, found: Findings, size: int) -> Self:
+        """The strata for a check of `size` rows."""
         shape = (len(found.classes), len(_BAND_EFFORT))
         cells = np.arange(shape[0] * shape[1]).reshape(shape)
-        every = cls(found.calibration, np.where(found.trusted[:, None], -1, cells), np.empty(0), np.empty(0))
-        counts = found.rows.total(lambda block: np.bincount(every.of(block) + 1, minlength=cells.size + 1))[1:]
-        effort = counts.reshape(shape) * _BAND_EFFORT
-        by_class, open_classes = effort.sum(axis=1), (~found.trusted).sum()
-        least = max(0.4 * size / open_classes, min(2, size / open_classes))
-        wanted = _raised(by_class / by_class.sum() * size, np.where(by_class > 0, least, 0))
-        index = np.where(wanted[:, None] < _LEAST_FOR_BANDS, every.index[:, :1], every.index)
-        shares = effort * (wanted / np.maximum(by_class, 1))[:, None] / size
-        sizes, shares = (np.bincount(index.ravel() + 1, one.ravel(), cells.size + 1)[1:] for one in (counts, shares))
-        return cls(found.calibration, index, sizes.astype(int), shares)
+        # First each cell of label and band is a stratum of its own, to count its rows.
+        unmerged = cls(
+            calibration=found.calibration,
+            doubt_recipe=_DOUBT_RECIPE,
+            draw_recipe=_DRAW_RECIPE,
+            band_edges=_BAND_EDGES,
+            index=np.where(found.trusted[:, None], NO_STRATUM, cells),
+            sizes=np.zeros(cells.size, dtype=int),
+            shares=np.zeros(cells.size),
+        )
+        cell_sizes = found.rows.total(unmerged._count).reshape(shape)
+
+        effort = cell_sizes * _BAND_EFFORT
+        class_effort = effort.sum(axis=1)
+        class_rows = _allocation(class_effort, size=size, open_classes=np.count_nonzero(~found.trusted))
+        cell_shares = effort * (class_rows / np.maximum(class_effort, 1))[:, None] / size
+
+        # A class with few rows to check has all of its bands in the first one's stratum.
+        index = np.where(class_rows[:, None] < _LEAST_FOR_BANDS, unmerged.index[:, :1], unmerged.index)
+        is_open = index != NO_STRATUM
+        return replace(
+            unmerged,
+            index=index,
+            sizes=np.bincount(index[is_open], cell_sizes[is_open], cells.size).astype(int),
+            shares=np.bincount(index[is_open], cell_shares[is_open], cells.size),
+        )
 
     def of(self, block: Block) -> np.ndarray:
-        """Each row's stratum, or -1 where there is nothing to check."""
-        own = (np.arange(len(block)), block.given)
-        doubt = 1 - (self.calibration.posterior_given_label(block)[own] + block.scores[own]) / 2
-        return np.where(block.given >= 0, self.index[block.given, np.searchsorted(_BAND_EDGES, doubt)], -1)
+        """Each row's stratum."""
+        doubt = DOUBT_RECIPES[self.doubt_recipe](self.calibration, block)
+        band = np.searchsorted(self.band_edges, doubt)
+        return np.where(block.given >= 0, self.index[block.given, band], NO_STRATUM)
+
+    def uniform(self, numbers: np.ndarray, seed: int) -> np.ndarray:
+        """The permanent random number of each integer."""
+        return DRAW_RECIPES[self.draw_recipe](numbers, seed)
 
     def order(self, size: int, seed: int) -> np.ndarray:
-        """The stratum of each row to check. Strata take turns by share, so that any first part is a fair sample."""
-        most = np.minimum(self.sizes, size)
-        stratum = np.repeat(np.arange(len(most)), most)
-        turn = np.arange(len(stratum)) - np.repeat(most.cumsum() - most, most)
-        times = (turn + hashed_uniform(stratum + len(most) * turn, seed + 1)) / self.shares[stratum]
+        """The stratum of each row to check. Strata take turns by share, so that any first part is a fair sample.
+
+        Turn t of a stratum, counted from 0, comes at a uniformly random time between t / share and (t + 1) / share.
+        """
+        turns = np.minimum(self.sizes, size)
+        stratum = np.repeat(np.arange(len(turns)), turns)
+        turn = np.concatenate([np.arange(count) for count in turns])
+        turn_id = stratum + len(turns) * turn  # the same whatever the size
+        times = (turn + self.uniform(turn_id, seed + 1)) / self.shares[stratum]  # the rows' own numbers use `seed`
         return stratum[np.argsort(times)[:size]]
 
     def probabilities(self, drawn: np.ndarray) -> np.ndarray:
-        """For each stratum, a row's chance of being in a sample whose rows have the strata `drawn`."""
-        taken, sizes = np.bincount(drawn, minlength=len(self.sizes)), np.maximum(self.sizes, 1)
-        if (taken > 0)[self.sizes > 0].all():
-            return np.where(self.sizes > 0, taken / sizes, 1.0)
-        time = brentq(lambda time: np.minimum(time * self.shares, self.sizes).sum() - len(drawn), 0, 1e15, maxiter=500)
-        return np.where(self.sizes > 0, np.minimum(time * self.shares / sizes, 1), 1.0)
+        """For each stratum, a row's chance of being in a sample whose rows have the strata `drawn`.
+
+        This is its sampling fraction, if every stratum was reached. If not, the strata that were reached have to
+        stand for the others too, so it is the expected fraction at the time when this many rows are expected.
+        """
+        has_rows = self.sizes > 0
+        taken = np.bincount(drawn, minlength=len(self.sizes))
+        if not taken[has_rows].all():
+
+            def expected_by(time: float) -> np.ndarray:
+                return np.minimum(time * self.shares, self.sizes)
+
+            time = brentq(lambda time: expected_by(time).sum() - len(drawn), 0, _END_OF_TIME, maxiter=_MOST_ROOT_STEPS)
+            taken = expected_by(time)
+        return np.where(has_rows, taken / np.maximum(self.sizes, 1), 1.0)
+
+    def _count(self, block: Block) -> np.ndarray:
+        stratum = self.of(block)
+        return np.bincount(stratum[stratum != NO_STRATUM], minlength=len(self.sizes))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SampledRows:
-    """A random sample of rows for a person to check, from `NoiseEstimate.plan_check`. Check them in order."""
+    """A random sample of rows for a person to check, in order. Users see it through `CheckPlan`."""
 
-    findings: "Findings"
+    findings: Findings
     strata: Strata
     drawn: Block
-    stratum: np.ndarray
+    stratum: np.ndarray  # of each drawn row
     seed: int
 
     @classmethod
-    def draw(cls, found: "Findings", size: int, seed: int, strata: Strata | None = None) -> Self:
-        strata = strata or Strata.design(found, _checked_count("size", size))
-        order = strata.order(size, seed)
-        quota = np.bincount(order, minlength=len(strata.sizes))
-        by_stratum = found.rows.smallest(lambda block: hashed_uniform(block.position, seed), strata.of, quota)
-        return cls(found, strata, by_stratum[np.argsort(np.argsort(order, kind="stable"))], order, seed)
+    def draw(cls, found: Findings, size: int, seed: int, strata: Strata | None = None) -> Self:
+        """A sample from these strata, or from new ones."""
+        if strata is None:
+            strata = Strata.design(found, _checked_count("size", size))
+        stratum = strata.order(size, seed)
+        quota = np.bincount(stratum, minlength=len(strata.sizes))
+        by_stratum = found.rows.smallest(lambda block: strata.uniform(block.position, seed), strata.of, quota)
+        # A stable sort lists the turns by stratum, as those rows are. Its inverse gives each turn its row.
+        turns_by_stratum = np.argsort(stratum, kind="stable")
+        drawn = by_stratum[np.argsort(turns_by_stratum)]
+        return cls(findings=found, strata=strata, drawn=drawn, stratum=stratum, seed=seed)
 
     @property
     def rows(self) -> np.ndarray:
@@ -105,62 +177,44 @@ class SampledRows:
         """A new plan: these rows, then `more` others."""
         return self.draw(self.findings, len(self.rows) + _checked_count("more", more), self.seed, self.strata)
 
-    def resolve(self, true_labels: Any) -> "Findings":
+    def resolve(self, true_labels: Any) -> Findings:
         """The estimate after the check.
 
         `true_labels` has an answer for each of `rows`, in order, or maps positions to answers, as a Series whose
-        index is those positions does. An answer is a class,
-        "other" for none of them, "?" for a row that the checker cannot decide, or missing if not checked yet.
+        index is those positions does. An answer is a class, "other" for none of them, "?" for a row that the checker
+        cannot decide, or missing if not checked yet.
         """
-        if isinstance(true_labels, pd.Series) and self._is_indexed_by_position(true_labels):
-            true_labels = true_labels.to_dict()
-        if isinstance(true_labels, Mapping):
-            if strays := set(true_labels) - set(self.rows.tolist()):
-                raise InputError(f"Position {listed(sorted(strays))} is not in the plan. Only `plan.rows` can count.")
-            true_labels = [true_labels.get(row) for row in self.rows.tolist()]
-        answers = answer_codes(true_labels, self.findings.classes)
-        if len(answers) != len(self.rows):
-            raise InputError(
-                f"true_labels has {len(answers):,} answers for the plan's {len(self.rows):,} rows. "
-                "Give one for each of plan.rows, in that order, with None where there is none yet."
-            )
-        done = answers != MISSING
-        if not done.any():
-            raise InputError("No row has an answer yet. Fill in the true label of at least the first few rows.")
-        weights = 1 / self.strata.probabilities(self.stratum[done])
-        heaviest = np.r_[weights, 1.0][self.strata.index].max(axis=1)
-        notices = _progress_notices(done)
+        answers = answers_in_order(true_labels, rows=self.rows, classes=self.findings.classes)
+        answered = answers != MISSING
+        notices = skipped_row_notices(answered)
         for notice in notices:
             notice.warn()
-        return check_rows(
-            self.findings, self.drawn[done], answers[done], weights[self.stratum[done]], heaviest, notices
-        )
 
-    def _is_indexed_by_position(self, answers: pd.Series) -> bool:
-        counts_from_zero = answers.index.equals(pd.RangeIndex(len(answers)))
-        return not counts_from_zero and answers.index.is_unique and set(answers.index) == set(self.rows.tolist())
+        stratum_weights = 1 / self.strata.probabilities(self.stratum[answered])
+        cell_weights = np.where(self.strata.index == NO_STRATUM, 1.0, stratum_weights[self.strata.index])
+        return check_rows(
+            self.findings,
+            checked=self.drawn[answered],
+            answers=answers[answered],
+            design_weights=stratum_weights[self.stratum[answered]],
+            largest_design_weights=cell_weights.max(axis=1),
+            notices=notices,
+        )
 
     def __repr__(self) -> str:
         return f"CheckPlan({len(self.rows):,} of {len(self.findings.rows):,} rows)"
 
 
-def _progress_notices(done: np.ndarray) -> list[Notice]:
-    skipped = int((~done[: np.flatnonzero(done)[-1]]).sum())
-    if not skipped:
-        return []
-    message = (
-        f"The answered rows are not the first ones issued: {skipped:,} before the last answer are empty. If they were "
-        "passed over for being hard or dull, the result is biased. Answer them, with ? where you cannot tell."
-    )
-    return [Notice("check_out_of_order", message)]
-
-
-def _raised(amounts: np.ndarray, floors: np.ndarray) -> np.ndarray:
-    """The same total, with each amount at least its floor and the others scaled down alike."""
-    if floors.sum() >= amounts.sum() - 1e-9:
+def _allocation(effort: np.ndarray, *, size: int, open_classes: int) -> np.ndarray:
+    """Rows to check for each class: in proportion to its effort, with small classes raised at the others' expense."""
+    proportional = effort / effort.sum() * size
+    least = max(_LEAST_OF_EVEN_SHARE * size / open_classes, min(_LEAST_ROWS_OF_CLASS, size / open_classes))
+    floors = np.where(effort > 0, least, 0)
+    if floors.sum() >= proportional.sum() - _ROUNDING:
         return floors
-    scale = brentq(lambda scale: np.maximum(scale * amounts, floors).sum() - amounts.sum(), 0, 2)
-    return np.maximum(scale * amounts, floors)
+    # The scale is at most 1. The bracket goes beyond that, so that rounding cannot put the root outside it.
+    scale = brentq(lambda scale: np.maximum(scale * proportional, floors).sum() - proportional.sum(), 0, 2)
+    return np.maximum(scale * proportional, floors)
 
 
 def _checked_count(name: str, value: Any) -> int:

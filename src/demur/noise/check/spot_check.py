@@ -1,125 +1,167 @@
 """From checked rows to an estimate that assumes nothing about the noise."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from demur._core.errors import InputError, Notice, Position, listed
 from demur._core.labels import MISSING, UNSURE
 from demur._core.rows import Block
+from demur.noise.check.check_result import SpotCheck
 from demur.noise.check.mistakes import Mistakes
-from demur.noise.check.survey import Survey, survey_rates
+from demur.noise.check.survey import Survey
+from demur.noise.check.survey_rates import survey_rates
 from demur.noise.figures import Rates
 
 if TYPE_CHECKING:
     from demur.noise.findings import Findings
 
+# A row that is more likely wrong than right is always flagged. Real mistakes sit on hard items, where few rows pass one
+# half, so the threshold may fall, but not so far that a flagged row is right more than three times in four.
+_HIGHEST_FLAG_THRESHOLD = 0.5
+_LOWEST_FLAG_THRESHOLD = 0.25
+_THRESHOLD_STEPS = 200  # it is read from a histogram, which can be summed over blocks
 
-@dataclass(frozen=True, eq=False)
-class SpotCheck:
-    """What a spot check found.
+_NOT_RANDOM_DEVIATIONS = 4  # a normal sum strays this many standard deviations once in 16,000 samples
+_NOT_RANDOM_SLACK = 0.5  # half of the most that one row can add, for samples too small to be normal
 
-    `agrees` says whether it is consistent with the labels-alone estimate, and so with rates that are constant within
-    a class. `rows_to_halve` is about how many more checked rows would halve the wrong share's interval.
-    """
+# Among many classes some pair of intervals would part by chance. So each doubling of the classes beyond two asks for
+# a wider gap between them, by this share of the checked interval's width.
+_GAP_PER_DOUBLING = 0.05
 
-    survey: Survey
-    rates: Rates
-    agrees: bool
-    rows_to_halve: int
-    flag_above: float
-    notices: tuple[Notice, ...]
-
-    @property
-    def rows_checked(self) -> int:
-        return len(self.survey.answers)
-
-    @property
-    def rows_unsure(self) -> int:
-        return int((self.survey.answers == UNSURE).sum())
-
-    @property
-    def rows_wrong(self) -> int:
-        return int((self.survey.answers != self.survey.checked.given).sum()) - self.rows_unsure
+_ROUNDING = 1e-9  # keeps a whole number of rows from being rounded up to the next
 
 
 def check_rows(
     found: "Findings",
+    *,
     checked: Block,
     answers: np.ndarray,
     design_weights: np.ndarray,
-    heaviest: np.ndarray,
+    largest_design_weights: np.ndarray,
     notices: list[Notice],
 ) -> "Findings":
-    """`found`, after a check of rows that were drawn with probabilities of one over `design_weights`."""
+    """The estimate, given answers for a probability sample of its rows.
+
+    `largest_design_weights` has, for each given label, the largest that any of its rows would have had if drawn.
+    """
     order = np.argsort(checked.position)
-    checked, answers = checked[order], answers[order]
+    checked = checked[order]
+    answers = answers[order]
     mistakes, held_out = Mistakes.fit(found.calibration, checked, answers)
-    heaviest = heaviest * checked.weight.max()
-    survey = Survey(checked, answers, design_weights[order], heaviest, held_out, mistakes, found.trusted)
-    table = survey.cross(found.rows, lambda block: block.given, len(found.classes), found.seed)
+    survey = Survey(
+        checked=checked,
+        answers=answers,
+        design_weights=design_weights[order],
+        largest_weight=largest_design_weights * checked.weight.max(),
+        held_out=held_out,
+        mistakes=mistakes,
+        trusted=found.trusted,
+    )
+    table = survey.cross(found.rows, lambda block: block.given, width=len(found.classes), seed=found.seed)
     rates = survey_rates(table, found.confidence)
 
     conflict = _conflict(found, rates)
     if conflict:
         advice = "The mistakes here do not follow constant rates per class, so rely on the checked figures alone."
         notices = [*notices, Notice("check_disagrees", f"{conflict} {advice}")]
-    done, open_rows = len(answers), int(found.label_counts[~found.trusted].sum())
-    # The variance goes as 1/n - 1/N, and has to fall to a quarter.
-    to_halve = int(np.ceil(1 / (0.25 / done + 0.75 / open_rows) - 1e-9)) - done
-    return replace(
-        found, check=SpotCheck(survey, rates, not conflict, to_halve, _flag_above(found, survey), tuple(notices))
+    check = SpotCheck(
+        survey=survey,
+        rates=rates,
+        agrees=not conflict,
+        rows_to_halve=_rows_to_halve(len(answers), population=int(found.label_counts[~found.trusted].sum())),
+        flag_above=_flag_threshold(found, survey),
+        notices=tuple(notices),
     )
-
-
-def _flag_above(found: "Findings", survey: Survey) -> float:
-    """The chance of being wrong above which as many rows lie as are thought wrong, kept from 0.25 to 0.5.
-
-    Real mistakes sit on hard items, where few rows pass one half.
-    """
-
-    def count(block: Block) -> np.ndarray:
-        block = block.labelled
-        chance = 1 - survey.posterior_given_label(block)[np.arange(len(block)), block.given]
-        return np.r_[chance.sum(), np.bincount((200 * chance).astype(int), minlength=201)[::-1].cumsum()]
-
-    totals = found.rows.total(count)
-    return float(np.clip(1 - np.searchsorted(totals[1:], totals[0]) / 200, 0.25, 0.5))
+    return replace(found, check=check)
 
 
 def check_random_subset(found: "Findings", subset: Block, answers: np.ndarray) -> "Findings":
     """The same, for rows that the user chose at random, or at random within each given label."""
-    usable = (answers != MISSING) & (subset.given >= 0)
-    broken = usable & found.trusted[subset.given] & (answers != subset.given) & (answers != UNSURE)
-    if broken.any():
+    answered = (answers != MISSING) & (subset.given >= 0)
+    is_trusted = found.trusted[subset.given]
+    contradicted = answered & is_trusted & (answers != subset.given) & (answers != UNSURE)
+    if contradicted.any():
         raise InputError(
-            f"The label {listed(found.classes[subset.given[broken][:1]])} is trusted, but the true label at ",
-            Position(int(subset.position[broken][0])),
+            f"The label {listed(found.classes[subset.given[contradicted][:1]])} is trusted, but the true label at ",
+            Position(int(subset.position[contradicted][0])),
             " differs from it. Correct that row, or do not trust the label.",
         )
-    usable &= ~found.trusted[subset.given]
+    usable = answered & ~is_trusted
     if not usable.any():
         raise InputError("true_labels has no value on any row whose label could be wrong. Leave it out, or fill some.")
-    checked, sizes = subset[usable], np.where(found.trusted, 0, found.label_counts)
-    taken = np.bincount(checked.given, minlength=len(sizes))
-    weights = sizes / np.maximum(taken, 1) if taken[sizes > 0].all() else np.full(len(sizes), sizes.sum() / taken.sum())
-    notices = _not_random(found, checked)
-    return check_rows(found, checked, answers[usable], weights[checked.given], weights, notices)
+
+    checked = subset[usable]
+    weights = _post_stratified_weights(checked.given, sizes=np.where(found.trusted, 0, found.label_counts))
+    return check_rows(
+        found,
+        checked=checked,
+        answers=answers[usable],
+        design_weights=weights[checked.given],
+        largest_design_weights=weights,
+        notices=_not_random_notices(found, checked),
+    )
 
 
-def _not_random(found: "Findings", checked: Block) -> list[Notice]:
-    """Warn if the checked rows are more or less doubtful than a random draw from their classes could be."""
-    classes = len(found.classes)
+def _post_stratified_weights(given: np.ndarray, *, sizes: np.ndarray) -> np.ndarray:
+    """For each label, its rows over its checked rows. If a label has none checked, all share the overall ratio."""
+    taken = np.bincount(given, minlength=len(sizes))
+    if taken[sizes > 0].all():
+        return sizes / np.maximum(taken, 1)
+    return np.full(len(sizes), sizes.sum() / taken.sum())
 
-    def moments(block: Block) -> np.ndarray:
+
+def _rows_to_halve(checked: int, *, population: int) -> int:
+    """With n of N rows checked, the variance goes as 1/n - 1/N. It has to fall to a quarter."""
+    needed = 1 / (0.25 / checked + 0.75 / population)
+    return int(np.ceil(needed - _ROUNDING)) - checked
+
+
+def _flag_threshold(found: "Findings", survey: Survey) -> float:
+    """The chance of being wrong above which as many rows lie as are thought wrong, kept within its bounds."""
+
+    def count(block: Block) -> tuple[float, np.ndarray]:
         block = block.labelled
-        doubt = 1 - block.scores[np.arange(len(block)), block.given]
-        return np.array([np.bincount(block.given, doubt**power, classes) for power in range(3)])
+        chance = 1 - survey.posterior_given_label(block)[np.arange(len(block)), block.given]
+        steps = (_THRESHOLD_STEPS * chance).astype(int)
+        return chance.sum(), np.bincount(steps, minlength=_THRESHOLD_STEPS + 1)
 
-    (count, first, second), (taken, seen, _) = found.rows.total(moments), moments(checked)
-    variance = taken @ ((second / count - (first / count) ** 2) * (1 - taken / count))
-    if abs(seen.sum() - taken @ (first / count)) <= 4 * np.sqrt(max(variance, 0)) + 0.5:
+    expected_wrong, histogram = found.rows.total(count)
+    steps_from_top = np.searchsorted(histogram[::-1].cumsum(), expected_wrong)
+    return float(np.clip(1 - steps_from_top / _THRESHOLD_STEPS, _LOWEST_FLAG_THRESHOLD, _HIGHEST_FLAG_THRESHOLD))
+
+
+class _DoubtSums(NamedTuple):
+    """By given label, where a row's doubt is 1 minus the score of its label."""
+
+    rows: np.ndarray
+    doubt: np.ndarray
+    squared_doubt: np.ndarray
+
+
+def _doubt_sums(block: Block) -> _DoubtSums:
+    block = block.labelled
+    classes = block.scores.shape[1]
+    doubt = 1 - block.scores[np.arange(len(block)), block.given]
+    return _DoubtSums(
+        rows=np.bincount(block.given, minlength=classes),
+        doubt=np.bincount(block.given, doubt, classes),
+        squared_doubt=np.bincount(block.given, doubt**2, classes),
+    )
+
+
+def _not_random_notices(found: "Findings", checked: Block) -> list[Notice]:
+    """A z-test of the checked rows' total doubt, against sampling without replacement within each given label."""
+    population = found.rows.total(_doubt_sums)
+    sample = _doubt_sums(checked)
+    means = population.doubt / population.rows
+    variances = population.squared_doubt / population.rows - means**2
+    finite_population_correction = 1 - sample.rows / population.rows
+
+    excess = sample.doubt.sum() - sample.rows @ means
+    variance = sample.rows @ (variances * finite_population_correction)
+    if abs(excess) <= _NOT_RANDOM_DEVIATIONS * np.sqrt(max(variance, 0)) + _NOT_RANDOM_SLACK:
         return []
     message = (
         "The checked rows do not look randomly chosen: the model doubts them much more, or much less, than the rest. "
@@ -135,13 +177,14 @@ def _conflict(found: "Findings", checked: Rates) -> str:
         return (
             f"The check finds {checked.wrong_share:.1%} of labels wrong; the labels alone said {alone.wrong_share:.1%}."
         )
-    # Among many classes some pair of intervals would part by chance, so a wider gap is asked of them.
-    margins = 0.05 * np.log2(len(found.classes) / 2) * np.diff(checked.flip_rates_interval).ravel()
-    apart = _gap(alone.flip_rates_interval, checked.flip_rates_interval) > margins
+    doublings = np.log2(len(found.classes) / 2)
+    widths = np.diff(checked.flip_rates_interval).ravel()
+    apart = _gap(alone.flip_rates_interval, checked.flip_rates_interval) > _GAP_PER_DOUBLING * doublings * widths
     if apart.any():
         return f"The check and the labels alone give different flip rates for {listed(found.classes[apart])}."
     return ""
 
 
 def _gap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The distance between intervals, which is negative where they overlap."""
     return np.maximum(first[..., 0] - second[..., 1], second[..., 0] - first[..., 1])

@@ -1,15 +1,17 @@
-"""Totals over all rows from a checked sample: the difference estimator, with intervals that need no model.
+"""Totals over all rows from a checked sample, with intervals that do not rest on a model.
 
-A total is what the checked rows show, plus the model's expectation for the rest, plus the model's errors on checked
-rows scaled up by their design weights. A poor model therefore widens the interval and does not bias it.
+**The estimate** is the difference estimator (Särndal, Swensson and Wretman, 1992, chapter 6). A total is what the
+checked rows show, plus the model's expectation for the rest, plus the model's residuals on checked rows, scaled up by
+their design weights. The residuals are cross-fitted. A poor model therefore widens the interval and does not bias it.
 
-Intervals come from a Bayesian bootstrap of those errors, to which each end adds, in half of the draws, one made-up row
-that is as surprising and as heavy as any could be. With equal weights and no model this is the mid-p exact binomial
-interval, so it stays valid when the check finds few mistakes or none.
+**The interval** comes from a Bayesian bootstrap (Rubin, 1981) of those residuals. In half of the draws, each end adds
+a pseudo-observation whose residual and weight are as large as any row's could be. With equal weights and no model this
+is the mid-p binomial interval (Lancaster, 1961), so it stays valid when the check finds few mistakes or none.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,9 +19,32 @@ from scipy import sparse
 from demur._core.labels import UNSURE
 from demur._core.rows import Block, PerRow, Rows
 from demur.noise.check.mistakes import Mistakes
-from demur.noise.figures import Rates
 
 Ends = np.ndarray  # (2, draws): draws for an interval's low end, and for its high end
+
+TINY = 1e-300  # the least divisor, so that 0 / 0 comes out as 0
+
+_MOST_DRAWS = 3_000  # 75 lie beyond each end of a 95% interval
+_LEAST_DRAWS = 500
+_MOST_MULTIPLIERS = 2e7  # checked rows times draws, which is 160 MB; a larger check gets fewer draws
+
+# Always adding the pseudo-observation would give the Clopper-Pearson interval. The mid-p one adds it half of the time.
+_PSEUDO_CHANCE = 0.5
+_LEAST_PSEUDO_MULTIPLIER = 1e-9  # where no checked row has any weight, the pseudo-observation decides every draw
+# A few rows cannot show how far off the model can be. So the pseudo-observation's residual is at least 1 with no rows,
+# at least a half with this many, and so on down.
+_ROWS_TO_HALVE_RESIDUAL = 20
+
+
+class _TableSums(NamedTuple):
+    unchecked: np.ndarray  # [given label, column] the weight of rows that are neither checked nor trusted
+    trusted: np.ndarray  # [given label, column] the weight of rows with a trusted label
+    expected: np.ndarray  # [true class, column] the unchecked weight, as the model shares it out
+
+
+class _Bootstrap(NamedTuple):
+    weights: np.ndarray  # (checked, draws) random versions of the expansion weights
+    pseudo_multipliers: np.ndarray  # (draws,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,44 +55,54 @@ class Survey:
     answers: np.ndarray  # class codes; the class count for none of the classes; UNSURE
     design_weights: np.ndarray  # one over the inclusion probabilities
     largest_weight: np.ndarray  # for each given label, the largest design weight that any of its rows would have had
-    held_out: np.ndarray  # (checked, classes + 1) cross-fitted beliefs
+    held_out: np.ndarray  # (checked, classes + 1) cross-fitted P(true class)
     mistakes: Mistakes
-    trusted: np.ndarray
+    trusted: np.ndarray  # for each label, whether it is never wrong
 
     def lookup(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Which of the block's rows were checked, and where each of those is in `checked`."""
         index = np.minimum(np.searchsorted(self.checked.position, block.position), len(self.checked) - 1)
-        found = self.checked.position[index] == block.position
-        return found, index[found]
+        is_checked = self.checked.position[index] == block.position
+        return is_checked, index[is_checked]
 
     def posterior_given_label(self, block: Block) -> np.ndarray:
         """(rows, classes + 1) P(true class), certain for rows that are checked or carry a trusted label."""
-        known = np.where((block.given >= 0) & self.trusted[block.given], block.given, UNSURE)
-        found, index = self.lookup(block)
-        known[found] = self.answers[index]
-        belief = self.mistakes.posterior_given_label(block)
-        belief[known >= 0] = known[known >= 0, None] == np.arange(belief.shape[1])
-        return belief
+        is_trusted = (block.given >= 0) & self.trusted[block.given]
+        true = np.where(is_trusted, block.given, UNSURE)
+        is_checked, index = self.lookup(block)
+        true[is_checked] = self.answers[index]
+        is_known = true >= 0
+        posterior = self.mistakes.posterior_given_label(block)
+        posterior[is_known] = true[is_known, None] == np.arange(posterior.shape[1])
+        return posterior
 
     def cross(self, rows: Rows, column: PerRow, width: int, seed: int) -> "CrossTable":
         """True class against any other code from 0 to `width` - 1, such as the given label or a prediction."""
+        sums = rows.total(lambda block: self._sums(block.labelled, column, width))
+        largest_by_cell = np.where(sums.unchecked > 0, self.largest_weight[:, None], 0)
+        return CrossTable(
+            survey=self,
+            codes=column(self.checked),
+            trusted=np.vstack([sums.trusted, np.zeros(width)]),
+            expected=sums.expected,
+            largest_weight=largest_by_cell.max(axis=0),
+            seed=seed,
+        )
+
+    def _sums(self, block: Block, column: PerRow, width: int) -> _TableSums:
         classes = len(self.trusted)
-
-        def count(block: Block) -> np.ndarray:
-            block = block.labelled
-            codes, is_trusted, is_checked = column(block), self.trusted[block.given], self.lookup(block)[0]
-            weight = block.weight * ~is_trusted * ~is_checked
-            spread = sparse.csr_array((weight, (codes, np.arange(len(block)))), shape=(width, len(block)))
-            by_label = [
-                np.bincount(block.given.astype(int) * width + codes, each, classes * width).reshape(classes, width)
-                for each in (weight, block.weight * is_trusted)
-            ]
-            return np.vstack([*by_label, (spread @ self.mistakes.posterior_given_label(block)).T])
-
-        unchecked, trusted, expected = np.split(rows.total(count), [classes, 2 * classes])
-        heaviest = np.where(unchecked > 0, self.largest_weight[:, None], 0).max(axis=0)
-        known = np.vstack([trusted, np.zeros(width)])
-        return CrossTable(self, column(self.checked), known, expected, heaviest, seed)
+        codes = column(block)
+        cells = block.given.astype(int) * width + codes
+        is_trusted = self.trusted[block.given]
+        is_checked, _ = self.lookup(block)
+        trusted_weight = np.where(is_trusted, block.weight, 0)
+        unchecked_weight = np.where(is_trusted | is_checked, 0, block.weight)
+        by_column = sparse.csr_array((unchecked_weight, (codes, np.arange(len(block)))), shape=(width, len(block)))
+        return _TableSums(
+            unchecked=np.bincount(cells, unchecked_weight, classes * width).reshape(classes, width),
+            trusted=np.bincount(cells, trusted_weight, classes * width).reshape(classes, width),
+            expected=(by_column @ self.mistakes.posterior_given_label(block)).T,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,39 +111,47 @@ class CrossTable:
 
     survey: Survey
     codes: np.ndarray  # of the checked rows
-    trusted: np.ndarray
+    trusted: np.ndarray  # the totals over the rows with a trusted label
     expected: np.ndarray  # the model's totals over the rows that are neither checked nor trusted
-    largest_weight: np.ndarray
+    largest_weight: np.ndarray  # for each column, the largest design weight that an unchecked row would have had
     seed: int
 
     @cached_property
     def totals(self) -> np.ndarray:
         """The estimate. Cells are kept from going negative, and each column keeps its known sum."""
         survey = self.survey
-        sure = survey.answers[:, None] >= 0
-        outcome = np.where(sure, survey.answers[:, None] == np.arange(len(self.expected)), survey.held_out)
-        in_column = self.codes[:, None] == np.arange(self.expected.shape[1])
-        errors = (outcome - survey.held_out) * self._stands_for[:, None]
-        rest = _onto_sum(self.expected + errors.T @ in_column, self.expected.sum(axis=0))
-        return self.trusted + (outcome * survey.checked.weight[:, None]).T @ in_column + rest
+        outcomes, width = self.expected.shape
+        answers = survey.answers[:, None]
+        # A "?" is taken to be what the model expects, so it leaves no residual.
+        observed = np.where(answers == UNSURE, survey.held_out, answers == np.arange(outcomes))
+        in_column = self.codes[:, None] == np.arange(width)
+        checked = (observed * survey.checked.weight[:, None]).T @ in_column
+        expanded_residuals = (observed - survey.held_out) * self._expansion_weights[:, None]
+        unchecked = _onto_sums(self.expected + expanded_residuals.T @ in_column, self.expected.sum(axis=0))
+        return self.trusted + checked + unchecked
 
     def ends(self, cells: np.ndarray) -> Ends:
         """Draws of the total over the cells where the mask is true."""
-        survey, columns = self.survey, cells.sum(axis=0) > 0
-        rows = np.flatnonzero(columns[self.codes])
-        chosen, answers = cells[:, self.codes[rows]].T, survey.answers[rows]
-        predicted = (survey.held_out[rows] * chosen).sum(axis=1)
-        seen = chosen[np.arange(len(rows)), np.maximum(answers, 0)]
-        outcomes = np.where(answers == UNSURE, [[0.0], [1.0]], seen)
-        unchecked = self.expected[:, columns].sum()
+        survey = self.survey
+        columns = cells.any(axis=0)
+        rows = np.flatnonzero(columns[self.codes])  # the checked rows that could lie in these cells
+        counts_if_true = cells[:, self.codes[rows]].T  # (rows, outcomes)
+        predicted = (survey.held_out[rows] * counts_if_true).sum(axis=1)
 
-        shares, made_up = self._draws[0][rows], self._draws[1] * self.largest_weight[columns].max(initial=0)
-        # The checked rows show how far off the model can be, once there are enough of them.
-        surprises = np.maximum([[predicted.max(initial=0)], [1 - predicted.min(initial=1)]], 1 / (1 + len(rows) / 20))
-        surprises *= [[-1], [1]]
-        error = ((outcomes - predicted) @ shares + surprises * made_up) / (shares.sum(axis=0) + made_up + 1e-300)
-        rest = np.clip(self.expected[cells].sum() + unchecked * error, 0, unchecked)
-        return self.trusted[cells].sum() + (outcomes @ survey.checked.weight[rows])[:, None] + rest
+        answers = survey.answers[rows]
+        in_cells = counts_if_true[np.arange(len(rows)), np.maximum(answers, 0)]
+        # (2, rows): a "?" lies outside the cells for the low end, and inside them for the high end.
+        observed = np.where(answers == UNSURE, [[0.0], [1.0]], in_cells)
+        checked = (observed @ survey.checked.weight[rows])[:, None]
+
+        weights = self._bootstrap.weights[rows]
+        pseudo_weight = self._bootstrap.pseudo_multipliers * self.largest_weight[columns].max(initial=0)
+        residual_sum = (observed - predicted) @ weights + _extreme_residuals(predicted) * pseudo_weight
+        mean_residual = residual_sum / (weights.sum(axis=0) + pseudo_weight + TINY)
+
+        unchecked_weight = self.expected[:, columns].sum()
+        unchecked = np.clip(self.expected[cells].sum() + unchecked_weight * mean_residual, 0, unchecked_weight)
+        return self.trusted[cells].sum() + checked + unchecked
 
     def class_ends(self, k: int) -> tuple[Ends, Ends]:
         """Draws of the rows of true class k that are in column k, and of those in any other."""
@@ -116,69 +159,61 @@ class CrossTable:
         own[k, k] = True
         elsewhere = np.zeros_like(own)
         elsewhere[k] = ~own[k]
-        # The two are in different rows, so they must not share the made-up row's draw.
+        # The two rest on different rows, so they must not share the pseudo-observation's draw. Reversing unpairs them.
         return self.ends(own), self.ends(elsewhere)[:, ::-1]
 
     @cached_property
-    def _stands_for(self) -> np.ndarray:
-        """The weight of unchecked rows that each checked row stands for, matched to each column's known sum."""
-        raw = (self.survey.design_weights - 1) * self.survey.checked.weight
-        unchecked = self.expected.sum(axis=0)
-        reached = np.bincount(self.codes, raw, len(unchecked))
-        if (reached[unchecked > 0] > 0).all():
-            return raw * (unchecked / np.maximum(reached, 1e-300))[self.codes]
-        return raw * unchecked.sum() / max(raw.sum(), 1e-300)
+    def _expansion_weights(self) -> np.ndarray:
+        """The weight of unchecked rows that each checked row stands for.
+
+        They are post-stratified to each column's known sum, or to the grand sum if some column has no checked row.
+        """
+        by_design = (self.survey.design_weights - 1) * self.survey.checked.weight  # less 1 for the row itself
+        known_sums = self.expected.sum(axis=0)
+        sample_sums = np.bincount(self.codes, by_design, len(known_sums))
+        if (sample_sums[known_sums > 0] > 0).all():
+            return by_design * (known_sums / np.maximum(sample_sums, TINY))[self.codes]
+        return by_design * known_sums.sum() / max(by_design.sum(), TINY)
 
     @cached_property
-    def _draws(self) -> tuple[np.ndarray, np.ndarray]:
-        """Random versions of `_stands_for`, with the variance of sampling without replacement; and of one row more."""
-        rng, shape = np.random.default_rng(self.seed), 1 - 1 / self.survey.design_weights
-        count = int(np.clip(2e7 / len(shape), 500, 3000))
-        spread = rng.gamma(shape, size=(count, len(shape))) / np.maximum(shape, 1e-300)
-        by_row = np.ascontiguousarray((spread * self._stands_for).T)
-        return by_row, rng.exponential(size=count) * (rng.random(count) < 0.5) + 1e-9
+    def _bootstrap(self) -> _Bootstrap:
+        """Each row's multiplier is a gamma variable of mean 1 and variance 1 / (1 - p), for inclusion probability p.
 
-
-def interval(ends: Ends, confidence: float, around: float) -> np.ndarray:
-    """The interval of a share, which always holds its estimate."""
-    low, high = np.quantile(ends[0], (1 - confidence) / 2), np.quantile(ends[1], (1 + confidence) / 2)
-    return np.clip([min(low, around), max(high, around)], 0, 1)
+        Times the expansion weight (1 - p) / p, that gives the variance (1 - p) / p² of sampling without replacement.
+        As p falls to 0 the multipliers become exponential, as in the plain Bayesian bootstrap.
+        """
+        rng = np.random.default_rng(self.seed)
+        shape = 1 - 1 / self.survey.design_weights
+        draws = int(np.clip(_MOST_MULTIPLIERS / len(shape), _LEAST_DRAWS, _MOST_DRAWS))
+        multipliers = rng.gamma(shape, size=(draws, len(shape))) / np.maximum(shape, TINY)
+        pseudo_multipliers = rng.exponential(size=draws)
+        is_added = rng.random(draws) < _PSEUDO_CHANCE
+        return _Bootstrap(
+            weights=np.ascontiguousarray((multipliers * self._expansion_weights).T),
+            pseudo_multipliers=np.where(is_added, pseudo_multipliers, 0) + _LEAST_PSEUDO_MULTIPLIER,
+        )
 
 
 def share_of(part: Ends, rest: Ends) -> Ends:
     """Draws of part / (part + rest). With nothing in either, any share is possible."""
-    whole = part + rest[::-1]
-    return np.where(whole > 0, part / np.maximum(whole, 1e-300), [[0.0], [1.0]])
+    whole = part + rest[::-1]  # the share is lowest where the rest is highest
+    return np.where(whole > 0, part / np.maximum(whole, TINY), [[0.0], [1.0]])
 
 
-def survey_rates(table: CrossTable, confidence: float) -> Rates:
-    """From true class against given label."""
-    total, classes = table.totals.sum(), table.totals.shape[1]
-    joint = table.totals / total
-    rows = []
-    for k in range(classes):
-        right, flipped = table.class_ends(k)
-        if np.delete(table.survey.trusted, k).all():
-            flipped = np.zeros_like(flipped)
-        given, true = joint[:, k].sum(), joint[k].sum()
-        rate = 1 - joint[k, k] / true if true > 0 else 0.0
-        rows.append(
-            [
-                interval(share_of(flipped, right), confidence, rate),
-                interval(
-                    1 - right[::-1] / max(given * total, 1e-300), confidence, 1 - joint[k, k] / max(given, 1e-300)
-                ),
-                interval((right + flipped) / total, confidence, true),
-            ]
-        )
-    flips, contamination, prior = np.array(rows).transpose(1, 0, 2)
-    wrong = interval(table.ends(~np.eye(classes + 1, classes, dtype=bool)) / total, confidence, 1 - np.trace(joint))
-    return Rates(joint, flips, flips[:, 1], contamination, prior, wrong)
+def _extreme_residuals(predicted: np.ndarray) -> np.ndarray:
+    """(2, 1) the pseudo-observation's residual, for the low end and for the high end.
+
+    These are the residuals if the row likeliest to lie in the cells did not, and if the least likely one did.
+    """
+    least_size = 1 / (1 + len(predicted) / _ROWS_TO_HALVE_RESIDUAL)
+    downward = max(predicted.max(initial=0), least_size)
+    upward = max(1 - predicted.min(initial=1), least_size)
+    return np.array([[-downward], [upward]])
 
 
-def _onto_sum(table: np.ndarray, sums: np.ndarray) -> np.ndarray:
+def _onto_sums(table: np.ndarray, sums: np.ndarray) -> np.ndarray:
     """Make each column non-negative with the given sum, leaving its diagonal cell as it is where possible."""
     diagonal = np.eye(len(table), table.shape[1], dtype=bool)
     own = np.clip(np.where(diagonal, table, 0).sum(axis=0), 0, sums)
     others = np.where(diagonal, 0, np.maximum(table, 0))
-    return np.where(diagonal, own, others * (sums - own) / np.maximum(others.sum(axis=0), 1e-300))
+    return np.where(diagonal, own, others * (sums - own) / np.maximum(others.sum(axis=0), TINY))
