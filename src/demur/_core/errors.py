@@ -37,6 +37,14 @@ class InputError(ValueError):
     *parts : str
         The pieces of the message, which are joined as they are.
 
+    See Also
+    --------
+    Notice : Input that demur can use, but whose result needs care.
+
+    Notes
+    -----
+    It is a `ValueError`, so code that catches those, as scikit-learn's does, catches it too.
+
     Examples
     --------
     >>> import demur
@@ -58,7 +66,30 @@ def reworded(error: InputError, reword: Callable[[MessagePart], MessagePart]) ->
 
 
 class DemurWarning(UserWarning):
-    """A result that needs care. `code` is stable between releases."""
+    """A `Notice`, raised through Python's `warnings`.
+
+    Parameters
+    ----------
+    message : str
+        What needs care, and what to do about it.
+    code : str, default=""
+        The kind of warning.
+
+    Attributes
+    ----------
+    code : str
+        The kind of warning. It is stable between releases, and the message is not.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import demur
+    >>> with warnings.catch_warnings(record=True) as caught:
+    ...     warnings.simplefilter("always", demur.DemurWarning)
+    ...     demur.Notice("few_rows", "Collect more rows.").warn()
+    >>> caught[0].message.code
+    'few_rows'
+    """
 
     def __init__(self, message: str, code: str = "") -> None:
         super().__init__(message)
@@ -67,7 +98,24 @@ class DemurWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Notice:
-    """A warning carried by a result: a stable code, and a sentence that says what to do."""
+    """A warning carried by a result, in its `warnings`.
+
+    Parameters
+    ----------
+    code : str
+        The kind of warning. It is stable between releases, so test this and not the message.
+    message : str
+        What needs care, and what to do about it. It is also what `str` gives.
+
+    Examples
+    --------
+    >>> import demur
+    >>> notice = demur.Notice("few_rows", "Collect more rows.")
+    >>> notice.code
+    'few_rows'
+    >>> print(notice)
+    Collect more rows.
+    """
 
     code: str
     message: str
@@ -76,7 +124,7 @@ class Notice:
         return self.message
 
     def warn(self) -> None:
-        """Raise it through Python's warnings, for callers that get no result object to read it from."""
+        """Raise it as a `DemurWarning`, for callers that get no result object to read it from."""
         warnings.warn(DemurWarning(self.message, self.code), stacklevel=3)
 
 

@@ -13,6 +13,12 @@ from demur._core.validation import checked_weights
 
 MISSING = -1  # no label, or no answer
 UNSURE = -2  # a checker's "?"
+_UNKNOWN = -3  # a value that is no class; it never leaves this module
+
+# Labels look continuous if they are numbers with fractions, and have more values than a scale of ratings would.
+_MOST_FRACTIONAL_CLASSES = 20
+# They look like IDs if most values occur once, and there are more values than a small trial table would have.
+_MOST_SINGLETON_CLASSES = 10
 
 
 def per_row(name: str, values: Any, rows: int | None = None) -> np.ndarray:
@@ -34,7 +40,7 @@ def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's code. Only None, NaN and their like are missing; "NA" is a class."""
     codes, distinct = pd.factorize(per_row("y", y))
     classes = sorted_classes(distinct, np.bincount(codes[codes >= 0], minlength=len(distinct)))
-    return classes, np.r_[pd.Index(classes).get_indexer(distinct), MISSING][codes].astype(np.int16)
+    return classes, _recoded(codes, pd.Index(classes).get_indexer(distinct).tolist()).astype(np.int16)
 
 
 def sorted_classes(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -48,7 +54,9 @@ def sorted_classes(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
         raise InputError(f"The labels hold {held}. Give rows of two or more.")
     numbers = pd.to_numeric(pd.Series(distinct), errors="coerce").to_numpy(float)
     fractional = np.isfinite(numbers).all() and (numbers % 1 != 0).any()
-    if (fractional and len(distinct) > 20) or (len(distinct) > 10 and np.median(counts) < 2):
+    looks_continuous = fractional and len(distinct) > _MOST_FRACTIONAL_CLASSES
+    looks_like_ids = len(distinct) > _MOST_SINGLETON_CLASSES and np.median(counts) < 2
+    if looks_continuous or looks_like_ids:
         raise InputError(
             f"The label has {len(distinct):,} distinct values in {counts.sum():,} rows ({listed(distinct, 3)}), so it "
             "looks continuous or like an ID. Name the column of classes, or bin the values into classes."
@@ -60,18 +68,39 @@ def sorted_classes(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 def codes_of(name: str, values: Any, classes: np.ndarray, also: dict[str, int] | None = None) -> np.ndarray:
     """Codes of values that must be known classes, missing, or one of the words in `also`."""
-    known = {**(also or {}), **{label: code for code, label in enumerate(classes.tolist())}}
-    codes, distinct = pd.factorize(per_row(name, values))
-    for code, value in enumerate(distinct.tolist()):
-        if value not in known:
-            names = {str(label): label for label in classes.tolist()}
-            nearest = names[difflib.get_close_matches(str(value), names, 1, 0)[0]]
-            raise InputError(
-                f"{name} has {value!r} at ",
-                Position(int(np.argmax(codes == code))),
-                f", which is not a class. The nearest is {nearest!r}.",
-            )
-    return np.array([*(known[value] for value in distinct.tolist()), MISSING])[codes]
+    array = per_row(name, values)
+    codes = _looked_up(array, classes, also or {})
+    unknown = np.flatnonzero(codes == _UNKNOWN)
+    if len(unknown):
+        (value,) = array[unknown[:1]].tolist()
+        names = {str(label): label for label in classes.tolist()}
+        nearest = names[difflib.get_close_matches(str(value), names, n=1, cutoff=0)[0]]
+        raise InputError(
+            f"{name} has {value!r} at ",
+            Position(int(unknown[0])),
+            f", which is not a class. The nearest is {nearest!r}.",
+        )
+    return codes
+
+
+def positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Codes of labels that must all be known classes, with none missing."""
+    codes = _looked_up(labels.ravel(), classes, {}).reshape(labels.shape)
+    if (codes < 0).any():
+        raise InputError(f"Label {listed(labels[codes < 0][:1])} is not one of the classes {listed(classes)}.")
+    return codes
+
+
+def _looked_up(values: np.ndarray, classes: np.ndarray, also: Mapping[str, int]) -> np.ndarray:
+    """Each value's code, MISSING or _UNKNOWN. A class wins over a word in `also` that is spelled the same."""
+    known = {**also, **{label: code for code, label in enumerate(classes.tolist())}}
+    codes, distinct = pd.factorize(values)
+    return _recoded(codes, [known.get(value, _UNKNOWN) for value in distinct.tolist()])
+
+
+def _recoded(codes: np.ndarray, new_codes: list[int]) -> np.ndarray:
+    """From the codes of `pd.factorize`, whose -1 for a missing value picks the last entry."""
+    return np.array([*new_codes, MISSING])[codes]
 
 
 def answer_codes(true_labels: Any, classes: np.ndarray) -> np.ndarray:
@@ -80,6 +109,7 @@ def answer_codes(true_labels: Any, classes: np.ndarray) -> np.ndarray:
 
 
 def trusted_mask(trusted_labels: Any, classes: np.ndarray) -> np.ndarray:
+    """For each class, whether it is the one trusted label or among the several."""
     several = isinstance(trusted_labels, Iterable) and not isinstance(trusted_labels, str)
     names = list(trusted_labels) if several else [trusted_labels]
     mask = np.isin(np.arange(len(classes)), codes_of("trusted_labels", names, classes))
@@ -106,6 +136,7 @@ def positive_code(classes: np.ndarray, pos_label: Any) -> int:
 
 
 def index_notices(arguments: Mapping[str, Any]) -> list[Notice]:
+    """A warning if the pandas objects among these arguments have different indexes."""
     indexes = {name: one.index for name, one in arguments.items() if isinstance(one, pd.Series | pd.DataFrame)}
     if all(index.equals(next(iter(indexes.values()))) for index in indexes.values()):
         return []
@@ -121,11 +152,3 @@ def by_class_names(scores: Any, classes: np.ndarray) -> Any:
     names = [str(label) for label in classes.tolist()]
     is_named = isinstance(scores, pd.DataFrame) and sorted(map(str, scores.columns)) == sorted(names)
     return scores.rename(columns=str)[names] if is_named else scores
-
-
-def positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Each label's position among the sorted classes."""
-    unknown = ~np.isin(labels, classes)
-    if unknown.any():
-        raise InputError(f"Label {listed(labels[unknown][:1])} is not one of the classes {listed(classes)}.")
-    return np.searchsorted(classes, labels)

@@ -14,6 +14,7 @@ PerClass = Mapping[Any, float] | ArrayLike
 
 LEAST_CONFIDENCE = 0.5
 MOST_CONFIDENCE = 0.999
+_SUM_TOLERANCE = 1e-6  # lets shares in single precision sum to 1
 
 
 def check_share(name: str, value: Any) -> float:
@@ -31,12 +32,13 @@ def check_confidence(confidence: Any) -> float:
 
 
 def check_number(name: str, value: Any, *, above_zero: bool = False, otherwise: str = "") -> float:
-    """An argument that must be a finite number that is not negative."""
-    if isinstance(value, Real) and 0 <= float(value) < np.inf and (value or not above_zero):
-        return float(value)
-    raise InputError(
-        Argument(name), f" must be {otherwise}a number {'above 0' if above_zero else 'from 0 up'}, not {value!r}."
-    )
+    """An argument that must be a finite number that is not negative. `otherwise` names its other allowed values."""
+    if isinstance(value, Real) and np.isfinite(float(value)):
+        number = float(value)
+        if number > 0 or (number == 0 and not above_zero):
+            return number
+    allowed = "above 0" if above_zero else "from 0 up"
+    raise InputError(Argument(name), f" must be {otherwise}a number {allowed}, not {value!r}.")
 
 
 @contextmanager
@@ -80,6 +82,6 @@ def values_by_class(name: str, values: PerClass, classes: np.ndarray) -> np.ndar
 def shares_by_class(name: str, shares: PerClass, classes: np.ndarray) -> np.ndarray:
     """Like `values_by_class`, for positive shares that sum to 1."""
     array = values_by_class(name, shares, classes)
-    if not (array > 0).all() or abs(array.sum() - 1) > 1e-6:
+    if not (array > 0).all() or abs(array.sum() - 1) > _SUM_TOLERANCE:
         raise InputError(f"{name} must be positive shares that sum to 1, not {array.tolist()}.")
     return array / array.sum()

@@ -12,14 +12,41 @@ from demur._core.text import percent, span
 from demur.audit.entry_points import estimate_noise
 from demur.scoring.features import as_table
 
+_LEAST_KEPT = 1e-12  # a divisor for a flip rate of 1
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MixtureProportion:
-    """The largest share of the mixture that can be the component.
+    """The largest share of the mixture that can be the component, as `mixture_proportion` gives it.
 
-    `upper` bounds the true share however the rest of the mixture overlaps the component. `value`, `low` and `high`
-    also need the component to stand alone somewhere. `weights` has each mixture row's chance of belonging to the rest,
-    so a histogram of the mixture with these weights shows the rest alone.
+    `upper` bounds the true share however the rest of the mixture overlaps the component. `value` and `low` are about
+    the true share only if the component stands alone somewhere, that is, where the rest has no rows.
+
+    Attributes
+    ----------
+    value : float
+        The estimate, from 0 to 1.
+    low, high : float
+        The ends of its interval.
+    upper : float
+        An upper confidence bound that does not need the component to stand alone.
+    weights : ndarray of shape (n_mixture_rows,)
+        Each mixture row's chance of belonging to the rest. A histogram of the mixture with these weights shows the
+        rest alone.
+    warnings : list of Notice
+        What to know before acting on the figures.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import demur
+    >>> rng = np.random.default_rng(0)
+    >>> mixture = np.concatenate([rng.normal(0, 1, 600), rng.normal(4, 1, 1400)])
+    >>> share = demur.mixture_proportion(mixture, rng.normal(0, 1, 1500), random_state=0)
+    >>> share.low < 0.3 < share.high
+    True
+    >>> round(np.average(mixture, weights=share.weights))  # the mean of the rest
+    4
     """
 
     value: float
@@ -30,7 +57,13 @@ class MixtureProportion:
     warnings: list[Notice]
 
     def to_frame(self) -> pd.DataFrame:
-        """The four figures, as one row."""
+        """The four figures, as one row.
+
+        Returns
+        -------
+        DataFrame
+            With the columns `value`, `low`, `high` and `upper`.
+        """
         return pd.DataFrame([{"value": self.value, "low": self.low, "high": self.high, "upper": self.upper}])
 
     def __repr__(self) -> str:
@@ -53,17 +86,54 @@ def mixture_proportion(
 ) -> MixtureProportion:
     """Estimate kappa in mixture = kappa * component + (1 - kappa) * rest, from a sample of each.
 
-    The samples take any form that `estimate_noise` does, with the same columns. So do the other arguments.
+    The two samples are labelled by where they came from, and the component's label is trusted. The component's rows
+    inside the mixture are then wrong labels, and `estimate_noise` counts them.
 
+    Parameters
+    ----------
+    mixture : array-like, DataFrame, sparse matrix or sequence of str
+        A sample of the mixture, in any form that `estimate_noise` takes for `X`.
+    component : array-like, DataFrame, sparse matrix or sequence of str
+        A pure sample of the component, with the same columns.
+    method : str, default="auto"
+        How the rate is read off the scores, as in `estimate_noise`.
+    scorer : classifier, optional
+        A scikit-learn classifier that tells the samples apart, in place of demur's own.
+    confidence : float, default=0.95
+        The level of the interval and of the upper bound.
+    random_state : int, Generator or RandomState, optional
+        A whole number makes the result repeatable.
+    n_jobs : int, optional
+        The number of threads, as in `estimate_noise`.
+
+    Returns
+    -------
+    MixtureProportion
+        Kappa, with its interval and upper bound, and a weight for each row of the mixture.
+
+    Raises
+    ------
+    InputError
+        If a sample is empty, or the two have different columns.
+
+    References
+    ----------
+    .. [1] G. Blanchard, M. Flaska, G. Handy, S. Pozzi and C. Scott, "Classification with asymmetric label noise:
+       consistency and maximal denoising", Electronic Journal of Statistics 10(2), 2016.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import demur
     >>> rng = np.random.default_rng(0)
-    >>> mixture = np.r_[rng.normal(0, 1, 600), rng.normal(4, 1, 1400)]
-    >>> round(mixture_proportion(mixture, rng.normal(0, 1, 1500), random_state=0).value, 1)
+    >>> mixture = np.concatenate([rng.normal(0, 1, 600), rng.normal(4, 1, 1400)])
+    >>> round(demur.mixture_proportion(mixture, rng.normal(0, 1, 1500), random_state=0).value, 1)
     0.3
     """
-    X, sizes = _stacked(mixture, component)
+    X, (mixture_rows, component_rows) = _stacked(mixture, component)
     found = estimate_noise(
         X,
-        np.repeat(["mixture", "component"], sizes),
+        np.repeat(["mixture", "component"], [mixture_rows, component_rows]),
         method=method,
         scorer=scorer,
         trusted_labels=["component"],
@@ -71,27 +141,48 @@ def mixture_proportion(
         random_state=random_state,
         n_jobs=n_jobs,
     )
+    # Classes are sorted, so the component is class 0.
     if not found.measured[0]:  # nothing tells the samples apart, so all of the mixture could be the component
-        return MixtureProportion(1.0, 0.0, 1.0, 1.0, np.zeros(sizes[0]), found.warnings)
-    rates = np.array([found.flip_rates[0], *found.flip_rates_interval[0], found.flip_rates_upper[0]])
-    value, low, high, upper = np.minimum(rates / np.maximum(1 - rates, 1e-12) * sizes[1] / sizes[0], 1).tolist()
-    return MixtureProportion(value, low, high, upper, 1 - found.wrong_probability[: sizes[0]], found.warnings)
+        return MixtureProportion(
+            value=1.0, low=0.0, high=1.0, upper=1.0, weights=np.zeros(mixture_rows), warnings=found.warnings
+        )
+
+    def proportion(flip_rate: float) -> float:
+        """The rate's odds are the component's rows in the mixture, for each row in its own sample."""
+        odds = flip_rate / max(1 - flip_rate, _LEAST_KEPT)
+        return float(min(odds * component_rows / mixture_rows, 1))
+
+    low_rate, high_rate = found.flip_rates_interval[0]
+    return MixtureProportion(
+        value=proportion(found.flip_rates[0]),
+        low=proportion(low_rate),
+        high=proportion(high_rate),
+        upper=proportion(found.flip_rates_upper[0]),
+        weights=1 - found.wrong_probability[:mixture_rows],
+        warnings=found.warnings,
+    )
 
 
 def _stacked(mixture: Any, component: Any) -> tuple[Any, list[int]]:
+    """One sample above the other, in the form that the mixture came in, and the rows of each."""
     tables = [as_table(mixture), as_table(component)]
     sizes = [table.shape[0] for table in tables]
     if min(sizes) == 0 or tables[0].shape[1] != tables[1].shape[1]:
-        raise InputError(f"mixture and component need rows of the same columns, not {[t.shape for t in tables]}.")
-    if any(map(sparse.issparse, tables)):
-        return sparse.vstack(list(map(sparse.csr_array, tables)), format="csr"), sizes
-    if not isinstance(mixture, pd.DataFrame) or not isinstance(component, pd.DataFrame):
-        joined = pd.concat([table.set_axis(tables[0].columns, axis=1) for table in tables], ignore_index=True)
-        if isinstance(mixture, pd.DataFrame):
-            return joined, sizes
-        return (
-            joined.iloc[:, 0] if joined.shape[1] == 1 and joined.dtypes.iloc[0].kind == "O" else joined.to_numpy()
-        ), sizes
-    if odd := set(mixture.columns) ^ set(component.columns):
-        raise InputError(f"Only one of mixture and component has the column {listed(odd)}. Give both the same columns.")
-    return pd.concat([mixture, component], ignore_index=True), sizes
+        shapes = [table.shape for table in tables]
+        raise InputError(f"mixture and component need rows of the same columns, not {shapes}.")
+    if any(sparse.issparse(table) for table in tables):
+        return sparse.vstack([sparse.csr_array(table) for table in tables], format="csr"), sizes
+
+    if isinstance(mixture, pd.DataFrame) and isinstance(component, pd.DataFrame):  # columns are matched by name
+        odd = set(mixture.columns) ^ set(component.columns)
+        if odd:
+            raise InputError(
+                f"Only one of mixture and component has the column {listed(odd)}. Give both the same columns."
+            )
+        return pd.concat([mixture, component], ignore_index=True), sizes
+
+    joined = pd.concat([table.set_axis(tables[0].columns, axis=1) for table in tables], ignore_index=True)
+    if isinstance(mixture, pd.DataFrame):
+        return joined, sizes
+    is_text = joined.shape[1] == 1 and joined.dtypes.iloc[0].kind == "O"
+    return (joined.iloc[:, 0] if is_text else joined.to_numpy()), sizes

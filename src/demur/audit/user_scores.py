@@ -10,15 +10,31 @@ from scipy.stats import rankdata
 from demur._core.errors import InputError, Notice, Position, listed
 from demur._core.labels import by_class_names
 
+_ROWS_PER_STEP = 200_000  # the checks against the labels take every nth row, and so at most this many
+
+# How far a row's sum may be from 1. Scores rounded to two decimals are each off by up to 0.005, and such errors grow
+# with the root of their number. The fixed part lets a sum of 0.99 or 1.01 pass whatever the classes.
+_SUM_TOLERANCE = 0.011
+_ROUNDING_ERROR = 0.005
+
+_SWAPPED_DEVIATIONS = 6  # in standard errors; this stops the run, so it must be far beyond chance among many pairs
+_EMPTY_CLASS = 1e-9  # a divisor for a class with no row in the sample
+
+# Scores look in-sample if they miss less than this share of the labels that they expect to, by this many standard
+# deviations of a Poisson count. The share leaves room for scores that are held out and merely too modest.
+_IN_SAMPLE_SHARE = 0.4
+_IN_SAMPLE_DEVIATIONS = 2
+
 
 class SwappedScoresError(InputError):
     """Columns of scores that are in another order than the classes."""
 
 
 def read_scores(scores: Any, classes: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, list[Notice]]:
-    """(rows, classes) probabilities."""
+    """(rows, classes) probabilities, and warnings about them."""
     values = _as_array(scores, classes)
-    if not (finite := np.isfinite(values).all(axis=1)).all():
+    finite = np.isfinite(values).all(axis=1)
+    if not finite.all():
         raise InputError(
             f"The scores have NaN or infinite values in {(~finite).sum():,} rows, first at ",
             Position(int(finite.argmin())),
@@ -30,11 +46,15 @@ def read_scores(scores: Any, classes: np.ndarray, given: np.ndarray) -> tuple[np
         second = column if are_probabilities else _squashed(column)
         values = np.column_stack([1 - second, second])
     else:
-        are_probabilities, values = True, _normalised(values)
-    step = 1 + len(given) // 200_000
-    sample, labels = values[::step][given[::step] >= 0], given[::step][given[::step] >= 0]
-    _check_order(sample, labels, classes)
-    return values, _in_sample_notices(sample, labels) if are_probabilities else []
+        are_probabilities = True
+        values = _normalised(values)
+
+    rows = np.arange(0, len(given), 1 + len(given) // _ROWS_PER_STEP)
+    rows = rows[given[rows] >= 0]
+    sample = values[rows]
+    _check_order(sample, given[rows], classes)
+    notices = _in_sample_notices(sample, given[rows]) if are_probabilities else []
+    return values, notices
 
 
 def _as_array(scores: Any, classes: np.ndarray) -> np.ndarray:
@@ -42,22 +62,29 @@ def _as_array(scores: Any, classes: np.ndarray) -> np.ndarray:
         values = np.asarray(by_class_names(scores, classes), dtype=float)
     except (TypeError, ValueError):
         raise InputError("The scores must be numbers: one column for each class, in sorted order.") from None
-    values = values[:, None] if values.ndim == 1 else values
-    if values.ndim != 2 or (values.shape[1] != len(classes) and (values.shape[1], len(classes)) != (1, 2)):
+    if values.ndim == 1:
+        values = values[:, None]
+    widths = (1, 2) if len(classes) == 2 else (len(classes),)
+    if values.ndim != 2 or values.shape[1] not in widths:
         raise InputError(f"The scores need one column for each of {listed(classes)}, but have shape {values.shape}.")
     return values
 
 
 def _squashed(margins: np.ndarray) -> np.ndarray:
-    """Any score that rises with the second class, put between 0 and 1 in the same order."""
+    """Any score that rises with the second class, put between 0 and 1 in the same order.
+
+    The inverse sinh grows like a logarithm, which keeps far-out scores from being rounded to a tie at 0 or 1.
+    """
     centred = margins - np.median(margins)
-    return expit(2 * np.arcsinh(centred / (np.abs(centred).mean() or 1)))
+    scale = np.abs(centred).mean() or 1
+    return expit(2 * np.arcsinh(centred / scale))
 
 
 def _normalised(values: np.ndarray) -> np.ndarray:
     sums = values.sum(axis=1)
-    rounding = 0.011 + 0.005 * np.sqrt(values.shape[1])
-    if (bad := (np.abs(sums - 1) > rounding) | (values.min(axis=1) < 0)).any():
+    tolerance = _SUM_TOLERANCE + _ROUNDING_ERROR * np.sqrt(values.shape[1])
+    bad = (np.abs(sums - 1) > tolerance) | (values.min(axis=1) < 0)
+    if bad.any():
         raise InputError(
             "Each row of scores must hold probabilities that sum to 1, but ",
             Position(int(bad.argmax())),
@@ -67,12 +94,17 @@ def _normalised(values: np.ndarray) -> np.ndarray:
 
 
 def _check_order(scores: np.ndarray, given: np.ndarray, classes: np.ndarray) -> None:
-    """Refuse columns that clearly predict other classes better than their own."""
+    """Refuse columns that clearly predict other classes better than their own.
+
+    How well a column predicts a label is the rank sum of that label's rows (Wilcoxon, 1945), in standard errors.
+    """
     counts = np.bincount(given, minlength=len(classes))
-    ranks = rankdata(scores, axis=0) / (len(given) + 1) - 0.5
-    lift = np.array([np.bincount(given, column, len(classes)) for column in ranks.T]) * np.sqrt(12 / (counts + 1e-9))
-    columns, best = linear_sum_assignment(lift, maximize=True)
-    if (moved := (best != columns) & (lift[columns, best] - np.diag(lift) > 6)).any():
+    ranks = rankdata(scores, axis=0) / (len(given) + 1) - 0.5  # uniform about 0, and so of variance 1/12
+    rank_sums = np.array([np.bincount(given, column, len(classes)) for column in ranks.T])  # [column, label]
+    z = rank_sums * np.sqrt(12 / (counts + _EMPTY_CLASS))
+    columns, best = linear_sum_assignment(z, maximize=True)
+    moved = (best != columns) & (z[columns, best] - np.diag(z) > _SWAPPED_DEVIATIONS)
+    if moved.any():
         raise SwappedScoresError(
             f"The score columns look swapped: the one for {listed(classes[moved][:1])} predicts "
             f"{listed(classes[best[moved]][:1])} instead. Columns follow the sorted classes ({listed(classes)}), "
@@ -82,14 +114,18 @@ def _check_order(scores: np.ndarray, given: np.ndarray, classes: np.ndarray) -> 
 
 def _in_sample_notices(scores: np.ndarray, given: np.ndarray) -> list[Notice]:
     """A model that saw the labels agrees with them far more often than its own probabilities claim."""
-    doubt, missed = 1 - scores.max(axis=1), scores.argmax(axis=1) != given
-    sure = doubt <= np.median(doubt)
-    if not any(
-        missed[rows].sum() < 0.4 * doubt[rows].sum() - 2 * np.sqrt(doubt[rows].sum()) for rows in (sure, doubt >= 0)
-    ):
+    doubt = 1 - scores.max(axis=1)
+    missed = scores.argmax(axis=1) != given
+    surer_half = doubt <= np.median(doubt)
+    if not _misses_too_few(missed, doubt) and not _misses_too_few(missed[surer_half], doubt[surer_half]):
         return []
     message = (
         "The scores look in-sample: they agree with the labels far more often than they claim to. A model that has "
         "seen the labels hides their mistakes. Use scores from cross_val_predict or from held-out rows."
     )
     return [Notice("scores_in_sample", message)]
+
+
+def _misses_too_few(missed: np.ndarray, doubt: np.ndarray) -> bool:
+    expected = doubt.sum()
+    return bool(missed.sum() < _IN_SAMPLE_SHARE * expected - _IN_SAMPLE_DEVIATIONS * np.sqrt(expected))
