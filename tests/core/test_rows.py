@@ -1,3 +1,5 @@
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,12 +7,10 @@ from hypothesis import strategies as st
 from scipy.stats import kstest
 from simulated import gaussians
 
-from demur._core.rows import Block, smallest_by_group
+from demur._core.rows import Block, add_totals, smallest_by_group
 from demur._core.sampling import hashed_uniform, sample_by_class
 from demur.noise.link import LabelLikelihood, fit_stack_and_flips
 from demur.noise.rates.counts import ScoreBins, inverse_design_effect
-
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
 
 def block(rows, seed=0, **options):
@@ -19,16 +19,48 @@ def block(rows, seed=0, **options):
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(-1, 2)), max_size=40), st.tuples(*[st.integers(0, 8)] * 3))
-def test_least_in_groups_equals_sorting(pairs, quota):
+def test_smallest_by_group_equals_sorting(pairs, quota):
     keys, groups = np.array(pairs, dtype=int).reshape(-1, 2).T
     wanted = [i for g in range(3) for i in sorted(np.flatnonzero(groups == g), key=keys.__getitem__)[: quota[g]]]
     assert smallest_by_group(keys, groups, np.array(quota)).tolist() == wanted
 
 
-def test_the_lottery_is_uniform_and_seeds_are_unrelated():
+def test_the_hashed_draw_is_uniform_and_seeds_are_unrelated():
     first, second = hashed_uniform(np.arange(20_000), 0), hashed_uniform(np.arange(20_000), 1)
     assert kstest(first, "uniform").pvalue > 0.01
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.03
+
+
+def test_the_hashed_draw_is_splitmix64():
+    def outputs(state):
+        while True:
+            state = (state + 0x9E3779B97F4A7C15) % 2**64
+            mixed = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+            mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EB % 2**64
+            yield mixed ^ mixed >> 31
+
+    assert next(outputs(0)) == 0xE220A8397B1DCDAF  # the generator's well-known first output
+    stream = outputs(int(np.random.SeedSequence(7).generate_state(1, np.uint64)[0]))
+    assert hashed_uniform(np.arange(1, 51), 7).tolist() == [next(stream) / 2**64 for _ in range(50)]
+
+
+class Sums(NamedTuple):
+    rows: int
+    by_label: np.ndarray
+    nested: tuple
+
+
+def test_a_total_sums_tuples_field_by_field_over_chunks():
+    rows = block(25_000, prior=np.full(50, 0.02), rates=np.zeros(50))  # enough scores for several chunks
+    total = rows.total(lambda part: Sums(len(part), np.bincount(part.given, minlength=50), (1, part.scores.sum())))
+    assert total.rows == 25_000
+    assert total.by_label.tolist() == np.bincount(rows.given).tolist()
+    assert total.nested == (3, pytest.approx(25_000))
+
+
+def test_totals_of_different_lengths_are_not_added():
+    with pytest.raises(ValueError, match="shorter"):
+        add_totals((1, 2), (1,))
 
 
 @given(st.integers(1, 499))

@@ -1,13 +1,19 @@
+from dataclasses import fields
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from simulated import codes, flip, gaussians
+from scipy.stats import binom
+from simulated import assert_coverage, codes, flip, gaussians
 
 from demur import DemurWarning, InputError, estimate_noise_from_scores
+from demur._core.rows import Block
+from demur.noise.check.survey import CrossTable, Survey
+from demur.noise.estimate import findings_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
+RUNS = 150
+FIGURES = ["wrong_share", "flip_rates", "contamination", "true_prior"]
 PRIOR = (0.6, 0.33, 0.07)
 
 
@@ -34,37 +40,145 @@ def checked(found, true, size=200, seed=0):
     return plan.resolve(true[plan.rows])
 
 
+def partly_checked(found, true, seed):
+    plan = found.plan_check(200, random_state=seed)
+    return plan.resolve([*true[plan.rows[:25]], *[None] * 175])
+
+
 def inside(interval, value):
     return (interval[..., 0] <= value + 1e-12) & (value - 1e-12 <= interval[..., 1])
 
 
-def test_intervals_cover_for_each_class_when_noise_depends_on_features(patterned):
-    found, true, given = patterned
+def true_figures(true, given):
     wrong = true != given
-    truth = {
+    return {
         "wrong_share": wrong.mean(),
         "flip_rates": np.bincount(true, wrong) / np.bincount(true),
         "contamination": np.bincount(given, wrong) / np.bincount(given),
         "true_prior": np.bincount(true) / len(true),
     }
-    runs = [checked(found, true, seed=seed) for seed in range(150)]
-    covered = np.column_stack(
-        [[inside(getattr(run, f"{name}_interval"), value) for run in runs] for name, value in truth.items()]
-    )
-    assert covered.mean() >= 0.945
-    assert covered.mean(axis=0).min() >= 0.9  # 2.8 standard errors below 95%
-    assert np.mean([run.wrong_share for run in runs]) == pytest.approx(wrong.mean(), abs=0.005)
+
+
+def held(run, true, given):
+    """For each figure, whether each of its intervals holds the truth."""
+    truth = true_figures(true, given)
+    return {name: np.atleast_1d(inside(getattr(run, f"{name}_interval"), truth[name])) for name in FIGURES}
+
+
+def assert_all_cover(outcomes):
+    """Each figure of each class on its own. The runs draw their rows independently."""
+    for name in FIGURES:
+        by_class = np.array([outcome[name] for outcome in outcomes]).T
+        print(name, by_class.mean(axis=1).round(3))  # shown on failure
+        for runs in by_class:
+            assert_coverage(runs)
+
+
+@pytest.mark.slow
+def test_intervals_cover_when_mistakes_follow_a_pattern(patterned):
+    found, true, given = patterned
+    runs = [checked(found, true, seed=seed) for seed in range(RUNS)]
+    outcomes = [held(run, true, given) for run in runs]
+    assert_all_cover(outcomes)
+    assert np.mean([np.concatenate(list(outcome.values())) for outcome in outcomes]) >= 0.945
+    assert np.mean([run.wrong_share for run in runs]) == pytest.approx((true != given).mean(), abs=0.005)
     assert np.mean([run.check.agrees for run in runs]) < 0.2
 
 
-def test_intervals_hold_when_the_check_finds_few_mistakes_or_none():
+@pytest.fixture(scope="module")
+def clean():
     data = gaussians(4_000, 3, rates=(0, 0))
+    return estimate_noise_from_scores(data.scores, data.given, random_state=0), data.given
+
+
+@pytest.mark.slow
+def test_intervals_cover_when_the_check_finds_few_mistakes_or_none(clean):
+    found, given = clean
+    rank = np.argsort(np.argsort(-found.scores.max(axis=1)))  # the mistakes hide where the labels look most right
+    outcomes = []
+    for mistakes in range(RUNS):
+        true = given ^ (rank < mistakes)
+        outcomes.append(held(checked(found, true, seed=mistakes), true, given))
+    assert_all_cover(outcomes)
+    assert np.mean([outcome["wrong_share"] for outcome in outcomes]) >= 0.94
+
+
+@pytest.mark.slow
+def test_intervals_cover_with_five_classes():
+    data = gaussians(3_000, 4, rates=(0.05, 0.3, 0.1, 0.2, 0.15), prior=(0.45, 0.25, 0.15, 0.1, 0.05))
     found = estimate_noise_from_scores(data.scores, data.given, random_state=0)
-    rank = np.argsort(np.argsort(-data.scores.max(axis=1)))  # the mistakes hide where the labels look most right
-    wrong_rows = np.arange(120)
-    runs = [checked(found, data.given ^ (rank < count), seed=int(count)) for count in wrong_rows]
-    assert inside(np.array([run.wrong_share_interval for run in runs]), wrong_rows / 4_000).mean() >= 0.94
-    assert runs[0].wrong_share_interval == pytest.approx([0, 3 / 200], abs=0.002)
+    assert_all_cover([held(checked(found, data.true, seed=seed), data.true, data.given) for seed in range(RUNS)])
+
+
+@pytest.mark.slow
+def test_intervals_cover_when_the_checker_is_unsure_mostly_of_wrong_labels(constant):
+    found, true, given = constant
+    is_unsure = np.random.default_rng(0).random(len(true)) < np.where(true != given, 0.4, 0.01)
+    answers = np.where(is_unsure, "?", true.astype(object))
+    assert_all_cover([held(checked(found, answers, seed=seed), true, given) for seed in range(RUNS)])
+
+
+@pytest.mark.slow
+def test_intervals_cover_when_only_the_first_rows_are_answered(patterned):
+    found, true, given = patterned
+    assert_all_cover([held(partly_checked(found, true, seed), true, given) for seed in range(RUNS)])
+
+
+def test_one_check_holds_the_truth_where_the_labels_alone_do_not(patterned):
+    found, true, given = patterned
+    result = checked(found, true)
+    assert not held(found, true, given)["wrong_share"].any()
+    assert held(result, true, given)["wrong_share"].all()
+    assert "check_disagrees" in codes(result)
+
+
+def test_no_mistake_found_gives_the_rule_of_three(clean):
+    found, given = clean
+    assert checked(found, given).wrong_share_interval == pytest.approx([0, 3 / 200], abs=0.002)
+
+
+def plain_table(wrong, *, rows, weight, predicted):
+    """A simple random sample of rows with label 0, and a model that gives each the same chance of being wrong."""
+    answers = (np.arange(rows) < wrong).astype(int)
+    codes = np.zeros(rows, dtype=int)
+    posterior = np.array([1 - predicted, predicted])
+    survey = Survey(
+        checked=Block(position=np.arange(rows), given=codes, scores=np.ones((rows, 1)), weight=np.ones(rows)),
+        answers=answers,
+        design_weights=np.full(rows, weight),
+        largest_weight=np.array([weight]),
+        held_out=np.tile(posterior, (rows, 1)),
+        mistakes=None,
+        trusted=np.array([False]),
+    )
+    expected = rows * (weight - 1) * posterior[:, None]
+    return CrossTable(survey, codes, np.zeros((2, 1)), expected, largest_weight=np.array([weight]), seed=0)
+
+
+@pytest.mark.parametrize("predicted", [0, 0.2, 0.9])
+def test_a_wrong_model_does_not_move_the_total(predicted):
+    assert plain_table(7, rows=50, weight=10.0, predicted=predicted).totals.ravel() == pytest.approx([430, 70])
+
+
+@pytest.mark.parametrize("wrong", [0, 1, 5, 20])
+def test_with_no_model_the_high_end_is_the_mid_p_limit(wrong):
+    ends = plain_table(wrong, rows=100, weight=1e6, predicted=0).ends(np.array([[False], [True]]))
+    high = np.quantile(ends[1], 0.975) / 1e8
+    mid_p = binom.cdf(wrong, 100, high) - binom.pmf(wrong, 100, high) / 2
+    assert mid_p == pytest.approx(0.025, abs=0.009)  # three standard errors of 3,000 draws
+
+
+def test_the_summary_counts_the_answers_and_shows_nothing_else(constant):
+    found, _, given = constant
+    plan = found.plan_check(20, random_state=0)
+    answers = given[plan.rows].astype(object)
+    answers[:3] = 1 - answers[:3]
+    answers[3:6] = ["other", "?", "?"]
+    answers[18:] = None
+    summary = findings_of(plan.resolve(answers)).check.summary
+    assert (summary.rows_checked, summary.rows_wrong, summary.rows_unsure) == (18, 4, 2)
+    assert summary.rows_to_halve == 54  # 1/72 - 1/4000 is just under a quarter of 1/18 - 1/4000
+    assert {name for name in dir(summary) if not name.startswith("_")} == {field.name for field in fields(summary)}
 
 
 def test_a_series_of_answers_is_matched_by_its_positions(constant):
@@ -76,7 +190,8 @@ def test_a_series_of_answers_is_matched_by_its_positions(constant):
 
 def test_one_unsure_answer_shows_nothing(constant):
     result = constant[0].plan_check(1, random_state=0).resolve(["?"])
-    assert result.wrong_share_interval == pytest.approx([0, 1], abs=0.001) and "too small" in repr(result)
+    assert result.wrong_share_interval == pytest.approx([0, 1], abs=0.001)
+    assert "too small" in repr(result)
 
 
 def test_a_good_model_beats_a_plain_sample_and_agrees(constant):
@@ -85,7 +200,8 @@ def test_a_good_model_beats_a_plain_sample_and_agrees(constant):
     assert np.mean([np.ptp(run.wrong_share_interval) for run in runs]) < 0.6 * 3.92 * np.sqrt(
         (true != given).var() / 200
     )
-    assert all(run.check.agrees and run.basis == "spot-check" for run in runs)
+    assert all(run.check.agrees for run in runs)
+    assert {run.basis for run in runs} == {"spot-check"}
 
 
 def test_rows_are_drawn_with_the_stated_probabilities(patterned):
@@ -95,16 +211,19 @@ def test_rows_are_drawn_with_the_stated_probabilities(patterned):
     doubtful = found.suspicion > 0.5
     assert weights[doubtful].mean() == pytest.approx(1, abs=0.05)
     assert weights[:1_000].mean() == pytest.approx(1, abs=0.03)
-    assert all(len(set(plan.rows)) == 100 and set(given[plan.rows]) == {0, 1, 2} for plan in plans)
+    assert all(len(set(plan.rows)) == 100 for plan in plans)
+    assert all(set(given[plan.rows]) == {0, 1, 2} for plan in plans)
     assert np.mean([doubtful[plan.rows].mean() for plan in plans]) > doubtful.mean()
 
 
+@pytest.mark.filterwarnings("ignore:The scores look in-sample")  # some flips that they expect are undone here
 def test_a_rare_class_is_covered_and_trusted_labels_are_not_drawn():
     data = gaussians(20_000, 0, rates=(0, 0.2, 0.1), prior=(0.698, 0.3, 0.002))
     given = np.where(data.true == 2, 2, np.minimum(data.given, 1))
     found = estimate_noise_from_scores(data.scores, given, trusted_labels=[0], random_state=0)
     drawn = np.bincount(given[found.plan_check(100, random_state=0).rows], minlength=3)
-    assert drawn[0] == 0 and drawn[2] >= 10
+    assert drawn[0] == 0
+    assert drawn[2] >= 10
 
 
 def test_extending_keeps_the_first_rows_and_halves_the_interval(patterned):
@@ -114,16 +233,18 @@ def test_extending_keeps_the_first_rows_and_halves_the_interval(patterned):
         plan = found.plan_check(150, random_state=seed)
         first = plan.resolve(true[plan.rows])
         longer = plan.extend(first.check.rows_to_halve)
-        assert longer.rows[:150].tolist() == plan.rows.tolist() and len(set(longer.rows)) == len(longer.rows)
+        assert longer.rows[:150].tolist() == plan.rows.tolist()
+        assert len(set(longer.rows)) == len(longer.rows)
         ratios.append(
             np.ptp(longer.resolve(true[longer.rows]).wrong_share_interval) / np.ptp(first.wrong_share_interval)
         )
     assert np.mean(ratios) == pytest.approx(0.5, abs=0.08)
 
 
+@pytest.mark.filterwarnings("ignore:There are too few rows")
 def test_checking_every_row_is_exact():
     data = gaussians(150, 0)
-    result = checked(estimate_noise_from_scores(data.scores, data.given), data.true, size=1_000)
+    result = checked(estimate_noise_from_scores(data.scores, data.given, random_state=0), data.true, size=1_000)
     assert result.wrong_share_interval == pytest.approx([(data.true != data.given).mean()] * 2)
     assert result.suggested_labels.tolist() == data.true.tolist()
     assert result.check.rows_to_halve == 0
@@ -140,17 +261,13 @@ def test_the_check_teaches_the_flags(patterned):
     assert result.wrong_probability[plan.rows].tolist() == wrong[plan.rows].tolist()
 
 
-def test_a_partial_check_is_valid_and_wider(patterned):
-    found, true, given = patterned
-    covered, widths = [], []
-    for seed in range(40):
-        plan = found.plan_check(200, random_state=seed)
-        result = plan.resolve([*true[plan.rows[:25]], *[None] * 175])
-        covered.append(inside(result.wrong_share_interval, (true != given).mean()))
-        widths.append(np.ptp(result.wrong_share_interval))
-        assert "check_out_of_order" not in codes(result)
-    assert np.mean(covered) >= 0.9
-    assert np.mean(widths) > 2 * np.ptp(checked(found, true).wrong_share_interval)
+def test_a_partial_check_is_wider_and_must_be_in_order(patterned):
+    found, true, _ = patterned
+    runs = [partly_checked(found, true, seed) for seed in range(5)]
+    assert not any("check_out_of_order" in codes(run) for run in runs)
+    width = np.mean([np.ptp(run.wrong_share_interval) for run in runs])
+    assert width > 2 * np.ptp(checked(found, true).wrong_share_interval)
+    plan = found.plan_check(200, random_state=0)
     with pytest.warns(DemurWarning, match="not the first"):
         assert "check_out_of_order" in codes(plan.resolve({row: true[row] for row in plan.rows[100:]}))
 
@@ -161,7 +278,8 @@ def test_an_unsure_answer_may_be_right_or_wrong(constant):
     as_right, as_wrong, unsure = (true[plan.rows].astype(object) for _ in range(3))
     as_right[:40], as_wrong[:40], unsure[:40] = given[plan.rows[:40]], 1 - given[plan.rows[:40]], "?"
     low, high = plan.resolve(unsure).wrong_share_interval
-    assert low < plan.resolve(as_right).wrong_share and plan.resolve(as_wrong).wrong_share < high
+    assert low < plan.resolve(as_right).wrong_share
+    assert plan.resolve(as_wrong).wrong_share < high
 
 
 def test_other_counts_as_wrong_and_belongs_to_no_class(constant):
@@ -175,21 +293,28 @@ def test_other_counts_as_wrong_and_belongs_to_no_class(constant):
     assert result.flip_matrix.sum(axis=1) == pytest.approx(1)
 
 
+@pytest.mark.filterwarnings("ignore:The check finds")
 def test_a_subset_that_the_user_checked(patterned):
     found, true, given = patterned
     at_random = np.where(np.random.default_rng(0).random(3_000) < 0.1, true, np.nan)
     result = estimate_noise_from_scores(found.scores, given, true_labels=at_random, random_state=0)
-    assert inside(result.wrong_share_interval, (true != given).mean()) and "check_not_random" not in codes(result)
+    assert inside(result.wrong_share_interval, (true != given).mean())
+    assert "check_not_random" not in codes(result)
     suspects = np.where(found.suspicion > 0.5, true, np.nan)
-    assert "check_not_random" in codes(estimate_noise_from_scores(found.scores, given, true_labels=suspects))
+    with pytest.warns(DemurWarning, match="do not look randomly chosen"):
+        biased = estimate_noise_from_scores(found.scores, given, true_labels=suspects, random_state=0)
+    assert "check_not_random" in codes(biased)
 
 
 def test_a_check_works_where_the_scores_know_nothing():
     rng = np.random.default_rng(0)
     true = (rng.random(2_000) < 0.3).astype(int)
     given = flip(true, np.array([[0.9, 0.1], [0.3, 0.7]]), rng)
-    result = checked(estimate_noise_from_scores(rng.random(2_000), given, random_state=0), true, size=400)
-    assert inside(result.wrong_share_interval, (true != given).mean()) and "no_signal" not in codes(result)
+    with pytest.warns(DemurWarning, match="no better than chance"):
+        found = estimate_noise_from_scores(rng.random(2_000), given, random_state=0)
+    result = checked(found, true, size=400)
+    assert inside(result.wrong_share_interval, (true != given).mean())
+    assert "no_signal" not in codes(result)
 
 
 @pytest.mark.parametrize(
@@ -202,6 +327,7 @@ def test_a_check_works_where_the_scores_know_nothing():
 )
 def test_bad_answers_are_named(answers, message):
     data = gaussians(300, 0)
-    plan = estimate_noise_from_scores(data.scores, np.array(["fraud", "ok"])[data.given]).plan_check(3)
+    found = estimate_noise_from_scores(data.scores, np.array(["fraud", "ok"])[data.given], random_state=0)
+    plan = found.plan_check(3, random_state=0)
     with pytest.raises(InputError, match=message):
         plan.resolve(answers)

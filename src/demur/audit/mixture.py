@@ -19,8 +19,8 @@ _LEAST_KEPT = 1e-12  # a divisor for a flip rate of 1
 class MixtureProportion:
     """The largest share of the mixture that can be the component, as `mixture_proportion` gives it.
 
-    `upper` bounds the true share however the rest of the mixture overlaps the component. `value` and `low` are about
-    the true share only if the component stands alone somewhere, that is, where the rest has no rows.
+    `upper` bounds the true share however the rest of the mixture overlaps the component. `value`, `low` and `high`
+    also need the component to stand alone somewhere, that is, where the rest has no rows.
 
     Attributes
     ----------

@@ -1,0 +1,156 @@
+"""Each rule for a column that gives the label away, beside a near miss that must pass."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from demur.audit.leaks import find_leaks, without_leaks
+
+ROWS = 1_000
+ROW = np.arange(ROWS)
+RNG = np.random.default_rng(0)
+MIXED = (RNG.random(ROWS) < 0.3).astype(int)
+SORTED = np.sort(MIXED)
+SHUFFLED = RNG.permutation(ROWS)
+NOISE = RNG.random(ROWS)
+GROUP = ROW % 100
+BY_GROUP = (RNG.random(100) < 0.3).astype(int)[GROUP]
+
+
+def leak_of(column, labels):
+    """The code that the column earns beside an honest one, which keeps rows from being copies."""
+    honest = np.random.default_rng(1).normal(size=len(labels))
+    leaks = find_leaks(pd.DataFrame({"honest": honest, "suspect": column}), labels)
+    assert list(leaks.values()) in ([], [["suspect"]])
+    return next(iter(leaks), None)
+
+
+def names(numbers):
+    return [f"k{number}" for number in numbers]
+
+
+def flipped(labels, rows):
+    return labels ^ (rows > SHUFFLED)
+
+
+def with_swaps(values, pairs):
+    """Each swap of neighbours makes one step backwards."""
+    swapped = values.copy()
+    first = 10 * np.arange(pairs)
+    swapped[first] = values[first + 1]
+    swapped[first + 1] = values[first]
+    return swapped
+
+
+def count_within(labels, order):
+    return pd.Series(order).groupby(labels).rank().to_numpy()
+
+
+def days(numbers):
+    return pd.Timestamp("2020-01-01") + pd.to_timedelta(numbers, unit="D")
+
+
+# For each rule: the code, the labels, a column that earns it, and one that just does not.
+RULES = {
+    "unique names": ("id_column", MIXED, names(SHUFFLED % 990), names(SHUFFLED % 970)),
+    "rising whole numbers": ("id_column", MIXED, with_swaps(7 * ROW, 15), with_swaps(7 * ROW, 30)),
+    "falling whole numbers": ("id_column", MIXED, -7 * ROW, -7.5 * ROW),
+    "rising with repeats": ("id_column", MIXED, ROW // 3, ROW // 5),
+    "shuffled row numbers": ("id_column", MIXED, np.round(1.4 * SHUFFLED), np.round(1.6 * SHUFFLED)),
+    "a count within each class": ("id_column", MIXED, count_within(MIXED, NOISE), 2 * count_within(MIXED, NOISE)),
+    "a copy in numbers": ("label_copy", MIXED, flipped(MIXED, 4), flipped(MIXED, 20)),
+    "a copy in words": ("label_copy", MIXED, names(flipped(MIXED, 4)), names(flipped(MIXED, 20))),
+    "a threshold": ("column_decides_label", MIXED, MIXED + NOISE, MIXED + 1.1 * NOISE),
+    "dates that separate": ("id_column", MIXED, days(100 * (MIXED + NOISE)), days(100 * (MIXED + 1.1 * NOISE))),
+    "named groups": ("group_column", BY_GROUP, names(GROUP), names(np.where(SHUFFLED < 60, ROW // 10, GROUP))),
+    "numbered groups": ("group_column", BY_GROUP, GROUP, GROUP + 0.5),
+}
+
+
+@pytest.mark.parametrize(("code", "labels", "leak", "near_miss"), RULES.values(), ids=RULES)
+def test_a_rule_catches_its_leak_and_lets_a_near_miss_pass(code, labels, leak, near_miss):
+    assert leak_of(leak, labels) == code
+    assert leak_of(near_miss, labels) is None
+
+
+def test_a_measurement_in_order_is_an_id_only_if_the_table_is_sorted_by_label():
+    assert leak_of(ROW + 0.5, SORTED) == "id_column"
+    assert leak_of(ROW + 0.5, MIXED) is None
+
+
+def test_unique_whole_numbers_that_separate_are_an_id_and_fractions_decide():
+    wide = 10 * SHUFFLED + 1_000_000 * MIXED
+    assert leak_of(wide, MIXED) == "id_column"
+    assert leak_of(wide + 0.5, MIXED) == "column_decides_label"
+
+
+def test_a_copy_has_few_values_for_each_class():
+    assert leak_of(10 * MIXED + ROW % 2, MIXED) == "label_copy"
+    assert leak_of(10 * MIXED + ROW % 3, MIXED) == "column_decides_label"
+    assert leak_of(names(100 * SORTED + ROW % 10), SORTED) == "label_copy"
+    assert leak_of(names(100 * SORTED + ROW % 11), SORTED) == "group_column"
+
+
+def test_a_count_may_start_again_in_each_class():
+    def counts(rows):
+        """Three runs of rising values, with two steps back inside them and two between them."""
+        run = 7 * np.arange(rows // 3)
+        return with_swaps(np.concatenate([run, run + 1, run + 2]), 2), np.arange(rows) % 5 // 2
+
+    assert leak_of(*counts(156)) == "id_column"
+    assert leak_of(*counts(150)) is None  # too few values for each class to allow for it
+
+
+def test_ties_in_a_table_sorted_by_label_do_not_separate_it():
+    assert leak_of(np.zeros(ROWS), SORTED) is None
+    assert leak_of(SHUFFLED % 2, SORTED) is None
+
+
+def test_prose_is_no_id():
+    assert leak_of([f"the {row}th customer wrote to us about a late parcel" for row in SHUFFLED], MIXED) is None
+
+
+def test_too_few_rows_show_nothing():
+    labels = np.arange(40) % 4 // 3
+    assert leak_of(labels, labels) == "label_copy"
+    assert leak_of(labels[:16], labels[:16]) is None
+    assert leak_of(np.arange(20), labels[:20]) == "id_column"
+    assert leak_of(np.arange(19), labels[:19]) is None
+
+
+def test_copies_of_rows_are_no_groups():
+    copies = pd.DataFrame({"size": NOISE[GROUP], "shop": names(GROUP), "id": ROW})
+    assert find_leaks(copies, BY_GROUP) == {"id_column": ["id"]}
+    assert find_leaks(copies.assign(size=NOISE), BY_GROUP) == {"id_column": ["id"], "group_column": ["shop"]}
+
+
+def test_rows_with_no_label_are_passed_over():
+    assert leak_of(MIXED, np.where(SHUFFLED < 300, -1, MIXED)) == "label_copy"
+
+
+TABLE = pd.DataFrame(np.ones((2, 5)), columns=list("abcde"))
+
+
+@pytest.mark.parametrize(
+    ("leaks", "may_drop", "left", "ending"),
+    [
+        ({"id_column": ["a"]}, True, "bcde", "It was left out."),
+        ({"label_copy": ["b"]}, True, "acde", "It was left out."),
+        ({"label_copy": ["b"]}, False, "abcde", "describe the items."),
+        ({"id_column": list("abcde")}, True, "abcde", "describe the items."),
+        ({"column_decides_label": ["a"]}, True, "abcde", "leave it out."),
+        ({"group_column": list("abc")}, True, "de", "It was left out."),
+        ({"group_column": list("abcd")}, True, "abcde", "pass it as the group."),
+    ],
+)
+def test_only_sure_leaks_are_dropped_and_the_warning_says_so(leaks, may_drop, left, ending):
+    table, (notice,) = without_leaks(TABLE, leaks, may_drop=may_drop)
+    assert "".join(table.columns) == left
+    assert notice.code in leaks
+    assert notice.message.endswith(ending)
+
+
+def test_a_sparse_table_keeps_the_place_of_a_dropped_column():
+    table, _ = without_leaks(sparse.csr_array(np.ones((2, 3))), {"label_copy": ["1"]}, may_drop=True)
+    assert table.toarray().tolist() == [[1, 0, 1], [1, 0, 1]]
