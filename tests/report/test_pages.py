@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import matplotlib
 import numpy as np
@@ -89,6 +90,16 @@ def test_overlap_is_not_shown_as_wrong_labels():
     assert page["evidence"].count("No plateau") == 2
     assert "may be overlap" in page["flips"]
     assert set(re.findall(r"Chance that it is wrong: (\w+)", page["suspects"])) == {"unknown"}
+
+
+def test_an_estimator_with_no_curve_gets_no_panels_and_keeps_its_doubt():
+    findings = findings_of(case("overlap")[0])
+    by_class = tuple(replace(rate, curve=None) for rate in findings.evidence.by_class)
+    found = demur.NoiseEstimate(replace(findings, evidence=replace(findings.evidence, by_class=by_class)))
+    page = Parsed(audit_page(found))
+    assert "evidence" not in page.raw
+    assert page["rates"].count("· overlap") == 2
+    assert "In a class that overlaps others, these may be overlap" in page["flips"]
 
 
 def test_labels_alone_never_pass_for_right():

@@ -8,6 +8,7 @@ import numpy as np
 from demur._core.text import percent, short_names
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.noise_model import NoiseModel
+from demur.noise.rates.evidence import RateEvidence
 from demur.report.evidence_plot import EvidenceDisplay
 from demur.report.matrix_plot import FlipMatrixDisplay, known_flips
 from demur.report.page import MOST_CLASSES_UNFOLDED, Line, Plot, Table, level_text, plot_of, share_range
@@ -34,7 +35,11 @@ class Matrix:
 
 @dataclass(frozen=True, kw_only=True)
 class Estimated:
-    """What only an estimate can tell. `may_be_overlap` says that some class overlaps, and no check has settled it."""
+    """What only an estimate can tell.
+
+    `may_be_overlap` says that some class overlaps, and no check has settled it. There is no `evidence` from a rate
+    estimator that leaves no curve to plot.
+    """
 
     classes: int
     level: str
@@ -84,7 +89,10 @@ def matrix_section(classes: np.ndarray, shares: np.ndarray, column_name: str) ->
 
 def _estimated(found: NoiseEstimate, *, samples: bool) -> Estimated:
     checked = found.check is not None
-    may_be_overlap = findings_of(found).evidence.overlaps & (not checked)
+    evidence = findings_of(found).evidence
+    may_be_overlap = evidence.overlaps & (not checked)
+    with_panels = _classes_with_panels(evidence) if evidence.has_curves else []
+    overlap_note = "no plateau" if evidence.has_curves else "overlap"
     return Estimated(
         classes=len(found.classes),
         level=level_text(found.confidence),
@@ -94,12 +102,13 @@ def _estimated(found: NoiseEstimate, *, samples: bool) -> Estimated:
         any_measured=bool(found.measured.any()),
         may_be_overlap=bool(may_be_overlap.any()),
         other_share=found.other_share,
-        rates=_rates_table(found, may_be_overlap, samples=samples),
-        evidence=[_evidence_panel(found, k) for k in _classes_with_panels(found)],
+        rates=_rates_table(found, np.where(may_be_overlap, overlap_note, "").tolist(), samples=samples),
+        evidence=[_evidence_panel(found, k) for k in with_panels],
     )
 
 
-def _rates_table(found: NoiseEstimate, may_be_overlap: np.ndarray, *, samples: bool) -> Table:
+def _rates_table(found: NoiseEstimate, doubts: list[str], *, samples: bool) -> Table:
+    """`doubts` has a note for each class, which may be empty."""
     kinds = ["contamination", "flip_rates", "true_prior"] if samples else list(_COLUMNS)
     columns = [rates_of(found, kind) for kind in kinds]
     measured = found.measured
@@ -111,18 +120,18 @@ def _rates_table(found: NoiseEstimate, may_be_overlap: np.ndarray, *, samples: b
         notes = [f"{found.label_counts[k]:,} labelled"]
         if found.trusted[k]:
             notes.append("trusted")
-        if may_be_overlap[k]:
-            notes.append("no plateau")
+        if doubts[k]:
+            notes.append(doubts[k])
         ranges = [share_range(values[k], intervals[k], known=measured[k]) for values, intervals in columns]
         lines.append(Line(found.classes[k], ranges, " · ".join(notes)))
     return Table(heading="Class", columns=[_COLUMNS[kind] for kind in kinds], lines=lines, shared_scale=2)
 
 
-def _classes_with_panels(found: NoiseEstimate) -> list[int]:
+def _classes_with_panels(evidence: RateEvidence) -> list[int]:
     """All, or of many: those with the highest rates, and an example of each kind of doubt."""
-    if len(found.classes) <= MOST_CLASSES_UNFOLDED:
-        return list(range(len(found.classes)))
-    evidence = findings_of(found).evidence
+    size = len(evidence.rates)
+    if size <= MOST_CLASSES_UNFOLDED:
+        return list(range(size))
     measured = evidence.measured
     overlaps = evidence.overlaps
     ranked = np.argsort(-evidence.rates, kind="stable").tolist()
