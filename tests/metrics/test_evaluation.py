@@ -1,6 +1,8 @@
-"""`evaluate` and `compare`: their values, and what their intervals promise."""
+"""`evaluate` and `compare`: their values, and how their intervals behave. test_coverage_of_measures has the rest."""
 
+import warnings
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -11,11 +13,14 @@ from sklearn import metrics as reference
 
 import demur
 from demur import DemurWarning, InputError, NoiseModel, metrics
-from demur.metrics import resampling
+from demur._core.rows import add_totals
+from demur.metrics import stratified_sample
 from demur.metrics.evaluation import evaluate_study
-from demur.metrics.study import read_study
+from demur.metrics.study import OutputColumns, study_of
+from demur.metrics.study_input import ModelArguments, StudyOptions, read_study
+from demur.noise.estimate import findings_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.errors.DemurWarning", "error::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 NOISE = NoiseModel.from_flip_rates([0.1, 0.3])
 THREE = {"rates": (0.1, 0.3, 0.2), "prior": (0.5, 0.3, 0.2)}
 
@@ -41,46 +46,52 @@ def width(*measures):
     return np.mean([one.high - one.low for one in measures])
 
 
-def spot_checked(data, size=200, seed=0, answers=lambda true: true):
-    plan = demur.estimate_noise_from_scores(data.scores, data.given, random_state=0).plan_check(size, random_state=seed)
-    return plan.resolve(answers(data.true[plan.rows]))
+def estimated(scores, given, **options):
+    """The estimate's own warnings are tested elsewhere."""
+    with warnings.catch_warnings(action="ignore", category=DemurWarning):
+        return demur.estimate_noise_from_scores(scores, given, random_state=0, **options)
 
 
-def test_with_known_rates_the_intervals_cover_95_in_100():
-    judged = []
-    for seed in range(300):
-        data = gaussians(400, seed)
-        score, predicted = model(data.true, seed)
-        judged.append(demur.evaluate(data.given, predicted, scores=score, noise=NOISE, random_state=seed).measures)
-    rates = [covers([one[name] for one in judged], truth) for name, truth in true_measures().items()]
-    assert min(rates) >= 0.925 and 0.94 <= np.mean(rates) <= 0.975
+def with_check(found, true, size, seed=0, answers=lambda true: true):
+    plan = found.plan_check(size, random_state=seed)
+    with warnings.catch_warnings(action="ignore", category=DemurWarning):
+        return plan.resolve(answers(true[plan.rows]))
 
 
-def test_rates_from_the_same_rows_cover_and_their_errors_cancel():
+def spot_checked(data, size=200, **options):
+    return with_check(estimated(data.scores, data.given), data.true, size, **options)
+
+
+@pytest.mark.slow
+def test_the_errors_of_rates_from_the_same_rows_cancel():
     same, other = [], []
     for seed in range(25):
         data = gaussians(1000, seed, distance=6)
-        found, predicted = demur.estimate_noise_from_scores(data.scores, data.given), model(data.true, seed, 3.5)[1]
+        found = estimated(data.scores, data.given)
+        predicted = model(data.true, seed, 3.5)[1]
         same.append(demur.evaluate(data.given, predicted, noise=found).accuracy)
         if seed < 5:
             other.append(demur.evaluate(data.given[::-1], predicted[::-1], noise=found).accuracy)
     known = demur.evaluate(data.given, predicted, noise=NOISE).accuracy
     assert covers(same, norm.cdf(1.75)) >= 0.92
-    assert width(*same[:5]) < 0.75 * width(*other) and width(known) < width(*other)
+    assert width(*same[:5]) < 0.75 * width(*other)
+    assert width(known) < width(*other)
 
 
+@pytest.mark.slow
 def test_a_spot_check_holds_where_the_model_shares_the_labels_mistakes():
     data = gaussians(800, 0, distance=2)
     score, predicted = model(data.true, 0, 1.2)
     data = data._replace(given=np.where(np.arange(800) % 4 > 0, predicted, data.true))
-    found = demur.estimate_noise_from_scores(score, data.given, random_state=0)
-    plans = [found.plan_check(150, random_state=seed) for seed in range(25)]
-    checks = [plan.resolve(data.true[plan.rows]) for plan in plans]
+    found = estimated(score, data.given)
+    checks = [with_check(found, data.true, 150, seed) for seed in range(25)]
     judged = [demur.evaluate(data.given, predicted, scores=score, noise=check) for check in checks]
-    assert judged[0].basis == "spot-check" and judged[0].accuracy.uncorrected > 0.9
+    assert judged[0].basis == "spot-check"
+    assert judged[0].accuracy.uncorrected > 0.9
     for name, truth in demur.evaluate(data.true, predicted, scores=score).measures.items():
         each = [one.measures[name] for one in judged]
-        assert covers(each, truth.value) >= 0.88 and width(*each) < 0.35
+        assert covers(each, truth.value) >= 0.88
+        assert width(*each) < 0.35
         assert np.mean([one.value for one in each]) == pytest.approx(truth.value, abs=0.03)
     assert metrics.accuracy_score(data.given, predicted, noise=checks[0]) == pytest.approx(judged[0].accuracy.value)
 
@@ -101,45 +112,53 @@ def test_undecided_rows_widen_the_interval_and_rows_of_no_class_are_errors():
         check = spot_checked(data, 300, answers=lambda true: [*[word] * 30, *true[30:].tolist()])
         return demur.evaluate(data.given, data.true, noise=check)
 
-    assert judged("?").accuracy.low < 0.9 and judged("?").accuracy.high == 1
+    assert judged("?").accuracy.low < 0.9
+    assert judged("?").accuracy.high == 1
     assert judged("other").accuracy.value == pytest.approx(0.9)
     assert judged("other").confusion.to_frame().loc["(other)"].sum() == pytest.approx(30)
 
 
-def test_a_spot_check_of_other_rows_lends_only_its_rates():
+def test_a_spot_check_of_other_rows_lends_only_its_rates(monkeypatch):
     checked, data = spot_checked(gaussians(2000, 0)), gaussians(10000, 1)
     predicted = model(data.true, 1)[1]
     judged = demur.evaluate(data.given, predicted, noise=checked)
     exact = demur.evaluate(data.given, predicted, noise=checked.noise_model).accuracy
-    assert judged.basis == "checked-rates" and "other rows" in judged.footing
-    assert judged.accuracy.value == exact.value and width(judged.accuracy) > 1.5 * width(exact)
+    assert judged.basis == "checked-rates"
+    assert "other rows" in judged.footing
+    assert judged.accuracy.value == exact.value
+    assert width(judged.accuracy) > 1.5 * width(exact)
     assert "rates_not_constant" not in codes(judged)
-    disagreeing = replace(checked, check=replace(checked.check, agrees=False))
-    assert "rates_not_constant" in codes(demur.evaluate(data.given, predicted, noise=disagreeing))
+    monkeypatch.setattr(type(checked.check), "agrees", property(lambda _: False), raising=False)
+    with pytest.warns(DemurWarning, match="do not follow constant rates"):
+        assert "rates_not_constant" in codes(demur.evaluate(data.given, predicted, noise=checked))
 
 
 def test_overlap_that_may_be_no_noise_reaches_the_uncorrected_value():
     data = gaussians(3000, 0, distance=1, rates=(0, 0))
-    found = demur.estimate_noise_from_scores(data.scores, data.given)
+    found = estimated(data.scores, data.given)
     judged = demur.evaluate(data.given, data.scores.argmax(axis=1), scores=data.scores, noise=found)
-    assert "overlap" in codes(judged) and judged.roc_auc.value > judged.roc_auc.uncorrected + 0.02
+    assert "overlap" in codes(judged)
+    assert judged.roc_auc.value > judged.roc_auc.uncorrected + 0.02
     assert all(one.low < one.uncorrected < one.high for one in judged.measures.values())
 
 
 def test_rates_that_could_not_be_measured_leave_the_answer_open():
     data = gaussians(500, 0)
-    found = demur.estimate_noise_from_scores(np.random.default_rng(1).random(500), data.given)
+    found = estimated(np.random.default_rng(1).random(500), data.given)
     with pytest.warns(DemurWarning, match="is unknown"):
         judged = demur.evaluate(data.given, data.true, noise=found)
-    assert {"uncorrected_class", "no_signal"} <= codes(judged) and width(judged.accuracy) == 1
+    assert {"uncorrected_class", "no_signal"} <= codes(judged)
+    assert width(judged.accuracy) == 1
 
 
 def test_a_misfit_is_never_a_sure_100_percent():
     data = gaussians(3000, 0, rates=(0.02, 0.05))
     with pytest.warns(DemurWarning, match="does not fit"):
         judged = demur.evaluate(data.given, data.true, noise=NOISE)
-    assert judged.accuracy.value == 1 and judged.accuracy.low <= judged.accuracy.uncorrected < 0.98
-    assert "Warning (noise_misfit)" in repr(judged) and judged.confusion.counts.min() >= 0
+    assert judged.accuracy.value == 1
+    assert judged.accuracy.low <= judged.accuracy.uncorrected < 0.98
+    assert "Warning (noise_misfit)" in repr(judged)
+    assert judged.confusion.counts.min() >= 0
 
 
 @pytest.mark.parametrize("right", [40, 38, 25])
@@ -192,28 +211,32 @@ def test_abstentions_costs_and_curves():
 def test_the_positive_class_is_never_guessed():
     labels = ["a", "b", "b"] * 10
     judged = demur.evaluate(labels, labels)
-    assert judged.accuracy.value == judged.by_class["a"]["recall"].value == 1 and judged.roc_auc is None
+    assert judged.accuracy.value == judged.by_class["a"]["recall"].value == 1
+    assert judged.roc_auc is None
     with pytest.raises(InputError, match="pos_label"):
         _ = judged.precision
     with pytest.raises(InputError, match="pos_label"):
         demur.evaluate(labels, labels, scores=np.arange(30))
-    assert "scores_reversed" in codes(demur.evaluate(labels, labels, scores=[0, 1, 1] * 10, pos_label="a"))
+    with pytest.warns(DemurWarning, match="worse than chance"):
+        assert "scores_reversed" in codes(demur.evaluate(labels, labels, scores=[0, 1, 1] * 10, pos_label="a"))
 
 
 def test_rows_with_no_label_are_left_out_and_indexes_are_compared():
     data = gaussians(600, 0)
     given = pd.Series(data.given).mask(np.arange(600) < 50)
-    found = demur.estimate_noise_from_scores(data.scores, given)
-    judged = demur.evaluate(given, pd.Series(data.true, np.arange(600)[::-1]), scores=data.scores, noise=found)
-    assert judged.rows == 550 and {"missing_labels", "index_mismatch"} <= codes(judged)
+    found = estimated(data.scores, given)
+    with pytest.warns(DemurWarning, match="no label|index"):
+        judged = demur.evaluate(given, pd.Series(data.true, np.arange(600)[::-1]), scores=data.scores, noise=found)
+    assert judged.rows == 550
+    assert {"missing_labels", "index_mismatch"} <= codes(judged)
     assert judged.accuracy.uncorrected == pytest.approx((data.given == data.true)[50:].mean())
 
 
 def test_copies_count_once():
     data = gaussians(400, 0, distance=6)
     predicted, each = model(data.true, 0)[1], np.arange(400).repeat(6)
-    once = demur.evaluate(data.given, predicted, noise=demur.estimate_noise_from_scores(data.scores, data.given))
-    found = demur.estimate_noise_from_scores(data.scores[each], data.given[each], groups=each)
+    once = demur.evaluate(data.given, predicted, noise=estimated(data.scores, data.given))
+    found = estimated(data.scores[each], data.given[each], groups=each)
     copied = demur.evaluate(data.given[each], predicted[each], noise=found)
     assert width(copied.accuracy) == pytest.approx(width(once.accuracy), rel=0.25)
 
@@ -224,7 +247,7 @@ def test_a_sample_of_the_rows_gives_the_same_intervals(classes, monkeypatch):
     data = gaussians(4000, 0, distance=3, rates=np.linspace(0.1, 0.3, classes), prior=prior)
     noise = NoiseModel.from_flip_rates(np.full(classes, 0.1))
     whole = demur.evaluate(data.given, data.scores.argmax(axis=1), scores=data.scores, noise=noise)
-    monkeypatch.setattr(resampling, "SAMPLE_ROWS", 800)
+    monkeypatch.setattr(stratified_sample, "SAMPLE_ROWS", 800)
     sampled = demur.evaluate(data.given, data.scores.argmax(axis=1), scores=data.scores, noise=noise)
     for name, one in whole.measures.items():
         assert width(sampled.measures[name]) == pytest.approx(width(one), rel=0.25)
@@ -237,7 +260,7 @@ class Partitions:
     block: object
 
     def total(self, count):
-        return sum(count(self.block[start::3]) for start in range(3))
+        return reduce(add_totals, (count(self.block[start::3]) for start in range(3)))
 
     def smallest(self, key, group, quota):
         return self.block.smallest(key, group, quota)
@@ -246,10 +269,10 @@ class Partitions:
 @pytest.mark.parametrize("checked", [False, True])
 def test_rows_out_of_memory_give_the_same_result(checked):
     data = gaussians(3000, 0, **THREE, distance=3)
-    noise = spot_checked(data) if checked else demur.estimate_noise_from_scores(data.scores, data.given)
-    unset = dict.fromkeys(["pos_label", "average", "sample_weight", "reject_cost", "error_costs"])
-    outputs = {"": (data.scores.argmax(axis=1), data.scores, None)}
-    study = read_study(data.given, outputs, noise=noise, confidence=0.95, random_state=0, **unset)
+    noise = spot_checked(data) if checked else estimated(data.scores, data.given)
+    arguments = {"y_true": data.given, "y_pred": data.scores.argmax(axis=1), "scores": data.scores}
+    names = ModelArguments(y_pred="y_pred", scores="scores", abstained="abstained", suffix="")
+    study = read_study(arguments, StudyOptions(models=(names,), noise=noise, confidence=0.95, random_state=0))
     apart = evaluate_study(replace(study, rows=Partitions(study.rows)))
     pd.testing.assert_frame_equal(apart.to_frame(), evaluate_study(study).to_frame(), atol=0.005)
 
@@ -259,24 +282,38 @@ def test_the_worse_model_looks_better_until_corrected():
     score = model(data.true, 0)[0]
     good, timid = (score > 0.2).astype(int), (score > 1.5).astype(int)
     compared = demur.compare(data.given, good, timid, noise=NoiseModel.from_flip_rates([0, 0.45]))
-    assert compared.accuracy.uncorrected < 0 < compared.accuracy.low and "A is more accurate" in repr(compared)
+    assert compared.accuracy.uncorrected < 0 < compared.accuracy.low
+    assert "A is more accurate" in repr(compared)
     assert compared.accuracy.value == pytest.approx(compared.a["accuracy"].value - compared.b["accuracy"].value)
 
 
-def test_a_difference_covers_and_gains_from_the_pairing():
-    compared = []
-    for seed in range(150):
-        data = gaussians(250, seed)
-        a, b = model(data.true, seed, 2.0)[1], model(data.true, seed, 1.5)[1]
-        compared.append(demur.compare(data.given, a, b, noise=NOISE, random_state=seed))
-    assert 0.93 <= covers([one.accuracy for one in compared], norm.cdf(1) - norm.cdf(0.75)) < 1
-    assert width(*(one.accuracy for one in compared)) < 0.7 * width(*(one.a["accuracy"] for one in compared))
+def test_a_difference_gains_from_the_pairing():
+    data = gaussians(1000, 0)
+    compared = demur.compare(data.given, model(data.true, 0, 2.0)[1], model(data.true, 0, 1.5)[1], noise=NOISE)
+    assert covers([compared.accuracy], norm.cdf(1) - norm.cdf(0.75))
+    assert width(compared.accuracy) < 0.7 * width(compared.a["accuracy"])
+    assert repr(compared).startswith("Model A less model B")
+    assert f"{compared.accuracy.value:+.3f}" in compared._repr_html_()
+
+
+def test_rates_that_cannot_be_inverted_leave_the_figures_uncorrected_and_say_so(monkeypatch):
+    data = gaussians(400, 0)
+    found = estimated(data.scores, data.given)
+    rows = findings_of(found).rows.attach(predicted=data.true, action=data.true)
+    assert study_of(found.classes, rows, OutputColumns(""), found, same_rows=True).notices == ()
+    monkeypatch.setattr(type(found), "flip_matrix", property(lambda _: np.full((2, 2), 0.5)), raising=False)
+    with pytest.warns(DemurWarning, match="too high to correct for"):
+        judged = evaluate_study(study_of(found.classes, rows, OutputColumns(""), found, same_rows=True))
+    assert codes(judged) == {"uncorrected_class"}
+    assert judged.basis == "given-labels"
+    assert judged.accuracy.value == pytest.approx((data.given == data.true).mean())
 
 
 def test_three_rows_do_not_decide_between_models():
     true = np.arange(200) % 2
     difference = demur.compare(true, true, np.r_[1 - true[:3], true[3:]]).accuracy
-    assert difference.value == pytest.approx(0.015) and difference.low < 0
+    assert difference.value == pytest.approx(0.015)
+    assert difference.low < 0
 
 
 def test_models_are_compared_under_a_spot_check_and_by_their_scores():
@@ -284,7 +321,8 @@ def test_models_are_compared_under_a_spot_check_and_by_their_scores():
     (score_a, a), (score_b, b), checked = model(data.true, 0, 3), model(data.true, 1, 1), spot_checked(data)
     compared = demur.compare(data.given, a, b, scores_a=score_a, scores_b=score_b, noise=checked)
     for name, truth in true_measures(3).items():
-        assert covers([compared.measures[name]], truth - true_measures(1)[name]) and compared.measures[name].low > 0
+        assert covers([compared.measures[name]], truth - true_measures(1)[name])
+        assert compared.measures[name].low > 0
     assert width(demur.compare(data.given, a, a, noise=checked).accuracy) < 0.005
     with pytest.raises(InputError, match="both scores_a and scores_b"):
         demur.compare(data.given, a, b, scores_a=score_a)

@@ -15,8 +15,6 @@ from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 import demur
 from demur import DemurWarning, InputError, NoiseModel, metrics
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 NOISE = NoiseModel.from_flip_rates([0.1, 0.3])
 THREE = np.array([[0.8, 0.1, 0.1], [0.2, 0.7, 0.1], [0, 0.3, 0.7]])
 AVERAGES = [{"average": one} for one in ("micro", "macro", "weighted", None)]
@@ -242,7 +240,6 @@ def test_a_search_picks_the_cut_that_is_best_on_true_labels():
     assert best == [0.6, 0.275]
 
 
-@pytest.mark.filterwarnings("ignore::demur.errors.DemurWarning")
 def test_scorers_match_scikit_learn_and_are_not_clipped():
     data = gaussians(300, 0, distance=2)
     names = np.array(["fraud", "ok"])[data.given]
@@ -252,4 +249,11 @@ def test_scorers_match_scikit_learn_and_are_not_clipped():
     expected = reference.average_precision_score(names == "fraud", model.predict_proba(data.X)[:, 0])
     same(metrics.get_scorer("average_precision", pos_label="fraud")(model, data.X, names), expected)
     noise = demur.NoiseModel.from_flip_rates({"fraud": 0.1, "ok": 0.1})
-    same(metrics.get_scorer("accuracy", noise=noise)(model, data.X, model.predict(data.X)), 0.9 / 0.8)
+    with pytest.warns(DemurWarning, match="does not fit"):
+        same(metrics.get_scorer("accuracy", noise=noise)(model, data.X, model.predict(data.X)), 0.9 / 0.8)
+
+
+def test_the_cost_scorer_is_both_a_function_of_the_package_and_in_a_module_of_its_name():
+    from demur.metrics.cost_scorer import cost_scorer
+
+    assert cost_scorer is metrics.cost_scorer

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,14 @@ from demur._core.labels import MISSING, by_class_names, codes_of, per_row, posit
 from demur._core.limits import MAX_CLASSES, check_size
 from demur._core.rows import Block
 from demur._core.validation import checked_weights
-from demur.metrics.truth import Truth, cautions, check_noise, truth_of
+from demur.metrics.truth import Noise, Truth, cautions, check_noise, truth_of
 from demur.noise.estimate import NoiseEstimate, findings_of
 
+NOTHING_TO_MEASURE = "y_true has no label on any row that has a weight. There is nothing to measure against."
+_OTHER_CLASS = {0: 1, -1: 1, 1: 0}  # of the pairs whose positive class goes without saying
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Labels:
     """The test labels, and how to see through them.
 
@@ -27,7 +30,11 @@ class Labels:
     classes: np.ndarray
     rows: Block
     truth: Truth
-    notices: tuple[Notice, ...]
+    unlabelled: int
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        return tuple(label_notices(self.unlabelled, self.truth))
 
     def counted(self, **columns: np.ndarray) -> Block:
         """The rows that count, with these columns."""
@@ -35,20 +42,41 @@ class Labels:
 
     def with_positive(self, pos_label: Any) -> "Labels":
         """With a second class, if the labels show only one, as a small fold may, and the other can be told."""
-        absent = pos_label if pos_label is not None else {0: 1, -1: 1, 1: 0}.get(self.classes.tolist()[0])
-        if len(self.classes) > 1 or absent is None or absent in self.classes.tolist():
+        if len(self.classes) > 1:
             return self
-        values = np.array([self.classes.tolist()[0], None], dtype=object)[self.rows.given]
+        (only,) = self.classes.tolist()
+        absent = _OTHER_CLASS.get(only) if pos_label is None else pos_label
+        if absent is None or absent == only:
+            return self
+        values = np.full(len(self.rows), only, dtype=object)
+        values[self.rows.given == MISSING] = None
         return read_labels(values, None, self.rows.weight, also=[per_row("pos_label", [absent])])
+
+
+class Answers(NamedTuple):
+    """A model's answers as class codes."""
+
+    predicted: np.ndarray
+    action: np.ndarray  # the prediction, or one past the last class where the model abstains
+
+
+def is_counted(block: Block) -> np.ndarray:
+    """Whether each row has a label and some weight."""
+    return (block.given >= 0) & (block.weight > 0)
 
 
 def counted(block: Block) -> Block:
     """The rows that have a label and some weight."""
-    keep = (block.given >= 0) & (block.weight > 0)
+    keep = is_counted(block)
     return block if keep.all() else block[keep]
 
 
-def read_labels(y_true: Any, noise: Any, sample_weight: Any, *, also: Iterable[Any] = ()) -> Labels:
+def no_scores(rows: int, classes: int) -> np.ndarray:
+    """Scores for a block that has none. Their width sets the size of its chunks, and a broadcast takes no memory."""
+    return np.broadcast_to(0.0, (rows, classes))
+
+
+def read_labels(y_true: Any, noise: Noise, sample_weight: Any, *, also: Iterable[np.ndarray] = ()) -> Labels:
     """With no noise, the classes are those in `y_true` and in the arrays of `also`."""
     check_noise(noise)
     labels = per_row("y_true", y_true)
@@ -56,39 +84,51 @@ def read_labels(y_true: Any, noise: Any, sample_weight: Any, *, also: Iterable[A
     if not len(labels):
         raise InputError("y_true has no labels. Give one for each row.")
     classes = _classes_in([labels, *also]) if noise is None else noise.classes
-    given, weight = codes_of("y_true", labels, classes), checked_weights(sample_weight, len(labels))
+    given = codes_of("y_true", labels, classes)
+    weight = checked_weights(sample_weight, len(labels))
     if not weight[given >= 0].any():
-        raise InputError("y_true has no label on any row that has a weight. There is nothing to measure against.")
-    # The width of `scores` sets the size of the chunks, and a broadcast takes no memory.
-    rows = Block(np.arange(len(given)), given, np.broadcast_to(0.0, (len(given), len(classes))), weight)
-    same_rows = isinstance(noise, NoiseEstimate) and findings_of(noise).came_from(classes, given)
-    if same_rows:
-        rows = replace(findings_of(noise).rows, weight=weight)
-    truth = truth_of(noise, len(classes), same_rows=same_rows)
-    return Labels(classes, rows, truth, (*missing_notices(int((given < 0).sum())), *cautions(truth)))
+        raise InputError(NOTHING_TO_MEASURE)
+    scored = _rows_behind(noise, classes, given)
+    if scored is not None:
+        rows = replace(scored, weight=weight)
+    else:
+        scores = no_scores(len(given), len(classes))
+        rows = Block(position=np.arange(len(given)), given=given, scores=scores, weight=weight)
+    truth = truth_of(noise, len(classes), same_rows=scored is not None)
+    return Labels(classes=classes, rows=rows, truth=truth, unlabelled=int((given < 0).sum()))
 
 
-def missing_notices(missing: int) -> list[Notice]:
-    return [Notice("missing_labels", f"{missing:,} rows have no label and are left out.")] if missing else []
+def label_notices(unlabelled: int, truth: Truth) -> list[Notice]:
+    """What to know about the labels and their correction, whatever the model."""
+    notices = list(cautions(truth))
+    if unlabelled:
+        notices.insert(0, Notice("missing_labels", f"{unlabelled:,} rows have no label and are left out."))
+    return notices
 
 
 def read_answers(
-    y_pred: Any, abstained: Any, labels: Labels, names: tuple[str, str] = ("y_pred", "abstained")
-) -> tuple[np.ndarray, np.ndarray]:
-    """Codes of the predictions, and of the actions, where abstaining is one past the last class."""
-    rows = len(labels.rows)
-    predicted = codes_of(names[0], per_row(names[0], y_pred, rows), labels.classes)
-    mask = np.zeros(rows, dtype=bool) if abstained is None else per_row(names[1], abstained, rows)
+    y_pred: Any,
+    abstained: Any,
+    *,
+    classes: np.ndarray,
+    given: np.ndarray,
+    y_pred_name: str = "y_pred",
+    abstained_name: str = "abstained",
+) -> Answers:
+    """Every row that has a `given` label needs a prediction or an abstention."""
+    predicted = codes_of(y_pred_name, per_row(y_pred_name, y_pred, len(given)), classes)
+    mask = np.zeros(len(given), dtype=bool) if abstained is None else per_row(abstained_name, abstained, len(given))
     if pd.isna(mask).any() or not set(pd.unique(mask).tolist()) <= {0, 1}:
-        raise InputError(f"{names[1]} must be True or False for each row, not {listed(pd.unique(mask))}.")
-    actions = np.where(mask.astype(bool), len(labels.classes), predicted)
-    if (gaps := (actions == MISSING) & (labels.rows.given >= 0)).any():
+        raise InputError(f"{abstained_name} must be True or False for each row, not {listed(pd.unique(mask))}.")
+    action = np.where(mask.astype(bool), len(classes), predicted)
+    gaps = (action == MISSING) & (given >= 0)
+    if gaps.any():
         raise InputError(
-            f"{names[0]} is missing at ",
+            f"{y_pred_name} is missing at ",
             Position(int(gaps.argmax())),
-            f". If the model gave no answer, say so in {names[1]}.",
+            f". If the model gave no answer, say so in {abstained_name}.",
         )
-    return predicted, actions
+    return Answers(predicted=predicted, action=action)
 
 
 def read_scores(name: str, scores: Any, classes: np.ndarray, rows: int) -> np.ndarray:
@@ -105,7 +145,8 @@ def read_scores(name: str, scores: Any, classes: np.ndarray, rows: int) -> np.nd
             f"{listed(classes)}, but has shape {values.shape}."
         )
     values = values.reshape(rows, -1)
-    if not (finite := np.isfinite(values).all(axis=1)).all():
+    finite = np.isfinite(values).all(axis=1)
+    if not finite.all():
         raise InputError(
             f"{name} is NaN or infinite at ", Position(int(finite.argmin())), ". Score that row or leave it out."
         )
@@ -119,11 +160,20 @@ def obvious_positive(classes: np.ndarray) -> int | None:
     return None
 
 
+def _rows_behind(noise: Noise, classes: np.ndarray, given: np.ndarray) -> Block | None:
+    """The estimate's own rows, if it was made from these very labels in memory."""
+    if not isinstance(noise, NoiseEstimate):
+        return None
+    findings = findings_of(noise)
+    return findings.rows if isinstance(findings.rows, Block) and findings.came_from(classes, given) else None
+
+
 def _classes_in(arrays: Iterable[np.ndarray]) -> np.ndarray:
     names = {name for values in arrays for name in pd.factorize(values)[1].tolist()}
     if len({isinstance(name, str) for name in names}) > 1:
         raise InputError(f"The labels and predictions mix text and other values ({listed(names)}). Use one type.")
-    if fractions := [name for name in names if isinstance(name, float) and not name.is_integer()]:
+    fractions = [name for name in names if isinstance(name, float) and not name.is_integer()]
+    if fractions:
         raise InputError(f"{listed(fractions, 3)} look like scores. Labels and predictions must be classes.")
     if len(names) > MAX_CLASSES:
         raise InputError(f"{len(names):,} classes are past the limit of {MAX_CLASSES:,}. Merge the rare ones.")

@@ -10,7 +10,14 @@ from demur._core.validation import PerClass
 from demur.metrics.arguments import counted
 from demur.metrics.judging import Judgement
 from demur.metrics.results import Comparison
-from demur.metrics.study import Study, read_study
+from demur.metrics.study import Study
+from demur.metrics.study_input import ModelArguments, StudyOptions, read_study
+from demur.metrics.truth import Noise
+
+_MODELS = (
+    ModelArguments(y_pred="y_pred_a", scores="scores_a", abstained="abstained_a", suffix="_a"),
+    ModelArguments(y_pred="y_pred_b", scores="scores_b", abstained="abstained_b", suffix="_b"),
+)
 
 
 def compare(
@@ -22,7 +29,7 @@ def compare(
     scores_b: Any = None,
     abstained_a: Any = None,
     abstained_b: Any = None,
-    noise: Any = None,
+    noise: Noise = None,
     pos_label: Any = None,
     average: str | None = None,
     sample_weight: Any = None,
@@ -31,42 +38,96 @@ def compare(
     confidence: float = 0.95,
     random_state: Any = 0,
 ) -> Comparison:
-    """Model A's measures less model B's, on true labels. The arguments are those of `evaluate`.
+    """Model A's measures minus model B's, on true labels.
 
-    The models are paired row by row, so the interval is much narrower than their own intervals would suggest.
+    The methods are those of `evaluate`. The models are paired row by row, so a difference can be clear although their
+    own intervals overlap.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,)
+        The given labels, some of them wrong. Rows with a missing label are left out.
+    y_pred_a, y_pred_b : array-like of shape (rows,)
+        Each model's predicted classes. Neither model may have seen these labels.
+    scores_a, scores_b : array-like of shape (rows,) or (rows, classes), optional
+        The positive class's score, or a column for each class. Pass both or neither. Adds AUC and average precision.
+    abstained_a, abstained_b : array-like of bool of shape (rows,), optional
+        True where that model gave no answer. Its accuracy, precision, recall and F1 then count the other rows.
+    noise : NoiseModel or NoiseEstimate, optional
+        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
+        is used row by row. Otherwise only its rates are.
+    pos_label : label, optional
+        The positive class. It is needed unless the labels are 0/1, -1/+1 or boolean.
+    average : {"binary", "macro", "weighted", "micro"}, optional
+        How measures are averaged over classes. The default is "binary" if there are two classes or a `pos_label`, and
+        otherwise "macro".
+    sample_weight : array-like of shape (rows,), optional
+        The relative weight of each row.
+    reject_cost : float, optional
+        The price of abstaining, where an error costs 1. Adds the expected cost.
+    error_costs : mapping or array-like of shape (classes, classes), optional
+        The cost of an error on each true class, or a matrix `[true, predicted]`. Adds the expected cost.
+    confidence : float, default 0.95
+        The level of the intervals.
+    random_state : int, RandomState, Generator or None, default 0
+        Seeds the draws behind the intervals. The values do not depend on it.
+
+    Returns
+    -------
+    Comparison
+        The differences, overall and by class, with each model's own measures and any warnings.
+
+    Examples
+    --------
+    Where 40% of class 1 is labelled 0, the model that answers 1 more often is better, although it looks worse.
 
     >>> from demur import NoiseModel
     >>> given = [1] * 450 + [0] * 550
-    >>> difference = compare(given, [1] * 1000, [0] * 1000, noise=NoiseModel.from_flip_rates([0, 0.4])).accuracy
+    >>> bold = [1] * 950 + [0] * 50
+    >>> timid = [1] * 50 + [0] * 400 + [1] * 50 + [0] * 500
+    >>> difference = compare(given, bold, timid, noise=NoiseModel.from_flip_rates([0, 0.4])).accuracy
     >>> round(difference.value, 2), round(difference.uncorrected, 2)
-    (0.5, -0.1)
+    (0.48, -0.05)
     """
     if (scores_a is None) != (scores_b is None):
         raise InputError("Pass both scores_a and scores_b, or neither.")
-    study = read_study(
-        y_true,
-        {"_a": (y_pred_a, scores_a, abstained_a), "_b": (y_pred_b, scores_b, abstained_b)},
+    arguments = {
+        "y_true": y_true,
+        "sample_weight": sample_weight,
+        "y_pred_a": y_pred_a,
+        "scores_a": scores_a,
+        "abstained_a": abstained_a,
+        "y_pred_b": y_pred_b,
+        "scores_b": scores_b,
+        "abstained_b": abstained_b,
+    }
+    options = StudyOptions(
+        models=_MODELS,
         noise=noise,
         pos_label=pos_label,
         average=average,
-        sample_weight=sample_weight,
         reject_cost=reject_cost,
         error_costs=error_costs,
         confidence=confidence,
         random_state=random_state,
     )
-    return compare_study(study)
-
-
-def compare_study(study: Study) -> Comparison:
-    """The same, for rows wherever they are held."""
-
-    def differing(block: Block) -> np.ndarray:
-        block = counted(block)
-        return block.weight @ np.not_equal(*(model.column("action", block) for model in study.models))
-
+    study = read_study(arguments, options)
     judgement = Judgement.of(study)
-    a, b = judgement.spreads
-    differences = {name: a[name] - b[name] for name in a if name in b}
-    fields = judgement.fields(differences, differing=float(study.rows.total(differing)))
-    return Comparison(**fields, a=judgement.measures(a), b=judgement.measures(b))
+    a, b = judgement.bootstrapped
+    differences = {key: a[key] - b[key] for key in a if key in b}
+    return Comparison(
+        **judgement.shared_fields(differences, disagreement=_disagreement(study)),
+        a=judgement.measures(a),
+        b=judgement.measures(b),
+    )
+
+
+def _disagreement(study: Study) -> float:
+    """The weight of the rows that the two models answer differently."""
+    a, b = study.models
+
+    def count(block: Block) -> np.ndarray:
+        block = counted(block)
+        return block.weight @ (a.action(block) != b.action(block))
+
+    return float(study.rows.total(count))

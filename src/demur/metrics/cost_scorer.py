@@ -10,29 +10,48 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from demur._core.abstention import decisions
-from demur._core.costs import cost_matrix
 from demur._core.errors import InputError, listed
 from demur._core.labels import positions
 from demur._core.validation import PerClass, as_weights, check_number
+from demur.metrics.prices import cost_table
+from demur.metrics.truth import Noise, check_noise
 from demur.noise.noise_model import NoiseModel
 
 
-def cost_scorer(*, reject_cost: float, noise: Any = None, error_costs: PerClass | None = None) -> "CostScorer":
-    """A `scoring=` for GridSearchCV and `cross_validate`: minus the mean cost per row, so that more is better.
+def cost_scorer(*, reject_cost: float, noise: Noise = None, error_costs: PerClass | None = None) -> "CostScorer":
+    """A `scoring=` for models that abstain: minus the mean cost per row, so that more is better.
 
-    An error costs 1, or what `error_costs` says: a cost for each true class, or a matrix `[true, predicted]` in
-    sorted order. With a `NoiseModel` or an estimate as `noise`, the score is unbiased for the cost on true labels.
-    It is not clipped, which would bias a search, so on a small fold it can be above 0.
+    The score is unbiased for the cost on true labels. It is not clipped, which would bias a search, so on a small fold
+    it can be above 0.
 
+    Parameters
+    ----------
+    reject_cost : float
+        The price of abstaining, where an error costs 1.
+    noise : NoiseModel or NoiseEstimate, optional
+        How the labels go wrong; None trusts them. Of an estimate, only the flip rates are used.
+    error_costs : mapping or array-like of shape (classes, classes), optional
+        The cost of an error on each true class, or a matrix `[true, predicted]` in sorted order. The default is 1.
+
+    Returns
+    -------
+    callable
+        `scorer(estimator, X, y, sample_weight=None)`, for GridSearchCV and `cross_validate`.
+
+    References
+    ----------
+    Natarajan, Dhillon, Ravikumar and Tewari (2013). Learning with noisy labels.
+
+    Examples
+    --------
     >>> from demur import RejectSVC
     >>> model = RejectSVC(alpha=0.1, threshold=0.5).fit([[-2], [-1], [1], [2]], ["a", "a", "b", "b"])
     >>> cost_scorer(reject_cost=0.25)(model, [[-3], [0.1], [3], [3]], ["a", "a", "a", "b"])
     -0.3125
     """
-    if noise is not None and not hasattr(noise, "flip_matrix"):
-        raise InputError(f"noise must be a NoiseModel, the result of estimate_noise, or None, not {noise!r}.")
-    model = None if noise is None else NoiseModel(np.asarray(noise.classes), np.asarray(noise.flip_matrix))
-    return CostScorer(check_number("reject_cost", reject_cost), model, error_costs)
+    check_noise(noise)
+    rates = None if noise is None else NoiseModel(noise.classes, noise.flip_matrix)
+    return CostScorer(reject_cost=check_number("reject_cost", reject_cost), noise=rates, error_costs=error_costs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +63,15 @@ class CostScorer:
     error_costs: PerClass | None
 
     def __call__(self, estimator: Any, X: Any, y: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
-        labels, (answers, abstained) = column_or_1d(y), decisions(estimator, X)
+        labels = column_or_1d(y)
+        answers, abstained = decisions(estimator, X)
         if len(labels) != len(answers):
             raise InputError(f"X has {len(answers):,} rows and y has {len(labels):,}. They must match.")
         classes = self._classes(estimator, labels)
         prices = cost_table(classes, self.reject_cost, self.error_costs, self.noise)
         actions = np.where(abstained, len(classes), positions(answers, classes))
-        return -float(as_weights(sample_weight, len(labels)) @ prices[positions(labels, classes), actions])
+        shares = as_weights(sample_weight, len(labels))
+        return -float(shares @ prices[positions(labels, classes), actions])
 
     def get_metadata_routing(self) -> MetadataRequest:
         """With metadata routing on, sample weights reach the scorer whenever they are passed."""
@@ -71,11 +92,3 @@ class CostScorer:
         if len({isinstance(label, str) for label in found}) > 1:
             raise InputError(f"The model, y and error_costs must spell the classes alike, not {listed(found)}.")
         return np.array(sorted(found))
-
-
-def cost_table(
-    classes: np.ndarray, reject_cost: float, error_costs: PerClass | None, noise: NoiseModel | None
-) -> np.ndarray:
-    """Prices by given label and action (each class, then abstaining) whose mean is the cost on true labels."""
-    prices = np.column_stack([cost_matrix(classes, error_costs), np.full(len(classes), reject_cost)])
-    return prices if noise is None else np.linalg.solve(noise.flip_matrix, prices)

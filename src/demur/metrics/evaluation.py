@@ -6,8 +6,12 @@ from demur._core.validation import PerClass
 from demur.metrics.confusion import in_range
 from demur.metrics.judging import Judgement
 from demur.metrics.results import Confusion, Evaluation
-from demur.metrics.study import Study, read_study
-from demur.metrics.totals import abstention_curve
+from demur.metrics.risk_coverage import risk_coverage_curve
+from demur.metrics.study import Study
+from demur.metrics.study_input import ModelArguments, StudyOptions, read_study
+from demur.metrics.truth import Noise
+
+_MODEL = ModelArguments(y_pred="y_pred", scores="scores", abstained="abstained", suffix="")
 
 
 def evaluate(
@@ -16,7 +20,7 @@ def evaluate(
     *,
     scores: Any = None,
     abstained: Any = None,
-    noise: Any = None,
+    noise: Noise = None,
     pos_label: Any = None,
     average: str | None = None,
     sample_weight: Any = None,
@@ -27,53 +31,100 @@ def evaluate(
 ) -> Evaluation:
     """A model's measures on true labels, each with an interval and its uncorrected value.
 
-    Args:
-        y_true: The given test labels, some of them wrong. Rows with a missing label are left out.
-        y_pred: The predicted classes, from a model that did not see these labels.
-        scores: The positive class's score, or a column for each class. Adds AUC, average precision and curves.
-        abstained: True where the model gave no answer. Accuracy, precision, recall and F1 then count the other rows.
-        noise: A `NoiseModel`, an estimate, or None to trust the labels. If an estimate came from these labels in this
-            order, its spot check is used row by row. Otherwise only its rates are.
-        pos_label: The positive class, unless the labels are 0/1, -1/+1 or boolean.
-        average: "binary", "macro", "weighted" or "micro". The default is "binary" if there are two classes or a
-            `pos_label`, and otherwise "macro".
-        sample_weight: The relative weight of each row.
-        reject_cost: The price of abstaining, where an error costs 1. Adds the expected cost.
-        error_costs: A cost for each true class, or a matrix `[true, predicted]`. Adds the expected cost.
-        confidence: The level of the intervals.
-        random_state: Seeds the draws behind the intervals. The values do not depend on it.
+    Flip rates are corrected for by the method of unbiased estimators, and a spot check of these rows by the difference
+    estimator. Intervals come from a Bayesian bootstrap. Arguments with a value for each row may be Dask collections.
 
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,)
+        The given labels, some of them wrong. Rows with a missing label are left out.
+    y_pred : array-like of shape (rows,)
+        The predicted classes, from a model that did not see these labels.
+    scores : array-like of shape (rows,) or (rows, classes), optional
+        The positive class's score, or a column for each class. Adds AUC, average precision and curves.
+    abstained : array-like of bool of shape (rows,), optional
+        True where the model gave no answer. Accuracy, precision, recall and F1 then count the other rows.
+    noise : NoiseModel or NoiseEstimate, optional
+        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
+        is used row by row. Otherwise only its rates are.
+    pos_label : label, optional
+        The positive class. It is needed unless the labels are 0/1, -1/+1 or boolean.
+    average : {"binary", "macro", "weighted", "micro"}, optional
+        How measures are averaged over classes. The default is "binary" if there are two classes or a `pos_label`, and
+        otherwise "macro".
+    sample_weight : array-like of shape (rows,), optional
+        The relative weight of each row.
+    reject_cost : float, optional
+        The price of abstaining, where an error costs 1. Adds the expected cost.
+    error_costs : mapping or array-like of shape (classes, classes), optional
+        The cost of an error on each true class, or a matrix `[true, predicted]`. Adds the expected cost.
+    confidence : float, default 0.95
+        The level of the intervals.
+    random_state : int, RandomState, Generator or None, default 0
+        Seeds the draws behind the intervals. The values do not depend on it.
+
+    Returns
+    -------
+    Evaluation
+        The measures, overall and by class, with the confusion matrix, the curves and any warnings.
+
+    References
+    ----------
+    Natarajan, Dhillon, Ravikumar and Tewari (2013). Learning with noisy labels.
+
+    Särndal, Swensson and Wretman (1992). Model Assisted Survey Sampling.
+
+    Rubin (1981). The Bayesian bootstrap.
+
+    Examples
+    --------
     >>> from demur import NoiseModel
-    >>> given, predicted = [0] * 820 + [1] * 180 + [0] * 360 + [1] * 640, [0] * 1000 + [1] * 1000
-    >>> judged = evaluate(given, predicted, noise=NoiseModel.from_flip_rates([0.1, 0.3]))
+    >>> noise = NoiseModel.from_flip_rates([0.1, 0.3])
+    >>> given = [0] * 82 + [1] * 18 + [0] * 36 + [1] * 64
+    >>> predicted = [0] * 100 + [1] * 100
+    >>> judged = evaluate(given, predicted, noise=noise)
     >>> round(judged.accuracy.value, 3), judged.accuracy.uncorrected
     (0.883, 0.73)
     """
-    study = read_study(
-        y_true,
-        {"": (y_pred, scores, abstained)},
+    arguments = {
+        "y_true": y_true,
+        "sample_weight": sample_weight,
+        "y_pred": y_pred,
+        "scores": scores,
+        "abstained": abstained,
+    }
+    options = StudyOptions(
+        models=(_MODEL,),
         noise=noise,
         pos_label=pos_label,
         average=average,
-        sample_weight=sample_weight,
         reject_cost=reject_cost,
         error_costs=error_costs,
         confidence=confidence,
         random_state=random_state,
     )
-    return evaluate_study(study)
+    return evaluate_study(read_study(arguments, options))
 
 
 def evaluate_study(study: Study) -> Evaluation:
-    """The same, for rows wherever they are held."""
-    judgement, classes = Judgement.of(study), len(study.classes)
-    (model,), (totals,), (spreads,) = study.models, judgement.totals, judgement.spreads
-    table = in_range(totals.table)
-    scored = dict(zip(study.classes[list(model.scored)].tolist(), totals.scored, strict=True))
+    """The same, for a study of one model."""
+    judgement = Judgement.of(study)
+    (totals,) = judgement.totals
+    (drawn,) = judgement.bootstrapped
+    classes = len(study.classes)
+    table = in_range(totals.true_table)
+    confusion = Confusion(
+        classes=study.classes,
+        counts=table[:classes],
+        uncorrected=totals.given_table,
+        other=table[classes:].sum(axis=0),
+    )
+    scored_labels = study.classes[list(totals.model.scored)].tolist()
+    rankings = dict(zip(scored_labels, totals.rankings, strict=True))
     return Evaluation(
-        **judgement.fields(spreads),
-        confusion=Confusion(study.classes, table[:classes], totals.given_table, table[classes:].sum(axis=0)),
-        roc_curves={label: one.roc for label, one in scored.items()},
-        precision_recall_curves={label: one.precision_recall for label, one in scored.items()},
-        abstention_curve=abstention_curve(study, model, judgement.sample),
+        **judgement.shared_fields(drawn),
+        confusion=confusion,
+        roc_curves={label: ranking.roc for label, ranking in rankings.items()},
+        precision_recall_curves={label: ranking.precision_recall for label, ranking in rankings.items()},
+        abstention_curve=risk_coverage_curve(study, totals.model, judgement.sample),
     )

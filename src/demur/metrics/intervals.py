@@ -1,83 +1,130 @@
-"""From draws of the measures to their intervals.
+"""From bootstrap draws of the measures to their percentile intervals.
 
-To each end, the draws add one made-up row that is as good, or as bad, as any could be. With true labels this gives
-about the Clopper-Pearson interval, so the interval holds when there are few errors or none.
+For each end, every draw gains one pseudo-observation that is as good, or as bad, as any row could be. With x of n true
+labels right, the Bayesian bootstrap draws Beta(x, n - x). The pseudo-observation turns that into about
+Beta(x, n - x + 1) for the low end and Beta(x + 1, n - x) for the high end, whose quantiles are the limits of Clopper
+and Pearson (1934). So the interval holds when there are few errors or none.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from demur.metrics.confusion import ratio
+from demur.metrics.ratios import divide
 from demur.metrics.resampling import Changes, Resampling
-from demur.metrics.totals import Totals
+from demur.metrics.totals import MeasureKey, Ratios, Totals
+
+_Draws = dict[MeasureKey, np.ndarray]
 
 
-@dataclass(frozen=True, eq=False)
-class Spread:
-    """One unclipped measure: its value, the rows it rests on, and draws of it on the first axis."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Bootstrapped:
+    """One unclipped measure, or the difference between two, with its draws."""
 
     value: np.ndarray
     uncorrected: np.ndarray
-    rows: np.ndarray
-    scenarios: list[np.ndarray]
+    support: np.ndarray  # the weight of the rows that it rests on
+    scenarios: list[np.ndarray]  # each has draws on its first axis
     undecided: list[np.ndarray]  # for each undecided row, the value if it were of each class
-    least: float = 0.0
+    is_difference: bool = False
 
-    def __sub__(self, other: Self) -> "Spread":
-        return Spread(
-            self.value - other.value,
-            self.uncorrected - other.uncorrected,
-            np.minimum(self.rows, other.rows),
-            [a - b for a, b in zip(self.scenarios, other.scenarios, strict=True)],
-            [a - b for a, b in zip(self.undecided, other.undecided, strict=True)],
-            least=-1.0,
+    def __sub__(self, other: Self) -> "Bootstrapped":
+        """The two must have been drawn under the same changes."""
+        return Bootstrapped(
+            value=self.value - other.value,
+            uncorrected=self.uncorrected - other.uncorrected,
+            support=np.minimum(self.support, other.support),
+            scenarios=[a - b for a, b in zip(self.scenarios, other.scenarios, strict=True)],
+            undecided=[a - b for a, b in zip(self.undecided, other.undecided, strict=True)],
+            is_difference=True,
         )
 
-    def interval(self, confidence: float, made_up: np.ndarray, unknown: float) -> np.ndarray:
-        """The value and the two ends, in range. `made_up` has a weight for each draw."""
-        value = np.clip(self.value, self.least, 1)
-        pull = 1 - np.exp(-ratio(made_up.reshape(-1, *[1] * value.ndim), self.rows, np.inf).value)
-        blind = np.minimum(ratio(np.array(unknown), self.rows, 1).value, 1) * (1 - self.least)
-        ends = []
-        for end, level, extreme in ((self.least, 1 - confidence, np.fmin), (1.0, 1 + confidence, np.fmax)):
-            reached = [value]
-            for draws in self.scenarios:
-                # A value beyond its range keeps its full uncertainty, so that it never reads as a sure 100%.
-                draws = np.clip(np.nan_to_num(draws + value - self.value, nan=end), self.least, 1)
-                reached.append(np.quantile(draws + pull * (end - draws), level / 2, axis=0))
-            open_rows = sum(np.nan_to_num(extreme.reduce(each) - self.value) for each in self.undecided)
-            ends.append(extreme(value, extreme.reduce(reached) + open_rows + (blind if end == 1 else -blind)))
-        return np.clip([value, *ends], self.least, 1)
+    @property
+    def draws(self) -> int:
+        return len(self.scenarios[0])
+
+    @property
+    def clipped(self) -> np.ndarray:
+        return self._clip(self.value)
+
+    def interval(
+        self, confidence: float, *, pseudo_weights: np.ndarray, unknown_weight: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The two ends, in range and around the clipped value.
+
+        `pseudo_weights` has the pseudo-observation's weight in each draw. Rows of `unknown_weight` count wholly against
+        the low end and wholly for the high end.
+        """
+        pseudo_weights = pseudo_weights.reshape(-1, *[1] * self.value.ndim)
+        # For an exponential weight of mean 1 and n rows, this share of the whole is Beta(1, n).
+        pseudo_share = 1 - np.exp(-divide(pseudo_weights, self.support, empty=np.inf))
+        unknown_share = np.minimum(divide(unknown_weight, self.support, empty=1), 1)
+        unknown_reach = unknown_share * (1 - self._lowest)
+
+        low = self._end(np.fmin, limit=self._lowest, level=(1 - confidence) / 2, pseudo_share=pseudo_share)
+        high = self._end(np.fmax, limit=1.0, level=(1 + confidence) / 2, pseudo_share=pseudo_share)
+        low = np.fmin(self.clipped, low - unknown_reach)
+        high = np.fmax(self.clipped, high + unknown_reach)
+        return self._clip(low), self._clip(high)
+
+    def _end(self, furthest: np.ufunc, *, limit: float, level: float, pseudo_share: np.ndarray) -> np.ndarray:
+        """The furthest quantile of any scenario toward `limit`, with each undecided row decided that way too."""
+        value = self.clipped
+        quantiles = []
+        for draws in self.scenarios:
+            # Draws are centred on the clipped value, so that one beyond its range never reads as a sure 100%.
+            centred = draws + value - self.value
+            centred = self._clip(np.nan_to_num(centred, nan=limit))
+            with_pseudo_observation = centred + pseudo_share * (limit - centred)
+            quantiles.append(np.quantile(with_pseudo_observation, level, axis=0))
+        undecided_shift = sum(np.nan_to_num(furthest.reduce(values) - self.value) for values in self.undecided)
+        return furthest.reduce([value, *quantiles]) + undecided_shift
+
+    @property
+    def _lowest(self) -> float:
+        return -1.0 if self.is_difference else 0.0
+
+    def _clip(self, values: np.ndarray) -> np.ndarray:
+        return np.clip(values, self._lowest, 1)
 
 
-def spreads(models: list[Totals], resampling: Resampling) -> list[dict[str, Spread]]:
+BootstrappedMeasures = dict[MeasureKey, Bootstrapped]
+
+
+def bootstrap(models: list[Totals], resampling: Resampling) -> list[BootstrappedMeasures]:
     """Each model's measures, all under the same draws."""
-    functions = [totals.changed(resampling.rows) for totals in models]
+    measurers = [totals.after_changes(resampling.rows) for totals in models]
+    scenarios = [_measure_draws(measurers, changes) for changes in resampling.scenarios]
+    undecided = [_measure_draws(measurers, changes) for changes in resampling.undecided]
+    results = []
+    for index, totals in enumerate(models):
+        uncorrected = totals.uncorrected()
+        measures = {}
+        for key, corrected in totals.corrected().items():
+            measures[key] = Bootstrapped(
+                value=corrected.value,
+                uncorrected=uncorrected[key].value,
+                support=corrected.support,
+                scenarios=[by_model[index][key] for by_model in scenarios],
+                undecided=[by_model[index][key] for by_model in undecided],
+            )
+        results.append(measures)
+    return results
 
-    def run(changes: Changes) -> list[dict[str, np.ndarray]]:
-        batches = [[function(change) for function in functions] for change in changes]
-        by_model = zip(*batches, strict=True)
-        return [{name: np.concatenate([one[name].value for one in each]) for name in each[0]} for each in by_model]
 
-    scenarios, undecided = list(map(run, resampling.scenarios)), list(map(run, resampling.undecided))
-    return [
-        dict(_spreads(totals, [one[at] for one in scenarios], [one[at] for one in undecided]))
-        for at, totals in enumerate(models)
-    ]
+def exponential_weights(draws: int, seed: int) -> np.ndarray:
+    """Standard exponentials, one from the middle of each of `draws` equally likely strata, so that few suffice."""
+    rng = np.random.default_rng(seed + 1)  # `seed` itself draws the multipliers
+    return -np.log((rng.permutation(draws) + 0.5) / draws)
 
 
-def made_up_rows(count: int, seed: int) -> np.ndarray:
-    """Exponential weights, evenly spread over their distribution so that few draws suffice."""
-    return -np.log((np.random.default_rng(seed + 1).permutation(count) + 0.5) / count)
+def _measure_draws(measurers: list[Callable[[np.ndarray], Ratios]], changes: Changes) -> list[_Draws]:
+    """For each model, its measures in every draw. Each batch of changes serves all models before the next is made."""
+    batches = [[measure(change) for measure in measurers] for change in changes]
+    return [_joined(of_model) for of_model in zip(*batches, strict=True)]
 
 
-def _spreads(
-    totals: Totals, scenarios: list[Mapping[str, np.ndarray]], undecided: list[Mapping[str, np.ndarray]]
-) -> Iterator[tuple[str, Spread]]:
-    uncorrected = totals.uncorrected()
-    for name, (value, rows) in totals.corrected().items():
-        draws = [one[name] for one in scenarios]
-        yield name, Spread(value, uncorrected[name].value, rows, draws, [one[name] for one in undecided])
+def _joined(batches: tuple[Ratios, ...]) -> _Draws:
+    return {key: np.concatenate([batch[key].value for batch in batches]) for key in batches[0]}

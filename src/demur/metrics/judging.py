@@ -2,95 +2,160 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypedDict
 
 import numpy as np
 
 from demur._core.errors import Notice
 from demur._core.rows import Block
 from demur.metrics.arguments import counted
-from demur.metrics.intervals import Spread, made_up_rows, spreads
-from demur.metrics.misfit import Misfit, typical_weight
-from demur.metrics.of_predictions import undefined_notice
-from demur.metrics.resampling import Resampling, draw_sample, resample
-from demur.metrics.results import Measure
+from demur.metrics.class_rankings import AREAS
+from demur.metrics.intervals import Bootstrapped, BootstrappedMeasures, bootstrap, exponential_weights
+from demur.metrics.measure_notices import SCORES_REVERSED, range_notices, undefined_notice
+from demur.metrics.misfit import MisfitTest
+from demur.metrics.resampling import Resampling, resample
+from demur.metrics.result_parts import Measure
+from demur.metrics.stratified_sample import draw_sample
 from demur.metrics.study import Study
-from demur.metrics.totals import CLASSWISE, RANKING, Totals
+from demur.metrics.totals import MeasureKey, Totals
+from demur.metrics.truth import ByCheck, typical_weight
 
-_ORDER = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", *RANKING, "answered", "expected_cost")
-_NOT_ABOUT_THE_RATES = {"missing_labels", "index_mismatch"}
+_ORDER = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", *AREAS, "answered", "expected_cost")
+_NOT_ABOUT_THE_RATES = {"missing_labels", "index_mismatch"}  # an estimate's warnings that are not carried over
+_CHANCE_AUC = 0.5
 
 
-@dataclass(frozen=True, eq=False)
+class SharedFields(TypedDict):
+    """What an evaluation and a comparison have in common."""
+
+    classes: np.ndarray
+    rows: int
+    pos_label: Any
+    average: str
+    confidence: float
+    basis: str
+    warnings: list[Notice]
+    measures: Mapping[str, Measure]
+    by_class: Mapping[Any, Mapping[str, Measure]]
+
+
+class _Figures(NamedTuple):
+    """A `Measure` of arrays: each is a scalar, or has a value for each class."""
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    uncorrected: np.ndarray
+
+    def measure(self, at: int | tuple[()] = ()) -> Measure:
+        return Measure(
+            value=float(self.value[at]),
+            low=float(self.low[at]),
+            high=float(self.high[at]),
+            uncorrected=float(self.uncorrected[at]),
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Judgement:
+    """A study's models, measured and bootstrapped.
+
+    For differences, `disagreement` is the weight of the rows that the two models answer differently.
+    """
+
     study: Study
     sample: Block
+    row_weight: float  # of one independent row
     resampling: Resampling
-    totals: list[Totals]
-    spreads: list[dict[str, Spread]]
-    misfit: Misfit
+    totals: list[Totals]  # for each model
+    bootstrapped: list[BootstrappedMeasures]  # for each model
+    misfit: bool  # whether any model refutes the flip rates
 
     @classmethod
     def of(cls, study: Study) -> Self:
         sample = draw_sample(study)
-        misfit = Misfit(study.truth, typical_weight(sample.rows.weight))
-        totals = [Totals.gather(study, model, sample.rows, misfit) for model in study.models]
+        row_weight = typical_weight(sample.rows.weight)
+        totals = [Totals.gather(study, model, sample.rows) for model in study.models]
+        test = MisfitTest(study.truth, row_weight)
         resampling = resample(study, sample)
-        return cls(study, sample.rows, resampling, totals, spreads(totals, resampling), misfit)
+        return cls(
+            study=study,
+            sample=sample.rows,
+            row_weight=row_weight,
+            resampling=resampling,
+            totals=totals,
+            bootstrapped=bootstrap(totals, resampling),
+            misfit=any(of_model.refute_rates(test) for of_model in totals),
+        )
 
-    def measures(self, each: Mapping[str, Spread], *, differing: float = np.inf) -> dict[str, Measure]:
-        """`differing` is, for a difference, the weight of the rows that the two models answer differently."""
-        abstains = any(totals.given_table[:, -1].any() for totals in self.totals)
-        names = [name for name in _ORDER if name in each and (abstains or name != "answered")]
-        return {name: Measure(*self._figures(name, each[name], differing).tolist()) for name in names}
+    def measures(self, drawn: BootstrappedMeasures, *, disagreement: float = np.inf) -> dict[str, Measure]:
+        """The overall measures. The share answered is left out if no model abstains."""
+        overall = _in_order(drawn, by_class=False)
+        if not any(totals.given_table[:, -1].any() for totals in self.totals):
+            del overall["answered"]
+        return {name: self._figures(name, one, disagreement).measure() for name, one in overall.items()}
 
-    def fields(self, each: Mapping[str, Spread], *, differing: float = np.inf) -> dict[str, Any]:
-        """What an evaluation and a comparison have in common. New warnings are also raised."""
-        study, labels = self.study, self.study.classes.tolist()
-        names = [name for name in _ORDER if CLASSWISE + name in each]
-        figures = {name: self._figures(name, each[CLASSWISE + name], differing).T.tolist() for name in names}
-        new = list(dict.fromkeys([*study.notices, *self._notices()]))
-        for notice in new:
-            notice.warn()
-        carried = [] if study.truth.found is None else study.truth.found.warnings
-        return {
-            "classes": study.classes,
-            "rows": int(study.rows.total(lambda block: np.array(len(counted(block))))),
-            "pos_label": None if study.positive is None else labels[study.positive],
-            "average": study.average,
-            "confidence": study.confidence,
-            "basis": study.truth.basis,
-            "warnings": [*new, *(notice for notice in carried if notice.code not in _NOT_ABOUT_THE_RATES)],
-            "measures": self.measures(each, differing=differing),
-            "by_class": {label: {name: Measure(*figures[name][k]) for name in names} for k, label in enumerate(labels)},
+    def shared_fields(self, drawn: BootstrappedMeasures, *, disagreement: float = np.inf) -> SharedFields:
+        """Warnings that the estimate did not already give are also raised."""
+        study = self.study
+        labels = study.classes.tolist()
+        figures = {
+            name: self._figures(name, one, disagreement) for name, one in _in_order(drawn, by_class=True).items()
         }
+        by_class = {label: {name: one.measure(k) for name, one in figures.items()} for k, label in enumerate(labels)}
+        new_notices = list(dict.fromkeys([*study.notices, *self._notices()]))
+        for notice in new_notices:
+            notice.warn()
+        of_estimate = [] if study.truth.estimate is None else study.truth.estimate.warnings
+        carried_over = [notice for notice in of_estimate if notice.code not in _NOT_ABOUT_THE_RATES]
+        return SharedFields(
+            classes=study.classes,
+            rows=int(study.rows.total(lambda block: np.array(len(counted(block))))),
+            pos_label=None if study.positive is None else labels[study.positive],
+            average=study.average,
+            confidence=study.confidence,
+            basis=study.truth.basis,
+            warnings=[*new_notices, *carried_over],
+            measures=self.measures(drawn, disagreement=disagreement),
+            by_class=by_class,
+        )
 
-    def _figures(self, name: str, spread: Spread, differing: float) -> np.ndarray:
-        """Value, low, high and uncorrected, on the first axis."""
-        study, unit = self.study, typical_weight(self.sample.weight)
-        heaviest, unknown = self.resampling.heaviest, self.resampling.unknown
-        rows = made_up_rows(len(spread.scenarios[0]), study.seed)
-        if name == "answered":  # the labels play no part
-            heaviest, unknown = unit, 0.0
-        made_up = rows * heaviest
-        if spread.least < 0 and name not in RANKING:
-            # A wrong belief about a row can favour one model where the other deserved it, but only where they differ.
-            twice = 2 if study.truth.basis == "spot-check" and name != "answered" else 1
-            made_up, unknown = np.minimum(twice * made_up, 2 * differing + rows * unit), min(unknown, differing)
-        figures = np.array([*spread.interval(study.confidence, made_up, unknown), spread.uncorrected])
-        if self.misfit.seen or study.truth.overlaps:  # for all we know, there is no noise
-            figures[1], figures[2] = np.fmin(figures[1], figures[3]), np.fmax(figures[2], figures[3])
-        return figures * (study.prices.max() if name == "expected_cost" and study.prices is not None else 1)
+    def _figures(self, name: str, drawn: Bootstrapped, disagreement: float = np.inf) -> _Figures:
+        study = self.study
+        uses_labels = name != "answered"
+        influence = self.resampling.largest_influence if uses_labels else self.row_weight
+        unknown_weight = self.resampling.unknown_weight if uses_labels else 0.0
+        exponentials = exponential_weights(drawn.draws, study.seed)
+        pseudo_weights = exponentials * influence
+        if drawn.is_difference and name not in AREAS:
+            if uses_labels and isinstance(study.truth, ByCheck):
+                # A wrong belief about a row credits one model where the other deserved it, which counts twice.
+                pseudo_weights = 2 * pseudo_weights
+            # Labels matter only where the models differ: at most all those rows change sides, and one new row is added.
+            pseudo_weights = np.minimum(pseudo_weights, 2 * disagreement + exponentials * self.row_weight)
+            unknown_weight = min(unknown_weight, disagreement)
+        low, high = drawn.interval(study.confidence, pseudo_weights=pseudo_weights, unknown_weight=unknown_weight)
+        if self.misfit or study.truth.overlaps:  # for all we know, there is no noise
+            low = np.fmin(low, drawn.uncorrected)
+            high = np.fmax(high, drawn.uncorrected)
+        unit = study.prices.max() if name == "expected_cost" and study.prices is not None else 1
+        return _Figures(
+            value=drawn.clipped * unit, low=low * unit, high=high * unit, uncorrected=drawn.uncorrected * unit
+        )
 
     def _notices(self) -> Iterator[Notice]:
-        for each in self.spreads:
-            yield from self.misfit.notices({name: each[name].value for name in _ORDER if name in each})
+        for drawn in self.bootstrapped:
+            overall = _in_order(drawn, by_class=False)
+            yield from range_notices({name: one.value for name, one in overall.items()}, misfit=self.misfit)
             for name in ("precision", "recall"):
-                if (empty := each[CLASSWISE + name].rows <= 0).any():
-                    yield undefined_notice(name, self.study.classes[empty])
-            if "roc_auc" in each and self._figures("roc_auc", each["roc_auc"], np.inf)[2] < 0.5:
-                yield Notice(
-                    "scores_reversed",
-                    "The scores rank worse than chance. Check that they belong to the positive class, or that their "
-                    "columns follow the sorted classes.",
-                )
+                undefined = drawn[MeasureKey(name, by_class=True)].support <= 0
+                if undefined.any():
+                    yield undefined_notice(name, self.study.classes[undefined])
+            if "roc_auc" in overall and self._figures("roc_auc", overall["roc_auc"]).high < _CHANCE_AUC:
+                yield SCORES_REVERSED
+
+
+def _in_order(drawn: BootstrappedMeasures, *, by_class: bool) -> dict[str, Bootstrapped]:
+    """The overall measures, or those by class, by name and in the order in which they are shown."""
+    keys = [MeasureKey(name, by_class=by_class) for name in _ORDER]
+    return {key.name: drawn[key] for key in keys if key in drawn}

@@ -1,102 +1,135 @@
-"""Whether a correction lands further outside its range than chance allows.
+"""A test of the flip rates: does a correction land further outside its range than chance allows?
 
-If the flip rates are right, no set of rows holds fewer than none of a class, or more than all of its rows.
+If the rates are right, no set of rows holds fewer than none of a class, or more than all of its rows. Each set gets a
+one-sided test of that, with a Bonferroni correction for the number of sets. Rates that are too low pass every test.
 """
 
-from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from demur._core.errors import Notice
 from demur.metrics.confusion import hits
 from demur.metrics.ranking import Ranked
+from demur.metrics.ratios import divide
 from demur.metrics.truth import ByRates, Truth
 
-_FALSE_ALARMS = 0.001
-_NEGLIGIBLE = 0.005  # of a set's rows: no stated rate is exact
-_WELL_OUTSIDE = 0.05
-_CUTS = 16
+_SIGNIFICANCE = 0.001  # of each family of tests; low, because the warning says not to rely on any figure
+_TOLERATED_BIAS = 0.005  # as a share of a set's rows, because no stated rate is exact
+_CUTS = 16  # of a ranking into a top and a bottom; nested sets are alike, so more would add little but tests
 
 
-class Misfit:
-    """Tests sets of rows against the rates. `unit` is the weight of one independent row."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _RowError:
+    """For each class, how far a row's estimated membership can stray if the rates are right.
 
-    def __init__(self, truth: Truth, unit: float) -> None:
-        self.unit, self.seen = unit, False
-        self.applies = isinstance(truth, ByRates) and truth.basis != "given-labels"
-        if not isinstance(truth, ByRates):
-            return
-        eye = np.eye(len(truth.inverse))
-        variance = np.maximum(truth.flip_matrix @ truth.inverse**2 - eye, 0)
-        drift = _lowest_rates(truth) @ truth.inverse - eye
-        # For each class: on a row of another class, and on one of its own.
-        self.variance = np.array([(variance * (1 - eye)).max(axis=0), np.diag(variance)])
-        self.drift = _NEGLIGIBLE + np.maximum([-(drift * (1 - eye)).min(axis=0), np.diag(drift)], 0)
-        self.one_row = np.abs(truth.inverse).max(axis=0)
+    A set's count of a class is lowest when all its rows are of other classes, and highest when all are of that class.
+    """
 
-    def test_table(self, table: np.ndarray) -> None:
-        if self.applies:
-            rows, classes = np.maximum(table.sum(axis=0), 0), np.arange(len(table))
-            self._test(np.c_[table, table.sum(axis=1)], np.r_[rows, rows.sum()], classes[:, None])
-            # With many classes, each can stay within chance while the accuracy does not.
-            beyond = (hits(table) - rows[:-1] * (1 + self.drift[1])).sum()
-            self.seen |= self._unlikely(beyond, rows[:-1] @ self.variance[1], self.one_row.max(), 1)
+    variance_if_other: np.ndarray
+    variance_if_own: np.ndarray
+    bias_if_other: np.ndarray  # downward
+    bias_if_own: np.ndarray  # upward
+    largest: np.ndarray  # the most that one row can count, in either direction
 
-    def test_ranking(self, ranked: Ranked, k: int) -> None:
-        if self.applies:
-            cuts = ranked.merged(_CUTS)
-            sets = [np.r_[one.cumsum(), one[::-1].cumsum()] for one in (cuts.positives, cuts.rows)]
-            self._test(sets[0], sets[1], np.array(k), tests=len(self.one_row))
-
-    def test_answers(self, ranked: Ranked) -> None:
-        """The positives are right answers, of whatever class."""
-        if self.applies:
-            cuts = ranked.merged(_CUTS)
-            right, rows = cuts.positives.cumsum(), cuts.rows.cumsum()
-            beyond = right - rows * (1 + self.drift[1].max())
-            self.seen |= self._unlikely(beyond, rows * self.variance[1].max(), self.one_row.max(), _CUTS)
-
-    def notices(self, values: Mapping[str, ArrayLike]) -> list[Notice]:
-        """The warning, if one is due. `values` are unclipped measures that belong between 0 and 1."""
-        flat = [(name, value) for name, each in values.items() for value in np.ravel(each) if not np.isnan(value)]
-        name, value = max(flat, key=lambda pair: abs(pair[1] - 0.5), default=("", 0.5))
-        outside = abs(value - 0.5) - 0.5
-        landed = f"The corrected {name} comes to {value:.3f}, outside its range. " if outside > 0.001 else ""
-        if self.seen:
-            message = (
-                f"{landed}The noise model does not fit: the model agrees with the labels more than these flip rates "
-                "allow. The rates are too high, the model was trained on these rows, or it has learned the labels' "
-                "mistakes. Do not rely on the corrected figures; check a sample of these rows by hand."
-            )
-            return [Notice("noise_misfit", message)]
-        if outside > _WELL_OUTSIDE:
-            advice = "Either the noise model does not fit, or there are too few rows or checked rows to say much."
-            return [Notice("out_of_range", landed + advice)]
-        return []
-
-    def _test(self, positives: np.ndarray, rows: np.ndarray, k: np.ndarray, tests: int = 1) -> None:
-        for side, beyond in enumerate([-positives, positives - rows]):
-            excess, variance = beyond - rows * self.drift[side][k], rows * self.variance[side][k]
-            self.seen |= self._unlikely(excess, variance, self.one_row[k], tests * positives.size)
-
-    def _unlikely(self, excess: np.ndarray, variance: np.ndarray, one_row: np.ndarray, tests: int) -> bool:
-        z = -ndtri(_FALSE_ALARMS / tests)
-        # The second term allows for the skew of a sum that hangs on a few wrong labels (Cornish-Fisher).
-        chance = z * np.sqrt(variance * self.unit) + z**2 / 6 * one_row * self.unit
-        return bool((excess > chance).any())
+    @classmethod
+    def of(cls, truth: ByRates) -> Self:
+        identity = np.eye(len(truth.inverse))
+        off_diagonal = 1 - identity
+        # Both are by the row's true class, and the class that is counted.
+        variance = np.maximum(truth.flip_matrix @ truth.inverse**2 - identity, 0)
+        bias = _at_lowest_rates(truth) @ truth.inverse - identity
+        return cls(
+            variance_if_other=(variance * off_diagonal).max(axis=0),
+            variance_if_own=np.diag(variance),
+            bias_if_other=_TOLERATED_BIAS + np.maximum(-(bias * off_diagonal).min(axis=0), 0),
+            bias_if_own=_TOLERATED_BIAS + np.maximum(np.diag(bias), 0),
+            largest=np.abs(truth.inverse).max(axis=0),
+        )
 
 
-def typical_weight(weight: np.ndarray) -> float:
-    """The total weight over the effective number of rows."""
-    return float(weight @ weight / weight.sum())
+@dataclass(frozen=True, eq=False)
+class MisfitTest:
+    """Each method says whether some corrected counts refute the rates. Where no rates are used, none does."""
+
+    truth: Truth
+    row_weight: float  # the weight of one independent row
+
+    def rejects_table(self, table: np.ndarray) -> bool:
+        """The sets are the rows that got each action, and all rows."""
+        error = self._row_error
+        if error is None:
+            return False
+        by_action = np.maximum(table.sum(axis=0), 0)
+        counts = np.column_stack([table, table.sum(axis=1)])
+        sizes = np.append(by_action, by_action.sum())
+        if self._out_of_bounds(error, counts, sizes, k=np.arange(len(table))[:, None], tests=counts.size):
+            return True
+        # With many classes, each can stay within chance while the accuracy does not.
+        answers = by_action[:-1]
+        excess = (hits(table) - answers * (1 + error.bias_if_own)).sum()
+        return self._significant(excess, variance=answers @ error.variance_if_own, largest=error.largest.max(), tests=1)
+
+    def rejects_ranking(self, ranked: Ranked, k: int) -> bool:
+        """The sets are the rows above, and those below, each of a few cuts through the ranking for class k."""
+        error = self._row_error
+        if error is None:
+            return False
+        bins = ranked.merged(_CUTS)
+        counts = _sums_from_both_ends(bins.positives)
+        sizes = _sums_from_both_ends(bins.rows)
+        classes = len(error.largest)
+        return self._out_of_bounds(error, counts, sizes, k=k, tests=classes * counts.size)
+
+    def rejects_answers(self, ranked: Ranked) -> bool:
+        """The sets are the surest answers, down to each of a few cuts. The positives are right answers of any class."""
+        error = self._row_error
+        if error is None:
+            return False
+        bins = ranked.merged(_CUTS)
+        sizes = bins.rows.cumsum()
+        excess = bins.positives.cumsum() - sizes * (1 + error.bias_if_own.max())
+        variance = sizes * error.variance_if_own.max()
+        return self._significant(excess, variance=variance, largest=error.largest.max(), tests=_CUTS)
+
+    @cached_property
+    def _row_error(self) -> _RowError | None:
+        if isinstance(self.truth, ByRates) and self.truth.basis != "given-labels":
+            return _RowError.of(self.truth)
+        return None
+
+    def _out_of_bounds(
+        self, error: _RowError, counts: np.ndarray, sizes: np.ndarray, *, k: np.ndarray | int, tests: int
+    ) -> bool:
+        """Whether any count of class k is clearly below 0, or clearly above the size of its set."""
+        shortfall = -counts - sizes * error.bias_if_other[k]
+        if self._significant(
+            shortfall, variance=sizes * error.variance_if_other[k], largest=error.largest[k], tests=tests
+        ):
+            return True
+        surplus = counts - sizes - sizes * error.bias_if_own[k]
+        return self._significant(
+            surplus, variance=sizes * error.variance_if_own[k], largest=error.largest[k], tests=tests
+        )
+
+    def _significant(self, excess: np.ndarray, *, variance: np.ndarray, largest: np.ndarray, tests: int) -> bool:
+        z = -ndtri(_SIGNIFICANCE / tests)
+        normal_term = z * np.sqrt(variance * self.row_weight)
+        # A sum that hangs on a few wrong labels is skewed. This bounds the next term of its Cornish-Fisher expansion.
+        skew_term = z**2 / 6 * largest * self.row_weight
+        return bool((excess > normal_term + skew_term).any())
 
 
-def _lowest_rates(truth: ByRates) -> np.ndarray:
+def _sums_from_both_ends(values: np.ndarray) -> np.ndarray:
+    return np.concatenate([values.cumsum(), values[::-1].cumsum()])
+
+
+def _at_lowest_rates(truth: ByRates) -> np.ndarray:
     """The flip matrix with each estimated rate at the low end of its interval."""
-    if truth.found is None:
+    if truth.estimate is None:
         return truth.flip_matrix
-    eye, rates = np.eye(len(truth.flip_matrix)), truth.found.flip_rates
-    kept = truth.found.flip_rates_interval[:, 0] / np.maximum(rates, 1e-300)
-    return eye + (truth.flip_matrix - eye) * kept[:, None]
+    identity = np.eye(len(truth.flip_matrix))
+    shrinkage = divide(truth.estimate.flip_rates_interval[:, 0], truth.estimate.flip_rates, empty=0)
+    return identity + (truth.flip_matrix - identity) * shrinkage[:, None]

@@ -7,10 +7,8 @@ import numpy as np
 
 from demur._core.errors import Notice
 from demur.metrics.results import Evaluation, Measure
+from demur.metrics.truth import Noise
 from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.noise.noise_model import NoiseModel
-
-Noise = NoiseEstimate | NoiseModel | None
 
 _NOT_CORRECTED = Notice(
     "error_not_corrected",

@@ -10,11 +10,14 @@ import numpy as np
 from demur._core.errors import DemurWarning, Notice
 from demur._core.rows import Block
 from demur.metrics.evaluation import evaluate_study
-from demur.metrics.misfit import Misfit, typical_weight
-from demur.metrics.resampling import draw_sample
+from demur.metrics.measure_notices import range_notices
+from demur.metrics.misfit import MisfitTest
 from demur.metrics.results import Curve, Measure
+from demur.metrics.risk_coverage import risk_coverage_curve
+from demur.metrics.stratified_sample import draw_sample
 from demur.metrics.study import OutputColumns, Study, study_of
-from demur.metrics.totals import Totals, abstention_curve
+from demur.metrics.totals import Totals
+from demur.metrics.truth import typical_weight
 from demur.noise.estimate import NoiseEstimate, findings_of
 
 # Of more classes, ranking them all and drawing intervals would take many times as long as the rest of a page.
@@ -55,9 +58,13 @@ def own_score_curves(found: NoiseEstimate) -> OwnScoreCurves:
 class _OwnScores(OutputColumns):
     """The rows' out-of-fold scores, as a model that answers with the highest."""
 
-    def column(self, name: str, block: Block) -> np.ndarray:
-        if name != "score":
-            return block.scores.argmax(axis=1)
+    def predicted(self, block: Block) -> np.ndarray:
+        return block.scores.argmax(axis=1)
+
+    def action(self, block: Block) -> np.ndarray:
+        return self.predicted(block)
+
+    def scores(self, block: Block) -> np.ndarray:
         return block.scores if len(self.scored) == block.scores.shape[1] else block.scores[:, self.scored]
 
 
@@ -80,20 +87,20 @@ def _of_all(study: Study) -> OwnScoreCurves:
 
 def _of_some(study: Study, chosen: list[int]) -> OwnScoreCurves:
     sample = draw_sample(study).rows
-    misfit = Misfit(study.truth, typical_weight(sample.weight))
-    totals = Totals.gather(study, _OwnScores("", tuple(chosen)), sample, misfit)
+    totals = Totals.gather(study, _OwnScores("", tuple(chosen)), sample)
+    misfit = totals.refute_rates(MisfitTest(study.truth, typical_weight(sample.weight)))
     curves = {}
     areas = {}
-    for label, scored in zip(study.classes[chosen].tolist(), totals.scored, strict=True):
-        area = float(np.clip(scored.corrected["roc_auc"].value, 0, 1))
-        uncorrected = float(np.clip(scored.uncorrected["roc_auc"].value, 0, 1))
-        curves[label] = scored.roc
+    for label, ranking in zip(study.classes[chosen].tolist(), totals.rankings, strict=True):
+        area = float(np.clip(ranking.corrected["roc_auc"].value, 0, 1))
+        uncorrected = float(np.clip(ranking.uncorrected["roc_auc"].value, 0, 1))
+        curves[label] = ranking.roc
         areas[label] = Measure(value=area, low=area, high=area, uncorrected=uncorrected)
     return OwnScoreCurves(
         corrected=study.truth.basis != "given-labels",
         by_flip_rate=True,
         roc_curves=curves,
         areas=areas,
-        abstention_curve=abstention_curve(study, study.models[0], sample),
-        warnings=[*study.notices, *misfit.notices({})[:1]],
+        abstention_curve=risk_coverage_curve(study, study.models[0], sample),
+        warnings=[*study.notices, *range_notices({}, misfit=misfit)],
     )

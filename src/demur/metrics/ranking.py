@@ -1,105 +1,139 @@
 """Measures and curves of a score, from weights of rows at each of its levels, highest first."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from demur.metrics.confusion import Share, ratio
+from demur.metrics.ratios import Ratio, divide, ratio
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Ranked:
-    """Weights at each threshold, on the last axis: of all rows, and of those that are positive.
+    """Weights at each threshold, on the last axis: of all rows, and the estimate of those that are positive.
 
-    A row's estimated weight as a positive is noisy, so its square overstates the pair that the row forms with itself.
-    `own` holds what sets that right.
+    Average precision sums over pairs of positives, among them each row paired with itself. `self_pairs` holds what
+    keeps that term unbiased: see `self_pair_correction`.
     """
 
     thresholds: np.ndarray
     rows: np.ndarray
     positives: np.ndarray
-    own: np.ndarray | float = 0.0
+    self_pairs: np.ndarray | float = 0.0
 
     @classmethod
     def of(cls, scores: np.ndarray, weight: np.ndarray, positives: np.ndarray) -> Self:
-        thresholds, sums = by_level(scores, [weight, positives, positives * (weight - positives)])
-        return cls(thresholds, *sums)
+        """From one score, one weight and one estimated weight as a positive for each row."""
+        series = [weight, positives, self_pair_correction(weight, positives)]
+        thresholds, (rows, positives, self_pairs) = sums_by_level(scores, series)
+        return cls(thresholds=thresholds, rows=rows, positives=positives, self_pairs=self_pairs)
 
     @property
     def negatives(self) -> np.ndarray:
         return self.rows - self.positives
 
-    def auc(self) -> Share:
-        """Ties count a half. Under flip rates this is 1/2 + (the AUC on given labels - 1/2) / (1 - pi0 - pi1)."""
-        above = self.positives.cumsum(axis=-1) - self.positives / 2
-        positive, negative = self._totals()
-        value = ratio((above * self.negatives).sum(axis=-1), positive * negative, np.nan).value
-        return Share(value, np.minimum(positive, negative))
+    def positives_above(self) -> np.ndarray:
+        """The positives that outscore a row at each threshold. Ties count a half."""
+        return self.positives.cumsum(axis=-1) - self.positives / 2
+
+    def auc(self) -> Ratio:
+        """The Mann-Whitney statistic.
+
+        Under flip rates it is 1/2 + (the AUC on given labels - 1/2) / (1 - the two contaminations), as in Menon, van
+        Rooyen, Ong and Williamson (2015).
+        """
+        positive = _total(self.positives)
+        negative = _total(self.negatives)
+        concordant = (self.positives_above() * self.negatives).sum(axis=-1)
+        value = divide(concordant, positive * negative, empty=np.nan)
+        return Ratio(value=value, support=np.minimum(positive, negative))
 
     def partial_auc(self, max_fpr: float) -> float:
-        """The area up to a false positive rate, rescaled so that chance is 1/2 and the best is 1."""
-        x, y = (
-            np.r_[0, ratio(part.cumsum(), total, np.nan).value]
-            for part, total in zip((self.negatives, self.positives), self._totals()[::-1], strict=True)
-        )
-        cut, step = np.minimum(x, max_fpr), np.diff(x)
-        along = ((cut[1:] + cut[:-1]) / 2 - x[:-1]) / np.where(step == 0, 1, step)
-        area, chance = np.diff(cut) @ (y[:-1] + along * np.diff(y)), max_fpr**2 / 2
+        """The area up to a false positive rate, rescaled so that chance is 1/2 and the best is 1 (McClish, 1989)."""
+        fpr = np.append(0, divide(self.negatives.cumsum(), _total(self.negatives), empty=np.nan))
+        tpr = np.append(0, divide(self.positives.cumsum(), _total(self.positives), empty=np.nan))
+        # Each segment adds the width of its part left of `max_fpr`, times its height at the middle of that part.
+        cut = np.minimum(fpr, max_fpr)
+        middle = (cut[1:] + cut[:-1]) / 2
+        step = np.diff(fpr)
+        along = (middle - fpr[:-1]) / np.where(step == 0, 1, step)
+        area = np.diff(cut) @ (tpr[:-1] + along * np.diff(tpr))
+        chance = max_fpr**2 / 2
         return float(1 + (area - chance) / (max_fpr - chance)) / 2
 
-    def average_precision(self) -> Share:
-        pairs = self.positives * self.positives.cumsum(axis=-1) + self.own
-        return ratio(ratio(pairs, self.rows.cumsum(axis=-1), 0).value.sum(axis=-1), self._totals()[0], np.nan)
+    def average_precision(self) -> Ratio:
+        pairs = self.positives * self.positives.cumsum(axis=-1) + self.self_pairs
+        summed_precision = divide(pairs, self.rows.cumsum(axis=-1), empty=0).sum(axis=-1)
+        return ratio(summed_precision, _total(self.positives), empty=np.nan)
 
-    def running(self) -> tuple[np.ndarray, np.ndarray]:
+    def cumulative(self) -> tuple[np.ndarray, np.ndarray]:
         """Positives and negatives at or above each threshold, made to rise from 0 to their totals."""
-        rows, positives, negatives = self.rows.cumsum(), self.positives.cumsum(), self.negatives.cumsum()
+        positives = self.positives.cumsum()
         if min(self.positives.min(), self.negatives.min()) >= 0:
-            return positives, negatives
-        positive = np.clip(positives[-1], 0, rows[-1])
-        # `_rising` makes no step larger, so the second use does not undo the first.
-        positives = rows - _rising(rows - _rising(positives))
-        positives = np.clip(positives, np.maximum(rows - (rows[-1] - positive), 0), np.minimum(rows, positive))
-        return np.maximum.accumulate(positives), np.maximum.accumulate(np.maximum(rows - positives, 0))  # rounding
+            return positives, self.negatives.cumsum()
+        rows = self.rows.cumsum()
+        all_positives = np.clip(positives[-1], 0, rows[-1])
+        all_negatives = rows[-1] - all_positives
+        # `_isotonic` makes no step larger, so making the negatives rise leaves the positives rising.
+        negatives = _isotonic(rows - _isotonic(positives))
+        fewest = np.maximum(rows - all_negatives, 0)
+        most = np.minimum(rows, all_positives)
+        positives = np.clip(rows - negatives, fewest, most)
+        negatives = np.maximum(rows - positives, 0)
+        # Both rise by now, but for rounding.
+        return np.maximum.accumulate(positives), np.maximum.accumulate(negatives)
 
     def roc(self) -> tuple[np.ndarray, np.ndarray]:
         """False and true positive rates at each threshold."""
-        positives, negatives = self.running()
-        return ratio(negatives, negatives[-1], np.nan).value, ratio(positives, positives[-1], np.nan).value
+        positives, negatives = self.cumulative()
+        return divide(negatives, negatives[-1], empty=np.nan), divide(positives, positives[-1], empty=np.nan)
 
-    def precision_recall(self) -> tuple[np.ndarray, np.ndarray]:
-        """Recall and precision at each threshold."""
-        positives, negatives = self.running()
-        return ratio(positives, positives[-1], 1).value, ratio(positives, positives + negatives, 0).value
+    def recall_and_precision(self) -> tuple[np.ndarray, np.ndarray]:
+        positives, negatives = self.cumulative()
+        return divide(positives, positives[-1], empty=1), divide(positives, positives + negatives, empty=0)
 
     def merged(self, most: int) -> "Ranked":
         """The same rows in at most `most` bins."""
         ends = self.landmarks(most)
-        starts = np.r_[0, ends[:-1] + 1]
-        return Ranked(self.thresholds[ends], *(np.add.reduceat(one, starts) for one in (self.rows, self.positives)))
+        starts = np.append(0, ends[:-1] + 1)
+        return Ranked(
+            thresholds=self.thresholds[ends],
+            rows=np.add.reduceat(self.rows, starts),
+            positives=np.add.reduceat(self.positives, starts),
+        )
 
     def landmarks(self, most: int) -> np.ndarray:
-        """Up to `most` thresholds, the last among them, evenly spread along the ROC curve."""
+        """The indices of up to `most` thresholds, the last among them, evenly spread along the ROC curve."""
         if len(self.rows) <= most:
             return np.arange(len(self.rows))
         travelled = np.nan_to_num(self.roc()).sum(axis=0)
-        steps = np.searchsorted(travelled, np.linspace(0, travelled[-1], most, endpoint=False)[1:])
-        return np.unique(np.r_[steps, len(self.rows) - 1])
-
-    def _totals(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.maximum(self.positives.sum(axis=-1), 0), np.maximum(self.negatives.sum(axis=-1), 0)
+        stops = np.linspace(0, travelled[-1], most, endpoint=False)[1:]
+        return np.unique(np.append(np.searchsorted(travelled, stops), len(self.rows) - 1))
 
 
-def by_level(scores: np.ndarray, series: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+def self_pair_correction(weight: np.ndarray, positives: np.ndarray) -> np.ndarray:
+    """What turns `positives**2`, which the estimate's variance inflates, into the unbiased `positives * weight`."""
+    return positives * (weight - positives)
+
+
+def sums_by_level(scores: np.ndarray, series: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
     """The distinct scores, highest first, and the sum of each series at each."""
     scores = np.ascontiguousarray(scores)
     order = np.argsort(scores)[::-1]
     ordered = scores[order]
-    starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
     if len(starts) == len(order):
         return ordered, [values[order] for values in series]
     return ordered[starts], [np.add.reduceat(values[order], starts) for values in series]
+
+
+def bin_floors(scores: np.ndarray, most: int) -> np.ndarray:
+    """The lowest score in each of at most `most` bins, highest first. Few distinct scores get a bin each."""
+    floors = np.unique(scores)
+    if len(floors) >= most:
+        floors = np.quantile(scores, np.linspace(0, 1, most - 1, endpoint=False), method="lower")
+    return np.unique(np.r_[floors, -np.inf])[::-1]
 
 
 def bins_of(scores: np.ndarray, floors: np.ndarray) -> np.ndarray:
@@ -107,6 +141,12 @@ def bins_of(scores: np.ndarray, floors: np.ndarray) -> np.ndarray:
     return np.searchsorted(-floors[:-1], -scores)
 
 
-def _rising(values: np.ndarray) -> np.ndarray:
-    """The non-decreasing sequence whose largest distance from the values is least."""
-    return (np.maximum.accumulate(values) + np.minimum.accumulate(values[::-1])[::-1]) / 2
+def _total(weights: np.ndarray) -> np.ndarray:
+    return np.maximum(weights.sum(axis=-1), 0)
+
+
+def _isotonic(values: np.ndarray) -> np.ndarray:
+    """Isotonic regression in the maximum norm: a non-decreasing sequence as near to the values as any can be."""
+    highest_so_far = np.maximum.accumulate(values)
+    lowest_to_come = np.minimum.accumulate(values[::-1])[::-1]
+    return (highest_so_far + lowest_to_come) / 2

@@ -1,12 +1,18 @@
 """Each row's weight, shared out over the true classes so that any sum over rows is unbiased.
 
-Every measure here is a function of such sums. A single row's shares can be negative or above 1.
+Every measure in this package is a function of such sums. A single row's shares can be negative or above 1.
+
+References
+----------
+Natarajan, Dhillon, Ravikumar and Tewari (2013). Learning with noisy labels. The method of unbiased estimators.
+Patrini, Rozza, Menon, Nock and Qu (2017). Making deep neural networks robust to label noise. The same for any number
+of classes, as the "backward correction".
+Särndal, Swensson and Wretman (1992). Model Assisted Survey Sampling, chapter 6. The difference estimator.
 """
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -16,15 +22,21 @@ from demur.noise.check.survey import Survey
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.noise_model import NoiseModel
 
+Noise = NoiseEstimate | NoiseModel | None
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ByRates:
-    """The inverse of the flip matrix, applied to each row's label. `found` is the estimate behind it, if any."""
+    """The unbiased estimator under class-conditional noise.
+
+    With T the flip matrix, a row with given label j counts as `inv(T)[j, k]` rows of true class k. For a row of true
+    class i the expectation of that is `(T @ inv(T))[i, k]`, which is 1 for k = i and otherwise 0.
+    """
 
     flip_matrix: np.ndarray
     basis: str
-    found: NoiseEstimate | None = None
-    same_rows: bool = False
+    estimate: NoiseEstimate | None = None  # where the matrix came from, unless it was stated
+    same_rows: bool = False  # whether the rows being judged are those that the estimate came from
 
     @cached_property
     def inverse(self) -> np.ndarray:
@@ -33,14 +45,15 @@ class ByRates:
     @cached_property
     def unmeasured(self) -> np.ndarray:
         """The classes whose rate stands at 0 for want of evidence, and not because the other labels are trusted."""
-        if self.found is None:
+        if self.estimate is None:
             return np.zeros(len(self.flip_matrix), dtype=bool)
-        return ~self.found.measured & (findings_of(self.found).evidence.allowed.sum(axis=1) > 1)
+        can_flip = findings_of(self.estimate).evidence.allowed.sum(axis=1) > 1
+        return can_flip & ~self.estimate.measured
 
     @property
     def overlaps(self) -> bool:
         """Whether the rates come from labels alone, of classes that overlap too much to tell."""
-        return self.found is not None and any(notice.code == "overlap" for notice in self.found.warnings)
+        return self.estimate is not None and any(notice.code == "overlap" for notice in self.estimate.warnings)
 
     def weights(self, block: Block) -> np.ndarray:
         """(rows, classes), for labelled rows."""
@@ -51,31 +64,40 @@ class ByRates:
         return (self.inverse[:, k][block.given] * block.weight for k in classes)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ByCheck:
-    """The difference estimator of `demur.noise.check.survey`, row by row. A last class holds the rows of none."""
+    """The difference estimator, row by row: a model's prediction, plus its residuals on the checked rows scaled up.
+
+    It is unbiased over the draw of the spot check, however mistakes arise. A last class holds the rows of none.
+    """
 
     survey: Survey
-    found: NoiseEstimate
+    estimate: NoiseEstimate
     basis = "spot-check"
     same_rows = True
     overlaps = False
 
     @cached_property
-    def surprises(self) -> np.ndarray:
-        """For each checked row, its answer less what was expected, times the number of unchecked rows it stands for."""
+    def weighted_residuals(self) -> np.ndarray:
+        """(checked, classes + 1): each answer less its cross-fitted prediction, times the unchecked rows it represents.
+
+        A row that nobody could decide has no residual.
+        """
         survey = self.survey
         answers = survey.answers[:, None]
-        errors = (answers == np.arange(survey.held_out.shape[1])) - survey.held_out
-        return np.where(answers >= 0, errors, 0) * (survey.design_weights - 1)[:, None]
+        observed = answers == np.arange(survey.held_out.shape[1])
+        residuals = np.where(answers >= 0, observed - survey.held_out, 0)
+        return residuals * (survey.design_weights - 1)[:, None]
 
     def weights(self, block: Block) -> np.ndarray:
         """(rows, classes + 1), for labelled rows."""
-        shares, (checked, index) = self.survey.posterior_given_label(block), self.survey.lookup(block)
-        shares[checked] += self.surprises[index]
+        shares = self.survey.posterior_given_label(block)
+        is_checked, index = self.survey.lookup(block)
+        shares[is_checked] += self.weighted_residuals[index]
         return shares * block.weight[:, None]
 
     def columns(self, block: Block, classes: Iterable[int]) -> Iterator[np.ndarray]:
+        """Columns of `weights`, one at a time."""
         wanted = list(classes)
         return iter(block.column(lambda chunk: self.weights(chunk)[:, wanted]).T)
 
@@ -83,45 +105,57 @@ class ByCheck:
 Truth = ByRates | ByCheck
 
 
-def check_noise(noise: Any) -> None:
-    if noise is not None and not isinstance(noise, NoiseModel | NoiseEstimate):
+def right_weights(block: Block, predicted: np.ndarray, truth: Truth) -> np.ndarray:
+    """Each row's weight as a right answer."""
+    return truth.weights(block)[np.arange(len(block)), predicted]
+
+
+def typical_weight(weight: np.ndarray) -> float:
+    """The weight of one independent row: the total weight over the effective sample size of Kish (1965)."""
+    return float(weight @ weight / weight.sum())
+
+
+def check_noise(noise: object) -> None:
+    if not isinstance(noise, Noise):
         raise InputError(
             f"noise must be a NoiseModel, the result of estimate_noise, or None to trust the labels, not {noise!r}."
         )
 
 
-def truth_of(noise: NoiseModel | NoiseEstimate | None, classes: int, *, same_rows: bool) -> Truth:
+def truth_of(noise: Noise, classes: int, *, same_rows: bool) -> Truth:
     """`same_rows` says that the rows being judged are those that the estimate came from."""
     if noise is None:
-        return ByRates(np.eye(classes), "given-labels")
+        return ByRates(flip_matrix=np.eye(classes), basis="given-labels")
     if isinstance(noise, NoiseModel):
-        return ByRates(noise.flip_matrix, "known-rates")
+        return ByRates(flip_matrix=noise.flip_matrix, basis="known-rates")
     survey = findings_of(noise).survey
     if survey is not None and same_rows:
-        return ByCheck(survey, noise)
+        return ByCheck(survey=survey, estimate=noise)
     rates = NoiseModel(noise.classes, noise.flip_matrix)  # refuses a matrix that cannot be inverted
-    return ByRates(rates.flip_matrix, "labels" if noise.check is None else "checked-rates", noise, same_rows)
+    basis = "labels" if noise.check is None else "checked-rates"
+    return ByRates(flip_matrix=rates.flip_matrix, basis=basis, estimate=noise, same_rows=same_rows)
 
 
 def cautions(truth: Truth) -> Iterator[Notice]:
     """What is known to be wrong with correcting by an estimate's rates."""
-    if isinstance(truth, ByCheck) or (found := truth.found) is None:
+    if isinstance(truth, ByCheck) or truth.estimate is None:
         return
+    estimate = truth.estimate
     if truth.unmeasured.any():
         yield Notice(
             "uncorrected_class",
-            f"The flip rate of {listed(found.classes[truth.unmeasured])} is unknown, so those mistakes are not "
+            f"The flip rate of {listed(estimate.classes[truth.unmeasured])} is unknown, so those mistakes are not "
             "corrected for. Check a sample of these rows by hand.",
         )
-    if found.check is not None and not found.check.agrees:
+    if estimate.check is not None and not estimate.check.agrees:
         yield Notice(
             "rates_not_constant",
             "The spot check was of other rows, so only its flip rates are used, and it found that mistakes do not "
             "follow constant rates. The correction may be far off. Check a sample of these rows instead.",
         )
-    if found.other_share > 0:
+    if estimate.other_share > 0:
         yield Notice(
             "other_ignored",
-            f"The spot check put {found.other_share:.1%} of its table in none of the classes, which flip rates "
+            f"The spot check put {estimate.other_share:.1%} of its table in none of the classes, which flip rates "
             "cannot express. Such rows are not corrected for here. Check a sample of these rows instead.",
         )

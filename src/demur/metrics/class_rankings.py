@@ -1,0 +1,184 @@
+"""How a model's scores rank each class against the rest: its curves, its areas, and coarse bins for the bootstrap."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from demur._core.rows import Block
+from demur.metrics.arguments import counted
+from demur.metrics.ranking import Ranked, bin_floors, bins_of, self_pair_correction, sums_by_level
+from demur.metrics.ratios import Ratio
+from demur.metrics.result_parts import Curve
+from demur.metrics.study import OutputColumns, Study
+
+AREAS = {"roc_auc": Ranked.auc, "average_precision": Ranked.average_precision}
+CURVE_POINTS = 256  # at most, on any curve of an evaluation
+_BINS_FOR_DRAWS = 128  # bounds the time of a draw; the bins' own error is taken out of the draws
+_BINS_OUT_OF_MEMORY = 4096  # bounds what each partition sends for each class
+
+Areas = dict[str, Ratio]  # by the names in AREAS
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ClassRanking:
+    """What is kept of one class's ranking."""
+
+    bins: Ranked
+    corrected: Areas
+    uncorrected: Areas
+    roc: Curve
+    precision_recall: Curve
+
+    @classmethod
+    def of(cls, true: Ranked, given: Ranked) -> Self:
+        """From the same ranking by true class and by given label."""
+        points = true.landmarks(CURVE_POINTS - 1)
+
+        def curve(axes: Callable[[Ranked], tuple[np.ndarray, np.ndarray]], *, first_y: int) -> Curve:
+            x, y = axes(true)
+            uncorrected_x, uncorrected_y = axes(given)
+            return Curve(
+                thresholds=np.r_[np.inf, true.thresholds[points]],
+                x=np.append(0, x[points]),
+                y=np.append(first_y, y[points]),
+                uncorrected_x=np.append(0, uncorrected_x[points]),
+                uncorrected_y=np.append(first_y, uncorrected_y[points]),
+            )
+
+        return cls(
+            bins=true.merged(_BINS_FOR_DRAWS),
+            corrected=_areas(true),
+            uncorrected=_areas(given),
+            roc=curve(Ranked.roc, first_y=0),
+            precision_recall=curve(Ranked.recall_and_precision, first_y=1),
+        )
+
+
+def class_rankings(study: Study, model: OutputColumns, sample: Block) -> list[ClassRanking]:
+    """For each scored class: exact in memory, and otherwise in fine bins whose edges come from the `sample`."""
+    if not model.scored:
+        return []
+    if isinstance(study.rows, Block):
+        levels = _exact_levels(study, model, counted(study.rows))
+    else:
+        levels = _binned_levels(study, model, sample)
+    rankings = []
+    for thresholds, sums in levels:
+        true = Ranked(thresholds=thresholds, rows=sums.rows, positives=sums.true, self_pairs=sums.self_pairs)
+        given = Ranked(thresholds=thresholds, rows=sums.rows, positives=sums.given)
+        rankings.append(ClassRanking.of(true, given))
+    return rankings
+
+
+def stacked(by_class: Sequence[Areas]) -> Areas:
+    """Each area with the classes on its last axis."""
+    if not by_class:
+        return {}
+    return {
+        name: Ratio(
+            value=np.array([areas[name].value for areas in by_class]),
+            support=np.array([areas[name].support for areas in by_class]),
+        )
+        for name in AREAS
+    }
+
+
+def areas_after_changes(
+    rankings: Sequence[ClassRanking], model: OutputColumns, rows: Block, *, width: int
+) -> Callable[[np.ndarray], Areas]:
+    """A function from changes (rows, `width` true classes, draws) to the areas (draws, scored classes).
+
+    It works on coarse bins, and then adds what binning takes from the unchanged areas.
+    """
+    scores = model.scores(rows)
+    shape = (len(rankings), _BINS_FOR_DRAWS)
+    bin_rows = np.zeros(shape)
+    bin_positives = np.zeros(shape)
+    bins = np.empty(scores.shape, dtype=int)  # each row's bin for each class, numbered through all the classes
+    for column, ranking in enumerate(rankings):
+        used = len(ranking.bins.rows)
+        bin_rows[column, :used] = ranking.bins.rows
+        bin_positives[column, :used] = ranking.bins.positives
+        bins[:, column] = column * _BINS_FOR_DRAWS + bins_of(scores[:, column], ranking.bins.thresholds)
+
+    ones = np.ones(bins.size)
+    row = np.repeat(np.arange(len(rows)), len(rankings))
+    row_and_class = row * width + np.tile(model.scored, len(rows))
+    sum_rows = sparse.csc_array((ones, (bins.ravel(), row)), shape=(bin_rows.size, len(rows)))
+    sum_positives = sparse.csc_array((ones, (bins.ravel(), row_and_class)), shape=(bin_rows.size, len(rows) * width))
+
+    no_thresholds = np.empty(0)
+    exact = stacked([ranking.corrected for ranking in rankings])
+    coarse = _areas(Ranked(thresholds=no_thresholds, rows=bin_rows, positives=bin_positives))
+    lost = {name: exact[name].value - coarse[name].value for name in AREAS}
+
+    def areas(change: np.ndarray) -> Areas:
+        more_rows = sum_rows @ change.sum(axis=1)
+        more_positives = sum_positives @ change.reshape(len(rows) * width, -1)
+        ranked = Ranked(
+            thresholds=no_thresholds,
+            rows=bin_rows + more_rows.T.reshape(-1, *shape),
+            positives=bin_positives + more_positives.T.reshape(-1, *shape),
+        )
+        drawn = _areas(ranked)
+        return {name: Ratio(value=drawn[name].value + lost[name], support=drawn[name].support) for name in AREAS}
+
+    return areas
+
+
+class _Weights(NamedTuple):
+    """For one class: of each row, or summed at each threshold."""
+
+    rows: np.ndarray
+    true: np.ndarray
+    self_pairs: np.ndarray
+    given: np.ndarray
+
+
+_Levels = Iterator[tuple[np.ndarray, _Weights]]  # for each scored class, its thresholds and the sums at them
+
+
+def _areas(ranked: Ranked) -> Areas:
+    return {name: area(ranked) for name, area in AREAS.items()}
+
+
+def _row_weights(study: Study, model: OutputColumns, block: Block) -> Iterator[_Weights]:
+    for k, true in zip(model.scored, study.truth.columns(block, model.scored), strict=True):
+        yield _Weights(
+            rows=block.weight,
+            true=true,
+            self_pairs=self_pair_correction(block.weight, true),
+            given=block.weight * (block.given == k),
+        )
+
+
+def _exact_levels(study: Study, model: OutputColumns, rows: Block) -> _Levels:
+    for scores, weights in zip(model.scores(rows).T, _row_weights(study, model, rows), strict=True):
+        thresholds, sums = sums_by_level(scores, weights)
+        yield thresholds, _Weights(*sums)
+
+
+def _binned_levels(study: Study, model: OutputColumns, sample: Block) -> _Levels:
+    """Half of the edges follow all rows, and half the rows labelled as the class, which may be rare."""
+    half = _BINS_OUT_OF_MEMORY // 2
+    floors = [
+        np.union1d(bin_floors(scores, half), bin_floors(scores[sample.given == k], half))[::-1]
+        for k, scores in zip(model.scored, model.scores(sample).T, strict=True)
+    ]
+
+    def count(block: Block) -> np.ndarray:
+        block = counted(block)
+        sums = []
+        for scores, edges, weights in zip(
+            model.scores(block).T, floors, _row_weights(study, model, block), strict=True
+        ):
+            bins = bins_of(scores, edges)
+            sums.append([np.bincount(bins, series, minlength=_BINS_OUT_OF_MEMORY) for series in weights])
+        return np.array(sums)
+
+    for thresholds, sums in zip(floors, study.rows.total(count), strict=True):
+        used = np.flatnonzero(_Weights(*sums).rows > 0)
+        yield thresholds[used], _Weights(*sums[:, used])
