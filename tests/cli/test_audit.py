@@ -144,7 +144,7 @@ def test_answers_saved_during_the_audit_stop_it(monkeypatch):
         return demur.estimate_noise_from_scores(*arguments, **options)
 
     audit(table())
-    monkeypatch.setattr("demur.cli.audit_input.estimate_noise_from_scores", save_answers)
+    monkeypatch.setattr("demur.tables.file_source.estimate_noise_from_scores", save_answers)
     run("audit", "t.csv", *SCORED, status=2)
     assert read("t-audit/check.csv")["true_label"].tolist() == ["fine"]
 

@@ -4,7 +4,7 @@ import pytest
 from cli.commands import read, refused, run, table
 
 import demur
-from demur.jobs.predict_job import predict_chunk
+from demur.classifiers.prediction_rows import prediction_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
@@ -70,7 +70,7 @@ def test_categories_match_in_any_spelling_and_unseen_ones_are_counted():
 
 def test_an_empty_chunk_has_the_same_columns(model):
     loaded, new = demur.load(model), rows(3, 1)
-    assert list(predict_chunk(loaded, new[:0])) == list(predict_chunk(loaded, new))
+    assert list(prediction_rows(loaded, new[:0])) == list(prediction_rows(loaded, new))
 
 
 @pytest.mark.parametrize(

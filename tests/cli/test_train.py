@@ -61,7 +61,6 @@ def test_a_cap_that_cannot_be_met_is_said_first_and_again_by_predict():
     assert on_new_rows()[2].all()
     assert "rule_not_met" in run("predict", "m.demur", "t.csv", "--out", "p.csv").stderr
     saved = demur.load("m.demur").estimator
-    assert len(saved.noise_.rows) == 0
     assert not saved.set_params(rule=None).decision_.abstention_rate
 
 

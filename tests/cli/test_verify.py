@@ -143,7 +143,7 @@ def test_a_file_that_cannot_be_replaced_leaves_the_whole_folder_as_it_was(check,
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("summary.json", '{"format_version": 2}', "newer demur"),
+        ("summary.json", '{"format_version": 3}', "newer demur"),
         ("cells.bin", "", "changed"),
         ("audit.demur", "", "damaged"),
     ],

@@ -13,7 +13,7 @@ from partitioned import FEATURES, cut, noisy_table, realised_rates
 
 import demur
 from demur._core.errors import InputError
-from demur.distributed import folder as cluster_folder
+from demur._core.part_folders import replacing
 from demur.distributed import parquet_folder as parquet
 from demur.store.audit_folder import load_audit
 
@@ -41,8 +41,8 @@ def audited(tmp_path_factory, table, scheduler):
     (home / "t" / "_SUCCESS").touch()
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(home)
-        patch.setattr(cluster_folder, "MOST_LISTED", LISTED)
-        patch.setattr(cluster_folder, "SPARE_CHECKS", 50)
+        patch.setattr("demur.distributed.rows_in_parts.MOST_LISTED", LISTED)
+        patch.setattr("demur.store.audit_folder.SPARE_CHECKS", 50)
         patch.setattr(parquet, "_BYTES_PER_SPAN", 40_000)
         yield home, run(*AUDIT, "--scheduler", scheduler).stdout
 
@@ -123,8 +123,8 @@ def test_a_failure_at_the_last_step_leaves_the_folder_as_it_was(copied, monkeypa
             raise failure
 
     before = snapshot()
-    monkeypatch.setattr("demur.tables.csv_writing._move_in", fail)
-    with pytest.raises(failure), cluster_folder.replacing(Path("t-audit")) as (stage, folders):
+    monkeypatch.setattr("demur._core.atomic._move_in", fail)
+    with pytest.raises(failure), replacing(Path("t-audit")) as (stage, folders):
         (stage / "summary.json").write_text("new")
         (folders / "rows").mkdir()
     assert snapshot() == before
@@ -151,7 +151,7 @@ def test_bad_folders_are_refused_before_any_cluster_starts(tmp_path, monkeypatch
 
 
 def test_an_address_with_no_scheduler_is_refused(copied, monkeypatch):
-    monkeypatch.setattr("demur.cli.cluster._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("demur.distributed.cluster._CONNECT_SECONDS", 0.2)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"

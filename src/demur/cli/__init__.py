@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from demur import __version__
+from demur._core.printout import Paragraph
 from demur.cli import audit_command, demo_command, evaluate_command, predict_command, train_command, verify_command
-from demur.cli.console import guarded, say
+from demur.cli.console import guarded, show
 
 app = typer.Typer(
     name="demur",
@@ -22,7 +23,7 @@ app = typer.Typer(
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        say(f"demur {__version__}")
+        show([Paragraph(f"demur {__version__}")])
         raise typer.Exit
 
 

@@ -6,9 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from demur.cli import options
-from demur.cli.console import log, progress, show_notices
-
-CHECK_ROWS = 200
+from demur.cli.console import Listener, progress, show
 
 
 def audit(
@@ -31,7 +29,9 @@ def audit(
     by: Annotated[
         str | None, Option("--by", metavar="COL", help="Warn if flip rates differ by this source, batch or annotator.")
     ] = None,
-    check: Annotated[int, Option("--check", metavar="N", min=1, help="Rows to draw for check.csv.")] = CHECK_ROWS,
+    check: Annotated[
+        int, Option("--check", metavar="N", min=1, help="Rows to draw for check.csv.")
+    ] = options.CHECK_ROWS,
     method: Annotated[
         str, Option("--method", metavar="NAME", help="auto, or for two classes vc, roc or posterior.")
     ] = "auto",
@@ -48,31 +48,24 @@ def audit(
     Writes report.html, summary.json, rows.csv (most suspect first) and check.csv, a sample for a person to check.
     One folder of Parquet files, of any size, is audited on Dask.
     """
-    if scheduler is not None or any(path.is_dir() for path in files):
-        from demur.cli.audit_input import Roles
-        from demur.cli.cluster_audit import audit_folder
-
-        roles = Roles(label, ignore or (), group, by, true_labels, scores or ())
-        settings = {"method": method, "confidence": confidence, "seed": seed, "jobs": jobs}
-        audit_folder(
-            files, out, roles, settings, trusted=trusted or (), check=check, scheduler=scheduler, as_json=as_json
-        )
-        return
     with progress():
-        from demur.cli.audit_input import AuditInput, Roles
-        from demur.cli.audit_output import show_audit
-        from demur.report.of_audit import folder_page
-        from demur.store.audit_folder import check_free, write_folder
-        from demur.store.audit_state import Audit
-        from demur.tables.reading import stem
+        from demur.jobs.audit_job import AuditJob
+        from demur.jobs.job_options import FileOptions, Workers
+        from demur.jobs.roles import Roles
+        from demur.report.terminal_audit import audit_printout
 
-        folder = out or Path(f"{stem(files[0])}-audit")
-        check_free(folder, files)
-        roles = Roles(label, ignore or (), group, by, true_labels, scores or ())
-        given = AuditInput.read(files, roles, trusted=trusted or (), encoding=encoding, sheet=sheet)
-        found = given.estimate(method=method, confidence=confidence, seed=seed, jobs=jobs)
-        log.info("Writing %s", folder)
-        result = Audit(found, found.plan_check(check, random_state=seed), given.source)
-        set_aside = write_folder(folder, result, given.table.echo(), folder_page)
-    show_notices(set_aside)
-    show_audit(result, folder, as_json=as_json)
+        written = AuditJob(
+            files=files,
+            out=out,
+            roles=Roles(
+                label=label, ignore=ignore or (), group=group, by=by, true_labels=true_labels, scores=scores or ()
+            ),
+            trusted=trusted or (),
+            check=check,
+            method=method,
+            confidence=confidence,
+            seed=seed,
+            reading=FileOptions(encoding=encoding, sheet=sheet),
+            workers=Workers(jobs=jobs, scheduler=scheduler),
+        ).run(Listener())
+    show(audit_printout(written, as_json=as_json))

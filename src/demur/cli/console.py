@@ -8,10 +8,10 @@ import logging
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec
+from typing import NoReturn, ParamSpec
 
 import typer
 from rich.console import Console
@@ -19,20 +19,18 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from demur._core.errors import DemurWarning, InputError, Notice, listed
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from demur._core.cells.parsing import Reading
+from demur._core.errors import DemurWarning, InputError, Notice
+from demur._core.printout import Command, Json, Paragraph, Piece, TextTable
 
 Arguments = ParamSpec("Arguments")
 log = logging.getLogger("demur")
 
 # Control characters, lone surrogates from a file's name, and the marks that reorder a line.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_KINDS = {"number": "numbers", "category": "categories", "date": "dates", "text": "text", "empty": "empty"}
 _WIDTH = 100
+_WIDTH_OF_A_PIPE = 1_000  # so that no row of a table is wrapped
+_WIDEST_NAME = 40
+_GAP = 2  # between the columns of a table
 
 
 def plain(text: object) -> str:
@@ -44,52 +42,30 @@ def plain(text: object) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
-def say(text: str = "", *, style: str = "") -> None:
-    """One paragraph of the result."""
-    _paragraph(Text(plain(text), style), stderr=False)
+def show(pieces: Iterable[Piece]) -> None:
+    for piece in pieces:
+        match piece:
+            case Paragraph():
+                _paragraph(Text(plain(piece.text), "bold" if piece.bold else ""), stderr=piece.aside)
+            case Command():
+                _console(stderr=piece.aside).print(Text(f"  {plain(piece.text)}", "bold"), soft_wrap=True)
+            case TextTable():
+                _table(piece)
+            case Json():
+                sys.stdout.write(json.dumps(piece.content, indent=2, allow_nan=False) + "\n")
+            case Notice():
+                warning = Text.assemble((f"Warning ({plain(piece.code)}): ", "yellow"), plain(piece.message))
+                _paragraph(warning, stderr=True)
 
 
-def tell(text: str) -> None:
-    """One paragraph beside the result."""
-    _paragraph(Text(plain(text)), stderr=True)
+class Listener:
+    """Shows at once what a job says along the way."""
 
+    def note(self, sentence: str) -> None:
+        show([Paragraph(sentence, aside=True)])
 
-def show_command(command: str, *, stderr: bool = False) -> None:
-    """A command to copy, so on one line."""
-    _console(stderr=stderr).print(Text(f"  {plain(command)}", "bold"), soft_wrap=True)
-
-
-def show_notices(notices: Iterable[Notice]) -> None:
-    for notice in dict.fromkeys(notices):
-        _paragraph(Text.assemble((f"Warning ({plain(notice.code)}): ", "yellow"), plain(notice.message)), stderr=True)
-
-
-def show_table(frame: "pd.DataFrame") -> None:
-    """A frame of ready-made text, with its index as the first column."""
-    table = Table(box=None, pad_edge=False, header_style="bold")
-    table.add_column(Text(plain(frame.index.name or "")), max_width=40, overflow="fold")
-    for name in frame.columns:
-        table.add_column(Text(plain(name)), justify="right", overflow="fold")
-    console = _console(stderr=False)
-    if not console.is_terminal:
-        console.width = 1_000
-    rows = [list(map(plain, row)) for row in frame.itertuples(name=None)]
-    narrow = sum(2 + max(map(len, column)) for column in zip(*rows, strict=True)) > console.width + 2
-    for name, *cells in rows:  # in a narrow terminal, an interval goes below its value
-        table.add_row(Text(name), *(Text(cell.replace(" (", "\n(") if narrow else cell) for cell in cells))
-    console.print(table)
-
-
-def show_readings(readings: Mapping[str, "Reading"]) -> None:
-    """How each of these columns was read, a line for each kind."""
-    for kind, words in _KINDS.items():
-        if names := [name for name, reading in readings.items() if reading.kind == kind]:
-            tell(f"Read as {words}: {listed(names, 30)}")
-
-
-def show_json(result: Mapping[str, Any]) -> None:
-    """The result as strict JSON. It must hold plain Python values, with None for a figure that is missing."""
-    sys.stdout.write(json.dumps(result, indent=2, allow_nan=False) + "\n")
+    def warn(self, notices: Iterable[Notice]) -> None:
+        show(dict.fromkeys(notices))
 
 
 @contextmanager
@@ -105,9 +81,10 @@ def progress() -> Iterator[None]:
             if console.is_interactive:
                 live.update(task, description=plain(record.getMessage()))
             else:
-                tell(f"{record.getMessage()} ...")
+                show([Paragraph(f"{record.getMessage()} ...", aside=True)])
 
-    handler, level = Steps(logging.INFO), log.level
+    handler = Steps(logging.INFO)
+    level = log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
@@ -122,7 +99,7 @@ def progress() -> Iterator[None]:
 
 
 def guarded(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
-    """The command, ending in one message if it fails. It prints its result's warnings itself, with `show_notices`."""
+    """The command, ending in one message if it fails. Its printout has its warnings, so Python's are silenced."""
 
     @wraps(command)
     def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
@@ -158,3 +135,20 @@ def _paragraph(text: Text, *, stderr: bool) -> None:
     """Wrapped for a person, and on one line for a pipe."""
     console = _console(stderr=stderr)
     console.print(text, width=min(console.width, _WIDTH), soft_wrap=not console.is_terminal)
+
+
+def _table(cells: TextTable) -> None:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    table.add_column(Text(plain(cells.header[0])), max_width=_WIDEST_NAME, overflow="fold")
+    for name in cells.header[1:]:
+        table.add_column(Text(plain(name)), justify="right", overflow="fold")
+    console = _console(stderr=False)
+    if not console.is_terminal:
+        console.width = _WIDTH_OF_A_PIPE
+    rows = [list(map(plain, row)) for row in cells.rows]
+    width = sum(max(map(len, column)) + _GAP for column in zip(*rows, strict=True)) - _GAP
+    for name, *figures in rows:
+        if width > console.width:  # an interval then goes below its value
+            figures = [figure.replace(" (", "\n(") for figure in figures]
+        table.add_row(Text(name), *map(Text, figures))
+    console.print(table)

@@ -1,16 +1,15 @@
 """`demur evaluate`."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from demur.cli import options
-from demur.cli.console import log, progress
+from demur.cli.console import Listener, progress, show
 
 
 def evaluate(
-    file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV (gzipped too), xlsx or Parquet.")],
+    file: options.File,
     *,
     label: Annotated[str, Option("--label", metavar="COL", help="The column of given labels.")],
     prediction: Annotated[
@@ -20,21 +19,15 @@ def evaluate(
         list[str] | None,
         Option("--score", metavar="COL", help="The model's score for the positive class, or once for each class."),
     ] = None,
-    positive: Annotated[
-        str | None, Option("--positive", metavar="LABEL", help="The positive class, unless it is 1 or true.")
-    ] = None,
+    positive: options.Positive = None,
     abstained: Annotated[
         str | None, Option("--abstained", metavar="COL", help="True or 1 where the model gave no answer.")
     ] = None,
     against: Annotated[
         str | None, Option("--against", metavar="COL", help="A second model's predictions, to compare with.")
     ] = None,
-    flip_rate: Annotated[
-        list[str] | None, Option("--flip-rate", metavar="LABEL=RATE", help="A known flip rate, once for each class.")
-    ] = None,
-    audit: Annotated[
-        Path | None, Option("--audit", metavar="DIR", help="Take the noise, and any spot check, from this audit.")
-    ] = None,
+    flip_rate: options.FlipRate = None,
+    audit: options.Audit = None,
     estimate_from: Annotated[
         str | None,
         Option(
@@ -66,33 +59,36 @@ def evaluate(
     writes a page: FILE's name + -evaluation.html.
     """
     with progress():
-        from demur.cli.evaluate_input import Columns, JudgedFile, NoiseOptions
-        from demur.cli.evaluate_output import page_of, show_evaluation
-        from demur.cli.page import PageFile
-        from demur.metrics.comparison import compare
-        from demur.metrics.evaluation import evaluate as judge
-        from demur.tables.reading import stem
+        from demur.jobs.evaluate_job import EvaluateJob
+        from demur.jobs.job_options import FileOptions
+        from demur.jobs.roles import Roles
+        from demur.report.terminal_model import evaluation_printout
 
-        page = PageFile.choose(report, Path(f"{stem(file)}-evaluation.html"), [file])
-        columns = Columns(label, prediction, against, abstained, weight, group, true_labels, score or (), ignore or ())
-        wanted = NoiseOptions(flip_rate or (), audit, estimate_from, trusted or ())
-        given = JudgedFile.read(file, columns, wanted, positive=positive, encoding=encoding, sheet=sheet)
-        with given.in_its_terms():
-            noise, origin = given.noise(confidence=confidence, seed=seed, jobs=jobs)
-            log.info("Measuring")
-            shared: dict[str, Any] = {
-                "noise": noise,
-                "pos_label": given.positive,
-                "average": average,
-                "sample_weight": given.weight,
-                "reject_cost": reject_cost,
-                "confidence": confidence,
-                "random_state": seed,
-            }
-            judged = judge(given.y, given.predicted, scores=given.scores, abstained=given.abstained, **shared)
-            compared = None
-            if given.rival is not None:
-                masks: dict[str, Any] = {"abstained_a": given.abstained, "abstained_b": given.rival_abstained}
-                compared = compare(given.y, given.predicted, given.rival, **masks, **shared)
-        page.write(lambda: page_of(given, judged, compared, noise, origin))
-    show_evaluation(judged, compared, noise, origin, given.notices, as_json=as_json)
+        roles = Roles(
+            label=label,
+            prediction=prediction,
+            against=against,
+            abstained=abstained,
+            weight=weight,
+            group=group,
+            true_labels=true_labels,
+            scores=score or (),
+            ignore=ignore or (),
+        )
+        outcome = EvaluateJob(
+            file=file,
+            roles=roles,
+            flip_rates=flip_rate or (),
+            audit=audit,
+            estimate_from=estimate_from,
+            trusted=trusted or (),
+            positive=positive,
+            average=average,
+            reject_cost=reject_cost,
+            confidence=confidence,
+            seed=seed,
+            jobs=jobs,
+            reading=FileOptions(encoding=encoding, sheet=sheet),
+            report=report,
+        ).run(Listener())
+    show(evaluation_printout(outcome, as_json=as_json))

@@ -6,11 +6,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 SEED = 0
+CHECK_ROWS = 200
 
 Files = Annotated[
     list[Path],
     Argument(metavar="FILE", help="CSV, TSV (gzipped too), xlsx or Parquet. Several files make one table."),
 ]
+File = Annotated[Path, Argument(metavar="FILE", help="CSV, TSV (gzipped too), xlsx or Parquet.")]
 Label = Annotated[
     str | None, Option("--label", metavar="COL", help="The column of given labels. Without it, each file is one class.")
 ]
@@ -30,6 +32,15 @@ Trusted = Annotated[
 TrueLabels = Annotated[
     str | None,
     Option("--true-labels", metavar="COL", help="Checked labels of a random subset of rows, empty elsewhere."),
+]
+FlipRate = Annotated[
+    list[str] | None, Option("--flip-rate", metavar="LABEL=RATE", help="A known flip rate, once for each class.")
+]
+Audit = Annotated[
+    Path | None, Option("--audit", metavar="DIR", help="Take the noise, and any spot check, from this audit.")
+]
+Positive = Annotated[
+    str | None, Option("--positive", metavar="LABEL", help="The positive class, unless it is 1 or true.")
 ]
 Confidence = Annotated[
     float, Option("--confidence", metavar="LEVEL", min=0.5, max=0.999, help="The level of intervals and bounds.")

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from demur.cli import options
-from demur.cli.console import log, progress
+from demur.cli.console import Listener, progress, show
 
 
 def train(
@@ -28,21 +28,15 @@ def train(
     max_false_positives: Annotated[
         float | None, Option("--max-false-positives", metavar="RATE", help="A cap on the true false-positive rate.")
     ] = None,
-    positive: Annotated[
-        str | None, Option("--positive", metavar="LABEL", help="The positive class, unless it is 1 or true.")
-    ] = None,
+    positive: options.Positive = None,
     abstain_budget: Annotated[
         float | None, Option("--abstain-budget", metavar="SHARE", help="Abstain on at most this share of cases.")
     ] = None,
     max_error: Annotated[
         float | None, Option("--max-error", metavar="RATE", help="Abstain to keep the true error under this cap.")
     ] = None,
-    flip_rate: Annotated[
-        list[str] | None, Option("--flip-rate", metavar="LABEL=RATE", help="A known flip rate, once for each class.")
-    ] = None,
-    audit: Annotated[
-        Path | None, Option("--audit", metavar="DIR", help="Take the noise, and any spot check, from this audit.")
-    ] = None,
+    flip_rate: options.FlipRate = None,
+    audit: options.Audit = None,
     trust_labels: Annotated[bool, Option("--trust-labels", help="Take every label as right.")] = False,
     class_prior: Annotated[
         list[str] | None,
@@ -66,25 +60,40 @@ def train(
     writes a page beside the model: its name + -report.html.
     """
     with progress():
-        from demur.cli.audit_input import AuditInput, Roles
-        from demur.cli.page import PageFile
-        from demur.cli.train_options import NoiseChoice, RuleChoice, check_choices
-        from demur.cli.train_output import page_of, show_training
-        from demur.cli.training import Trainer
-        from demur.jobs.predict_job import check_output
-        from demur.store.archive import save
+        from demur.jobs.job_options import FileOptions
+        from demur.jobs.roles import Roles
+        from demur.jobs.train_choices import NoiseChoice, RuleChoice
+        from demur.jobs.train_job import TrainJob
+        from demur.report.terminal_model import training_printout
 
         rule = RuleChoice(
-            reject_cost, error_cost, minmax, max_false_positives, abstain_budget, max_error, positive, class_prior
+            reject_cost=reject_cost,
+            error_cost=error_cost or (),
+            minmax=minmax,
+            max_false_positives=max_false_positives,
+            abstain_budget=abstain_budget,
+            max_error=max_error,
+            positive=positive,
+            class_prior=class_prior or (),
         )
-        noise = NoiseChoice(flip_rate, audit, trust_labels, trusted, true_labels)
-        check_choices(model, rule, noise)
-        check_output(out, [*files, *(audit.glob("*.demur") if audit else ())])
-        page = PageFile.choose(report, out.with_name(f"{out.stem}-report.html"), [*files, out])
-        roles = Roles(label, ignore or (), group, true_labels=true_labels)
-        given = AuditInput.read(files, roles, trusted=trusted or (), encoding=encoding, sheet=sheet)
-        trained = Trainer(given, model, rule, noise, confidence, seed, jobs).train()
-        log.info("Writing %s", out)
-        save(trained.to_save(), out)
-        page.write(lambda: page_of(trained, given))
-    show_training(trained, out, as_json=as_json)
+        noise = NoiseChoice(
+            flip_rate=flip_rate or (),
+            audit=audit,
+            trust_labels=trust_labels,
+            trusted=trusted or (),
+            true_labels=true_labels,
+        )
+        outcome = TrainJob(
+            files=files,
+            out=out,
+            roles=Roles(label=label, ignore=ignore or (), group=group, true_labels=true_labels),
+            model=model,
+            rule=rule,
+            noise=noise,
+            confidence=confidence,
+            seed=seed,
+            jobs=jobs,
+            reading=FileOptions(encoding=encoding, sheet=sheet),
+            report=report,
+        ).run(Listener())
+    show(training_printout(outcome, as_json=as_json))

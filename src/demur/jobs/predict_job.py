@@ -1,53 +1,151 @@
-"""From a chunk of a file to its rows of predictions. No chunk depends on another."""
+"""Classify the rows of a file, or of a folder of Parquet files, with a saved model."""
 
-import os
-from collections.abc import Iterable, Sequence
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
-from demur._core.atomic import staged
+from demur._core.cells.column_names import find_columns
 from demur._core.cells.spellings import fold
-from demur._core.errors import InputError, listed
+from demur._core.errors import InputError, Notice, listed
+from demur._core.file_rows import FileRows
+from demur._core.part_folders import check_replaceable, replacing
+from demur.classifiers.noise_aware import NoiseAwareClassifier
+from demur.classifiers.prediction_rows import ROWS_AT_ONCE, prediction_rows
 from demur.classifiers.table_model import TableModel
-from demur.tables.reading import Table
+from demur.jobs.job_options import FileOptions, Workers
+from demur.jobs.output_files import check_output
+from demur.report.outcomes import PredictionOutcome
+from demur.store.archive import load
+from demur.tables.csv_writing import write_csv
+from demur.tables.reading import Table, read_chunks
 
-_DECIMALS = 6
+# A chunk of a wide file has fewer rows, so that its cells and probabilities stay within some tens of megabytes.
+_MOST_CELLS_AT_ONCE = 2_000_000
+_LEAST_ROWS_AT_ONCE = 100
+_MOST_COLUMNS_NAMED = 6
+_log = logging.getLogger("demur")
 
 
-def predict_chunk(model: TableModel, frame: pd.DataFrame, kept: pd.DataFrame | None = None) -> pd.DataFrame:
-    """The rows to write. The index of `frame` counts the file's rows from 0, and `kept` has columns to copy through."""
-    results = model.results(frame).round(_DECIMALS)
-    results.insert(0, "row", frame.index + 1)
-    return results if kept is None else pd.concat([results, kept], axis=1)
+@dataclass(frozen=True, kw_only=True)
+class PredictJob:
+    """`keep` names the columns to copy through. A folder's predictions are a folder too."""
 
+    model: Path
+    file: Path
+    out: Path
+    keep: Sequence[str] = ()
+    reading: FileOptions = field(default_factory=FileOptions)
+    workers: Workers = field(default_factory=Workers)
 
-def predict_table(model: TableModel, chunk: Table, keep: Sequence[str]) -> pd.DataFrame:
-    """The same, for a chunk as `read_chunks` gives it."""
-    for name, unit in model.units.items():
-        if (theirs := chunk.readings[name].unit) not in ("", unit):
+    def run(self) -> PredictionOutcome:
+        is_for_dask = self.workers.scheduler is not None or self.file.is_dir()
+        self._check_output(is_for_dask=is_for_dask)
+        model = self._load()
+        self._check_kept(["row", *model.result_columns])
+        outcome = self._predict_folder(model) if is_for_dask else self._predict_file(model)
+        if isinstance(model.estimator, NoiseAwareClassifier) and not model.estimator.decision_.met:
+            unmet = Notice("rule_not_met", model.estimator.decision_.statement)
+            return replace(outcome, warnings=[*outcome.warnings, unmet])
+        return outcome
+
+    def _check_output(self, *, is_for_dask: bool) -> None:
+        suffix = self.out.suffix
+        if not is_for_dask:
+            if suffix.lower() in (".xlsx", ".xls", ".parquet", ".tsv"):
+                raise InputError(f"The predictions are CSV, so --out cannot end in {suffix}. End it in .csv.")
+            check_output(self.out, [self.model, self.file])
+            return
+        if not self.file.is_dir():
             raise InputError(
-                f"{chunk.name}: Column {name!r} is in {theirs}, and was in {unit} in training. Convert it."
+                f"Dask works on a folder of Parquet files, which {self.file} is not. Leave out --scheduler."
+            )
+        if suffix.lower() in (".csv", ".gz", ".tsv", ".xlsx", ".xls"):
+            raise InputError(f"A folder's predictions are a folder of Parquet files, so --out cannot end in {suffix}.")
+        check_replaceable(self.out.resolve(), self.file)
+
+    def _load(self) -> TableModel:
+        saved = load(self.model)
+        try:
+            model = TableModel.of(saved)
+        except InputError as error:
+            raise InputError(f"{self.model}: {error}") from error
+        model.estimator.set_params(n_jobs=self.workers.jobs)
+        return model
+
+    def _check_kept(self, our_columns: Sequence[str]) -> None:
+        ours = set(map(fold, our_columns))
+        taken = [name for name in self.keep if fold(name) in ours]
+        if taken:
+            raise InputError(f"--keep {listed(taken)}: the output has a column of that name already. Rename yours.")
+
+    def _predict_file(self, model: TableModel) -> PredictionOutcome:
+        width = len(model.kinds) + len(model.classes_)
+        chunks = read_chunks(
+            self.file,
+            rows=max(_LEAST_ROWS_AT_ONCE, min(ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE // width)),
+            expect=self.keep,
+            kinds=model.kinds,
+            encoding=self.reading.encoding,
+            sheet=self.reading.sheet,
+        )
+        totals = Counter[str]()
+        unseen = Counter[str]()
+        notices: list[Notice] = []
+
+        def frames() -> Iterator[pd.DataFrame]:
+            for chunk in chunks:
+                frame = _predict_chunk(model, chunk, self.keep)
+                notices.extend(chunk.notices)
+                unseen.update(model.unseen(chunk.frame))
+                totals.update(rows=len(frame), abstained=int(frame["abstained"].sum()))
+                yield frame
+
+        _log.info("Predicting the rows of %s", self.file)
+        write_csv(frames(), self.out)
+        warnings = [*notices, *_unseen_notices(unseen)]
+        return PredictionOutcome(out=self.out, rows=totals["rows"], abstained=totals["abstained"], warnings=warnings)
+
+    def _predict_folder(self, model: TableModel) -> PredictionOutcome:
+        from demur.distributed.folder_predictions import write_predictions  # Dask is optional
+        from demur.distributed.parquet_folder import Dataset
+
+        data = Dataset.open(self.file)
+        self._check_kept(FileRows.of(data.file_rows).keys)
+        try:
+            features = list(dict.fromkeys(find_columns(model.kinds, data.schema.names).values()))
+            kept = list(dict.fromkeys(find_columns(self.keep, data.schema.names).values()))
+        except InputError as error:
+            raise InputError(f"{self.file}: {error}") from error
+        target = self.out.resolve()
+        with replacing(target.parent) as (_, subfolders), self.workers.on_dask():
+            _log.info("Predicting the rows of %s", self.file)
+            abstained = write_predictions(model, data, subfolders / target.name, features=features, kept=kept)
+            check_replaceable(target, self.file)  # a person may have put something there in the meantime
+        return PredictionOutcome(out=self.out, rows=int(data.sizes.sum()), abstained=abstained, warnings=data.notices)
+
+
+def _predict_chunk(model: TableModel, chunk: Table, keep: Sequence[str]) -> pd.DataFrame:
+    for name, unit in model.units.items():
+        their_unit = chunk.readings[name].unit
+        if their_unit not in ("", unit):
+            raise InputError(
+                f"{chunk.name}: Column {name!r} is in {their_unit}, and was in {unit} in training. Convert it."
             )
     kept = pd.DataFrame({chunk.column(name): chunk.cells_of(name) for name in keep}, chunk.frame.index)
     try:
-        return predict_chunk(model, chunk.frame, kept)
+        return pd.concat([prediction_rows(model, chunk.frame), kept], axis=1)
     except InputError as error:
         raise InputError(f"{chunk.name}: {error}") from error
 
 
-def check_kept(model: TableModel, keep: Sequence[str]) -> None:
-    ours = set(map(fold, ["row", *model.result_columns]))
-    if taken := [name for name in keep if fold(name) in ours]:
-        raise InputError(f"--keep {listed(taken)}: the output has a column of that name already. Rename yours.")
-
-
-def check_output(out: Path, inputs: Iterable[Path]) -> None:
-    """Refuse a file that cannot be written, or not without harm. Call it before any long work."""
-    if out.exists() and not out.is_file():
-        raise InputError(f"--out {out} is a folder or a device. Name a file.")
-    for path in inputs:
-        if out.exists() and path.exists() and out.samefile(path):
-            raise InputError(f"--out would overwrite the input {path}. Choose another name.")
-    with staged(Path(os.path.realpath(out)).parent):
-        pass
+def _unseen_notices(unseen: Counter[str]) -> list[Notice]:
+    counts = [f"{count:,} in {name!r}" for name, count in unseen.most_common(_MOST_COLUMNS_NAMED) if count]
+    message = (
+        f"Some cells hold a category that training saw once or never: {', '.join(counts)}. "
+        "The model treats them as unknown. If they are misspelled, correct them."
+    )
+    return [Notice("unseen_categories", message)] if counts else []

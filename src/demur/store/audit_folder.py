@@ -1,171 +1,182 @@
-"""The audit folder. Its files change together or not at all, and nothing that a person wrote there is lost."""
+"""The audit folder. Its files change together or not at all, wherever its rows are held."""
 
-import hashlib
-import itertools
 import json
-import shutil
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import replace
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-import demur
-from demur._core.atomic import staged
 from demur._core.errors import InputError, Notice
+from demur._core.part_folders import check_replaceable, replacing
 from demur._core.rows import Block
-from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.store.audit_state import RESULT_COLUMNS, Audit
-from demur.store.audit_summary import FORMAT_VERSION, summarise
+from demur.audit.row_store import RESULT_PARTS, RowsInMemory, RowStore
+from demur.noise.estimate import NoiseEstimate, estimate_on_rows, findings_of, plan_on_rows
+from demur.store.archive import load, save
+from demur.store.audit_state import Audit
+from demur.store.audit_summary import summarise
 from demur.store.cell_file import Cells
-from demur.store.check_sheet import CHECK, check_files, count_answers, issue
-from demur.tables.csv_writing import Written, csv_header, csv_lines, write_csv
-from demur.tables.reading import FilePath
+from demur.store.check_sheet import CHECK, Sheet, issue, reissue
+from demur.store.folder_files import (
+    CELLS,
+    REPORT,
+    ROWS,
+    STATE,
+    SUMMARY,
+    check_free,
+    check_version,
+    checksum,
+    set_aside,
+)
+from demur.store.rows_file import write_rows
+from demur.tables.csv_writing import write_csv
 
-SUMMARY, ROWS, REPORT, STATE, CELLS = "summary.json", "rows.csv", "report.html", "audit.demur", "cells.bin"
 Page = Callable[[Audit, Cells], str]
+
+SPARE_CHECKS = 2_000  # rows that can still be drawn once the input has gone, where the folder holds only some cells
 _AUDIT_AGAIN = (
     f"Run the same `demur audit` command with another --out, and copy {CHECK} there: the same seed draws the same rows."
 )
 
 
-def load_audit(folder: FilePath) -> NoiseEstimate:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WrittenAudit:
+    """An audit as its folder now has it. It needs no pass over the rows to be shown."""
+
+    folder: Path
+    audit: Audit
+    summary: Mapping[str, Any]
+    rows_listed: int  # in rows.csv
+    notices: Sequence[Notice]  # about the folder's files
+
+
+@dataclass(frozen=True, eq=False)
+class AuditFolder:
+    """A folder that has been opened."""
+
+    path: Path
+    audit: Audit
+    rows: RowStore
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        audit = _saved_audit(path)
+        if audit.partitioning is None:
+            return cls(path, audit, RowsInMemory())
+        from demur.distributed.rows_in_parts import RowsInParts  # Dask is optional
+
+        store = RowsInParts(audit.partitioning)
+        rows = store.read_scores(path, _AUDIT_AGAIN)
+        audit = replace(audit, estimate=estimate_on_rows(audit.estimate, rows), plan=plan_on_rows(audit.plan, rows))
+        return cls(path, audit, store)
+
+    def cells(self) -> Cells:
+        path = self.path / CELLS
+        if self.audit.cell_index is None or not path.is_file() or checksum(path) != self.audit.checksums[CELLS]:
+            raise InputError(f"{path} is missing or has been changed. {_AUDIT_AGAIN}")
+        return Cells(path, self.audit.cell_index, len(self.audit.source.uses))
+
+    def update(self, audit: Audit, cells: Cells, page: Page, *, sheets: list[Sheet] | None) -> WrittenAudit:
+        """Write the results anew. check.csv is touched only with `sheets`: it is then those, and the rows they lack."""
+        if audit.partitioning is not None:
+            check_replaceable(self.path / RESULT_PARTS, Path(audit.partitioning.origin))
+        listed = self.rows.listed(findings_of(audit.estimate))
+        with replacing(self.path) as (stage, subfolders):
+            cells, notices = self._completed(cells, audit, listed, stage / CELLS)
+            self.rows.write_results(subfolders, findings_of(audit.estimate), audit.source.files)
+            check = None if sheets is None else reissue(sheets, audit, cells)
+            written = _write_files(stage, audit, cells, page=page, check=check, listed=listed)
+            notices += set_aside(stage, self.path, audit.checksums)
+        return replace(written, folder=self.path, notices=notices)
+
+    def _completed(self, cells: Cells, audit: Audit, listed: Block | None, path: Path) -> tuple[Cells, list[Notice]]:
+        """The cells, with those of any rows that are new to rows.csv or to the plan, while the input still has them."""
+        lacking = cells.lacking(audit.plan.rows if listed is None else np.r_[listed.position, audit.plan.rows])
+        if audit.partitioning is None or not len(lacking):
+            return cells, []
+        parts = self.rows.cells(lacking)
+        if parts is not None:
+            return cells.extended(parts, lacking, path), []
+        gone = f"{audit.partitioning.origin} has gone or changed since the audit"
+        unknown = np.isin(audit.plan.rows, lacking)
+        if unknown.any():
+            raise InputError(
+                f"{gone}, and this folder has the cells for only {unknown.argmax():,} lines of {CHECK} in all. Draw "
+                "fewer rows, or put the files back as they were."
+            )
+        message = f"{gone}, so your columns are empty for {len(lacking):,} rows that are new to {ROWS}."
+        return cells, [Notice("input_gone", message)]
+
+
+def load_audit(folder: str | os.PathLike[str]) -> NoiseEstimate:
     """The folder's current estimate: after the spot check, if one has been verified."""
-    return open_audit(folder).estimate
+    return AuditFolder.open(Path(folder)).audit.estimate
 
 
-def open_audit(folder: FilePath) -> Audit:
-    folder = Path(folder)
-    _check_version(folder)
+def write_new(folder: Path, audit: Audit, rows: RowStore, page: Page, *, inputs: Sequence[Path] = ()) -> WrittenAudit:
+    """Write a new audit. Each file of an earlier one that a person had changed is set aside, with a notice."""
+    earlier_checksums = _earlier_checksums(folder)
+    findings = findings_of(audit.estimate)
+    audit = replace(audit, partitioning=rows.partitioning)
+    listed = rows.listed(findings)
+    held = None if listed is None else np.union1d(listed.position, audit.plan.extend(SPARE_CHECKS).rows)
+    parts = rows.cells(held)
+    if parts is None:
+        raise InputError("The input changed while demur was using it. Run the command again.")
+    with replacing(folder) as (stage, subfolders):
+        cells = Cells.write(parts, stage / CELLS, columns=len(audit.source.uses), held=held)
+        if len(cells) != len(findings.rows if held is None else held):
+            raise ValueError(f"The cells have {len(cells)} rows, which are not those of the estimate.")
+        rows.write_scores(subfolders, findings)
+        rows.write_results(subfolders, findings, audit.source.files)
+        check = issue(audit.source, cells, audit.plan.rows)
+        written = _write_files(stage, audit, cells, page=page, check=check, listed=listed)
+        check_free(folder, inputs)  # answers may have been saved in the meantime
+        notices = set_aside(stage, folder, earlier_checksums)
+    if not audit.is_partitioned and any(folder.glob(f"{RESULT_PARTS}/demur-*.parquet")):
+        message = f"The subfolders rows and scores of {folder} are from an earlier audit of a folder. Delete them."
+        notices.append(Notice("earlier_rows", message))
+    return replace(written, folder=folder, notices=notices)
+
+
+def _write_files(
+    stage: Path, audit: Audit, cells: Cells, *, page: Page, check: pd.DataFrame | None, listed: Block | None
+) -> WrittenAudit:
+    summary = summarise(audit)
+    if check is not None:
+        write_csv(check, stage / CHECK)
+    write_rows(stage / ROWS, audit, cells, listed)
+    (stage / SUMMARY).write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="ascii")
+    (stage / REPORT).write_bytes(page(audit, cells).encode())
+
+    checksums = {**audit.checksums, **{path.name: checksum(path) for path in sorted(stage.iterdir())}}
+    if check is not None and audit.answers:  # with a person's answers in it, it is never demur's to discard
+        del checksums[CHECK]
+    audit = replace(audit, cell_index=cells.index, checksums=checksums)
+    save(audit, stage / STATE)
+    rows_listed = summary["rows"] if listed is None else len(listed)
+    return WrittenAudit(folder=stage, audit=audit, summary=summary, rows_listed=rows_listed, notices=())
+
+
+def _saved_audit(folder: Path) -> Audit:
+    check_version(folder)
     if not (folder / STATE).is_file():
         advice = _AUDIT_AGAIN if (folder / CHECK).exists() else "Name the folder that `demur audit` wrote."
         raise InputError(f"{folder} is not an audit folder: it has no {STATE}. {advice}")
     try:
-        audit = demur.load(folder / STATE)
+        audit = load(folder / STATE)
     except InputError as error:
         raise InputError(f"{error} Or: {_AUDIT_AGAIN}") from error
     if not isinstance(audit, Audit):
         raise InputError(f"{folder / STATE} holds a {type(audit).__name__}, not an audit. {_AUDIT_AGAIN}")
-    return audit.reopened(folder) if hasattr(audit, "reopened") else audit  # one made on Dask keeps its rows apart
+    return audit
 
 
-def open_cells(folder: Path, audit: Audit) -> Cells:
-    if audit.offsets is None or not (folder / CELLS).is_file() or _checksum(folder / CELLS) != audit.checksums[CELLS]:
-        raise InputError(f"{folder / CELLS} is missing or has been changed. {_AUDIT_AGAIN}")
-    cells = Cells(folder / CELLS, audit.offsets)
-    return audit.held_cells(cells) if hasattr(audit, "held_cells") else cells
-
-
-def check_free(folder: Path, inputs: Iterable[FilePath] = ()) -> None:
-    """Refuse a folder that a new audit cannot be written in, or not without harm. Call it before any long work."""
-    with staged(folder):
-        pass
-    _check_version(folder)
-    for path, name in itertools.product(map(Path, inputs), (SUMMARY, ROWS, REPORT, CHECK, STATE, CELLS)):
-        if path.exists() and (folder / name).exists() and path.samefile(folder / name):
-            raise InputError(f"The audit would overwrite its input, {path}. Choose another folder (--out).")
-    for path in check_files(folder):
-        way_out = "For a new audit, choose another folder (--out) or move that file away."
-        try:
-            answers = count_answers(path)
-        except InputError as error:
-            raise InputError(
-                f"{path} may hold a person's answers, so it was left alone. {way_out} ({error})"
-            ) from error
-        if answers:
-            raise InputError(
-                f"{path} has answers in {answers:,} rows, so it was left alone. `demur verify` takes them in. {way_out}"
-            )
-
-
-def write_folder(folder: Path, audit: Audit, cells: Iterable[Written], page: Page) -> list[Notice]:
-    """Write a new audit. `cells` has the user's columns for every row, in parts that follow one another.
-
-    Returns a notice for each file that a person had changed, and that was therefore set aside.
-    """
-    earlier = {}
-    with suppress(InputError):
-        earlier = dict(open_audit(folder).checksums)
-    with staged(folder) as stage:
-        kept = Cells.write(cells, stage / CELLS)
-        if len(kept.offsets) - 1 != len(findings_of(audit.estimate).rows):
-            raise ValueError(
-                f"The cells have {len(kept.offsets) - 1} rows and the estimate {len(findings_of(audit.estimate).rows)}."
-            )
-        write_files(stage, replace(audit, offsets=kept.offsets), kept, page, issue(audit.source, kept, audit.plan.rows))
-        check_free(folder)  # answers may have been saved in the meantime
-        return [*set_aside(stage, folder, earlier), *_left_over(folder)]
-
-
-def update_folder(
-    folder: Path, audit: Audit, cells: Cells, page: Page, check: pd.DataFrame | None = None
-) -> list[Notice]:
-    """Write the results anew. check.csv is touched only if `check` has new lines for it."""
-    with staged(folder) as stage:
-        write_files(stage, audit, cells, page, check)
-        return set_aside(stage, folder, dict(audit.checksums))
-
-
-def write_files(
-    stage: Path, audit: Audit, cells: Cells, page: Page, check: pd.DataFrame | None, listed: Block | None = None
-) -> None:
-    """rows.csv has every row, or only those `listed`."""
-    if check is not None:
-        write_csv(check, stage / CHECK)
-    _write_rows(stage / ROWS, audit, cells, listed)
-    (stage / SUMMARY).write_text(json.dumps(summarise(audit), indent=2, allow_nan=False) + "\n", encoding="ascii")
-    (stage / REPORT).write_bytes(page(audit, cells).encode())
-    checksums = {**audit.checksums, **{path.name: _checksum(path) for path in sorted(stage.iterdir())}}
-    if check is not None and audit.answers:  # with a person's answers in it, it is never demur's to discard
-        del checksums[CHECK]
-    demur.save(replace(audit, checksums=checksums), stage / STATE)
-
-
-def _write_rows(path: Path, audit: Audit, cells: Cells, listed: Block | None) -> None:
-    """Flagged rows first, and within each part the most suspect first."""
-    results, source = findings_of(audit.estimate).rows_frame(listed), audit.source
-    order = np.lexsort((-results["suspicion"].to_numpy(), ~results["flagged"].to_numpy()))
-    ours = ["row", *RESULT_COLUMNS, *source.keys[1:]]
-    with path.open("wb") as file:
-        file.write(f"{csv_header([*ours, *source.columns])}\r\n".encode("utf-8-sig", "replace"))
-        for start in range(0, len(order), cells.rows_at_once):
-            part = results.iloc[order[start : start + cells.rows_at_once]].round({"wrong_probability": 4})
-            positions, part = part.index.to_numpy(), part.reset_index(drop=True)
-            heads = itertools.chain.from_iterable(csv_lines(part.join(source.places(positions))[ours]))
-            pairs = zip(heads, cells.lines(positions), strict=True)
-            file.write(b"".join([b"%b,%b" % (head.encode(errors="replace"), line) for head, line in pairs]))
-
-
-def set_aside(stage: Path, folder: Path, written: dict[str, str]) -> list[Notice]:
-    """Stage a copy of each file that is about to be replaced, unless it is just as demur wrote it."""
-    notices = []
-    for old in (folder / name for name in (CHECK, ROWS, SUMMARY, REPORT) if (stage / name).exists()):
-        if old.is_file() and _checksum(old) not in (written.get(old.name), _checksum(stage / old.name)):
-            copy = next(new for n in itertools.count(1) if not (new := old.with_stem(f"{old.stem}-kept-{n}")).exists())
-            shutil.copy2(old, stage / copy.name)
-            notices.append(Notice("file_kept", f"{old} was written anew. Your version is kept as {copy.name}."))
-    return notices
-
-
-def _left_over(folder: Path) -> list[Notice]:
-    message = f"The subfolders rows and scores of {folder} are from an earlier audit of a folder. Delete them."
-    return [Notice("earlier_rows", message)] if any(folder.glob("rows/demur-*.parquet")) else []
-
-
-def _check_version(folder: Path) -> None:
+def _earlier_checksums(folder: Path) -> Mapping[str, str]:
     try:
-        version = json.loads((folder / SUMMARY).read_bytes())["format_version"]
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
-        return  # the summary is only an output, and can be written anew
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(
-            f"{folder} has format version {version}, from a newer demur; this one reads up to {FORMAT_VERSION}. "
-            "Upgrade demur."
-        )
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return _saved_audit(folder).checksums
+    except InputError:  # there is no earlier audit, or none that can vouch for its files
+        return {}

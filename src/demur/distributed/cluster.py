@@ -1,4 +1,4 @@
-"""The Dask cluster that a command works on."""
+"""The Dask cluster that a job works on."""
 
 import logging
 import signal
@@ -7,24 +7,24 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
 
-import demur.distributed  # noqa: F401 (says what to install, if Dask is missing)
+import dask
+from distributed import Client, KilledWorker, LocalCluster
+
 from demur._core.errors import InputError
 from demur._core.threads import thread_count
-from demur.cli.console import log
 
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 _CONNECT_SECONDS = 10
 _WAIT_FOR_WORKERS_SECONDS = 120
+_log = logging.getLogger("demur")
 
 
 @contextmanager
 def cluster(address: str | None, jobs: int | None = None) -> Iterator[None]:
     """Send Dask's work to the scheduler at `address`, or to `jobs` new processes on this machine."""
-    from distributed import Client, KilledWorker
-
     with ExitStack() as stack:
         if address is None:
-            log.info("Starting the workers")
+            _log.info("Starting the workers")
             address = stack.enter_context(_local_cluster(thread_count(jobs)))
         try:
             client = stack.enter_context(Client(address, timeout=_CONNECT_SECONDS))
@@ -49,9 +49,6 @@ def cluster(address: str | None, jobs: int | None = None) -> Iterator[None]:
 @contextmanager
 def _local_cluster(workers: int) -> Iterator[str]:
     """On loopback, with no dashboard."""
-    import dask
-    from distributed import LocalCluster
-
     settings: dict[str, object] = {f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")}
     # Dask has malloc return freed memory at once, which makes every temporary array fault its pages in anew.
     settings[_ENVIRONMENT] = {**dask.config.get(_ENVIRONMENT), "MALLOC_TRIM_THRESHOLD_": None}
@@ -79,7 +76,8 @@ def dask_setup(worker: object) -> None:
 @contextmanager
 def _no_main() -> Iterator[None]:
     """A new process runs its parent's main script again, unless there seems to be none."""
-    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    main = sys.modules["__main__"]
+    sys.modules["__main__"] = ModuleType("__main__")
     try:
         yield
     finally:

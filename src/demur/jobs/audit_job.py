@@ -1,0 +1,126 @@
+"""Audit a table, and write its folder."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from demur._core.errors import InputError, listed
+from demur.audit.from_rows import METHODS
+from demur.audit.row_store import RowStore
+from demur.audit.table_source import EstimateOptions, TableSource
+from demur.jobs.class_options import trusted_classes
+from demur.jobs.job_options import FileOptions, Listener, Workers
+from demur.jobs.labelled_table import LabelledTable, in_terms_of, read_files
+from demur.jobs.roles import Roles
+from demur.jobs.score_columns import scores_by_class
+from demur.noise.estimate import NoiseEstimate
+from demur.report.of_audit import folder_page
+from demur.store.audit_folder import WrittenAudit, write_new
+from demur.store.audit_state import Audit, Source
+from demur.store.folder_files import check_free
+from demur.tables.file_source import FileSource
+from demur.tables.reading import stem
+
+_log = logging.getLogger("demur")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditJob:
+    """`files` make one table, or are one folder of Parquet files. `check` is the number of rows to draw."""
+
+    files: Sequence[Path]
+    out: Path | None
+    roles: Roles
+    trusted: Sequence[str] = ()
+    check: int
+    method: str
+    confidence: float
+    seed: int
+    reading: FileOptions = field(default_factory=FileOptions)
+    workers: Workers = field(default_factory=Workers)
+
+    def run(self, listener: Listener) -> WrittenAudit:
+        self._check_options()
+        folder = self.out or self._default_folder()
+        check_free(folder, self.files)
+        with self._opened() as table:
+            labelled = LabelledTable.read(table, self.roles, listener)
+            found = self._estimate(table, labelled, listener)
+            rows = table.row_store(found)
+            return write_audit(
+                folder, found, labelled.source, rows, check=self.check, seed=self.seed, inputs=self.files
+            )
+
+    @property
+    def _is_for_dask(self) -> bool:
+        return self.workers.scheduler is not None or any(path.is_dir() for path in self.files)
+
+    def _check_options(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"--method must be one of {listed(METHODS)}, not {self.method!r}.")
+        if not self._is_for_dask:
+            return
+        import demur.distributed  # noqa: F401 (says what to install, if Dask is missing)
+
+        if len(self.files) > 1 or not self.files[0].is_dir():
+            raise InputError(
+                f"Dask works on one folder of Parquet files, not on {listed(map(str, self.files))}. Name that folder "
+                "alone, or name only files and leave out --scheduler."
+            )
+        if self.roles.label is None:
+            raise InputError(
+                "Name the column of labels (--label COL). Subfolders named like label=a make such a column."
+            )
+        if self.roles.scores:
+            raise InputError("--scores does not work on a folder. Leave it out, and the scores count as features.")
+
+    def _default_folder(self) -> Path:
+        first = self.files[0]
+        name = first.resolve().name.removesuffix(".parquet") if first.is_dir() else stem(first)
+        return Path(f"{name}-audit")
+
+    @contextmanager
+    def _opened(self) -> Iterator[TableSource]:
+        if not self._is_for_dask:
+            yield read_files(self.files, self.roles, self.reading)
+            return
+        from demur.distributed.folder_source import FolderSource  # Dask is optional
+
+        table = FolderSource.open(self.files[0])  # a bad folder is refused before any worker starts
+        with self.workers.on_dask():
+            _log.info("Reading %s", table.name)
+            yield table
+
+    def _estimate(self, table: TableSource, labelled: LabelledTable, listener: Listener) -> NoiseEstimate:
+        options = EstimateOptions(
+            method=self.method,
+            trusted_labels=trusted_classes(self.trusted, labelled.classes),
+            confidence=self.confidence,
+            seed=self.seed,
+            jobs=self.workers.jobs,
+        )
+        if self.roles.scores:
+            assert isinstance(table, FileSource)
+            scores = scores_by_class(table.table, self.roles.scores, labelled.classes, listener)
+            with in_terms_of(table):
+                return table.estimate_from(scores, labelled.codings, options)
+        with in_terms_of(table):
+            return table.estimate(labelled.features, labelled.codings, options)
+
+
+def write_audit(
+    folder: Path,
+    found: NoiseEstimate,
+    source: Source,
+    rows: RowStore,
+    *,
+    check: int,
+    seed: int,
+    inputs: Sequence[Path] = (),
+) -> WrittenAudit:
+    """Draw the rows to check, and write the folder."""
+    _log.info("Writing %s", folder)
+    audit = Audit(estimate=found, plan=found.plan_check(check, random_state=seed), source=source)
+    return write_new(folder, audit, rows, folder_page, inputs=inputs)

@@ -1,0 +1,182 @@
+"""Measure the predictions in a file as if its labels were right."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from demur._core.errors import InputError, listed
+from demur.audit.table_source import EstimateOptions
+from demur.jobs.class_columns import codings_of
+from demur.jobs.class_options import stated_noise, trusted_classes
+from demur.jobs.job_options import FileOptions, Listener
+from demur.jobs.labelled_table import in_terms_of
+from demur.jobs.output_files import PageFile
+from demur.jobs.predictions_table import PredictionsTable
+from demur.jobs.roles import Roles, features_of, tell_readings
+from demur.jobs.score_columns import of_other_class
+from demur.metrics.comparison import compare
+from demur.metrics.evaluation import evaluate
+from demur.metrics.results import Comparison, Evaluation
+from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.noise_model import NoiseModel
+from demur.report.of_evaluation import evaluation_file_page
+from demur.report.outcomes import EvaluationOutcome, NoiseOrigin
+from demur.store.audit_folder import load_audit
+from demur.tables.file_source import FileSource
+from demur.tables.reading import read_table, stem
+
+_FROM_OWN_SCORES = NoiseOrigin(
+    "scores",
+    "The noise was estimated from the model's own scores, which takes its surest answers to be right and can "
+    "flatter it.",
+)
+_log = logging.getLogger("demur")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateJob:
+    """The noise comes from `flip_rates`, from the folder `audit`, or from what `estimate_from` names."""
+
+    file: Path
+    roles: Roles
+    flip_rates: Sequence[str] = ()
+    audit: Path | None = None
+    estimate_from: str | None = None
+    trusted: Sequence[str] = ()
+    positive: str | None = None
+    average: str | None = None
+    reject_cost: float | None = None
+    confidence: float
+    seed: int
+    jobs: int | None = None
+    reading: FileOptions = field(default_factory=FileOptions)
+    report: Path | None = None
+
+    def run(self, listener: Listener) -> EvaluationOutcome:
+        page = PageFile.choose(self.report, Path(f"{stem(self.file)}-evaluation.html"), [self.file])
+        self._check_options()
+        audited = None if self.audit is None else load_audit(self.audit)
+        table = self._read(None if audited is None else audited.classes.tolist(), listener)
+        noise, origin = self._noise(table, audited, listener)
+
+        _log.info("Measuring")
+        with in_terms_of(table.source):
+            judged, compared = self._measure(table, noise)
+        warnings = list(dict.fromkeys([*table.notices, *judged.warnings, *(compared.warnings if compared else ())]))
+        cells = None
+        if _came_from(noise, table):
+            cells = table.source.table.frame.drop(columns=table.label_coding.column)
+        page.write(
+            lambda: evaluation_file_page(
+                judged,
+                compared=compared,
+                noise=noise,
+                origin=origin.sentence,
+                warnings=warnings,
+                title=self.file.name,
+                cells=cells,
+            ),
+            listener,
+        )
+        return EvaluationOutcome(judged=judged, compared=compared, noise=noise, origin=origin, warnings=warnings)
+
+    @property
+    def _estimates(self) -> bool:
+        return not self.flip_rates and self.audit is None
+
+    def _check_options(self) -> None:
+        sources = {"--flip-rate": self.flip_rates, "--audit": self.audit, "--estimate-from": self.estimate_from}
+        used = [option for option, value in sources.items() if value]
+        if len(used) > 1:
+            raise InputError(f"{' and '.join(used)} each say where the noise comes from. Choose one.")
+        if self.estimate_from not in (None, "columns", "scores"):
+            raise InputError(f"--estimate-from must be 'columns' or 'scores', not {self.estimate_from!r}.")
+        for_estimating = {
+            "--trusted": self.trusted,
+            "--group": self.roles.group,
+            "--true-labels": self.roles.true_labels,
+        }
+        idle = [option for option, value in for_estimating.items() if value]
+        if idle and not self._estimates:
+            raise InputError(f"{idle[0]} is for estimating the noise, which {used[0]} supplies. Leave one out.")
+
+    def _read(self, audited_classes: list[str] | None, listener: Listener) -> PredictionsTable:
+        _log.info("Reading %s", self.file)
+        needs_features = self._estimates and self.estimate_from != "scores"
+        table = read_table(
+            self.file,
+            expect=[*self.roles.named.values(), *self.roles.scores],
+            ignore=self.roles.ignore,
+            kinds=None if needs_features else {},
+            encoding=self.reading.encoding,
+            sheet=self.reading.sheet,
+        )
+        return PredictionsTable.read(
+            FileSource(table), self.roles, listener, classes=audited_classes, positive=self.positive
+        )
+
+    def _noise(
+        self, table: PredictionsTable, audited: NoiseEstimate | None, listener: Listener
+    ) -> tuple[NoiseModel | NoiseEstimate, NoiseOrigin]:
+        if audited is not None:
+            rows = "these rows" if _came_from(audited, table) else "other rows, or of these in another order"
+            return audited, NoiseOrigin("audit", f"The noise comes from the audit in {self.audit}, which is of {rows}.")
+        if self.flip_rates:
+            with in_terms_of(table.source):
+                stated = stated_noise(self.flip_rates, table.classes, table.labels)
+            return stated, NoiseOrigin("flip-rates", "The noise comes from the flip rates given.")
+
+        codings = {"y": table.label_coding, **codings_of(table.source, self.roles, table.classes)}
+        trusted = trusted_classes(self.trusted, table.classes)
+        options = EstimateOptions(trusted_labels=trusted, confidence=self.confidence, seed=self.seed, jobs=self.jobs)
+        with in_terms_of(table.source):
+            evidence, origin = self._evidence(table, listener)
+            return table.source.estimate_from(evidence, codings, options, sample_weight=table.weight), origin
+
+    def _evidence(self, table: PredictionsTable, listener: Listener) -> tuple[pd.DataFrame | np.ndarray, NoiseOrigin]:
+        """What to estimate the noise from: the other columns with the scores, or else the scores alone."""
+        features = features_of(table.source, table.uses) if self.estimate_from != "scores" else {}
+        features = {name: reading for name, reading in features.items() if reading.kind != "empty"}
+        if features:
+            tell_readings(features, listener)
+            scores = {name: table.source.table.numbers(name) for name in self.roles.scores}
+            frame = table.source.table.frame[list(features)].assign(**scores)
+            return frame, NoiseOrigin("columns", f"The noise was estimated from the columns {listed(frame.columns)}.")
+        if self.estimate_from == "columns":
+            raise InputError("No column is left to estimate the noise from. Ignore fewer, or estimate from scores.")
+        if table.scores is None or (table.scores.ndim == 1 and len(table.classes) > 2):
+            raise InputError(
+                "There is nothing to estimate the noise from. Add feature columns or a --score for each class, or "
+                "give --audit DIR or a --flip-rate LABEL=RATE for each class."
+            )
+        is_of_first_class = table.scores.ndim == 1 and table.positive == table.classes[0]
+        return of_other_class(table.scores) if is_of_first_class else table.scores, _FROM_OWN_SCORES
+
+    def _measure(
+        self, table: PredictionsTable, noise: NoiseModel | NoiseEstimate
+    ) -> tuple[Evaluation, Comparison | None]:
+        shared: dict[str, Any] = {
+            "noise": noise,
+            "pos_label": table.positive,
+            "average": self.average,
+            "sample_weight": table.weight,
+            "reject_cost": self.reject_cost,
+            "confidence": self.confidence,
+            "random_state": self.seed,
+        }
+        judged = evaluate(table.labels, table.predicted, scores=table.scores, abstained=table.abstained, **shared)
+        if table.rival is None:
+            return judged, None
+        masks = {"abstained_a": table.abstained, "abstained_b": pd.isna(table.rival)}
+        return judged, compare(table.labels, table.predicted, table.rival, **masks, **shared)
+
+
+def _came_from(noise: NoiseModel | NoiseEstimate, table: PredictionsTable) -> bool:
+    if not isinstance(noise, NoiseEstimate):
+        return False
+    return findings_of(noise).came_from(noise.classes, pd.Index(table.classes).get_indexer(table.labels))

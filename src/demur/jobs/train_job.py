@@ -1,0 +1,212 @@
+"""Train a model on a table, measure it on rows that it did not see, and save it."""
+
+import logging
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from demur._core.errors import InputError, Notice, listed
+from demur._core.labels import encode_labels
+from demur._core.rows import AbsentRows
+from demur.audit.table_source import EstimateOptions
+from demur.classifiers.held_out_evaluation import held_out_evaluation
+from demur.classifiers.noise_aware import NoiseAwareClassifier
+from demur.classifiers.noise_aware_svc import NoiseAwareSVC
+from demur.classifiers.noise_source import usable_noise
+from demur.classifiers.reject_svc import RejectSVC
+from demur.classifiers.table_model import TableModel
+from demur.classifiers.table_svm import FOLDS, LEAST_ROWS_PER_CLASS, TableSvm
+from demur.jobs.class_options import trusted_classes
+from demur.jobs.job_options import FileOptions, Listener
+from demur.jobs.labelled_table import LabelledTable, in_terms_of, read_files
+from demur.jobs.output_files import PageFile, check_output
+from demur.jobs.roles import Roles
+from demur.jobs.train_choices import NoiseChoice, RuleChoice
+from demur.metrics.expected_errors import expected_errors
+from demur.metrics.overlap import Noise
+from demur.metrics.results import Evaluation
+from demur.noise.estimate import NoiseEstimate, estimate_on_rows, findings_of
+from demur.report.of_training import training_file_page
+from demur.report.outcomes import TrainingOutcome
+from demur.store.archive import save
+from demur.tables.file_source import FileSource
+
+# A model's file keeps its estimate's rows up to this many scores, 16 MB. Predicting does not need them.
+MOST_SCORES_SAVED = 2_000_000
+_ROWS_LEFT_OUT = (
+    "This model was trained on a large table, so its file has the rates of its estimate but not the rows. For the "
+    "rows and a spot check, run `demur audit` or estimate_noise on that table."
+)
+_log = logging.getLogger("demur")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Fitted:
+    model: TableModel
+    statement: str  # what its rule promises
+    met: bool
+    judged: Evaluation
+    noise: Noise
+    notices: Sequence[Notice]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainJob:
+    """`model` is "blend", "svc" or "reject-svm"."""
+
+    files: Sequence[Path]
+    out: Path
+    roles: Roles
+    model: str
+    rule: RuleChoice
+    noise: NoiseChoice
+    confidence: float
+    seed: int
+    jobs: int | None = None
+    reading: FileOptions = field(default_factory=FileOptions)
+    report: Path | None = None
+
+    def run(self, listener: Listener) -> TrainingOutcome:
+        self.rule.check(self.model)
+        self.noise.check()
+        check_output(self.out, [*self.files, *(self.noise.audit.glob("*.demur") if self.noise.audit else ())])
+        page = PageFile.choose(self.report, self.out.with_name(f"{self.out.stem}-report.html"), [*self.files, self.out])
+        table = read_files(self.files, self.roles, self.reading)
+        labelled = LabelledTable.read(table, self.roles, listener)
+        labels = table.values(labelled.codings["y"])
+        noise = self.noise.noise(labelled.classes, labels)
+
+        fit = self._fit_blend if self.model == "blend" else self._fit_svm
+        fitted = fit(table, labelled, noise)
+        inherited = noise.warnings if isinstance(noise, NoiseEstimate) else []
+        warnings = _warnings([*labelled.source.notices, *inherited, *fitted.notices, *fitted.judged.warnings], labels)
+        units = {name: table.readings[name].unit for name in fitted.model.kinds if table.readings[name].unit}
+        _log.info("Writing %s", self.out)
+        save(replace(fitted.model, estimator=_of_bounded_size(fitted.model.estimator), units=units), self.out)
+
+        prior = self.rule.prior(labelled.classes)
+        cells = None
+        if isinstance(fitted.noise, NoiseEstimate) and findings_of(fitted.noise).came_from(*encode_labels(labels)):
+            cells = table.table.frame.drop(columns=[labelled.source.label], errors="ignore")
+        page.write(
+            lambda: training_file_page(
+                fitted.judged,
+                noise=fitted.noise,
+                source=labelled.source,
+                warnings=warnings,
+                statement=fitted.statement,
+                met=fitted.met,
+                other_mix=prior is not None,
+                cells=cells,
+            ),
+            listener,
+        )
+        return TrainingOutcome(
+            out=self.out,
+            model_name=self.model,
+            columns=fitted.model.kinds,
+            statement=fitted.statement,
+            met=fitted.met,
+            judged=fitted.judged,
+            expected=expected_errors(fitted.judged, None if prior is None else np.array(list(prior.values()))),
+            noise=fitted.noise,
+            noise_source=self.noise.source,
+            warnings=warnings,
+        )
+
+    def _fit_blend(self, table: FileSource, labelled: LabelledTable, noise: Any) -> _Fitted:
+        model = NoiseAwareClassifier(
+            noise=noise,
+            rule=self.rule.rule(labelled.classes, self.confidence),
+            class_prior=self.rule.prior(labelled.classes),
+            trusted_labels=trusted_classes(self.noise.trusted, labelled.classes),
+            cv=FOLDS,
+            random_state=self.seed,
+            n_jobs=self.jobs,
+        )
+        per_row = {name: table.values(coding) for name, coding in labelled.codings.items()}
+        with in_terms_of(table):
+            model.fit(table.table.frame[labelled.features], **per_row)
+        _log.info("Measuring")
+        decision = model.decision_
+        return _Fitted(
+            model=TableModel.of(model),
+            statement=decision.statement,
+            met=decision.met,
+            judged=held_out_evaluation(model, confidence=self.confidence, seed=self.seed),
+            noise=model.noise_,
+            notices=model.warnings_ if decision.met else [*model.warnings_, Notice("rule_not_met", decision.statement)],
+        )
+
+    def _fit_svm(self, table: FileSource, labelled: LabelledTable, noise: Any) -> _Fitted:
+        per_row = {name: table.values(coding) for name, coding in labelled.codings.items()}
+        estimator, statement = self._unfitted_svm(labelled.classes, per_row["y"])
+        notices = []
+        if isinstance(noise, str):
+            trusted = trusted_classes(self.noise.trusted, labelled.classes)
+            options = EstimateOptions(
+                trusted_labels=trusted, confidence=self.confidence, seed=self.seed, jobs=self.jobs
+            )
+            with in_terms_of(table):
+                noise = table.estimate(labelled.features, labelled.codings, options)
+            notices = noise.warnings
+        noise, about_noise = usable_noise(noise)
+        estimator.set_params(noise=noise, random_state=self.seed, n_jobs=self.jobs)
+
+        features = table.table.frame[labelled.features]
+        svm = TableSvm.prepare(estimator, features, per_row["y"], groups=per_row.get("groups"), seed=self.seed)
+        judged = svm.cross_validate(self.confidence)
+        _log.info("Training on all rows")
+        model = svm.fit(np.arange(len(features)))
+        notices = [*svm.notices, *about_noise, *notices]
+        if isinstance(model.estimator, RejectSVC) and not model.estimator.converged_:
+            message = "The linear program was not solved exactly, so the model may not be the best. Cap extreme values."
+            notices.append(Notice("not_converged", message))
+        return _Fitted(model=model, statement=statement, met=True, judged=judged, noise=noise, notices=notices)
+
+    def _unfitted_svm(self, classes: list[str], labels: np.ndarray) -> tuple[RejectSVC | NoiseAwareSVC, str]:
+        if len(classes) > 2:
+            raise InputError(f"--model {self.model} is for two classes, not {len(classes):,}. Use --model blend.")
+        counts = pd.Series(labels).value_counts()
+        if counts.min() < LEAST_ROWS_PER_CLASS:
+            raise InputError(
+                f"--model {self.model} needs {LEAST_ROWS_PER_CLASS} rows of each class to cross-validate, and "
+                f"{listed([counts.idxmin()])} has {counts.min()}. Use --model blend."
+            )
+        if self.model == "svc":
+            return NoiseAwareSVC(), "Aims at the least true error."
+        price = self.rule.reject_cost or RejectSVC().reject_cost
+        model = RejectSVC(reject_cost=price, error_costs=self.rule.costs(classes))
+        return model, f"Aims at the least true cost, where abstaining costs {price:g}."
+
+
+def _warnings(notices: Sequence[Notice], labels: np.ndarray) -> list[Notice]:
+    # A class that gets no answers is the rule's doing, and shows in the figures. More rows would not change it.
+    # An audit's wording on missing labels promises them a suggested label, which training does not give.
+    kept = [notice for notice in notices if notice.code not in ("undefined_measure", "missing_labels")]
+    missing = pd.isna(labels).sum()
+    if missing:
+        kept.append(Notice("missing_labels", f"{missing:,} rows have no label and are left out."))
+    return list(dict.fromkeys(kept))
+
+
+def _of_bounded_size(estimator: Any) -> Any:
+    """A copy whose estimate, if it has very many rows, says that it has left them out."""
+    estimator = copy(estimator)
+    estimator.noise = _without_many_rows(estimator.noise)
+    estimator.noise_ = _without_many_rows(estimator.noise_)
+    return estimator
+
+
+def _without_many_rows(noise: Any) -> Any:
+    if not isinstance(noise, NoiseEstimate):
+        return noise
+    rows = len(findings_of(noise).rows)
+    if rows * len(noise.classes) <= MOST_SCORES_SAVED:
+        return noise
+    return estimate_on_rows(noise, AbsentRows(rows, _ROWS_LEFT_OUT))

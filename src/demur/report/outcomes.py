@@ -1,0 +1,64 @@
+"""What the jobs found, ready to be shown."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from demur._core.errors import Notice
+from demur.metrics.expected_errors import ExpectedErrors
+from demur.metrics.results import Comparison, Evaluation
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.noise_model import NoiseModel
+from demur.store.audit_folder import WrittenAudit
+
+
+@dataclass(frozen=True)
+class NoiseOrigin:
+    """Where the noise came from: a stable word, and a sentence."""
+
+    source: str
+    sentence: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EvaluationOutcome:
+    judged: Evaluation
+    compared: Comparison | None
+    noise: NoiseModel | NoiseEstimate
+    origin: NoiseOrigin
+    warnings: Sequence[Notice]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TrainingOutcome:
+    """A saved model, what its rule promises, and how it did on out-of-fold rows."""
+
+    out: Path
+    model_name: str
+    columns: Mapping[str, str]  # the kind of each column that it needs
+    statement: str
+    met: bool
+    judged: Evaluation
+    expected: ExpectedErrors
+    noise: NoiseModel | NoiseEstimate | None
+    noise_source: str
+    warnings: Sequence[Notice]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PredictionOutcome:
+    out: Path
+    rows: int
+    abstained: int
+    warnings: Sequence[Notice]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DemoOutcome:
+    """An audit, and the truth that it was not told."""
+
+    written: WrittenAudit
+    chances_of_a_flip: Mapping[str, float]
+    true_flip_rates: Sequence[float]
+    wrong_rows: int
+    wrong_rows_flagged: int
