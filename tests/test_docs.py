@@ -5,18 +5,14 @@ import re
 import shlex
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
-import sklearn
-from threadpoolctl import threadpool_limits
+from manual import run_examples
 from typer.main import get_command
 
 import demur
 from demur._core import limits
 from demur.audit import leaks
 from demur.cli import app
-
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -53,15 +49,17 @@ def examples(page):
     ]
 
 
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # some pages show what a warning means
 @each([page for page in PAGES if examples(page)])
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run_and_print_what_they_state(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    plt.switch_backend("agg")
-    names = {"__name__": "__main__"}
-    with sklearn.config_context(), threadpool_limits(1):
-        for example in examples(page):
-            exec(compile(example, page, "exec"), names)
-    plt.close("all")
+    run_examples(examples(page), page)
+
+
+def test_a_wrongly_stated_output_is_noticed():
+    run_examples(["print(1 + 1)  # 2", "print(3)  # an explanation"], "page")
+    with pytest.raises(AssertionError):
+        run_examples(["print(1 + 1)  # 3"], "page")
 
 
 def anchors(page):

@@ -10,8 +10,6 @@ from cli.commands import SCORED, codes, read, refused, run, snapshot, summary, t
 import demur
 from demur.store.audit_folder import load_audit
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
@@ -29,24 +27,29 @@ def test_the_command_gives_the_librarys_result_row_for_row():
     shown = run("audit", "t.csv.gz", "--label", "LABEL", "--ignore", "id", "--ignore", "truth", "--ignore", "p")
     found = demur.estimate_noise(data[["x"]], data["label"], random_state=0)
     assert summary()["flip_rates"]["schön"]["value"] == pytest.approx(found.flip_rates[1])
-    assert "Read as numbers: 'x'" in shown.stderr and "rests on the labels alone" in shown.stdout
+    assert "Read as numbers: 'x'" in shown.stderr
+    assert "rests on the labels alone" in shown.stdout
     assert re.search(r"check\.csv.*\n  demur verify t-audit$", shown.stdout)
 
     rows, check = read("t-audit/rows.csv"), read("t-audit/check.csv")
     at = rows["row"].astype(int) - 1
     assert list(rows) == ["row", "given_label", "suggested_label", "wrong_probability", "flagged", *data]
-    assert sorted(at) == list(range(500)) and rows["id"].tolist() == data["id"][at].tolist()
+    assert sorted(at) == list(range(500))
+    assert rows["id"].tolist() == data["id"][at].tolist()
     assert rows["suggested_label"].tolist() == found.suggested_labels[at].tolist()
     assert rows["wrong_probability"].astype(float).tolist() == pytest.approx(found.wrong_probability[at], abs=1e-4)
     order = list(zip(rows["flagged"] == "True", found.suspicion[at], strict=True))
-    assert order == sorted(order, reverse=True) and order[0][0]
-    assert list(check) == ["row", "true_label", *data] and set(check["true_label"]) == {""}
+    assert order == sorted(order, reverse=True)
+    assert order[0][0]
+    assert list(check) == ["row", "true_label", *data]
+    assert set(check["true_label"]) == {""}
     assert check["id"].tolist() == data["id"][found.plan_check(200, random_state=0).rows].tolist()
 
 
 def test_json_is_the_summary_and_a_second_run_changes_nothing():
     result, before = audit(table()), snapshot()
-    assert result == summary() == audit(table()) and snapshot() == before
+    assert result == summary() == audit(table())
+    assert snapshot() == before
     assert (result["rows"], result["classes"], result["basis"]) == (1500, ["fine", "schön"], "labels")
     for name, rate in {"fine": 0.1, "schön": 0.3}.items():
         assert result["flip_rates"][name]["low"] < rate < result["flip_rates"][name]["high"]
@@ -70,7 +73,8 @@ def test_one_file_for_each_class_leads_with_contamination():
     for name, part in parts.items():
         part.to_csv(name, index=False)
     shown = run("audit", *parts, "--scores", "p", "--out", "t-audit").stdout
-    assert shown.strip().startswith("Contamination") and re.search("rows +contamination +flip rate", shown)
+    assert shown.strip().startswith("Contamination")
+    assert re.search("rows +contamination +flip rate", shown)
     for written in read("t-audit/rows.csv"), (check := read("t-audit/check.csv")):
         assert [parts[one.file]["id"][int(one.row) - 1] for one in written.itertuples()] == written["id"].tolist()
     check.assign(true_label=check["truth"]).sort_values("row").to_csv("t-audit/check.csv", index=False)
@@ -90,7 +94,8 @@ def test_trusted_checked_and_sliced_columns_reach_the_estimate():
     data = table()
     positives = data.assign(label=data["label"].where(data["truth"] == "schön", "fine"))
     result = audit(positives, *SCORED, "--trusted", "SCHÖN", "--check", "30")
-    assert "hidden" in result["headline"] and read("t-audit/check.csv")["label"].tolist() == ["fine"] * 30
+    assert "hidden" in result["headline"]
+    assert read("t-audit/check.csv")["label"].tolist() == ["fine"] * 30
 
     result = audit(data.assign(seen=data["truth"].str.upper()[:100]), *SCORED, "--true-labels", "seen")
     assert result["check"]["rows_wrong"] == (data["truth"] != data["label"])[:100].sum()
@@ -155,7 +160,8 @@ def test_notes_are_set_aside_before_a_new_audit():
         read(f"t-audit/{name}.csv").assign(note="mine").to_csv(f"t-audit/{name}.csv", index=False)
     assert run("audit", "t.csv", *SCORED).stderr.count("is kept as") == 2
     for name in "check", "rows":
-        assert "note" in read(f"t-audit/{name}-kept-1.csv") and "note" not in read(f"t-audit/{name}.csv")
+        assert "note" in read(f"t-audit/{name}-kept-1.csv")
+        assert "note" not in read(f"t-audit/{name}.csv")
 
 
 def test_the_demo_shows_the_truth_and_its_folder_can_be_verified():
@@ -163,6 +169,7 @@ def test_the_demo_shows_the_truth_and_its_folder_can_be_verified():
     rows, check = pd.read_csv("demur-demo/rows.csv"), pd.read_csv("demur-demo/check.csv")
     odd = rows[rows["digit"] % 2 == 1]
     truth, estimate = (odd["label"] == "even").mean(), summary("demur-demo")["flip_rates"]["odd"]["value"]
-    assert re.search(f"flip rate of odd +{truth:.1%} +{estimate:.1%}", shown) and abs(truth - estimate) < 0.04
+    assert re.search(f"flip rate of odd +{truth:.1%} +{estimate:.1%}", shown)
+    assert abs(truth - estimate) < 0.04
     check.assign(true_label=np.where(check["digit"] % 2, "odd", "even")).to_csv("demur-demo/check.csv", index=False)
     assert "spot check of 200 rows" in run("verify", "demur-demo").stdout

@@ -7,8 +7,6 @@ from cli.commands import SCORED, codes, read, refused, run, table
 
 import demur
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 BASE = ("evaluate", "t.csv", "--label", "label", "--prediction", "guess")
 RATES = ("--flip-rate", "FINE=0.1", "--flip-rate", "schön=0.3")
 NOISE = demur.NoiseModel.from_flip_rates({"fine": 0.1, "schön": 0.3})
@@ -37,20 +35,26 @@ def test_known_rates_give_what_the_library_gives(data):
     assert all(result[name] == pytest.approx(asdict(one)) for name, one in judged.measures.items())
     assert result["by_class"]["schön"]["recall"] == result["recall"]
     text = run(*BASE, *RATES).stdout
-    assert f"{judged.accuracy.value:.3f}" in text and "from the flip rates given" in text and "--positive" in text
+    assert f"{judged.accuracy.value:.3f}" in text
+    assert "from the flip rates given" in text
+    assert "--positive" in text
 
 
 def test_the_noise_is_estimated_from_the_other_columns(data):
     result = evaluate("--ignore", "id", "--ignore", "p")
-    assert (result["basis"], result["noise"]["source"]) == ("labels", "columns") and holds(result, data)
-    assert "the columns 'x'." in result["rests_on"] and result["accuracy"]["uncorrected"] < result["accuracy"]["low"]
+    assert (result["basis"], result["noise"]["source"]) == ("labels", "columns")
+    assert holds(result, data)
+    assert "the columns 'x'." in result["rests_on"]
+    assert result["accuracy"]["uncorrected"] < result["accuracy"]["low"]
 
 
 @pytest.mark.parametrize(("column", "positive"), [("p", "schön"), ("q", "fine"), ("p_fine", "schön")])
 def test_the_noise_is_estimated_from_the_score_of_either_class(data, column, positive):
     data.assign(q=1 - data["p"], p_fine=1 - data["p"])[["label", "guess", column]].to_csv("t.csv", index=False)
     result = evaluate("--score", column, "--positive", positive)
-    assert result["noise"]["source"] == "scores" and holds(result, data) and result["roc_auc"]["value"] > 0.95
+    assert result["noise"]["source"] == "scores"
+    assert holds(result, data)
+    assert result["roc_auc"]["value"] > 0.95
     assert result["noise"]["flip_rates"] == pytest.approx({"fine": 0.1, "schön": 0.3}, abs=0.05)
 
 
@@ -63,16 +67,19 @@ def test_an_audit_lends_its_spot_check_to_the_same_rows_and_its_rates_to_others(
     )
     run("verify", "t-audit")
     result = evaluate("--audit", "t-audit")
-    assert (result["basis"], result["noise"]["source"]) == ("spot-check", "audit") and holds(result, data)
+    assert (result["basis"], result["noise"]["source"]) == ("spot-check", "audit")
+    assert holds(result, data)
     data[::-1].to_csv("t.csv", index=False)
     result = evaluate("--audit", "t-audit")
-    assert result["basis"] == "checked-rates" and "in another order" in result["rests_on"]
+    assert result["basis"] == "checked-rates"
+    assert "in another order" in result["rests_on"]
 
 
 def test_checked_labels_in_a_column_are_a_spot_check(data):
     data.assign(truth=data["truth"].where(data.index % 8 == 0)).to_csv("t.csv", index=False)
     result = evaluate("--score", "p", "--positive", "schön", "--estimate-from", "scores", "--true-labels", "truth")
-    assert result["basis"] == "spot-check" and holds(result, data)
+    assert result["basis"] == "spot-check"
+    assert holds(result, data)
 
 
 def test_abstentions_weights_and_a_second_model(data):
@@ -92,7 +99,9 @@ def test_one_is_the_positive_class_and_a_misfit_is_told(data):
     data.assign(label=ones, guess=ones.astype(float)).to_csv("t.csv", index=False)
     result = run(*BASE, "--flip-rate", "0=0.1", "--flip-rate", "1=0.2", "--json")
     summary = json.loads(result.stdout)
-    assert summary["positive"] == "1" and codes(summary) == ["noise_misfit"] and "does not fit" in result.stderr
+    assert summary["positive"] == "1"
+    assert codes(summary) == ["noise_misfit"]
+    assert "does not fit" in result.stderr
 
 
 @pytest.mark.parametrize(

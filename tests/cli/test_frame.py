@@ -4,8 +4,6 @@ import sys
 import pytest
 from cli.commands import SCORED, refused, run, table
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
@@ -17,7 +15,8 @@ def test_help_loads_no_scientific_library():
         [sys.executable, "-X", "importtime", "-m", "demur", "--help"], capture_output=True, text=True
     )
     loaded = {line.rpartition("|")[2].strip() for line in shown.stderr.splitlines()}
-    assert shown.returncode == 0 and all(name in shown.stdout for name in ("demo", "audit", "verify"))
+    assert shown.returncode == 0
+    assert all(name in shown.stdout for name in ("demo", "audit", "verify"))
     assert "typer" in loaded
     assert not loaded & {"numpy", "pandas", "scipy", "sklearn", "lightgbm", "matplotlib"}
 
@@ -26,7 +25,9 @@ def test_users_text_is_neither_markup_nor_escapes():
     table(names=("[/bold]:smile:", "b\x1b[2J")).to_csv("t.csv", index=False)
     shown = run("audit", "t.csv", *SCORED, "--out", "[red]\x1b[1m")
     assert "\x1b" not in shown.output
-    assert "[/bold]:smile:  " in shown.stdout and r"b\x1b[2J  " in shown.stdout and r"[red]\x1b[1m" in shown.stderr
+    assert "[/bold]:smile:  " in shown.stdout
+    assert r"b\x1b[2J  " in shown.stdout
+    assert r"[red]\x1b[1m" in shown.stderr
     assert r"[/x]\x07.csv" in refused("audit", "[/x]\a.csv", *SCORED)
 
 

@@ -6,8 +6,6 @@ from cli.commands import read, refused, run, table
 import demur
 from demur.classifiers.prediction_rows import prediction_rows
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 
 def rows(count, seed):
     frame = table(count, seed)

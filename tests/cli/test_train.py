@@ -6,8 +6,6 @@ from cli.commands import codes, refused, run, table
 
 import demur
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 TRAIN = ("train", "t.csv", "--label", "label", "--out", "m.demur", "--jobs", 1)
 RATES = ("--flip-rate", "fine=0.1", "--flip-rate", "schön=0.3")
 
@@ -73,7 +71,8 @@ def test_a_class_that_is_never_answered_has_no_error():
     by_class = trained(*options)["error_by_class"]
     assert (by_class["fine"]["value"], by_class["schön"]["value"]) == (0, None)
     shown = run(*TRAIN, *options).stdout
-    assert "error on 'fine'" in shown and "error on 'schön'" not in shown
+    assert "error on 'fine'" in shown
+    assert "error on 'schön'" not in shown
 
 
 def test_trusted_labels_are_not_corrected():
@@ -129,3 +128,34 @@ def test_overlap_is_not_taken_off_the_error(model):
     assert "overlap" in codes(result)
     assert error["low"] < error["uncorrected"] < error["high"]
     assert error["value"] == pytest.approx(error["uncorrected"], abs=0.03)
+
+
+def test_the_saved_estimate_can_plan_a_check_or_says_why_not(monkeypatch):
+    truth = rows(1000, 0)["truth"].to_numpy()
+    trained()
+    plan = demur.load("m.demur").estimator.noise_.plan_check(20, random_state=0)
+    assert plan.resolve(truth[plan.rows]).check.rows_checked == 20
+
+    monkeypatch.setattr("demur.jobs.train_job.MOST_SCORES_SAVED", 1_999)
+    trained()
+    without_rows = demur.load("m.demur").estimator.noise_
+    assert without_rows.flip_rates.tolist() == plan.estimate.flip_rates.tolist()
+    with pytest.raises(demur.InputError, match="not the rows"):
+        without_rows.plan_check(20)
+
+
+def test_train_and_evaluate_refuse_the_same_flip_rates_and_only_beyond_chance():
+    data = rows(1000, 0)
+    share = (data["label"] == "schön").mean()  # its standard error is 0.014
+    data.assign(guess=data["truth"]).to_csv("e.csv", index=False)
+    evaluate = ("evaluate", "e.csv", "--label", "label", "--prediction", "guess")
+    for command in TRAIN, evaluate:
+        run(*command, "--flip-rate", f"fine={share + 0.02}", "--flip-rate", "schön=0.1")
+        assert "cannot produce" in refused(*command, "--flip-rate", f"fine={share + 0.06}", "--flip-rate", "schön=0.1")
+
+
+def test_a_model_is_the_same_for_the_command_and_the_library():
+    data = rows(1000, 0)
+    trained("--reject-cost", 0.15, "--ignore", "id")
+    ours = demur.NoiseAwareClassifier(reject_cost=0.15, random_state=0).fit(data[["x"]], data["label"])
+    np.testing.assert_allclose(demur.load("m.demur").predict_proba(data), ours.predict_proba(data[["x"]]))

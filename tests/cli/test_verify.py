@@ -9,8 +9,6 @@ from cli.commands import SCORED, codes, read, refused, run, summary, table
 import demur
 from demur.store.audit_folder import load_audit
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 CHECK = Path("t-audit/check.csv")
 
 
@@ -42,8 +40,10 @@ def expected(answers):
 
 def test_every_output_but_the_answers_is_updated(check):
     result = verify(check)
-    assert result == summary() == verify() and result["basis"] == load_audit("t-audit").basis == "spot-check"
-    assert result["wrong_share"] == expected(check["truth"]) and "label_spellings" in codes(result)
+    assert result == summary() == verify()
+    assert result["basis"] == load_audit("t-audit").basis == "spot-check"
+    assert result["wrong_share"] == expected(check["truth"])
+    assert "label_spellings" in codes(result)
     rows = read("t-audit/rows.csv").set_index("row").loc[check["row"]]
     assert rows["suggested_label"].tolist() == rows["truth"].tolist() == check["truth"].tolist()
     assert CHECK.read_text("utf-8") == check.to_csv(index=False, lineterminator="\n")
@@ -85,7 +85,8 @@ def test_a_partly_filled_file_is_valid_and_skipping_is_warned_of(check):
 def test_answers_outlive_their_deleted_lines_and_more_puts_those_back(check):
     verify(check[:20])
     result = verify(check[20:])
-    assert result["wrong_share"] == expected(check["truth"]) and "check_rows_missing" in codes(result)
+    assert result["wrong_share"] == expected(check["truth"])
+    assert "check_rows_missing" in codes(result)
     assert "check_rows_missing" not in codes(verify(None, "--more", "1"))
     assert read(CHECK)["true_label"].tolist() == [*check["truth"][20:], *check["truth"][:20], ""]
 
@@ -99,7 +100,9 @@ def test_more_rows_follow_the_persons_own_lines(check, suffix):
     original = CHECK.with_suffix(suffix).read_bytes()
     verify(None, "--more", "40")
     longer = read(CHECK)
-    assert longer[:60].equals(mine) and set(longer["true_label"][60:]) == {""} and longer["row"].nunique() == 100
+    assert longer[:60].equals(mine)
+    assert set(longer["true_label"][60:]) == {""}
+    assert longer["row"].nunique() == 100
     assert Path("t-audit", "check-kept-1.csv" if suffix == ".csv" else "check.xlsx").read_bytes() == original
     result = verify(longer.assign(true_label=longer["truth"]))
     assert result["wrong_share"] == expected([*check["truth"], *longer["truth"][60:]])
@@ -109,7 +112,8 @@ def test_a_lost_check_file_can_be_issued_again(check):
     CHECK.unlink()
     assert "--more" in refused("verify", "t-audit")
     assert verify(None, "--more", "5000")["basis"] == "labels"
-    assert read(CHECK)["row"][:60].tolist() == check["row"].tolist() and len(read(CHECK)) == 1500
+    assert read(CHECK)["row"][:60].tolist() == check["row"].tolist()
+    assert len(read(CHECK)) == 1500
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import socket
 import subprocess
@@ -17,7 +18,7 @@ from demur._core.part_folders import replacing
 from demur.distributed import parquet_folder as parquet
 from demur.store.audit_folder import load_audit
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+pytestmark = pytest.mark.slow
 
 AUDIT = ("audit", "t", "--label", "label", "--ignore", "id", "--ignore", "truth")
 LISTED = 100
@@ -103,7 +104,8 @@ def test_verify_takes_answers_and_draws_more(copied, table, scheduler):
 
 
 def test_verify_without_the_input(copied, input_gone, table, scheduler):
-    assert "cells for only 25" in refused("verify", "t-audit", "--more", 300, "--scheduler", scheduler)
+    message = refused("verify", "t-audit", "--more", 300, "--scheduler", scheduler)
+    assert 250 <= int(re.search(r"cells for only (\d+) lines", message)[1]) < 260  # a few more are among the suspects
     answer()
     run("verify", "t-audit", "--more", 50, "--scheduler", scheduler)
     assert summary()["basis"] == "spot-check"

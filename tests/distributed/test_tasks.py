@@ -1,10 +1,7 @@
 import dask
-import pytest
 from distributed.protocol import pickle as wire
 
 from demur.distributed.tasks import each
-
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
 
 def test_work_travels_as_it_was_sent_however_it_changes_in_use():

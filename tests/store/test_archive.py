@@ -17,8 +17,6 @@ from demur._core import limits
 from demur.store import archive
 from demur.store.codec import decode, encode
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 NOISE = demur.NoiseModel.from_flip_rates({"a": 0.1, "b": 0.3})
 
 
@@ -53,7 +51,8 @@ def test_arrays_keep_their_type_and_stay_shared(path):
     first, second, noise, same, scalars, csr = again(
         [shared, shared, NOISE, NOISE, (np.int16(3), np.str_("a"), np.float32("inf")), sparse.csr_array(shared)], path
     )
-    assert first is second and noise is same
+    assert first is second
+    assert noise is same
     assert repr(first) == repr(shared) == repr(csr.toarray())
     assert repr(scalars) == repr((np.int16(3), np.str_("a"), np.float32("inf")))
 

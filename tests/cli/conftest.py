@@ -1,0 +1,15 @@
+import pytest
+
+_PAGES = (
+    "demur.jobs.audit_job.folder_page",
+    "demur.jobs.verify_job.folder_page",
+    "demur.jobs.evaluate_job.evaluation_file_page",
+    "demur.jobs.train_job.training_file_page",
+)
+
+
+@pytest.fixture(autouse=True)
+def _no_pages(monkeypatch):
+    """Drawing a page takes most of a small command's time. tests/report/test_commands.py has the real ones."""
+    for page in _PAGES:
+        monkeypatch.setattr(page, lambda *_, **__: "<p>A page.</p>")
