@@ -12,8 +12,6 @@ from demur._core.cells.kinds import as_numbers, kind_of
 from demur._core.cells.parsing import Reading, type_strings
 from demur._core.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 NAN = np.nan
 DAY = dt.datetime(1970, 1, 3, 12)
 
@@ -142,3 +140,13 @@ def test_a_known_kind_wins():
     assert typed("007", like=Reading("number"))[0].tolist() == [7]
     with pytest.raises(InputError, match="not a date"):
         typed("44037", like=Reading("date"))
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.sampled_from(".,"))
+def test_plain_numbers_read_back_exactly(numbers, mark):
+    cells = [repr(number).replace(".", mark) for number in numbers]
+    assert typed(*cells, decimal=mark)[0].tolist() == numbers
+
+
+def test_tiny_numbers_keep_their_digits():
+    assert typed("0.0000000000000000150000000", decimal=".")[0].tolist() == [1.5e-17]

@@ -1,21 +1,22 @@
+import csv
 import datetime as dt
 import gzip
-import sys
+import io
 import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from demur._core import limits
 from demur._core.errors import InputError
-from demur.tables import delimited
+from demur.tables import formats, text_file
 from demur.tables.csv_writing import csv_lines
 from demur.tables.reading import read_chunks, read_table, read_tables
-
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
 CLEAN = """id,size,day,city,label
 007,1234.50,2020-01-31,München,yes
@@ -47,7 +48,7 @@ def file(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK", 64)
+    monkeypatch.setattr(text_file, "BLOCK", 64)
 
 
 def workbook(path, **sheets):
@@ -109,20 +110,24 @@ def test_parquet_keeps_its_types(tmp_path):
     with pytest.raises(InputError, match="'v' holds lists"):
         read_table(tmp_path / "t.parquet")
     table = read_table(tmp_path / "t.parquet", ignore=["v"])
-    assert (table.cells["id"][0], table.frame["level"].tolist()) == (2**60 + 1, ["1", "2"])
+    assert (table.cells_of("id")[0], table.frame["level"].tolist()) == (2**60 + 1, ["1", "2"])
 
 
 def test_cells_are_as_written(file):
     table = read_table(file('id,x,note\n12345678901234567890,1.50,"a\n""b"""\n007,NA,c\n'))
-    assert table.cells.to_numpy().tolist() == [["12345678901234567890", "1.50", 'a\n"b"'], ["007", "NA", "c"]]
+    assert pd.concat(table.echo()).to_numpy().tolist() == [
+        ["12345678901234567890", "1.50", 'a\n"b"'],
+        ["007", "NA", "c"],
+    ]
     assert [str(reading) for reading in table.readings.values()] == ["category", "number", "category"]
 
 
-def test_cells_of_a_changed_file_are_refused(file):
-    table = read_table(file(CLEAN))
-    file(CLEAN + "010,1,2020-01-01,Bonn,no\n")
-    with pytest.raises(InputError, match="changed"):
-        table.cells_of("size")
+def test_a_file_is_not_read_again_for_its_cells(file):
+    path = file(CLEAN)
+    table = read_table(path)
+    path.unlink()
+    assert table.cells_of("size").tolist() == ["1234.50", "-2.25", ""]
+    assert next(csv_lines(next(table.echo()))) == CLEAN.splitlines()[1:]
 
 
 def test_tab_separated_text_may_leave_quotes_bare(file):
@@ -158,7 +163,7 @@ def test_bad_files_are_named(file, content, message):
             read(file(content))
 
 
-def test_bad_paths_and_options_are_named(file, tmp_path, monkeypatch):
+def test_bad_paths_and_options_are_named(file, tmp_path):
     for path, options, message in [
         (tmp_path, {}, "folder"),
         (tmp_path / "no.csv", {}, "no.csv: No such file"),
@@ -171,9 +176,6 @@ def test_bad_paths_and_options_are_named(file, tmp_path, monkeypatch):
         with pytest.raises(InputError, match=message):
             read_table(path, **options)
     assert read_table(tmp_path / "t.xlsx", sheet="B").frame["x"].tolist() == [3]
-    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    with pytest.raises(InputError, match="pip install pyarrow"):
-        read_table(file(b"PAR1\x15"))
 
 
 @pytest.mark.parametrize(
@@ -258,9 +260,9 @@ def test_one_file_per_class(file):
         "zip": ["10115", "01067", "80331"],
         "gap": [0, 2, 3],
     }
-    assert table.cells["x"].tolist() == ["1.5", "2,5", "3"]
+    assert table.cells_of("x").tolist() == ["1.5", "2,5", "3"]
     assert table.labels()[0].tolist() == ["signal", "noise", "noise"]
-    assert table.files.tolist() == [str(paths[at]) for at in (0, 1, 1)]
+    assert table.file_rows == {str(paths[0]): 1, str(paths[1]): 2}
 
 
 @pytest.mark.parametrize(("other", "message"), [("a\n1\n", "no column 'b'"), ("a,b,c\n1,2,3\n", "one of them has 'c'")])
@@ -280,7 +282,7 @@ def test_public_tables(public_table):
 def test_chunks_give_their_cells_in_any_order(file):
     cells = [f"{at}.50" for at in range(40)] + ["NA", "1,000.5"]
     chunks = list(read_chunks(file("x\ty\n" + "".join(f"{cell}\ta\n" for cell in cells)), rows=20))
-    assert [chunks[at].cells["x"].tolist() for at in (1, 0, 2)] == [cells[20:40], cells[:20], cells[40:]]
+    assert [chunks[at].cells_of("x").tolist() for at in (1, 0, 2)] == [cells[20:40], cells[:20], cells[40:]]
     assert chunks[2].frame["x"].fillna(0).tolist() == [0, 1000.5]
 
 
@@ -293,7 +295,7 @@ def test_a_guess_of_windows_text_is_told(file):
 def test_symbols_survive_in_each_encoding(file, word, encoding):
     word = word.encode(encoding, "ignore").decode(encoding)
     path = file(("n;sign\n" + "".join(f"{at};{word}\n" for at in range(30))).encode(encoding))
-    assert set(read_table(path).cells["sign"]) == {word}
+    assert set(read_table(path).cells_of("sign")) == {word}
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -306,7 +308,37 @@ def test_the_echo_is_what_writing_the_cells_would_give(tmp_path, separator, quot
     frame.to_csv(paths[0], index=False, sep=separator, quoting=quoting)
     frame[["n", "word"]].to_csv(paths[1], index=False)
     frame.to_parquet(paths[2])
-    parts = list(read_tables(paths).echo())
-    assert any(isinstance(part, list) for part in parts) == (separator == ",")
-    lines = [line for part in parts for line in (part if isinstance(part, list) else next(csv_lines(part)))]
+    lines = [line for part in read_tables(paths).echo() for line in next(csv_lines(part))]
     assert lines == next(csv_lines(frame)) * 3
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(st.text('a"é ,;1', max_size=4), min_size=1, max_size=5), st.sampled_from([0, csv.QUOTE_ALL]))
+def test_cells_are_those_of_the_csv_module(tmp_path_factory, cells, quoting):
+    text = io.StringIO()
+    csv.writer(text, quoting=quoting).writerows([["x", "y"], *([cell, "k"] for cell in cells)])
+    path = tmp_path_factory.getbasetemp() / "cells.csv"
+    path.write_bytes(text.getvalue().encode())
+    _, *rows = csv.reader(text.getvalue().splitlines(), skipinitialspace=True)
+    assert pd.concat(read_table(path, ignore=["x"]).echo()).to_numpy().tolist() == rows
+
+
+def test_a_new_format_is_one_reader(file, monkeypatch):
+    class JsonLines:
+        def __init__(self, path, request):
+            self.cells = pd.read_json(path, lines=True, dtype=False)
+            self.names = list(self.cells)
+            self.notices = []
+            self.decimal = "."
+            self.categories = ()
+
+        @staticmethod
+        def recognises(path, start):
+            return start.startswith(b"{")
+
+        def frames(self, rows):
+            step = rows or len(self.cells)
+            return (self.cells[at : at + step] for at in range(0, len(self.cells), step))
+
+    monkeypatch.setattr(formats, "READERS", [JsonLines, *formats.READERS])
+    check_clean(file(pd.DataFrame(COLUMNS).to_json(orient="records", lines=True, date_format="iso")))

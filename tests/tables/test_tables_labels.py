@@ -8,8 +8,6 @@ from demur._core.errors import InputError
 from demur.tables.csv_writing import write_csv
 from demur.tables.reading import read_table
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 
 @given(st.permutations(["Yes", "yes ", "YES", "1", "1.0", "1,0", "TRUE", "true", "true", "-1.0"]))
 def test_spellings_fold_whatever_the_order(cells):

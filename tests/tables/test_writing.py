@@ -11,8 +11,6 @@ from demur._core.cells.escaping import unescape
 from demur._core.errors import InputError
 from demur.tables.csv_writing import write_csv
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 
 def rows_of(path, delimiter=","):
     with path.open(encoding="utf-8-sig", newline="") as file:

@@ -16,3 +16,21 @@ def check_size(rows: int, classes: int) -> None:
             f"{rows:,} rows of {classes:,} classes are past the limit in memory ({MAX_ROWS:,} rows, and "
             f"{MAX_SCORES:,} rows x classes). Use a sample, or a folder of Parquet files on Dask."
         )
+
+
+def check_rows(rows: int) -> None:
+    """Refuse a table with too many rows to hold in memory."""
+    if rows > MAX_ROWS:
+        raise InputError(
+            f"There are more than {MAX_ROWS:,} rows, the limit in memory. Use a sample, or a folder of Parquet "
+            "files on Dask."
+        )
+
+
+def check_bytes(size: int) -> None:
+    """Refuse a file that is too large to hold in memory once it is unpacked."""
+    if size > MAX_FILE_BYTES:
+        raise InputError(
+            f"The file holds more than the limit of {MAX_FILE_BYTES:,} bytes, unpacked. Use a sample, or a "
+            "folder of Parquet files on Dask."
+        )

@@ -1,4 +1,7 @@
-"""A folder of Parquet files as one table. The client reads their footers, and the workers their rows."""
+"""A folder of Parquet files as one table. The client reads their footers, and the workers their rows.
+
+`pyarrow.dataset` is not used: the order of the files, the spans and the stamp are part of a stored audit.
+"""
 
 import hashlib
 import re
@@ -10,17 +13,21 @@ from typing import Any, Self
 from urllib.parse import unquote
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from demur._core.cells.column_names import check_names
+from demur._core.cells.from_arrow import as_frame, data_fields
 from demur._core.errors import InputError, Notice, listed
 from demur.distributed.partitions import starts_of
 from demur.distributed.tasks import Parts, each, gathered
 
+__all__ = ["SUFFIXES", "Dataset", "Span", "as_frame"]
+
 SUFFIXES = (".parquet", ".parq", ".pq")
-_BYTES_PER_SPAN = 64 * 2**20
+_BYTES_PER_SPAN = 64 * 2**20  # bounds the memory of a task
+_BYTES_PER_CELL = 8  # in memory, however well the file compresses it
+_LONGEST_NUMBER = 20  # the digits of a 64-bit number
 _HIVE_GAP = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -37,7 +44,10 @@ class Span:
         with _opened(self.path) as file:
             stored = [name for name in names if name not in self.keys]
             table = file.read_row_groups(self.groups, stored, use_threads=False)
-            table, size = (table, self.rows) if rows is None else (table.take(rows), len(rows))
+            size = self.rows
+            if rows is not None:
+                table = table.take(rows)
+                size = len(rows)
             columns = [
                 pa.repeat(pa.scalar(self.keys[name], pa.string()), size) if name in self.keys else table[name]
                 for name in names
@@ -58,22 +68,24 @@ class Dataset:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        root, (names, notices) = folder.resolve(), _listing(folder)
-        schemas, spans, file_rows = {}, [], {}
+        root = folder.resolve()
+        names, notices = _listing(folder)
+        schemas = {}
+        spans = []
+        file_rows = {}
         for name in names:
             with _opened(root / name) as file:
-                fields = [
-                    _decoded(one) for one in file.schema_arrow if not re.match(r"__(index_level|null_dask)", one.name)
-                ]
+                fields = data_fields(file.schema_arrow)
                 keys = _hive_keys(name, check_names([one.name for one in fields]))
                 schemas[name] = pa.schema([*fields, *((key, pa.string()) for key in keys)])
                 spans += _spans(root / name, file.metadata, keys)
                 file_rows[name] = file.metadata.num_rows
         if not spans:
             raise InputError(f"The Parquet files in {folder} have no rows.")
-        states = [(name, (state := (root / name).stat()).st_size, state.st_mtime_ns) for name in names]
         schema = _unified({name: schemas[name] for name in names if file_rows[name]}, folder)
-        return cls(root, schema, file_rows, spans, hashlib.sha256(ascii(states).encode()).hexdigest(), notices)
+        return cls(
+            root=root, schema=schema, file_rows=file_rows, spans=spans, stamp=_stamp(root, names), notices=notices
+        )
 
     @property
     def sizes(self) -> np.ndarray:
@@ -88,7 +100,8 @@ class Dataset:
 
     def take(self, positions: np.ndarray, work: Callable[[pa.Table], Any]) -> list[Any]:
         """`work` on every column of the rows at these sorted positions, for each span that has some."""
-        schema, starts = self.schema, starts_of(self.sizes)
+        schema = self.schema
+        starts = starts_of(self.sizes)
         wanted = np.split(positions, np.searchsorted(positions, starts[1:]))
         hit = [(span, rows - start) for span, rows, start in zip(self.spans, wanted, starts, strict=True) if len(rows)]
         return gathered(
@@ -96,25 +109,29 @@ class Dataset:
         )
 
 
-def as_frame(table: pa.Table, *, exact: bool = False) -> pd.DataFrame:
-    """With `exact`, whole numbers stay so beside a gap, as an ID must."""
-    return table.to_pandas(ignore_metadata=True, integer_object_nulls=exact, use_threads=False)
+def _stamp(root: Path, names: list[str]) -> str:
+    states = []
+    for name in names:
+        status = (root / name).stat()
+        states.append((name, status.st_size, status.st_mtime_ns))
+    return hashlib.sha256(ascii(states).encode()).hexdigest()
 
 
 def _listing(folder: Path) -> tuple[list[str], list[Notice]]:
     """Names in natural order, so that part.2 comes before part.10. Those that start with . or _ are not data."""
     paths = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
     names = [path.as_posix() for path in paths if not any(part[0] in "._" and "=" not in part for part in path.parts)]
-    names.sort(key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
+    names.sort(key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(_LONGEST_NUMBER), name), name))
     others = [name for name in names if not name.lower().endswith(SUFFIXES)]
     if len(others) == len(names):
         raise InputError(
             f"{folder} has no file named *.parquet. A folder must hold Parquet; name other files one by one."
         )
-    message = f"Only Parquet files were read, and not {listed(others, 3)}. If those hold rows, name them *.parquet."
-    return [name for name in names if name.lower().endswith(SUFFIXES)], [Notice("files_skipped", message)] * bool(
-        others
-    )
+    notices = []
+    if others:
+        message = f"Only Parquet files were read, and not {listed(others, 3)}. If those hold rows, name them *.parquet."
+        notices.append(Notice("files_skipped", message))
+    return [name for name in names if name.lower().endswith(SUFFIXES)], notices
 
 
 @contextmanager
@@ -132,19 +149,16 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
         raise InputError(f"{path} is damaged or is not Parquet ({error}). Copy or export it again.") from None
 
 
-def _decoded(field: pa.Field) -> pa.Field:
-    return pa.field(field.name, field.type.value_type if pa.types.is_dictionary(field.type) else field.type)
-
-
 def _hive_keys(name: str, stored: Collection[str]) -> dict[str, str | None]:
     pairs = [map(unquote, part.split("=", 1)) for part in name.split("/")[:-1] if "=" in part]
     return {key: None if value == _HIVE_GAP else value for key, value in pairs if key not in stored}
 
 
 def _spans(path: Path, footer: pq.FileMetaData, keys: Mapping[str, str | None]) -> list[Span]:
+    """Row groups belong to one span if they start within the same stretch of `_BYTES_PER_SPAN`."""
     groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
     rows = np.array([group.num_rows for group in groups], dtype=np.int64)
-    size = np.maximum([group.total_byte_size for group in groups], 8 * rows * footer.num_columns)
+    size = np.maximum([group.total_byte_size for group in groups], _BYTES_PER_CELL * rows * footer.num_columns)
     span = (size.cumsum() - size) // _BYTES_PER_SPAN
     members = [np.flatnonzero(span == one) for one in np.unique(span)]
     return [Span(path, tuple(at.tolist()), int(rows[at].sum()), keys) for at in members if rows[at].any()]
@@ -153,7 +167,8 @@ def _spans(path: Path, footer: pq.FileMetaData, keys: Mapping[str, str | None]) 
 def _unified(schemas: Mapping[str, pa.Schema], folder: Path) -> pa.Schema:
     first, joint = next(iter(schemas.items()))
     for name, schema in schemas.items():
-        if odd := sorted(set(schema.names) ^ set(joint.names)):
+        odd = sorted(set(schema.names) ^ set(joint.names))
+        if odd:
             raise InputError(
                 f"In {folder}, only one of {first} and {name} has the column {listed(odd)}. All need the same."
             )

@@ -1,4 +1,8 @@
-"""Files that appear whole or not at all, and CSV that is safe to open in a spreadsheet."""
+"""CSV that is safe to open in a spreadsheet.
+
+Neither the csv module nor pandas will quote a cell for a semicolon or tab in it, where Excel may split, so the lines
+are joined here.
+"""
 
 import gzip
 import os
@@ -7,14 +11,22 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from demur._core.atomic import atomic
-from demur._core.cells.escaping import _FORMULA, _INNER_FORMULA
+from demur._core.cells.escaping import NEGATIVE_NUMBER, SIGNS, escape
+from demur._core.cells.from_arrow import arrow_strings
 
 Written = pd.DataFrame | list[str]  # rows to write: their cells, or their lines as `csv_lines` gives them
 
-_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
-_CELLS_AT_ONCE = 200_000
+_SPECIAL = r'",;\t\r\n'
+_NEEDS_QUOTES = re.compile(f"[{_SPECIAL}]")
+# Cells that surely need no quotes and no apostrophe, in Arrow's regex syntax: \pZ is any space, \pC any control.
+_HARMLESS = rf"^(?:[^{SIGNS}{_SPECIAL}\pZ\pC][^{_SPECIAL}\x00]*|{NEGATIVE_NUMBER.replace(',', '')})?$"
+_CELLS_AT_ONCE = 200_000  # bounds the memory of the lines
+_LEAST_ROWS_AT_ONCE = 500  # bounds the number of passes over the columns of a wide table
+_COMMA = pa.scalar(",", pa.large_string())
 
 
 def write_csv(frames: pd.DataFrame | Iterable[pd.DataFrame], path: str | os.PathLike[str]) -> None:
@@ -36,44 +48,57 @@ def write_csv(frames: pd.DataFrame | Iterable[pd.DataFrame], path: str | os.Path
 
 
 def csv_header(names: Iterable[object]) -> str:
-    return ",".join(_safe(list(map(str, names))))
+    """The header as `write_csv` spells it, without a line end."""
+    return ",".join(_safe(str(name)) for name in names)
 
 
 def csv_lines(frame: pd.DataFrame) -> Iterator[list[str]]:
     """The rows as `write_csv` spells them, without line ends, a bounded number at a time."""
-    step = max(_CELLS_AT_ONCE // max(frame.shape[1], 1), 500)
+    for part in in_slices(frame):
+        columns = _spelled(part)
+        lines = pc.binary_join_element_wise(*columns, _COMMA).to_numpy(zero_copy_only=False) if columns else []
+        yield [line or '""' for line in lines]  # a lone empty cell must not pass for a blank line
+
+
+def in_slices(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """The rows, a bounded number at a time."""
+    step = max(_CELLS_AT_ONCE // max(frame.shape[1], 1), _LEAST_ROWS_AT_ONCE)
     for start in range(0, len(frame), step):
-        columns = [_spelled(column) for _, column in frame.iloc[start : start + step].items()]
-        yield [line or '""' for line in map(",".join, zip(*columns, strict=True))]
+        yield frame if len(frame) <= step else frame.iloc[start : start + step]
 
 
-def is_plain_csv(text: str) -> bool:
-    r"""Whether these lines of comma-separated cells need neither quotes nor apostrophes.
+def _spelled(frame: pd.DataFrame) -> list[pa.Array]:
+    """Each column as safe strings. Those that are not numbers are made safe together, as a wide table needs."""
+    columns = [_as_strings(column) for _, column in frame.items()]
+    places = [at for at, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"]
+    if places:
+        safe = _all_safe(pa.concat_arrays([columns[at] for at in places]))
+        for count, at in enumerate(places):
+            columns[at] = safe.slice(count * len(frame), len(frame))
+    return columns
 
-    >>> is_plain_csv("a,-1\n"), is_plain_csv("a,-A1\n")
-    (True, False)
-    """
-    if any(sign in text for sign in '";\t\r'):
-        return False
-    return not _FORMULA.search(f"\0{text}\0".replace(",", "\0").replace("\n", "\0"))
+
+def _all_safe(cells: pa.Array) -> pa.Array:
+    needs_care = pc.invert(pc.match_substring_regex(cells, _HARMLESS))
+    if not needs_care.true_count:
+        return cells
+    safe = [_safe(cell) for cell in cells.filter(needs_care).to_numpy(zero_copy_only=False)]
+    return pc.replace_with_mask(cells, needs_care, pa.array(safe, pa.large_string()))
 
 
-def _spelled(column: pd.Series) -> list[str]:
+def _as_strings(column: pd.Series) -> pa.Array:
     if isinstance(column.dtype, pd.StringDtype):
-        return _safe(column.to_numpy(object, na_value="").tolist())
+        strings = arrow_strings(column)
+        return strings.fill_null("") if strings.null_count else strings
     narrow = column.dtype == np.float32  # as Python floats these would gain digits
     cells = list(map(str, column.to_numpy() if narrow else column.to_numpy(object)))
-    for row in np.flatnonzero(column.isna()):
+    for row in np.flatnonzero(pd.isna(column.array)):
         cells[row] = ""
-    return cells if column.dtype.kind in "biuf" else _safe(cells)
+    return pa.array(cells, pa.large_string())
 
 
-def _safe(cells: list[str]) -> list[str]:
-    joined = "\0".join(cells)
-    if joined.count("\0") >= len(cells):
-        joined = "\0".join(cell.replace("\0", "") for cell in cells)
-    joined = _FORMULA.sub("\0'", f"\0{joined}\0")[1:-1]
-    if not any(sign in joined for sign in '",;\t\r\n'):
-        return joined.split("\0")
-    cells = _INNER_FORMULA.sub(r"\1'", joined).replace('"', '""').split("\0")
-    return [f'"{cell}"' if _NEEDS_QUOTES.search(cell) else cell for cell in cells]
+def _safe(cell: str) -> str:
+    cell = escape(cell.replace("\0", ""))
+    if _NEEDS_QUOTES.search(cell):
+        return '"' + cell.replace('"', '""') + '"'
+    return cell

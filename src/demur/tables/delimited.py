@@ -1,266 +1,155 @@
-"""CSV and its relatives, a block at a time.
+"""CSV and its relatives, with every cell as a string.
 
-pandas pads short rows, and can cut long ones, without a word. So every block's rows are counted out first, and pandas
-only sees rows of the header's width.
+pyarrow's parser is quick, but it lets a broken quote swallow rows and cannot name a line. So it gets the blocks in
+which every line is a row, and the csv module gets the others.
 """
 
-import csv
-import gzip
 import io
 import re
-import zlib
-from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-import charset_normalizer
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
-from demur._core import limits
-from demur._core.cells.column_names import has_names
-from demur._core.cells.parsing import CODE, GAPS, decimal_mark
-from demur._core.errors import InputError, Notice
-from demur.tables.csv_writing import Written, is_plain_csv
-from demur.tables.layout import HEAD_ROWS, find_layout, is_blank
+from demur._core.cells.number_cells import decimal_mark
+from demur._core.errors import Notice
+from demur.tables.dialect import Dialect, Row, find_dialect
+from demur.tables.layout import find_layout, is_blank
+from demur.tables.table_reader import Request, in_frames
+from demur.tables.text_file import TextFile, lines, next_block
 
-BLOCK = 2**22
-MAX_LINE = 2**26
-_GAPS = sorted({spell(gap) for gap in GAPS for spell in (str.lower, str.upper, str.title)} | {"NaN"})
-_NEEDLESS_QUOTES = re.compile(r'"(?<![^,\n]")([^",\n]*)"(?![^,\n])')
-_NOT_TEXT = "Save it as CSV in UTF-8, xlsx or Parquet, or name its encoding (--encoding)."
+_MARK_CELLS = 20_000  # about how many of the first cells are searched for the decimal mark
+_COMMA_NUMBER = re.compile(r" *[+-]?\d+,\d+ *")
+_STRINGS = pd.StringDtype("pyarrow")  # leaves the cells in Arrow's memory, with no Python object for each
 
 
 class Delimited:
-    """A text file's dialect and layout, read off its first rows."""
+    """A text file, whose dialect and layout are read off its first rows."""
 
-    def __init__(
-        self, path: Path, *, expect: Collection[str], encoding: str | None, streaming: bool, notes: bool = False
-    ) -> None:
-        self.path, self.stamp = path, _stamp(path)
-        sample = _sample(path, streaming)
-        self.encoding = encoding or _encoding(sample)
-        with self._open() as stream:
-            head = _block(stream).removeprefix("\ufeff")
-        if len(re.findall(r"[\0-\x08]", head[:4096])) > max(2, len(head[:4096]) / 10):
-            raise InputError(f"This is not a text file. {_NOT_TEXT}")
-        head = head.replace("\0", "")
-        stated = re.match(r'"?sep=([\t !#-~])"?[,;\t]*[\r\n]', head, re.IGNORECASE)
-        dialects = [_dialect(head, separator) for separator in (stated[1] if stated else "\t;|,")]
-        self.dialect, rows = max(dialects, key=lambda pair: _fit(pair[1], expect))
-        if stated:
-            rows[0] = []
-        if len(rows) < 2:  # a broken quote in the first rows is the cause to name
-            with self._open() as stream:
-                list(islice(self._rows(_lines(stream), 0), 2))
-        self.layout = find_layout(rows, expect, notes=notes)
-        self.names, self.notices = self.layout.names, list(self.layout.notices)
-        if encoding is None and self.encoding == "cp1252" and not sample.isascii():
-            message = "Read as Windows-1252 text. If letters look garbled, name the encoding (--encoding utf-8)."
-            self.notices.append(Notice("encoding", message))
-        body = [row for row in rows[self.layout.header + 1 :] if len(row) in self.layout.lengths]
-        self.head = {name: {row[at] for row in body} for name, at in zip(self.names, self.layout.places, strict=True)}
-        share = 2 + 20_000 // len(self.names)
-        self.decimal = decimal_mark(cell for row in body[:share] for cell in row if "," in cell or "." in cell)
-        if self.decimal is None and self.dialect["delimiter"] != ";" and not self._has_commas():
-            self.decimal = "."
+    def __init__(self, path: Path, request: Request) -> None:
+        self.file = TextFile(path, request)
+        self.dialect, head = find_dialect(self.file.head, request.wanted)
+        if len(head) < 2:  # a broken quote in the first rows is the cause to name
+            with self.file.open() as stream:
+                self._skip(stream, rows=2)
+        self.layout = find_layout(head, request)
+        self.names = self.layout.names
+        self.notices = [*self.layout.notices, *self.file.notices]
+        self.categories = ()
+        body = [row for row in head[self.layout.start :] if len(row) in self.layout.lengths]
+        self.decimal = _decimal(body, self.dialect.separator, len(self.names))
+        self._schema = pa.schema((name, pa.large_string()) for name in self.names)
 
-    def plain_numbers(self) -> set[str]:
-        """The columns whose first rows pandas can read as numbers by itself."""
-        mark = f"[{self.decimal}]" if self.decimal else "(?!)"
-        plain, gaps = re.compile(rf"[+-]?\d+(?:{mark}\d+)?(?:[eE][+-]?\d+)?", re.ASCII), set(_GAPS)
-        return {
-            name
-            for name, cells in self.head.items()
-            if all(map(plain.fullmatch, cells - gaps)) and not any(map(CODE.fullmatch, cells))
-        }
+    @staticmethod
+    def recognises(path: Path, start: bytes) -> bool:
+        return True
 
-    def blocks(self, names: Collection[str], numbers: Collection[str] = ()) -> Iterator[pd.DataFrame]:
-        """These columns as strings, but for those in `numbers`, which pandas tries to read as numbers."""
-        gappy = {name for name in numbers if not self.head[name].isdisjoint(_GAPS)}
-        for text in self._regular_blocks():
-            block = self._parse(text, names, numbers, gappy)
-            if more := {name for name, dtype in block.dtypes.items() if name in numbers and dtype.kind == "O"} - gappy:
-                gappy |= more
-                block = self._parse(text, names, numbers, gappy)
-            yield block
+    def frames(self, rows: int | None) -> Iterator[pd.DataFrame]:
+        return in_frames(self._blocks(), rows, _as_frame)
 
-    def echo(self) -> Iterator[Written]:
-        """All cells as written. Lines that are fit to be written back as they are need no parsing."""
-        for text in self._regular_blocks():
-            if self.dialect["delimiter"] == "," and is_plain_csv(bare := _NEEDLESS_QUOTES.sub(r"\1", text)):
-                yield bare.removesuffix("\n").split("\n")
-            else:
-                yield self._parse(text, self.names, (), set())
+    def _blocks(self) -> Iterator[pa.Table]:
+        with self.file.open() as stream:
+            line = self._skip(stream, rows=self.layout.start)
+            blank_line = 0  # the first blank line since the last row, if there is one
+            while text := next_block(stream):
+                block = None if blank_line else self._line_by_line(text)
+                if block is None:
+                    rows = self._rows(text, stream, lines_before=line)
+                    line = rows[-1].last_line
+                    blank_line = self._tell_of_blank_rows(rows, blank_line)
+                    block = self._as_block(rows)
+                else:
+                    line += len(block)
+                yield block
 
-    def _parse(self, text: str, names: Collection[str], numbers: Collection[str], gappy: set[str]) -> pd.DataFrame:
-        """Gap spellings slow pandas down, so they are given only for the columns that need them."""
-        return pd.read_csv(
-            io.BytesIO(text.encode()),
-            names=self.names,
-            usecols=list(names) if len(names) < len(self.names) else None,
-            dtype={name: str for name in names if name not in numbers},
-            na_values=dict.fromkeys(gappy, _GAPS),
-            na_filter=bool(gappy),
-            keep_default_na=False,
-            decimal=self.decimal or ".",
-            low_memory=False,
-            skip_blank_lines=False,
-            **self.dialect,
-        )
+    def _skip(self, stream: IO[str], *, rows: int) -> int:
+        """Pass over some rows, and return the number of lines that they took."""
+        return max((row.last_line for row in islice(self.dialect.rows(lines(stream)), rows)), default=0)
 
-    def _has_commas(self) -> bool:
-        cells = (cell for cells in self.head.values() for cell in cells if "," in cell)
-        return any(re.fullmatch(r" *[+-]?\d+,\d+ *", cell) for cell in cells)
-
-    @contextmanager
-    def _open(self) -> Iterator[IO[str]]:
-        with _bytes(self.path) as raw:
-            try:
-                stream = io.TextIOWrapper(raw, self.encoding)
-            except LookupError:
-                raise InputError(f"{self.encoding!r} is not an encoding. Try utf-8, utf-16 or cp1252.") from None
-            try:
-                yield stream
-            except UnicodeError as error:
-                raise InputError(f"This is not {self.encoding} text throughout. {_NOT_TEXT}") from error
-
-    def _rows(self, lines: Iterator[str], before: int) -> Iterator[tuple[int, int, list[str]]]:
-        """Each row with its first and last line."""
-        reader, done = csv.reader(lines, strict=True, **self.dialect), before
+    def _line_by_line(self, text: str) -> pa.Table | None:
+        """The block by pyarrow, if each of its lines is a row with a cell for each name, and none is blank."""
+        encoded = text.encode() if text.endswith("\n") else text.encode() + b"\n"
+        if self.layout.unnamed or not _is_tidy(encoded, self.dialect):
+            return None
         try:
-            for row in reader:
-                yield done + 1, (done := before + reader.line_num), row
-        except csv.Error as error:
-            raise InputError(
-                f"Line {done + 1:,} opens a quote that does not close at the end of a cell ({error}). Double the "
-                "quotes inside a quoted cell, or export the file again if it is cut short."
-            ) from error
+            block = pyarrow.csv.read_csv(
+                pa.BufferReader(encoded),
+                pyarrow.csv.ReadOptions(column_names=self.names, use_threads=False, block_size=len(encoded) + 1),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.dialect.separator,
+                    quote_char='"' if self.dialect.quoted else False,
+                    ignore_empty_lines=False,
+                ),
+                pyarrow.csv.ConvertOptions(column_types=self._schema, check_utf8=False),
+            )
+        except pa.ArrowInvalid:  # a row has more or fewer cells
+            return None
+        return None if _has_blank_row(block) else block
 
-    def _regular_blocks(self) -> Iterator[str]:
-        if _stamp(self.path) != self.stamp:
-            raise InputError("The file changed while demur was using it. Run the command again.")
-        with self._open() as stream:
-            *_, (_, line, _) = islice(self._rows(_lines(stream), 0), self.layout.header + 1)
-            blank = None
-            while text := _block(stream).replace("\0", ""):
-                if blank is None and (count := self._regular_lines(text)):
-                    line += count
-                    yield text
-                    continue
-                tidy, before, end = io.StringIO(), line, line + text.removesuffix("\n").count("\n") + 1
-                writer = csv.writer(tidy, lineterminator="\n", **self.dialect)
-                for first, line, row in self._rows(chain(io.StringIO(text), _lines(stream)), before):
-                    if is_blank(row):
-                        blank = blank or first
-                    else:
-                        writer.writerow(self.layout.cells(row, f"Line {first:,}"))
-                        self._note_blank(blank)
-                        blank = None
-                    if line >= end:
-                        break
-                if tidy.tell():
-                    yield tidy.getvalue()
-
-    def _note_blank(self, line: int | None) -> None:
-        if line and not any(notice.code == "blank_rows" for notice in self.notices):
-            message = f"Blank rows were skipped, the first on line {line:,}. Row numbers do not count them."
-            self.notices.append(Notice("blank_rows", message))
-
-    def _regular_lines(self, text: str) -> int:
-        """The number of lines if each is one row of the header's width and none is blank, and otherwise 0."""
-        separator = self.dialect["delimiter"]
-        text = text if text.endswith("\n") else text + "\n"
-        blank = rf'[{re.escape(separator)}"\s]*?\n'
-        if self.layout.unnamed or re.match(blank, text) or re.search(rf"\n{blank}", text):
-            return 0
-        if '"' in text and self.dialect["quoting"] != csv.QUOTE_NONE:
-            edge = rf"[^{re.escape(separator)}\n]"
-            text = re.sub(rf'"(?<!{edge}")[^"\n]*"(?!{edge})', "", text)
-            if '"' in text:
-                return 0
-        shape = text.encode().translate(None, bytes(set(range(256)) - {ord(separator), ord("\n")}))
-        lines = len(shape) // len(self.names)
-        return lines if shape == (separator * (len(self.names) - 1) + "\n").encode() * lines else 0
-
-
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
-@contextmanager
-def _bytes(path: Path) -> Iterator[Any]:
-    with path.open("rb") as file:
-        try:
-            yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise InputError("The gzip file is damaged or cut short. Copy or export it again.") from error
-
-
-def _sample(path: Path, streaming: bool) -> bytes:
-    """The bytes that tell the encoding: the first block that is not ASCII. The same pass enforces the size limit."""
-    sample, size = b"", 0
-    with _bytes(path) as file:
-        while block := file.read(BLOCK):
-            if not sample or (sample.isascii() and not block.isascii()):
-                sample = block = block if b"\0" in block else block + file.readline(MAX_LINE)
-            if streaming:
+    def _rows(self, text: str, stream: IO[str], *, lines_before: int) -> list[Row]:
+        """The block by the csv module. A quoted cell may run on into the rest of the stream."""
+        end = lines_before + text.removesuffix("\n").count("\n") + 1
+        rows = []
+        for row in self.dialect.rows(chain(io.StringIO(text), lines(stream)), lines_before=lines_before):
+            named = [] if is_blank(row.cells) else self.layout.cells(row.cells, f"Line {row.first_line:,}")
+            rows.append(Row(named, row.first_line, row.last_line))
+            if row.last_line >= end:
                 break
-            check_bytes(size := size + len(block))
-    return sample
+        return rows
+
+    def _as_block(self, rows: list[Row]) -> pa.Table:
+        filled = [row.cells for row in rows if row.cells]
+        if not filled:
+            return self._schema.empty_table()
+        columns = [pa.array(column, pa.large_string()) for column in zip(*filled, strict=True)]
+        return pa.table(columns, schema=self._schema)
+
+    def _tell_of_blank_rows(self, rows: list[Row], blank_line: int) -> int:
+        """A notice for blank rows above a filled one, whose number they change. Returns `blank_line` as it now is."""
+        for row in rows:
+            if not row.cells:
+                blank_line = blank_line or row.first_line
+            elif blank_line:
+                if not any(notice.code == "blank_rows" for notice in self.notices):
+                    message = f"Blank rows were skipped, the first on line {blank_line:,}."
+                    self.notices.append(Notice("blank_rows", f"{message} Row numbers do not count them."))
+                blank_line = 0
+        return blank_line
 
 
-def check_bytes(size: int) -> None:
-    if size > limits.MAX_FILE_BYTES:
-        raise InputError(
-            f"The file holds more than the limit of {limits.MAX_FILE_BYTES:,} bytes, unpacked. Use a sample, or a "
-            "folder of Parquet files on Dask."
-        )
+def _is_tidy(text: bytes, dialect: Dialect) -> bool:
+    """Whether quotes only enclose whole cells within a line, and no cell starts with a space to be skipped."""
+    separator = re.escape(dialect.separator)
+    if dialect.quoted:
+        cell = rf'(?:"(?:[^"\n]|"")*"|[^" {separator}\n][^{separator}\n]*)?'
+    else:
+        cell = rf"(?:[^ {separator}\n][^{separator}\n]*)?"
+    return pc.match_substring_regex(pa.scalar(text), rf"^(?:{cell}[{separator}\n])*$").as_py()
 
 
-def _encoding(sample: bytes) -> str:
-    """UTF-8 if it fits. Tables look messier than the prose that the library expects, so mess drops no match."""
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=float("inf"))
-    best = next((match for match in matches if match.encoding == "utf_8"), matches.best())
-    if best is None:
-        raise InputError(f"This is not text in UTF-8, UTF-16 or Windows-1252. {_NOT_TEXT}")
-    return best.encoding
+def _has_blank_row(block: pa.Table) -> bool:
+    blank = pa.scalar(True)
+    for column in block.itercolumns():
+        blank = pc.and_(blank, pc.equal(pc.utf8_trim_whitespace(column), ""))
+        if not pc.any(blank).as_py():
+            return False
+    return True
 
 
-def _line(stream: IO[str]) -> str:
-    line = stream.readline(MAX_LINE)
-    if len(line) == MAX_LINE:
-        raise InputError(f"A line is past the limit of {MAX_LINE:,} characters. Check that the file is a table.")
-    return line
+def _as_frame(table: pa.Table) -> pd.DataFrame:
+    return table.to_pandas(types_mapper=lambda _: _STRINGS, use_threads=False)
 
 
-def _lines(stream: IO[str]) -> Iterator[str]:
-    return (line.replace("\0", "").removeprefix("\ufeff") for line in iter(lambda: _line(stream), ""))
-
-
-def _block(stream: IO[str]) -> str:
-    return stream.read(BLOCK) + _line(stream)
-
-
-def _dialect(head: str, separator: str) -> tuple[dict[str, Any], list[list[str]]]:
-    """The first rows under one separator. Many programs write tab-separated text with no quoting at all."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    dialect = {"delimiter": separator, "skipinitialspace": True, "quoting": csv.QUOTE_MINIMAL}
-    rows: list[list[str]] = []
-    try:
-        rows.extend(islice(csv.reader(io.StringIO(head), strict=True, **dialect), HEAD_ROWS))  # type: ignore[arg-type]
-    except csv.Error as error:
-        bare = [line.split("\t") for line in head.rstrip("\n").split("\n")[:HEAD_ROWS]]
-        if separator == "\t" and "expected" in str(error) and len({len(row) for row in bare}) == 1 < len(bare[0]):
-            return dialect | {"quoting": csv.QUOTE_NONE, "quotechar": None}, bare
-    return dialect, rows
-
-
-def _fit(rows: list[list[str]], expect: Collection[str]) -> tuple[bool, int, bool]:
-    """How well a separator does: it shows the expected names, and splits many rows alike."""
-    widths = Counter(len(row) for row in rows if not is_blank(row))
-    width, count = widths.most_common(1)[0] if widths else (0, 0)
-    return any(has_names(row, expect) for row in rows[:100]), count if width > 1 else 0, max(widths, default=0) < 2
+def _decimal(rows: list[list[str]], separator: str, width: int) -> str | None:
+    """The mark that the first rows show. Failing that it is a point, unless something suggests decimal commas."""
+    first_rows = rows[: 2 + _MARK_CELLS // width]
+    shown = decimal_mark(cell for row in first_rows for cell in row if "," in cell or "." in cell)
+    if shown or separator == ";":
+        return shown
+    has_commas = any(_COMMA_NUMBER.fullmatch(cell) for row in rows for cell in row if "," in cell)
+    return None if has_commas else "."

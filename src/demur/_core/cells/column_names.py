@@ -21,7 +21,8 @@ def check_width(columns: int) -> None:
 
 def check_names(names: list[str]) -> list[str]:
     check_width(len(names))
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
         raise InputError(f"More than one column is called {listed(repeated)}. Give each a name of its own.")
     return names
 
@@ -33,7 +34,8 @@ def find_columns(wanted: Collection[str], names: Sequence[str]) -> dict[str, str
     for name in names:
         loose.setdefault(_key(name), []).append(name)
     fits = {name: [name] if name in exact else loose.get(_key(name), []) for name in wanted}
-    if missing := [name for name in fits if not fits[name]]:
+    missing = [name for name in fits if not fits[name]]
+    if missing:
         raise InputError(
             f"There is no column {listed(missing)}. The nearest to {missing[0]!r} is {nearest(missing[0], names)!r}; "
             f"the header has {listed(names)}."

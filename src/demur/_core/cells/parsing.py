@@ -1,51 +1,33 @@
-"""What a column holds: numbers, categories, dates or free text."""
+"""A column's cells as numbers, dates or words. What could be read in two ways is refused."""
 
-import datetime as dt
 import re
-import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from demur._core.cells.date_cells import DATE, ORDERS, as_date
+from demur._core.cells.distinct_cells import DistinctCells, normalised
 from demur._core.cells.kinds import Kind, as_numbers, as_text, kind_of
+from demur._core.cells.number_cells import (
+    AMOUNT,
+    CODE,
+    GAPS,
+    MARKS,
+    NAMED_NUMBERS,
+    as_float,
+    digits_and_unit,
+    fitting_marks,
+    plain_floats,
+)
 from demur._core.errors import InputError, Notice
 
-_SAMPLE = 5_000
-
-GAPS = frozenset(
-    {"", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "missing", "?", "-", "--", ".", "\u2013", "\u2014"}
-    | {"\\n", "#n/a", "#na", "#nv", "#div/0!", "#value!", "#wert!", "#ref!", "#num!", "#name?", "#null!"}
-)
-CODE = re.compile(r"0\d+|\d{16,}")  # digits that a float would change
-_NAMED = {"true": 1.0, "false": 0.0} | {sign + word: np.nan for sign in ("", "+", "-") for word in ("inf", "infinity")}
-_DIGITS = {
-    mark: re.compile(
-        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:[{group}]\d\d)*[{group}]\d{{3}}|(?:[ '\u2019]\d{{3}})+)"
-        rf"(?:[{group}]\d{{3}})*)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?"
-    )
-    for mark, group in (".,", ",.")
-}
-_UNGROUP = {mark: str.maketrans(mark, ".", group + " '\u2019") for mark, group in (".,", ",.")}
-_AMOUNT = re.compile(
-    r"([+-]?)([$€£¥₹]?) ?([+-]?[\d.,](?:[\d.,' \u2019]*[\d.])?(?:e[+-]?\d+)?) ?([%$€£¥₹]| [^\d ]{1,5})?"
-)
-_NEAR_NUMBER = re.compile(r"[^a-z\d]{0,5}\d[\d.,]*\D{0,6}")
-_MONTHS = {
-    name[:length]: number
-    for names in (
-        "january february march april may june july august september october november december",
-        "januar februar märz april mai juni juli august september oktober november dezember",
-    )
-    for number, name in enumerate(names.split(), 1)
-    for length in (3, 4, 9)
-}
-_DATE = re.compile(
-    r"(?:[a-z]+, )?(\d{1,4}|[a-zä]{3,9})([-/. ]) ?(\d\d?|[a-zä]{3,9})(?:\2|[.,]? )(\d{1,4})"
-    r"(?:(?:t|,? )(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([ap]m)? ?(?:z|utc|gmt)?([+-]\d\d(?::?\d\d)?)?)?"
-)
+_SAMPLE = 5_000  # bounds the cells that are looked at to tell a column's kind
+_NEAR_NUMBER = re.compile(r"[^a-z\d]{0,5}\d[\d.,]*\D{0,6}")  # such as 12kg or <0.5
+_MOST_LEVELS = 10  # more different numbers than this are measurements, not the levels of a category
+_VALUES_PER_SLIP = 9  # words in more than a tenth of the cells are no slip
 
 
 class AmbiguousError(InputError):
@@ -62,24 +44,41 @@ class Reading:
     notice: Notice | None = None
 
     def __str__(self) -> str:
-        style = {",": "decimal comma", ".": None}.get(self.style or ".", self.style)
-        details = ", ".join(filter(None, [style, self.unit and f"in {self.unit}"]))
-        return f"{self.kind} ({details})" if details else self.kind
+        details = []
+        if self.style not in (None, "."):
+            details.append("decimal comma" if self.style == "," else str(self.style))
+        if self.unit:
+            details.append(f"in {self.unit}")
+        return f"{self.kind} ({', '.join(details)})" if details else self.kind
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark that these cells show, unless they show neither or both."""
-    marks: set[str] = set()
-    for cell in cells:
-        fits = [mark for mark, digits in _DIGITS.items() if digits.fullmatch(cell.strip())]
-        marks.update(fits if len(fits) == 1 else ())
-    return marks.pop() if len(marks) == 1 else None
+IGNORED = Reading("category", "ignored")
 
 
 def is_value(cell: str) -> bool:
     """Whether a cell spells a number, a date or a gap, as a column's name seldom does."""
-    cell = _plain(cell)
-    return cell in GAPS or bool(_AMOUNT.fullmatch(cell) or _DATE.fullmatch(cell))
+    cell = normalised(cell)
+    return cell in GAPS or bool(AMOUNT.fullmatch(cell) or DATE.fullmatch(cell))
+
+
+def typed_column(cells: pd.Series, like: Reading | None, decimal: str | None) -> tuple[pd.Series, Reading]:
+    """Cells of any type as floats, dates or strings. The arguments are those of `type_strings`."""
+    if isinstance(cells.dtype, pd.StringDtype):
+        return type_strings(cells, like=like, decimal=decimal)
+    kind = kind_of(cells)
+    may_keep_kind = like is None or like.kind == kind
+    if kind == "number" and may_keep_kind:
+        if cells.dtype == float and not np.isinf(cells.to_numpy()).any():
+            return cells, Reading("number")
+        return pd.Series(as_numbers(cells), index=cells.index, name=cells.name), Reading("number")
+    if kind == "date" and may_keep_kind:
+        with suppress(ValueError, TypeError):
+            return pd.to_datetime(cells, utc=True).dt.tz_convert(None).astype("datetime64[us]"), Reading("date")
+    types = set(map(type, cells.to_numpy(object)))
+    if types & {np.ndarray, list, dict} and like != IGNORED:
+        raise InputError(f"Column {cells.name!r} holds lists. Give each element a column, or ignore this one.")
+    strings = pd.Series([as_text(cell) for cell in cells], index=cells.index, dtype=object, name=cells.name)
+    return type_strings(strings, like=like, decimal="." if float in types else decimal)
 
 
 def type_strings(
@@ -94,182 +93,143 @@ def type_strings(
     >>> values.tolist(), str(reading)
     ([1234.5, nan, -2.0], 'number (decimal comma)')
     """
-    column = _Strings(strings)
-    if like and like.kind in ("category", "text"):
-        return column.spread(column.trimmed()), like
-    if like.kind == "empty" if like else not column.filled.any():
+    if like is None or like.kind == "number":
+        mark = like.style if like and like.style else decimal
+        floats = plain_floats(strings, mark, codes=like is not None)
+        if floats is not None:
+            values = pd.Series(floats, index=strings.index, name=strings.name, copy=False)
+            return values, Reading("number", mark, like.unit if like else "")
+
+    column = DistinctCells(strings)
+    kind = like.kind if like else _likely_kind(column)
+    if kind == "empty":
         return column.spread(np.full(len(column.cells), np.nan)), Reading("empty")
-    kind = like.kind if like else column.likely_kind()
-    if kind is None:
-        return column.as_words(column.near_numbers())
-    if like is None and kind == "number" and (code := column.first_code()) is not None:
-        why = f"{column.cite(code)}, which looks like a code"
-        return column.as_words(Notice("codes", f"{why}, so the column is read as categories, not as numbers."))
-    values, reading = column.numbers(like, decimal) if kind == "number" else column.dates(like)
-    stray = column.filled & pd.isna(values) & np.array([cell not in _NAMED for cell in column.cells], bool)
+    if kind in ("category", "text"):
+        return (column.words(), like) if like else _as_words(column, _near_numbers(column))
+    if like is None and kind == "number":
+        codes = _codes(column)
+        if codes:
+            return _as_words(column, codes)
+    parsed, reading = _numbers(column, like, decimal) if kind == "number" else _dates(column, like)
+
+    is_named = np.array([cell in NAMED_NUMBERS for cell in column.cells], bool)
+    stray = column.filled & pd.isna(parsed) & ~is_named
     if not stray.any():
-        return column.spread(values), reading
+        return column.spread(parsed), reading
     why = f"{column.cite(int(stray.argmax()))}, which is not a {kind} like the others"
-    if like or column.is_slip(stray):
+    if like or _is_slip(column, stray):
         count = column.counts[stray].sum()
         raise InputError(f"{why} ({count:,} such in all). Correct or empty such cells, or ignore the column.")
-    return column.as_words(Notice("mixed_column", f"{why}, so the column is not read as {kind}s. Correct it if it is."))
+    message = f"{why}, so the column is not read as {kind}s. Correct it if it is."
+    return _as_words(column, Notice("mixed_column", message))
 
 
-def _plain(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).replace("\u2212", "-").strip().lower()
+def _as_words(column: DistinctCells, notice: Notice | None) -> tuple[pd.Series, Reading]:
+    words = column.words()
+    return words, Reading(kind_of(words), notice=notice)
 
 
-def _amount(cell: str) -> tuple[str, str]:
-    """The signed digits and the unit. Accountants write -5 as (5) or 5-."""
-    if cell.endswith("-") or (cell.startswith("(") and cell.endswith(")")):
-        cell = "-" + cell[:-1].removeprefix("(")
-    found = _AMOUNT.fullmatch(cell)
-    return (found[1] + found[3], found[2] + (found[4] or "").strip()) if found else ("", "")
+def _likely_kind(column: DistinctCells) -> Kind:
+    """What at least half of the filled cells look like. Any words count as a category here."""
+    codes = column.codes[column.filled[column.codes]]
+    if not len(codes):
+        return "empty"
+    sample = [column.cells[code] for code in codes[:: len(codes) // _SAMPLE + 1]]
+    dates = sum(any(as_date(cell, order) for order in ORDERS) for cell in sample)
+    if 2 * dates >= len(sample):
+        return "date"
+    numbers = sum(cell in NAMED_NUMBERS or bool(fitting_marks(digits_and_unit(cell)[0])) for cell in sample)
+    return "number" if 2 * numbers >= len(sample) else "category"
 
 
-def _number(digits: str, mark: str) -> float | None:
-    return float(digits.translate(_UNGROUP[mark])) if _DIGITS[mark].fullmatch(digits) else None
-
-
-def _date(found: re.Match[str] | None, order: str) -> dt.datetime | None:
-    if found is None:
+def _near_numbers(column: DistinctCells) -> Notice | None:
+    """A notice if many different cells are numbers but for a few signs."""
+    sample = column.cells[:_SAMPLE]
+    near = [at for at, cell in enumerate(sample) if _NEAR_NUMBER.fullmatch(cell)]
+    if len(near) <= max(_MOST_LEVELS, len(sample) / 2):
         return None
-    first, mark, second, last, hour, rest, half, zone = found.groups()
-    if first.isdigit() and len(first) == 4:
-        year, month, day = first, second, last
-    elif first.isalpha() or (order == "month first" and mark != "." and second.isdigit()):
-        month, day, year = first, second, last
-    else:
-        day, month, year = first, second, last
-    if len(year) == 2 and (mark != "." or len(day + month) >= 4):  # 1.2.10 is a version
-        year = ("20" if year < "69" else "19") + year
-    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour or 0)
-    try:
-        text = f"{year}-{_MONTHS.get(month, month):0>2}-{day:0>2}T{hours:02}{rest or ':00'}{zone or ''}"
-        moment = dt.datetime.fromisoformat(text)
-        return moment.astimezone(dt.UTC).replace(tzinfo=None) if zone else moment
-    except (ValueError, OverflowError):
+    odd = [at for at in near if not digits_and_unit(sample[at])[0]] or near
+    why = f"{column.cite(odd[0])}, and too few cells are plain numbers to read it as numbers"
+    return Notice("mixed_column", f"{why}. If they are measurements, leave only the number in each cell.")
+
+
+def _codes(column: DistinctCells) -> Notice | None:
+    """A notice if the numbers are all bare digits, and one of them would change as a float."""
+    if not all(cell.isdigit() or not digits_and_unit(cell)[0] for cell in column.cells if cell not in GAPS):
         return None
-
-
-class _Strings:
-    """A column's distinct cells, so that each is parsed once."""
-
-    def __init__(self, strings: pd.Series) -> None:
-        self.strings = strings
-        self.codes, distinct = pd.factorize(strings.fillna(""))
-        self.written: list[str] = distinct.tolist()
-        self.counts = np.bincount(self.codes, minlength=len(distinct))
-        self.cells = [_plain(cell) if len(cell) < 80 else cell.strip() for cell in self.written]
-        self.filled = np.array([cell not in GAPS for cell in self.cells], bool)
-
-    def spread(self, values: np.ndarray) -> pd.Series:
-        return pd.Series(values[self.codes], self.strings.index, values.dtype, self.strings.name)
-
-    def cite(self, cell: int) -> str:
-        row = self.strings.index[(self.codes == cell).argmax()] + 1
-        return f"Column {self.strings.name!r}, row {row} holds {self.written[cell].strip()[:60]!r}"
-
-    def trimmed(self) -> np.ndarray:
-        return np.array([unicodedata.normalize("NFC", cell).strip() or None for cell in self.written], object)
-
-    def as_words(self, notice: Notice | None) -> tuple[pd.Series, Reading]:
-        words = self.spread(self.trimmed())
-        return words, Reading(kind_of(words), notice=notice)
-
-    def likely_kind(self) -> Kind | None:
-        """What at least half of the filled cells look like."""
-        rows = self.codes[self.filled[self.codes]]
-        sample = [self.cells[code] for code in rows[:: len(rows) // _SAMPLE + 1]]
-        dates = [_DATE.fullmatch(cell) for cell in sample]
-        if 2 * sum(bool(_date(one, "day first") or _date(one, "month first")) for one in dates) >= len(sample):
-            return "date"
-        digits = [("0" if cell in _NAMED else _amount(cell)[0]) for cell in sample]
-        count = sum(any(form.fullmatch(one) for form in _DIGITS.values()) for one in digits)
-        return "number" if 2 * count >= len(sample) else None
-
-    def near_numbers(self) -> Notice | None:
-        """A notice if many different cells are numbers but for a few signs, as in 12kg or <0.5."""
-        near = [at for at, cell in enumerate(self.cells[:_SAMPLE]) if _NEAR_NUMBER.fullmatch(cell)]
-        odd = [at for at in near if not _amount(self.cells[at])[0]] or near
-        if len(near) <= max(10, min(len(self.cells), _SAMPLE) / 2):
-            return None
-        why = f"{self.cite(odd[0])}, and too few cells are plain numbers to read it as numbers"
-        return Notice("mixed_column", f"{why}. If they are measurements, leave only the number in each cell.")
-
-    def first_code(self) -> int | None:
-        if all(cell.isdigit() or not _amount(cell)[0] for cell in self.cells if cell not in GAPS):
-            return next((at for at, cell in enumerate(self.cells) if CODE.fullmatch(cell)), None)
+    first = next((at for at, cell in enumerate(column.cells) if CODE.fullmatch(cell)), None)
+    if first is None:
         return None
-
-    def is_slip(self, stray: np.ndarray) -> bool:
-        """A few words among measurements, unlike the levels 0, 1, 2 and 3+."""
-        good = self.filled & ~stray
-        words, values = self.counts[stray].sum(), self.counts[good].sum()
-        return bool(words <= max(1, values / 9) and good.sum() > max(1, min(10, values / 2)))
-
-    def numbers(self, like: Reading | None, decimal: str | None) -> tuple[np.ndarray, Reading]:
-        amounts = [_amount(cell) for cell in self.cells]
-        unit = (like and like.unit) or next((unit for _, unit in amounts if unit), "")
-        with_unit = sum(count for count, (_, its) in zip(self.counts, amounts, strict=True) if its == unit)
-        if 2 * with_unit < self.counts[self.filled].sum() and not (like and like.unit):
-            unit = ""
-
-        def parse(mark: str) -> np.ndarray:
-            values = [_number(digits, mark) if its in ("", unit) else None for digits, its in amounts]
-            return np.array([_NAMED.get(*pair) for pair in zip(self.cells, values, strict=True)], float)
-
-        advice = "its mark may stand before decimals or between thousands. Save it without thousands separators"
-        values, mark = self._choose(parse, (".", ","), like, decimal, f"{advice}, or with other than three decimals")
-        return values, Reading("number", mark, unit)
-
-    def dates(self, like: Reading | None) -> tuple[np.ndarray, Reading]:
-        def parse(order: str) -> np.ndarray:
-            return np.array([_date(_DATE.fullmatch(cell), order) for cell in self.cells], "datetime64[us]")
-
-        advice = "no day above 12 shows whether the day or the month comes first. Write dates as year-month-day"
-        values, order = self._choose(parse, ("day first", "month first"), like, None, advice)
-        return values, Reading("date", order)
-
-    def _choose(
-        self,
-        parse: Callable[[str], np.ndarray],
-        styles: tuple[str, str],
-        like: Reading | None,
-        hint: str | None,
-        advice: str,
-    ) -> tuple[np.ndarray, str | None]:
-        """The style under which more cells can be read."""
-        if like and like.style:
-            return parse(like.style), like.style
-        one, other = map(parse, styles)
-        lead = self.counts[~pd.isna(one)].sum() - self.counts[~pd.isna(other)].sum()
-        differ = (one != other) & ~(pd.isna(one) & pd.isna(other))
-        if not differ.any():
-            return one, None
-        if lead == 0 and not hint and (both := differ & ~pd.isna(one) & ~pd.isna(other)).any():
-            raise AmbiguousError(f"{self.cite(int(both.argmax()))}, and {advice}, or ignore the column.")
-        return (other, styles[1]) if lead < 0 or (lead == 0 and hint == styles[1]) else (one, styles[0])
+    why = f"{column.cite(first)}, which looks like a code"
+    return Notice("codes", f"{why}, so the column is read as categories, not as numbers.")
 
 
-def _finite(numbers: pd.Series) -> pd.Series:
-    return numbers.replace([np.inf, -np.inf], np.nan) if np.isinf(numbers.to_numpy()).any() else numbers
+def _is_slip(column: DistinctCells, stray: np.ndarray) -> bool:
+    """A few words among measurements, unlike the levels 0, 1, 2 and 3+."""
+    good = column.filled & ~stray
+    words = column.counts[stray].sum()
+    values = column.counts[good].sum()
+    few_words = words <= max(1, values / _VALUES_PER_SLIP)
+    are_measurements = good.sum() > max(1, min(_MOST_LEVELS, values / 2))
+    return bool(few_words and are_measurements)
 
 
-def typed_column(cells: pd.Series, like: Reading | None, decimal: str | None) -> tuple[pd.Series, Reading]:
-    """Cells of any type as floats, dates or strings."""
-    kind = None if isinstance(cells.dtype, pd.StringDtype) else kind_of(cells)
-    if kind == "number" and (like is None or like.kind == kind):
-        numbers = _finite(cells) if cells.dtype == float else pd.Series(as_numbers(cells), cells.index, name=cells.name)
-        return numbers, Reading("number")
-    if kind == "date" and (like is None or like.kind == kind):
-        with suppress(ValueError, TypeError):
-            return pd.to_datetime(cells, utc=True).dt.tz_convert(None).astype("datetime64[us]"), Reading("date")
-    if kind is not None:
-        held = set(map(type, cells.to_numpy(object)))
-        if held & {np.ndarray, list, dict} and not (like and like.style == "ignored"):
-            raise InputError(f"Column {cells.name!r} holds lists. Give each element a column, or ignore this one.")
-        decimal = "." if float in held else decimal
-        cells = pd.Series([as_text(cell) for cell in cells], cells.index, object, cells.name)
-    return type_strings(cells, like=like, decimal=decimal)
+def _numbers(column: DistinctCells, like: Reading | None, decimal: str | None) -> tuple[np.ndarray, Reading]:
+    amounts = [digits_and_unit(cell) for cell in column.cells]
+    unit = like.unit if like and like.unit else _usual_unit(column, [unit for _, unit in amounts])
+
+    def parse(mark: str) -> np.ndarray:
+        values = [as_float(digits, mark) if own in ("", unit) else None for digits, own in amounts]
+        return np.array(
+            [NAMED_NUMBERS.get(cell, value) for cell, value in zip(column.cells, values, strict=True)], float
+        )
+
+    advice = (
+        "its mark may stand before decimals or between thousands. Save it without thousands separators, or with other "
+        "than three decimals"
+    )
+    values, mark = _better_style(column, parse, MARKS, like=like, hint=decimal, advice=advice)
+    return values, Reading("number", mark, unit)
+
+
+def _usual_unit(column: DistinctCells, units: list[str]) -> str:
+    """The first unit, if at least half of the filled cells have it."""
+    first = next(filter(None, units), "")
+    with_first = column.counts[[unit == first for unit in units]].sum()
+    return first if 2 * with_first >= column.counts[column.filled].sum() else ""
+
+
+def _dates(column: DistinctCells, like: Reading | None) -> tuple[np.ndarray, Reading]:
+    def parse(order: str) -> np.ndarray:
+        return np.array([as_date(cell, order) for cell in column.cells], "datetime64[us]")
+
+    advice = "no day above 12 shows whether the day or the month comes first. Write dates as year-month-day"
+    values, order = _better_style(column, parse, ORDERS, like=like, hint=None, advice=advice)
+    return values, Reading("date", order)
+
+
+def _better_style(
+    column: DistinctCells,
+    parse: Callable[[str], np.ndarray],
+    styles: tuple[str, str],
+    *,
+    like: Reading | None,
+    hint: str | None,
+    advice: str,
+) -> tuple[np.ndarray, str | None]:
+    """The values under the style that reads more cells, and that style if it matters. `hint` breaks a tie."""
+    if like and like.style:
+        return parse(like.style), like.style
+    first, second = map(parse, styles)
+    read_by_first = ~pd.isna(first)
+    read_by_second = ~pd.isna(second)
+    differ = (first != second) & (read_by_first | read_by_second)
+    if not differ.any():
+        return first, None
+    lead = column.counts[read_by_first].sum() - column.counts[read_by_second].sum()
+    ambiguous = differ & read_by_first & read_by_second
+    if lead == 0 and not hint and ambiguous.any():
+        raise AmbiguousError(f"{column.cite(int(ambiguous.argmax()))}, and {advice}, or ignore the column.")
+    if lead < 0 or (lead == 0 and hint == styles[1]):
+        return second, styles[1]
+    return first, styles[0]

@@ -13,10 +13,13 @@ import pandas as pd
 
 from demur._core.cells.escaping import unescape
 from demur._core.cells.kinds import as_text
-from demur._core.cells.parsing import GAPS
+from demur._core.cells.number_cells import GAPS
 from demur._core.errors import InputError, Notice, listed
 
 _WHOLE = re.compile(r"([+-]?\d+)[.,](?:0|00|0{4,})")  # 1,000 may be a thousand
+_SHOWN_MERGES = 6  # in one notice
+_SHOWN_LENGTH = 60  # of a cell in a message
+_COMPARED_LENGTH = 200  # bounds the cost of finding the nearest name, which is quadratic
 _NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?")
 
 
@@ -32,24 +35,26 @@ def read_labels(cells: Iterable[Any]) -> tuple[np.ndarray, list[Notice]]:
         spellings[fold(cell)][cell] += count
     spellings.pop("", None)
     names = {key: _commonest(counts) for key, counts in spellings.items()}
+    labels = np.array([names.get(fold(cell)) for cell in written], object)[codes]
+    return labels, _label_notices(spellings, names)
+
+
+def _label_notices(spellings: dict[str, Counter[str]], names: dict[str, str]) -> list[Notice]:
+    """Both arguments are keyed by the folded spelling."""
     notices = []
-    if merged := [
-        f"{listed(sorted(spellings[key]))} as {names[key]!r}" for key in sorted(names) if len(spellings[key]) > 1
-    ]:
-        shown = "; ".join(merged[:6]) + (f"; and {len(merged) - 6:,} more" if len(merged) > 6 else "")
-        notices.append(
-            Notice(
-                "label_spellings", f"Spellings were read as one class: {shown}. Rename any that are different classes."
-            )
-        )
-    if gaps := sorted(name for key, name in names.items() if key in GAPS and not (key == "-" and "+" in names)):
-        notices.append(
-            Notice(
-                "label_like_gap",
-                f"Read as a class: {listed(gaps)}. If it means that there is no label, empty the cell.",
-            )
-        )
-    return np.array([names.get(fold(cell)) for cell in written], object)[codes], notices
+    merged = [f"{listed(sorted(spellings[key]))} as {names[key]!r}" for key in sorted(names) if len(spellings[key]) > 1]
+    if merged:
+        shown = "; ".join(merged[:_SHOWN_MERGES])
+        if len(merged) > _SHOWN_MERGES:
+            shown += f"; and {len(merged) - _SHOWN_MERGES:,} more"
+        message = f"Spellings were read as one class: {shown}. Rename any that are different classes."
+        notices.append(Notice("label_spellings", message))
+    gap_spellings = GAPS - {"-"} if "+" in names else GAPS
+    gaps = sorted(name for key, name in names.items() if key in gap_spellings)
+    if gaps:
+        message = f"Read as a class: {listed(gaps)}. If it means that there is no label, empty the cell."
+        notices.append(Notice("label_like_gap", message))
+    return notices
 
 
 def match_labels(values: Iterable[Any], classes: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
@@ -59,7 +64,7 @@ def match_labels(values: Iterable[Any], classes: Iterable[Any]) -> tuple[np.ndar
     [['yes', None, '+1', None], [False, False, False, True]]
     """
     classes = list(classes)
-    forms = (as_text, fold, _after_excel)
+    forms = (as_text, fold, _after_excel)  # from the strictest; the first under which one class fits decides
     known: dict[tuple[Any, Any], list[Any]] = defaultdict(list)
     for name in classes:
         for form in forms:
@@ -67,7 +72,8 @@ def match_labels(values: Iterable[Any], classes: Iterable[Any]) -> tuple[np.ndar
     codes, written = _distinct(values)
     matched = np.full(len(written), None)
     for at, cell in enumerate(written):
-        matched[at] = next((fits[0] for form in forms if len(fits := known[form, form(cell)]) == 1), None)
+        candidates = (known[form, form(cell)] for form in forms)
+        matched[at] = next((fits[0] for fits in candidates if len(fits) == 1), None)
     unknown = pd.isna(matched) & np.array([bool(fold(cell)) for cell in written], bool)
     return matched[codes], unknown[codes]
 
@@ -87,14 +93,15 @@ def match_label(value: Any, classes: Iterable[Any], *, source: str) -> Any:
 def match_answers(values: Iterable[Any], classes: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
     """Like `match_labels`, for a checker, who may also answer `?` or `other`. A class of that name goes first."""
     values = list(values)
-    (matched, unknown), (word, neither) = match_labels(values, classes), match_labels(values, ["?", "other"])
-    return np.where(unknown, word, matched), unknown & neither
+    matched, is_no_class = match_labels(values, classes)
+    words, is_no_word = match_labels(values, ["?", "other"])
+    return np.where(is_no_class, words, matched), is_no_class & is_no_word
 
 
 def not_an_answer(source: str, value: Any, classes: list[Any]) -> str:
     """The message for a value that `match_answers` does not know."""
     return (
-        f"{source} is {as_text(value)[:60]!r}, which is not a class. The nearest is "
+        f"{source} is {as_text(value)[:_SHOWN_LENGTH]!r}, which is not a class. The nearest is "
         f"{as_text(nearest(value, classes))!r}. Answer with one of {listed(classes)}, with ? if you cannot tell, or "
         "with other for none of the classes."
     )
@@ -102,8 +109,12 @@ def not_an_answer(source: str, value: Any, classes: list[Any]) -> str:
 
 def nearest(value: Any, names: Iterable[Any]) -> Any:
     """The name that is spelled most like the value."""
-    typed = fold(as_text(value))[:200]
-    return max(names, key=lambda name: difflib.SequenceMatcher(None, fold(as_text(name))[:200], typed).ratio())
+    typed = fold(as_text(value))[:_COMPARED_LENGTH]
+
+    def likeness(name: Any) -> float:
+        return difflib.SequenceMatcher(None, fold(as_text(name))[:_COMPARED_LENGTH], typed).ratio()
+
+    return max(names, key=likeness)
 
 
 def fold(text: str) -> str:
@@ -117,7 +128,8 @@ def fold(text: str) -> str:
 
 def _tidy(text: str) -> str:
     text = " ".join(unicodedata.normalize("NFC", unescape(text.strip())).split())
-    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
 
 
 def _after_excel(text: str) -> str | Decimal:

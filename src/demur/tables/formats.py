@@ -1,0 +1,28 @@
+"""The file formats that demur reads. A new one is a `Reader` in a file of its own, and an entry here."""
+
+from pathlib import Path
+
+from demur._core import limits
+from demur._core.errors import InputError
+from demur.tables.delimited import Delimited
+from demur.tables.parquet_file import ParquetFile
+from demur.tables.table_reader import Reader, Request
+from demur.tables.workbook import Workbook
+
+# The first that recognises a file reads it. Delimited text has no signature, so it comes last and takes the rest.
+READERS: list[type[Reader]] = [Workbook, ParquetFile, Delimited]
+
+_SIGNATURE_BYTES = 64  # how much of a file a reader sees in order to recognise it
+
+
+def open_reader(path: Path, request: Request) -> Reader:
+    """The reader for a file, chosen by its first bytes, since names lie."""
+    if path.exists() and not path.is_file():
+        what = "folder" if path.is_dir() else "pipe or device"
+        raise InputError(f"This is a {what}. Name a file that holds a table.")
+    if not request.streaming:
+        limits.check_bytes(path.stat().st_size)
+    with path.open("rb") as file:
+        start = file.read(_SIGNATURE_BYTES)
+    reader = next(reader for reader in READERS if reader.recognises(path, start))
+    return reader(path, request)

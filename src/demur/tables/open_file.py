@@ -1,0 +1,183 @@
+"""From the cells of one file to a table, whole or in chunks that are all typed alike."""
+
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from demur._core.cells.column_names import find_columns
+from demur._core.cells.kinds import Kind, as_text
+from demur._core.cells.parsing import IGNORED, AmbiguousError, Reading, typed_column
+from demur._core.errors import InputError, Notice, listed
+from demur.tables.formats import open_reader
+from demur.tables.table import FilePath, Table, naming
+from demur.tables.table_reader import Request
+
+_Typed = tuple[pd.Series, Reading]
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
+# However small the chunks are, a column's reading is settled on this many rows, or on as many as hold this many cells.
+_SETTLING_ROWS = 10_000
+_SETTLING_CELLS = 2_000_000
+
+
+class OpenFile:
+    """A reader, the table's name for each of its columns, and the reading that a column has to follow, if any."""
+
+    def __init__(
+        self,
+        path: FilePath,
+        request: Request,
+        *,
+        expect: Collection[str],
+        ignore: Collection[str],
+        kinds: Mapping[str, Kind] | None,
+    ) -> None:
+        self.name = str(path)
+        known = kinds or {}
+        wanted = [*expect, *ignore, *known]
+        with naming(self.name):
+            self.reader = open_reader(Path(path), replace(request, wanted=wanted))
+            found = find_columns(wanted, self.reader.names)
+            renamed = {found[name]: name for name in known}
+            if len(renamed) < len(known):
+                raise InputError(f"Some of the columns {listed(known)} differ only in case, and one is missing.")
+        self.names = {own: renamed.get(own, own) for own in self.reader.names}
+        self.expected = {self.names[found[name]] for name in expect} - set(known)
+        ignored = {self.names[found[name]] for name in ignore}
+        if kinds is not None:
+            ignored |= set(self.names.values()) - self.expected - set(kinds)
+        self.fixed = {self.names[own]: Reading("category") for own in self.reader.categories}
+        self.fixed |= {name: Reading(kind) for name, kind in known.items()}
+        self.fixed |= dict.fromkeys(ignored, IGNORED)
+
+    def align(self, first: Self) -> None:
+        """Take on the first file's spelling of the column names."""
+        with naming(f"{self.name} must have the columns of {first.name}"):
+            found = find_columns(list(first.names.values()), list(self.names.values()))
+            theirs = {mine: name for name, mine in found.items()}
+            only_mine = [name for name in self.names.values() if name not in theirs]
+            only_theirs = list(found)[len(theirs) :]
+            if only_mine or only_theirs:
+                raise InputError(f"Only one of them has {listed(only_mine or only_theirs)}.")
+        self.names = {own: theirs[mine] for own, mine in self.names.items()}
+        self.expected = first.expected
+        self.fixed = first.fixed
+
+    def read(self) -> Table:
+        with naming(self.name):
+            (cells,) = self._frames(None)
+            table = self._table(cells, typed={})
+        table.notices.extend(_totals_notices(table))
+        return table
+
+    def chunks(self, rows: int) -> Iterator[Table]:
+        settling_rows = min(_SETTLING_ROWS, _SETTLING_CELLS // len(self.names))
+        with naming(self.name):
+            for at, cells in enumerate(self._frames(rows * math.ceil(settling_rows / rows))):
+                table = self._table(cells, typed=self._settle(cells) if at == 0 else {})
+                for name, reading in table.readings.items():
+                    if reading.style != self.fixed[name].style:
+                        self.fixed[name] = replace(self.fixed[name], style=reading.style)
+                yield from _split(table, rows)
+
+    def _frames(self, rows: int | None) -> Iterator[pd.DataFrame]:
+        has_rows = False
+        for cells in self.reader.frames(rows):
+            has_rows = True
+            cells.columns = list(self.names.values())
+            yield cells
+        if not has_rows:
+            raise InputError("There is a header but no rows. Export the file again with its data.")
+
+    def _table(self, cells: pd.DataFrame, *, typed: dict[str, _Typed]) -> Table:
+        """`typed` has the columns that have been typed already."""
+        columns = {}
+        readings = {}
+        for name in self.names.values():
+            values, readings[name] = typed.get(name) or self._typed(cells[name])
+            columns[name] = values.array if values.dtype == float else values  # an array is not aligned, which is slow
+        notices = [*self.reader.notices, *(reading.notice for reading in readings.values() if reading.notice)]
+        return Table(
+            name=self.name,
+            frame=pd.DataFrame(columns, index=cells.index, copy=False),
+            readings=readings,
+            notices=[Notice(notice.code, f"{self.name}: {notice}") for notice in notices],
+            file_rows={self.name: len(cells)},
+            written=[cells],
+        )
+
+    def _typed(self, cells: pd.Series) -> _Typed:
+        """An expected column, such as the labels, may mix numbers and words: it then stays text, with no notice."""
+        like = self.fixed.get(cells.name)
+        if like or cells.name not in self.expected:
+            return typed_column(cells, like, self.reader.decimal)
+        try:
+            values, reading = typed_column(cells, None, self.reader.decimal)
+        except InputError:
+            return typed_column(cells, Reading("category"), None)
+        return values, replace(reading, notice=None)
+
+    def _settle(self, first: pd.DataFrame) -> dict[str, _Typed]:
+        """Fix each column's reading. Returns the columns of the first frame that showed theirs, typed.
+
+        For one that starts empty or ambiguous, a second pass looks as far ahead as it takes, and holds nothing.
+        """
+        ambiguities: dict[str, AmbiguousError] = {}
+        typed = self._settled_by(first, list(self.names.values()), ambiguities)
+        unsettled = [name for name in self.names.values() if name not in typed]
+        ahead = islice(self._frames(len(first)), 1, None)
+        while unsettled and (cells := next(ahead, None)) is not None:
+            settled = self._settled_by(cells, unsettled, ambiguities)
+            unsettled = [name for name in unsettled if name not in settled]
+        for name in unsettled:
+            if name in ambiguities:
+                raise ambiguities[name]
+            self.fixed[name] = Reading("empty")
+        return typed
+
+    def _settled_by(
+        self, cells: pd.DataFrame, names: list[str], ambiguities: dict[str, AmbiguousError]
+    ) -> dict[str, _Typed]:
+        """Fix the reading of those columns whose cells show it, and return them. Note the ambiguities of others."""
+        settled = {}
+        for name in names:
+            try:
+                values, reading = self._typed(cells[name])
+            except AmbiguousError as error:
+                ambiguities.setdefault(name, error)
+                continue
+            knows_kind = name in self.fixed or reading.kind != "empty"
+            knows_style = reading.style is not None or name not in ambiguities
+            if knows_kind and knows_style:
+                self.fixed[name] = reading
+                settled[name] = (values, reading)
+        return settled
+
+
+def _split(table: Table, rows: int) -> Iterator[Table]:
+    if len(table.frame) <= rows:
+        yield table
+        return
+    (cells,) = table.written
+    for start in range(0, len(cells), rows):
+        frame = table.frame.iloc[start : start + rows]
+        yield replace(
+            table, frame=frame, file_rows={table.name: len(frame)}, written=[cells.iloc[start : start + rows]]
+        )
+
+
+def _totals_notices(table: Table) -> Iterator[Notice]:
+    """A notice if the last row says Total, and no other cell does."""
+    # Such a word among numbers or dates has been refused already.
+    words = [table.cells_of(name) for name, reading in table.readings.items() if reading.kind in ("category", "text")]
+    last_row = (as_text(column.iloc[-1]).strip() for column in words)
+    for word in filter(_TOTAL.fullmatch, last_row):
+        count = sum(isinstance(cell, str) and cell == word for column in words for cell in column.to_numpy(object))
+        if count <= 1:
+            message = f"The last row of {table.name} says {word!r} and was read as data. Delete it if it is a total."
+            yield Notice("totals_row", message)

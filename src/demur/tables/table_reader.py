@@ -1,0 +1,70 @@
+"""What the reader of a file format has to do. `formats.READERS` lists the readers."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import pandas as pd
+import pyarrow as pa
+
+from demur._core import limits
+from demur._core.errors import Notice
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the caller knows of a file. A reader uses the parts that apply to its format."""
+
+    wanted: Collection[str] = ()  # names that must be in the header, which help to find it
+    encoding: str | None = None
+    sheet: str | None = None
+    streaming: bool = False  # the file is never held whole, so the limits on its size do not apply
+    remarks: bool = False  # cells past the last name are a person's remarks, not the sign of a shifted row
+
+
+class Reader(Protocol):
+    """An open file. It finds the cells, and leaves their meaning to `_core.cells`."""
+
+    names: list[str]
+    notices: list[Notice]  # may grow while the rows are read
+    decimal: str | None  # the decimal mark of numbers that are written as text, where the file shows one
+    categories: Collection[str]  # the columns that the file itself declares to be categories
+
+    def __init__(self, path: Path, request: Request) -> None: ...
+
+    @staticmethod
+    def recognises(path: Path, start: bytes) -> bool:
+        """Whether a file that starts with these bytes is in this format."""
+
+    def frames(self, rows: int | None) -> Iterator[pd.DataFrame]:
+        """The cells as written, in frames of `rows` rows or else in one. The index counts data rows from 0."""
+
+
+def in_frames(
+    blocks: Iterable[pa.Table], rows: int | None, convert: Callable[[pa.Table], pd.DataFrame]
+) -> Iterator[pd.DataFrame]:
+    """`Reader.frames`, for a format that is read as Arrow tables of any size."""
+    start = 0
+    for table in _regrouped(blocks, rows):
+        frame = convert(table)
+        frame.index = pd.RangeIndex(start, start + len(table))
+        start += len(table)
+        yield frame
+
+
+def _regrouped(blocks: Iterable[pa.Table], rows: int | None) -> Iterator[pa.Table]:
+    held: list[pa.Table] = []
+    count = 0
+    for block in blocks:
+        held.append(block)
+        count += len(block)
+        if rows is None:
+            limits.check_rows(count)
+        while rows is not None and count >= rows:
+            joined = pa.concat_tables(held)
+            yield joined.slice(0, rows)
+            held = [joined.slice(rows)]
+            count -= rows
+    if count:
+        yield pa.concat_tables(held)
