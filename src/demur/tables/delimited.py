@@ -40,7 +40,7 @@ class Delimited:
         self.layout = find_layout(head, request)
         self.names = self.layout.names
         self.notices = [*self.layout.notices, *self.file.notices]
-        self.categories = ()
+        self.categories: list[str] = []
         body = [row for row in head[self.layout.start :] if len(row) in self.layout.lengths]
         self.decimal = _decimal(body, self.dialect.separator, len(self.names))
         self._schema = pa.schema((name, pa.large_string()) for name in self.names)

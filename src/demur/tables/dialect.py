@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from demur._core.cells.column_names import has_names
 from demur._core.errors import InputError
@@ -34,7 +34,7 @@ class Dialect:
     def rows(self, lines: Iterable[str], *, lines_before: int = 0) -> Iterator[Row]:
         """The rows of these lines. No line is taken before it is needed."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         reader = csv.reader(lines, delimiter=self.separator, quoting=quoting, skipinitialspace=True, strict=True)
         last_line = lines_before
         try:

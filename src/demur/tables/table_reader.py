@@ -29,7 +29,7 @@ class Reader(Protocol):
     names: list[str]
     notices: list[Notice]  # may grow while the rows are read
     decimal: str | None  # the decimal mark of numbers that are written as text, where the file shows one
-    categories: Collection[str]  # the columns that the file itself declares to be categories
+    categories: list[str]  # the columns that the file itself declares to be categories
 
     def __init__(self, path: Path, request: Request) -> None: ...
 

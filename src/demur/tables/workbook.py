@@ -39,7 +39,7 @@ class Workbook:
         layout = find_layout(heads[chosen], request)
         self.names = layout.names
         self.notices = list(layout.notices)
-        self.categories = ()
+        self.categories: list[str] = []
         others = [name for name in sheets if name != chosen]
         if others:
             self.notices.append(Notice("sheets", f"Sheet {chosen!r} was read, and not {listed(others)} (--sheet)."))
