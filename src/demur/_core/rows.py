@@ -30,7 +30,7 @@ def add_totals(first: Total, second: Total) -> Total:
     (array([11, 22]), array([1.5]))
     """
     if not isinstance(first, tuple):
-        return np.add(cast(ArrayLike, first), cast(ArrayLike, second))
+        return cast(Total, np.add(cast(ArrayLike, first), cast(ArrayLike, second)))
     sums = [add_totals(one, other) for one, other in zip(first, cast(tuple[Any, ...], second), strict=True)]
     return cast(Total, tuple(sums) if type(first) is tuple else type(first)(*sums))
 

@@ -1,7 +1,6 @@
 """A conditional logit model (McFadden, 1974) that starts from a guess and moves only as far as the data push it."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -25,7 +24,9 @@ class ConditionalLogit:
     offset: np.ndarray  # (outcomes,); given, not fitted
 
     @classmethod
-    def fit(cls, covariates: np.ndarray, case_covariates: np.ndarray, targets: np.ndarray, offset: np.ndarray) -> Self:
+    def fit(
+        cls, covariates: np.ndarray, case_covariates: np.ndarray, targets: np.ndarray, offset: np.ndarray
+    ) -> "ConditionalLogit":
         """The posterior mode. `targets` is (rows, outcomes), each row's weight on each outcome.
 
         The coefficients have independent normal priors of variance 1. The mean is 1 for the first covariate, which is
@@ -36,7 +37,7 @@ class ConditionalLogit:
         case_shape = (case_covariates.shape[1], len(offset))
         row_totals = targets.sum(axis=1, keepdims=True)
 
-        def model_at(shift: np.ndarray) -> Self:
+        def model_at(shift: np.ndarray) -> "ConditionalLogit":
             """The optimiser's vector holds each coefficient's distance from its prior mean, the shared ones first."""
             return cls(
                 coefficients=prior_mean + shift[:shared],

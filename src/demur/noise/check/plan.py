@@ -83,7 +83,7 @@ class Strata:
 
         effort = cell_sizes * _BAND_EFFORT
         class_effort = effort.sum(axis=1)
-        class_rows = _allocation(class_effort, size=size, open_classes=np.count_nonzero(~found.trusted))
+        class_rows = _allocation(class_effort, size=size, open_classes=int((~found.trusted).sum()))
         cell_shares = effort * (class_rows / np.maximum(class_effort, 1))[:, None] / size
 
         # A class with few rows to check has all of its bands in the first one's stratum.

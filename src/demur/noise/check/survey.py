@@ -133,7 +133,7 @@ class CrossTable:
     def ends(self, cells: np.ndarray) -> Ends:
         """Draws of the total over the cells where the mask is true."""
         survey = self.survey
-        columns = cells.any(axis=0)
+        columns = cells.sum(axis=0) > 0
         rows = np.flatnonzero(columns[self.codes])  # the checked rows that could lie in these cells
         counts_if_true = cells[:, self.codes[rows]].T  # (rows, outcomes)
         predicted = (survey.held_out[rows] * counts_if_true).sum(axis=1)
