@@ -1,17 +1,18 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from simulated import codes, flip, flip_matrix, gaussians, realised_rates
+from simulated import assert_coverage, codes, flip, flip_matrix, gaussians, realised_rates
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
 from demur import DemurWarning, InputError, NoiseModel, estimate_noise_from_scores
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 DATA = gaussians(6_000, 0)
+may_warn = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
 
 def estimate(scores=DATA.scores, y=DATA.given, **options):
@@ -30,16 +31,21 @@ def test_rates_rows_and_scales_are_right():
     assert (found.basis, found.warnings) == ("labels", [])
 
 
-def test_all_intervals_cover():
-    truth = NoiseModel.from_flip_rates([0.1, 0.3], true_prior=[0.7, 0.3])
-    covered = []
-    for seed in range(60):
-        data = gaussians(2_000, seed, distance=3.5)
-        found = estimate(data.scores, data.given)
-        for name in ("flip_rates", "contamination", "true_prior", "wrong_share"):
-            low, high = np.reshape(getattr(found, f"{name}_interval"), (-1, 2)).T
-            covered += list((low <= getattr(truth, name)) & (getattr(truth, name) <= high))
-    assert np.mean(covered) >= 0.94
+@pytest.fixture(scope="module")
+def repeated_estimates():
+    tables = (gaussians(2_000, seed, distance=3.5) for seed in range(140))
+    return [estimate(data.scores, data.given) for data in tables]
+
+
+@pytest.mark.slow
+@may_warn
+@pytest.mark.parametrize(
+    ("name", "k"), [*product(["flip_rates", "contamination", "true_prior"], [0, 1]), ("wrong_share", 0)]
+)
+def test_each_interval_covers(repeated_estimates, name, k):
+    truth = np.ravel(getattr(NoiseModel.from_flip_rates([0.1, 0.3], true_prior=[0.7, 0.3]), name))[k]
+    intervals = [np.reshape(getattr(found, f"{name}_interval"), (-1, 2))[k] for found in repeated_estimates]
+    assert_coverage([low <= truth <= high for low, high in intervals])
 
 
 def test_many_classes_give_the_whole_matrix():
@@ -48,6 +54,7 @@ def test_many_classes_give_the_whole_matrix():
     assert_allclose(estimate(data.scores, data.given).flip_matrix, flip_matrix(rates), atol=0.025)
 
 
+@may_warn
 @settings(max_examples=12)
 @given(st.integers(2, 5), st.integers(30, 600), st.floats(0, 6), st.integers(0, 1000))
 def test_any_result_is_coherent(classes, rows, distance, seed):
@@ -66,6 +73,7 @@ def test_any_result_is_coherent(classes, rows, distance, seed):
         assert ((one.wrong_probability >= 0) & (one.wrong_probability <= 1)).all()
 
 
+@may_warn
 def test_overlap_is_not_noise():
     results = [estimate(*gaussians(5_000, seed, distance=1, rates=(0, 0))[:1:-1]) for seed in range(8)]
     assert np.mean([found.flagged.mean() for found in results]) <= 0.003
@@ -77,7 +85,8 @@ def test_overlap_is_not_noise():
 def test_clean_labels_are_never_called_fine():
     data = gaussians(5_000, 0, rates=(0, 0))
     found = estimate(data.scores, data.given)
-    assert not found.flagged.any() and found.wrong_share < 0.003
+    assert not found.flagged.any()
+    assert found.wrong_share < 0.003
     assert "does not prove them right" in " ".join(repr(found).split())
 
 
@@ -95,7 +104,8 @@ def test_tied_scores_in_a_file_sorted_by_class():
 @pytest.mark.parametrize("form", [list, np.array, pd.Series, pd.Categorical])
 def test_any_two_labels(names, form):
     found = estimate(DATA.scores[:400], form([names[code] for code in DATA.given[:400]]))
-    assert found.classes.tolist() == names and set(found.suggested_labels.tolist()) == set(names)
+    assert found.classes.tolist() == names
+    assert set(found.suggested_labels.tolist()) == set(names)
 
 
 def test_missing_labels_keep_their_place():
@@ -103,17 +113,16 @@ def test_missing_labels_keep_their_place():
     with pytest.warns(DemurWarning, match="858 rows have no label"):
         found = estimate(y=y)
     assert np.array_equal(np.isnan(found.wrong_probability), pd.isna(y))
-    assert (
-        not found.flagged[::7].any()
-        and (found.suggested_labels[::7] == np.array(["a", "b"])[DATA.true[::7]]).mean() > 0.95
-    )
+    assert not found.flagged[::7].any()
+    assert (found.suggested_labels[::7] == np.array(["a", "b"])[DATA.true[::7]]).mean() > 0.95
     assert found.rows_frame()["given_label"].isna().tolist() == pd.isna(y).tolist()
 
 
 def test_positive_unlabelled_data_leads_with_the_hidden_positives():
     data = gaussians(30_000, 0, rates=(0, 0.6), prior=(0.97, 0.03))
     found = estimate(data.scores, data.given, trusted_labels=[1])
-    assert found.flip_rates_interval[0].tolist() == [0, 0] and not found.flagged[data.given == 1].any()
+    assert found.flip_rates_interval[0].tolist() == [0, 0]
+    assert not found.flagged[data.given == 1].any()
     assert found.true_prior[1] == pytest.approx(data.true.mean(), rel=0.1)
     assert "rows of 1 are hidden" in repr(found).splitlines()[0]
 
@@ -123,13 +132,43 @@ def test_weights_tilt_the_estimate():
     assert_allclose(found.flip_rates, [0.05 / 0.95, 0.15 / 0.85], atol=0.02)
 
 
-@pytest.mark.parametrize(("method", "tolerance"), [("roc", 0.015), ("posterior", 0.001), ("vc", 0.2)])
+@pytest.mark.parametrize(("method", "tolerance"), [("roc", 0.015), ("posterior", 0.001)])
 def test_the_papers_methods(method, tolerance):
     data = gaussians(200_000, 0)
     found = estimate(data.scores, data.given, method=method)
     assert_allclose(found.flip_rates, [0.1, 0.3], atol=tolerance)
-    assert method != "vc" or (found.flip_rates > [0.1, 0.3]).all()
-    assert ("vc_loose" in codes(estimate(method=method))) == (method == "vc")
+    assert "vc_loose" not in codes(estimate(method=method))
+
+
+def test_the_vc_method_is_too_high_by_just_its_penalty():
+    """Against the paper's least penalised ratio over the top sets of the exact ranking, with no bins."""
+    rows = 200_000
+    data = gaussians(rows, 0)
+    found = estimate(data.scores, data.given, method="vc")
+    for k in (0, 1):
+        own = data.given[np.argsort(-data.scores[:, k])] == k
+        sizes = np.array([(~own).sum(), own.sum()])
+        mixture_penalty, component_penalty = 3 * np.sqrt((2 * np.log(sizes + 1) + np.log(2 * sizes)) / sizes)
+        above = (~own).cumsum() / sizes[0] + mixture_penalty
+        below = own.cumsum() / sizes[1] - component_penalty
+        hidden_rows = sizes[0] * (above[below > 0] / below[below > 0]).min()
+        assert found.flip_rates[k] == pytest.approx(hidden_rows / (hidden_rows + sizes[1]), abs=0.005)
+    assert (found.flip_rates > [0.1, 0.3]).all()
+    assert "vc_loose" not in codes(found)
+    with pytest.warns(DemurWarning, match="very loose"):
+        assert "vc_loose" in codes(estimate(method="vc"))
+
+
+@pytest.mark.parametrize("method", ["vc", "roc", "posterior"])
+@may_warn
+def test_the_papers_methods_borrow_the_defaults_interval_and_rows(method):
+    found = estimate(method=method)
+    default = estimate()
+    assert not np.allclose(found.flip_rates, default.flip_rates, atol=1e-4)
+    assert_allclose(found.flip_rates_interval[:, 0], np.minimum(default.flip_rates_interval[:, 0], found.flip_rates))
+    assert_allclose(found.flip_rates_interval[:, 1], np.maximum(default.flip_rates_interval[:, 1], found.flip_rates))
+    assert np.array_equal(found.wrong_probability, default.wrong_probability)
+    assert np.array_equal(found.flagged, default.flagged)
 
 
 def test_columns_named_after_the_classes_may_come_in_any_order():
@@ -138,6 +177,7 @@ def test_columns_named_after_the_classes_may_come_in_any_order():
 
 
 @pytest.mark.parametrize("model", [RandomForestClassifier(30, random_state=0), HistGradientBoostingClassifier()])
+@may_warn
 def test_in_sample_scores_are_noticed(model):
     data = gaussians(1_500, 0, columns=10)
     assert "scores_in_sample" in codes(estimate(model.fit(data.X, data.given).predict_proba(data.X), data.given))
@@ -160,12 +200,15 @@ def with_tiny_class():
     ],
 )
 def test_warnings(code, arguments):
-    assert code in codes(estimate(*arguments))
+    with pytest.warns(DemurWarning):
+        assert code in codes(estimate(*arguments))
 
 
 def test_a_tiny_class_is_unknown_and_spoils_no_other():
-    found = estimate(*with_tiny_class())
-    assert found.measured.tolist() == [True, True, False] and found.contamination_interval[2].tolist() == [0, 1]
+    with pytest.warns(DemurWarning):
+        found = estimate(*with_tiny_class())
+    assert found.measured.tolist() == [True, True, False]
+    assert found.contamination_interval[2].tolist() == [0, 1]
     assert_allclose(found.flip_rates[:2], [0.1, 0.3], atol=0.02)
 
 
@@ -208,6 +251,7 @@ def slices_differ(seed, rates):
     return [notice.message for notice in found.warnings if notice.code == "rates_differ"]
 
 
+@may_warn
 def test_slices_raise_few_false_alarms_and_find_a_bad_source():
     assert sum(bool(slices_differ(seed, [(0.1, 0.3)] * 3)) for seed in range(40)) <= 2
     found = [slices_differ(seed, [(0.1, 0.3), (0.1, 0.3), (0.3, 0.3)]) for seed in range(5)]

@@ -6,8 +6,6 @@ from numpy.testing import assert_allclose
 
 from demur import InputError, NoiseModel
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 P0, P1 = np.array([0.6, 0.3, 0.1, 0]), np.array([0, 0.1, 0.3, 0.6])
 N0, N1 = np.array([18 / 35, 19 / 70, 9 / 70, 3 / 35]), np.array([2 / 15, 13 / 90, 23 / 90, 7 / 15])
 SCORES = np.array([1 / 10, 13 / 70, 23 / 50, 7 / 10])

@@ -8,8 +8,6 @@ from scipy.stats import norm
 
 from demur.noise.rates import paper
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 N0, N1 = np.array([18 / 35, 19 / 70, 9 / 70, 3 / 35]), np.array([2 / 15, 13 / 90, 23 / 90, 7 / 15])
 
 

@@ -1,18 +1,25 @@
 """The promises of the default estimator, by simulation of count tables."""
 
+from functools import cache
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy.stats import beta, norm
+from simulated import assert_coverage
 
 from demur.noise.binomial import lower_bound, upper_bound
 from demur.noise.rates.plateau import read_plateau
+from demur.noise.rates.ranking_statistics import assumption_free_bound
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+RUNS = 140
+SETTINGS = list(product([1_000, 10_000, 1_000_000], [2.5, 5], [0.0, 0.05, 0.3]))
 
 
 def plateaus(rows, distance, rate, other_rate, repeats, share=0.3):
     """Two Gaussians, ranked by an exact score."""
-    rng, x = np.random.default_rng(0), np.linspace(14, -14, 4000)
+    rng = np.random.default_rng([rows, round(10 * distance), round(100 * rate)])
+    x = np.linspace(14, -14, 4000)
     ranks = np.r_[0, np.unique(np.geomspace(4, rows, 140).astype(int))]
     own = share * norm.sf(x - distance / 2)
     purity = (
@@ -33,15 +40,36 @@ def test_binomial_bounds_are_clopper_pearson():
     assert (lower_bound(0, 50, 0.01), upper_bound(50, 50, 0.01)) == (0, 1)
 
 
-def test_intervals_cover_95_percent():
-    hits = {
-        (rows, distance, rate): np.mean([covers(one, rate) for one in plateaus(rows, distance, rate, 0.1, 80)])
-        for rows in (1_000, 10_000, 1_000_000)
-        for distance in (2.5, 5)
-        for rate in (0.0, 0.05, 0.3)
-    }
-    assert np.mean(list(hits.values())) >= 0.95
-    assert min(hits.values()) >= 0.875  # three standard errors below 95% in 80 runs
+@cache
+def hits(rows, distance, rate):
+    return [covers(one, rate) for one in plateaus(rows, distance, rate, 0.1, RUNS)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rows", "distance", "rate"), SETTINGS)
+def test_intervals_cover_95_percent(rows, distance, rate):
+    assert_coverage(hits(rows, distance, rate))
+
+
+@pytest.mark.slow
+def test_intervals_cover_95_percent_over_all_settings():
+    assert np.mean([hits(*setting) for setting in SETTINGS]) >= 0.95
+
+
+def test_a_flat_plateau_has_about_the_interval_of_a_binomial_share():
+    rows = np.full(40, 100.0)
+    plateau = read_plateau(rows, np.repeat([20.0, 90.0], 20), 0.95)
+    assert plateau.interval(0.95) == pytest.approx(beta.ppf([0.025, 0.975], 400.5, 1600.5), abs=0.012)
+    assert plateau.cautious == plateau.rate
+    assert not plateau.overlaps
+
+
+def test_a_straight_slope_is_overlap():
+    rows = np.full(40, 100.0)
+    plateau = read_plateau(rows, np.linspace(20, 90, 40), 0.95)
+    assert plateau.overlaps
+    assert plateau.quantile(0.025) == 0
+    assert plateau.upper > 0.2
 
 
 def test_the_error_shrinks_with_the_rows():
@@ -50,18 +78,34 @@ def test_the_error_shrinks_with_the_rows():
     assert errors[1] < 0.003
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.0, 0.3])
 @pytest.mark.parametrize("rows", [1_000, 5_000, 300_000])
-def test_with_heavy_overlap_the_interval_runs_down_to_zero(rows, rate):
-    found = plateaus(rows, 1, rate, 0.1 * bool(rate), 60)
-    assert np.mean([covers(one, rate) for one in found]) >= 0.9
-    assert np.mean([one.upper >= rate for one in found]) >= 0.95
+def test_with_heavy_overlap_the_interval_and_the_upper_bound_hold(rows, rate):
+    found = plateaus(rows, 1, rate, 0.1 if rate else 0, RUNS)
+    assert_coverage([covers(one, rate) for one in found])
+    assert_coverage([one.upper >= rate for one in found])
+
+
+def test_the_bound_without_a_plateau_is_clopper_pearson_with_its_risk_split():
+    bound = assumption_free_bound(np.array([25.0, 25, 50]), np.array([2.0, 12, 40]), risk=0.06)
+    assert bound == pytest.approx(beta.ppf(1 - 0.06 / 3, 3, 23))
+
+
+@pytest.mark.slow
+def test_the_bound_without_a_plateau_holds_where_it_is_tightest():
+    """With every row in the class, each set that it tries disagrees at just the flip rate."""
+    rng = np.random.default_rng(0)
+    rows = np.full(100, 20)
+    assert_coverage([assumption_free_bound(rows, rng.binomial(rows, 0.3), risk=0.05) >= 0.3 for _ in range(1_000)])
 
 
 def test_a_score_at_chance_measures_nothing():
     found = plateaus(3_000, 0, 0.3, 0.1, 100)
     assert sum(one.measured for one in found) <= 1
-    assert all(one.rate == 0 and one.upper > 0.6 for one in found if not one.measured)
+    unmeasured = [one for one in found if not one.measured]
+    assert all(one.rate == 0 for one in unmeasured)
+    assert all(one.upper > 0.6 for one in unmeasured)
 
 
 def test_tied_top_scores_are_the_plateau():

@@ -1,8 +1,10 @@
-"""Exact one-sided binomial bounds (Clopper-Pearson). Counts may be fractional, as weighted counts are."""
+"""Exact one-sided binomial bounds (Clopper and Pearson, 1934). Counts may be fractional, as weighted ones are."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
+
+_NO_MISSES = 1e-9  # a weighted count below this is rounding error
 
 
 def upper_bound(hits: ArrayLike, trials: ArrayLike, risk: float) -> np.ndarray:
@@ -12,8 +14,10 @@ def upper_bound(hits: ArrayLike, trials: ArrayLike, risk: float) -> np.ndarray:
     0.0295
     """
     misses = np.subtract(trials, hits)
-    return np.where(misses > 1e-9, betaincinv(np.add(hits, 1), np.maximum(misses, 1e-9), 1 - risk), 1.0)
+    beta_quantile = betaincinv(np.add(hits, 1), np.maximum(misses, _NO_MISSES), 1 - risk)
+    return np.where(misses > _NO_MISSES, beta_quantile, 1.0)
 
 
 def lower_bound(hits: ArrayLike, trials: ArrayLike, risk: float) -> np.ndarray:
+    """A rate that the true one falls below with probability at most `risk`."""
     return 1 - upper_bound(np.subtract(trials, hits), trials, risk)

@@ -1,7 +1,6 @@
 """An estimate in plain words. The terminal, notebooks and the report all say it the same way."""
 
 import textwrap
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,30 +10,19 @@ from demur._core.text import percent, span
 from demur.noise.findings import Findings
 
 _MOST_SAMPLES_NAMED = 4
-
-if TYPE_CHECKING:
-    from demur.noise.findings import Findings
-
 _MOST_CLASSES_SHOWN = 12
-_TOO_WIDE_TO_COMPARE = 0.2
+_TOO_WIDE_TO_COMPARE = 0.2  # a wrong share's interval that would agree with almost any labels-alone figure
+_LINE_WIDTH = 100
+_LONGEST_CELL = 40
 
 
-def headline(found: "Findings") -> str:
+def headline(found: Findings) -> str:
     """How wrong the labels are, and how sure that is."""
-    sure, total = f"{100 * found.confidence:g}% interval", found.label_counts.sum()
     if not found.measured.any():
         return "The labels alone cannot show how many of them are wrong."
     if found.trusted.any():
-        share = found.given_prior[found.trusted].sum()
-        hidden = found.true_prior[found.trusted].sum() - share
-        low, high = np.maximum(found.true_prior_interval[found.trusted].sum(axis=0) - share, 0)
-        if len(found.classes) == 2 and found.other_share == 0:  # then the hidden rows are the wrong labels
-            low, high = found.wrong_share_interval
-        return (
-            f"About {max(hidden, 0) * total:,.0f} rows of {listed(found.classes[found.trusted])} are hidden under "
-            f"another label ({sure}: {low * total:,.0f} to {high * total:,.0f}), beside the "
-            f"{found.label_counts[found.trusted].sum():,} labelled so."
-        )
+        return _hidden_rows(found)
+    total = found.label_counts.sum()
     if found.check is None and found.wrong_share_interval[0] == 0:
         most = f"as many as {percent(found.wrong_share_interval[1])} of the {total:,} labels"
         if any(notice.code == "overlap" for notice in found.warnings):
@@ -45,11 +33,31 @@ def headline(found: "Findings") -> str:
         )
     return (
         f"About {percent(found.wrong_share)} of the {total:,} labels are wrong "
-        f"({sure}: {span(found.wrong_share_interval)})."
+        f"({_level(found)}: {span(found.wrong_share_interval)})."
     )
 
 
-def footing(found: "Findings") -> str:
+def _hidden_rows(found: Findings) -> str:
+    """With trusted labels, the question is how many more rows belong to those classes."""
+    total = found.label_counts.sum()
+    labelled_share = found.given_prior[found.trusted].sum()
+    hidden_share = max(found.true_prior[found.trusted].sum() - labelled_share, 0)
+    if len(found.classes) == 2 and found.other_share == 0:  # then the hidden rows are the wrong labels
+        low, high = found.wrong_share_interval
+    else:
+        low, high = np.maximum(found.true_prior_interval[found.trusted].sum(axis=0) - labelled_share, 0)
+    return (
+        f"About {hidden_share * total:,.0f} rows of {listed(found.classes[found.trusted])} are hidden under "
+        f"another label ({_level(found)}: {low * total:,.0f} to {high * total:,.0f}), beside the "
+        f"{found.label_counts[found.trusted].sum():,} labelled so."
+    )
+
+
+def _level(found: Findings) -> str:
+    return f"{100 * found.confidence:g}% interval"
+
+
+def footing(found: Findings) -> str:
     """What the figures rest on."""
     check = found.check
     if check is None:
@@ -73,7 +81,7 @@ def footing(found: "Findings") -> str:
     )
 
 
-def class_table(found: "Findings") -> pd.DataFrame:
+def class_table(found: Findings) -> pd.DataFrame:
     """The per-class figures, as text."""
 
     def cells(values: np.ndarray, intervals: np.ndarray) -> list[str]:
@@ -91,10 +99,13 @@ def class_table(found: "Findings") -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.Index(found.classes, name="class"))
 
 
-def describe(found: "Findings") -> str:
-    table = class_table(found).reset_index().to_string(index=False, max_rows=_MOST_CLASSES_SHOWN, max_colwidth=40)
+def describe(found: Findings) -> str:
+    """The whole estimate, for a terminal."""
+    frame = class_table(found).reset_index()
+    table = frame.to_string(index=False, max_rows=_MOST_CLASSES_SHOWN, max_colwidth=_LONGEST_CELL)
     notes = [footing(found), *(f"Warning ({notice.code}): {notice.message}" for notice in found.warnings)]
-    return "\n\n".join([textwrap.fill(headline(found), 100), table, *(textwrap.fill(note, 100) for note in notes)])
+    paragraphs = [textwrap.fill(note, _LINE_WIDTH) for note in notes]
+    return "\n\n".join([textwrap.fill(headline(found), _LINE_WIDTH), table, *paragraphs])
 
 
 def samples_headline(found: Findings) -> str:
@@ -111,7 +122,8 @@ def samples_headline(found: Findings) -> str:
 
 
 def _contamination_of(found: Findings, k: int) -> str:
-    name, interval = listed([found.classes[k]]), found.contamination_interval[k]
+    name = listed([found.classes[k]])
+    interval = found.contamination_interval[k]
     if not found.measured[k] or (found.check is None and interval[0] == 0):  # it may all be overlap
         return f"anything from {span(interval)} of {name}"
     return f"{percent(found.contamination[k])} of {name} ({span(interval)})"

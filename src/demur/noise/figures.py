@@ -38,11 +38,13 @@ class Rates:
 
     @property
     def other_share(self) -> float:
-        return float(self.joint[self.joint.shape[1] :].sum())
+        classes = self.joint.shape[1]
+        return float(self.joint[classes:].sum())
 
     @property
     def _in_classes(self) -> np.ndarray:
-        return self.joint[: self.joint.shape[1]]
+        classes = self.joint.shape[1]
+        return self.joint[:classes]
 
 
 def _normalised(shares: np.ndarray, totals: np.ndarray) -> np.ndarray:

@@ -241,10 +241,11 @@ def _against_label(probabilities: np.ndarray, block: Block) -> np.ndarray:
 def _holding(interval: np.ndarray, value: np.ndarray | float) -> np.ndarray:
     """The interval, widened if need be to hold the value. Widening cannot lower its coverage.
 
-    All the values are read off one joint table, so that they agree with each other, but the intervals are not. So apart
-    from rounding, a value can fall outside in two ways. From labels alone, rates that would leave a class next to no
-    rows are bent to fit the label shares, while their intervals stay as they were read. After a spot check, the table
-    is clipped at 0 and rescaled, while the ends come from draws of each figure, which can all lie to one side of it.
+    The values are all read off one joint table, so that they agree with each other. From labels alone, a flip rate's
+    interval is the estimator's own and does not come from that table. The two part when the estimated rates would leave
+    a class next to no rows, or fewer than none: `joint_shares` then bends the matrix to fit the label shares, which can
+    move a rate out of its interval. Every other interval, a spot check's too, is built to hold its value, and can miss
+    it only by rounding.
     """
     low = np.minimum(interval[..., 0], value)
     high = np.maximum(interval[..., 1], value)

@@ -11,14 +11,35 @@ from numpy.typing import ArrayLike
 from demur._core.errors import InputError, listed
 from demur._core.validation import PerClass, shares_by_class, values_by_class
 
+_TINY = 1e-300  # decides a row only if every class gives its label no chance
+_ROUNDING = 1e-12  # a corner of the feasible region is feasible
+_SUM_TOLERANCE = 1e-6  # lets probabilities be typed to a few digits, or held in single precision
+_LARGEST_CONDITION = 1e9  # beyond it, a matrix is singular for practical purposes
+
 
 @dataclass(frozen=True, eq=False)
 class NoiseModel:
     """Labels that go wrong at rates which depend on the true class alone.
 
-    `flip_matrix[i, j]` is P(given j | true i), with classes in sorted order. Contamination and the other
-    quantities that condition on the given label also need a prior.
+    Build one with a `from_` method, which sorts the classes. Contamination and the other quantities that condition on
+    the given label need a prior.
 
+    Parameters
+    ----------
+    classes : ndarray of shape (n_classes,)
+        The classes, sorted.
+    flip_matrix : ndarray of shape (n_classes, n_classes)
+        `[i, j]` = P(given j | true i).
+    true_prior : ndarray of shape (n_classes,), optional
+        The share of each true class.
+
+    References
+    ----------
+    Blanchard, Flaska, Handy, Pozzi and Scott (2016). Classification with asymmetric label noise: consistency and
+    maximal denoising. This is "the paper" in the methods' descriptions.
+
+    Examples
+    --------
     >>> noise = NoiseModel.from_flip_rates({"ok": 0.1, "fraud": 0.3}, true_prior={"ok": 2 / 3, "fraud": 1 / 3})
     >>> noise.classes.tolist(), noise.contamination.round(3).tolist()
     (['fraud', 'ok'], [0.222, 0.143])
@@ -37,7 +58,22 @@ class NoiseModel:
     def from_flip_rates(
         cls, rates: PerClass, *, true_prior: PerClass | None = None, given_prior: PerClass | None = None
     ) -> Self:
-        """From each true class's chance of a wrong label, spread evenly over the other classes."""
+        """Build from each true class's chance of a wrong label, spread evenly over the other classes.
+
+        Parameters
+        ----------
+        rates : mapping or array-like
+            The flip rate of each class. Those of a sequence are the classes 0, 1 and so on.
+        true_prior : mapping or array-like, optional
+            The share of each true class.
+        given_prior : mapping or array-like, optional
+            The share of each given label. Pass at most one of the priors, since each determines the other.
+
+        Returns
+        -------
+        NoiseModel
+            The model, with its classes sorted.
+        """
         classes, matrix = _from_rates("flip rates", rates)
         return cls.from_flip_matrix(matrix, classes=classes, true_prior=true_prior, given_prior=given_prior)
 
@@ -50,11 +86,28 @@ class NoiseModel:
         true_prior: PerClass | None = None,
         given_prior: PerClass | None = None,
     ) -> Self:
-        """From `matrix[i, j]` = P(given j | true i). The matrix and any prior follow the order of `classes`."""
+        """Build from a whole flip matrix.
+
+        Parameters
+        ----------
+        matrix : array-like of shape (n_classes, n_classes)
+            `[i, j]` = P(given j | true i).
+        classes : array-like, optional
+            The classes, in the order of the matrix and of any prior. By default 0, 1 and so on.
+        true_prior : mapping or array-like, optional
+            The share of each true class.
+        given_prior : mapping or array-like, optional
+            The share of each given label. Pass at most one of the priors, since each determines the other.
+
+        Returns
+        -------
+        NoiseModel
+            The model, with its classes sorted.
+        """
         if true_prior is not None and given_prior is not None:
             raise InputError("Pass true_prior or given_prior, not both: each determines the other.")
         names, order, flips = _sorted("flip matrix", matrix, classes)
-        model = cls(names[order], flips)
+        model = cls(classes=names[order], flip_matrix=flips)
         if given_prior is not None:
             return model.with_given_prior(shares_by_class("given_prior", given_prior, names)[order])
         if true_prior is not None:
@@ -65,19 +118,46 @@ class NoiseModel:
     def from_contamination(
         cls, contamination: PerClass, *, given_prior: PerClass, classes: ArrayLike | None = None
     ) -> Self:
-        """From the share of each given label that is wrong, or from a whole contamination matrix."""
+        """Build from the share of each given label that is wrong.
+
+        Parameters
+        ----------
+        contamination : mapping or array-like
+            That share for each label, spread evenly over the other classes, or a matrix `[j, i]` = P(true i | given j).
+        given_prior : mapping or array-like
+            The share of each given label.
+        classes : array-like, optional
+            The classes, in the order of any sequence or matrix. By default 0, 1 and so on.
+
+        Returns
+        -------
+        NoiseModel
+            The model, with its classes sorted.
+        """
         if isinstance(contamination, Mapping) or np.ndim(contamination) == 1:
             classes, contamination = _from_rates("contamination", contamination, classes)
         names, order, matrix = _sorted("contamination matrix", contamination, classes)
         joint = matrix.T * shares_by_class("given_prior", given_prior, names)[order]
         prior = joint.sum(axis=1)
-        return cls(names[order], joint / prior[:, None], prior)
+        return cls(classes=names[order], flip_matrix=joint / prior[:, None], true_prior=prior)
 
     @classmethod
     def from_decoupled(cls, proportions: PerClass, *, given_prior: PerClass) -> Self:
-        """From the paper's decoupled proportions: how much of each given class is a copy of the other.
+        """Build from the paper's decoupled proportions, for two classes.
 
         Given the two mixture proportions of the given classes, this is the maximal denoising of Theorem 12.
+
+        Parameters
+        ----------
+        proportions : mapping or array-like
+            How much of each given class is a copy of the other. Both are below 1.
+        given_prior : mapping or array-like
+            The share of each given label.
+
+        Returns
+        -------
+        NoiseModel
+            The model, with its classes sorted.
         """
         classes, matrix = _from_rates("decoupled proportions", proportions)
         kappa = 1 - np.diag(matrix)
@@ -87,7 +167,18 @@ class NoiseModel:
         return cls.from_contamination(contamination, given_prior=given_prior, classes=classes)
 
     def with_given_prior(self, given_prior: PerClass) -> Self:
-        """The same flip matrix, in data where the given labels have these shares."""
+        """Place the same flip matrix in data with other label shares.
+
+        Parameters
+        ----------
+        given_prior : mapping or array-like
+            The share of each given label.
+
+        Returns
+        -------
+        NoiseModel
+            A new model, with the true prior that gives these shares.
+        """
         shares = shares_by_class("given_prior", given_prior, self.classes)
         prior = self.unmix(shares)
         if prior.min() <= 0:
@@ -98,7 +189,18 @@ class NoiseModel:
         return replace(self, true_prior=prior)
 
     def for_classes(self, classes: ArrayLike) -> Self:
-        """The model itself, after checking that it describes exactly these sorted classes."""
+        """Check that the model describes exactly these classes.
+
+        Parameters
+        ----------
+        classes : array-like
+            The classes, sorted.
+
+        Returns
+        -------
+        NoiseModel
+            The model itself.
+        """
         wanted = np.asarray(classes).tolist()
         if wanted != self.classes.tolist():
             raise InputError(
@@ -139,34 +241,82 @@ class NoiseModel:
         return pi / (1 - pi[::-1])
 
     def given_threshold(self, true_threshold: ArrayLike) -> np.ndarray:
-        """The cut on the given classes' likelihood ratio (second over first) that equals a cut on the true one."""
-        (pi0, pi1), gamma = self._two_contaminations(), np.asarray(true_threshold, dtype=float)
+        """Convert a cut on the true classes' likelihood ratio to the equal cut on the given classes'.
+
+        Parameters
+        ----------
+        true_threshold : float or array-like
+            The cut on the second true class's density over the first's.
+
+        Returns
+        -------
+        ndarray
+            The cut on the same ratio for the given classes.
+        """
+        pi0, pi1 = self._two_contaminations()
+        gamma = np.asarray(true_threshold, dtype=float)
         return (pi1 + gamma * (1 - pi1)) / (1 - pi0 + gamma * pi0)
 
     def true_threshold(self, given_threshold: ArrayLike) -> np.ndarray:
-        """The inverse of `given_threshold`: 0 or infinity for a cut that the given ratio never crosses."""
-        (pi0, pi1), cut = self._two_contaminations(), np.asarray(given_threshold, dtype=float)
+        """Convert a cut on the given classes' likelihood ratio to the equal cut on the true classes'.
+
+        Parameters
+        ----------
+        given_threshold : float or array-like
+            The cut on the second given class's density over the first's.
+
+        Returns
+        -------
+        ndarray
+            The cut on the true ratio: 0 or infinity for a cut that the given ratio never crosses.
+        """
+        pi0, pi1 = self._two_contaminations()
+        cut = np.asarray(given_threshold, dtype=float)
         with np.errstate(divide="ignore"):
             return np.maximum(cut * (1 - pi0) - pi1, 0) / np.maximum(1 - pi1 - cut * pi0, 0)
 
     def feasible_region(self) -> np.ndarray:
-        """The four corners of all contamination pairs that explain the same given classes (Theorem 12).
+        """Find all the contamination pairs that explain the same two given classes (Theorem 12).
 
-        This model is taken as the maximal denoising, and is the third corner.
+        Returns
+        -------
+        ndarray of shape (4, 2)
+            The corners of the region. This model is taken as the maximal denoising, and is the third.
         """
         kappa = self.decoupled
         return np.array([[0, 0], [kappa[0], 0], self.contamination, [0, kappa[1]]])
 
     def is_feasible(self, contamination: PerClass) -> bool:
-        """Whether a contamination pair lies in `feasible_region`."""
-        pi, kappa = values_by_class("contamination", contamination, self.classes), self.decoupled
-        return bool((pi >= 0).all() and (pi + pi[::-1] * kappa <= kappa + 1e-12).all())
+        """Test whether a contamination pair explains the same two given classes.
+
+        Parameters
+        ----------
+        contamination : mapping or array-like
+            The share of each of the two labels that is wrong.
+
+        Returns
+        -------
+        bool
+            Whether it lies in `feasible_region`.
+        """
+        pi = values_by_class("contamination", contamination, self.classes)
+        kappa = self.decoupled
+        return bool((pi >= 0).all() and (pi + pi[::-1] * kappa <= kappa + _ROUNDING).all())
 
     def unmix(self, counts: ArrayLike, *, density: bool = False) -> np.ndarray:
-        """Turn counts by given class (first axis) into counts by true class.
+        """Turn counts by given label into counts by true class.
 
-        With `density=True`, each class's row is a distribution of its own, in and out. The result is
-        unbiased, so a sparse bin can come out negative.
+        Parameters
+        ----------
+        counts : array-like of shape (n_classes, ...)
+            Counts or histograms, with the given label on the first axis.
+        density : bool, default=False
+            Whether each class's row is a distribution of its own, in and out. That needs a prior.
+
+        Returns
+        -------
+        ndarray
+            The same shape, by true class. It is unbiased, so a sparse bin can come out negative.
         """
         table = np.asarray(counts, dtype=float)
         if table.shape[:1] != self.classes.shape:
@@ -175,7 +325,18 @@ class NoiseModel:
         return np.linalg.solve(mixing, table.reshape(len(table), -1)).reshape(table.shape)
 
     def posterior(self, scores: ArrayLike) -> np.ndarray:
-        """P(true class | x) from P(given label | x), as (n, K). For two classes, the second column will do."""
+        """Turn probabilities of the given label into those of the true class.
+
+        Parameters
+        ----------
+        scores : array-like of shape (n_rows, n_classes)
+            Calibrated, out-of-sample P(given label | x). For two classes, the second column will do.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            P(true class | x), clipped at 0 and rescaled to sum to 1.
+        """
         given = np.asarray(scores, dtype=float)
         if given.ndim == 1 and len(self.classes) == 2:
             given = np.column_stack([1 - given, given])
@@ -185,17 +346,36 @@ class NoiseModel:
         return true / true.sum(axis=1, keepdims=True)
 
     def wrong_probability(self, scores: ArrayLike, y: ArrayLike) -> np.ndarray:
-        """The chance that each given label is wrong, from out-of-sample P(given label | x)."""
+        """Find the chance that each given label is wrong.
+
+        Parameters
+        ----------
+        scores : array-like of shape (n_rows, n_classes)
+            Calibrated, out-of-sample P(given label | x). For two classes, the second column will do.
+        y : array-like of shape (n_rows,)
+            The given labels.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            P(true class is not y | x, y).
+        """
         labels = np.asarray(y)
         known = np.isin(labels, self.classes)
         if not known.all():
             raise InputError(f"Label {listed(labels[~known][:1])} is not one of {listed(self.classes)}.")
         given = np.searchsorted(self.classes, labels)
-        belief = condition_on_label(self.posterior(scores), self.flip_matrix, given)
-        return 1 - belief[np.arange(len(given)), given]
+        conditioned = condition_on_label(self.posterior(scores), self.flip_matrix, given)
+        return 1 - conditioned[np.arange(len(given)), given]
 
     def to_frame(self) -> pd.DataFrame:
-        """The flip matrix, by true class and given label."""
+        """Tabulate the flip matrix.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each true class, and a column for each given label.
+        """
         return pd.DataFrame(self.flip_matrix, pd.Index(self.classes, name="true"), pd.Index(self.classes, name="given"))
 
     def _joint(self) -> np.ndarray:
@@ -211,9 +391,9 @@ class NoiseModel:
 
 def condition_on_label(posterior: np.ndarray, flip_matrix: np.ndarray, given: np.ndarray) -> np.ndarray:
     """P(true class | x, given label) from P(true class | x). A label that nothing explains is left standing."""
-    belief = posterior * flip_matrix.T[given]
-    belief[np.arange(len(given)), given] += 1e-300
-    return belief / belief.sum(axis=1, keepdims=True)
+    joint = posterior * flip_matrix.T[given]
+    joint[np.arange(len(given)), given] += _TINY
+    return joint / joint.sum(axis=1, keepdims=True)
 
 
 def _from_rates(name: str, rates: PerClass, classes: ArrayLike | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -241,9 +421,9 @@ def _sorted(name: str, matrix: Any, classes: ArrayLike | None) -> tuple[np.ndarr
 def _check_matrix(name: str, matrix: np.ndarray, size: int) -> None:
     if size < 2 or matrix.shape != (size, size):
         raise InputError(f"The {name} must be square, with a row for each of two or more classes.")
-    if not (matrix >= 0).all() or not np.allclose(matrix.sum(axis=1), 1, atol=1e-6):
+    if not (matrix >= 0).all() or not np.allclose(matrix.sum(axis=1), 1, atol=_SUM_TOLERANCE):
         raise InputError(f"Each row of the {name} must hold probabilities that sum to 1. Is it transposed?")
-    if (size == 2 and np.trace(matrix) <= 1) or np.linalg.cond(matrix) > 1e9:
+    if (size == 2 and np.trace(matrix) <= 1) or np.linalg.cond(matrix) > _LARGEST_CONDITION:
         raise InputError(
             f"With this {name} the labels do not tell the classes apart. "
             "It must be invertible; for two classes, the two rates must sum to less than 1."

@@ -73,22 +73,13 @@ class RateEvidence:
         label that the class can carry by mistake.
         """
         possible = np.array([counts.wrong_labels(k) for k in range(counts.class_count)])
-        can_flip = possible.any(axis=1)
         return cls(
-            by_class=tuple(one if can_flip[k] else _declared_zero(one) for k, one in enumerate(by_class)),
+            by_class=tuple(one if possible[k].any() else _declared_zero(one) for k, one in enumerate(by_class)),
             wrong_rows=np.where(possible, wrong_rows, 0.0),
             labelled=counts.table[0].sum(axis=0),
             allowed=counts.allowed,
             borrowed_rates=borrowed_rates,
         )
-
-    @classmethod
-    def read(cls, table: np.ndarray, allowed: np.ndarray, confidence: float) -> "RateEvidence":
-        """The default method's evidence, from `ScoreBins.count`."""
-        from demur.noise.rates.plateau import PlateauEstimator
-
-        counts = ScoreCounts(table=table, sample=None, allowed=allowed, confidence=confidence)  # type: ignore[arg-type]
-        return PlateauEstimator().estimate(counts)
 
     @property
     def plateaus(self) -> tuple[ClassRate, ...]:

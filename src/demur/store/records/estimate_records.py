@@ -8,7 +8,7 @@ findings
     `labels_alone`, its rates; `calibration` and `cautious_calibration`; `suspicion_weight`; `notices`;
     `settled_by_check`, the codes of the notices that a spot check drops; and `check`, which is null without one.
 block
-    `position`, `given` (-1 for no label) and `weight` (n); `scores` (n, K); `cluster` (n), or null for independent rows.
+    `position`, `given` (-1 for no label) and `weight` (n); `scores` (n, K); `cluster` (n) or null.
 absent-rows
     `count`, and the `reason` that asking for the rows gives.
 rate-evidence
