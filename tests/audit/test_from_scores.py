@@ -95,6 +95,7 @@ def test_only_ranks_decide_the_rates():
     assert_allclose(estimate(margins).flip_rates, estimate().flip_rates, atol=1e-4)
 
 
+@may_warn
 def test_tied_scores_in_a_file_sorted_by_class():
     order = np.argsort(DATA.given)
     assert_allclose(estimate(DATA.scores[order].round(1), DATA.given[order]).flip_rates, [0.1, 0.3], atol=0.025)

@@ -30,7 +30,7 @@ def change_field(path, kind, field, value):
         content = json.loads(text)
         fields = next(one["fields"] for one in content["objects"] if one["type"] == kind)
         fields[field] = value(fields)
-        return json.dumps(content)
+        return json.dumps(content).encode()
 
     rewrite(path, "content.json", change)
 

@@ -82,11 +82,6 @@ class RateEvidence:
         )
 
     @property
-    def plateaus(self) -> tuple[ClassRate, ...]:
-        """Another name for `by_class`."""
-        return self.by_class
-
-    @property
     def rates(self) -> np.ndarray:
         return np.array([one.rate for one in self.by_class])
 
