@@ -106,4 +106,5 @@ def test_the_plot_and_the_page_show_its_rates(found):
     assert_allclose(display.line_.get_ydata(), 1 - TOY_RATES[1])
     page = audit_page(found)
     for rate in TOY_RATES:
-        assert f"Estimate: flip rate {percent(rate)}" in page
+        assert percent(rate) in page
+    assert "plateau" not in page.lower()

@@ -33,7 +33,6 @@ notice
     `code` and `message`.
 """
 
-from collections.abc import Sized
 from numbers import Integral, Real
 from typing import Any
 
@@ -103,7 +102,7 @@ def _read_findings(record: Record) -> Findings:
         confidence=record.part("confidence", Real),
         seed=record.part("seed", Integral),
         disagreement=record.part("disagreement", Real),
-        rows=record.part("rows", Sized),
+        rows=record.part("rows", Block | AbsentRows),
         bins=ScoreBins(floors=record.array("score_floors", size, None)),
         evidence=record.part("evidence", RateEvidence),
         labels_alone=record.part("labels_alone", Rates),
