@@ -20,8 +20,6 @@ import demur
 from demur import DemurWarning, InputError, NoiseAwareClassifier, NoiseModel
 from demur.rules import LeastCost, MinMax
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 RATES = (0.05, 0.4)
 NOISE = NoiseModel.from_flip_rates(RATES)
 TRAIN, TEST = gaussians(4_000, 0, distance=3, rates=RATES), gaussians(20_000, 1, distance=3, rates=RATES)
@@ -42,7 +40,15 @@ def fitted():
     return NoiseAwareClassifier(reject_cost=0.15, random_state=0).fit(TRAIN.X, TRAIN.given)
 
 
-@parametrize_with_checks([NoiseAwareClassifier(cv=2, n_jobs=1), linear(cv=2)])
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # the checks' data are tiny, or have no signal
+@parametrize_with_checks([NoiseAwareClassifier(cv=2, n_jobs=1)])
+def test_estimator_checks_with_the_default_learners(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+@parametrize_with_checks([linear(cv=2)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -59,6 +65,7 @@ def test_probabilities_are_of_the_true_class(fitted, noise):
         assert np.abs(model.predict_proba(TEST.X) - POSTERIOR).mean() < 0.025
 
 
+@pytest.mark.filterwarnings("ignore:No rows clearly belong:demur.DemurWarning")
 def test_three_classes_with_named_labels_in_a_raw_frame():
     options = {"distance": 4, "rates": (0.35, 0.05, 0.2), "prior": (0.5, 0.3, 0.2)}
     train, test, names = gaussians(3_000, 0, **options), gaussians(5_000, 1, **options), np.array(["a", "b", "c"])
@@ -80,6 +87,7 @@ def test_it_warns_and_trusts_the_labels_when_the_noise_cannot_be_estimated():
     assert model.noise_ is None
 
 
+@pytest.mark.filterwarnings("ignore:The check finds:demur.DemurWarning")
 def test_checked_labels_undo_mistakes_that_the_labels_alone_hide():
     train, test = (gaussians(4_000, seed, distance=3, rates=(0, 0)) for seed in (0, 1))
     rng = np.random.default_rng(2)
@@ -88,7 +96,9 @@ def test_checked_labels_undo_mistakes_that_the_labels_alone_hide():
     found = demur.estimate_noise(train.X, given, scorer=LogisticRegression(), true_labels=answers, random_state=0)
     models = linear().fit(train.X, given), linear().fit(train.X, given, true_labels=answers), linear(noise=found)
     alone, checked, passed = (1 - one.score(test.X, test.true) for one in (*models[:2], models[2].fit(train.X, given)))
-    assert alone > 0.12 and max(checked, passed) < 0.075
+    assert alone > 0.12
+    assert checked < 0.075
+    assert passed < 0.075
 
 
 def test_class_prior_states_the_mix_in_use(fitted):
@@ -100,7 +110,8 @@ def test_class_prior_states_the_mix_in_use(fitted):
 def test_positive_unlabelled_training():
     given = flip(TRAIN.true, flip_matrix([0, 0.7]), np.random.default_rng(3))
     model = linear(trusted_labels=[1]).fit(TRAIN.X, given)
-    assert model.noise_.flip_rates[0] == 0 and model.score(TEST.X, TEST.true) > 0.92
+    assert model.noise_.flip_rates[0] == 0
+    assert model.score(TEST.X, TEST.true) > 0.92
 
 
 def test_the_rule_changes_without_refitting(fitted):
@@ -110,6 +121,22 @@ def test_the_rule_changes_without_refitting(fitted):
     model.set_params(reject_cost=None, rule=LeastCost(error_costs={0: 1, 1: 9}))
     assert_array_equal(model.predict(TEST.X), fitted.predict_proba(TEST.X)[:, 1] > 0.1)
     assert not demur.abstained(model, TEST.X).any()
+
+
+def test_costs_that_are_changed_in_place_take_effect():
+    costs = {0: 1, 1: 1}
+    model = linear(noise=NOISE, rule=LeastCost(error_costs=costs)).fit(TRAIN.X, TRAIN.given)
+    assert model.decision_ is model.decision_
+    costs[1] = 9
+    assert model.decision_.costs.tolist() == [[0, 1], [9, 0]]
+
+
+def test_a_second_fit_sets_the_rule_again():
+    model = linear(noise=NOISE, rule=MinMax()).fit(TRAIN.X[:500], TRAIN.given[:500])
+    first = model.decision_.costs
+    second = model.fit(TRAIN.X, TRAIN.given).decision_.costs
+    assert not np.array_equal(second, first)
+    assert_array_equal(second, clone(model).fit(TRAIN.X, TRAIN.given).decision_.costs)
 
 
 def test_a_text_pipeline():
@@ -129,7 +156,8 @@ def test_pipelines_and_searches(routing):
         scoring = demur.metrics.cost_scorer(reject_cost=0.2, noise=NOISE)
         grid = {"noiseawareclassifier__noise": [None, NOISE]}
         search = GridSearchCV(pipeline, grid, scoring=scoring, cv=3).fit(TRAIN.X, TRAIN.given)
-        assert search.best_index_ == 1 and 0 < demur.abstained(search, TEST.X).mean() < 0.3
+        assert search.best_index_ == 1
+        assert 0 < demur.abstained(search, TEST.X).mean() < 0.3
 
 
 def test_groups_and_weights_are_routed():
@@ -154,6 +182,7 @@ def test_groups_and_weights_are_routed():
         ({"class_prior": [0.5, 0.6]}, "sum to 1"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # so few rows leave the rates in doubt
 def test_errors(options, message):
     with pytest.raises(InputError, match=message):
         linear(**options).fit(TRAIN.X[:300], TRAIN.given[:300])

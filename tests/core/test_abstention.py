@@ -14,8 +14,6 @@ from sklearn.preprocessing import StandardScaler
 from demur import InputError, NoiseModel, RejectSVC, abstained
 from demur.metrics.cost_scorer import cost_scorer
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 rng = np.random.default_rng(0)
 y = rng.choice(["ham", "spam"], 120, p=[0.6, 0.4])
 X = 50 + 10 * (rng.normal(size=(120, 2)) + (y == "spam")[:, None])
@@ -53,7 +51,8 @@ class Echo(ClassifierMixin, BaseEstimator):
 def test_the_mask_is_found_at_any_depth(build, routing):
     mask = np.abs(model().fit(SCALED, y).decision_function(SCALED)) <= 0.5
     with config_context(enable_metadata_routing=routing):
-        assert 0 < mask.sum() < 120 and (abstained(build().fit(X, y), X) == mask).all()
+        assert 0 < mask.sum() < 120
+        assert (abstained(build().fit(X, y), X) == mask).all()
 
 
 @pytest.mark.parametrize("routing", [False, True])
@@ -61,7 +60,8 @@ def test_return_abstained_passes_through_pipelines(routing):
     with config_context(enable_metadata_routing=routing):
         pipeline = make_pipeline(StandardScaler(), make_pipeline(model())).fit(X, y)
         labels, mask = pipeline.predict(X, return_abstained=True)
-        assert (labels == pipeline.predict(X)).all() and (mask == abstained(pipeline, X)).all()
+        assert (labels == pipeline.predict(X)).all()
+        assert (mask == abstained(pipeline, X)).all()
 
 
 def test_models_that_cannot_say():
