@@ -15,14 +15,15 @@ from matplotlib.figure import Figure
 
 import demur
 
-CHARGES, NAMES, REJECT_COST = ["fast", "slow"], {0: "gamma", 1: "neutron"}, 0.1
+CHARGES = ["fast", "slow"]
+NAMES = {0: "gamma", 1: "neutron"}
+REJECT_COST = 0.1
 
 
 def neutron_shares(X, run, mixture, labels, abstained) -> pd.DataFrame:
     """Three readings. They agree if the mixture holds just the two runs' kinds of event, with the same spectra."""
-    neutron, gamma = (
-        demur.mixture_proportion(mixture, X[run == name], random_state=0) for name in ("neutron", "gamma")
-    )
+    neutron = demur.mixture_proportion(mixture, X[run == "neutron"], random_state=0)
+    gamma = demur.mixture_proportion(mixture, X[run == "gamma"], random_state=0)
     called = labels == "neutron"
     shares = {
         "just like the neutron run": (neutron.value, neutron.low, neutron.high),
@@ -35,11 +36,11 @@ def neutron_shares(X, run, mixture, labels, abstained) -> pd.DataFrame:
 def draw(X, run, mixture, calls) -> Figure:
     figure = Figure(figsize=(10, 4.2), layout="constrained")
     panels = {"The two runs, as labelled": (X, run), "The mixture, as classified": (mixture, calls)}
-    for ax, (title, (table, names)) in zip(
-        figure.subplots(1, 2, sharex=True, sharey=True), panels.items(), strict=True
-    ):
+    axes = figure.subplots(1, 2, sharex=True, sharey=True)
+    for ax, (title, (table, names)) in zip(axes, panels.items(), strict=True):
         for name, colour in {"gamma": "#0072b2", "neutron": "#d55e00", "abstains": "black"}.items():
-            if len(part := table[names == name]):
+            part = table[names == name]
+            if len(part):
                 ax.plot(part["fast"], part["slow"] / part["fast"], ".", color=colour, markersize=1, label=name)
         ax.set(title=title, xlabel="fast charge", ylabel="slow / fast", xlim=(0, 4_000), ylim=(0, 9))
         ax.legend(markerscale=10, loc="lower right")
@@ -47,8 +48,10 @@ def draw(X, run, mixture, calls) -> Figure:
 
 
 def main(labelled: str, unlabelled: str, picture: str) -> pd.DataFrame:
-    table, mixture = pd.read_csv(labelled), pd.read_csv(unlabelled, usecols=CHARGES)[CHARGES]
-    X, run = table[CHARGES], table["label"].map(NAMES).to_numpy()
+    table = pd.read_csv(labelled)
+    mixture = pd.read_csv(unlabelled, usecols=CHARGES)[CHARGES]
+    X = table[CHARGES]
+    run = table["label"].map(NAMES).to_numpy()
     with warnings.catch_warnings(action="ignore", category=demur.DemurWarning):  # the estimate prints them
         model = demur.NoiseAwareClassifier(reject_cost=REJECT_COST, random_state=0).fit(X, run)
     print(f"The labelled runs\n\n{model.noise_}\n")

@@ -17,7 +17,9 @@ from demur.datasets import simulate_pulses
 from demur.metrics import roc_auc_score, roc_curve
 from demur.report import CorrectedRocDisplay
 
-CLASSES, REJECT_COST, SLICES = ("gamma", "neutron"), 0.1, 12
+CLASSES = ("gamma", "neutron")
+REJECT_COST = 0.1
+SLICES = 12  # of energy, each with as many pulses and a cut of its own
 ENERGY_EDGES = np.geomspace(0.02, 5, 21)
 COLOURS = {"gamma": "#0072b2", "neutron": "#d55e00"}
 
@@ -78,7 +80,8 @@ def cuts_from_truth(tail, neutron):
 def charge_comparison(set_cuts, X, particle, new) -> tuple[np.ndarray, np.ndarray]:
     """Labels for new pulses by a cut on the tail share in each slice of energy, and which lie in a band around it."""
     edges = np.quantile(X["energy"], np.linspace(0, 1, SLICES + 1)[1:-1])
-    tail, slices = X["tail_share"].to_numpy(), np.searchsorted(edges, X["energy"])
+    tail = X["tail_share"].to_numpy()
+    slices = np.searchsorted(edges, X["energy"])
     cuts = np.array([set_cuts(tail[slices == k], particle[slices == k] == "neutron") for k in range(SLICES)])
     low, cut, high = cuts[np.searchsorted(edges, new["energy"])].T
     return np.where(new["tail_share"] > cut, "neutron", "gamma"), new["tail_share"].between(low, high).to_numpy()
@@ -93,7 +96,8 @@ def decisions(X, window, particle, new, seed: int) -> dict[str, tuple[np.ndarray
     faint = (new["energy"] < new["energy"].quantile(made["demur"][1].mean())).to_numpy()
     for name, set_cuts in {"cut from peaks": cuts_from_peaks, "cut from truth": cuts_from_truth}.items():
         labels, in_band = charge_comparison(set_cuts, X, particle, new)
-        made[f"{name}, energy threshold"], made[f"{name}, band"] = (labels, faint), (labels, in_band)
+        made[f"{name}, energy threshold"] = (labels, faint)
+        made[f"{name}, band"] = (labels, in_band)
     return made
 
 
@@ -142,7 +146,8 @@ def main(folder: Path, *, count: int = 20_000, new_count: int = 100_000, seed: i
     particle = write_files(folder, count, 2 * seed)
     X, window = read_files(folder)
     found = demur.estimate_noise(X, window, random_state=seed)
-    (result, area, true_curve), counts = roc(found, X, window, particle), spectra(found, X, window, particle)
+    result, area, true_curve = roc(found, X, window, particle)
+    counts = spectra(found, X, window, particle)
 
     fresh = simulate_pulses(new_count, random_state=2 * seed + 1)
     new = fresh.features

@@ -13,8 +13,9 @@ from scipy.stats import norm
 
 from demur.svm import DoubleHinge, SolutionPath, solve_path
 
-REJECT_COST, DRAWS = 0.25, 20
-MEAN = np.r_[1, 1, np.zeros(198)] / np.sqrt(2)
+REJECT_COST = 0.25
+DRAWS = 20
+MEAN = np.append([1, 1], np.zeros(198)) / np.sqrt(2)
 ALPHAS = np.geomspace(1, 0.02, 25)
 MODELS = {"reject-option SVM": (REJECT_COST, 0.5), "plain L1 SVM": (0.5, None)}  # reject cost and threshold
 
@@ -33,7 +34,9 @@ def along(path: SolutionPath, threshold) -> pd.DataFrame:
 
 def simulate(seed: int = 0) -> pd.DataFrame:
     """The mean rates over the draws, by model and alpha."""
-    rng, y, tables = np.random.default_rng(seed), np.repeat([-1, 1], 50), []
+    rng = np.random.default_rng(seed)
+    y = np.repeat([-1, 1], 50)
+    tables = []
     for _ in range(DRAWS):
         X = np.outer(y, MEAN) + rng.standard_normal((len(y), len(MEAN)))
         for name, (reject_cost, threshold) in MODELS.items():
@@ -59,8 +62,9 @@ def draw(table: pd.DataFrame, bayes: dict) -> Figure:
 
 if __name__ == "__main__":
     picture = sys.argv[1] if len(sys.argv) > 1 else "two_gaussians.png"
+    table = simulate()
     # The log odds are twice the projection on MEAN, which is a unit vector.
-    table, bayes = simulate(), rates(1, 1, np.log((1 - REJECT_COST) / REJECT_COST) / 2)
+    bayes = rates(1, 1, np.log((1 - REJECT_COST) / REJECT_COST) / 2)
     print(table.unstack("model").iloc[::3].round(3).rename(index="{:.3f}".format).to_string())
     print(f"Bayes cost: {bayes['cost']:.3f}. Picture: {picture}")
     draw(table, bayes).savefig(picture, dpi=130)

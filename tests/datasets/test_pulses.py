@@ -6,8 +6,6 @@ from sklearn.metrics import roc_auc_score
 from demur import InputError
 from demur.datasets import simulate_pulses
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 
 @pytest.fixture(scope="module")
 def pulses():

@@ -5,9 +5,10 @@ real detector. Times are in ns, particle energies in MeV, and light in MeVee: th
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,22 +17,43 @@ from scipy.signal import lfilter
 from demur._core.errors import InputError
 from demur._core.sampling import as_seed
 
-_MOST_PULSES = 10_000_000
-_CHUNK = 20_000
+_MOST_PULSES = 10_000_000  # their waveforms take 5 GB
+_CHUNK = 20_000  # bounds the pulses that are worked on at once
+_SPARE_EVENTS = 100  # drawn beyond the number wanted, since some miss both windows
 
-_FISSION_TEMPERATURE, _MEAN_GAMMA_ENERGY, _ELECTRON_MASS, _NEUTRON_MASS = 1.42, 0.9, 0.511, 939.6
-_LEAST_LIGHT = 0.03
-_GAMMA_FLIGHT, _TIMING_SPREAD = 3.336, 1.0
+_FISSION_TEMPERATURE = 1.42
+_MAXWELLIAN_SHAPE = 1.5  # a Maxwellian spectrum is a gamma distribution of this shape
+_MEAN_GAMMA_ENERGY = 0.9
+_ELECTRON_MASS = 0.511
+_NEUTRON_MASS = 939.6
+# A proton's light is quenched: it is this factor times its energy to this power.
+_PROTON_LIGHT_FACTOR = 0.15
+_PROTON_LIGHT_POWER = 1.6
+_LEAST_LIGHT = 0.03  # the detector's trigger threshold
+
+_GAMMA_FLIGHT = 3.336  # one metre at the speed of light
+_TIMING_SPREAD = 1.0
 _GATE = (-40.0, 160.0)  # accidental coincidences are uniform over it
+_GAMMA_WINDOW = (-5.0, 15.0)
 # The neutron window takes in nearly every neutron that can give the least light, so it does not select by energy.
-_GAMMA_WINDOW, _NEUTRON_WINDOW = (-5.0, 15.0), (18.0, 125.0)
+_NEUTRON_WINDOW = (18.0, 125.0)
 
-_SAMPLES, _STEP, _ONSET = 64, 4.0, 8.0
+_SAMPLES = 64
+_SAMPLE_TIME = 4.0
+_ONSET = 8.0  # the mean time from the first sample to the start of the pulse
+_TAIL_START = 7  # the sample that begins 20 ns after the onset
+# The light decays in three parts. The dense track of a slow proton puts more of it in the slow ones.
 _DECAY_TIMES = np.array([3.5, 35.0, 270.0])
-_GAMMA_SHARES, _NEUTRON_SHARES = np.array([0.80, 0.13, 0.07]), np.array([0.62, 0.23, 0.15])
+_GAMMA_SHARES = np.array([0.80, 0.13, 0.07])
+_NEUTRON_SHARES = np.array([0.62, 0.23, 0.15])
+_DENSITY_FALL = 0.15  # per MeVee: how fast a brighter neutron's shares approach a gamma ray's
 _GAIN_SPREAD = 0.35  # of one photoelectron's charge
 _RESPONSE = (0.6, 0.3, 0.1)  # how the photomultiplier spreads that charge over samples
-_TAIL_START = 7  # the sample that begins 20 ns after the onset
+
+
+class _Particles(NamedTuple):
+    light: np.ndarray
+    flight_time: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,11 +62,22 @@ class SimulatedPulses:
 
     Attributes
     ----------
-    waveforms : (pulses, 64) the charge in each 4 ns sample, in MeVee.
-    window : the given label, "gamma" or "neutron", from the time of flight.
-    particle : the true label.
-    time_of_flight : in ns after the start signal.
-    accidental : true where the pulse has nothing to do with the fission that gave the start signal.
+    waveforms : ndarray of shape (pulses, 64)
+        The charge in each 4 ns sample, in MeVee.
+    window : ndarray of str of shape (pulses,)
+        The given label, "gamma" or "neutron", from the time of flight.
+    particle : ndarray of str of shape (pulses,)
+        The true label.
+    time_of_flight : ndarray of shape (pulses,)
+        In ns after the start signal.
+    accidental : ndarray of bool of shape (pulses,)
+        True where the pulse has nothing to do with the fission that gave the start signal.
+
+    Examples
+    --------
+    >>> pulses = simulate_pulses(100, random_state=0)
+    >>> pulses.features.shape, sorted(set(pulses.window.tolist()))
+    ((100, 2), ['gamma', 'neutron'])
     """
 
     waveforms: np.ndarray
@@ -74,14 +107,28 @@ def simulate_pulses(
 ) -> SimulatedPulses:
     """Simulate neutron and gamma-ray pulses, labelled by time-of-flight windows that accidentals contaminate.
 
-    Args:
-        n_pulses: The number of pulses, in the two windows together.
-        neutron_share: The share of neutrons among the detector's pulses, before the windows are applied.
-        accidental_share: The share of accidental coincidences among them. At 0 every label is right.
-        light_yield: Photoelectrons for each MeVee. With fewer, the classes overlap up to higher energies.
-        electronic_noise: The standard deviation of each sample's noise, in photoelectrons.
-        random_state: The same seed gives the same pulses.
+    Parameters
+    ----------
+    n_pulses : int, default=10000
+        The number of pulses, in the two windows together.
+    neutron_share : float, default=0.4
+        The share of neutrons among the detector's pulses, before the windows are applied.
+    accidental_share : float, default=0.5
+        The share of accidental coincidences among them. At 0 hardly any label is wrong.
+    light_yield : float, default=1000
+        Photoelectrons for each MeVee. With fewer, the classes overlap up to higher energies.
+    electronic_noise : float, default=0.25
+        The standard deviation of each sample's noise, in photoelectrons.
+    random_state : int, Generator, RandomState or None, default=None
+        The same seed gives the same pulses.
 
+    Returns
+    -------
+    SimulatedPulses
+        The waveforms, with their given and true labels.
+
+    Examples
+    --------
     >>> pulses = simulate_pulses(5000, random_state=0)
     >>> pulses.waveforms.shape, list(pulses.features)
     ((5000, 64), ['energy', 'tail_share'])
@@ -95,63 +142,74 @@ def simulate_pulses(
     _check_range("light_yield", light_yield, 1, 1e9)
     _check_range("electronic_noise", electronic_noise, 0, 1e9)
     rng = np.random.default_rng(as_seed(random_state))
-    events = _events(n_pulses, neutron_share, accidental_share, rng)
+    events = _events(n_pulses, rng, neutron_share=neutron_share, accidental_share=accidental_share)
     waveforms = np.empty((n_pulses, _SAMPLES))
     for start in range(0, n_pulses, _CHUNK):
         part = events.iloc[start : start + _CHUNK]
         expected = light_yield * _shapes(part["neutron"].to_numpy(), part["light"].to_numpy(), rng)
         waveforms[start : start + _CHUNK] = _digitised(expected, electronic_noise, rng) / light_yield
     return SimulatedPulses(
-        waveforms,
-        np.where(events["time"].between(*_NEUTRON_WINDOW), "neutron", "gamma"),
-        np.where(events["neutron"], "neutron", "gamma"),
-        events["time"].to_numpy(),
-        events["accidental"].to_numpy(),
+        waveforms=waveforms,
+        window=np.where(events["time"].between(*_NEUTRON_WINDOW), "neutron", "gamma"),
+        particle=np.where(events["neutron"], "neutron", "gamma"),
+        time_of_flight=events["time"].to_numpy(),
+        accidental=events["accidental"].to_numpy(),
     )
 
 
-def _events(count: int, neutron_share: float, accidental_share: float, rng: np.random.Generator) -> pd.DataFrame:
+def _events(count: int, rng: np.random.Generator, *, neutron_share: float, accidental_share: float) -> pd.DataFrame:
     """Events that fall in either window."""
+    size = min(count + _SPARE_EVENTS, _CHUNK)
     batches: list[pd.DataFrame] = []
     while sum(map(len, batches)) < count:
-        size = min(count + 100, _CHUNK)
-        neutron, accidental = rng.random(size) < neutron_share, rng.random(size) < accidental_share
-        light, flight = np.where(neutron, _seen(_neutrons, size, rng), _seen(_gammas, size, rng))
-        time = np.where(accidental, rng.uniform(*_GATE, size), rng.normal(flight, _TIMING_SPREAD))
+        neutron = rng.random(size) < neutron_share
+        accidental = rng.random(size) < accidental_share
+        neutrons = _detected(_neutrons, size, rng)
+        gammas = _detected(_gammas, size, rng)
+        light = np.where(neutron, neutrons.light, gammas.light)
+        flight_time = np.where(neutron, neutrons.flight_time, gammas.flight_time)
+        time = np.where(accidental, rng.uniform(*_GATE, size), rng.normal(flight_time, _TIMING_SPREAD))
         batch = pd.DataFrame({"neutron": neutron, "accidental": accidental, "light": light, "time": time})
         batches.append(batch[batch["time"].between(*_GAMMA_WINDOW) | batch["time"].between(*_NEUTRON_WINDOW)])
     return pd.concat(batches).iloc[:count]
 
 
-def _seen(particles: Any, count: int, rng: np.random.Generator) -> np.ndarray:
-    """(2, count) the light and flight time of particles that give at least the least light."""
-    kept = np.empty((2, 0))
-    while kept.shape[1] < count:
-        drawn = particles(count, rng)
-        kept = np.hstack([kept, drawn[:, drawn[0] >= _LEAST_LIGHT]])
-    return kept[:, :count]
+def _detected(
+    draw: Callable[[int, np.random.Generator], _Particles], count: int, rng: np.random.Generator
+) -> _Particles:
+    """Particles that give enough light to trigger the detector."""
+    light = np.empty(0)
+    flight_time = np.empty(0)
+    while len(light) < count:
+        drawn = draw(count, rng)
+        triggers = drawn.light >= _LEAST_LIGHT
+        light = np.append(light, drawn.light[triggers])
+        flight_time = np.append(flight_time, drawn.flight_time[triggers])
+    return _Particles(light=light[:count], flight_time=flight_time[:count])
 
 
-def _neutrons(count: int, rng: np.random.Generator) -> np.ndarray:
-    """A Maxwellian spectrum. One elastic scatter gives a proton any share of the energy, and its light is quenched."""
-    energy = rng.gamma(1.5, _FISSION_TEMPERATURE, count)
-    speed = np.sqrt(1 - (1 + energy / _NEUTRON_MASS) ** -2)
-    return np.array([0.15 * (energy * rng.random(count)) ** 1.6, _GAMMA_FLIGHT / speed])
+def _neutrons(count: int, rng: np.random.Generator) -> _Particles:
+    """A Maxwellian spectrum. One elastic scatter gives a proton any share of the energy."""
+    energy = rng.gamma(_MAXWELLIAN_SHAPE, _FISSION_TEMPERATURE, count)
+    speed = np.sqrt(1 - (1 + energy / _NEUTRON_MASS) ** -2)  # as a share of the speed of light
+    proton_energy = energy * rng.random(count)
+    light = _PROTON_LIGHT_FACTOR * proton_energy**_PROTON_LIGHT_POWER
+    return _Particles(light=light, flight_time=_GAMMA_FLIGHT / speed)
 
 
-def _gammas(count: int, rng: np.random.Generator) -> np.ndarray:
+def _gammas(count: int, rng: np.random.Generator) -> _Particles:
     """An exponential spectrum. One scatter gives an electron any energy up to the Compton edge."""
     energy = rng.exponential(_MEAN_GAMMA_ENERGY, count)
-    edge = 2 * energy**2 / (_ELECTRON_MASS + 2 * energy)
-    return np.array([edge * rng.random(count), np.full(count, _GAMMA_FLIGHT)])
+    compton_edge = 2 * energy**2 / (_ELECTRON_MASS + 2 * energy)
+    return _Particles(light=compton_edge * rng.random(count), flight_time=np.full(count, _GAMMA_FLIGHT))
 
 
 def _shapes(neutron: np.ndarray, light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The light expected in each sample. A fast proton ionises less densely, and so more like an electron."""
-    density = neutron / (1 + 0.15 * light)
+    density = neutron / (1 + _DENSITY_FALL * light)
     shares = _GAMMA_SHARES + density[:, None] * (_NEUTRON_SHARES - _GAMMA_SHARES)
-    onset = _ONSET + _STEP * rng.uniform(-0.5, 0.5, len(light))  # the digitiser's clock runs freely
-    elapsed = np.maximum(_STEP * np.arange(_SAMPLES + 1) - onset[:, None], 0)
+    onset = _ONSET + _SAMPLE_TIME * rng.uniform(-0.5, 0.5, len(light))  # the digitiser's clock runs freely
+    elapsed = np.maximum(_SAMPLE_TIME * np.arange(_SAMPLES + 1) - onset[:, None], 0)
     to_come = sum(shares[:, [k]] * np.exp(-elapsed / decay) for k, decay in enumerate(_DECAY_TIMES))
     return light[:, None] * np.maximum(-np.diff(to_come, axis=1), 0)
 
@@ -162,6 +220,6 @@ def _digitised(expected: np.ndarray, electronic_noise: float, rng: np.random.Gen
     return lfilter(_RESPONSE, 1, charge, axis=1) + rng.normal(0, electronic_noise, charge.shape)
 
 
-def _check_range(name: str, value: Any, low: float, high: float) -> None:
+def _check_range(name: str, value: object, low: float, high: float) -> None:
     if not isinstance(value, Real) or math.isnan(value) or not low <= float(value) <= high:
         raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
