@@ -3,16 +3,22 @@ import pytest
 from numpy.testing import assert_allclose
 from simulated import gaussians
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import KFold
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from demur import NoiseAwareSVC, NoiseModel
-
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+from demur import DemurWarning, InputError, NoiseAwareSVC, NoiseModel
 
 
-@parametrize_with_checks([NoiseAwareSVC(cv=2, n_jobs=1), NoiseAwareSVC(loss="logistic", noise=None, cv=2, n_jobs=1)])
+@parametrize_with_checks([NoiseAwareSVC(noise=None, C=3, cv=2, n_jobs=1)])
 def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # the checks' tables are too small to show their noise
+@parametrize_with_checks([NoiseAwareSVC(cv=2, n_jobs=1), NoiseAwareSVC(loss="logistic", noise=None, cv=2, n_jobs=1)])
+def test_estimator_checks_with_everything_chosen(estimator, check):
     check(estimator)
 
 
@@ -55,11 +61,35 @@ def test_excess_error_falls_with_the_sample_where_a_blind_machine_stalls():
         return np.mean([posterior.max(axis=1) - posterior[np.arange(20_000), one.predict(test.X)] for one in models])
 
     small, middling, large = excess(100, noise, 6), excess(1_000, noise, 4), excess(12_000, noise, 1)
-    assert small > middling > large and large < 0.002
+    assert small > middling > large
+    assert large < 0.002
     assert excess(12_000, None, 1) > 0.02
 
 
 def test_with_everything_estimated():
     train, test = (gaussians(rows, rows, distance=3, rates=(0.05, 0.4)) for rows in (1_500, 10_000))
     model = NoiseAwareSVC(random_state=0).fit(train.X, train.given)
-    assert model.alpha_ == pytest.approx(0.325, abs=0.03) and model.score(test.X, test.true) > 0.925
+    assert model.alpha_ == pytest.approx(0.325, abs=0.03)
+    assert model.score(test.X, test.true) > 0.925
+
+
+@pytest.mark.parametrize("options", [{}, {"C": 1, "gamma": 0.5}], ids=str)
+@pytest.mark.parametrize("noise", [None, "estimate"])
+def test_groups_of_the_wrong_length_are_refused(options, noise):
+    data = gaussians(200, 0)
+    with pytest.raises(InputError, match="groups must hold one value for each of the 200 rows"):
+        NoiseAwareSVC(noise=noise, **options).fit(data.X, data.given, groups=[1, 2, 3])
+
+
+@pytest.mark.parametrize("options", [{"noise": None}, {}, {"C": 1, "gamma": 0.5}], ids=str)
+def test_splits_that_cut_through_groups_are_warned_of_once(options):
+    data = gaussians(200, 0)
+    with pytest.warns(DemurWarning) as caught:
+        NoiseAwareSVC(cv=KFold(2), random_state=0, **options).fit(data.X, data.given, groups=np.arange(200) % 20)
+    assert [one.message.code for one in caught].count("folds_leak") == 1
+
+
+def test_splits_that_are_not_used_are_not_warned_of(recwarn):
+    data = gaussians(200, 0)
+    NoiseAwareSVC(noise=None, C=1, gamma=0.5, cv=KFold(2)).fit(data.X, data.given, groups=np.arange(200) % 20)
+    assert not recwarn.list

@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import highspy
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,9 +14,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 from demur import InputError, NoiseModel, RejectSVC, estimate_noise
 from demur.metrics.cost_scorer import cost_scorer
-from demur.svm import DecisionStumps, GaussianBumps, path
-
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+from demur.svm import DecisionStumps, GaussianBumps, path, selection
 
 NOISE = NoiseModel.from_flip_rates([0.1, 0.3])
 FIXED = {"alpha": 0.01, "threshold": 0.5}
@@ -39,7 +40,13 @@ def true_cost(model, share=0.5, costs=(1, 1)):
 
 @pytest.mark.filterwarnings("ignore:The least populated class")
 @pytest.mark.parametrize(
-    "model", [RejectSVC(cv=2, n_jobs=1), RejectSVC(**FIXED), RejectSVC(dictionary=GaussianBumps(), **FIXED)], ids=repr
+    "model",
+    [
+        RejectSVC(**FIXED),
+        pytest.param(RejectSVC(cv=2, n_jobs=1), marks=pytest.mark.slow),
+        pytest.param(RejectSVC(dictionary=GaussianBumps(), **FIXED), marks=pytest.mark.slow),
+    ],
+    ids=repr,
 )
 def test_scikit_learns_checks(model, monkeypatch):
     monkeypatch.setattr(path, "MOST_ALPHAS", 6)
@@ -59,7 +66,8 @@ def test_under_noise_the_true_cost_is_near_the_bayes_cost(seed):
 def test_heavy_noise_takes_the_threshold_below_the_reject_cost():
     X, y = gaussians(0, 20_000, rates=(0.35, 0.35))
     model = RejectSVC(alpha=0.001, noise=NoiseModel.from_flip_rates([0.35, 0.35])).fit(X, y)
-    assert model.threshold_ < 0.25 and true_cost(model) < 0.137
+    assert model.threshold_ < 0.25
+    assert true_cost(model) < 0.137
 
 
 def test_unequal_costs_follow_the_class_they_name():
@@ -80,7 +88,9 @@ def test_the_plain_svm_minimises_the_hinge_and_never_abstains():
     X, y = gaussians(2, 100, 3)
     model = RejectSVC(reject_cost=0.5, fit_intercept=False, **FIXED).fit(X, y)
     hinge = np.maximum(1 - (2 * y - 1) * (X @ model.coef_[0]), 0).mean() + 0.01 * np.abs(model.coef_).sum()
-    assert model.objective_ == pytest.approx(hinge) and model.converged_ and model.duality_gap_ < 1e-9
+    assert model.objective_ == pytest.approx(hinge)
+    assert model.converged_
+    assert model.duality_gap_ < 1e-9
     assert not model.predict(np.vstack([X, [0, 0, 0]]), return_abstained=True)[1].any()
 
 
@@ -104,7 +114,8 @@ def test_the_paths_costs_are_those_of_a_grid_search(options):
 
 def test_with_no_useful_feature_alpha_is_zero_and_the_model_abstains():
     model = RejectSVC().fit(np.ones((20, 2)), [0, 1] * 10)
-    assert model.alpha_ == 0 and model.selected_features_.size == 0
+    assert model.alpha_ == 0
+    assert model.selected_features_.size == 0
     assert model.predict(np.ones((1, 2)), return_abstained=True)[1].all()
 
 
@@ -112,7 +123,8 @@ def test_sparse_input_threads_and_split_generators_change_nothing():
     X, y = gaussians(4, 80, 5)
     dense = RejectSVC(cv=KFold(3), n_jobs=1).fit(X, y)
     other = RejectSVC(cv=KFold(3).split(X), n_jobs=2).fit(sparse.coo_array(X), y)
-    assert other.path_.costs == pytest.approx(dense.path_.costs) and other.coef_ == pytest.approx(dense.coef_)
+    assert other.path_.costs == pytest.approx(dense.path_.costs)
+    assert other.coef_ == pytest.approx(dense.coef_)
 
 
 def test_groups_keep_copies_of_a_row_in_one_fold():
@@ -155,10 +167,12 @@ def test_bounds_on_a_fitted_model():
     labels, mask = model.predict(X_new, return_abstained=True)
     error = ((labels != true) & ~mask).mean()
     noisy = model.held_out_bounds(*gaussians(9, 50_000, rates=(0.1, 0.3)))
-    assert error < noisy.error_upper < error + 0.015 < noisy.error_rate and "0.1 and 0.3" in noisy.assumes
+    assert error < noisy.error_upper < error + 0.015 < noisy.error_rate
+    assert "0.1 and 0.3" in noisy.assumes
     assert error < model.held_out_bounds(X_new, true, labels_are_true=True).error_upper < error + 0.003
     in_sample = model.margin_bounds(X, y)
-    assert error < in_sample.error_upper < 1 and mask.mean() < in_sample.abstention_upper < 1
+    assert error < in_sample.error_upper < 1
+    assert mask.mean() < in_sample.abstention_upper < 1
     with pytest.raises(InputError, match="feature_bound"):
         model.margin_bounds(X, y, feature_bound=0.5)
 
@@ -166,7 +180,9 @@ def test_bounds_on_a_fitted_model():
 def test_leukemia(public_table):
     table = pd.read_csv(public_table("leukemia"))
     model = RejectSVC().fit(table.drop(columns="label"), table["label"])
-    assert model.converged_ and 0 < len(model.selected_features_) < 72 and model.path_.costs.min() < 0.1
+    assert model.converged_
+    assert 0 < len(model.selected_features_) < 72
+    assert model.path_.costs.min() < 0.1
 
 
 @pytest.mark.parametrize(
@@ -195,7 +211,6 @@ def test_more_classes_point_to_the_classifier_that_takes_them():
         RejectSVC().fit(np.eye(3), ["a", "b", "c"])
 
 
-@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 def test_estimated_noise_is_used_and_the_bounds_allow_for_less():
     X, y = gaussians(10, 2000, rates=(0.1, 0.3))
     found = estimate_noise(X, y, random_state=0)
@@ -228,3 +243,50 @@ def test_any_two_labels(labels):
 def test_bad_data(X, y, message):
     with pytest.raises(InputError, match=message):
         RejectSVC(**FIXED).fit(X, y)
+
+
+@pytest.mark.parametrize("options", [{}, FIXED, {"alpha": 0.01, "reject_cost": 0.5}], ids=str)
+@pytest.mark.parametrize("noise", [None, NOISE, "estimate"], ids=["trusted", "known", "estimate"])
+def test_groups_of_the_wrong_length_are_refused_even_where_no_fold_needs_them(options, noise):
+    with pytest.raises(InputError, match="groups needs one value for each of 200 rows"):
+        RejectSVC(noise=noise, **options).fit(*gaussians(0, 200), groups=[1, 2, 3])
+
+
+def test_groups_may_be_a_table_of_one_column():
+    X, y = gaussians(0, 60)
+    groups = pd.DataFrame({"patient": np.arange(60) // 3})
+    column, table = (RejectSVC(alpha=0.01).fit(X, y, groups=one) for one in (groups["patient"], groups))
+    assert table.path_.costs == column.path_.costs
+
+
+def highs_accepts(threads):
+    """HiGHS runs only with the number of threads that it was first given on the calling thread."""
+    highs = highspy.Highs()
+    highs.setOptionValue("output_flag", False)
+    highs.setOptionValue("threads", threads)
+    return highs.run() == highspy.HighsStatus.kOk
+
+
+def test_highs_starts_no_workers_for_the_threads_of_the_folds(monkeypatch):
+    serial = []
+    scores = selection.Fold.scores
+
+    def watched(fold, alpha):
+        found = scores(fold, alpha)
+        serial.append(highs_accepts(threads=1))
+        return found
+
+    monkeypatch.setattr(selection.Fold, "scores", watched)
+    RejectSVC(alpha=0.01, cv=3, n_jobs=2).fit(*gaussians(0, 60))
+    assert serial == [True] * 3
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_fit_works_beside_the_callers_own_use_of_highs(n_jobs):
+    def caller():
+        assert highs_accepts(threads=3)
+        assert RejectSVC(alpha=0.01, cv=3, n_jobs=n_jobs).fit(*gaussians(0, 60)).converged_
+        assert highs_accepts(threads=3)
+
+    with ThreadPoolExecutor(1) as fresh_thread:
+        fresh_thread.submit(caller).result()

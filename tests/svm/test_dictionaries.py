@@ -7,8 +7,6 @@ from sklearn.utils import estimator_checks
 from demur import InputError
 from demur.svm import DecisionStumps, GaussianBumps
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 
 @pytest.fixture
 def X():
@@ -39,7 +37,8 @@ def test_each_stump_is_what_its_name_says(X):
     frame = pd.DataFrame(X, columns=["a", "b", "c"])
     stumps = DecisionStumps(cuts=5).fit(frame)
     named = [frame.eval(name) for name in stumps.get_feature_names_out()]
-    assert len(named) == 15 and (stumps.transform(frame) == np.transpose(named)).all()
+    assert len(named) == 15
+    assert (stumps.transform(frame) == np.transpose(named)).all()
 
 
 def test_stumps_cut_evenly_and_skip_constant_columns():

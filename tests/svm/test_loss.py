@@ -6,8 +6,6 @@ from hypothesis import strategies as st
 from demur import InputError
 from demur.svm import DoubleHinge
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
 
 def test_without_noise_it_is_the_papers_hinge():
     loss, margins = DoubleHinge.from_costs(reject_cost=0.25), np.array([-2, -1, 0, 0.5, 1, 2])

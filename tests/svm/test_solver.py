@@ -10,7 +10,8 @@ from scipy.optimize import linprog
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from demur import DemurWarning, InputError
-from demur.svm import DoubleHinge, max_alpha, solve, solve_path, solver
+from demur.svm import DoubleHinge, max_alpha, solve, solve_path, solver, working_set
+from demur.svm.guess import Iterate
 from demur.svm.problem import Problem
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -57,7 +58,8 @@ AWKWARD = {
 def test_known_optima(alpha, best):
     found = solve(LINE, LABELS, alpha=alpha, loss=NOISY)
     assert (found.objective, objective(found, LINE, LABELS, NOISY, alpha)) == pytest.approx((best, best))
-    assert found.converged and found.duality_gap < 1e-12
+    assert found.converged
+    assert found.duality_gap < 1e-12
 
 
 @pytest.mark.parametrize(("loss", "scores", "cost"), [(NOISY, [-1, -1, 0, 1], 3 / 40), (PLAIN, [-1, -1, 0, 0], 1 / 8)])
@@ -93,7 +95,8 @@ def test_agrees_with_the_whole_primal(kind, seed):
 @pytest.mark.parametrize("guessed", [0, 5, -5])
 def test_a_bad_guess_does_not_change_the_answer(monkeypatch, guessed):
     X, y = draw(np.random.default_rng(0), 400, 40)
-    monkeypatch.setattr(solver, "guess", lambda *_: (guessed * np.eye(40)[0], 0.0, np.zeros(40)))
+    bad = Iterate(coef=guessed * np.eye(40)[0], intercept=0.0, gradient=np.zeros(40))
+    monkeypatch.setattr(working_set, "guess", lambda *_: bad)
     best = primal_optimum(X, y, NOISY, 0.05, np.ones(400), True)
     assert solve(X, y, alpha=0.05, loss=NOISY).objective == pytest.approx(best, rel=1e-9)
 
@@ -128,8 +131,8 @@ def test_separable_data_give_the_widest_margin_however_small_alpha_is(unit):
 def test_the_lower_bound_holds_for_any_multipliers(seed, fit_intercept, alpha):
     rng = np.random.default_rng(seed)
     X, y = draw(rng, 12, 2)
-    problem = Problem.build(X, y, NOISY, None, fit_intercept)
-    floor = problem.lower_bound(problem.caps * rng.uniform(-0.5, 2, problem.caps.shape), alpha)
+    problem = Problem.build(X, y, loss=NOISY, sample_weight=None, fit_intercept=fit_intercept)
+    floor = problem.lower_bound(problem.dual_upper * rng.uniform(-0.5, 2, problem.dual_upper.shape), alpha)
     assert floor <= primal_optimum(X, y, NOISY, alpha, np.ones(12), fit_intercept) + 1e-9
 
 
@@ -137,21 +140,22 @@ def test_the_lower_bound_holds_for_any_multipliers(seed, fit_intercept, alpha):
 def test_failure_warns_and_reports_a_gap_that_covers_the_optimum(monkeypatch, name, value):
     X, y = draw(np.random.default_rng(3), 60, 200)
     best = solve(X, y, alpha=0.01, loss=PLAIN).objective
-    monkeypatch.setattr(solver, name, value)
+    monkeypatch.setattr(working_set, name, value)
     with pytest.warns(DemurWarning, match="not solved exactly") as caught:
         found = solve(X, y, alpha=0.01, loss=PLAIN)
-    assert caught[0].message.code == "not_converged" and not found.converged
+    assert caught[0].message.code == "not_converged"
+    assert not found.converged
     assert found.objective - found.duality_gap <= best < found.objective
 
 
 def test_a_wrong_answer_from_the_first_attempt_is_caught_and_repaired(monkeypatch):
-    honest = solver.solve_restricted
+    honest = working_set.solve_restricted
 
     def faulty(problem, alpha, working, settings):
         vertex = honest(problem, alpha, working, settings)
         return replace(vertex, coef=1.01 * vertex.coef) if settings is solver.QUICK else vertex
 
-    monkeypatch.setattr(solver, "solve_restricted", faulty)
+    monkeypatch.setattr(working_set, "solve_restricted", faulty)
     assert solve(LINE, LABELS, alpha=1, loss=NOISY).objective == pytest.approx(101 / 72)
 
 
@@ -174,7 +178,9 @@ def test_sparse_input_stays_sparse_and_unchanged():
     found = solve(X, y, alpha=0.005, loss=PLAIN)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert found.converged and found.coef[0] > 0 and (before != X).nnz == 0
+    assert found.converged
+    assert found.coef[0] > 0
+    assert (before != X).nnz == 0
     assert peak < 8 * rows * 100_000 / 100
 
 
@@ -190,7 +196,8 @@ def test_max_alpha_is_where_the_first_feature_enters(seed):
     top = max_alpha(X, y, loss=NOISY, fit_intercept=fit_intercept)
     at, below = (primal_optimum(X, y, NOISY, a, np.ones(40), fit_intercept) for a in (top, 0.999 * top))
     found = solve(X, y, alpha=top, loss=NOISY, fit_intercept=fit_intercept)
-    assert not found.coef.any() and found.objective == pytest.approx(at, rel=1e-9)
+    assert not found.coef.any()
+    assert found.objective == pytest.approx(at, rel=1e-9)
     assert top == 0 or below < at - 1e-9
 
 
@@ -204,7 +211,8 @@ def test_the_path_is_one_point_when_no_feature_helps():
 def test_the_warm_path_equals_cold_solutions(shape):
     X, y = draw(np.random.default_rng(5), *shape)
     path = solve_path(X, y, loss=NOISY)
-    assert path.n_selected[0] == 0 < path.n_selected[1] and (np.diff(path.alphas) < 0).all()
+    assert path.n_selected[0] == 0 < path.n_selected[1]
+    assert (np.diff(path.alphas) < 0).all()
     for alpha, coef, intercept in list(zip(path.alphas, path.coefs, path.intercepts, strict=True))[::3]:
         value = NOISY(y, X[:, path.features] @ coef + intercept).mean() + alpha * np.abs(coef).sum()
         assert value == pytest.approx(solve(X, y, alpha=alpha, loss=NOISY).objective, rel=1e-8)

@@ -1,7 +1,6 @@
 """A weighted Gaussian-kernel machine, solved by scikit-learn and kept as plain arrays."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -11,92 +10,152 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
+from demur.svm.problem import Matrix
+
 LOSSES = ("hinge", "logistic")
-_CHUNK = 4_000
-_ROUGH_LANDMARKS = 300
+
+_HINGE_SCORE_LIMIT = 1.0  # clipping a score to this size never raises its hinge loss
+_CHUNK_ROWS = 4_000  # bounds the block of the kernel that is in memory at once
+_LEAST_EIGENVALUE = 1e-8  # as a share of the largest; whitening by a smaller one would magnify rounding
+_ROUGH_LANDMARKS = 300  # bounds the time of a logistic fit that only compares settings
+_LOGISTIC_STEPS = 1_000
+_LOGISTIC_TOLERANCE = 1e-6
+_ROUGH_LOGISTIC_TOLERANCE = 1e-4
+_CORNER_WIDTHS = (0.3, 0.05, 0.01)  # of the rounded hinge, in margin units; each fit starts from the smoother one
+_HINGE_TOLERANCE = 1e-7  # the relative fall of the objective at which L-BFGS stops
 
 
-@dataclass(frozen=True)
-class Sample:
-    X: Any
-    given: np.ndarray  # 0 or 1
+@dataclass(frozen=True, kw_only=True)
+class WeightedRows:
+    """Features, with a given label of 0 or 1 and a weight for each row."""
+
+    X: Matrix
+    given: np.ndarray
     weight: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Sample":
-        return Sample(self.X[rows], self.given[rows], self.weight[rows])
+    def take(self, rows: np.ndarray) -> "WeightedRows":
+        return WeightedRows(X=self.X[rows], given=self.given[rows], weight=self.weight[rows])
 
-    def reweighted(self, by_label: np.ndarray) -> "Sample":
+    def reweighted(self, by_label: np.ndarray) -> "WeightedRows":
         return replace(self, weight=self.weight * by_label[self.given])
 
-    def variance(self) -> float:
-        """Summed over the features, and 1 if they are constant."""
+    def total_variance(self) -> float:
+        """The sum of the features' variances, and 1 if they are constant."""
+        # Seen from one of the rows, values far from zero keep their differences when squared.
         X = self.X if sparse.issparse(self.X) else self.X - self.X[0]
-        return float((X * X).sum() / X.shape[0] - np.sum(X.mean(axis=0) ** 2)) or 1.0
+        mean_square = (X * X).sum() / X.shape[0]
+        squared_mean = np.sum(X.mean(axis=0) ** 2)
+        return float(mean_square - squared_mean) or 1.0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class KernelMachine:
-    """The score is the sum of `coef` times the kernel at each of `centres`, plus `intercept`."""
+    """The score is the sum of `coef` times the kernel at each of `centres`, plus `intercept`.
 
-    centres: Any
+    The kernel is exp(-gamma * squared distance). With a `score_limit`, scores are clipped to that size.
+    """
+
+    centres: Matrix
     coef: np.ndarray
     intercept: float
     gamma: float
-    clipped: bool
+    score_limit: float | None
 
-    @classmethod
-    def fit(
-        cls, sample: Sample, loss: str, C: float, gamma: float, landmarks: int | None, seed: int, *, rough: bool = False
-    ) -> Self:
-        """With `landmarks`, the kernel is approximated on that many rows. A `rough` fit is good enough for tuning."""
-        X, rows = sample.X, len(sample.given)
-        if loss == "hinge" and landmarks is None:
-            machine = SVC(C=C, kernel="precomputed").fit(rbf_kernel(X, gamma=gamma), sample.given, sample.weight)
-            return cls(X[machine.support_], machine.dual_coef_[0], float(machine.intercept_[0]), gamma, True)
-
-        count = landmarks or (_ROUGH_LANDMARKS if rough else rows)
-        centres = X[np.sort(np.random.default_rng(seed).permutation(rows)[:count])]
-        values, vectors = np.linalg.eigh(rbf_kernel(centres, gamma=gamma))
-        kept = values > 1e-8 * values[-1]
-        whitening = vectors[:, kept] / np.sqrt(values[kept])
-        features = np.concatenate([rbf_kernel(part, centres, gamma) @ whitening for part in _chunks(X)])
-        if loss == "hinge":
-            coef, intercept = _linear_hinge(features, sample, C)
-        else:
-            model = LogisticRegression(C=C, max_iter=1_000, tol=1e-4 if rough else 1e-6)
-            model.fit(features, sample.given, sample.weight)
-            coef, intercept = model.coef_[0], model.intercept_[0]
-        return cls(centres, whitening @ coef, float(intercept), gamma, loss == "hinge")
-
-    def scores(self, X: Any) -> np.ndarray:
-        scores = np.concatenate([rbf_kernel(part, self.centres, self.gamma) @ self.coef for part in _chunks(X)])
-        return np.clip(scores + self.intercept, -1, 1) if self.clipped else scores + self.intercept
-
-    def loss(self, sample: Sample) -> float:
-        margins = (2 * sample.given - 1) * self.scores(sample.X)
-        return float(sample.weight @ (1 - margins if self.clipped else np.logaddexp(0, -margins)))
+    def scores(self, X: Matrix) -> np.ndarray:
+        scores = _kernel_times(X, self.centres, self.coef, gamma=self.gamma) + self.intercept
+        if self.score_limit is None:
+            return scores
+        return np.clip(scores, -self.score_limit, self.score_limit)
 
 
-def _linear_hinge(features: np.ndarray, sample: Sample, C: float) -> tuple[np.ndarray, float]:
-    """The hinge's corner is rounded, ever less, to a width of 0.01.
+def fit_machine(
+    rows: WeightedRows, *, loss: str, C: float, gamma: float, landmarks: int | None, seed: int, rough: bool = False
+) -> KernelMachine:
+    """With `landmarks`, the kernel is approximated on that many rows. A `rough` fit is good enough for tuning."""
+    if loss == "hinge" and landmarks is None:
+        return _exact_hinge(rows, C=C, gamma=gamma)
+    count = landmarks or (_ROUGH_LANDMARKS if rough else len(rows.given))
+    centres, whitening = _nystroem(rows.X, count=count, gamma=gamma, seed=seed)
+    features = _kernel_times(rows.X, centres, whitening, gamma=gamma)
+    if loss == "hinge":
+        coef, intercept = _linear_hinge(features, rows, C=C)
+    else:
+        coef, intercept = _linear_logistic(features, rows, C=C, rough=rough)
+    return KernelMachine(
+        centres=centres,
+        coef=whitening @ coef,
+        intercept=intercept,
+        gamma=gamma,
+        score_limit=_HINGE_SCORE_LIMIT if loss == "hinge" else None,
+    )
+
+
+def summed_loss(machine: KernelMachine, rows: WeightedRows, *, loss: str) -> float:
+    """The machine's weighted loss on these rows."""
+    margins = (2 * rows.given - 1) * machine.scores(rows.X)
+    # A clipped margin is at most 1, so its hinge is linear.
+    losses = 1 - margins if loss == "hinge" else np.logaddexp(0, -margins)
+    return float(rows.weight @ losses)
+
+
+def _exact_hinge(rows: WeightedRows, *, C: float, gamma: float) -> KernelMachine:
+    svc = SVC(C=C, kernel="precomputed").fit(rbf_kernel(rows.X, gamma=gamma), rows.given, rows.weight)
+    return KernelMachine(
+        centres=rows.X[svc.support_],
+        coef=svc.dual_coef_[0],
+        intercept=float(svc.intercept_[0]),
+        gamma=gamma,
+        score_limit=_HINGE_SCORE_LIMIT,
+    )
+
+
+def _nystroem(X: Matrix, *, count: int, gamma: float, seed: int) -> tuple[Matrix, np.ndarray]:
+    """Random landmarks, and the matrix that turns the kernel at them into features (Williams and Seeger, 2001)."""
+    # scikit-learn's Nystroem draws other landmarks for a seed, and keeps the null directions that are dropped here.
+    chosen = np.random.default_rng(seed).permutation(X.shape[0])[:count]
+    centres = X[np.sort(chosen)]
+    eigenvalues, eigenvectors = np.linalg.eigh(rbf_kernel(centres, gamma=gamma))
+    kept = eigenvalues > _LEAST_EIGENVALUE * eigenvalues[-1]
+    return centres, eigenvectors[:, kept] / np.sqrt(eigenvalues[kept])
+
+
+def _linear_logistic(features: np.ndarray, rows: WeightedRows, *, C: float, rough: bool) -> tuple[np.ndarray, float]:
+    tolerance = _ROUGH_LOGISTIC_TOLERANCE if rough else _LOGISTIC_TOLERANCE
+    model = LogisticRegression(C=C, max_iter=_LOGISTIC_STEPS, tol=tolerance).fit(features, rows.given, rows.weight)
+    return model.coef_[0], float(model.intercept_[0])
+
+
+def _linear_hinge(features: np.ndarray, rows: WeightedRows, *, C: float) -> tuple[np.ndarray, float]:
+    """The coefficients and intercept of a linear SVM, by L-BFGS on a hinge whose corner is rounded ever less.
 
     With many wrong labels most rows sit near the margin, where liblinear's coordinate descent does not converge.
     """
-    signs, costs = 2.0 * sample.given - 1, C * sample.weight
-    scale = 1 / np.sqrt(np.r_[np.einsum("i,ij,ij->j", costs, features, features) + 1, costs.sum()])
+    signs = 2.0 * rows.given - 1
+    costs = C * rows.weight
+    # The parameters are the coefficients and then the intercept, each scaled by its curvature under a squared loss.
+    coef_curvatures = np.einsum("i,ij,ij->j", costs, features, features) + 1
+    scale = 1 / np.sqrt(np.append(coef_curvatures, costs.sum()))
+
+    def unscaled(scaled: np.ndarray) -> tuple[np.ndarray, float]:
+        parameters = scaled * scale
+        return parameters[:-1], float(parameters[-1])
 
     def objective(scaled: np.ndarray, width: float) -> tuple[float, np.ndarray]:
-        coef, intercept = np.split(scaled * scale, [-1])
-        shortfall = (1 - signs * (features @ coef + intercept)) / width
-        pull = costs * signs * expit(shortfall)
-        value = width * costs @ np.logaddexp(0, shortfall) + coef @ coef / 2
-        return value, np.r_[coef - pull @ features, -pull.sum()] * scale
+        coef, intercept = unscaled(scaled)
+        shortfalls = (1 - signs * (features @ coef + intercept)) / width
+        value = width * costs @ np.logaddexp(0, shortfalls) + coef @ coef / 2
+        score_gradient = -costs * signs * expit(shortfalls)
+        gradient = np.append(coef + score_gradient @ features, score_gradient.sum())
+        return value, gradient * scale
 
     scaled = np.zeros(len(scale))
-    for width in (0.3, 0.05, 0.01):
-        scaled = minimize(objective, scaled, args=(width,), jac=True, method="L-BFGS-B", options={"ftol": 1e-7}).x
-    return (scaled * scale)[:-1], (scaled * scale)[-1]
+    options = {"ftol": _HINGE_TOLERANCE}
+    for width in _CORNER_WIDTHS:
+        scaled = minimize(objective, scaled, args=(width,), jac=True, method="L-BFGS-B", options=options).x
+    return unscaled(scaled)
 
 
-def _chunks(X: Any) -> list[Any]:
-    return [X[start : start + _CHUNK] for start in range(0, X.shape[0], _CHUNK)]
+def _kernel_times(X: Matrix, centres: Matrix, factor: np.ndarray, *, gamma: float) -> np.ndarray:
+    """The kernel between the rows and the centres, times a vector or a matrix."""
+    starts = range(0, X.shape[0], _CHUNK_ROWS)
+    return np.concatenate([rbf_kernel(X[start : start + _CHUNK_ROWS], centres, gamma) @ factor for start in starts])

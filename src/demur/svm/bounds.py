@@ -4,20 +4,47 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy import optimize, special, stats
+from scipy import optimize, special
 
 from demur._core.validation import check_share
+from demur.noise.binomial import upper_bound
 
-_BETS = np.geomspace(1e-3, 0.999, 24)[:, None]
-_MARGINS = 2.0 ** (1 - np.arange(24) / 2)
+# Both grids are fixed before any row is seen, and each costs its bound the logarithm of its length.
+_BETS = np.geomspace(1e-3, 0.999, 24)  # the share of the wealth that is staked on each row
+_RAMP_WIDTHS = 2.0 ** (1 - np.arange(24) / 2)  # as a share of the largest margin that the model can give
+
+_HIGHEST_MEAN = 1 - 1e-9  # a bet against a mean of 1 may divide by zero
+_LEAST_KEPT_SHARE = 1e-12  # of labels that are not flipped; keeps a flip rate of 1 from dividing by zero
 
 
 @dataclass(frozen=True)
 class RateBounds:
     """The shares of all rows that get a wrong answer and that get none: as observed, and at most.
 
-    `error_rate` is against the labels as given, and `error_upper` against the true ones. Each upper bound holds
-    by itself with probability `confidence`, provided that what it `assumes` is so.
+    `RejectSVC.held_out_bounds` and `RejectSVC.margin_bounds` return it.
+
+    Attributes
+    ----------
+    error_rate : float
+        The share of the rows whose answer differs from the label as given.
+    error_upper : float
+        An upper bound on the chance of an answer that differs from the true label.
+    abstention_rate : float
+        The share of the rows that got no answer.
+    abstention_upper : float
+        An upper bound on the chance of that.
+    confidence : float
+        Each upper bound holds by itself with this probability.
+    assumes : str
+        What must be so for that.
+
+    Examples
+    --------
+    >>> from demur import RejectSVC
+    >>> model = RejectSVC(alpha=0.1, threshold=0.5).fit([[-1], [1]], [0, 1])
+    >>> found = model.held_out_bounds([[-2], [2]] * 50, [0, 1] * 50)
+    >>> found.error_rate, round(found.error_upper, 4)
+    (0.0, 0.0295)
     """
 
     error_rate: float
@@ -29,85 +56,111 @@ class RateBounds:
 
 
 def held_out_bounds(
-    signs: np.ndarray, answers: np.ndarray, abstained: np.ndarray, flip_rates: np.ndarray, confidence: float
+    signs: np.ndarray, scores: np.ndarray, *, abstained: np.ndarray, flip_rates: np.ndarray, confidence: float
 ) -> RateBounds:
-    """From labels and answers (both -1/+1) on unseen rows. `flip_rates[k]` is the range of class k's rate."""
-    risk, rows = 1 - check_share("confidence", confidence), len(signs)
-    counts = np.bincount((2 * (signs > 0) + (answers > 0))[~abstained], minlength=4)
-    counts = np.append(counts, abstained.sum())
-    wrong = counts[1] + counts[2]
+    """From the labels (-1 or +1) and scores of unseen rows. `flip_rates[k]` is the range of class k's rate.
+
+    The bounds are those of Clopper and Pearson (1934), but for that on the error under wrong labels.
+    """
+    risk = 1 - check_share("confidence", confidence)
+    rows = len(signs)
+    cells = 2 * (signs > 0) + (scores > 0)
+    answered = np.bincount(cells[~abstained], minlength=4).reshape(2, 2)  # by given label, then by answer
+    n_wrong = answered[0, 1] + answered[1, 0]
+    n_abstained = abstained.sum()
     if flip_rates.any():
         # The true error rate is monotone in each flip rate, so its worst case is at a corner.
-        uppers = [_corrected_upper(counts, first, second, risk) for first, second in set(product(*flip_rates))]
+        corners = set(product(*flip_rates))
+        worst = max(_betting_upper(answered, n_abstained, flip_rates=corner, risk=risk) for corner in corners)
         # Rows that rule out even an error rate of 0 at every corner contradict the rates, and support no bound.
-        error_upper = max(uppers) or 1.0
+        error_upper = worst if worst > 0 else 1.0
     else:
-        error_upper = _clopper_pearson(wrong, rows, risk)
-    assumes = f"These rows are independent draws that played no part in the fit. {_noise_assumption(flip_rates)}"
-    abstention_upper = _clopper_pearson(counts[4], rows, risk)
-    return RateBounds(float(wrong / rows), error_upper, float(counts[4] / rows), abstention_upper, confidence, assumes)
+        error_upper = float(upper_bound(n_wrong, rows, risk))
+    return RateBounds(
+        error_rate=float(n_wrong / rows),
+        error_upper=error_upper,
+        abstention_rate=float(n_abstained / rows),
+        abstention_upper=float(upper_bound(n_abstained, rows, risk)),
+        confidence=confidence,
+        assumes=f"These rows are independent draws that played no part in the fit. {_noise_assumption(flip_rates)}",
+    )
 
 
 def margin_bounds(
     signs: np.ndarray,
     scores: np.ndarray,
-    threshold: float | None,
     *,
-    reach: float,
-    features: int,
+    threshold: float | None,
+    score_bound: float,
+    n_features: int,
     flip_rates: np.ndarray,
     confidence: float,
 ) -> RateBounds:
-    """From the training rows. `reach` bounds the size of any score; a `threshold` of None never abstains.
+    """From the training rows. No score can exceed `score_bound` in size. A `threshold` of None never abstains.
 
-    Divided by `reach + threshold`, the model lies in the unit L1 ball, whose Rademacher complexity bounds the gap
-    between the true and the observed ramp loss. So the bound holds whichever way alpha and the threshold were
-    chosen, and a union over a fixed grid of ramp widths pays for taking the best one.
+    Divided by `score_bound + threshold`, the model lies in the unit L1 ball, whose Rademacher complexity bounds the
+    gap between the true and the observed ramp loss (Koltchinskii and Panchenko, 2002). So the bound holds whichever
+    way alpha and the threshold were chosen, and a union over a fixed grid of ramp widths pays for taking the best one.
+    It is in the manner of Wegkamp and Yuan's empirical bounds, but the constants are not theirs.
     """
-    risk, rows, cut = 1 - check_share("confidence", confidence), len(signs), threshold or 0.0
-    complexity = (np.sqrt(2 * np.log(2 * (features + 1))) + 1) / np.sqrt(rows)
-    slack = 2 * complexity / _MARGINS + np.sqrt(np.log(len(_MARGINS) / risk) / (2 * rows))
+    risk = 1 - check_share("confidence", confidence)
+    rows = len(signs)
+    cut = threshold or 0.0
+    # Massart's lemma for the features and the intercept, with either sign, and 1 more for the threshold.
+    complexity = (np.sqrt(2 * np.log(2 * (n_features + 1))) + 1) / np.sqrt(rows)
+    deviation = np.sqrt(np.log(len(_RAMP_WIDTHS) / risk) / (2 * rows))  # McDiarmid's inequality
+    slack = 2 * complexity / _RAMP_WIDTHS + deviation
 
-    def upper(clearance: np.ndarray) -> float:
-        scaled = clearance / (reach + cut or 1)
-        ramps = np.array([np.clip(1 - scaled / width, 0, 1).mean() for width in _MARGINS])
-        return float(min(1, (ramps + slack).min()))
+    def chance_not_above_zero(margins: np.ndarray) -> float:
+        scaled = margins / (score_bound + cut or 1)
+        ramp_losses = np.array([np.clip(1 - scaled / width, 0, 1).mean() for width in _RAMP_WIDTHS])
+        return float(min(1, (ramp_losses + slack).min()))
 
-    abstained = np.zeros(rows, bool) if threshold is None else np.abs(scores) <= cut
+    if threshold is None:
+        abstained = np.zeros(rows, bool)
+        abstention_upper = 0.0
+    else:
+        abstained = np.abs(scores) <= cut
+        abstention_upper = chance_not_above_zero(np.abs(scores) - cut)
     wrong = ~abstained & ((scores > 0) != (signs > 0))
     # A true error shows as one against the given label unless that label was flipped.
-    error_upper = min(1.0, upper(signs * scores + cut) / max(1 - float(flip_rates.max()), 1e-12))
-    abstention_upper = 0.0 if threshold is None else upper(np.abs(scores) - cut)
-    assumes = (
-        "The rows are independent draws, and the features and the bound on their size do not depend on them. "
-        + _noise_assumption(flip_rates)
+    kept_share = max(1 - float(flip_rates.max()), _LEAST_KEPT_SHARE)
+    sampling = "The rows are independent draws, and the features and the bound on their size do not depend on them."
+    return RateBounds(
+        error_rate=float(wrong.mean()),
+        error_upper=min(1.0, chance_not_above_zero(signs * scores + cut) / kept_share),
+        abstention_rate=float(abstained.mean()),
+        abstention_upper=abstention_upper,
+        confidence=confidence,
+        assumes=f"{sampling} {_noise_assumption(flip_rates)}",
     )
-    return RateBounds(float(wrong.mean()), error_upper, float(abstained.mean()), abstention_upper, confidence, assumes)
 
 
-def _clopper_pearson(count: int, rows: int, risk: float) -> float:
-    return 1.0 if count == rows else float(stats.beta.isf(risk, count + 1, rows - count))
+def _betting_upper(answered: np.ndarray, n_abstained: int, *, flip_rates: tuple[float, ...], risk: float) -> float:
+    """Bound the mean of the unbiased error by betting against each candidate mean (Waudby-Smith and Ramdas, 2024).
 
-
-def _corrected_upper(counts: np.ndarray, first_rate: float, second_rate: float, risk: float) -> float:
-    """Bound the mean of the unbiased error by betting against each candidate mean.
-
-    `counts` are of (label, answer) = (-, -), (-, +), (+, -), (+, +), and of abstentions. At the true mean the
-    average wealth of the bets has expectation 1, so it reaches `1 / risk` with probability at most `risk`.
+    `answered` counts rows by given label and answer. At the true mean the average wealth of the bets has expectation
+    1, so by Markov's inequality it reaches `1 / risk` with probability at most `risk`.
     """
+    first_rate, second_rate = flip_rates
     signal = 1 - first_rate - second_rate
     if signal <= 0:
         return 1.0
-    values = np.array([-first_rate, 1 - second_rate, 1 - first_rate, -second_rate, 0]) / signal
+    # The inverse of the flip matrix times the 0-1 loss. An abstention is no error.
+    unbiased_errors = np.array([[-first_rate, 1 - second_rate], [1 - first_rate, -second_rate]]) / signal
+    values = np.append(unbiased_errors, 0)
+    counts = np.append(answered, n_abstained)
 
-    def evidence(mean: float) -> float:
-        wealth = np.log1p(_BETS * (mean - values) / (values.max() - mean)) @ counts
-        return float(special.logsumexp(wealth) + np.log(risk / len(_BETS)))
+    def evidence_against(mean: float) -> float:
+        """The log of the average wealth over `1 / risk`: the mean is ruled out where this is positive."""
+        log_wealth = np.log1p(_BETS[:, None] * (mean - values) / (values.max() - mean)) @ counts
+        return float(special.logsumexp(log_wealth) + np.log(risk / len(_BETS)))
 
-    highest = 1 - 1e-9
-    if evidence(highest) <= 0:
+    if evidence_against(_HIGHEST_MEAN) <= 0:
         return 1.0
-    return 0.0 if evidence(0) >= 0 else float(optimize.brentq(evidence, 0, highest))
+    if evidence_against(0) >= 0:
+        return 0.0
+    return float(optimize.brentq(evidence_against, 0, _HIGHEST_MEAN))
 
 
 def _noise_assumption(flip_rates: np.ndarray) -> str:

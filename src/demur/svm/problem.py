@@ -1,8 +1,11 @@
-"""The penalised problem as a sum of hinges, and the certificate that a solution is optimal."""
+"""The penalised problem as a sum of hinges, and the certificate that a solution is optimal.
+
+It is the linear program of Wegkamp and Yuan (2011, Section 4), with row weights and an optional intercept.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,108 +13,143 @@ from scipy import sparse
 
 from demur._core.errors import InputError
 from demur._core.validation import as_weights, refusing
-from demur.svm.loss import DoubleHinge, as_signs
+from demur.svm.loss import DoubleHinge, as_signs, row_slopes
 
 Matrix = Any  # a float64 array, or a SciPy sparse array
 
-ROUNDING = 1e-10  # the share of a sum's terms that its computed value may be off by
+# An exact solution puts many rows right on 0 or on a threshold. Rounding their scores keeps them there.
+SCORE_DECIMALS = 10
+
+_SUM_ROUNDING = 1e-10  # the share of a sum's terms that its computed value may be off by
+_LAST_DIGIT = 1e-15  # a multiplier is no finer than this share of the largest one
+_TIED_LOSS = 1e-13  # losses that differ by a smaller share are equal but for rounding
+_COLUMN_COPY_COST = 20  # columns are copied out for a product only if that leaves fewer than one in so many
+_FAR_FROM_ZERO = 10  # times its own range; such a column is nearly a copy of the intercept
 
 
-@dataclass(frozen=True, eq=False)
+class NullModel(NamedTuple):
+    """The best model without features."""
+
+    intercept: float
+    loss: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Problem:
-    """Minimise `sum(caps * max(0, kinks - margins)) + alpha * |coef|_1`, where margins are `signs * (X coef + b)`.
+    """Minimise `sum(dual_upper * max(0, kinks - margins)) + alpha * |coef|_1`, with margins `signs * (X coef + b)`.
 
-    `caps` has one row for each kink and one column for each row of `X`. The dual has a multiplier between 0 and
-    each cap; it maximises `sum(kinks * multipliers)` while no feature's `pull` exceeds `alpha`.
+    The dual has a multiplier for each hinge, from 0 to its `dual_upper`. It maximises `sum(kinks * multipliers)`
+    while no feature's `gradient` exceeds `alpha` in size and, with an intercept, both labels' multipliers sum alike.
     """
 
     X: Matrix
-    signs: np.ndarray
-    weights: np.ndarray
-    kinks: np.ndarray
-    caps: np.ndarray
+    signs: np.ndarray  # (rows,) the labels as -1 and +1
+    weights: np.ndarray  # (rows,) they sum to 1
+    kinks: np.ndarray  # (kinks, 1) the margins at which the loss bends: 1, and also 0 if it abstains
+    dual_upper: np.ndarray  # (kinks, rows) each hinge's slope times its row's weight
     fit_intercept: bool
-    offsets: np.ndarray  # taken off the caller's columns, and owed to the intercept
+    offsets: np.ndarray  # (features,) taken off the caller's columns, and owed to the intercept
 
     @classmethod
     def build(
-        cls, X: Matrix, y: ArrayLike, loss: DoubleHinge, sample_weight: ArrayLike | None, fit_intercept: bool
+        cls, X: Matrix, y: ArrayLike, *, loss: DoubleHinge, sample_weight: ArrayLike | None, fit_intercept: bool
     ) -> Self:
         """Check the arrays, and leave out rows without weight."""
-        X, signs = as_matrix(X), as_signs(y)
+        X = as_matrix(X)
+        signs = as_signs(y)
         if X.shape[0] != len(signs):
             raise InputError(f"X has {X.shape[0]:,} rows and y has {len(signs):,}. They must match.")
         weights = as_weights(sample_weight, len(signs))
         if not weights.all():
             kept = np.flatnonzero(weights)
-            X, signs, weights = X[kept], signs[kept], weights[kept]
-        kinks = np.array([[1.0], [0.0]] if loss.abstains else [[1.0]])
-        caps = np.array([weights * loss.slope_of(signs), weights * loss.extra_slope][: len(kinks)])
-        X, offsets = _without_offsets(X) if fit_intercept else (X, np.zeros(X.shape[1]))
-        return cls(X, signs, weights, kinks, caps, fit_intercept, offsets)
+            X = X[kept]
+            signs = signs[kept]
+            weights = weights[kept]
+        kinks = [1.0]
+        dual_upper = [weights * row_slopes(loss, signs)]
+        if loss.abstains:
+            kinks.append(0.0)
+            dual_upper.append(weights * loss.extra_slope)
+        offsets = _offsets(X) if fit_intercept else np.zeros(X.shape[1])
+        return cls(
+            X=_moved_by(X, offsets),
+            signs=signs,
+            weights=weights,
+            kinks=np.array(kinks)[:, None],
+            dual_upper=np.array(dual_upper),
+            fit_intercept=fit_intercept,
+            offsets=offsets,
+        )
 
     def tightened(self, objective: float) -> Self:
-        """A problem with the same solutions and caps nearer the multipliers, given an objective that is attained.
+        """A problem with the same solutions and bounds nearer the multipliers, given an objective that is attained.
 
-        The multipliers at the kink 1 sum to the optimum, so none reaches a cap above it. On separable data with a
-        small alpha they are otherwise too far below their caps for floating point.
+        The multipliers at the kink 1 sum to the optimum, so none reaches twice that objective. On separable data with
+        a small alpha they are otherwise too far below their bounds for floating point.
         """
-        return replace(self, caps=self.caps * np.minimum(1, 2 * objective / self.caps[0]))
+        shrinkage = np.minimum(1, 2 * objective / self.dual_upper[0])
+        return replace(self, dual_upper=self.dual_upper * shrinkage)
 
     def margins(self, coef: np.ndarray, intercept: float) -> np.ndarray:
         """Each row's score, positive on the side of its label."""
         used = np.flatnonzero(coef)
-        scores = self.X[:, used] @ coef[used] if 20 * len(used) < len(coef) else self.X @ coef
+        few_used = _COLUMN_COPY_COST * len(used) < len(coef)
+        scores = self.X[:, used] @ coef[used] if few_used else self.X @ coef
         return self.signs * (scores + intercept)
 
     def loss(self, margins: np.ndarray) -> float:
         """The weighted mean loss."""
-        return float(np.vdot(self.caps, np.maximum(self.kinks - margins, 0)))
+        return float(np.vdot(self.dual_upper, np.maximum(self.kinks - margins, 0)))
 
-    def pull(self, multipliers: np.ndarray) -> np.ndarray:
-        """How fast the loss falls along each feature, according to these multipliers."""
-        return (self.signs * multipliers.sum(axis=0)) @ self.X
-
-    @cached_property
-    def constant(self) -> tuple[float, float]:
-        """The intercept and the loss of the best model without features."""
-        choices = (0.0, -1.0, 1.0) if self.fit_intercept else (0.0,)
-        losses = np.array([self.loss(self.signs * intercept) for intercept in choices])
-        best = int(np.argmax(losses <= losses.min() * (1 + 1e-13)))
-        return choices[best], float(losses[best])
+    def gradient(self, multipliers: np.ndarray) -> np.ndarray:
+        """The subgradient of the loss in the coefficients that these multipliers stand for."""
+        return -(self.signs * multipliers.sum(axis=0)) @ self.X
 
     @cached_property
-    def constant_multipliers(self) -> np.ndarray:
-        """Multipliers that prove the model without features optimal, once alpha covers their pull."""
-        depths = self.kinks - self.signs * self.constant[0]
-        settled, open_ = self.caps * (depths > 0), self.caps * (depths == 0)
-        excess = self.signs @ settled.sum(axis=0) if self.fit_intercept else 0.0
-        open_ = open_ * (self.signs * excess < 0)
-        return self.balanced(settled + open_ * min(1, abs(excess) / (open_.sum() or 1)))
+    def null_model(self) -> NullModel:
+        """The loss is linear between its kinks, so the best intercept is at one of them. A tie goes to 0."""
+        intercepts = (0.0, -1.0, 1.0) if self.fit_intercept else (0.0,)
+        losses = np.array([self.loss(self.signs * intercept) for intercept in intercepts])
+        best = int(np.argmax(losses <= losses.min() * (1 + _TIED_LOSS)))
+        return NullModel(intercept=intercepts[best], loss=float(losses[best]))
 
     @cached_property
-    def constant_pull(self) -> np.ndarray:
-        """The pull of `constant_multipliers`. Its largest size bounds the largest useful alpha."""
-        return self.pull(self.constant_multipliers)
+    def null_multipliers(self) -> np.ndarray:
+        """Multipliers that prove the null model optimal, once alpha covers their gradient."""
+        shortfalls = self.kinks - self.signs * self.null_model.intercept
+        # A hinge with a loss has its multiplier at the upper bound. One that is right on its kink may have any, so
+        # those of the lighter label are raised until the labels balance.
+        at_upper = self.dual_upper * (shortfalls > 0)
+        imbalance = self.signs @ at_upper.sum(axis=0) if self.fit_intercept else 0.0
+        spare = np.where((shortfalls == 0) & (self.signs * imbalance < 0), self.dual_upper, 0)
+        share_used = min(1, abs(imbalance) / (spare.sum() or 1))
+        return self.balanced(at_upper + spare * share_used)
+
+    @cached_property
+    def null_gradient(self) -> np.ndarray:
+        """The gradient of `null_multipliers`. Its largest size bounds the largest useful alpha."""
+        return self.gradient(self.null_multipliers)
 
     def balanced(self, multipliers: np.ndarray) -> np.ndarray:
-        """The multipliers, with one class's shrunk until both weigh the same, as an intercept requires."""
+        """The multipliers, with one label's shrunk until both sum alike, as an intercept requires."""
         if not self.fit_intercept:
             return multipliers
-        side = (self.signs > 0).astype(np.intp)
-        totals = np.bincount(side, multipliers.sum(axis=0), minlength=2)
-        return multipliers * (totals.min() / np.where(totals > 0, totals, 1))[side]
+        label = (self.signs > 0).astype(np.intp)
+        totals = np.bincount(label, multipliers.sum(axis=0), minlength=2)
+        shrinkage = totals.min() / np.where(totals > 0, totals, 1)
+        return multipliers * shrinkage[label]
 
     def lower_bound(self, multipliers: np.ndarray, alpha: float) -> float:
-        """A value that no model's objective is below: that of these multipliers, shrunk until they are feasible."""
-        multipliers = self.balanced(np.clip(multipliers, 0, self.caps))
-        pull = np.abs(self.pull(multipliers))
-        over = np.flatnonzero(pull > alpha)
-        forces = multipliers.sum(axis=0)
-        doubts = ROUNDING * forces + 1e-15 * forces.max()  # a multiplier is no finer than the largest one's last digit
-        beyond_rounding = pull[over] - doubts @ abs(self.X[:, over])
+        """The dual objective of these multipliers, shrunk until feasible. By weak duality no model is below it."""
+        multipliers = self.balanced(np.clip(multipliers, 0, self.dual_upper))
+        sizes = np.abs(self.gradient(multipliers))
+        violated = np.flatnonzero(sizes > alpha)
+        by_row = multipliers.sum(axis=0)
+        rounding = _SUM_ROUNDING * by_row + _LAST_DIGIT * by_row.max()
+        beyond_rounding = sizes[violated] - rounding @ abs(self.X[:, violated])
         worst = beyond_rounding.max(initial=0)
-        return float((self.kinks * multipliers).sum() * (alpha / worst if worst > alpha else 1))
+        shrinkage = alpha / worst if worst > alpha else 1
+        return float((self.kinks * multipliers).sum() * shrinkage)
 
 
 def as_matrix(X: Matrix) -> Matrix:
@@ -128,9 +166,9 @@ def as_matrix(X: Matrix) -> Matrix:
     return X
 
 
-def scores_of(X: Matrix, coef: np.ndarray, intercept: float) -> np.ndarray:
-    """A model's scores. An exact solution puts many rows right on 0 or a threshold: rounding keeps them there."""
-    return (X @ coef + intercept).round(10) + 0.0
+def scores_of(X: Matrix, coef: np.ndarray, intercept: float, *, decimals: int) -> np.ndarray:
+    """A model's scores, rounded."""
+    return (X @ coef + intercept).round(decimals) + 0.0  # adding zero turns -0.0 into 0.0
 
 
 def largest_size(X: Matrix) -> np.ndarray:
@@ -138,22 +176,28 @@ def largest_size(X: Matrix) -> np.ndarray:
     return abs(X).max(axis=0).toarray().ravel() if sparse.issparse(X) else np.abs(X).max(axis=0)
 
 
-def moments(X: Matrix, weights: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
+def moments(X: Matrix, weights: np.ndarray, *, centred: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each column's centre (its mean, or else 0) and its root mean square distance from that."""
     centres = weights @ X if centred else np.zeros(X.shape[1])
     squares = weights @ X.power(2) if sparse.issparse(X) else np.einsum("i,ij,ij->j", weights, X, X)
     return centres, np.sqrt(np.maximum(squares - centres**2, 0))
 
 
-def _without_offsets(X: Matrix) -> tuple[Matrix, np.ndarray]:
-    """Move columns that lie far from zero, such as timestamps: they are nearly copies of the intercept."""
-    low, high = X.min(axis=0), X.max(axis=0)
+def _offsets(X: Matrix) -> np.ndarray:
+    """The least value of each column that lies far from zero, such as a timestamp, and 0 for the others."""
+    low = X.min(axis=0)
+    high = X.max(axis=0)
     if sparse.issparse(X):
-        low, high = low.toarray().ravel(), high.toarray().ravel()
-    offsets = np.where(np.abs(low) > 10 * (high - low), low, 0)
+        low = low.toarray().ravel()
+        high = high.toarray().ravel()
+    return np.where(np.abs(low) > _FAR_FROM_ZERO * (high - low), low, 0)
+
+
+def _moved_by(X: Matrix, offsets: np.ndarray) -> Matrix:
     if not offsets.any():
-        return X, offsets
+        return X
     if not sparse.issparse(X):
-        return X - offsets, offsets
+        return X - offsets
     # A column with an offset has no zeros, so only stored values move.
-    return sparse.csc_array((X.data - np.repeat(offsets, np.diff(X.indptr)), X.indices, X.indptr), X.shape), offsets
+    values = X.data - np.repeat(offsets, np.diff(X.indptr))
+    return sparse.csc_array((values, X.indices, X.indptr), X.shape)

@@ -1,7 +1,11 @@
-"""The dual linear program on a few features and a few hinges, solved by HiGHS."""
+"""The dual linear program on a few features and a few hinges, solved by HiGHS.
+
+Its variables are the multipliers of the free hinges, and then one for the pool. Its constraints are the gradients of
+the included features, and then that of the intercept. The constraints' dual values are the model.
+"""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import highspy
 import numpy as np
@@ -9,53 +13,70 @@ from scipy import sparse
 
 from demur.svm.problem import Problem, largest_size
 
-LOWER, BASIC, UPPER = 0, 1, 2
+# Where a variable or a constraint stands in a simplex basis.
+LOWER = 0
+BASIC = 1
+UPPER = 2
 _STATUSES = np.array([highspy.HighsBasisStatus(code) for code in (LOWER, BASIC, UPPER)], dtype=object)
-_PRIMAL, _DUAL = 4, 1  # HiGHS's simplex strategies
+
+# Values of HiGHS's options simplex_strategy and simplex_scale_strategy.
+_DUAL_SIMPLEX = 1
+_PRIMAL_SIMPLEX = 4
+_NO_SCALING = 0
+_EQUILIBRATION = 2
+_MAX_VALUE_SCALING = 4
+
+_SMALLEST_ENTRY = 1e-12  # HiGHS drops smaller entries of the matrix, and allows no lower limit than this
+_LEAST_SCALE = 1e-9  # as a share of a feature's largest size; bounds the entries that scaling by the median leaves
+_ZERO_DUAL_VALUE = 1e-13  # a smaller dual value is rounding, and its feature is not selected
+# Together these limit the simplex iterations, which ends any cycling.
+_BASE_ITERATIONS = 10_000
+_ITERATIONS_PER_DIMENSION = 100
+# On badly scaled data the primal simplex can loop without reaching that limit, and cannot be interrupted.
+_PRIMAL_SECONDS = 60.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     """How one attempt scales the program and runs HiGHS."""
 
-    tolerance: float = 1e-10
-    highs_scaling: int = 0
-    strategy: int = _DUAL
+    tolerance: float = 1e-10  # the tightest that HiGHS allows
+    highs_scaling: int = _NO_SCALING
+    strategy: int = _DUAL_SIMPLEX
     by_median: bool = False  # scale a feature by its median size, which outliers leave alone, not by its largest
+    seconds: float = np.inf  # after which the attempt counts as failed
 
     def highs(self) -> highspy.Highs:
         """A solver with these settings."""
         highs = highspy.Highs()
-        options: dict[str, Any] = {
-            "output_flag": False,
-            "presolve": "off",
-            "solver": "simplex",
-            "simplex_strategy": self.strategy,
-            "simplex_scale_strategy": self.highs_scaling,
-            "primal_feasibility_tolerance": self.tolerance,
-            "dual_feasibility_tolerance": self.tolerance,
-            "small_matrix_value": 1e-12,
-        }
-        for name, value in options.items():
-            highs.setOptionValue(name, value)
+        highs.setOptionValue("output_flag", False)
+        highs.setOptionValue("presolve", "off")
+        highs.setOptionValue("solver", "simplex")
+        highs.setOptionValue("simplex_strategy", self.strategy)
+        highs.setOptionValue("simplex_scale_strategy", self.highs_scaling)
+        highs.setOptionValue("primal_feasibility_tolerance", self.tolerance)
+        highs.setOptionValue("dual_feasibility_tolerance", self.tolerance)
+        highs.setOptionValue("small_matrix_value", _SMALLEST_ENTRY)
+        highs.setOptionValue("time_limit", self.seconds)
         return highs
 
 
 QUICK = Settings(tolerance=1e-9)
+# Tried in turn while the duality gap stays open, as it can when a column's values span many orders of magnitude.
 CAREFUL = (
     Settings(),
-    Settings(by_median=True, highs_scaling=2),
-    Settings(by_median=True, strategy=_PRIMAL),
+    Settings(by_median=True, highs_scaling=_EQUILIBRATION),
+    Settings(by_median=True, strategy=_PRIMAL_SIMPLEX, seconds=_PRIMAL_SECONDS),
     Settings(by_median=True),
-    Settings(highs_scaling=4, strategy=_PRIMAL),
+    Settings(highs_scaling=_MAX_VALUE_SCALING, strategy=_PRIMAL_SIMPLEX, seconds=_PRIMAL_SECONDS),
 )
 
 
-@dataclass
+@dataclass(kw_only=True)
 class WorkingSet:
     """The part of the dual that HiGHS sees, and a simplex basis that outlives each change to it.
 
-    A hinge that is not `free` is held at its `hinge_status`. Those held at their cap move together as one
+    A hinge that is not `free` is held at its `hinge_status`. Those held at their upper bound move together as one
     pooled variable, so the program is always feasible and its optimum is a lower bound on the whole one's.
     """
 
@@ -69,13 +90,23 @@ class WorkingSet:
     @classmethod
     def empty(cls, problem: Problem) -> Self:
         """No features and no free hinges."""
-        hinges, features = problem.caps.shape, problem.X.shape[1]
         return cls(
-            np.zeros(hinges, bool), np.zeros(hinges, np.int8), np.zeros(features, bool), np.ones(features, np.int8)
+            free=np.zeros(problem.dual_upper.shape, bool),
+            hinge_status=np.full(problem.dual_upper.shape, LOWER, np.int8),
+            included=np.zeros(problem.X.shape[1], bool),
+            feature_status=np.full(problem.X.shape[1], BASIC, np.int8),
         )
 
+    @property
+    def n_free(self) -> int:
+        return int(np.count_nonzero(self.free))
 
-@dataclass(frozen=True, eq=False)
+    @property
+    def n_included(self) -> int:
+        return int(np.count_nonzero(self.included))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Vertex:
     """An optimum of the restricted program: the model, and a multiplier for every hinge."""
 
@@ -84,66 +115,109 @@ class Vertex:
     multipliers: np.ndarray
 
 
+def keep_highs_serial() -> None:
+    """Have HiGHS start no workers for this thread. Call it only on a thread that demur started.
+
+    The first run on a thread fixes the number of workers for all later ones, and a run that asks for another number
+    fails. So this empty run asks for one thread, and does nothing if it comes too late. The real runs never ask.
+    """
+    highs = highspy.Highs()
+    highs.setOptionValue("output_flag", False)
+    highs.setOptionValue("threads", 1)
+    highs.run()
+
+
 def solve_restricted(problem: Problem, alpha: float, working: WorkingSet, settings: Settings) -> Vertex | None:
     """Solve from the working set's basis and leave the new basis there. None if HiGHS fails."""
-    hinges, features = np.flatnonzero(working.free), np.flatnonzero(working.included)
-    pool = problem.caps * (~working.free & (working.hinge_status == UPPER))
-    pooled, unit = pool.sum() or problem.caps.mean(), problem.caps.mean()
-    matrix, scales = _constraints(problem, hinges, features, pool / pooled, settings.by_median)
-    gains = np.append(problem.kinks[hinges // len(problem.signs), 0], pool[0].sum() / pooled)
-    upper = np.append(problem.caps.flat[hinges], pooled) / unit
-    limits = np.append(np.full(len(features), alpha / unit), 0 if problem.fit_intercept else np.inf) / scales
+    hinges = np.flatnonzero(working.free)
+    features = np.flatnonzero(working.included)
+    unit = problem.dual_upper.mean()  # of the variables, which brings their bounds near 1
+    pool = problem.dual_upper * (~working.free & (working.hinge_status == UPPER))
+    pool_total = pool.sum() or unit
+
+    matrix, scales = _constraints(problem, hinges, features, pool=pool / pool_total, by_median=settings.by_median)
+    hinge_kinks = problem.kinks[hinges // len(problem.signs), 0]
+    pool_kink = pool[0].sum() / pool_total  # the mean, since the first kink is at 1 and the other at 0
+    upper = np.append(problem.dual_upper.flat[hinges], pool_total) / unit
+    intercept_limit = 0 if problem.fit_intercept else np.inf
+    limits = np.append(np.full(len(features), alpha / unit), intercept_limit) / scales
 
     highs = settings.highs()
-    _pass_program(highs, matrix, gains, upper, limits)
+    _pass_program(highs, matrix, gains=np.append(hinge_kinks, pool_kink), upper=upper, limits=limits)
     _pass_basis(highs, working, hinges, features)
-    highs.setOptionValue("simplex_iteration_limit", 10_000 + 100 * sum(matrix.shape))  # ends any cycling
+    highs.setOptionValue("simplex_iteration_limit", _BASE_ITERATIONS + _ITERATIONS_PER_DIMENSION * sum(matrix.shape))
     highs.run()
     if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
         return None
-
     found = highs.getSolution()
-    shares, prices = np.array(found.col_value) / upper, -np.array(found.row_dual) / scales
     _keep_basis(highs, working, hinges, features)
+
+    dual_values = -np.array(found.row_dual) / scales
+    selected = np.abs(dual_values * scales) > _ZERO_DUAL_VALUE
     coef = np.zeros(problem.X.shape[1])
-    coef[features] = np.where(np.abs(prices * scales)[:-1] > 1e-13, prices[:-1], 0)
-    multipliers = pool * shares[-1]
-    multipliers.flat[hinges] = problem.caps.flat[hinges] * shares[:-1]
-    intercept = float(prices[-1]) if problem.fit_intercept else 0.0
-    return Vertex(coef, intercept, multipliers)
+    coef[features] = np.where(selected, dual_values, 0)[:-1]
+    intercept = float(dual_values[-1]) if problem.fit_intercept else 0.0
+
+    shares_of_upper = np.array(found.col_value) / upper
+    multipliers = pool * shares_of_upper[-1]
+    multipliers.flat[hinges] = problem.dual_upper.flat[hinges] * shares_of_upper[:-1]
+    return Vertex(coef=coef, intercept=intercept, multipliers=multipliers)
 
 
 def _constraints(
-    problem: Problem, hinges: np.ndarray, features: np.ndarray, pool: np.ndarray, by_median: bool
+    problem: Problem, hinges: np.ndarray, features: np.ndarray, *, pool: np.ndarray, by_median: bool
 ) -> tuple[sparse.csr_array, np.ndarray]:
-    """The scaled pull of each free hinge and the pool (down) on each feature and the intercept (across)."""
-    rows, force = hinges % len(problem.signs), problem.signs * pool.sum(axis=0)
-    signs = np.append(problem.signs[rows], force.sum())[:, None]
+    """Minus the gradient per unit of each variable (down) in each constraint (across), and what it was divided by."""
+    rows = hinges % len(problem.signs)
+    hinge_signs = problem.signs[rows][:, None]
+    signed_pool = problem.signs * pool.sum(axis=0)
+    intercept_column = np.append(hinge_signs, signed_pool.sum())[:, None]
     if sparse.issparse(problem.X):
         X = problem.X[:, features]
-        block = sparse.vstack([X.tocsr()[rows].multiply(signs[:-1]), sparse.csr_array((force @ X)[None])])
-        block = sparse.hstack([block, sparse.csr_array(signs)], format="csr")
+        hinge_rows = X.tocsr()[rows].multiply(hinge_signs)
+        pool_row = sparse.csr_array((signed_pool @ X)[None])
+        block = sparse.hstack([sparse.vstack([hinge_rows, pool_row]), sparse.csr_array(intercept_column)], format="csr")
     else:
-        block = np.vstack([problem.X[np.ix_(rows, features)] * signs[:-1], (force @ problem.X)[features]])
-        block = np.hstack([block, signs])
-    matrix, scales = sparse.csr_array(block), largest_size(block)
+        pool_row = (signed_pool @ problem.X)[features]
+        block = np.vstack([problem.X[np.ix_(rows, features)] * hinge_signs, pool_row])
+        block = np.hstack([block, intercept_column])
+    matrix = sparse.csr_array(block)
+    scales = largest_size(block)
     if by_median:
-        columns = abs(matrix).tocsc()
-        medians = [np.median(sizes) if len(sizes) else 0 for sizes in np.split(columns.data, columns.indptr[1:-1])]
-        scales = np.maximum(medians, 1e-9 * scales)
+        scales = np.maximum(_median_sizes(matrix), _LEAST_SCALE * scales)
     scales[scales == 0] = 1
     matrix.data /= scales[matrix.indices]
     return matrix, scales
 
 
+def _median_sizes(matrix: sparse.csr_array) -> list[float]:
+    """Of each column's stored entries."""
+    columns = abs(matrix).tocsc()
+    return [np.median(sizes) if len(sizes) else 0 for sizes in np.split(columns.data, columns.indptr[1:-1])]
+
+
 def _pass_program(
-    highs: highspy.Highs, matrix: sparse.csr_array, gains: np.ndarray, upper: np.ndarray, limits: np.ndarray
+    highs: highspy.Highs, matrix: sparse.csr_array, *, gains: np.ndarray, upper: np.ndarray, limits: np.ndarray
 ) -> None:
     """Maximise `gains @ u` with `0 <= u <= upper` and `|u @ matrix| <= limits`."""
-    columns, rows = matrix.shape
-    layout = (columns, rows, matrix.nnz, int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMinimize), 0.0)
-    entries = (matrix.indptr, matrix.indices, matrix.data)
-    highs.passModel(*layout, -gains, 0 * upper, upper, -limits, limits, *entries, np.zeros(len(upper), np.int32))
+    n_variables, n_constraints = matrix.shape
+    highs.passModel(
+        n_variables,
+        n_constraints,
+        matrix.nnz,
+        int(highspy.MatrixFormat.kColwise),
+        int(highspy.ObjSense.kMinimize),
+        0.0,  # the objective's constant
+        -gains,
+        np.zeros(n_variables),
+        upper,
+        -limits,
+        limits,
+        matrix.indptr,
+        matrix.indices,
+        matrix.data,
+        np.zeros(n_variables, np.int32),  # no variable is an integer
+    )
 
 
 def _pass_basis(highs: highspy.Highs, working: WorkingSet, hinges: np.ndarray, features: np.ndarray) -> None:
@@ -156,6 +230,10 @@ def _pass_basis(highs: highspy.Highs, working: WorkingSet, hinges: np.ndarray, f
 
 def _keep_basis(highs: highspy.Highs, working: WorkingSet, hinges: np.ndarray, features: np.ndarray) -> None:
     basis = highs.getBasis()
-    columns, rows = ([min(int(status), UPPER) for status in part] for part in (basis.col_status, basis.row_status))
-    working.hinge_status.flat[hinges], working.pool_status = columns[:-1], columns[-1]
-    working.feature_status[features], working.intercept_status = rows[:-1], rows[-1]
+    # HiGHS has further codes above UPPER, for what is not basic.
+    variables = [min(int(status), UPPER) for status in basis.col_status]
+    constraints = [min(int(status), UPPER) for status in basis.row_status]
+    working.hinge_status.flat[hinges] = variables[:-1]
+    working.pool_status = variables[-1]
+    working.feature_status[features] = constraints[:-1]
+    working.intercept_status = constraints[-1]

@@ -1,26 +1,49 @@
 """Choosing alpha and the threshold on held-out, noise-corrected cost."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from demur._core.threads import Map
-from demur.svm.path import SolutionPath, alpha_grid, fits_perfectly
-from demur.svm.problem import Matrix, scores_of
+from demur.svm.loss import DoubleHinge
+from demur.svm.path import SolutionPath, alpha_grid, fits_perfectly, path_of
+from demur.svm.problem import SCORE_DECIMALS, Matrix, scores_of
+from demur.svm.restricted import keep_highs_serial
 from demur.svm.solver import Solution, Solver
 
-# Wrong labels shrink a linear score and overfitting inflates it, so these go well past the theory's range.
-THRESHOLDS = np.arange(1, 201) / 100
-SMOOTHING = 5  # of the cost against the threshold, in steps of the grid
-PATIENCE = 6  # alphas in a row without a gain, before the path may end
+# Wegkamp and Yuan's theory takes any threshold from the reject cost to 1 minus it. Wrong labels shrink a linear score
+# and overfitting inflates it, so these go well past that range.
+_THRESHOLDS = np.arange(1, 201) / 100
+_NEVER_ABSTAIN = -1.0  # a threshold that the size of every score exceeds
+_SMOOTHING = 5  # of the cost against the threshold, in steps of the grid; the raw curve's lowest dip is mostly luck
+_TIED_COST = 1e-9  # as a share of the dearest action; a smaller difference is rounding
+# A tie goes to the threshold nearest 1/2, where the hinge bounds the excess cost most tightly, and then to the lower.
+_PREFERRED_THRESHOLD = 0.499
+
+# The path ends once so many alphas in a row have brought no gain, and the model has far outgrown the best one.
+_PATIENCE = 6
+_OUTGROWN_FACTOR = 2
+_OUTGROWN_EXTRA = 20
+
+_ABSTAIN = 2  # the actions are to answer -1, to answer +1, and this
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Choice:
+    """The model that was chosen, and the path of those that were tried."""
+
+    solution: Solution
+    alpha: float
+    threshold: float
+    path: SolutionPath
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Fold:
-    """A solver for some rows, and the features of the rows held out from them."""
+    """A solver for some rows, and the features and positions of the rows held out from them."""
 
     solver: Solver
     X: Matrix
@@ -29,10 +52,11 @@ class Fold:
     def scores(self, alpha: float) -> np.ndarray:
         """Held-out scores of the solution at `alpha`."""
         found = self.solver.solve(alpha)
-        return scores_of(self.X, found.coef, found.intercept)
+        return scores_of(self.X, found.coef, found.intercept, decimals=SCORE_DECIMALS)
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
     """A threshold, and what it leads to per held-out row."""
 
     threshold: float
@@ -41,7 +65,7 @@ class Outcome(NamedTuple):
     abstention_rate: float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Validation:
     """Held-out rows, and the unbiased price of each action on them.
 
@@ -49,51 +73,99 @@ class Validation:
     """
 
     folds: Sequence[Fold]
-    labels: np.ndarray
+    given: np.ndarray  # 0 or 1
     weights: np.ndarray
     costs: np.ndarray
     errors: np.ndarray
-    thresholds: np.ndarray  # the candidates, rising; a negative one never abstains
+    thresholds: np.ndarray  # the candidates, rising
     each: Map
 
     def outcome(self, alpha: float) -> Outcome:
         """The best of the thresholds at `alpha`."""
-        parts = self.each(lambda fold: fold.scores(alpha), self.folds)
-        shares = self._shares(np.concatenate(parts), np.concatenate([fold.rows for fold in self.folds]))
+        shares = self._shares(self._held_out_scores(alpha))
         costs = np.tensordot(self.costs, shares)
-        # The raw curve is jagged, and its lowest dip is mostly luck. A tie goes to the threshold nearest 1/2.
-        ranks = gaussian_filter1d(costs, SMOOTHING, mode="nearest")
-        best = np.argmin(ranks + 1e-9 * self.costs.max() * np.abs(self.thresholds - 0.499))
-        chosen = shares[..., best]
-        return Outcome(max(self.thresholds[best], 0), costs[best], np.vdot(self.errors, chosen), chosen[:, 2].sum())
+        smoothed = gaussian_filter1d(costs, _SMOOTHING, mode="nearest")
+        tie_breaks = _TIED_COST * self.costs.max() * np.abs(self.thresholds - _PREFERRED_THRESHOLD)
+        best = np.argmin(smoothed + tie_breaks)
+        return Outcome(
+            threshold=float(max(self.thresholds[best], 0)),
+            cost=float(costs[best]),
+            error_rate=float(np.vdot(self.errors, shares[..., best])),
+            abstention_rate=float(shares[:, _ABSTAIN, best].sum()),
+        )
 
-    def _shares(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The share of weight by given label, action and threshold."""
-        size, weights = len(self.thresholds) + 1, self.weights[rows] / self.weights[rows].sum()
-        cleared = np.searchsorted(self.thresholds, np.abs(scores))
-        cells = np.bincount((2 * self.labels[rows] + (scores > 0)) * size + cleared, weights, minlength=4 * size)
-        unanswered = cells.reshape(2, 2, size).cumsum(axis=2)
-        answered = unanswered[..., -1:] - unanswered
-        return np.concatenate([answered, unanswered.sum(axis=1, keepdims=True)], axis=1)[..., :-1]
+    def _held_out_scores(self, alpha: float) -> np.ndarray:
+        """One fold's after another."""
+        callers_thread = threading.current_thread()
+
+        def scores(fold: Fold) -> np.ndarray:
+            if threading.current_thread() is not callers_thread:
+                keep_highs_serial()
+            return fold.scores(alpha)
+
+        return np.concatenate(self.each(scores, self.folds))
+
+    def _shares(self, scores: np.ndarray) -> np.ndarray:
+        """The share of the held-out weight by given label, action and threshold."""
+        rows = np.concatenate([fold.rows for fold in self.folds])
+        weights = self.weights[rows] / self.weights[rows].sum()
+        answers = (scores > 0).astype(np.intp)
+        thresholds_cleared = np.searchsorted(self.thresholds, np.abs(scores))
+        shape = (2, 2, len(self.thresholds) + 1)
+        cells = np.ravel_multi_index((self.given[rows], answers, thresholds_cleared), shape)
+        cumulative = np.bincount(cells, weights, minlength=int(np.prod(shape))).reshape(shape).cumsum(axis=2)
+        # At threshold k, the rows that clear no more than k thresholds get no answer.
+        unanswered = cumulative[..., :-1]
+        answered = cumulative[..., -1:] - unanswered
+        return np.concatenate([answered, unanswered.sum(axis=1, keepdims=True)], axis=1)
 
 
-def choose_alpha(solver: Solver, validation: Validation) -> tuple[SolutionPath, int, Solution]:
-    """Walk down the path until larger models stop paying. Returns it, the best position and the solution there."""
-    alphas, solutions, outcomes, best = alpha_grid(solver.problem), [], [], 0
+def candidate_thresholds(loss: DoubleHinge, threshold: float | None) -> np.ndarray:
+    """The thresholds to compare, given the one that was asked for, if any."""
+    if not loss.abstains:
+        return np.array([_NEVER_ABSTAIN])
+    return _THRESHOLDS if threshold is None else np.array([threshold])
+
+
+def fixed_choice(solver: Solver, *, alpha: float, threshold: float) -> Choice:
+    """The model where there is nothing to choose."""
+    solution = solver.solve(alpha)
+    return Choice(solution=solution, alpha=alpha, threshold=threshold, path=path_of([alpha], [solution]))
+
+
+def choose_threshold(solver: Solver, validation: Validation, *, alpha: float) -> Choice:
+    """The model at one alpha, with its best threshold."""
+    solution = solver.solve(alpha)
+    return _choice(np.array([alpha]), [solution], [validation.outcome(alpha)], best=0)
+
+
+def choose_alpha(solver: Solver, validation: Validation) -> Choice:
+    """Walk down the path until larger models stop paying, and choose the alpha of least held-out cost."""
+    alphas = alpha_grid(solver.problem)
+    solutions = []
+    outcomes = []
+    best = 0
     for step, alpha in enumerate(alphas):
-        solutions.append(solver.solve(alpha))
+        solution = solver.solve(alpha)
         # Where all rows give a model without features, judge that model, not what a fold would select.
-        outcomes.append(validation.outcome(alpha if solutions[-1].coef.any() else np.inf))
-        if outcomes[-1].cost < outcomes[best].cost - 1e-9 * validation.costs.max():
+        outcome = validation.outcome(alpha if solution.coef.any() else np.inf)
+        solutions.append(solution)
+        outcomes.append(outcome)
+        if outcome.cost < outcomes[best].cost - _TIED_COST * validation.costs.max():
             best = step
-        outgrown = np.count_nonzero(solutions[-1].coef) >= 2 * np.count_nonzero(solutions[best].coef) + 20
-        if (step - best >= PATIENCE and outgrown) or fits_perfectly(solutions[-1]):
+        best_size = np.count_nonzero(solutions[best].coef)
+        outgrown = np.count_nonzero(solution.coef) >= _OUTGROWN_FACTOR * best_size + _OUTGROWN_EXTRA
+        if (step - best >= _PATIENCE and outgrown) or fits_perfectly(solution):
             break
-    return validated_path(alphas[: len(solutions)], solutions, outcomes), best, solutions[best]
+    return _choice(alphas[: len(solutions)], solutions, outcomes, best=best)
 
 
-def validated_path(alphas: np.ndarray, solutions: Sequence[Solution], outcomes: Sequence[Outcome]) -> SolutionPath:
-    """The solutions with their held-out results."""
-    thresholds, costs, errors, abstentions = np.array(outcomes).T
-    path = SolutionPath.from_solutions(alphas, solutions)
-    return replace(path, thresholds=thresholds, costs=costs, error_rates=errors, abstention_rates=abstentions)
+def _choice(alphas: np.ndarray, solutions: Sequence[Solution], outcomes: Sequence[Outcome], *, best: int) -> Choice:
+    path = replace(
+        path_of(alphas, solutions),
+        thresholds=np.array([outcome.threshold for outcome in outcomes]),
+        costs=np.array([outcome.cost for outcome in outcomes]),
+        error_rates=np.array([outcome.error_rate for outcome in outcomes]),
+        abstention_rates=np.array([outcome.abstention_rate for outcome in outcomes]),
+    )
+    return Choice(solution=solutions[best], alpha=float(alphas[best]), threshold=outcomes[best].threshold, path=path)

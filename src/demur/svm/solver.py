@@ -1,4 +1,4 @@
-"""The exact solver: a small dual program, grown until it holds for every row and feature."""
+"""The exact solver: it searches for the optimum, and proves by the duality gap that it has found it."""
 
 from dataclasses import dataclass, replace
 
@@ -8,20 +8,42 @@ from numpy.typing import ArrayLike
 from demur._core.errors import Notice
 from demur._core.threads import one_blas_thread
 from demur._core.validation import check_number
-from demur.svm.guess import dithered, guess, strongest
 from demur.svm.loss import DoubleHinge
 from demur.svm.problem import Matrix, Problem
-from demur.svm.restricted import BASIC, CAREFUL, LOWER, QUICK, UPPER, Settings, Vertex, WorkingSet, solve_restricted
+from demur.svm.restricted import CAREFUL, QUICK, Vertex
+from demur.svm.working_set import Search
 
-TOLERANCE = 1e-7  # of the duality gap, as a share of the objective
-NEGLIGIBLE = 1e-9  # a gap that needs no warning, as a share of the loss without features
-MOST_ROUNDS = 500
-FEW_HINGES = 300  # up to here a guess costs more than it saves, and up to ten times as many after a solution
+_GAP_TOLERANCE = 1e-7  # a duality gap that needs no other attempt, as a share of the objective
+_GAP_ROUNDING = 1e-14  # is added to that, for an objective of zero
+_NEGLIGIBLE_GAP = 1e-9  # a gap that needs no warning, as a share of the loss without features
+_TIED_OBJECTIVE = 1e-11  # objectives that differ by a smaller share are equal but for rounding
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """A fitted linear score. No other has an objective below `objective - duality_gap`."""
+    """A fitted linear score, as `solve` returns it.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (features,)
+        The coefficients.
+    intercept : float
+        The intercept, which is 0 without `fit_intercept`.
+    loss : float
+        The weighted mean loss on the training rows.
+    objective : float
+        That loss plus the penalty.
+    duality_gap : float
+        No model has an objective below `objective - duality_gap`.
+    converged : bool
+        Whether that gap is negligible.
+
+    Examples
+    --------
+    >>> found = solve([[-2], [-1], [1], [2]], [0, 0, 1, 1], alpha=0.1, loss=DoubleHinge.from_costs())
+    >>> round(found.loss, 9), bool(found.converged)
+    (0.0, True)
+    """
 
     coef: np.ndarray
     intercept: float
@@ -40,14 +62,46 @@ def solve(
     sample_weight: ArrayLike | None = None,
     fit_intercept: bool = True,
 ) -> Solution:
-    """Minimise the mean loss plus `alpha` times the L1 norm of the coefficients. Warns if it cannot prove it has.
+    """Minimise the mean loss plus `alpha` times the L1 norm of the coefficients, as a linear program [1]_.
 
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (rows, features)
+        Numbers without gaps. They are used as given, so the penalty favours wide columns.
+    y : array-like of shape (rows,)
+        The given labels: -1/+1, 0/1 or boolean.
+    alpha : float
+        The weight of the penalty, from 0 up. It is the paper's r.
+    loss : DoubleHinge
+        The loss of each row.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight in the mean.
+    fit_intercept : bool, default=True
+        Whether to add an unpenalised intercept. The paper has none.
+
+    Returns
+    -------
+    Solution
+        The model, and how far from the optimum it can be.
+
+    Warns
+    -----
+    DemurWarning
+        With the code `not_converged`, if it cannot prove that the model is optimal.
+
+    References
+    ----------
+    .. [1] M. Wegkamp and M. Yuan (2011). Support vector machines with a reject option. Bernoulli 17(4). Section 4.
+
+    Examples
+    --------
     >>> found = solve([[-2], [-1], [1], [2]], [0, 0, 1, 1], alpha=0.1, loss=DoubleHinge.from_costs())
     >>> found.coef.round(9).tolist(), round(found.objective, 9)
     ([1.0], 0.1)
     """
     alpha = check_number("alpha", alpha)
-    return Solver(Problem.build(X, y, loss, sample_weight, fit_intercept)).solve(alpha)
+    problem = Problem.build(X, y, loss=loss, sample_weight=sample_weight, fit_intercept=fit_intercept)
+    return Solver(problem).solve(alpha)
 
 
 class Solver:
@@ -55,24 +109,33 @@ class Solver:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self._search = _Search(problem, QUICK)
+        self._search = Search(problem, QUICK)
 
     @one_blas_thread()
     def solve(self, alpha: float) -> Solution:
         """The optimum, or with a warning the best model found."""
         problem = self.problem
-        intercept, loss = problem.constant
-        best = Solution(np.zeros(problem.X.shape[1]), intercept, loss, loss, loss, converged=False)
-        if alpha >= np.abs(problem.constant_pull).max():
-            best = self._improved(best, alpha, Vertex(best.coef, intercept, problem.constant_multipliers))
+        null = problem.null_model
+        best = Solution(
+            coef=np.zeros(problem.X.shape[1]),
+            intercept=null.intercept,
+            loss=null.loss,
+            objective=null.loss,
+            duality_gap=null.loss,  # no objective is below zero
+            converged=False,
+        )
+        if alpha >= np.abs(problem.null_gradient).max():
+            null_vertex = Vertex(coef=best.coef, intercept=null.intercept, multipliers=problem.null_multipliers)
+            best = self._improved(best, alpha, null_vertex)
         else:
             best = self._improved(best, alpha, self._search.run(alpha))
         for settings in CAREFUL:
             if best.converged:
                 break
-            self._search = _Search(problem, QUICK)
-            best = self._improved(best, alpha, _Search(problem.tightened(best.objective), settings).run(alpha))
-        converged = best.converged or best.duality_gap <= NEGLIGIBLE * loss
+            self._search = Search(problem, QUICK)  # the next alpha should not start from a basis that failed
+            best = self._improved(best, alpha, Search(problem.tightened(best.objective), settings).run(alpha))
+
+        converged = best.converged or best.duality_gap <= _NEGLIGIBLE_GAP * null.loss
         if not converged:
             Notice(
                 "not_converged",
@@ -86,70 +149,10 @@ class Solver:
         """The better model and the better lower bound, measured on the whole problem. The earlier model wins a tie."""
         if vertex is None:
             return best
-        floor = max(best.objective - best.duality_gap, self.problem.lower_bound(vertex.multipliers, alpha))
+        lower_bound = max(best.objective - best.duality_gap, self.problem.lower_bound(vertex.multipliers, alpha))
         loss = self.problem.loss(self.problem.margins(vertex.coef, vertex.intercept))
         objective = loss + alpha * float(np.abs(vertex.coef).sum())
-        if objective < best.objective * (1 - 1e-11):
+        if objective < best.objective * (1 - _TIED_OBJECTIVE):
             best = replace(best, coef=vertex.coef, intercept=vertex.intercept, loss=loss, objective=objective)
-        gap = max(best.objective - floor, 0.0)
-        return replace(best, duality_gap=gap, converged=gap <= TOLERANCE * best.objective + 1e-14)
-
-
-class _Search:
-    """Chooses the features and hinges that HiGHS sees, and checks its answer against the rest."""
-
-    def __init__(self, problem: Problem, settings: Settings) -> None:
-        self.problem, self.settings, self.working = problem, settings, WorkingSet.empty(problem)
-        self.coef, self.intercept, self.pull = np.zeros(problem.X.shape[1]), problem.constant[0], problem.constant_pull
-
-    def run(self, alpha: float) -> Vertex | None:
-        """Free the hinges on the wrong side of their kink and include the features that pull, until none is left."""
-        problem, working = self.problem, self.working
-        distances, vertex = self._focus(alpha), None
-        for _ in range(MOST_ROUNDS):
-            enough = 100 + 3 * np.count_nonzero(working.included) + 2 * np.sqrt(len(problem.signs))
-            self._free_nearest(distances, enough - np.count_nonzero(working.free))
-            vertex = solve_restricted(problem, alpha, working, self.settings)
-            if vertex is None:
-                break
-            depths = problem.kinks - problem.margins(vertex.coef, vertex.intercept)
-            crossed = ~working.free & np.where(working.hinge_status == UPPER, depths < -1e-10, depths > 1e-10)
-            half = int(np.count_nonzero(working.free)) // 2
-            if np.count_nonzero(crossed) > half:
-                # Too few hinges held the model in place, so where it went says little.
-                self._free_nearest(np.where(crossed, distances, np.inf), half)
-                self._free_nearest(distances, half)
-                continue
-            self.coef, self.intercept, self.pull = vertex.coef, vertex.intercept, problem.pull(vertex.multipliers)
-            if not self._include(np.abs(self.pull) - alpha * (1 + 1e-10)) and not crossed.any():
-                break
-            working.free |= crossed
-            distances = np.abs(depths)
-        return vertex
-
-    def _focus(self, alpha: float) -> np.ndarray:
-        """Centre the working set on a guess, keeping the basis. Returns each hinge's distance from its kink."""
-        problem, working = self.problem, self.working
-        coef, intercept, pull = self.coef, self.intercept, self.pull
-        if problem.caps.size > FEW_HINGES * (10 if coef.any() else 1):
-            coef, intercept, pull = guess(problem, alpha, coef, intercept)
-        working.included = (working.feature_status != BASIC) | (coef != 0)
-        self._include(np.abs(pull) - 0.9 * alpha)
-        depths = dithered(problem.kinks - problem.margins(coef, intercept))
-        needed_before = int(np.count_nonzero(working.free))
-        working.free = working.hinge_status == BASIC
-        working.hinge_status = np.where(working.free, BASIC, np.where(depths > 0, UPPER, LOWER))
-        self._free_nearest(np.abs(depths), 0.9 * needed_before - np.count_nonzero(working.free))
-        return np.abs(depths)
-
-    def _include(self, excess: np.ndarray) -> bool:
-        """Include the features with the most excess pull. Returns whether there were any."""
-        included = self.working.included
-        entering = strongest(np.where(included, 0, excess), max(20, int(np.count_nonzero(included)) // 2))
-        included[entering] = True
-        return len(entering) > 0
-
-    def _free_nearest(self, distances: np.ndarray, count: float) -> None:
-        if count > 0:
-            free = self.working.free
-            free.flat[strongest(np.where(free, 0, 1 / (1e-9 + distances)).ravel(), int(count))] = True
+        gap = max(best.objective - lower_bound, 0.0)
+        return replace(best, duality_gap=gap, converged=gap <= _GAP_TOLERANCE * best.objective + _GAP_ROUNDING)
