@@ -3,11 +3,12 @@ import pytest
 from numpy.testing import assert_allclose
 from simulated import gaussians
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import KFold
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from demur import DemurWarning, InputError, NoiseAwareSVC, NoiseModel
+
+HALVES = [(np.arange(100), np.arange(100, 200)), (np.arange(100, 200), np.arange(100))]
 
 
 @parametrize_with_checks([NoiseAwareSVC(noise=None, C=3, cv=2, n_jobs=1)])
@@ -85,11 +86,11 @@ def test_groups_of_the_wrong_length_are_refused(options, noise):
 def test_splits_that_cut_through_groups_are_warned_of_once(options):
     data = gaussians(200, 0)
     with pytest.warns(DemurWarning) as caught:
-        NoiseAwareSVC(cv=KFold(2), random_state=0, **options).fit(data.X, data.given, groups=np.arange(200) % 20)
+        NoiseAwareSVC(cv=HALVES, random_state=0, **options).fit(data.X, data.given, groups=np.arange(200) % 20)
     assert [one.message.code for one in caught].count("folds_leak") == 1
 
 
 def test_splits_that_are_not_used_are_not_warned_of(recwarn):
     data = gaussians(200, 0)
-    NoiseAwareSVC(noise=None, C=1, gamma=0.5, cv=KFold(2)).fit(data.X, data.given, groups=np.arange(200) % 20)
+    NoiseAwareSVC(noise=None, C=1, gamma=0.5, cv=HALVES).fit(data.X, data.given, groups=np.arange(200) % 20)
     assert not recwarn.list

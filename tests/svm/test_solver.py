@@ -169,6 +169,37 @@ def test_each_fallback_is_exact_by_itself(monkeypatch, settings, alpha):
     assert solve(X, y, alpha=alpha, loss=NOISY).objective == pytest.approx(best, abs=1e-9)
 
 
+def solve_badly_scaled(seed):
+    """A problem whose entries, and often weights, span ten or more orders of magnitude."""
+    rng = np.random.default_rng(seed)
+    X, y = draw(rng, *[(12, 4), (30, 20), (60, 6)][seed % 3], shift=1)
+    X *= np.exp(rng.choice([4, 7, 10]) * rng.normal(size=X.shape))
+    weights = np.exp(rng.choice([0, 6]) * rng.normal(size=len(y)))
+    return solve(X, y, alpha=rng.choice([0, 1e-8, 1e-3, 0.1]), loss=NOISY, sample_weight=weights)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+@pytest.mark.parametrize(
+    ("position", "seeds"),
+    enumerate([(1006, 1111, 1423), (34, 41, 129), (85, 106), (340, 362, 605), (1486,)]),
+)
+def test_each_fallback_solves_a_problem_that_the_others_do_not(monkeypatch, position, seeds):
+    """The seeds come from a search. Should another HiGHS not need a fallback for them, search again or drop it."""
+    solved = [seed for seed in seeds if solve_badly_scaled(seed).converged]
+    monkeypatch.setattr(solver, "CAREFUL", solver.CAREFUL[:position] + solver.CAREFUL[position + 1 :])
+    assert any(not solve_badly_scaled(seed).converged for seed in solved)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(method="thread")  # a signal does not reach into HiGHS
+def test_a_primal_simplex_that_loops_is_stopped(monkeypatch):
+    hurried = [replace(one, seconds=0.5) if np.isfinite(one.seconds) else one for one in solver.CAREFUL]
+    monkeypatch.setattr(solver, "CAREFUL", hurried)
+    with pytest.warns(DemurWarning, match="not solved exactly"):
+        assert not solve_badly_scaled(169).converged
+
+
 def test_sparse_input_stays_sparse_and_unchanged():
     rng, rows = np.random.default_rng(4), 4000
     columns = (100_000 * rng.random(10 * rows) ** 8).astype(int)

@@ -365,9 +365,6 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
         self.selected_features_ = np.array(feature_names(self, np.flatnonzero(solution.coef)), dtype=str)
         self._score_decimals = SCORE_DECIMALS
 
-    def _names(self, used: np.ndarray) -> ArrayLike:
-        return feature_names(self, used)
-
     def _features(self, X: Any) -> Matrix:
         check_is_fitted(self, "coef_")
         return expanded(self.dictionary_, self._input(X, reset=False))

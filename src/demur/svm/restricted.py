@@ -63,6 +63,7 @@ class Settings:
 
 QUICK = Settings(tolerance=1e-9)
 # Tried in turn while the duality gap stays open, as it can when a column's values span many orders of magnitude.
+# Each solves some such problem that none of the others does.
 CAREFUL = (
     Settings(),
     Settings(by_median=True, highs_scaling=_EQUILIBRATION),
