@@ -177,6 +177,7 @@ def test_bounds_on_a_fitted_model():
         model.margin_bounds(X, y, feature_bound=0.5)
 
 
+@pytest.mark.slow
 def test_leukemia(public_table):
     table = pd.read_csv(public_table("leukemia"))
     model = RejectSVC().fit(table.drop(columns="label"), table["label"])
