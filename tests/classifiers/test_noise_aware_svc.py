@@ -11,14 +11,14 @@ from demur import DemurWarning, InputError, NoiseAwareSVC, NoiseModel
 HALVES = [(np.arange(100), np.arange(100, 200)), (np.arange(100, 200), np.arange(100))]
 
 
-@parametrize_with_checks([NoiseAwareSVC(noise=None, C=3, cv=2, n_jobs=1)])
+@parametrize_with_checks([NoiseAwareSVC(loss="logistic", noise=None, cv=2, n_jobs=1)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # the checks' tables are too small to show their noise
-@parametrize_with_checks([NoiseAwareSVC(cv=2, n_jobs=1), NoiseAwareSVC(loss="logistic", noise=None, cv=2, n_jobs=1)])
+@parametrize_with_checks([NoiseAwareSVC(cv=2, n_jobs=1)])
 def test_estimator_checks_with_everything_chosen(estimator, check):
     check(estimator)
 
