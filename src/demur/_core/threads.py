@@ -1,12 +1,14 @@
 """One level of parallelism: a pool of Python threads, each running single-threaded native code.
 
 That never oversubscribes the cores, needs no `__main__` guard, and gives the same numbers for any `n_jobs`.
+joblib.Parallel does not serve: it polls for results, which slows the hundreds of short maps in one fit.
 """
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -31,12 +33,17 @@ def thread_count(n_jobs: int | None) -> int:
     return n_jobs if n_jobs > 0 else max(1, cpu_count() + 1 + n_jobs)
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    """Found once, since looking for the libraries takes as long as a small fit."""
+def _native_pools() -> ThreadpoolController:
+    """The thread pools of the native libraries that are loaded."""
     import scipy.linalg  # noqa: F401  # only libraries that are loaded can be found
 
-    return ThreadpoolController().select(user_api="blas")
+    return _pools_found_with(len(sys.modules))
+
+
+@lru_cache(maxsize=1)
+def _pools_found_with(_modules_loaded: int) -> ThreadpoolController:
+    """Looking for the libraries takes as long as a small fit, so it is done again only after an import."""
+    return ThreadpoolController()
 
 
 @contextmanager
@@ -45,14 +52,15 @@ def one_blas_thread() -> Iterator[None]:
 
     NumPy and SciPy each bring a BLAS. Used in quick turns, one's idle threads spin while the other's work.
     """
-    with _blas().limit(limits=1):
+    with _native_pools().select(user_api="blas").limit(limits=1):
         yield
 
 
 @contextmanager
 def thread_map(n_jobs: int | None) -> Iterator[Map]:
     """A `map` that returns a list. On an error or Ctrl-C, work that has not started is dropped."""
-    count, native = thread_count(n_jobs), ThreadpoolController()
+    count = thread_count(n_jobs)
+    native = _native_pools()
     with native.limit(limits=1):
         if count == 1:
             yield in_turn
@@ -60,6 +68,19 @@ def thread_map(n_jobs: int | None) -> Iterator[Map]:
         # OpenMP's limit belongs to a thread, so each worker sets its own.
         pool = ThreadPoolExecutor(count, initializer=lambda: native.limit(limits=1, user_api="openmp"))
         try:
-            yield lambda work, items: list(pool.map(work, items))
+            yield lambda work, items: list(pool.map(_under_this_config(work), items))
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def _under_this_config(work: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """scikit-learn's configuration belongs to a thread too, so the caller's is handed on."""
+    from sklearn import config_context, get_config  # slow to import, and most users of this module need no pool
+
+    config = get_config()
+
+    def configured(item: Any) -> Any:
+        with config_context(**config):
+            return work(item)
+
+    return configured

@@ -13,14 +13,14 @@ from demur._core.rows import Block
 from demur._core.sampling import as_seed
 from demur._core.threads import thread_map
 from demur.audit.from_rows import Settings, estimate_from_rows
-from demur.audit.labelled import Labelled, split_off
+from demur.audit.labelled import LEAST_ROWS, Labelled, check_enough_rows, split_off
 from demur.audit.score_table import score_table
 from demur.audit.user_scores import read_scores
 from demur.noise.check.spot_check import check_random_subset
 from demur.noise.estimate import NoiseEstimate
 from demur.scoring.features import as_table
 
-LEAST_ROWS = 20
+__all__ = ["LEAST_ROWS", "announced", "audit_rows", "estimate_noise", "estimate_noise_from_scores"]
 _log = logging.getLogger("demur")
 
 
@@ -42,35 +42,91 @@ def estimate_noise(
 ) -> NoiseEstimate:
     """Estimate each class's flip rate, and the chance that each row's label is wrong.
 
-    Args:
-        X: An array, a sparse matrix, or a data frame of numbers, categories, dates, text and gaps.
-            With a Dask data frame, the other per-row arguments are Dask series or the names of its columns.
-        y: The given labels, matched to X by position. Rows with a missing label keep their place.
-        method: "auto", or for two classes the paper's "vc", "roc" or "posterior".
-        scorer: A scikit-learn classifier or Pipeline to use instead of the default learners.
-        cv: A number of folds, a splitter or a list of splits.
-        groups: A value for each row, or a column's name. Rows that share one stay within a fold.
-        sample_weight: The relative weight of each row.
-        trusted_labels: Given labels that are always right, as in positive-unlabelled data.
-        true_labels: Checked labels of a random subset of rows, missing elsewhere.
-        by: A value for each row, or a column's name. Warns if the rates differ between these slices.
-        confidence: The level of all intervals and bounds.
-        random_state: The same seed gives the same result, for any `n_jobs`.
-        n_jobs: The number of threads. None uses every core.
+    Parameters
+    ----------
+    X : array-like, sparse matrix or data frame of shape (rows, columns)
+        The features: numbers, categories, dates, text and gaps. With a Dask data frame, the other per-row arguments
+        are Dask series or the names of its columns.
+    y : array-like of shape (rows,)
+        The given labels, matched to the rows by position. Rows with a missing label keep their place.
+    method : {"auto", "vc", "roc", "posterior"}, default="auto"
+        How the flip rates are read from the scores. All but "auto" are the paper's, and take two classes.
+    scorer : scikit-learn classifier or Pipeline, optional
+        Used instead of the default learners. A copy is fitted for each fold, on `X` as it was passed.
+    cv : int, splitter or list of splits, default=5
+        The folds, which must test each row once. On a large table, the default learners use two in place of any
+        greater number. On Dask there are always two.
+    groups : array-like of shape (rows,) or column name, optional
+        Rows that share a value, such as a patient's, stay within a fold.
+    sample_weight : array-like of shape (rows,), optional
+        The relative weight of each row.
+    trusted_labels : label or list of labels, default=()
+        Given labels that are always right, as in positive-unlabelled data.
+    true_labels : array-like of shape (rows,), optional
+        Checked labels of a random subset of rows, missing elsewhere.
+    by : array-like of shape (rows,) or column name, optional
+        Slices of the rows, such as their sources. Warns if the flip rates differ between them.
+    confidence : float, default=0.95
+        The level of all intervals and bounds, from 0.5 to 0.999.
+    random_state : int, Generator or RandomState, optional
+        The same seed gives the same result, for any `n_jobs`.
+    n_jobs : int, optional
+        The number of threads. None uses every core.
 
+    Returns
+    -------
+    NoiseEstimate
+        The flip rates and the wrong share with their intervals, and a judgement of each row.
+
+    Raises
+    ------
+    InputError
+        If an argument cannot be used, or fewer than 20 rows have a label.
+
+    Warns
+    -----
+    DemurWarning
+        For each of the estimate's `warnings`.
+
+    See Also
+    --------
+    estimate_noise_from_scores : The same, from out-of-sample scores that you already have.
+
+    Notes
+    -----
+    Labels alone show only the mistakes that strike at random within a class, and only if each class stands alone
+    somewhere. A spot check (`NoiseEstimate.plan_check`) measures mistakes of every kind.
+
+    References
+    ----------
+    Blanchard, G., Flaska, M., Handy, G., Pozzi, S. and Scott, C. (2016). Classification with asymmetric label noise:
+    consistency and maximal denoising. Electronic Journal of Statistics, 10(2).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import demur
     >>> rng = np.random.default_rng(0)
     >>> true = rng.random(2000) < 0.3
     >>> X = rng.normal(size=(2000, 3)) + 3 * true[:, None]
     >>> given = true ^ (rng.random(2000) < np.where(true, 0.3, 0.1))
-    >>> estimate_noise(X, given, random_state=0).flip_rates.round(1).tolist()
+    >>> demur.estimate_noise(X, given, random_state=0).flip_rates.round(1).tolist()
     [0.1, 0.3]
     """
     if is_dask(X, y):
         columns = {"y": y, "groups": groups, "sample_weight": sample_weight, "true_labels": true_labels, "by": by}
-        options = {"method": method, "scorer": scorer, "trusted_labels": trusted_labels, "confidence": confidence}
-        return announced(
-            dask_forms().estimate_on_dask(X, columns, cv=cv, random_state=random_state, n_jobs=n_jobs, **options)
+        found = dask_forms().estimate_on_dask(
+            X,
+            columns,
+            method=method,
+            scorer=scorer,
+            cv=cv,
+            trusted_labels=trusted_labels,
+            confidence=confidence,
+            random_state=random_state,
+            n_jobs=n_jobs,
         )
+        return announced(found)
     X, named = split_off(X, groups=groups, by=by)
     X = X if scorer is not None else as_table(X)
     labels = Labelled.read(
@@ -96,10 +152,71 @@ def estimate_noise_from_scores(
     confidence: float = 0.95,
     random_state: Any = None,
 ) -> NoiseEstimate:
-    """Like `estimate_noise`, from scores by a model that did not see these labels.
+    """Estimate the flip rates and judge each row, from scores by a model that did not see these labels.
 
-    `scores` has a column of probabilities for each class, in sorted order or named after the classes. For two classes
-    it can be one column of any score that rises with the second. Only the ranks decide the default method's rates.
+    Parameters
+    ----------
+    scores : array-like or data frame of shape (rows, classes) or (rows,)
+        A column of probabilities for each class, in sorted order or named after the classes. For two classes it can
+        be one column of any score that rises with the second. Only the ranks decide the default method's rates.
+    y : array-like of shape (rows,)
+        The given labels, matched to the rows by position. Rows with a missing label keep their place.
+    method : {"auto", "vc", "roc", "posterior"}, default="auto"
+        How the flip rates are read from the scores. All but "auto" are the paper's, and take two classes.
+    groups : array-like of shape (rows,), optional
+        Rows that share a value, such as a patient's, do not count as independent in the intervals.
+    sample_weight : array-like of shape (rows,), optional
+        The relative weight of each row.
+    trusted_labels : label or list of labels, default=()
+        Given labels that are always right, as in positive-unlabelled data.
+    true_labels : array-like of shape (rows,), optional
+        Checked labels of a random subset of rows, missing elsewhere.
+    by : array-like of shape (rows,), optional
+        Slices of the rows, such as their sources. Warns if the flip rates differ between them.
+    confidence : float, default=0.95
+        The level of all intervals and bounds, from 0.5 to 0.999.
+    random_state : int, Generator or RandomState, optional
+        The same seed gives the same result.
+
+    Returns
+    -------
+    NoiseEstimate
+        The flip rates and the wrong share with their intervals, and a judgement of each row.
+
+    Raises
+    ------
+    InputError
+        If an argument cannot be used, or fewer than 20 rows have a label.
+
+    Warns
+    -----
+    DemurWarning
+        For each of the estimate's `warnings`.
+
+    See Also
+    --------
+    estimate_noise : The same, from the features.
+
+    Notes
+    -----
+    Labels alone show only the mistakes that strike at random within a class, and only if each class stands alone
+    somewhere. A spot check (`NoiseEstimate.plan_check`) measures mistakes of every kind.
+
+    References
+    ----------
+    Blanchard, G., Flaska, M., Handy, G., Pozzi, S. and Scott, C. (2016). Classification with asymmetric label noise:
+    consistency and maximal denoising. Electronic Journal of Statistics, 10(2).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import demur
+    >>> rng = np.random.default_rng(0)
+    >>> true = rng.random(4000) < 0.3
+    >>> scores = rng.normal(size=4000) + 5 * true
+    >>> given = true ^ (rng.random(4000) < np.where(true, 0.3, 0.1))
+    >>> demur.estimate_noise_from_scores(scores, given, random_state=0).flip_rates.round(1).tolist()
+    [0.1, 0.3]
     """
     if is_dask(scores, y):
         raise InputError("estimate_noise_from_scores works in memory. On Dask, give estimate_noise the scores as X.")
@@ -114,21 +231,22 @@ def estimate_noise_from_scores(
     )
     settings = _settings(labels, method, confidence, random_state)
     values, notices = read_scores(scores, labels.classes, labels.given)
-    rows = Block(np.arange(len(values)), labels.given, values, labels.weight)
+    rows = Block(position=np.arange(len(values)), given=labels.given, scores=values, weight=labels.weight)
     if labels.groups is not None:
         codes = pd.factorize(labels.groups)[0]
-        rows = rows.attach(cluster=np.where(codes < 0, len(rows) + rows.position, codes))
+        own_cluster = len(rows) + rows.position  # for a row with no group
+        rows = rows.attach(cluster=np.where(codes < 0, own_cluster, codes))
     with thread_map(1):
         return announced(audit_rows(rows, labels, settings, notices))
 
 
 def audit_rows(rows: Block, labels: Labelled, settings: Settings, notices: Iterable[Notice]) -> NoiseEstimate:
     """The estimate, with the slices compared and the checked labels taken in."""
-    names = None
+    slices = None
     if labels.by is not None:
         names = pd.Series(labels.by).value_counts().index
         rows = rows.attach(slice=names.get_indexer(labels.by))
-    slices = None if names is None else names.to_numpy()
+        slices = names.to_numpy()
     found = estimate_from_rows(rows, labels.counts, settings, [*labels.notices, *notices], slices)
     return NoiseEstimate(found if labels.answers is None else check_random_subset(found, rows, labels.answers))
 
@@ -141,9 +259,5 @@ def announced(found: NoiseEstimate) -> NoiseEstimate:
 
 
 def _settings(labels: Labelled, method: str, confidence: float, random_state: Any) -> Settings:
-    if labels.counts.sum() < LEAST_ROWS:
-        raise InputError(
-            f"{labels.counts.sum()} labelled rows are too few: an estimate needs {LEAST_ROWS}, and hundreds to be "
-            "useful. Check so few rows by hand."
-        )
+    check_enough_rows(labels.counts.sum())
     return Settings(labels.classes, labels.trusted, method, confidence, as_seed(random_state))

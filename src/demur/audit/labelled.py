@@ -11,15 +11,19 @@ from demur._core.labels import MISSING, answer_codes, encode_labels, index_notic
 from demur._core.limits import check_size
 from demur.noise.estimate import survey_of
 
+LEAST_ROWS = 20  # labelled ones, for an estimate
+
 
 @dataclass(frozen=True)
 class Labelled:
-    classes: np.ndarray
+    """Labels are held as codes: positions among the classes, and negative where missing."""
+
+    classes: np.ndarray  # sorted
     given: np.ndarray
-    weight: np.ndarray
-    trusted: np.ndarray
+    weight: np.ndarray  # averages 1
+    trusted: np.ndarray  # for each class, whether that given label is always right
     groups: np.ndarray | None
-    answers: np.ndarray | None
+    answers: np.ndarray | None  # checked labels
     by: np.ndarray | None
     notices: tuple[Notice, ...]
 
@@ -37,24 +41,22 @@ class Labelled:
     ) -> Self:
         """`X` is only compared with the others, for its length and its index."""
         rows = X.shape[0] if hasattr(X, "shape") else len(X)
-        check_size(rows, 2)
+        check_size(rows, 2)  # before any work is done on the labels
         classes, given = encode_labels(per_row("y", y, rows))
         check_size(rows, len(classes))
         weight = row_weights(sample_weight, rows)
-        if (weightless := np.bincount(given[given >= 0], weight[given >= 0]) == 0).any():
-            raise InputError(
-                Argument("sample_weight"), f" is zero for every row of the class {listed(classes[weightless])}."
-            )
+        labelled = given >= 0
+        check_class_weights(np.bincount(given[labelled], weight[labelled]), classes)
         others = {"y": y, "sample_weight": sample_weight, "groups": groups, "true_labels": true_labels, "by": by}
         return cls(
-            classes,
-            given,
-            weight,
-            trusted_mask(trusted_labels, classes),
-            None if groups is None else per_row("groups", groups, rows),
-            None if true_labels is None else answer_codes(per_row("true_labels", true_labels, rows), classes),
-            None if by is None else per_row("by", by, rows),
-            (*index_notices({"X": X, **others}), *spelling_notices(classes)),
+            classes=classes,
+            given=given,
+            weight=weight,
+            trusted=trusted_mask(trusted_labels, classes),
+            groups=None if groups is None else per_row("groups", groups, rows),
+            answers=None if true_labels is None else answer_codes(per_row("true_labels", true_labels, rows), classes),
+            by=None if by is None else per_row("by", by, rows),
+            notices=(*index_notices({"X": X, **others}), *spelling_notices(classes)),
         )
 
     @property
@@ -70,6 +72,21 @@ class Labelled:
         return np.where((answers >= 0) & (answers < len(self.classes)), answers, self.given)
 
 
+def check_enough_rows(labelled_rows: int) -> None:
+    if labelled_rows < LEAST_ROWS:
+        raise InputError(
+            f"{labelled_rows} labelled rows are too few: an estimate needs {LEAST_ROWS}, and hundreds to be useful. "
+            "Check so few rows by hand."
+        )
+
+
+def check_class_weights(totals: np.ndarray, classes: np.ndarray) -> None:
+    """`totals` is zero for a class exactly when none of its rows has any weight."""
+    weightless = classes[totals == 0]
+    if len(weightless):
+        raise InputError(Argument("sample_weight"), f" is zero for every row of the class {listed(weightless)}.")
+
+
 def allowed_flips(trusted: np.ndarray) -> np.ndarray:
     """`[i, j]`: whether true class i can be given label j. A trusted label only goes to its own class."""
     return ~trusted | np.eye(len(trusted), dtype=bool)
@@ -81,9 +98,10 @@ def split_off(X: Any, **arguments: Any) -> tuple[Any, dict[str, Any]]:
     for key, name in names.items():
         if name not in getattr(X, "columns", ()):
             raise InputError(f"{key}={name!r} is not a column of X. Pass a column's name, or one value for each row.")
-    return X.drop(columns=list(names.values())) if names else X, arguments | {
-        key: X[name] for key, name in names.items()
-    }
+    if not names:
+        return X, arguments
+    columns = {key: X[name] for key, name in names.items()}
+    return X.drop(columns=list(names.values())), arguments | columns
 
 
 def spelling_notices(classes: np.ndarray) -> list[Notice]:

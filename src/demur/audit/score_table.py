@@ -13,21 +13,28 @@ from demur.scoring.crossfit import CrossFit, Learner, cross_fit
 from demur.scoring.features import as_table, row_hashes, take
 from demur.scoring.folds import Links
 
-_HASH_CHUNK = 20_000
+_ROWS_PER_CHUNK = 20_000  # bounds the memory that hashing takes
 
 
 def score_table(
     X: Any, labels: Labelled, learner: Learner, cv: Any, run: Map, *, raw: bool
 ) -> tuple[CrossFit, Block, list[Notice]]:
     """With `raw`, the learner gets X exactly as it came, since a user's pipeline may rely on every column."""
-    table, rows = as_table(X), len(labels.given)
-    table, notices = without_leaks(table, find_leaks(table, labels.given), may_drop=not raw)
-    hashes = run(lambda start: row_hashes(take(table, slice(start, start + _HASH_CHUNK))), range(0, rows, _HASH_CHUNK))
-    links = Links.find(np.concatenate(hashes), labels.groups)
-    fitted = cross_fit(learner, X if raw else table, labels.given, labels.weight, links, cv, run)
-    extra = {"cluster": links.clusters} if links.clusters.max() + 1 < rows else {}
-    return (
-        fitted,
-        Block(np.arange(rows), labels.given, fitted.scores, labels.weight, extra),
-        [*notices, *fitted.notices],
-    )
+    count = len(labels.given)
+    table, notices = screened_table(X, labels.given, raw=raw)
+    chunks = [slice(start, start + _ROWS_PER_CHUNK) for start in range(0, count, _ROWS_PER_CHUNK)]
+    hashes = np.concatenate(run(lambda chunk: row_hashes(take(table, chunk)), chunks))
+    links = Links.find(hashes, labels.groups)
+    fitted = cross_fit(learner, X if raw else table, labels.given, weight=labels.weight, links=links, cv=cv, run=run)
+
+    rows = Block(position=np.arange(count), given=labels.given, scores=fitted.scores, weight=labels.weight)
+    some_are_linked = links.clusters.max() + 1 < count
+    if some_are_linked:
+        rows = rows.attach(cluster=links.clusters)
+    return fitted, rows, [*notices, *fitted.notices]
+
+
+def screened_table(X: Any, given: np.ndarray, *, raw: bool) -> tuple[Any, list[Notice]]:
+    """X as a table, and warnings about columns that give the label away. Unless `raw`, those are left out."""
+    table = as_table(X)
+    return without_leaks(table, find_leaks(table, given), may_drop=not raw)

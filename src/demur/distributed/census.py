@@ -14,6 +14,7 @@ from dask.delayed import Delayed
 from demur._core.errors import InputError, MessagePart, Notice, Position, listed, reworded
 from demur._core.labels import index_notices, per_row
 from demur._core.on_dask import is_dask
+from demur._core.validation import checked_weights
 from demur.distributed.tasks import Parts, each, merged
 
 Part = Mapping[str, Any]  # one partition of each argument, by the argument's name
@@ -58,7 +59,7 @@ class Census:
     lengths: tuple[int, ...]
     counts: Mapping[str, Counter[Any]]
     weighted: Counter[Any]  # the first of those counts, for the rows that have some weight
-    weight: float
+    weight: float  # of all rows together
     notices: tuple[Notice, ...]
 
     @classmethod
@@ -73,16 +74,25 @@ class Census:
     @classmethod
     def _of(cls, part: Part, names: Collection[str]) -> Self:
         counts = {name: value_counts(name, part[name]) for name in names if name in part}
-        label, rows = next(iter(counts)), len(next(iter(part.values())))
-        notices = tuple(index_notices(part))
-        if (weight := weights_of(part)) is None:
-            return cls((rows,), counts, counts[label], rows, notices)
-        return cls((rows,), counts, value_counts(label, part[label][weight > 0]), weight.sum(), notices)
+        label = next(iter(counts))
+        rows = len(part[label])
+        weight = weights_of(part)
+        return cls(
+            lengths=(rows,),
+            counts=counts,
+            weighted=counts[label] if weight is None else value_counts(label, part[label][weight > 0]),
+            weight=rows if weight is None else weight.sum(),
+            notices=tuple(index_notices(part)),
+        )
 
     def _plus(self, other: Self) -> Self:
-        counts = {name: added(name, its, other.counts[name]) for name, its in self.counts.items()}
-        weighted, notices = self.weighted + other.weighted, self.notices or other.notices
-        return type(self)(self.lengths + other.lengths, counts, weighted, self.weight + other.weight, notices)
+        return type(self)(
+            lengths=self.lengths + other.lengths,
+            counts={name: added(name, its, other.counts[name]) for name, its in self.counts.items()},
+            weighted=self.weighted + other.weighted,
+            weight=self.weight + other.weight,
+            notices=self.notices or other.notices,
+        )
 
 
 def value_counts(name: str, values: Any) -> Counter[Any]:
@@ -92,7 +102,8 @@ def value_counts(name: str, values: Any) -> Counter[Any]:
 
 
 def added(name: str, first: Counter[Any], second: Counter[Any]) -> Counter[Any]:
-    _check_few(name, both := first + second)
+    both = first + second
+    _check_few(name, both)
     return both
 
 
@@ -105,12 +116,11 @@ def _check_few(name: str, distinct: Collection[Any]) -> None:
 
 
 def weights_of(part: Part) -> np.ndarray | None:
+    """Unlike a whole table's, one partition's weights may all be zero."""
     if "sample_weight" not in part:
         return None
     weight = pd.to_numeric(pd.Series(per_row("sample_weight", part["sample_weight"])), errors="coerce").to_numpy(float)
-    if not np.isfinite(weight).all() or (weight < 0).any():
-        raise InputError("sample_weight must be finite and not negative, and not all zero.")
-    return weight
+    return checked_weights(weight, len(weight)) if weight.any() else weight
 
 
 @contextmanager

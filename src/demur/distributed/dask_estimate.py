@@ -10,14 +10,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from demur._core.errors import InputError, listed
+from demur._core.errors import InputError
 from demur._core.labels import MISSING, answer_codes, codes_of, per_row, sorted_classes, trusted_mask
-from demur._core.rows import Block, smallest_by_group
-from demur._core.sampling import as_seed, class_quota, hashed_uniform
+from demur._core.rows import Block
+from demur._core.sampling import as_seed
 from demur._core.threads import thread_map
-from demur.audit.entry_points import LEAST_ROWS
 from demur.audit.from_rows import Settings, estimate_from_rows
-from demur.audit.labelled import spelling_notices, split_off
+from demur.audit.labelled import check_class_weights, check_enough_rows, spelling_notices, split_off
 from demur.distributed.census import Census, Part, aligned, counting_from, weights_of
 from demur.distributed.halves import Sample, Scoring, group_codes
 from demur.distributed.partitions import Partitions, Piece, starts_of
@@ -25,10 +24,14 @@ from demur.distributed.tasks import Parts, each, gathered, kept
 from demur.noise.check.spot_check import check_random_subset
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.findings import Findings
-from demur.scoring.crossfit import training_size
 from demur.scoring.features import as_table, take
+from demur.scoring.training_sample import SampleDesign, training_size, usable_labels
 
-MOST_CHECKED = 100_000
+MOST_CHECKED = 100_000  # bounds the checked rows, which all come to the client
+_ROWS_FOR_WIDTH = 1_000  # read to learn how many columns the features spread to
+# The number of a class's keys below a cut is binomial. Aiming this far past the quota makes a shortfall negligible.
+_SPARE_DEVIATIONS = 5
+_SPARE_ROWS = 10
 _log = logging.getLogger("demur")
 
 
@@ -67,7 +70,7 @@ def estimate_parts(
         settings = Settings(coder.classes, trusted_mask(trusted_labels, coder.classes), method, confidence, seed)
         _log.info("Training on a sample")
         sample = _draw(parts, census, coder, seed)
-        scoring, notices = Scoring.train(sample, settings.learner(scorer), sum(census.lengths), run)
+        scoring, notices = Scoring.train(sample, settings.learner(scorer), table_rows=sum(census.lengths), run=run)
         _log.info("Scoring %s rows", f"{census.sizes.sum():,}")
         pieces = each("score", partial(_scored, coder, scoring), parts, starts_of(census.sizes), census.lengths)
         rows = Partitions.of(kept(pieces), census.sizes)
@@ -78,7 +81,7 @@ def estimate_parts(
         return NoiseEstimate(_checked(found) if "true_labels" in census.counts else found)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _Coder:
     """Gives every partition the codes of the whole table, whichever classes it holds itself."""
 
@@ -88,23 +91,24 @@ class _Coder:
 
     @classmethod
     def of(cls, census: Census) -> Self:
-        labels, slices = census.counts["y"], census.counts.get("by")
+        labels = census.counts["y"]
         classes = sorted_classes(np.array(list(labels), dtype=object), np.array(list(labels.values())))
-        if labels.total() < LEAST_ROWS:
-            raise InputError(f"{labels.total()} labelled rows are too few: an estimate needs {LEAST_ROWS}.")
-        if (weightless := _by_class(census.weighted, classes) == 0).any():
-            raise InputError(f"sample_weight is zero for every row of the class {listed(classes[weightless])}.")
+        check_enough_rows(labels.total())
+        check_class_weights(_by_class(census.weighted, classes), classes)
         answers = census.counts.get("true_labels", Counter())
-        if (checked := answers.total() - answers[""]) > MOST_CHECKED:
+        checked = answers.total() - answers[""]
+        if checked > MOST_CHECKED:
             raise InputError(
                 f"true_labels has {checked:,} values, past the limit of {MOST_CHECKED:,} on Dask. Keep a random subset."
             )
-        names = None if slices is None else np.array([name for name, _ in slices.most_common()], dtype=object)
-        return cls(classes, names, census.weight / census.sizes.sum())
+        slices = None
+        if "by" in census.counts:
+            slices = np.array([name for name, _ in census.counts["by"].most_common()], dtype=object)
+        return cls(classes=classes, slices=slices, mean_weight=census.weight / census.sizes.sum())
 
     def piece(self, part: Part, start: int) -> Piece:
         """With no scores yet."""
-        extra, weight = {}, weights_of(part)
+        extra = {}
         with counting_from(start):
             given = codes_of("y", part["y"], self.classes).astype(np.int16)
             if "true_labels" in part:
@@ -113,35 +117,41 @@ class _Coder:
             extra["group"] = group_codes(per_row("groups", part["groups"]))
         if self.slices is not None:
             extra["slice"] = pd.Index(self.slices).get_indexer(per_row("by", part["by"])).astype(np.int16)
-        return Piece(
-            start, given, np.empty((len(given), 0)), None if weight is None else weight / self.mean_weight, extra
-        )
+        weight = weights_of(part)
+        if weight is not None:
+            weight = weight / self.mean_weight
+        return Piece(start=start, given=given, scores=np.empty((len(given), 0)), weight=weight, extra=extra)
 
 
 def _draw(parts: Parts, census: Census, coder: _Coder, seed: int) -> Sample:
-    """The rows that would be drawn in memory. Each partition sends those whose lot is low enough to stand a chance."""
-    first = parts[np.flatnonzero(census.sizes)[0]]
+    """The rows that would be drawn in memory. Each partition sends those whose key is low enough to stand a chance."""
     counts = _by_class(census.weighted, coder.classes)
-    sizes = each("size", lambda part: training_size(as_table(take(part["X"], slice(1_000))), len(counts)), [first])
-    size = sizes[0].compute()
-    quota = class_quota(counts, size)
-    cut = (quota + 5 * np.sqrt(quota) + 10) / counts
+    design = SampleDesign.of(counts, size=_training_size(parts, census, len(counts)), seed=seed)
+    cut = (design.quota + _SPARE_DEVIATIONS * np.sqrt(design.quota) + _SPARE_ROWS) / counts
 
     def candidates(part: Part, start: int) -> tuple[Block, Any] | None:
         rows = coder.piece(part, start).block
-        low = (rows.given >= 0) & (rows.weight > 0) & (hashed_uniform(rows.position, seed + 1) < cut[rows.given])
+        low = (usable_labels(rows.given, rows.weight) >= 0) & (design.keys(rows.position) < cut[rows.given])
         return (rows[low], take(part["X"], np.flatnonzero(low))) if low.any() else None
 
-    blocks, features = zip(
-        *filter(None, gathered(each("draw", candidates, parts, starts_of(census.sizes)))), strict=True
-    )
-    rows = Block.join(blocks)
-    chosen = np.isin(
-        np.arange(len(rows)), smallest_by_group(hashed_uniform(rows.position, seed + 1), rows.given, quota)
-    )
-    masks = np.split(chosen, np.cumsum(list(map(len, blocks)))[:-1])
-    rows = replace(rows, weight=rows.weight * (counts / quota)[rows.given])[chosen]
-    return Sample(rows, [take(X, np.flatnonzero(mask)) for X, mask in zip(features, masks, strict=True) if mask.any()])
+    sent = [one for one in gathered(each("draw", candidates, parts, starts_of(census.sizes))) if one is not None]
+    rows = Block.join([block for block, _ in sent])
+    rows = rows[design.choose(rows.position, rows.given, rows.weight)]
+    chosen_positions = pd.Index(rows.position)
+    features = []
+    for block, X in sent:
+        chosen = np.flatnonzero(chosen_positions.get_indexer(block.position) >= 0)
+        if len(chosen):
+            features.append(take(X, chosen))
+    return Sample(rows=replace(rows, weight=rows.weight * design.design_weights(rows.given)), parts=features)
+
+
+def _training_size(parts: Parts, census: Census, classes: int) -> int:
+    def size_for(part: Part) -> int:
+        return training_size(as_table(take(part["X"], slice(_ROWS_FOR_WIDTH))), classes)
+
+    first_with_rows = parts[np.flatnonzero(census.sizes)[0]]
+    return each("size", size_for, [first_with_rows])[0].compute()
 
 
 def _scored(coder: _Coder, scoring: Scoring, part: Part, start: int, length: int) -> Piece:

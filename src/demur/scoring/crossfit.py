@@ -8,16 +8,24 @@ import numpy as np
 from scipy import sparse
 
 from demur._core.errors import InputError, Notice
-from demur._core.rows import Block, smallest_by_group
-from demur._core.sampling import class_quota, hashed_uniform
+from demur._core.rows import Block
 from demur._core.threads import Map
 from demur.scoring.blend import Blend, fit_blend
 from demur.scoring.features import take
 from demur.scoring.folds import Links, Split, distinct_rows, make_splits, splits_within
+from demur.scoring.training_sample import SampleDesign, training_size, usable_labels
 from demur.scoring.wrapped import Wrapped, fit_wrapped, takes_weights
 
 Scorer = Blend | Wrapped
+
+# Past either of these, two models are trained on disjoint halves: with rows to spare, more folds only cost time.
+_MOST_ROWS_FOR_MANY_FOLDS = 40_000
+_MOST_SCORES_FOR_MANY_FOLDS = 4e5  # rows x classes
+_WEIGHT_DECIMALS = 9  # rounding makes whole-number weights and repeated rows give the very same model
+# These bound the memory that a thread takes to score a chunk, and keep a chunk worth its overhead.
 _CELLS_PER_CHUNK = 2_000_000
+_LEAST_CHUNK = 500
+_MOST_CHUNK = 8_000
 
 
 @dataclass(frozen=True)
@@ -30,19 +38,43 @@ class Learner:
     seed: int
 
     def fit(
-        self, X: Any, given: np.ndarray, weight: np.ndarray, splits: list[Split], run: Map, rows: int
-    ) -> tuple[Scorer, np.ndarray]:
-        """A model for each split, and the out-of-fold scores. `rows` is the size of the whole table."""
+        self,
+        X: Any,
+        given: np.ndarray,
+        *,
+        sample: np.ndarray,
+        sample_weight: np.ndarray,
+        links: Links,
+        splits: list[Split],
+        table_rows: int,
+        run: Map,
+    ) -> tuple[Scorer, Block]:
+        """A model for each split, and the rows that they were trained on, with their weights and out-of-fold scores.
+
+        `sample` has the positions in X to train on. `table_rows` is the size of the whole table to be scored.
+        """
+        if self.estimator is None or takes_weights(self.estimator):
+            sample, sample_weight = distinct_rows(sample, sample_weight, given, links, splits)
+        weight = (sample_weight / sample_weight.mean()).round(_WEIGHT_DECIMALS)
+        splits = splits_within(splits, sample)
         if not all(len(train) for train, _ in splits):
             raise InputError("A fold has no labelled rows to train on. Use fewer folds, or smaller groups.")
+
+        X = take(X, sample)
+        given = given[sample]
+        model: Scorer
         if self.estimator is None:
-            return fit_blend(
-                X, given, weight, splits=splits, allowed=self.allowed, table_rows=rows, seed=self.seed, run=run
+            model, scores = fit_blend(
+                X, given, weight, splits=splits, allowed=self.allowed, table_rows=table_rows, seed=self.seed, run=run
             )
-        return fit_wrapped(self.estimator, X, self.classes, given, weight, splits, self.seed, run)
+        else:
+            model, scores = fit_wrapped(
+                self.estimator, X, given, weight, classes=self.classes, splits=splits, seed=self.seed, run=run
+            )
+        return model, Block(position=sample, given=given, scores=scores, weight=weight)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CrossFit:
     model: Scorer
     scores: np.ndarray  # of every row, by a model that saw neither it nor its cluster
@@ -50,48 +82,41 @@ class CrossFit:
     notices: list[Notice]
 
 
-def training_size(X: Any, classes: int) -> int:
-    """The most rows that the default learners train on."""
-    return int(np.clip(min(2e7 / (1 if sparse.issparse(X) else X.shape[1]), 3e6 / classes), 10_000, 120_000))
-
-
 def cross_fit(
-    learner: Learner, X: Any, given: np.ndarray, weight: np.ndarray, links: Links, cv: Any, run: Map
+    learner: Learner, X: Any, given: np.ndarray, *, weight: np.ndarray, links: Links, cv: Any, run: Map
 ) -> CrossFit:
-    rows, usable = len(given), np.where(weight > 0, given, -1)
-    counts = np.bincount(usable[usable >= 0], minlength=len(learner.classes))
-    size = training_size(X, len(counts)) if learner.estimator is None else rows
-    if (
-        learner.estimator is None
-        and counts.sum() > min(size, 40_000, 4e5 / len(counts))
-        and isinstance(cv, Integral)
-        and int(cv) > 2
-    ):
-        cv = 2  # two models on disjoint samples: with rows to spare, more folds only cost time
+    rows = len(given)
+    classes = len(learner.classes)
+    usable = usable_labels(given, weight)
+    counts = np.bincount(usable[usable >= 0], minlength=classes)
+    size = rows
+    if learner.estimator is None:
+        size = training_size(X, classes)
+        rows_to_spare = counts.sum() > min(size, _MOST_ROWS_FOR_MANY_FOLDS, _MOST_SCORES_FOR_MANY_FOLDS / classes)
+        if rows_to_spare and isinstance(cv, Integral):
+            cv = min(int(cv), 2)
     splits, notices = make_splits(cv, X, given, links, learner.seed)
 
-    quota = class_quota(counts, size)
-    sample = np.sort(smallest_by_group(hashed_uniform(np.arange(rows), learner.seed + 1), usable, quota))
-    sample_weight = weight[sample] * (counts / np.maximum(quota, 1))[given[sample]]
-    if learner.estimator is None or takes_weights(learner.estimator):
-        sample, sample_weight = distinct_rows(sample, sample_weight, given, links, splits)
-    # Rounding makes whole-number weights and repeated rows give the very same model.
-    sample_weight = (sample_weight / sample_weight.mean()).round(9)
-    model, on_sample = learner.fit(
-        take(X, sample), given[sample], sample_weight, splits_within(splits, sample), run, rows
+    design = SampleDesign.of(counts, size=size, seed=learner.seed)
+    sample = design.choose(np.arange(rows), given, weight)
+    sample_weight = weight[sample] * design.design_weights(given[sample])
+    model, trained_on = learner.fit(
+        X, given, sample=sample, sample_weight=sample_weight, links=links, splits=splits, table_rows=rows, run=run
     )
 
-    scores, left = np.empty((rows, len(counts))), np.ones(rows, dtype=bool)
-    scores[sample], left[sample] = on_sample, False
+    scores = np.empty((rows, classes))
+    scores[trained_on.position] = trained_on.scores
+    unscored = np.ones(rows, dtype=bool)
+    unscored[trained_on.position] = False
     for fold, (_, test) in enumerate(splits):
-        score_rows(model, X, test[left[test]], fold, scores, run)
-    return CrossFit(model, scores, Block(sample, given[sample], on_sample, sample_weight), notices)
+        score_rows(model, X, test[unscored[test]], fold, scores, run)
+    return CrossFit(model=model, scores=scores, sample=trained_on, notices=notices)
 
 
 def score_rows(model: Scorer, X: Any, rows: np.ndarray, fold: int | None, out: np.ndarray, run: Map) -> None:
     """Write the scores of these rows into `out`, a chunk at a time."""
     columns = 1 if sparse.issparse(X) or not hasattr(X, "shape") else np.prod(X.shape[1:])
-    step = int(np.clip(_CELLS_PER_CHUNK / columns, 500, 8_000))
+    step = int(np.clip(_CELLS_PER_CHUNK / columns, _LEAST_CHUNK, _MOST_CHUNK))
 
     def score(start: int) -> None:
         chunk = rows[start : start + step]

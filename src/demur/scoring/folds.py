@@ -15,6 +15,12 @@ from demur._core.sampling import hashed_uniform
 
 Split = tuple[np.ndarray, np.ndarray]
 
+_DEFAULT_FOLDS = 5
+# Equal rows count as copies of one record up to the greater of these two.
+_MOST_COPIES = 20
+_MOST_COPIES_AS_ONE_IN = 200  # of the table's rows
+_LEAST_TRAINING_SHARE = 0.25  # of a user's training set that must remain once the test set's clusters are taken out
+
 
 @dataclass(frozen=True)
 class Links:
@@ -27,15 +33,28 @@ class Links:
 
     @classmethod
     def find(cls, hashes: np.ndarray, groups: np.ndarray | None) -> Self:
-        rows, copies = len(hashes), pd.factorize(hashes)[0]
-        if (common := is_common(np.bincount(copies), rows)[copies]).any():
-            copies = pd.factorize(np.where(common, rows + np.arange(rows), copies))[0]
-        if groups is None:
-            return cls(hashes, None, copies, copies)
-        codes = pd.factorize(groups)[0]
-        grouped = codes >= 0
-        edges = sparse.coo_array((np.ones(grouped.sum()), (copies[grouped], rows + codes[grouped])), (2 * rows,) * 2)
-        return cls(hashes, groups, copies, pd.factorize(connected_components(edges, directed=False)[1][copies])[0])
+        rows = len(hashes)
+        copies = _codes(hashes)
+        common = is_common(np.bincount(copies), rows)[copies]
+        if common.any():
+            copies = _codes(np.where(common, rows + np.arange(rows), copies))
+        clusters = copies if groups is None else _connected(copies, _codes(groups))
+        return cls(hashes=hashes, groups=groups, copies=copies, clusters=clusters)
+
+
+def _codes(values: np.ndarray) -> np.ndarray:
+    """Codes from 0 up in order of appearance, and -1 for a missing value."""
+    return pd.factorize(values)[0]
+
+
+def _connected(copies: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each row's component in the graph whose nodes are records and groups, and whose edges are the grouped rows."""
+    rows = len(copies)
+    grouped = groups >= 0
+    ends = (copies[grouped], rows + groups[grouped])
+    graph = sparse.coo_array((np.ones(grouped.sum()), ends), shape=(2 * rows, 2 * rows))
+    _, component = connected_components(graph, directed=False)
+    return _codes(component[copies])
 
 
 def is_common(repeats: np.ndarray, rows: int) -> np.ndarray:
@@ -43,26 +62,39 @@ def is_common(repeats: np.ndarray, rows: int) -> np.ndarray:
 
     Keeping those together would hide the combination from the very model that has to score it.
     """
-    return repeats > max(20, rows / 200)
+    return repeats > max(_MOST_COPIES, rows / _MOST_COPIES_AS_ONE_IN)
 
 
 def make_splits(cv: Any, X: Any, given: np.ndarray, links: Links, seed: int) -> tuple[list[Split], list[Notice]]:
     """Training and test positions, such that each row is tested once and no cluster is on both sides."""
     if cv is None or isinstance(cv, Integral):
-        fold = _dealt(5 if cv is None else int(cv), given, links, seed)
-        return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(fold.max() + 1)], []
-    positions, clusters = np.arange(len(given)), links.clusters
+        fold = _stratified_folds(_DEFAULT_FOLDS if cv is None else int(cv), given, links, seed)
+        return splits_of(fold, fold.max() + 1), []
+    positions = np.arange(len(given))
     splits = [(positions[train], positions[test]) for train, test in check_cv(cv).split(X, given, links.groups)]
-    if not splits or (np.bincount(np.concatenate([test for _, test in splits]), minlength=len(given)) != 1).any():
+    tested = [test for _, test in splits]
+    if not splits or (np.bincount(np.concatenate(tested), minlength=len(given)) != 1).any():
         raise InputError("cv must put each row in exactly one test set, as KFold does, so that each gets one score.")
-    apart = [(train[~np.isin(clusters[train], clusters[test])], test) for train, test in splits]
-    if all(len(train) >= len(whole) / 4 for (train, _), (whole, _) in zip(apart, splits, strict=True)):
+
+    apart = [(train[~np.isin(links.clusters[train], links.clusters[test])], test) for train, test in splits]
+    needed = [_LEAST_TRAINING_SHARE * len(train) for train, _ in splits]
+    if all(len(train) >= least for (train, _), least in zip(apart, needed, strict=True)):
         return apart, []
     message = (
         "These splits put groups or duplicate rows on both sides, too many to take out of training. "
         "Labels then leak into their own scores, and the rates come out too low. Use cv=5, or a group splitter."
     )
     return splits, [Notice("folds_leak", message)]
+
+
+def check_clusters(count: int) -> None:
+    if count < 2:
+        raise InputError("All rows are in one group, or are copies of one row, so none can be held out.")
+
+
+def splits_of(fold: np.ndarray, folds: int) -> list[Split]:
+    """The splits that test each fold in turn."""
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(folds)]
 
 
 def distinct_rows(
@@ -72,10 +104,11 @@ def distinct_rows(
     fold = np.empty(len(given), dtype=int)
     for k, (_, test) in enumerate(splits):
         fold[test] = k
-    keys = [links.copies[rows], given[rows], fold[rows]]
-    order = np.lexsort([*keys[:2], links.hashes[rows], keys[2]])
-    firsts = np.flatnonzero(np.r_[True, np.diff(np.array(keys)[:, order]).any(axis=0)])
-    return rows[order][firsts], np.add.reduceat(weight[order], firsts)
+    order = np.lexsort((links.copies[rows], given[rows], links.hashes[rows], fold[rows]))
+    ordered = rows[order]
+    differs_from_last = np.diff([links.copies[ordered], given[ordered], fold[ordered]]).any(axis=0)
+    firsts = np.flatnonzero(np.append(True, differs_from_last))
+    return ordered[firsts], np.add.reduceat(weight[order], firsts)
 
 
 def splits_within(splits: list[Split], rows: np.ndarray) -> list[Split]:
@@ -83,16 +116,18 @@ def splits_within(splits: list[Split], rows: np.ndarray) -> list[Split]:
     return [(np.flatnonzero(np.isin(rows, train)), np.flatnonzero(np.isin(rows, test))) for train, test in splits]
 
 
-def _dealt(folds: int, given: np.ndarray, links: Links, seed: int) -> np.ndarray:
+def _stratified_folds(folds: int, given: np.ndarray, links: Links, seed: int) -> np.ndarray:
     """Deal the clusters out in turn, by class and size, which balances both. The order of the rows plays no part."""
     sizes = np.bincount(links.clusters)
     if folds < 2:
         raise InputError(f"cv must be at least 2 folds, not {folds}.")
-    if len(sizes) < 2:
-        raise InputError("All rows are in one group, or are copies of one row, so none can be held out.")
-    label, luck = np.full(len(sizes), -1.0), np.zeros(len(sizes))
-    np.maximum.at(label, links.clusters, given.astype(float))
-    np.maximum.at(luck, links.clusters, hashed_uniform(links.hashes, seed))
+    check_clusters(len(sizes))
+    label = np.full(len(sizes), -1, dtype=int)
+    np.maximum.at(label, links.clusters, given.astype(int))
+    random_key = np.zeros(len(sizes))
+    np.maximum.at(random_key, links.clusters, hashed_uniform(links.hashes, seed))
+
+    order = np.lexsort((random_key, -sizes, label))  # by label, then largest first, then at random
     fold = np.empty(len(sizes), dtype=int)
-    fold[np.argsort(label * (sizes.max() + 2.0) - sizes + luck)] = np.arange(len(sizes)) % folds
+    fold[order] = np.arange(len(sizes)) % folds
     return fold[links.clusters]

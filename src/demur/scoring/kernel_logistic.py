@@ -11,9 +11,11 @@ from sklearn.metrics import log_loss
 from demur.scoring.encoder import Encoder
 from demur.scoring.features import as_table
 
-_LANDMARKS = 400
+_LANDMARKS = 400  # bounds the time of a fit
+_HELD_OUT_ONE_IN = 4  # rows, on which the width and the penalty are chosen
+_MOST_ITERATIONS = 500
 _GAMMAS = (0.15, 0.5, 1.5)  # the mean squared distance between encoded rows is 2
-_STRENGTHS = (0.1, 1.0, 10.0, 100.0)
+_INVERSE_PENALTIES = (0.1, 1.0, 10.0, 100.0)  # scikit-learn's C
 
 
 class KernelLogistic(ClassifierMixin, BaseEstimator):
@@ -24,17 +26,18 @@ class KernelLogistic(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
         table = as_table(X)
-        self.encoder_, self.classes_ = Encoder.fit(table), np.unique(y)
+        self.encoder_ = Encoder.fit(table)
+        self.classes_, first_of_class = np.unique(y, return_index=True)
         design = self.encoder_.transform(table).design
-        tuning = np.arange(len(y)) % 4 > 0
-        tuning[np.unique(y, return_index=True)[1]] = True
+        train = np.arange(len(y)) % _HELD_OUT_ONE_IN > 0
+        train[first_of_class] = True
         trials = []
         for gamma in _GAMMAS:
             kernel = Nystroem(gamma=gamma, n_components=min(_LANDMARKS, len(y)), random_state=self.random_state)
             features = kernel.fit_transform(design)
-            for strength in _STRENGTHS:
-                model = LogisticRegression(C=strength, max_iter=500).fit(features[tuning], y[tuning])
-                loss = log_loss(y[~tuning], model.predict_proba(features[~tuning]), labels=self.classes_)
+            for inverse_penalty in _INVERSE_PENALTIES:
+                model = LogisticRegression(C=inverse_penalty, max_iter=_MOST_ITERATIONS).fit(features[train], y[train])
+                loss = log_loss(y[~train], model.predict_proba(features[~train]), labels=self.classes_)
                 trials.append((loss, kernel, model))
         _, self.kernel_, model = min(trials, key=lambda trial: trial[0])
         self.model_ = model.fit(self.kernel_.transform(design), y, sample_weight)

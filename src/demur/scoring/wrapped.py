@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 from sklearn import get_config
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from demur._core.errors import InputError
@@ -15,14 +18,16 @@ from demur._core.threads import Map
 from demur.scoring.features import take
 from demur.scoring.folds import Split
 
+_SEARCHES = (GridSearchCV, RandomizedSearchCV)
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Wrapped:
     """A fitted copy for each fold; None where the fold's training rows hold one class."""
 
     models: tuple[Any, ...]
     classes: np.ndarray
-    shares: np.ndarray
+    shares: np.ndarray  # of the given labels, which are the scores of a fold with no model
 
     def scores(self, X: Any, fold: int | None = None) -> np.ndarray:
         """(rows, classes) scores by the model that never saw `fold`, or for new rows by all of them."""
@@ -37,8 +42,14 @@ class Wrapped:
         else:  # only the ranks matter for the rates, and the rest is calibrated afterwards
             margins = np.asarray(model.decision_function(X), dtype=float)
             seen = softmax(np.column_stack([-margins, margins]) if margins.ndim == 1 else margins, axis=1)
+        name = type(model).__name__
+        if np.shape(seen)[1:] != (len(model.classes_),):
+            raise InputError(
+                f"{name} gave scores of shape {np.shape(seen)} for {len(model.classes_)} classes. "
+                "Use a classifier that gives a column for each class."
+            )
         if not np.isfinite(seen).all():
-            raise InputError(f"{type(model).__name__} gave scores that are NaN. Check its settings and the features.")
+            raise InputError(f"{name} gave scores that are NaN. Check its settings and the features.")
         scores = np.zeros((len(seen), len(self.shares)))
         scores[:, np.searchsorted(self.classes, model.classes_)] = seen
         return scores
@@ -47,36 +58,29 @@ class Wrapped:
 def fit_wrapped(
     scorer: Any,
     X: Any,
-    classes: np.ndarray,
     given: np.ndarray,
     weight: np.ndarray,
+    *,
+    classes: np.ndarray,
     splits: list[Split],
     seed: int,
     run: Map,
 ) -> tuple[Wrapped, np.ndarray]:
     """The fitted copies and their out-of-fold scores."""
-    if isinstance(scorer, type):
-        raise InputError(f"Pass a classifier, not its class: write {scorer.__name__}().")
-    if not hasattr(scorer, "fit") or not any(hasattr(scorer, name) for name in ("predict_proba", "decision_function")):
-        raise InputError(
-            f"The classifier needs predict_proba or decision_function, and {type(scorer).__name__} has neither. "
-            "For scores that you already have, use estimate_noise_from_scores."
-        )
-    unseeded = [name for name, value in scorer.get_params().items() if name.endswith("random_state") and value is None]
+    _check_scorer(scorer)
+    overrides = _overrides(scorer, seed)
     weight_name = _weight_parameter(scorer) if np.ptp(weight) > 0 else None
 
     def fit_fold(split: Split) -> Any:
-        train = split[0]
+        train, _ = split
         if np.ptp(given[train]) == 0:
             return None
         weights = {weight_name: weight[train]} if weight_name else {}
-        return (
-            clone(scorer)
-            .set_params(**dict.fromkeys(unseeded, seed))
-            .fit(take(X, train), classes[given[train]], **weights)
-        )
+        model = clone(scorer).set_params(**overrides)
+        return model.fit(take(X, train), classes[given[train]], **weights)
 
-    wrapped = Wrapped(tuple(run(fit_fold, splits)), classes, np.bincount(given, weight, len(classes)) / weight.sum())
+    shares = np.bincount(given, weight, len(classes)) / weight.sum()
+    wrapped = Wrapped(models=tuple(run(fit_fold, splits)), classes=classes, shares=shares)
     scores = np.empty((len(given), len(classes)))
     for fold, (_, test) in enumerate(splits):
         if len(test):
@@ -84,15 +88,53 @@ def fit_wrapped(
     return wrapped, scores
 
 
+def _check_scorer(scorer: Any) -> None:
+    name = type(scorer).__name__
+    way_out = "For scores that you already have, use estimate_noise_from_scores."
+    if isinstance(scorer, type):
+        raise InputError(f"Pass a classifier, not its class: write {scorer.__name__}().")
+    gives_scores = hasattr(scorer, "predict_proba") or hasattr(scorer, "decision_function")
+    if not hasattr(scorer, "fit") or not gives_scores:
+        raise InputError(f"The classifier needs predict_proba or decision_function, and {name} has neither. {way_out}")
+    if isinstance(scorer, FrozenEstimator):
+        raise InputError(
+            f"A {name} cannot be fitted afresh for each fold, which keeps a row's label out of its own score. "
+            f"Pass the classifier inside it. {way_out}"
+        )
+    if isinstance(scorer, BaseEstimator) and get_tags(scorer).input_tags.pairwise:
+        raise InputError(
+            f"This {name} takes a precomputed kernel or distances, which demur cannot split into folds. "
+            f"Give it the features and the name of a kernel or metric. {way_out}"
+        )
+
+
+def _overrides(scorer: Any, seed: int) -> dict[str, Any]:
+    """The parameters to set on each copy, at any depth."""
+    overrides: dict[str, Any] = {}
+    for name, value in scorer.get_params().items():
+        if name.endswith("random_state") and value is None:
+            overrides[name] = seed
+        if name.endswith("decision_function_shape"):
+            overrides[name] = "ovr"  # the same model, with a column for each class and not for each pair
+    return overrides
+
+
 def takes_weights(estimator: Any) -> bool:
-    """Whether it can be given weights unasked. With metadata routing on, a pipeline has to request them."""
-    return (
-        hasattr(estimator, "fit") and not get_config()["enable_metadata_routing"] and bool(_weight_parameter(estimator))
-    )
+    """Whether it can be given weights unasked, so that one weighted row may stand for its copies.
+
+    With metadata routing on, a pipeline has to request them. A search may not weigh the rows that it scores.
+    """
+    if not hasattr(estimator, "fit") or get_config()["enable_metadata_routing"]:
+        return False
+    if isinstance(estimator, Pipeline):
+        return takes_weights(estimator.steps[-1][1])
+    return has_fit_parameter(estimator, "sample_weight")
 
 
 def _weight_parameter(estimator: Any) -> str | None:
     """The name under which `fit` takes sample weights. Without one, they still count in the estimate itself."""
+    if isinstance(estimator, _SEARCHES):
+        return _weight_parameter(estimator.estimator)
     if not isinstance(estimator, Pipeline):
         return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
     step, last = estimator.steps[-1]
