@@ -11,6 +11,7 @@ from demur import DemurWarning, InputError, NoiseAwareSVC, NoiseModel
 HALVES = [(np.arange(100), np.arange(100, 200)), (np.arange(100, 200), np.arange(100))]
 
 
+@pytest.mark.filterwarnings("ignore:These splits put groups or duplicate rows")  # as the checks of weights do
 @parametrize_with_checks([NoiseAwareSVC(loss="logistic", noise=None, cv=2, n_jobs=1)])
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -1,4 +1,5 @@
 import tracemalloc
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -179,13 +180,13 @@ def solve_badly_scaled(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 @pytest.mark.parametrize(
     ("position", "seeds"),
     enumerate([(1006, 1111, 1423), (34, 41, 129), (85, 106), (340, 362, 605), (1486,)]),
 )
 def test_each_fallback_solves_a_problem_that_the_others_do_not(monkeypatch, position, seeds):
     """The seeds come from a search. Should another HiGHS not need a fallback for them, search again or drop it."""
+    warnings.simplefilter("ignore", DemurWarning)  # the module's mark would override a mark here
     solved = [seed for seed in seeds if solve_badly_scaled(seed).converged]
     monkeypatch.setattr(solver, "CAREFUL", solver.CAREFUL[:position] + solver.CAREFUL[position + 1 :])
     assert any(not solve_badly_scaled(seed).converged for seed in solved)
