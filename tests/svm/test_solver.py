@@ -182,7 +182,7 @@ def solve_badly_scaled(seed):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("position", "seeds"),
-    enumerate([(1006, 1111, 1423), (34, 41, 129), (85, 106), (340, 362, 605), (1486,)]),
+    [(0, (1006, 1111, 1423)), (1, (34, 41, 129)), (2, (85, 106)), (3, (340, 362, 605)), (4, (1486,))],
 )
 def test_each_fallback_solves_a_problem_that_the_others_do_not(monkeypatch, position, seeds):
     """The seeds come from a search. Should another HiGHS not need a fallback for them, search again or drop it."""
