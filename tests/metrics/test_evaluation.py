@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import binomtest, norm
-from simulated import codes, gaussians
+from simulated import assert_coverage, codes, gaussians
 from sklearn import metrics as reference
 
 import demur
@@ -287,7 +287,22 @@ def test_the_worse_model_looks_better_until_corrected():
     assert compared.accuracy.value == pytest.approx(compared.a["accuracy"].value - compared.b["accuracy"].value)
 
 
-def test_a_difference_gains_from_the_pairing():
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # a few of so many small samples land out of range
+def test_a_difference_covers_and_gains_from_the_pairing():
+    compared = []
+    for seed in range(150):
+        data = gaussians(250, seed)
+        a = model(data.true, seed, 2.0)[1]
+        b = model(data.true, seed, 1.5)[1]
+        compared.append(demur.compare(data.given, a, b, noise=NOISE, random_state=seed))
+    held = [one.accuracy.low <= norm.cdf(1) - norm.cdf(0.75) <= one.accuracy.high for one in compared]
+    assert_coverage(held)
+    assert 0.93 <= np.mean(held) < 1
+    assert width(*(one.accuracy for one in compared)) < 0.7 * width(*(one.a["accuracy"] for one in compared))
+
+
+def test_a_difference_is_narrower_than_its_models_and_shown_with_its_sign():
     data = gaussians(1000, 0)
     compared = demur.compare(data.given, model(data.true, 0, 2.0)[1], model(data.true, 0, 1.5)[1], noise=NOISE)
     assert covers([compared.accuracy], norm.cdf(1) - norm.cdf(0.75))
