@@ -104,7 +104,8 @@ def test_a_leaking_column_in_a_file_sorted_by_class_is_left_out(plain, name, cod
     table = FRAME.iloc[order].reset_index(drop=True).assign(**{name: column(DATA.given[order])})
     rows = np.random.default_rng(0).permutation(1_200) if shuffle else np.arange(1_200)
     found = estimate(table.iloc[rows], DATA.given[order][rows])
-    assert any(f"'{name}'" in notice.message for notice in found.warnings) and (shuffle or code in codes(found))
+    named = [notice.code for notice in found.warnings if f"'{name}'" in notice.message]
+    assert named == [code]
     assert_allclose(found.flip_rates, plain.flip_rates)
 
 

@@ -1,11 +1,13 @@
+import sys
+
 import numpy as np
 import pytest
-from scipy.optimize import _minimize
+import sklearn
+from scipy.optimize import minimize
 from threadpoolctl import ThreadpoolController
 
 import demur
-
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+from demur._core import threads as demur_threads
 
 RNG = np.random.default_rng(0)
 TRUE = (RNG.random(600) < 0.3).astype(int)
@@ -29,19 +31,42 @@ JOBS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # the table is small
 @pytest.mark.parametrize("job", JOBS)
 def test_optimisers_use_one_blas_thread_and_give_the_others_back(job, monkeypatch):
     blas = ThreadpoolController().select(user_api="blas")
-    seen, optimise = set(), _minimize._minimize_lbfgsb
+    seen = set()
 
     def threads():
         return {pool["num_threads"] for pool in blas.info()}
 
-    def watched(*arguments, **options):
-        seen.update(threads())
-        return optimise(*arguments, **options)
+    def watch(frame, _event, _argument):
+        if frame.f_code is minimize.__code__:
+            seen.update(threads())
 
-    monkeypatch.setattr(_minimize, "_minimize_lbfgsb", watched)
+    monkeypatch.setattr(demur_threads, "cpu_count", lambda: 1)  # a trace sees only its own thread
+    earlier = sys.gettrace()
     with blas.limit(limits=2):
-        JOBS[job]()
+        sys.settrace(watch)
+        try:
+            JOBS[job]()
+        finally:
+            sys.settrace(earlier)
         assert (seen, threads()) == ({1}, {2})
+
+
+def test_workers_get_the_callers_scikit_learn_configuration_and_one_blas_thread():
+    blas = ThreadpoolController().select(user_api="blas")
+
+    def look(_):
+        return sklearn.get_config()["transform_output"], {pool["num_threads"] for pool in blas.info()}
+
+    with blas.limit(limits=2), sklearn.config_context(transform_output="pandas"), demur_threads.thread_map(2) as run:
+        assert run(look, range(3)) == [("pandas", {1})] * 3
+
+
+def test_native_libraries_are_looked_for_again_only_after_an_import(monkeypatch):
+    first = demur_threads._native_pools()
+    assert demur_threads._native_pools() is first
+    monkeypatch.setitem(sys.modules, "newly_imported", sys)
+    assert demur_threads._native_pools() is not first

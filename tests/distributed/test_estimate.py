@@ -25,7 +25,11 @@ from demur.distributed.partitions import Piece
 from demur.distributed.tasks import packed
 from demur.noise.estimate import findings_of
 
-pytestmark = [pytest.mark.usefixtures("client"), pytest.mark.filterwarnings("ignore::demur.DemurWarning")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.usefixtures("client"),
+    pytest.mark.filterwarnings("ignore::demur.DemurWarning"),
+]
 QUICK = {"scorer": LogisticRegression(), "random_state": 0}
 
 
