@@ -14,7 +14,7 @@ from pandas.testing import assert_frame_equal
 
 from demur._core import limits
 from demur._core.errors import InputError
-from demur.tables import formats, text_file
+from demur.tables import formats
 from demur.tables.csv_writing import csv_lines
 from demur.tables.reading import read_chunks, read_table, read_tables
 
@@ -37,20 +37,6 @@ COLUMNS = {
 }
 
 
-@pytest.fixture
-def file(tmp_path):
-    def write(content, name="t.csv"):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tmp_path / name
-
-    return write
-
-
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(text_file, "BLOCK", 64)
-
-
 def workbook(path, **sheets):
     book = openpyxl.Workbook()
     book.remove(book.active)
@@ -65,10 +51,6 @@ def workbook(path, **sheets):
 def check_clean(path, **options):
     for frame in read_table(path, **options).frame, pd.concat(t.frame for t in read_chunks(path, rows=2, **options)):
         assert_frame_equal(frame, pd.DataFrame(COLUMNS), check_dtype=False)
-
-
-def codes(table):
-    return [notice.code for notice in table.notices]
 
 
 SAVED_AS = {
@@ -191,7 +173,7 @@ def test_bad_paths_and_options_are_named(file, tmp_path):
 )
 def test_odd_headers_lose_no_row(file, content, names, notices):
     table = read_table(file(content))
-    assert (list(table.frame), len(table.frame), codes(table)) == (names, 2, notices)
+    assert (list(table.frame), len(table.frame), [notice.code for notice in table.notices]) == (names, 2, notices)
 
 
 def test_limits(file, tmp_path, monkeypatch):
@@ -287,7 +269,7 @@ def test_chunks_give_their_cells_in_any_order(file):
 
 
 def test_a_guess_of_windows_text_is_told(file):
-    assert codes(read_table(file(GERMAN.encode("cp1252")), ignore=["id"])) == ["encoding"]
+    assert [notice.code for notice in read_table(file(GERMAN.encode("cp1252")), ignore=["id"]).notices] == ["encoding"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -330,7 +312,8 @@ def test_a_new_format_is_one_reader(file, monkeypatch):
             self.names = list(self.cells)
             self.notices = []
             self.decimal = "."
-            self.categories = ()
+            self.categories = []
+            self.may_lack_header = False
 
         @staticmethod
         def recognises(path, start):

@@ -1,4 +1,8 @@
 import csv
+import errno
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -77,3 +81,23 @@ def test_pandas_reads_chunks_back(tmp_path, name):
     frame = pd.DataFrame({"row": [1, 2], "p": [-0.1, np.nan], "ok": [True, False], "größe": ['"ü",\n', np.nan]})
     write_csv((frame.iloc[at : at + 1] for at in range(2)), tmp_path / name)
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name), frame)
+
+
+def test_a_full_disk_names_the_file(tmp_path):
+    with pytest.raises(OSError, match=r"File too large: .*out\.csv"), atomic(tmp_path / "out.csv"):
+        raise OSError(errno.EFBIG, "File too large")
+
+
+def test_the_stage_is_as_open_as_its_folder(tmp_path):
+    (tmp_path / "plain").mkdir()
+    with staged(tmp_path) as stage:
+        assert stage.stat().st_mode == (tmp_path / "plain").stat().st_mode
+
+
+def test_sigterm_leaves_nothing_behind(tmp_path):
+    script = (
+        "import signal; from demur._core.atomic import atomic\n"
+        "with atomic('out') as path: path.write_text('part'); signal.raise_signal(signal.SIGTERM)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 128 + signal.SIGTERM
+    assert not list(tmp_path.iterdir())

@@ -1,14 +1,21 @@
 """Files that appear whole or not at all."""
 
+import errno
 import os
 import shutil
-import tempfile
+import signal
+import threading
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from types import FrameType
 
 from demur._core.errors import InputError
+
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)  # a write fails with these, and names no file
+_KILLED = 128  # a shell adds the signal's number to this for the exit status
 
 
 @contextmanager
@@ -16,21 +23,22 @@ def staged(folder: str | os.PathLike[str]) -> Iterator[Path]:
     """An empty folder to write files in. They then move into `folder`, made if need be: all of them, or none."""
     folder = Path(folder)
     made = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
-    stage = None
-    try:
+    stage = folder / f".demur-{uuid.uuid4().hex}"
+    with _unwinding_on_sigterm(), _naming_when_full(folder):
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            stage = Path(tempfile.mkdtemp(prefix=".demur-", dir=folder))
-        except OSError as error:
-            raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another folder.") from error
-        yield stage
-        _move_in(sorted(stage.iterdir()), folder)
-    finally:
-        if stage:
+            try:
+                # Not tempfile.mkdtemp: on Windows, files made in its folder stay private after they have moved.
+                folder.mkdir(parents=True, exist_ok=True)
+                stage.mkdir()
+            except OSError as error:
+                raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another folder.") from error
+            yield stage
+            _move_in(sorted(stage.iterdir()), folder)
+        finally:
             shutil.rmtree(stage, ignore_errors=True)
-        for path in made:
-            if os.path.isdir(path) and not any(path.iterdir()):  # noqa: PTH112 (false, not an error, on a bad name)
-                path.rmdir()
+            for path in made:
+                if os.path.isdir(path) and not any(path.iterdir()):  # noqa: PTH112 (false, not an error, on a bad name)
+                    path.rmdir()
 
 
 @contextmanager
@@ -38,8 +46,35 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A temporary path with the same file name, which replaces `path` if the block ends well."""
     path = Path(os.path.realpath(path))
     _check_target(path)
-    with staged(path.parent) as stage:
+    with staged(path.parent) as stage, _naming_when_full(path):
         yield stage / path.name
+
+
+@contextmanager
+def _naming_when_full(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM and error.filename is None:
+            error.filename = str(path)
+        raise
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """SIGTERM ends Python without running `finally`. Unless the program handles it, make it an ordinary exit."""
+
+    def leave(number: int, _frame: FrameType | None) -> None:
+        raise SystemExit(_KILLED + number)
+
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, leave)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _check_target(path: Path) -> None:
@@ -71,7 +106,7 @@ def _move_in(files: list[Path], folder: Path) -> None:
 
 def _second_name(path: Path, stage: Path) -> Path:
     """Keeps the file, so that it can be put back if a later one cannot be replaced."""
-    spare = Path(tempfile.mkdtemp(dir=stage), path.name)
+    spare = stage / uuid.uuid4().hex
     try:
         os.link(path, spare)
     except OSError:  # not every file system has hard links

@@ -4,7 +4,6 @@
 """
 
 import hashlib
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,18 +15,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from demur._core.cells.citing import briefly
 from demur._core.cells.column_names import check_names
-from demur._core.cells.from_arrow import as_frame, data_fields
+from demur._core.cells.from_arrow import as_frame, data_fields, open_parquet
 from demur._core.errors import InputError, Notice, listed
+from demur.distributed.parquet_listing import parquet_names
 from demur.distributed.partitions import starts_of
 from demur.distributed.tasks import Parts, each, gathered
 
-__all__ = ["SUFFIXES", "Dataset", "Span", "as_frame"]
+__all__ = ["Dataset", "Span", "as_frame"]
 
-SUFFIXES = (".parquet", ".parq", ".pq")
 _BYTES_PER_SPAN = 64 * 2**20  # bounds the memory of a task
 _BYTES_PER_CELL = 8  # in memory, however well the file compresses it
-_LONGEST_NUMBER = 20  # the digits of a 64-bit number
 _HIVE_GAP = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -44,15 +43,12 @@ class Span:
         with _opened(self.path) as file:
             stored = [name for name in names if name not in self.keys]
             table = file.read_row_groups(self.groups, stored, use_threads=False)
-            size = self.rows
-            if rows is not None:
-                table = table.take(rows)
-                size = len(rows)
             columns = [
-                pa.repeat(pa.scalar(self.keys[name], pa.string()), size) if name in self.keys else table[name]
+                pa.repeat(pa.scalar(self.keys[name], pa.string()), self.rows) if name in self.keys else table[name]
                 for name in names
             ]
-            return pa.table(columns, list(names)).cast(pa.schema(map(schema.field, names)))
+            table = pa.table(columns, list(names)).cast(pa.schema(map(schema.field, names)))
+            return table if rows is None else table.take(rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +65,7 @@ class Dataset:
     @classmethod
     def open(cls, folder: Path) -> Self:
         root = folder.resolve()
-        names, notices = _listing(folder)
+        names, notices = parquet_names(folder)
         schemas = {}
         spans = []
         file_rows = {}
@@ -117,36 +113,19 @@ def _stamp(root: Path, names: list[str]) -> str:
     return hashlib.sha256(ascii(states).encode()).hexdigest()
 
 
-def _listing(folder: Path) -> tuple[list[str], list[Notice]]:
-    """Names in natural order, so that part.2 comes before part.10. Those that start with . or _ are not data."""
-    paths = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
-    names = [path.as_posix() for path in paths if not any(part[0] in "._" and "=" not in part for part in path.parts)]
-    names.sort(key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(_LONGEST_NUMBER), name), name))
-    others = [name for name in names if not name.lower().endswith(SUFFIXES)]
-    if len(others) == len(names):
-        raise InputError(
-            f"{folder} has no file named *.parquet. A folder must hold Parquet; name other files one by one."
-        )
-    notices = []
-    if others:
-        message = f"Only Parquet files were read, and not {listed(others, 3)}. If those hold rows, name them *.parquet."
-        notices.append(Notice("files_skipped", message))
-    return [name for name in names if name.lower().endswith(SUFFIXES)], notices
-
-
 @contextmanager
 def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(path, pre_buffer=False) as file:
+        with open_parquet(path) as file:
             yield file
     except FileNotFoundError:
         raise InputError(
             f"{path} is not there for a worker. All of them must see the folder under that path."
         ) from None
-    except MemoryError:
+    except (InputError, MemoryError):
         raise
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} is damaged or is not Parquet ({error}). Copy or export it again.") from None
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise InputError(f"{path} is damaged or is not Parquet ({briefly(error)}). Copy or export it again.") from None
 
 
 def _hive_keys(name: str, stored: Collection[str]) -> dict[str, str | None]:
@@ -176,6 +155,6 @@ def _unified(schemas: Mapping[str, pa.Schema], folder: Path) -> pa.Schema:
             joint = pa.unify_schemas([joint, schema], promote_options="permissive")
         except pa.ArrowException as error:
             raise InputError(
-                f"In {folder}, {name} has other types than the files before it ({error}). Align them."
+                f"In {folder}, {name} has other types than the files before it ({briefly(error)}). Align them."
             ) from None
     return joint

@@ -20,6 +20,7 @@ from demur._core.cells.number_cells import decimal_mark
 from demur._core.errors import Notice
 from demur.tables.dialect import Dialect, Row, find_dialect
 from demur.tables.layout import find_layout, is_blank
+from demur.tables.stray_quotes import QuoteCheck
 from demur.tables.table_reader import Request, in_frames
 from demur.tables.text_file import TextFile, lines, next_block
 
@@ -33,16 +34,18 @@ class Delimited:
 
     def __init__(self, path: Path, request: Request) -> None:
         self.file = TextFile(path, request)
-        self.dialect, head = find_dialect(self.file.head, request.wanted)
+        self.dialect, head = find_dialect(self.file.head, request.wanted if request.columns is None else ())
         if len(head) < 2:  # a broken quote in the first rows is the cause to name
             with self.file.open() as stream:
-                self._skip(stream, rows=2)
+                self._first_rows(stream, 2)
         self.layout = find_layout(head, request)
         self.names = self.layout.names
         self.notices = [*self.layout.notices, *self.file.notices]
+        self.may_lack_header = request.columns is None
         self.categories: list[str] = []
         body = [row for row in head[self.layout.start :] if len(row) in self.layout.lengths]
         self.decimal = _decimal(body, self.dialect.separator, len(self.names))
+        self._quotes = QuoteCheck(body, self.dialect.separator)
         self._schema = pa.schema((name, pa.large_string()) for name in self.names)
 
     @staticmethod
@@ -54,7 +57,10 @@ class Delimited:
 
     def _blocks(self) -> Iterator[pa.Table]:
         with self.file.open() as stream:
-            line = self._skip(stream, rows=self.layout.start)
+            line = 0
+            for row in self._first_rows(stream, self.layout.start):
+                self._check_quotes(row)
+                line = row.last_line
             blank_line = 0  # the first blank line since the last row, if there is one
             while text := next_block(stream):
                 block = None if blank_line else self._line_by_line(text)
@@ -67,9 +73,8 @@ class Delimited:
                     line += len(block)
                 yield block
 
-    def _skip(self, stream: IO[str], *, rows: int) -> int:
-        """Pass over some rows, and return the number of lines that they took."""
-        return max((row.last_line for row in islice(self.dialect.rows(lines(stream)), rows)), default=0)
+    def _first_rows(self, stream: IO[str], count: int) -> list[Row]:
+        return list(islice(self.dialect.rows(lines(stream)), count))
 
     def _line_by_line(self, text: str) -> pa.Table | None:
         """The block by pyarrow, if each of its lines is a row with a cell for each name, and none is blank."""
@@ -96,6 +101,7 @@ class Delimited:
         end = lines_before + text.removesuffix("\n").count("\n") + 1
         rows = []
         for row in self.dialect.rows(chain(io.StringIO(text), lines(stream)), lines_before=lines_before):
+            self._check_quotes(row)
             named = [] if is_blank(row.cells) else self.layout.cells(row.cells, f"Line {row.first_line:,}")
             rows.append(Row(named, row.first_line, row.last_line))
             if row.last_line >= end:
@@ -115,11 +121,19 @@ class Delimited:
             if not row.cells:
                 blank_line = blank_line or row.first_line
             elif blank_line:
-                if not any(notice.code == "blank_rows" for notice in self.notices):
-                    message = f"Blank rows were skipped, the first on line {blank_line:,}."
-                    self.notices.append(Notice("blank_rows", f"{message} Row numbers do not count them."))
+                message = f"Blank rows were skipped, the first on line {blank_line:,}. Row numbers do not count them."
+                self._tell_once(Notice("blank_rows", message))
                 blank_line = 0
         return blank_line
+
+    def _check_quotes(self, row: Row) -> None:
+        notice = self._quotes.notice(row) if row.last_line > row.first_line else None
+        if notice:
+            self._tell_once(notice)
+
+    def _tell_once(self, notice: Notice) -> None:
+        if all(told.code != notice.code for told in self.notices):
+            self.notices.append(notice)
 
 
 def _is_tidy(text: bytes, dialect: Dialect) -> bool:

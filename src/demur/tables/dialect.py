@@ -63,16 +63,19 @@ def _tried(head: str, separator: str) -> tuple[Dialect, list[list[str]]]:
     """The first rows under one separator, up to any broken quote."""
     dialect = Dialect(separator)
     rows = []
+    has_odd_quotes = False
     try:
         for row in islice(dialect.rows(io.StringIO(head)), HEAD_ROWS):
             rows.append(row.cells)
+            has_odd_quotes |= row.last_line > row.first_line
     except InputError as error:
-        # Many programs write tab-separated text with no quoting at all.
-        if separator == "\t" and "expected after" in str(error):
-            bare = [line.split("\t") for line in head.rstrip("\n").split("\n")[:HEAD_ROWS]]
-            widths = set(map(len, bare))
-            if len(widths) == 1 and widths != {1}:
-                return Dialect(separator, quoted=False), bare
+        has_odd_quotes |= "expected after" in str(error)  # and not a quote that is open where the head ends
+    if separator == "\t" and has_odd_quotes:
+        # Many programs write tab-separated text with no quoting at all. Then every line has all the cells.
+        bare = [line.split("\t") for line in head.rstrip("\n").split("\n", HEAD_ROWS)[:HEAD_ROWS]]
+        widths = set(map(len, bare))
+        if len(widths) == 1 and widths != {1}:
+            return Dialect(separator, quoted=False), bare
     return dialect, rows
 
 

@@ -1,5 +1,6 @@
 """The file formats that demur reads. A new one is a `Reader` in a file of its own, and an entry here."""
 
+import re
 from pathlib import Path
 
 from demur._core import limits
@@ -13,10 +14,13 @@ from demur.tables.workbook import Workbook
 READERS: list[type[Reader]] = [Workbook, ParquetFile, Delimited]
 
 _SIGNATURE_BYTES = 64  # how much of a file a reader sees in order to recognise it
+_ADDRESS = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+:[/\\]")  # such as s3://, of which a Path keeps one slash; not a drive
 
 
 def open_reader(path: Path, request: Request) -> Reader:
     """The reader for a file, chosen by its first bytes, since names lie."""
+    if _ADDRESS.match(str(path)) and not path.exists():
+        raise InputError("This is an address, and demur reads only local files. Download the file, or mount its store.")
     if path.exists() and not path.is_file():
         what = "folder" if path.is_dir() else "pipe or device"
         raise InputError(f"This is a {what}. Name a file that holds a table.")

@@ -5,20 +5,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from demur._core.cells.citing import briefly
 from demur._core.cells.column_names import check_names, check_width, has_names
 from demur._core.cells.escaping import unescape
 from demur._core.cells.parsing import is_value
 from demur._core.errors import InputError, Notice, listed
+from demur.tables.first_row import check_is_header, looks_like_header
 from demur.tables.table_reader import Request
 
 HEAD_ROWS = 1_000  # the rows that the layout is read off
 HEADER_WITHIN = 100  # the rows that are searched for the header
 _SHOWN_LENGTH = 40  # of a cell in a message
 _ROWS_BELOW_TITLE = 4  # the rows that must hold values for the row above them to displace an earlier header
-_ROWS_COMPARED = 20  # with the first row, to tell whether it is a header
-_LONG_SCALE = 10  # so many numbers in order, such as wavelengths, are names whatever their steps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +37,8 @@ class Layout:
                 f"{where} has {len(row):,} cells where the header has {end:,}; it starts with "
                 f"{row[0][:_SHOWN_LENGTH]!r}. {advice}, or export the file again if it is damaged or cut short."
             )
+        if len(row) < end:
+            row = [*row, *[""] * (end - len(row))]
         for place in (*self.unnamed, *range(end, len(row))):
             if str(row[place]).strip():
                 raise InputError(
@@ -54,29 +54,72 @@ def find_layout(rows: list[list[str]], request: Request) -> Layout:
     if not filled:
         raise InputError("The file is empty. Export it again.")
     check_width(max(map(len, rows)))
-    usual = Counter(len(rows[at]) for at in reversed(filled)).most_common(1)[0][0]
+    usual, usual_count = Counter(len(rows[at]) for at in reversed(filled)).most_common(1)[0]
+    if request.columns is not None:
+        return _given_layout(rows, filled, request.columns, usual)
     header = filled[_find_header([rows[at] for at in filled[:HEADER_WITHIN]], usual, request.wanted)]
     names = [unescape(cell.strip()) for cell in rows[header]]
     body = [rows[at] for at in filled if at > header]
     if not (request.wanted and has_names(names, request.wanted)):
-        _check_is_header(names, body[:_ROWS_COMPARED])
+        check_is_header(names, body)
 
     end = len(names) if request.remarks else max(place for place, name in enumerate(names) if name) + 1
     places = [at for at in range(end) if names[at] or any(not is_blank(row[at : at + 1]) for row in body)]
-    titles = [" ".join(rows[at]).strip()[:_SHOWN_LENGTH] for at in filled if at < header]
-    nameless = [f"column {place + 1}" for place in places if not names[place]]
+    kept = check_names([names[place] or f"column {place + 1}" for place in places])
+    lengths = {end, len(names), max(end, usual)}
     notices = []
+    titles = [" ".join(rows[at]).strip()[:_SHOWN_LENGTH] for at in filled if at < header]
     if titles:
         notices.append(Notice("title_rows", f"Rows above the header were skipped as titles: {listed(titles, 3)}."))
+    nameless = [f"column {place + 1}" for place in places if not names[place]]
     if nameless:
         message = f"No name in the header, so called {listed(nameless)}. Ignore a row number."
         notices.append(Notice("unnamed_column", message))
+    # Some programs leave out the empty cells at the end of every row. An odd short row, though, is damage.
+    omitted = [name for name, place in zip(kept, places, strict=True) if place >= usual]
+    if omitted and usual > 1 and usual_count > 1:
+        lengths.update(range(usual, end))
+        message = (
+            f"Most rows end before the header does, so their {listed(map(briefly, omitted))} are read as empty. Check "
+            "that the other cells stand under their names."
+        )
+        notices.append(Notice("short_rows", message))
     return Layout(
         start=header + 1,
-        names=check_names([names[place] or f"column {place + 1}" for place in places]),
+        names=kept,
         places=places,
         unnamed=sorted(set(range(places[-1])) - set(places)),
-        lengths=frozenset({end, len(names), max(end, usual)}),
+        lengths=frozenset(lengths),
+        notices=notices,
+    )
+
+
+def _given_layout(rows: list[list[str]], filled: list[int], columns: Sequence[str], usual: int) -> Layout:
+    """Every row is data, unless the first repeats the names."""
+    names = check_names([name.strip() for name in columns])
+    if not names or not all(names):
+        raise InputError("--columns has an empty name. Give each column a name, in order.")
+    first = rows[filled[0]]
+    has_unnamed_cells = not is_blank(first[len(names) :])
+    if len(names) > usual or has_unnamed_cells:
+        raise InputError(
+            f"--columns has {len(names):,} names, but the first row has {len(first):,} cells: "
+            f"{listed(map(briefly, first), 4)}. Give each column a name, in order."
+        )
+    is_header = all(has_names([cell], [name]) for cell, name in zip(first, names, strict=False) if cell.strip())
+    notices = []
+    if not is_header and looks_like_header([cell.strip() for cell in first], [rows[at] for at in filled[1:]]):
+        message = (
+            f"The first row ({listed(map(briefly, first), 4)}) was read as data. If it is a header, leave out "
+            "--columns."
+        )
+        notices.append(Notice("header_as_row", message))
+    return Layout(
+        start=filled[0] + 1 if is_header else filled[0],
+        names=names,
+        places=list(range(len(names))),
+        unnamed=[],
+        lengths=frozenset({len(names), usual}),
         notices=notices,
     )
 
@@ -103,19 +146,3 @@ def _find_header(rows: list[list[str]], usual: int, wanted: Collection[str]) -> 
 
 def _has_value(row: list[str]) -> bool:
     return any(is_value(cell) for cell in row if cell.strip())
-
-
-def _check_is_header(names: list[str], body: list[list[str]]) -> None:
-    """Refuse a first row that has values wherever the rows below do, unless they count up as 0, 1, 2 or years do."""
-    below = [[cell for row in body for cell in row[place : place + 1] if cell.strip()] for place in range(len(names))]
-    above_values = [name for name, cells in zip(names, below, strict=True) if cells and all(map(is_value, cells))]
-    if any(above_values) and all(map(is_value, above_values)) and not _is_scale(above_values):
-        raise InputError(f"The first row holds values ({listed(names, 4)}), not names. Add a header row above it.")
-
-
-def _is_scale(names: list[str]) -> bool:
-    numbers = [float(name) for name in names if name.replace(".", "", 1).isdecimal()]
-    steps = np.diff(numbers)
-    if len(numbers) >= _LONG_SCALE:
-        return bool((steps > 0).all() or (steps < 0).all())
-    return len(numbers) > 1 and bool((steps == 1).all())

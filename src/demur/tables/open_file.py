@@ -10,13 +10,16 @@ from typing import Self
 
 import pandas as pd
 
+from demur._core.cells.citing import briefly
 from demur._core.cells.column_names import find_columns
 from demur._core.cells.kinds import Kind, as_text
 from demur._core.cells.parsing import IGNORED, AmbiguousError, Reading, typed_column
+from demur._core.cells.spellings import fold
 from demur._core.errors import InputError, Notice, listed
+from demur.tables.first_row import NO_HEADER_ADVICE
 from demur.tables.formats import open_reader
 from demur.tables.table import FilePath, Table, naming
-from demur.tables.table_reader import Request
+from demur.tables.table_reader import Reader, Request
 
 _Typed = tuple[pd.Series, Reading]
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
@@ -42,7 +45,7 @@ class OpenFile:
         wanted = [*expect, *ignore, *known]
         with naming(self.name):
             self.reader = open_reader(Path(path), replace(request, wanted=wanted))
-            found = find_columns(wanted, self.reader.names)
+            found = _find_wanted(wanted, self.reader)
             renamed = {found[name]: name for name in known}
             if len(renamed) < len(known):
                 raise InputError(f"Some of the columns {listed(known)} differ only in case, and one is missing.")
@@ -63,7 +66,7 @@ class OpenFile:
             only_mine = [name for name in self.names.values() if name not in theirs]
             only_theirs = list(found)[len(theirs) :]
             if only_mine or only_theirs:
-                raise InputError(f"Only one of them has {listed(only_mine or only_theirs)}.")
+                raise InputError(f"Only one of them has {listed(map(briefly, only_mine or only_theirs))}.")
         self.names = {own: theirs[mine] for own, mine in self.names.items()}
         self.expected = first.expected
         self.fixed = first.fixed
@@ -157,6 +160,16 @@ class OpenFile:
                 self.fixed[name] = reading
                 settled[name] = (values, reading)
         return settled
+
+
+def _find_wanted(wanted: list[str], reader: Reader) -> dict[str, str]:
+    """Each wanted name's column. If the header has none of them, it may be no header."""
+    try:
+        return find_columns(wanted, reader.names)
+    except InputError as error:
+        if reader.may_lack_header and set(map(fold, wanted)).isdisjoint(map(fold, reader.names)):
+            raise InputError(f"{error} If the file has no header, {NO_HEADER_ADVICE}.") from None
+        raise
 
 
 def _split(table: Table, rows: int) -> Iterator[Table]:

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from demur._core import limits
+from demur._core.cells.citing import briefly
 from demur._core.cells.column_names import check_names
-from demur._core.cells.from_arrow import as_frame, data_fields, declared_categories
+from demur._core.cells.from_arrow import as_frame, data_fields, is_category, open_parquet
 from demur._core.errors import InputError, Notice
 from demur.tables.table_reader import Request, in_frames
 
@@ -27,14 +28,18 @@ class ParquetFile:
 
     def __init__(self, path: Path, request: Request) -> None:
         self.path = path
+        if request.columns is not None:
+            raise InputError("A Parquet file names its own columns. Leave out --columns.")
         with self._open() as file:
-            stored = file.schema_arrow
+            self._schema = pa.schema(data_fields(file.schema_arrow))
             footer = file.metadata
-        self._schema = pa.schema(data_fields(stored))
+        if not self._schema.names:
+            raise InputError("The file has no columns. Export it again.")
         self.names = check_names(self._schema.names)
         self.notices: list[Notice] = []
+        self.may_lack_header = False
         self.decimal: str | None = None
-        self.categories = [name for name in declared_categories(stored) if name in self.names]
+        self.categories = [field.name for field in self._schema if is_category(field)]
         if not request.streaming:
             size = sum(footer.row_group(at).total_byte_size for at in range(footer.num_row_groups))
             limits.check_bytes(max(size, _BYTES_PER_CELL * footer.num_rows * len(self.names)))
@@ -50,13 +55,17 @@ class ParquetFile:
         size = max(_CELLS_AT_ONCE // len(self.names), _LEAST_ROWS_AT_ONCE)
         with self._open() as file:
             batches = file.iter_batches(size, columns=self.names)
-            blocks = (pa.table(batch).cast(self._schema) for batch in batches)
+            blocks = (pa.table(batch).select(self.names).cast(self._schema) for batch in batches)
             yield from in_frames(blocks, rows, partial(as_frame, exact=True))
 
     @contextmanager
     def _open(self) -> Iterator[pq.ParquetFile]:
         try:
-            with pq.ParquetFile(self.path, pre_buffer=False, buffer_size=_BUFFER_BYTES) as file:
+            with open_parquet(self.path, buffer_size=_BUFFER_BYTES) as file:
                 yield file
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(f"The Parquet file is damaged or cut short ({error}). Copy or export it again.") from error
+        except (InputError, MemoryError):
+            raise
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise InputError(
+                f"The Parquet file is damaged or cut short ({briefly(error)}). Copy or export it again."
+            ) from error

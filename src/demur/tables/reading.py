@@ -25,6 +25,7 @@ def read_table(
     expect: Collection[str] = (),
     ignore: Collection[str] = (),
     kinds: Mapping[str, Kind] | None = None,
+    columns: Sequence[str] | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Table:
@@ -32,9 +33,11 @@ def read_table(
 
     The columns named in `expect`, `ignore` and `kinds` must be there. An expected column stays text if it cannot be
     typed, as labels may; an ignored one always does. With `kinds`, those columns are read as those kinds and carry
-    those names, and all others are ignored.
+    those names, and all others are ignored. `columns` names the columns of a file that has no header, in order.
     """
-    return read_tables([path], expect=expect, ignore=ignore, kinds=kinds, encoding=encoding, sheet=sheet)
+    return read_tables(
+        [path], expect=expect, ignore=ignore, kinds=kinds, columns=columns, encoding=encoding, sheet=sheet
+    )
 
 
 def read_tables(
@@ -43,13 +46,14 @@ def read_tables(
     expect: Collection[str] = (),
     ignore: Collection[str] = (),
     kinds: Mapping[str, Kind] | None = None,
+    columns: Sequence[str] | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Table:
     """Read files with the same columns, in any order, as one table. The options are those of `read_table`."""
     if not paths or len(set(map(os.path.realpath, paths))) < len(paths):
         raise InputError(f"Give one or more files, each once, not {listed(map(str, paths)) or 'none'}.")
-    request = Request(encoding=encoding, sheet=sheet)
+    request = Request(columns=columns, encoding=encoding, sheet=sheet)
     files = [OpenFile(path, request, expect=expect, ignore=ignore, kinds=kinds) for path in paths]
     return files[0].read() if len(files) == 1 else joined(files)
 
@@ -61,13 +65,14 @@ def read_chunks(
     expect: Collection[str] = (),
     ignore: Collection[str] = (),
     kinds: Mapping[str, Kind] | None = None,
+    columns: Sequence[str] | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Iterator[Table]:
     """Read a file as tables of `rows` rows, all typed alike. Each notice comes once."""
     if rows < 1:
         raise InputError(f"rows must be at least 1, not {rows!r}.")
-    request = Request(encoding=encoding, sheet=sheet, streaming=True)
+    request = Request(columns=columns, encoding=encoding, sheet=sheet, streaming=True)
     told: set[Notice] = set()
     for table in OpenFile(path, request, expect=expect, ignore=ignore, kinds=kinds).chunks(rows):
         yield replace(table, notices=[notice for notice in table.notices if notice not in told])

@@ -1,6 +1,6 @@
 """What the reader of a file format has to do. `formats.READERS` lists the readers."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -17,6 +17,7 @@ class Request:
     """What the caller knows of a file. A reader uses the parts that apply to its format."""
 
     wanted: Collection[str] = ()  # names that must be in the header, which help to find it
+    columns: Sequence[str] | None = None  # the names of all columns, for a file that has no header
     encoding: str | None = None
     sheet: str | None = None
     streaming: bool = False  # the file is never held whole, so the limits on its size do not apply
@@ -29,6 +30,7 @@ class Reader(Protocol):
     names: list[str]
     notices: list[Notice]  # may grow while the rows are read
     decimal: str | None  # the decimal mark of numbers that are written as text, where the file shows one
+    may_lack_header: bool  # the names are those of a first row, which could be data
     categories: list[str]  # the columns that the file itself declares to be categories
 
     def __init__(self, path: Path, request: Request) -> None: ...

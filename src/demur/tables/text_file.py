@@ -19,7 +19,8 @@ from demur.tables.table_reader import Request
 BLOCK = 2**22  # bytes or characters read at once: enough to hide the cost of a call, and little to hold
 MAX_LINE = 2**26  # characters; bounds the memory that a file without line ends can take
 _GZIP_SIGNATURE = b"\x1f\x8b"
-_NOT_TEXT = "Save it as CSV in UTF-8, xlsx or Parquet, or name its encoding (--encoding)."
+_SAVE_AS = "Save it as CSV in UTF-8, xlsx or Parquet"
+_NOT_TEXT = f"{_SAVE_AS}, or name its encoding (--encoding)."
 # A table may hold a stray control character. A binary file is full of them from its start.
 _CONTROL = re.compile(r"[\0-\x08]")
 _START_LENGTH = 4_096
@@ -66,13 +67,15 @@ def lines(stream: IO[str]) -> Iterator[str]:
 def next_block(stream: IO[str]) -> str:
     """About `BLOCK` characters, up to the end of a line."""
     text = stream.read(BLOCK)
-    text += _rest_of_line(stream)
+    last_line = text.rpartition("\n")[2]
+    text += _rest_of_line(stream, read=len(last_line))
     return text.replace("\0", "")
 
 
-def _rest_of_line(stream: IO[str]) -> str:
-    line = stream.readline(MAX_LINE)
-    if len(line) == MAX_LINE:
+def _rest_of_line(stream: IO[str], *, read: int = 0) -> str:
+    """`read` is how much of the line has been read already."""
+    line = stream.readline(MAX_LINE - read + 1)
+    if read + len(line.removesuffix("\n")) > MAX_LINE:
         raise InputError(f"A line is past the limit of {MAX_LINE:,} characters. Check that the file is a table.")
     return line
 
@@ -122,4 +125,4 @@ def _encoding(sample: bytes) -> str:
 
 def _check_is_text(start: str) -> None:
     if len(_CONTROL.findall(start)) > max(_STRAY_CONTROLS, _STRAY_CONTROL_SHARE * len(start)):
-        raise InputError(f"This is not a text file. {_NOT_TEXT}")
+        raise InputError(f"This is not a text file, or it is UTF-16 with no mark (--encoding utf-16-le). {_SAVE_AS}.")

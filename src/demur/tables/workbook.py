@@ -3,23 +3,39 @@
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from demur._core import limits
+from demur._core.cells.citing import briefly
 from demur._core.cells.column_names import has_names
 from demur._core.cells.kinds import as_text
 from demur._core.cells.number_cells import decimal_mark
 from demur._core.errors import InputError, Notice, listed
 from demur.tables.layout import HEAD_ROWS, HEADER_WITHIN, find_layout, is_blank
-from demur.tables.sheet_xml import check_unpacked
+from demur.tables.sheet_xml import SheetFacts, scan_sheet
 from demur.tables.table_reader import Request
 
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # a zip file, as xlsx is, and the container of the older xls
+_WORKBOOK_PARTS = ("xl/", "content.xml")  # in xlsx, and in OpenDocument
 _EXACT_INTEGERS = 2**53  # a float holds every whole number below this
+# zipfile raises RuntimeError for a password or an unknown compression, and ValueError or OSError for a bad entry.
+_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, ParseError, EOFError, RuntimeError, ValueError, OSError)
+
+_Place = tuple[int, int]  # a row and a column, from 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Sheet:
+    rows: list[list[Any]]
+    merged: list[tuple[_Place, _Place]]  # the first and last cell of each merged range
+    facts: SheetFacts
 
 
 class Workbook:
@@ -27,24 +43,33 @@ class Workbook:
 
     def __init__(self, path: Path, request: Request) -> None:
         try:
-            check_unpacked(path)
-            with path.open("rb") as file:
-                sheets = _sheets(CalamineWorkbook.from_filelike(file), request.sheet)
-        except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            sheets = _load(path, request.sheet)
+        except InputError:
+            raise
+        except _DAMAGE as error:
             raise InputError(
-                f"This is not a workbook, or it is damaged, cut short or locked ({error}). Save it as xlsx or CSV."
+                f"This is not a workbook, or it is damaged, cut short or locked ({briefly(error)}). Save it as xlsx or "
+                "CSV."
             ) from error
-        heads = {name: [list(map(as_text, row)) for row in rows[:HEAD_ROWS]] for name, rows in sheets.items()}
-        chosen = _choose(heads, request.wanted)
+        heads = {name: [list(map(as_text, row)) for row in sheet.rows[:HEAD_ROWS]] for name, sheet in sheets.items()}
+        chosen = _choose(heads, request.wanted if request.columns is None else ())
+        sheet = sheets[chosen]
         layout = find_layout(heads[chosen], request)
         self.names = layout.names
         self.notices = list(layout.notices)
+        self.may_lack_header = request.columns is None
         self.categories: list[str] = []
         others = [name for name in sheets if name != chosen]
         if others:
             self.notices.append(Notice("sheets", f"Sheet {chosen!r} was read, and not {listed(others)} (--sheet)."))
-        body = list(enumerate(sheets[chosen], 1))[layout.start :]
-        rows = [layout.cells(row, f"Row {at:,} of the sheet") for at, row in body if not is_blank(row)]
+        _pad_with_zeros(sheet)
+        self.notices += _fill_merged(sheet, layout.start)
+        self.notices += _uncomputed(sheet)
+        rows = [
+            layout.cells(row, f"Row {number:,} of the sheet")
+            for number, row in enumerate(sheet.rows[layout.start :], layout.start + 1)
+            if row.count("") < len(row) and not is_blank(row)  # the first test is the quick one
+        ]
         self.decimal = decimal_mark(cell for row in rows[:HEAD_ROWS] for cell in row if isinstance(cell, str))
         self._cells = pd.DataFrame([list(map(_cell, row)) for row in rows], columns=self.names, dtype=object)
 
@@ -67,17 +92,38 @@ def _cell(value: Any) -> Any:
     return None if value == "" else value
 
 
-def _sheets(book: CalamineWorkbook, wanted: str | None) -> dict[str, list[list[Any]]]:
-    """The rows of the wanted sheet, or of every visible one that has any."""
+def _load(path: Path, wanted: str | None) -> dict[str, _Sheet]:
+    """The wanted sheet, or every visible one that has any rows."""
+    sheets = {}
+    with ExitStack() as stack:
+        archive = stack.enter_context(zipfile.ZipFile(path)) if zipfile.is_zipfile(path) else None
+        if archive:
+            _check_archive(archive)
+        book = CalamineWorkbook.from_filelike(stack.enter_context(path.open("rb")))
+        for name in _candidates(book, wanted):
+            facts = scan_sheet(archive, name) if archive else SheetFacts()
+            sheet = book.get_sheet_by_name(name)
+            rows = sheet.to_python(skip_empty_area=False)
+            if rows:
+                sheets[name] = _Sheet(rows=rows, merged=sheet.merged_cell_ranges or [], facts=facts)
+    return sheets
+
+
+def _check_archive(archive: zipfile.ZipFile) -> None:
+    limits.check_bytes(sum(member.file_size for member in archive.infolist()))
+    if not any(name.startswith(_WORKBOOK_PARTS) for name in archive.namelist()):
+        held = listed(map(briefly, archive.namelist()), 3)
+        raise InputError(f"This is a zip archive of {held}. Unpack it, and name the file that holds the table.")
+
+
+def _candidates(book: CalamineWorkbook, wanted: str | None) -> list[str]:
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if wanted is None:
-        names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    else:
-        names = [sheet.name for sheet in sheets if has_names([sheet.name], [wanted])]
-        if not names:
-            raise InputError(f"There is no sheet {wanted!r}. The sheets are {listed(sheet.name for sheet in sheets)}.")
-    rows = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
-    return {name: rows[name] for name in names if rows[name]}
+        return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    names = [sheet.name for sheet in sheets if has_names([sheet.name], [wanted])]
+    if not names:
+        raise InputError(f"There is no sheet {wanted!r}. The sheets are {listed(sheet.name for sheet in sheets)}.")
+    return names
 
 
 def _choose(heads: dict[str, list[list[str]]], wanted: Collection[str]) -> str:
@@ -92,3 +138,37 @@ def _choose(heads: dict[str, list[list[str]]], wanted: Collection[str]) -> str:
     if len(heads) > 1 and len(fitting) != 1:
         raise InputError(f"The workbook has several sheets: {listed(heads)}. Name the one to read (--sheet).")
     return (fitting or list(heads))[0]
+
+
+def _pad_with_zeros(sheet: _Sheet) -> None:
+    """Give a code such as 01067 the zeros that its format shows."""
+    for (row, column), digits in sheet.facts.digits.items():
+        if row < len(sheet.rows) and column < len(sheet.rows[row]):
+            value = _cell(sheet.rows[row][column])
+            if type(value) is int and value >= 0:
+                sheet.rows[row][column] = str(value).zfill(digits)
+
+
+def _fill_merged(sheet: _Sheet, start: int) -> list[Notice]:
+    """Give the value of a cell that is merged downward to each filled row that it covers, from row `start` on."""
+    changed = []
+    for (top, column), (bottom, _) in sheet.merged:
+        covered = [row for row in sheet.rows[top + 1 : bottom + 1] if column < len(row) and not is_blank(row)]
+        if top >= start and covered and sheet.rows[top][column] != "":
+            changed.append(top + 1)
+            for row in covered:
+                row[column] = sheet.rows[top][column]
+    if not changed:
+        return []
+    message = f"Cells are merged across rows, first in row {min(changed):,} of the sheet. Each row got their value."
+    return [Notice("merged_cells", message)]
+
+
+def _uncomputed(sheet: _Sheet) -> list[Notice]:
+    if sheet.facts.uncomputed is None:
+        return []
+    message = (
+        f"Formulas with no stored result, first in cell {sheet.facts.uncomputed}, were read as empty. Open the "
+        "workbook in a spreadsheet and save it."
+    )
+    return [Notice("formulas_not_computed", message)]

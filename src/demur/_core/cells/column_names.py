@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from demur._core import limits
+from demur._core.cells.citing import briefly
 from demur._core.cells.escaping import unescape
 from demur._core.cells.spellings import nearest
 from demur._core.errors import InputError, listed
@@ -23,7 +24,9 @@ def check_names(names: list[str]) -> list[str]:
     check_width(len(names))
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
-        raise InputError(f"More than one column is called {listed(repeated)}. Give each a name of its own.")
+        raise InputError(
+            f"More than one column is called {listed(map(briefly, repeated))}. Give each a name of its own."
+        )
     return names
 
 
@@ -37,8 +40,8 @@ def find_columns(wanted: Collection[str], names: Sequence[str]) -> dict[str, str
     missing = [name for name in fits if not fits[name]]
     if missing:
         raise InputError(
-            f"There is no column {listed(missing)}. The nearest to {missing[0]!r} is {nearest(missing[0], names)!r}; "
-            f"the header has {listed(names)}."
+            f"There is no column {listed(missing)}. The nearest to {missing[0]!r} is "
+            f"{briefly(nearest(missing[0], names))!r}; the header has {listed(map(briefly, names))}."
         )
     for name, columns in fits.items():
         if len(columns) > 1:

@@ -5,6 +5,8 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
+from demur._core.cells.citing import briefly
+from demur._core.cells.escaping import unescape
 from demur._core.cells.number_cells import GAPS
 
 _LONGEST_VALUE = 80  # characters; a longer cell is no number or date, and is not worth normalising
@@ -22,7 +24,7 @@ class DistinctCells:
     def __init__(self, strings: pd.Series) -> None:
         self.strings = strings
         self.codes, distinct = pd.factorize(strings.fillna(""))
-        self.written: list[str] = distinct.tolist()
+        self.written: list[str] = list(map(unescape, distinct.tolist()))
         self.cells = [normalised(cell) if len(cell) < _LONGEST_VALUE else cell.strip() for cell in self.written]
         self.counts = np.bincount(self.codes, minlength=len(distinct))
         self.filled = np.array([cell not in GAPS for cell in self.cells], bool)
@@ -39,4 +41,4 @@ class DistinctCells:
     def cite(self, cell: int) -> str:
         """The first row that holds this distinct cell, for a message."""
         row = self.strings.index[(self.codes == cell).argmax()] + 1
-        return f"Column {self.strings.name!r}, row {row} holds {self.written[cell].strip()[:_SHOWN_LENGTH]!r}"
+        return f"Column {briefly(self.strings.name)!r}, row {row} holds {self.written[cell].strip()[:_SHOWN_LENGTH]!r}"

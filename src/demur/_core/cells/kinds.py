@@ -3,6 +3,7 @@
 import datetime as dt
 import numbers
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -10,11 +11,24 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-_SAMPLE = 5_000
 Kind = Literal["number", "category", "date", "text", "empty"]
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han put no spaces between words: two signs count as one word.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]+")
+_LETTERS = re.compile(r"[^\W\d_]{2}")  # which a date and time, or a telephone number, does not have
+_URL = re.compile(r"\s*(?:[a-z]+://|www\.)", re.IGNORECASE)
+_SECONDS_PER_DAY = 86_400
+
+# These two bound the cost of telling text from categories.
+_SAMPLE = 5_000
+_CHARACTERS_READ = 2_000
+# The longer the cells, the fewer different ones it takes to make text. Lengths are mean numbers of words.
+_TITLE_WORDS = 1.5
+_PHRASE_WORDS = 2.5
+_SENTENCE_WORDS = 6
+_FEW_TITLES = 20
+_FEW_PHRASES = 500
+_FEW_SENTENCES = 50
 
 
 def kind_of(series: pd.Series) -> Kind:
@@ -69,13 +83,13 @@ def _as_number(value: Any) -> float:
     if isinstance(value, np.datetime64 | np.timedelta64):
         return float(_days(value))
     if isinstance(value, dt.datetime):
-        return (value if value.tzinfo else value.replace(tzinfo=dt.UTC)).timestamp() / 86_400
+        return (value if value.tzinfo else value.replace(tzinfo=dt.UTC)).timestamp() / _SECONDS_PER_DAY
     if isinstance(value, dt.date):
         return float((value - dt.date(1970, 1, 1)).days)
     if isinstance(value, dt.time):
         value = dt.timedelta(hours=value.hour, minutes=value.minute, seconds=value.second)
     if isinstance(value, dt.timedelta):
-        return value.total_seconds() / 86_400
+        return value.total_seconds() / _SECONDS_PER_DAY
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
@@ -83,12 +97,24 @@ def _as_number(value: Any) -> float:
 
 
 def _is_prose(present: pd.Series) -> bool:
-    """Several words a cell, and more distinct cells than a list of categories would have."""
+    """Several words a cell, or a web address, and more different cells than a list of categories would have."""
     sample = present.iloc[:: len(present) // _SAMPLE + 1]
-    distinct = {str(cell) for cell in sample}
-    words = np.mean([len(_WORD.findall(cell[:2_000])) for cell in distinct])
-    share = len(distinct) / len(sample)
-    return bool((words >= 2.5 and (share > 0.5 or len(distinct) > 500)) or (words >= 6 and len(distinct) > 50))
+    distinct = [cell[:_CHARACTERS_READ] for cell in set(map(str, sample))]
+    words = np.mean([len(_WORD.findall(cell)) for cell in distinct])
+    mostly_different = 2 * len(distinct) > len(sample)
+    if words >= _SENTENCE_WORDS and len(distinct) > _FEW_SENTENCES:
+        return True
+    if words >= _PHRASE_WORDS:
+        return mostly_different or len(distinct) > _FEW_PHRASES
+    if not mostly_different or len(distinct) <= _FEW_TITLES:
+        return False
+    are_titles = words >= _TITLE_WORDS and _most(_LETTERS.search(cell) for cell in distinct)
+    return bool(are_titles) or _most(_URL.match(cell) for cell in distinct)
+
+
+def _most(matches: Iterable[re.Match[str] | None]) -> bool:
+    found = [match is not None for match in matches]
+    return 2 * sum(found) > len(found)
 
 
 def as_text(value: Any) -> str:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from demur._core.cells.date_cells import DATE, ORDERS, as_date
 from demur._core.cells.distinct_cells import DistinctCells, normalised
+from demur._core.cells.escaping import unescape
 from demur._core.cells.kinds import Kind, as_numbers, as_text, kind_of
 from demur._core.cells.number_cells import (
     AMOUNT,
@@ -57,7 +58,7 @@ IGNORED = Reading("category", "ignored")
 
 def is_value(cell: str) -> bool:
     """Whether a cell spells a number, a date or a gap, as a column's name seldom does."""
-    cell = normalised(cell)
+    cell = normalised(unescape(cell))
     return cell in GAPS or bool(AMOUNT.fullmatch(cell) or DATE.fullmatch(cell))
 
 
@@ -76,7 +77,8 @@ def typed_column(cells: pd.Series, like: Reading | None, decimal: str | None) ->
             return pd.to_datetime(cells, utc=True).dt.tz_convert(None).astype("datetime64[us]"), Reading("date")
     types = set(map(type, cells.to_numpy(object)))
     if types & {np.ndarray, list, dict} and like != IGNORED:
-        raise InputError(f"Column {cells.name!r} holds lists. Give each element a column, or ignore this one.")
+        held = "records" if dict in types else "lists"
+        raise InputError(f"Column {cells.name!r} holds {held}. Give each element a column, or ignore this one.")
     strings = pd.Series([as_text(cell) for cell in cells], index=cells.index, dtype=object, name=cells.name)
     return type_strings(strings, like=like, decimal="." if float in types else decimal)
 

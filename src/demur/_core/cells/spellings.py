@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from demur._core.cells.citing import briefly
 from demur._core.cells.escaping import unescape
 from demur._core.cells.kinds import as_text
 from demur._core.cells.number_cells import GAPS
@@ -42,7 +43,11 @@ def read_labels(cells: Iterable[Any]) -> tuple[np.ndarray, list[Notice]]:
 def _label_notices(spellings: dict[str, Counter[str]], names: dict[str, str]) -> list[Notice]:
     """Both arguments are keyed by the folded spelling."""
     notices = []
-    merged = [f"{listed(sorted(spellings[key]))} as {names[key]!r}" for key in sorted(names) if len(spellings[key]) > 1]
+    merged = [
+        f"{listed(map(briefly, sorted(spellings[key])))} as {briefly(names[key])!r}"
+        for key in sorted(names)
+        if len(spellings[key]) > 1
+    ]
     if merged:
         shown = "; ".join(merged[:_SHOWN_MERGES])
         if len(merged) > _SHOWN_MERGES:
@@ -84,8 +89,8 @@ def match_label(value: Any, classes: Iterable[Any], *, source: str) -> Any:
     matched = match_labels([value], classes)[0][0]
     if matched is None:
         raise InputError(
-            f"{source} is {as_text(value)!r}, which is not a class. Did you mean "
-            f"{as_text(nearest(value, classes))!r}? The classes are {listed(classes)}."
+            f"{source} is {briefly(as_text(value))!r}, which is not a class. Did you mean "
+            f"{briefly(as_text(nearest(value, classes)))!r}? The classes are {_listed_classes(classes)}."
         )
     return matched
 
@@ -102,9 +107,13 @@ def not_an_answer(source: str, value: Any, classes: list[Any]) -> str:
     """The message for a value that `match_answers` does not know."""
     return (
         f"{source} is {as_text(value)[:_SHOWN_LENGTH]!r}, which is not a class. The nearest is "
-        f"{as_text(nearest(value, classes))!r}. Answer with one of {listed(classes)}, with ? if you cannot tell, or "
-        "with other for none of the classes."
+        f"{briefly(as_text(nearest(value, classes)))!r}. Answer with one of {_listed_classes(classes)}, with ? if you "
+        "cannot tell, or with other for none of the classes."
     )
+
+
+def _listed_classes(classes: list[Any]) -> str:
+    return listed(briefly(name) if isinstance(name, str) else name for name in classes)
 
 
 def nearest(value: Any, names: Iterable[Any]) -> Any:
