@@ -25,8 +25,9 @@ from demur.tables.table_reader import Request
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # a zip file, as xlsx is, and the container of the older xls
 _WORKBOOK_PARTS = ("xl/", "content.xml")  # in xlsx, and in OpenDocument
 _EXACT_INTEGERS = 2**53  # a float holds every whole number below this
-# zipfile raises RuntimeError for a password or an unknown compression, and ValueError or OSError for a bad entry.
-_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, ParseError, EOFError, RuntimeError, ValueError, OSError)
+# Beside their own errors, zipfile and the XML parser raise built-in ones for a password, a bad entry or an encoding.
+_BUILT_IN = (EOFError, LookupError, OSError, RuntimeError, ValueError)
+_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, ParseError, *_BUILT_IN)
 
 _Place = tuple[int, int]  # a row and a column, from 0
 
