@@ -104,6 +104,8 @@ def test_a_missing_header_is_told(file, rows, expect):
 def test_a_header_with_none_of_the_names_may_be_none(file):
     with pytest.raises(InputError, match=r"no column 'label'.*--columns"):
         read_table(file("ann,cat\nbob,dog\n"), expect=["label"])
+    with pytest.raises(InputError, match=r"header has 'name', 'lable'\.$"):
+        read_table(file("name,lable\nbob,dog\n"), expect=["label"])
 
 
 @pytest.mark.parametrize("header", [["note", "spam"], ["What did you think of the food?", "y"]])

@@ -1,5 +1,6 @@
 """From the cells of one file to a table, whole or in chunks that are all typed alike."""
 
+import difflib
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -26,6 +27,7 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
 # However small the chunks are, a column's reading is settled on this many rows, or on as many as hold this many cells.
 _SETTLING_ROWS = 10_000
 _SETTLING_CELLS = 2_000_000
+_NAMES_COMPARED = 10  # bounds the search for near misses in a wide table
 
 
 class OpenFile:
@@ -163,11 +165,13 @@ class OpenFile:
 
 
 def _find_wanted(wanted: list[str], reader: Reader) -> dict[str, str]:
-    """Each wanted name's column. If the header has none of them, it may be no header."""
+    """Each wanted name's column. If the header has nothing like them, it may be no header."""
     try:
         return find_columns(wanted, reader.names)
     except InputError as error:
-        if reader.may_lack_header and set(map(fold, wanted)).isdisjoint(map(fold, reader.names)):
+        names = list(map(fold, reader.names))
+        is_typo = any(difflib.get_close_matches(fold(name), names, 1) for name in wanted[:_NAMES_COMPARED])
+        if reader.may_lack_header and not is_typo:
             raise InputError(f"{error} If the file has no header, {NO_HEADER_ADVICE}.") from None
         raise
 
