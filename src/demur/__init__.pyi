@@ -16,6 +16,7 @@ from .classifiers.noise_aware_svc import NoiseAwareSVC as NoiseAwareSVC
 from .classifiers.reject_svc import RejectSVC as RejectSVC
 from .metrics.comparison import compare as compare
 from .metrics.evaluation import evaluate as evaluate
+from .noise.check.check_result import CheckSummary as CheckSummary
 from .noise.estimate import CheckPlan as CheckPlan
 from .noise.estimate import NoiseEstimate as NoiseEstimate
 from .noise.noise_model import NoiseModel as NoiseModel

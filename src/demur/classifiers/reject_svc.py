@@ -20,7 +20,7 @@ from demur.classifiers.noise_source import model_to_train_under, resolve_noise
 from demur.classifiers.reject_folds import checked_groups, weighted_splits
 from demur.classifiers.reject_training import NUMBERS, Training, expanded
 from demur.classifiers.two_classes import check_two_classes
-from demur.metrics.cost_scorer import cost_table
+from demur.metrics.prices import cost_table
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.noise_model import NoiseModel
 from demur.svm import bounds

@@ -10,8 +10,8 @@ from demur._core.errors import Notice
 from demur._core.notebook import fragment
 from demur._core.rows import Rows
 from demur._core.sampling import as_seed
+from demur.noise.check.check_result import CheckSummary
 from demur.noise.check.plan import SampledRows
-from demur.noise.check.spot_check import SpotCheck
 from demur.noise.check.survey import Survey
 from demur.noise.estimate_wording import class_table, describe, footing, headline
 from demur.noise.findings import Findings
@@ -253,9 +253,10 @@ class NoiseEstimate:
         return self._findings.suspicion
 
     @property
-    def check(self) -> SpotCheck | None:
+    def check(self) -> CheckSummary | None:
         """What the spot check found, or None if there was none."""
-        return self._findings.check
+        check = self._findings.check
+        return None if check is None else check.summary
 
     def plan_check(self, size: int = 200, *, random_state: Any = None) -> "CheckPlan":
         """Draw a random sample of rows for a person to check.

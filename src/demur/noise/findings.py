@@ -9,7 +9,7 @@ import pandas as pd
 from demur._core.errors import Notice
 from demur._core.rows import Block, Rows
 from demur.noise.calibration import Calibration
-from demur.noise.check.spot_check import SpotCheck
+from demur.noise.check.check_result import SpotCheck
 from demur.noise.check.survey import Survey
 from demur.noise.figures import Rates
 from demur.noise.noise_model import NoiseModel

@@ -17,9 +17,9 @@ from demur.report.display import check_kind
 from demur.report.label_sections import labels_section
 from demur.report.page import Line, Opening, Range, Step, exact_share, how_often, render, share_range
 from demur.report.suspects import Cells, Suspects, check_cells, suspects_section
-from demur.store.audit_folder import ROWS
 from demur.store.audit_state import Audit, Source
 from demur.store.check_sheet import ANSWER, CHECK
+from demur.store.folder_files import ROWS
 
 _MOST_SAMPLES = 4  # bars that leave room on the first screen for what to do next
 _CHECK_IN_PYTHON = Step(

@@ -1,7 +1,7 @@
 """From checked rows to an estimate that assumes nothing about the noise."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,7 @@ from demur.noise.check.mistakes import Mistakes
 from demur.noise.check.survey import Survey
 from demur.noise.check.survey_rates import survey_rates
 from demur.noise.figures import Rates
-
-if TYPE_CHECKING:
-    from demur.noise.findings import Findings
+from demur.noise.findings import Findings
 
 # A row that is more likely wrong than right is always flagged. Real mistakes sit on hard items, where few rows pass one
 # half, so the threshold may fall, but not so far that a flagged row is right more than three times in four.
@@ -34,14 +32,14 @@ _ROUNDING = 1e-9  # keeps a whole number of rows from being rounded up to the ne
 
 
 def check_rows(
-    found: "Findings",
+    found: Findings,
     *,
     checked: Block,
     answers: np.ndarray,
     design_weights: np.ndarray,
     largest_design_weights: np.ndarray,
     notices: list[Notice],
-) -> "Findings":
+) -> Findings:
     """The estimate, given answers for a probability sample of its rows.
 
     `largest_design_weights` has, for each given label, the largest that any of its rows would have had if drawn.
@@ -77,7 +75,7 @@ def check_rows(
     return replace(found, check=check)
 
 
-def check_random_subset(found: "Findings", subset: Block, answers: np.ndarray) -> "Findings":
+def check_random_subset(found: Findings, subset: Block, answers: np.ndarray) -> Findings:
     """The same, for rows that the user chose at random, or at random within each given label."""
     answered = (answers != MISSING) & (subset.given >= 0)
     is_trusted = found.trusted[subset.given]
@@ -118,7 +116,7 @@ def _rows_to_halve(checked: int, *, population: int) -> int:
     return int(np.ceil(needed - _ROUNDING)) - checked
 
 
-def _flag_threshold(found: "Findings", survey: Survey) -> float:
+def _flag_threshold(found: Findings, survey: Survey) -> float:
     """The chance of being wrong above which as many rows lie as are thought wrong, kept within its bounds."""
 
     def count(block: Block) -> tuple[float, np.ndarray]:
@@ -151,7 +149,7 @@ def _doubt_sums(block: Block) -> _DoubtSums:
     )
 
 
-def _not_random_notices(found: "Findings", checked: Block) -> list[Notice]:
+def _not_random_notices(found: Findings, checked: Block) -> list[Notice]:
     """A z-test of the checked rows' total doubt, against sampling without replacement within each given label."""
     population = found.rows.total(_doubt_sums)
     sample = _doubt_sums(checked)
@@ -170,7 +168,7 @@ def _not_random_notices(found: "Findings", checked: Block) -> list[Notice]:
     return [Notice("check_not_random", message)]
 
 
-def _conflict(found: "Findings", checked: Rates) -> str:
+def _conflict(found: Findings, checked: Rates) -> str:
     """A sentence on where the two estimates' intervals fail to meet, if they do."""
     alone = found.labels_alone
     if _gap(alone.wrong_share_interval, checked.wrong_share_interval) > 0:

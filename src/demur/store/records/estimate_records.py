@@ -41,7 +41,7 @@ import numpy as np
 from demur._core.errors import InputError, Notice
 from demur._core.rows import AbsentRows, Block, Rows
 from demur.noise.calibration import Calibration
-from demur.noise.check.spot_check import SpotCheck
+from demur.noise.check.check_result import SpotCheck
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.figures import Rates
 from demur.noise.findings import Findings
