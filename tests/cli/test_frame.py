@@ -43,3 +43,24 @@ def test_a_failure_while_writing_leaves_one_message_and_no_folder(error, status,
     monkeypatch.setattr("demur.store.audit_folder.save", fail)
     assert message in run("audit", "t.csv", *SCORED, status=status).stderr.splitlines()[-1]
     assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
+
+
+@pytest.mark.parametrize(
+    ("words", "option"),
+    [
+        (("audit", "t.csv", "--label", "label", "--label=truth"), "--label"),
+        (("audit", "t.csv", *SCORED, "--group", "id", "--group", "x"), "--group"),
+        (("verify", "t-audit", "--more", 1, "--more", 2), "--more"),
+        (("evaluate", "t.csv", "--label", "label", "--prediction", "truth", "--prediction", "id"), "--prediction"),
+        (("train", "t.csv", "--label", "label", "--out", "a", "--out", "b"), "--out"),
+    ],
+)
+def test_an_option_with_one_value_cannot_be_given_twice(words, option):
+    table(100).to_csv("t.csv", index=False)
+    assert f"{option} is given 2 times" in refused(*words)
+
+
+def test_repeatable_options_switches_and_values_that_look_like_options_are_no_repeats():
+    table(100).rename(columns={"id": "--label"}).to_csv("t.csv", index=False)
+    shown = run("audit", "t.csv", *SCORED, "--ignore", "--label", "--ignore", "x", "--json", "--json")
+    assert '"--label": "ignored"' in shown.stdout

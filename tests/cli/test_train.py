@@ -108,13 +108,17 @@ def test_an_audit_brings_its_spot_check(model):
         (("--flip-rate", "fine=0.1", "--flip-rate", "schön=0.8"), "cannot produce"),
         (("--trust-labels", *RATES), "Leave one out"),
         (("--trust-labels", "--trusted", "fine"), "for estimating"),
-        (("--out", "./t.csv"), "overwrite"),
-        (("--out", "."), "folder"),
     ],
 )
 def test_what_is_impossible_is_refused_before_training(options, words, monkeypatch):
     monkeypatch.delattr(demur.NoiseAwareClassifier, "fit")
     assert words in refused(*TRAIN, *options)
+
+
+@pytest.mark.parametrize(("out", "words"), [("./t.csv", "overwrite"), (".", "folder")])
+def test_a_bad_place_for_the_model_is_refused_before_training(out, words, monkeypatch):
+    monkeypatch.delattr(demur.NoiseAwareClassifier, "fit")
+    assert words in refused("train", "t.csv", "--label", "label", "--out", out)
 
 
 @pytest.mark.parametrize("model", ["blend", "reject-svm"])

@@ -34,6 +34,7 @@ def test_plain_values_come_back_with_their_types(value):
     [np.array(pair) for pair in (["1", "é\n"], [-1, 1], [0.5, 2.0], [False, True])]
     + [np.array(["NA", "None"], object), np.array([3, 7], np.uint8)],
 )
+@pytest.mark.filterwarnings("ignore:There are too few rows:demur.DemurWarning")
 def test_labels_come_back_as_they_were(classes, path):
     table, true, labels = sample()
     y, truth = classes[(labels == "poor").astype(int)], classes[(true == "poor").astype(int)]
@@ -138,4 +139,14 @@ def test_the_size_limits_hold_both_ways(module, limit, path, monkeypatch):
 
 def test_a_missing_file_is_named(path):
     with pytest.raises(InputError, match=r"no file .*thing"):
+        demur.load(path)
+
+
+def test_a_bug_in_demur_is_not_blamed_on_the_file(path, monkeypatch):
+    def broken(*_):
+        raise AttributeError("a bug")
+
+    demur.save(NOISE, path)
+    monkeypatch.setattr(demur.NoiseModel, "__post_init__", broken)
+    with pytest.raises(AttributeError, match="a bug"):
         demur.load(path)

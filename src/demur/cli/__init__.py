@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -10,6 +11,7 @@ from demur import __version__
 from demur._core.printout import Paragraph
 from demur.cli import audit_command, demo_command, evaluate_command, predict_command, train_command, verify_command
 from demur.cli.console import guarded, show
+from demur.cli.strict_command import StrictCommand
 
 app = typer.Typer(
     name="demur",
@@ -43,9 +45,13 @@ def main() -> None:
     app(prog_name="demur")
 
 
-app.command()(guarded(demo_command.demo))
-app.command()(guarded(audit_command.audit))
-app.command()(guarded(verify_command.verify))
-app.command()(guarded(evaluate_command.evaluate))
-app.command()(guarded(train_command.train))
-app.command()(guarded(predict_command.predict))
+_COMMANDS: list[Callable[..., None]] = [
+    demo_command.demo,
+    audit_command.audit,
+    verify_command.verify,
+    evaluate_command.evaluate,
+    train_command.train,
+    predict_command.predict,
+]
+for _command in _COMMANDS:
+    app.command(cls=StrictCommand)(guarded(_command))

@@ -27,6 +27,8 @@ log = logging.getLogger("demur")
 
 # Control characters, lone surrogates from a file's name, and the marks that reorder a line.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_BAD_INPUT = 2  # the exit status, as for a wrong option
+_INTERRUPTED = 130  # as a shell reports Ctrl-C
 _WIDTH = 100
 _WIDTH_OF_A_PIPE = 1_000  # so that no row of a table is wrapped
 _WIDEST_NAME = 40
@@ -108,21 +110,21 @@ def guarded(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
                 warnings.simplefilter("ignore", DemurWarning)
                 command(*args, **kwargs)
         except InputError as error:
-            _fail(str(error), 2)
+            fail(str(error))
         except BrokenPipeError:  # the reader has left, as `head` does; Typer ends quietly
             raise
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
-            _fail(f"{where}{error.strerror or error}. Check the path, its permissions and the free space.", 2)
+            fail(f"{where}{error.strerror or error}. Check the path, its permissions and the free space.")
         except MemoryError:
-            _fail("There is not enough memory. Use a sample of the rows, or fewer columns.", 2)
+            fail("There is not enough memory. Use a sample of the rows, or fewer columns.")
         except KeyboardInterrupt:
-            _fail("Interrupted. No file was left half written.", 130)
+            fail("Interrupted. No file was left half written.", _INTERRUPTED)
 
     return run
 
 
-def _fail(message: str, status: int) -> NoReturn:
+def fail(message: str, status: int = _BAD_INPUT) -> NoReturn:
     _paragraph(Text.assemble(("Error: ", "bold red"), plain(message)), stderr=True)
     raise typer.Exit(status)
 

@@ -23,8 +23,9 @@ from demur.store.upgrades import FORMAT_VERSION, upgrade
 
 MAX_TEXT_BYTES = 2**30  # of one JSON or LightGBM member
 MAX_EXPANSION = 200  # unpacked over packed size, past the first _FREE_BYTES
-_FREE_BYTES = 2**26
-_MANIFEST, _CONTENT = "manifest.json", "content.json"
+_FREE_BYTES = 2**26  # a small file may pack as well as it likes
+_MANIFEST = "manifest.json"
+_CONTENT = "content.json"
 _AGAIN = "Copy it again, or save it anew."
 # What zipfile, json, NumPy and SciPy raise on bytes that are not as `save` wrote them.
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ArithmeticError)
@@ -34,7 +35,29 @@ _MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError)
 def save(thing: Any, path: str | os.PathLike[str]) -> None:
     """Write a built-in model, an estimate or a check plan to a file, which appears whole or not at all.
 
-    The file holds no pickle and does not depend on scikit-learn's version.
+    The file holds no pickle, does not depend on scikit-learn's version, and opens in every later release.
+
+    Parameters
+    ----------
+    thing : object
+        One of demur's estimators, fitted or not, or a `NoiseModel`, `NoiseEstimate`, `CheckPlan` or
+        `MixtureProportion`. A list, tuple or dict of them will do too.
+    path : str or path-like
+        The file to write. An existing one is replaced.
+
+    Raises
+    ------
+    InputError
+        If a part has no saved form, such as an estimator of your own. The message names the part.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import demur
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     demur.save(demur.NoiseModel.from_flip_rates({"ok": 0.1, "fraud": 0.3}), f"{folder}/noise.demur")
+    ...     print(os.listdir(folder))
+    ['noise.demur']
     """
     if isinstance(thing, str | os.PathLike) or not isinstance(path, str | os.PathLike):
         raise InputError("save takes what to save first and the path second, as in demur.save(model, 'model.demur').")
@@ -47,12 +70,38 @@ def save(thing: Any, path: str | os.PathLike[str]) -> None:
             checksums = {name: _checksum(archive, name) for name in members}
             about = {"format": "demur", "format_version": FORMAT_VERSION, "demur_version": __version__}
             _write(archive, _MANIFEST, json.dumps(about | {"sha256": checksums}, indent=1))
-        if excess := _excess(archive, temporary.stat().st_size):
+        excess = _excess(archive, temporary.stat().st_size)
+        if excess:
             raise InputError(f"{path} was not saved, since {excess}. Fit on fewer rows or columns.")
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read what `save` wrote. No code from the file is run."""
+    """Read what `save` or `demur train` wrote, in this release or an earlier one. No code from the file is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file to read.
+
+    Returns
+    -------
+    object
+        What was saved. From `demur train` it is a model that finds its columns in a data frame by name.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged, too large, or from a newer release.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import demur
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     demur.save(demur.NoiseModel.from_flip_rates({"ok": 0.1, "fraud": 0.3}), f"{folder}/noise.demur")
+    ...     print(demur.load(f"{folder}/noise.demur").flip_rates)
+    [0.3 0.1]
+    """
     if not os.path.isfile(path):  # noqa: PTH113 (false, not an error, on a bad name)
         raise InputError(f"There is no file {path}. Name one that demur.save or `demur train` wrote.")
     with open(path, "rb") as file:  # noqa: PTH123
@@ -87,7 +136,8 @@ def _write(archive: zipfile.ZipFile, name: str, member: Member) -> None:
 
 def _unpack(file: IO[bytes]) -> tuple[Any, int]:
     with zipfile.ZipFile(file) as archive:
-        if excess := _excess(archive, os.fstat(file.fileno()).st_size):
+        excess = _excess(archive, os.fstat(file.fileno()).st_size)
+        if excess:
             raise InputError(f"This file is too large to be one that demur saved: {excess}. {_AGAIN}")
         if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in archive.infolist()):
             raise ValueError("it is packed by an unknown method")
@@ -129,16 +179,14 @@ def _check_version(manifest: Mapping[str, Any]) -> None:
 def _check_members(archive: zipfile.ZipFile, checksums: Mapping[str, str]) -> None:
     if sorted(archive.namelist()) != sorted([_MANIFEST, *checksums]):
         raise InputError(f"Parts were added to this file or taken from it after it was saved. {_AGAIN}")
-    if altered := [name for name, checksum in checksums.items() if _checksum(archive, name) != checksum]:
+    altered = [name for name, checksum in checksums.items() if _checksum(archive, name) != checksum]
+    if altered:
         raise InputError(f"This file was altered after it was saved: {listed(altered)} fails its checksum. {_AGAIN}")
 
 
 def _checksum(archive: zipfile.ZipFile, name: str) -> str:
-    digest = hashlib.sha256()
     with archive.open(name) as stream:
-        while block := stream.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
 
 
 def _text(archive: zipfile.ZipFile, name: str) -> str:
