@@ -13,7 +13,6 @@ SETTLED_BY_A_CHECK = ("no_signal", "overlap", "classes_blur", "few_rows", "unmea
 _FEW_ROWS = 300  # labelled, in all
 _TINY_CLASS = 10  # rows with its label
 _WIDE = 0.25  # an interval for a flip rate that says little
-_NEGLIGIBLE_RATE = 0.02  # so low that it hardly matters whether it is overlap or noise
 _PREDICTABLE = 0.005  # of the disagreement that always guessing the commonest label would have
 _CHECK = "Check a sample of rows by hand"
 
@@ -68,12 +67,11 @@ def _about_scores(found: Findings) -> Iterator[Notice]:
             f"The scores for {listed(found.classes[unknown])} are no better than chance, so that flip rate is "
             f"unknown, and its 0 means nothing. {_CHECK}.",
         )
-    overlapping = found.evidence.overlaps & (found.evidence.rates > _NEGLIGIBLE_RATE)
-    if overlapping.any():
+    if found.classes_overlap:
         yield Notice(
             "overlap",
-            f"No rows clearly belong to class {listed(found.classes[overlapping])}, so overlap cannot be told from "
-            f"wrong labels. Only the upper bound means anything, and the rate may be 0. {_CHECK}.",
+            f"No rows clearly belong to class {listed(found.classes[found.overlapping])}, so overlap cannot be told "
+            f"from wrong labels. Only the upper bound means anything, and the rate may be 0. {_CHECK}.",
         )
     blurred = found.blurred
     if blurred.any():

@@ -34,6 +34,7 @@ def estimate_noise(
     groups: Any = None,
     sample_weight: Any = None,
     trusted_labels: Any = (),
+    random_mistakes: bool | None = None,
     true_labels: Any = None,
     by: Any = None,
     confidence: float = 0.95,
@@ -62,6 +63,9 @@ def estimate_noise(
         The relative weight of each row.
     trusted_labels : label or list of labels, default=()
         Given labels that are always right, as in positive-unlabelled data.
+    random_mistakes : bool, optional
+        True if you know that mistakes strike at random within each class. The figures are then worded as all of the
+        mistakes, and not as their random part. No number changes. By default it is true only with `trusted_labels`.
     true_labels : array-like of shape (rows,), optional
         Checked labels of a random subset of rows, missing elsewhere.
     by : array-like of shape (rows,) or column name, optional
@@ -122,6 +126,7 @@ def estimate_noise(
             scorer=scorer,
             cv=cv,
             trusted_labels=trusted_labels,
+            random_mistakes=random_mistakes,
             confidence=confidence,
             random_state=random_state,
             n_jobs=n_jobs,
@@ -132,7 +137,7 @@ def estimate_noise(
     labels = Labelled.read(
         X, y, sample_weight=sample_weight, trusted_labels=trusted_labels, true_labels=true_labels, **named
     )
-    settings = _settings(labels, method, confidence, random_state)
+    settings = _settings(labels, method, confidence, random_state, random_mistakes)
     _log.info("Scoring %s rows", f"{len(labels.given):,}")
     with thread_map(n_jobs) as run:
         _, rows, notices = score_table(X, labels, settings.learner(scorer), cv, run, raw=scorer is not None)
@@ -147,6 +152,7 @@ def estimate_noise_from_scores(
     groups: Any = None,
     sample_weight: Any = None,
     trusted_labels: Any = (),
+    random_mistakes: bool | None = None,
     true_labels: Any = None,
     by: Any = None,
     confidence: float = 0.95,
@@ -169,6 +175,9 @@ def estimate_noise_from_scores(
         The relative weight of each row.
     trusted_labels : label or list of labels, default=()
         Given labels that are always right, as in positive-unlabelled data.
+    random_mistakes : bool, optional
+        True if you know that mistakes strike at random within each class. The figures are then worded as all of the
+        mistakes, and not as their random part. No number changes. By default it is true only with `trusted_labels`.
     true_labels : array-like of shape (rows,), optional
         Checked labels of a random subset of rows, missing elsewhere.
     by : array-like of shape (rows,), optional
@@ -229,7 +238,7 @@ def estimate_noise_from_scores(
         true_labels=true_labels,
         by=by,
     )
-    settings = _settings(labels, method, confidence, random_state)
+    settings = _settings(labels, method, confidence, random_state, random_mistakes)
     values, notices = read_scores(scores, labels.classes, labels.given)
     rows = Block(position=np.arange(len(values)), given=labels.given, scores=values, weight=labels.weight)
     if labels.groups is not None:
@@ -258,6 +267,8 @@ def announced(found: NoiseEstimate) -> NoiseEstimate:
     return found
 
 
-def _settings(labels: Labelled, method: str, confidence: float, random_state: Any) -> Settings:
+def _settings(
+    labels: Labelled, method: str, confidence: float, random_state: Any, random_mistakes: bool | None
+) -> Settings:
     check_enough_rows(labels.counts.sum())
-    return Settings(labels.classes, labels.trusted, method, confidence, as_seed(random_state))
+    return Settings(labels.classes, labels.trusted, method, confidence, as_seed(random_state), random_mistakes)

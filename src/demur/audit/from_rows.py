@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from demur._core.errors import Notice
+from demur._core.errors import InputError, Notice
 from demur._core.rows import Block, Rows
 from demur._core.sampling import sample_by_class
 from demur._core.validation import check_confidence
@@ -42,10 +42,17 @@ class Settings:
     method: str
     confidence: float
     seed: int
+    random_mistakes: bool | None = None  # None: only if some label is trusted
 
     def __post_init__(self) -> None:
         check_confidence(self.confidence)
         estimator_for(self.method, len(self.classes))  # refuses a wrong method before any row is scored
+        if not isinstance(self.random_mistakes, bool | np.bool_ | None):
+            raise InputError(f"random_mistakes must be True, False or None, not {self.random_mistakes!r}.")
+
+    @property
+    def mistakes_are_random(self) -> bool:
+        return bool(self.trusted.any() if self.random_mistakes is None else self.random_mistakes)
 
     @property
     def rate_estimator(self) -> RateEstimator:
@@ -81,6 +88,7 @@ def estimate_from_rows(
         classes=settings.classes,
         label_counts=counts,
         trusted=settings.trusted,
+        random_mistakes=settings.mistakes_are_random,
         method=settings.method,
         confidence=settings.confidence,
         disagreement=float(disagreeing / total),

@@ -41,6 +41,7 @@ class EstimateOptions:
 
     method: str = "auto"
     trusted_labels: Sequence[str] = ()
+    random_mistakes: bool | None = None
     confidence: float
     seed: int
     jobs: int | None

@@ -19,6 +19,7 @@ def audit(
     ignore: options.Ignore = None,
     group: options.Group = None,
     trusted: options.Trusted = None,
+    random_mistakes: options.RandomMistakes = None,
     scores: Annotated[
         list[str] | None,
         Option(
@@ -61,6 +62,7 @@ def audit(
                 label=label, ignore=ignore or (), group=group, by=by, true_labels=true_labels, scores=scores or ()
             ),
             trusted=trusted or (),
+            random_mistakes=random_mistakes,
             check=check,
             method=method,
             confidence=confidence,

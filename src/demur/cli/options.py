@@ -29,6 +29,15 @@ Trusted = Annotated[
         "--trusted", metavar="LABEL", help="A given label that is always right, as with positives only. Repeatable."
     ),
 ]
+RandomMistakes = Annotated[
+    bool | None,
+    Option(
+        "--random-mistakes/--no-random-mistakes",
+        show_default=False,
+        help="You know that mistakes strike at random within each class. Changes wording, never a number.  "
+        "[default: only with --trusted or one file for each class]",
+    ),
+]
 TrueLabels = Annotated[
     str | None,
     Option("--true-labels", metavar="COL", help="Checked labels of a random subset of rows, empty elsewhere."),

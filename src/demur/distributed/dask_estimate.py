@@ -54,6 +54,7 @@ def estimate_parts(
     method: str,
     scorer: Any,
     trusted_labels: Any,
+    random_mistakes: bool | None,
     confidence: float,
     random_state: Any,
     n_jobs: int | None,
@@ -67,7 +68,8 @@ def estimate_parts(
         _log.info("Counting the labels")
         census = Census.take(without_X or parts, ["y", "by", "true_labels"])
         coder = _Coder.of(census)
-        settings = Settings(coder.classes, trusted_mask(trusted_labels, coder.classes), method, confidence, seed)
+        trusted = trusted_mask(trusted_labels, coder.classes)
+        settings = Settings(coder.classes, trusted, method, confidence, seed, random_mistakes)
         _log.info("Training on a sample")
         sample = _draw(parts, census, coder, seed)
         scoring, notices = Scoring.train(sample, settings.learner(scorer), table_rows=sum(census.lengths), run=run)

@@ -88,6 +88,7 @@ class FolderSource:
             method=options.method,
             scorer=None,
             trusted_labels=options.trusted_labels,
+            random_mistakes=options.random_mistakes,
             confidence=options.confidence,
             random_state=options.seed,
             n_jobs=options.jobs,

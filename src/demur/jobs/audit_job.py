@@ -34,6 +34,7 @@ class AuditJob:
     out: Path | None
     roles: Roles
     trusted: Sequence[str] = ()
+    random_mistakes: bool | None = None
     check: int
     method: str
     confidence: float
@@ -97,6 +98,7 @@ class AuditJob:
         options = EstimateOptions(
             method=self.method,
             trusted_labels=trusted_classes(self.trusted, labelled.classes),
+            random_mistakes=random_mistakes_for(self.roles, self.random_mistakes),
             confidence=self.confidence,
             seed=self.seed,
             jobs=self.workers.jobs,
@@ -108,6 +110,11 @@ class AuditJob:
                 return table.estimate_from(scores, labelled.codings, options)
         with in_terms_of(table):
             return table.estimate(labelled.features, labelled.codings, options)
+
+
+def random_mistakes_for(roles: Roles, declared: bool | None) -> bool | None:
+    """With one file for each class, the mistakes are taken to be random unless the user says otherwise."""
+    return True if declared is None and roles.label is None else declared
 
 
 def write_audit(

@@ -30,7 +30,7 @@ class DemoJob:
         table, true = _flipped_digits(self.seed)
         given = table["label"].to_numpy(object)
         pixels = table.drop(columns=["label", "digit"])
-        found = estimate_noise(pixels, given, random_state=self.seed, n_jobs=self.jobs)
+        found = estimate_noise(pixels, given, random_mistakes=True, random_state=self.seed, n_jobs=self.jobs)
         uses = {"label": "label", "digit": IGNORED} | dict.fromkeys(pixels.columns, "number")
         source = Source.of({"digits": len(table)}, "label", uses, ())
         written = write_audit(self.out, found, source, RowsInMemory([table]), check=self.check, seed=self.seed)

@@ -35,6 +35,8 @@ class NoiseEstimate:
         The number of rows with each given label.
     trusted : ndarray of bool of shape (n_classes,)
         Whether each given label was declared always right.
+    random_mistakes : bool
+        Whether the mistakes were declared to strike at random within each class. It changes wording, never a number.
     method : str
         The name of the method that read the rates.
     confidence : float
@@ -123,6 +125,11 @@ class NoiseEstimate:
     def trusted(self) -> np.ndarray:
         """Whether each given label was declared always right."""
         return self._findings.trusted
+
+    @property
+    def random_mistakes(self) -> bool:
+        """Whether the mistakes were declared to strike at random within each class."""
+        return self._findings.random_mistakes
 
     @property
     def method(self) -> str:

@@ -9,6 +9,9 @@ from demur._core.errors import listed
 from demur._core.text import percent, span
 from demur.noise.findings import Findings
 
+# What every figure from labels alone assumes. It reads on from "assumes that" or "holds if".
+BOTH_ASSUMPTIONS = "mistakes strike at random within each class and each class stands alone somewhere"
+
 _MOST_SAMPLES_NAMED = 4
 _MOST_CLASSES_SHOWN = 12
 _TOO_WIDE_TO_COMPARE = 0.2  # a wrong share's interval that would agree with almost any labels-alone figure
@@ -25,7 +28,7 @@ def headline(found: Findings) -> str:
     total = found.label_counts.sum()
     if found.check is None and found.wrong_share_interval[0] == 0:
         most = f"as many as {percent(found.wrong_share_interval[1])} of the {total:,} labels"
-        if any(notice.code == "overlap" for notice in found.warnings):
+        if found.classes_overlap:
             return f"The classes overlap too much to count wrong labels. Random mistakes could affect {most}."
         return (
             "The labels alone show no clear sign of random mistakes, which does not prove them right. "

@@ -17,6 +17,7 @@ from demur.noise.rates.counts import ScoreBins
 from demur.noise.rates.evidence import RateEvidence
 
 _MORE_LIKELY_THAN_NOT = 0.5
+_NEGLIGIBLE_RATE = 0.02  # so low that it hardly matters whether it is overlap or noise
 _BLURRED_WIDTH = 0.5  # a contamination interval that spans more than half of all that is possible
 
 
@@ -31,6 +32,7 @@ class Findings:
     classes: np.ndarray
     label_counts: np.ndarray
     trusted: np.ndarray
+    random_mistakes: bool  # the user knows that mistakes strike at random within each class; only wording depends on it
     method: str
     confidence: float
     disagreement: float  # the share of rows where the out-of-fold model's first choice is not the given label
@@ -126,6 +128,26 @@ class Findings:
     def measured(self) -> np.ndarray:
         """For each class, whether its rate could be estimated. If not, it stands at 0 and only its interval counts."""
         return self.evidence.measured | (self.check is not None)
+
+    @property
+    def overlapping(self) -> np.ndarray:
+        """For each class, whether a flip rate that matters may be overlap and not noise. A spot check settles it.
+
+        These are the classes that the warning `overlap` names.
+        """
+        if self.check is not None:
+            return np.zeros(len(self.classes), dtype=bool)
+        return self.evidence.overlaps & (self.evidence.rates > _NEGLIGIBLE_RATE)
+
+    @property
+    def classes_overlap(self) -> bool:
+        """Whether any class is `overlapping`, so that the figures may be too high as well as too low."""
+        return bool(self.overlapping.any())
+
+    @property
+    def random_part_only(self) -> bool:
+        """Whether the figures must be presented as only the part of the mistakes that strikes at random."""
+        return self.check is None and not self.random_mistakes
 
     @property
     def blurred(self) -> np.ndarray:

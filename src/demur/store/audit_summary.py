@@ -55,6 +55,7 @@ def summarise(audit: Audit) -> dict[str, Any]:
         "rows_issued": len(audit.plan.rows),
         "check": _check(found),
         "trusted_labels": [name for name, trusted in zip(classes, found.trusted, strict=True) if trusted],
+        "random_mistakes": found.random_mistakes,
         "method": found.method,
         "confidence": found.confidence,
         "seed": findings_of(found).seed,

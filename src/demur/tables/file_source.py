@@ -69,6 +69,7 @@ class FileSource:
             "sample_weight": sample_weight,
             "method": options.method,
             "trusted_labels": options.trusted_labels,
+            "random_mistakes": options.random_mistakes,
             "confidence": options.confidence,
             "random_state": options.seed,
         }

@@ -3,9 +3,9 @@
 noise-estimate
     `findings`.
 findings
-    `classes`, `label_counts` and `trusted` (K); `method`, `confidence`, `seed` and `disagreement`; `rows`, a block or
-    absent-rows; `score_floors` (K, bins), the lowest score in each bin of each class's ranking; `evidence`;
-    `labels_alone`, its rates; `calibration` and `cautious_calibration`; `suspicion_weight`; `notices`;
+    `classes`, `label_counts` and `trusted` (K); `random_mistakes`, `method`, `confidence`, `seed` and `disagreement`;
+    `rows`, a block or absent-rows; `score_floors` (K, bins), the lowest score in each bin of each class's ranking;
+    `evidence`; `labels_alone`, its rates; `calibration` and `cautious_calibration`; `suspicion_weight`; `notices`;
     `settled_by_check`, the codes of the notices that a spot check drops; and `check`, which is null without one.
 block
     `position`, `given` (-1 for no label) and `weight` (n); `scores` (n, K); `cluster` (n) or null.
@@ -71,6 +71,7 @@ def _write_findings(findings: Findings) -> dict[str, Any]:
         "classes": findings.classes,
         "label_counts": findings.label_counts,
         "trusted": findings.trusted,
+        "random_mistakes": findings.random_mistakes,
         "method": findings.method,
         "confidence": findings.confidence,
         "seed": findings.seed,
@@ -98,6 +99,7 @@ def _read_findings(record: Record) -> Findings:
         classes=record["classes"],
         label_counts=record.array("label_counts", size),
         trusted=record.array("trusted", size),
+        random_mistakes=record.part("random_mistakes", bool),
         method=record.part("method", str),
         confidence=record.part("confidence", Real),
         seed=record.part("seed", Integral),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from demur.store.record import Record, Upgrade
+from demur.store.record import Record, Upgrade, rebuilt
 
 _ROWS_ON_DASK = (
     "This estimate was made on Dask, and a saved or copied one has the rates but not the rows. Use the original, or "
@@ -27,11 +27,19 @@ def _cluster_audit(old: Record) -> Record:
     return Record("audit", _shared_fields(old) | own_fields)
 
 
+def _with_random_mistakes(record: Record) -> Record:
+    return Record("findings", {**record.fields, "random_mistakes": True}) if record.kind == "findings" else record
+
+
 def _shared_fields(old: Record) -> dict[str, Any]:
     source = old.part("source", Record)
+    results = [old["estimate"], old["plan"]]
+    if source["label"] is None:  # one file for each class
+        results = rebuilt(results, _with_random_mistakes)
+    estimate, plan = results
     return {
-        "estimate": old["estimate"],
-        "plan": old["plan"],
+        "estimate": estimate,
+        "plan": plan,
         "file_rows": source["file_rows"],
         "label_column": source["label"],
         "column_uses": source["uses"],

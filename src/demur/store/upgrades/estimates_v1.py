@@ -25,6 +25,7 @@ def _estimate(old: Record) -> Record:
         "classes": old["classes"],
         "label_counts": old["label_counts"],
         "trusted": old["trusted"],
+        "random_mistakes": bool(old.array("trusted", None).any()),
         "method": old["method"],
         "confidence": old["confidence"],
         "seed": old["seed"],
