@@ -42,6 +42,14 @@ def test_parquet_reads_alike_alone_and_in_a_folder(tmp_path, name):
     assert list(map(as_text, as_frame(taken, exact=True)["x"])) == cells
 
 
+def test_records_are_refused_alone_and_are_words_in_a_folder(tmp_path):
+    stored = pa.table({"x": [{"a": 1}, None]})
+    pq.write_table(stored, tmp_path / "t.parquet")
+    with pytest.raises(InputError, match="'x' holds records"):
+        read_table(tmp_path / "t.parquet")
+    assert list(map(as_text, as_frame(stored)["x"])) == ["{'a': 1}", ""]
+
+
 def parts(root, *names):
     for name in names:
         (root / name).parent.mkdir(parents=True, exist_ok=True)

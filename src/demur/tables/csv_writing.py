@@ -18,8 +18,6 @@ from demur._core.atomic import atomic
 from demur._core.cells.escaping import NEGATIVE_NUMBER, SIGNS, escape
 from demur._core.cells.from_arrow import arrow_strings
 
-Written = pd.DataFrame | list[str]  # rows to write: their cells, or their lines as `csv_lines` gives them
-
 _SPECIAL = r'",;\t\r\n'
 _NEEDS_QUOTES = re.compile(f"[{_SPECIAL}]")
 # Cells that surely need no quotes and no apostrophe, in Arrow's regex syntax: \pZ is any space, \pC any control.

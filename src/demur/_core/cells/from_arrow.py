@@ -46,16 +46,13 @@ def as_frame(table: pa.Table, *, exact: bool = False) -> pd.DataFrame:
     """The table in pandas, with bytes as text and with gaps for dates beyond the years 1 to 9999.
 
     With `exact` it has the cells, so whole numbers stay whole beside a gap, as an ID must. Without, it has features,
-    so numbers that were saved as categories become strings.
+    so numbers that were saved as categories become strings, and so do records.
     """
     try:
         table.validate(full=True)
         for at, field in enumerate(table.schema):
             column = table.column(at)
-            converted = _convertible(column)
-            is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
-            if is_number and is_category(field) and not exact:
-                converted = column.cast(pa.string())
+            converted = _convertible(column if exact else _as_feature(column, field))
             if converted is not column:
                 table = table.set_column(at, field.name, converted)
         return table.to_pandas(ignore_metadata=True, integer_object_nulls=exact, use_threads=False)
@@ -81,6 +78,17 @@ def _plain_type(stored: pa.DataType) -> pa.DataType:
     if pa.types.is_binary_view(stored):
         return pa.large_binary()
     return stored
+
+
+def _as_feature(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
+    is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
+    if is_number and is_category(field):
+        return column.cast(pa.string())
+    if pa.types.is_struct(field.type) or pa.types.is_map(field.type):
+        return pa.chunked_array(
+            [[None if cell is None else str(cell) for cell in column.to_pylist()]], pa.large_string()
+        )
+    return column
 
 
 def _convertible(column: pa.ChunkedArray) -> pa.ChunkedArray:
