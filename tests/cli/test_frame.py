@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -64,3 +65,22 @@ def test_repeatable_options_switches_and_values_that_look_like_options_are_no_re
     table(100).rename(columns={"id": "--label"}).to_csv("t.csv", index=False)
     shown = run("audit", "t.csv", *SCORED, "--ignore", "--label", "--ignore", "x", "--json", "--json")
     assert '"--label": "ignored"' in shown.stdout
+
+
+def test_columns_names_a_file_with_no_header_for_every_command():
+    data = table(300)[["label", "x", "truth"]]
+    data.to_csv("t.csv", index=False)
+    data.to_csv("bare.csv", index=False, header=False)
+    named = ("bare.csv", "--columns", "label, x,truth")
+    rates = ("--flip-rate", "fine=0.1", "--flip-rate", "schön=0.3")
+    assert "--columns" in refused("audit", "bare.csv", "--label", "label")
+    assert "--columns" in refused("audit", "bare.csv", "--columns", "label,x", "--label", "label")
+    assert "--columns" in refused("audit", "bare.csv", "--columns", "", "--label", "label")
+    for command, options, figure in [
+        (["audit"], ("--label", "label", "--scores", "x"), "wrong_share"),
+        (["evaluate"], ("--label", "label", "--prediction", "truth", *rates), "accuracy"),
+        (["train"], ("--label", "label", "--ignore", "truth", "--out", "m.demur", *rates), "error"),
+        (["predict", "m.demur"], ("--out", "p.csv"), "rows"),
+    ]:
+        with_header = json.loads(run(*command, "t.csv", *options, "--json").stdout)
+        assert json.loads(run(*command, *named, *options, "--json").stdout)[figure] == with_header[figure]

@@ -40,6 +40,7 @@ def audit(
     seed: options.Seed = options.SEED,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
+    columns: options.Columns = None,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
     as_json: options.Json = False,
@@ -67,7 +68,7 @@ def audit(
             method=method,
             confidence=confidence,
             seed=seed,
-            reading=FileOptions(encoding=encoding, sheet=sheet),
+            reading=FileOptions(columns=columns, encoding=encoding, sheet=sheet),
             workers=Workers(jobs=jobs, scheduler=scheduler),
         ).run(Listener())
     show(audit_printout(written, as_json=as_json))

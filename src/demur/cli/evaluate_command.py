@@ -48,6 +48,7 @@ def evaluate(
     confidence: options.Confidence = 0.95,
     seed: options.Seed = options.SEED,
     jobs: options.Jobs = None,
+    columns: options.Columns = None,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
     report: options.Report = None,
@@ -88,7 +89,7 @@ def evaluate(
             confidence=confidence,
             seed=seed,
             jobs=jobs,
-            reading=FileOptions(encoding=encoding, sheet=sheet),
+            reading=FileOptions(columns=columns, encoding=encoding, sheet=sheet),
             report=report,
         ).run(Listener())
     show(evaluation_printout(outcome, as_json=as_json))

@@ -62,6 +62,9 @@ Scheduler = Annotated[
         "--scheduler", metavar="ADDRESS", help="A Dask cluster for a folder of Parquet files.  [default: a local one]"
     ),
 ]
+Columns = Annotated[
+    str | None, Option("--columns", metavar="A,B,C", help="Names for all the columns of a file that has no header.")
+]
 Encoding = Annotated[
     str | None, Option("--encoding", metavar="NAME", help="A text file's encoding, if demur reads it wrongly.")
 ]

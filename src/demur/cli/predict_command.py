@@ -19,6 +19,7 @@ def predict(
     ] = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
+    columns: options.Columns = None,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
     as_json: options.Json = False,
@@ -38,7 +39,7 @@ def predict(
             file=file,
             out=out,
             keep=keep or (),
-            reading=FileOptions(encoding=encoding, sheet=sheet),
+            reading=FileOptions(columns=columns, encoding=encoding, sheet=sheet),
             workers=Workers(jobs=jobs, scheduler=scheduler),
         ).run()
     show(prediction_printout(outcome, as_json=as_json))

@@ -74,6 +74,7 @@ class AuditJob:
             raise InputError(
                 "Name the column of labels (--label COL). Subfolders named like label=a make such a column."
             )
+        self.reading.check_unused_for(self.files[0])
         if self.roles.scores:
             raise InputError("--scores does not work on a folder. Leave it out, and the scores count as features.")
 

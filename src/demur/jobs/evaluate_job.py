@@ -113,6 +113,7 @@ class EvaluateJob:
             expect=[*self.roles.named.values(), *self.roles.scores],
             ignore=self.roles.ignore,
             kinds=None if needs_features else {},
+            columns=self.reading.column_names,
             encoding=self.reading.encoding,
             sheet=self.reading.sheet,
         )

@@ -59,6 +59,7 @@ def read_files(files: Sequence[Path], roles: Roles, options: FileOptions) -> Fil
         expect=list(roles.named.values()),
         ignore=roles.ignore,
         kinds=dict.fromkeys(roles.scores, "number") if roles.scores else None,
+        columns=options.column_names,
         encoding=options.encoding,
         sheet=options.sheet,
     )

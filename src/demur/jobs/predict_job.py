@@ -65,6 +65,7 @@ class PredictJob:
             )
         if suffix.lower() in (".csv", ".gz", ".tsv", ".xlsx", ".xls"):
             raise InputError(f"A folder's predictions are a folder of Parquet files, so --out cannot end in {suffix}.")
+        self.reading.check_unused_for(self.file)
         check_replaceable(self.out.resolve(), self.file)
 
     def _load(self) -> TableModel:
@@ -89,6 +90,7 @@ class PredictJob:
             rows=max(_LEAST_ROWS_AT_ONCE, min(ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE // width)),
             expect=self.keep,
             kinds=model.kinds,
+            columns=self.reading.column_names,
             encoding=self.reading.encoding,
             sheet=self.reading.sheet,
         )
