@@ -52,7 +52,7 @@ def test_the_default_learners_score_alike_and_saving_is_repeatable(blend, path):
         (smooth, "_SQUARED_WIDTH", 1.0),
         (number_columns, "_CLIP", 0.5),
         (words, "_TERMS_FOR_TREES", 3),
-        (words, "_LONGEST_TEXT", 5),
+        (words, "LONGEST_TEXT", 5),
         (words, "_LEAST_TEXT_WEIGHT", 50),
     ],
 )

@@ -26,7 +26,7 @@ from demur.classifiers.input_checks import checked_features, checked_targets
 from demur.classifiers.noise_source import NoiseArgument, check_noise
 from demur.noise.estimate import NoiseEstimate
 from demur.scoring.crossfit import score_rows
-from demur.scoring.features import as_table
+from demur.scoring.table_reading import new_table
 
 _CONFIDENCE = 0.95  # of the intervals in `noise_`; a rule has a confidence of its own
 _MOST_ROWS_ON_ONE_THREAD = 500  # so few rows are scored as one chunk, which more threads cannot speed up
@@ -227,7 +227,9 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "held_out_")
         X = checked_features(self, X, reset=False)
         if self.estimator is None:
-            X = as_table(X)
+            X, notices = new_table(X, self.scorer_)
+            for notice in notices:
+                notice.warn()
         rows = X.shape[0] if hasattr(X, "shape") else len(X)
         scores = np.empty((rows, len(self.classes_)))
         with thread_map(self.n_jobs if rows > _MOST_ROWS_ON_ONE_THREAD else 1) as run:

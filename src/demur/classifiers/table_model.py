@@ -11,6 +11,7 @@ from demur._core.abstention import decisions
 from demur._core.cells.column_names import find_columns
 from demur._core.cells.kinds import Kind
 from demur._core.cells.parsing import Reading, typed_column
+from demur._core.cells.typed_frames import mark_typed
 from demur._core.errors import InputError, listed
 from demur._core.on_dask import by_partition
 from demur.classifiers.noise_aware import NoiseAwareClassifier
@@ -18,6 +19,7 @@ from demur.classifiers.noise_aware_svc import NoiseAwareSVC
 from demur.classifiers.reject_svc import RejectSVC
 from demur.scoring.blend import Blend
 from demur.scoring.encoder import Encoder
+from demur.scoring.table_reading import new_table_notices
 
 BuiltInClassifier = NoiseAwareClassifier | NoiseAwareSVC | RejectSVC
 
@@ -87,7 +89,8 @@ class TableModel:
                 f"This model wraps a {type(model.estimator).__name__}, and demur does not know how that reads its "
                 "columns. Call the model's own predict."
             )
-        return cls(estimator=model, kinds=dict(model.scorer_.encoder.kinds))
+        units = {name: reading.unit for name, reading in model.scorer_.readings.items() if reading.unit}
+        return cls(estimator=model, kinds=dict(model.scorer_.encoder.kinds), units=units)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -117,7 +120,7 @@ class TableModel:
         abstained : ndarray of bool of shape (n_rows,)
             True where the label is only a guess. Returned only with `return_abstained`.
         """
-        labels, abstained = decisions(self.estimator, self._features(X))
+        labels, abstained = decisions(self.estimator, self._features(X, warn=True))
         return (labels, abstained) if return_abstained else labels
 
     @by_partition
@@ -136,7 +139,7 @@ class TableModel:
         """
         if not isinstance(self.estimator, NoiseAwareClassifier):
             raise InputError("An SVM has no probabilities. Its score is in results(X).")
-        return self.estimator.predict_proba(self._features(X))
+        return self.estimator.predict_proba(self._features(X, warn=True))
 
     def results(self, X: pd.DataFrame) -> pd.DataFrame:
         """The table that `demur predict` writes.
@@ -180,11 +183,7 @@ class TableModel:
         dict of str to int
             By category column, the number of such cells.
         """
-        if self.encoder is not None:
-            return self.encoder.unseen(X)
-        if isinstance(self.estimator, NoiseAwareClassifier) and isinstance(self.estimator.scorer_, Blend):
-            return self.estimator.scorer_.encoder.unseen(X)
-        return {}
+        return {} if self._any_encoder is None else self._any_encoder.unseen(X)
 
     def __repr__(self) -> str:
         return f"{type(self.estimator).__name__} for {listed(self.classes_)}, on the columns {listed(self.kinds)}"
@@ -195,9 +194,21 @@ class TableModel:
             return [f"probability_{label}" for label in self.classes_.tolist()]
         return [f"score_{self.classes_[1]}"]
 
-    def _features(self, X: pd.DataFrame) -> Any:
+    @property
+    def _blend(self) -> Blend | None:
+        has_scorer = isinstance(self.estimator, NoiseAwareClassifier)
+        return self.estimator.scorer_ if has_scorer and isinstance(self.estimator.scorer_, Blend) else None
+
+    @property
+    def _any_encoder(self) -> Encoder | None:
+        return self.encoder if self._blend is None else self._blend.encoder
+
+    def _features(self, X: pd.DataFrame, *, warn: bool = False) -> Any:
         """X as the estimator takes it."""
         table = self._typed(X)
+        if warn and self._any_encoder is not None:
+            for notice in new_table_notices(table, self._any_encoder):
+                notice.warn()
         if self.encoder is not None:
             return self.encoder.transform(table).design
         if not isinstance(self.estimator, NoiseAwareClassifier) and table.isna().any(axis=None):
@@ -215,7 +226,8 @@ class TableModel:
         rows = X.index if X.index.dtype.kind == "i" else pd.RangeIndex(len(X))  # a message names a row by its index
         X = X.set_axis(list(map(str, X.columns)), axis=1).set_axis(rows)
         columns = {}
+        remembered = {} if self._blend is None else self._blend.readings
         for name, name_in_X in find_columns(self.kinds, X.columns.tolist()).items():
-            reading = Reading(self.kinds[name], unit=self.units.get(name, ""))
+            reading = remembered.get(name, Reading(self.kinds[name], unit=self.units.get(name, "")))
             columns[name] = typed_column(X[name_in_X], reading, None)[0]
-        return pd.DataFrame(columns, copy=False)
+        return mark_typed(pd.DataFrame(columns, copy=False))

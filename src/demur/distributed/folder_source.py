@@ -15,6 +15,7 @@ import pyarrow as pa
 from demur._core.cells.column_names import find_columns
 from demur._core.cells.kinds import kind_of
 from demur._core.cells.parsing import Reading
+from demur._core.cells.typed_frames import mark_typed
 from demur._core.errors import InputError, Notice
 from demur.audit.row_store import Partitioning
 from demur.audit.table_source import Coding, EstimateOptions, count_texts, positions_of
@@ -80,7 +81,7 @@ class FolderSource:
             return {name: coding.values(_cells(table, str(coding.column))) for name, coding in codings.items()}
 
         def with_features(table: pa.Table, start: int) -> dict[str, Any]:
-            return without_features(table, start) | {"X": as_frame(table.select(features))}
+            return without_features(table, start) | {"X": mark_typed(as_frame(table.select(features)))}
 
         return estimate_parts(
             self.data.map(with_features, [*features, *coded_columns]),

@@ -9,6 +9,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from demur._core.cells.parsing import Reading
+from demur._core.cells.typed_frames import read_like
 from demur._core.errors import Notice
 from demur._core.rows import Block
 from demur._core.sampling import hashed_uniform
@@ -76,6 +78,7 @@ class Scoring:
     model: Scorer
     halves: Halves
     columns: list[str]  # those that do not leak
+    readings: dict[str, Reading]  # as the sample's strings were read
     classes: int
     raw: bool
 
@@ -84,7 +87,7 @@ class Scoring:
         X = sample.X
         rows = sample.rows
         raw = learner.estimator is not None
-        table, leak_notices = screened_table(X, rows.given, raw=raw)
+        table, readings, column_notices = screened_table(X, rows.given, raw=raw)
         columns = list(table.columns)
         features = X if raw else table
 
@@ -106,14 +109,17 @@ class Scoring:
             table_rows=table_rows,
             run=run,
         )
-        scoring = cls(model=model, halves=halves, columns=columns, classes=len(learner.classes), raw=raw)
-        return scoring, [*leak_notices, *fold_notices]
+        scoring = cls(
+            model=model, halves=halves, columns=columns, readings=readings, classes=len(learner.classes), raw=raw
+        )
+        return scoring, [*column_notices, *fold_notices]
 
     def scores(self, X: Any, rows: Block) -> tuple[np.ndarray, np.ndarray]:
         """Out-of-sample scores for one partition, and its clusters."""
         table = as_table(X).reindex(columns=self.columns)
         clusters = self.halves.clusters(hashes_of(table), rows)
         folds = self.halves.folds(clusters)
+        table = read_like(table, self.readings, strict=False)
         scores = np.empty((len(rows), self.classes))
         with thread_map(1) as run:
             for fold in range(2):

@@ -4,11 +4,13 @@ Each learns the true class through a flip matrix (the forward correction of Patr
 keeps it from memorising wrong labels. A pilot fit supplies that matrix.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from demur._core.cells.parsing import Reading
 from demur._core.rows import Block
 from demur._core.threads import Map
 from demur.noise.link import LabelLikelihood, StackedEnsemble, fit_stack, fit_stack_and_flips, mild_flips
@@ -34,6 +36,7 @@ class Blend:
     encoder: Encoder
     members: tuple[Member, ...]
     stack: StackedEnsemble
+    readings: Mapping[str, Reading] = field(default_factory=dict)  # of the numbers and dates that came as strings
 
     def scores(self, X: Any, fold: int | None = None) -> np.ndarray:
         """(rows, classes) scores by the model that never saw `fold`, or for new rows by all of them."""
@@ -41,6 +44,11 @@ class Blend:
         if fold is not None:  # single precision is twice as fast, but lets a row's last digits depend on its batch
             features = _in_single_precision(features)
         return self.stack.scores(np.array([member.logits(features, fold) for member in self.members]))
+
+    def remembering(self, readings: Mapping[str, Reading]) -> "Blend":
+        """The same blend, which knows how the strings of its training table were read."""
+        kinds = self.encoder.kinds
+        return replace(self, readings={name: one for name, one in readings.items() if kinds.get(name) == one.kind})
 
 
 def fit_blend(

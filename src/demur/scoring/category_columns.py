@@ -14,6 +14,8 @@ from demur.scoring.protocols import Features, Widths
 
 _MOST_LEVELS = 2_000  # of one column; bounds the width of the design
 _MOST_DENSE_LEVELS = 300  # of all columns together; beyond it, the design is sparse
+# Where training had a larger share of cells outside the levels, as in a column of names, new values are no surprise.
+_MOST_UNSEEN_IF_COVERED = 0.1
 
 # Saved models name their recipe, so a recipe never changes. Add another, and point new fits at it.
 SPELLINGS: dict[str, Callable[[pd.Series], pd.Series]] = {"folded": spelled}
@@ -27,16 +29,25 @@ class CategoryEncoder:
     levels: dict[str, np.ndarray]  # by column, commonest first
     spelling: str  # a key of SPELLINGS
     dense: bool
+    covered: tuple[str, ...]  # the columns whose levels held nearly all of the training cells
 
     @classmethod
     def fit(cls, table: pd.DataFrame, kinds: Mapping[str, Kind]) -> list[Self]:
         spell = SPELLINGS[_SPELLING_OF_NEW_FITS]
-        levels = {name: _common_levels(spell(table[name])) for name, kind in kinds.items() if kind == "category"}
+        levels = {}
+        covered = []
+        for name in [name for name, kind in kinds.items() if kind == "category"]:
+            cells = spell(table[name])
+            levels[name] = _common_levels(cells)
+            if _is_unseen(cells, levels[name]).sum() <= _MOST_UNSEEN_IF_COVERED * (cells != "").sum():
+                covered.append(name)
         if not levels:
             return []
         few = sum(map(len, levels.values())) <= _MOST_DENSE_LEVELS
         beside_text = "text" in kinds.values()  # which makes the design sparse anyway
-        return [cls(levels=levels, spelling=_SPELLING_OF_NEW_FITS, dense=few and not beside_text)]
+        return [
+            cls(levels=levels, spelling=_SPELLING_OF_NEW_FITS, dense=few and not beside_text, covered=tuple(covered))
+        ]
 
     @property
     def widths(self) -> Widths:
@@ -56,7 +67,21 @@ class CategoryEncoder:
     def unseen(self, table: pd.DataFrame) -> dict[str, int]:
         """For each column, how many cells are neither a gap nor one of its levels."""
         spell = SPELLINGS[self.spelling]
-        return {name: int((~spell(table[name]).isin([*levels, ""])).sum()) for name, levels in self.levels.items()}
+        return {name: int(_is_unseen(spell(table[name]), levels).sum()) for name, levels in self.levels.items()}
+
+    def mostly_unseen(self, table: pd.DataFrame) -> dict[str, str]:
+        """The covered columns in which most filled cells are outside the levels, each with one such value."""
+        examples = {}
+        for name in self.covered:
+            cells = SPELLINGS[self.spelling](table[name])
+            unseen = _is_unseen(cells, self.levels[name])
+            if 2 * unseen.sum() > (cells != "").sum():
+                examples[name] = str(table[name].iloc[unseen.argmax()])
+        return examples
+
+
+def _is_unseen(cells: pd.Series, levels: np.ndarray) -> np.ndarray:
+    return ~cells.isin([*levels, ""]).to_numpy()
 
 
 def _common_levels(cells: pd.Series) -> np.ndarray:

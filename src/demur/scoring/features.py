@@ -36,7 +36,9 @@ def as_table(X: Any) -> Any:
     vectors = [name for name in objects if _has_vectors(table[name])]
     if not vectors:
         return table
-    return pd.concat([table.drop(columns=vectors), *(_spread(table[name]) for name in vectors)], axis=1)
+    spread = pd.concat([table.drop(columns=vectors), *(_spread(table[name]) for name in vectors)], axis=1)
+    spread.attrs = table.attrs
+    return spread
 
 
 def is_bag(table: Any) -> bool:

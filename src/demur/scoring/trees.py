@@ -117,10 +117,15 @@ class _Fold:
             features.values[train], unused_labels, categorical_feature=list(features.categories), params=settings
         )
         self._booster = lightgbm.Booster(settings, data)
+        # LightGBM drops a column that is all but constant, and fails if it is asked to boost with none.
+        self._can_split = any(data.feature_num_bin(column) for column in range(data.num_feature()))
         self._rounds_after = [0]  # each stage; a round that finds no split does not count
 
     def grow(self) -> np.ndarray | float:
         """Boost for one more stage, and return the change in the held-out logits."""
+        if not self._can_split:
+            self._rounds_after.append(0)
+            return 0.0
         self._booster.reset_parameter({"verbosity": -1})  # LightGBM keeps its log level per thread
         before = self._rounds_after[-1]
         for _ in range(_ROUNDS_PER_STAGE):

@@ -19,8 +19,11 @@ from demur.scoring.protocols import Features, Matrix, Widths
 
 _MOST_TERMS = 30_000  # bounds the width of the design
 _TERMS_FOR_TREES = 300  # only the commonest are filled often enough for a tree to split on
-_LONGEST_TEXT = 10_000  # characters read from one cell; bounds the time that a cell can take
-_ROWS_FOR_VOCABULARY = 20_000  # bounds the time and memory that counting the terms takes
+LONGEST_TEXT = 200_000  # characters read from one cell, or about 70 pages; bounds the time that a cell can take
+# These two bound the time and memory that choosing the terms takes.
+_ROWS_FOR_VOCABULARY = 20_000
+_CHARACTERS_FOR_VOCABULARY = 200_000_000
+_TERMS_PER_BATCH = 2_000_000  # bounds the memory that counting them takes
 _LEAST_TEXT_WEIGHT = 4  # in a squared distance, a text weighs as much as this many numbers, or as all if there are more
 _TINY_LENGTH = 1e-12  # keeps a row of zeros from being divided by zero
 
@@ -109,14 +112,16 @@ class TextEncoder:
     @classmethod
     def _fit_column(cls, name: str, texts: pd.Series, weight: float) -> Self:
         sample = texts.iloc[evenly_spaced(len(texts), _ROWS_FOR_VOCABULARY)]
-        distinct_in_row = map(dict.fromkeys, _tokenised(sample, _TOKENISER_OF_NEW_FITS, _LONGEST_TEXT))
+        characters = int(sample.astype("string").str.len().clip(upper=LONGEST_TEXT).sum())
+        sample = sample.iloc[evenly_spaced(characters, _CHARACTERS_FOR_VOCABULARY)]
+        distinct_in_row = map(dict.fromkeys, _tokenised(sample, _TOKENISER_OF_NEW_FITS, LONGEST_TEXT))
         rows_with = Counter(chain.from_iterable(distinct_in_row))
         terms = [term for term, _ in rows_with.most_common(_MOST_TERMS)] or [""]
-        counts = _count(_tokenised(sample, _TOKENISER_OF_NEW_FITS, _LONGEST_TEXT), _positions_of(terms))
+        counts = _count(_tokenised(sample, _TOKENISER_OF_NEW_FITS, LONGEST_TEXT), _positions_of(terms))
         return cls(
             column=name,
             tokeniser=_TOKENISER_OF_NEW_FITS,
-            longest_text=_LONGEST_TEXT,
+            longest_text=LONGEST_TEXT,
             terms=np.array(terms, dtype=object),
             bag=Bag.fit(counts),
             weight=weight,
@@ -147,9 +152,23 @@ def _positions_of(terms: Iterable[str]) -> dict[str, int]:
 
 def _count(texts: Iterable[list[str]], positions: dict[str, int]) -> sparse.csr_array:
     """(texts, terms) counts. CountVectorizer gives the same, but its loop over the terms is slower."""
-    rows = [[position for position in map(positions.get, terms) if position is not None] for terms in texts]
+    batches = []
+    rows: list[list[int]] = []
+    held = 0
+    for terms in texts:
+        if held > _TERMS_PER_BATCH:
+            batches.append(_count_positions(rows, len(positions)))
+            rows = []
+            held = 0
+        rows.append([position for position in map(positions.get, terms) if position is not None])
+        held += len(rows[-1])
+    last = _count_positions(rows, len(positions))
+    return sparse.vstack([*batches, last], format="csr") if batches else last
+
+
+def _count_positions(rows: list[list[int]], width: int) -> sparse.csr_array:
     starts = np.cumsum([0, *map(len, rows)])
     columns = np.fromiter(chain.from_iterable(rows), np.int32, starts[-1])
-    counts = sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(rows), len(positions)))
+    counts = sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(rows), width))
     counts.sum_duplicates()
     return counts

@@ -14,6 +14,7 @@ from demur._core.cells.column_names import find_columns
 from demur._core.cells.kinds import as_numbers
 from demur._core.cells.parsing import Reading, typed_column
 from demur._core.cells.spellings import read_labels
+from demur._core.cells.typed_frames import mark_typed
 from demur._core.errors import InputError, Notice, listed
 from demur.tables.csv_writing import in_slices
 
@@ -30,6 +31,9 @@ class Table:
     notices: list[Notice]
     file_rows: dict[str, int]
     written: list[pd.DataFrame] = field(repr=False)  # each file's cells, with the columns of `frame`
+
+    def __post_init__(self) -> None:
+        mark_typed(self.frame)
 
     def echo(self) -> Iterator[pd.DataFrame]:
         """Every cell as written, a bounded part at a time."""

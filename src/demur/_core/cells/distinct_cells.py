@@ -8,7 +8,9 @@ import pandas as pd
 from demur._core.cells.citing import briefly
 from demur._core.cells.escaping import unescape
 from demur._core.cells.number_cells import GAPS
+from demur._core.errors import Position
 
+BY_POSITION = "position"  # the name of an index whose rows a message counts from 0, as the library does
 _LONGEST_VALUE = 80  # characters; a longer cell is no number or date, and is not worth normalising
 _SHOWN_LENGTH = 60  # of a cell in a message
 
@@ -40,5 +42,6 @@ class DistinctCells:
 
     def cite(self, cell: int) -> str:
         """The first row that holds this distinct cell, for a message."""
-        row = self.strings.index[(self.codes == cell).argmax()] + 1
-        return f"Column {briefly(self.strings.name)!r}, row {row} holds {self.written[cell].strip()[:_SHOWN_LENGTH]!r}"
+        index = self.strings.index[(self.codes == cell).argmax()]
+        row = Position(int(index)) if self.strings.index.name == BY_POSITION else f"row {index + 1}"
+        return f"Column {briefly(self.strings.name)!r}, {row} holds {self.written[cell].strip()[:_SHOWN_LENGTH]!r}"

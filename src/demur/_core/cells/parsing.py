@@ -126,6 +126,13 @@ def type_strings(
     return _as_words(column, Notice("mixed_column", message))
 
 
+def values_or_gaps(strings: pd.Series, like: Reading) -> pd.Series:
+    """A column of strings as the numbers or dates of `like`, which has a style. Any other cell is a gap."""
+    column = DistinctCells(strings)
+    parsed, _ = _numbers(column, like, None) if like.kind == "number" else _dates(column, like)
+    return column.spread(parsed)
+
+
 def _as_words(column: DistinctCells, notice: Notice | None) -> tuple[pd.Series, Reading]:
     words = column.words()
     return words, Reading(kind_of(words), notice=notice)

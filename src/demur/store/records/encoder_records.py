@@ -9,7 +9,8 @@ scaler
     `median`, `step` and `mean`, one for each number and date feature; `clip`, the bound on a scaled number; `gappy`,
     the positions of those that get an indicator of gaps.
 category-encoder
-    `levels`, by column; `spelling`, a recipe; `dense`, whether the indicators are a dense array.
+    `levels`, by column; `spelling`, a recipe; `dense`, whether the indicators are a dense array; `covered`, the
+    columns in which a new value is a surprise.
 text-encoder
     `column`; `tokeniser`, a recipe; `longest_text`, in characters; `terms`; `bag`, over their counts; `weight`, the
     length of a row.
@@ -99,7 +100,7 @@ def _read_numbers(record: Record) -> NumberEncoder:
 
 
 def _write_categories(part: CategoryEncoder) -> dict[str, Any]:
-    return {"levels": part.levels, "spelling": part.spelling, "dense": part.dense}
+    return {"levels": part.levels, "spelling": part.spelling, "dense": part.dense, "covered": part.covered}
 
 
 def _read_categories(record: Record) -> CategoryEncoder:
@@ -107,7 +108,9 @@ def _read_categories(record: Record) -> CategoryEncoder:
     record.require(len(levels) > 0, "levels")
     record.require(all(map(_are_distinct_strings, levels.values())), "levels")
     spelling = _recipe_in(record, "spelling", SPELLINGS)
-    return CategoryEncoder(levels=levels, spelling=spelling, dense=record.part("dense", bool))
+    covered = record.parts("covered", str)
+    record.require(set(covered) <= set(levels), "covered")
+    return CategoryEncoder(levels=levels, spelling=spelling, dense=record.part("dense", bool), covered=covered)
 
 
 def _write_bag(bag: Bag) -> dict[str, Any]:

@@ -1,7 +1,10 @@
 """The saved forms of the default scorer's fitted learners. Its encoder's are in `encoder_records`.
 
 blend
-    `encoder`; `members`, each a record below; `stack`, which weighs the members' logits in that order.
+    `encoder`; `members`, each a record below; `stack`, which weighs the members' logits in that order; `readings`,
+    a column-reading for each column of numbers or dates that training was given as strings.
+column-reading
+    `kind`, "number" or "date"; `style`, the decimal mark or the order of day and month, or null; `unit`.
 linear-model
     `coef` (folds, outputs, design columns) and `intercept` (folds, outputs).
 kernel-model
@@ -13,6 +16,7 @@ boosted-trees
 
 from typing import Any, NamedTuple
 
+from demur._core.cells.parsing import Reading
 from demur.noise.link import StackedEnsemble
 from demur.scoring.blend import Blend
 from demur.scoring.encoder import Encoder
@@ -23,6 +27,19 @@ from demur.store.record import Form, Record, Text
 from demur.store.records import encoder_records
 from demur.store.records.encoder_records import numbers_in, positive_in
 from demur.store.tree_text import check_trees, shape_of
+
+_STYLES = {"number": (None, ".", ","), "date": (None, "day first", "month first")}
+
+
+def _write_reading(reading: Reading) -> dict[str, Any]:
+    return {"kind": reading.kind, "style": reading.style, "unit": reading.unit}
+
+
+def _read_reading(record: Record) -> Reading:
+    kind = record.part("kind", str)
+    style = record.part("style", str | None)
+    record.require(style in _STYLES.get(kind, ()), "style")
+    return Reading(kind=kind, style=style, unit=record.part("unit", str))
 
 
 def _write_linear(model: Linear) -> dict[str, Any]:
@@ -80,7 +97,7 @@ def _member_shape(member: Linear | KernelModel | Trees, encoder: Encoder) -> _Me
 
 
 def _write_blend(blend: Blend) -> dict[str, Any]:
-    return {"encoder": blend.encoder, "members": blend.members, "stack": blend.stack}
+    return {"encoder": blend.encoder, "members": blend.members, "stack": blend.stack, "readings": dict(blend.readings)}
 
 
 def _read_blend(record: Record) -> Blend:
@@ -93,11 +110,15 @@ def _read_blend(record: Record) -> Blend:
     record.require(shape.fits_encoder, "encoder")
     record.require(len(stack.weights) == len(members), "stack")
     record.require(len(stack.bias) == shape.outputs, "stack")
-    return Blend(encoder=encoder, members=members, stack=stack)
+    readings = record.part("readings", dict)
+    for name, reading in readings.items():
+        record.require(isinstance(reading, Reading) and reading.kind == encoder.kinds.get(name), "readings")
+    return Blend(encoder=encoder, members=members, stack=stack, readings=readings)
 
 
 FORMS: list[Form[Any]] = [
     Form("blend", Blend, _write_blend, _read_blend),
+    Form("column-reading", Reading, _write_reading, _read_reading),
     Form("linear-model", Linear, _write_linear, _read_linear),
     Form("kernel-model", KernelModel, _write_kernel, _read_kernel),
     Form("boosted-trees", Trees, _write_trees, _read_trees),

@@ -36,7 +36,9 @@ def _column_encoders(old: Record) -> list[Record]:
         parts.append(Record("number-encoder", fields))
     if levels:
         dense = not vocabularies and sum(map(len, levels.values())) <= 300
-        parts.append(Record("category-encoder", {"levels": levels, "spelling": "folded", "dense": dense}))
+        parts.append(
+            Record("category-encoder", {"levels": levels, "spelling": "folded", "dense": dense, "covered": ()})
+        )
     for name, vocabulary in vocabularies.items():
         fields = {
             "column": name,
@@ -64,7 +66,8 @@ def _blend(old: Record) -> Record:
     members = [old["linear"], kernel]
     if old["trees"] is not None:
         members.append(old["trees"])
-    return Record("blend", {"encoder": old["encoder"], "members": tuple(members), "stack": old["stack"]})
+    fields = {"encoder": old["encoder"], "members": tuple(members), "stack": old["stack"], "readings": {}}
+    return Record("blend", fields)
 
 
 # A "vocabulary" and a "landmarks" are taken into the record that holds them.
