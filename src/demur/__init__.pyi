@@ -20,6 +20,7 @@ from .noise.check.check_result import CheckSummary as CheckSummary
 from .noise.estimate import CheckPlan as CheckPlan
 from .noise.estimate import NoiseEstimate as NoiseEstimate
 from .noise.noise_model import NoiseModel as NoiseModel
+from .review.public import Review as Review
 from .store.archive import load as load
 from .store.archive import save as save
 

@@ -25,6 +25,7 @@ from demur.classifiers.decision_rules import Rule, chosen_rule
 from demur.classifiers.input_checks import checked_features, checked_targets
 from demur.classifiers.noise_source import NoiseArgument, check_noise
 from demur.noise.estimate import NoiseEstimate
+from demur.noise.estimate_holder import unwrapped
 from demur.scoring.crossfit import score_rows
 from demur.scoring.table_reading import new_table
 
@@ -51,7 +52,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
     ----------
     estimator : classifier or Pipeline, optional
         A scikit-learn classifier to correct. By default demur's own learners, which take a raw data frame.
-    noise : "estimate", NoiseEstimate, NoiseModel or None, default="estimate"
+    noise : "estimate", NoiseEstimate, Review, NoiseModel or None, default="estimate"
         Where the flip rates come from. "estimate" audits the training labels, and None trusts them. With too few
         rows, or scores that are no better than chance, "estimate" warns and trusts them too.
     reject_cost : float, optional
@@ -160,13 +161,14 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         """
         if is_dask(X, y):
             raise InputError("Models are fit in memory. Compute a sample of the rows, and predict on all of them.")
-        check_noise(self.noise)
+        noise = unwrapped(self.noise)
+        check_noise(noise)
         chosen_rule(self.rule, self.reject_cost)  # refuses a bad one before any training
         y = checked_targets(self, y)
         X = checked_features(self, X, reset=True)
         trusted = self.trusted_labels
-        if isinstance(self.noise, NoiseEstimate):
-            trusted = self.noise.classes[self.noise.trusted]
+        if isinstance(noise, NoiseEstimate):
+            trusted = noise.classes[noise.trusted]
         labels = Labelled.read(
             X, y, sample_weight=sample_weight, trusted_labels=trusted, groups=groups, true_labels=true_labels
         )
@@ -181,11 +183,11 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         _log.info("Training on %s rows", f"{len(labels.given):,}")
         with thread_map(self.n_jobs) as run:
             # The learners are taught the checked labels, where there are any. The noise is that of the given ones.
-            taught = replace(labels, given=labels.repaired(self.noise))
+            taught = replace(labels, given=labels.repaired(noise))
             learner = settings.learner(self.estimator)
             fitted, rows, notices = score_table(X, taught, learner, self.cv, run, raw=self.estimator is not None)
             correction = correct(
-                self.noise,
+                noise,
                 rows=replace(rows, given=labels.given),
                 sample=fitted.sample,
                 labels=labels,

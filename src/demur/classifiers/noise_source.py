@@ -13,6 +13,7 @@ from demur._core.threads import thread_count
 from demur.audit.entry_points import LEAST_ROWS, estimate_noise
 from demur.audit.labelled import Labelled
 from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate_holder import unwrapped
 from demur.noise.noise_model import NoiseModel
 from demur.scoring.folds import Links, make_splits
 
@@ -62,6 +63,7 @@ def resolve_noise(
     n_jobs: int | None = None,
 ) -> Noise:
     """The argument with "estimate" carried out by an audit of X and y. With a warning, None to trust the labels."""
+    noise = unwrapped(noise)
     check_noise(noise)
     given = encode_labels(y)[1]
     labelled_rows = int((given >= 0).sum())

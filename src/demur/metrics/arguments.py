@@ -15,6 +15,7 @@ from demur._core.rows import Block
 from demur._core.validation import checked_weights
 from demur.metrics.truth import Noise, Truth, cautions, check_noise, truth_of
 from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate_holder import unwrapped
 
 NOTHING_TO_MEASURE = "y_true has no label on any row that has a weight. There is nothing to measure against."
 _OTHER_CLASS = {0: 1, -1: 1, 1: 0}  # of the pairs whose positive class goes without saying
@@ -78,6 +79,7 @@ def no_scores(rows: int, classes: int) -> np.ndarray:
 
 def read_labels(y_true: Any, noise: Noise, sample_weight: Any, *, also: Iterable[np.ndarray] = ()) -> Labels:
     """With no noise, the classes are those in `y_true` and in the arrays of `also`."""
+    noise = unwrapped(noise)
     check_noise(noise)
     labels = per_row("y_true", y_true)
     check_size(len(labels), 2)

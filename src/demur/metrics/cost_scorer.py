@@ -15,6 +15,7 @@ from demur._core.labels import positions
 from demur._core.validation import PerClass, as_weights, check_number
 from demur.metrics.prices import cost_table
 from demur.metrics.truth import Noise, check_noise
+from demur.noise.estimate_holder import unwrapped
 from demur.noise.noise_model import NoiseModel
 
 
@@ -49,6 +50,7 @@ def cost_scorer(*, reject_cost: float, noise: Noise = None, error_costs: PerClas
     >>> cost_scorer(reject_cost=0.25)(model, [[-3], [0.1], [3], [3]], ["a", "a", "a", "b"])
     -0.3125
     """
+    noise = unwrapped(noise)
     check_noise(noise)
     rates = None if noise is None else NoiseModel(noise.classes, noise.flip_matrix)
     return CostScorer(reject_cost=check_number("reject_cost", reject_cost), noise=rates, error_costs=error_costs)

@@ -145,13 +145,14 @@ def _under_spot_check(
     imputed = (rng.random((len(posterior), 1)) > posterior.cumsum(axis=1)[:, :-1]).sum(axis=1)
     sampled = np.arange(len(checked), len(rows))
     # Gamma multipliers of mean 1 and this shape give the residuals the variance of sampling without replacement.
-    shape = np.maximum(1 - 1 / survey.design_weights, _SMALLEST_SHAPE)[:, None]
+    shape = np.maximum(1 - 1 / np.maximum(survey.design_weights, 1), _SMALLEST_SHAPE)[:, None]
+    is_drawn = survey.design_weights[:, None] > 1  # a row that a review chose to fix has no variance of its own
 
     def changes() -> Changes:
         for batch in perturbations.batches(cells_per_draw=len(rows) * width):
             draws = batch.shape[1]
             multipliers = rng.gamma(shape, size=(len(checked), draws)) / shape
-            weight_changes = (multipliers - 1) * checked.weight[:, None]
+            weight_changes = np.where(is_drawn, multipliers - 1, 0) * checked.weight[:, None]
             change = np.zeros((len(rows), width, draws))
             change[: len(checked)] = truth.weighted_residuals[..., None] * weight_changes[:, None]
             change[sampled, imputed] = batch
@@ -175,7 +176,7 @@ def _under_spot_check(
         scenarios=[changes()],
         undecided=map(if_decided, np.flatnonzero(survey.answers == UNSURE).tolist()),
         largest_influence=largest_design_weight * typical_weight(sample.rows.weight),
-        unknown_weight=0.0,
+        unknown_weight=study.rows.total(lambda block: survey.unreached_weight(block.labelled).sum()),
     )
 
 

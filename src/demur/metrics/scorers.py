@@ -12,6 +12,7 @@ from demur.metrics.of_classes import f1_score, precision_score, recall_score
 from demur.metrics.of_predictions import accuracy_score, balanced_accuracy_score
 from demur.metrics.of_scores import average_precision_score, roc_auc_score
 from demur.metrics.truth import Noise, cautions, check_noise, truth_of
+from demur.noise.estimate_holder import unwrapped
 from demur.noise.noise_model import NoiseModel
 
 
@@ -79,6 +80,7 @@ def get_scorer(scoring: str, *, noise: Noise = None, pos_label: Any = None) -> C
     """
     if scoring not in _RECIPES:
         raise InputError(f"scoring must be one of {listed(_RECIPES, len(_RECIPES))}, not {scoring!r}.")
+    noise = unwrapped(noise)
     check_noise(noise)
     recipe = _RECIPES[scoring]
     options = dict(recipe.options)

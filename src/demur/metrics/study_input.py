@@ -1,7 +1,7 @@
 """From the arguments of `evaluate` and `compare` to a `Study`, wherever the rows are held."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from demur.metrics.confusion import AVERAGES
 from demur.metrics.prices import true_prices
 from demur.metrics.study import OutputColumns, Study
 from demur.metrics.truth import Noise, Truth
+from demur.noise.estimate_holder import unwrapped
 
 PerRowArguments = Mapping[str, Any]  # by name: "y_true", "sample_weight", and those of each model
 
@@ -81,6 +82,7 @@ class RowSource(Protocol):
 
 
 def read_study(arguments: PerRowArguments, options: StudyOptions) -> Study:
+    options = replace(options, noise=unwrapped(options.noise))
     labels_and_outputs = [values for name, values in arguments.items() if name != "sample_weight"]
     if is_dask(*labels_and_outputs):
         return dask_forms().study_on_dask(arguments, options)

@@ -13,6 +13,7 @@ from demur.metrics.evaluation_wording import headline as verdict
 from demur.metrics.results import Comparison, Evaluation
 from demur.metrics.truth import check_noise
 from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate_holder import unwrapped
 from demur.noise.estimate_wording import headline, samples_headline
 from demur.noise.noise_model import NoiseModel
 from demur.report.curve_sections import evaluation_curves_section
@@ -62,6 +63,7 @@ def evaluation_page(judged: Evaluation, *, noise: Noise = None, cells: Cells = N
     True
     """
     check_kind("judged", judged, Evaluation, "the result of evaluate")
+    noise = unwrapped(noise)
     check_noise(noise)
     if noise is not None and (judged.basis == "given-labels" or noise.classes.tolist() != judged.classes.tolist()):
         raise InputError(f"This evaluation was not corrected by noise for {listed(noise.classes)}. Pass both the same.")

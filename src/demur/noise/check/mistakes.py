@@ -97,6 +97,11 @@ CASE_COVARIATES: dict[str, PerRow] = {
 }
 
 
+def other_offset(classes: int, *, is_seen: bool) -> np.ndarray:
+    """The fixed part of each outcome's logit, by whether a checker has answered "other"."""
+    return np.append(np.zeros(classes), _OTHER_IF_SEEN if is_seen else _OTHER_IF_UNSEEN)
+
+
 def case_covariate_width(name: str, classes: int) -> int:
     """How many columns a case covariate has."""
     no_codes = np.empty(0, dtype=int)
@@ -150,8 +155,7 @@ class Mistakes:
         covariates = design.covariates(checked)
         case_covariates = design.case_covariates(checked)
         targets = (answers[:, None] == np.arange(classes + 1)).astype(float)  # a "?" has no weight on any outcome
-        offset = np.zeros(classes + 1)
-        offset[-1] = _OTHER_IF_SEEN if targets[:, -1].any() else _OTHER_IF_UNSEEN
+        offset = other_offset(classes, is_seen=bool(targets[:, -1].any()))
 
         held_out = np.empty(targets.shape)
         folds = np.arange(len(answers)) % _FOLDS

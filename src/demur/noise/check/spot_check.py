@@ -57,6 +57,11 @@ def check_rows(
         mistakes=mistakes,
         trusted=found.trusted,
     )
+    return with_survey(found, survey, draws=len(answers), notices=notices)
+
+
+def with_survey(found: "Findings", survey: Survey, *, draws: int, notices: list[Notice]) -> "Findings":
+    """The estimate, given a survey of its rows, of which `draws` were drawn at random."""
     table = survey.cross(found.rows, lambda block: block.given, width=len(found.classes), seed=found.seed)
     rates = survey_rates(table, found.confidence)
 
@@ -68,7 +73,7 @@ def check_rows(
         survey=survey,
         rates=rates,
         agrees=not conflict,
-        rows_to_halve=_rows_to_halve(len(answers), population=int(found.label_counts[~found.trusted].sum())),
+        rows_to_halve=_rows_to_halve(draws, population=int(found.label_counts[~found.trusted].sum())),
         flag_above=_flag_threshold(found, survey),
         notices=tuple(notices),
     )

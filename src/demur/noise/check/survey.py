@@ -7,6 +7,10 @@ their design weights. The residuals are cross-fitted. A poor model therefore wid
 **The interval** comes from a Bayesian bootstrap (Rubin, 1981) of those residuals. In half of the draws, each end adds
 a pseudo-observation whose residual and weight are as large as any row's could be. With equal weights and no model this
 is the mid-p binomial interval (Lancaster, 1961), so it stays valid when the check finds few mistakes or none.
+
+**A review** also looks at rows by choice. Their design weights are below 1 (see `review.design_weights`): the sample
+stands for them too, so their residuals, which are known exactly, are taken off its total and add no variance. Any
+weight that no draw could have reached is counted as outside the cells for the low end, and inside for the high end.
 """
 
 from dataclasses import dataclass
@@ -19,6 +23,7 @@ from scipy import sparse
 from demur._core.labels import UNSURE
 from demur._core.rows import Block, PerRow, Rows
 from demur.noise.check.mistakes import Mistakes
+from demur.noise.check.reviewed import Reviewed, RowPosteriors, find_positions
 
 Ends = np.ndarray  # (2, draws): draws for an interval's low end, and for its high end
 
@@ -40,6 +45,16 @@ class _TableSums(NamedTuple):
     unchecked: np.ndarray  # [given label, column] the weight of rows that are neither checked nor trusted
     trusted: np.ndarray  # [given label, column] the weight of rows with a trusted label
     expected: np.ndarray  # [true class, column] the unchecked weight, as the model shares it out
+    unreached: np.ndarray  # [true class, column] the part of that which no draw could have reached
+
+
+class _Seen(NamedTuple):
+    """The checked rows that could lie in some cells of a table."""
+
+    columns: np.ndarray  # a mask of the columns that have any of the cells
+    rows: np.ndarray  # indices into the checked rows
+    predicted: np.ndarray  # each one's cross-fitted chance of lying in the cells
+    observed: np.ndarray  # (2, rows): a "?" lies outside the cells for the low end, and inside them for the high end
 
 
 class _Bootstrap(NamedTuple):
@@ -56,14 +71,17 @@ class Survey:
     design_weights: np.ndarray  # one over the inclusion probabilities
     largest_weight: np.ndarray  # for each given label, the largest design weight that any of its rows would have had
     held_out: np.ndarray  # (checked, classes + 1) cross-fitted P(true class)
-    mistakes: Mistakes
+    mistakes: Mistakes | RowPosteriors
     trusted: np.ndarray  # for each label, whether it is never wrong
+    reviewed: Reviewed | None = None  # what a review adds to a spot check
 
     def lookup(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Which of the block's rows were checked, and where each of those is in `checked`."""
-        index = np.minimum(np.searchsorted(self.checked.position, block.position), len(self.checked) - 1)
-        is_checked = self.checked.position[index] == block.position
-        return is_checked, index[is_checked]
+        return find_positions(self.checked.position, block)
+
+    def unreached_weight(self, block: Block) -> np.ndarray:
+        """For each row, the weight that it stands for and that no draw could have reached."""
+        return np.zeros(len(block)) if self.reviewed is None else block.weight * self.reviewed.unreached(block)
 
     def posterior_given_label(self, block: Block) -> np.ndarray:
         """(rows, classes + 1) P(true class), certain for rows that are checked or carry a trusted label."""
@@ -85,6 +103,7 @@ class Survey:
             codes=column(self.checked),
             trusted=np.vstack([sums.trusted, np.zeros(width)]),
             expected=sums.expected,
+            unreached=sums.unreached,
             largest_weight=largest_by_cell.max(axis=0),
             seed=seed,
         )
@@ -97,11 +116,18 @@ class Survey:
         is_checked, _ = self.lookup(block)
         trusted_weight = np.where(is_trusted, block.weight, 0)
         unchecked_weight = np.where(is_trusted | is_checked, 0, block.weight)
-        by_column = sparse.csr_array((unchecked_weight, (codes, np.arange(len(block)))), shape=(width, len(block)))
+        posterior = self.mistakes.posterior_given_label(block)
+
+        def shared_out(weight: np.ndarray) -> np.ndarray:
+            by_column = sparse.csr_array((weight, (codes, np.arange(len(block)))), shape=(width, len(block)))
+            return (by_column @ posterior).T
+
+        expected = shared_out(unchecked_weight)
         return _TableSums(
             unchecked=np.bincount(cells, unchecked_weight, classes * width).reshape(classes, width),
             trusted=np.bincount(cells, trusted_weight, classes * width).reshape(classes, width),
-            expected=(by_column @ self.mistakes.posterior_given_label(block)).T,
+            expected=expected,
+            unreached=np.zeros_like(expected) if self.reviewed is None else shared_out(self.unreached_weight(block)),
         )
 
 
@@ -113,45 +139,32 @@ class CrossTable:
     codes: np.ndarray  # of the checked rows
     trusted: np.ndarray  # the totals over the rows with a trusted label
     expected: np.ndarray  # the model's totals over the rows that are neither checked nor trusted
+    unreached: np.ndarray  # the part of those that no draw could have reached
     largest_weight: np.ndarray  # for each column, the largest design weight that an unchecked row would have had
     seed: int
 
     @cached_property
     def totals(self) -> np.ndarray:
         """The estimate. Cells are kept from going negative, and each column keeps its known sum."""
-        survey = self.survey
-        outcomes, width = self.expected.shape
-        answers = survey.answers[:, None]
-        # A "?" is taken to be what the model expects, so it leaves no residual.
-        observed = np.where(answers == UNSURE, survey.held_out, answers == np.arange(outcomes))
-        in_column = self.codes[:, None] == np.arange(width)
-        checked = (observed * survey.checked.weight[:, None]).T @ in_column
-        expanded_residuals = (observed - survey.held_out) * self._expansion_weights[:, None]
-        unchecked = _onto_sums(self.expected + expanded_residuals.T @ in_column, self.expected.sum(axis=0))
-        return self.trusted + checked + unchecked
+        checked = (self._observed * self.survey.checked.weight[:, None]).T @ self._in_column
+        return self.trusted + checked + self.unchecked_totals
+
+    @cached_property
+    def unchecked_totals(self) -> np.ndarray:
+        """The part of the estimate that is in rows which are neither checked nor trusted."""
+        net_weights = self._expansion_weights - self._deductions
+        expanded_residuals = (self._observed - self.survey.held_out) * net_weights[:, None]
+        return _onto_sums(self.expected + expanded_residuals.T @ self._in_column, self.expected.sum(axis=0))
 
     def ends(self, cells: np.ndarray) -> Ends:
         """Draws of the total over the cells where the mask is true."""
-        survey = self.survey
-        columns = cells.sum(axis=0) > 0
-        rows = np.flatnonzero(columns[self.codes])  # the checked rows that could lie in these cells
-        counts_if_true = cells[:, self.codes[rows]].T  # (rows, outcomes)
-        predicted = (survey.held_out[rows] * counts_if_true).sum(axis=1)
+        seen = self._seen_in(cells)
+        checked = (seen.observed @ self.survey.checked.weight[seen.rows])[:, None]
+        return self.trusted[cells].sum() + checked + self._unchecked_ends(cells, seen)
 
-        answers = survey.answers[rows]
-        in_cells = counts_if_true[np.arange(len(rows)), np.maximum(answers, 0)]
-        # (2, rows): a "?" lies outside the cells for the low end, and inside them for the high end.
-        observed = np.where(answers == UNSURE, [[0.0], [1.0]], in_cells)
-        checked = (observed @ survey.checked.weight[rows])[:, None]
-
-        weights = self._bootstrap.weights[rows]
-        pseudo_weight = self._bootstrap.pseudo_multipliers * self.largest_weight[columns].max(initial=0)
-        residual_sum = (observed - predicted) @ weights + _extreme_residuals(predicted) * pseudo_weight
-        mean_residual = residual_sum / (weights.sum(axis=0) + pseudo_weight + TINY)
-
-        unchecked_weight = self.expected[:, columns].sum()
-        unchecked = np.clip(self.expected[cells].sum() + unchecked_weight * mean_residual, 0, unchecked_weight)
-        return self.trusted[cells].sum() + checked + unchecked
+    def unchecked_ends(self, cells: np.ndarray) -> Ends:
+        """The same, over only the rows that are neither checked nor trusted."""
+        return self._unchecked_ends(cells, self._seen_in(cells))
 
     def class_ends(self, k: int) -> tuple[Ends, Ends]:
         """Draws of the rows of true class k that are in column k, and of those in any other."""
@@ -162,14 +175,60 @@ class CrossTable:
         # The two rest on different rows, so they must not share the pseudo-observation's draw. Reversing unpairs them.
         return self.ends(own), self.ends(elsewhere)[:, ::-1]
 
+    def _seen_in(self, cells: np.ndarray) -> _Seen:
+        survey = self.survey
+        columns = cells.sum(axis=0) > 0
+        rows = np.flatnonzero(columns[self.codes])
+        counts_if_true = cells[:, self.codes[rows]].T  # (rows, outcomes)
+        answers = survey.answers[rows]
+        in_cells = counts_if_true[np.arange(len(rows)), np.maximum(answers, 0)]
+        return _Seen(
+            columns=columns,
+            rows=rows,
+            predicted=(survey.held_out[rows] * counts_if_true).sum(axis=1),
+            observed=np.where(answers == UNSURE, [[0.0], [1.0]], in_cells),
+        )
+
+    def _unchecked_ends(self, cells: np.ndarray, seen: _Seen) -> Ends:
+        residuals = seen.observed - seen.predicted
+        weights = self._bootstrap.weights[seen.rows]
+        pseudo_weight = self._bootstrap.pseudo_multipliers * self.largest_weight[seen.columns].max(initial=0)
+        sampled = self.survey.design_weights[seen.rows] >= 1
+        residual_sum = residuals @ weights + _extreme_residuals(seen.predicted[sampled]) * pseudo_weight
+        mean_residual = residual_sum / (weights.sum(axis=0) + pseudo_weight + TINY)
+
+        reached = self.expected - self.unreached
+        reached_weight = reached[:, seen.columns].sum()
+        deductions = self._deductions[seen.rows]
+        correction = (reached_weight + deductions.sum()) * mean_residual - (residuals @ deductions)[:, None]
+        in_reached = np.clip(reached[cells].sum() + correction, 0, reached_weight)
+        return in_reached + np.array([[0.0], [self.unreached[:, seen.columns].sum()]])
+
+    @property
+    def _observed(self) -> np.ndarray:
+        """(checked, outcomes). A "?" is taken to be what the model expects, so it leaves no residual."""
+        answers = self.survey.answers[:, None]
+        return np.where(answers == UNSURE, self.survey.held_out, answers == np.arange(len(self.expected)))
+
+    @property
+    def _in_column(self) -> np.ndarray:
+        return self.codes[:, None] == np.arange(self.expected.shape[1])
+
+    @cached_property
+    def _deductions(self) -> np.ndarray:
+        """The weight of each checked row that the sample stands for as well. In a spot check there is none."""
+        return np.maximum(1 - self.survey.design_weights, 0) * self.survey.checked.weight
+
     @cached_property
     def _expansion_weights(self) -> np.ndarray:
         """The weight of unchecked rows that each checked row stands for.
 
         They are post-stratified to each column's known sum, or to the grand sum if some column has no checked row.
         """
-        by_design = (self.survey.design_weights - 1) * self.survey.checked.weight  # less 1 for the row itself
-        known_sums = self.expected.sum(axis=0)
+        others = np.maximum(self.survey.design_weights - 1, 0)  # less 1 for the row itself
+        by_design = others * self.survey.checked.weight
+        deducted = np.bincount(self.codes, self._deductions, self.expected.shape[1])
+        known_sums = (self.expected - self.unreached).sum(axis=0) + deducted
         sample_sums = np.bincount(self.codes, by_design, len(known_sums))
         if (sample_sums[known_sums > 0] > 0).all():
             return by_design * (known_sums / np.maximum(sample_sums, TINY))[self.codes]
@@ -183,7 +242,7 @@ class CrossTable:
         As p falls to 0 the multipliers become exponential, as in the plain Bayesian bootstrap.
         """
         rng = np.random.default_rng(self.seed)
-        shape = 1 - 1 / self.survey.design_weights
+        shape = 1 - 1 / np.maximum(self.survey.design_weights, 1)
         draws = int(np.clip(_MOST_MULTIPLIERS / len(shape), _LEAST_DRAWS, _MOST_DRAWS))
         multipliers = rng.gamma(shape, size=(draws, len(shape))) / np.maximum(shape, TINY)
         pseudo_multipliers = rng.exponential(size=draws)

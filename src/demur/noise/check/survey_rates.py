@@ -23,13 +23,15 @@ def survey_rates(table: CrossTable, confidence: float) -> Rates:
         true_share = joint[k].sum()
 
         flip_rate = 1 - joint[k, k] / true_share if true_share > 0 else 0.0
-        flip_rates[k] = _interval(share_of(flipped, right), confidence, estimate=flip_rate)
+        flip_rates[k] = share_interval(share_of(flipped, right), confidence, estimate=flip_rate)
 
         # The label's own total is known, so its contamination is lowest where its right rows are most.
         contamination_ends = 1 - right[::-1] / max(given_share * total, TINY)
-        contamination[k] = _interval(contamination_ends, confidence, estimate=1 - joint[k, k] / max(given_share, TINY))
+        contamination[k] = share_interval(
+            contamination_ends, confidence, estimate=1 - joint[k, k] / max(given_share, TINY)
+        )
 
-        true_prior[k] = _interval((right + flipped) / total, confidence, estimate=true_share)
+        true_prior[k] = share_interval((right + flipped) / total, confidence, estimate=true_share)
 
     wrong_cells = ~np.eye(classes + 1, classes, dtype=bool)
     return Rates(
@@ -38,11 +40,11 @@ def survey_rates(table: CrossTable, confidence: float) -> Rates:
         flip_rates_upper=flip_rates[:, 1],
         contamination_interval=contamination,
         true_prior_interval=true_prior,
-        wrong_share_interval=_interval(table.ends(wrong_cells) / total, confidence, estimate=1 - np.trace(joint)),
+        wrong_share_interval=share_interval(table.ends(wrong_cells) / total, confidence, estimate=1 - np.trace(joint)),
     )
 
 
-def _interval(ends: Ends, confidence: float, *, estimate: float) -> np.ndarray:
+def share_interval(ends: Ends, confidence: float, *, estimate: float) -> np.ndarray:
     """The equal-tailed percentile interval of a share, widened if need be to hold its estimate."""
     low = np.quantile(ends[0], (1 - confidence) / 2)
     high = np.quantile(ends[1], (1 + confidence) / 2)

@@ -9,6 +9,7 @@ from demur.store.records import (
     check_records,
     classifier_records,
     estimate_records,
+    review_records,
     scorer_records,
     svm_records,
 )
@@ -16,6 +17,7 @@ from demur.store.records import (
 FORMS = [
     *estimate_records.FORMS,
     *check_records.FORMS,
+    *review_records.FORMS,
     *scorer_records.FORMS,
     *classifier_records.FORMS,
     *svm_records.FORMS,

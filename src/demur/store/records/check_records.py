@@ -13,7 +13,13 @@ survey
     `checked`, a block of rows in order of position. For each, `answers` has a class code, K for none of the classes
     or -2 for unsure; `design_weights` has one over its probability of being drawn; and `cross_fitted` (rows, K + 1)
     has P(true class) from a model that did not see its answer. For each label, `largest_weight` is the most that a
-    row could have weighed, and `trusted` says whether it is never wrong. `mistake_model` judges the other rows.
+    row could have weighed, and `trusted` says whether it is never wrong. `mistake_model` judges the other rows:
+    a mistake-model or row-posteriors. `review` is null for a spot check. In a review, a design weight may be below 1.
+review-answers
+    Every answer of a review: `answered`, sorted positions; `answers`; and `is_correction`, where the checker picked the
+    row. `unreached_positions`, sorted, are the unanswered rows that `unreached_shares` of the draws could not reach.
+row-posteriors
+    `probabilities` (rows of the table, K + 1), P(true class) by position.
 mistake-model
     A conditional logit of K + 1 outcomes. `coefficients` and `scales` map the name of each covariate to a number, and
     `case_coefficients` that of each case covariate to an array (columns, K + 1). `offset` is (K + 1,). The covariates
@@ -45,6 +51,7 @@ from demur.noise.check.mistakes import (
     case_covariate_width,
 )
 from demur.noise.check.plan import DOUBT_RECIPES, DRAW_RECIPES, NO_STRATUM, SampledRows, Strata
+from demur.noise.check.reviewed import Reviewed, RowPosteriors
 from demur.noise.check.survey import Survey
 from demur.noise.estimate import CheckPlan, sample_of
 from demur.noise.figures import Rates
@@ -73,7 +80,7 @@ def _read_plan(record: Record) -> CheckPlan:
     stratum = record.array("stratum", len(drawn))
     record.require(len(strata.index) == len(findings.classes), "strata")
     record.require(drawn.scores.shape[1] == len(findings.classes), "drawn")
-    record.require(_are_codes(stratum, least=0, most=len(strata.sizes) - 1), "stratum")
+    record.require(are_codes(stratum, least=0, most=len(strata.sizes) - 1), "stratum")
     seed = record.part("seed", int)
     return CheckPlan(SampledRows(findings=findings, strata=strata, drawn=drawn, stratum=stratum, seed=seed))
 
@@ -98,7 +105,7 @@ def _read_strata(record: Record) -> Strata:
     band_edges = record.array("band_edges", None)
     index = record.array("stratum_of_cell", None, len(band_edges) + 1)
     sizes = record.array("sizes", None)
-    record.require(_are_codes(index, least=NO_STRATUM, most=len(sizes) - 1), "stratum_of_cell")
+    record.require(are_codes(index, least=NO_STRATUM, most=len(sizes) - 1), "stratum_of_cell")
     return Strata(
         calibration=record.part("calibration", Calibration),
         doubt_recipe=doubt_recipe,
@@ -145,6 +152,7 @@ def _write_survey(survey: Survey) -> Fields:
         "largest_weight": survey.largest_weight,
         "trusted": survey.trusted,
         "mistake_model": survey.mistakes,
+        "review": survey.reviewed,
     }
 
 
@@ -153,11 +161,14 @@ def _read_survey(record: Record) -> Survey:
     rows, classes = checked.scores.shape
     record.require(rows > 0 and (np.diff(checked.position) > 0).all(), "checked")
     answers = record.array("answers", rows)
-    record.require(_are_codes(answers, least=UNSURE, most=classes) and MISSING not in answers, "answers")
+    record.require(are_codes(answers, least=UNSURE, most=classes) and MISSING not in answers, "answers")
     design_weights = record.array("design_weights", rows)
-    record.require((design_weights >= 1).all(), "design_weights")
-    mistakes = record.part("mistake_model", Mistakes)
-    record.require(len(mistakes.model.offset) == classes + 1, "mistake_model")
+    reviewed = record.part("review", Reviewed | None)
+    record.require((design_weights >= (1 if reviewed is None else 0)).all(), "design_weights")
+    record.require(reviewed is None or are_codes(reviewed.answers, least=UNSURE, most=classes), "review")
+    mistakes = record.part("mistake_model", Mistakes | RowPosteriors)
+    record.require(is_model_of(mistakes, classes), "mistake_model")
+    record.require(isinstance(mistakes, Mistakes) or checked.position[-1] < len(mistakes.probabilities), "checked")
     return Survey(
         checked=checked,
         answers=answers,
@@ -166,7 +177,46 @@ def _read_survey(record: Record) -> Survey:
         largest_weight=record.array("largest_weight", classes),
         trusted=record.array("trusted", classes),
         mistakes=mistakes,
+        reviewed=reviewed,
     )
+
+
+def is_model_of(model: Mistakes | RowPosteriors, classes: int) -> bool:
+    """Whether it has an outcome for each of so many classes, and one for none of them."""
+    outcomes = len(model.model.offset) if isinstance(model, Mistakes) else model.probabilities.shape[1]
+    return bool(outcomes == classes + 1)
+
+
+def _write_reviewed(reviewed: Reviewed) -> Fields:
+    return {
+        "answered": reviewed.answered,
+        "answers": reviewed.answers,
+        "is_correction": reviewed.is_correction,
+        "unreached_positions": reviewed.unreached_positions,
+        "unreached_shares": reviewed.unreached_shares,
+    }
+
+
+def _read_reviewed(record: Record) -> Reviewed:
+    answered = record.array("answered", None)
+    unreached = record.array("unreached_positions", None)
+    record.require((np.diff(answered) > 0).all(), "answered")
+    record.require((np.diff(unreached) > 0).all(), "unreached_positions")
+    return Reviewed(
+        answered=answered,
+        answers=record.array("answers", len(answered)),
+        is_correction=record.array("is_correction", len(answered)),
+        unreached_positions=unreached,
+        unreached_shares=record.array("unreached_shares", len(unreached)),
+    )
+
+
+def _write_posteriors(posteriors: RowPosteriors) -> Fields:
+    return {"probabilities": posteriors.probabilities}
+
+
+def _read_posteriors(record: Record) -> RowPosteriors:
+    return RowPosteriors(record.array("probabilities", None, None))
 
 
 def _write_mistakes(mistakes: Mistakes) -> Fields:
@@ -261,7 +311,7 @@ def _by_name(record: Record, name: str) -> Record:
     return Record(f"{record.kind}'s {name}", values)
 
 
-def _are_codes(codes: np.ndarray, *, least: int, most: int) -> bool:
+def are_codes(codes: np.ndarray, *, least: int, most: int) -> bool:
     return codes.dtype.kind == "i" and bool(((least <= codes) & (codes <= most)).all())
 
 
@@ -276,6 +326,8 @@ FORMS: list[Form[Any]] = [
     Form(kind="strata", cls=Strata, write=_write_strata, read=_read_strata),
     Form(kind="spot-check", cls=SpotCheck, write=_write_check, read=_read_check),
     Form(kind="survey", cls=Survey, write=_write_survey, read=_read_survey),
+    Form(kind="review-answers", cls=Reviewed, write=_write_reviewed, read=_read_reviewed),
+    Form(kind="row-posteriors", cls=RowPosteriors, write=_write_posteriors, read=_read_posteriors),
     Form(kind="mistake-model", cls=Mistakes, write=_write_mistakes, read=_read_mistakes),
     Form(kind="conditional-logit", cls=ConditionalLogit, write=_write_logit, read=_read_logit),
     Form(kind="mixture-proportion", cls=MixtureProportion, write=_write_mixture, read=_read_mixture),

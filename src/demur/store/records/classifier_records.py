@@ -40,6 +40,7 @@ from demur.classifiers.rate_range import RateRange
 from demur.classifiers.table_model import BuiltInClassifier, TableModel
 from demur.noise.calibration import Calibration
 from demur.noise.check.survey import Survey
+from demur.noise.estimate_holder import unwrapped
 from demur.noise.logit import ConditionalLogit
 from demur.scoring.blend import Blend
 from demur.scoring.encoder import Encoder
@@ -67,7 +68,7 @@ def _read_table_model(record: Record) -> TableModel:
 def _write_classifier(model: NoiseAwareClassifier) -> Fields:
     arguments = {
         "estimator": model.estimator,  # first, so that a user's own estimator is what a refusal names
-        "noise": model.noise,
+        "noise": unwrapped(model.noise),
         "reject_cost": model.reject_cost,
         "rule": model.rule,
         "class_prior": model.class_prior,

@@ -32,6 +32,7 @@ from sklearn.base import BaseEstimator
 from demur.classifiers.kernel_machine import KernelMachine
 from demur.classifiers.noise_aware_svc import NoiseAwareSVC
 from demur.classifiers.reject_svc import RejectSVC
+from demur.noise.estimate_holder import unwrapped
 from demur.noise.noise_model import NoiseModel
 from demur.store.record import Form, Record
 from demur.svm.dictionaries import DecisionStumps, GaussianBumps
@@ -48,7 +49,7 @@ def _write_reject_svc(model: RejectSVC) -> Fields:
         "threshold": model.threshold,
         "fit_intercept": model.fit_intercept,
         "dictionary": model.dictionary,
-        "noise": model.noise,
+        "noise": unwrapped(model.noise),
         "error_costs": model.error_costs,
         "cv": model.cv,
         "random_state": model.random_state,
@@ -134,7 +135,7 @@ def _write_noise_aware_svc(model: NoiseAwareSVC) -> Fields:
             "machine": model.machine_,
         }
     return {
-        "noise": model.noise,
+        "noise": unwrapped(model.noise),
         "loss": model.loss,
         "C": model.C,
         "gamma": model.gamma,

@@ -50,7 +50,7 @@ def _survey(old: Record) -> Record:
         "trusted": old["trusted"],
         "mistake_model": old["mistakes"],
     }
-    return Record("survey", fields)
+    return Record("survey", fields | {"review": None})
 
 
 def _logit(old: Record) -> Record:
