@@ -71,7 +71,9 @@ def test_three_classes_with_named_labels_in_a_raw_frame():
     train, test, names = gaussians(3_000, 0, **options), gaussians(5_000, 1, **options), np.array(["a", "b", "c"])
     frames = [pd.DataFrame(one.X).add_prefix("x").assign(kind=kind) for one, kind in ((train, "old"), (test, "new"))]
     model = NoiseAwareClassifier(random_state=0).fit(frames[0], names[train.given])
-    assert (model.predict(frames[1]) != names[test.true]).mean() < 0.052  # the least possible is 0.04
+    with pytest.warns(DemurWarning, match="saw once or never"):
+        predicted = model.predict(frames[1])
+    assert (predicted != names[test.true]).mean() < 0.052  # the least possible is 0.04
 
 
 def test_overlap_in_clean_labels_does_not_make_it_sure():

@@ -5,6 +5,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from demur._core.text import shortened
+
+_LONGEST_VALUE = 100  # characters, so that a message with several values still fits on a screen
+_LONGEST_PART = 1_200  # of an error's message; only one that quotes something huge gets there
+
 
 @dataclass(frozen=True)
 class Position:
@@ -56,7 +61,7 @@ class InputError(ValueError):
     """
 
     def __init__(self, *parts: MessagePart) -> None:
-        super().__init__("".join(map(str, parts)))
+        super().__init__("".join(shortened(str(part), _LONGEST_PART) for part in parts))
         self._parts = parts
 
 
@@ -134,6 +139,22 @@ def listed(values: Iterable[Any], most: int = 6) -> str:
     >>> listed(["a", 2, "c"], most=2)
     "'a', 2 and 1 more"
     """
-    names = [repr(str(value)) if isinstance(value, str) else str(value) for value in values]
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    values = list(values)
+    names = [
+        quoted(value) if isinstance(value, str) else shortened(str(value), _LONGEST_VALUE) for value in values[:most]
+    ]
+    rest = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(names) + rest
+
+
+def quoted(value: object) -> str:
+    """A value as Python writes it, with its middle left out if it is long.
+
+    >>> quoted("a"), len(quoted("a" * 1000))
+    ("'a'", 100)
+    """
+    return shortened(repr(str(value) if isinstance(value, str) else value), _LONGEST_VALUE)
+
+
+class InputTypeError(InputError, TypeError):
+    """For input on which scikit-learn's conventions ask for a TypeError."""

@@ -1,15 +1,19 @@
 """Labels and other per-row arguments as users pass them, turned into codes. Rows are matched by position."""
 
-import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from demur._core.errors import Argument, InputError, Notice, Position, listed
+from demur._core.cells.kinds import as_numbers
+from demur._core.cells.spellings import nearest
+from demur._core.errors import Argument, InputError, Notice, Position, listed, quoted
 from demur._core.limits import MAX_CLASSES
-from demur._core.validation import checked_weights
+from demur._core.several_labels import COLLECTIONS, check_not_joined, refuse_label_matrix, single_labels
+from demur._core.validation import NOT_NUMBERS, check_unicode, checked_weights, refusing
 
 MISSING = -1  # no label, or no answer
 UNSURE = -2  # a checker's "?"
@@ -19,42 +23,114 @@ _UNKNOWN = -3  # a value that is no class; it never leaves this module
 _MOST_FRACTIONAL_CLASSES = 20
 # They look like IDs if most values occur once, and there are more values than a small trial table would have.
 _MOST_SINGLETON_CLASSES = 10
+_LABEL_ARGUMENTS = ("y", "y_true", "y_pred", "true_labels")
 
 
 def per_row(name: str, values: Any, rows: int | None = None) -> np.ndarray:
     """One value for each row, as an array."""
     if values is None or isinstance(values, str):
-        raise InputError(f"{name} must hold one value for each row, not {values!r}.")
-    # Going through pandas keeps a list of strings and NaN from becoming all strings.
-    flat = isinstance(values, list | tuple) and not any(np.ndim(value) for value in values[:1])
-    array = np.asarray(pd.Series(values) if flat else values)
+        raise InputError(f"{name} must hold one value for each row, not {quoted(values)}.")
+    holds_labels = name in _LABEL_ARGUMENTS
+    array = values if sparse.issparse(values) else _as_array(values)
+    if holds_labels and array.ndim == 2 and array.shape[1] > 1 and array.shape[0] > 1:
+        refuse_label_matrix(name, array)
+    if sparse.issparse(array) or array.ndim == 0:
+        raise InputError(f"{name} must hold one value for each row, as a list or array, not a {type(values).__name__}.")
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1 or rows not in (None, len(array)):
         wanted = "one value for each row" if rows is None else f"one value for each of the {rows:,} rows"
         raise InputError(f"{name} must hold {wanted}, but has shape {array.shape}.")
-    return array
+    if array.dtype == np.float16:  # which pandas cannot index
+        return array.astype(float)
+    return _checked_cells(name, array) if array.dtype.kind in "OVUS" else array
+
+
+def _checked_cells(name: str, cells: np.ndarray) -> np.ndarray:
+    """Strings and other objects, which must each be a single value. A blank label becomes None."""
+    holds_labels = name in _LABEL_ARGUMENTS
+    try:
+        distinct = set(cells.tolist())
+    except TypeError:
+        distinct = None
+    if holds_labels and any(isinstance(cell, COLLECTIONS) for cell in (cells if distinct is None else distinct)):
+        return per_row(name, single_labels(name, cells.astype(object)).tolist())
+    if distinct is None or cells.dtype.kind == "V":
+        raise InputError(f"{name} must hold a single value for each row, such as a string, not lists or records.")
+    check_unicode(name, distinct)
+    blanks = [cell for cell in distinct if is_blank(cell)] if holds_labels else []
+    return np.where(pd.Series(cells, dtype=object).isin(blanks), None, cells) if blanks else cells
+
+
+def _as_array(values: Any) -> np.ndarray:
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if not isinstance(values, list | tuple):
+        array = np.asarray(values)
+    elif _is_rectangle(values):
+        array = np.array(pd.DataFrame(values))
+    else:  # going through pandas keeps a list of strings and NaN from becoming all strings
+        with refusing("A list must hold plain values", NOT_NUMBERS):
+            array = np.asarray(pd.Series(values))
+    has_gaps = array.dtype.kind == "f" and array.ndim == 1 and np.isnan(array).any()
+    return _whole_numbers_restored(values, array) if has_gaps else array
+
+
+def _is_rectangle(values: list[Any] | tuple[Any, ...]) -> bool:
+    def is_row(value: Any) -> bool:
+        return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+
+    return bool(values) and all(map(is_row, values)) and len(set(map(len, values))) == 1
+
+
+def _whole_numbers_restored(values: Any, floats: np.ndarray) -> np.ndarray:
+    """NumPy makes floats of whole numbers beside a gap, which merges those above 2^53."""
+    if getattr(getattr(values, "dtype", None), "kind", None) == "f":
+        return floats
+    cells = np.array(values.to_pylist() if hasattr(values, "to_pylist") else list(values), dtype=object)
+    gaps = np.isnan(floats)
+    if gaps.all() or not all(isinstance(cell, Integral) for cell in cells[~gaps]):
+        return floats
+    cells[gaps] = None
+    return cells
+
+
+def is_blank(label: Any) -> bool:
+    """Whether it is a string with nothing in it, which is a missing label as an empty cell is."""
+    return isinstance(label, str | bytes) and not label.strip()
 
 
 def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each row's code. Only None, NaN and their like are missing; "NA" is a class."""
+    """The sorted classes, and each row's code. None, NaN, blanks and their like are missing; "NA" is a class."""
     codes, distinct = pd.factorize(per_row("y", y))
     classes = sorted_classes(distinct, np.bincount(codes[codes >= 0], minlength=len(distinct)))
     return classes, _recoded(codes, pd.Index(classes).get_indexer(distinct).tolist()).astype(np.int16)
 
 
+def in_order(labels: np.ndarray) -> np.ndarray:
+    """Distinct labels, sorted, in a type of NumPy's own if one holds them exactly."""
+    if labels.dtype == object and not all(isinstance(value, str) for value in labels):
+        if any(isinstance(value, str) for value in labels):
+            raise InputError(f"The labels mix text and other values ({listed(labels)}). Convert them to one type.")
+        native = np.array(labels.tolist())
+        labels = native if native.tolist() == labels.tolist() else labels
+    try:
+        return np.sort(labels)
+    except (TypeError, ValueError):
+        raise InputError(f"The labels ({listed(labels)}) cannot be put in order. Convert them to strings.") from None
+
+
 def sorted_classes(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The distinct labels in order, after checking that they are classes."""
-    if distinct.dtype == object and not all(isinstance(value, str) for value in distinct):
-        if any(isinstance(value, str) for value in distinct):
-            raise InputError(f"The labels mix text and other values ({listed(distinct)}). Convert them to one type.")
-        distinct = np.array(distinct.tolist())
+    if distinct.dtype.kind in "OU":
+        check_not_joined(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
+    classes = in_order(distinct)
+    if classes.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: the labels are {listed(classes)}. Convert them to strings.")
     if len(distinct) < 2:
         held = f"only one class, {listed(distinct)}" if len(distinct) else "no value"
-        raise InputError(f"The labels hold {held}. Give rows of two or more.")
-    numbers = pd.to_numeric(pd.Series(distinct), errors="coerce").to_numpy(float)
-    fractional = np.isfinite(numbers).all() and (numbers % 1 != 0).any()
-    looks_continuous = fractional and len(distinct) > _MOST_FRACTIONAL_CLASSES
+        raise InputError(f"The labels hold {held}. Give rows of two or more. An empty label counts as missing.")
+    looks_continuous = len(classes) > _MOST_FRACTIONAL_CLASSES and _are_fractional(classes)
     looks_like_ids = len(distinct) > _MOST_SINGLETON_CLASSES and np.median(counts) < 2
     if looks_continuous or looks_like_ids:
         raise InputError(
@@ -63,7 +139,12 @@ def sorted_classes(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
         )
     if len(distinct) > MAX_CLASSES:
         raise InputError(f"{len(distinct):,} classes are past the limit of {MAX_CLASSES:,}. Merge the rare ones.")
-    return np.sort(distinct)
+    return classes
+
+
+def _are_fractional(labels: np.ndarray) -> bool:
+    numbers = as_numbers(pd.Series(labels)) if labels.dtype.kind in "fOU" else np.zeros(1)
+    return bool(np.isfinite(numbers).all() and (numbers % 1 != 0).any())
 
 
 def codes_of(name: str, values: Any, classes: np.ndarray, also: dict[str, int] | None = None) -> np.ndarray:
@@ -73,12 +154,11 @@ def codes_of(name: str, values: Any, classes: np.ndarray, also: dict[str, int] |
     unknown = np.flatnonzero(codes == _UNKNOWN)
     if len(unknown):
         (value,) = array[unknown[:1]].tolist()
-        names = {str(label): label for label in classes.tolist()}
-        nearest = names[difflib.get_close_matches(str(value), names, n=1, cutoff=0)[0]]
+        check_not_joined(dict.fromkeys([*classes.tolist(), value], 1))
         raise InputError(
-            f"{name} has {value!r} at ",
+            f"{name} has {quoted(value)} at ",
             Position(int(unknown[0])),
-            f", which is not a class. The nearest is {nearest!r}.",
+            f", which is not a class. The nearest is {quoted(nearest(value, classes.tolist()))}.",
         )
     return codes
 
@@ -95,7 +175,7 @@ def _looked_up(values: np.ndarray, classes: np.ndarray, also: Mapping[str, int])
     """Each value's code, MISSING or _UNKNOWN. A class wins over a word in `also` that is spelled the same."""
     known = {**also, **{label: code for code, label in enumerate(classes.tolist())}}
     codes, distinct = pd.factorize(values)
-    return _recoded(codes, [known.get(value, _UNKNOWN) for value in distinct.tolist()])
+    return _recoded(codes, [known.get(value, MISSING if is_blank(value) else _UNKNOWN) for value in distinct.tolist()])
 
 
 def _recoded(codes: np.ndarray, new_codes: list[int]) -> np.ndarray:
@@ -105,12 +185,12 @@ def _recoded(codes: np.ndarray, new_codes: list[int]) -> np.ndarray:
 
 def answer_codes(true_labels: Any, classes: np.ndarray) -> np.ndarray:
     """Codes of checked labels, where "other", for none of the classes, is one past the last class."""
-    return codes_of("true_labels", true_labels, classes, {"?": UNSURE, "other": len(classes), "": MISSING})
+    return codes_of("true_labels", true_labels, classes, {"?": UNSURE, "other": len(classes)})
 
 
 def trusted_mask(trusted_labels: Any, classes: np.ndarray) -> np.ndarray:
     """For each class, whether it is the one trusted label or among the several."""
-    several = isinstance(trusted_labels, Iterable) and not isinstance(trusted_labels, str)
+    several = np.iterable(trusted_labels) and not isinstance(trusted_labels, str | bytes)
     names = list(trusted_labels) if several else [trusted_labels]
     mask = np.isin(np.arange(len(classes)), codes_of("trusted_labels", names, classes))
     if mask.all():
@@ -129,7 +209,9 @@ def row_weights(sample_weight: Any, rows: int) -> np.ndarray:
 def positive_code(classes: np.ndarray, pos_label: Any) -> int:
     """The positive class is never guessed, unless the labels are 0 and 1, -1 and +1, or booleans."""
     if pos_label is not None:
-        return int(codes_of("pos_label", [pos_label], classes)[0])
+        code = int(codes_of("pos_label", [pos_label], classes)[0])
+        if code != MISSING:
+            return code
     if classes.tolist() in ([0, 1], [-1, 1]):
         return 1
     raise InputError(f"Say which of {listed(classes)} is the positive class, with ", Argument("pos_label"), ".")

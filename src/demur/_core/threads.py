@@ -15,7 +15,7 @@ from typing import Any
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
-from demur._core.errors import InputError
+from demur._core.errors import InputError, quoted
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 
@@ -29,7 +29,7 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None:
         return cpu_count()
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise InputError(f"n_jobs must be a number of threads, or None or -1 for every core, not {n_jobs!r}.")
+        raise InputError(f"n_jobs must be a number of threads, or None or -1 for every core, not {quoted(n_jobs)}.")
     return n_jobs if n_jobs > 0 else max(1, cpu_count() + 1 + n_jobs)
 
 

@@ -1,26 +1,31 @@
 """Checks of the arguments that several functions share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from demur._core.errors import Argument, InputError, listed
+from demur._core.errors import Argument, InputError, InputTypeError, listed, quoted
+from demur._core.text import shortened
 
 PerClass = Mapping[Any, float] | ArrayLike
 
+NOT_NUMBERS = (ValueError, TypeError, OverflowError)  # what making floats of something else can raise
 LEAST_CONFIDENCE = 0.5
 MOST_CONFIDENCE = 0.999
+_LONGEST_COMPLAINT = 500  # characters of another library's message, which may print the whole input
 _SUM_TOLERANCE = 1e-6  # lets shares in single precision sum to 1
 
 
 def check_share(name: str, value: Any) -> float:
     """An argument that must lie strictly between 0 and 1."""
-    if isinstance(value, str) or value is None or not 0 < value < 1:
-        raise InputError(f"{name} must be a number between 0 and 1, not {value!r}.")
+    is_number = isinstance(value, Real | Decimal) or (isinstance(value, np.ndarray) and value.shape == ())
+    if not is_number or not 0 < value < 1:
+        raise InputError(f"{name} must be a number between 0 and 1, not {quoted(value)}.")
     return float(value)
 
 
@@ -38,7 +43,7 @@ def check_number(name: str, value: Any, *, above_zero: bool = False, otherwise: 
         if number > 0 or (number == 0 and not above_zero):
             return number
     allowed = "above 0" if above_zero else "from 0 up"
-    raise InputError(Argument(name), f" must be {otherwise}a number {allowed}, not {value!r}.")
+    raise InputError(Argument(name), f" must be {otherwise}a number {allowed}, not {quoted(value)}.")
 
 
 @contextmanager
@@ -47,7 +52,23 @@ def refusing(rule: str, kinds: tuple[type[Exception], ...] = (ValueError,)) -> I
     try:
         yield
     except kinds as error:
-        raise InputError(f"{rule}. {error}") from error
+        if isinstance(error, InputError):
+            raise
+        kind = InputTypeError if isinstance(error, TypeError) else InputError
+        raise kind(f"{rule}. {shortened(str(error), _LONGEST_COMPLAINT)}") from error
+
+
+def check_unicode(name: str, cells: Iterable[Any]) -> None:
+    """Refuse a string that no file could hold, such as one that was cut in the middle of an emoji."""
+    try:
+        for cell in cells:
+            if isinstance(cell, str) and not cell.isascii():
+                cell.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{name} has {quoted(error.object)}, which is not valid Unicode. "
+            'Mend such strings with text.encode(errors="replace").decode().'
+        ) from None
 
 
 def as_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray:
@@ -58,7 +79,7 @@ def as_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray:
 
 def checked_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray:
     """Sample weights as given, or ones."""
-    with refusing("sample_weight must be numbers"):
+    with refusing("sample_weight must be numbers", NOT_NUMBERS):
         weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, dtype=float)
     if weights.shape != (rows,):
         raise InputError(f"sample_weight needs one number for each of {rows:,} rows, not shape {weights.shape}.")
@@ -73,7 +94,8 @@ def values_by_class(name: str, values: PerClass, classes: np.ndarray) -> np.ndar
         if set(values) != set(classes.tolist()):
             raise InputError(f"{name} must name the classes {listed(classes)}, not {listed(values)}.")
         values = [values[label] for label in classes.tolist()]
-    array = np.asarray(values, dtype=float)
+    with refusing(f"{name} must be numbers", NOT_NUMBERS):
+        array = np.asarray(values, dtype=float)
     if array.shape != classes.shape:
         raise InputError(f"{name} needs one number for each of {listed(classes)}, not shape {array.shape}.")
     return array

@@ -6,10 +6,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from demur._core.errors import Argument, InputError, Notice, listed
+from demur._core.cells.spellings import fold
+from demur._core.errors import Argument, InputError, Notice, listed, quoted
 from demur._core.labels import MISSING, answer_codes, encode_labels, index_notices, per_row, row_weights, trusted_mask
 from demur._core.limits import check_size
 from demur.noise.estimate import survey_of
+from demur.scoring.features import row_count
 
 LEAST_ROWS = 20  # labelled ones, for an estimate
 
@@ -40,7 +42,7 @@ class Labelled:
         by: Any = None,
     ) -> Self:
         """`X` is only compared with the others, for its length and its index."""
-        rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        rows = row_count(X)
         check_size(rows, 2)  # before any work is done on the labels
         classes, given = encode_labels(per_row("y", y, rows))
         check_size(rows, len(classes))
@@ -97,7 +99,9 @@ def split_off(X: Any, **arguments: Any) -> tuple[Any, dict[str, Any]]:
     names = {key: name for key, name in arguments.items() if isinstance(name, str)}
     for key, name in names.items():
         if name not in getattr(X, "columns", ()):
-            raise InputError(f"{key}={name!r} is not a column of X. Pass a column's name, or one value for each row.")
+            raise InputError(
+                f"{key}={quoted(name)} is not a column of X. Pass a column's name, or one value for each row."
+            )
     if not names:
         return X, arguments
     columns = {key: X[name] for key, name in names.items()}
@@ -105,6 +109,10 @@ def split_off(X: Any, **arguments: Any) -> tuple[Any, dict[str, Any]]:
 
 
 def spelling_notices(classes: np.ndarray) -> list[Notice]:
-    alike = pd.Series(classes).astype(str).str.strip().str.casefold().duplicated(keep=False).to_numpy()
-    message = f"The classes {listed(classes[alike])} differ only in case or spaces. If they are one class, merge them."
+    """A warning of classes that a file's reader would have taken for one."""
+    alike = pd.Series([fold(str(label)) for label in classes.tolist()]).duplicated(keep=False).to_numpy()
+    message = (
+        f"The classes {listed(classes[alike])} differ only in case, spaces or the way that a number is written. "
+        "If they are one class, merge them."
+    )
     return [Notice("similar_labels", message)] if alike.any() else []

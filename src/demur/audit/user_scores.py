@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 
 from demur._core.errors import InputError, Notice, Position, listed
 from demur._core.labels import by_class_names
+from demur._core.validation import NOT_NUMBERS
 
 _ROWS_PER_STEP = 200_000  # the checks against the labels take every nth row, and so at most this many
 
@@ -17,6 +18,7 @@ _ROWS_PER_STEP = 200_000  # the checks against the labels take every nth row, an
 _SUM_TOLERANCE = 0.011
 _ROUNDING_ERROR = 0.005
 
+_LARGEST_MARGIN = 1e290  # keeps the sum of all rows' margins finite
 _SWAPPED_DEVIATIONS = 6  # in standard errors; this stops the run, so it must be far beyond chance among many pairs
 _EMPTY_CLASS = 1e-9  # a divisor for a class with no row in the sample
 
@@ -60,7 +62,7 @@ def read_scores(scores: Any, classes: np.ndarray, given: np.ndarray) -> tuple[np
 def _as_array(scores: Any, classes: np.ndarray) -> np.ndarray:
     try:
         values = np.asarray(by_class_names(scores, classes), dtype=float)
-    except (TypeError, ValueError):
+    except NOT_NUMBERS:
         raise InputError("The scores must be numbers: one column for each class, in sorted order.") from None
     if values.ndim == 1:
         values = values[:, None]
@@ -75,6 +77,7 @@ def _squashed(margins: np.ndarray) -> np.ndarray:
 
     The inverse sinh grows like a logarithm, which keeps far-out scores from being rounded to a tie at 0 or 1.
     """
+    margins = np.clip(margins, -_LARGEST_MARGIN, _LARGEST_MARGIN)
     centred = margins - np.median(margins)
     scale = np.abs(centred).mean() or 1
     return expit(2 * np.arcsinh(centred / scale))

@@ -1,5 +1,6 @@
 """scikit-learn's input checks, for an estimator that takes raw tables and missing labels."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from sklearn.utils.validation import validate_data
 
 from demur._core.errors import InputError
 from demur._core.labels import per_row
+from demur._core.validation import NOT_NUMBERS, refusing
 
+_LARGEST_NUMBER = 1e150  # a distance sums squares, and the largest float is about 1e308
 _CELLS_SEARCHED_FOR_TEXT = 100  # enough to get past a few gaps at the start of a list of texts
 
 
@@ -20,31 +23,44 @@ def checked_features(model: BaseEstimator, X: Any, *, reset: bool) -> Any:
     """X, after checking its shape and column names. Data frames and lists of texts are left as they are."""
     if _is_one_column_of_texts(X):
         return X
-    if sparse.issparse(X):
-        X = sparse.csr_array(X)
-    elif not hasattr(X, "columns"):
-        dtype = object if _is_rows_with_strings(X) else None  # or NumPy would make strings of the numbers too
-        X = check_array(X, dtype=dtype, ensure_all_finite=False, estimator=model)
-    return validate_data(model, X, reset=reset, skip_check_array=True)
+    with refusing("X must be a table, with the same columns each time", NOT_NUMBERS):
+        if sparse.issparse(X):
+            X = sparse.csr_array(X)
+        elif not hasattr(X, "columns"):
+            dtype = object if _is_rows_with_strings(X) else None  # or NumPy would make strings of the numbers too
+            X = check_array(X, dtype=dtype, ensure_all_finite=False, estimator=model)
+        return validate_data(model, X, reset=reset, skip_check_array=True)
+
+
+def checked_numbers(model: BaseEstimator, X: Any, *, reset: bool, **options: Any) -> Any:
+    """X as numbers, for an SVM. The options are those of `validate_data`."""
+    with refusing("X must be numbers, in the same columns each time", NOT_NUMBERS):
+        numbers = validate_data(model, X, reset=reset, **options)
+    values = numbers.data if sparse.issparse(numbers) else numbers
+    if values.size and max(values.max(), -values.min()) > _LARGEST_NUMBER:
+        raise InputError(f"X has numbers beyond {_LARGEST_NUMBER:g}, too large to be squared. Rescale or cap them.")
+    return numbers
 
 
 def checked_targets(model: BaseEstimator, y: Any) -> Any:
     """y as one column. Labels may be missing, but not continuous."""
     if y is None:
         raise InputError(f"{type(model).__name__} requires y to be passed, but the target y is None.")
-    if not isinstance(y, pd.Series | list | tuple) or np.ndim(y) > 1:
-        y = column_or_1d(y, warn=True)
-    present = pd.Series(per_row("y", y)).dropna().infer_objects()
+    labels = per_row("y", y)
+    if np.asarray(y, dtype=object if isinstance(y, list | tuple) else None).ndim == 2:
+        column_or_1d(labels[:, None], warn=True)  # for scikit-learn's own warning of a column vector
+    present = pd.Series(labels).dropna().infer_objects()
     if present.dtype.kind == "f":
-        check_classification_targets(present)
-    return y
+        with refusing("y must hold classes"), np.errstate(invalid="ignore"):
+            check_classification_targets(present)
+    return y if isinstance(y, pd.Series) else labels
 
 
 def _is_one_column_of_texts(X: Any) -> bool:
     """Strings or dicts, as scikit-learn's vectorisers take."""
-    if not isinstance(X, list | tuple | pd.Series | np.ndarray) or np.ndim(X) != 1:
+    if not isinstance(X, list | tuple | pd.Series | np.ndarray) or getattr(X, "ndim", 1) != 1:
         return False
-    return any(isinstance(cell, str | dict) for cell in X[:_CELLS_SEARCHED_FOR_TEXT])
+    return any(isinstance(cell, str | dict) for cell in islice(X, _CELLS_SEARCHED_FOR_TEXT))
 
 
 def _is_rows_with_strings(X: Any) -> bool:

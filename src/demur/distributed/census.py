@@ -12,7 +12,7 @@ import pandas as pd
 from dask.delayed import Delayed
 
 from demur._core.errors import InputError, MessagePart, Notice, Position, listed, reworded
-from demur._core.labels import index_notices, per_row
+from demur._core.labels import index_notices, is_blank, per_row
 from demur._core.on_dask import is_dask
 from demur._core.validation import checked_weights
 from demur.distributed.tasks import Parts, each, merged
@@ -96,9 +96,12 @@ class Census:
 
 
 def value_counts(name: str, values: Any) -> Counter[Any]:
-    codes, distinct = pd.factorize(values if isinstance(values, pd.Series) else per_row(name, values))
+    """Missing values are left out, and so are blank labels."""
+    is_typed = isinstance(values, pd.Series) and values.dtype != object and "list" not in str(values.dtype)
+    codes, distinct = pd.factorize(values if is_typed else per_row(name, values))
     _check_few(name, distinct)
-    return Counter(dict(zip(distinct.tolist(), np.bincount(codes[codes >= 0]).tolist(), strict=True)))
+    counts = zip(distinct.tolist(), np.bincount(codes[codes >= 0]).tolist(), strict=True)
+    return Counter({value: count for value, count in counts if name == "by" or not is_blank(value)})
 
 
 def added(name: str, first: Counter[Any], second: Counter[Any]) -> Counter[Any]:

@@ -98,7 +98,7 @@ class _Coder:
         check_enough_rows(labels.total())
         check_class_weights(_by_class(census.weighted, classes), classes)
         answers = census.counts.get("true_labels", Counter())
-        checked = answers.total() - answers[""]
+        checked = answers.total()
         if checked > MOST_CHECKED:
             raise InputError(
                 f"true_labels has {checked:,} values, past the limit of {MOST_CHECKED:,} on Dask. Keep a random subset."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from demur._core.cells.spellings import match_answers, match_labels, nearest, not_an_answer, read_labels
-from demur._core.errors import InputError, Notice, listed
+from demur._core.errors import InputError, Notice, listed, quoted
 from demur._core.file_rows import FileRows
 from demur._core.labels import sorted_classes
 from demur.audit.table_source import Coding, TableSource
@@ -46,8 +46,8 @@ def known_classes(table: TableSource, name: str, classes: Sequence[str], *, want
     if unknown.any():
         text = texts[unknown.argmax()]
         raise InputError(
-            f"{table.name}: column {name!r} has {text!r} in row {_row_of(table, column, text)}, which is not {wanted} "
-            f"({listed(classes)}). Did you mean {nearest(text, classes)!r}?"
+            f"{table.name}: column {name!r} has {quoted(text)} in row {_row_of(table, column, text)}, which is not "
+            f"{wanted} ({listed(classes)}). Did you mean {quoted(nearest(text, classes))}?"
         )
     return Coding(column, dict(zip(texts, matched.tolist(), strict=True)))
 

@@ -1,5 +1,6 @@
 """The feature table as users pass it: an array, a sparse matrix, a data frame, or a list of texts."""
 
+from collections.abc import Hashable, Iterable, Mapping, Set, Sized
 from typing import Any
 from unicodedata import normalize
 
@@ -8,37 +9,48 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from demur._core.errors import InputError, listed
+from demur._core.errors import InputError, InputTypeError, listed, quoted
 from demur._core.limits import MAX_COLUMNS
+from demur._core.validation import NOT_NUMBERS, check_unicode, refusing
 
 _MOST_DENSE_COLUMNS = 1_000  # of a sparse matrix; beyond it, the matrix is read as a bag of counts
+_VECTORS = list | tuple | np.ndarray
 
 
 def as_table(X: Any) -> Any:
     """A CSR array, or else a data frame whose columns are named by strings. Nothing is copied that need not be."""
-    if sparse.issparse(X):
+    if sparse.issparse(X) and X.ndim == 2:
+        _check_columns(X.shape[1], [X.dtype], most=np.inf)
         return sparse.csr_array(X)
-    if X is None or np.isscalar(X) or (hasattr(X, "shape") and len(X.shape) not in (1, 2)):
-        raise InputError(f"X must be a table with a row for each label, not {getattr(X, 'shape', X)!r}.")
-    table = X.to_pandas() if hasattr(X, "to_pandas") else pd.DataFrame(X, copy=False)
-    if not 0 < table.shape[1] <= MAX_COLUMNS:
-        raise InputError(f"X has {table.shape[1]:,} feature columns. It needs from 1 to {MAX_COLUMNS:,}.")
+    if X is None or np.isscalar(X) or sparse.issparse(X) or (hasattr(X, "shape") and len(X.shape) not in (1, 2)):
+        raise InputError(f"X must be a table with a row for each label, not {quoted(getattr(X, 'shape', X))}.")
+    with refusing("X must be a table with a row for each label", NOT_NUMBERS):
+        table = pd.DataFrame(X.to_pandas() if hasattr(X, "to_pandas") else X, copy=False)
+    if isinstance(X, pd.DataFrame):
+        table.attrs = X.attrs
+    _check_columns(table.shape[1], table.dtypes, most=MAX_COLUMNS)
     table = table.set_axis(pd.Index([str(name) for name in table.columns]), axis=1)
     if table.columns.has_duplicates:
         raise InputError(f"X has the column {listed(table.columns[table.columns.duplicated()])} twice. Rename one.")
+    nested = [name for name, dtype in table.dtypes.items() if _is_nested_arrow(dtype)]
+    if nested:
+        table = table.astype(dict.fromkeys(nested, object))
     objects = [name for name, dtype in table.dtypes.items() if dtype == np.dtype(object)]
-    for name in objects:
-        odd = {kind.__name__ for kind in set(map(type, table[name])) if issubclass(kind, dict | set)}
-        if odd:
-            raise TypeError(
-                f"Each cell of the X argument must be a string, a date or a number, but {name!r} has {odd}."
-            )
-    vectors = [name for name in objects if _has_vectors(table[name])]
+    vectors = [name for name in objects if any(issubclass(kind, _VECTORS) for kind in _checked_types(table[name]))]
     if not vectors:
         return table
     spread = pd.concat([table.drop(columns=vectors), *(_spread(table[name]) for name in vectors)], axis=1)
     spread.attrs = table.attrs
     return spread
+
+
+def row_count(X: Any) -> int:
+    """For input that is to be used as it came."""
+    if len(getattr(X, "shape", ())):
+        return X.shape[0]
+    if hasattr(X, "shape") or not isinstance(X, Sized) or isinstance(X, str | bytes | Mapping | Set):
+        raise InputError(f"Pass an array, a list or a data frame with a row for each label, not a {type(X).__name__}.")
+    return len(X)
 
 
 def is_bag(table: Any) -> bool:
@@ -54,9 +66,9 @@ def take(X: Any, rows: np.ndarray | slice) -> Any:
     """Rows by position, in the type that they came in."""
     if hasattr(X, "iloc"):
         return X.iloc[rows]
-    if isinstance(X, list | tuple):
+    if isinstance(X, list | tuple | range):
         return [X[row] for row in np.arange(len(X))[rows]]
-    if isinstance(X, pa.Table | pa.RecordBatch):
+    if isinstance(X, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray):
         return X[rows] if isinstance(rows, slice) else X.take(rows)
     return X.tocsr()[rows] if sparse.issparse(X) else X[rows]
 
@@ -90,8 +102,29 @@ def row_hashes(table: Any) -> np.ndarray:
     return np.diff(running_total[table.indptr])
 
 
-def _has_vectors(column: pd.Series) -> bool:
-    return any(isinstance(cell, list | tuple | np.ndarray) for cell in column.dropna().head(1))
+def _check_columns(count: int, dtypes: Iterable[Any], *, most: float) -> None:
+    if not 0 < count <= most:
+        raise InputError(f"X has {count:,} feature columns. It needs from 1 to {MAX_COLUMNS:,}.")
+    if any(dtype.kind == "c" for dtype in dtypes):
+        raise InputError("Complex data not supported. Give the real and the imaginary part of X a column each.")
+
+
+def _checked_types(column: pd.Series) -> set[type]:
+    """The types of the cells in a column of objects, after refusing those that cannot be features."""
+    held = set(map(type, column))
+    odd = [kind.__name__ for kind in held if not issubclass(kind, Hashable | _VECTORS)]
+    if odd:  # scikit-learn's estimator checks look for these words
+        raise InputTypeError(
+            f"Each cell of the X argument must be a string, a date or a number, but {quoted(column.name)} has a "
+            f"{min(odd)}. Give each element a column, or drop this one."
+        )
+    if str in held:
+        check_unicode(f"The column {quoted(column.name)}", column.to_numpy())
+    return held
+
+
+def _is_nested_arrow(dtype: Any) -> bool:
+    return isinstance(dtype, pd.ArrowDtype) and pa.types.is_nested(dtype.pyarrow_dtype)
 
 
 def _spread(column: pd.Series) -> pd.DataFrame:
@@ -102,7 +135,8 @@ def _spread(column: pd.Series) -> pd.DataFrame:
         numbers = np.full((len(column), *vectors.shape[1:]), np.nan, np.float32)
         numbers[present] = vectors
         return pd.DataFrame(numbers, column.index).add_prefix(f"{column.name}:")
-    except (TypeError, ValueError):
+    except NOT_NUMBERS:
         raise InputError(
-            f"The column {column.name!r} holds lists that are not all numbers of one length. Make it text, or drop it."
+            f"The column {quoted(column.name)} holds lists that are not all numbers of one length. "
+            "Make it text, or drop it."
         ) from None

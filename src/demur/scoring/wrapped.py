@@ -1,5 +1,6 @@
 """Any scikit-learn classifier as the scorer."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from demur._core.errors import InputError
 from demur._core.threads import Map
+from demur._core.validation import NOT_NUMBERS, refusing
 from demur.scoring.features import take
 from demur.scoring.folds import Split
 
@@ -37,11 +39,8 @@ class Wrapped:
     def _scores(self, model: Any, X: Any) -> np.ndarray:
         if model is None:
             return np.tile(self.shares, (np.shape(X)[0], 1))
-        if hasattr(model, "predict_proba"):
-            seen = model.predict_proba(X)
-        else:  # only the ranks matter for the rates, and the rest is calibrated afterwards
-            margins = np.asarray(model.decision_function(X), dtype=float)
-            seen = softmax(np.column_stack([-margins, margins]) if margins.ndim == 1 else margins, axis=1)
+        with _refusing_for(model):
+            seen = model.predict_proba(X) if hasattr(model, "predict_proba") else _from_margins(model, X)
         name = type(model).__name__
         if np.shape(seen)[1:] != (len(model.classes_),):
             raise InputError(
@@ -53,6 +52,16 @@ class Wrapped:
         scores = np.zeros((len(seen), len(self.shares)))
         scores[:, np.searchsorted(self.classes, model.classes_)] = seen
         return scores
+
+
+def _from_margins(model: Any, X: Any) -> np.ndarray:
+    """Only the ranks matter for the rates, and the rest is calibrated afterwards."""
+    margins = np.asarray(model.decision_function(X), dtype=float)
+    return softmax(np.column_stack([-margins, margins]) if margins.ndim == 1 else margins, axis=1)
+
+
+def _refusing_for(model: Any) -> AbstractContextManager[None]:
+    return refusing(f"Your {type(model).__name__} could not use this input", NOT_NUMBERS)
 
 
 def fit_wrapped(
@@ -69,6 +78,8 @@ def fit_wrapped(
     """The fitted copies and their out-of-fold scores."""
     _check_scorer(scorer)
     overrides = _overrides(scorer, seed)
+    if not _are_plain(classes):
+        classes = np.arange(len(classes))
     weight_name = _weight_parameter(scorer) if np.ptp(weight) > 0 else None
 
     def fit_fold(split: Split) -> Any:
@@ -77,7 +88,8 @@ def fit_wrapped(
             return None
         weights = {weight_name: weight[train]} if weight_name else {}
         model = clone(scorer).set_params(**overrides)
-        return model.fit(take(X, train), classes[given[train]], **weights)
+        with _refusing_for(scorer):
+            return model.fit(take(X, train), classes[given[train]], **weights)
 
     shares = np.bincount(given, weight, len(classes)) / weight.sum()
     wrapped = Wrapped(models=tuple(run(fit_fold, splits)), classes=classes, shares=shares)
@@ -86,6 +98,13 @@ def fit_wrapped(
         if len(test):
             scores[test] = wrapped.scores(take(X, test), fold)
     return wrapped, scores
+
+
+def _are_plain(classes: np.ndarray) -> bool:
+    """Whether scikit-learn takes them as classes. Those keep their names, which a `class_weight` may use."""
+    if classes.dtype.kind == "f":
+        return bool((np.abs(classes) < np.iinfo(np.int64).max).all() and (classes == classes.round()).all())
+    return classes.dtype.kind in "biu" or all(isinstance(label, str) for label in classes)
 
 
 def _check_scorer(scorer: Any) -> None:
@@ -116,7 +135,22 @@ def _overrides(scorer: Any, seed: int) -> dict[str, Any]:
             overrides[name] = seed
         if name.endswith("decision_function_shape"):
             overrides[name] = "ovr"  # the same model, with a column for each class and not for each pair
+        if name.endswith(("param_grid", "param_distributions")):
+            overrides[name] = _one_against_rest(value)
     return overrides
+
+
+def _one_against_rest(grid: Any) -> Any:
+    """A search's candidates, with that same setting in the grid and in any estimator that it tries."""
+    if type(grid) in (list, tuple):
+        return type(grid)(map(_one_against_rest, grid))
+    if isinstance(grid, dict):
+        shape = "decision_function_shape"
+        return {name: ["ovr"] if str(name).endswith(shape) else _one_against_rest(one) for name, one in grid.items()}
+    if isinstance(grid, BaseEstimator):
+        shapes = {name: "ovr" for name in grid.get_params() if name.endswith("decision_function_shape")}
+        return clone(grid).set_params(**shapes) if shapes else grid
+    return grid
 
 
 def takes_weights(estimator: Any) -> bool:
