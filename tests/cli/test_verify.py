@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -12,15 +13,22 @@ from demur.store.audit_folder import load_audit
 CHECK = Path("t-audit/check.csv")
 
 
-@pytest.fixture
-def check(tmp_path, monkeypatch):
-    """The issued rows with their true labels filled in. The audited file is gone."""
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    home = tmp_path_factory.mktemp("audited")
     data = table()
     data.loc[data["label"].eq("fine").idxmax(), "label"] = "FINE"
-    data.to_csv("t.csv", index=False)
-    run("audit", "t.csv", *SCORED, "--check", "60")
-    Path("t.csv").unlink()
+    data.to_csv(home / "t.csv", index=False)
+    run("audit", home / "t.csv", *SCORED, "--check", "60", "--out", home / "t-audit")
+    (home / "t.csv").unlink()
+    return home / "t-audit"
+
+
+@pytest.fixture
+def check(audited, tmp_path, monkeypatch):
+    """The issued rows with their true labels filled in. The audited file is gone."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(audited, "t-audit")
     return read(CHECK).assign(true_label=lambda frame: frame["truth"])
 
 
@@ -78,7 +86,7 @@ def test_a_partly_filled_file_is_valid_and_skipping_is_warned_of(check):
     result = verify(check)
     assert result["wrong_share"] == expected(["?", "other", *check["truth"][2:30]])
     assert "check_out_of_order" not in codes(result)
-    check.loc[5, "true_label"] = ""
+    check.loc[31, "true_label"] = "fine"
     assert "check_out_of_order" in codes(verify(check))
 
 
@@ -103,7 +111,7 @@ def test_more_rows_follow_the_persons_own_lines(check, suffix):
     assert longer[:60].equals(mine)
     assert set(longer["true_label"][60:]) == {""}
     assert longer["row"].nunique() == 100
-    assert Path("t-audit", "check-kept-1.csv" if suffix == ".csv" else "check.xlsx").read_bytes() == original
+    assert Path("t-audit", f"check-kept-1{suffix}").read_bytes() == original
     result = verify(longer.assign(true_label=longer["truth"]))
     assert result["wrong_share"] == expected([*check["truth"], *longer["truth"][60:]])
 
@@ -150,6 +158,7 @@ def test_a_file_that_cannot_be_replaced_leaves_the_whole_folder_as_it_was(check,
         ("summary.json", '{"format_version": 3}', "newer demur"),
         ("cells.bin", "", "changed"),
         ("audit.demur", "", "damaged"),
+        ("answers.sqlite", "not a database" * 9, "damaged"),
     ],
 )
 def test_a_damaged_or_newer_folder_is_refused(check, name, content, message):

@@ -60,6 +60,11 @@ class Source:
             names.append(name)
         return names
 
+    @property
+    def label_column(self) -> str | None:
+        """As the outputs name it."""
+        return dict(zip(self.uses, self.columns, strict=True)).get(self.label or "")
+
     def places(self, positions: np.ndarray) -> pd.DataFrame:
         return self.files.places(positions)
 
@@ -77,7 +82,10 @@ class CellIndex:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Audit:
-    """`estimate` is the current one: the plan's own, or that after `answers`, which go by position."""
+    """`estimate` is the current one: the plan's own, or that after `answers`, which go by position.
+
+    Those are a copy of what the log of answers held when the estimate was made.
+    """
 
     estimate: NoiseEstimate
     plan: CheckPlan
@@ -92,6 +100,10 @@ class Audit:
     def is_partitioned(self) -> bool:
         """Whether it was made on Dask, and keeps its rows in parts."""
         return self.partitioning is not None
+
+    @property
+    def classes(self) -> list[str]:
+        return self.estimate.classes.tolist()
 
     @property
     def warnings(self) -> list[Notice]:

@@ -1,34 +1,52 @@
-"""The file of rows to check: as it is issued, and as it comes back from a person and a spreadsheet."""
+"""The files of rows to check, as they come back from a person and a spreadsheet."""
 
 import re
-from collections import Counter
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from demur._core.cells.spellings import fold, match_answers, match_labels, not_an_answer
-from demur._core.errors import InputError, Notice, listed
+from demur._core.cells.column_names import find_columns
+from demur._core.cells.kinds import as_text
+from demur._core.cells.spellings import fold, match_labels
+from demur._core.errors import InputError, listed
 from demur.store.audit_state import Audit, Source
-from demur.store.cell_file import Cells
-from demur.tables.reading import read_text_cells
+from demur.store.cell_file import Cells, checksum
+from demur.store.line_check import ENOUGH_MISFITS, LineCheck
+from demur.store.sheet_workbook import cut
+from demur.store.unsplit_sheet import Issued, unsplit_text, unsplit_workbook
+from demur.tables.formats import open_reader
+from demur.tables.table import naming
+from demur.tables.table_reader import Request
+from demur.tables.workbook import Workbook
 
-CHECK, ANSWER = "check.csv", "true_label"
+CHECK = "check.csv"
+WORKBOOK = "check.xlsx"
+ANSWER = "true_label"
+NO_ROW = -1
+FIRST_LINE = 2  # as a spreadsheet counts, below the header
+
 _SUFFIXES = (".csv", ".xlsx", ".xls", ".ods")
-_NOT_DRAWN = -1
+_ROW_NUMBER = re.compile(r"[0-9]{1,18}")
+_GROUPING = re.compile(r"(?<=\d)[., '\u2019](?=\d{3}\b)")  # which a spreadsheet may put between digits
+_START_BYTES = 64  # enough to tell a workbook, or a file with nothing in it
+_ELSEWHERE = "If the file is from another audit, verify it in that audit's folder."
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Sheet:
-    """A check file as found. `positions` has each line's row in the table."""
+    """A check file as found."""
 
     path: Path
-    lines: pd.DataFrame
-    positions: np.ndarray
+    checksum: str
+    saved: datetime
+    is_as_issued: bool  # nobody has saved it since demur wrote it
+    lines: pd.DataFrame  # of strings
+    positions: np.ndarray  # of each line's row in the table, or NO_ROW
+    answer_is_text: np.ndarray | None  # for each line, if the file's cells have types
 
     @property
     def filled(self) -> np.ndarray:
@@ -36,136 +54,156 @@ class Sheet:
 
 
 def check_files(folder: Path) -> list[Path]:
-    """check.csv, and what a spreadsheet may have saved it as."""
-    return [path for suffix in _SUFFIXES if (path := (folder / CHECK).with_suffix(suffix)).is_file()]
+    """The issued sheets, and what a spreadsheet may have saved them as. An empty file is none."""
+    paths = ((folder / CHECK).with_suffix(suffix) for suffix in _SUFFIXES)
+    return [path for path in paths if path.is_file() and not _is_empty(path)]
+
+
+def saved_at(path: Path) -> datetime:
+    return datetime.fromtimestamp(path.stat().st_mtime, UTC)
 
 
 def count_answers(path: Path) -> int:
-    return int(_filled(read_text_cells(path, expect=[ANSWER])).sum())
+    lines, _ = _read_lines(path, Request(wanted=[ANSWER], remarks=True), issued=lambda _: {})
+    return int(_filled(lines).sum())
 
 
 def issue(source: Source, cells: Cells, positions: np.ndarray) -> pd.DataFrame:
     """The lines for these rows, with nothing of demur's opinion."""
-    lines = pd.concat([source.places(positions).astype(object), cells.frame(positions, source.columns)], axis=1)
-    lines.insert(1, ANSWER, "")
-    return lines
+    places = source.places(positions).astype(str).astype(object)
+    places.insert(1, ANSWER, "")
+    own_cells = np.frompyfunc(cut, 1, 1)(cells.frame(positions, source.columns).to_numpy(object))
+    return pd.DataFrame(np.hstack([places, own_cells]), columns=[*places, *source.columns], dtype=object)
 
 
 def read_sheets(folder: Path, audit: Audit, cells: Cells, *, encoding: str | None, sheet: str | None) -> list[Sheet]:
-    """The check files that belong to this audit, the one with most answers first."""
-    issued, sheets = issue(audit.source, cells, audit.plan.rows), []
+    """Every check file in the folder."""
+    source = audit.source
+
+    def issued(line: Mapping[str, str]) -> Mapping[str, str]:
+        position = _positions([line.get("row", "")], [line.get("file", "")], source)
+        return {} if position[0] == NO_ROW else issue(source, cells, position).iloc[0].to_dict()
+
+    sheets = []
     for path in check_files(folder):
-        lines = read_text_cells(path, expect=[*audit.source.keys, ANSWER], encoding=encoding, sheet=sheet)
-        index = _find_lines(lines, issued, audit.source)
-        found = Sheet(path, lines, np.r_[audit.plan.rows, _NOT_DRAWN][index])
-        if objection := _objection(found, issued.iloc[index[index >= 0]], audit.source):
-            if found.filled.any():
-                raise InputError(f"{path} {objection}")
-        else:
-            sheets.append(found)
-    return sorted(sheets, key=lambda one: -one.filled.sum())
+        saved = saved_at(path)
+        found_checksum = checksum(path)
+        is_as_issued = found_checksum == audit.checksums.get(path.name)
+        request = Request(
+            wanted=[*source.keys, ANSWER],
+            encoding=None if is_as_issued else encoding,
+            sheet=None if is_as_issued else sheet,
+            remarks=True,
+        )
+        lines, answer_is_text = _read_lines(path, request, issued=issued)
+        if checksum(path) != found_checksum:
+            raise InputError(f"{path} was saved while demur was reading it. Run the command again.")
+        found = Sheet(
+            path=path,
+            checksum=found_checksum,
+            saved=saved,
+            is_as_issued=is_as_issued,
+            lines=lines,
+            positions=_positions(lines["row"], lines.get("file", ()), source),
+            answer_is_text=answer_is_text,
+        )
+        sheets.append(found)
+    return sheets
 
 
-def gather_answers(sheets: list[Sheet], audit: Audit) -> tuple[dict[int, Any], list[Notice]]:
-    """Answers by position. One that was taken in before still counts if its whole line has gone since."""
-    answers: dict[int, Any] = {}
-    origins: dict[int, Path] = {}
+def of_this_audit(sheets: list[Sheet], audit: Audit, cells: Cells) -> list[Sheet]:
+    """The sheets whose lines are the audit's, the one with most answers first. Any other with answers is refused."""
+    fitting = []
     for sheet in sheets:
-        for position, answer in _answers(sheet, audit):
-            if answers.setdefault(position, answer) != answer:
-                raise InputError(
-                    f"Row {audit.source.where(position)} is answered {answers[position]!r} in {origins[position]} and "
-                    f"{answer!r} in {sheet.path}. Make them agree, or keep only one of the two."
-                )
-            origins.setdefault(position, sheet.path)
-    present = {position for sheet in sheets for position in sheet.positions.tolist()}
-    gone = [position for position in audit.plan.rows.tolist() if position not in present]
-    earlier = {position: audit.answers[position] for position in gone if position in audit.answers}
-    if not gone:
-        return answers, []
-    kept = f" Your earlier answers for {len(earlier):,} of them still count." if earlier else ""
-    message = (
-        f"{len(gone):,} of the issued rows are missing from {CHECK}, such as row {audit.source.where(gone[0])}.{kept} "
-        "`demur verify --more` puts them back."
-    )
-    return answers | earlier, [Notice("check_rows_missing", message)]
+        objection = "" if sheet.is_as_issued else _objection(sheet, audit, cells)
+        if not objection:
+            fitting.append(sheet)
+        elif sheet.filled.any():
+            raise InputError(f"{sheet.path} {objection}")
+    return sorted(fitting, key=lambda sheet: -sheet.filled.sum())
 
 
-def reissue(sheets: list[Sheet], audit: Audit, cells: Cells) -> pd.DataFrame:
-    """The person's fullest sheet, with its order, notes and spellings, and then the plan's rows that it lacks."""
-    kept = sheets[0] if sheets else Sheet(Path(CHECK), pd.DataFrame(), np.empty(0, int))
-    lacking = audit.plan.rows[~np.isin(audit.plan.rows, kept.positions)]
-    parts = [kept.lines, *([issue(audit.source, cells, lacking)] if len(lacking) else [])]
-    lines = pd.concat(parts, ignore_index=True).astype(object).fillna("")
-    known = [str(audit.answers.get(position, "")) for position in np.r_[kept.positions, lacking].tolist()]
-    lines[ANSWER] = np.where(_filled(lines), lines[ANSWER], np.array(known, object))
-    return lines
+def _is_empty(path: Path) -> bool:
+    return path.stat().st_size < _START_BYTES and not path.read_bytes().decode("utf-8-sig", "replace").strip()
+
+
+def _read_lines(path: Path, request: Request, *, issued: Issued) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """The lines as strings, and for a workbook whether each answer is a text cell."""
+    with naming(str(path)):
+        with path.open("rb") as file:
+            is_workbook = Workbook.recognises(path, file.read(_START_BYTES))
+        unsplit = None if is_workbook else unsplit_text(path, request.encoding, issued)
+        if unsplit is None:
+            try:
+                return _read_columns(path, request, is_workbook=is_workbook)
+            except InputError:
+                unsplit = unsplit_workbook(path, issued) if is_workbook else None
+                if unsplit is None:
+                    raise
+        find_columns(request.wanted, list(unsplit))
+        return unsplit, None
+
+
+def _read_columns(path: Path, request: Request, *, is_workbook: bool) -> tuple[pd.DataFrame, np.ndarray | None]:
+    reader = open_reader(path, request)
+    renamed = {own: name for name, own in find_columns(request.wanted, reader.names).items()}
+    names = [renamed.get(own, own) for own in reader.names]
+    rows = [row for cells in reader.frames(None) for row in cells.to_numpy(object)]
+    lines = pd.DataFrame([list(map(as_text, row)) for row in rows], columns=names, dtype=object)
+    answers = names.index(ANSWER)
+    return lines, np.array([isinstance(row[answers], str) for row in rows], bool) if is_workbook else None
 
 
 def _filled(lines: pd.DataFrame) -> np.ndarray:
     return np.array([bool(fold(cell)) for cell in lines[ANSWER]], bool)
 
 
-def _answers(sheet: Sheet, audit: Audit) -> list[tuple[int, Any]]:
-    classes, typed = audit.estimate.classes.tolist(), sheet.lines[ANSWER].to_numpy()
-    answers, unknown = match_answers(typed, classes)
-    if unknown.any():
-        first, others = unknown.argmax(), f" {unknown.sum() - 1:,} more answers are unknown." * int(unknown.sum() > 1)
-        where = f"{sheet.path}: the {ANSWER} of row {audit.source.where(sheet.positions[first])}"
-        raise InputError(not_an_answer(where, typed[first], classes) + others)
-    return list(zip(sheet.positions[sheet.filled].tolist(), answers[sheet.filled], strict=True))
+def _positions(rows: Iterable[str], files: Iterable[str], source: Source) -> np.ndarray:
+    numbers = [_GROUPING.sub("", fold(row)) for row in rows]
+    counts = source.file_rows
+    starts = dict(zip(counts, np.cumsum([0, *counts.values()]).tolist(), strict=False))
+    names = match_labels(files, counts)[0].tolist() if "file" in source.keys else [*counts] * len(numbers)
+    positions = np.full(len(numbers), NO_ROW)
+    for line, (number, name) in enumerate(zip(numbers, names, strict=True)):
+        if name is not None and _ROW_NUMBER.fullmatch(number) and 1 <= int(number) <= counts[name]:
+            positions[line] = starts[name] + int(number) - 1
+    return positions
 
 
-def _find_lines(lines: pd.DataFrame, issued: pd.DataFrame, source: Source) -> np.ndarray:
-    """Where each line is among those issued, or -1."""
-
-    def keys(frame: pd.DataFrame) -> list[tuple[str, Any]]:
-        files = match_labels(frame["file"], source.file_rows)[0] if "file" in source.keys else [None] * len(frame)
-        # A spreadsheet may have grouped the digits.
-        rows = [re.sub(r"(?<=\d)[., '\u2019](?=\d{3}\b)", "", fold(str(cell))) for cell in frame["row"]]
-        return list(zip(rows, files, strict=True))
-
-    index = {key: at for at, key in enumerate(keys(issued))}
-    return np.array([index.get(key, -1) for key in keys(lines)], int)
-
-
-def _objection(sheet: Sheet, issued: pd.DataFrame, source: Source) -> str:
-    """Why the sheet cannot be taken as this audit's, if it cannot. `issued` has the lines that it claims to hold."""
-    drawn = sheet.positions != _NOT_DRAWN
-    elsewhere = "If the file is from another audit, verify it in that audit's folder."
-    if (~drawn & sheet.filled).any():
-        strays = sheet.lines.loc[~drawn & sheet.filled, source.keys].agg(" of ".join, axis=1)
+def _objection(sheet: Sheet, audit: Audit, cells: Cells) -> str:
+    """Why the sheet cannot be taken as this audit's, if it cannot."""
+    source = audit.source
+    strays = sheet.filled & ~np.isin(sheet.positions, audit.plan.rows)
+    if strays.any():
+        rows = sheet.lines.loc[strays, source.keys].agg(" of ".join, axis=1)
         return (
-            f"has answers for rows that this audit did not draw: {listed(strays)}. Only drawn rows can count, so "
-            f"correct their numbers or move those lines to another file. {elsewhere}"
+            f"has answers for rows that this audit did not draw: {listed(rows)}. Only drawn rows can count, so "
+            f"correct their numbers or move those lines to another file. {_ELSEWHERE}"
         )
+    foreign = (
+        f"does not hold the cells that this audit issued for its row numbers. {_ELSEWHERE} If only some of its "
+        "columns were sorted, undo that."
+    )
+    held = audit.plan.rows[~np.isin(audit.plan.rows, cells.lacking(audit.plan.rows))]
+    own = pd.Index(held).get_indexer(sheet.positions)
+    lines = np.flatnonzero(own >= 0)
+    if not len(lines):
+        return foreign
     shared = [name for name in source.columns if name in sheet.lines]
-    agreements = (_agreement(sheet.lines.loc[drawn, name], issued[name]) for name in shared)
-    verdicts = [agreement >= 0.8 for agreement in agreements if agreement is not None]
-    if not drawn.any() or (verdicts and not any(verdicts)):
-        return (
-            f"does not hold the cells that this audit issued for its row numbers. {elsewhere} If only some of its "
-            "columns were sorted, undo that."
-        )
-    return ""
+    issued = issue(source, cells, held)[shared].to_numpy(object)
+    check = LineCheck(sheet.lines[shared].to_numpy(object)[lines], issued, own[lines])
+    if check.is_foreign:
+        return foreign
+    misfits = lines[check.misfits(sheet.filled[lines])]
+    return _misfit_objection(sheet, misfits, source) if len(misfits) else ""
 
 
-def _agreement(found: pd.Series, issued: pd.Series) -> float | None:
-    """How far two columns agree beyond chance, from 0 to 1; None if the issued one is constant.
-
-    A spreadsheet rewrites dates and long numbers, so it takes only one column that agrees to vouch for a sheet.
-    """
-    theirs, ours = list(map(_gist, found)), list(map(_gist, issued))
-    counts: Mapping[Any, int] = Counter(ours)
-    if len(counts) < 2:
-        return None
-    chance = sum((count / len(ours)) ** 2 for count in counts.values())
-    return (sum(map(lambda a, b: a == b, theirs, ours)) / len(ours) - chance) / (1 - chance)
-
-
-def _gist(cell: str) -> str:
-    """What is left of a cell after rounding, another decimal mark or another encoding."""
-    text = fold(cell)
-    with suppress(ValueError):
-        return f"{float(text.replace(',', '.')):.4g}"
-    return re.sub(r"[^a-z0-9]", "", text) or text
+def _misfit_objection(sheet: Sheet, misfits: np.ndarray, source: Source) -> str:
+    count = f"{len(misfits):,} or more" if len(misfits) >= ENOUGH_MISFITS else f"{len(misfits):,}"
+    numbers = listed((misfits + FIRST_LINE).tolist())
+    return (
+        f"does not hold its rows' own cells in {count} of its lines: {numbers}. The first has row "
+        f"{source.where(sheet.positions[misfits[0]])}. Cells were shifted, or only some columns were sorted, so "
+        "answers would go to the wrong rows. Undo that. Or delete the whole lines from the first of these to the last "
+        f"({misfits[-1] + FIRST_LINE}), and `demur verify --more 1` issues them again."
+    )

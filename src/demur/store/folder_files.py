@@ -1,25 +1,30 @@
 """The files of an audit folder, and the care that keeps a person's work in them from being written over."""
 
-import hashlib
 import itertools
 import json
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from demur._core.atomic import staged
 from demur._core.errors import InputError, Notice
 from demur._core.part_folders import check_replaceable
 from demur.audit.row_store import RESULT_PARTS, SCORE_PARTS
+from demur.store.answer_log import LOG, AnswerLog
+from demur.store.archive import load
+from demur.store.audit_state import Audit
 from demur.store.audit_summary import FORMAT_VERSION
-from demur.store.check_sheet import CHECK, check_files, count_answers
+from demur.store.cell_file import checksum
+from demur.store.check_sheet import CHECK, WORKBOOK, check_files, count_answers
 
 SUMMARY = "summary.json"
 ROWS = "rows.csv"
 REPORT = "report.html"
 STATE = "audit.demur"
 CELLS = "cells.bin"
-_FOR_PEOPLE = (CHECK, ROWS, SUMMARY, REPORT)
+_FOR_PEOPLE = (CHECK, WORKBOOK, ROWS, SUMMARY, REPORT)
+_NOTE = ".demur.replacing"
 
 
 def check_free(folder: Path, inputs: Iterable[Path] = ()) -> None:
@@ -29,6 +34,7 @@ def check_free(folder: Path, inputs: Iterable[Path] = ()) -> None:
     with staged(folder):
         pass
     check_version(folder)
+    _check_has_no_answers(folder)
     way_out = "For a new audit, choose another folder (--out) or move that file away."
     for path in check_files(folder):
         try:
@@ -69,9 +75,55 @@ def set_aside(stage: Path, folder: Path, written: Mapping[str, str]) -> list[Not
     return notices
 
 
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+@contextmanager
+def vouching(folder: Path, written: Mapping[str, str]) -> Iterator[None]:
+    """Leave a note of the checksums while files are replaced, for the next command if this one is killed."""
+    note = folder / _NOTE
+    was_interrupted = note.exists()
+    note.write_text(json.dumps(dict(written)), encoding="ascii")
+    try:
+        yield
+    except BaseException:
+        if not was_interrupted:
+            note.unlink()
+        raise
+    note.unlink()
+
+
+def as_written(folder: Path, checksums: Mapping[str, str]) -> dict[str, str]:
+    """The checksums of demur's own files, also of those that a killed command did not get to replace."""
+    try:
+        earlier = dict(json.loads((folder / _NOTE).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        earlier = {}
+    present = (name for name in _FOR_PEOPLE if name in earlier and (folder / name).is_file())
+    return {**checksums, **{name: earlier[name] for name in present if checksum(folder / name) == earlier[name]}}
+
+
+def clear_leftovers(folder: Path, checksums: Mapping[str, str]) -> None:
+    """Remove the hidden folders of a killed command. Call it with the folder locked."""
+    was_interrupted = (folder / _NOTE).exists()
+    for stage in folder.glob(".demur-*/"):
+        cells = stage / CELLS
+        if cells.is_file() and checksum(cells) == checksums.get(CELLS):  # the saved audit that needs it has moved in
+            cells.replace(folder / CELLS)
+        if was_interrupted or any((stage / name).exists() for name in (*_FOR_PEOPLE, STATE, CELLS)):
+            shutil.rmtree(stage, ignore_errors=True)
+
+
+def _check_has_no_answers(folder: Path) -> None:
+    way_out = "For a new audit, choose another folder (--out)."
+    try:
+        answered = set(AnswerLog(folder).read().latest())
+    except InputError as error:
+        raise InputError(
+            f"{folder / LOG} may hold a person's answers, so it was left alone. {way_out} ({error})"
+        ) from error
+    with suppress(InputError):  # a saved audit that cannot be read has no answers to lose
+        saved = load(folder / STATE) if (folder / STATE).is_file() else None
+        answered.update(saved.answers if isinstance(saved, Audit) else ())
+    if answered:
+        raise InputError(f"{folder} has answers for {len(answered):,} rows, so it was left alone. {way_out}")
 
 
 def _check_spares_input(folder: Path, path: Path) -> None:

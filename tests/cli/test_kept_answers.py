@@ -1,0 +1,290 @@
+"""An answer that was taken in is never lost, and never moves to another row."""
+
+import json
+import os
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from cli.commands import SCORED, codes, read, refused, run, table
+
+from demur import InputError
+from demur.jobs.verify_job import VerifyJob
+from demur.store.answer_log import AnswerLog, Entry
+from demur.store.audit_folder import AuditFolder
+from demur.store.folder_lock import locked
+
+FOLDER = Path("t-audit")
+CHECK = FOLDER / "check.csv"
+WORKBOOK = FOLDER / "check.xlsx"
+AUDIT = ("audit", "t.csv", *SCORED, "--check", "40")
+
+
+@pytest.fixture(autouse=True)
+def quick_page(monkeypatch):
+    for job in "audit_job", "verify_job":
+        monkeypatch.setattr(f"demur.jobs.{job}.folder_page", lambda audit, cells: str(len(audit.answers)))
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    """The issued lines with their true labels filled in, and not yet saved."""
+    monkeypatch.chdir(tmp_path)
+    table(400).to_csv("t.csv", index=False)
+    run(*AUDIT)
+    return read(CHECK).assign(true_label=lambda lines: lines["truth"])
+
+
+def verify(lines=None, *options, folder=FOLDER):
+    if lines is not None:
+        lines.to_csv(CHECK, index=False)
+    return json.loads(run("verify", folder, "--json", *options).stdout)
+
+
+def counted(folder=FOLDER):
+    """The answers behind the figures, which must be the log's, by row number."""
+    answers = AuditFolder.open(folder).audit.answers
+    assert answers == AnswerLog(folder).read().answers()
+    return {str(position + 1): answer for position, answer in answers.items()}
+
+
+def answers_of(lines):
+    return {row: answer for row, answer in zip(lines["row"], lines["true_label"], strict=True) if answer}
+
+
+def first_as(lines, answer):
+    return lines.assign(true_label=[answer, *lines["true_label"][1:]])
+
+
+def type_in_workbook(cells):
+    book = openpyxl.load_workbook(WORKBOOK)
+    for place, value in cells.items():
+        book["check"][place] = value
+    book.save(WORKBOOK)
+
+
+LOSSES = {
+    "older": lambda lines: lines.assign(true_label=lines["true_label"][:5]).to_csv(CHECK, index=False),
+    "emptied": lambda lines: lines.assign(true_label="").to_csv(CHECK, index=False),
+    "no bytes": lambda lines: CHECK.write_bytes(b""),
+    "removed": lambda lines: (CHECK.unlink(), WORKBOOK.unlink()),
+}
+
+
+@pytest.mark.parametrize("lose", LOSSES.values(), ids=LOSSES)
+def test_answers_outlive_their_sheet(check, lose):
+    first = verify(check)
+    lose(check)
+    assert "has answers for 40 rows" in refused(*AUDIT)
+    result = verify()
+    assert result["wrong_share"] == first["wrong_share"]
+    assert {"answers_kept", "check_rows_missing"} & set(codes(result))
+    verify(None, "--more", 1)
+    assert answers_of(read(CHECK)) == counted() == answers_of(check)
+
+
+def test_a_correction_counts_and_an_older_copy_does_not_undo_it(check):
+    row = check["row"][0]
+    verify(check)
+    first_as(check, "other").to_csv(CHECK, index=False)
+    assert "Answers changed: 1" in run("verify", FOLDER).stderr
+    for older in check, check[:9], check.assign(note="goes on in the older copy"):
+        assert "answers_outdated" in codes(verify(older))
+        assert counted()[row] == "other"
+    assert "answers_outdated" not in codes(verify(first_as(check, check["truth"][0] + "!")))
+    assert counted() == answers_of(check)
+
+
+def test_a_copy_that_was_never_read_is_known_as_older_by_its_time(check):
+    verify(check[:30])
+    first_as(check, "other").to_csv(CHECK, index=False)
+    os.utime(CHECK, (1e9, 1e9))
+    assert "answers_outdated" in codes(verify())
+    assert counted() == answers_of(check)
+
+
+def test_a_person_can_go_back_to_an_answer_while_working_on(check):
+    for lines, answer in (10, "fine"), (20, "other"), (30, "fine"):
+        verify(first_as(check.assign(true_label=check["truth"][:lines]), answer))
+        assert counted()[check["row"][0]] == answer
+
+
+def test_an_unchanged_cell_does_not_overrule_the_page_or_the_other_sheet(check):
+    rows = check["row"][:3].tolist()
+    verify(check[:20])
+    AnswerLog(FOLDER).append(
+        [
+            Entry(position=int(rows[0]) - 1, answer="?", origin="page"),
+            Entry(position=int(rows[1]) - 1, answer=None, origin="page"),
+        ]
+    )
+    type_in_workbook({"B4": "other"})
+    verify(check)
+    assert [counted().get(row) for row in rows] == ["?", None, "other"]
+    verify(None, "--more", 1)
+    verify()
+    assert read(CHECK)["true_label"][:3].tolist() == ["?", "", "other"]
+    assert len(counted()) == 39
+
+
+def test_two_new_answers_that_differ_are_refused(check):
+    check.to_csv(CHECK, index=False)
+    type_in_workbook({"B2": "other"})
+    assert "Make them agree" in refused("verify", FOLDER)
+
+
+MOVES = {
+    "up": lambda answers: [*answers[:10], *answers[11:], ""],
+    "down": lambda answers: [*answers[:10], "", "", *answers[10:-2]],
+    "sorted": sorted,
+}
+
+
+@pytest.mark.parametrize("move", MOVES.values(), ids=MOVES)
+def test_answers_that_move_on_their_own_are_refused(check, move):
+    verify(check)
+    check.assign(true_label=move(check["truth"].tolist())).to_csv(CHECK, index=False)
+    assert "moved to other lines" in refused("verify", FOLDER)
+
+
+def test_shifted_cells_are_refused_by_line_and_the_advice_works(check):
+    shifted = check.copy()
+    shifted.iloc[36:, 1:] = check.iloc[36:, 1:].shift(-1)
+    shifted.to_csv(CHECK, index=False)
+    assert "4 of its lines: 38, 39, 40, 41" in refused("verify", FOLDER)
+    verify(shifted[:36], "--more", 1)
+    assert read(CHECK)["id"][:40].tolist() == check["id"].tolist()
+    assert counted() == answers_of(check[:36])
+
+
+def test_more_keeps_both_sheets_in_step_with_all_notes(check):
+    mine = check.assign(true_label=check["truth"][:10], note=["first", "=same", *[""] * 38])
+    mine.to_csv(CHECK, index=False)
+    type_in_workbook({"B12": "?", "H1": "note", "H2": "second", "H4": "third", "I1": "by", "I5": "Zoë"})
+    verify(None, "--more", 5)
+    type_in_workbook({"H4": "reworded"})
+    verify(None, "--more", 5)
+    lines = read(CHECK)
+    assert lines["true_label"].tolist() == [*check["truth"][:10], "?", *[""] * 39]
+    assert lines["note"][:4].tolist() == ["first | second", "'=same", "reworded", ""]
+    assert lines["by"][3] == "Zoë"
+    in_workbook = pd.read_excel(WORKBOOK, dtype=str, na_filter=False, engine="openpyxl")
+    assert in_workbook.to_numpy().tolist() == lines.replace("'=same", "=same").to_numpy().tolist()
+
+
+def test_only_a_sheet_that_was_edited_is_set_aside(check):
+    verify(check, "--more", 1)
+    verify(None, "--more", 1)
+    verify(None, "--more", 1)
+    assert [path.name for path in FOLDER.glob("*kept*")] == ["check-kept-1.csv"]
+
+
+@pytest.mark.parametrize(
+    ("damaged", "have"),
+    [
+        ("audit.demur", ["check.csv", "check.xlsx", "answers.sqlite"]),
+        pytest.param("cells.bin", ["check.csv"], marks=pytest.mark.slow),
+        pytest.param("audit.demur", ["answers.sqlite"], marks=pytest.mark.slow),
+    ],
+)
+def test_the_advice_for_a_damaged_folder_restores_every_answer(check, damaged, have):
+    verify(check, "--more", 30)
+    before = verify(read(CHECK).assign(true_label=lambda lines: lines["truth"]))
+    answers = counted()
+    (FOLDER / damaged).write_bytes(b"damaged")
+    message = refused("verify", FOLDER)
+    assert "Run the same `demur audit` command" in message
+    run(*AUDIT, "--out", "again")
+    for name in have:
+        assert name in message.partition("Copy")[2]
+        shutil.copy(FOLDER / name, "again")
+    assert verify(folder="again")["wrong_share"] == before["wrong_share"]
+    assert counted(Path("again")) == answers
+
+
+def test_the_advice_for_a_damaged_log_restores_every_answer(check):
+    verify(check[:30])
+    check[30:].to_csv(CHECK, index=False)
+    (FOLDER / "answers.sqlite").write_bytes(b"damaged" * 99)
+    assert "move it out of the folder" in refused("verify", FOLDER)
+    assert "may hold a person's answers" in refused(*AUDIT)
+    shutil.move(FOLDER / "answers.sqlite", ".")
+    CHECK.rename("away.csv")
+    assert "has answers for 30 rows" in refused(*AUDIT)
+    shutil.move("away.csv", CHECK)
+    verify()
+    assert counted() == answers_of(check)
+
+
+def test_a_row_of_the_persons_choice_is_not_taken_for_a_drawn_one(check):
+    later_row = AuditFolder.open(FOLDER).audit.plan.extend(30).rows[-1] + 1
+    pd.concat([check, pd.DataFrame({"row": [later_row], "true_label": "fine"})]).to_csv(CHECK, index=False)
+    assert "did not draw" in refused("verify", FOLDER)
+
+
+def test_the_log_of_another_table_is_refused(check):
+    verify(check)
+    table(400).assign(id="changed").to_csv("t.csv", index=False)
+    run(*AUDIT, "--out", "again")
+    shutil.copy(FOLDER / "answers.sqlite", "again")
+    assert "another audit" in refused("verify", "again")
+
+
+def test_a_folder_of_format_1_gets_its_log(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "store/kept/v1/audit-answered", tmp_path / "audit")
+    answers = answers_of(read(folder / "check.csv"))
+    (folder / "check.csv").unlink()
+    verify(folder=folder)
+    assert counted(folder) == answers
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("moved", [0, 1, 3, 6])
+def test_a_kill_while_files_move_in_loses_nothing_and_leaves_nothing(check, monkeypatch, moved):
+    """A copy of the folder just before a file is replaced is what a kill at that moment leaves."""
+    verify(check[:20], "--more", 1)
+    type_in_workbook({"B22": "?"})
+    states = []
+
+    def replace(source, target, real=Path.replace):
+        if target.parent == FOLDER:
+            states.append(shutil.copytree(FOLDER, Path(f"killed-{len(states)}")))
+        return real(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace)
+        verify(None, "--more", 5)
+    verify(None, "--more", 1, folder=states[moved])
+    assert counted(states[moved]) == counted()
+    assert not list(states[moved].glob(".*"))
+    assert {path.name for path in states[moved].glob("*kept*.[!x]*")} == {"check-kept-1.csv"}
+
+
+@pytest.mark.slow
+def test_verifies_at_once_take_turns(check):
+    class Silent:
+        def warn(self, notices): ...
+        def note(self, sentence): ...
+
+    check.to_csv(CHECK, index=False)
+    together = threading.Barrier(3)
+
+    def one(_):
+        together.wait()
+        VerifyJob(folder=FOLDER, more=5).run(Silent())
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(one, range(3)))
+    assert len(np.unique(read(CHECK)["row"])) == verify()["rows_issued"] == 55
+    assert len(AnswerLog(FOLDER).read().entries) == 40
+
+
+def test_a_folder_that_stays_locked_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("demur.store.folder_lock._WAIT_SECONDS", 0.5)
+    with locked(tmp_path), pytest.raises(InputError, match="Another demur command"), locked(tmp_path):
+        pass
