@@ -18,7 +18,7 @@ from demur.store.cell_file import Cells, checksum
 from demur.store.line_check import ENOUGH_MISFITS, LineCheck
 from demur.store.sheet_workbook import cut
 from demur.store.unsplit_sheet import Issued, unsplit_text, unsplit_workbook
-from demur.tables.formats import open_reader
+from demur.tables.reading import read_cells
 from demur.tables.table import naming
 from demur.tables.table_reader import Request
 from demur.tables.workbook import Workbook
@@ -145,13 +145,9 @@ def _read_lines(path: Path, request: Request, *, issued: Issued) -> tuple[pd.Dat
 
 
 def _read_columns(path: Path, request: Request, *, is_workbook: bool) -> tuple[pd.DataFrame, np.ndarray | None]:
-    reader = open_reader(path, request)
-    renamed = {own: name for name, own in find_columns(request.wanted, reader.names).items()}
-    names = [renamed.get(own, own) for own in reader.names]
-    rows = [row for cells in reader.frames(None) for row in cells.to_numpy(object)]
-    lines = pd.DataFrame([list(map(as_text, row)) for row in rows], columns=names, dtype=object)
-    answers = names.index(ANSWER)
-    return lines, np.array([isinstance(row[answers], str) for row in rows], bool) if is_workbook else None
+    cells = read_cells(path, request)
+    lines = pd.DataFrame(np.frompyfunc(as_text, 1, 1)(cells.to_numpy(object)), columns=cells.columns, dtype=object)
+    return lines, np.array([isinstance(cell, str) for cell in cells[ANSWER]], bool) if is_workbook else None
 
 
 def _filled(lines: pd.DataFrame) -> np.ndarray:

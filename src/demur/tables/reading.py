@@ -1,4 +1,4 @@
-"""The ways to read a table: one file, several, a chunk at a time, or as strings."""
+"""The ways to read a table: one file, several, a chunk at a time, or cell by cell."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -8,15 +8,15 @@ from pathlib import Path
 import pandas as pd
 
 from demur._core.cells.column_names import find_columns
-from demur._core.cells.kinds import Kind, as_text
+from demur._core.cells.kinds import Kind
 from demur._core.errors import InputError, Notice, listed
 from demur.tables.formats import open_reader
 from demur.tables.joining import joined
 from demur.tables.open_file import OpenFile
-from demur.tables.table import FilePath, Table, naming, stem
+from demur.tables.table import FilePath, Table, stem
 from demur.tables.table_reader import Request
 
-__all__ = ["FilePath", "Table", "read_chunks", "read_table", "read_tables", "read_text_cells", "stem"]
+__all__ = ["FilePath", "Table", "read_cells", "read_chunks", "read_table", "read_tables", "stem"]
 
 
 def read_table(
@@ -79,12 +79,9 @@ def read_chunks(
         told.update(table.notices)
 
 
-def read_text_cells(
-    path: FilePath, *, expect: Collection[str], encoding: str | None = None, sheet: str | None = None
-) -> pd.DataFrame:
-    """A small table that a person has worked in, as strings. The expected columns carry exactly those names."""
-    with naming(str(path)):
-        reader = open_reader(Path(path), Request(wanted=expect, encoding=encoding, sheet=sheet, remarks=True))
-        renamed = {own: name for name, own in find_columns(expect, reader.names).items()}
-        rows = [list(map(as_text, row)) for cells in reader.frames(None) for row in cells.to_numpy(object)]
+def read_cells(path: Path, request: Request) -> pd.DataFrame:
+    """A small table that a person has worked in, as the file has it. The wanted columns carry exactly those names."""
+    reader = open_reader(path, request)
+    renamed = {own: name for name, own in find_columns(request.wanted, reader.names).items()}
+    rows = [row.tolist() for cells in reader.frames(None) for row in cells.to_numpy(object)]
     return pd.DataFrame(rows, columns=[renamed.get(own, own) for own in reader.names], dtype=object)
