@@ -70,6 +70,8 @@ class Labelled:
         answers = np.full(len(self.given), MISSING) if self.answers is None else self.answers.copy()
         survey = survey_of(noise, self.classes, self.given)
         if survey is not None:
+            if survey.reviewed is not None:  # it also has the answers for rows without a label
+                answers[survey.reviewed.answered] = survey.reviewed.answers
             answers[survey.checked.position] = survey.answers
         return np.where((answers >= 0) & (answers < len(self.classes)), answers, self.given)
 

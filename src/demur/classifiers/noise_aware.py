@@ -26,6 +26,7 @@ from demur.classifiers.input_checks import checked_features, checked_targets
 from demur.classifiers.noise_source import NoiseArgument, check_noise
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import unwrapped
+from demur.review.teaching import Teaching
 from demur.scoring.crossfit import score_rows
 from demur.scoring.table_reading import new_table
 
@@ -185,6 +186,10 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             # The learners are taught the checked labels, where there are any. The noise is that of the given ones.
             taught = replace(labels, given=labels.repaired(noise))
             learner = settings.learner(self.estimator)
+            teaching = Teaching.of(noise, X, labels.classes, labels.given)
+            if teaching is not None:
+                taught = replace(labels, given=teaching.labels)
+                learner = replace(learner, relabel=teaching.by_fold)
             fitted, rows, notices = score_table(X, taught, learner, self.cv, run, raw=self.estimator is not None)
             correction = correct(
                 noise,

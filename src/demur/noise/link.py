@@ -43,10 +43,16 @@ class LabelLikelihood:
 
     likelihood: np.ndarray
     weight: np.ndarray
+    by_fold: tuple[
+        "LabelLikelihood", ...
+    ] = ()  # what each fold is trained on, if it has labels of its own
 
     @classmethod
     def of_labels(cls, given: np.ndarray, flip_matrix: np.ndarray, weight: np.ndarray) -> "LabelLikelihood":
         return cls(np.ascontiguousarray(flip_matrix[:, given], dtype=np.float32), weight.astype(np.float32))
+
+    def of_fold(self, fold: int) -> "LabelLikelihood":
+        return self.by_fold[fold] if self.by_fold else self
 
     def take(self, rows: np.ndarray) -> "LabelLikelihood":
         return LabelLikelihood(np.ascontiguousarray(self.likelihood[:, rows]), self.weight[rows])

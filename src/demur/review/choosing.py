@@ -1,11 +1,10 @@
 """Which rows to look at next: some drawn at random, to measure, and the rest where the label is least sure."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 
-from demur.review.progress import Progress
+from demur.review.progress import NEXT_LOOKS, Progress
 
 # The share of the looks that measure. It follows the share of wrong labels between these, since rare mistakes can be
 # bounded by few draws, and could not be counted by many.
@@ -16,11 +15,21 @@ _FIRST_DRAWS = 30  # these come early, since they show what kind of table it is
 _FIRST_DRAWS_OF_BUDGET = 0.2  # but they take no more than this share of a budget
 _FIRST_DRAWS_OF_LOOKS = 0.5  # nor of the looks so far
 _AMPLE_DRAWS = 400  # they give about five points either way, so after them the least share will do
+_NEXT_TO_NOTHING = 0.01  # labels mended by a look; below it, half of the looks go to narrowing the intervals
 
-_EVEN_PART = 0.5  # of a draw's probability, which keeps any row's weight below twice that of an even draw
+_EVEN_PART = 0.75  # of a draw's probability, which bounds a row's weight by 4/3 of that in an even draw
+_LEAST_DEVIATION = 1e-9  # makes the draws even if the model is sure of every row
 
 
-def draws_wanted(progress: Progress, *, looks: int, budget: int | None) -> int:
+def draws_in_round(progress: Progress, *, size: int, looks: int, draws: int, budget: int | None) -> int:
+    """How many of a round's rows should measure, after so many looks of which so many did."""
+    wanted = _draws_wanted(progress, looks=looks + size, budget=budget) - draws
+    if not progress.is_early and progress.next_looks_fix < _NEXT_TO_NOTHING * NEXT_LOOKS:
+        wanted = max(wanted, size // 2)
+    return int(np.clip(wanted, 0, size))
+
+
+def _draws_wanted(progress: Progress, *, looks: int, budget: int | None) -> int:
     """How many of the first `looks` looks should measure."""
     candidates = progress.candidates
     rows = candidates.rows
@@ -32,35 +41,46 @@ def draws_wanted(progress: Progress, *, looks: int, budget: int | None) -> int:
     return int(np.ceil(max(steady, min(first, _FIRST_DRAWS_OF_LOOKS * looks))))
 
 
-def draw_rows(
-    progress: Progress, is_left: np.ndarray, *, count: int, emphasis: np.ndarray, rng: np.random.Generator
-) -> list[tuple[int, float]]:
-    """Rows drawn one at a time, each with the probability that it had then. A row's copies leave with it.
+def next_round(
+    progress: Progress, is_left: np.ndarray, *, size: int, draws: int, emphasis: np.ndarray, rng: np.random.Generator
+) -> Iterator[tuple[int, float | None]]:
+    """Rows, each with the probability that it had if it was drawn. A row's copies leave with it.
 
-    Beyond the even part, a row's probability follows the standard deviation of its outcome (Neyman, 1934).
+    The draws are spread through the round, so that a checker can stop anywhere and have done some of both.
     """
-    if count == 0 or not is_left.any():
-        return []
-    candidates = progress.candidates
-    represented = np.where(is_left, emphasis / candidates.inclusion, 0)
-    wrong = _doubt(progress)
-    deviation = np.sqrt(wrong * (1 - wrong)) + np.finfo(float).tiny
-    size = represented * (_EVEN_PART + (1 - _EVEN_PART) * deviation / np.average(deviation, weights=represented))
-    by_item = np.bincount(candidates.items, size)
-
-    # Exponential clocks ring in the order of successive draws in proportion to size (Efraimidis and Spirakis, 2006).
+    if not is_left.any():
+        return
+    items = progress.candidates.items
     left = np.flatnonzero(is_left)
-    order = left[np.argsort(rng.exponential(size=len(left)) / size[left])]
-    total = size.sum()
-    drawn = []
-    for row in islice(_one_of_each_item(order, candidates.items), count):
-        drawn.append((row, min(float(size[row] / total), 1.0)))
-        total -= by_item[candidates.items[row]]
-    return drawn
+    sizes = _draw_sizes(progress, np.where(is_left, emphasis, 0))
+    # Exponential clocks ring in the order of successive draws in proportion to size (Efraimidis and Spirakis, 2006).
+    to_draw = iter(left[np.argsort(rng.exponential(size=len(left)) / sizes[left])])
+    to_pick = iter(left[np.argsort(-_priority(progress, is_left)[left], kind="stable")])
+    draw_turns = {turn * size // draws for turn in range(draws)}
+
+    item_sizes = np.bincount(items, sizes)
+    total = sizes.sum()
+    taken: set[int] = set()
+    for turn in range(size):
+        is_drawn = turn in draw_turns
+        row = next((row for row in (to_draw if is_drawn else to_pick) if items[row] not in taken), None)
+        if row is None:
+            return
+        yield int(row), float(sizes[row] / max(total, sizes[row])) if is_drawn else None
+        taken.add(items[row])
+        total -= item_sizes[items[row]]
 
 
-def least_sure_rows(progress: Progress, is_left: np.ndarray, *, count: int) -> list[int]:
-    """The rows whose best label has the least lead over its rival (Scheffer, Decomain and Wrobel, 2001).
+def _draw_sizes(progress: Progress, emphasis: np.ndarray) -> np.ndarray:
+    """Beyond the even part, a row's probability follows the standard deviation of its outcome (Neyman, 1934)."""
+    represented = emphasis / progress.candidates.inclusion
+    wrong = _doubt(progress)
+    deviation = np.sqrt(wrong * (1 - wrong)) + _LEAST_DEVIATION
+    return represented * (_EVEN_PART + (1 - _EVEN_PART) * deviation / np.average(deviation, weights=represented))
+
+
+def _priority(progress: Progress, is_left: np.ndarray) -> np.ndarray:
+    """Highest where the best label has the least lead over its rival (Scheffer, Decomain and Wrobel, 2001).
 
     That leaves it to the model to mend what it is sure of. Until the answers show that it may, such rows keep their
     given labels, which trail, and so they come first.
@@ -73,10 +93,7 @@ def least_sure_rows(progress: Progress, is_left: np.ndarray, *, count: int) -> l
         rivals = progress.held_out.copy()
         rivals[own] = 0
         doubt = 1 + rivals.max(axis=1) - progress.held_out[own]
-    by_item = np.bincount(items, np.where(is_left, doubt, 0))  # a look at a repeated item mends every copy
-    left = np.flatnonzero(is_left)
-    order = left[np.argsort(-by_item[items[left]], kind="stable")]
-    return list(islice(_one_of_each_item(order, items), count))
+    return np.bincount(items, np.where(is_left, doubt, 0))[items]  # a look at a repeated item mends every copy
 
 
 def _doubt(progress: Progress) -> np.ndarray:
@@ -86,11 +103,3 @@ def _doubt(progress: Progress) -> np.ndarray:
         return progress.wrong_chance.clip(0, 1)
     suspicion = candidates.rows.column(candidates.findings.suspicion_of)
     return np.where(candidates.rows.given >= 0, suspicion, progress.wrong_chance).clip(0, 1)
-
-
-def _one_of_each_item(rows: np.ndarray, items: np.ndarray) -> Iterator[int]:
-    seen = set()
-    for row in rows:
-        if items[row] not in seen:
-            seen.add(items[row])
-            yield int(row)

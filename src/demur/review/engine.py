@@ -29,7 +29,7 @@ import numpy as np
 from demur._core.labels import MISSING
 from demur.review.asks import GONE, Ask
 from demur.review.candidates import Candidates
-from demur.review.choosing import draw_rows, draws_wanted, least_sure_rows
+from demur.review.choosing import draws_in_round, next_round
 from demur.review.design_weights import design_of, first_named, rows_of
 from demur.review.learning import Learned, learn
 from demur.review.progress import Progress
@@ -73,22 +73,21 @@ def choose(
     # A plan's rows count once they are answered. Each version of the table needs draws of its own.
     looks = [ask for ask in asks if ask.purpose in ("measure", "fix") or (ask.is_random and ask.position in answers)]
     recent = [ask for ask in looks if ask.version == version]
-    wanted = draws_wanted(progress, looks=len(recent) + size, budget=budget)
-    count = int(np.clip(wanted - sum(ask.is_random for ask in recent), 0, size))
+    draws = sum(ask.is_random for ask in recent)
+    count = draws_in_round(progress, size=size, looks=len(recent), draws=draws, budget=budget)
     # Rows that joined later have been open to fewer draws, so each of those favours them in proportion.
     draw_versions = np.sort([ask.version for ask in looks if ask.is_random])
     draws_since = len(draw_versions) - np.searchsorted(draw_versions, candidates.since_version)
     emphasis = 1 / np.maximum(draws_since + count, 1)
 
     rng = np.random.default_rng([seed, len(asks)])
-    drawn = draw_rows(progress, is_left, count=count, emphasis=emphasis, rng=rng)
-    is_left &= ~np.isin(candidates.items, candidates.items[[row for row, _ in drawn]])
-    picked = least_sure_rows(progress, is_left, count=size - len(drawn))
-    return [
-        *(Ask(int(positions[row]), "known", version=version) for row in known),
-        *(Ask(int(positions[row]), "measure", probability, version) for row, probability in drawn),
-        *(Ask(int(positions[row]), "fix", version=version) for row in picked),
-    ]
+    new = [Ask(int(positions[row]), "known", version=version) for row in known]
+    for row, probability in next_round(progress, is_left, size=size, draws=count, emphasis=emphasis, rng=rng):
+        if probability is None:
+            new.append(Ask(int(positions[row]), "fix", version=version))
+        else:
+            new.append(Ask(int(positions[row]), "measure", probability, version))
+    return new
 
 
 def waiting(candidates: Candidates, asks: Sequence[Ask], answers: Answers) -> list[Ask]:

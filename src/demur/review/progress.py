@@ -123,6 +123,7 @@ class Progress:
                 answered=rows.position[has_own],
                 answers=self.own_answers[has_own],
                 is_correction=self.is_correction[has_own],
+                lead=self.learned.lead,
                 unreached_positions=rows.position[is_unreached],
                 unreached_shares=design.unreached[is_unreached],
             ),

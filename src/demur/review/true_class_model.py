@@ -100,8 +100,8 @@ class TrueClassLearner:
             of_teachers=None if features is None else inputs(features.neighbours.teachers),
         )
 
-    def fit(self, used: np.ndarray) -> Fitted:
-        """The model that has seen only the examples where the mask is true."""
+    def fit(self, used: np.ndarray, *, teachers_among: np.ndarray | None = None) -> Fitted:
+        """The model that has seen only the examples where the mask is true, and self-trained only on these rows."""
         inputs = _Inputs(*(values[used] for values in self.of_examples))
         answers = self.examples.answers[used]
         _, outcomes, shared = inputs.covariates.shape
@@ -116,7 +116,7 @@ class TrueClassLearner:
         fitted = Fitted(logit=logit, smoother=None, taught=None)
         for step in range(1 if self.features is None else 1 + _SELF_TRAINING_STEPS):
             if step > 0:
-                fitted = self._self_trained(fitted, inputs.rows, answers)
+                fitted = self._self_trained(fitted, inputs.rows, answers, teachers_among)
             covariates = np.dstack([inputs.covariates, self._from_neighbours(fitted, inputs.rows), picked])
             logit = fit_logit(covariates, inputs.case_covariates, answers, logit)
             fitted = fitted._replace(logit=logit)
@@ -151,7 +151,7 @@ class TrueClassLearner:
         logits += logit.coefficients[-2] * self._from_neighbours(fitted, inputs.rows)
         return softmax(logits + logit.offset, axis=1)
 
-    def _self_trained(self, fitted: Fitted, rows: np.ndarray, answers: np.ndarray) -> Fitted:
+    def _self_trained(self, fitted: Fitted, rows: np.ndarray, answers: np.ndarray, among: np.ndarray | None) -> Fitted:
         """With the regression fitted to what this model believes of the teachers, or to what is known of them."""
         assert self.features is not None
         assert self.of_teachers is not None
@@ -163,6 +163,8 @@ class TrueClassLearner:
         taught = self._probabilities(fitted, self.of_teachers)
         taught[known >= 0] = known[known >= 0, None] == np.arange(taught.shape[1])
         taught -= taught.mean(axis=0)
+        if among is not None:
+            taught[~np.isin(teachers, among)] = 0
         return fitted._replace(smoother=self.features.teachers_basis.T @ taught.astype(np.float32), taught=taught)
 
     def _from_neighbours(self, fitted: Fitted, rows: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ Each learns the true class through a flip matrix (the forward correction of Patr
 keeps it from memorising wrong labels. A pilot fit supplies that matrix.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -61,8 +61,12 @@ def fit_blend(
     table_rows: int,
     seed: int,
     run: Map,
+    by_fold: Sequence[np.ndarray] = (),
 ) -> tuple[Blend, np.ndarray]:
-    """The blend and its out-of-fold scores. `allowed[i, j]` says whether true class i can be given label j."""
+    """The blend and its out-of-fold scores. `allowed[i, j]` says whether true class i can be given label j.
+
+    `by_fold` may have labels for each fold to be trained on in place of `given`.
+    """
     encoder = Encoder.fit(X)
     features = _in_single_precision(encoder.transform(X))
     training = Training(
@@ -71,8 +75,8 @@ def fit_blend(
     prepared = (learner_type.prepare(training) for learner_type in BASE_LEARNERS)
     learners = [learner for learner in prepared if learner is not None]
 
-    flip_matrix = _pilot_flip_matrix(learners, given, weight, allowed)
-    likelihood = LabelLikelihood.of_labels(given, flip_matrix, weight)
+    flip_matrix = _pilot_flip_matrix(learners, given, weight, allowed, by_fold)
+    likelihood = _likelihood(given, flip_matrix, weight, by_fold)
     fits = []
     while learners:  # letting go of each frees its working memory before the next is fitted
         fits.append(learners.pop(0).fit(likelihood))
@@ -84,15 +88,26 @@ def fit_blend(
 
 
 def _pilot_flip_matrix(
-    learners: list[BaseLearner], given: np.ndarray, weight: np.ndarray, allowed: np.ndarray
+    learners: list[BaseLearner],
+    given: np.ndarray,
+    weight: np.ndarray,
+    allowed: np.ndarray,
+    by_fold: Sequence[np.ndarray],
 ) -> np.ndarray:
     """Fit the cheap learners under a little noise, and read the flip matrix off their out-of-fold scores."""
     mild = mild_flips(given, weight, allowed)
-    likelihood = LabelLikelihood.of_labels(given, mild, weight)
+    likelihood = _likelihood(given, mild, weight, by_fold)
     logits = np.array([learner.fit(likelihood)[1] for learner in learners if learner.in_pilot], dtype=float)
     scores = fit_stack(logits, likelihood, mild).scores(logits)
     pilot = rough_flip_matrix(Block(position=np.arange(len(given)), given=given, scores=scores, weight=weight), allowed)
     return _SHARE_OF_PILOT * pilot + _SHARE_OF_MILD * mild + _SHARE_OF_IDENTITY * np.eye(len(allowed))
+
+
+def _likelihood(
+    given: np.ndarray, flip_matrix: np.ndarray, weight: np.ndarray, by_fold: Sequence[np.ndarray]
+) -> LabelLikelihood:
+    of_folds = tuple(LabelLikelihood.of_labels(labels, flip_matrix, weight) for labels in by_fold)
+    return replace(LabelLikelihood.of_labels(given, flip_matrix, weight), by_fold=of_folds)
 
 
 def _in_single_precision(features: Features) -> Features:

@@ -1,5 +1,6 @@
 """Out-of-sample scores for every row, from models trained on all rows or, past a size, on a sample."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -36,6 +37,7 @@ class Learner:
     classes: np.ndarray
     allowed: np.ndarray  # [i, j]: whether true class i can be given label j
     seed: int
+    relabel: Callable[[list[Split]], np.ndarray] | None = None  # gives (folds, rows) labels to train each fold on
 
     def fit(
         self,
@@ -56,6 +58,7 @@ class Learner:
         if self.estimator is None or takes_weights(self.estimator):
             sample, sample_weight = distinct_rows(sample, sample_weight, given, links, splits)
         weight = (sample_weight / sample_weight.mean()).round(_WEIGHT_DECIMALS)
+        by_fold = [] if self.relabel is None else list(self.relabel(splits)[:, sample])
         splits = splits_within(splits, sample)
         if not all(len(train) for train, _ in splits):
             raise InputError("A fold has no labelled rows to train on. Use fewer folds, or smaller groups.")
@@ -65,11 +68,27 @@ class Learner:
         model: Scorer
         if self.estimator is None:
             model, scores = fit_blend(
-                X, given, weight, splits=splits, allowed=self.allowed, table_rows=table_rows, seed=self.seed, run=run
+                X,
+                given,
+                weight,
+                splits=splits,
+                allowed=self.allowed,
+                table_rows=table_rows,
+                seed=self.seed,
+                run=run,
+                by_fold=by_fold,
             )
         else:
             model, scores = fit_wrapped(
-                self.estimator, X, given, weight, classes=self.classes, splits=splits, seed=self.seed, run=run
+                self.estimator,
+                X,
+                given,
+                weight,
+                classes=self.classes,
+                splits=splits,
+                seed=self.seed,
+                run=run,
+                by_fold=by_fold,
             )
         return model, Block(position=sample, given=given, scores=scores, weight=weight)
 

@@ -96,7 +96,7 @@ class RidgePath:
             train, test = self._splits[fold]
             model = _fit_ridge(
                 self._design[train] if self._kept is None else self._kept[fold],
-                likelihood.take(train),
+                likelihood.of_fold(fold).take(train),
                 penalty=PENALTIES[rung],
                 mean_squares=self._mean_squares,
                 start=None if starts is None else starts[fold],

@@ -86,7 +86,7 @@ class TreeLearner:
         start = likelihood.start()
         rounds = int(np.clip(_TREE_VISITS / (self.training.table_rows * len(start)), _LEAST_ROUNDS, _MOST_ROUNDS))
         settings = _settings(self.training, outputs=len(start), rounds=rounds)
-        folds = self.training.run(lambda split: _Fold(features, likelihood, split, settings), splits)
+        folds = self.training.run(lambda k: _Fold(features, likelihood, k, splits[k], settings), range(len(splits)))
 
         logits = np.repeat(start[:, None], len(features.values), axis=1)
         best_stage = 0
@@ -106,10 +106,12 @@ class TreeLearner:
 
 
 class _Fold:
-    def __init__(self, features: Features, likelihood: LabelLikelihood, split: Split, settings: dict[str, Any]) -> None:
+    def __init__(
+        self, features: Features, likelihood: LabelLikelihood, fold: int, split: Split, settings: dict[str, Any]
+    ) -> None:
         lightgbm = load_lightgbm()
         train, test = split
-        self._likelihood = likelihood.take(train)
+        self._likelihood = likelihood.of_fold(fold).take(train)
         self._start = likelihood.start()
         self._held_out = features.values[test]
         unused_labels = np.zeros(len(train))

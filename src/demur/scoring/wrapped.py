@@ -1,5 +1,6 @@
 """Any scikit-learn classifier as the scorer."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -74,25 +75,27 @@ def fit_wrapped(
     splits: list[Split],
     seed: int,
     run: Map,
+    by_fold: Sequence[np.ndarray] = (),
 ) -> tuple[Wrapped, np.ndarray]:
-    """The fitted copies and their out-of-fold scores."""
+    """The fitted copies and their out-of-fold scores. `by_fold` may have labels for each in place of `given`."""
     _check_scorer(scorer)
     overrides = _overrides(scorer, seed)
     if not _are_plain(classes):
         classes = np.arange(len(classes))
     weight_name = _weight_parameter(scorer) if np.ptp(weight) > 0 else None
 
-    def fit_fold(split: Split) -> Any:
-        train, _ = split
-        if np.ptp(given[train]) == 0:
+    def fit_fold(fold: int) -> Any:
+        train, _ = splits[fold]
+        labels = by_fold[fold] if by_fold else given
+        if np.ptp(labels[train]) == 0:
             return None
         weights = {weight_name: weight[train]} if weight_name else {}
         model = clone(scorer).set_params(**overrides)
         with _refusing_for(scorer):
-            return model.fit(take(X, train), classes[given[train]], **weights)
+            return model.fit(take(X, train), classes[labels[train]], **weights)
 
     shares = np.bincount(given, weight, len(classes)) / weight.sum()
-    wrapped = Wrapped(models=tuple(run(fit_fold, splits)), classes=classes, shares=shares)
+    wrapped = Wrapped(models=tuple(run(fit_fold, range(len(splits)))), classes=classes, shares=shares)
     scores = np.empty((len(given), len(classes)))
     for fold, (_, test) in enumerate(splits):
         if len(test):

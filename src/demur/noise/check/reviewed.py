@@ -26,6 +26,7 @@ class Reviewed:
     answered: np.ndarray
     answers: np.ndarray
     is_correction: np.ndarray  # whether the checker picked the row, perhaps for being wrong
+    lead: float  # by which the model's class must beat a given label to replace it
 
     # The rows that have no answer and that some of the draws could not have reached, and the share of those draws.
     unreached_positions: np.ndarray

@@ -17,7 +17,8 @@ survey
     a mistake-model or row-posteriors. `review` is null for a spot check. In a review, a design weight may be below 1.
 review-answers
     Every answer of a review: `answered`, sorted positions; `answers`; and `is_correction`, where the checker picked the
-    row. `unreached_positions`, sorted, are the unanswered rows that `unreached_shares` of the draws could not reach.
+    row. `least_lead` is by how much the model's class must beat a given label to replace it.
+    `unreached_positions`, sorted, are the unanswered rows that `unreached_shares` of the draws could not reach.
 row-posteriors
     `probabilities` (rows of the table, K + 1), P(true class) by position.
 mistake-model
@@ -192,6 +193,7 @@ def _write_reviewed(reviewed: Reviewed) -> Fields:
         "answered": reviewed.answered,
         "answers": reviewed.answers,
         "is_correction": reviewed.is_correction,
+        "least_lead": reviewed.lead,
         "unreached_positions": reviewed.unreached_positions,
         "unreached_shares": reviewed.unreached_shares,
     }
@@ -206,6 +208,7 @@ def _read_reviewed(record: Record) -> Reviewed:
         answered=answered,
         answers=record.array("answers", len(answered)),
         is_correction=record.array("is_correction", len(answered)),
+        lead=record.part("least_lead", float),
         unreached_positions=unreached,
         unreached_shares=record.array("unreached_shares", len(unreached)),
     )
