@@ -18,6 +18,16 @@ class Listener(Protocol):
     def warn(self, notices: Iterable[Notice]) -> None: ...
 
 
+class Unheard:
+    """The listener of a job that another job runs."""
+
+    def note(self, sentence: str) -> None:
+        """Nobody is told."""
+
+    def warn(self, notices: Iterable[Notice]) -> None:
+        """The folder's summary has them."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class FileOptions:
     """How to read a file, where demur cannot tell. `columns` has names between commas, as a header would."""

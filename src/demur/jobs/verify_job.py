@@ -1,59 +1,134 @@
-"""Bring an audit folder up to date with the answers in its check sheet."""
+"""Bring an audit folder up to date with all its answers, and put more rows on its check sheets."""
 
 import logging
-from contextlib import nullcontext
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import numpy as np
 
 from demur._core.errors import InputError
 from demur.jobs.job_options import FileOptions, Listener, Workers
+from demur.jobs.reviewer import Reviewer
+from demur.noise.estimate import NoiseEstimate
 from demur.report.of_audit import folder_page
+from demur.review.asks import Ask
+from demur.review.candidates import Candidates
+from demur.review.progress import Progress
 from demur.store.answer_intake import Intake, take_in
+from demur.store.answer_log import AnswerLog
 from demur.store.audit_folder import AuditFolder, WrittenAudit
+from demur.store.audit_state import Audit
 from demur.store.cell_file import Cells
 from demur.store.check_sheet import ANSWER, CHECK, WORKBOOK, Sheet, of_this_audit, read_sheets
 
 _log = logging.getLogger("demur")
 
 
+@dataclass(frozen=True, eq=False)
+class _Read:
+    """A folder that is held, with what its sheets say."""
+
+    folder: AuditFolder
+    cells: Cells
+    sheets: list[Sheet]
+    intake: Intake
+
+
 @dataclass(frozen=True, kw_only=True)
 class VerifyJob:
-    """`more` is the number of rows to add to the sheet."""
+    """`more` random rows, and then the review's `next_rows`, are added to the sheets."""
 
     folder: Path
     more: int = 0
+    next_rows: int = 0
+    needs_answers: bool = True
     reading: FileOptions = field(default_factory=FileOptions)
-    workers: Workers = field(default_factory=Workers)
+    workers: Workers | None = None  # for an audit made on Dask; None leaves the work to this process's threads
 
-    def run(self, listener: Listener) -> WrittenAudit:
+    def run(self, listener: Listener, *, candidates: Candidates | None = None) -> WrittenAudit:
+        """`candidates` saves making those of the folder again."""
         _log.info("Reading %s", self.folder)
+        with self._read() as read:
+            before = read.folder.audit
+            if self.needs_answers and not (read.intake.answers or before.answers or self._adds_rows):
+                raise self._nothing_to_do(read.sheets)
+            written = self._update(read, candidates)
+        listener.warn(before.source.notices)
+        if self._adds_rows:
+            added = len(written.audit.sheet_rows) - len(before.sheet_rows)
+            ending = " No others are left to check." if added < max(self.more, self.next_rows) else ""
+            listener.note(f"Added {added:,} rows to {self.folder / CHECK} and {WORKBOOK}.{ending}")
+        return written
+
+    def take_in_any(self) -> None:
+        """Update the folder only if its sheets or its saved audit hold something that its log does not."""
+        with self._read() as read:
+            if read.intake.entries or len(read.folder.audit.asks) > len(read.intake.since.asks):
+                self._update(read, None)
+
+    @property
+    def _adds_rows(self) -> bool:
+        return bool(self.more or self.next_rows)
+
+    @contextmanager
+    def _read(self) -> Iterator[_Read]:
         with AuditFolder.held(self.folder) as folder:
             cells = folder.cells()
             history = folder.history(cells)
             reading = self.reading
             sheets = read_sheets(self.folder, folder.audit, cells, encoding=reading.encoding, sheet=reading.sheet)
-            with self.workers.on_dask() if folder.audit.is_partitioned else nullcontext():
+            with self.workers.on_dask() if self.workers and folder.audit.is_partitioned else nullcontext():
                 folder = folder.caught_up(history, sheets)
-                before = folder.audit
-                sheets = of_this_audit(sheets, before, cells)
-                written = self._update(folder, cells, sheets, take_in(sheets, history, before, cells))
-        listener.warn(before.source.notices)
-        if self.more:
-            added = len(written.audit.plan.rows) - len(before.plan.rows)
-            ending = " No others are left to check." if added < self.more else ""
-            listener.note(f"Added {added:,} rows to {self.folder / CHECK} and {WORKBOOK}.{ending}")
-        return written
+                sheets = of_this_audit(sheets, folder.audit, cells)
+                yield _Read(folder, cells, sheets, take_in(sheets, history, folder.audit, cells))
 
-    def _update(self, folder: AuditFolder, cells: Cells, sheets: list[Sheet], intake: Intake) -> WrittenAudit:
-        if not (intake.answers or folder.audit.answers or self.more):
-            raise self._nothing_to_do(sheets)
+    def _update(self, read: _Read, candidates: Candidates | None) -> WrittenAudit:
+        intake = read.intake
         _log.info("Taking in %s answers", f"{len(intake.answers):,}")
-        if not self.more:
-            audit = folder.audit.answered(intake.answers, [*intake.gaps, *intake.outdated])
-            return folder.update(audit, cells, folder_page, intake=intake, sheets=None)
-        # Writing the sheets anew closes their gaps.
-        audit = folder.audit.answered(intake.answers, intake.outdated).extended(self.more)
-        return folder.update(audit, cells, folder_page, intake=intake, sheets=sheets)
+        notices = intake.outdated if self._adds_rows else [*intake.gaps, *intake.outdated]  # new sheets have no gaps
+        audit = read.folder.audit
+        asks = self._logged_asks(audit, intake.since.asks)
+        is_spot_check = not asks and np.isin(list(intake.answers), audit.plan.rows).all()
+        if is_spot_check and not self.next_rows:
+            audit = audit.answered(intake.answers, notices).extended(self.more)
+        else:
+            audit = replace(audit, answers=intake.answers, check_notices=tuple(notices)).extended(self.more)
+            audit = self._reviewed(audit, Reviewer(replace(read.folder, audit=audit), read.cells, candidates), asks)
+        sheets = read.sheets if self._adds_rows else None
+        return read.folder.update(audit, read.cells, folder_page, intake=intake, sheets=sheets)
+
+    def _logged_asks(self, audit: Audit, logged: Sequence[Ask]) -> Sequence[Ask]:
+        """The log's asks, after restoring them from the saved audit if the log has been lost."""
+        if len(audit.asks) > len(logged) and AnswerLog(self.folder).add_asks(
+            audit.asks[len(logged) :], after=len(logged)
+        ):
+            return audit.asks
+        return logged
+
+    def _reviewed(self, audit: Audit, reviewer: Reviewer, asks: Sequence[Ask]) -> Audit:
+        _log.info("Learning from the answers")
+        progress = reviewer.refit(asks, audit.answers)
+        asks, new_rows = self._next_round(audit, reviewer, progress, asks)
+        on_sheet = np.array([*(() if audit.review is None else audit.review.on_sheet), *new_rows], dtype=int)
+        estimate = NoiseEstimate(progress.findings) if audit.answers else audit.plan.estimate
+        return replace(audit, estimate=estimate, review=reviewer.standing(progress, asks, on_sheet))
+
+    def _next_round(
+        self, audit: Audit, reviewer: Reviewer, progress: Progress, asks: Sequence[Ask]
+    ) -> tuple[Sequence[Ask], list[int]]:
+        """The asks afterwards, and the rows for the sheets: first those that the page asked about and left open."""
+        log = AnswerLog(self.folder)
+        on_sheet = set(audit.sheet_rows.tolist())
+        while True:
+            rows = [row for row in reviewer.waiting(asks, audit.answers) if row not in on_sheet][: self.next_rows]
+            lacking = self.next_rows - len(rows)
+            new = reviewer.choose(progress, asks, audit.answers, size=lacking) if lacking else []
+            if all(ask.purpose == "known" for ask in new):
+                return asks, rows
+            # The page may have asked meanwhile, and each draw must know of all before it.
+            asks = [*asks, *new] if log.add_asks(new, after=len(asks)) else log.read().asks
 
     def _nothing_to_do(self, sheets: list[Sheet]) -> InputError:
         if any(sheet.path.name == CHECK for sheet in sheets):

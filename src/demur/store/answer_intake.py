@@ -28,7 +28,7 @@ class Intake:
     since: History
     entries: Sequence[Entry]
     readings: Sequence[Reading]
-    answers: Mapping[int, str]  # that count afterwards, for the drawn rows
+    answers: Mapping[int, str]  # that count afterwards
     changes: Sequence[Notice]  # about this reading
     gaps: Sequence[Notice]  # about how the sheets differ from the log, until they are written anew
     outdated: Sequence[Notice]  # about cells that do not count
@@ -53,14 +53,13 @@ def take_in(sheets: Sequence[Sheet], history: History, audit: Audit, cells: Cell
         if answer != before.get(position)
     ]
     after = replace(known, entries=[*known.entries, *entries])
-    drawn = set(audit.plan.rows.tolist())
     last_read = {reading.sheet: reading.checksum for reading in history.readings}
     return Intake(
         since=history,
         entries=[*restored, *entries],
         readings=[_reading(sheet) for sheet in sheets if sheet.checksum != last_read.get(sheet.path.name)],
-        answers={position: answer for position, answer in after.answers().items() if position in drawn},
-        changes=_change_notices(entries, before, audit),
+        answers=after.answers(),
+        changes=[*_change_notices(entries, before, audit), *_unasked_notices(entries, history, audit)],
         gaps=_gap_notices(shown, after, audit),
         outdated=_outdated_notices(shown, after, audit),
     )
@@ -125,7 +124,7 @@ class _SheetPast:
         was_read_before = any(reading.checksum == sheet.checksum for reading in history.readings)
         predates_last = bool(readings) and sheet.saved < readings[-1].saved
         self._is_old = sheet.is_as_issued or was_read_before or predates_last
-        self._has_lost_some = not held.keys() <= shown.keys() or not np.isin(audit.plan.rows, sheet.positions).all()
+        self._has_lost_some = not held.keys() <= shown.keys() or not np.isin(audit.sheet_rows, sheet.positions).all()
 
     def refuse_moved(self) -> None:
         if self._is_old:
@@ -166,7 +165,7 @@ def _refuse_doubtful(sheet: Sheet, positions: list[int], audit: Audit, cells: Ce
     others = twins(audit.classes)
     if not others or not positions or sheet.is_as_issued:
         return
-    drawn = np.isin(sheet.positions, audit.plan.rows)
+    drawn = sheet.filled | np.isin(sheet.positions, audit.sheet_rows)
     rows = sheet.positions[drawn]
     lines = sheet.lines[drawn]
     label = audit.source.label_column
@@ -217,6 +216,18 @@ def _change_notices(entries: Iterable[Entry], before: Mapping[int, str], audit: 
     return [Notice("answers_changed", message)]
 
 
+def _unasked_notices(entries: Iterable[Entry], history: History, audit: Audit) -> list[Notice]:
+    asked = {*audit.sheet_rows.tolist(), *(ask.position for ask in history.asks)}
+    unasked = [entry.position for entry in entries if entry.position not in asked]
+    if not unasked:
+        return []
+    message = (
+        f"Answers for rows that were not asked about: {len(unasked):,}, such as row {audit.source.where(unasked[0])}. "
+        "They correct those rows, and count in no sample."
+    )
+    return [Notice("answers_unasked", message)]
+
+
 def _gap_notices(shown: Mapping[Sheet, Mapping[int, Typed]], history: History, audit: Audit) -> list[Notice]:
     """How the sheets that a person has worked in differ from the log."""
     sheets = [sheet for sheet in shown if not sheet.is_as_issued] or list(shown)
@@ -226,7 +237,7 @@ def _gap_notices(shown: Mapping[Sheet, Mapping[int, Typed]], history: History, a
     present = {position for sheet in sheets for position in sheet.positions.tolist()}
     notices = []
 
-    gone = [position for position in audit.plan.rows.tolist() if position not in present]
+    gone = [position for position in audit.sheet_rows.tolist() if position not in present]
     if gone:
         answered = sum(position in answers for position in gone)
         kept = f" Your earlier answers for {answered:,} of them still count." if answered else ""

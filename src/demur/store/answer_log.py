@@ -5,6 +5,8 @@ keeps a rollback journal, not a write-ahead log: that works on a shared drive, a
 
 answers
     One entry for each answer or withdrawal. `position` is any row of the table, counted from 0.
+asks
+    What a review has asked, in order: each row, its purpose, and the probability with which it was drawn.
 sheet_readings
     Each version of a check sheet that was read or issued, and its answers by position, as JSON.
 audit
@@ -22,6 +24,7 @@ from pathlib import Path
 from typing import Literal
 
 from demur._core.errors import InputError
+from demur.review.asks import Ask
 
 LOG = "answers.sqlite"
 
@@ -36,6 +39,13 @@ _SCHEMA = (
         time TEXT NOT NULL,
         origin TEXT NOT NULL,
         note TEXT
+    )""",
+    """CREATE TABLE asks (
+        id INTEGER PRIMARY KEY,
+        position INTEGER NOT NULL,
+        purpose TEXT NOT NULL,
+        probability REAL NOT NULL CHECK (probability > 0),
+        version INTEGER NOT NULL
     )""",
     """CREATE TABLE sheet_readings (
         id INTEGER PRIMARY KEY,
@@ -85,6 +95,7 @@ class History:
     """The log at one moment, oldest first. `identity` is None until a verify has ended."""
 
     entries: Sequence[Entry] = ()
+    asks: Sequence[Ask] = ()
     readings: Sequence[Reading] = ()
     identity: str | None = None
     rows_issued: int = 0
@@ -122,6 +133,28 @@ class AnswerLog:
         """Add all of the entries or none. They are on the disk when this returns."""
         with self._writing() as database:
             _insert(database, entries)
+
+    def add_asks(self, asks: Sequence[Ask], *, after: int) -> bool:
+        """Add them if the log has just `after` asks, and say whether it had. If not, choose again."""
+        with self._writing() as database:
+            (count,) = database.execute("SELECT count(*) FROM asks").fetchone()
+            if count == after:
+                rows = [(ask.position, ask.purpose, ask.probability, ask.version) for ask in asks]
+                database.executemany(
+                    "INSERT INTO asks (position, purpose, probability, version) VALUES (?, ?, ?, ?)", rows
+                )
+            return count == after
+
+    def stamp(self) -> tuple[int | None, ...]:
+        """Changes whenever an answer, an ask or a drawn row is added, and is quicker to get than the history."""
+        if not self.path.exists():
+            return ()
+        with self._transaction("DEFERRED") as database:
+            if not self._has_tables(database):
+                return ()
+            return database.execute(
+                "SELECT (SELECT max(id) FROM answers), (SELECT max(id) FROM asks), (SELECT rows_issued FROM audit)"
+            ).fetchone()
 
     def take_in(
         self, entries: Iterable[Entry], readings: Iterable[Reading], *, since: History, identity: str, rows_issued: int
@@ -196,6 +229,12 @@ def _history(database: sqlite3.Connection) -> History:
             "SELECT position, answer, who, time, origin, note FROM answers ORDER BY id"
         )
     ]
+    asks = [
+        Ask(position=position, purpose=purpose, probability=probability, version=version)
+        for position, purpose, probability, version in database.execute(
+            "SELECT position, purpose, probability, version FROM asks ORDER BY id"
+        )
+    ]
     readings = [
         Reading(
             sheet=sheet,
@@ -208,4 +247,4 @@ def _history(database: sqlite3.Connection) -> History:
         )
     ]
     identity, rows_issued = database.execute("SELECT identity, rows_issued FROM audit").fetchone() or (None, 0)
-    return History(entries=entries, readings=readings, identity=identity, rows_issued=rows_issued)
+    return History(entries=entries, asks=asks, readings=readings, identity=identity, rows_issued=rows_issued)

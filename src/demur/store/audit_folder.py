@@ -115,7 +115,7 @@ class AuditFolder:
         """With the rows that --more had drawn in the folder that this log and these sheets were copied from."""
         audit = self.audit.extended(max(history.rows_issued - len(self.audit.plan.rows), 0))
         named = np.array([position for sheet in sheets for position in sheet.positions.tolist()], int)
-        further = np.setdiff1d(named[named != NO_ROW], audit.plan.rows)
+        further = np.setdiff1d(named[named != NO_ROW], [*audit.sheet_rows, *(ask.position for ask in history.asks)])
         if len(further):
             # They must be the very rows that come next, but for deleted lines, so that no chosen row can pass.
             next_rows = audit.extended(_ROWS_FOR_EACH_KEPT_LINE * len(further)).plan.rows[len(audit.plan.rows) :]
@@ -161,14 +161,14 @@ class AuditFolder:
 
     def _completed(self, cells: Cells, audit: Audit, listed: Block | None, path: Path) -> tuple[Cells, list[Notice]]:
         """The cells, with those of any rows that are new to rows.csv or to the plan, while the input still has them."""
-        lacking = cells.lacking(audit.plan.rows if listed is None else np.r_[listed.position, audit.plan.rows])
+        lacking = cells.lacking(audit.sheet_rows if listed is None else np.r_[listed.position, audit.sheet_rows])
         if audit.partitioning is None or not len(lacking):
             return cells, []
         parts = self.rows.cells(lacking)
         if parts is not None:
             return cells.extended(parts, lacking, path), []
         gone = f"{audit.partitioning.origin} has gone or changed since the audit"
-        unknown = np.isin(audit.plan.rows, lacking)
+        unknown = np.isin(audit.sheet_rows, lacking)
         if unknown.any():
             raise InputError(
                 f"{gone}, and this folder has the cells for only {unknown.argmax():,} lines of {CHECK} in all. Draw "
@@ -228,7 +228,7 @@ def _taken_over(folder: Path) -> Iterator[Mapping[str, str]]:
 
 
 def _write_files(stage: Path, audit: Audit, cells: Cells, *, page: Page, listed: Block | None) -> WrittenAudit:
-    summary = summarise(audit)
+    summary = summarise(audit) | {"review": None if audit.review is None else audit.review.summary()}
     write_rows(stage / ROWS, audit, cells, listed)
     (stage / SUMMARY).write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="ascii")
     (stage / REPORT).write_bytes(page(audit, cells).encode())

@@ -13,6 +13,8 @@ from demur._core.errors import Notice, listed
 from demur._core.file_rows import FileRows
 from demur.audit.row_store import Partitioning
 from demur.noise.estimate import CheckPlan, NoiseEstimate
+from demur.review.asks import Ask
+from demur.store.review_standing import ReviewStanding
 
 RESULT_COLUMNS = ("given_label", "suggested_label", "wrong_probability", "flagged")
 
@@ -92,6 +94,7 @@ class Audit:
     source: Source
     answers: Mapping[int, str] = field(default_factory=dict)
     check_notices: tuple[Notice, ...] = ()  # from the last reading of the answers
+    review: ReviewStanding | None = None  # None while the answers are only those of a spot check
     partitioning: Partitioning | None = None
     cell_index: CellIndex | None = None  # None until the folder is written
     checksums: Mapping[str, str] = field(default_factory=dict)  # of the files as demur last wrote them
@@ -100,6 +103,20 @@ class Audit:
     def is_partitioned(self) -> bool:
         """Whether it was made on Dask, and keeps its rows in parts."""
         return self.partitioning is not None
+
+    @property
+    def asks(self) -> tuple[Ask, ...]:
+        return () if self.review is None else self.review.asks
+
+    @property
+    def sheet_rows(self) -> np.ndarray:
+        """The rows that the check sheets were issued with: the plan's, and those that a review added."""
+        return self.plan.rows if self.review is None else pd.unique(np.r_[self.plan.rows, self.review.on_sheet])
+
+    @property
+    def open_rows(self) -> int:
+        """How many of those have no answer."""
+        return sum(position not in self.answers for position in self.sheet_rows.tolist())
 
     @property
     def classes(self) -> list[str]:
@@ -121,7 +138,7 @@ class Audit:
             )
             notices += (Notice("true_labels_replaced", message),)
         estimate = self.plan.resolve(answers) if answers else unchecked
-        return replace(self, estimate=estimate, answers=answers, check_notices=notices)
+        return replace(self, estimate=estimate, answers=answers, check_notices=notices, review=None)
 
     def extended(self, more: int) -> Self:
         """The audit with more rows to check."""

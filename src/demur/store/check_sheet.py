@@ -169,29 +169,39 @@ def _positions(rows: Iterable[str], files: Iterable[str], source: Source) -> np.
 def _objection(sheet: Sheet, audit: Audit, cells: Cells) -> str:
     """Why the sheet cannot be taken as this audit's, if it cannot."""
     source = audit.source
-    strays = sheet.filled & ~np.isin(sheet.positions, audit.plan.rows)
+    strays = sheet.filled & ~_are_answerable(sheet.positions, audit)
     if strays.any():
         rows = sheet.lines.loc[strays, source.keys].agg(" of ".join, axis=1)
         return (
-            f"has answers for rows that this audit did not draw: {listed(rows)}. Only drawn rows can count, so "
-            f"correct their numbers or move those lines to another file. {_ELSEWHERE}"
+            f"has answers for rows that this audit did not draw and cannot find: {listed(rows)}. Correct their "
+            f"numbers, or move those lines to another file. {_ELSEWHERE}"
         )
     foreign = (
         f"does not hold the cells that this audit issued for its row numbers. {_ELSEWHERE} If only some of its "
         "columns were sorted, undo that."
     )
-    held = audit.plan.rows[~np.isin(audit.plan.rows, cells.lacking(audit.plan.rows))]
+    shared = [name for name in source.columns if name in sheet.lines]
+    # A line that a person added is checked too, unless it has only a row's number and an answer.
+    has_cells = (sheet.lines[shared] != "").any(axis=1).to_numpy()
+    known = pd.unique(np.concatenate([audit.sheet_rows, sheet.positions[sheet.filled & has_cells]]))
+    held = known[~np.isin(known, cells.lacking(known))]
     own = pd.Index(held).get_indexer(sheet.positions)
     lines = np.flatnonzero(own >= 0)
     if not len(lines):
         return foreign
-    shared = [name for name in source.columns if name in sheet.lines]
     issued = issue(source, cells, held)[shared].to_numpy(object)
     check = LineCheck(sheet.lines[shared].to_numpy(object)[lines], issued, own[lines])
     if check.is_foreign:
         return foreign
     misfits = lines[check.misfits(sheet.filled[lines])]
     return _misfit_objection(sheet, misfits, source) if len(misfits) else ""
+
+
+def _are_answerable(positions: np.ndarray, audit: Audit) -> np.ndarray:
+    """Any row of a table in memory can be answered. Of one on Dask, only those that the review has at hand."""
+    if audit.is_partitioned:
+        return np.isin(positions, [*audit.sheet_rows, *(ask.position for ask in audit.asks)])
+    return positions != NO_ROW
 
 
 def _misfit_objection(sheet: Sheet, misfits: np.ndarray, source: Source) -> str:

@@ -21,7 +21,7 @@ def write_sheets(stage: Path, audit: Audit, cells: Cells, sheets: Sequence[Sheet
     if sheets:
         lines, positions = _reissue(sheets, audit, cells)
     else:
-        positions = audit.plan.rows
+        positions = audit.sheet_rows
         lines = issue(audit.source, cells, positions)
     answers = _answer_cells(lines[ANSWER].tolist(), positions, audit)
     lines[ANSWER] = np.array(answers, object)
@@ -41,10 +41,10 @@ def _reissue(sheets: Sequence[Sheet], audit: Audit, cells: Cells) -> tuple[pd.Da
     """The person's fullest sheet in its own order, then the rows that it lacks, with the notes of all the sheets."""
     source = audit.source
     kept, *others = sorted(sheets, key=lambda sheet: (sheet.is_as_issued, -sheet.filled.sum()))
-    lacking = audit.plan.rows[~np.isin(audit.plan.rows, kept.positions)]
+    lacking = audit.sheet_rows[~np.isin(audit.sheet_rows, kept.positions)]
     positions = np.concatenate([kept.positions, lacking])
-    issued = issue(source, cells, audit.plan.rows)
-    place = pd.Index(audit.plan.rows).get_indexer(positions)
+    issued = issue(source, cells, audit.sheet_rows)
+    place = pd.Index(audit.sheet_rows).get_indexer(positions)
 
     # Columns by name, as plain arrays: a wide frame is slow to build up.
     columns = {name: np.full(len(positions), "", object) for name in [*kept.lines, *issued]}

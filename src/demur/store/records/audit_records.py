@@ -3,6 +3,10 @@
 audit
     The current estimate, the plan, the audited table's files and columns, the answers by position, where each row's
     cells are in cells.bin, and the checksums of the folder's files. One that was made on Dask has a `partitioning`.
+partitioning
+    The rows in each part, the token that the parts of scores carry, and the audited folder with its stamp.
+review-standing
+    The asks, the rows that they added to the sheets, and the review's results. `review` is null before a review.
 """
 
 from typing import Any
@@ -11,8 +15,10 @@ from demur._core.errors import Notice
 from demur._core.file_rows import FileRows
 from demur.audit.row_store import Partitioning
 from demur.noise.estimate import CheckPlan, NoiseEstimate
+from demur.review.asks import Ask
 from demur.store.audit_state import Audit, CellIndex, Source
 from demur.store.record import Form, Record
+from demur.store.review_standing import ReviewStanding
 
 
 def _write_audit(audit: Audit) -> dict[str, Any]:
@@ -26,6 +32,7 @@ def _write_audit(audit: Audit) -> dict[str, Any]:
         "reading_notices": audit.source.notices,
         "answers": audit.answers,
         "answer_notices": audit.check_notices,
+        "review": audit.review,
         "cell_offsets": audit.cell_index.offsets,
         "cell_positions": audit.cell_index.held,
         "checksums": audit.checksums,
@@ -48,9 +55,42 @@ def _read_audit(record: Record) -> Audit:
         source=source,
         answers=record.part("answers", dict),
         check_notices=record.parts("answer_notices", Notice),
+        review=record.part("review", ReviewStanding | None),
         partitioning=record.part("partitioning", Partitioning | None),
         cell_index=CellIndex(offsets=offsets, held=held),
         checksums=record.part("checksums", dict),
+    )
+
+
+def _write_standing(standing: ReviewStanding) -> dict[str, Any]:
+    return {
+        "asks": [[ask.position, ask.purpose, ask.probability, ask.version] for ask in standing.asks],
+        "on_sheet": standing.on_sheet,
+        "corrected": standing.corrected,
+        "relabelled": standing.relabelled,
+        "changes": standing.changes,
+        "remaining": standing.remaining,
+        "worth_continuing": standing.worth_continuing,
+        "outlook": standing.outlook,
+    }
+
+
+def _read_standing(record: Record) -> ReviewStanding:
+    entries = record.parts("asks", list)
+    record.require(all(len(entry) == len(Ask._fields) for entry in entries), "asks")
+    asks = [
+        Ask(position=position, purpose=purpose, probability=probability, version=version)
+        for position, purpose, probability, version in entries
+    ]
+    return ReviewStanding(
+        asks=tuple(asks),
+        on_sheet=record.array("on_sheet", None),
+        corrected=record.part("corrected", int),
+        relabelled=record.part("relabelled", int),
+        changes=record.part("changes", dict),
+        remaining=record.part("remaining", tuple | None),
+        worth_continuing=record.part("worth_continuing", bool),
+        outlook=record.part("outlook", str),
     )
 
 
@@ -74,5 +114,6 @@ def _read_partitioning(record: Record) -> Partitioning:
 
 FORMS: list[Form[Any]] = [
     Form("audit", Audit, _write_audit, _read_audit),
+    Form("review-standing", ReviewStanding, _write_standing, _read_standing),
     Form("partitioning", Partitioning, _write_partitioning, _read_partitioning),
 ]

@@ -46,6 +46,7 @@ def _shared_fields(old: Record) -> dict[str, Any]:
         "reading_notices": source["notices"],
         "answers": old["answers"],
         "answer_notices": old["check_notices"],
+        "review": None,
         "cell_offsets": old["offsets"],
         "checksums": old["checksums"],
     }

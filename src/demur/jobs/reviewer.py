@@ -1,0 +1,132 @@
+"""The review of an audit folder: the library's engine, on the folder's plan, asks and answers."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from demur._core.labels import answer_codes
+from demur._core.rows import Block
+from demur.jobs.folder_candidates import candidates_of
+from demur.noise.estimate import findings_of
+from demur.review import engine
+from demur.review.asks import Ask
+from demur.review.candidates import Candidates
+from demur.review.progress import Progress
+from demur.review.review_wording import outlook
+from demur.store.audit_folder import AuditFolder
+from demur.store.cell_file import Cells
+from demur.store.corrections import CHECKED, MODEL, Corrections
+from demur.store.review_standing import ReviewStanding
+
+Answers = Mapping[int, str]
+_NO_CLASS = "other"
+
+
+class Reviewer:
+    """Its methods take the asks and the answers as the log has them. Making the candidates is the slow part."""
+
+    def __init__(self, folder: AuditFolder, cells: Cells, candidates: Candidates | None = None) -> None:
+        self.folder = folder
+        self.cells = cells
+        # A pool holds the plan's rows, so it is made again if the plan has outgrown it.
+        if candidates is None or not np.isin(folder.audit.plan.rows, candidates.rows.position).all():
+            candidates = candidates_of(folder, cells)
+        self.candidates = candidates
+
+    def refit(self, asks: Sequence[Ask], answers: Answers) -> Progress:
+        return engine.refit(self.candidates, self._with_first_sample(asks, answers), self._codes(answers))
+
+    def choose(
+        self, progress: Progress, asks: Sequence[Ask], answers: Answers, *, size: int, budget: int | None = None
+    ) -> list[Ask]:
+        """The entries to add to the log for a round of `size` questions. `progress` may be stale."""
+        seed = self.candidates.findings.seed
+        every_ask = self._with_first_sample(asks, answers)
+        return engine.choose(progress, every_ask, self._codes(answers), size=size, seed=seed, budget=budget)
+
+    def waiting(self, asks: Sequence[Ask], answers: Answers) -> list[int]:
+        """The rows that were asked about and have no answer, in order."""
+        return [ask.position for ask in engine.waiting(self.candidates, asks, self._codes(answers))]
+
+    def standing(self, progress: Progress, asks: Sequence[Ask], on_sheet: np.ndarray) -> ReviewStanding:
+        rows = _decided_rows(progress)
+        labels = progress.beliefs.labels(rows)
+        is_changed = labels != rows.given
+        by_model = progress.beliefs.source(rows) == MODEL
+        names = [*self.folder.audit.classes, None]  # the code of a missing label is -1
+        pairs = Counter(zip(rows.given[is_changed].tolist(), labels[is_changed].tolist(), strict=True))
+        return ReviewStanding(
+            asks=tuple(asks),
+            on_sheet=on_sheet,
+            corrected=int(np.sum(is_changed & ~by_model)),
+            relabelled=int(by_model.sum()),
+            changes={(names[given], str(names[label])): count for (given, label), count in pairs.most_common()},
+            remaining=remaining_of(progress),
+            worth_continuing=progress.worth_continuing,
+            outlook=outlook(progress),
+        )
+
+    def corrections(self, progress: Progress) -> Corrections:
+        rows = _decided_rows(progress)
+        answers = progress.beliefs.answers_of(rows)
+        names = np.array([*self.folder.audit.classes, _NO_CLASS], dtype=object)
+        return Corrections(
+            positions=rows.position,
+            labels=names[np.where(answers >= 0, answers, progress.beliefs.labels(rows))],
+            sources=np.where(answers >= 0, CHECKED, MODEL).astype(object),
+            remaining=remaining_of(progress),
+        )
+
+    def _codes(self, answers: Answers) -> dict[int, int]:
+        """The rows of --true-labels count too, unless a checker has answered them since."""
+        survey = findings_of(self.folder.audit.plan.estimate).survey
+        codes = {}
+        if survey is not None:
+            codes.update(zip(survey.checked.position.tolist(), survey.answers.tolist(), strict=True))
+        if answers:
+            by_checker = answer_codes(list(answers.values()), self.candidates.findings.classes)
+            codes.update(zip(answers, by_checker.tolist(), strict=True))
+        return codes
+
+    def _with_first_sample(self, asks: Sequence[Ask], answers: Answers) -> list[Ask]:
+        """The asks, after the random rows that the audit itself drew or was given."""
+        positions, probabilities = self._first_sample(asks, answers)
+        # Given the pool, a row's chance is its chance in the table over its chance of being in the pool.
+        probabilities = probabilities / self.candidates.inclusion[self.candidates.index_of(positions)]
+        pairs = zip(positions.tolist(), probabilities.tolist(), strict=True)
+        return [*(Ask(position, "plan", probability) for position, probability in pairs), *asks]
+
+    def _first_sample(self, asks: Sequence[Ask], answers: Answers) -> tuple[np.ndarray, np.ndarray]:
+        """The plan's rows as far as a checker has gone down them, or else those of --true-labels, with their chances.
+
+        The review may ask about a row far down the plan. That does not mean that the rows above it were passed over.
+        """
+        plan = self.folder.audit.plan
+        asked = {ask.position for ask in asks if ask.purpose != "known"}
+        is_done = [position in answers and position not in asked for position in plan.rows.tolist()]
+        reached = int(np.flatnonzero(is_done).max(initial=-1)) + 1
+        survey = findings_of(plan.estimate).survey
+        if reached == 0 and survey is not None:
+            return survey.checked.position, 1 / survey.design_weights
+        return plan.rows[:reached], plan.probabilities[:reached] * reached / len(plan.rows)
+
+
+def remaining_of(progress: Progress) -> tuple[float, float, float] | None:
+    """The share that is still wrong and its interval, once a random row has an answer."""
+    if progress.findings.check is None:
+        return None
+    low, high = progress.remaining.interval.tolist()
+    return progress.remaining.share, low, high
+
+
+def _decided_rows(progress: Progress) -> Block:
+    """The rows of the whole table that an answer decides or that the model relabels, in order."""
+    beliefs = progress.beliefs
+    rows = progress.candidates.findings.rows
+
+    def is_decided(block: Block) -> np.ndarray:
+        return (beliefs.answers_of(block) >= 0) | (beliefs.source(block) == MODEL)
+
+    count = rows.total(lambda block: np.array([is_decided(block).sum()]))
+    return rows.smallest(lambda block: block.position, lambda block: np.where(is_decided(block), 0, -1), count)

@@ -1,0 +1,206 @@
+"""A review through the check sheet and through the desk of the page, which share one log."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from cli.commands import read, run, summary
+from store.make_kept import KEPT, answer
+
+import demur
+from demur.jobs.folder_review import FolderReview
+from demur.store.answer_log import LOG, AnswerLog
+
+FOLDER = Path("t-audit")
+CHECK = FOLDER / "check.csv"
+ROWS = 900
+
+pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # only a command silences them
+
+
+def by_a_rule():
+    """Three classes, labelled by a rule that takes every "cat" with a high `z` for a "dog"."""
+    rng = np.random.default_rng(0)
+    true = rng.choice(3, ROWS, p=[0.5, 0.3, 0.2])
+    table = pd.DataFrame(rng.normal(size=(ROWS, 3)) + 4 * np.eye(3)[true] * [1, 1, 0], columns=list("xyz")).round(3)
+    names = np.array(["cat", "dog", "eel"])
+    return table.assign(label=names[np.where((true == 0) & (table["z"] > 0.3), 1, true)]), names[true]
+
+
+TABLE, TRUTH = by_a_rule()
+WRONG_SHARE = np.mean(TABLE["label"] != TRUTH)
+
+
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    home = tmp_path_factory.mktemp("audited")
+    TABLE.to_csv(home / "t.csv", index=False)
+    run("audit", home / "t.csv", "--label", "label", "--check", 40, "--out", home / FOLDER, "--jobs", 1)
+    return home / FOLDER
+
+
+@pytest.fixture(autouse=True)
+def _copied(audited, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(audited, FOLDER)
+
+
+def fill(start=0):
+    sheet = read(CHECK)
+    sheet.loc[start:, "true_label"] = TRUTH[sheet["row"].astype(int) - 1][start:]
+    sheet.to_csv(CHECK, index=False)
+
+
+def verify(*options):
+    return json.loads(run("verify", FOLDER, "--json", *options).stdout)
+
+
+def on_the_page(desk, rounds, size=20):
+    for _ in range(rounds):
+        desk.ask(size)
+        for position in desk.waiting():
+            desk.record(position, TRUTH[position], who="me", note="")
+        desk.refit()
+
+
+def holds(figure, value):
+    return figure["low"] <= value <= figure["high"]
+
+
+def corrected_labels():
+    corrections = FolderReview.open(FOLDER, budget=None).corrections()
+    labels = TABLE["label"].to_numpy(object).copy()
+    labels[corrections.positions] = corrections.labels
+    return labels, corrections
+
+
+def test_rounds_through_the_sheet_undo_a_rule():
+    for lines in (70, 100, 130):
+        fill()
+        verify("--next", 30)
+        assert read(CHECK)["row"].nunique() == len(read(CHECK)) == lines
+    fill()
+    result = verify()
+    labels, corrections = corrected_labels()
+    left = np.mean(labels != TRUTH)
+    assert left < WRONG_SHARE / 4
+    assert (corrections.sources == "checked").sum() == result["check"]["rows_checked"] == 130
+    assert holds(result["wrong_share"], WRONG_SHARE)
+    assert holds(result["review"]["remaining"], left)
+    assert result["review"]["corrected"] + result["review"]["relabelled"] == (labels != TABLE["label"]).sum()
+    assert result["review"]["changes"][0]["given"] == "dog"
+    assert result["review"]["changes"][0]["label"] == "cat"
+
+
+def test_the_plan_may_be_left_unanswered():
+    verify("--next", 100)
+    fill(start=40)
+    result = verify()
+    assert result["check"]["rows_unsure"] <= 5  # a draw may fall on one of the plan's lines
+    assert holds(result["wrong_share"], WRONG_SHARE)
+
+
+def test_the_page_and_the_sheet_share_their_rows_and_answers():
+    desk = FolderReview.open(FOLDER, budget=120)
+    on_the_page(desk, 4)
+    desk.ask(5)
+    left_open = [position for position in desk.waiting() if str(position + 1) not in read(CHECK)["row"].tolist()]
+    result = verify("--next", 12)
+    assert result["check"]["rows_unsure"] == 0  # the page's answers for rows far down the plan skip none above them
+    assert (read(CHECK)["row"][40:].astype(int) - 1).tolist()[: len(left_open)] == left_open
+    fill()
+    verify("--more", 10)
+    fill()
+    FolderReview.open(FOLDER, budget=None)  # takes in the sheet
+    assert desk.waiting() == []
+    desk.refit()
+    desk.write_results()
+    assert desk.progress().answered == summary()["check"]["rows_checked"] > 120
+    assert desk.progress().given_wrong.value == pytest.approx(summary()["wrong_share"]["value"])
+
+
+def test_a_row_that_measures_hides_its_label_and_an_answer_can_be_withdrawn():
+    desk = FolderReview.open(FOLDER, budget=None)
+    desk.ask(20)
+    cards = list(map(desk.card, desk.waiting()))
+    assert {card.measures for card in cards} == {True, False}
+    for card in cards:
+        assert [name for name, _ in card.cells] == ["x", "y", "z"]
+        assert card.given_label == (None if card.measures else TABLE["label"][card.position])
+        assert (card.guess is None) == card.measures
+    position = cards[0].position
+    desk.record(position, "?", who="me", note="blurred")
+    assert (desk.card(position).answer, desk.card(position).note) == ("?", "blurred")
+    assert position not in desk.waiting()
+    desk.record(position, None, who="me", note="")
+    assert desk.waiting()[0] == position
+    with pytest.raises(demur.InputError, match="not one of the classes"):
+        desk.record(position, "cow", who="me", note="")
+    with pytest.raises(demur.InputError, match="not asked"):
+        desk.card(next(row for row in range(ROWS) if row not in desk.waiting()))
+
+
+def test_two_desks_never_ask_about_one_row():
+    first, second = FolderReview.open(FOLDER, budget=None), FolderReview.open(FOLDER, budget=None)
+    assert first.ask(10) + second.ask(10) == len(set(first.waiting())) == 20
+    assert not AnswerLog(FOLDER).add_asks(AnswerLog(FOLDER).read().asks[:1], after=19)
+
+
+def test_answers_for_rows_that_were_not_asked_about_correct_them_and_bias_nothing():
+    fill()
+    before = verify()
+    sheet = read(CHECK)
+    suspects = np.setdiff1d(np.flatnonzero(TABLE["label"] != TRUTH) + 1, sheet["row"].astype(int))[:60]
+    added = pd.DataFrame({"row": suspects, "true_label": TRUTH[suspects - 1]})
+    pd.concat([sheet, added]).to_csv(CHECK, index=False)
+    assert "not asked about: 60" in run("verify", FOLDER).stderr
+    assert holds(before["wrong_share"], summary()["wrong_share"]["value"])
+    assert (corrected_labels()[0][suspects - 1] == TRUTH[suspects - 1]).all()
+
+    misplaced = TABLE.iloc[[0]].assign(row=next(n for n in range(2, 99) if str(n) not in set(sheet["row"])))
+    pd.concat([sheet, misplaced.assign(true_label="eel")]).to_csv(CHECK, index=False)
+    assert "own cells" in run("verify", FOLDER, status=2).stderr
+
+
+def test_a_lost_log_is_restored_with_its_draws():
+    on_the_page(FolderReview.open(FOLDER, budget=None), 3)
+    before = verify()
+    (FOLDER / LOG).unlink()
+    assert verify()["wrong_share"] == before["wrong_share"]
+
+
+def test_the_gate_passes_only_on_a_checked_interval_below_the_limit():
+    assert "labels alone" in run("verify", FOLDER, "--fail-above", 1, status=1).stderr
+    fill()
+    high = verify()["wrong_share"]["high"]
+    assert "Passed" in run("verify", FOLDER, "--fail-above", high + 1e-6).stderr
+    failed = run("verify", FOLDER, "--fail-above", high - 1e-6, "--json", status=1)
+    assert json.loads(failed.stdout)["wrong_share"]["high"] == high
+    assert "Failed" in failed.stderr
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "audit-answered",
+        "audit-of-files",
+        "audit-with-true-labels",
+        pytest.param("audit-on-dask-answered", marks=pytest.mark.slow),
+    ],
+)
+def test_a_folder_of_format_1_can_be_reviewed(name):
+    folder = shutil.copytree(KEPT / "v1" / name, Path(name))
+    issued = len(read(folder / "check.csv"))
+    run("verify", folder, "--next", 20)
+    answer(folder, issued + 20)
+    result = json.loads(run("verify", folder, "--json").stdout)
+    assert result["check"]["rows_checked"] >= issued + 20
+    assert result["review"]["remaining"]["value"] < result["wrong_share"]["value"]
+    desk = FolderReview.open(folder, budget=None)
+    assert desk.ask(3) == 3
+    for card in map(desk.card, desk.waiting()):
+        assert float(dict(card.cells)["size"])
+        assert not (card.measures and ("poor" in card.name or "fine" in card.name))
