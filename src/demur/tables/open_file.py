@@ -17,6 +17,7 @@ from demur._core.cells.kinds import Kind, as_text
 from demur._core.cells.parsing import IGNORED, AmbiguousError, Reading, typed_column
 from demur._core.cells.spellings import fold
 from demur._core.errors import InputError, Notice, listed
+from demur._core.several_labels import COLLECTIONS
 from demur.tables.first_row import NO_HEADER_ADVICE
 from demur.tables.formats import open_reader
 from demur.tables.table import FilePath, Table, naming
@@ -124,6 +125,11 @@ class OpenFile:
         try:
             values, reading = typed_column(cells, None, self.reader.decimal)
         except InputError:
+            if any(isinstance(cell, COLLECTIONS) for cell in cells):
+                raise InputError(
+                    f"Column {briefly(cells.name)!r} holds lists, but demur takes one label or value for each row. "
+                    "If rows have several labels, make a yes-or-no column for each, and take them one at a time."
+                ) from None
             return typed_column(cells, Reading("category"), None)
         return values, replace(reading, notice=None)
 
