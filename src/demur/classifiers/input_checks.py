@@ -11,7 +11,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from demur._core.errors import InputError
+from demur._core.errors import InputError, Position
 from demur._core.labels import per_row
 from demur._core.validation import NOT_NUMBERS, refusing
 
@@ -54,6 +54,21 @@ def checked_targets(model: BaseEstimator, y: Any) -> Any:
         with refusing("y must hold classes"), np.errstate(invalid="ignore"):
             check_classification_targets(present)
     return y if isinstance(y, pd.Series) else labels
+
+
+def complete_labels(model: BaseEstimator, y: Any, rows: int) -> np.ndarray:
+    """y as one column of classes, for a model that takes no missing labels."""
+    labels = per_row("y", checked_targets(model, y), rows)
+    missing = pd.isna(labels)
+    if missing.any():
+        raise InputError(
+            "y is NaN or empty at ",
+            Position(int(missing.argmax())),
+            f", and {type(model).__name__} takes no missing labels. Leave such rows out.",
+        )
+    with refusing("y must hold classes", NOT_NUMBERS):
+        check_classification_targets(labels)
+    return labels
 
 
 def _is_one_column_of_texts(X: Any) -> bool:
