@@ -5,6 +5,7 @@ import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -31,12 +32,19 @@ def quick_page(monkeypatch):
         monkeypatch.setattr(f"demur.jobs.{job}.folder_page", lambda audit, cells: str(len(audit.answers)))
 
 
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    home = tmp_path_factory.mktemp("audited")
+    with chdir(home):
+        table(400).to_csv("t.csv", index=False)
+        run(*AUDIT)
+    return home
+
+
 @pytest.fixture
-def check(tmp_path, monkeypatch):
+def check(audited, tmp_path, monkeypatch):
     """The issued lines with their true labels filled in, and not yet saved."""
-    monkeypatch.chdir(tmp_path)
-    table(400).to_csv("t.csv", index=False)
-    run(*AUDIT)
+    monkeypatch.chdir(shutil.copytree(audited, tmp_path / "home"))
     return read(CHECK).assign(true_label=lambda lines: lines["truth"])
 
 
@@ -108,6 +116,7 @@ def test_a_copy_that_was_never_read_is_known_as_older_by_its_time(check):
     assert counted() == answers_of(check)
 
 
+@pytest.mark.slow
 def test_a_person_can_go_back_to_an_answer_while_working_on(check):
     for lines, answer in (10, "fine"), (20, "other"), (30, "fine"):
         verify(first_as(check.assign(true_label=check["truth"][:lines]), answer))
@@ -227,6 +236,7 @@ def test_a_row_of_the_persons_choice_is_not_taken_for_a_drawn_one(check):
     assert "did not draw" in refused("verify", FOLDER)
 
 
+@pytest.mark.slow
 def test_the_log_of_another_table_is_refused(check):
     verify(check)
     table(400).assign(id="changed").to_csv("t.csv", index=False)
@@ -235,6 +245,7 @@ def test_the_log_of_another_table_is_refused(check):
     assert "another audit" in refused("verify", "again")
 
 
+@pytest.mark.slow
 def test_a_folder_of_format_1_gets_its_log(tmp_path):
     folder = shutil.copytree(Path(__file__).parents[1] / "store/kept/v1/audit-answered", tmp_path / "audit")
     answers = answers_of(read(folder / "check.csv"))

@@ -52,6 +52,7 @@ def test_merged_classes_are_refused_and_a_mark_mends_them(names, labels):
     assert_taken_in(lines)
 
 
+@pytest.mark.slow
 def test_merged_classes_can_be_answered_in_the_workbook_but_not_as_numbers():
     lines = audited(table(400, names=("1.1", "1.10")))
     lines.replace("1.10", "1.1").assign(true_label="").to_csv(CHECK, index=False)
@@ -94,7 +95,11 @@ def test_answers_in_other_spellings():
 TEXTS = ["plain", "a, b", 'said "no"', "one;fine", "two\n7,lines,here", "x; y\nz;fine", "=1+1"]
 
 
-@pytest.mark.parametrize(("heading", "saved_as"), [([], "csv"), ([""], "csv"), (["true_label"], "xlsx")], ids=str)
+@pytest.mark.parametrize(
+    ("heading", "saved_as"),
+    [([], "csv"), ([""], "csv"), pytest.param(["true_label"], "xlsx", marks=pytest.mark.slow)],
+    ids=str,
+)
 def test_answers_beside_whole_lines_in_column_a(heading, saved_as):
     lines = audited(table(400).assign(id=lambda data: np.resize(TEXTS, 400) + data["id"], last=np.resize(TEXTS, 400)))
     header, *grid = [line.split(";") for line in CHECK.read_text("utf-8-sig").splitlines()]
@@ -119,7 +124,7 @@ def test_answers_beside_whole_lines_in_column_a(heading, saved_as):
 
 
 def test_a_semicolon_in_a_text_is_no_answer():
-    lines = audited(table(400).assign(last="one;fine"))
+    lines = audited(table(400).assign(**{"a;b": "one;other", "last": "one;fine"}))
     lines.assign(true_label="").to_csv(CHECK, index=False)
     assert "has no answers" in refused("verify", "t-audit")
 

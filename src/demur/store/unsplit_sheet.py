@@ -50,7 +50,8 @@ def unsplit_text(path: Path, encoding: str | None, issued: Issued) -> pd.DataFra
     outside_quotes = re.sub(r',"(?:[^"]|"")*"', ",", header)
     separator = "\t" if "\t" in outside_quotes else ";"
     grid = list(csv.reader(io.StringIO(text), delimiter=separator))
-    if separator in outside_quotes or re.search(r'^"\d+,[^,"\n]*,.*""', text, re.MULTILINE):
+    _, after_names, headings = outside_quotes.partition(separator)
+    if (after_names and "," not in headings) or re.search(r'^"\d+,[^,"\n]*,.*""', text, re.MULTILINE):
         return _lines(grid, issued)
 
     # The header may end in no separator. Then it takes a line that is whole and unanswered, with something beside it.
