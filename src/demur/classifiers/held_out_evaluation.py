@@ -1,5 +1,7 @@
 """What to expect of a fitted model, from its answers on the out-of-fold rows that it keeps."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of
@@ -7,6 +9,7 @@ from demur.metrics.evaluation import evaluate_study
 from demur.metrics.overlap import Noise, allowing_for_overlap
 from demur.metrics.results import Evaluation
 from demur.metrics.study import OutputColumns, study_of
+from demur.noise.edited_labels import EDITED
 
 
 def held_out_evaluation(
@@ -27,4 +30,6 @@ def held_out_evaluation(
         study = study_of(held_out.classes, rows, answers, noise, same_rows=same_rows, like=model.noise_)
         return evaluate_study(study.drawn_with(confidence=confidence, seed=seed))
 
-    return allowing_for_overlap(evaluate_under, model.noise_)
+    judged = allowing_for_overlap(evaluate_under, model.noise_)
+    edited = [notice for notice in model.warnings_ if notice.code == EDITED]
+    return replace(judged, warnings=[*edited, *judged.warnings])

@@ -65,6 +65,8 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
         The values in use.
     noise_ : NoiseModel or None
         The noise that the fit allowed for.
+    warnings_ : list of Notice
+        Why the labels were trusted after all, or why `noise` does not fit them. `fit` also raises these.
     machine_ : object
         The kernel expansion, with its `centres`, `coef` and `intercept`.
     n_features_in_ : int
@@ -162,7 +164,7 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
             for notice in notices:
                 notice.warn()
 
-        noise = resolve_noise(
+        settled = resolve_noise(
             self.noise,
             X,
             labels,
@@ -172,7 +174,8 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
             random_state=seed,
             n_jobs=self.n_jobs,
         )
-        self.noise_ = model_to_train_under(noise, self.classes_)
+        self.warnings_ = settled.notices
+        self.noise_ = model_to_train_under(settled.usable, self.classes_)
         flip_rates = np.zeros(2) if self.noise_ is None else self.noise_.flip_rates
         self.alpha_ = float(1 + flip_rates[0] - flip_rates[1]) / 2
 

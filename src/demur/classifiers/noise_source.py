@@ -1,7 +1,7 @@
 """The `noise=` argument of the estimators: when the noise is estimated, and when the labels are trusted instead."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from demur._core.sampling import as_seed
 from demur._core.threads import thread_count
 from demur.audit.entry_points import LEAST_ROWS, estimate_noise
 from demur.audit.labelled import Labelled
+from demur.noise.edited_labels import edit_notices
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.estimate_holder import unwrapped
 from demur.noise.noise_model import NoiseModel
@@ -27,7 +28,7 @@ class SettledNoise:
 
     found: Noise  # as given or as estimated. An estimate that measured nothing still says how uncertain the rates are.
     usable: Noise  # the same, or None if the labels are trusted
-    notices: list[Notice]  # why they are trusted, if that was not asked for
+    notices: list[Notice]  # why they are trusted, if that was not asked for, or why the noise does not fit them
 
 
 def estimate_or_trust(
@@ -37,7 +38,7 @@ def estimate_or_trust(
     if not isinstance(noise, str):
         found = noise
     elif labelled_rows < LEAST_ROWS:
-        return SettledNoise(found=None, usable=None, notices=[cannot_estimate("There are too few rows.")])
+        return SettledNoise(found=None, usable=None, notices=[_cannot_estimate("There are too few rows.")])
     else:
         found = estimate()
     usable, notices = usable_noise(found)
@@ -47,7 +48,7 @@ def estimate_or_trust(
 def usable_noise(noise: Noise) -> tuple[Noise, list[Notice]]:
     """The noise as it is, or None and a notice if it is an estimate that measured no class's rate."""
     if isinstance(noise, NoiseEstimate) and not noise.measured.any():
-        return None, [cannot_estimate("The scores are no better than chance.")]
+        return None, [_cannot_estimate("The scores are no better than chance.")]
     return noise, []
 
 
@@ -61,11 +62,11 @@ def resolve_noise(
     cv: Any = 5,
     random_state: Any = None,
     n_jobs: int | None = None,
-) -> Noise:
-    """The argument with "estimate" carried out by an audit of X and y. With a warning, None to trust the labels."""
+) -> SettledNoise:
+    """The argument with "estimate" carried out by an audit of X and y. Its notices are also raised."""
     noise = unwrapped(noise)
     check_noise(noise)
-    given = encode_labels(y)[1]
+    classes, given = encode_labels(y)
     labelled_rows = int((given >= 0).sum())
 
     def audit() -> NoiseEstimate:
@@ -80,9 +81,10 @@ def resolve_noise(
         make_splits(cv, X, given, Links.find(np.arange(len(given)), labels.groups), as_seed(random_state))
 
     settled = estimate_or_trust(noise, labelled_rows=labelled_rows, estimate=audit)
+    settled = replace(settled, notices=[*edit_notices(noise, classes, given), *settled.notices])
     for notice in settled.notices:
         notice.warn()
-    return settled.usable
+    return settled
 
 
 def model_to_train_under(noise: Noise, classes: np.ndarray) -> NoiseModel | None:
@@ -109,6 +111,6 @@ def check_noise(noise: object) -> None:
         raise InputError(f"noise must be a NoiseModel, an estimate, 'estimate' or None, not {noise!r}.")
 
 
-def cannot_estimate(reason: str) -> Notice:
+def _cannot_estimate(reason: str) -> Notice:
     """The notice that the labels are trusted, although a correction was asked for."""
     return Notice("noise_not_estimated", f"The noise could not be estimated, so the labels are trusted. {reason}")

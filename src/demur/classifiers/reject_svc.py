@@ -82,6 +82,8 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
         The loss that was minimised.
     noise_ : NoiseModel or None
         The noise that the fit allowed for.
+    warnings_ : list of Notice
+        Why the labels were trusted after all, or why `noise` does not fit them. `fit` also raises these.
     dictionary_ : transformer or None
         The fitted dictionary.
     flip_rates_range_ : ndarray of shape (2, 2)
@@ -334,7 +336,7 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
         costs = cost_matrix(self.classes_, self.error_costs)
         if np.trace(costs):
             raise InputError("RejectSVC takes a right answer to cost nothing: error_costs needs zeros on its diagonal.")
-        noise = resolve_noise(
+        settled = resolve_noise(
             self.noise,
             X,
             y,
@@ -344,8 +346,9 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
             random_state=self.random_state,
             n_jobs=self.n_jobs,
         )
-        self.noise_ = model_to_train_under(noise, self.classes_)
-        self.flip_rates_range_ = _flip_rates_range(noise)
+        self.warnings_ = settled.notices
+        self.noise_ = model_to_train_under(settled.usable, self.classes_)
+        self.flip_rates_range_ = _flip_rates_range(settled.usable)
         self.loss_ = DoubleHinge.from_costs(
             reject_cost=self.reject_cost,
             error_costs=costs.sum(axis=1),

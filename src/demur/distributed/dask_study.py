@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from demur._core.errors import InputError
+from demur._core.errors import InputError, Notice
 from demur._core.labels import codes_of
+from demur._core.rows import Block, add_totals
 from demur.distributed.census import Census, Part, aligned, counting_from, weights_of
 from demur.distributed.partitions import Partitions, Piece, starts_of
 from demur.distributed.tasks import Parts, each, kept, merged
@@ -15,6 +16,7 @@ from demur.metrics.arguments import NOTHING_TO_MEASURE, no_scores, read_labels
 from demur.metrics.study import Study
 from demur.metrics.study_input import CodedRows, ModelArguments, PerRowArguments, StudyOptions, study_from
 from demur.metrics.truth import Noise, check_noise, truth_of
+from demur.noise.edited_labels import change_notices, count_changes, drop_notices, edit_notices
 from demur.noise.estimate import NoiseEstimate, findings_of
 
 
@@ -50,12 +52,13 @@ class _Collections:
         if scored is not None:
             pieces = kept(each("join", _with_scores, pieces, scored))
         rows = Partitions.of(pieces, sizes)
+        edited = [] if scored is not None else _edit_notices(self.options.noise, rows)
         return CodedRows(
             rows=rows,
             truth=truth_of(self.options.noise, len(self.classes), same_rows=scored is not None),
             some_rows=rows.first(lambda block: block),
             unlabelled=len(rows) - self.census.counts["y_true"].total(),
-            index_notices=self.census.notices,
+            notices=(*self.census.notices, *edited),
         )
 
 
@@ -82,6 +85,29 @@ def _pieces_behind(noise: Noise, pieces: Parts, sizes: np.ndarray) -> Parts | No
         return None
     same = each("compare", lambda ours, theirs: np.array_equal(ours.given, theirs.given), pieces, rows.pieces)
     return rows.pieces if merged(same, min).compute() else None
+
+
+def _edit_notices(noise: Noise, rows: Partitions) -> list[Notice]:
+    """Labels are compared row by row with an estimate that is in memory, or in the same partitions."""
+    if not isinstance(noise, NoiseEstimate):
+        return []
+    findings = findings_of(noise)
+    theirs = findings.rows
+    if len(rows) > len(theirs):
+        return []
+    if isinstance(theirs, Block):  # so these labels fit in memory too
+        return edit_notices(noise, noise.classes, rows.column(lambda block: block.given).compute())
+    if not isinstance(theirs, Partitions) or not theirs.available:
+        return []
+    if np.array_equal(theirs.sizes, rows.sizes):
+        counts = each(
+            "changes", lambda old, new: count_changes(findings, old.block, new.given), theirs.pieces, rows.pieces
+        )
+        changes = merged(counts, add_totals).compute()
+        if changes.changed:
+            return change_notices(findings, changes)
+    classes = len(noise.classes)
+    return drop_notices(findings, rows.total(lambda block: np.bincount(block.labelled.given, minlength=classes)))
 
 
 def _with_scores(ours: Piece, theirs: Piece) -> Piece:

@@ -13,7 +13,9 @@ from demur._core.labels import MISSING, by_class_names, codes_of, per_row, posit
 from demur._core.limits import MAX_CLASSES, check_size
 from demur._core.rows import Block
 from demur._core.validation import checked_weights
+from demur.metrics.copied_labels import copy_notices
 from demur.metrics.truth import Noise, Truth, cautions, check_noise, truth_of
+from demur.noise.edited_labels import edit_notices
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.estimate_holder import unwrapped
 
@@ -32,10 +34,18 @@ class Labels:
     rows: Block
     truth: Truth
     unlabelled: int
+    doubts: tuple[Notice, ...]  # whether these labels fit the estimate, and can judge the predictions
 
     @property
     def notices(self) -> tuple[Notice, ...]:
-        return tuple(label_notices(self.unlabelled, self.truth))
+        return (*label_notices(self.unlabelled, self.truth), *self.doubts)
+
+    def judging(self, predicted: np.ndarray) -> "Labels":
+        """With a warning if the predictions are these labels. With no noise, a measure is as silent as scikit-learn."""
+        if self.truth.basis == "given-labels":
+            return self
+        copied = copy_notices(self.rows, lambda block: predicted[block.position], self.truth, whose="The predictions")
+        return replace(self, doubts=(*self.doubts, *copied))
 
     def counted(self, **columns: np.ndarray) -> Block:
         """The rows that count, with these columns."""
@@ -97,7 +107,8 @@ def read_labels(y_true: Any, noise: Noise, sample_weight: Any, *, also: Iterable
         scores = no_scores(len(given), len(classes))
         rows = Block(position=np.arange(len(given)), given=given, scores=scores, weight=weight)
     truth = truth_of(noise, len(classes), same_rows=scored is not None)
-    return Labels(classes=classes, rows=rows, truth=truth, unlabelled=int((given < 0).sum()))
+    doubts = tuple(edit_notices(noise, classes, given))
+    return Labels(classes=classes, rows=rows, truth=truth, unlabelled=int((given < 0).sum()), doubts=doubts)
 
 
 def label_notices(unlabelled: int, truth: Truth) -> list[Notice]:

@@ -15,8 +15,12 @@ from demur.metrics.study_input import ModelArguments, StudyOptions, read_study
 from demur.metrics.truth import Noise
 
 _MODELS = (
-    ModelArguments(y_pred="y_pred_a", scores="scores_a", abstained="abstained_a", suffix="_a"),
-    ModelArguments(y_pred="y_pred_b", scores="scores_b", abstained="abstained_b", suffix="_b"),
+    ModelArguments(
+        y_pred="y_pred_a", scores="scores_a", abstained="abstained_a", suffix="_a", whose="Model A's predictions"
+    ),
+    ModelArguments(
+        y_pred="y_pred_b", scores="scores_b", abstained="abstained_b", suffix="_b", whose="Model B's predictions"
+    ),
 )
 
 

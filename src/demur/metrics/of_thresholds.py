@@ -176,6 +176,7 @@ def abstention_curve(
     labels = read_labels(y_true, noise, sample_weight, also=[per_row("y_pred", y_pred)])
     column = read_scores("certainty", per_row("certainty", certainty), labels.classes, len(labels.rows))
     answers = read_answers(y_pred, None, classes=labels.classes, given=labels.rows.given)
+    labels = labels.judging(answers.predicted)
     rows = labels.counted(predicted=answers.predicted, certainty=column[:, 0])
     right = rows.column(lambda block: right_weights(block, block.extra["predicted"], labels.truth))
     ranked = Ranked.of(rows.extra["certainty"], rows.weight, right)

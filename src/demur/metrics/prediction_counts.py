@@ -41,6 +41,7 @@ class PredictionCounts:
         as_seen = read_labels(y_true, noise, sample_weight, also=also)
         labels = as_seen.with_positive(pos_label)
         answers = read_answers(y_pred, abstained, classes=labels.classes, given=labels.rows.given)
+        labels = labels.judging(answers.predicted)
         rows = labels.counted(action=answers.action)
         table = rows.total(lambda block: true_table(block, block.extra["action"], labels.truth))
         misfit = MisfitTest(labels.truth, typical_weight(rows.weight)).rejects_table(table)

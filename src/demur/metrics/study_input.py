@@ -14,6 +14,7 @@ from demur._core.sampling import as_seed
 from demur._core.validation import PerClass
 from demur.metrics.arguments import Labels, label_notices, obvious_positive, read_answers, read_labels, read_scores
 from demur.metrics.confusion import AVERAGES
+from demur.metrics.copied_labels import copy_notices
 from demur.metrics.prices import true_prices
 from demur.metrics.study import OutputColumns, Study
 from demur.metrics.truth import Noise, Truth
@@ -30,6 +31,7 @@ class ModelArguments:
     scores: str
     abstained: str
     suffix: str
+    whose: str = "The predictions"  # how a warning names its predictions
 
     def code(self, arguments: PerRowArguments, *, classes: np.ndarray, given: np.ndarray) -> dict[str, np.ndarray]:
         """This model's columns, checked, for rows that are in memory: all of them, or one partition."""
@@ -69,7 +71,7 @@ class CodedRows:
     truth: Truth
     some_rows: Block  # any of them, to see which columns they have
     unlabelled: int
-    index_notices: tuple[Notice, ...]
+    notices: tuple[Notice, ...]  # on how the rows match each other, and those of the estimate
 
 
 class RowSource(Protocol):
@@ -100,6 +102,9 @@ def study_from(source: RowSource, options: StudyOptions) -> Study:
         prices = true_prices(
             classes, reject_cost=options.reject_cost, error_costs=options.error_costs, abstains=abstains
         )
+    notices = [*label_notices(coded.unlabelled, coded.truth), *coded.notices]
+    for model, arguments in zip(models, options.models, strict=True):
+        notices += copy_notices(coded.rows, model.predicted, coded.truth, whose=arguments.whose)
     return Study(
         classes=classes,
         rows=coded.rows,
@@ -110,7 +115,7 @@ def study_from(source: RowSource, options: StudyOptions) -> Study:
         prices=prices,
         confidence=options.confidence,
         seed=as_seed(options.random_state),
-        notices=(*label_notices(coded.unlabelled, coded.truth), *coded.index_notices),
+        notices=tuple(notices),
     )
 
 
@@ -141,7 +146,7 @@ class _Arrays:
             truth=self.labels.truth,
             some_rows=rows,
             unlabelled=self.labels.unlabelled,
-            index_notices=tuple(index_notices(self.arguments)),
+            notices=(*index_notices(self.arguments), *self.labels.doubts),
         )
 
 

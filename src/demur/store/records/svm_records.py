@@ -2,6 +2,7 @@
 
 An estimator's record has its parameters, as the user set them, and `fitted`: None, or a dict of what the fit found.
 Each such dict also has `n_columns`, and `column_names` or None, of the table that it was fitted to.
+That of a classifier has its `warnings`.
 
 reject-svc
     Fitted: the two `classes`; `dictionary` and `noise`, each or None; `flip_rates_range` (2, 2); `loss`; `coef`
@@ -29,6 +30,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from demur._core.errors import Notice
 from demur.classifiers.kernel_machine import KernelMachine
 from demur.classifiers.noise_aware_svc import NoiseAwareSVC
 from demur.classifiers.reject_svc import RejectSVC
@@ -63,6 +65,7 @@ def _write_reject_fit(model: RejectSVC) -> Fields:
         "classes": model.classes_,
         "dictionary": model.dictionary_,
         "noise": model.noise_,
+        "warnings": model.warnings_,
         "flip_rates_range": model.flip_rates_range_,
         "loss": model.loss_,
         "coef": model.coef_,
@@ -98,6 +101,7 @@ def _read_reject_svc(record: Record) -> RejectSVC:
     model.classes_ = fitted.array("classes", 2)
     model.dictionary_ = fitted["dictionary"]
     model.noise_ = fitted.part("noise", NoiseModel | None)
+    model.warnings_ = list(fitted.parts("warnings", Notice))
     model.flip_rates_range_ = _numbers(fitted, "flip_rates_range", 2, 2)
     model.loss_ = fitted.part("loss", DoubleHinge)
     model.coef_ = _numbers(fitted, "coef", 1, n_features)
@@ -129,6 +133,7 @@ def _write_noise_aware_svc(model: NoiseAwareSVC) -> Fields:
         fitted = _write_columns(model) | {
             "classes": model.classes_,
             "noise": model.noise_,
+            "warnings": model.warnings_,
             "alpha": model.alpha_,
             "C": model.C_,
             "gamma": model.gamma_,
@@ -166,6 +171,7 @@ def _read_noise_aware_svc(record: Record) -> NoiseAwareSVC:
     n_columns = _read_columns(fitted, model)
     model.classes_ = fitted.array("classes", 2)
     model.noise_ = fitted.part("noise", NoiseModel | None)
+    model.warnings_ = list(fitted.parts("warnings", Notice))
     model.alpha_ = fitted.part("alpha", Real)
     model.C_ = fitted.part("C", Real)
     model.gamma_ = fitted.part("gamma", Real)

@@ -19,6 +19,7 @@ def _reject_svc(old: Record) -> Record:
         "classes": old["classes_"],
         "dictionary": old["dictionary_"],
         "noise": old["noise_"],
+        "warnings": [],
         "flip_rates_range": old["flip_rates_range_"],
         "loss": old["loss_"],
         "coef": old["coef_"],
@@ -41,6 +42,7 @@ def _noise_aware_svc(old: Record) -> Record:
     fitted = {
         "classes": old["classes_"],
         "noise": old["noise_"],
+        "warnings": [],
         "alpha": old["alpha_"],
         "C": old["C_"],
         "gamma": old["gamma_"],
