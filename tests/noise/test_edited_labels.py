@@ -50,7 +50,7 @@ def noticed(found, labels):
 @pytest.mark.parametrize("order", ORDERS)
 def test_corrections_are_noticed(kind, order):
     data, found = audited(kind, order)
-    assert noticed(found, np.where(np.arange(ROWS) % 3 == 0, data.true, data.given))
+    assert noticed(found, np.where(np.arange(ROWS) % 2 == 0, data.true, data.given))
     assert noticed(found, found.suggested_labels)
     assert noticed(found, data.given[~found.flagged])
     assert noticed(found, np.where(found.flagged, -1, data.given))
@@ -119,8 +119,8 @@ def test_each_measure_warns():
 def test_on_dask():
     data, in_memory = audited()
     predicted = (data.X[:, 1] > 1).astype(int)
-    on_dask = demur.estimate_noise_from_scores(
-        da.from_array(data.scores, (500, 2)), da.from_array(data.given, 500), random_state=0
+    on_dask = demur.estimate_noise(
+        da.from_array(data.X, (500, 2)), da.from_array(data.given, 500), scorer=LogisticRegression(), random_state=0
     )
 
     def warned(found, labels, rows=slice(None)):

@@ -58,11 +58,8 @@ class LeastCost:
         if price is not None and not (isinstance(price, Real) and price > 0):
             raise InputError(f"reject_cost must be a number above 0, where an error costs 1, not {price!r}.")
         costs = cost_matrix(cases.held_out.classes, self.error_costs)
-        if price is not None:
-            statement = f"Aims at the least true cost, where abstaining costs {price:g}."
-            return cases.decision(costs=costs, abstain_above=price, statement=statement)
-        aim = "error" if self.error_costs is None else "cost"
-        return cases.decision(costs=costs, statement=f"Aims at the least true {aim}.")
+        statement = cases.footing.least_cost(reject_cost=price, has_costs=self.error_costs is not None)
+        return cases.decision(costs=costs, abstain_above=np.inf if price is None else price, statement=statement)
 
 
 @dataclass(frozen=True)
@@ -99,7 +96,6 @@ class MinMax:
         roc = true_roc(cases, positive=1, rule_name="MinMax")
         larger_error = np.maximum(roc.false_positive_rate, 1 - roc.true_positive_rate)
         best = larger_error.argmin()
-        return cases.decision(
-            costs=costs_for_cut(roc.cuts[best], positive=1),
-            statement=f"Aims at equal true error rates for both classes, of about {percent(larger_error[best])}.",
-        )
+        footing = cases.footing
+        aim = f"Aims at equal {footing.true} error rates for both classes, estimated at {percent(larger_error[best])}."
+        return cases.decision(costs=costs_for_cut(roc.cuts[best], positive=1), statement=footing.aiming(aim))

@@ -14,6 +14,7 @@ from demur.classifiers.checked_posterior import CheckedPosterior
 from demur.classifiers.held_out import HeldOut, kept_rows
 from demur.classifiers.noise_source import Noise, NoiseArgument, estimate_or_trust, model_to_train_under
 from demur.classifiers.rate_range import RateRange
+from demur.classifiers.statements import LABELS_ARE_RIGHT, RATES_ARE_RIGHT
 from demur.noise.calibration import Calibration
 from demur.noise.check.survey import Survey
 from demur.noise.edited_labels import edit_notices
@@ -85,9 +86,9 @@ def _by_rates(
 
 def _rate_range(noise: Noise, flip_matrix: np.ndarray) -> RateRange:
     if noise is None:
-        return RateRange.known(flip_matrix, "the given labels are all right")
+        return RateRange.known(flip_matrix, LABELS_ARE_RIGHT)
     if not isinstance(noise, NoiseEstimate):
-        return RateRange.known(flip_matrix, "the stated flip rates are right and constant within each class")
+        return RateRange.known(flip_matrix, RATES_ARE_RIGHT)
     if noise.check is None:
         return RateRange.from_labels_alone(noise)
     return RateRange.from_check_of_other_rows(noise)

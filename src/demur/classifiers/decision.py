@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from demur.classifiers.held_out import HeldOut
+from demur.classifiers.statements import Footing
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ class Decision:
     >>> X = np.random.default_rng(0).random((100, 2))
     >>> model = NoiseAwareClassifier(noise=None, rule=LeastCost(reject_cost=0.2), cv=2).fit(X, X.sum(axis=1) > 1.1)
     >>> model.decision_.statement
-    'Aims at the least true cost, where abstaining costs 0.2.'
+    'Aims at the least true cost, where abstaining costs 0.2. This assumes that the given labels are all right.'
     >>> codes, abstained = model.decision_.apply(np.array([[0.9, 0.1], [0.4, 0.6]]))
     >>> codes.tolist(), abstained.tolist()
     ([0, 1], [False, True])
@@ -72,6 +73,7 @@ class Cases:
 
     held_out: HeldOut
     prior_ratio: np.ndarray  # each true class's share of the cases to come, over its share of the training rows
+    footing: Footing
 
     @cached_property
     def posterior(self) -> np.ndarray:

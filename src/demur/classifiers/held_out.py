@@ -7,6 +7,7 @@ import numpy as np
 from demur._core.rows import Block
 from demur._core.sampling import hashed_uniform
 from demur.classifiers.rate_range import RateRange
+from demur.classifiers.statements import CHECK_IS_RIGHT
 from demur.noise.check.survey import Survey
 
 # Each given label keeps at least this part of an even share of the rows, so that a rare class still has bounds.
@@ -33,7 +34,7 @@ class HeldOut:
     def assumption(self) -> str:
         """What a bound on these rows assumes about the labels, as a clause for a rule's statement."""
         if isinstance(self.label_evidence, Survey):
-            return "the checked labels are right. It assumes nothing about how mistakes arise"
+            return CHECK_IS_RIGHT
         return self.label_evidence.assumption
 
     @property

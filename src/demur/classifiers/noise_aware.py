@@ -23,7 +23,8 @@ from demur.classifiers.correction import correct
 from demur.classifiers.decision import Cases, Decision, under_prior
 from demur.classifiers.decision_rules import Rule, chosen_rule
 from demur.classifiers.input_checks import checked_features, checked_targets
-from demur.classifiers.noise_source import NoiseArgument, check_noise
+from demur.classifiers.noise_source import NoiseArgument, as_declared, check_noise
+from demur.classifiers.statements import Footing
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import unwrapped
 from demur.review.teaching import Teaching
@@ -64,6 +65,10 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         The true class shares where the model will be used, if they differ from the training data's.
     trusted_labels : sequence of labels, default=()
         Given labels that are always right, as in positive-unlabelled data. An estimate in `noise` brings its own.
+    random_mistakes : bool, optional
+        True if you know that mistakes strike at random within each class. Statements then speak of true errors, and not
+        of errors corrected for the random part. No number changes. By default it is as an estimate in `noise` says,
+        and otherwise true only with `trusted_labels`.
     cv : int, splitter or list of splits, default=5
         The folds. Each row must be in exactly one test set.
     random_state : int, RandomState or Generator, optional
@@ -117,6 +122,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         rule: Rule | None = None,
         class_prior: PerClass | None = None,
         trusted_labels: Any = (),
+        random_mistakes: bool | None = None,
         cv: Any = 5,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -127,6 +133,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         self.rule = rule
         self.class_prior = class_prior
         self.trusted_labels = trusted_labels
+        self.random_mistakes = random_mistakes
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -134,7 +141,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if hasattr(self.estimator, "__sklearn_tags__"):
-            tags.input_tags = get_tags(self.estimator).input_tags
+            tags.input_tags = replace(get_tags(self.estimator).input_tags, pairwise=False)  # `fit` refuses those
         else:
             tags.input_tags = replace(tags.input_tags, sparse=True, allow_nan=True, string=True)
         return tags
@@ -165,6 +172,11 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         noise = unwrapped(self.noise)
         check_noise(noise)
         chosen_rule(self.rule, self.reject_cost)  # refuses a bad one before any training
+        if hasattr(self.estimator, "__sklearn_tags__") and get_tags(self.estimator).input_tags.pairwise:
+            raise InputError(
+                "estimator takes a precomputed kernel or distance matrix, whose columns the folds cannot split. Pass "
+                "the features as X, and give the estimator its kernel or metric by name or as a function."
+            )
         y = checked_targets(self, y)
         X = checked_features(self, X, reset=True)
         trusted = self.trusted_labels
@@ -179,6 +191,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             method="auto",
             confidence=_CONFIDENCE,
             seed=as_seed(self.random_state),
+            random_mistakes=self.random_mistakes,
         )
 
         _log.info("Training on %s rows", f"{len(labels.given):,}")
@@ -192,7 +205,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
                 learner = replace(learner, relabel=teaching.by_fold)
             fitted, rows, notices = score_table(X, taught, learner, self.cv, run, raw=self.estimator is not None)
             correction = correct(
-                noise,
+                as_declared(noise, self.random_mistakes),
                 rows=replace(rows, given=labels.given),
                 sample=fitted.sample,
                 labels=labels,
@@ -286,7 +299,8 @@ def prior_ratio(model: NoiseAwareClassifier) -> np.ndarray:
 
 def cases_of(model: NoiseAwareClassifier) -> Cases:
     """A fitted model's held-out rows, under its class prior."""
-    return Cases(held_out=model.held_out_, prior_ratio=prior_ratio(model))
+    footing = Footing.of(model.noise_, row_by_row=model.held_out_.is_checked)
+    return Cases(held_out=model.held_out_, prior_ratio=prior_ratio(model), footing=footing)
 
 
 def adopt_decision(model: NoiseAwareClassifier, decision: Decision) -> None:

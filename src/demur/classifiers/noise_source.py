@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from demur.scoring.folds import Links, make_splits
 
 Noise = NoiseEstimate | NoiseModel | None
 NoiseArgument = Noise | Literal["estimate"]
+Given = TypeVar("Given")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +86,13 @@ def resolve_noise(
     for notice in settled.notices:
         notice.warn()
     return settled
+
+
+def as_declared(noise: Given, random_mistakes: bool | None) -> Given | NoiseEstimate:
+    """An estimate with the user's word on whether mistakes are random, if there is one. Anything else as it is."""
+    if not isinstance(noise, NoiseEstimate) or random_mistakes in (None, noise.random_mistakes):
+        return noise
+    return NoiseEstimate(replace(findings_of(noise), random_mistakes=bool(random_mistakes)))
 
 
 def model_to_train_under(noise: Noise, classes: np.ndarray) -> NoiseModel | None:

@@ -74,11 +74,11 @@ class NeymanPearson:
         classes = cases.held_out.classes
         positive = positive_code(classes, self.pos_label)
         roc = true_roc(cases, positive=positive, rule_name="NeymanPearson")
-        aim = f"the true false-positive rate for {listed([classes[positive]])} under {percent(cap)}"
+        aim = f"the {cases.footing.true} false-positive rate for {listed([classes[positive]])} under {percent(cap)}"
         if self.confidence is None:
             cuts = roc.cuts
             rates = roc.false_positive_rate
-            statement = f"Aims to keep {aim}, with no margin for chance."
+            statement = cases.footing.aiming(f"Aims to keep {aim}, with no margin for chance.")
         else:
             risk = 1 - check_share("confidence", self.confidence)
             # Counted from 1, and from the second cut, since the first passes no case.
@@ -115,8 +115,8 @@ class AbstainBudget:
     >>> from demur import NoiseAwareClassifier
     >>> X = np.random.default_rng(0).random((100, 2))
     >>> model = NoiseAwareClassifier(noise=None, rule=AbstainBudget(0.2), cv=2).fit(X, X.sum(axis=1) > 1.1)
-    >>> model.decision_.statement
-    'Abstains on at most 20.0% of cases, with 95% confidence.'
+    >>> model.decision_.statement.split(". ")[0]
+    'Abstains on at most 20.0% of cases, with 95% confidence'
     """
 
     max_share: float
@@ -143,10 +143,17 @@ class AbstainBudget:
         thresholds, rank = np.unique(cases.error_probability, return_inverse=True)
         share_above = (1 - np.bincount(rank, weight).cumsum() / weight.sum()).clip(0)
         passing = thresholds[upper_bound(share_above * effective_rows, effective_rows, risk) <= budget]
+        statement = (
+            f"Abstains on at most {percent(budget)} of cases, with {100 * self.confidence:g}% confidence. This assumes "
+            "that new cases are like the training rows, and that the final model is as sure as its cross-validated "
+            "parts."
+        )
+        if (cases.prior_ratio != 1).any():  # the rows are then weighted by their true classes
+            statement += f" The class prior also needs that {cases.footing.assumption}."
         return cases.decision(
             costs=cases.unit_costs,
             abstain_above=passing[0] + _ROUNDING_MARGIN if len(passing) else np.inf,
-            statement=f"Abstains on at most {percent(budget)} of cases, with {100 * self.confidence:g}% confidence.",
+            statement=statement,
         )
 
 
@@ -205,7 +212,7 @@ class ErrorCap:
         wrong_weight = bounds * cases.prior_ratio.max() / cases.prior_ratio.min()
         bounds = wrong_weight / (wrong_weight + 1 - bounds)
 
-        aim = f"the true error among answered cases under {percent(cap)}"
+        aim = f"the {cases.footing.true} error among answered cases under {percent(cap)}"
         passing = cuts[bounds <= cap]
         if not len(passing):
             statement = _failure(aim, cases, least=bounds.min(), outcome="abstains on every case")
@@ -215,7 +222,7 @@ class ErrorCap:
 
 
 def _promise(aim: str, confidence: float, cases: Cases) -> str:
-    return (
+    return cases.footing.leading(
         f"Keeps {aim}, with {100 * confidence:g}% confidence. This assumes that new cases are like the training rows, "
         f"that the final model is no worse than its cross-validated parts, and that {cases.held_out.assumption}."
     )
@@ -223,7 +230,8 @@ def _promise(aim: str, confidence: float, cases: Cases) -> str:
 
 def _failure(aim: str, cases: Cases, *, least: float, outcome: str) -> str:
     advice = "" if cases.held_out.is_checked else " A spot check may narrow the doubt about the labels."
-    return (
+    return cases.footing.leading(
         f"These data cannot keep {aim}: the least that can be promised is {percent(least)}. So the model {outcome}. "
-        f"Raise the cap, lower the confidence or add rows.{advice}"
+        f"Raise the cap, lower the confidence or add rows.{advice} "
+        f"That bound assumes that {cases.held_out.assumption}."
     )

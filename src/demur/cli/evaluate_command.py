@@ -37,6 +37,7 @@ def evaluate(
     ignore: options.Ignore = None,
     group: options.Group = None,
     trusted: options.Trusted = None,
+    random_mistakes: options.RandomMistakes = None,
     true_labels: options.TrueLabels = None,
     weight: Annotated[str | None, Option("--weight", metavar="COL", help="The relative weight of each row.")] = None,
     average: Annotated[
@@ -54,7 +55,7 @@ def evaluate(
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
-    """Measure a model as if the test labels were right.
+    """Measure a model, corrected for wrong test labels.
 
     The noise comes from --flip-rate or --audit, or is estimated from the file's other columns or its scores. Also
     writes a page: FILE's name + -evaluation.html.
@@ -83,6 +84,7 @@ def evaluate(
             audit=audit,
             estimate_from=estimate_from,
             trusted=trusted or (),
+            random_mistakes=random_mistakes,
             positive=positive,
             average=average,
             reject_cost=reject_cost,

@@ -43,6 +43,7 @@ def train(
         Option("--class-prior", metavar="LABEL=SHARE", help="A class's true share where the model will be used."),
     ] = None,
     trusted: options.Trusted = None,
+    random_mistakes: options.RandomMistakes = None,
     true_labels: options.TrueLabels = None,
     group: options.Group = None,
     ignore: options.Ignore = None,
@@ -57,7 +58,7 @@ def train(
 ) -> None:
     """Train a classifier that corrects for wrong labels, and may abstain.
 
-    Prints the true error and abstention rate to expect. The noise is estimated, unless an option supplies it. Also
+    Prints the corrected error and abstention rate to expect. The noise is estimated, unless an option supplies it. Also
     writes a page beside the model: its name + -report.html.
     """
     with progress():
@@ -91,6 +92,7 @@ def train(
             model=model,
             rule=rule,
             noise=noise,
+            random_mistakes=random_mistakes,
             confidence=confidence,
             seed=seed,
             jobs=jobs,

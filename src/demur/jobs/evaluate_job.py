@@ -11,6 +11,7 @@ import pandas as pd
 
 from demur._core.errors import InputError, listed
 from demur.audit.table_source import EstimateOptions
+from demur.classifiers.noise_source import as_declared
 from demur.jobs.class_columns import codings_of
 from demur.jobs.class_options import stated_noise, trusted_classes
 from demur.jobs.job_options import FileOptions, Listener
@@ -48,6 +49,7 @@ class EvaluateJob:
     audit: Path | None = None
     estimate_from: str | None = None
     trusted: Sequence[str] = ()
+    random_mistakes: bool | None = None
     positive: str | None = None
     average: str | None = None
     reject_cost: float | None = None
@@ -60,7 +62,7 @@ class EvaluateJob:
     def run(self, listener: Listener) -> EvaluationOutcome:
         page = PageFile.choose(self.report, Path(f"{stem(self.file)}-evaluation.html"), [self.file])
         self._check_options()
-        audited = None if self.audit is None else load_audit(self.audit)
+        audited = None if self.audit is None else as_declared(load_audit(self.audit), self.random_mistakes)
         table = self._read(None if audited is None else audited.classes.tolist(), listener)
         noise, origin = self._noise(table, audited, listener)
 
@@ -96,6 +98,8 @@ class EvaluateJob:
             raise InputError(f"{' and '.join(used)} each say where the noise comes from. Choose one.")
         if self.estimate_from not in (None, "columns", "scores"):
             raise InputError(f"--estimate-from must be 'columns' or 'scores', not {self.estimate_from!r}.")
+        if self.flip_rates and self.random_mistakes is False:
+            raise InputError("--flip-rate takes mistakes to be random. Leave out --no-random-mistakes.")
         for_estimating = {
             "--trusted": self.trusted,
             "--group": self.roles.group,
@@ -125,7 +129,7 @@ class EvaluateJob:
         self, table: PredictionsTable, audited: NoiseEstimate | None, listener: Listener
     ) -> tuple[NoiseModel | NoiseEstimate, NoiseOrigin]:
         if audited is not None:
-            rows = "these rows" if _came_from(audited, table) else "other rows, or of these in another order"
+            rows = "these rows" if _came_from(audited, table) else "other rows or labels, or of these in another order"
             return audited, NoiseOrigin("audit", f"The noise comes from the audit in {self.audit}, which is of {rows}.")
         if self.flip_rates:
             with in_terms_of(table.source):
@@ -134,7 +138,13 @@ class EvaluateJob:
 
         codings = {"y": table.label_coding, **codings_of(table.source, self.roles, table.classes)}
         trusted = trusted_classes(self.trusted, table.classes)
-        options = EstimateOptions(trusted_labels=trusted, confidence=self.confidence, seed=self.seed, jobs=self.jobs)
+        options = EstimateOptions(
+            trusted_labels=trusted,
+            random_mistakes=self.random_mistakes,
+            confidence=self.confidence,
+            seed=self.seed,
+            jobs=self.jobs,
+        )
         with in_terms_of(table.source):
             evidence, origin = self._evidence(table, listener)
             return table.source.estimate_from(evidence, codings, options, sample_weight=table.weight), origin

@@ -17,10 +17,12 @@ from demur.audit.table_source import EstimateOptions
 from demur.classifiers.held_out_evaluation import held_out_evaluation
 from demur.classifiers.noise_aware import NoiseAwareClassifier
 from demur.classifiers.noise_aware_svc import NoiseAwareSVC
-from demur.classifiers.noise_source import usable_noise
+from demur.classifiers.noise_source import as_declared, usable_noise
 from demur.classifiers.reject_svc import RejectSVC
+from demur.classifiers.statements import Footing
 from demur.classifiers.table_model import TableModel
 from demur.classifiers.table_svm import FOLDS, LEAST_ROWS_PER_CLASS, TableSvm
+from demur.jobs.audit_job import random_mistakes_for
 from demur.jobs.class_options import trusted_classes
 from demur.jobs.job_options import FileOptions, Listener
 from demur.jobs.labelled_table import LabelledTable, in_terms_of, read_files
@@ -65,6 +67,7 @@ class TrainJob:
     model: str
     rule: RuleChoice
     noise: NoiseChoice
+    random_mistakes: bool | None = None
     confidence: float
     seed: int
     jobs: int | None = None
@@ -74,12 +77,14 @@ class TrainJob:
     def run(self, listener: Listener) -> TrainingOutcome:
         self.rule.check(self.model)
         self.noise.check()
+        if self.noise.flip_rate and self.random_mistakes is False:
+            raise InputError("--flip-rate takes mistakes to be random. Leave out --no-random-mistakes.")
         check_output(self.out, [*self.files, *(self.noise.audit.glob("*.demur") if self.noise.audit else ())])
         page = PageFile.choose(self.report, self.out.with_name(f"{self.out.stem}-report.html"), [*self.files, self.out])
         table = read_files(self.files, self.roles, self.reading)
         labelled = LabelledTable.read(table, self.roles, listener)
         labels = table.values(labelled.codings["y"])
-        noise = self.noise.noise(labelled.classes, labels)
+        noise = as_declared(self.noise.noise(labelled.classes, labels), self.random_mistakes)
 
         fit = self._fit_blend if self.model == "blend" else self._fit_svm
         fitted = fit(table, labelled, noise)
@@ -119,12 +124,18 @@ class TrainJob:
             warnings=warnings,
         )
 
+    @property
+    def _random_mistakes(self) -> bool | None:
+        """For an estimate that is made here. An audit has its own setting, which only the option overrides."""
+        return None if self.noise.audit else random_mistakes_for(self.roles, self.random_mistakes)
+
     def _fit_blend(self, table: FileSource, labelled: LabelledTable, noise: Any) -> _Fitted:
         model = NoiseAwareClassifier(
             noise=noise,
             rule=self.rule.rule(labelled.classes, self.confidence),
             class_prior=self.rule.prior(labelled.classes),
             trusted_labels=trusted_classes(self.noise.trusted, labelled.classes),
+            random_mistakes=self._random_mistakes,
             cv=FOLDS,
             random_state=self.seed,
             n_jobs=self.jobs,
@@ -145,12 +156,16 @@ class TrainJob:
 
     def _fit_svm(self, table: FileSource, labelled: LabelledTable, noise: Any) -> _Fitted:
         per_row = {name: table.values(coding) for name, coding in labelled.codings.items()}
-        estimator, statement = self._unfitted_svm(labelled.classes, per_row["y"])
+        estimator = self._unfitted_svm(labelled.classes, per_row["y"])
         notices = []
         if isinstance(noise, str):
             trusted = trusted_classes(self.noise.trusted, labelled.classes)
             options = EstimateOptions(
-                trusted_labels=trusted, confidence=self.confidence, seed=self.seed, jobs=self.jobs
+                trusted_labels=trusted,
+                random_mistakes=self._random_mistakes,
+                confidence=self.confidence,
+                seed=self.seed,
+                jobs=self.jobs,
             )
             with in_terms_of(table):
                 noise = table.estimate(labelled.features, labelled.codings, options)
@@ -163,13 +178,15 @@ class TrainJob:
         judged = svm.cross_validate(self.confidence)
         _log.info("Training on all rows")
         model = svm.fit(np.arange(len(features)))
-        notices = [*svm.notices, *about_noise, *notices]
+        notices = [*svm.notices, *about_noise, *notices, *model.estimator.warnings_]
         if isinstance(model.estimator, RejectSVC) and not model.estimator.converged_:
             message = "The linear program was not solved exactly, so the model may not be the best. Cap extreme values."
             notices.append(Notice("not_converged", message))
+        price = estimator.reject_cost if isinstance(estimator, RejectSVC) else None
+        statement = Footing.of(noise).least_cost(reject_cost=price, has_costs=False)
         return _Fitted(model=model, statement=statement, met=True, judged=judged, noise=noise, notices=notices)
 
-    def _unfitted_svm(self, classes: list[str], labels: np.ndarray) -> tuple[RejectSVC | NoiseAwareSVC, str]:
+    def _unfitted_svm(self, classes: list[str], labels: np.ndarray) -> RejectSVC | NoiseAwareSVC:
         if len(classes) > 2:
             raise InputError(f"--model {self.model} is for two classes, not {len(classes):,}. Use --model blend.")
         counts = pd.Series(labels).value_counts()
@@ -179,10 +196,9 @@ class TrainJob:
                 f"{listed([counts.idxmin()])} has {counts.min()}. Use --model blend."
             )
         if self.model == "svc":
-            return NoiseAwareSVC(), "Aims at the least true error."
+            return NoiseAwareSVC()
         price = self.rule.reject_cost or RejectSVC().reject_cost
-        model = RejectSVC(reject_cost=price, error_costs=self.rule.costs(classes))
-        return model, f"Aims at the least true cost, where abstaining costs {price:g}."
+        return RejectSVC(reject_cost=price, error_costs=self.rule.costs(classes))
 
 
 def _warnings(notices: Sequence[Notice], labels: np.ndarray) -> list[Notice]:

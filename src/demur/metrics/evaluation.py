@@ -31,6 +31,8 @@ def evaluate(
 ) -> Evaluation:
     """A model's measures on true labels, each with an interval and its uncorrected value.
 
+    From labels alone, only the random part of the mistakes is corrected for, and the result says so.
+
     Flip rates are corrected for by the method of unbiased estimators, and a spot check of these rows by the difference
     estimator. Intervals come from a Bayesian bootstrap. Arguments with a value for each row may be Dask collections.
 

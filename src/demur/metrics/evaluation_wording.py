@@ -7,7 +7,8 @@ import pandas as pd
 
 from demur._core.errors import listed
 from demur._core.notebook import fragment
-from demur.metrics.judged import Judged, JudgedPair
+from demur.metrics.copied_labels import COPIED
+from demur.metrics.judged import Judged, JudgedPair, assumptions, standing
 from demur.metrics.result_parts import Measure
 
 _MOST_CLASSES_SHOWN = 12
@@ -15,11 +16,15 @@ _LINE_WIDTH = 100
 
 
 def headline(judged: Judged) -> str:
-    labels = "the given" if judged.basis == "given-labels" else "true"
+    words = standing(judged)
     if isinstance(judged, JudgedPair):
-        sentences = [f"Model A less model B, on {labels} labels: {_verdict(judged.accuracy)}."]
+        sentences = [f"Model A minus model B, {words.phrase}: {_verdict(judged)}."]
     else:
-        sentences = [f"The model on {labels} labels, from {judged.rows:,} rows."]
+        sentences = [f"The model {words.phrase}, from {judged.rows:,} rows."]
+        if is_copy(judged):
+            sentences.insert(0, "The predictions are the given labels, or nearly so: these labels cannot judge them.")
+    if words.caveat:
+        sentences.append(words.caveat)
     if judged.average != "binary":
         sentences.append(f"Averages over classes are {judged.average}.")
     elif judged.pos_label is not None:
@@ -29,19 +34,26 @@ def headline(judged: Judged) -> str:
     return " ".join(sentences)
 
 
+def is_copy(judged: Judged) -> bool:
+    """Whether some model's predictions are all but the given labels."""
+    return any(notice.code == COPIED for notice in judged.warnings)
+
+
 def measure_table(judged: Judged) -> pd.DataFrame:
     return pd.DataFrame(
         [_cells(measure, judged) for measure in judged.measures.values()],
         index=pd.Index(list(judged.measures), name="measure"),
-        columns=["value", f"{100 * judged.confidence:g}% interval", "uncorrected"],
+        columns=[standing(judged).column, f"{100 * judged.confidence:g}% interval", "uncorrected"],
     )
 
 
 def class_table(judged: Judged) -> pd.DataFrame:
+    column = standing(judged).column
+    suffix = "" if column == "value" else f", {column}"
     columns = {}
     for name in ("precision", "recall"):
         by_class = [_cells(measures[name], judged) for measures in judged.by_class.values()]
-        columns[name] = [f"{cells.value} ({cells.interval})" for cells in by_class]
+        columns[name + suffix] = [f"{cells.value} ({cells.interval})" for cells in by_class]
     return pd.DataFrame(columns, index=pd.Index(list(judged.by_class), name="class"))
 
 
@@ -51,12 +63,13 @@ def as_text(judged: Judged) -> str:
         for table in (measure_table(judged), class_table(judged))
     ]
     warnings = [f"Warning ({notice.code}): {notice.message}" for notice in judged.warnings]
-    notes = [textwrap.fill(note, _LINE_WIDTH) for note in (judged.footing, *warnings)]
+    notes = [textwrap.fill(note, _LINE_WIDTH) for note in (assumptions(judged), *warnings)]
     return "\n\n".join([textwrap.fill(headline(judged), _LINE_WIDTH), *tables, *notes])
 
 
 def as_html(judged: Judged) -> str:
-    return fragment(headline(judged), [measure_table(judged), class_table(judged)], judged.footing, judged.warnings)
+    tables = [measure_table(judged), class_table(judged)]
+    return fragment(headline(judged), tables, assumptions(judged), judged.warnings)
 
 
 class _Cells(NamedTuple):
@@ -74,9 +87,13 @@ def _cells(measure: Measure, judged: Judged) -> _Cells:
     )
 
 
-def _verdict(difference: Measure) -> str:
+def _verdict(compared: JudgedPair) -> str:
+    if is_copy(compared):
+        return "no verdict, since one model's predictions are the given labels, or nearly so"
+    difference = compared.accuracy
+    wins = "comes out ahead" if standing(compared).caveat else "is more accurate"
     if difference.low > 0:
-        return "A is more accurate"
+        return f"A {wins}"
     if difference.high < 0:
-        return "B is more accurate"
+        return f"B {wins}"
     return "these rows cannot tell which is more accurate"

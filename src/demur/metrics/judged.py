@@ -9,17 +9,19 @@ import pandas as pd
 
 from demur._core.errors import InputError, Notice, listed
 from demur.metrics.result_parts import Measure
+from demur.metrics.standing import Standing, standing_of
+from demur.noise.estimate_wording import BOTH_ASSUMPTIONS
 
-_AT_RANDOM = (
-    "assumes that mistakes strike at random within each class. If they fall on hard items, or the model has learned "
-    "them, only a spot check of these rows can tell."
-)
+_OTHERWISE = "If mistakes fall on hard items, or the model has learned them, only a spot check of these rows can tell."
+_AT_RANDOM = f"assumes that mistakes strike at random within each class. {_OTHERWISE}"
 _FOOTINGS = {
     "given-labels": "This takes the labels as true: nothing is corrected.",
     "known-rates": f"This takes the stated flip rates as exact, and {_AT_RANDOM}",
-    "labels": f"This rests on flip rates estimated from the labels alone, and {_AT_RANDOM}",
+    "labels": (
+        f"This rests on flip rates estimated from the labels alone, and assumes that {BOTH_ASSUMPTIONS}. {_OTHERWISE}"
+    ),
     "checked-rates": (
-        "This rests on flip rates from a spot check of other rows. It takes the same rates to hold here, and "
+        "This rests on flip rates from a spot check of other rows. It takes the same constant rates to hold here, and "
         f"{_AT_RANDOM}"
     ),
     "spot-check": "This rests on a spot check of these rows, and assumes nothing about how mistakes arise.",
@@ -36,6 +38,7 @@ class Judged:
     average: str
     confidence: float
     basis: str
+    random_mistakes: bool
     warnings: list[Notice]
     measures: Mapping[str, Measure]
     by_class: Mapping[Any, Mapping[str, Measure]]
@@ -88,6 +91,9 @@ class Judged:
     @property
     def footing(self) -> str:
         """What the figures rest on, in words."""
+        words = standing(self)
+        if words.caveat and self.basis == "labels":
+            return f"The figures are {words.phrase}. {words.caveat} {_FOOTINGS[self.basis]}"
         return _FOOTINGS[self.basis]
 
     def to_frame(self, *, by_class: bool = False) -> pd.DataFrame:
@@ -122,6 +128,16 @@ class JudgedPair(Judged):
 
     a: Mapping[str, Measure]
     b: Mapping[str, Measure]
+
+
+def standing(judged: Judged) -> Standing:
+    """What its figures may be called."""
+    return standing_of(judged.basis, judged.warnings, random_mistakes=judged.random_mistakes)
+
+
+def assumptions(judged: Judged) -> str:
+    """The footing without its caveat, to follow a headline that has given it."""
+    return _FOOTINGS[judged.basis]
 
 
 def _frame(measures: Mapping[str, Measure]) -> pd.DataFrame:

@@ -34,6 +34,7 @@ class SharedFields(TypedDict):
     average: str
     confidence: float
     basis: str
+    random_mistakes: bool
     warnings: list[Notice]
     measures: Mapping[str, Measure]
     by_class: Mapping[Any, Mapping[str, Measure]]
@@ -115,6 +116,7 @@ class Judgement:
             average=study.average,
             confidence=study.confidence,
             basis=study.truth.basis,
+            random_mistakes=study.truth.random_mistakes,
             warnings=[*new_notices, *carried_over],
             measures=self.measures(drawn, disagreement=disagreement),
             by_class=by_class,

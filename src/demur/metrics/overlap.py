@@ -7,11 +7,12 @@ import numpy as np
 
 from demur._core.errors import Notice
 from demur.metrics.results import Evaluation, Measure
+from demur.metrics.standing import NOT_CORRECTED
 from demur.metrics.truth import Noise
 from demur.noise.estimate import NoiseEstimate, findings_of
 
-_NOT_CORRECTED = Notice(
-    "error_not_corrected",
+_LEFT_UNCORRECTED = Notice(
+    NOT_CORRECTED,
     "Since the classes overlap, the errors to expect are left uncorrected, and their intervals run from no wrong "
     "labels to as many as were estimated. A spot check would narrow them.",
 )
@@ -23,15 +24,16 @@ def allowing_for_overlap(evaluate_under: Callable[[Noise], Evaluation], noise: N
     The values then stay uncorrected, and the intervals run from no noise to all that was estimated.
     """
     corrected = evaluate_under(noise)
-    if not isinstance(noise, NoiseEstimate) or noise.check or not findings_of(noise).evidence.overlaps.any():
+    if not isinstance(noise, NoiseEstimate) or not findings_of(noise).classes_overlap:
         return corrected
     plain = evaluate_under(None)
     return replace(
         plain,
         basis=corrected.basis,
+        random_mistakes=corrected.random_mistakes,
         measures=_spanning(plain.measures, corrected.measures),
         by_class={label: _spanning(each, corrected.by_class[label]) for label, each in plain.by_class.items()},
-        warnings=list(dict.fromkeys([*corrected.warnings, *plain.warnings, _NOT_CORRECTED])),
+        warnings=list(dict.fromkeys([*corrected.warnings, *plain.warnings, _LEFT_UNCORRECTED])),
     )
 
 

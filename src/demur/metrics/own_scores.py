@@ -10,10 +10,12 @@ import numpy as np
 from demur._core.errors import DemurWarning, Notice
 from demur._core.rows import Block
 from demur.metrics.evaluation import evaluate_study
+from demur.metrics.judged import standing
 from demur.metrics.measure_notices import range_notices
 from demur.metrics.misfit import MisfitTest
 from demur.metrics.results import Curve, Measure
 from demur.metrics.risk_coverage import risk_coverage_curve
+from demur.metrics.standing import standing_of
 from demur.metrics.stratified_sample import draw_sample
 from demur.metrics.study import OutputColumns, Study, study_of
 from demur.metrics.totals import Totals
@@ -35,6 +37,7 @@ class OwnScoreCurves:
     """
 
     corrected: bool
+    legend: str  # names a corrected curve
     by_flip_rate: bool
     roc_curves: Mapping[Any, Curve]
     areas: Mapping[Any, Measure]
@@ -77,6 +80,7 @@ def _of_all(study: Study) -> OwnScoreCurves:
         labels = [rarer if judged.pos_label is None else judged.pos_label]
     return OwnScoreCurves(
         corrected=judged.basis != "given-labels",
+        legend=standing(judged).legend,
         by_flip_rate=False,
         roc_curves={label: judged.roc_curves[label] for label in labels},
         areas={label: judged.by_class[label].get("roc_auc") or judged.measures["roc_auc"] for label in labels},
@@ -89,6 +93,7 @@ def _of_some(study: Study, chosen: list[int]) -> OwnScoreCurves:
     sample = draw_sample(study).rows
     totals = Totals.gather(study, _OwnScores("", tuple(chosen)), sample)
     misfit = totals.refute_rates(MisfitTest(study.truth, typical_weight(sample.weight)))
+    notices = [*study.notices, *range_notices({}, misfit=misfit)]
     curves = {}
     areas = {}
     for label, ranking in zip(study.classes[chosen].tolist(), totals.rankings, strict=True):
@@ -98,9 +103,10 @@ def _of_some(study: Study, chosen: list[int]) -> OwnScoreCurves:
         areas[label] = Measure(value=area, low=area, high=area, uncorrected=uncorrected)
     return OwnScoreCurves(
         corrected=study.truth.basis != "given-labels",
+        legend=standing_of(study.truth.basis, notices, random_mistakes=study.truth.random_mistakes).legend,
         by_flip_rate=True,
         roc_curves=curves,
         areas=areas,
         abstention_curve=risk_coverage_curve(study, study.models[0], sample),
-        warnings=[*study.notices, *range_notices({}, misfit=misfit)],
+        warnings=notices,
     )

@@ -29,6 +29,9 @@ class Evaluation(Judged):
         The level of the intervals.
     basis : str
         What the figures rest on: "given-labels", "known-rates", "labels", "checked-rates" or "spot-check".
+    random_mistakes : bool
+        Whether mistakes were declared to strike at random within each class, by the estimate or by stating the rates.
+        If not, figures whose basis is "labels" are corrected only for the random part, and may be far from the truth.
     warnings : list of Notice
         What else to know before acting on the figures.
     measures : mapping of str to Measure
@@ -82,6 +85,9 @@ class Comparison(JudgedPair):
         The level of the intervals.
     basis : str
         What the figures rest on: "given-labels", "known-rates", "labels", "checked-rates" or "spot-check".
+    random_mistakes : bool
+        Whether mistakes were declared to strike at random within each class, by the estimate or by stating the rates.
+        If not, figures whose basis is "labels" are corrected only for the random part, and may be far from the truth.
     warnings : list of Notice
         What else to know before acting on the figures.
     measures : mapping of str to Measure

@@ -51,9 +51,14 @@ class ByRates:
         return can_flip & ~self.estimate.measured
 
     @property
+    def random_mistakes(self) -> bool:
+        """Whether the user knows that mistakes strike at random within each class. Stating the rates says so."""
+        return self.basis == "known-rates" if self.estimate is None else self.estimate.random_mistakes
+
+    @property
     def overlaps(self) -> bool:
         """Whether the rates come from labels alone, of classes that overlap too much to tell."""
-        return self.estimate is not None and any(notice.code == "overlap" for notice in self.estimate.warnings)
+        return self.estimate is not None and findings_of(self.estimate).classes_overlap
 
     def weights(self, block: Block) -> np.ndarray:
         """(rows, classes), for labelled rows."""
@@ -77,9 +82,13 @@ class ByCheck:
     same_rows = True
     overlaps = False
 
+    @property
+    def random_mistakes(self) -> bool:
+        return self.estimate.random_mistakes
+
     @cached_property
     def weighted_residuals(self) -> np.ndarray:
-        """(checked, classes + 1): each answer less its cross-fitted prediction, times the unchecked rows it represents.
+        """(checked, classes + 1): each answer minus its cross-fitted prediction, times the unchecked rows like it.
 
         A row that nobody could decide has no residual.
         """

@@ -30,13 +30,14 @@ _WAY_OUT = (
 class LabelChanges(NamedTuple):
     """Sums over rows, which add up over blocks.
 
-    `kept` and `foreseen` each hold the trials, the matches, and the matches to expect of another table. They have a row
+    Each array holds the trials, the matches, and the matches to expect of another table. It has a row
     for a shift by one, and a row for a shift by a cycle.
     """
 
     changed: int
     changed_unprompted: int  # of those, the rows that were neither flagged nor checked
     kept: np.ndarray  # of the old labels that the order of the rows does not explain, those that are still there
+    kept_disputed: np.ndarray  # the same, of only the old labels that the scores dispute
     foreseen: np.ndarray  # of the changed labels, those that are now the scores' first choice
 
 
@@ -66,15 +67,18 @@ def count_changes(findings: Findings, block: Block, labels: np.ndarray) -> Label
     changed = both & (old != labels)
     first_choice = block.scores.argmax(axis=1)
     kept = []
+    kept_disputed = []
     foreseen = []
     for shift in (1, _cycle(old)):
         stands_out = both & (old != np.roll(old, shift)) & (old != np.roll(old, -shift))
         kept.append(_matches(old, labels, among=stands_out, shift=shift))
+        kept_disputed.append(_matches(old, labels, among=stands_out & (old != first_choice), shift=shift))
         foreseen.append(_matches(labels, first_choice, among=changed, shift=shift))
     return LabelChanges(
         changed=int(changed.sum()),
         changed_unprompted=_unprompted(findings, block[changed]),
         kept=np.array(kept),
+        kept_disputed=np.array(kept_disputed),
         foreseen=np.array(foreseen),
     )
 
@@ -84,7 +88,8 @@ def change_notices(findings: Findings, changes: LabelChanges) -> list[Notice]:
     checked = 0 if findings.survey is None else len(findings.survey.checked)
     prompted_share = findings.wrong_share + checked / len(findings.rows)
     only_prompted = changes.changed_unprompted == 0 and min(prompted_share, 1) ** changes.changed < _SIGNIFICANCE
-    if not changes.changed or not (only_prompted or _beyond_chance(changes.kept) or _beyond_chance(changes.foreseen)):
+    rows_match = any(map(_beyond_chance, (changes.kept, changes.kept_disputed, changes.foreseen)))
+    if not changes.changed or not (only_prompted or rows_match):
         return []
     message = (
         "These seem to be the rows that the noise was estimated from, but the label has since changed in "

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from matplotlib.axes import Axes
 
+from demur.metrics.judged import standing
 from demur.metrics.results import Curve, Evaluation
 from demur.report.display import (
     BLUE,
@@ -40,6 +41,8 @@ class AbstentionDisplay(Display):
         The share answered and the error of the rule in use.
     corrected : bool, default=True
         If False, only the curve against the given labels is drawn.
+    corrected_name : str, default="Corrected"
+        What the legend calls a corrected curve.
 
     Attributes
     ----------
@@ -70,6 +73,7 @@ class AbstentionDisplay(Display):
     curve: Curve
     point: tuple[float, float] | None = None
     corrected: bool = True
+    corrected_name: str = "Corrected"
 
     @classmethod
     def from_evaluation(cls, judged: Evaluation, *, ax: Axes | None = None) -> Self:
@@ -89,7 +93,9 @@ class AbstentionDisplay(Display):
         """
         check_kind("judged", judged, Evaluation, "the result of evaluate")
         shown = abstention_display(judged)
-        return cls(curve=shown.curve, point=shown.point, corrected=shown.corrected).plot(ax)
+        return cls(
+            curve=shown.curve, point=shown.point, corrected=shown.corrected, corrected_name=shown.corrected_name
+        ).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         curve = self.curve
@@ -101,7 +107,7 @@ class AbstentionDisplay(Display):
         if self.corrected:
             errors.append(curve.y[drawn])
             (self.line_,) = ax.plot(answered, curve.y[drawn], color=BLUE, linewidth=2, marker=marker, clip_on=False)
-            entries.append((self.line_, "Corrected"))
+            entries.append((self.line_, self.corrected_name))
         (uncorrected,) = ax.plot(answered, curve.uncorrected_y[drawn], color=GREY, marker=marker, **UNCORRECTED)
         entries.append((uncorrected, "Uncorrected"))
         if self.point is not None:
@@ -120,4 +126,9 @@ def abstention_display(judged: Evaluation) -> AbstentionDisplay:
     if judged.abstention_curve is None:
         raise no_such_curve()
     point = None if judged.answered is None else (judged.answered.value, 1 - judged.accuracy.value)
-    return AbstentionDisplay(curve=judged.abstention_curve, point=point, corrected=judged.basis != "given-labels")
+    return AbstentionDisplay(
+        curve=judged.abstention_curve,
+        point=point,
+        corrected=standing(judged).is_corrected,
+        corrected_name=standing(judged).legend,
+    )

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from demur._core.text import percent, short_names
+from demur._core.text import name_of, percent, short_names, visible
+from demur.metrics.judged import standing
 from demur.metrics.own_scores import OwnScoreCurves
 from demur.metrics.results import Evaluation, Measure
 from demur.report.abstention_plot import AbstentionDisplay, abstention_display
@@ -39,7 +40,7 @@ def evaluation_curves_section(judged: Evaluation) -> Curves:
         plots.append(_roc_plot(display, _BY_AREA if is_selection else ""))
     if judged.abstention_curve is not None:
         plots.append(_abstention_plot(abstention_display(judged)))
-    return Curves(corrected=judged.basis != "given-labels", plots=plots)
+    return Curves(corrected=standing(judged).is_corrected, plots=plots)
 
 
 def audit_curves_section(own: OwnScoreCurves) -> Curves:
@@ -53,24 +54,32 @@ def audit_curves_section(own: OwnScoreCurves) -> Curves:
         curves={label: own.roc_curves[label] for label in labels},
         areas={label: own.areas[label] for label in labels},
         corrected=own.corrected,
+        corrected_name=own.legend,
     )
     plots = [_roc_plot(display, which)]
     if own.abstention_curve is not None:
-        plots.append(_abstention_plot(AbstentionDisplay(curve=own.abstention_curve, corrected=own.corrected)))
+        errors = AbstentionDisplay(curve=own.abstention_curve, corrected=own.corrected, corrected_name=own.legend)
+        plots.append(_abstention_plot(errors))
     return Curves(corrected=own.corrected, plots=plots)
 
 
 def _roc_plot(display: CorrectedRocDisplay, which: str) -> Plot:
     names = short_names(display.areas, 40)
     figures = "; ".join(
-        f"'{name}' has {_area_text(area, corrected=display.corrected)}"
-        for name, area in zip(names, display.areas.values(), strict=True)
+        f"{_quoted(name, label)} has {_area_text(area, corrected=display.corrected)}"
+        for name, (label, area) in zip(names, display.areas.items(), strict=True)
     )
     caption = (
         f"How many rows of a class are found, for each rate of false alarms{which}. Nearer the top left is better. "
         f"Area under the curve: {figures}."
     )
     return plot_of(display, f"ROC curves. Area under the curve: {figures}.", caption, height=_HEIGHT, top=_TOP)
+
+
+def _quoted(name: str, label: object) -> str:
+    """A label with odd white space has its quotes already."""
+    has_quotes = name_of(label) != visible(str(label))
+    return name if has_quotes else f"'{name}'"
 
 
 def _area_text(area: Measure, *, corrected: bool) -> str:
@@ -90,5 +99,5 @@ def _abstention_plot(display: AbstentionDisplay) -> Plot:
     earlier = int(np.searchsorted(answered, _SHARE_QUOTED * answered[last]))
     places = [last, earlier] if earlier < last else [last]
     figures = ", and ".join(f"{percent(errors[at])} with {answered[at]:.0%} of rows answered" for at in places)
-    caption = f"What it gains to hand the least sure rows to a person. The error is about {figures}."
+    caption = f"What it gains to hand the least sure rows to a person. The error comes to {figures}."
     return plot_of(display, f"Error against share answered: {figures}.", caption, height=_HEIGHT, top=_TOP)

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from demur._core.text import percent
+from demur.metrics.judged import standing
 from demur.metrics.results import Comparison, Evaluation, Measure
+from demur.metrics.standing import Standing
 from demur.report.label_sections import Matrix, matrix_section
 from demur.report.page import MOST_CLASSES_UNFOLDED, Line, Range, Table, level_text
 
@@ -28,7 +30,7 @@ _BY_CLASS = ("precision", "recall", "f1")
 class Measures:
     rows: int
     level: str
-    corrected: bool
+    standing: Standing
     average: str
     pos_label: Any
     abstains: bool
@@ -38,11 +40,12 @@ class Measures:
 
 
 def measures_section(judged: Evaluation) -> Measures:
-    corrected = judged.basis != "given-labels"
+    words = standing(judged)
+    corrected = words.is_corrected
     return Measures(
         rows=judged.rows,
         level=level_text(judged.confidence),
-        corrected=corrected,
+        standing=words,
         average=judged.average,
         pos_label=judged.pos_label,
         abstains=judged.answered is not None,
@@ -54,7 +57,7 @@ def measures_section(judged: Evaluation) -> Measures:
 
 def differences_table(compared: Comparison) -> Table:
     lines = [Line(_MEASURES[name][0], [_difference_range(one)]) for name, one in compared.measures.items()]
-    return Table(heading="Measure", columns=[("A less B", "")], lines=lines)
+    return Table(heading="Measure", columns=[("A minus B", standing(compared).heading)], lines=lines)
 
 
 def measure_range(measure: Measure, *, corrected: bool, is_share: bool = True) -> Range:
@@ -95,8 +98,7 @@ def _overall_table(judged: Evaluation, *, corrected: bool) -> Table:
         heading, meaning = _MEASURES[name]
         shown = measure_range(measure, corrected=corrected, is_share=name != "expected_cost")
         lines.append(Line(heading, [shown], meaning))
-    column = "On true labels" if corrected else "On the given labels"
-    return Table(heading="Measure", columns=[(column, "")], lines=lines)
+    return Table(heading="Measure", columns=[(standing(judged).heading, "")], lines=lines)
 
 
 def _class_table(judged: Evaluation, *, corrected: bool) -> Table:

@@ -10,7 +10,10 @@ import pandas as pd
 from demur._core.errors import InputError, Notice, listed
 from demur._core.text import percent
 from demur.metrics.evaluation_wording import headline as verdict
+from demur.metrics.evaluation_wording import is_copy
+from demur.metrics.judged import assumptions, standing
 from demur.metrics.results import Comparison, Evaluation
+from demur.metrics.standing import Standing
 from demur.metrics.truth import check_noise
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.estimate_holder import unwrapped
@@ -24,8 +27,6 @@ from demur.report.page import Line, Opening, Range, Step, exact_share, how_often
 from demur.report.suspects import Cells, RowNames, check_cells, suspects_section
 
 Noise: TypeAlias = NoiseEstimate | NoiseModel | None
-# With any of these warnings the correction may be far off, so the headline gives only the interval.
-_DOUBTS = {"overlap", "no_signal", "unmeasured_class", "noise_misfit", "out_of_range", "rates_not_constant"}
 
 
 def evaluation_page(judged: Evaluation, *, noise: Noise = None, cells: Cells = None, title: str = "") -> str:
@@ -88,7 +89,9 @@ def evaluation_file_page(
     if compared is not None:
         notices += compared.warnings
     opening = replace(
-        opening_of(judged, noise, title), footing=f"{origin} {judged.footing}", warnings=list(dict.fromkeys(notices))
+        opening_of(judged, noise, title),
+        footing=f"{origin} {assumptions(judged)}",
+        warnings=list(dict.fromkeys(notices)),
     )
     if judged.basis != "spot-check":
         advice = "Before you rely on this, audit this file, have a person fill in its check.csv, and evaluate with it:"
@@ -131,17 +134,17 @@ def model_page(
 
 
 def opening_of(judged: Evaluation, noise: Noise, title: str) -> Opening:
-    corrected = judged.basis != "given-labels"
-    accuracy = measure_range(judged.accuracy, corrected=corrected)
+    words = standing(judged)
+    accuracy = measure_range(judged.accuracy, corrected=words.is_corrected)
     return Opening(
         kind="Model evaluation",
         title=str(title),
         checked=judged.basis == "spot-check",
         headline=_headline(judged, accuracy),
         lede=_about_labels(noise),
-        gauge=_gauge(accuracy, corrected=corrected),
+        gauge=_gauge(accuracy, words),
         sureness=_sureness(judged),
-        footing=judged.footing,
+        footing=assumptions(judged),
         step=_step(judged),
         warnings=judged.warnings,
     )
@@ -151,12 +154,12 @@ def _rows_from_one(positions: np.ndarray) -> list[str]:
     return [f"Row {position + 1}" for position in positions]
 
 
-def _gauge(accuracy: Range, *, corrected: bool) -> list[Line]:
+def _gauge(accuracy: Range, words: Standing) -> list[Line]:
     """The uncorrected accuracy gets a bar of its own."""
     if accuracy.value is None:
         return []
     alone = replace(accuracy, uncorrected=None, uncorrected_text="")
-    lines = [Line("Truly right" if corrected else "Matches labels", [alone])]
+    lines = [Line(words.gauge, [alone])]
     if accuracy.uncorrected is not None:
         lines.append(Line("Matches labels", [exact_share(accuracy.uncorrected)]))
     return lines
@@ -179,9 +182,18 @@ def _headline(judged: Evaluation, accuracy: Range) -> str:
     verb = "agrees with the given label on" if judged.basis == "given-labels" else "is right on about"
     rows = "rows" if judged.answered is None else "the rows that it answers"
     handed = "" if judged.answered is None else f" It hands {percent(1 - judged.answered.value)} to a person."
+    interval = f"{level_text(judged.confidence)} interval: {accuracy.interval_text}"
+    words = standing(judged)
+    if is_copy(judged):
+        return "The predictions are the given labels, or nearly so: these labels cannot judge them."
+    if words.caveat:
+        figure = f"{accuracy.text} of {rows} ({interval})"
+        if _in_doubt(judged):
+            figure = f"anything from {accuracy.interval_text} of {rows}"
+        lead = words.phrase[0].upper() + words.phrase[1:]
+        return f"{lead}, the model counts as right on {figure}. {words.caveat}{handed}"
     if _in_doubt(judged):
         return f"The model may be right on anything from {accuracy.interval_text} of {rows}.{handed}"
-    interval = f"{level_text(judged.confidence)} interval: {accuracy.interval_text}"
     model = "If label mistakes are random, the model" if _assumes_random_mistakes(judged) else "The model"
     return f"{model} {verb} {accuracy.text} of {rows} ({interval}).{handed}"
 
@@ -191,7 +203,9 @@ def _assumes_random_mistakes(judged: Evaluation) -> bool:
 
 
 def _in_doubt(judged: Evaluation) -> bool:
-    return _assumes_random_mistakes(judged) and any(one.code in _DOUBTS for one in judged.warnings)
+    """Whether the correction may be so far off that the headline gives only the interval."""
+    is_out_of_range = any(one.code == "out_of_range" for one in judged.warnings)
+    return standing(judged).in_doubt or (is_out_of_range and _assumes_random_mistakes(judged))
 
 
 def _sureness(judged: Evaluation) -> str:
@@ -200,6 +214,11 @@ def _sureness(judged: Evaluation) -> str:
         return f"If the checked labels are right, {ranges}."
     if judged.basis == "given-labels":
         return f"If every label is right, {ranges}. Nothing here shows that they are."
+    if judged.basis == "labels" and not judged.random_mistakes:
+        return (
+            "Not at all, until a person checks some rows. The ranges allow for chance, and not for mistakes that fall "
+            "on hard items or follow a pattern, as those of people, rules and models do."
+        )
     if _in_doubt(judged):
         return "Not very: the warnings below put the correction in doubt. Go by the ranges, not the single figures."
     return f"Nobody has checked on these rows that the mistakes are random. If they are, {ranges}."

@@ -30,7 +30,8 @@ def training_page(model: NoiseAwareClassifier, *, cells: Cells = None, title: st
         A fitted model, with its rule as it is now set.
     cells : pandas.DataFrame or callable, optional
         The table that its noise was estimated from, or a function from an array of positions to those rows.
-        The page then shows the 30 most suspect rows.
+        The page then shows the 30 most suspect rows. Only an estimate knows those, so `cells` is ignored if the
+        model's flip rates were stated or its labels trusted.
     title : str, optional
         Names the data.
     samples : bool, default=False

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from demur._core.text import short_names
+from demur.metrics.judged import standing
 from demur.metrics.results import Curve, Evaluation, Measure
 from demur.report.display import (
     BLUE,
@@ -30,7 +31,7 @@ from demur.report.display import (
 
 @dataclass(eq=False, kw_only=True)
 class CorrectedRocDisplay(Display):
-    """ROC curves of each class against the rest, on true labels and on the given ones.
+    """ROC curves of each class against the rest, corrected and on the given labels.
 
     Make it with `from_evaluation`.
 
@@ -42,6 +43,8 @@ class CorrectedRocDisplay(Display):
         The areas under the curves. The legend gives them if there is one curve.
     corrected : bool, default=True
         If False, only the curves against the given labels are drawn.
+    corrected_name : str, default="Corrected"
+        What the legend calls a corrected curve.
 
     Attributes
     ----------
@@ -73,6 +76,7 @@ class CorrectedRocDisplay(Display):
     curves: Mapping[Any, Curve]
     areas: Mapping[Any, Measure] = field(default_factory=dict)
     corrected: bool = True
+    corrected_name: str = "Corrected"
 
     @classmethod
     def from_evaluation(
@@ -96,7 +100,9 @@ class CorrectedRocDisplay(Display):
         """
         check_kind("judged", judged, Evaluation, "the result of evaluate")
         shown = roc_display(judged, labels)
-        return cls(curves=shown.curves, areas=shown.areas, corrected=shown.corrected).plot(ax)
+        return cls(
+            curves=shown.curves, areas=shown.areas, corrected=shown.corrected, corrected_name=shown.corrected_name
+        ).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         ax.plot([0, 1], [0, 1], color=FAINT, linewidth=1)
@@ -121,7 +127,7 @@ class CorrectedRocDisplay(Display):
         if not self.corrected:
             return [uncorrected]
         self.lines_ = ax.plot(curve.x, curve.y, color=BLUE, linewidth=2)
-        corrected = (self.lines_[0], _with_area("Corrected", np.nan if area is None else area.value))
+        corrected = (self.lines_[0], _with_area(self.corrected_name, np.nan if area is None else area.value))
         return [corrected, uncorrected]
 
     def _draw_several(self, ax: Axes, names: list[str]) -> list[LegendEntry]:
@@ -139,7 +145,7 @@ class CorrectedRocDisplay(Display):
                 self.lines_.append(line)
             entries.append((line, name))
         if self.corrected:
-            entries.append((Line2D([], [], color=GREY), "Corrected"))
+            entries.append((Line2D([], [], color=GREY), self.corrected_name))
         entries.append((Line2D([], [], color=GREY, **UNCORRECTED), "Uncorrected"))
         return entries
 
@@ -156,7 +162,8 @@ def roc_display(judged: Evaluation, labels: Sequence[Any] | None) -> CorrectedRo
     return CorrectedRocDisplay(
         curves={label: judged.roc_curves[label] for label in labels},
         areas={label: areas[label] for label in labels},
-        corrected=judged.basis != "given-labels",
+        corrected=standing(judged).is_corrected,
+        corrected_name=standing(judged).legend,
     )
 
 

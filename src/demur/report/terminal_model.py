@@ -8,6 +8,7 @@ from demur._core.printout import BLANK, Json, Paragraph, Piece, TextTable
 from demur._core.text import percent
 from demur.metrics.evaluation_wording import class_table, headline, measure_table
 from demur.metrics.expected_errors import ExpectedErrors
+from demur.metrics.judged import assumptions, standing
 from demur.report.json_outputs import evaluation_json, prediction_json, training_json
 from demur.report.outcomes import EvaluationOutcome, PredictionOutcome, TrainingOutcome
 
@@ -56,28 +57,28 @@ def _evaluation(outcome: EvaluationOutcome) -> Iterator[Piece]:
     if outcome.compared is not None:
         yield from (BLANK, Paragraph(f"{headline(outcome.compared)} A is --prediction, and B is --against.", bold=True))
         yield from (BLANK, TextTable.of(measure_table(outcome.compared)))
-    yield from (BLANK, Paragraph(f"{outcome.origin.sentence} {judged.footing}"))
+    yield from (BLANK, Paragraph(f"{outcome.origin.sentence} {assumptions(judged)}"))
 
 
 def _training(outcome: TrainingOutcome) -> Iterator[Piece]:
     judged = outcome.judged
-    is_corrected = judged.basis != "given-labels"
+    words = standing(judged)
     if not outcome.met:
         yield from (Paragraph(f"The cap cannot be met. {outcome.statement}", bold=True), BLANK)
-    labels = "true" if is_corrected else "the given"
-    yield Paragraph(f"What to expect on {labels} labels, from cross-validation on {judged.rows:,} rows.", bold=True)
+    subject = f"Errors {words.phrase}" if words.caveat else f"What to expect {words.phrase}"
+    yield Paragraph(f"{subject}, from cross-validation on {judged.rows:,} rows. {words.caveat}".strip(), bold=True)
     yield BLANK
-    yield from _expected_errors(outcome.expected, judged.confidence)
+    yield from _expected_errors(outcome.expected, judged.confidence, column=words.column)
     yield BLANK
     if outcome.met:
         yield Paragraph(f"Rule: {outcome.statement}")
-    yield Paragraph(judged.footing)
-    if is_corrected:
+    yield Paragraph(assumptions(judged))
+    if words.is_corrected:
         yield Paragraph("The uncorrected figures take the given labels as right.")
     yield from (BLANK, Paragraph(f"Saved {outcome.out}. Next: demur predict {outcome.out} FILE --out predictions.csv"))
 
 
-def _expected_errors(expected: ExpectedErrors, confidence: float) -> Iterator[Piece]:
+def _expected_errors(expected: ExpectedErrors, confidence: float, *, column: str) -> Iterator[Piece]:
     measures = {"error among answered cases": expected.error, "abstention rate": expected.abstention_rate}
     for label, error in islice(expected.by_class.items(), _MOST_CLASSES_TRAINED):
         measures[f"error on {label!r}"] = error
@@ -86,7 +87,7 @@ def _expected_errors(expected: ExpectedErrors, confidence: float) -> Iterator[Pi
         for name, one in measures.items()
         if not math.isnan(one.value)
     ]
-    yield TextTable(["", "value", f"{100 * confidence:g}% interval", "uncorrected"], rows)
+    yield TextTable(["", column, f"{100 * confidence:g}% interval", "uncorrected"], rows)
     if len(expected.by_class) > _MOST_CLASSES_TRAINED:
         yield Paragraph(f"--json has all {len(expected.by_class):,} classes.")
     if 0 < expected.abstention_rate.value < 1:
@@ -94,6 +95,6 @@ def _expected_errors(expected: ExpectedErrors, confidence: float) -> Iterator[Pi
     if expected.at_class_prior is not None:
         shown = {name: "n/a" if share is None else percent(share) for name, share in expected.at_class_prior.items()}
         yield Paragraph(
-            "These are for the training rows' mix of classes. At --class-prior, expect an error of about "
-            f"{shown['error']} and an abstention rate of about {shown['abstention_rate']}."
+            "These are for the training rows' mix of classes. At --class-prior, the error comes to "
+            f"{shown['error']} and the abstention rate to {shown['abstention_rate']}."
         )

@@ -17,6 +17,7 @@ def _classifier(old: Record) -> Record:
         "rule": old["rule"],
         "class_prior": old["class_prior"],
         "trusted_labels": old["trusted_labels"],
+        "random_mistakes": None,
         "cv": old["cv"],
         "random_state": old["random_state"],
         "n_jobs": old["n_jobs"],
@@ -57,9 +58,16 @@ def _rate_range(old: Record) -> Record:
         "low": ends[:, 0].copy(),
         "high": ends[:, 1].copy(),
         "destinations": old["destinations"],
-        "assumption": old["assumption"],
+        "assumption": _assumption(old.part("assumption", str)),
     }
     return Record("rate-range", fields)
+
+
+def _assumption(old: str) -> str:
+    """Version 1 named only the first of the two assumptions behind limits from labels alone."""
+    constant = "mistakes strike at constant rates within each class"
+    both = "mistakes strike at random within each class and each class stands alone somewhere"
+    return old if old.endswith("as checked on other rows") else old.replace(constant, both)
 
 
 def _checked_posterior(old: Record) -> Record:
