@@ -100,7 +100,7 @@ def test_one_is_the_positive_class_and_a_misfit_is_told(data):
     result = run(*BASE, "--flip-rate", "0=0.1", "--flip-rate", "1=0.2", "--json")
     summary = json.loads(result.stdout)
     assert summary["positive"] == "1"
-    assert codes(summary) == ["noise_misfit"]
+    assert codes(summary) == ["prediction_is_label", "noise_misfit"]
     assert "does not fit" in result.stderr
 
 

@@ -49,5 +49,5 @@ def test_after_a_spot_check_the_labels_themselves_can_be_judged():
     plan = found.plan_check(300, random_state=0)
     compared = demur.compare(BY_RULE, BY_RULE, DATA.true, noise=plan.resolve(DATA.true[plan.rows]))
     assert "prediction_is_label" not in codes(compared)
-    assert compared.accuracy.low < -np.mean(BY_RULE != DATA.true) < compared.accuracy.high
+    assert compared.accuracy.low < -np.mean(DATA.true != BY_RULE) < compared.accuracy.high
     assert "B is more accurate" in str(compared)

@@ -118,7 +118,7 @@ def test_undecided_rows_widen_the_interval_and_rows_of_no_class_are_errors():
     assert judged("other").confusion.to_frame().loc["(other)"].sum() == pytest.approx(30)
 
 
-def test_a_spot_check_of_other_rows_lends_only_its_rates(monkeypatch):
+def test_a_spot_check_of_other_rows_lends_only_its_rates():
     checked, data = spot_checked(gaussians(2000, 0)), gaussians(10000, 1)
     predicted = model(data.true, 1)[1]
     judged = demur.evaluate(data.given, predicted, noise=checked)
@@ -128,7 +128,8 @@ def test_a_spot_check_of_other_rows_lends_only_its_rates(monkeypatch):
     assert judged.accuracy.value == exact.value
     assert width(judged.accuracy) > 1.5 * width(exact)
     assert "rates_not_constant" not in codes(judged)
-    monkeypatch.setattr(type(checked.check), "agrees", property(lambda _: False), raising=False)
+    findings = findings_of(checked)
+    checked = demur.NoiseEstimate(replace(findings, check=replace(findings.check, agrees=False)))
     with pytest.warns(DemurWarning, match="do not follow constant rates"):
         assert "rates_not_constant" in codes(demur.evaluate(data.given, predicted, noise=checked))
 
@@ -307,7 +308,7 @@ def test_a_difference_is_narrower_than_its_models_and_shown_with_its_sign():
     compared = demur.compare(data.given, model(data.true, 0, 2.0)[1], model(data.true, 0, 1.5)[1], noise=NOISE)
     assert covers([compared.accuracy], norm.cdf(1) - norm.cdf(0.75))
     assert width(compared.accuracy) < 0.7 * width(compared.a["accuracy"])
-    assert repr(compared).startswith("Model A less model B")
+    assert repr(compared).startswith("Model A minus model B")
     assert f"{compared.accuracy.value:+.3f}" in compared._repr_html_()
 
 
@@ -326,7 +327,7 @@ def test_rates_that_cannot_be_inverted_leave_the_figures_uncorrected_and_say_so(
 
 def test_three_rows_do_not_decide_between_models():
     true = np.arange(200) % 2
-    difference = demur.compare(true, true, np.r_[1 - true[:3], true[3:]]).accuracy
+    difference = demur.compare(np.r_[true[:-1], 0], true, np.r_[1 - true[:3], true[3:]]).accuracy
     assert difference.value == pytest.approx(0.015)
     assert difference.low < 0
 

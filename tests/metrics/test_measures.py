@@ -170,7 +170,7 @@ def test_values_stay_in_range_and_curves_rise(seed, rows, first, second):
 def test_rates_that_are_too_high_are_a_warning(name):
     labels = np.arange(600) % 3 // 2
     with pytest.warns(DemurWarning, match="does not fit") as caught:
-        getattr(metrics, name)(labels, labels, noise=NOISE)
+        getattr(metrics, name)(labels, np.r_[1 - labels[:15], labels[15:]], noise=NOISE)
     assert caught[0].message.code == "noise_misfit"
 
 
@@ -249,7 +249,7 @@ def test_scorers_match_scikit_learn_and_are_not_clipped():
     expected = reference.average_precision_score(names == "fraud", model.predict_proba(data.X)[:, 0])
     same(metrics.get_scorer("average_precision", pos_label="fraud")(model, data.X, names), expected)
     noise = demur.NoiseModel.from_flip_rates({"fraud": 0.1, "ok": 0.1})
-    with pytest.warns(DemurWarning, match="does not fit"):
+    with pytest.warns(DemurWarning, match="equal the given"), pytest.warns(DemurWarning, match="does not fit"):
         same(metrics.get_scorer("accuracy", noise=noise)(model, data.X, model.predict(data.X)), 0.9 / 0.8)
 
 

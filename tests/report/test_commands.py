@@ -72,7 +72,7 @@ def test_train_writes_a_page_with_the_figures_that_it_prints(options, path):
     printed, shown = json.loads(run("train", "t.csv", *arguments, "--json").stdout), page(path)
     assert percent(1 - printed["error"]["value"]) in shown["header"]
     assert printed["rule"]["statement"] in shown["rule"]
-    assert "Corrected, area" in shown["curves"]
+    assert "Corrected for random mistakes only, area" in shown["curves"]
     assert "=item-0-" in shown["suspects"]
 
 
@@ -85,7 +85,7 @@ def test_under_overlap_the_command_and_the_library_show_the_same_doubt(data):
 
     error = printed["error"]
     assert error["value"] == pytest.approx(error["uncorrected"])  # the labels are clean, so this is the true error
-    doubt = f"may be right on anything from {percent(1 - error['high'])} to {percent(1 - error['low'])}"
+    doubt = f"counts as right on anything from {percent(1 - error['high'])} to {percent(1 - error['low'])}"
     for shown in page("m-report.html"), Parsed(training_page(model)):
         assert doubt in shown["header"]
-        assert f"Truly right {percent(1 - error['value'])}" in shown["header"]
+        assert f"Matches labels {percent(1 - error['value'])}" in shown["header"]

@@ -12,6 +12,7 @@ from report.cases import HOSTILE, SHAPES, Parsed, case, cells_for, page_of, pars
 import demur
 from demur._core.errors import Notice
 from demur._core.text import percent, span
+from demur.metrics.judged import assumptions
 from demur.noise.estimate import estimate_on_rows, findings_of
 from demur.noise.estimate_wording import class_table, footing, headline
 from demur.report import audit_page, evaluation_page, training_page
@@ -158,7 +159,7 @@ def test_the_curves_are_those_of_evaluate(shape):
     fpr, tpr, _ = demur.metrics.roc_curve(given, found.scores[:, k], pos_label=name, noise=found)
     assert float(area[:-1]) / 100 == pytest.approx(np.trapezoid(tpr, fpr), abs=0.02)
     accuracy = demur.metrics.accuracy_score(given, found.classes[found.scores.argmax(axis=1)], noise=found)
-    error = re.search(r"about ([\d.]+)% with 100% of rows answered", text)[1]
+    error = re.search(r"comes to ([\d.]+)% with 100% of rows answered", text)[1]
     assert float(error) / 100 == pytest.approx(1 - accuracy, abs=0.006)
 
 
@@ -212,9 +213,10 @@ def test_an_evaluation_shows_every_measure_beside_its_uncorrected_value(shape):
     found = case(shape)[0]
     judged = judged_by(shape, found, abstained=found.scores.max(axis=1) < 0.6)
     page = Parsed(evaluation_page(judged, noise=found, cells=cells_for(shape)))
-    assert f"right on about {percent(judged.accuracy.value)}" in page["header"]
+    claim = "is right on about" if shape == "checked" else "counts as right on"
+    assert f"{claim} {percent(judged.accuracy.value)}" in page["header"]
     assert headline(findings_of(found)) in page["header"]
-    assert ("If label mistakes are random" in page["header"]) == (shape != "checked")
+    assert ("Corrected only for the random part" in page["header"]) == (shape != "checked")
     for one in judged.measures.values():
         assert f"{percent(one.value)} {span([one.low, one.high])}uncorrected {percent(one.uncorrected)}".replace(
             " ", ""
@@ -268,7 +270,7 @@ def test_the_page_of_a_file_numbers_rows_from_one_and_speaks_of_commands():
     page = Parsed(page)
     worst = np.lexsort((-found.suspicion, ~found.flagged))[0]
     assert re.search(r"Row (\d+)", page["suspects"])[1] == str(worst + 1)
-    assert f"From an audit. {judged.footing}" in page["header"]
+    assert f"From an audit. {assumptions(judged)}" in page["header"]
     assert "demur evaluate … --audit DIR" in page["header"]
     assert page["warnings"].count("The file is odd.") == 1
 
@@ -293,7 +295,7 @@ def test_bad_input_is_refused(make, message):
 def test_results_show_in_a_notebook_with_names_as_text():
     found = case("hostile")[0]
     judged = judged_by("hostile", found)
-    for result, rests_on in ((found, footing(findings_of(found))), (judged, judged.footing)):
+    for result, rests_on in ((found, footing(findings_of(found))), (judged, assumptions(judged))):
         shown = Parsed(result._repr_html_())
         assert HOSTILE[0] in shown["head"]
         assert rests_on in shown["head"]

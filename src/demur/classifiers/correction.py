@@ -12,12 +12,17 @@ from demur.audit.from_rows import Settings
 from demur.audit.labelled import Labelled
 from demur.classifiers.checked_posterior import CheckedPosterior
 from demur.classifiers.held_out import HeldOut, kept_rows
-from demur.classifiers.noise_source import Noise, NoiseArgument, estimate_or_trust, model_to_train_under
+from demur.classifiers.noise_source import (
+    Noise,
+    NoiseArgument,
+    estimate_or_trust,
+    model_to_train_under,
+    supplied_noise_notices,
+)
 from demur.classifiers.rate_range import RateRange
 from demur.classifiers.statements import LABELS_ARE_RIGHT, RATES_ARE_RIGHT
 from demur.noise.calibration import Calibration
 from demur.noise.check.survey import Survey
-from demur.noise.edited_labels import edit_notices
 from demur.noise.estimate import NoiseEstimate, findings_of, survey_of
 from demur.noise.rates.counts import inverse_design_effect
 
@@ -51,7 +56,7 @@ def correct(
         # These include the labels' and the scoring's. That there is no signal is said by the settled notices.
         inherited = [notice for notice in found.warnings if notice.code != "no_signal"]
     else:
-        inherited = [*labels.notices, *notices, *edit_notices(noise, labels.classes, labels.given)]
+        inherited = [*labels.notices, *notices, *supplied_noise_notices(noise, labels.classes, labels.given)]
 
     size = max(_LEAST_KEPT_ROWS, _KEPT_CELLS // len(labels.classes))
     survey = survey_of(found, labels.classes, labels.given)

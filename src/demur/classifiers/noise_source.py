@@ -12,6 +12,7 @@ from demur._core.sampling import as_seed
 from demur._core.threads import thread_count
 from demur.audit.entry_points import LEAST_ROWS, estimate_noise
 from demur.audit.labelled import Labelled
+from demur.metrics.truth import stated_rate_notices
 from demur.noise.edited_labels import edit_notices
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.estimate_holder import unwrapped
@@ -82,10 +83,15 @@ def resolve_noise(
         make_splits(cv, X, given, Links.find(np.arange(len(given)), labels.groups), as_seed(random_state))
 
     settled = estimate_or_trust(noise, labelled_rows=labelled_rows, estimate=audit)
-    settled = replace(settled, notices=[*edit_notices(noise, classes, given), *settled.notices])
+    settled = replace(settled, notices=[*supplied_noise_notices(noise, classes, given), *settled.notices])
     for notice in settled.notices:
         notice.warn()
     return settled
+
+
+def supplied_noise_notices(noise: object, classes: np.ndarray, given: np.ndarray) -> list[Notice]:
+    """What is wrong with training on these labels under rates that were stated, or estimated beforehand."""
+    return [*edit_notices(noise, classes, given), *stated_rate_notices(noise)]
 
 
 def as_declared(noise: Given, random_mistakes: bool | None) -> Given | NoiseEstimate:

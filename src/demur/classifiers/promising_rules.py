@@ -86,7 +86,7 @@ class NeymanPearson:
             cuts = roc.cuts[ranks - 1]
             first_cut = np.searchsorted(-cuts, -cases.posterior[:, positive], side="right")
             rates = false_positive_bounds(
-                cases.held_out, positive=positive, first_cut=first_cut, cuts=len(cuts), risk=risk
+                cases.held_out, positive=positive, first_cut=first_cut, cuts=len(cuts), risk=risk, cap=cap
             )
             statement = _promise(aim, self.confidence, cases)
 

@@ -34,13 +34,16 @@ def error_bounds(
 
 
 def false_positive_bounds(
-    held_out: HeldOut, *, positive: int, first_cut: np.ndarray, cuts: int, risk: float
+    held_out: HeldOut, *, positive: int, first_cut: np.ndarray, cuts: int, risk: float, cap: float = -np.inf
 ) -> np.ndarray:
-    """For each cut on its own, a bound on the share of true negatives that it lets through. There are two classes."""
+    """For each cut on its own, a bound on the share of true negatives that it lets through. There are two classes.
+
+    The loosest cut whose bound is within `cap` may lend that bound to the stricter ones, which saves working them out.
+    """
     evidence = held_out.label_evidence
     if isinstance(evidence, Survey):
         return _false_positives_by_check(
-            held_out, evidence, positive=positive, first_cut=first_cut, cuts=cuts, risk=risk
+            held_out, evidence, positive=positive, first_cut=first_cut, cuts=cuts, risk=risk, cap=cap
         )
     return _false_positives_by_rates(held_out, evidence, positive=positive, first_cut=first_cut, cuts=cuts, risk=risk)
 
@@ -124,7 +127,7 @@ def _false_positives_by_rates(
 
 
 def _false_positives_by_check(
-    held_out: HeldOut, survey: Survey, *, positive: int, first_cut: np.ndarray, cuts: int, risk: float
+    held_out: HeldOut, survey: Survey, *, positive: int, first_cut: np.ndarray, cuts: int, risk: float, cap: float
 ) -> np.ndarray:
     """The check bounds the rate among these rows, which are themselves a sample. Each step takes half the risk."""
     step_risk = risk / 2
@@ -132,16 +135,20 @@ def _false_positives_by_check(
     table = _true_class_by(held_out, survey, codes=first_cut, width=cuts + 1)
     is_negative = np.arange(len(held_out.classes) + 1)[:, None] == negative
     column = np.arange(cuts + 1)
+    negatives = table.totals[negative].sum() * held_out.inverse_design_effect
 
-    rates = np.empty(cuts)
-    for cut in range(cuts):
+    bounds = np.empty(cuts)
+    for cut in reversed(range(cuts)):
         let_through = table.ends(is_negative & (column <= cut))
         # These are other rows, so their draws are reversed, to pair each with a different pseudo-observation.
         held_back = table.ends(is_negative & (column > cut))[:, ::-1]
         _, high_draws = share_of(let_through, held_back)
-        rates[cut] = np.quantile(high_draws, 1 - step_risk)
-    negatives = table.totals[negative].sum() * held_out.inverse_design_effect
-    return upper_bound(rates * negatives, negatives, step_risk)
+        rate = np.quantile(high_draws, 1 - step_risk)
+        bounds[cut] = upper_bound(rate * negatives, negatives, step_risk)
+        if bounds[cut] <= cap:
+            bounds[:cut] = bounds[cut]
+            break
+    return bounds
 
 
 def _let_through(held_out: HeldOut, weight: np.ndarray, *, cell: np.ndarray, cuts: int) -> np.ndarray:

@@ -14,7 +14,7 @@ from demur._core.errors import InputError, listed
 from demur._core.labels import positions
 from demur._core.validation import PerClass, as_weights, check_number
 from demur.metrics.prices import cost_table
-from demur.metrics.truth import Noise, check_noise
+from demur.metrics.truth import Noise, check_noise, stated_rate_notices
 from demur.noise.estimate_holder import unwrapped
 from demur.noise.noise_model import NoiseModel
 
@@ -52,6 +52,8 @@ def cost_scorer(*, reject_cost: float, noise: Noise = None, error_costs: PerClas
     """
     noise = unwrapped(noise)
     check_noise(noise)
+    for notice in stated_rate_notices(noise):
+        notice.warn()
     rates = None if noise is None else NoiseModel(noise.classes, noise.flip_matrix)
     return CostScorer(reject_cost=check_number("reject_cost", reject_cost), noise=rates, error_costs=error_costs)
 

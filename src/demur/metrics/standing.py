@@ -9,7 +9,16 @@ from demur.noise.edited_labels import EDITED
 
 NOT_CORRECTED = "error_not_corrected"
 # With any of these warnings, a correction by flip rates may be far off even if mistakes are random.
-_DOUBTS = {"overlap", "no_signal", "unmeasured_class", "noise_misfit", "rates_not_constant", EDITED, COPIED}
+_DOUBTS = {
+    "overlap",
+    "no_signal",
+    "unmeasured_class",
+    "noise_misfit",
+    "rates_not_constant",
+    "nearly_independent",
+    EDITED,
+    COPIED,
+}
 _EITHER_WAY = "The truth may be well off in either direction."
 
 

@@ -20,6 +20,7 @@ from demur._core.errors import InputError, Notice, listed
 from demur._core.rows import Block
 from demur.noise.check.survey import Survey
 from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.independence import independence_notices
 from demur.noise.noise_model import NoiseModel
 
 Noise = NoiseEstimate | NoiseModel | None
@@ -36,6 +37,7 @@ class ByRates:
     flip_matrix: np.ndarray
     basis: str
     estimate: NoiseEstimate | None = None  # where the matrix came from, unless it was stated
+    stated: NoiseModel | None = None
     same_rows: bool = False  # whether the rows being judged are those that the estimate came from
 
     @cached_property
@@ -136,7 +138,7 @@ def truth_of(noise: Noise, classes: int, *, same_rows: bool) -> Truth:
     if noise is None:
         return ByRates(flip_matrix=np.eye(classes), basis="given-labels")
     if isinstance(noise, NoiseModel):
-        return ByRates(flip_matrix=noise.flip_matrix, basis="known-rates")
+        return ByRates(flip_matrix=noise.flip_matrix, basis="known-rates", stated=noise)
     survey = findings_of(noise).survey
     if survey is not None and same_rows:
         return ByCheck(survey=survey, estimate=noise)
@@ -145,11 +147,22 @@ def truth_of(noise: Noise, classes: int, *, same_rows: bool) -> Truth:
     return ByRates(flip_matrix=rates.flip_matrix, basis=basis, estimate=noise, same_rows=same_rows)
 
 
+def stated_rate_notices(noise: object) -> list[Notice]:
+    """A warning if these are stated rates that leave the label nearly independent of the class."""
+    if not isinstance(noise, NoiseModel):
+        return []
+    return independence_notices(noise.classes, noise.flip_matrix, measured=np.ones(len(noise.classes), dtype=bool))
+
+
 def cautions(truth: Truth) -> Iterator[Notice]:
-    """What is known to be wrong with correcting by an estimate's rates."""
-    if isinstance(truth, ByCheck) or truth.estimate is None:
+    """What is known to be wrong with correcting by these rates."""
+    if isinstance(truth, ByCheck):
         return
+    if truth.stated is not None:
+        yield from stated_rate_notices(truth.stated)
     estimate = truth.estimate
+    if estimate is None:
+        return
     if truth.unmeasured.any():
         yield Notice(
             "uncorrected_class",

@@ -21,6 +21,7 @@ from demur.noise.findings import Findings
 EDITED = "labels_edited"
 _SIGNIFICANCE = 1e-5  # of each test; low, because the warning says not to rely on any figure
 _LEAST_EXCESS = 0.1  # of the way from chance to a full match, so that a faint likeness of huge tables does not count
+_PSEUDO_MATCHES = 0.5  # so that a match which the shifts happen not to show is not taken to be impossible
 _WAY_OUT = (
     "The estimate describes the labels as they were, so mistakes that are gone are corrected for a second time. "
     "Pass the labels as they were audited, or audit the present ones."
@@ -131,11 +132,10 @@ def _cycle(labels: np.ndarray) -> int:
 
 
 def _matches(ours: np.ndarray, theirs: np.ndarray, *, among: np.ndarray, shift: int) -> list[float]:
-    """The trials, the matches in place, and the more of those expected by the class shares and found when shifted."""
+    """The trials, the matches in place, and the matches to expect by chance, from a shift in each direction."""
     wanted = ours[among]
-    shares = np.bincount(theirs[theirs >= 0], minlength=wanted.max(initial=0) + 1) / max((theirs >= 0).sum(), 1)
     shifted = [(np.roll(theirs, step)[among] == wanted).sum() for step in (shift, -shift)]
-    expected = max(shares[wanted].sum(), np.mean(shifted))
+    expected = min(np.mean(shifted) + _PSEUDO_MATCHES, len(wanted))
     return [len(wanted), (theirs[among] == wanted).sum(), expected]
 
 
