@@ -20,7 +20,8 @@ def headline(judged: Judged) -> str:
     if isinstance(judged, JudgedPair):
         sentences = [f"Model A minus model B, {words.phrase}: {_verdict(judged)}."]
     else:
-        sentences = [f"The model {words.phrase}, from {judged.rows:,} rows."]
+        subject = "The model's figures," if words.caveat else "The model"
+        sentences = [f"{subject} {words.phrase}, from {judged.rows:,} rows."]
         if is_copy(judged):
             sentences.insert(0, "The predictions are the given labels, or nearly so: these labels cannot judge them.")
     if words.caveat:
