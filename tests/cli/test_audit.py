@@ -67,6 +67,15 @@ def test_users_cells_and_names_come_back_apart_from_ours_and_as_text():
     assert rows.loc["5", ["given_label", "input_given_label", "wrong_probability"]].tolist() == ["", "", ""]
 
 
+def test_without_the_flag_the_headline_is_a_floor_and_no_number_differs():
+    floor = audit(table())
+    declared = audit(table(), *SCORED, "--random-mistakes")
+    assert "at least" in floor["headline"]
+    assert declared["headline"].startswith("About")
+    assert {key for key in floor if floor[key] != declared[key]} == {"headline", "rests_on", "random_mistakes"}
+    assert f"First review the {floor['review_first']} rows at the top of" in run("audit", "t.csv", *SCORED).stdout
+
+
 def test_one_file_for_each_class_leads_with_contamination():
     data = table(names=("background", "signal"))
     parts = {f"{name}.csv": part.drop(columns="label").reset_index(drop=True) for name, part in data.groupby("label")}

@@ -84,14 +84,8 @@ def overlapping(rows, rate):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("rows", "rate"),
-    [
-        pytest.param(1_000, 0.3, marks=pytest.mark.xfail(strict=True, reason="holds in 127 of 140; 85% of 700")),
-        (1_000, 0.0),
-        *product([5_000, 300_000], [0.0, 0.3]),
-    ],
-)
+@pytest.mark.parametrize("rate", [0.0, 0.3])
+@pytest.mark.parametrize("rows", [1_000, 5_000, 300_000])
 def test_with_heavy_overlap_the_interval_covers(rows, rate):
     assert_coverage([covers(one, rate) for one in overlapping(rows, rate)])
 

@@ -90,7 +90,7 @@ def test_overlap_is_not_shown_as_wrong_labels():
     page = parsed_page_of("overlap")
     assert page["evidence"].count("No plateau") == 2
     assert "may be overlap" in page["flips"]
-    assert set(re.findall(r"Chance that it is wrong: (\w+)", page["suspects"])) == {"unknown"}
+    assert set(re.findall(r"Chance of a random mistake: (\w+)", page["suspects"])) == {"unknown"}
 
 
 def test_an_estimator_with_no_curve_gets_no_panels_and_keeps_its_doubt():
@@ -112,7 +112,8 @@ def test_labels_alone_never_pass_for_right():
 
 
 def test_samples_lead_with_contamination_and_trusted_labels_with_the_hidden_rows():
-    page = Parsed(audit_page(case("two")[0], samples=True))
+    declared = demur.NoiseEstimate(replace(findings_of(case("two")[0]), random_mistakes=True))
+    page = Parsed(audit_page(declared, samples=True))
     assert f"{percent(case('two')[0].contamination[0])} of 'fraud'" in page["header"]
     assert page["rates"].index("Contamination") < page["rates"].index("Flip rate")
     assert "rows of 'sick' are hidden" in parsed_page_of("positives")["header"]
@@ -147,7 +148,7 @@ def test_the_suspects_are_the_most_suspect_and_only_they_are_fetched():
     worst = np.lexsort((-found.suspicion, ~found.flagged))[:30].tolist()
     assert asked == [worst]
     assert re.findall(r"Position (\d+).*?<(\d+)>", text) == [(str(at), str(at)) for at in worst]
-    assert f"{found.flagged.sum():,} of the 3,000 rows are flagged" in text
+    assert f"{found.flagged.sum():,} rows are flagged" in text
 
 
 @pytest.mark.parametrize("shape", ["two", "checked", "many"])

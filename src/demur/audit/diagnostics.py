@@ -6,9 +6,18 @@ import numpy as np
 
 from demur._core.errors import Notice, listed
 from demur.noise.findings import Findings
+from demur.noise.independence import independence_notices
 
 # These doubt the labels-alone figures, which a spot check replaces.
-SETTLED_BY_A_CHECK = ("no_signal", "overlap", "classes_blur", "few_rows", "unmeasured_class", "labels_predictable")
+SETTLED_BY_A_CHECK = (
+    "no_signal",
+    "overlap",
+    "classes_blur",
+    "few_rows",
+    "unmeasured_class",
+    "labels_predictable",
+    "nearly_independent",
+)
 
 _FEW_ROWS = 300  # labelled, in all
 _TINY_CLASS = 10  # rows with its label
@@ -21,6 +30,9 @@ def diagnose(found: Findings) -> Iterator[Notice]:
     """The warnings that apply whichever estimator read the rates."""
     yield from _about_rows(found)
     yield from _about_scores(found)
+    # A method that is too high by design says nothing against the labels, so its borrowed rates are judged.
+    flip_matrix = found.evidence.matrix(found.evidence.rates_for_rows)
+    yield from independence_notices(found.classes, flip_matrix, measured=found.measured)
 
 
 def _about_rows(found: Findings) -> Iterator[Notice]:
@@ -41,7 +53,7 @@ def _about_rows(found: Findings) -> Iterator[Notice]:
     wide = _wide_for_want_of_rows(found)
     if labelled < _FEW_ROWS or wide.any():
         whose = f"the flip rate of {listed(found.classes[wide])}" if wide.any() else "the flip rates"
-        yield Notice("few_rows", f"There are too few rows to pin down {whose}. Go by the intervals, or add rows.")
+        yield Notice("few_rows", f"There are too few rows to pin down {whose}. Mind the wide intervals, or add rows.")
 
 
 def _wide_for_want_of_rows(found: Findings) -> np.ndarray:
@@ -71,7 +83,8 @@ def _about_scores(found: Findings) -> Iterator[Notice]:
         yield Notice(
             "overlap",
             f"No rows clearly belong to class {listed(found.classes[found.overlapping])}, so overlap cannot be told "
-            f"from wrong labels. Only the upper bound means anything, and the rate may be 0. {_CHECK}.",
+            f"from wrong labels. The flip rate may be 0, and its upper bound holds only if mistakes strike at random. "
+            f"{_CHECK}.",
         )
     blurred = found.blurred
     if blurred.any():

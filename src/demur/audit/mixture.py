@@ -13,6 +13,10 @@ from demur.audit.entry_points import estimate_noise
 from demur.scoring.features import as_table
 
 _LEAST_KEPT = 1e-12  # a divisor for a flip rate of 1
+_ASSUMPTIONS = (
+    "This assumes that the component's own sample is like its rows in the mixture and, except for the bound, that it "
+    "stands alone somewhere."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,7 +75,8 @@ class MixtureProportion:
             f"About {percent(self.value)} of the mixture is the component ({span(np.array([self.low, self.high]))}), "
             f"and at most {percent(self.upper)}."
         )
-        return "\n".join([figures, *(f"Warning ({notice.code}): {notice.message}" for notice in self.warnings)])
+        warnings = [f"Warning ({notice.code}): {notice.message}" for notice in self.warnings]
+        return "\n".join([figures, _ASSUMPTIONS, *warnings])
 
 
 def mixture_proportion(

@@ -17,7 +17,7 @@ _CANDIDATES = 2000
 @dataclass(frozen=True, kw_only=True)
 class SuspectRow:
     """`instead` is the suggested label of a flagged row, and otherwise the model's first choice; None if that is the
-    given label. `chance` is P(the label is wrong), and None where it cannot be told.
+    given label, or none of the classes. `chance` is P(the label is wrong), and None where it cannot be told.
     """
 
     position: int
@@ -44,7 +44,7 @@ def most_suspect_rows(found: NoiseEstimate, most: int) -> SuspectRows:
     """
     findings = findings_of(found)
     flagged = int(found.flagged.sum())
-    rows = _worst(findings, most) if found.measured.any() else []
+    rows = _worst(findings, most) if findings.has_figures else []
     return SuspectRows(rows=rows, flagged=flagged, audited=len(findings.rows))
 
 
@@ -70,13 +70,13 @@ def _described(findings: Findings, block: Block) -> list[SuspectRow]:
     chances = results["wrong_probability"].tolist()
     instead = np.where(flagged, results["suggested_label"].cat.codes, block.scores.argmax(axis=1))
     # Overlap passes for noise in a row's chance, so there a high one on a row without a flag means nothing.
-    is_clear = findings.measured & (~findings.evidence.overlaps | (findings.check is not None))
+    is_clear = (findings.evidence.measured & ~findings.overlapping) | (findings.check is not None)
     has_chance = flagged | (is_clear[block.given] & is_clear[instead])
     return [
         SuspectRow(
             position=int(block.position[at]),
             given=findings.classes[given],
-            instead=None if instead[at] == given else findings.classes[instead[at]],
+            instead=None if instead[at] in (given, -1) else findings.classes[instead[at]],
             flagged=bool(flagged[at]),
             chance=chances[at] if has_chance[at] else None,
         )

@@ -48,7 +48,7 @@ class OwnScoreCurves:
 def own_score_curves(found: NoiseEstimate) -> OwnScoreCurves:
     """Judge the scores that `found` was read from, as a model that answers with the highest. Raises no warning."""
     size = len(found.classes)
-    noise = found if found.measured.any() else None
+    noise = found if findings_of(found).has_figures else None
     model = _OwnScores("", tuple(range(size)))
     study = study_of(found.classes, findings_of(found).rows, model, noise, same_rows=True)
     if size <= _MOST_CLASSES_EVALUATED:

@@ -13,7 +13,7 @@ from demur._core.sampling import as_seed
 from demur.noise.check.check_result import CheckSummary
 from demur.noise.check.plan import SampledRows
 from demur.noise.check.survey import Survey
-from demur.noise.estimate_wording import class_table, describe, footing, headline
+from demur.noise.estimate_wording import class_table, closing, describe, headline
 from demur.noise.findings import Findings
 from demur.noise.noise_model import NoiseModel
 
@@ -25,7 +25,8 @@ class NoiseEstimate:
     are in sorted order, and per-row results in input order. For an audit on Dask, those are Dask collections.
 
     From labels alone, the figures count only the mistakes that strike at random within each class, so the truth may be
-    far worse. After a spot check they assume nothing about how mistakes arise. `basis` says which it is.
+    far worse; and they are too high unless each class stands alone somewhere. After a spot check they assume nothing
+    about how mistakes arise. `basis` says which it is.
 
     Attributes
     ----------
@@ -74,7 +75,7 @@ class NoiseEstimate:
     other_share : float
         The share of rows that belong to none of the classes. Only a spot check can find any.
     measured : ndarray of bool of shape (n_classes,)
-        Whether each class's rate could be estimated. If not, it stands at 0 and only its interval counts.
+        Whether each class's rate could be estimated. If not, it is unknown, and only its interval counts.
     noise_model : NoiseModel
         The rates alone, without their uncertainty or the rows.
     scores : ndarray of shape (n_rows, n_classes)
@@ -84,7 +85,8 @@ class NoiseEstimate:
     flagged : ndarray of bool of shape (n_rows,)
         Rows more likely wrong than right, under the noise that overlap and chance cannot explain.
     suggested_labels : ndarray of shape (n_rows,)
-        The given label, or the likeliest class where the row is flagged or has no label.
+        The given label; the likeliest other class if the row is flagged; the likeliest class if it has no label. After
+        a check with answers of "other", it is None for a flagged row that is likelier to be of none of the classes.
     suspicion : ndarray of shape (n_rows,)
         An order for review, from 0 to 1, that stays useful when the rates come out too low.
     check : SpotCheck or None
@@ -223,7 +225,7 @@ class NoiseEstimate:
 
     @property
     def measured(self) -> np.ndarray:
-        """Whether each class's rate could be estimated. If not, it stands at 0 and only its interval counts."""
+        """Whether each class's rate could be estimated. If not, it is unknown, and only its interval counts."""
         return self._findings.measured
 
     @property
@@ -251,7 +253,7 @@ class NoiseEstimate:
 
     @property
     def suggested_labels(self) -> np.ndarray:
-        """The given label, or the likeliest class where the row is flagged or has no label."""
+        """The given label; the likeliest other class if the row is flagged; the likeliest class if it has no label."""
         return self._findings.suggested_labels
 
     @property
@@ -309,7 +311,7 @@ class NoiseEstimate:
 
     def _repr_html_(self) -> str:
         findings = self._findings
-        return fragment(headline(findings), [class_table(findings)], footing(findings), findings.warnings)
+        return fragment(headline(findings), [class_table(findings)], closing(findings), findings.warnings)
 
 
 class CheckPlan:

@@ -1,4 +1,8 @@
-"""An estimate in plain words. The terminal, notebooks and the report all say it the same way."""
+"""An estimate in plain words. The terminal, notebooks and the report all say it the same way.
+
+Labels alone show only the mistakes that strike at random. Unless the user has declared that those are all of them, a
+headline gives no estimate and no ceiling, but only the low end of the interval, as a floor.
+"""
 
 import textwrap
 
@@ -6,38 +10,59 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import listed
+from demur._core.rows import AbsentRows
 from demur._core.text import percent, span
+from demur.noise.check.check_power import bears_out
+from demur.noise.check.check_result import SpotCheck
 from demur.noise.findings import Findings
 
 # What every figure from labels alone assumes. It reads on from "assumes that" or "holds if".
 BOTH_ASSUMPTIONS = "mistakes strike at random within each class and each class stands alone somewhere"
 
+_TOO_WIDE_FOR_A_FIGURE = 0.5  # an interval that spans more than half of all that is possible
 _MOST_SAMPLES_NAMED = 4
 _MOST_CLASSES_SHOWN = 12
-_TOO_WIDE_TO_COMPARE = 0.2  # a wrong share's interval that would agree with almost any labels-alone figure
 _LINE_WIDTH = 100
 _LONGEST_CELL = 40
 
 
 def headline(found: Findings) -> str:
     """How wrong the labels are, and how sure that is."""
-    if not found.measured.any():
+    if not found.has_figures:
         return "The labels alone cannot show how many of them are wrong."
     if found.trusted.any():
         return _hidden_rows(found)
     total = found.label_counts.sum()
-    if found.check is None and found.wrong_share_interval[0] == 0:
-        most = f"as many as {percent(found.wrong_share_interval[1])} of the {total:,} labels"
+    low, high = found.wrong_share_interval
+    if found.random_part_only:
+        floor = f"affect at least {percent(low)}" if low > 0 else None
+        return f"How many of the {total:,} labels are wrong is unknown without a spot check. {_floor(found, floor)}"
+    if found.check is None and low == 0:
+        most = f"Random mistakes could affect as many as {percent(high)} of the {total:,} labels."
         if found.classes_overlap:
-            return f"The classes overlap too much to count wrong labels. Random mistakes could affect {most}."
+            return f"The classes overlap too much to count wrong labels. {most}"
+        return f"The labels alone show no clear sign of random mistakes, which does not prove them right. {most}"
+    wrong = f"of the {total:,} labels are wrong ({_level(found)}: {span(found.wrong_share_interval)})"
+    if found.check is not None and high - low > _TOO_WIDE_FOR_A_FIGURE:
+        return f"The spot check is too small to tell how many {wrong}."
+    return f"About {percent(found.wrong_share)} {wrong}."
+
+
+def _floor(found: Findings, floor: str | None) -> str:
+    """What the random mistakes come to. `floor` says what they do at the least, and is None if that is nothing."""
+    if floor is None and found.classes_overlap:
+        return "The classes overlap too much to count even the random mistakes."
+    if floor is None:
         return (
-            "The labels alone show no clear sign of random mistakes, which does not prove them right. "
-            f"Random mistakes could affect {most}, and mistakes that follow a pattern any number."
+            "The labels show no clear sign of random mistakes. That does not prove them right, since other mistakes "
+            "leave no sign."
         )
-    return (
-        f"About {percent(found.wrong_share)} of the {total:,} labels are wrong "
-        f"({_level(found)}: {span(found.wrong_share_interval)})."
-    )
+    if found.classes_overlap:
+        return (
+            f"Random mistakes alone seem to {floor}, but classes overlap, so that is no sure floor. "
+            "The truth may also be far higher."
+        )
+    return f"Random mistakes alone {floor}, unless the classes overlap. The truth may be far higher."
 
 
 def _hidden_rows(found: Findings) -> str:
@@ -49,11 +74,17 @@ def _hidden_rows(found: Findings) -> str:
         low, high = found.wrong_share_interval
     else:
         low, high = np.maximum(found.true_prior_interval[found.trusted].sum(axis=0) - labelled_share, 0)
-    return (
-        f"About {hidden_share * total:,.0f} rows of {listed(found.classes[found.trusted])} are hidden under "
-        f"another label ({_level(found)}: {low * total:,.0f} to {high * total:,.0f}), beside the "
-        f"{found.label_counts[found.trusted].sum():,} labelled so."
-    )
+
+    hidden = f"rows of {listed(found.classes[found.trusted])} are hidden under another label"
+    if found.random_part_only:
+        least = int(low * total)
+        floor = f"hide at least {least:,}" if least else None
+        return f"How many {hidden} is unknown without a spot check. {_floor(found, floor)}"
+    interval = f"({_level(found)}: {low * total:,.0f} to {high * total:,.0f})"
+    beside = f"beside the {found.label_counts[found.trusted].sum():,} labelled so"
+    if not found.measured[found.trusted].all():
+        return f"An unknown number of {hidden} {interval}, {beside}."
+    return f"About {hidden_share * total:,.0f} {hidden} {interval}, {beside}."
 
 
 def _level(found: Findings) -> str:
@@ -62,59 +93,107 @@ def _level(found: Findings) -> str:
 
 def footing(found: Findings) -> str:
     """What the figures rest on."""
-    check = found.check
-    if check is None:
-        return (
-            "This rests on the labels alone, and assumes that mistakes strike at random within each class. People and "
-            "rules go wrong on hard items and in patterns, which this cannot see, so the truth may be far worse. "
-            f"A model that never saw a row's label disagrees with it on {percent(found.disagreement)} of rows."
-        )
-    size = "one row" if check.rows_checked == 1 else f"{check.rows_checked:,} rows"
-    unsure = f" and {check.rows_unsure:,} undecided" if check.rows_unsure else ""
-    if not check.agrees or not found.evidence.measured.any():
-        verdict = "The labels alone could not have shown this."
-    elif np.ptp(found.wrong_share_interval) > _TOO_WIDE_TO_COMPARE:
-        verdict = "It is too small to tell whether constant rates per class are believable here."
-    else:
-        verdict = "It is consistent with the labels-alone estimate, so constant rates per class are believable here."
-    more = f" About {check.rows_to_halve:,} more rows would halve the interval." if check.rows_to_halve else ""
+    if found.check is not None:
+        return _footing_of_check(found, found.check)
+    disagreement = f"A model that never saw a row's label disagrees with it on {percent(found.disagreement)} of rows."
+    if found.random_mistakes:
+        return f"This rests on the labels alone, and assumes that {BOTH_ASSUMPTIONS}. {disagreement}"
     return (
-        f"This rests on a spot check of {size}, with {check.rows_wrong:,} found wrong{unsure}, "
-        f"and assumes nothing about how mistakes arise. {verdict}{more}"
+        "This rests on the labels alone, which show only the random part of the mistakes. The figures are the whole "
+        f"truth only if {BOTH_ASSUMPTIONS}. People and rules go wrong on hard items and in patterns, which this cannot "
+        f"see, so the truth may be far worse. {disagreement}"
     )
 
 
-def class_table(found: Findings) -> pd.DataFrame:
+def _footing_of_check(found: Findings, check: SpotCheck) -> str:
+    size = "one row" if check.rows_checked == 1 else f"{check.rows_checked:,} rows"
+    unsure = f" and {check.rows_unsure:,} undecided" if check.rows_unsure else ""
+    sentences = [
+        f"This rests on a spot check of {size}, with {check.rows_wrong:,} found wrong{unsure}, "
+        "and assumes nothing about how mistakes arise."
+    ]
+    if not found.measured.all():
+        names = listed(found.classes[~found.measured])
+        sentences.append(f"It could not measure the flip rate of {names}, and unknown does not mean zero.")
+    sentences.append(_verdict_on_labels_alone(found, check))
+    if check.rows_to_halve:
+        sentences.append(f"About {check.rows_to_halve:,} more rows would halve the interval.")
+    return " ".join(sentences)
+
+
+def _verdict_on_labels_alone(found: Findings, check: SpotCheck) -> str:
+    evidence = found.evidence
+    if not check.agrees or not evidence.measured.any():
+        return "The labels alone could not have shown this."
+    if not evidence.measured.all():
+        return "The labels alone left some flip rates unknown, so it cannot tell whether rates are constant per class."
+    if found.measured.all() and bears_out(check, found.labels_alone):
+        return "It bears out the labels-alone figure for every class, so constant rates per class are believable here."
+    return "It neither contradicts the labels-alone figures nor bears them out for every class."
+
+
+def review_advice(found: Findings, where: str) -> str:
+    """How many rows to review first. `where` says where to find them in order, as in "at the top of rows.csv"."""
+    count = found.review_first
+    if count == 0:
+        return "No row is left to review."
+    rows = "row" if count == 1 else f"{count:,} rows"
+    if not found.has_figures:
+        return f"The scores single out no row, so first review a random {rows}."
+    return f"First review the {rows} {where}."
+
+
+def flags_note(flagged: int) -> str:
+    """How many rows are flagged, in words that cannot be taken for all that are wrong."""
+    if flagged == 0:
+        return "No single row is sure enough to be flagged, which does not mean that none is wrong."
+    count = "One row is" if flagged == 1 else f"{flagged:,} rows are"
+    return f"{count} flagged as likely wrong, and others can be wrong too."
+
+
+def class_table(found: Findings, *, contamination_first: bool = False) -> pd.DataFrame:
     """The per-class figures, as text."""
 
-    def cells(values: np.ndarray, intervals: np.ndarray) -> list[str]:
+    def cells(values: np.ndarray, intervals: np.ndarray, measured: np.ndarray) -> list[str]:
         return [
-            f"{percent(value) if measured else 'unknown'} ({span(interval)})"
-            for value, interval, measured in zip(values, intervals, found.measured, strict=True)
+            f"{percent(value) if is_known else 'unknown'} ({span(interval)})"
+            for value, interval, is_known in zip(values, intervals, measured, strict=True)
         ]
 
-    columns = {
-        "rows": [f"{count:,}" for count in found.label_counts],
-        "flip rate": cells(found.flip_rates, found.flip_rates_interval),
-        "contamination": cells(found.contamination, found.contamination_interval),
-        "true share": cells(found.true_prior, found.true_prior_interval),
+    part = " (random part)" if found.random_part_only else ""
+    condition = " (if all random)" if found.random_part_only else ""
+    flip_rates = {f"flip rate{part}": cells(found.flip_rates, found.flip_rates_interval, found.measured)}
+    contamination = {
+        f"contamination{part}": cells(found.contamination, found.contamination_interval, found.contamination_measured)
     }
+    columns = {"rows": [f"{count:,}" for count in found.label_counts]}
+    columns |= contamination | flip_rates if contamination_first else flip_rates | contamination
+    columns[f"true share{condition}"] = cells(found.true_prior, found.true_prior_interval, found.measured)
     return pd.DataFrame(columns, index=pd.Index(found.classes, name="class"))
+
+
+def closing(found: Findings) -> str:
+    """What follows the table in Python: the footing, and the rows to review if the estimate still has its rows."""
+    if isinstance(found.rows, AbsentRows):
+        return footing(found)
+    return f"{footing(found)} {review_advice(found, 'with the highest suspicion')}"
 
 
 def describe(found: Findings) -> str:
     """The whole estimate, for a terminal."""
     frame = class_table(found).reset_index()
     table = frame.to_string(index=False, max_rows=_MOST_CLASSES_SHOWN, max_colwidth=_LONGEST_CELL)
-    notes = [footing(found), *(f"Warning ({notice.code}): {notice.message}" for notice in found.warnings)]
+    notes = [closing(found), *(f"Warning ({notice.code}): {notice.message}" for notice in found.warnings)]
     paragraphs = [textwrap.fill(note, _LINE_WIDTH) for note in notes]
     return "\n\n".join([textwrap.fill(headline(found), _LINE_WIDTH), table, *paragraphs])
 
 
 def samples_headline(found: Findings) -> str:
     """With one file for each class, contamination leads, since the other figures depend on the files' sizes."""
-    if found.trusted.any() or not found.measured.any():
+    if found.trusted.any() or not found.has_figures:
         return headline(found)
+    if found.random_part_only:
+        return f"The files' contamination is unknown without a spot check. {_floor(found, _least_contamination(found))}"
     worst = np.argsort(-found.contamination, kind="stable")[:_MOST_SAMPLES_NAMED].tolist()
     shares = [_contamination_of(found, k) for k in worst]
     which = " in the worst files" if len(found.classes) > len(shares) else ""
@@ -124,9 +203,16 @@ def samples_headline(found: Findings) -> str:
     )
 
 
+def _least_contamination(found: Findings) -> str | None:
+    lows = found.contamination_interval[:, 0]
+    worst = np.argsort(-lows, kind="stable")[:_MOST_SAMPLES_NAMED]
+    shares = [f"{percent(lows[k])} of {listed([found.classes[k]])}" for k in worst if lows[k] > 0]
+    return f"make up at least {' and '.join(shares)}" if shares else None
+
+
 def _contamination_of(found: Findings, k: int) -> str:
     name = listed([found.classes[k]])
     interval = found.contamination_interval[k]
-    if not found.measured[k] or (found.check is None and interval[0] == 0):  # it may all be overlap
+    if not found.contamination_measured[k] or (found.check is None and interval[0] == 0):  # it may all be overlap
         return f"anything from {span(interval)} of {name}"
     return f"{percent(found.contamination[k])} of {name} ({span(interval)})"

@@ -1,5 +1,6 @@
 """All that an audit found, for the layers of demur. Users see it through `NoiseEstimate`."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,7 @@ import pandas as pd
 from demur._core.errors import Notice
 from demur._core.rows import Block, Rows
 from demur.noise.calibration import Calibration
+from demur.noise.check.check_power import contamination_measured, flip_rates_measured
 from demur.noise.check.check_result import SpotCheck
 from demur.noise.check.survey import Survey
 from demur.noise.figures import Rates
@@ -19,6 +21,11 @@ from demur.noise.rates.evidence import RateEvidence
 _MORE_LIKELY_THAN_NOT = 0.5
 _NEGLIGIBLE_RATE = 0.02  # so low that it hardly matters whether it is overlap or noise
 _BLURRED_WIDTH = 0.5  # a contamination interval that spans more than half of all that is possible
+
+# The rows to review first: enough to show what kinds of mistake there are, and no more than a few hours' work.
+_LEAST_TO_REVIEW = 50
+_MOST_TO_REVIEW = 500
+_NO_CLASS = -1  # as a suggestion; it is also the code of a missing label
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -126,8 +133,33 @@ class Findings:
 
     @property
     def measured(self) -> np.ndarray:
-        """For each class, whether its rate could be estimated. If not, it stands at 0 and only its interval counts."""
-        return self.evidence.measured | (self.check is not None)
+        """For each class, whether its rate could be estimated. If not, only its interval counts."""
+        return self.evidence.measured if self.check is None else flip_rates_measured(self.check)
+
+    @property
+    def contamination_measured(self) -> np.ndarray:
+        """The same for each label's contamination. A check can measure that, and still miss the class's hidden rows."""
+        return self.evidence.measured if self.check is None else contamination_measured(self.check)
+
+    @property
+    def has_figures(self) -> bool:
+        """Whether anything was measured. A spot check measures the wrong share, even if it measures no single class."""
+        return self.check is not None or bool(self.evidence.measured.any())
+
+    @property
+    def review_first(self) -> int:
+        """How many of the most suspect rows to review first. It needs no pass over the rows.
+
+        From labels alone the wrong share may be far too low, so every row that the model disagrees with counts.
+        """
+        could_be_wrong = int(self.label_counts[~self.trusted].sum())
+        share = self.wrong_share
+        if self.check is None:
+            share = max(share, self.disagreement)
+        else:
+            could_be_wrong -= self.check.rows_checked - self.check.rows_wrong - self.check.rows_unsure
+        doubtful = 10 * math.ceil(share * self.label_counts.sum() / 10)  # a round number
+        return min(max(doubtful, _LEAST_TO_REVIEW), _MOST_TO_REVIEW, could_be_wrong)
 
     @property
     def overlapping(self) -> np.ndarray:
@@ -180,8 +212,12 @@ class Findings:
 
     @cached_property
     def suggested_labels(self) -> np.ndarray:
-        """The given label, or the likeliest class where the row is flagged or has no label."""
-        return self.rows.column(lambda block: self.classes[self._suggestions(block)])
+        """The given label; the likeliest other class if the row is flagged; the likeliest class if it has no label.
+
+        It is None for a flagged row that is likelier to be of none of the classes.
+        """
+        names = np.array([*self.classes, None], dtype=object) if self._has_rows_of_no_class else self.classes
+        return self.rows.column(lambda block: names[self._suggestions(block)])
 
     @cached_property
     def suspicion(self) -> np.ndarray:
@@ -245,13 +281,22 @@ class Findings:
         flags[flags] = cautious_chance > _MORE_LIKELY_THAN_NOT
         return flags
 
+    @property
+    def _has_rows_of_no_class(self) -> bool:
+        return self.survey is not None and bool(np.any(self.survey.answers == len(self.classes)))
+
     def _suggestions(self, block: Block) -> np.ndarray:
+        size = len(self.classes)
         change = self._flags(block) | (block.given < 0)
-        posterior = self._posterior(block[change])[:, : len(self.classes)]
-        # A row checked as none of the classes has no better label to take.
-        has_class = posterior.max(axis=1, initial=0) > 0
+        given = block.given[change]
+        posterior = self._posterior(block[change])
+        # A flagged row's own label can still be the likeliest single class, but it is the one thing not to suggest.
+        others = np.where(np.arange(size) == given[:, None], -1, posterior[:, :size])
+        suggested = others.argmax(axis=1)
+        if self._has_rows_of_no_class:
+            suggested[(given >= 0) & (posterior[:, size] > others.max(axis=1))] = _NO_CLASS
         codes = block.given.copy()
-        codes[change] = np.where(has_class, posterior.argmax(axis=1), block.given[change])
+        codes[change] = suggested
         return codes
 
 

@@ -43,9 +43,7 @@ class LabelLikelihood:
 
     likelihood: np.ndarray
     weight: np.ndarray
-    by_fold: tuple[
-        "LabelLikelihood", ...
-    ] = ()  # what each fold is trained on, if it has labels of its own
+    by_fold: tuple["LabelLikelihood", ...] = ()  # what each fold is trained on, if it has labels of its own
 
     @classmethod
     def of_labels(cls, given: np.ndarray, flip_matrix: np.ndarray, weight: np.ndarray) -> "LabelLikelihood":

@@ -7,6 +7,7 @@ import numpy as np
 
 from demur._core.text import percent, short_names
 from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate_wording import BOTH_ASSUMPTIONS
 from demur.noise.noise_model import NoiseModel
 from demur.noise.rates.evidence import RateEvidence
 from demur.report.evidence_plot import EvidenceDisplay
@@ -22,6 +23,11 @@ _COLUMNS = {
     "flip_rates": ("Flip rate", "Of the rows truly in this class, the share with a wrong label"),
     "contamination": ("Contamination", "Of the rows with this label, the share that are wrong"),
     "true_prior": ("True share", "Of all rows, the share truly in this class"),
+}
+_RANDOM_PART_COLUMNS = {
+    "flip_rates": ("Flip rate, random part", "Of the rows truly in this class, the share mislabelled at random"),
+    "contamination": ("Contamination, random part", "Of the rows with this label, the share that got it at random"),
+    "true_prior": ("True share, if all random", "Of all rows, the share in this class if there are no other mistakes"),
 }
 
 
@@ -45,6 +51,8 @@ class Estimated:
     level: str
     method: str
     checked: bool
+    random_part_only: bool
+    assumptions: str
     all_measured: bool
     any_measured: bool
     may_be_overlap: bool
@@ -89,8 +97,9 @@ def matrix_section(classes: np.ndarray, shares: np.ndarray, column_name: str) ->
 
 def _estimated(found: NoiseEstimate, *, samples: bool) -> Estimated:
     checked = found.check is not None
-    evidence = findings_of(found).evidence
-    may_be_overlap = evidence.overlaps & (not checked)
+    findings = findings_of(found)
+    evidence = findings.evidence
+    may_be_overlap = findings.overlapping
     with_panels = _classes_with_panels(evidence) if evidence.has_curves else []
     overlap_note = "no plateau" if evidence.has_curves else "overlap"
     return Estimated(
@@ -98,8 +107,10 @@ def _estimated(found: NoiseEstimate, *, samples: bool) -> Estimated:
         level=level_text(found.confidence),
         method=found.method,
         checked=checked,
+        random_part_only=findings.random_part_only,
+        assumptions=BOTH_ASSUMPTIONS,
         all_measured=bool(found.measured.all()),
-        any_measured=bool(found.measured.any()),
+        any_measured=findings.has_figures,
         may_be_overlap=bool(may_be_overlap.any()),
         other_share=found.other_share,
         rates=_rates_table(found, np.where(may_be_overlap, overlap_note, "").tolist(), samples=samples),
@@ -111,7 +122,6 @@ def _rates_table(found: NoiseEstimate, doubts: list[str], *, samples: bool) -> T
     """`doubts` has a note for each class, which may be empty."""
     kinds = ["contamination", "flip_rates", "true_prior"] if samples else list(_COLUMNS)
     columns = [rates_of(found, kind) for kind in kinds]
-    measured = found.measured
     order = np.arange(len(found.classes))
     if len(order) > MOST_CLASSES_UNFOLDED:
         order = highest_first(*columns[0])
@@ -122,9 +132,10 @@ def _rates_table(found: NoiseEstimate, doubts: list[str], *, samples: bool) -> T
             notes.append("trusted")
         if doubts[k]:
             notes.append(doubts[k])
-        ranges = [share_range(values[k], intervals[k], known=measured[k]) for values, intervals in columns]
+        ranges = [share_range(values[k], intervals[k], known=not np.isnan(values[k])) for values, intervals in columns]
         lines.append(Line(found.classes[k], ranges, " · ".join(notes)))
-    return Table(heading="Class", columns=[_COLUMNS[kind] for kind in kinds], lines=lines, shared_scale=2)
+    headings = _RANDOM_PART_COLUMNS if findings_of(found).random_part_only else _COLUMNS
+    return Table(heading="Class", columns=[headings[kind] for kind in kinds], lines=lines, shared_scale=2)
 
 
 def _classes_with_panels(evidence: RateEvidence) -> list[int]:
@@ -145,8 +156,9 @@ def _evidence_panel(found: NoiseEstimate, k: int) -> Plot:
     display = EvidenceDisplay.of(found, k)
     name = short_names([display.label], 60)[0]
     description = f"Labels-alone evidence for class {k + 1}, {name}: agreement against score. {display.reading}."
-    caption = ""
+    caption = "This shows only the random part of the flip rate." if findings_of(found).random_part_only else ""
     if found.check is not None:
         checked = share_range(found.flip_rates[k], found.flip_rates_interval[k])
-        caption = f"The spot check puts this flip rate at {checked.text} ({checked.interval_text})."
+        finding = f"puts this flip rate at {checked.text}" if found.measured[k] else "leaves this flip rate unknown"
+        caption = f"The spot check {finding} ({checked.interval_text})."
     return plot_of(display, description, caption, height=3.1, top=0.62)

@@ -9,9 +9,10 @@ import pandas as pd
 
 from demur._core.cells.escaping import unescape
 from demur._core.errors import Notice
+from demur._core.text import percent
 from demur.metrics.own_scores import own_score_curves
 from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.noise.estimate_wording import footing, headline, samples_headline
+from demur.noise.estimate_wording import BOTH_ASSUMPTIONS, footing, headline, review_advice, samples_headline
 from demur.report.curve_sections import audit_curves_section
 from demur.report.display import check_kind
 from demur.report.label_sections import labels_section
@@ -22,10 +23,6 @@ from demur.store.check_sheet import ANSWER, CHECK
 from demur.store.folder_files import ROWS
 
 _MOST_SAMPLES = 4  # bars that leave room on the first screen for what to do next
-_CHECK_IN_PYTHON = Step(
-    "Have a person check about 200 rows. The answer then needs no assumption.",
-    "plan = found.plan_check(200)\nplan.rows  # the rows to check\nplan.resolve(true_labels)",
-)
 
 
 class StoredCells(Protocol):
@@ -70,8 +67,7 @@ def audit_page(found: NoiseEstimate, *, cells: Cells = None, title: str = "", sa
     check_kind("found", found, NoiseEstimate, "the result of estimate_noise")
     check_cells(found, cells)
     suspects = suspects_section(found, cells)
-    step = _CHECK_IN_PYTHON if found.check is None else Step(_review(suspects, "found.flagged"))
-    opening = _opening(found, title=str(title), step=step, warnings=found.warnings, samples=samples)
+    opening = _opening(found, title=str(title), step=_step_in_python(found), warnings=found.warnings, samples=samples)
     return _page(found, opening, suspects, samples=samples)
 
 
@@ -86,7 +82,7 @@ def folder_page(audit: Audit, cells: StoredCells) -> str:
         return table.drop(columns=[source.label], errors="ignore").map(unescape)
 
     suspects = suspects_section(found, content, partial(row_names, source))
-    step = _folder_step(audit, suspects)
+    step = _folder_step(audit)
     opening = _opening(found, title=", ".join(source.file_rows), step=step, warnings=audit.warnings, samples=samples)
     return _page(found, opening, suspects, samples=samples)
 
@@ -124,8 +120,11 @@ def _opening(found: NoiseEstimate, *, title: str, step: Step, warnings: Sequence
 
 def _gauge(found: NoiseEstimate, *, samples: bool) -> list[Line]:
     """The headline as bars. It has none where a short bar would pass for a sign that the labels are right."""
-    if not found.measured.any():
+    findings = findings_of(found)
+    if not findings.has_figures:
         return []
+    if findings.random_part_only:
+        return _floor_gauge(found)
     if found.trusted.any():
         return _hidden_rows_gauge(found)
     if samples:
@@ -134,10 +133,18 @@ def _gauge(found: NoiseEstimate, *, samples: bool) -> list[Line]:
     wrong = share_range(found.wrong_share, found.wrong_share_interval)
     if found.check is None:
         return [Line("Wrong labels", [wrong])] if wrong.low > 0 else []
-    findings = findings_of(found)
     alone = findings.labels_alone
     before = share_range(alone.wrong_share, alone.wrong_share_interval, known=bool(findings.evidence.measured.any()))
-    return [Line("By the spot check", [wrong]), Line("By the labels alone", [before])]
+    name = "By the labels alone" if found.random_mistakes else "Random part, by the labels alone"
+    return [Line("By the spot check", [wrong]), Line(name, [before])]
+
+
+def _floor_gauge(found: NoiseEstimate) -> list[Line]:
+    """The floor under the wrong share, as a bar that stays open all the way up."""
+    low = found.wrong_share_interval[0]
+    if low == 0 or found.trusted.any() or findings_of(found).classes_overlap:
+        return []
+    return [Line("Wrong labels", [Range(text=f"{percent(low)} or any higher share", value=None, low=low, high=1)])]
 
 
 def _hidden_rows_gauge(found: NoiseEstimate) -> list[Line]:
@@ -152,7 +159,7 @@ def _hidden_rows_gauge(found: NoiseEstimate) -> list[Line]:
 
 def _contamination(found: NoiseEstimate, k: int) -> Range:
     interval = found.contamination_interval[k]
-    known = found.measured[k] and (found.check is not None or interval[0] > 0)
+    known = findings_of(found).contamination_measured[k] and (found.check is not None or interval[0] > 0)
     return share_range(found.contamination[k], interval, known=known)
 
 
@@ -160,35 +167,45 @@ def _sureness(found: NoiseEstimate) -> str:
     ranges = how_often(found.confidence)
     if found.check is not None:
         return f"If the checked labels are right, {ranges}."
-    if not found.measured.any():
+    findings = findings_of(found)
+    if not findings.has_figures:
         return "Not at all. Nothing could be measured, which is no sign that the labels are right."
-    doubts = int(np.sum(findings_of(found).evidence.overlaps | ~found.measured))
+    doubts = int(np.sum(findings.overlapping | ~found.measured))
     if doubts:
         which = "every class" if doubts == len(found.classes) else f"{doubts:,} of the {len(found.classes):,} classes"
         return (
             f"Not very. In {which}, wrong labels cannot be told from rows "
-            "that are just hard to classify. Go by the ranges, and even those hold only if the mistakes are random."
+            "that are just hard to classify. Even the ranges hold only if the mistakes are random."
         )
-    return f"If the mistakes are random, {ranges}. Nobody has checked that they are."
+    if findings.random_part_only:
+        return (
+            "Only as a floor. Mistakes made by people or rules are mostly not random, so the truth usually lies above "
+            "the ranges on this page."
+        )
+    return f"If {BOTH_ASSUMPTIONS}, {ranges}. Nobody has checked that."
 
 
-def _review(suspects: Suspects, where: str) -> str:
-    if not suspects.flagged:
-        return "No single row is likely enough to be wrong to be flagged. To review some, start with the most suspect."
-    return f"Review the {suspects.flagged:,} flagged {'row' if suspects.flagged == 1 else 'rows'} in {where}."
+def _step_in_python(found: NoiseEstimate) -> Step:
+    review = review_advice(findings_of(found), "with the highest found.suspicion")
+    if found.check is not None:
+        return Step(review)
+    return Step(
+        f"{review} To count the wrong labels with no assumption, have a person check about 200 rows:",
+        "plan = found.plan_check(200)\nplan.rows  # the rows to check\nplan.resolve(true_labels)",
+    )
 
 
-def _folder_step(audit: Audit, suspects: Suspects) -> Step:
+def _folder_step(audit: Audit) -> Step:
     check = audit.estimate.check
+    review = review_advice(findings_of(audit.estimate), f"at the top of {ROWS}")
     left = len(audit.plan.rows) - len(audit.answers)
     if left:
         rows = "open rows" if audit.answers else "rows"
         return Step(
-            f"Have a person fill in {ANSWER} for the {left:,} {rows} in {CHECK}, from the "
-            "top. Then run this in its folder, for an answer that needs no assumption:",
+            f"{review} To count the wrong labels with no assumption, have a person fill in {ANSWER} for the {left:,} "
+            f"{rows} in {CHECK}, from the top. Then run this in its folder:",
             "demur verify .",
         )
-    review = _review(suspects, "the subfolder rows" if audit.is_partitioned else ROWS)
     if check is None or not check.rows_to_halve:
         return Step(review)
     return Step(f"{review} To halve the range, run this in its folder:", f"demur verify . --more {check.rows_to_halve}")

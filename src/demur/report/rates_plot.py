@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from demur._core.errors import InputError, listed
 from demur._core.text import short_names
-from demur.noise.estimate import NoiseEstimate
+from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.report.display import BLUE, GREY, LITERAL, MOST_CLASSES_ON_AXIS, Display, check_kind, in_percent
 
 _KINDS = {
@@ -99,6 +99,8 @@ class RatesDisplay(Display):
         values, intervals = rates_of(found, kind)
         shown = np.arange(len(values))
         note = "From the labels alone" if found.check is None else "From a spot check"
+        if findings_of(found).random_part_only:
+            note = "Random mistakes only, from the labels alone"
         note += f", with {100 * found.confidence:g}% intervals"
         if len(shown) > most:
             shown = highest_first(values, intervals)[:most]
@@ -131,7 +133,8 @@ def rates_of(found: NoiseEstimate, kind: str) -> tuple[np.ndarray, np.ndarray]:
         "contamination": (found.contamination, found.contamination_interval),
         "true_prior": (found.true_prior, found.true_prior_interval),
     }[kind]
-    return np.where(found.measured, values, np.nan), intervals
+    measured = findings_of(found).contamination_measured if kind == "contamination" else found.measured
+    return np.where(measured, values, np.nan), intervals
 
 
 def highest_first(values: np.ndarray, intervals: np.ndarray) -> np.ndarray:

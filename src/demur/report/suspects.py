@@ -10,6 +10,7 @@ import pandas as pd
 from demur._core.errors import InputError
 from demur.audit.suspect_rows import SuspectRow, most_suspect_rows
 from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate_wording import flags_note, review_advice
 
 Cells: TypeAlias = pd.DataFrame | Callable[[np.ndarray], pd.DataFrame] | None
 RowNames: TypeAlias = Callable[[np.ndarray], Sequence[str]]
@@ -39,12 +40,11 @@ class Suspect:
 
 @dataclass(frozen=True, kw_only=True)
 class Suspects:
-    """`flagged` and `audited` count all rows, and not only those shown."""
+    """`advice` says how many of all rows to review first and how many are flagged, and not only of those shown."""
 
     unfolded: list[Suspect]
     folded: list[Suspect]
-    flagged: int
-    audited: int
+    advice: str
     columns_left_out: int
 
 
@@ -64,8 +64,7 @@ def suspects_section(found: NoiseEstimate, cells: Cells, names: RowNames | None 
     return Suspects(
         unfolded=shown[:_ROWS_UNFOLDED],
         folded=shown[_ROWS_UNFOLDED:],
-        flagged=chosen.flagged,
-        audited=chosen.audited,
+        advice=f"{review_advice(findings_of(found), 'that are most suspect')} {flags_note(chosen.flagged)}",
         columns_left_out=columns_left_out,
     )
 

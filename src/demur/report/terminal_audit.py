@@ -11,7 +11,7 @@ from demur._core.printout import BLANK, Command, Json, Paragraph, Piece, TextTab
 from demur._core.text import percent, span
 from demur.audit.row_store import RESULT_PARTS
 from demur.noise.estimate import findings_of
-from demur.noise.estimate_wording import class_table, footing
+from demur.noise.estimate_wording import class_table, flags_note, footing, review_advice
 from demur.report.outcomes import DemoOutcome
 from demur.store.audit_folder import WrittenAudit
 from demur.store.audit_state import Audit
@@ -62,8 +62,7 @@ def _result(audit: Audit) -> Iterator[Piece]:
     findings = findings_of(audit.estimate)
     # With one file for each class, contamination leads.
     rates = ["contamination", "flip rate"] if audit.source.label is None else ["flip rate", "contamination"]
-    table = class_table(findings)
-    table = table[["rows", *rates, *table.columns.drop(["rows", *rates])]]
+    table = class_table(findings, contamination_first=audit.source.label is None)
     worst = np.sort(np.argsort(-findings.contamination, kind="stable")[:_MOST_CLASSES_SHOWN])
     yield from (BLANK, Paragraph(audit_headline(audit), bold=True), BLANK)
     yield TextTable.of(table.iloc[worst])
@@ -73,20 +72,20 @@ def _result(audit: Audit) -> Iterator[Piece]:
         )
     yield from (BLANK, Paragraph(" ".join(_MEANINGS[name] for name in rates)))
     yield from (BLANK, Paragraph(footing(findings)))
+    if findings.random_part_only:
+        yield Paragraph("If you know that the mistakes are random, pass --random-mistakes.")
 
 
 def _files(written: WrittenAudit) -> Paragraph:
     folder = written.folder
-    flagged = f"Rows flagged for review: {written.summary['flagged_rows']:,}."
+    advice = review_advice(findings_of(written.audit.estimate), f"at the top of {folder / ROWS}")
+    review = f"{advice} {flags_note(written.summary['flagged_rows'])}"
     if written.audit.is_partitioned:
         return Paragraph(
-            f"{flagged} {folder / ROWS} lists the {written.rows_listed:,} most suspect, and {folder / RESULT_PARTS} "
+            f"{review} {ROWS} lists the {written.rows_listed:,} most suspect, and {folder / RESULT_PARTS} "
             f"has every row as Parquet. {folder / REPORT} and {folder / SUMMARY} have the figures."
         )
-    return Paragraph(
-        f"{flagged} Open {folder / REPORT} to see the evidence. {folder / ROWS} lists every row, most suspect first, "
-        f"and {folder / SUMMARY} has the figures."
-    )
+    return Paragraph(f"{review} Open {folder / REPORT} to see the evidence. {folder / SUMMARY} has the figures.")
 
 
 def _next_step(written: WrittenAudit, *, aside: bool) -> Iterator[Piece]:

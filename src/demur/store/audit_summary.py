@@ -52,6 +52,7 @@ def summarise(audit: Audit) -> dict[str, Any]:
         "other_share": found.other_share,
         "disagreement": found.disagreement,
         "flagged_rows": int(found.flagged.sum()),
+        "review_first": findings_of(found).review_first,
         "rows_issued": len(audit.plan.rows),
         "check": _check(found),
         "trusted_labels": [name for name, trusted in zip(classes, found.trusted, strict=True) if trusted],

@@ -25,7 +25,7 @@ class CheckSummary:
         Those whose answer is "?".
     agrees : bool
         Whether the check is consistent with the labels-alone estimate, and so with flip rates that are constant
-        within a class.
+        within a class. A small check agrees with almost anything.
     rows_to_halve : int
         About how many more checked rows would halve the width of the wrong share's interval.
 

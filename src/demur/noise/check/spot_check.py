@@ -8,12 +8,14 @@ import numpy as np
 from demur._core.errors import InputError, Notice, Position, listed
 from demur._core.labels import MISSING, UNSURE
 from demur._core.rows import Block
+from demur.noise.check.check_power import flip_rates_measured
 from demur.noise.check.check_result import SpotCheck
 from demur.noise.check.mistakes import Mistakes
 from demur.noise.check.survey import Survey
 from demur.noise.check.survey_rates import survey_rates
 from demur.noise.figures import Rates
 from demur.noise.findings import Findings
+from demur.noise.independence import independence_notices
 
 # A row that is more likely wrong than right is always flagged. Real mistakes sit on hard items, where few rows pass one
 # half, so the threshold may fall, but not so far that a flagged row is right more than three times in four.
@@ -77,7 +79,8 @@ def with_survey(found: "Findings", survey: Survey, *, draws: int, notices: list[
         flag_above=_flag_threshold(found, survey),
         notices=tuple(notices),
     )
-    return replace(found, check=check)
+    alike = independence_notices(found.classes, rates.flip_matrix, measured=flip_rates_measured(check))
+    return replace(found, check=replace(check, notices=(*check.notices, *alike)))
 
 
 def check_random_subset(found: Findings, subset: Block, answers: np.ndarray) -> Findings:

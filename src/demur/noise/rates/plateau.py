@@ -27,6 +27,7 @@ _LEAST_AUC = 0.88
 _AUC_MARGIN = 0.7  # over the root of the rows with the class's label, since a small class's AUC is less sure
 _HALF_WEIGHT_AUC = _LEAST_AUC + 0.03  # here the curves with no plateau keep half their weight
 _AUC_FADE = 0.012  # the scale of the logistic curve by which they lose it
+_LOOSE_RATE = 0.04  # a standard error; in simulation, only rates this loose came out high enough to mislead the AUC
 _LEAST_SLOPE_CHANCE = 0.01  # below this posterior chance of no plateau, a plateau is beyond doubt
 
 _TOP_IMPURITY = 0.08  # other classes' share of a class's very best rows, as a fraction of their share of its top rows
@@ -76,10 +77,14 @@ def read_plateau(rows: np.ndarray, disagreeing: np.ndarray, confidence: float) -
     upper = max(upper, float(np.interp(1 - tail, LEVELS, quantiles)))
 
     # The low end also admits curves with none. But classes that separate well do not slope all the way, whatever their
-    # first few rows suggest, so those curves lose weight as the AUC rises.
+    # first few rows suggest, so those curves lose weight as the AUC rises. Taking out too much noise inflates the AUC,
+    # so a rate that is too high would vouch for itself. If the rate is loose, the AUC is taken one standard error lower.
     auc, impurity = separation(rows, disagreeing, rate)
+    lower_rate = float(np.interp(1 - _ONE_SIGMA_LEVEL, LEVELS, quantiles))
+    is_loose = rate - lower_rate > _LOOSE_RATE
+    cautious_auc = separation(rows, disagreeing, lower_rate).auc if is_loose else auc
     posterior = fit.posterior.copy()
-    posterior[:, ~CONVEX] *= expit((_HALF_WEIGHT_AUC - auc) / _AUC_FADE)
+    posterior[:, ~CONVEX] *= expit((_HALF_WEIGHT_AUC - cautious_auc) / _AUC_FADE)
     low = float(np.interp(tail, LEVELS, fit.rate_quantiles(LEVELS, posterior)))
     # Real data have a few rows of other classes even at the very top, which no curve can tell from wrong labels.
     low = min(low - _TOP_IMPURITY * impurity * (1 - rate), rate)
