@@ -233,7 +233,10 @@ def test_the_advice_for_a_damaged_log_restores_every_answer(check):
 def test_a_row_of_the_persons_choice_is_not_taken_for_a_drawn_one(check):
     later_row = AuditFolder.open(FOLDER).audit.plan.extend(30).rows[-1] + 1
     pd.concat([check, pd.DataFrame({"row": [later_row], "true_label": "fine"})]).to_csv(CHECK, index=False)
-    assert "did not draw" in refused("verify", FOLDER)
+    assert "answers_unasked" in run("verify", FOLDER).stderr
+    audit = AuditFolder.open(FOLDER).audit
+    assert len(audit.plan.rows) == len(check)
+    assert later_row - 1 in audit.answers
 
 
 @pytest.mark.slow

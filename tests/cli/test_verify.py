@@ -130,7 +130,7 @@ def test_a_lost_check_file_can_be_issued_again(check):
         (lambda lines: lines.assign(true_label=""), "has no answers"),
         (lambda lines: lines.replace({"true_label": {"fine": "fnie"}}), r"row \d+ is 'fnie'.*nearest is 'fine'"),
         (lambda lines: pd.concat([lines, lines[:1].assign(true_label="other")]), r"Row \d+ is answered .* 'other'"),
-        (lambda lines: pd.concat([lines, lines[:1].assign(row="9999")]), "did not draw: '9999'"),
+        (lambda lines: pd.concat([lines, lines[:1].assign(row="9999")]), "cannot find: '9999'"),
         (lambda lines: lines.assign(row=sorted(lines["row"])), "columns were sorted"),
         (lambda lines: table(seed=1)[:60].assign(row=lines["row"], true_label="fine"), "another audit"),
         (lambda lines: lines.drop(columns="row"), "no column 'row'"),
