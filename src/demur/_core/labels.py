@@ -59,7 +59,10 @@ def _checked_cells(name: str, cells: np.ndarray) -> np.ndarray:
         raise InputError(f"{name} must hold a single value for each row, such as a string, not lists or records.")
     check_unicode(name, distinct)
     blanks = [cell for cell in distinct if is_blank(cell)] if holds_labels else []
-    return np.where(pd.Series(cells, dtype=object).isin(blanks), None, cells) if blanks else cells
+    if blanks:
+        cells = cells.astype(object)
+        cells[pd.Series(cells, dtype=object).isin(blanks).to_numpy()] = None
+    return cells
 
 
 def _as_array(values: Any) -> np.ndarray:

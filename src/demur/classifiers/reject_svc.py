@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from demur._core.abstention import AbstainingMixin
 from demur._core.costs import cost_matrix
 from demur._core.errors import InputError
-from demur._core.labels import positions
+from demur._core.labels import per_row, positions
 from demur._core.on_dask import by_partition
-from demur._core.validation import PerClass, check_number, checked_weights, refusing
+from demur._core.validation import NOT_NUMBERS, PerClass, check_number, checked_weights, refusing
 from demur.classifiers.noise_source import model_to_train_under, resolve_noise
 from demur.classifiers.reject_folds import checked_groups, weighted_splits
 from demur.classifiers.reject_training import NUMBERS, Training, expanded
@@ -313,6 +313,8 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
     def _checked_labels(self, X: Any, y: ArrayLike) -> np.ndarray:
         """Set the classes, and return the labels as one column."""
         with refusing("y must hold one of two labels, of one type, for each row of X", (ValueError, TypeError)):
+            if y is not None:
+                per_row("y", y)  # refuses several labels a row
             labels = column_or_1d(y, warn=True)
             assert_all_finite(labels, input_name="y")
             check_consistent_length(X, labels)
@@ -326,7 +328,8 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
     def _input(self, X: Any, *, reset: bool) -> Any:
         """Numbers, or for a dictionary whatever was passed: it may want text or a data frame."""
         if self.dictionary is None:
-            with refusing("X must be numbers, in the same columns each time; encode others with dictionary="):
+            rule = "X must be numbers, in the same columns each time; encode others with dictionary="
+            with refusing(rule, NOT_NUMBERS):
                 return validate_data(self, X, reset=reset, **NUMBERS)
         return validate_data(self, indexable(X)[0], reset=reset, skip_check_array=True) if reset else X
 

@@ -21,6 +21,7 @@ from rich.text import Text
 
 from demur._core.errors import DemurWarning, InputError, Notice
 from demur._core.printout import Command, Json, Paragraph, Piece, TextTable
+from demur._core.text import shortened
 
 Arguments = ParamSpec("Arguments")
 log = logging.getLogger("demur")
@@ -32,6 +33,7 @@ _INTERRUPTED = 130  # as a shell reports Ctrl-C
 _WIDTH = 100
 _WIDTH_OF_A_PIPE = 1_000  # so that no row of a table is wrapped
 _WIDEST_NAME = 40
+_LONGEST_NAME = 200  # characters of a row's name, which is folded over several lines
 _GAP = 2  # between the columns of a table
 
 
@@ -152,5 +154,5 @@ def _table(cells: TextTable) -> None:
     for name, *figures in rows:
         if width > console.width:  # an interval then goes below its value
             figures = [figure.replace(" (", "\n(") for figure in figures]
-        table.add_row(Text(name), *map(Text, figures))
+        table.add_row(Text(shortened(name, _LONGEST_NAME)), *map(Text, figures))
     console.print(table)

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, Notice, Position, listed
-from demur._core.labels import MISSING, by_class_names, codes_of, per_row, positive_code
+from demur._core.labels import MISSING, by_class_names, codes_of, in_order, per_row, positive_code
 from demur._core.limits import MAX_CLASSES, check_size
 from demur._core.rows import Block
-from demur._core.validation import checked_weights
+from demur._core.several_labels import check_not_joined
+from demur._core.validation import NOT_NUMBERS, checked_weights
 from demur.metrics.copied_labels import copy_notices
 from demur.metrics.truth import Noise, Truth, cautions, check_noise, truth_of
 from demur.noise.edited_labels import edit_notices
@@ -150,7 +151,7 @@ def read_scores(name: str, scores: Any, classes: np.ndarray, rows: int) -> np.nd
     try:
         values = np.asarray(scores)
         values = values if values.dtype.kind == "f" else values.astype(float)
-    except (TypeError, ValueError):
+    except NOT_NUMBERS:
         raise InputError(f"{name} must hold numbers.") from None
     if values.shape not in ((rows,), (rows, 1), (rows, len(classes))):
         raise InputError(
@@ -190,4 +191,5 @@ def _classes_in(arrays: Iterable[np.ndarray]) -> np.ndarray:
         raise InputError(f"{listed(fractions, 3)} look like scores. Labels and predictions must be classes.")
     if len(names) > MAX_CLASSES:
         raise InputError(f"{len(names):,} classes are past the limit of {MAX_CLASSES:,}. Merge the rare ones.")
-    return np.array(sorted(names))
+    check_not_joined(dict.fromkeys(names, 1))
+    return np.array(in_order(np.array(list(names), dtype=object)).tolist())

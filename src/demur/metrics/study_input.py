@@ -160,7 +160,7 @@ class _Focus:
 
     @classmethod
     def of(cls, classes: np.ndarray, pos_label: Any, average: str | None) -> Self:
-        if average not in AVERAGES:
+        if not isinstance(average, str | None) or average not in AVERAGES:
             raise InputError(f"average must be one of {listed(AVERAGES)}, not {average!r}.")
         if len(classes) < 2:
             raise InputError(
