@@ -152,7 +152,8 @@ def plain_table(wrong, *, rows, weight, predicted):
         trusted=np.array([False]),
     )
     expected = rows * (weight - 1) * posterior[:, None]
-    return CrossTable(survey, codes, np.zeros((2, 1)), expected, largest_weight=np.array([weight]), seed=0)
+    nothing = np.zeros((2, 1))
+    return CrossTable(survey, codes, nothing, expected, unreached=nothing, largest_weight=np.array([weight]), seed=0)
 
 
 @pytest.mark.parametrize("predicted", [0, 0.2, 0.9])

@@ -48,8 +48,8 @@ def estimate_or_trust(
 
 
 def usable_noise(noise: Noise) -> tuple[Noise, list[Notice]]:
-    """The noise as it is, or None and a notice if it is an estimate that measured no class's rate."""
-    if isinstance(noise, NoiseEstimate) and not noise.measured.any():
+    """The noise as it is, or None and a notice if it is an estimate that measured nothing."""
+    if isinstance(noise, NoiseEstimate) and not findings_of(noise).has_figures:
         return None, [_cannot_estimate("The scores are no better than chance.")]
     return noise, []
 

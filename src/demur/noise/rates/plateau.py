@@ -78,7 +78,7 @@ def read_plateau(rows: np.ndarray, disagreeing: np.ndarray, confidence: float) -
 
     # The low end also admits curves with none. But classes that separate well do not slope all the way, whatever their
     # first few rows suggest, so those curves lose weight as the AUC rises. Taking out too much noise inflates the AUC,
-    # so a rate that is too high would vouch for itself. If the rate is loose, the AUC is taken one standard error lower.
+    # so a rate that is too high would vouch for itself. A loose rate is first lowered by one standard error.
     auc, impurity = separation(rows, disagreeing, rate)
     lower_rate = float(np.interp(1 - _ONE_SIGMA_LEVEL, LEVELS, quantiles))
     is_loose = rate - lower_rate > _LOOSE_RATE
