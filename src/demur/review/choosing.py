@@ -9,10 +9,10 @@ from demur.review.progress import NEXT_LOOKS, Progress
 # The share of the looks that measure. It follows the share of wrong labels between these, since rare mistakes can be
 # bounded by few draws, and could not be counted by many.
 _LEAST_MEASURING_SHARE = 0.08
-_MOST_MEASURING_SHARE = 0.2
+_MOST_MEASURING_SHARE = 0.25
 _MEASURING_PER_WRONG_SHARE = 2.0
 _FIRST_DRAWS = 30  # these come early, since they show what kind of table it is
-_FIRST_DRAWS_OF_BUDGET = 0.2  # but they take no more than this share of a budget
+_FIRST_DRAWS_OF_BUDGET = 0.25  # but they take no more than this share of a budget
 _FIRST_DRAWS_OF_LOOKS = 0.5  # nor of the looks so far
 _AMPLE_DRAWS = 400  # they give about five points either way, so after them the least share will do
 _NEXT_TO_NOTHING = 0.01  # labels mended by a look; below it, half of the looks go to narrowing the intervals

@@ -7,15 +7,13 @@ import numpy as np
 
 from demur._core.labels import MISSING
 from demur._core.rows import Block
-from demur._core.sampling import hashed_uniform
 from demur._core.threads import one_blas_thread
 from demur.noise.check.mistakes import Mistakes
 from demur.noise.check.reviewed import RowPosteriors, find_positions
 from demur.review.candidates import Candidates, is_open
+from demur.review.pooling import PooledLearner
 from demur.review.relabelling import least_lead, relabelled
-from demur.review.true_class_model import Examples, TrueClassLearner
-
-_FOLDS = 5  # bounds the time of a refit
+from demur.review.true_class_model import Examples
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -84,17 +82,12 @@ def learn(candidates: Candidates, own: np.ndarray, is_correction: np.ndarray) ->
     answers = candidates.with_copies(own)
     decided = np.flatnonzero(answers >= 0)
     examples = Examples(rows=decided, answers=answers[decided], is_correction=is_correction[decided])
-    is_own = own[decided] >= 0  # the copies are predicted, but not learned from
-    folds = (_FOLDS * hashed_uniform(candidates.items[decided], candidates.findings.seed + 2)).astype(int)
-
-    cross_fitted = np.empty((len(decided), len(candidates.findings.classes) + 1))
+    is_own = own[decided] >= 0
     with one_blas_thread():
-        learner = TrueClassLearner.prepare(candidates, examples)
-        model = learner.of_all_rows(learner.fit(is_own))
-        for fold in np.unique(folds):
-            test = folds == fold
-            cross_fitted[test] = learner.of_some_examples(learner.fit(is_own & ~test), test)
+        learner = PooledLearner.cross_fit(candidates, examples, is_own=is_own)
+        model = learner.model(is_own)
 
+    cross_fitted = learner.cross_fitted
     judges = is_own & ~examples.is_correction
     lead = least_lead(candidates.rows[decided[judges]], cross_fitted[judges], examples.answers[judges])
     return Learned(model=model, lead=lead, cross_fitted=cross_fitted)

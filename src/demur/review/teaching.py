@@ -16,8 +16,9 @@ from demur.noise.check.reviewed import RowPosteriors
 from demur.noise.estimate import NoiseEstimate, findings_of, survey_of
 from demur.review.candidates import Candidates
 from demur.review.learning import Beliefs
+from demur.review.pooling import PooledLearner
 from demur.review.relabelling import NEVER
-from demur.review.true_class_model import Examples, TrueClassLearner
+from demur.review.true_class_model import Examples
 from demur.scoring.folds import Split
 
 
@@ -61,9 +62,9 @@ class Teaching:
         examples = Examples(rows=rows, answers=self.own_answers[rows], is_correction=self.is_correction[rows])
         labels = []
         with one_blas_thread():
-            learner = TrueClassLearner.prepare(self.candidates, examples)
+            learner = PooledLearner.cross_fit(self.candidates, examples, is_own=np.ones(len(rows), dtype=bool))
             for train, _ in splits:
-                model = learner.of_all_rows(learner.fit(np.isin(rows, train), teachers_among=train))
+                model = learner.model(np.isin(rows, train), teachers_among=train)
                 labels.append(self._labels(replace(self.beliefs, model=model)))
         return np.array(labels)
 
