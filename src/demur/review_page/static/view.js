@@ -1,0 +1,132 @@
+// Draws the page. Users' text only ever becomes text nodes.
+
+const PROSE_LENGTH = 32; // a longer cell gets the whole width
+const FEW_CELLS = 3; // so do all cells of a row with no more than these
+const CELLS_UNFOLDED = 120; // drawing thousands of columns would hold up every row
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, ...children) {
+  const made = document.createElement(tag);
+  made.append(...children);
+  return made;
+}
+
+/** A user's text, isolated so that right-to-left writing cannot reorder the sentence around it. */
+export const isolated = (text) => element("bdi", text);
+export const thousands = (count) => count.toLocaleString("en");
+const counted = (count, noun) => `${thousands(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/** Sets an element's content, and hides it if there is none. The same text is not set twice, nor read out twice. */
+export function say(id, ...parts) {
+  const target = byId(id);
+  const content = element("span", ...parts);
+  if (target.textContent !== content.textContent) target.replaceChildren(content);
+  target.hidden = parts.length === 0;
+}
+
+export function showSetup(setup) {
+  document.title = `Label review: ${setup.title}`;
+  byId("title").textContent = setup.title;
+  byId("command").textContent = setup.nextCommand;
+  byId("note").maxLength = setup.longestNote;
+  byId("who").maxLength = setup.longestName;
+}
+
+function showOnly(...ids) {
+  for (const id of ["wait", "row", "ask", "end"]) byId(id).hidden = !ids.includes(id);
+}
+
+export function showWait(text) {
+  say("wait", text);
+  showOnly("wait");
+}
+
+export function showRow(row) {
+  byId("row").dataset.position = row.position;
+  byId("row-name").replaceChildren(isolated(row.name));
+  byId("blind").hidden = !row.measures;
+  byId("labels").hidden = row.measures;
+  for (const id of ["given", "guess"]) {
+    byId(id).textContent = row[id] ?? "";
+    byId(id).closest("span").hidden = !row[id];
+  }
+  byId("note").value = row.note;
+  showCells(row.cells, CELLS_UNFOLDED);
+  showOnly("row", "ask");
+  scrollTo(0, 0);
+}
+
+function showCells(cells, most) {
+  const isProse = (text) => cells.length <= FEW_CELLS || text.length > PROSE_LENGTH || text.includes("\n");
+  const shown = cells.filter(([, text], at) => at < most || isProse(text));
+  const list = document.createDocumentFragment();
+  for (const [column, text] of shown) {
+    const value = element("dd", text);
+    const cell = element("div", element("dt", isolated(column)), value);
+    value.dir = "auto";
+    cell.classList.toggle("prose", isProse(text));
+    list.append(cell);
+  }
+  byId("cells").replaceChildren(list);
+  byId("more").hidden = shown.length === cells.length;
+  byId("more").textContent = `Show ${counted(cells.length - shown.length, "more column")}`;
+  byId("more").onclick = () => showCells(cells, Infinity);
+}
+
+/** `reason` is "budget", "advice" or "complete". */
+export function showEnd(reason, progress) {
+  const titles = {
+    budget: `That makes the ${counted(progress.budget, "row")} you planned.`,
+    advice: "This is a good place to stop.",
+    complete: "There is no row left to check.",
+  };
+  const isNew = byId("end").hidden;
+  say("end-title", titles[reason]);
+  say("end-text", reason === "complete" ? "Every answer is saved." : `Every answer is saved. ${progress.advice}`);
+  byId("go-on").hidden = reason === "complete";
+  showOnly("end");
+  if (isNew) {
+    scrollTo(0, 0);
+    byId("end-title").focus({ preventScroll: true });
+  }
+}
+
+export function showLast(last) {
+  byId("undo").disabled = !last;
+  if (last) say("last", "Saved ", element("b", isolated(last.answer)), " for ", isolated(last.name));
+  else say("last", "Nothing to undo.");
+}
+
+export function showProgress({ progress, fittedAt, refitting }) {
+  const { answered, budget, corrected, relabelled } = progress;
+  const plan = answered > budget ? ` checked, ${thousands(budget)} planned` : ` of ${thousands(budget)} checked`;
+  say("count", element("b", thousands(answered)), plan);
+  byId("bar").max = Math.max(budget, 1);
+  byId("bar").value = answered;
+
+  const axisEnd = 1.1 * Math.max(progress.givenWrong?.high ?? 0, progress.stillWrong?.high ?? 0, 0.001);
+  showShare("givenWrong", progress.givenWrong, axisEnd);
+  showShare("stillWrong", progress.stillWrong, axisEnd);
+  const learned = relabelled ? ` Learning from them, demur changed ${thousands(relabelled)} more.` : "";
+  say("changed", "The answers corrected ", element("b", counted(corrected, "label")), `.${learned}`);
+  say("advice", byId("end").hidden ? progress.advice : "");
+  const asOf = fittedAt ? `These figures are as of ${counted(fittedAt, "answer")}.` : "";
+  say("as-of", refitting ? `${asOf} Updating…` : asOf);
+  byId("figures").hidden = false;
+}
+
+function showShare(id, share, axisEnd) {
+  const [, sentence, gauge] = byId(id).children;
+  gauge.hidden = !share;
+  if (!share) {
+    sentence.textContent = "Not known yet. It takes more of the rows that are drawn at random.";
+    return;
+  }
+  sentence.replaceChildren("About ", element("b", share.text), " of the labels, ", element("br"), `probably ${share.range}.`);
+  const along = (value) => `${(100 * value) / axisEnd}%`;
+  const [span, dot] = gauge.children;
+  span.style.left = along(share.low);
+  span.style.width = along(share.high - share.low);
+  dot.style.left = along(share.value);
+}
