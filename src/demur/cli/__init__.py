@@ -9,7 +9,15 @@ import typer
 
 from demur import __version__
 from demur._core.printout import Paragraph
-from demur.cli import audit_command, demo_command, evaluate_command, predict_command, train_command, verify_command
+from demur.cli import (
+    audit_command,
+    demo_command,
+    evaluate_command,
+    predict_command,
+    review_command,
+    train_command,
+    verify_command,
+)
 from demur.cli.console import guarded, show
 from demur.cli.strict_command import StrictCommand
 
@@ -48,6 +56,7 @@ def main() -> None:
 _COMMANDS: list[Callable[..., None]] = [
     demo_command.demo,
     audit_command.audit,
+    review_command.review,
     verify_command.verify,
     evaluate_command.evaluate,
     train_command.train,

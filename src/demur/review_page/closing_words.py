@@ -19,7 +19,8 @@ def closing_words(progress: Progress, *, folder: Path, next_command: str) -> lis
         BLANK,
     ]
     if progress.worth_continuing and progress.answered < progress.budget:
-        pieces += [Paragraph("To go on:"), Command(f"demur review {shlex.quote(str(folder))}")]
+        again = f"demur review {shlex.quote(str(folder))} --budget {progress.budget}"
+        pieces += [Paragraph("To go on:"), Command(again)]
     return [*pieces, Paragraph("To write the corrected table:"), Command(next_command)]
 
 
