@@ -42,12 +42,27 @@ def test_parquet_reads_alike_alone_and_in_a_folder(tmp_path, name):
     assert list(map(as_text, as_frame(taken, exact=True)["x"])) == cells
 
 
-def test_records_are_refused_alone_and_are_words_in_a_folder(tmp_path):
-    stored = pa.table({"x": [{"a": 1}, None]})
-    pq.write_table(stored, tmp_path / "t.parquet")
-    with pytest.raises(InputError, match="'x' holds records"):
+@pytest.mark.parametrize(("cell", "held"), [({"a": 1}, "records"), ([1, 2], "lists")])
+def test_nested_features_are_refused_alone_and_in_a_folder(tmp_path, cell, held):
+    from demur.distributed.folder_source import FolderSource
+
+    pq.write_table(pa.table({"x": [cell, None]}), tmp_path / "t.parquet")
+    with pytest.raises(InputError, match=f"'x' holds {held}"):
         read_table(tmp_path / "t.parquet")
-    assert list(map(as_text, as_frame(stored)["x"])) == ["{'a': 1}", ""]
+    assert list(read_table(tmp_path / "t.parquet", ignore=["x"]).readings) == ["x"]
+    folder = FolderSource.open(tmp_path)
+    assert list(folder.readings) == ["x"]
+    with pytest.raises(InputError, match=f"'x' holds {held}"):
+        folder.estimate(["x"], {}, None)
+
+
+def test_a_far_date_is_told_of_alone_and_in_a_folder(tmp_path):
+    from demur.distributed.folder_source import FolderSource
+
+    days = {"near": [1, None], "far": [1, 2**31 - 1]}
+    pq.write_table(pa.table({name: pa.array(days[name], pa.date32()) for name in days}), tmp_path / "t.parquet")
+    for table in (read_table(tmp_path / "t.parquet"), FolderSource.open(tmp_path)):
+        assert [(notice.code, "'far'" in notice.message) for notice in table.notices] == [("far_dates", True)]
 
 
 def parts(root, *names):

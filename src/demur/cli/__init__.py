@@ -10,6 +10,7 @@ import typer
 from demur import __version__
 from demur._core.printout import Paragraph
 from demur.cli import (
+    apply_command,
     audit_command,
     demo_command,
     evaluate_command,
@@ -58,6 +59,7 @@ _COMMANDS: list[Callable[..., None]] = [
     audit_command.audit,
     review_command.review,
     verify_command.verify,
+    apply_command.apply,
     evaluate_command.evaluate,
     train_command.train,
     predict_command.predict,

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from demur._core.cells.column_names import find_columns
+from demur._core.cells.from_arrow import check_is_flat, far_dates_notice, is_dated, with_far_dates
 from demur._core.cells.kinds import kind_of
 from demur._core.cells.parsing import Reading
 from demur._core.cells.typed_frames import mark_typed
@@ -55,9 +56,12 @@ class FolderSource:
         sample = as_frame(pa.concat_tables(self.data.take(positions, lambda table: table)))
         return {name: Reading(kind_of(column)) for name, column in sample.items()}
 
-    @property
+    @cached_property
     def notices(self) -> Sequence[Notice]:
-        return self.data.notices
+        dated = [field.name for field in self.data.schema if is_dated(field.type)]
+        found = gathered(self.data.map(lambda table, _: with_far_dates(table), dated)) if dated else []
+        far = [name for name in dated if any(name in names for names in found)]
+        return [*self.data.notices, *map(far_dates_notice, far)]
 
     def column(self, name: str) -> str:
         return find_columns([name], self.data.schema.names)[name]
@@ -75,6 +79,8 @@ class FolderSource:
     def estimate(
         self, features: Sequence[str], codings: Mapping[str, Coding], options: EstimateOptions
     ) -> NoiseEstimate:
+        for name in features:
+            check_is_flat(self.data.schema.field(name))
         coded_columns = list(dict.fromkeys(str(coding.column) for coding in codings.values()))
 
         def without_features(table: pa.Table, _start: int) -> dict[str, Any]:

@@ -40,7 +40,7 @@ class Span:
     keys: Mapping[str, str | None]
 
     def read(self, schema: pa.Schema, names: Sequence[str], rows: np.ndarray | None = None) -> pa.Table:
-        with _opened(self.path) as file:
+        with opened(self.path) as file:
             stored = [name for name in names if name not in self.keys]
             table = file.read_row_groups(self.groups, stored, use_threads=False)
             columns = [
@@ -70,7 +70,7 @@ class Dataset:
         spans = []
         file_rows = {}
         for name in names:
-            with _opened(root / name) as file:
+            with opened(root / name) as file:
                 fields = data_fields(file.schema_arrow)
                 keys = _hive_keys(name, check_names([one.name for one in fields]))
                 schemas[name] = pa.schema([*fields, *((key, pa.string()) for key in keys)])
@@ -114,7 +114,7 @@ def _stamp(root: Path, names: list[str]) -> str:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+def opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
         with open_parquet(path) as file:
             yield file

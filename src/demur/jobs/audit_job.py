@@ -20,8 +20,10 @@ from demur.report.of_audit import folder_page
 from demur.store.audit_folder import WrittenAudit, write_new
 from demur.store.audit_state import Audit, Source
 from demur.store.folder_files import check_free
+from demur.store.input_files import InputFiles, file_states
 from demur.tables.file_source import FileSource
 from demur.tables.reading import stem
+from demur.tables.table_reader import Request
 
 _log = logging.getLogger("demur")
 
@@ -46,12 +48,21 @@ class AuditJob:
         self._check_options()
         folder = self.out or self._default_folder()
         check_free(folder, self.files)
+        states = file_states(self.files)
         with self._opened() as table:
+            input_files = None if self._is_for_dask else InputFiles.of(self.files, self._request(), states)
             labelled = LabelledTable.read(table, self.roles, listener)
             found = self._estimate(table, labelled, listener)
             rows = table.row_store(found)
             return write_audit(
-                folder, found, labelled.source, rows, check=self.check, seed=self.seed, inputs=self.files
+                folder,
+                found,
+                labelled.source,
+                rows,
+                check=self.check,
+                seed=self.seed,
+                inputs=self.files,
+                input_files=input_files,
             )
 
     @property
@@ -77,6 +88,15 @@ class AuditJob:
         self.reading.check_unused_for(self.files[0])
         if self.roles.scores:
             raise InputError("--scores does not work on a folder. Leave it out, and the scores count as features.")
+
+    def _request(self) -> Request:
+        """How `read_files` has each file opened."""
+        return Request(
+            wanted=(*self.roles.named.values(), *self.roles.ignore, *self.roles.scores),
+            columns=self.reading.column_names,
+            encoding=self.reading.encoding,
+            sheet=self.reading.sheet,
+        )
 
     def _default_folder(self) -> Path:
         first = self.files[0]
@@ -127,8 +147,11 @@ def write_audit(
     check: int,
     seed: int,
     inputs: Sequence[Path] = (),
+    input_files: InputFiles | None = None,
 ) -> WrittenAudit:
     """Draw the rows to check, and write the folder."""
     _log.info("Writing %s", folder)
-    audit = Audit(estimate=found, plan=found.plan_check(check, random_state=seed), source=source)
+    audit = Audit(
+        estimate=found, plan=found.plan_check(check, random_state=seed), source=source, input_files=input_files
+    )
     return write_new(folder, audit, rows, folder_page, inputs=inputs)

@@ -21,8 +21,9 @@ from demur.store.answer_log import LOG, AnswerLog, History
 from demur.store.archive import load, save
 from demur.store.audit_state import Audit
 from demur.store.audit_summary import summarise
-from demur.store.cell_file import Cells, checksum
+from demur.store.cell_file import Cells
 from demur.store.check_sheet import CHECK, NO_ROW, WORKBOOK, Sheet, check_files
+from demur.store.checksums import checksum
 from demur.store.folder_files import (
     CELLS,
     REPORT,

@@ -14,6 +14,7 @@ from demur._core.file_rows import FileRows
 from demur.audit.row_store import Partitioning
 from demur.noise.estimate import CheckPlan, NoiseEstimate
 from demur.review.asks import Ask
+from demur.store.input_files import InputFiles
 from demur.store.review_standing import ReviewStanding
 
 RESULT_COLUMNS = ("given_label", "suggested_label", "wrong_probability", "flagged")
@@ -95,6 +96,7 @@ class Audit:
     answers: Mapping[int, str] = field(default_factory=dict)
     check_notices: tuple[Notice, ...] = ()  # from the last reading of the answers
     review: ReviewStanding | None = None  # None while the answers are only those of a spot check
+    input_files: InputFiles | None = None  # None on Dask, for the demo, and in a folder of format 1
     partitioning: Partitioning | None = None
     cell_index: CellIndex | None = None  # None until the folder is written
     checksums: Mapping[str, str] = field(default_factory=dict)  # of the files as demur last wrote them

@@ -1,6 +1,5 @@
 """The user's cells, kept in the audit folder as ready-made lines of CSV that can be fetched in any order."""
 
-import hashlib
 import io
 import shutil
 from collections.abc import Iterable
@@ -72,11 +71,6 @@ class Cells:
         """These rows as strings, with the apostrophes that keep them from running as formulas."""
         text = io.BytesIO(b"".join(self.lines(positions)))
         return pd.read_csv(text, names=names, dtype=object, na_filter=False, skip_blank_lines=False)
-
-
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _append(parts: Iterable[pd.DataFrame], file: IO[bytes]) -> np.ndarray:

@@ -14,7 +14,8 @@ from demur._core.cells.kinds import as_text
 from demur._core.cells.spellings import fold, match_labels
 from demur._core.errors import InputError, listed
 from demur.store.audit_state import Audit, Source
-from demur.store.cell_file import Cells, checksum
+from demur.store.cell_file import Cells
+from demur.store.checksums import checksum
 from demur.store.line_check import ENOUGH_MISFITS, LineCheck
 from demur.store.sheet_workbook import cut
 from demur.store.unsplit_sheet import Issued, unsplit_text, unsplit_workbook

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-GIVEN = "given"
 CHECKED = "checked"
 MODEL = "model"
 

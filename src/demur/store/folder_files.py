@@ -15,8 +15,8 @@ from demur.store.answer_log import LOG, AnswerLog
 from demur.store.archive import load
 from demur.store.audit_state import Audit
 from demur.store.audit_summary import FORMAT_VERSION
-from demur.store.cell_file import checksum
 from demur.store.check_sheet import CHECK, WORKBOOK, check_files, count_answers
+from demur.store.checksums import checksum
 
 SUMMARY = "summary.json"
 ROWS = "rows.csv"

@@ -9,8 +9,9 @@ import pandas as pd
 from demur._core.cells.spellings import match_labels
 from demur.store.answer_log import Reading
 from demur.store.audit_state import Audit
-from demur.store.cell_file import Cells, checksum
+from demur.store.cell_file import Cells
 from demur.store.check_sheet import ANSWER, CHECK, NO_ROW, WORKBOOK, Sheet, issue, saved_at
+from demur.store.checksums import checksum
 from demur.store.sheet_workbook import write_workbook
 from demur.store.typed_answers import exposed, read_answers
 from demur.tables.csv_writing import write_csv

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -22,11 +22,20 @@ from demur.tables.dialect import Dialect, Row, find_dialect
 from demur.tables.layout import find_layout, is_blank
 from demur.tables.stray_quotes import QuoteCheck
 from demur.tables.table_reader import Request, in_frames
-from demur.tables.text_file import TextFile, lines, next_block
+from demur.tables.text_file import TextFile, lines, next_block, tidied
 
 _MARK_CELLS = 20_000  # about how many of the first cells are searched for the decimal mark
 _COMMA_NUMBER = re.compile(r" *[+-]?\d+,\d+ *")
 _STRINGS = pd.StringDtype("pyarrow")  # leaves the cells in Arrow's memory, with no Python object for each
+
+
+class WrittenRow(NamedTuple):
+    """A row with its very characters, up to its line end. Titles and blank rows are neither header nor data."""
+
+    part: Literal["header", "data", "other"]
+    text: str
+    width: int  # the number of its cells
+    line: int
 
 
 class Delimited:
@@ -54,6 +63,25 @@ class Delimited:
 
     def frames(self, rows: int | None) -> Iterator[pd.DataFrame]:
         return in_frames(self._blocks(), rows, _as_frame)
+
+    def written_rows(self) -> Iterator[WrittenRow]:
+        """The whole file, row by row."""
+        taken: list[str] = []
+
+        def taking(stream: IO[str]) -> Iterator[str]:
+            for line in stream:
+                taken.append(line)
+                yield tidied(line)
+
+        with self.file.open(exact=True) as stream:
+            for at, row in enumerate(self.dialect.rows(taking(stream))):
+                part: Literal["header", "data", "other"] = "other"
+                if at >= self.layout.start and not is_blank(row.cells):
+                    part = "data"
+                elif at == self.layout.start - 1 and self.layout.has_header:
+                    part = "header"
+                yield WrittenRow(part, "".join(taken), len(row.cells), row.first_line)
+                taken.clear()
 
     def _blocks(self) -> Iterator[pa.Table]:
         with self.file.open() as stream:

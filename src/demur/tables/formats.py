@@ -1,4 +1,4 @@
-"""The file formats that demur reads. A new one is a `Reader` in a file of its own, and an entry here."""
+"""The file formats that demur reads and writes. A new one is a `Reader` and a `Writer`, and their entries here."""
 
 import re
 from pathlib import Path
@@ -6,12 +6,21 @@ from pathlib import Path
 from demur._core import limits
 from demur._core.errors import InputError
 from demur.tables.delimited import Delimited
+from demur.tables.delimited_writer import DelimitedWriter
 from demur.tables.parquet_file import ParquetFile
+from demur.tables.parquet_writer import ParquetWriter
 from demur.tables.table_reader import Reader, Request
+from demur.tables.table_writer import Writer
 from demur.tables.workbook import Workbook
+from demur.tables.workbook_writer import WorkbookWriter
 
 # The first that recognises a file reads it. Delimited text has no signature, so it comes last and takes the rest.
 READERS: list[type[Reader]] = [Workbook, ParquetFile, Delimited]
+WRITERS: dict[type[Reader], type[Writer]] = {
+    Delimited: DelimitedWriter,
+    Workbook: WorkbookWriter,
+    ParquetFile: ParquetWriter,
+}
 
 _SIGNATURE_BYTES = 64  # how much of a file a reader sees in order to recognise it
 _ADDRESS = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+:[/\\]")  # such as s3://, of which a Path keeps one slash; not a drive

@@ -22,6 +22,7 @@ _ROWS_BELOW_TITLE = 4  # the rows that must hold values for the row above them t
 @dataclass(frozen=True, kw_only=True)
 class Layout:
     start: int  # the position among the rows at which the data starts
+    has_header: bool  # if so, it is the row before `start`
     names: list[str]
     places: list[int]  # where in a row each name's cell is
     unnamed: list[int]  # places before the last name that must stay empty
@@ -86,6 +87,7 @@ def find_layout(rows: list[list[str]], request: Request) -> Layout:
         notices.append(Notice("short_rows", message))
     return Layout(
         start=header + 1,
+        has_header=True,
         names=kept,
         places=places,
         unnamed=sorted(set(range(places[-1])) - set(places)),
@@ -116,6 +118,7 @@ def _given_layout(rows: list[list[str]], filled: list[int], columns: Sequence[st
         notices.append(Notice("header_as_row", message))
     return Layout(
         start=filled[0] + 1 if is_header else filled[0],
+        has_header=is_header,
         names=names,
         places=list(range(len(names))),
         unnamed=[],

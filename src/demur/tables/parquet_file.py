@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +11,14 @@ import pyarrow.parquet as pq
 from demur._core import limits
 from demur._core.cells.citing import briefly
 from demur._core.cells.column_names import check_names
-from demur._core.cells.from_arrow import as_frame, data_fields, is_category, open_parquet
+from demur._core.cells.from_arrow import (
+    as_frame,
+    data_fields,
+    far_dates_notice,
+    is_category,
+    open_parquet,
+    with_far_dates,
+)
 from demur._core.errors import InputError, Notice
 from demur.tables.table_reader import Request, in_frames
 
@@ -30,7 +36,7 @@ class ParquetFile:
         self.path = path
         if request.columns is not None:
             raise InputError("A Parquet file names its own columns. Leave out --columns.")
-        with self._open() as file:
+        with self.open() as file:
             self._schema = pa.schema(data_fields(file.schema_arrow))
             footer = file.metadata
         if not self._schema.names:
@@ -53,13 +59,19 @@ class ParquetFile:
 
     def frames(self, rows: int | None) -> Iterator[pd.DataFrame]:
         size = max(_CELLS_AT_ONCE // len(self.names), _LEAST_ROWS_AT_ONCE)
-        with self._open() as file:
+        with self.open() as file:
             batches = file.iter_batches(size, columns=self.names)
             blocks = (pa.table(batch).select(self.names).cast(self._schema) for batch in batches)
-            yield from in_frames(blocks, rows, partial(as_frame, exact=True))
+            yield from in_frames(blocks, rows, self._as_frame)
+
+    def _as_frame(self, table: pa.Table) -> pd.DataFrame:
+        self.notices += [
+            notice for notice in map(far_dates_notice, with_far_dates(table)) if notice not in self.notices
+        ]
+        return as_frame(table, exact=True)
 
     @contextmanager
-    def _open(self) -> Iterator[pq.ParquetFile]:
+    def open(self) -> Iterator[pq.ParquetFile]:
         try:
             with open_parquet(self.path, buffer_size=_BUFFER_BYTES) as file:
                 yield file

@@ -40,7 +40,7 @@ class SheetFacts:
 def scan_sheet(archive: ZipFile, sheet: str) -> SheetFacts:
     """Refuse a sheet that is too large to load, and find what its values do not show."""
     facts = SheetFacts()
-    part = _sheet_parts(archive).get(sheet)
+    part = sheet_parts(archive).get(sheet)
     if part is None:
         return facts
     padded = _padded_styles(archive)
@@ -55,16 +55,16 @@ def scan_sheet(archive: ZipFile, sheet: str) -> SheetFacts:
         last_row = max([last_row, *(int(row) for _, row in cells)])
         if padded:
             for letters, row, style in padded_cell.findall(block):
-                facts.digits[int(row) - 1, _column_number(letters) - 1] = padded[style]
+                facts.digits[int(row) - 1, column_number(letters) - 1] = padded[style]
         if facts.uncomputed is None and _FORMULA_END.search(block):
             found = _UNCOMPUTED.search(block)
             facts.uncomputed = (found[1] + found[2]).decode() if found else None
-    _check_span(sheet, last_row=last_row, last_column=max(columns, key=_column_number, default=b"A"), filled=filled)
+    _check_span(sheet, last_row=last_row, last_column=max(columns, key=column_number, default=b"A"), filled=filled)
     return facts
 
 
 def _check_span(sheet: str, *, last_row: int, last_column: bytes, filled: int) -> None:
-    width = _column_number(last_column)
+    width = column_number(last_column)
     cells = last_row * width
     spans = f"Sheet {sheet!r} spans {last_row:,} rows by {width:,} columns"
     if cells > _MOST_CELLS_IF_SPARSE and filled < _SPARSE_SHARE * cells:
@@ -90,7 +90,7 @@ def _elements(archive: ZipFile, part: str, path: str) -> list[ElementTree.Elemen
     return ElementTree.fromstring(archive.read(part)).findall(path)
 
 
-def _sheet_parts(archive: ZipFile) -> dict[str, str]:
+def sheet_parts(archive: ZipFile) -> dict[str, str]:
     """The file in the archive that holds each sheet."""
     targets = {
         link.get("Id"): posixpath.join("xl", link.get("Target", "")).lstrip("/")
@@ -115,6 +115,6 @@ def _padded_styles(archive: ZipFile) -> dict[bytes, int]:
     return {str(at).encode(): lengths[one] for at, one in enumerate(formats) if one in lengths}
 
 
-def _column_number(letters: bytes) -> int:
+def column_number(letters: bytes) -> int:
     """A is 1, and AA is 27."""
     return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters)))

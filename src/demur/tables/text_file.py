@@ -1,5 +1,6 @@
 """A file, gzipped or not, as text: in lines, or in blocks of whole lines."""
 
+import codecs
 import gzip
 import io
 import math
@@ -44,12 +45,23 @@ class TextFile:
         with self.open() as stream:
             self.head = next_block(stream).removeprefix("\ufeff")
 
+    @property
+    def exact_encoding(self) -> str:
+        """The encoding under which a byte-order mark is a character like any other."""
+        name = codecs.lookup(self.encoding).name.removesuffix("-sig")
+        if name not in ("utf-16", "utf-32"):
+            return name
+        with _unpacked(self.path) as raw:
+            is_big_endian = raw.read(4).startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+        return f"{name}-be" if is_big_endian else f"{name}-le"
+
     @contextmanager
-    def open(self) -> Iterator[IO[str]]:
-        """The text, with every kind of line end as a newline."""
+    def open(self, *, exact: bool = False) -> Iterator[IO[str]]:
+        """The text, with every kind of line end as a newline. If `exact`, line ends and any mark stay as they are."""
         with _unpacked(self.path) as raw:
             try:
-                stream = io.TextIOWrapper(raw, self.encoding)
+                encoding = self.exact_encoding if exact else self.encoding
+                stream = io.TextIOWrapper(raw, encoding, newline="" if exact else None)
             except LookupError:
                 raise InputError(f"{self.encoding!r} is not an encoding. Try utf-8, utf-16 or cp1252.") from None
             try:
@@ -61,7 +73,11 @@ class TextFile:
 def lines(stream: IO[str]) -> Iterator[str]:
     """The lines that remain, each read only when it is asked for."""
     while line := _rest_of_line(stream):
-        yield line.replace("\0", "").removeprefix("\ufeff")
+        yield tidied(line)
+
+
+def tidied(line: str) -> str:
+    return line.replace("\0", "").removeprefix("\ufeff")
 
 
 def next_block(stream: IO[str]) -> str:

@@ -56,6 +56,9 @@ class Workbook:
         chosen = _choose(heads, request.wanted if request.columns is None else ())
         sheet = sheets[chosen]
         layout = find_layout(heads[chosen], request)
+        self.path = path
+        self.sheet = chosen
+        self.layout = layout
         self.names = layout.names
         self.notices = list(layout.notices)
         self.may_lack_header = request.columns is None
@@ -66,11 +69,12 @@ class Workbook:
         _pad_with_zeros(sheet)
         self.notices += _fill_merged(sheet, layout.start)
         self.notices += _uncomputed(sheet)
-        rows = [
-            layout.cells(row, f"Row {number:,} of the sheet")
-            for number, row in enumerate(sheet.rows[layout.start :], layout.start + 1)
+        self.sheet_rows = [  # where each data row is, from 0
+            at
+            for at, row in enumerate(sheet.rows[layout.start :], layout.start)
             if row.count("") < len(row) and not is_blank(row)  # the first test is the quick one
         ]
+        rows = [layout.cells(sheet.rows[at], f"Row {at + 1:,} of the sheet") for at in self.sheet_rows]
         self.decimal = decimal_mark(cell for row in rows[:HEAD_ROWS] for cell in row if isinstance(cell, str))
         self._cells = pd.DataFrame([list(map(_cell, row)) for row in rows], columns=self.names, dtype=object)
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from demur._core.cells.citing import briefly
-from demur._core.errors import InputError
+from demur._core.errors import InputError, Notice
 
 _CATEGORY = {b"demur": b"category"}  # the metadata of a field that was saved as categories
 _SECONDS_PER_DAY = 86_400
@@ -33,7 +33,7 @@ def data_fields(stored: pa.Schema) -> list[pa.Field]:
     for field in stored:
         if not field.name.startswith(("__index_level", "__null_dask")):
             is_declared = field.name in categories or pa.types.is_dictionary(field.type)
-            fields.append(pa.field(field.name, _plain_type(field.type), metadata=_CATEGORY if is_declared else None))
+            fields.append(pa.field(field.name, plain_type(field.type), metadata=_CATEGORY if is_declared else None))
     return fields
 
 
@@ -46,7 +46,7 @@ def as_frame(table: pa.Table, *, exact: bool = False) -> pd.DataFrame:
     """The table in pandas, with bytes as text and with gaps for dates beyond the years 1 to 9999.
 
     With `exact` it has the cells, so whole numbers stay whole beside a gap, as an ID must. Without, it has features,
-    so numbers that were saved as categories become strings, and so do records.
+    so numbers that were saved as categories become strings.
     """
     try:
         table.validate(full=True)
@@ -63,16 +63,41 @@ def as_frame(table: pa.Table, *, exact: bool = False) -> pd.DataFrame:
         raise InputError(f"A column holds values that cannot be read ({cause}). Export it again as text.") from error
 
 
+def is_dated(stored: pa.DataType) -> bool:
+    return pa.types.is_date32(stored) or pa.types.is_timestamp(stored)
+
+
+def with_far_dates(table: pa.Table) -> list[str]:
+    """The columns in which `as_frame` turns a date into a gap."""
+    dated = [field.name for field in table.schema if is_dated(field.type)]
+    return [name for name in dated if _convertible(table[name]).null_count > table[name].null_count]
+
+
+def far_dates_notice(column: str) -> Notice:
+    message = (
+        f"Column {briefly(column)!r} has dates outside the years 1 to 9999, as databases write infinity. They were "
+        "read as empty."
+    )
+    return Notice("far_dates", message)
+
+
+def check_is_flat(field: pa.Field) -> None:
+    """Refuse a feature that holds several values in a row."""
+    if pa.types.is_nested(field.type):
+        held = "records" if pa.types.is_struct(field.type) else "lists"
+        raise InputError(f"Column {field.name!r} holds {held}. Give each element a column, or ignore this one.")
+
+
 def arrow_strings(strings: pd.Series) -> pa.Array:
     """A column of strings as one Arrow array."""
     cells = pa.array(strings.array, pa.large_string(), from_pandas=True)
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
-def _plain_type(stored: pa.DataType) -> pa.DataType:
+def plain_type(stored: pa.DataType) -> pa.DataType:
     """A type whose rows Arrow can pick out, which it cannot do for views."""
     if pa.types.is_dictionary(stored):
-        return _plain_type(stored.value_type)
+        return plain_type(stored.value_type)
     if pa.types.is_string_view(stored):
         return pa.large_string()
     if pa.types.is_binary_view(stored):
@@ -84,10 +109,6 @@ def _as_feature(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
     is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
     if is_number and is_category(field):
         return column.cast(pa.string())
-    if pa.types.is_struct(field.type) or pa.types.is_map(field.type):
-        return pa.chunked_array(
-            [[None if cell is None else str(cell) for cell in column.to_pylist()]], pa.large_string()
-        )
     return column
 
 

@@ -9,6 +9,7 @@ from demur.store.records import (
     check_records,
     classifier_records,
     estimate_records,
+    input_records,
     review_records,
     scorer_records,
     svm_records,
@@ -22,6 +23,7 @@ FORMS = [
     *classifier_records.FORMS,
     *svm_records.FORMS,
     *audit_records.FORMS,
+    *input_records.FORMS,
 ]
 FORMS_BY_CLASS = {form.cls: form for form in FORMS}
 _FORMS_BY_KIND = {form.kind: form for form in FORMS}

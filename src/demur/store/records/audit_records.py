@@ -17,6 +17,7 @@ from demur.audit.row_store import Partitioning
 from demur.noise.estimate import CheckPlan, NoiseEstimate
 from demur.review.asks import Ask
 from demur.store.audit_state import Audit, CellIndex, Source
+from demur.store.input_files import InputFiles
 from demur.store.record import Form, Record
 from demur.store.review_standing import ReviewStanding
 
@@ -36,6 +37,7 @@ def _write_audit(audit: Audit) -> dict[str, Any]:
         "cell_offsets": audit.cell_index.offsets,
         "cell_positions": audit.cell_index.held,
         "checksums": audit.checksums,
+        "input_files": audit.input_files,
         "partitioning": audit.partitioning,
     }
 
@@ -56,6 +58,7 @@ def _read_audit(record: Record) -> Audit:
         answers=record.part("answers", dict),
         check_notices=record.parts("answer_notices", Notice),
         review=record.part("review", ReviewStanding | None),
+        input_files=record.part("input_files", InputFiles | None),
         partitioning=record.part("partitioning", Partitioning | None),
         cell_index=CellIndex(offsets=offsets, held=held),
         checksums=record.part("checksums", dict),

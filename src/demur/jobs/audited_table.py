@@ -1,0 +1,97 @@
+"""The table that an audit in memory was made from: its own files if they are unchanged, or else the folder's copy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from demur._core.cells.escaping import unescape
+from demur._core.cells.relabelling import free_names
+from demur._core.cells.spellings import match_labels
+from demur._core.errors import Notice, listed
+from demur.noise.estimate import findings_of
+from demur.store.audit_folder import AuditFolder
+from demur.store.audit_state import Audit
+from demur.tables.table import stem
+from demur.tables.writing_back import Columns, OwnFile, writer_for
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AuditedTable:
+    writable: OwnFile | Columns
+    label_column: str
+    labels: pd.Series  # its cells
+    notices: list[Notice]
+
+
+def audited_table(folder: AuditFolder, found: Sequence[Path | None], out: Path) -> AuditedTable:
+    """`found` has each input that is unchanged. A name that no format fits is refused."""
+    audit = folder.audit
+    if audit.input_files is None:
+        return _from_copy(folder, out, "This audit does not record the file that it was made from")
+    lost = [path for path, place in zip(audit.input_files.paths, found, strict=True) if place is None]
+    if lost:
+        return _from_copy(folder, out, f"{listed(lost)} has gone or changed since the audit")
+    files = [OwnFile.open(path, audit.input_files.request) for path in found if path is not None]
+    label = audit.source.label
+    labels = None if label is None else pd.concat([file.cells_of(label) for file in files], ignore_index=True)
+    if labels is not None and not _are_the_audited(labels, audit):
+        return _from_copy(folder, out, "This release of demur does not find the audited rows in the input")
+    first = files[0]
+    label = None if label is None else first.column(label)
+    if len(files) == 1 and first.keeps_format_as(out):
+        assert label is not None
+        return AuditedTable(writable=first, label_column=label, labels=labels, notices=[])
+    writer_for(out, first)
+    return _with_files(Columns.of(files), audit, label, labels, [])
+
+
+def _are_the_audited(labels: pd.Series, audit: Audit) -> bool:
+    names, _ = match_labels(labels, audit.classes)
+    return np.array_equal(names, _given_labels(audit))
+
+
+def _given_labels(audit: Audit) -> np.ndarray:
+    codes = findings_of(audit.estimate).rows.column(lambda block: block.given)
+    return np.array([*audit.classes, None], dtype=object)[np.where(codes < 0, -1, codes)]
+
+
+def _from_copy(folder: AuditFolder, out: Path, why: str) -> AuditedTable:
+    writer_for(out, None)
+    audit = folder.audit
+    cells = folder.cells()
+    names = list(audit.source.uses)
+    parts = []
+    for start in range(0, len(cells), cells.rows_at_once):
+        frame = cells.frame(np.arange(start, min(start + cells.rows_at_once, len(cells))), names)
+        parts.append(pa.table({name: pa.array(map(unescape, frame[name]), pa.large_string()) for name in names}))
+    table = pa.concat_tables(parts)
+    label = audit.source.label
+    labels = None if label is None else pd.Series(table[label].to_pylist(), dtype=object)
+    message = (
+        f"{why}, so the table was written from the copy in {folder.path}. It has the cells as they were audited, "
+        "without the file's own layout and types, and without any later edits."
+    )
+    return _with_files(Columns(table=table, untyped=names), audit, label, labels, [Notice("input_not_used", message)])
+
+
+def _with_files(
+    columns: Columns, audit: Audit, label: str | None, labels: pd.Series | None, notices: list[Notice]
+) -> AuditedTable:
+    """With a column for each row's file if there are several, and one for the labels if each file is a class."""
+    files = list(audit.source.file_rows)
+    counts = list(audit.source.file_rows.values())
+    if len(files) > 1:
+        (name,) = free_names(["file"], columns.table.column_names)
+        columns = columns.with_column(name, files, counts)
+        if name != "file":
+            message = f"The table already has a column like 'file', so the one for each row's file is called {name!r}."
+            notices = [*notices, Notice("columns_numbered", message)]
+    if label is None:
+        (label,) = free_names(["label"], columns.table.column_names)
+        columns = columns.with_column(label, list(map(stem, files)), counts)
+        labels = pd.Series(columns.table[label].to_pylist(), dtype=object)
+    return AuditedTable(writable=columns, label_column=label, labels=labels, notices=notices)
