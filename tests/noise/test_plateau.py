@@ -91,6 +91,13 @@ def test_with_heavy_overlap_the_interval_covers(rows, rate):
 
 
 @pytest.mark.slow
+@pytest.mark.xfail(strict=True, reason="the low end is too high in 10% of 700 runs, and the interval holds in 88%")
+def test_with_heavy_overlap_and_few_rows_the_low_end_is_a_floor():
+    """The overlap goes unnoticed in about a tenth of such tables, which 140 runs are too few to show."""
+    assert np.mean([one.quantile(0.025) <= 0.3 for one in plateaus(1_000, 1, 0.3, 0.1, 700)]) >= 0.95
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.0, 0.3])
 @pytest.mark.parametrize("rows", [1_000, 5_000, 300_000])
 def test_with_heavy_overlap_the_upper_bound_holds(rows, rate):
