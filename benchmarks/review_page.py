@@ -18,6 +18,7 @@ DEMUR = [sys.executable, "-m", "demur"]
 CLASSES = 4
 COLUMNS = 20
 WRONG_SHARE = 0.2
+PATIENCE_MS = 120_000
 TIMED_PRESS = """key => new Promise(resolve => {
     const refitting = document.getElementById("as-of").textContent.includes("Updating");
     const start = performance.now();
@@ -26,6 +27,8 @@ TIMED_PRESS = """key => new Promise(resolve => {
         observer.disconnect();
         requestAnimationFrame(done);
     }).observe(document.getElementById("row-name"), {childList: true});
+    new MutationObserver(() => document.querySelector("#end:not([hidden]) #go-on")?.click())
+        .observe(document.getElementById("end"), {attributeFilter: ["hidden"]});  // at a pause, go on
     dispatchEvent(new KeyboardEvent("keydown", {key}));
 })"""
 
@@ -44,7 +47,7 @@ def write_table(path: Path, rows: int) -> np.ndarray:
 
 def timed_answer(page: Page, true: np.ndarray) -> dict:
     """It answers as soon as the page allows, which is quicker than any person."""
-    page.wait_for_selector("#ask[aria-busy=false]", timeout=0)
+    page.wait_for_selector("#ask[aria-busy=false]", timeout=PATIENCE_MS)
     position = int(page.get_attribute("#row", "data-position"))
     return page.evaluate(TIMED_PRESS, str(true[position]))
 

@@ -18,8 +18,10 @@ def closing_words(progress: Progress, *, folder: Path, next_command: str) -> lis
         Paragraph(f"The report is {folder / 'report.html'}."),
         BLANK,
     ]
-    if progress.worth_continuing and progress.answered < progress.budget:
-        again = f"demur review {shlex.quote(str(folder))} --budget {progress.budget}"
+    if progress.worth_continuing:
+        again = f"demur review {shlex.quote(str(folder))}"
+        if progress.answered < progress.budget:
+            again += f" --budget {progress.budget}"
         pieces += [Paragraph("To go on:"), Command(again)]
     return [*pieces, Paragraph("To write the corrected table:"), Command(next_command)]
 
