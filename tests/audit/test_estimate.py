@@ -17,8 +17,7 @@ from sklearn.svm import LinearSVC
 
 from demur import InputError, estimate_noise, mixture_proportion
 
-pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-
+MAY_WARN = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 DATA = gaussians(1_200, 0, distance=5, columns=4)
 FRAME = pd.DataFrame(DATA.X).add_prefix("x")
 TRUTH = realised_rates(DATA)
@@ -50,7 +49,8 @@ def test_the_result_depends_on_neither_threads_nor_row_order_nor_index(plain, ca
     index = np.arange(1_200)[order] // 3
     shuffled = estimate(FRAME.iloc[order].set_axis(index), pd.Series(DATA.given[order], index), n_jobs=3)
     assert_array_equal(shuffled.scores, plain.scores[order])
-    assert shuffled.warnings == [] and capfd.readouterr().out == ""
+    assert shuffled.warnings == []
+    assert capfd.readouterr().out == ""
 
 
 def feature_forms():
@@ -99,6 +99,7 @@ def test_three_classes():
     ],
 )
 @pytest.mark.parametrize("shuffle", [False, True])
+@MAY_WARN
 def test_a_leaking_column_in_a_file_sorted_by_class_is_left_out(plain, name, code, column, shuffle):
     order = np.argsort(DATA.given, kind="stable")
     table = FRAME.iloc[order].reset_index(drop=True).assign(**{name: column(DATA.given[order])})
@@ -109,16 +110,19 @@ def test_a_leaking_column_in_a_file_sorted_by_class_is_left_out(plain, name, cod
     assert_allclose(found.flip_rates, plain.flip_rates)
 
 
+@MAY_WARN
 def test_a_users_scorer_keeps_its_columns_but_is_warned():
     found = estimate(FRAME.assign(copy=DATA.given), scorer=LogisticRegression())
     assert {"label_copy", "labels_predictable"} <= codes(found)
 
 
+@MAY_WARN
 def test_a_measurement_that_decides_the_label_is_named():
     assert "column_decides_label" in codes(estimate(y=DATA.X[:, 1] > 1))
 
 
 @pytest.mark.parametrize("cv", [5, KFold(10, shuffle=True, random_state=0)])
+@MAY_WARN
 def test_copies_do_not_leak_and_do_not_narrow_the_interval(cv):
     memoriser, copied = KNeighborsClassifier(7), np.repeat(np.arange(1_200), 3)
     found = estimate(DATA.X[copied], DATA.given[copied], scorer=memoriser, cv=cv)
@@ -129,6 +133,7 @@ def test_copies_do_not_leak_and_do_not_narrow_the_interval(cv):
 
 
 @pytest.mark.parametrize("dtype", [object, "string", "category", "string[pyarrow]"])
+@MAY_WARN
 def test_copies_in_another_case_or_spacing_are_copies(dtype):
     copied = np.repeat(np.arange(300), 2)
     clean = FRAME.iloc[copied].assign(city=np.where(copied % 2, "new york", "oslo"))
@@ -139,12 +144,15 @@ def test_copies_in_another_case_or_spacing_are_copies(dtype):
 
 
 @pytest.mark.parametrize("cv", [5, GroupKFold(3)])
+@MAY_WARN
 def test_groups_stay_within_a_fold(cv):
     copied = np.repeat(np.arange(600), 4)
     X = pd.DataFrame(DATA.X[copied] + np.random.default_rng(0).normal(0, 1e-3, (2_400, 4))).assign(patient=copied)
     options = {"y": DATA.given[copied], "scorer": KNeighborsClassifier(3)}
-    assert estimate(X.drop(columns="patient").to_numpy(), **options).disagreement < 0.1
-    assert estimate(X, groups="patient", cv=cv, **options).disagreement > 0.2
+    assert "near_copies" in codes(estimate(X.drop(columns="patient").to_numpy(), **options))
+    grouped = estimate(X, groups="patient", cv=cv, **options)
+    assert grouped.disagreement > 0.2
+    assert "near_copies" not in codes(grouped)
 
 
 def test_users_scorers():
@@ -159,21 +167,28 @@ def test_users_scorers():
 
 
 @pytest.mark.parametrize("scorer", [None, LogisticRegression()])
+@MAY_WARN
 def test_a_class_of_one_row_and_missing_labels(scorer):
     found = estimate(y=np.r_[2, np.nan, DATA.given[2:]], scorer=scorer)
-    assert {"tiny_class", "missing_labels"} <= codes(found) and np.isfinite(found.scores).all()
+    assert {"tiny_class", "missing_labels"} <= codes(found)
+    assert np.isfinite(found.scores).all()
     assert_allclose(found.flip_rates[:2], TRUTH, atol=0.03)
 
 
+@MAY_WARN
 def test_a_coarse_feature_cannot_tell_overlap_from_noise():
     hint = np.random.default_rng(1).random(1_200) < np.where(DATA.true, 0.8, 0.2)
     found = estimate(hint[:, None], DATA.true)
-    assert "overlap" in codes(found) and found.wrong_share_interval[0] == 0
+    assert "overlap" in codes(found)
+    assert found.wrong_share_interval[0] == 0
 
 
+@MAY_WARN
 def test_useless_features_give_no_estimate():
     found = estimate(np.random.default_rng(1).normal(size=(1_200, 20)))
-    assert "no_signal" in codes(found) and not found.flagged.any() and found.wrong_share_interval[1] > 0.5
+    assert "no_signal" in codes(found)
+    assert not found.flagged.any()
+    assert found.wrong_share_interval[1] > 0.5
 
 
 def test_a_large_table_is_scored_out_of_sample_from_a_sample(monkeypatch):
@@ -209,19 +224,24 @@ def test_mixture_proportion(method, tolerance):
     rng = np.random.default_rng(0)
     mixture = np.r_[rng.normal(0, 1, (450, 2)), rng.normal(3, 1, (1_050, 2))]
     found = mixture_proportion(mixture, rng.normal(0, 1, (700, 2)), method=method, random_state=0)
-    assert found.value == pytest.approx(0.3, abs=tolerance) and 0.3 <= found.upper < 0.45
+    assert found.value == pytest.approx(0.3, abs=tolerance)
+    assert 0.3 <= found.upper < 0.45
     assert np.average(mixture[:, 0], weights=found.weights) == pytest.approx(3, abs=0.1)
 
 
+@MAY_WARN
 def test_a_mixture_that_is_all_component():
     rng = np.random.default_rng(0)
     found = mixture_proportion(rng.normal(size=500), rng.normal(size=300), random_state=0)
-    assert (found.value, found.upper) == (1, 1) and "no_signal" in repr(found)
+    assert (found.value, found.upper) == (1, 1)
+    assert "no_signal" in repr(found)
     assert found.to_frame().loc[0].tolist() == [1, 0, 1, 1]
 
 
+@MAY_WARN
 def test_a_public_table_with_categories_and_gaps(public_table):
     table = pd.read_csv(public_table("adult"), nrows=4_000)
     true = pd.factorize(table.pop("label"), sort=True)[0]
     found = estimate(table, flip(true, flip_matrix([0.3, 0.1]), np.random.default_rng(0)))
-    assert found.flip_rates[0] == pytest.approx(0.3, abs=0.03) and (found.flip_rates_upper >= [0.3, 0.1]).all()
+    assert found.flip_rates[0] == pytest.approx(0.3, abs=0.03)
+    assert (found.flip_rates_upper >= [0.3, 0.1]).all()

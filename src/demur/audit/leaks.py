@@ -15,6 +15,7 @@ from demur._core.cells.kinds import as_numbers, kind_of
 from demur._core.errors import Notice, listed
 from demur._core.rows import smallest_by_group
 from demur._core.sampling import class_quota, hashed_uniform
+from demur.audit.vote_columns import find_votes, most_values
 from demur.scoring.features import as_frame, is_bag, row_hashes, take
 
 # The sample's rows. A wide table gets fewer, which bounds the work.
@@ -48,11 +49,19 @@ _MESSAGES = {
         "The column {} alone separates the given labels almost perfectly. If the labels were made from it, or it from "
         "them, their mistakes cannot be seen: leave it out."
     ),
+    "vote_columns": (
+        "The given label follows the majority of {}, which look like votes and would make every label look right. "
+        "Votes are no features (--ignore)."
+    ),
+    "other_labels": (
+        "What is in {} looks like other labels for the same rows, such as votes or a model's predictions. If the given "
+        "labels were made from those, or those from them, wrong labels look right: leave them out (--ignore)."
+    ),
 }
 
 
-def find_leaks(table: Any, given: np.ndarray) -> dict[str, list[str]]:
-    """Suspect columns, by the code of their warning."""
+def find_leaks(table: Any, given: np.ndarray, classes: np.ndarray) -> dict[str, list[str]]:
+    """Suspect columns, by the code of their warning. `given` indexes `classes`."""
     if is_bag(table):
         return {}
     rows = _sample_rows(given, columns=table.shape[1])
@@ -63,6 +72,7 @@ def find_leaks(table: Any, given: np.ndarray) -> dict[str, list[str]]:
 
     leaks: dict[str, list[str]] = {}
     may_mark_groups = {}
+    may_be_votes = []
     for name, cells in frame.items():
         column = _Column.read(cells)
         code = _leak_code(column, sample)
@@ -70,6 +80,13 @@ def find_leaks(table: Any, given: np.ndarray) -> dict[str, list[str]]:
             leaks.setdefault(code, []).append(name)
         elif column.kind == "category" or column.is_whole:
             may_mark_groups[name] = column.values
+            if column.distinct <= most_values(len(classes)):
+                may_be_votes.append(name)
+
+    if may_be_votes:
+        votes = find_votes(frame[may_be_votes], sample.labels, classes)
+        found = {"vote_columns": votes.deciding, "other_labels": votes.agreeing}
+        leaks |= {code: names for code, names in found.items() if names}
 
     if may_mark_groups:
         # Copies of a row share their label and every value, which would make any column look like a group.
@@ -82,15 +99,14 @@ def find_leaks(table: Any, given: np.ndarray) -> dict[str, list[str]]:
 
 def without_leaks(table: Any, leaks: dict[str, list[str]], *, may_drop: bool) -> tuple[Any, list[Notice]]:
     """The table without the columns that surely leak, if any are left then, and a warning for each kind."""
-    sure = {"id_column", "label_copy"}
+    sure = {"id_column", "label_copy", "vote_columns"}
     if len(leaks.get("group_column", [])) <= _MOST_GROUP_COLUMNS:
         sure.add("group_column")
     dropped = [name for code, names in leaks.items() if code in sure for name in names]
     may_drop = may_drop and len(dropped) < table.shape[1]
 
-    outcome = " It was left out." if may_drop else " Leave it out, and give features that describe the items."
     notices = [
-        Notice(code, _MESSAGES[code].format(listed(names)) + (outcome if code in sure else ""))
+        Notice(code, _MESSAGES[code].format(listed(names)) + (_outcome(code, may_drop) if code in sure else ""))
         for code, names in leaks.items()
     ]
     if not dropped or not may_drop:
@@ -100,6 +116,12 @@ def without_leaks(table: Any, leaks: dict[str, list[str]], *, may_drop: bool) ->
     # A sparse table's columns are named by their numbers, so they are emptied and keep their places.
     is_kept = ~np.isin(np.arange(table.shape[1]).astype(str), dropped)
     return table.multiply(is_kept).tocsr(), notices
+
+
+def _outcome(code: str, is_dropped: bool) -> str:
+    if code == "vote_columns":
+        return " They were left out." if is_dropped else " Leave them out, and give features that describe the items."
+    return " It was left out." if is_dropped else " Leave it out, and give features that describe the items."
 
 
 @dataclass(frozen=True, eq=False)

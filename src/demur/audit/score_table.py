@@ -1,6 +1,6 @@
 """From features and labels to out-of-fold scores, with the guards that keep them honest."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,14 @@ from demur._core.cells.parsing import Reading
 from demur._core.errors import Notice
 from demur._core.rows import Block
 from demur._core.threads import Map
+from demur.audit.label_drift import drift_notices
 from demur.audit.labelled import Labelled
 from demur.audit.leaks import find_leaks, without_leaks
+from demur.audit.near_copies import linked_rows
 from demur.scoring.blend import Blend
 from demur.scoring.crossfit import CrossFit, Learner, cross_fit
-from demur.scoring.features import as_table, row_hashes, take
-from demur.scoring.folds import Links
+from demur.scoring.features import as_table
 from demur.scoring.table_reading import training_table
-
-_ROWS_PER_CHUNK = 20_000  # bounds the memory that hashing takes
 
 
 def score_table(
@@ -25,26 +24,40 @@ def score_table(
 ) -> tuple[CrossFit, Block, list[Notice]]:
     """With `raw`, the learner gets X exactly as it came, since a user's pipeline may rely on every column."""
     count = len(labels.given)
-    table, readings, notices = screened_table(X, labels.given, raw=raw)
-    chunks = [slice(start, start + _ROWS_PER_CHUNK) for start in range(0, count, _ROWS_PER_CHUNK)]
-    hashes = np.concatenate(run(lambda chunk: row_hashes(take(table, chunk)), chunks))
-    links = Links.find(hashes, labels.groups)
+    screened = screened_table(X, labels.given, labels.classes, raw=raw)
+    table = screened.table
+    links, about_copies = linked_rows(table, labels.given, labels.groups, run=run, ignored=screened.suspects)
     fitted = cross_fit(learner, X if raw else table, labels.given, weight=labels.weight, links=links, cv=cv, run=run)
     if isinstance(fitted.model, Blend):
-        fitted = replace(fitted, model=fitted.model.remembering(readings))
+        fitted = replace(fitted, model=fitted.model.remembering(screened.readings))
 
     rows = Block(position=np.arange(count), given=labels.given, scores=fitted.scores, weight=labels.weight)
     some_are_linked = links.clusters.max() + 1 < count
     if some_are_linked:
         rows = rows.attach(cluster=links.clusters)
-    return fitted, rows, [*notices, *fitted.notices]
+    return fitted, rows, [*screened.notices, *about_copies, *fitted.notices]
 
 
-def screened_table(X: Any, given: np.ndarray, *, raw: bool) -> tuple[Any, dict[str, Reading], list[Notice]]:
-    """X as a table, how its strings were read, and warnings.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Screened:
+    table: Any
+    readings: dict[str, Reading]  # how its strings were read
+    suspects: list[str]  # IDs and other labels, whether or not they were left out; they do not describe the items
+    notices: list[Notice]
 
-    Unless `raw`, strings are parsed, and columns that give the label away are left out.
-    """
+
+def screened_table(X: Any, given: np.ndarray, classes: np.ndarray, *, raw: bool) -> Screened:
+    """X as a table, with warnings. Unless `raw`, strings are parsed, and columns that surely leak are left out."""
     table, readings, notices = (as_table(X), {}, []) if raw else training_table(X)
-    table, leak_notices = without_leaks(table, find_leaks(table, given), may_drop=not raw)
-    return table, readings, [*notices, *leak_notices]
+    screened = screened_columns(table, given, classes, may_drop=not raw)
+    return replace(screened, readings=readings, notices=[*notices, *screened.notices])
+
+
+def screened_columns(table: Any, given: np.ndarray, classes: np.ndarray, *, may_drop: bool) -> Screened:
+    """The same for a table whose columns already have their types."""
+    leaks = find_leaks(table, given, classes)
+    table, notices = without_leaks(table, leaks, may_drop=may_drop)
+    codes = ("id_column", "label_copy", "vote_columns", "other_labels")
+    suspects = [name for code in codes for name in leaks.get(code, [])]
+    notices += drift_notices(table, given, classes)
+    return Screened(table=table, readings={}, suspects=suspects, notices=notices)

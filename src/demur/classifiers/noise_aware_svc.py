@@ -16,12 +16,13 @@ from demur._core.on_dask import by_partition
 from demur._core.sampling import as_seed
 from demur._core.threads import thread_map
 from demur._core.validation import checked_weights
+from demur.audit.near_copies import linked_rows
 from demur.classifiers.kernel_machine import LOSSES, WeightedRows, fit_machine
 from demur.classifiers.kernel_tuning import choose_c_and_gamma
 from demur.classifiers.noise_source import model_to_train_under, resolve_noise
 from demur.classifiers.two_classes import check_two_classes
-from demur.scoring.features import as_table, row_hashes
-from demur.scoring.folds import Links, distinct_rows, make_splits, splits_within
+from demur.scoring.features import as_table
+from demur.scoring.folds import distinct_rows, make_splits, splits_within
 
 _NUMBERS: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64}
 
@@ -143,7 +144,8 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
         Warns
         -----
         DemurWarning
-            With the code `folds_leak`, if `cv` is used and puts groups or duplicate rows on both sides.
+            With the code `folds_leak`, if `cv` is used and puts groups or duplicate rows on both sides, and
+            `near_copies`, if some rows are all but equal and were kept in one fold.
         """
         if self.loss not in LOSSES:
             raise InputError(f"loss must be one of {listed(LOSSES)}, not {self.loss!r}.")
@@ -157,11 +159,11 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
             raise InputError("sample_weight leaves only one class. NoiseAwareSVC needs weight on two.")
 
         group_of_row = None if groups is None else per_row("groups", groups, len(given))
-        links = Links.find(row_hashes(as_table(X)), group_of_row)
+        links, about_copies = linked_rows(as_table(X), given, group_of_row)
         splits, notices = make_splits(self.cv, X, given, links, seed)
         # An estimate of the noise warns of the same splits itself, and with nothing to choose they are not used.
         if "cv" in (self.C, self.gamma) and not isinstance(self.noise, str):
-            for notice in notices:
+            for notice in [*about_copies, *notices]:
                 notice.warn()
 
         settled = resolve_noise(

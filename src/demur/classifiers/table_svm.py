@@ -10,7 +10,8 @@ from sklearn.base import clone
 
 from demur._core.errors import Notice
 from demur._core.labels import encode_labels
-from demur.audit.leaks import find_leaks, without_leaks
+from demur.audit.near_copies import linked_rows
+from demur.audit.score_table import screened_columns
 from demur.classifiers.noise_aware_svc import NoiseAwareSVC
 from demur.classifiers.reject_svc import RejectSVC
 from demur.classifiers.table_model import TableModel
@@ -19,7 +20,7 @@ from demur.metrics.evaluation import evaluate
 from demur.metrics.overlap import Noise, allowing_for_overlap
 from demur.metrics.results import Evaluation
 from demur.scoring.encoder import Encoder
-from demur.scoring.features import as_table, row_hashes
+from demur.scoring.features import as_table
 from demur.scoring.folds import Links, make_splits
 
 FOLDS = 5
@@ -29,7 +30,7 @@ _log = logging.getLogger("demur")
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TableSvm:
-    """An unfitted SVM with its training rows. `notices` names the columns that give the label away."""
+    """An unfitted SVM with its training rows. `notices` names the columns and rows that give the label away."""
 
     estimator: RejectSVC | NoiseAwareSVC
     table: pd.DataFrame
@@ -49,10 +50,11 @@ class TableSvm:
         groups: np.ndarray | None,
         seed: int,
     ) -> Self:
-        given = encode_labels(labels)[1]
-        table = as_table(features)
-        table, notices = without_leaks(table, find_leaks(table, given), may_drop=True)
-        links = Links.find(row_hashes(table), groups)
+        classes, given = encode_labels(labels)
+        screened = screened_columns(as_table(features), given, classes, may_drop=True)
+        table = screened.table
+        links, about_copies = linked_rows(table, given, groups, ignored=screened.suspects)
+        notices = [*screened.notices, *about_copies]
         return cls(
             estimator=estimator, table=table, labels=labels, given=given, links=links, seed=seed, notices=notices
         )

@@ -15,6 +15,7 @@ from demur._core.errors import Notice
 from demur._core.rows import Block
 from demur._core.sampling import hashed_uniform
 from demur._core.threads import Map, thread_map
+from demur.audit.near_copies import near_copies_left_apart
 from demur.audit.score_table import screened_table
 from demur.scoring.crossfit import Learner, Scorer, score_rows
 from demur.scoring.features import as_table, row_hashes
@@ -87,7 +88,8 @@ class Scoring:
         X = sample.X
         rows = sample.rows
         raw = learner.estimator is not None
-        table, readings, column_notices = screened_table(X, rows.given, raw=raw)
+        screened = screened_table(X, rows.given, learner.classes, raw=raw)
+        table = screened.table
         columns = list(table.columns)
         features = X if raw else table
 
@@ -96,6 +98,7 @@ class Scoring:
         halves = Halves.most_even(hashes, rows, learner.seed)
         clusters = halves.clusters(hashes, rows)
         links = Links.find(hashes, clusters if "group" in rows.extra else None)
+        about_copies = near_copies_left_apart(table, rows.given, links, ignored=screened.suspects)
         halved = splits_of(halves.folds(clusters), 2)
         splits, fold_notices = make_splits(halved, features, rows.given, links, learner.seed)
 
@@ -110,9 +113,14 @@ class Scoring:
             run=run,
         )
         scoring = cls(
-            model=model, halves=halves, columns=columns, readings=readings, classes=len(learner.classes), raw=raw
+            model=model,
+            halves=halves,
+            columns=columns,
+            readings=screened.readings,
+            classes=len(learner.classes),
+            raw=raw,
         )
-        return scoring, [*column_notices, *fold_notices]
+        return scoring, [*screened.notices, *about_copies, *fold_notices]
 
     def scores(self, X: Any, rows: Block) -> tuple[np.ndarray, np.ndarray]:
         """Out-of-sample scores for one partition, and its clusters."""

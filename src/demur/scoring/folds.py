@@ -1,6 +1,6 @@
 """Folds that keep groups and duplicate rows together, so that no row's label can leak into its own score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -29,7 +29,7 @@ class Links:
     hashes: np.ndarray  # of the features
     groups: np.ndarray | None  # as the user gave them
     copies: np.ndarray  # a code that copies of one record share
-    clusters: np.ndarray  # a code shared by rows that are linked through copies or groups
+    clusters: np.ndarray  # a code shared by rows that are linked through copies, near-copies or groups
 
     @classmethod
     def find(cls, hashes: np.ndarray, groups: np.ndarray | None) -> Self:
@@ -40,6 +40,14 @@ class Links:
             copies = _codes(np.where(common, rows + np.arange(rows), copies))
         clusters = copies if groups is None else _connected(copies, _codes(groups))
         return cls(hashes=hashes, groups=groups, copies=copies, clusters=clusters)
+
+    def joined(self, pairs: np.ndarray) -> Self:
+        """With each of these pairs of rows in one cluster. They do not become copies, which stand for each other."""
+        count = self.clusters.max() + 1
+        ends = (self.clusters[pairs[:, 0]], self.clusters[pairs[:, 1]])
+        graph = sparse.coo_array((np.ones(len(pairs)), ends), shape=(count, count))
+        _, component = connected_components(graph, directed=False)
+        return replace(self, clusters=_codes(component[self.clusters]))
 
 
 def _codes(values: np.ndarray) -> np.ndarray:

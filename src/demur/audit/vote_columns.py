@@ -1,0 +1,194 @@
+"""Columns that are other labels for the same rows: annotators' votes, rules' votes, or a model's prediction.
+
+A column that holds the classes' own names and agrees with the label is one. Words such as yes and no, and small
+numbers, are as common in honest features, so those need more: a telling column name, or a majority that is the label.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from scipy.special import pdtr
+
+from demur.scoring.features import spelled
+
+_ABSTAINS = -1
+_SPARE_VALUES = 2  # in a column besides the classes, such as a gap and "unsure"
+_MOST_SPELLINGS = 4  # of each value
+_LEAST_NAMED_SHARE = 0.9  # of a column's filled cells must be classes, if more than one other value is among them
+
+# Agreement with the label is Cohen's (1960) kappa: 0 by chance, and 1 at most.
+_LEAST_KAPPA = 0.2
+_LEAST_Z = 4.0  # standard errors above chance
+
+# A majority is the label if it errs far less than it would if the columns were independent signs of the label.
+_MOST_ERRORS = 0.25  # as a part of those
+_SIGNIFICANCE = 1e-5  # small, since several sets of columns are tried
+_MOST_RANKED = 15  # the sets tried are the best two columns, the best three and so on up to this, and all
+
+_EVERYDAY_VALUE = re.compile(r"[-+]?[\d.]+|.|yes|no|true|false|on|off|none|other|low|medium|high|small|large")
+_TELLING_NAME = re.compile(
+    r"(?<![a-z])(?:label(?:l?ers?|s)?|annot[a-z]*|raters?|coders?|judges?|workers?|turkers?|votes?|pred|predicted|"
+    r"predictions?|guess|llm|gpt|gold|truth|lf)(?![a-z])"
+)
+_SYNONYMS = {"true": "1", "yes": "1", "y": "1", "t": "1", "false": "0", "no": "0", "n": "0", "f": "0"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class VoteColumns:
+    deciding: list[str]  # the label is their majority, or all but
+    agreeing: list[str]  # other labels, which the label may or may not have been made from
+
+
+def most_values(classes: int) -> int:
+    """A column with more distinct values is not worth reading as votes."""
+    return _MOST_SPELLINGS * (classes + _SPARE_VALUES)
+
+
+def find_votes(frame: pd.DataFrame, labels: np.ndarray, classes: np.ndarray) -> VoteColumns:
+    """`frame` has the columns to consider, and `labels` indexes `classes`."""
+    names = _plain(pd.Series(classes))
+    read = (_Votes.read(str(name), cells, labels, names) for name, cells in frame.items())
+    columns = [column for column in read if column is not None]
+    is_everyday = all(_EVERYDAY_VALUE.fullmatch(name) for name in names)
+
+    agreeing = [column for column in columns if column.agrees]
+    agreeing.sort(key=lambda column: -column.kappa)
+    evident = [column for column in agreeing if column.has_telling_name or (column.is_named and not is_everyday)]
+    # Annotators who each saw a few rows can only be judged together.
+    partial = [column for column in columns if column.is_named and column.abstains]
+    named = [column for column in columns if column.is_named]
+    if not is_everyday and named and _agree_together(named, labels):
+        evident += [column for column in named if column.kappa >= _LEAST_KAPPA and column not in evident]
+
+    best_few = [agreeing[:count] for count in range(2, min(len(agreeing), _MOST_RANKED) + 1)]
+    deciding = _deciding([evident, partial, agreeing, *best_few], labels, len(classes))
+    return VoteColumns(
+        deciding=[column.name for column in columns if column in deciding],
+        agreeing=[column.name for column in columns if column in evident and column not in deciding],
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Votes:
+    """A column read as a vote for a class in each row."""
+
+    name: str
+    votes: np.ndarray
+    is_named: bool  # its values are the classes' names, and not codes for them
+    kappa: float
+    z: float
+
+    @classmethod
+    def read(cls, name: str, cells: pd.Series, labels: np.ndarray, class_names: pd.Index) -> Self | None:
+        codes, distinct = pd.factorize(cells)
+        merged, values = pd.factorize(_plain(pd.Series(distinct)).to_series().replace("", None))
+        codes = np.append(merged, _ABSTAINS)[codes]
+        class_of_value = _by_name(values, codes, class_names)
+        is_named = class_of_value is not None
+        if class_of_value is None:
+            if not len(class_names) <= len(values) <= len(class_names) + 1:
+                return None
+            class_of_value = _by_agreement(codes, labels, values=len(values), classes=len(class_names))
+        votes = np.append(class_of_value, _ABSTAINS)[codes]
+        kappa, z = _agreement(votes, labels)
+        return cls(name=name, votes=votes, is_named=is_named, kappa=kappa, z=z)
+
+    @property
+    def agrees(self) -> bool:
+        return self.kappa >= _LEAST_KAPPA and self.z >= _LEAST_Z
+
+    @property
+    def abstains(self) -> bool:
+        return bool((self.votes == _ABSTAINS).any())
+
+    @property
+    def has_telling_name(self) -> bool:
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).casefold()
+        return _TELLING_NAME.search(words) is not None
+
+
+def _plain(values: pd.Series) -> pd.Index:
+    """Without case, spacing or separators, and with the usual words for 0 and 1 as those."""
+    words = (re.sub(r"(?<=[^\W\d])[ _-]+", "", word) for word in spelled(values))
+    return pd.Index([_SYNONYMS.get(word, word) for word in words], dtype=object)
+
+
+def _by_name(values: pd.Index, codes: np.ndarray, class_names: pd.Index) -> np.ndarray | None:
+    """The class that each value names, if nearly all do. One other value may stand for no vote."""
+    position = {name: k for k, name in enumerate(class_names)}
+    class_of_value = np.array([position.get(value, _ABSTAINS) for value in values], dtype=int)
+    others = values[class_of_value == _ABSTAINS]
+    if len(others) == len(values):
+        return None
+    # A number beside the classes' is more likely a code that starts elsewhere, unless it is the usual -1.
+    is_abstention = len(others) == 1 and not others[0].isdigit()
+    named_share = np.mean(class_of_value[codes[codes >= 0]] >= 0)
+    return class_of_value if is_abstention or named_share >= _LEAST_NAMED_SHARE else None
+
+
+def _by_agreement(codes: np.ndarray, labels: np.ndarray, *, values: int, classes: int) -> np.ndarray:
+    """A value for each class, such that they agree with the labels furthest beyond chance."""
+    filled = codes >= 0
+    counts = np.bincount(codes[filled] * classes + labels[filled], minlength=values * classes).reshape(values, classes)
+    by_chance = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    chosen, their_classes = linear_sum_assignment(counts - by_chance, maximize=True)
+    class_of_value = np.full(values, _ABSTAINS)
+    class_of_value[chosen] = their_classes
+    return class_of_value
+
+
+def _agreement(votes: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """Kappa over the votes cast, and its z. Chance is that of all the labels, so a rule for one class can agree."""
+    cast = votes >= 0
+    if not cast.any():
+        return 0.0, 0.0
+    shares = np.bincount(labels, minlength=votes.max() + 1) / len(labels)
+    chance = shares[votes[cast]].mean()
+    if not 0 < chance < 1:
+        return 0.0, 0.0
+    excess = np.mean(votes[cast] == labels[cast]) - chance
+    return excess / (1 - chance), excess / np.sqrt(chance * (1 - chance) / cast.sum())
+
+
+def _agree_together(columns: list[_Votes], labels: np.ndarray) -> bool:
+    kappa, z = _agreement(np.concatenate([column.votes for column in columns]), np.tile(labels, len(columns)))
+    return kappa >= _LEAST_KAPPA and z >= _LEAST_Z
+
+
+def _deciding(sets: list[list[_Votes]], labels: np.ndarray, classes: int) -> list[_Votes]:
+    """The set whose majority is most surely the label, if there is one."""
+    rng = np.random.default_rng(0)
+    by_label = np.argsort(labels, kind="stable")
+    independent: dict[_Votes, np.ndarray] = {}
+
+    def shuffled_within_labels(column: _Votes) -> np.ndarray:
+        if column not in independent:
+            independent[column] = np.empty_like(column.votes)
+            independent[column][by_label] = column.votes[np.argsort(labels + rng.random(len(labels)))]
+        return independent[column]
+
+    best: list[_Votes] = []
+    least_tail = _SIGNIFICANCE
+    for columns in sets:
+        if len(columns) < 2:
+            continue
+        errors = _majority_errors([column.votes for column in columns], labels, classes)
+        expected = _majority_errors([shuffled_within_labels(column) for column in columns], labels, classes)
+        tail = pdtr(errors, expected)
+        if errors <= _MOST_ERRORS * expected and tail < least_tail:
+            best = columns
+            least_tail = tail
+    return best
+
+
+def _majority_errors(columns: list[np.ndarray], labels: np.ndarray, classes: int) -> int:
+    """The rows in which some class has more votes than the label."""
+    rows = np.arange(len(labels))
+    tally = np.zeros((len(labels), classes + 1), dtype=np.int16)  # the last counts the abstentions
+    for votes in columns:
+        tally[rows, votes] += 1
+    return int(np.count_nonzero(tally[:, :-1].max(axis=1) > tally[rows, labels]))
