@@ -103,7 +103,7 @@ class Survey:
             codes=column(self.checked),
             trusted=np.vstack([sums.trusted, np.zeros(width)]),
             expected=sums.expected,
-            unreached=sums.unreached,
+            unreached=np.minimum(sums.unreached, sums.expected),  # from a pool it is itself an estimate
             largest_weight=largest_by_cell.max(axis=0),
             seed=seed,
         )
