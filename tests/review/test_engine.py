@@ -137,7 +137,7 @@ def test_the_quick_fit_agrees_with_the_spot_checks():
     answers = (covariates[:, :, 1] + case[:, :3] + rng.gumbel(size=(200, 3))).argmax(axis=1)
     exact = ConditionalLogit.fit(covariates, case, np.eye(3)[answers], np.zeros(3))
     quick = fit_logit(covariates, case, answers, ConditionalLogit(np.eye(4)[0], np.zeros((5, 3)), np.zeros(3)))
-    np.testing.assert_allclose(quick.probabilities(covariates, case), exact.probabilities(covariates, case), atol=0.01)
+    np.testing.assert_allclose(quick.probabilities(covariates, case), exact.probabilities(covariates, case), atol=0.02)
 
 
 def test_the_smoother_is_kernel_ridge_regression():

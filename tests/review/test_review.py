@@ -63,6 +63,7 @@ def test_each_label_says_where_it_is_from(ruled):
 def test_the_estimate_carries_the_answers_and_the_probabilities(ruled):
     review, _, _, given, looked = ruled
     assert review.estimate.check.rows_checked == len(looked)
+    assert "a review of 90 rows" in repr(review.estimate)
     np.testing.assert_allclose(review.estimate.wrong_probability, 1 - review.probabilities[np.arange(500), given])
 
 
@@ -142,7 +143,7 @@ def test_corrections_count_in_no_sample_and_do_not_licence_relabelling():
     assert review.estimate.basis == "labels"
     assert "review_not_measured" in codes(review.estimate)
     assert np.flatnonzero(review.labels != DATA.given).tolist() == wrong.tolist()
-    assert review.remaining_interval.tolist() == [0, 0.9]
+    assert review.remaining_interval.tolist() == pytest.approx([0, 0.9])
     is_right = DATA.given == DATA.true
     assert review.probabilities[is_right, DATA.given[is_right]].mean() > 0.9
 

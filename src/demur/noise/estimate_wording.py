@@ -108,16 +108,20 @@ def footing(found: Findings) -> str:
 def _footing_of_check(found: Findings, check: SpotCheck) -> str:
     size = "one row" if check.rows_checked == 1 else f"{check.rows_checked:,} rows"
     unsure = f" and {check.rows_unsure:,} undecided" if check.rows_unsure else ""
+    is_review = check.survey.reviewed is not None
     sentences = [
-        f"This rests on a spot check of {size}, with {check.rows_wrong:,} found wrong{unsure}, "
+        f"This rests on a {'review' if is_review else 'spot check'} of {size}, with {check.rows_wrong:,} found wrong{unsure}, "
         "and assumes nothing about how mistakes arise."
     ]
+    if is_review:
+        sentences.append("Many of those rows were picked for being doubtful, which the figures allow for.")
     if not found.measured.all():
         names = listed(found.classes[~found.measured])
         sentences.append(f"It could not measure the flip rate of {names}, and unknown does not mean zero.")
     sentences.append(_verdict_on_labels_alone(found, check))
     if check.rows_to_halve:
-        sentences.append(f"About {check.rows_to_halve:,} more rows would halve the interval.")
+        rows = "random rows" if is_review else "rows"
+        sentences.append(f"About {check.rows_to_halve:,} more {rows} would halve the interval.")
     return " ".join(sentences)
 
 

@@ -2,7 +2,8 @@
 
 The review's own labels will not do for its folds. An answer shapes the labels of the rows around it, so a fold's
 model would have learned, through them, the answers of the very rows that it is then judged on. Each fold is therefore
-taught by a model of the true class that has seen only the answers among its training rows.
+taught by a model of the true class that has seen only the answers among its training rows. Only the two
+weights that pool its parts, and the lead that a change needs, come from all of them.
 """
 
 from dataclasses import dataclass, replace
