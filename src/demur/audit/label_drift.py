@@ -99,7 +99,7 @@ def _suspects(frame: pd.DataFrame, kinds: dict[str, Kind]) -> Iterator[_Suspect]
             yield _in_steps(name, as_numbers(frame[name]))
         elif kind == "category":
             levels, names = pd.factorize(spelled(frame[name]), sort=True)
-            is_in_runs = np.count_nonzero(np.diff(levels)) < _MOST_RUNS_PER_LEVEL * len(names)
+            is_in_runs = int(np.count_nonzero(np.diff(levels))) < _MOST_RUNS_PER_LEVEL * len(names)
             if 1 < len(names) <= _MOST_LEVELS:
                 alone = np.eye(len(names), dtype=bool)
                 yield _Suspect(name=name, part=levels, stretches=alone, marks_origin=is_named or is_in_runs)

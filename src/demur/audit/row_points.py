@@ -4,6 +4,7 @@ Wide rows are shortened by a random projection with signs (Achlioptas, 2003), wh
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -35,12 +36,12 @@ class View(Protocol):
 class ColumnView:
     """Each column of numbers or categories is one standardised coordinate, with its long tails drawn in."""
 
-    kinds: dict[str, Kind]
+    kinds: Mapping[str, Kind]
     mean: np.ndarray
     spread: np.ndarray
 
     @classmethod
-    def fit(cls, table: Any, kinds: dict[str, Kind]) -> Self:
+    def fit(cls, table: Any, kinds: Mapping[str, Kind]) -> Self:
         rows = evenly_spaced(table.shape[0], _ROWS_FOR_SCALE)
         numbers = _numbers(table[rows] if sparse.issparse(table) else table.iloc[rows], kinds)
         is_present = ~np.isnan(numbers)
@@ -124,7 +125,7 @@ def _is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
-def _numbers(table: Any, kinds: dict[str, Kind]) -> np.ndarray:
+def _numbers(table: Any, kinds: Mapping[str, Kind]) -> np.ndarray:
     """Floats, with NaN for gaps. Each level of a category is an arbitrary number of its own."""
     block = as_frame(table)[list(kinds)]
     if all(map(_is_plain, block.dtypes)):
