@@ -109,8 +109,9 @@ def _footing_of_check(found: Findings, check: SpotCheck) -> str:
     size = "one row" if check.rows_checked == 1 else f"{check.rows_checked:,} rows"
     unsure = f" and {check.rows_unsure:,} undecided" if check.rows_unsure else ""
     is_review = check.survey.reviewed is not None
+    kind = "review" if is_review else "spot check"
     sentences = [
-        f"This rests on a {'review' if is_review else 'spot check'} of {size}, with {check.rows_wrong:,} found wrong{unsure}, "
+        f"This rests on a {kind} of {size}, with {check.rows_wrong:,} found wrong{unsure}, "
         "and assumes nothing about how mistakes arise."
     ]
     if is_review:

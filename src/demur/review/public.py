@@ -109,6 +109,9 @@ class Review:
     (True, True)
     """
 
+    _state: ReviewState
+    _fitted: Progress | None
+
     def __init__(
         self,
         X: Any,
