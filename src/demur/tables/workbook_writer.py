@@ -78,7 +78,7 @@ class WorkbookWriter:
         options = {"constant_memory": True, "tmpdir": target.parent, "use_zip64": True}
         with target.open("wb") as file, xlsxwriter.Workbook(file, options) as book:
             sheet = book.add_worksheet()
-            formats = {
+            formats: dict[type, Any] = {
                 dt.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
                 dt.date: book.add_format({"num_format": "yyyy-mm-dd"}),
             }
