@@ -11,7 +11,10 @@ from cli.commands import SCORED, codes, read, refused, run, summary, table
 from demur.jobs.apply_job import ApplyJob
 from demur.store.corrections import Corrections
 from demur.store.input_files import InputFiles, file_states
+from demur.store.record import DamagedError, Record
+from demur.store.records import input_records
 from demur.tables.table_reader import Request
+from demur.tables.writing_back import OwnFile
 
 NEW = ["given_label", "label_source"]
 ROWS = 300
@@ -116,8 +119,6 @@ def test_a_lost_or_changed_input_gives_way_to_the_folders_copy(audited, by_hand,
 
 
 def test_rows_that_are_read_otherwise_than_for_the_audit_are_not_relabelled(audited, by_hand, monkeypatch):
-    from demur.tables.writing_back import OwnFile
-
     cells_of = OwnFile.cells_of
     monkeypatch.setattr(OwnFile, "cells_of", lambda *arguments: cells_of(*arguments)[::-1])
     assert codes(applied()) == ["input_not_used", "formula_text"]
@@ -131,6 +132,15 @@ def test_a_file_that_changed_during_the_reading_is_not_remembered():
     assert InputFiles.of(files, Request(), states).paths == (str(Path.cwd() / "t.csv"),)
     files[0].write_text("ab")
     assert InputFiles.of(files, Request(), states) is None
+
+
+def test_a_record_of_inputs_that_does_not_fit_together_is_refused():
+    (form,) = input_records.FORMS
+    files = InputFiles(paths=("/a", "/b"), checksums=("1", "2"), request=Request(wanted=("y",), sheet="s"))
+    fields = form.write(files)
+    assert form.read(Record(form.kind, fields)) == files
+    with pytest.raises(DamagedError):
+        form.read(Record(form.kind, {**fields, "checksums": ("1",)}))
 
 
 def test_it_never_writes_over_the_input_or_the_audit(audited, by_hand):

@@ -4,6 +4,7 @@ import datetime as dt
 import gzip
 import json
 import os
+import re
 import zipfile
 from decimal import Decimal
 
@@ -248,6 +249,29 @@ def test_labels_that_were_formulas_become_values_and_a_table_grows(tmp_path):
     table = openpyxl.load_workbook(out)["data"].tables["Table1"]
     assert (table.ref, table.autoFilter.ref, table.column_names) == ("A1:D4", "A1:D4", ["x", "y", "g", "s"])
     assert notices == ["labels_were_formulas"]
+
+
+def test_a_sheet_with_prefixes_no_addresses_and_a_shared_formula(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        book.add_worksheet("data").write_row("A1", ["x", "y"])
+    parts = parts_of(tmp_path / "t.xlsx")
+    rows = [
+        '<c t="s"><v>0</v></c><c t="s"><v>1</v></c>',
+        '<c><v>0.30000000000000004</v></c><c><f t="shared" ref="B2:B3" si="0">INT(A2)</f><v>0</v></c>',
+        '<c><v>1</v></c><c><f t="shared" si="0"/><v>1</v></c>',
+    ]
+    sheet = "<worksheet><sheetData>" + "".join(f"<row>{row}</row>" for row in rows) + "</sheetData></worksheet>"
+    namespace = ' xmlns:x="http://schemas.openxmlformats.org/spreadsheetml/2006/main">'
+    parts["xl/worksheets/sheet1.xml"] = re.sub("</?", r"\g<0>x:", sheet).replace(">", namespace, 1)
+    parts["xl/calcChain.xml"] = "<calcChain/>"
+    mention = b'<Override PartName="/xl/calcChain.xml" ContentType="calcChain"/></Types>'
+    parts["[Content_Types].xml"] = parts["[Content_Types].xml"].replace(b"</Types>", mention)
+    with zipfile.ZipFile(tmp_path / "t.xlsx", "w") as archive:
+        for name, part in parts.items():
+            archive.writestr(name, part)
+    out, _ = written_back(tmp_path / "t.xlsx", {0: "1"})
+    assert values(out) == [["x", "y", "g", "s"], [0.1 + 0.2, 1, 0, "checked"], [1, 1, 1, "given"]]
+    assert not [name for name, part in parts_of(out).items() if b"calcChain" in part]
 
 
 def test_text_becomes_numbers_only_where_nothing_is_lost(file):
