@@ -1,5 +1,6 @@
 """Flip labels in real data, audit it, and keep the truth to show beside the estimates."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,11 +12,16 @@ from demur.audit.entry_points import estimate_noise
 from demur.audit.row_store import RowsInMemory
 from demur.jobs.audit_job import write_audit
 from demur.jobs.roles import IGNORED
-from demur.report.outcomes import DemoOutcome
+from demur.report.outcomes import DemoOutcome, DemoReview
+from demur.review.public import Review
 from demur.store.audit_state import Source
+from demur.store.corrections import CHECKED
 from demur.store.folder_files import check_free
 
 _FLIP_RATES = {"even": 0.1, "odd": 0.3}
+_ROUNDS = 4
+_LOOKS_PER_ROUND = 50
+_log = logging.getLogger("demur")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +48,24 @@ class DemoJob:
             true_flip_rates=[float(wrong[true == name].mean()) for name in found.classes],
             wrong_rows=int(wrong.sum()),
             wrong_rows_flagged=int((wrong & found.flagged).sum()),
+            review=self._reviewed(pixels, given, true, found.scores),
+        )
+
+    def _reviewed(self, pixels: pd.DataFrame, given: np.ndarray, true: np.ndarray, scores: np.ndarray) -> DemoReview:
+        """A review that the truth answers. It leaves the folder as it is, for the user to try."""
+        _log.info("Reviewing")
+        looks = _ROUNDS * _LOOKS_PER_ROUND
+        review = Review(pixels, given, scores=scores, budget=looks, random_state=self.seed)
+        for _ in range(_ROUNDS):
+            rows = review.ask(_LOOKS_PER_ROUND)
+            review.answer(rows, true[rows])
+        return DemoReview(
+            looks=looks,
+            wrong_before=int(np.sum(given != true)),
+            wrong_if_checked_only=int(np.sum((given != true) & (review.source != CHECKED))),
+            wrong_after=int(np.sum(review.labels != true)),
+            remaining=review.remaining,
+            remaining_interval=review.remaining_interval,
         )
 
 

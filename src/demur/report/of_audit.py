@@ -1,6 +1,7 @@
 """The page of an audit."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
@@ -17,6 +18,7 @@ from demur.report.curve_sections import audit_curves_section
 from demur.report.display import check_kind
 from demur.report.label_sections import labels_section
 from demur.report.page import Line, Opening, Range, Step, exact_share, how_often, render, share_range
+from demur.report.review_section import ReviewSection, review_section
 from demur.report.suspects import Cells, Suspects, check_cells, suspects_section
 from demur.store.audit_state import Audit, Source
 from demur.store.check_sheet import ANSWER, CHECK
@@ -84,18 +86,24 @@ def folder_page(audit: Audit, cells: StoredCells) -> str:
     suspects = suspects_section(found, content, partial(row_names, source))
     step = _folder_step(audit)
     opening = _opening(found, title=", ".join(source.file_rows), step=step, warnings=audit.warnings, samples=samples)
-    return _page(found, opening, suspects, samples=samples)
+    if audit.review is None:
+        return _page(found, opening, suspects, samples=samples)
+    review = review_section(audit.review, found)
+    return _page(found, replace(opening, lede=review.sentence), suspects, samples=samples, review=review)
 
 
 def row_names(source: Source, positions: np.ndarray) -> Sequence[str]:
     return [f"Row {source.where(position)}" for position in positions]
 
 
-def _page(found: NoiseEstimate, opening: Opening, suspects: Suspects, *, samples: bool) -> str:
+def _page(
+    found: NoiseEstimate, opening: Opening, suspects: Suspects, *, samples: bool, review: ReviewSection | None = None
+) -> str:
     own = own_score_curves(found)
     return render(
         "audit.html",
         opening,
+        review=review,
         labels=labels_section(found, samples=samples),
         suspects=suspects,
         curves=audit_curves_section(own),
@@ -196,16 +204,25 @@ def _step_in_python(found: NoiseEstimate) -> Step:
 
 
 def _folder_step(audit: Audit) -> Step:
-    check = audit.estimate.check
-    review = review_advice(findings_of(audit.estimate), f"at the top of {ROWS}")
-    left = len(audit.plan.rows) - len(audit.answers)
-    if left:
+    if audit.review is not None:
+        if audit.review.worth_continuing:
+            advice = "In its folder, go on with the review, and then write the corrected table:"
+            return Step(advice, "demur review .\ndemur apply . --out FILE")
+        return Step(
+            "Further looks have stopped paying. In its folder, write the corrected table:", "demur apply . --out FILE"
+        )
+    advice = review_advice(findings_of(audit.estimate), f"at the top of {ROWS}")
+    if audit.open_rows:
         rows = "open rows" if audit.answers else "rows"
         return Step(
-            f"{review} To count the wrong labels with no assumption, have a person fill in {ANSWER} for the {left:,} "
-            f"{rows} in {CHECK}, from the top. Then run this in its folder:",
-            "demur verify .",
+            f"{advice} To count and correct the wrong labels, run the first command in its folder. Or have a person "
+            f"fill in {ANSWER} for the {audit.open_rows:,} {rows} in {CHECK}, from the top, and run the second:",
+            "demur review .\ndemur verify .",
         )
+    check = audit.estimate.check
     if check is None or not check.rows_to_halve:
-        return Step(review)
-    return Step(f"{review} To halve the range, run this in its folder:", f"demur verify . --more {check.rows_to_halve}")
+        return Step(f"{advice} To write the corrected table, run this in its folder:", "demur apply . --out FILE")
+    return Step(
+        f"{advice} In its folder, the first command corrects more labels, and the second halves the range:",
+        f"demur review .\ndemur verify . --more {check.rows_to_halve}",
+    )

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from demur._core.errors import Notice
 from demur.metrics.expected_errors import ExpectedErrors
 from demur.metrics.results import Comparison, Evaluation
@@ -54,6 +56,18 @@ class PredictionOutcome:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class DemoReview:
+    """The wrong labels before and after a review, and the review's own estimate of what is left."""
+
+    looks: int
+    wrong_before: int
+    wrong_if_checked_only: int
+    wrong_after: int
+    remaining: float
+    remaining_interval: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class DemoOutcome:
     """An audit, and the truth that it was not told."""
 
@@ -62,3 +76,4 @@ class DemoOutcome:
     true_flip_rates: Sequence[float]
     wrong_rows: int
     wrong_rows_flagged: int
+    review: DemoReview

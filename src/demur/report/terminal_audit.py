@@ -12,14 +12,17 @@ from demur._core.text import percent, span
 from demur.audit.row_store import RESULT_PARTS
 from demur.noise.estimate import findings_of
 from demur.noise.estimate_wording import class_table, flags_note, footing, review_advice
-from demur.report.outcomes import DemoOutcome
+from demur.report.outcomes import DemoOutcome, DemoReview
+from demur.report.review_section import NEXT_ROUND, review_sentence
 from demur.store.audit_folder import WrittenAudit
 from demur.store.audit_state import Audit
 from demur.store.audit_summary import audit_headline
-from demur.store.check_sheet import ANSWER, CHECK
+from demur.store.check_sheet import ANSWER, CHECK, WORKBOOK
 from demur.store.folder_files import REPORT, ROWS, SUMMARY
+from demur.store.review_standing import ReviewStanding
 
 _MOST_CLASSES_SHOWN = 20  # so that the headline stays on the screen
+_APPLY = "demur apply DIR --out FILE"
 _MEANINGS = {
     "flip rate": "Flip rate: the share of a true class that carries a wrong label.",
     "contamination": "Contamination: the share of a given label that is wrong.",
@@ -36,6 +39,9 @@ def audit_printout(written: WrittenAudit, *, as_json: bool) -> Iterator[Piece]:
         yield Paragraph(f"The report is {written.folder / REPORT}.", aside=True)
     else:
         yield from _result(audit)
+        if audit.review is not None:
+            yield from (BLANK, Paragraph(review_sentence(audit.review, audit.estimate.confidence), bold=True))
+            yield Paragraph(audit.review.outlook)
         yield from (BLANK, _files(written), BLANK)
     yield from _next_step(written, aside=as_json)
 
@@ -53,9 +59,10 @@ def demo_printout(demo: DemoOutcome) -> Iterator[Piece]:
     yield BLANK
     yield from _truth(demo)
     yield from (BLANK, _files(written), BLANK)
-    yield Paragraph("You can try a spot check here, since the digit column tells the truth.")
+    yield Paragraph("You can try it yourself on this folder, since the digit column tells the truth.")
     yield from _next_step(written, aside=False)
-    yield from (BLANK, Paragraph("For a table of your own:"), Command("demur audit FILE --label COL"))
+    yield from (BLANK, Paragraph("For a table of your own:"), Command("demur audit FILE --label COL"), BLANK)
+    yield from _review_of_demo(demo.review, written.summary["rows"])
 
 
 def _result(audit: Audit) -> Iterator[Piece]:
@@ -90,23 +97,50 @@ def _files(written: WrittenAudit) -> Paragraph:
 
 def _next_step(written: WrittenAudit, *, aside: bool) -> Iterator[Piece]:
     audit = written.audit
+    steps = _spot_check_steps(written) if audit.review is None else _review_steps(written, audit.review)
+    for sentence, command in steps:
+        yield Paragraph(sentence, aside=aside)
+        yield Command(command.replace("DIR", shlex.quote(str(written.folder)), 1), aside=aside)
+
+
+def _spot_check_steps(written: WrittenAudit) -> Iterator[tuple[str, str]]:
+    audit = written.audit
     sheet = written.folder / CHECK
-    command = f"demur verify {shlex.quote(str(written.folder))}"
     check = audit.estimate.check
-    left = len(audit.plan.rows) - len(audit.answers)
-    if left:
+    if audit.open_rows:
+        yield "Next, count and correct the wrong labels by checking rows in your browser:", "demur review DIR"
         rows = "open rows" if audit.answers else "rows"
         answers = _possible_answers(audit.estimate.classes)
-        yield Paragraph(
-            f"Next, fill in {ANSWER} for the {left:,} {rows} in {sheet}, from the top: {answers}. Then run:",
-            aside=aside,
+        yield (
+            f"Or fill in {ANSWER} for the {audit.open_rows:,} {rows} in {sheet} or {WORKBOOK}, from the top: "
+            f"{answers}. Then run:",
+            "demur verify DIR",
         )
-        yield Command(command, aside=aside)
     elif check is not None and check.rows_to_halve:
-        yield Paragraph(f"Every row in {sheet} is answered. To halve the interval, draw more:", aside=aside)
-        yield Command(f"{command} --more {check.rows_to_halve}", aside=aside)
+        yield (
+            f"Next, correct more labels in your browser, or in the sheet with --next {NEXT_ROUND}:",
+            "demur review DIR",
+        )
+        yield (
+            f"Every row in {sheet} is answered. To halve the interval, draw more:",
+            f"demur verify DIR --more {check.rows_to_halve}",
+        )
     else:
-        yield Paragraph(f"Every row that could be wrong is answered in {sheet}.", aside=aside)
+        yield f"Every row that could be wrong is answered in {sheet}. Write the corrected table:", _APPLY
+
+
+def _review_steps(written: WrittenAudit, standing: ReviewStanding) -> Iterator[tuple[str, str]]:
+    audit = written.audit
+    open_rows = sum(position not in audit.answers for position in standing.on_sheet.tolist())
+    if open_rows:
+        yield (
+            f"Next, fill in {ANSWER} for the review's {open_rows:,} open rows, at the end of "
+            f"{written.folder / CHECK} or {WORKBOOK}: {_possible_answers(audit.estimate.classes)}. Then run:",
+            f"demur verify DIR --next {NEXT_ROUND}",
+        )
+    elif standing.worth_continuing:
+        yield f"Next, go on in your browser, or in the sheet with verify --next {NEXT_ROUND}:", "demur review DIR"
+    yield "To write the corrected table:", _APPLY
 
 
 def _possible_answers(classes: np.ndarray) -> str:
@@ -134,3 +168,18 @@ def _truth(demo: DemoOutcome) -> Iterator[Piece]:
         f"demur flagged {demo.wrong_rows_flagged:,} of the {demo.wrong_rows:,} wrong labels, and "
         f"{right_rows_flagged:,} of the {all_rows - demo.wrong_rows:,} right ones."
     )
+
+
+def _review_of_demo(review: DemoReview, rows: int) -> Iterator[Piece]:
+    yield Paragraph(f"What a review achieves, with {review.looks:,} looks answered from the digit column:", bold=True)
+    table = [
+        ["as given", f"{review.wrong_before:,}", percent(review.wrong_before / rows)],
+        [
+            "with the checked rows corrected",
+            f"{review.wrong_if_checked_only:,}",
+            percent(review.wrong_if_checked_only / rows),
+        ],
+        ["with what the model learned from them", f"{review.wrong_after:,}", percent(review.wrong_after / rows)],
+    ]
+    yield from (BLANK, TextTable(["labels", "wrong", "share"], table), BLANK)
+    yield Paragraph(f"demur put what is left at {percent(review.remaining)} ({span(review.remaining_interval)}).")

@@ -22,7 +22,8 @@ def audit_headline(audit: Audit) -> str:
 
 def summarise(audit: Audit) -> dict[str, Any]:
     """Plain Python values only."""
-    found, source = audit.estimate, audit.source
+    found = audit.estimate
+    source = audit.source
     classes = [str(name) for name in found.classes.tolist()]
 
     def by_class(values: np.ndarray, intervals: np.ndarray, **more: np.ndarray) -> dict[str, Any]:
@@ -53,8 +54,9 @@ def summarise(audit: Audit) -> dict[str, Any]:
         "disagreement": found.disagreement,
         "flagged_rows": int(found.flagged.sum()),
         "review_first": findings_of(found).review_first,
-        "rows_issued": len(audit.plan.rows),
+        "rows_issued": len(audit.sheet_rows),
         "check": _check(found),
+        "review": None if audit.review is None else audit.review.summary(),
         "trusted_labels": [name for name, trusted in zip(classes, found.trusted, strict=True) if trusted],
         "random_mistakes": found.random_mistakes,
         "method": found.method,
