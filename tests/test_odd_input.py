@@ -121,6 +121,7 @@ def blend(**options):
 CLASSIFIERS = {
     "blend": lambda: blend(noise=None),
     "wrapped": lambda: blend(estimator=LogisticRegression(), noise=None),
+    "svc": lambda: demur.NoiseAwareSVC(noise=None, C=1.0, gamma=1.0, cv=2, n_jobs=1),
     "reject": lambda: demur.RejectSVC(noise=None, alpha=0.1, threshold=0.5, n_jobs=1),
 }
 
@@ -153,7 +154,7 @@ def test_odd_features_to_audit(name):
 
 
 @pytest.mark.parametrize("name", VALUES)
-@pytest.mark.parametrize("classifier", ["wrapped", "reject"])
+@pytest.mark.parametrize("classifier", ["wrapped", "svc", "reject"])
 def test_odd_labels_to_fit(classifier, name):
     answers_or_refuses(lambda: CLASSIFIERS[classifier]().fit(X, VALUES[name]()).predict(X))
 
@@ -186,7 +187,7 @@ CALLS = {
     "evaluate": lambda **one: demur.evaluate(Y, Y, **{"noise": None} | one),
 }
 ARGUMENTS = {
-    "audit": ["method", "scorer", "confidence", "random_state", "n_jobs"],
+    "audit": ["method", "scorer", "cv", "confidence", "random_state", "n_jobs"],
     "fit": ["estimator", "noise", "reject_cost", "rule", "class_prior"],
     "evaluate": ["noise", "pos_label", "average", "reject_cost", "error_costs", "confidence"],
 }

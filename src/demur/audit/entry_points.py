@@ -13,14 +13,13 @@ from demur._core.rows import Block
 from demur._core.sampling import as_seed
 from demur._core.threads import thread_map
 from demur.audit.from_rows import Settings, estimate_from_rows
-from demur.audit.labelled import LEAST_ROWS, Labelled, check_enough_rows, split_off
+from demur.audit.labelled import Labelled, check_enough_rows, split_off
 from demur.audit.score_table import score_table
 from demur.audit.user_scores import read_scores
 from demur.noise.check.spot_check import check_random_subset
 from demur.noise.estimate import NoiseEstimate
 from demur.scoring.features import as_table
 
-__all__ = ["LEAST_ROWS", "announced", "audit_rows", "estimate_noise", "estimate_noise_from_scores"]
 _log = logging.getLogger("demur")
 
 

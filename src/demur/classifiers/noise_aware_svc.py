@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from demur._core.errors import InputError, listed
 from demur._core.labels import per_row
@@ -17,6 +16,7 @@ from demur._core.sampling import as_seed
 from demur._core.threads import thread_map
 from demur._core.validation import checked_weights
 from demur.audit.near_copies import linked_rows
+from demur.classifiers.input_checks import checked_numbers, complete_labels
 from demur.classifiers.kernel_machine import LOSSES, WeightedRows, fit_machine
 from demur.classifiers.kernel_tuning import choose_c_and_gamma
 from demur.classifiers.noise_source import model_to_train_under, resolve_noise
@@ -149,7 +149,8 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
         """
         if self.loss not in LOSSES:
             raise InputError(f"loss must be one of {listed(LOSSES)}, not {self.loss!r}.")
-        X, labels = validate_data(self, X, y, **_NUMBERS)
+        X = checked_numbers(self, X, reset=True, **_NUMBERS)
+        labels = complete_labels(self, y, X.shape[0])
         if sparse.issparse(X):
             X = sparse.csr_array(X)
         given = self._encode(labels)
@@ -209,7 +210,7 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
             The scores, positive for `classes_[1]`.
         """
         check_is_fitted(self, "machine_")
-        return self.machine_.scores(validate_data(self, X, reset=False, **_NUMBERS))
+        return self.machine_.scores(checked_numbers(self, X, reset=False, **_NUMBERS))
 
     @by_partition
     def predict(self, X: Any) -> np.ndarray:
@@ -230,7 +231,6 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
 
     def _encode(self, labels: np.ndarray) -> np.ndarray:
         """Set the classes, and return each label as 0 or 1."""
-        check_classification_targets(labels)
         self.classes_, given = np.unique(labels, return_inverse=True)
         check_two_classes(self.classes_, model="NoiseAwareSVC", way_out="NoiseAwareClassifier takes any number.")
         return given

@@ -10,8 +10,8 @@ from demur._core.errors import InputError, Notice
 from demur._core.labels import encode_labels
 from demur._core.sampling import as_seed
 from demur._core.threads import thread_count
-from demur.audit.entry_points import LEAST_ROWS, estimate_noise
-from demur.audit.labelled import Labelled
+from demur.audit.entry_points import estimate_noise
+from demur.audit.labelled import LEAST_ROWS, Labelled
 from demur.metrics.truth import stated_rate_notices
 from demur.noise.edited_labels import edit_notices
 from demur.noise.estimate import NoiseEstimate, findings_of

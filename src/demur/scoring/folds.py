@@ -12,6 +12,7 @@ from sklearn.model_selection import check_cv
 
 from demur._core.errors import InputError, Notice
 from demur._core.sampling import hashed_uniform
+from demur._core.validation import refusing
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -79,8 +80,9 @@ def make_splits(cv: Any, X: Any, given: np.ndarray, links: Links, seed: int) -> 
         fold = _stratified_folds(_DEFAULT_FOLDS if cv is None else int(cv), given, links, seed)
         return splits_of(fold, fold.max() + 1), []
     positions = np.arange(len(given))
-    splits = [(positions[train], positions[test]) for train, test in check_cv(cv).split(X, given, links.groups)]
-    tested = [test for _, test in splits]
+    with refusing("cv must be a number of folds, a splitter or a list of splits", (ValueError, TypeError, IndexError)):
+        splits = [(positions[train], positions[test]) for train, test in check_cv(cv).split(X, given, links.groups)]
+    tested = [np.ravel(test) for _, test in splits]
     if not splits or (np.bincount(np.concatenate(tested), minlength=len(given)) != 1).any():
         raise InputError("cv must put each row in exactly one test set, as KFold does, so that each gets one score.")
 
