@@ -5,8 +5,10 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate, takewhile
+from typing import TYPE_CHECKING
 
-import numpy as np
+if TYPE_CHECKING:  # errors use this module, and `demur --help` must not wait for NumPy
+    import numpy as np
 
 # Control characters, what neither XML nor UTF-8 can hold, and the marks that reverse the text that follows them.
 _UNSHOWABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -69,9 +71,10 @@ def percent(share: float) -> str:
     return f"{share:.2%}" if 0.00005 <= share < 0.01 else f"{share:.1%}"
 
 
-def span(interval: np.ndarray) -> str:
+def span(interval: "np.ndarray") -> str:
     """An interval of shares.
 
+    >>> import numpy as np
     >>> span(np.array([0.1, 0.25]))
     '10.0% to 25.0%'
     """
