@@ -30,6 +30,13 @@ def audit(
     by: Annotated[
         str | None, Option("--by", metavar="COL", help="Warn if flip rates differ by this source, batch or annotator.")
     ] = None,
+    id_column: Annotated[
+        str | None, Option("--id", metavar="COL", help="A column that names each row. It is not a feature.")
+    ] = None,
+    answers: Annotated[
+        Path | None,
+        Option("--answers", metavar="DIR", help="Carry over the answers of an earlier version's audit. Needs --id."),
+    ] = None,
     check: Annotated[
         int, Option("--check", metavar="N", min=1, help="Rows to draw for check.csv.")
     ] = options.CHECK_ROWS,
@@ -60,10 +67,17 @@ def audit(
             files=files,
             out=out,
             roles=Roles(
-                label=label, ignore=ignore or (), group=group, by=by, true_labels=true_labels, scores=scores or ()
+                label=label,
+                id=id_column,
+                ignore=ignore or (),
+                group=group,
+                by=by,
+                true_labels=true_labels,
+                scores=scores or (),
             ),
             trusted=trusted or (),
             random_mistakes=random_mistakes,
+            answers=answers,
             check=check,
             method=method,
             confidence=confidence,

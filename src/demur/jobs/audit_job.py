@@ -9,16 +9,18 @@ from pathlib import Path
 from demur._core.errors import InputError, listed
 from demur.audit.from_rows import METHODS
 from demur.audit.row_store import RowStore
-from demur.audit.table_source import EstimateOptions, TableSource
+from demur.audit.table_source import Coding, EstimateOptions, TableSource
+from demur.jobs.carried_answers import Carried, EarlierAudit
 from demur.jobs.class_options import trusted_classes
 from demur.jobs.job_options import FileOptions, Listener, Workers
 from demur.jobs.labelled_table import LabelledTable, in_terms_of, read_files
 from demur.jobs.roles import Roles
+from demur.jobs.row_matching import checked_ids
 from demur.jobs.score_columns import scores_by_class
 from demur.noise.estimate import NoiseEstimate
 from demur.report.of_audit import folder_page
 from demur.store.audit_folder import WrittenAudit, write_new
-from demur.store.audit_state import Audit, Source
+from demur.store.audit_state import Audit, Lineage, Source
 from demur.store.folder_files import check_free
 from demur.store.input_files import InputFiles, file_states
 from demur.tables.file_source import FileSource
@@ -37,6 +39,7 @@ class AuditJob:
     roles: Roles
     trusted: Sequence[str] = ()
     random_mistakes: bool | None = None
+    answers: Path | None = None  # the folder of an earlier version of the table
     check: int
     method: str
     confidence: float
@@ -48,13 +51,15 @@ class AuditJob:
         self._check_options()
         folder = self.out or self._default_folder()
         check_free(folder, self.files)
+        earlier = None if self.answers is None else EarlierAudit.open(self.answers)
         states = file_states(self.files)
         with self._opened() as table:
             input_files = None if self._is_for_dask else InputFiles.of(self.files, self._request(), states)
             labelled = LabelledTable.read(table, self.roles, listener)
+            carried = self._carried(table, labelled, earlier)
             found = self._estimate(table, labelled, listener)
             rows = table.row_store(found)
-            return write_audit(
+            written = write_audit(
                 folder,
                 found,
                 labelled.source,
@@ -63,7 +68,9 @@ class AuditJob:
                 seed=self.seed,
                 inputs=self.files,
                 input_files=input_files,
+                lineage=None if carried is None else carried.lineage,
             )
+        return written if carried is None else carried.add_to(written)
 
     @property
     def _is_for_dask(self) -> bool:
@@ -72,8 +79,12 @@ class AuditJob:
     def _check_options(self) -> None:
         if self.method not in METHODS:
             raise InputError(f"--method must be one of {listed(METHODS)}, not {self.method!r}.")
+        if self.answers is not None and self.roles.id is None:
+            raise InputError("--answers needs --id COL, a column by which each row is known in both tables.")
         if not self._is_for_dask:
             return
+        if self.roles.id is not None:
+            raise InputError("--id and --answers do not work on a folder. To leave an ID column out, use --ignore.")
         import demur.distributed  # noqa: F401 (says what to install, if Dask is missing)
 
         if len(self.files) > 1 or not self.files[0].is_dir():
@@ -115,6 +126,18 @@ class AuditJob:
             _log.info("Reading %s", table.name)
             yield table
 
+    def _carried(self, table: TableSource, labelled: LabelledTable, earlier: EarlierAudit | None) -> Carried | None:
+        """The IDs are checked even without earlier answers, so that a later version can rely on them."""
+        if self.roles.id is None:
+            return None
+        assert isinstance(table, FileSource)
+        column = table.column(self.roles.id)
+        where = f"{table.name}: The column {column!r}"
+        ids = checked_ids(table.values(Coding(column)), where=where, files=labelled.source.files)
+        if earlier is None:
+            return None
+        return earlier.carry(table.table, labelled.source, ids, table.values(labelled.codings["y"]))
+
     def _estimate(self, table: TableSource, labelled: LabelledTable, listener: Listener) -> NoiseEstimate:
         options = EstimateOptions(
             method=self.method,
@@ -148,10 +171,10 @@ def write_audit(
     seed: int,
     inputs: Sequence[Path] = (),
     input_files: InputFiles | None = None,
+    lineage: Lineage | None = None,
 ) -> WrittenAudit:
     """Draw the rows to check, and write the folder."""
     _log.info("Writing %s", folder)
-    audit = Audit(
-        estimate=found, plan=found.plan_check(check, random_state=seed), source=source, input_files=input_files
-    )
+    plan = found.plan_check(check, random_state=seed)
+    audit = Audit(estimate=found, plan=plan, source=source, input_files=input_files, lineage=lineage)
     return write_new(folder, audit, rows, folder_page, inputs=inputs)

@@ -20,7 +20,9 @@ def candidates_of(folder: AuditFolder, cells: Cells) -> Candidates:
     findings = findings_of(folder.audit.plan.estimate)
     most_suspect = folder.rows.listed(findings)
     if most_suspect is None:
-        return Candidates.of_table(findings, _features(folder, cells))
+        lineage = folder.audit.lineage
+        since_version = None if lineage is None else lineage.since_version
+        return Candidates.of_table(findings, _features(folder, cells), since_version=since_version)
     return Candidates.of_pool(findings, *_pool(folder, most_suspect))
 
 

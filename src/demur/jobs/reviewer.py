@@ -15,6 +15,7 @@ from demur.review.candidates import Candidates
 from demur.review.progress import Progress
 from demur.review.review_wording import outlook
 from demur.store.audit_folder import AuditFolder
+from demur.store.audit_state import Audit
 from demur.store.cell_file import Cells
 from demur.store.corrections import CHECKED, MODEL, Corrections
 from demur.store.review_standing import ReviewStanding
@@ -43,7 +44,9 @@ class Reviewer:
         """The entries to add to the log for a round of `size` questions. `progress` may be stale."""
         seed = self.candidates.findings.seed
         every_ask = self._with_first_sample(asks, answers)
-        return engine.choose(progress, every_ask, self._codes(answers), size=size, seed=seed, budget=budget)
+        codes = self._codes(answers)
+        version = self.folder.audit.version
+        return engine.choose(progress, every_ask, codes, size=size, seed=seed, budget=budget, version=version)
 
     def waiting(self, asks: Sequence[Ask], answers: Answers) -> list[int]:
         """The rows that were asked about and have no answer, in order."""
@@ -91,25 +94,33 @@ class Reviewer:
 
     def _with_first_sample(self, asks: Sequence[Ask], answers: Answers) -> list[Ask]:
         """The asks, after the random rows that the audit itself drew or was given."""
-        positions, probabilities = self._first_sample(asks, answers)
+        sample = first_sample(self.folder.audit, asks, answers)
+        positions = np.array([ask.position for ask in sample], dtype=int)
         # Given the pool, a row's chance is its chance in the table over its chance of being in the pool.
-        probabilities = probabilities / self.candidates.inclusion[self.candidates.index_of(positions)]
-        pairs = zip(positions.tolist(), probabilities.tolist(), strict=True)
-        return [*(Ask(position, "plan", probability) for position, probability in pairs), *asks]
+        inclusion = self.candidates.inclusion[self.candidates.index_of(positions)].tolist()
+        in_pool = [
+            ask._replace(probability=ask.probability / share) for ask, share in zip(sample, inclusion, strict=True)
+        ]
+        return [*in_pool, *asks]
 
-    def _first_sample(self, asks: Sequence[Ask], answers: Answers) -> tuple[np.ndarray, np.ndarray]:
-        """The plan's rows as far as a checker has gone down them, or else those of --true-labels, with their chances.
 
-        The review may ask about a row far down the plan. That does not mean that the rows above it were passed over.
-        """
-        plan = self.folder.audit.plan
-        asked = {ask.position for ask in asks if ask.purpose != "known"}
-        is_done = [position in answers and position not in asked for position in plan.rows.tolist()]
-        reached = int(np.flatnonzero(is_done).max(initial=-1)) + 1
-        survey = findings_of(plan.estimate).survey
-        if reached == 0 and survey is not None:
-            return survey.checked.position, 1 / survey.design_weights
-        return plan.rows[:reached], plan.probabilities[:reached] * reached / len(plan.rows)
+def first_sample(audit: Audit, asks: Sequence[Ask], answers: Answers) -> list[Ask]:
+    """The plan's rows as far as a checker has gone down them, or else those of --true-labels.
+
+    A row far down the plan may have an answer because the review asked about it, or from an earlier version of the
+    table. That does not mean that the rows above it were passed over.
+    """
+    plan = audit.plan
+    out_of_turn = {ask.position for ask in asks if ask.purpose != "known" or ask.version < audit.version}
+    is_done = [position in answers and position not in out_of_turn for position in plan.rows.tolist()]
+    reached = int(np.flatnonzero(is_done).max(initial=-1)) + 1
+    survey = findings_of(plan.estimate).survey
+    if reached == 0 and survey is not None:
+        positions, probabilities = survey.checked.position, 1 / survey.design_weights
+    else:
+        positions, probabilities = plan.rows[:reached], plan.probabilities[:reached] * reached / len(plan.rows)
+    pairs = zip(positions.tolist(), probabilities.tolist(), strict=True)
+    return [Ask(position, "plan", probability, audit.version) for position, probability in pairs]
 
 
 def remaining_of(progress: Progress) -> tuple[float, float, float] | None:

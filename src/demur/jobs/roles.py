@@ -19,6 +19,7 @@ class Roles:
 
     label: str | None
     ignore: Sequence[str] = ()
+    id: str | None = None
     group: str | None = None
     by: str | None = None
     true_labels: str | None = None
@@ -37,6 +38,7 @@ class Roles:
             "against": self.against,
             "abstained": self.abstained,
             "weight": self.weight,
+            "id": self.id,
             "group": self.group,
             "by": self.by,
             "true-labels": self.true_labels,

@@ -44,6 +44,7 @@ class VerifyJob:
     more: int = 0
     next_rows: int = 0
     needs_answers: bool = True
+    renews_sheets: bool = False  # even if no row is added
     reading: FileOptions = field(default_factory=FileOptions)
     workers: Workers | None = None  # for an audit made on Dask; None leaves the work to this process's threads
 
@@ -87,7 +88,8 @@ class VerifyJob:
     def _update(self, read: _Read, candidates: Candidates | None) -> WrittenAudit:
         intake = read.intake
         _log.info("Taking in %s answers", f"{len(intake.answers):,}")
-        notices = intake.outdated if self._adds_rows else [*intake.gaps, *intake.outdated]  # new sheets have no gaps
+        new_sheets = self._adds_rows or self.renews_sheets
+        notices = intake.outdated if new_sheets else [*intake.gaps, *intake.outdated]  # new sheets have no gaps
         audit = read.folder.audit
         asks = self._logged_asks(audit, intake.since.asks)
         is_spot_check = not asks and np.isin(list(intake.answers), audit.plan.rows).all()
@@ -96,7 +98,7 @@ class VerifyJob:
         else:
             audit = replace(audit, answers=intake.answers, check_notices=tuple(notices)).extended(self.more)
             audit = self._reviewed(audit, Reviewer(replace(read.folder, audit=audit), read.cells, candidates), asks)
-        sheets = read.sheets if self._adds_rows else None
+        sheets = read.sheets if new_sheets else None
         return read.folder.update(audit, read.cells, folder_page, intake=intake, sheets=sheets)
 
     def _logged_asks(self, audit: Audit, logged: Sequence[Ask]) -> Sequence[Ask]:

@@ -229,7 +229,7 @@ def _taken_over(folder: Path) -> Iterator[Mapping[str, str]]:
 
 
 def _write_files(stage: Path, audit: Audit, cells: Cells, *, page: Page, listed: Block | None) -> WrittenAudit:
-    summary = summarise(audit) | {"review": None if audit.review is None else audit.review.summary()}
+    summary = summarise(audit)
     write_rows(stage / ROWS, audit, cells, listed)
     (stage / SUMMARY).write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="ascii")
     (stage / REPORT).write_bytes(page(audit, cells).encode())

@@ -84,6 +84,14 @@ class CellIndex:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Lineage:
+    """How a table descends from those whose answers it has taken over. The first of them is version 0."""
+
+    version: int
+    since_version: np.ndarray  # for each row, the first version in which it could be drawn
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Audit:
     """`estimate` is the current one: the plan's own, or that after `answers`, which go by position.
 
@@ -96,6 +104,7 @@ class Audit:
     answers: Mapping[int, str] = field(default_factory=dict)
     check_notices: tuple[Notice, ...] = ()  # from the last reading of the answers
     review: ReviewStanding | None = None  # None while the answers are only those of a spot check
+    lineage: Lineage | None = None  # None unless answers were carried over
     input_files: InputFiles | None = None  # None on Dask, for the demo, and in a folder of format 1
     partitioning: Partitioning | None = None
     cell_index: CellIndex | None = None  # None until the folder is written
@@ -105,6 +114,11 @@ class Audit:
     def is_partitioned(self) -> bool:
         """Whether it was made on Dask, and keeps its rows in parts."""
         return self.partitioning is not None
+
+    @property
+    def version(self) -> int:
+        """Of the table."""
+        return 0 if self.lineage is None else self.lineage.version
 
     @property
     def asks(self) -> tuple[Ask, ...]:

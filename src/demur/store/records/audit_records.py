@@ -16,7 +16,7 @@ from demur._core.file_rows import FileRows
 from demur.audit.row_store import Partitioning
 from demur.noise.estimate import CheckPlan, NoiseEstimate
 from demur.review.asks import Ask
-from demur.store.audit_state import Audit, CellIndex, Source
+from demur.store.audit_state import Audit, CellIndex, Lineage, Source
 from demur.store.input_files import InputFiles
 from demur.store.record import Form, Record
 from demur.store.review_standing import ReviewStanding
@@ -34,6 +34,7 @@ def _write_audit(audit: Audit) -> dict[str, Any]:
         "answers": audit.answers,
         "answer_notices": audit.check_notices,
         "review": audit.review,
+        "lineage": audit.lineage,
         "cell_offsets": audit.cell_index.offsets,
         "cell_positions": audit.cell_index.held,
         "checksums": audit.checksums,
@@ -58,6 +59,7 @@ def _read_audit(record: Record) -> Audit:
         answers=record.part("answers", dict),
         check_notices=record.parts("answer_notices", Notice),
         review=record.part("review", ReviewStanding | None),
+        lineage=record.part("lineage", Lineage | None),
         input_files=record.part("input_files", InputFiles | None),
         partitioning=record.part("partitioning", Partitioning | None),
         cell_index=CellIndex(offsets=offsets, held=held),
@@ -97,6 +99,14 @@ def _read_standing(record: Record) -> ReviewStanding:
     )
 
 
+def _write_lineage(lineage: Lineage) -> dict[str, Any]:
+    return {"version": lineage.version, "since_version": lineage.since_version}
+
+
+def _read_lineage(record: Record) -> Lineage:
+    return Lineage(version=record.part("version", int), since_version=record.array("since_version", None))
+
+
 def _write_partitioning(partitioning: Partitioning) -> dict[str, Any]:
     return {
         "sizes": partitioning.sizes,
@@ -118,5 +128,6 @@ def _read_partitioning(record: Record) -> Partitioning:
 FORMS: list[Form[Any]] = [
     Form("audit", Audit, _write_audit, _read_audit),
     Form("review-standing", ReviewStanding, _write_standing, _read_standing),
+    Form("lineage", Lineage, _write_lineage, _read_lineage),
     Form("partitioning", Partitioning, _write_partitioning, _read_partitioning),
 ]

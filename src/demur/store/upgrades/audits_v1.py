@@ -47,6 +47,7 @@ def _shared_fields(old: Record) -> dict[str, Any]:
         "answers": old["answers"],
         "answer_notices": old["check_notices"],
         "review": None,
+        "lineage": None,
         "input_files": None,
         "cell_offsets": old["offsets"],
         "checksums": old["checksums"],
