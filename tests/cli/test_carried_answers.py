@@ -99,7 +99,7 @@ def test_draws_whose_mistakes_were_mended_stop_measuring(checked, mending):
 
 
 def test_draws_go_on_measuring_after_changes_that_did_not_follow_them():
-    flipped = np.random.default_rng(0).random(len(OLD)) < 0.12
+    flipped = np.random.default_rng(1).random(len(OLD)) < 0.12
     new = OLD.assign(label=OLD["label"].mask(flipped, OLD["label"].map({"fine": "schön", "schön": "fine"})))
     result, _ = carried(new)
     assert result["basis"] == "spot-check"

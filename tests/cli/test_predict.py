@@ -86,12 +86,14 @@ def test_a_refusal_leaves_the_earlier_output(model, change, options, words, monk
     monkeypatch.setattr("demur.jobs.predict_job.ROWS_AT_ONCE", 100)
     predicted(model, rows(3, 1))
     change(rows(250, 1)).to_csv("new.csv", index=False)
-    assert words in refused("predict", model, "new.csv", "--out", "p.csv", *options)
+    out = () if "--out" in options else ("--out", "p.csv")
+    assert words in refused("predict", model, "new.csv", *out, *options)
 
 
 def test_models_saved_from_python():
     frame = table(300)
-    blend = demur.NoiseAwareClassifier(noise=None, cv=2, random_state=0).fit(frame[["id", "x"]], frame["label"])
+    with pytest.warns(demur.DemurWarning, match="looks like an ID"):
+        blend = demur.NoiseAwareClassifier(noise=None, cv=2, random_state=0).fit(frame[["id", "x"]], frame["label"])
     demur.save(blend, "m")
     assert predicted("m", frame[["x"]])["prediction"].tolist() == blend.predict(frame[["id", "x"]]).tolist()
 

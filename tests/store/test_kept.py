@@ -37,18 +37,19 @@ def assert_same(now, then):
         assert now[name] == (pytest.approx(values, **CLOSE) if has_floats else values), name
 
 
-def _mend_suggestion(then, found):
+def kept_figures(path):
     """Release 0.1.0 was wrong to suggest its own label for a flagged row, checked as "other". That row gets none."""
-    given = found.rows_frame()["given_label"].cat.codes.tolist()
-    (row,) = [row for row in then["flagged"] if then["suggested"][row] == given[row]]
-    then["suggested"][row] = -1
+    then = read_json(figures_path(path))
+    if name_of(path) == "v1-three-class-checked-estimate":
+        given = demur.load(path).rows_frame()["given_label"].cat.codes.tolist()
+        (row,) = [row for row in then["flagged"] if then["suggested"][row] == given[row]]
+        then["suggested"][row] = -1
+    return then
 
 
 @pytest.mark.parametrize("path", FILES, ids=name_of)
 def test_a_kept_file_gives_what_it_gave_and_does_so_after_saving_again(path, tmp_path):
-    then, loaded = read_json(figures_path(path)), demur.load(path)
-    if name_of(path) == "v1-three-class-checked-estimate":
-        _mend_suggestion(then, loaded)
+    then, loaded = kept_figures(path), demur.load(path)
     demur.save(loaded, tmp_path / "again.demur")
     assert_same(figures(loaded), then)
     assert_same(figures(demur.load(tmp_path / "again.demur")), then)

@@ -35,7 +35,7 @@ def again(model, folder):
 
 
 @pytest.mark.parametrize("noise, true_labels", [("estimate", None), ("estimate", CHECKED), (NOISE, None), (None, None)])
-@pytest.mark.filterwarnings("ignore:These data cannot keep:demur.DemurWarning")
+@pytest.mark.filterwarnings("ignore:.*These data cannot keep:demur.DemurWarning")
 def test_the_classifier_comes_back_with_its_rule_still_changeable(noise, true_labels, tmp_path):
     model = demur.NoiseAwareClassifier(noise=noise, cv=2, random_state=0).fit(X, Y, true_labels=true_labels)
     first = again(model, tmp_path)
@@ -102,6 +102,7 @@ def test_an_unfitted_classifier_comes_back_with_all_its_arguments(tmp_path):
         "rule": LeastCost(error_costs={"a": 1, "b": 3}),
         "class_prior": {"a": 0.9, "b": 0.1},
         "trusted_labels": ["a"],
+        "random_mistakes": True,
         "cv": 3,
         "random_state": 7,
         "n_jobs": 2,

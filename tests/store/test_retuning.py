@@ -14,9 +14,9 @@ import tokenize
 from pathlib import Path
 
 import pytest
-from store.make_kept import KEPT, figures_path
+from store.make_kept import KEPT
 from store.retuning import new_fits
-from store.test_kept import assert_same, read_json
+from store.test_kept import assert_same, kept_figures
 
 import demur
 
@@ -62,4 +62,4 @@ def test_no_change_shows_in_a_kept_file(after_changes):
     kept = [*KEPT.glob("v*/*.demur"), *KEPT.glob("v*/audit-answered")]
     assert len(kept) > 30
     for path in kept:
-        assert_same(after_changes[str(path.relative_to(KEPT))], read_json(figures_path(path)))
+        assert_same(after_changes[str(path.relative_to(KEPT))], kept_figures(path))

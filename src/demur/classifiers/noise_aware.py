@@ -28,6 +28,7 @@ from demur.classifiers.statements import Footing
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import unwrapped
 from demur.review.teaching import Teaching
+from demur.scoring.blend import Blend
 from demur.scoring.crossfit import score_rows
 from demur.scoring.table_reading import new_table
 
@@ -246,7 +247,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self, "held_out_")
         X = checked_features(self, X, reset=False)
-        if self.estimator is None:
+        if isinstance(self.scorer_, Blend):
             X, notices = new_table(X, self.scorer_)
             for notice in notices:
                 notice.warn()

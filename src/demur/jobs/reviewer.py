@@ -84,7 +84,7 @@ class Reviewer:
     def _codes(self, answers: Answers) -> dict[int, int]:
         """The rows of --true-labels count too, unless a checker has answered them since."""
         survey = findings_of(self.folder.audit.plan.estimate).survey
-        codes = {}
+        codes: dict[int, int] = {}
         if survey is not None:
             codes.update(zip(survey.checked.position.tolist(), survey.answers.tolist(), strict=True))
         if answers:

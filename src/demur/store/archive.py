@@ -186,7 +186,7 @@ def _check_members(archive: zipfile.ZipFile, checksums: Mapping[str, str]) -> No
 
 def _checksum(archive: zipfile.ZipFile, name: str) -> str:
     with archive.open(name) as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def _text(archive: zipfile.ZipFile, name: str) -> str:

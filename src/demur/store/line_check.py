@@ -127,7 +127,7 @@ def _compare(found: np.ndarray, issued: np.ndarray, own: np.ndarray) -> _Column:
 
     sample = np.arange(0, len(found), max(len(found) // _LINES_SAMPLED, 1))
     recognised = [not differs[line] or column.fits(found[line]).any() for line in sample]
-    is_cleared = (found == "").all()
+    is_cleared = bool((found == "").all())
     shares = np.array(list(Counter(issued[own]).values())) / len(own)
     chance = float(np.sum(shares**2))
     can_vouch = len(shares) > 1 and not is_cleared
