@@ -136,5 +136,5 @@ def _compare(found: np.ndarray, issued: np.ndarray, own: np.ndarray) -> _Column:
         found=found,
         differs=differs,
         agreement=(1 - differs.mean() - chance) / (1 - chance) if can_vouch else None,
-        is_recognised=2 * sum(recognised) > len(sample) and not is_cleared,
+        is_recognised=2 * int(np.sum(recognised)) > len(sample) and not is_cleared,
     )
