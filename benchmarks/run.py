@@ -26,6 +26,7 @@ ON_TABLES = {
     "real-mistakes": lambda *args: by_table(import_module("real_mistakes").measure(*args)),
     "measures": lambda *args: by_table(import_module("models").measures(*args)),
     "real-accuracy": real_accuracy,
+    "labellers": lambda *args: import_module("labellers").measure(*args),
     "classifiers": lambda *args: by_table(import_module("models").classifiers(*args)),
 }
 GENERATED = {

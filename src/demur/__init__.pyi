@@ -15,6 +15,7 @@ from .classifiers.noise_aware import NoiseAwareClassifier as NoiseAwareClassifie
 from .classifiers.noise_aware_svc import NoiseAwareSVC as NoiseAwareSVC
 from .classifiers.reject_svc import RejectSVC as RejectSVC
 from .metrics.comparison import compare as compare
+from .metrics.comparison_plan import plan_comparison as plan_comparison
 from .metrics.evaluation import evaluate as evaluate
 from .noise.check.check_result import CheckSummary as CheckSummary
 from .noise.estimate import CheckPlan as CheckPlan

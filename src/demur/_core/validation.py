@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,13 @@ def check_confidence(confidence: Any) -> float:
     if not LEAST_CONFIDENCE <= check_share("confidence", confidence) <= MOST_CONFIDENCE:
         raise InputError(f"confidence must be from {LEAST_CONFIDENCE} to {MOST_CONFIDENCE}, not {confidence!r}.")
     return float(confidence)
+
+
+def check_count(name: str, value: Any) -> int:
+    """An argument that is a number of rows."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise InputError(f"{name} must be a whole number of rows, 1 or more, not {value!r}.")
+    return int(value)
 
 
 def check_number(name: str, value: Any, *, above_zero: bool = False, otherwise: str = "") -> float:

@@ -12,6 +12,7 @@ from demur._core.printout import Paragraph
 from demur.cli import (
     apply_command,
     audit_command,
+    compare_command,
     demo_command,
     evaluate_command,
     predict_command,
@@ -61,6 +62,7 @@ _COMMANDS: list[Callable[..., None]] = [
     verify_command.verify,
     apply_command.apply,
     evaluate_command.evaluate,
+    compare_command.compare,
     train_command.train,
     predict_command.predict,
 ]

@@ -2,7 +2,6 @@
 
 import textwrap
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from demur._core.labels import MISSING, answer_codes, per_row
 from demur._core.notebook import fragment
 from demur._core.on_dask import is_dask
 from demur._core.sampling import as_seed
+from demur._core.validation import check_count
 from demur.audit.entry_points import estimate_noise, estimate_noise_from_scores
 from demur.audit.labelled import split_off
 from demur.noise.estimate import NoiseEstimate, findings_of
@@ -132,7 +132,7 @@ class Review:
             raise InputError("A review needs features or scores. Pass X, or scores= from a model of these labels.")
         if scores is not None and scorer is not None:
             raise InputError("scorer is for learning scores, and scores are given already. Pass one of the two.")
-        budget = None if budget is None else _count("budget", budget)
+        budget = None if budget is None else check_count("budget", budget)
         seed = as_seed(random_state)
         X, named = split_off(X, groups=groups)
         shared = {"trusted_labels": trusted_labels, "confidence": confidence, "random_state": seed, **named}
@@ -162,7 +162,12 @@ class Review:
         """
         state = self._state
         new = engine.choose(
-            self._progress, state.asks, state.answers, size=_count("size", size), seed=state.seed, budget=state.budget
+            self._progress,
+            state.asks,
+            state.answers,
+            size=check_count("size", size),
+            seed=state.seed,
+            budget=state.budget,
         )
         self._state = replace(state, asks=(*state.asks, *new))  # no figure changes until they are answered
         return np.array([ask.position for ask in new if ask.purpose != "known"], dtype=int)
@@ -280,12 +285,6 @@ def review_of(state: ReviewState, progress: Progress | None = None) -> Review:
     review = Review.__new__(Review)
     review._set(state, progress)
     return review
-
-
-def _count(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{name} must be a whole number of rows, 1 or more, not {value!r}.")
-    return int(value)
 
 
 def _positions(rows: Any, count: int) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 from demur._core.cells.spellings import not_an_answer
 from demur._core.errors import InputError, Notice, listed
 from demur.store.answer_log import LOG, Entry, History, Reading
-from demur.store.audit_state import Audit
+from demur.store.audit_state import Audit, Source
 from demur.store.cell_file import Cells
 from demur.store.check_sheet import ANSWER, CHECK, FIRST_LINE, WORKBOOK, Sheet, issue
 from demur.store.line_check import moved_answers
@@ -43,7 +43,7 @@ def take_in(sheets: Sequence[Sheet], history: History, audit: Audit, cells: Cell
         if position not in logged
     ]
     known = replace(history, entries=[*history.entries, *restored])
-    shown = {sheet: _shown(sheet, audit) for sheet in sheets}
+    shown = {sheet: answers_in(sheet, audit.classes, audit.source) for sheet in sheets}
     new = _new_answers(shown, known, audit, cells)
 
     before = known.answers()
@@ -70,24 +70,24 @@ def _reading(sheet: Sheet) -> Reading:
     return Reading(sheet=sheet.path.name, checksum=sheet.checksum, saved=sheet.saved, cells=cells)
 
 
-def _shown(sheet: Sheet, audit: Audit) -> dict[int, Typed]:
+def answers_in(sheet: Sheet, classes: list[str], source: Source) -> dict[int, Typed]:
     """The sheet's answers by position."""
     cells = sheet.lines[ANSWER][sheet.filled].tolist()
     positions = sheet.positions[sheet.filled].tolist()
-    answers = read_answers(cells, audit.classes)
+    answers = read_answers(cells, classes)
     unknown = [line for line, typed in enumerate(answers) if typed.answer is None]
     if unknown:
-        where = f"{sheet.path}: the {ANSWER} of row {audit.source.where(positions[unknown[0]])}"
-        message = not_an_answer(where, cells[unknown[0]], audit.classes)
+        where = f"{sheet.path}: the {ANSWER} of row {source.where(positions[unknown[0]])}"
+        message = not_an_answer(where, cells[unknown[0]], classes)
         if len(unknown) > 1:
             message += f" {len(unknown) - 1:,} more answers are unknown."
-        if exposed(audit.classes) or any(map(str.isdigit, "".join(audit.classes))) or cells[unknown[0]].isupper():
+        if exposed(classes) or any(map(str.isdigit, "".join(classes))) or cells[unknown[0]].isupper():
             message += f" If a spreadsheet rewrote it, empty such cells and give those answers {_in_text_cells(sheet)}."
         raise InputError(message)
     shown: dict[int, Typed] = {}
     for position, typed in zip(positions, answers, strict=True):
         if shown.get(position, typed).answer != typed.answer:
-            raise _conflict(position, (shown[position].answer, sheet), (typed.answer, sheet), audit)
+            raise _conflict(position, (shown[position].answer, sheet), (typed.answer, sheet), source)
         shown[position] = typed
     return shown
 
@@ -104,7 +104,7 @@ def _new_answers(
         for position in filter(past.may_count, changed):
             offer = (changed[position].answer, sheet)
             if offers.setdefault(position, offer)[0] != offer[0]:
-                raise _conflict(position, offers[position], offer, audit)
+                raise _conflict(position, offers[position], offer, audit.source)
     return {position: answer for position, (answer, _) in offers.items()}
 
 
@@ -196,10 +196,10 @@ def _in_text_cells(sheet: Sheet) -> str:
 
 
 def _conflict(
-    position: int, first: tuple[str | None, Sheet], second: tuple[str | None, Sheet], audit: Audit
+    position: int, first: tuple[str | None, Sheet], second: tuple[str | None, Sheet], source: Source
 ) -> InputError:
     return InputError(
-        f"Row {audit.source.where(position)} is answered {first[0]!r} in {first[1].path} and {second[0]!r} in "
+        f"Row {source.where(position)} is answered {first[0]!r} in {first[1].path} and {second[0]!r} in "
         f"{second[1].path}. Make them agree, or keep only one of the two."
     )
 

@@ -79,37 +79,43 @@ def issue(source: Source, cells: Cells, positions: np.ndarray) -> pd.DataFrame:
 
 def read_sheets(folder: Path, audit: Audit, cells: Cells, *, encoding: str | None, sheet: str | None) -> list[Sheet]:
     """Every check file in the folder."""
-    source = audit.source
+    sheets = []
+    for path in check_files(folder):
+        issued_as = audit.checksums.get(path.name)
+        sheets.append(read_sheet(path, audit.source, cells, issued_as=issued_as, encoding=encoding, sheet=sheet))
+    return sheets
+
+
+def read_sheet(
+    path: Path, source: Source, cells: Cells, *, issued_as: str | None, encoding: str | None, sheet: str | None
+) -> Sheet:
+    """`issued_as` is the file's checksum when demur last wrote it, if that is known."""
 
     def issued(line: Mapping[str, str]) -> Mapping[str, str]:
         position = _positions([line.get("row", "")], [line.get("file", "")], source)
         return {} if position[0] == NO_ROW else issue(source, cells, position).iloc[0].to_dict()
 
-    sheets = []
-    for path in check_files(folder):
-        saved = saved_at(path)
-        found_checksum = checksum(path)
-        is_as_issued = found_checksum == audit.checksums.get(path.name)
-        request = Request(
-            wanted=[*source.keys, ANSWER],
-            encoding=None if is_as_issued else encoding,
-            sheet=None if is_as_issued else sheet,
-            remarks=True,
-        )
-        lines, answer_is_text = _read_lines(path, request, issued=issued)
-        if checksum(path) != found_checksum:
-            raise InputError(f"{path} was saved while demur was reading it. Run the command again.")
-        found = Sheet(
-            path=path,
-            checksum=found_checksum,
-            saved=saved,
-            is_as_issued=is_as_issued,
-            lines=lines,
-            positions=_positions(lines["row"], lines.get("file", ()), source),
-            answer_is_text=answer_is_text,
-        )
-        sheets.append(found)
-    return sheets
+    saved = saved_at(path)
+    found_checksum = checksum(path)
+    is_as_issued = found_checksum == issued_as
+    request = Request(
+        wanted=[*source.keys, ANSWER],
+        encoding=None if is_as_issued else encoding,
+        sheet=None if is_as_issued else sheet,
+        remarks=True,
+    )
+    lines, answer_is_text = _read_lines(path, request, issued=issued)
+    if checksum(path) != found_checksum:
+        raise InputError(f"{path} was saved while demur was reading it. Run the command again.")
+    return Sheet(
+        path=path,
+        checksum=found_checksum,
+        saved=saved,
+        is_as_issued=is_as_issued,
+        lines=lines,
+        positions=_positions(lines["row"], lines.get("file", ()), source),
+        answer_is_text=answer_is_text,
+    )
 
 
 def of_this_audit(sheets: list[Sheet], audit: Audit, cells: Cells) -> list[Sheet]:
@@ -181,21 +187,31 @@ def _objection(sheet: Sheet, audit: Audit, cells: Cells) -> str:
         f"does not hold the cells that this audit issued for its row numbers. {_ELSEWHERE} If only some of its "
         "columns were sorted, undo that."
     )
+    misfits = misfit_lines(sheet, audit.sheet_rows, source, cells)
+    if misfits is None:
+        return foreign
+    if not len(misfits):
+        return ""
+    return (
+        f"{misfit_objection(sheet, misfits, source)} Or delete the whole lines from the first of these to the last "
+        f"({misfits[-1] + FIRST_LINE}), and `demur verify --more 1` issues them again."
+    )
+
+
+def misfit_lines(sheet: Sheet, issued_rows: np.ndarray, source: Source, cells: Cells) -> np.ndarray | None:
+    """The lines that hold another row's cells, or None if the whole sheet is of other rows."""
     shared = [name for name in source.columns if name in sheet.lines]
     # A line that a person added is checked too, unless it has only a row's number and an answer.
     has_cells = (sheet.lines[shared] != "").any(axis=1).to_numpy()
-    known = pd.unique(np.concatenate([audit.sheet_rows, sheet.positions[sheet.filled & has_cells]]))
+    known = pd.unique(np.concatenate([issued_rows, sheet.positions[sheet.filled & has_cells]]))
     held = known[~np.isin(known, cells.lacking(known))]
     own = pd.Index(held).get_indexer(sheet.positions)
     lines = np.flatnonzero(own >= 0)
     if not len(lines):
-        return foreign
+        return None
     issued = issue(source, cells, held)[shared].to_numpy(object)
     check = LineCheck(sheet.lines[shared].to_numpy(object)[lines], issued, own[lines])
-    if check.is_foreign:
-        return foreign
-    misfits = lines[check.misfits(sheet.filled[lines])]
-    return _misfit_objection(sheet, misfits, source) if len(misfits) else ""
+    return None if check.is_foreign else lines[check.misfits(sheet.filled[lines])]
 
 
 def _are_answerable(positions: np.ndarray, audit: Audit) -> np.ndarray:
@@ -205,12 +221,11 @@ def _are_answerable(positions: np.ndarray, audit: Audit) -> np.ndarray:
     return positions != NO_ROW
 
 
-def _misfit_objection(sheet: Sheet, misfits: np.ndarray, source: Source) -> str:
+def misfit_objection(sheet: Sheet, misfits: np.ndarray, source: Source) -> str:
     count = f"{len(misfits):,} or more" if len(misfits) >= ENOUGH_MISFITS else f"{len(misfits):,}"
     numbers = listed((misfits + FIRST_LINE).tolist())
     return (
         f"does not hold its rows' own cells in {count} of its lines: {numbers}. The first has row "
         f"{source.where(sheet.positions[misfits[0]])}. Cells were shifted, or only some columns were sorted, so "
-        "answers would go to the wrong rows. Undo that. Or delete the whole lines from the first of these to the last "
-        f"({misfits[-1] + FIRST_LINE}), and `demur verify --more 1` issues them again."
+        "answers would go to the wrong rows. Undo that."
     )

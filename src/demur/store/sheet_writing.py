@@ -27,15 +27,19 @@ def write_sheets(stage: Path, audit: Audit, cells: Cells, sheets: Sequence[Sheet
     answers = _answer_cells(lines[ANSWER].tolist(), positions, audit)
     lines[ANSWER] = np.array(answers, object)
 
-    other = ["other"] if match_labels(["other"], audit.classes)[0][0] is None else []
-    choices = list(dict.fromkeys([*audit.classes, "?", *other]))
     write_csv(lines, stage / CHECK)
-    write_workbook(lines, stage / WORKBOOK, answer_column=ANSWER, choices=choices)
+    write_workbook(lines, stage / WORKBOOK, answer_column=ANSWER, choices=answer_choices(audit.classes))
     filled = {position: cell for position, cell in zip(positions.tolist(), answers, strict=True) if cell}
     return [
         Reading(sheet=name, checksum=checksum(stage / name), saved=saved_at(stage / name), cells=filled)
         for name in (CHECK, WORKBOOK)
     ]
+
+
+def answer_choices(classes: Sequence[str]) -> list[str]:
+    """What a workbook offers in each cell of the answer column."""
+    other = ["other"] if match_labels(["other"], classes)[0][0] is None else []
+    return list(dict.fromkeys([*classes, "?", *other]))
 
 
 def _reissue(sheets: Sequence[Sheet], audit: Audit, cells: Cells) -> tuple[pd.DataFrame, np.ndarray]:

@@ -6,16 +6,15 @@ The strata are the given labels, each split into bands of doubt. Every row has a
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import brentq
 
-from demur._core.errors import InputError
 from demur._core.labels import MISSING
 from demur._core.rows import Block
 from demur._core.sampling import hashed_uniform
+from demur._core.validation import check_count
 from demur.noise.calibration import Calibration
 from demur.noise.check.plan_answers import answers_in_order, skipped_row_notices
 from demur.noise.check.spot_check import check_rows
@@ -154,7 +153,7 @@ class SampledRows:
     def draw(cls, found: Findings, size: int, seed: int, strata: Strata | None = None) -> Self:
         """A sample from these strata, or from new ones."""
         if strata is None:
-            strata = Strata.design(found, _checked_count("size", size))
+            strata = Strata.design(found, check_count("size", size))
         stratum = strata.order(size, seed)
         quota = np.bincount(stratum, minlength=len(strata.sizes))
         by_stratum = found.rows.smallest(lambda block: strata.uniform(block.position, seed), strata.of, quota)
@@ -175,7 +174,7 @@ class SampledRows:
 
     def extend(self, more: int) -> Self:
         """A new plan: these rows, then `more` others."""
-        return self.draw(self.findings, len(self.rows) + _checked_count("more", more), self.seed, self.strata)
+        return self.draw(self.findings, len(self.rows) + check_count("more", more), self.seed, self.strata)
 
     def resolve(self, true_labels: Any) -> Findings:
         """The estimate after the check.
@@ -215,9 +214,3 @@ def _allocation(effort: np.ndarray, *, size: int, open_classes: int) -> np.ndarr
     # The scale is at most 1. The bracket goes beyond that, so that rounding cannot put the root outside it.
     scale = brentq(lambda scale: np.maximum(scale * proportional, floors).sum() - proportional.sum(), 0, 2)
     return np.maximum(scale * proportional, floors)
-
-
-def _checked_count(name: str, value: Any) -> int:
-    if not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{name} must be a whole number of rows, 1 or more, not {value!r}.")
-    return int(value)

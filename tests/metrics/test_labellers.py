@@ -1,0 +1,159 @@
+"""Two labellers compared by looks at their disagreements."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import betabinom
+from simulated import assert_coverage, codes
+
+import demur
+
+
+def labellers(rows, seed, *, errors=(0.08, 0.14), shared=0.05, prior=(0.6, 0.3, 0.1)):
+    """The true labels, and those of labellers with these error rates, who also share some mistakes."""
+    rng = np.random.default_rng(seed)
+    classes = len(prior)
+    true = rng.choice(classes, rows, p=prior)
+    believed = np.where(rng.random(rows) < shared, (true + 1) % classes, true)
+    slips = [rng.random(rows) < rate * (1 + (true == 1)) for rate in errors]
+    return true, *(np.where(slip, (believed + rng.integers(1, classes, rows)) % classes, believed) for slip in slips)
+
+
+def holds(figure, value):
+    return figure.low - 1e-12 <= value <= figure.high + 1e-12
+
+
+def test_seven_looks_in_eight_go_to_disagreements_in_any_first_part():
+    _, a, b = labellers(3000, 0)
+    rows = demur.plan_comparison(a, b, size=160).rows
+    assert len(set(rows)) == 160
+    assert [(a != b)[rows[:size]].sum() for size in (8, 40, 160)] == [7, 35, 140]
+
+
+def test_looks_go_to_agreements_once_the_disagreements_run_out():
+    true, a, b = labellers(300, 0)
+    plan = demur.plan_comparison(a, b)
+    compared = plan.resolve(true[plan.rows])
+    exact = (a == true).mean() - (b == true).mean()
+    assert (compared.checked, compared.checked_disagreements) == (150, (a != b).sum())
+    assert compared.difference == pytest.approx((exact, exact, exact))
+
+
+def test_a_longer_plan_begins_with_the_shorter_one():
+    _, a, b = labellers(1000, 0)
+    plan = demur.plan_comparison(a, b, size=30, random_state=4)
+    assert plan.extend(20).rows[:30].tolist() == plan.rows.tolist()
+    assert plan.extend(20).rows.tolist() == demur.plan_comparison(a, b, size=50, random_state=4).rows.tolist()
+    assert plan.rows.tolist() != demur.plan_comparison(a, b, size=30, random_state=5).rows.tolist()
+
+
+def test_the_values_are_the_stratified_means_and_the_interval_is_the_mid_p_one():
+    a = np.zeros(1000, int)
+    b = (np.arange(1000) < 200).astype(int)
+    plan = demur.plan_comparison(a, b, size=40)
+    differ = b[plan.rows] == 1
+    answers = np.zeros(40, int)
+    answers[np.flatnonzero(differ)[:7]] = 1  # B is right in 7 of 35 disagreements
+    answers[np.flatnonzero(~differ)[:1]] = 1  # both are wrong in 1 of 5 agreements
+    compared = plan.resolve(answers)
+    assert (compared.a.value, compared.b.value) == pytest.approx((0.64 + 0.16, 0.64 + 0.04))
+    assert compared.difference.value == pytest.approx(0.12)
+
+    wins = np.arange(166)  # of A, among the unchecked disagreements
+    low = wins[(betabinom.cdf(wins, 165, 28, 7) + betabinom.cdf(wins, 165, 28, 8)) / 2 >= 0.025][0]
+    high = wins[(betabinom.cdf(wins, 165, 28, 7) + betabinom.cdf(wins, 165, 29, 7)) / 2 >= 0.975][0]
+    expected = [(2 * (28 + end) - 200) / 1000 for end in (low, high)]
+    assert compared.difference[1:] == pytest.approx(expected, abs=0.0041)
+
+
+def test_a_clean_sweep_leaves_room_for_the_unchecked_rows():
+    true, _, b = labellers(3000, 0, shared=0)
+    plan = demur.plan_comparison(true, b)
+    compared = plan.resolve(true[plan.rows])
+    assert compared.a.value == compared.a.high == 1
+    assert compared.a.low < 0.95
+    assert compared.difference.low < compared.difference.value == pytest.approx((b != true).mean())
+
+
+def test_an_undecided_or_skipped_row_widens_both_ends():
+    true, a, b = labellers(3000, 0)
+    plan = demur.plan_comparison(a, b)
+    answers = true[plan.rows].astype(object)
+    sure = plan.resolve(answers).difference
+    answers[10:30] = "?"
+    unsure = plan.resolve(answers).difference
+    answers[10:30] = None
+    with pytest.warns(demur.DemurWarning, match="20 have none"):
+        skipped = plan.resolve(answers).difference
+    assert unsure.low < sure.low < sure.high < unsure.high
+    assert skipped == unsure
+
+
+def test_a_gap_counts_against_its_labeller_and_a_row_without_labels_is_left_out():
+    plan = demur.plan_comparison(["x", "y", None, None, "y"], ["x", "x", "y", None, "y"])
+    with pytest.warns(demur.DemurWarning, match="'A' has no label in 1 of"):
+        compared = plan.resolve({0: "x", 1: "y", 2: "y", 4: "other"})
+    assert (compared.rows, compared.a.value, compared.b.value) == (4, 0.5, 0.5)
+    assert codes(compared) == {"labeller_gaps"}
+    assert "equally many" in str(compared)
+
+
+def test_the_wording_names_the_better_one_only_when_the_interval_does():
+    true, a, b = labellers(3000, 0)
+    table = pd.DataFrame({"<old>": b, "new": a})
+    plan = demur.plan_comparison(table["<old>"], table["new"])
+    compared = plan.resolve(true[plan.rows])
+    assert compared.better == "new"
+    assert str(compared).startswith(f"new is more accurate than <old>, by {-100 * compared.difference.value:.1f}")
+    assert "<old>" not in compared._repr_html_()
+    early = plan.resolve({row: true[row] for row in plan.rows[:3]})
+    assert early.better is None
+    assert str(early).startswith("The answers do not show which is better.")
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "message"),
+    [
+        (["x", "y"], ["x"], "one value for each of the 2 rows"),
+        (["x", "y"], [None, None], "'B' has no label in any row"),
+        (["no", "yes"], ["0", "1"], "the same names"),
+        (["no", "yes"], [0, 1], "mix text and other values"),
+    ],
+)
+def test_columns_that_cannot_be_compared_are_refused(a, b, message):
+    with pytest.raises(demur.InputError, match=message):
+        demur.plan_comparison(a, b)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(rows=st.integers(30, 400), size=st.integers(1, 400), seed=st.integers(0, 99))
+def test_the_figures_are_ordered_consistent_and_exact_after_a_census(rows, size, seed):
+    true, a, b = labellers(rows, seed)
+    plan = demur.plan_comparison(a, b, size=size, random_state=seed)
+    compared = plan.resolve(true[plan.rows])
+    for figure in (compared.a, compared.b):
+        assert 0 <= figure.low <= figure.value <= figure.high <= 1
+    assert compared.difference.value == pytest.approx(compared.a.value - compared.b.value)
+    assert max(map(abs, compared.difference)) <= (a != b).mean() + 1e-12
+    if size >= rows:
+        assert compared.a == pytest.approx([(a == true).mean()] * 3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_third_opinion", [False, True])
+def test_the_intervals_cover_and_are_near_those_of_looks_at_disagreements_alone(has_third_opinion):
+    true, a, b, third = labellers(3000, 1, errors=(0.05, 0.09, 0.1))
+    gain = (a == true).astype(int) - (b == true)
+    results = []
+    for seed in range(200):
+        plan = demur.plan_comparison(a, b, given=third if has_third_opinion else None, random_state=seed)
+        results.append(plan.resolve(true[plan.rows]))
+    assert_coverage([holds(result.difference, gain.mean()) for result in results])
+    assert_coverage([holds(result.a, (a == true).mean()) for result in results])
+
+    differ = a != b
+    by_hand = 2 * 1.96 * differ.mean() * gain[differ].std() * np.sqrt(1 / 150 - 1 / differ.sum())
+    width = np.mean([result.difference.high - result.difference.low for result in results])
+    assert width < (0.95 if has_third_opinion else 1.15) * by_hand
