@@ -18,6 +18,9 @@ from demur.audit.score_table import score_table
 from demur.audit.user_scores import read_scores
 from demur.noise.check.spot_check import check_random_subset
 from demur.noise.estimate import NoiseEstimate
+from demur.pretrained.choice import Choice, Embed
+from demur.pretrained.embedded_table import plain_table
+from demur.scoring.embedding import check_default_learners, embedded
 from demur.scoring.features import as_table
 
 _log = logging.getLogger("demur")
@@ -29,6 +32,7 @@ def estimate_noise(
     *,
     method: str = "auto",
     scorer: Any = None,
+    embed: Embed = None,
     cv: Any = 5,
     groups: Any = None,
     sample_weight: Any = None,
@@ -53,6 +57,10 @@ def estimate_noise(
         How the flip rates are read from the scores. All but "auto" are the paper's, and take two classes.
     scorer : scikit-learn classifier or Pipeline, optional
         Used instead of the default learners. A copy is fitted for each fold, on `X` as it was passed.
+    embed : bool, str, path or list of those, optional
+        True gives the default learners the vectors of a pretrained model for each column of text, beside its words, and
+        for each column of paths to pictures. A name on the Hugging Face Hub, or a folder, chooses the model. It needs
+        `demur[embed]`, and downloads a model that is not yet on this machine.
     cv : int, splitter or list of splits, default=5
         The folds, which must test each row once. On a large table, the default learners use two in place of any
         greater number. On Dask there are always two.
@@ -116,7 +124,10 @@ def estimate_noise(
     >>> demur.estimate_noise(X, given, random_state=0).flip_rates.round(1).tolist()
     [0.1, 0.3]
     """
+    check_default_learners(embed, scorer, "scorer")
     if is_dask(X, y):
+        if Choice.of(embed):
+            raise InputError("embed works in memory. On Dask, compute the vectors first and give them as columns of X.")
         columns = {"y": y, "groups": groups, "sample_weight": sample_weight, "true_labels": true_labels, "by": by}
         found = dask_forms().estimate_on_dask(
             X,
@@ -134,9 +145,10 @@ def estimate_noise(
     X, named = split_off(X, groups=groups, by=by)
     X = X if scorer is not None else as_table(X)
     labels = Labelled.read(
-        X, y, sample_weight=sample_weight, trusted_labels=trusted_labels, true_labels=true_labels, **named
+        plain_table(X), y, sample_weight=sample_weight, trusted_labels=trusted_labels, true_labels=true_labels, **named
     )
     settings = _settings(labels, method, confidence, random_state, random_mistakes)
+    X = embedded(X, embed, n_jobs)
     _log.info("Scoring %s rows", f"{len(labels.given):,}")
     with thread_map(n_jobs) as run:
         _, rows, notices = score_table(X, labels, settings.learner(scorer), cv, run, raw=scorer is not None)

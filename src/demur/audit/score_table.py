@@ -13,6 +13,7 @@ from demur.audit.label_drift import drift_notices
 from demur.audit.labelled import Labelled
 from demur.audit.leaks import find_leaks, without_leaks
 from demur.audit.near_copies import linked_rows
+from demur.pretrained.embedded_table import comparable, plain_table, with_table
 from demur.scoring.blend import Blend
 from demur.scoring.crossfit import CrossFit, Learner, cross_fit
 from demur.scoring.features import as_table
@@ -26,7 +27,9 @@ def score_table(
     count = len(labels.given)
     screened = screened_table(X, labels.given, labels.classes, raw=raw)
     table = screened.table
-    links, about_copies = linked_rows(table, labels.given, labels.groups, run=run, ignored=screened.suspects)
+    links, about_copies = linked_rows(
+        comparable(table), labels.given, labels.groups, run=run, ignored=screened.suspects
+    )
     fitted = cross_fit(learner, X if raw else table, labels.given, weight=labels.weight, links=links, cv=cv, run=run)
     if isinstance(fitted.model, Blend):
         fitted = replace(fitted, model=fitted.model.remembering(screened.readings))
@@ -49,8 +52,9 @@ class Screened:
 def screened_table(X: Any, given: np.ndarray, classes: np.ndarray, *, raw: bool) -> Screened:
     """X as a table, with warnings. Unless `raw`, strings are parsed, and columns that surely leak are left out."""
     table, readings, notices = (as_table(X), {}, []) if raw else training_table(X)
-    screened = screened_columns(table, given, classes, may_drop=not raw)
-    return replace(screened, readings=readings, notices=[*notices, *screened.notices])
+    screened = screened_columns(plain_table(table), given, classes, may_drop=not raw)
+    table = with_table(table, screened.table)
+    return replace(screened, table=table, readings=readings, notices=[*notices, *screened.notices])
 
 
 def screened_columns(table: Any, given: np.ndarray, classes: np.ndarray, *, may_drop: bool) -> Screened:

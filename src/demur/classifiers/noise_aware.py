@@ -27,9 +27,12 @@ from demur.classifiers.noise_source import NoiseArgument, as_declared, check_noi
 from demur.classifiers.statements import Footing
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import unwrapped
+from demur.pretrained.choice import Embed
+from demur.pretrained.embedded_table import EmbeddedTable
 from demur.review.teaching import Teaching
 from demur.scoring.blend import Blend
 from demur.scoring.crossfit import score_rows
+from demur.scoring.embedding import check_default_learners, embedded, embedded_like
 from demur.scoring.table_reading import new_table
 
 _CONFIDENCE = 0.95  # of the intervals in `noise_`; a rule has a confidence of its own
@@ -70,6 +73,11 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         True if you know that mistakes strike at random within each class. Statements then speak of true errors, and not
         of errors corrected for the random part. No number changes. By default it is as an estimate in `noise` says,
         and otherwise true only with `trusted_labels`.
+    embed : bool, str, path or list of those, optional
+        True gives the default learners the vectors of a pretrained model for each column of text, beside its words, and
+        for each column of paths to pictures. A name on the Hugging Face Hub, or a folder, chooses the model. It needs
+        `demur[embed]`, and downloads a model that is not yet on this machine.
+        A fitted model keeps to the revision that it was trained with.
     cv : int, splitter or list of splits, default=5
         The folds. Each row must be in exactly one test set.
     random_state : int, RandomState or Generator, optional
@@ -124,6 +132,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         class_prior: PerClass | None = None,
         trusted_labels: Any = (),
         random_mistakes: bool | None = None,
+        embed: Embed = None,
         cv: Any = 5,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -135,6 +144,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         self.class_prior = class_prior
         self.trusted_labels = trusted_labels
         self.random_mistakes = random_mistakes
+        self.embed = embed
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -173,6 +183,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         noise = unwrapped(self.noise)
         check_noise(noise)
         chosen_rule(self.rule, self.reject_cost)  # refuses a bad one before any training
+        check_default_learners(self.embed, self.estimator, "estimator")
         if hasattr(self.estimator, "__sklearn_tags__") and get_tags(self.estimator).input_tags.pairwise:
             raise InputError(
                 "estimator takes a precomputed kernel or distance matrix, whose columns the folds cannot split. Pass "
@@ -195,6 +206,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             random_mistakes=self.random_mistakes,
         )
 
+        X = embedded(X, self.embed, self.n_jobs)
         _log.info("Training on %s rows", f"{len(labels.given):,}")
         with thread_map(self.n_jobs) as run:
             # The learners are taught the checked labels, where there are any. The noise is that of the given ones.
@@ -249,7 +261,8 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         X = checked_features(self, X, reset=False)
         if isinstance(self.scorer_, Blend):
             X, notices = new_table(X, self.scorer_)
-            for notice in notices:
+            X = embedded_like(X, self.scorer_.encoder.pretrained, self.embed, self.n_jobs)
+            for notice in [*notices, *(X.notices if isinstance(X, EmbeddedTable) else ())]:
                 notice.warn()
         rows = X.shape[0] if hasattr(X, "shape") else len(X)
         scores = np.empty((rows, len(self.classes_)))

@@ -226,8 +226,16 @@ class TableModel:
         rows = X.index if X.index.dtype.kind == "i" else pd.RangeIndex(len(X))  # a message names a row by its index
         X = X.set_axis(list(map(str, X.columns)), axis=1).set_axis(rows)
         columns = {}
+        pictures = picture_columns(self)
         remembered = {} if self._blend is None else self._blend.readings
         for name, name_in_X in find_columns(self.kinds, X.columns.tolist()).items():
             reading = remembered.get(name, Reading(self.kinds[name], unit=self.units.get(name, "")))
-            columns[name] = typed_column(X[name_in_X], reading, None)[0]
+            cells = X[name_in_X]
+            columns[name] = cells if name in pictures else typed_column(cells, reading, None)[0]
         return mark_typed(pd.DataFrame(columns, copy=False))
+
+
+def picture_columns(model: TableModel) -> list[str]:
+    """Those of its columns that hold pictures."""
+    pretrained = {} if model._any_encoder is None else model._any_encoder.pretrained
+    return [name for name, one in pretrained.items() if one.medium == "picture"]

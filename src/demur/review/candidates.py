@@ -13,6 +13,7 @@ from demur._core.rows import Block
 from demur._core.sampling import hashed_uniform
 from demur._core.threads import one_blas_thread
 from demur.noise.findings import Findings
+from demur.pretrained.embedded_table import comparable
 from demur.review.copies import items_of
 from demur.review.neighbours import Neighbours
 from demur.scoring.encoder import Encoder
@@ -46,7 +47,7 @@ class Candidates:
         table, _, _ = training_table(X)
         sample = _sample(np.arange(table.shape[0]), _ROWS_TO_FIT_ENCODER, findings.seed)
         design = Encoder.fit(take(table, sample)).transform(table).design
-        return cls.of_design(findings, design, items=items_of(table), since_version=since_version)
+        return cls.of_design(findings, design, items=items_of(comparable(table)), since_version=since_version)
 
     @classmethod
     def of_design(

@@ -15,11 +15,14 @@ from demur._core.validation import check_count
 from demur.audit.entry_points import estimate_noise, estimate_noise_from_scores
 from demur.audit.labelled import split_off
 from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.pretrained.choice import Choice, Embed
+from demur.pretrained.embedded_table import EmbeddedTable
 from demur.review import engine
 from demur.review.asks import Ask
 from demur.review.candidates import Candidates
 from demur.review.progress import Progress
 from demur.review.review_wording import outlook, source_table, standing
+from demur.scoring.embedding import embedded
 
 _LINE_WIDTH = 100
 
@@ -54,6 +57,9 @@ class Review:
         Out-of-sample scores, as for `estimate_noise_from_scores`. By default they are learned from X.
     scorer : scikit-learn classifier or Pipeline, optional
         Learns the scores in place of the default learners.
+    embed : bool, str, path or list of those, optional
+        A pretrained model for texts and pictures, as for `estimate_noise`. The answers then teach more. With `scores`
+        or `scorer`, it serves only that.
     groups : array-like of shape (rows,) or column name, optional
         Rows that share a value stay within one fold when the scores are learned.
     trusted_labels : label or list of labels, default=()
@@ -120,6 +126,7 @@ class Review:
         budget: int | None = None,
         scores: Any = None,
         scorer: Any = None,
+        embed: Embed = None,
         groups: Any = None,
         trusted_labels: Any = (),
         confidence: float = 0.95,
@@ -132,17 +139,23 @@ class Review:
             raise InputError("A review needs features or scores. Pass X, or scores= from a model of these labels.")
         if scores is not None and scorer is not None:
             raise InputError("scorer is for learning scores, and scores are given already. Pass one of the two.")
+        if X is None and Choice.of(embed):
+            raise InputError("embed needs the texts or the pictures. Pass them as X.")
         budget = None if budget is None else check_count("budget", budget)
         seed = as_seed(random_state)
         X, named = split_off(X, groups=groups)
         shared = {"trusted_labels": trusted_labels, "confidence": confidence, "random_state": seed, **named}
+        features = embedded(X, embed, n_jobs)
         if scores is None:
-            found = estimate_noise(X, y, scorer=scorer, n_jobs=n_jobs, **shared)
+            found = estimate_noise(features if scorer is None else X, y, scorer=scorer, n_jobs=n_jobs, **shared)
         else:
             if X is not None:
                 per_row("y", y, X.shape[0] if hasattr(X, "shape") else len(X))
             found = estimate_noise_from_scores(scores, y, **shared)
-        candidates = Candidates.of_table(findings_of(found), X)
+        if isinstance(features, EmbeddedTable) and (scores is not None or scorer is not None):
+            for notice in features.notices:  # the estimate has not seen them
+                notice.warn()
+        candidates = Candidates.of_table(findings_of(found), features)
         self._set(ReviewState(candidates=candidates, asks=(), answers={}, budget=budget, seed=seed))
 
     def ask(self, size: int = 50) -> np.ndarray:

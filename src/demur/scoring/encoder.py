@@ -9,10 +9,13 @@ from scipy import sparse
 
 from demur._core.cells.kinds import Kind, kind_of
 from demur._core.errors import InputError, listed
+from demur.pretrained.embedded_table import EmbeddedTable, plain_table
+from demur.pretrained.identity import Pretrained
 from demur.scoring.category_columns import CategoryEncoder
-from demur.scoring.features import as_frame, evenly_spaced, is_bag
+from demur.scoring.features import as_frame, evenly_spaced, is_bag, take
 from demur.scoring.number_columns import NumberEncoder
 from demur.scoring.protocols import ColumnEncoder, ColumnEncoderType, Features, Matrix, Widths
+from demur.scoring.vector_columns import VectorEncoder
 from demur.scoring.words import Bag, TextEncoder
 
 COLUMN_ENCODERS: list[ColumnEncoderType] = [NumberEncoder, CategoryEncoder, TextEncoder]
@@ -24,8 +27,8 @@ class Encoder:
     """The features of several column encoders, side by side.
 
     `kinds` maps the name of each column in use to how it is read. An array's columns are named by position. It is
-    empty for a wide sparse matrix, which is read whole. The design is divided by `length`, so that its rows have a
-    mean squared length of about 1 on any table.
+    empty for a wide sparse matrix, which is read whole, and the paths of pictures are read as text. The design is
+    divided by `length`, so that its rows have a mean squared length of about 1 on any table.
     """
 
     kinds: dict[str, Kind]
@@ -36,15 +39,18 @@ class Encoder:
     def fit(cls, X: Any) -> Self:
         if is_bag(X):
             return cls(kinds={}, parts=(Bag.fit(X),), length=1.0)
-        table = as_frame(X)
+        X = as_frame(X)
+        table = plain_table(X)
         all_kinds = {name: kind_of(column) for name, column in table.items()}
         kinds: dict[str, Kind] = {name: kind for name, kind in all_kinds.items() if kind != "empty"}
-        if not kinds:
+        of_vectors = VectorEncoder.fit(X, kinds) if isinstance(X, EmbeddedTable) else []
+        if not kinds and not of_vectors:
             raise InputError("No feature column has any value. demur needs features that help to predict the label.")
         parts = tuple(part for encoder_type in COLUMN_ENCODERS for part in encoder_type.fit(table, kinds))
-        unscaled = cls(kinds=kinds, parts=parts, length=1.0)
+        kinds |= {part.column: "text" for part in of_vectors if part.column not in kinds}
+        unscaled = cls(kinds=kinds, parts=(*parts, *of_vectors), length=1.0)
 
-        sample = table.iloc[evenly_spaced(len(table), _ROWS_FOR_LENGTH)]
+        sample = take(X, evenly_spaced(len(table), _ROWS_FOR_LENGTH))
         design = unscaled.transform(sample).design
         length = float(np.sqrt((design * design).sum() / len(sample)))
         return replace(unscaled, length=length) if length > 0 else unscaled
@@ -56,17 +62,22 @@ class Encoder:
             design=sum(part.widths.design for part in self.parts),
         )
 
+    @property
+    def pretrained(self) -> dict[str, Pretrained]:
+        """By column, the model whose vectors it needs. `transform` then takes an `EmbeddedTable`."""
+        return {part.column: part.model for part in self.parts if isinstance(part, VectorEncoder)}
+
     def unseen(self, table: pd.DataFrame) -> dict[str, int]:
         """For each category column, how many cells hold a value that training did not see twice."""
         categories = [part for part in self.parts if isinstance(part, CategoryEncoder)]
         return {name: count for part in categories for name, count in part.unseen(table).items()}
 
     def transform(self, X: Any) -> Features:
-        table = as_frame(X) if self.kinds else X
+        table = as_frame(plain_table(X)) if self.kinds else X
         missing = [name for name in self.kinds if name not in table]
         if missing:
             raise InputError(f"The model needs the column {listed(missing)}, which the data lacks.")
-        blocks = [part.transform(table) for part in self.parts]
+        blocks = [part.transform(X if isinstance(part, VectorEncoder) else table) for part in self.parts]
 
         categories: list[int] = []
         offset = 0

@@ -12,6 +12,7 @@ from scipy import sparse
 from demur._core.errors import InputError, InputTypeError, listed, quoted
 from demur._core.limits import MAX_COLUMNS
 from demur._core.validation import NOT_NUMBERS, check_unicode, refusing
+from demur.pretrained.embedded_table import EmbeddedTable
 
 _MOST_DENSE_COLUMNS = 1_000  # of a sparse matrix; beyond it, the matrix is read as a bag of counts
 _VECTORS = list | tuple | np.ndarray
@@ -19,6 +20,8 @@ _VECTORS = list | tuple | np.ndarray
 
 def as_table(X: Any) -> Any:
     """A CSR array, or else a data frame whose columns are named by strings. Nothing is copied that need not be."""
+    if isinstance(X, EmbeddedTable):
+        return X
     if sparse.issparse(X) and X.ndim == 2:
         _check_columns(X.shape[1], [X.dtype], most=np.inf)
         return sparse.csr_array(X)

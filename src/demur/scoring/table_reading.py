@@ -9,6 +9,8 @@ from demur._core.cells.kinds import kind_of
 from demur._core.cells.parsing import Reading
 from demur._core.cells.typed_frames import is_typed, may_hold_strings, read_frame, read_like
 from demur._core.errors import Notice, listed
+from demur._core.pictures import holds_pictures
+from demur.pretrained.embedded_table import EmbeddedTable, with_table
 from demur.scoring.blend import Blend
 from demur.scoring.category_columns import CategoryEncoder
 from demur.scoring.encoder import Encoder
@@ -20,13 +22,17 @@ _ROWS_FOR_UNSEEN = 2_000  # enough to tell whether most of a column is unseen
 
 def training_table(X: Any) -> tuple[Any, dict[str, Reading], list[Notice]]:
     """X with its strings parsed, how the numbers and dates among them were written, and notices."""
+    if isinstance(X, EmbeddedTable):
+        table, readings, notices = training_table(X.table)
+        return with_table(X, table), readings, [*X.notices, *notices]
     table = as_table(X)
     if not isinstance(table, pd.DataFrame):
         return table, {}, []
     table, readings, notices = read_frame(table)
     strings = [name for name, dtype in table.dtypes.items() if may_hold_strings(dtype)]
     long = [name for name in strings if _is_cut(table[name], LONGEST_TEXT) and kind_of(table[name]) == "text"]
-    return table, readings, [*notices, *_cut_notices(long, LONGEST_TEXT)]
+    pictures = [name for name in strings if holds_pictures(table[name])]
+    return table, readings, [*notices, *_cut_notices(long, LONGEST_TEXT), *_picture_notices(pictures)]
 
 
 def new_table(X: Any, blend: Blend) -> tuple[Any, list[Notice]]:
@@ -66,6 +72,14 @@ def _cut_notices(columns: list[str], longest: int) -> list[Notice]:
         "If it matters, keep the part that does, or split such texts over several columns."
     )
     return [Notice("text_cut", message)] if columns else []
+
+
+def _picture_notices(columns: list[str]) -> list[Notice]:
+    message = (
+        f"The column {listed(columns)} names pictures, which were not looked at. A pretrained model can do that: "
+        'install "demur[embed]", and pass --embed, or embed=True.'
+    )
+    return [Notice("pictures_not_read", message)] if columns else []
 
 
 def _unseen_notices(examples: Mapping[str, str]) -> list[Notice]:

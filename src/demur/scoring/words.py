@@ -106,7 +106,7 @@ class TextEncoder:
 
     @classmethod
     def fit(cls, table: pd.DataFrame, kinds: Mapping[str, Kind]) -> list[Self]:
-        weight = float(np.sqrt(max(_LEAST_TEXT_WEIGHT, number_feature_count(kinds))))
+        weight = text_weight(kinds)
         return [cls._fit_column(name, table[name], weight) for name, kind in kinds.items() if kind == "text"]
 
     @classmethod
@@ -139,6 +139,11 @@ class TextEncoder:
         counts = _count(_tokenised(table[self.column], self.tokeniser, self.longest_text), self._positions)
         features = self.bag.transform(counts)
         return replace(features, design=features.design * self.weight)
+
+
+def text_weight(kinds: Mapping[str, Kind]) -> float:
+    """The length of a text's row in the design of a table with these columns."""
+    return float(np.sqrt(max(_LEAST_TEXT_WEIGHT, number_feature_count(kinds))))
 
 
 def _tokenised(texts: pd.Series, tokeniser: str, longest_text: int) -> Iterator[list[str]]:

@@ -22,6 +22,7 @@ least-cost, min-max, neyman-pearson, abstain-budget, error-cap
     The rule's arguments under their own names. Like a classifier's, they are checked when they are used.
 """
 
+import os
 from numbers import Integral, Real
 from typing import Any, get_args
 
@@ -74,6 +75,7 @@ def _write_classifier(model: NoiseAwareClassifier) -> Fields:
         "class_prior": model.class_prior,
         "trusted_labels": model.trusted_labels,
         "random_mistakes": model.random_mistakes,
+        "embed": _plain_embed(model.embed),
         "cv": model.cv,
         "random_state": model.random_state,
         "n_jobs": model.n_jobs,
@@ -94,6 +96,13 @@ def _write_classifier(model: NoiseAwareClassifier) -> Fields:
     }
 
 
+def _plain_embed(embed: Any) -> Any:
+    """With any path as a string."""
+    if isinstance(embed, list | tuple):
+        return type(embed)(map(_plain_embed, embed))
+    return os.fspath(embed) if isinstance(embed, os.PathLike) else embed
+
+
 def _read_classifier(record: Record) -> NoiseAwareClassifier:
     model = NoiseAwareClassifier(
         estimator=record["estimator"],
@@ -103,6 +112,7 @@ def _read_classifier(record: Record) -> NoiseAwareClassifier:
         class_prior=record["class_prior"],
         trusted_labels=record["trusted_labels"],
         random_mistakes=record["random_mistakes"],
+        embed=record["embed"],
         cv=record["cv"],
         random_state=record["random_state"],
         n_jobs=record["n_jobs"],

@@ -14,11 +14,18 @@ category-encoder
 text-encoder
     `column`; `tokeniser`, a recipe; `longest_text`, in characters; `terms`; `bag`, over their counts; `weight`, the
     length of a row.
+vector-encoder
+    `column`; `model`, a pretrained-model; `mean` (dimensions), which is taken from each unit vector; `scale`, by which
+    the rest is multiplied for the design; `axes` (dimensions, axes), onto which it is projected for the trees.
+pretrained-model
+    `medium`, "text" or "picture"; `name`, on the Hugging Face Hub or a folder's path; `revision`, a commit, or for a
+    folder "sha256:" and the checksum of its files.
 bag
     `columns`, the positions of the counts in use; `idf`, a weight for each; `unit`, by which counts are divided before
     arcsinh; `terms_for_trees`, how many of the first columns the trees read.
 """
 
+import re
 from collections.abc import Collection
 from typing import Any, get_args
 
@@ -26,11 +33,15 @@ import numpy as np
 
 from demur._core.cells.kinds import Kind
 from demur._core.errors import InputError
+from demur.pretrained.identity import Medium, Pretrained
 from demur.scoring.category_columns import SPELLINGS, CategoryEncoder
 from demur.scoring.encoder import Encoder
 from demur.scoring.number_columns import DATE_FEATURES, NumberEncoder, Scaler, features_per_date
+from demur.scoring.vector_columns import VectorEncoder
 from demur.scoring.words import TOKENISERS, Bag, TextEncoder
 from demur.store.record import Form, Record
+
+_REVISION = re.compile(r"[0-9a-f]{40}|sha256:[0-9a-f]{64}")  # it becomes part of a file's name in the cache
 
 
 def numbers_in(record: Record, name: str, *shape: int | None) -> np.ndarray:
@@ -153,7 +164,32 @@ def _read_text(record: Record) -> TextEncoder:
     )
 
 
-def _columns_read(part: NumberEncoder | CategoryEncoder | TextEncoder) -> list[str]:
+def _write_pretrained(model: Pretrained) -> dict[str, Any]:
+    return {"medium": model.medium, "name": model.name, "revision": model.revision}
+
+
+def _read_pretrained(record: Record) -> Pretrained:
+    record.require(record.part("medium", str) in get_args(Medium), "medium")
+    record.require(_REVISION.fullmatch(record.part("revision", str)) is not None, "revision")
+    return Pretrained(medium=record["medium"], name=record.part("name", str), revision=record["revision"])
+
+
+def _write_vectors(part: VectorEncoder) -> dict[str, Any]:
+    return {"column": part.column, "model": part.model, "mean": part.mean, "scale": part.scale, "axes": part.axes}
+
+
+def _read_vectors(record: Record) -> VectorEncoder:
+    mean = numbers_in(record, "mean", None)
+    return VectorEncoder(
+        column=record.part("column", str),
+        model=record.part("model", Pretrained),
+        mean=mean,
+        axes=numbers_in(record, "axes", len(mean), None),
+        scale=positive_in(record, "scale"),
+    )
+
+
+def _columns_read(part: NumberEncoder | CategoryEncoder | TextEncoder | VectorEncoder) -> list[str]:
     if isinstance(part, NumberEncoder):
         return [*part.numbers, *part.dates]
     return list(part.levels) if isinstance(part, CategoryEncoder) else [part.column]
@@ -167,7 +203,7 @@ def _read_encoder(record: Record) -> Encoder:
     kinds = record.part("kinds", dict)
     record.require(all(isinstance(kind, str) and kind in get_args(Kind) for kind in kinds.values()), "kinds")
     if kinds:
-        parts = record.parts("parts", NumberEncoder | CategoryEncoder | TextEncoder)
+        parts = record.parts("parts", NumberEncoder | CategoryEncoder | TextEncoder | VectorEncoder)
         record.require({name for part in parts for name in _columns_read(part)} == set(kinds), "parts")
     else:
         parts = record.parts("parts", Bag)
@@ -181,5 +217,7 @@ FORMS: list[Form[Any]] = [
     Form("scaler", Scaler, _write_scaler, _read_scaler),
     Form("category-encoder", CategoryEncoder, _write_categories, _read_categories),
     Form("text-encoder", TextEncoder, _write_text, _read_text),
+    Form("vector-encoder", VectorEncoder, _write_vectors, _read_vectors),
+    Form("pretrained-model", Pretrained, _write_pretrained, _read_pretrained),
     Form("bag", Bag, _write_bag, _read_bag),
 ]

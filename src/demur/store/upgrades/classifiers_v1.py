@@ -18,6 +18,7 @@ def _classifier(old: Record) -> Record:
         "class_prior": old["class_prior"],
         "trusted_labels": old["trusted_labels"],
         "random_mistakes": None,
+        "embed": None,
         "cv": old["cv"],
         "random_state": old["random_state"],
         "n_jobs": old["n_jobs"],

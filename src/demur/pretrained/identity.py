@@ -1,0 +1,121 @@
+"""Which pretrained model is meant, exactly: a name on the Hugging Face Hub with a commit, or a folder with a checksum."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal, Self
+
+from demur._core.errors import Argument, InputError, quoted
+from demur._core.validation import refusing
+
+Medium = Literal["text", "picture"]
+
+_OF_A_FOLDER = "sha256:"  # how a folder's revision begins
+_PICTURE_SETTINGS = {"image_size", "num_channels", "vision_config"}  # only a model of pictures has one in its config
+_LIBRARIES = ("huggingface_hub", "platformdirs", "sentence_transformers", "torch", "transformers")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pretrained:
+    medium: Medium
+    name: str  # on the Hub, or a folder's absolute path
+    revision: str
+    may_download: bool = False  # only a model that the user has just asked for; it is not saved
+
+    @classmethod
+    def named(cls, name: str | os.PathLike[str], *, may_download: bool = True) -> Self:
+        """A folder, or NAME or NAME@REVISION on the Hub. A copy that is already on this machine is not updated."""
+        check_installed()
+        folder = Path(name).expanduser()
+        if os.path.isdir(folder):  # noqa: PTH112 (`is_dir` raises for a name that is too long)
+            folder = folder.resolve()
+            return cls(medium=_medium_in(folder), name=str(folder), revision=_folder_revision(folder))
+        repository, _, revision = str(name).partition("@")
+        snapshot = _snapshot(repository, revision or None, may_download=may_download)
+        return cls(medium=_medium_in(snapshot), name=repository, revision=snapshot.name, may_download=may_download)
+
+    @property
+    def is_folder(self) -> bool:
+        return self.revision.startswith(_OF_A_FOLDER)
+
+    @property
+    def load_arguments(self) -> dict[str, object]:
+        """For `from_pretrained` and its like. Code that comes with a model is never run."""
+        revision = None if self.is_folder else self.revision
+        return {"revision": revision, "local_files_only": not self.may_download, "trust_remote_code": False}
+
+    def check_present(self) -> None:
+        """Refuse to go on unless this very model is at hand."""
+        check_installed()
+        if not self.is_folder:
+            _snapshot(self.name, self.revision, may_download=self.may_download)
+        elif Path(self.name).is_dir():
+            self.found_as(Pretrained.named(self.name))
+        else:
+            raise InputError(f"The pretrained model in {self.name} has gone. Name its new folder with ", _EMBED, ".")
+
+    def found_as(self, other: "Pretrained") -> Self:
+        """This model in another place."""
+        if other.revision != self.revision:
+            raise InputError(
+                f"This classifier was trained with the pretrained model {self}, and cannot read the vectors of "
+                f"{other}. Put the first one back, or train again."
+            )
+        return replace(self, name=other.name)
+
+    def __str__(self) -> str:
+        return f"{self.name} (revision {self.revision.removeprefix(_OF_A_FOLDER)[:12]})"
+
+
+_EMBED = Argument("embed")
+
+
+def check_installed() -> None:
+    if not all(map(find_spec, _LIBRARIES)):
+        raise InputError('Pretrained models need more packages. Install them with: pip install "demur[embed]"')
+
+
+def _snapshot(repository: str, revision: str | None, *, may_download: bool) -> Path:
+    """The folder in the Hub's cache that has this model's config. It is named after the commit."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    absent = f"{quoted(repository)} is not a folder, and no model of that name could be had from the Hugging Face Hub"
+    with refusing(absent, (OSError, ValueError)):
+        config = try_to_load_from_cache(repository, "config.json", revision=revision)
+        if not isinstance(config, str) and may_download:
+            config = hf_hub_download(repository, "config.json", revision=revision)
+    if not isinstance(config, str):
+        raise InputError(
+            f"The pretrained model {quoted(repository)} is not on this machine, and a saved classifier downloads "
+            f"nothing by itself. Fetch it with: hf download {repository} --revision {revision or 'main'}"
+        )
+    return Path(config).parent
+
+
+def _medium_in(folder: Path) -> Medium:
+    config = folder / "config.json"
+    if not config.is_file() and (folder / "modules.json").is_file():  # as sentence-transformers saves some
+        return "text"
+    with refusing(f"{folder} is not a pretrained model's folder, with a config.json", (OSError, ValueError, TypeError)):
+        return "picture" if _PICTURE_SETTINGS & set(json.loads(config.read_bytes())) else "text"
+
+
+def _folder_revision(folder: Path) -> str:
+    """A checksum of the names and bytes of its files. Hidden ones, such as Git's, are no part of a model."""
+    whole = hashlib.sha256()
+    for name in sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()):
+        if not any(part.startswith(".") for part in name.split("/")):
+            status = (folder / name).stat()
+            whole.update(os.fsencode(name) + _checksum(folder / name, status.st_size, status.st_ctime_ns))
+    return _OF_A_FOLDER + whole.hexdigest()
+
+
+@lru_cache(maxsize=1_000)
+def _checksum(path: Path, _size: int, _changed: int) -> bytes:
+    """Read again only once the file has changed, so that each prediction can afford to check its model."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
