@@ -5,8 +5,10 @@ import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from manual import run_examples
+from stand_ins import CLASSES, labels, pictures, sentences, standing_in
 from typer.main import get_command
 
 import demur
@@ -17,6 +19,7 @@ from demur.cli import app
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 API = ROOT / "docs" / "api.md"
+PRETRAINED = ROOT / "docs" / "text-and-pictures.md"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = get_command(app)
 
@@ -50,10 +53,21 @@ def examples(page):
 
 
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # some pages show what a warning means
-@each([page for page in PAGES if examples(page)])
+@each([page for page in PAGES if examples(page) and page != PRETRAINED])
 def test_the_examples_run_and_print_what_they_state(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_examples(examples(page), page)
+
+
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+def test_the_examples_of_pretrained_models_run_on_the_files_that_they_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    true, given = labels(60)
+    pd.DataFrame({"text": sentences(true), "topic": CLASSES[given]}).to_csv("tickets.csv", index=False)
+    pictures(true, [f"pets/{name}" for name in CLASSES[given]])
+    with standing_in(tmp_path):
+        run_examples(examples(PRETRAINED), PRETRAINED)
+    assert "<img" in read(Path("pets.html"))
 
 
 def test_a_wrongly_stated_output_is_noticed():

@@ -1,5 +1,6 @@
 """Cells that stand for pictures, and how to open them. A cell is a file's path, or the bytes of such a file."""
 
+import base64
 import io
 import os
 import re
@@ -21,6 +22,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")  # Pillo
 _ENDING = re.compile(r"\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|p[pgb]m|avif)\s*$", re.IGNORECASE)
 _SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|GIF8|BM|II\*\0|MM\0\*|....ftypavif", re.DOTALL)
 _ADDRESS = re.compile(r"\s*[a-z][a-z0-9]+://", re.IGNORECASE)
+_THUMBNAIL_QUALITY = 88  # of JPEG's 100
 _SAMPLE = 200  # cells; enough to see what most of a column holds
 
 
@@ -114,3 +116,12 @@ def _in_colour(picture: "Image") -> "Image":
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     return picture.convert("RGB")
+
+
+def thumbnail(cell: Any, *, side: int) -> str:
+    """A small copy as a `data:` address for a page. It is drawn anew, so it has none of the file's metadata."""
+    picture = open_picture(picture_bytes(cell), least_side=side)
+    picture.thumbnail((side, side))
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=_THUMBNAIL_QUALITY, subsampling=0, comment=b"")
+    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -13,7 +13,7 @@ from demur.audit.label_drift import drift_notices
 from demur.audit.labelled import Labelled
 from demur.audit.leaks import find_leaks, without_leaks
 from demur.audit.near_copies import linked_rows
-from demur.pretrained.embedded_table import comparable, plain_table, with_table
+from demur.pretrained.embedded_table import comparable, plain_table, rows_without_evidence, with_table
 from demur.scoring.blend import Blend
 from demur.scoring.crossfit import CrossFit, Learner, cross_fit
 from demur.scoring.features import as_table
@@ -33,6 +33,9 @@ def score_table(
     fitted = cross_fit(learner, X if raw else table, labels.given, weight=labels.weight, links=links, cv=cv, run=run)
     if isinstance(fitted.model, Blend):
         fitted = replace(fitted, model=fitted.model.remembering(screened.readings))
+    unseen = rows_without_evidence(table)
+    if len(unseen):
+        fitted.scores[unseen] = np.average(fitted.scores, axis=0, weights=labels.weight)
 
     rows = Block(position=np.arange(count), given=labels.given, scores=fitted.scores, weight=labels.weight)
     some_are_linked = links.clusters.max() + 1 < count

@@ -1,6 +1,7 @@
 """scikit-learn's input checks, for an estimator that takes raw tables and missing labels."""
 
 from itertools import islice
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.utils.validation import validate_data
 from demur._core.errors import InputError, Position
 from demur._core.labels import per_row
 from demur._core.validation import NOT_NUMBERS, refusing
+from demur.pretrained.embedded_table import EmbeddedTable
 
 _LARGEST_NUMBER = 1e150  # a distance sums squares, and the largest float is about 1e308
 _CELLS_SEARCHED_FOR_TEXT = 100  # enough to get past a few gaps at the start of a list of texts
@@ -21,6 +23,9 @@ _CELLS_SEARCHED_FOR_TEXT = 100  # enough to get past a few gaps at the start of 
 
 def checked_features(model: BaseEstimator, X: Any, *, reset: bool) -> Any:
     """X, after checking its shape and column names. Data frames and lists of texts are left as they are."""
+    if isinstance(X, EmbeddedTable):
+        checked_features(model, X.table, reset=reset)
+        return X
     if _is_one_column_of_texts(X):
         return X
     with refusing("X must be a table, with the same columns each time", NOT_NUMBERS):
@@ -72,10 +77,10 @@ def complete_labels(model: BaseEstimator, y: Any, rows: int) -> np.ndarray:
 
 
 def _is_one_column_of_texts(X: Any) -> bool:
-    """Strings or dicts, as scikit-learn's vectorisers take."""
+    """Strings or dicts, as scikit-learn's vectorisers take, or pictures."""
     if not isinstance(X, list | tuple | pd.Series | np.ndarray) or getattr(X, "ndim", 1) != 1:
         return False
-    return any(isinstance(cell, str | dict) for cell in islice(X, _CELLS_SEARCHED_FOR_TEXT))
+    return any(isinstance(cell, str | dict | bytes | PathLike) for cell in islice(X, _CELLS_SEARCHED_FOR_TEXT))
 
 
 def _is_rows_with_strings(X: Any) -> bool:

@@ -28,7 +28,7 @@ from demur.classifiers.statements import Footing
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import unwrapped
 from demur.pretrained.choice import Embed
-from demur.pretrained.embedded_table import EmbeddedTable
+from demur.pretrained.embedded_table import EmbeddedTable, rows_without_evidence
 from demur.review.teaching import Teaching
 from demur.scoring.blend import Blend
 from demur.scoring.crossfit import score_rows
@@ -268,7 +268,9 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         scores = np.empty((rows, len(self.classes_)))
         with thread_map(self.n_jobs if rows > _MOST_ROWS_ON_ONE_THREAD else 1) as run:
             score_rows(self.scorer_, X, np.arange(rows), None, scores, run)
-        return under_prior(self.calibration_.posterior(scores), prior_ratio(self))
+        posterior = self.calibration_.posterior(scores)
+        posterior[rows_without_evidence(X)] = self.held_out_.true_prior
+        return under_prior(posterior, prior_ratio(self))
 
     @by_partition
     def predict(self, X: Any, *, return_abstained: bool = False) -> Any:

@@ -26,6 +26,8 @@ def audit(
             "--scores", metavar="COL", help="Your own out-of-sample scores, once for each class; of two, one will do."
         ),
     ] = None,
+    embed: options.Embed = False,
+    embed_model: options.EmbedModel = None,
     true_labels: options.TrueLabels = None,
     by: Annotated[
         str | None, Option("--by", metavar="COL", help="Warn if flip rates differ by this source, batch or annotator.")
@@ -55,7 +57,7 @@ def audit(
     """Estimate how wrong the labels are, and which rows.
 
     Writes report.html, summary.json, rows.csv (most suspect first) and check.csv, a sample for a person to check.
-    One folder of Parquet files, of any size, is audited on Dask.
+    One folder of Parquet files, of any size, is audited on Dask. A folder of pictures has a subfolder for each class.
     """
     with progress():
         from demur.jobs.audit_job import AuditJob
@@ -78,6 +80,7 @@ def audit(
             trusted=trusted or (),
             random_mistakes=random_mistakes,
             answers=answers,
+            embed=options.embed_argument(embed, embed_model),
             check=check,
             method=method,
             confidence=confidence,

@@ -71,3 +71,15 @@ Encoding = Annotated[
 Sheet = Annotated[str | None, Option("--sheet", metavar="NAME", help="The sheet to read in a workbook.")]
 Report = Annotated[Path | None, Option("--report", metavar="PATH", help="Where to write the HTML page.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Embed = Annotated[
+    bool, Option("--embed", help="Read texts and pictures with pretrained models, which are downloaded once.")
+]
+EmbedModel = Annotated[
+    list[str] | None,
+    Option("--embed-model", metavar="NAME", help="The pretrained model: a name on the Hugging Face Hub, or a folder."),
+]
+
+
+def embed_argument(defaults: bool, names: list[str] | None) -> bool | list[bool | str] | None:
+    """The two options as `embed=`."""
+    return [*names, defaults] if names else defaults or None

@@ -17,6 +17,10 @@ def predict(
     keep: Annotated[
         list[str] | None, Option("--keep", metavar="COL", help="A column to copy through, such as an ID. Repeatable.")
     ] = None,
+    embed_model: Annotated[
+        list[str] | None,
+        Option("--embed-model", metavar="NAME", help="The folder of the model's pretrained one, if that has moved."),
+    ] = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     columns: options.Columns = None,
@@ -39,6 +43,7 @@ def predict(
             file=file,
             out=out,
             keep=keep or (),
+            embed=embed_model,
             reading=FileOptions(columns=columns, encoding=encoding, sheet=sheet),
             workers=Workers(jobs=jobs, scheduler=scheduler),
         ).run()

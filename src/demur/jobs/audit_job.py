@@ -1,9 +1,10 @@
 """Audit a table, and write its folder."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from demur._core.errors import InputError, listed
@@ -13,11 +14,22 @@ from demur.audit.table_source import Coding, EstimateOptions, TableSource
 from demur.jobs.carried_answers import Carried, EarlierAudit
 from demur.jobs.class_options import trusted_classes
 from demur.jobs.job_options import FileOptions, Listener, Workers
-from demur.jobs.labelled_table import LabelledTable, in_terms_of, read_files
-from demur.jobs.roles import Roles
+from demur.jobs.labelled_table import LabelledTable, in_terms_of, read_files, roles_in
+from demur.jobs.roles import Roles, features_of
 from demur.jobs.row_matching import checked_ids
 from demur.jobs.score_columns import scores_by_class
+from demur.jobs.table_vectors import (
+    are_pictures,
+    check_embed,
+    picture_folders,
+    tell_of_embedding,
+    with_located_pictures,
+    with_vectors,
+)
 from demur.noise.estimate import NoiseEstimate
+from demur.pretrained.choice import Choice, Embed
+from demur.pretrained.column_vectors import ColumnVectors
+from demur.pretrained.embedded_table import EmbeddedTable
 from demur.report.of_audit import folder_page
 from demur.store.audit_folder import WrittenAudit, write_new
 from demur.store.audit_state import Audit, Lineage, Source
@@ -32,7 +44,7 @@ _log = logging.getLogger("demur")
 
 @dataclass(frozen=True, kw_only=True)
 class AuditJob:
-    """`files` make one table, or are one folder of Parquet files. `check` is the number of rows to draw."""
+    """`files` make one table, or are one folder of Parquet files or of pictures. `check` rows are drawn."""
 
     files: Sequence[Path]
     out: Path | None
@@ -40,6 +52,7 @@ class AuditJob:
     trusted: Sequence[str] = ()
     random_mistakes: bool | None = None
     answers: Path | None = None  # the folder of an earlier version of the table
+    embed: Embed = None
     check: int
     method: str
     confidence: float
@@ -48,16 +61,25 @@ class AuditJob:
     workers: Workers = field(default_factory=Workers)
 
     def run(self, listener: Listener) -> WrittenAudit:
+        return replace(self, roles=roles_in(self.files, self.roles))._run(listener)
+
+    def _run(self, listener: Listener) -> WrittenAudit:
         self._check_options()
         folder = self.out or self._default_folder()
         check_free(folder, self.files)
         earlier = None if self.answers is None else EarlierAudit.open(self.answers)
         states = file_states(self.files)
         with self._opened() as table:
-            input_files = None if self._is_for_dask else InputFiles.of(self.files, self._request(), states)
-            labelled = LabelledTable.read(table, self.roles, listener)
+            input_files = None if self.files[0].is_dir() else InputFiles.of(self.files, self._request(), states)
+            pictures = picture_folders(table.table, self.files) if isinstance(table, FileSource) else {}
+            labelled = LabelledTable.read(table, self.roles, listener, pictures)
             carried = self._carried(table, labelled, earlier)
-            found = self._estimate(table, labelled, listener)
+            embedded = self._embedded(table, labelled, listener)
+            if embedded is not None and self.roles.scores:  # the estimate will not see its warnings
+                notices = (*labelled.source.notices, *embedded.notices)
+                labelled = replace(labelled, source=replace(labelled.source, notices=notices))
+                listener.warn(embedded.notices)
+            found = self._estimate(table, labelled, embedded, listener)
             rows = table.row_store(found)
             written = write_audit(
                 folder,
@@ -69,12 +91,14 @@ class AuditJob:
                 inputs=self.files,
                 input_files=input_files,
                 lineage=None if carried is None else carried.lineage,
+                vectors=None if embedded is None else embedded.columns,
             )
         return written if carried is None else carried.add_to(written)
 
-    @property
+    @cached_property
     def _is_for_dask(self) -> bool:
-        return self.workers.scheduler is not None or any(path.is_dir() for path in self.files)
+        has_folder = any(path.is_dir() for path in self.files)
+        return self.workers.scheduler is not None or (has_folder and not are_pictures(self.files))
 
     def _check_options(self) -> None:
         if self.method not in METHODS:
@@ -82,7 +106,12 @@ class AuditJob:
         if self.answers is not None and self.roles.id is None:
             raise InputError("--answers needs --id COL, a column by which each row is known in both tables.")
         if not self._is_for_dask:
+            check_embed(self.embed, self.files)
             return
+        if Choice.of(self.embed):
+            raise InputError(
+                "--embed works on files, or on one folder with a subfolder of pictures for each class, and not on Dask."
+            )
         if self.roles.id is not None:
             raise InputError("--id and --answers do not work on a folder. To leave an ID column out, use --ignore.")
         import demur.distributed  # noqa: F401 (says what to install, if Dask is missing)
@@ -138,7 +167,25 @@ class AuditJob:
             return None
         return earlier.carry(table.table, labelled.source, ids, table.values(labelled.codings["y"]))
 
-    def _estimate(self, table: TableSource, labelled: LabelledTable, listener: Listener) -> NoiseEstimate:
+    def _embedded(self, table: TableSource, labelled: LabelledTable, listener: Listener) -> EmbeddedTable | None:
+        """The features with their vectors, if those are asked for. With --scores, only a review will use them."""
+        if not isinstance(table, FileSource):
+            return None
+        tell_of_embedding(table.table, labelled.features, self.embed, listener)
+        if not Choice.of(self.embed):
+            return None
+        pictures = labelled.source.picture_folders
+        features = features_of(table, self.roles.uses(table))
+        # A picture's path is often the best ID that its row has.
+        columns = [*features, *(name for name in pictures if labelled.source.uses[name] == "id")]
+        with in_terms_of(table):
+            return with_vectors(
+                with_located_pictures(table.table, columns, pictures), pictures, self.embed, self.workers.jobs, listener
+            )
+
+    def _estimate(
+        self, table: TableSource, labelled: LabelledTable, embedded: EmbeddedTable | None, listener: Listener
+    ) -> NoiseEstimate:
         options = EstimateOptions(
             method=self.method,
             trusted_labels=trusted_classes(self.trusted, labelled.classes),
@@ -152,7 +199,12 @@ class AuditJob:
             scores = scores_by_class(table.table, self.roles.scores, labelled.classes, listener)
             with in_terms_of(table):
                 return table.estimate_from(scores, labelled.codings, options)
+        if embedded is None and not labelled.features:
+            raise InputError(f"{table.name} has no column left as a feature. Add --embed to read the pictures.")
         with in_terms_of(table):
+            if embedded is not None:
+                assert isinstance(table, FileSource)
+                return table.estimate_from(embedded, labelled.codings, options)
             return table.estimate(labelled.features, labelled.codings, options)
 
 
@@ -172,9 +224,12 @@ def write_audit(
     inputs: Sequence[Path] = (),
     input_files: InputFiles | None = None,
     lineage: Lineage | None = None,
+    vectors: Mapping[str, ColumnVectors] | None = None,
 ) -> WrittenAudit:
     """Draw the rows to check, and write the folder."""
     _log.info("Writing %s", folder)
     plan = found.plan_check(check, random_state=seed)
-    audit = Audit(estimate=found, plan=plan, source=source, input_files=input_files, lineage=lineage)
+    audit = Audit(
+        estimate=found, plan=plan, source=source, input_files=input_files, lineage=lineage, vectors=vectors or {}
+    )
     return write_new(folder, audit, rows, folder_page, inputs=inputs)

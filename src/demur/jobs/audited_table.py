@@ -1,7 +1,7 @@
 """The table that an audit in memory was made from: its own files if they are unchanged, or else the folder's copy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +30,8 @@ class AuditedTable:
 def audited_table(folder: AuditFolder, found: Sequence[Path | None], out: Path) -> AuditedTable:
     """`found` has each input that is unchanged. A name that no format fits is refused."""
     audit = folder.audit
+    if audit.input_files is None and audit.source.picture_folders:  # a folder of pictures has no table of its own
+        return replace(_from_copy(folder, out, "The pictures were in a folder"), notices=[])
     if audit.input_files is None:
         return _from_copy(folder, out, "This audit does not record the file that it was made from")
     lost = [path for path, place in zip(audit.input_files.paths, found, strict=True) if place is None]

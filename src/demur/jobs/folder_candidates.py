@@ -6,6 +6,7 @@ import pandas as pd
 from demur._core.cells.escaping import unescape
 from demur._core.rows import Block
 from demur.noise.estimate import findings_of, sample_of
+from demur.pretrained.embedded_table import EmbeddedTable
 from demur.review.candidates import Candidates
 from demur.store import audit_folder
 from demur.store.audit_folder import AuditFolder
@@ -22,8 +23,17 @@ def candidates_of(folder: AuditFolder, cells: Cells) -> Candidates:
     if most_suspect is None:
         lineage = folder.audit.lineage
         since_version = None if lineage is None else lineage.since_version
-        return Candidates.of_table(findings, _features(folder, cells), since_version=since_version)
+        return Candidates.of_table(findings, _with_vectors(folder, cells), since_version=since_version)
     return Candidates.of_pool(findings, *_pool(folder, most_suspect))
+
+
+def _with_vectors(folder: AuditFolder, cells: Cells) -> EmbeddedTable | pd.DataFrame | None:
+    table = _features(folder, cells)
+    vectors = folder.audit.vectors
+    if not vectors:
+        return table
+    table = pd.DataFrame(index=range(len(cells))) if table is None else table
+    return EmbeddedTable.of(table.reindex(columns=list(dict.fromkeys([*table, *vectors]))), vectors)
 
 
 def _features(folder: AuditFolder, cells: Cells) -> pd.DataFrame | None:

@@ -70,18 +70,20 @@ class FolderReview:
         measures = self._purpose(position, history) == "measure"
         source = self._reviewer.folder.audit.source
         texts = self._reviewer.cells.frame(np.array([position]), source.columns).iloc[0]
-        cells = [
-            (name, unescape(text))
-            for (name, use), text in zip(source.uses.items(), texts, strict=True)
-            if use != "label" and not (measures and use in _TELLING_USES)
-        ]
+        row = dict(zip(source.uses, map(unescape, texts), strict=True))
+        # A picture's folder or name often tells its label too.
+        telling = {name for name, use in source.uses.items() if use in _TELLING_USES} | set(source.picture_folders)
+        hidden = {source.label, *(telling if measures else ())}
+        paths = {name: source.pictures(name, [row[name]], np.array([position]))[0] for name in source.picture_folders}
         given_label, guess = (None, None) if measures else self._label_and_guess(position)
-        hides_file = measures and source.label is None  # where each file is a class, its name is the label
+        # Where each file is a class, its name is the label. The rows of a folder of pictures are in order of class.
+        hides_file = measures and (source.label is None or bool(paths))
         entry = history.latest().get(position)
         return RowCard(
             position=position,
             name="A row drawn at random" if hides_file else f"Row {source.where(position)}",
-            cells=cells,
+            cells=[(name, text) for name, text in row.items() if name not in hidden],
+            pictures=[(name, path) for name, path in paths.items() if path is not None],
             measures=measures,
             given_label=given_label,
             guess=guess,

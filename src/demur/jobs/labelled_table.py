@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -14,11 +14,13 @@ from demur.audit.user_scores import SwappedScoresError
 from demur.jobs.class_columns import codings_of, read_classes
 from demur.jobs.job_options import FileOptions, Listener
 from demur.jobs.roles import IGNORED, MOST_COLUMNS_NAMED, Roles, features_of, tell_readings
+from demur.jobs.table_vectors import PictureFolders, are_pictures
 from demur.store.audit_state import Source
 from demur.tables.file_source import FileSource
+from demur.tables.picture_files import LABEL, read_picture_folder
 from demur.tables.reading import read_tables
 
-_OPTIONS = {"pos_label": "--positive", "reject_cost": "--reject-cost", "sample_weight": "--weight"}
+_OPTIONS = {"pos_label": "--positive", "reject_cost": "--reject-cost", "sample_weight": "--weight", "embed": "--embed"}
 _log = logging.getLogger("demur")
 
 
@@ -30,12 +32,15 @@ class LabelledTable:
     codings: dict[str, Coding]  # the per-row arguments of `estimate_noise`, with the labels as "y"
 
     @classmethod
-    def read(cls, table: TableSource, roles: Roles, listener: Listener) -> Self:
-        """With scores, no column is a feature."""
+    def read(cls, table: TableSource, roles: Roles, listener: Listener, pictures: PictureFolders | None = None) -> Self:
+        """With scores, no column is a feature. `pictures` has the columns that name pictures."""
+        pictures = pictures or {}
         label = None if roles.label is None else table.column(roles.label)
         uses = roles.uses(table, has_features=not roles.scores)
         features = features_of(table, uses)
-        tell_readings(features, listener)
+        tell_readings({name: reading for name, reading in features.items() if name not in pictures}, listener)
+        if pictures:
+            listener.note(f"Read as pictures: {listed(pictures, MOST_COLUMNS_NAMED)}")
         ignored = [name for name, use in uses.items() if use == IGNORED]
         if ignored:
             listener.note(f"Not used: {listed(ignored, MOST_COLUMNS_NAMED)}")
@@ -43,14 +48,23 @@ class LabelledTable:
 
         classes, labels, label_notices = read_classes(table, label)
         source = Source.of(table.file_rows, label, uses, [*table.notices, *label_notices])
+        source = replace(source, picture_folders=pictures)
         listener.warn(source.notices[len(table.notices) :])
         codings = {"y": labels, **codings_of(table, roles, classes)}
-        if not features and not roles.scores:
+        if not features and not roles.scores and "id" not in map(uses.get, pictures):
             raise InputError(f"{table.name} has no column left as a feature. Ignore fewer, or give --scores.")
         return cls(source=source, classes=classes, features=list(features), codings=codings)
 
 
+def roles_in(files: Sequence[Path], roles: Roles) -> Roles:
+    """A folder of pictures brings its own column of labels."""
+    return replace(roles, label=LABEL) if roles.label is None and are_pictures(files) else roles
+
+
 def read_files(files: Sequence[Path], roles: Roles, options: FileOptions) -> FileSource:
+    if are_pictures(files):
+        _log.info("Reading %s", files[0])
+        return FileSource(read_picture_folder(files[0]))
     if roles.label is None and len(files) < 2:
         raise InputError("Name the column of labels (--label COL), or give one file for each class.")
     _log.info("Reading %s", ", ".join(map(str, files)))

@@ -1,6 +1,7 @@
 """Classify the rows of a file, or of a folder of Parquet files, with a saved model."""
 
 import logging
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,17 +11,20 @@ import pandas as pd
 
 from demur._core.cells.column_names import find_columns
 from demur._core.cells.spellings import fold
-from demur._core.errors import InputError, Notice, listed
+from demur._core.errors import DemurWarning, InputError, Notice, listed
 from demur._core.file_rows import FileRows
 from demur._core.part_folders import check_replaceable, replacing
 from demur.classifiers.noise_aware import NoiseAwareClassifier
 from demur.classifiers.prediction_rows import ROWS_AT_ONCE, prediction_rows
-from demur.classifiers.table_model import TableModel
+from demur.classifiers.table_model import TableModel, picture_columns
 from demur.jobs.job_options import FileOptions, Workers
 from demur.jobs.output_files import check_output
+from demur.jobs.table_vectors import check_located, picture_folders, with_located_pictures
+from demur.pretrained.choice import Choice, Embed
 from demur.report.outcomes import PredictionOutcome
 from demur.store.archive import load
 from demur.tables.csv_writing import write_csv
+from demur.tables.picture_files import is_picture_folder, picture_chunks
 from demur.tables.reading import Table, read_chunks
 
 # A chunk of a wide file has fewer rows, so that its cells and probabilities stay within some tens of megabytes.
@@ -38,11 +42,12 @@ class PredictJob:
     file: Path
     out: Path
     keep: Sequence[str] = ()
+    embed: Embed = None  # where the model's pretrained ones are now
     reading: FileOptions = field(default_factory=FileOptions)
     workers: Workers = field(default_factory=Workers)
 
     def run(self) -> PredictionOutcome:
-        is_for_dask = self.workers.scheduler is not None or self.file.is_dir()
+        is_for_dask = self.workers.scheduler is not None or (self.file.is_dir() and not is_picture_folder(self.file))
         self._check_output(is_for_dask=is_for_dask)
         model = self._load()
         self._check_kept(["row", *model.result_columns])
@@ -75,6 +80,10 @@ class PredictJob:
         except InputError as error:
             raise InputError(f"{self.model}: {error}") from error
         model.estimator.set_params(n_jobs=self.workers.jobs)
+        if Choice.of(self.embed):
+            if not isinstance(model.estimator, NoiseAwareClassifier) or not Choice.of(model.estimator.embed):
+                raise InputError(f"{self.model} was trained without a pretrained model. Leave out --embed-model.")
+            model.estimator.set_params(embed=self.embed)
         return model
 
     def _check_kept(self, our_columns: Sequence[str]) -> None:
@@ -83,9 +92,13 @@ class PredictJob:
         if taken:
             raise InputError(f"--keep {listed(taken)}: the output has a column of that name already. Rename yours.")
 
-    def _predict_file(self, model: TableModel) -> PredictionOutcome:
+    def _chunks(self, model: TableModel) -> Iterator[Table]:
+        if self.file.is_dir():
+            if len(model.kinds) > 1 or not picture_columns(model):
+                raise InputError(f"{self.file} holds pictures, and this model needs the columns {listed(model.kinds)}.")
+            return picture_chunks(self.file, column=picture_columns(model)[0], rows=ROWS_AT_ONCE)
         width = len(model.kinds) + len(model.classes_)
-        chunks = read_chunks(
+        return read_chunks(
             self.file,
             rows=max(_LEAST_ROWS_AT_ONCE, min(ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE // width)),
             expect=self.keep,
@@ -94,13 +107,19 @@ class PredictJob:
             encoding=self.reading.encoding,
             sheet=self.reading.sheet,
         )
+
+    def _predict_file(self, model: TableModel) -> PredictionOutcome:
+        chunks = self._chunks(model)
+        keep = [*model.kinds, *self.keep] if self.file.is_dir() else self.keep  # a picture is known by its path
         totals = Counter[str]()
         unseen = Counter[str]()
         notices: list[Notice] = []
 
         def frames() -> Iterator[pd.DataFrame]:
             for chunk in chunks:
-                frame = _predict_chunk(model, chunk, self.keep)
+                with warnings.catch_warnings(record=True, action="always", category=DemurWarning) as raised:
+                    frame = _predict_chunk(model, _with_pictures(model, chunk, self.file), keep)
+                notices.extend(_picture_notices(raised))
                 notices.extend(chunk.notices)
                 unseen.update(model.unseen(chunk.frame))
                 totals.update(rows=len(frame), abstained=int(frame["abstained"].sum()))
@@ -108,14 +127,16 @@ class PredictJob:
 
         _log.info("Predicting the rows of %s", self.file)
         write_csv(frames(), self.out)
-        warnings = [*notices, *_unseen_notices(unseen)]
-        return PredictionOutcome(out=self.out, rows=totals["rows"], abstained=totals["abstained"], warnings=warnings)
+        notices += _unseen_notices(unseen)
+        return PredictionOutcome(out=self.out, rows=totals["rows"], abstained=totals["abstained"], warnings=notices)
 
     def _predict_folder(self, model: TableModel) -> PredictionOutcome:
         from demur.distributed.folder_predictions import write_predictions  # Dask is optional
         from demur.distributed.parquet_folder import Dataset
 
         data = Dataset.open(self.file)
+        if picture_columns(model):
+            raise InputError("This model reads pictures, which it does from a file or a folder of them, not on Dask.")
         self._check_kept(FileRows.of(data.file_rows).keys)
         try:
             features = list(dict.fromkeys(find_columns(model.kinds, data.schema.names).values()))
@@ -128,6 +149,20 @@ class PredictJob:
             abstained = write_predictions(model, data, subfolders / target.name, features=features, kept=kept)
             check_replaceable(target, self.file)  # a person may have put something there in the meantime
         return PredictionOutcome(out=self.out, rows=int(data.sizes.sum()), abstained=abstained, warnings=data.notices)
+
+
+def _with_pictures(model: TableModel, chunk: Table, file: Path) -> Table:
+    if not picture_columns(model):
+        return chunk
+    folders = picture_folders(chunk, [file])
+    check_located(chunk.frame[picture_columns(model)], folders)
+    return replace(chunk, frame=with_located_pictures(chunk, list(chunk.frame), folders))
+
+
+def _picture_notices(raised: Sequence[warnings.WarningMessage]) -> list[Notice]:
+    """A model has no result to carry them, so it raises them."""
+    ours = [one.message for one in raised if isinstance(one.message, DemurWarning)]
+    return [Notice(one.code, str(one)) for one in ours if one.code == "unusable_pictures"]
 
 
 def _predict_chunk(model: TableModel, chunk: Table, keep: Sequence[str]) -> pd.DataFrame:

@@ -12,6 +12,7 @@ class RowCard:
     position: int
     name: str  # such as "Row 12 of a.csv"
     cells: Sequence[tuple[str, str]]  # each column's name and text
+    pictures: Sequence[tuple[str, str]] = ()  # the name of each column of pictures, and this row's path
     measures: bool
     given_label: str | None
     guess: str | None

@@ -25,14 +25,22 @@ from demur.classifiers.table_svm import FOLDS, LEAST_ROWS_PER_CLASS, TableSvm
 from demur.jobs.audit_job import random_mistakes_for
 from demur.jobs.class_options import trusted_classes
 from demur.jobs.job_options import FileOptions, Listener
-from demur.jobs.labelled_table import LabelledTable, in_terms_of, read_files
+from demur.jobs.labelled_table import LabelledTable, in_terms_of, read_files, roles_in
 from demur.jobs.output_files import PageFile, check_output
 from demur.jobs.roles import Roles
+from demur.jobs.table_vectors import (
+    check_embed,
+    picture_folders,
+    tell_of_embedding,
+    with_located_pictures,
+    with_vectors,
+)
 from demur.jobs.train_choices import NoiseChoice, RuleChoice
 from demur.metrics.expected_errors import expected_errors
 from demur.metrics.overlap import Noise
 from demur.metrics.results import Evaluation
 from demur.noise.estimate import NoiseEstimate, estimate_on_rows, findings_of
+from demur.pretrained.choice import Choice, Embed
 from demur.report.of_training import training_file_page
 from demur.report.outcomes import TrainingOutcome
 from demur.store.archive import save
@@ -68,6 +76,7 @@ class TrainJob:
     rule: RuleChoice
     noise: NoiseChoice
     random_mistakes: bool | None = None
+    embed: Embed = None
     confidence: float
     seed: int
     jobs: int | None = None
@@ -75,19 +84,27 @@ class TrainJob:
     report: Path | None = None
 
     def run(self, listener: Listener) -> TrainingOutcome:
+        return replace(self, roles=roles_in(self.files, self.roles))._run(listener)
+
+    def _run(self, listener: Listener) -> TrainingOutcome:
         self.rule.check(self.model)
+        if self.model != "blend" and Choice.of(self.embed):
+            raise InputError(f"--embed works with --model blend, and not with {self.model}. Leave out one of the two.")
+        check_embed(self.embed, self.files)
         self.noise.check()
         if self.noise.flip_rate and self.random_mistakes is False:
             raise InputError("--flip-rate takes mistakes to be random. Leave out --no-random-mistakes.")
         check_output(self.out, [*self.files, *(self.noise.audit.glob("*.demur") if self.noise.audit else ())])
         page = PageFile.choose(self.report, self.out.with_name(f"{self.out.stem}-report.html"), [*self.files, self.out])
         table = read_files(self.files, self.roles, self.reading)
-        labelled = LabelledTable.read(table, self.roles, listener)
+        labelled = LabelledTable.read(table, self.roles, listener, picture_folders(table.table, self.files))
         labels = table.values(labelled.codings["y"])
         noise = as_declared(self.noise.noise(labelled.classes, labels), self.random_mistakes)
 
-        fit = self._fit_blend if self.model == "blend" else self._fit_svm
-        fitted = fit(table, labelled, noise)
+        if self.model == "blend":
+            fitted = self._fit_blend(table, labelled, noise, listener)
+        else:
+            fitted = self._fit_svm(table, labelled, noise)
         inherited = noise.warnings if isinstance(noise, NoiseEstimate) else []
         warnings = _warnings([*labelled.source.notices, *inherited, *fitted.notices, *fitted.judged.warnings], labels)
         units = {name: table.readings[name].unit for name in fitted.model.kinds if table.readings[name].unit}
@@ -97,7 +114,8 @@ class TrainJob:
         prior = self.rule.prior(labelled.classes)
         cells = None
         if isinstance(fitted.noise, NoiseEstimate) and findings_of(fitted.noise).came_from(*encode_labels(labels)):
-            cells = table.table.frame.drop(columns=[labelled.source.label], errors="ignore")
+            shown = [name for name in table.readings if name != labelled.source.label]
+            cells = with_located_pictures(table.table, shown, labelled.source.picture_folders)
         page.write(
             lambda: training_file_page(
                 fitted.judged,
@@ -129,20 +147,26 @@ class TrainJob:
         """For an estimate that is made here. An audit has its own setting, which only the option overrides."""
         return None if self.noise.audit else random_mistakes_for(self.roles, self.random_mistakes)
 
-    def _fit_blend(self, table: FileSource, labelled: LabelledTable, noise: Any) -> _Fitted:
+    def _fit_blend(self, table: FileSource, labelled: LabelledTable, noise: Any, listener: Listener) -> _Fitted:
+        tell_of_embedding(table.table, labelled.features, self.embed, listener)
         model = NoiseAwareClassifier(
             noise=noise,
             rule=self.rule.rule(labelled.classes, self.confidence),
             class_prior=self.rule.prior(labelled.classes),
             trusted_labels=trusted_classes(self.noise.trusted, labelled.classes),
             random_mistakes=self._random_mistakes,
+            embed=self.embed,
             cv=FOLDS,
             random_state=self.seed,
             n_jobs=self.jobs,
         )
         per_row = {name: table.values(coding) for name, coding in labelled.codings.items()}
         with in_terms_of(table):
-            model.fit(table.table.frame[labelled.features], **per_row)
+            pictures = labelled.source.picture_folders
+            features = with_located_pictures(table.table, labelled.features, pictures)
+            if Choice.of(self.embed):
+                features = with_vectors(features, pictures, self.embed, self.jobs, listener)
+            model.fit(features, **per_row)
         _log.info("Measuring")
         decision = model.decision_
         return _Fitted(

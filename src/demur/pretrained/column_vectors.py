@@ -31,7 +31,7 @@ class ColumnVectors:
 
     @property
     def present(self) -> np.ndarray:
-        return self.vectors.any(axis=1)
+        return np.asarray(self.vectors.any(axis=1))
 
 
 class _Items(Protocol):

@@ -67,3 +67,14 @@ def comparable(X: Any) -> Any:
             numbers[absent] = np.random.default_rng(0).normal(scale=spread, size=numbers[absent].shape)
             parts.append(pd.DataFrame(numbers).add_prefix(f"{name} (picture):"))
     return pd.concat(parts, axis=1) if len(parts) > 1 else X.table
+
+
+def rows_without_evidence(X: Any) -> np.ndarray:
+    """The positions of the rows that have no picture, and nothing else either.
+
+    The learners would place them somewhere between the classes, and could be sure of any one.
+    """
+    if not isinstance(X, EmbeddedTable) or all(column.model.medium == "text" for column in X.columns.values()):
+        return np.empty(0, dtype=int)
+    has_vector = np.any([column.present for column in X.columns.values()], axis=0)
+    return np.flatnonzero(~has_vector & X.table.isna().all(axis=1).to_numpy())

@@ -1,4 +1,4 @@
-"""Which pretrained model is meant, exactly: a name on the Hugging Face Hub with a commit, or a folder with a checksum."""
+"""Which pretrained model is meant, exactly: a name on the Hugging Face Hub and a commit, or a folder's checksum."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, Self
 
-from demur._core.errors import Argument, InputError, quoted
+from demur._core.errors import InputError, quoted
 from demur._core.validation import refusing
 
 Medium = Literal["text", "picture"]
@@ -56,7 +56,10 @@ class Pretrained:
         elif Path(self.name).is_dir():
             self.found_as(Pretrained.named(self.name))
         else:
-            raise InputError(f"The pretrained model in {self.name} has gone. Name its new folder with ", _EMBED, ".")
+            raise InputError(
+                f"The pretrained model in {self.name} has gone. Name its new folder with --embed-model, or in "
+                "Python with set_params(embed=FOLDER)."
+            )
 
     def found_as(self, other: "Pretrained") -> Self:
         """This model in another place."""
@@ -69,9 +72,6 @@ class Pretrained:
 
     def __str__(self) -> str:
         return f"{self.name} (revision {self.revision.removeprefix(_OF_A_FOLDER)[:12]})"
-
-
-_EMBED = Argument("embed")
 
 
 def check_installed() -> None:

@@ -42,7 +42,7 @@ def audit_page(found: NoiseEstimate, *, cells: Cells = None, title: str = "", sa
         The result of `estimate_noise`, or of a spot check.
     cells : pandas.DataFrame or callable, optional
         The audited table, or a function from an array of positions to those rows.
-        The page then shows the content of the 30 most suspect rows.
+        The page then shows the content of the 30 most suspect rows, with any pictures that their paths lead to.
     title : str, optional
         Names the data.
     samples : bool, default=False
@@ -81,7 +81,10 @@ def folder_page(audit: Audit, cells: StoredCells) -> str:
 
     def content(positions: np.ndarray) -> pd.DataFrame:
         table = cells.frame(positions, source.columns).set_axis(list(source.uses), axis=1)
-        return table.drop(columns=[source.label], errors="ignore").map(unescape)
+        table = table.map(unescape)
+        for name in source.picture_folders:
+            table[name] = source.pictures(name, table[name], positions)
+        return table.drop(columns=[source.label], errors="ignore")
 
     suspects = suspects_section(found, content, partial(row_names, source))
     step = _folder_step(audit)

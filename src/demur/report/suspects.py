@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError
+from demur._core.pictures import UnusablePictureError, holds_pictures, thumbnail
 from demur.audit.suspect_rows import SuspectRow, most_suspect_rows
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.estimate_wording import flags_note, review_advice
@@ -19,6 +21,7 @@ RowNames: TypeAlias = Callable[[np.ndarray], Sequence[str]]
 _MOST_ROWS = 30
 _MOST_COLUMNS = 8
 _MOST_CHARACTERS = 500  # in a cell
+_PICTURE_SIDE = 256  # pixels
 _ROWS_UNFOLDED = 10  # the rest open on a click, and are not printed
 _PROSE_CHARACTERS = 40  # a column with a longer cell gets a line of its own
 
@@ -28,6 +31,7 @@ class Cell:
     column: Hashable
     text: str
     is_prose: bool
+    picture: str | None = None  # as a `data:` address
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,16 +102,28 @@ def _content(cells: Cells, positions: np.ndarray) -> tuple[list[list[Cell]], int
     if not isinstance(table, pd.DataFrame) or len(table) != len(positions):
         raise InputError(f"cells must return a data frame with a row for each of the {len(positions)} positions.")
     columns = [[_cell_text(cell) for cell in column] for column in table.to_numpy(object).T]
+    is_picture = [holds_pictures(column) for _, column in table.items()]
     is_prose = [max(map(len, column)) > _PROSE_CHARACTERS for column in columns]
     is_constant = [len(set(column)) == 1 for column in columns]
-    # Of many columns, prose is the first to be kept, and one that is the same in every row the last.
-    ranked = sorted(range(len(columns)), key=lambda at: (not is_prose[at], is_constant[at]))
-    kept = sorted(ranked[:_MOST_COLUMNS], key=lambda at: (not is_prose[at], at))
-    rows = [
-        [Cell(column=table.columns[at], text=columns[at][row], is_prose=is_prose[at]) for at in kept]
-        for row in range(len(table))
-    ]
-    return rows, len(columns) - len(kept)
+    # Of many columns, pictures and prose are the first to be kept, and one that is the same in every row the last.
+    ranked = sorted(range(len(columns)), key=lambda at: (not is_picture[at], not is_prose[at], is_constant[at]))
+    kept = sorted(ranked[:_MOST_COLUMNS], key=lambda at: (not is_picture[at], not is_prose[at], at))
+
+    def cell_at(row: int, at: int) -> Cell:
+        if is_picture[at] and columns[at][row]:
+            return _picture_cell(table.columns[at], table.iat[row, at])
+        return Cell(column=table.columns[at], text=columns[at][row], is_prose=is_prose[at])
+
+    return [[cell_at(row, at) for at in kept] for row in range(len(table))], len(columns) - len(kept)
+
+
+def _picture_cell(column: Hashable, cell: object) -> Cell:
+    """It goes by its file's name, since the rest of its path would tell a reader of this machine's folders."""
+    name = "" if isinstance(cell, bytes) else _cell_text(PurePath(str(cell)).name)
+    try:
+        return Cell(column=column, text=name, is_prose=False, picture=thumbnail(cell, side=_PICTURE_SIDE))
+    except UnusablePictureError as fault:
+        return Cell(column=column, text=f"{name or 'The picture'} {fault}", is_prose=False)
 
 
 def _cell_text(cell: object) -> str:

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from demur._core.pictures import UnusablePictureError, thumbnail
 from demur._core.text import name_of, percent, visible
 from demur.jobs.review_desk import Progress, RowCard, Share
 from demur.review_page.open_tabs import Given
 
 Content = dict[str, Any]
+
+_PICTURE_SIDE = 1_024  # pixels; enough to fill the page
 
 
 def row_content(card: RowCard) -> Content:
@@ -14,6 +17,7 @@ def row_content(card: RowCard) -> Content:
         "position": card.position,
         "name": visible(card.name),
         "cells": [[name_of(column), visible(text)] for column, text in card.cells],
+        "pictures": [_picture_content(column, path) for column, path in card.pictures],
         "measures": card.measures,
         "note": visible(card.note),
     }
@@ -21,6 +25,13 @@ def row_content(card: RowCard) -> Content:
         content["given"] = None if card.given_label is None else name_of(card.given_label)
         content["guess"] = None if card.guess is None else name_of(card.guess)
     return content
+
+
+def _picture_content(column: str, path: str) -> Content:
+    try:
+        return {"column": name_of(column), "source": thumbnail(path, side=_PICTURE_SIDE)}
+    except UnusablePictureError as fault:
+        return {"column": name_of(column), "fault": f"The picture {fault}."}
 
 
 def last_content(given: Given | None, texts: dict[str, str]) -> Content | None:

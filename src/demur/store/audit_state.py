@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -13,9 +14,11 @@ from demur._core.errors import Notice, listed
 from demur._core.file_rows import FileRows
 from demur.audit.row_store import Partitioning
 from demur.noise.estimate import CheckPlan, NoiseEstimate
+from demur.pretrained.column_vectors import ColumnVectors
 from demur.review.asks import Ask
 from demur.store.input_files import InputFiles
 from demur.store.review_standing import ReviewStanding
+from demur.tables.picture_files import located
 
 RESULT_COLUMNS = ("given_label", "suggested_label", "wrong_probability", "flagged")
 
@@ -28,6 +31,8 @@ class Source:
     label: str | None
     uses: Mapping[str, str]  # for each column, its kind as a feature or the part that it played
     notices: tuple[Notice, ...] = ()
+    # For each column of paths to pictures, the folder in which each file's paths start.
+    picture_folders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -68,6 +73,12 @@ class Source:
         """As the outputs name it."""
         return dict(zip(self.uses, self.columns, strict=True)).get(self.label or "")
 
+    def pictures(self, column: str, cells: Iterable[str], positions: np.ndarray) -> list[str | None]:
+        """The paths that these rows' cells stand for. The working folder stands in for one that has gone."""
+        folders = [folder if Path(folder).is_dir() else "." for folder in self.picture_folders[column]]
+        file_of_row = np.searchsorted(np.cumsum(list(self.file_rows.values())), positions, side="right")
+        return located(cells, [folders[file] for file in file_of_row])
+
     def places(self, positions: np.ndarray) -> pd.DataFrame:
         return self.files.places(positions)
 
@@ -106,6 +117,7 @@ class Audit:
     review: ReviewStanding | None = None  # None while the answers are only those of a spot check
     lineage: Lineage | None = None  # None unless answers were carried over
     input_files: InputFiles | None = None  # None on Dask, for the demo, and in a folder of format 1
+    vectors: Mapping[str, ColumnVectors] = field(default_factory=dict)  # by column; a review learns from them
     partitioning: Partitioning | None = None
     cell_index: CellIndex | None = None  # None until the folder is written
     checksums: Mapping[str, str] = field(default_factory=dict)  # of the files as demur last wrote them

@@ -63,6 +63,10 @@ def summarise(audit: Audit) -> dict[str, Any]:
         "confidence": found.confidence,
         "seed": findings_of(found).seed,
         "input": {"files": dict(source.file_rows), "label": source.label, "columns": dict(source.uses)},
+        "embedded": {
+            name: {"model": column.model.name, "revision": column.model.revision}
+            for name, column in audit.vectors.items()
+        },
     }
 
 

@@ -14,6 +14,7 @@ from demur.audit.entry_points import estimate_noise, estimate_noise_from_scores
 from demur.audit.row_store import RowsInMemory
 from demur.audit.table_source import Coding, EstimateOptions, count_texts, positions_of
 from demur.noise.estimate import NoiseEstimate
+from demur.pretrained.embedded_table import EmbeddedTable
 from demur.tables.reading import Table
 
 
@@ -57,7 +58,7 @@ class FileSource:
 
     def estimate_from(
         self,
-        evidence: pd.DataFrame | np.ndarray,
+        evidence: pd.DataFrame | EmbeddedTable | np.ndarray,
         codings: Mapping[str, Coding],
         options: EstimateOptions,
         *,
@@ -73,7 +74,7 @@ class FileSource:
             "confidence": options.confidence,
             "random_state": options.seed,
         }
-        if isinstance(evidence, pd.DataFrame):
+        if isinstance(evidence, pd.DataFrame | EmbeddedTable):
             return estimate_noise(evidence, n_jobs=options.jobs, **arguments)
         return estimate_noise_from_scores(evidence, **arguments)
 

@@ -52,9 +52,15 @@ export function showRow(row) {
     byId(id).closest("span").hidden = !row[id];
   }
   byId("note").value = row.note;
+  byId("pictures").replaceChildren(...row.pictures.map(figure));
   showCells(row.cells, CELLS_UNFOLDED);
   showOnly("row", "ask");
   scrollTo(0, 0);
+}
+
+function figure({ column, source, fault }) {
+  const picture = source ? Object.assign(element("img"), { src: source, alt: "The picture of this row" }) : element("p", fault);
+  return element("figure", element("figcaption", isolated(column)), picture);
 }
 
 function showCells(cells, most) {

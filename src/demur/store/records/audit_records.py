@@ -3,6 +3,10 @@
 audit
     The current estimate, the plan, the audited table's files and columns, the answers by position, where each row's
     cells are in cells.bin, and the checksums of the folder's files. One that was made on Dask has a `partitioning`.
+    `picture_folders` has, for each column of paths to pictures, the folder in which each file's paths start.
+column-vectors
+    `model`, a pretrained-model; `vectors` (rows, dimensions), with zeros where a row has none. An audit has one for
+    each column that was embedded.
 partitioning
     The rows in each part, the token that the parts of scores carry, and the audited folder with its stamp.
 review-standing
@@ -15,10 +19,13 @@ from demur._core.errors import Notice
 from demur._core.file_rows import FileRows
 from demur.audit.row_store import Partitioning
 from demur.noise.estimate import CheckPlan, NoiseEstimate
+from demur.pretrained.column_vectors import ColumnVectors
+from demur.pretrained.identity import Pretrained
 from demur.review.asks import Ask
 from demur.store.audit_state import Audit, CellIndex, Lineage, Source
 from demur.store.input_files import InputFiles
 from demur.store.record import Form, Record
+from demur.store.records.encoder_records import numbers_in
 from demur.store.review_standing import ReviewStanding
 
 
@@ -31,6 +38,8 @@ def _write_audit(audit: Audit) -> dict[str, Any]:
         "label_column": audit.source.label,
         "column_uses": audit.source.uses,
         "reading_notices": audit.source.notices,
+        "picture_folders": audit.source.picture_folders,
+        "vectors": audit.vectors,
         "answers": audit.answers,
         "answer_notices": audit.check_notices,
         "review": audit.review,
@@ -51,11 +60,19 @@ def _read_audit(record: Record) -> Audit:
         label=record.part("label_column", str | None),
         uses=record.part("column_uses", dict),
         notices=record.parts("reading_notices", Notice),
+        picture_folders=record.part("picture_folders", dict),
     )
+    for name, folders in source.picture_folders.items():
+        record.require(name in source.uses and list(map(type, folders)) == [str] * len(source.file_rows), "pictures")
+    vectors = record.part("vectors", dict)
+    for name, column in vectors.items():
+        record.require(isinstance(column, ColumnVectors), "vectors")
+        record.require(name in source.uses and len(column.vectors) == len(offsets) - 1, "vectors")
     return Audit(
         estimate=record.part("estimate", NoiseEstimate),
         plan=record.part("plan", CheckPlan),
         source=source,
+        vectors=vectors,
         answers=record.part("answers", dict),
         check_notices=record.parts("answer_notices", Notice),
         review=record.part("review", ReviewStanding | None),
@@ -99,6 +116,14 @@ def _read_standing(record: Record) -> ReviewStanding:
     )
 
 
+def _write_vectors(column: ColumnVectors) -> dict[str, Any]:
+    return {"model": column.model, "vectors": column.vectors}
+
+
+def _read_vectors(record: Record) -> ColumnVectors:
+    return ColumnVectors(model=record.part("model", Pretrained), vectors=numbers_in(record, "vectors", None, None))
+
+
 def _write_lineage(lineage: Lineage) -> dict[str, Any]:
     return {"version": lineage.version, "since_version": lineage.since_version}
 
@@ -128,6 +153,7 @@ def _read_partitioning(record: Record) -> Partitioning:
 FORMS: list[Form[Any]] = [
     Form("audit", Audit, _write_audit, _read_audit),
     Form("review-standing", ReviewStanding, _write_standing, _read_standing),
+    Form("column-vectors", ColumnVectors, _write_vectors, _read_vectors),
     Form("lineage", Lineage, _write_lineage, _read_lineage),
     Form("partitioning", Partitioning, _write_partitioning, _read_partitioning),
 ]

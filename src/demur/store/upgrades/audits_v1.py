@@ -48,6 +48,8 @@ def _shared_fields(old: Record) -> dict[str, Any]:
         "answer_notices": old["check_notices"],
         "review": None,
         "lineage": None,
+        "picture_folders": {},
+        "vectors": {},
         "input_files": None,
         "cell_offsets": old["offsets"],
         "checksums": old["checksums"],
