@@ -153,7 +153,7 @@ def test_it_never_writes_over_the_input_or_the_audit(audited, by_hand):
     own = ("rows.csv", "check.xlsx", "answers.sqlite", "check-kept-1.csv", "../soft-sheet.csv", "../hard-sheet.csv")
     for out in own:
         assert "a file of the audit" in refused("apply", "t-audit", "--out", f"t-audit/{out}")
-    assert "cannot write" in refused("apply", "t-audit", "--out", "new.json")
+    assert "cannot write" in refused("apply", "t-audit", "--out", "new.avro")
     assert "is a folder" in refused("apply", "t-audit", "--out", "t-audit")
     assert applied(out="t-audit/corrected.csv")["changed"] == 4
 

@@ -78,7 +78,7 @@ def test_an_empty_chunk_has_the_same_columns(model):
         (lambda new: new.assign(mass="5 lb"), (), "was in kg"),
         (lambda new: new.assign(x=[*new["x"][:-1], "tall"]), (), "row 250"),
         (lambda new: new, ("--out", "new.csv"), "overwrite"),
-        (lambda new: new, ("--out", "p.xlsx"), "CSV"),
+        (lambda new: new, ("--out", "p.xls"), "cannot write"),
         (lambda new: new.assign(row=1), ("--keep", "row"), "already"),
     ],
 )

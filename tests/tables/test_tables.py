@@ -87,7 +87,7 @@ def test_workbooks_and_parquet_give_the_clean_result(tmp_path):
 
 
 def test_parquet_keeps_its_types(tmp_path):
-    frame = pd.DataFrame({"id": pd.array([2**60 + 1, None]), "level": pd.Categorical(["1", "2"]), "v": [[1], [2]]})
+    frame = pd.DataFrame({"id": pd.array([2**60 + 1, None]), "level": pd.Categorical(["1", "2"]), "v": [[1], [2, 3]]})
     frame.to_parquet(tmp_path / "t.parquet")
     with pytest.raises(InputError, match="'v' holds lists"):
         read_table(tmp_path / "t.parquet")
@@ -133,7 +133,8 @@ def test_tab_separated_text_may_leave_quotes_bare(file):
         ("a;b\n1,234;x\n", "'a', row 1 holds '1,234'"),
         ("a;b\n1.234;x\n", "'a', row 1 holds '1.234'"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not (a )?text"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "a picture"),
+        (bytes(range(256)), "not (a )?text"),
         (bytes(500), "not (a )?text"),
         (b"PK\x03\x04cut", "not a workbook"),
         (b"PAR1\x15cut", "Parquet file is damaged"),

@@ -42,7 +42,7 @@ def test_parquet_reads_alike_alone_and_in_a_folder(tmp_path, name):
     assert list(map(as_text, as_frame(taken, exact=True)["x"])) == cells
 
 
-@pytest.mark.parametrize(("cell", "held"), [({"a": 1}, "records"), ([1, 2], "lists")])
+@pytest.mark.parametrize(("cell", "held"), [({"a": 1}, "records"), (["a", "b"], "lists")])
 def test_nested_features_are_refused_alone_and_in_a_folder(tmp_path, cell, held):
     from demur.distributed.folder_source import FolderSource
 

@@ -315,7 +315,7 @@ def test_several_files_are_joined_under_the_first_ones_names(file, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "text", "message"),
-    [("new.json", "u", "cannot write"), ("new.xlsx.gz", "u", "cannot write"), ("new.xlsx", "u" * 40_000, "more text")],
+    [("new.avro", "u", "cannot write"), ("new.xlsx.gz", "u", "cannot write"), ("new.xlsx", "u" * 40_000, "more text")],
     ids=["unknown", "packed", "long"],
 )
 def test_what_a_format_cannot_hold_is_refused_and_leaves_nothing(file, tmp_path, name, text, message):

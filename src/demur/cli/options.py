@@ -8,11 +8,13 @@ from typer import Argument, Option
 SEED = 0
 CHECK_ROWS = 200
 
+_FORMATS = "CSV, TSV, JSON, JSON Lines (gzipped too), xlsx, Parquet, .npy, .npz, HDF5 or ROOT."
+
 Files = Annotated[
     list[Path],
-    Argument(metavar="FILE", help="CSV, TSV (gzipped too), xlsx or Parquet. Several files make one table."),
+    Argument(metavar="FILE", help=f"{_FORMATS} Several files make one table."),
 ]
-File = Annotated[Path, Argument(metavar="FILE", help="CSV, TSV (gzipped too), xlsx or Parquet.")]
+File = Annotated[Path, Argument(metavar="FILE", help=_FORMATS)]
 Label = Annotated[
     str | None, Option("--label", metavar="COL", help="The column of given labels. Without it, each file is one class.")
 ]
@@ -68,7 +70,9 @@ Columns = Annotated[
 Encoding = Annotated[
     str | None, Option("--encoding", metavar="NAME", help="A text file's encoding, if demur reads it wrongly.")
 ]
-Sheet = Annotated[str | None, Option("--sheet", metavar="NAME", help="The sheet to read in a workbook.")]
+Sheet = Annotated[
+    str | None, Option("--sheet", metavar="NAME", help="The sheet, ROOT tree, HDF5 group or JSON key to read.")
+]
 Report = Annotated[Path | None, Option("--report", metavar="PATH", help="Where to write the HTML page.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Embed = Annotated[

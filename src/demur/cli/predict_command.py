@@ -13,7 +13,9 @@ def predict(
     model: Annotated[Path, Argument(metavar="MODEL", help="A file from `demur train` or demur.save.")],
     file: options.File,
     *,
-    out: Annotated[Path, Option("--out", metavar="FILE", help="The CSV file to write; gzipped if named .gz.")],
+    out: Annotated[
+        Path, Option("--out", metavar="FILE", help="The file to write: CSV, unless its suffix names another format.")
+    ],
     keep: Annotated[
         list[str] | None, Option("--keep", metavar="COL", help="A column to copy through, such as an ID. Repeatable.")
     ] = None,

@@ -14,11 +14,11 @@ from demur.store.audit_folder import AuditFolder
 from demur.store.check_sheet import CHECK
 from demur.store.folder_files import CELLS, REPORT, ROWS, STATE, SUMMARY
 from demur.store.input_files import has_checksum
+from demur.tables.formats import SINGLE_FILE_SUFFIXES
 
 # The audit's own names, with any suffix since a check sheet may be saved in other formats, and the copies set aside.
 _STEMS = {Path(name).stem for name in (CHECK, ROWS, SUMMARY, REPORT, STATE, CELLS, LOG, RESULT_PARTS, SCORE_PARTS)}
 _OWN_NAME = re.compile(rf"(?:{'|'.join(sorted(_STEMS))})(?:-kept-\d+)?(?:\..*)?|\.demur.*", re.IGNORECASE)
-_FILE_SUFFIXES = (".csv", ".gz", ".tsv", ".txt", ".xlsx", ".xls")
 
 
 def check_out_file(out: Path, folder: AuditFolder, found: Sequence[Path | None]) -> None:
@@ -37,7 +37,7 @@ def check_out_file(out: Path, folder: AuditFolder, found: Sequence[Path | None])
 
 
 def check_out_folder(out: Path, folder: Path, origin: Path) -> None:
-    if out.suffix.lower() in _FILE_SUFFIXES:
+    if out.suffix.lower() in SINGLE_FILE_SUFFIXES:
         raise InputError(
             f"An audited folder is written back as a folder of Parquet files, so --out cannot end in {out.suffix}."
         )

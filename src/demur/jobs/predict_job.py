@@ -11,6 +11,7 @@ import pandas as pd
 
 from demur._core.cells.column_names import find_columns
 from demur._core.cells.spellings import fold
+from demur._core.cells.vectors import element_name, vector_lengths
 from demur._core.errors import DemurWarning, InputError, Notice, listed
 from demur._core.file_rows import FileRows
 from demur._core.part_folders import check_replaceable, replacing
@@ -23,9 +24,10 @@ from demur.jobs.table_vectors import check_located, picture_folders, with_locate
 from demur.pretrained.choice import Choice, Embed
 from demur.report.outcomes import PredictionOutcome
 from demur.store.archive import load
-from demur.tables.csv_writing import write_csv
+from demur.tables.formats import SINGLE_FILE_SUFFIXES
 from demur.tables.picture_files import is_picture_folder, picture_chunks
 from demur.tables.reading import Table, read_chunks
+from demur.tables.results_writing import results_writer, write_results
 
 # A chunk of a wide file has fewer rows, so that its cells and probabilities stay within some tens of megabytes.
 _MOST_CELLS_AT_ONCE = 2_000_000
@@ -60,15 +62,14 @@ class PredictJob:
     def _check_output(self, *, is_for_dask: bool) -> None:
         suffix = self.out.suffix
         if not is_for_dask:
-            if suffix.lower() in (".xlsx", ".xls", ".parquet", ".tsv"):
-                raise InputError(f"The predictions are CSV, so --out cannot end in {suffix}. End it in .csv.")
+            results_writer(self.out)
             check_output(self.out, [self.model, self.file])
             return
         if not self.file.is_dir():
             raise InputError(
                 f"Dask works on a folder of Parquet files, which {self.file} is not. Leave out --scheduler."
             )
-        if suffix.lower() in (".csv", ".gz", ".tsv", ".xlsx", ".xls"):
+        if suffix.lower() in SINGLE_FILE_SUFFIXES:
             raise InputError(f"A folder's predictions are a folder of Parquet files, so --out cannot end in {suffix}.")
         self.reading.check_unused_for(self.file)
         check_replaceable(self.out.resolve(), self.file)
@@ -126,7 +127,7 @@ class PredictJob:
                 yield frame
 
         _log.info("Predicting the rows of %s", self.file)
-        write_csv(frames(), self.out)
+        notices += write_results(frames(), self.out)
         notices += _unseen_notices(unseen)
         return PredictionOutcome(out=self.out, rows=totals["rows"], abstained=totals["abstained"], warnings=notices)
 
@@ -172,11 +173,25 @@ def _predict_chunk(model: TableModel, chunk: Table, keep: Sequence[str]) -> pd.D
             raise InputError(
                 f"{chunk.name}: Column {name!r} is in {their_unit}, and was in {unit} in training. Convert it."
             )
+    _check_vector_lengths(model, list(chunk.readings), [chunk.column(name) for name in keep], chunk.name)
     kept = pd.DataFrame({chunk.column(name): chunk.cells_of(name) for name in keep}, chunk.frame.index)
     try:
         return pd.concat([prediction_rows(model, chunk.frame), kept], axis=1)
     except InputError as error:
         raise InputError(f"{chunk.name}: {error}") from error
+
+
+def _check_vector_lengths(model: TableModel, names: Sequence[str], kept: Sequence[str], file: str) -> None:
+    """The start of a longer vector, such as another model's embedding, would give answers that mean nothing."""
+    theirs = vector_lengths(names)
+    accounted_for = vector_lengths([*model.kinds, *kept])
+    for vector, length in vector_lengths(model.kinds).items():
+        if theirs.get(vector, 0) > accounted_for[vector]:
+            last = element_name(vector, theirs[vector] - 1)
+            raise InputError(
+                f"{file}: {vector!r} has {theirs[vector]:,} numbers in a row, and the model reads {length:,}. Make "
+                f"them as they were made for training. If training left the others out, add --keep {last}."
+            )
 
 
 def _unseen_notices(unseen: Counter[str]) -> list[Notice]:

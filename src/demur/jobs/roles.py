@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from demur._core.cells.parsing import Reading
+from demur._core.cells.vectors import grouped
 from demur._core.errors import InputError, listed
 from demur.audit.table_source import TableSource
 from demur.jobs.job_options import Listener
@@ -73,4 +74,4 @@ def tell_readings(readings: Mapping[str, Reading], listener: Listener) -> None:
     for kind, words in _KINDS_IN_WORDS.items():
         names = [name for name, reading in readings.items() if reading.kind == kind]
         if names:
-            listener.note(f"Read as {words}: {listed(names, MOST_COLUMNS_NAMED)}")
+            listener.note(f"Read as {words}: {listed(grouped(names), MOST_COLUMNS_NAMED)}")

@@ -1,12 +1,8 @@
 """Writing CSV and its relatives. A file is copied as text, so all but the new cells keep their very characters."""
 
-import gzip
-import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,19 +13,21 @@ from demur._core.errors import InputError, Notice, listed
 from demur.tables.conversion import as_strings
 from demur.tables.delimited import Delimited, WrittenRow
 from demur.tables.dialect import Dialect
+from demur.tables.table import suffix_of
 from demur.tables.table_writer import Writer
+from demur.tables.text_file import text_to_write
 
 _MARK = "\ufeff"  # of the byte order
 _TABBED = (".tsv", ".tab")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _ROWS_AT_ONCE = 10_000  # bounds the Python strings that are held
 _OTHER_FORMAT = "End --out in .xlsx or .parquet."
-_GZIP_LEVEL = 6  # as the gzip program has it
 
 
 class DelimitedWriter:
     suffixes: tuple[str, ...] = (".csv", ".txt", *_TABBED)
     has_types = False
+    can_pack = True
 
     def __init__(self, reader: Delimited) -> None:
         self.reader = reader
@@ -47,7 +45,7 @@ class DelimitedWriter:
         new_labels = dict(zip(relabelling.changed.tolist(), texts, strict=True))
         sources = relabelling.all_sources()
         position = 0
-        with _text_file(target, self.reader.file.exact_encoding) as file:
+        with text_to_write(target, self.reader.file.exact_encoding) as file:
             for row in self.reader.written_rows():
                 if row.part == "other":
                     file.write(row.text)
@@ -85,9 +83,9 @@ class DelimitedWriter:
             line_end = next(iter(_LINE_END.findall(start)[-1:]), line_end)
             if like.reader.file.exact_encoding == "utf-8" and not start.startswith(_MARK):
                 mark = ""
-        fields_of = _Fields(Dialect(_separator_for(Path(target.name.lower().removesuffix(".gz")).suffix, separator)))
+        fields_of = _Fields(Dialect(_separator_for(suffix_of(target), separator)))
         columns = [as_strings(column).fill_null("") for column in table.columns]
-        with _text_file(target, "utf-8") as file:
+        with text_to_write(target, "utf-8") as file:
             file.write(mark + fields_of.joined(table.column_names) + line_end)
             for start_row in range(0, len(table), _ROWS_AT_ONCE):
                 cells = [column.slice(start_row, _ROWS_AT_ONCE).to_pylist() for column in columns]
@@ -137,15 +135,6 @@ def _separator_for(suffix: str, own: str) -> str:
     if suffix in _TABBED:
         return "\t"
     return "," if suffix == ".csv" and own == "\t" else own
-
-
-@contextmanager
-def _text_file(path: Path, encoding: str) -> Iterator[IO[str]]:
-    """Gzipped if it is named so, and then without the time, so that the same table gives the same bytes."""
-    is_packed = path.suffix.lower() == ".gz"
-    raw = gzip.GzipFile(path, "wb", _GZIP_LEVEL, mtime=0) if is_packed else path.open("wb")
-    with io.TextIOWrapper(raw, encoding, errors="backslashreplace", newline="") as file:
-        yield file
 
 
 def _formula_notices(names: list[str], columns: list[pa.ChunkedArray]) -> list[Notice]:

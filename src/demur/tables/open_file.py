@@ -47,7 +47,8 @@ class OpenFile:
         known = kinds or {}
         wanted = [*expect, *ignore, *known]
         with naming(self.name):
-            self.reader = open_reader(Path(path), replace(request, wanted=wanted))
+            request = replace(request, wanted=wanted, ignored=ignore, others_ignored=kinds is not None)
+            self.reader = open_reader(Path(path), request)
             found = _find_wanted(wanted, self.reader)
             renamed = {found[name]: name for name in known}
             if len(renamed) < len(known):

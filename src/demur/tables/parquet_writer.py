@@ -16,6 +16,7 @@ from demur.tables.table_writer import Writer
 class ParquetWriter:
     suffixes: tuple[str, ...] = (".parquet", ".parq", ".pq")
     has_types = True
+    can_pack = False
 
     def __init__(self, reader: ParquetFile) -> None:
         self.reader = reader
@@ -25,7 +26,7 @@ class ParquetWriter:
 
     def rewrite(self, relabelling: Relabelling, spellings: Mapping[str, Spelling], target: Path) -> list[Notice]:
         with self.reader.open() as file:
-            table = file.read()
+            table = self.reader.with_named_elements(file.read())
             options = options_like(file.metadata)
         given = table[relabelling.label_column]
         cells = {name: given[spelling.position] for name, spelling in spellings.items()}
@@ -34,7 +35,8 @@ class ParquetWriter:
 
     def table(self) -> pa.Table:
         with self.reader.open() as file:
-            return file.read().select(self.reader.names).replace_schema_metadata()
+            table = file.read().select(self.reader.schema.names).replace_schema_metadata()
+        return self.reader.with_named_elements(table)
 
     @staticmethod
     def create(table: pa.Table, target: Path, like: Writer | None) -> list[Notice]:

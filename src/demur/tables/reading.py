@@ -29,7 +29,7 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Table:
-    """Read a CSV, TSV, xlsx or Parquet file.
+    """Read a file in any format of `formats.READERS`.
 
     The columns named in `expect`, `ignore` and `kinds` must be there. An expected column stays text if it cannot be
     typed, as labels may; an ignored one always does. With `kinds`, those columns are read as those kinds and carry

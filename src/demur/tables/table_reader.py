@@ -17,9 +17,11 @@ class Request:
     """What the caller knows of a file. A reader uses the parts that apply to its format."""
 
     wanted: Collection[str] = ()  # names that must be in the header, which help to find it
+    ignored: Collection[str] = ()  # those of `wanted` whose cells are only passed through
+    others_ignored: bool = False  # and so are the cells of every column that is not wanted
     columns: Sequence[str] | None = None  # the names of all columns, for a file that has no header
     encoding: str | None = None
-    sheet: str | None = None
+    sheet: str | None = None  # or the tree, group or key that holds the table
     streaming: bool = False  # the file is never held whole, so the limits on its size do not apply
     remarks: bool = False  # cells past the last name are a person's remarks, not the sign of a shifted row
 

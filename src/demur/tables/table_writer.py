@@ -15,6 +15,7 @@ class Writer(Protocol):
 
     suffixes: tuple[str, ...]  # of the files that it can write; the first is the usual one
     has_types: bool  # if not, every cell is text
+    can_pack: bool  # it gzips a file whose name ends in .gz
 
     def __init__(self, reader: Any) -> None: ...
 

@@ -8,6 +8,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,6 +21,7 @@ from demur.tables.table_reader import Request
 BLOCK = 2**22  # bytes or characters read at once: enough to hide the cost of a call, and little to hold
 MAX_LINE = 2**26  # characters; bounds the memory that a file without line ends can take
 _GZIP_SIGNATURE = b"\x1f\x8b"
+_GZIP_LEVEL = 6  # as the gzip program has it
 _SAVE_AS = "Save it as CSV in UTF-8, xlsx or Parquet"
 _NOT_TEXT = f"{_SAVE_AS}, or name its encoding (--encoding)."
 # A table may hold a stray control character. A binary file is full of them from its start.
@@ -30,7 +32,7 @@ _STRAY_CONTROL_SHARE = 0.1
 
 
 class TextFile:
-    """A file and its encoding. `head` is its first block."""
+    """A file and its encoding."""
 
     def __init__(self, path: Path, request: Request) -> None:
         self.path = path
@@ -42,8 +44,12 @@ class TextFile:
             self.notices.append(Notice("encoding", message))
         with self.open() as stream:
             _check_is_text(stream.read(_START_LENGTH))
+
+    @cached_property
+    def head(self) -> str:
+        """The first block."""
         with self.open() as stream:
-            self.head = next_block(stream).removeprefix("\ufeff")
+            return next_block(stream).removeprefix("\ufeff")
 
     @property
     def exact_encoding(self) -> str:
@@ -68,6 +74,21 @@ class TextFile:
                 yield stream
             except UnicodeError as error:
                 raise InputError(f"This is not {self.encoding} text throughout. {_NOT_TEXT}") from error
+
+
+def unpacked_start(path: Path) -> bytes:
+    """Enough of a file, gzipped or not, to tell its format."""
+    with _unpacked(path) as file:
+        return file.read(_START_LENGTH)
+
+
+@contextmanager
+def text_to_write(path: Path, encoding: str) -> Iterator[IO[str]]:
+    """Gzipped if it is named so, and then without the time, so that the same table gives the same bytes."""
+    is_packed = path.suffix.lower() == ".gz"
+    raw = gzip.GzipFile(path, "wb", _GZIP_LEVEL, mtime=0) if is_packed else path.open("wb")
+    with io.TextIOWrapper(raw, encoding, errors="backslashreplace", newline="") as file:
+        yield file
 
 
 def lines(stream: IO[str]) -> Iterator[str]:

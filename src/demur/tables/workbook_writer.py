@@ -38,6 +38,7 @@ _OTHER_FORMAT = "End --out in .csv or .parquet."
 class WorkbookWriter:
     suffixes: tuple[str, ...] = (".xlsx",)
     has_types = True
+    can_pack = False
 
     def __init__(self, reader: Workbook) -> None:
         self.reader = reader

@@ -12,12 +12,13 @@ import pyarrow as pa
 
 from demur._core.atomic import atomic
 from demur._core.cells.arrow_relabelling import relabelled
-from demur._core.cells.column_names import find_columns
+from demur._core.cells.column_names import find_columns, has_names
 from demur._core.cells.relabelling import Relabelling, Spelling
 from demur._core.errors import InputError, Notice, listed
+from demur.tables.arrow_file import ArrowFile
 from demur.tables.conversion import as_numbers_if_plain, stacked
 from demur.tables.formats import WRITERS, open_reader
-from demur.tables.table import naming
+from demur.tables.table import naming, suffix_of
 from demur.tables.table_reader import Reader, Request
 from demur.tables.table_writer import Writer
 from demur.tables.workbook import Workbook
@@ -53,15 +54,15 @@ class OwnFile:
 
     def keeps_format_as(self, out: Path) -> bool:
         """Whether a copy of the file can have this name. It may always end as the file's own does."""
-        suffix = _suffix(out)
-        if _is_packed(out) and self.writer.has_types:
+        suffix = suffix_of(out)
+        if _is_packed(out) and not self.writer.can_pack:
             return False
-        if suffix in (_suffix(self.path), ""):
+        if suffix in (suffix_of(self.path), ""):
             return not isinstance(self.reader, Workbook) or any(map(self.writer.can_rewrite_as, (".xlsx", ".xlsm")))
         return self.writer.can_rewrite_as(suffix)
 
     def write(self, relabelling: Relabelling, spellings: Mapping[str, Spelling], out: Path) -> list[Notice]:
-        with _whole_or_not(out) as target:
+        with whole_or_not(out) as target:
             notices = self.writer.rewrite(relabelling, spellings, target)
             if self.path.stat().st_mtime_ns != self.written_at:
                 raise InputError(f"{self.path} changed while demur was using it. Run the command again.")
@@ -80,11 +81,12 @@ class Columns:
     @classmethod
     def of(cls, files: Sequence[OwnFile]) -> Self:
         """The files' rows in turn, under the first one's names."""
-        names = files[0].reader.names
         tables = []
         for file in files:
             with naming(str(file.path)):
-                tables.append(file.writer.table().select(list(find_columns(names, file.reader.names).values())))
+                tables.append(file.writer.table())
+        tables = _aligned(tables, files)
+        names = tables[0].column_names
         table = pa.table([stacked([one.column(at) for one in tables]) for at in range(len(names))], names)
         marks = {file.reader.decimal for file in files}
         is_text = not any(file.writer.has_types for file in files)
@@ -104,32 +106,44 @@ class Columns:
                 table = table.set_column(table.schema.get_field_index(name), name, typed)
         given = table[relabelling.label_column]
         cells = {name: given[spelling.position] for name, spelling in spellings.items()}
-        with _whole_or_not(out) as target:
+        with whole_or_not(out) as target:
             like = None if self.first is None else self.first.writer
             return writer.create(relabelled(table, relabelling, cells), target, like)
 
 
+def _aligned(tables: list[pa.Table], files: Sequence[OwnFile]) -> list[pa.Table]:
+    """The tables with the same columns in the same order: as they are stored if that is alike, and else as read."""
+    names = tables[0].column_names
+    if not all(len(table.columns) == len(names) and has_names(table.column_names, names) for table in tables):
+        names = files[0].reader.names
+        tables = [
+            file.reader.as_read(table) if isinstance(file.reader, ArrowFile) else table
+            for table, file in zip(tables, files, strict=True)
+        ]
+    return [table.select(list(find_columns(names, table.column_names).values())) for table in tables]
+
+
 def writer_for(out: Path, first: OwnFile | None) -> type[Writer]:
     """The writer that a name asks for. One that ends as the first input's does asks for that one's."""
-    suffix = _suffix(out)
+    suffix = suffix_of(out)
     named = [writer for writer in WRITERS.values() if suffix in writer.suffixes]
     if (
         first is not None
         and not named
-        and suffix in (_suffix(first.path), "")
+        and suffix in (suffix_of(first.path), "")
         and not isinstance(first.reader, Workbook)
     ):
         named = [type(first.writer)]
-    if not named or (named[0].has_types and _is_packed(out)):
-        usual = [writer.suffixes[0] for writer in WRITERS.values()]
+    if not named or (_is_packed(out) and not named[0].can_pack):
+        usual = [*(writer.suffixes[0] for writer in WRITERS.values()), ".jsonl", ".tsv", ".csv.gz"]
         raise InputError(
-            f"demur cannot write this table as {out.name}. End --out in one of {listed([*usual, '.tsv', '.csv.gz'])}."
+            f"demur cannot write this table as {out.name}. End --out in one of {listed(usual, len(usual))}."
         )
     return named[0]
 
 
 @contextmanager
-def _whole_or_not(out: Path) -> Iterator[Path]:
+def whole_or_not(out: Path) -> Iterator[Path]:
     """A temporary path with the name of `out`, which tells the format even if it is a link to a file with another."""
     with atomic(out) as temporary:
         target = temporary.with_name(out.name)
@@ -139,7 +153,3 @@ def _whole_or_not(out: Path) -> Iterator[Path]:
 
 def _is_packed(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
-
-
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix

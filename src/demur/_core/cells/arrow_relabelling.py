@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from demur._core.cells.from_arrow import plain_type
 from demur._core.cells.relabelling import Relabelling
+from demur._core.cells.vectors import is_list
 
 # These list a file's columns a second time, so their readers would not see the new ones.
 _OTHER_SCHEMAS = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema", b"avro.schema")
@@ -54,6 +55,8 @@ def _as_cells(labels: np.ndarray, cells: Mapping[str, pa.Scalar], plain: pa.Data
     for name in names:
         if name in cells:
             distinct.append(pa.repeat(cells[name], 1).cast(plain))
+        elif is_list(plain) and plain.value_type in _TEXT_TYPES:
+            distinct.append(pa.array([[name]], plain))
         else:
             distinct.append(pa.array([name]).cast(plain) if plain in _TEXT_TYPES else pa.nulls(1, plain))
     return pa.concat_arrays(distinct).take(codes)

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from demur._core import limits
 from demur._core.cells.citing import briefly
@@ -13,6 +13,12 @@ from demur._core.errors import InputError, listed
 
 def has_names(row: Sequence[str], names: Collection[str]) -> bool:
     return not names or set(map(_key, names)) <= set(map(_key, row))
+
+
+def is_among(names: Iterable[str]) -> Callable[[str], bool]:
+    """`has_names` for one name at a time, without going through all these names again."""
+    keys = set(map(_key, names))
+    return lambda name: _key(name) in keys
 
 
 def check_width(columns: int) -> None:

@@ -24,6 +24,12 @@ def open_parquet(path: Path, *, buffer_size: int = 0) -> pq.ParquetFile:
     return pq.ParquetFile(path, pre_buffer=False, buffer_size=buffer_size, coerce_int96_timestamp_unit="us")
 
 
+def cell_count(group: pq.RowGroupMetaData, schema: pq.ParquetSchema) -> int:
+    """The cells in a row group, where each element of a list counts."""
+    lists = [at for at in range(group.num_columns) if schema.column(at).max_repetition_level]
+    return group.num_rows * (group.num_columns - len(lists)) + sum(group.column(at).num_values for at in lists)
+
+
 def data_fields(stored: pa.Schema) -> list[pa.Field]:
     """The columns as they are read: without a nameless index of pandas or Dask, and with categories spelled out."""
     # pyarrow restores categories of strings only; pandas lists the others in its own metadata.

@@ -77,10 +77,21 @@ def typed_column(cells: pd.Series, like: Reading | None, decimal: str | None) ->
             return pd.to_datetime(cells, utc=True).dt.tz_convert(None).astype("datetime64[us]"), Reading("date")
     types = set(map(type, cells.to_numpy(object)))
     if types & {np.ndarray, list, dict} and like != IGNORED:
-        held = "records" if dict in types else "lists"
+        held = "records" if dict in types else f"lists{_unequal_lengths(cells)}"
         raise InputError(f"Column {cells.name!r} holds {held}. Give each element a column, or ignore this one.")
     strings = pd.Series([as_text(cell) for cell in cells], index=cells.index, dtype=object, name=cells.name)
     return type_strings(strings, like=like, decimal="." if float in types else decimal)
+
+
+def _unequal_lengths(cells: pd.Series) -> str:
+    """Words on two rows whose lists differ in length, if there are such."""
+    first_rows: dict[int, int] = {}
+    for row, cell in cells.items():
+        if isinstance(cell, np.ndarray | list) and len(cell) and isinstance(row, int):
+            first_rows.setdefault(len(cell), row + 1)
+        if len(first_rows) == 2:
+            return " of unequal lengths: " + " and ".join(f"{size:,} in row {at:,}" for size, at in first_rows.items())
+    return ""
 
 
 def type_strings(
