@@ -7,6 +7,7 @@ from ._core.abstention import abstained as abstained
 from ._core.errors import DemurWarning as DemurWarning
 from ._core.errors import InputError as InputError
 from ._core.errors import Notice as Notice
+from ._core.votes import Votes as Votes
 from .audit.entry_points import estimate_noise as estimate_noise
 from .audit.entry_points import estimate_noise_from_scores as estimate_noise_from_scores
 from .audit.mixture import MixtureProportion as MixtureProportion
@@ -24,5 +25,7 @@ from .noise.noise_model import NoiseModel as NoiseModel
 from .review.public import Review as Review
 from .store.archive import load as load
 from .store.archive import save as save
+from .votes.public import CombinedVotes as CombinedVotes
+from .votes.public import combine_votes as combine_votes
 
 __version__: str

@@ -59,7 +59,8 @@ def found(client, frame):
 def twin(found):
     """From the same scores, in memory."""
     rows = Block.join([piece.block for piece in dask.compute(*findings_of(found).rows.pieces)])
-    return estimate_from_rows(rows, found.label_counts, Settings(found.classes, found.trusted, "auto", 0.95, 0), ())
+    settings = Settings(found.classes, findings_of(found).trusted, "auto", 0.95, 0)
+    return demur.NoiseEstimate(estimate_from_rows(rows, found.label_counts, settings, ()))
 
 
 def test_sorted_and_empty_partitions_give_the_rates_and_flags_found_in_memory(found, table):
@@ -92,7 +93,8 @@ def test_the_spot_check_is_the_one_made_in_memory(found, twin, table):
 def test_ties_go_to_the_earliest_rows_and_columns_can_be_attached(found, twin, frame, table):
     arguments = (lambda block: block.extra["key"], lambda block: block.given, np.array([700, 5]))
     ours = findings_of(found).rows.attach(key=frame["a"].round()).smallest(*arguments)
-    assert ours.position.tolist() == twin.rows.attach(key=table["a"].round()).smallest(*arguments).position.tolist()
+    theirs = findings_of(twin).rows.attach(key=table["a"].round()).smallest(*arguments)
+    assert ours.position.tolist() == theirs.position.tolist()
 
 
 @pytest.mark.parametrize("checked", [False, True])
@@ -126,11 +128,11 @@ def test_compare_with_no_noise_counts_exactly(frame, table):
 
 def test_tasks_and_saved_files_leave_the_rows_behind(found, twin, tmp_path):
     assert found.flagged.npartitions == 10  # now cached on the estimate
-    light = len(packed(replace(twin, rows=None).suspicion_of))
-    assert max(len(packed(one.suspicion_of)) for one in (found, twin)) < light + 1_000
+    light = len(packed(replace(findings_of(twin), rows=None).suspicion_of))
+    assert max(len(packed(findings_of(one).suspicion_of)) for one in (found, twin)) < light + 1_000
     demur.save(found, tmp_path / "found.demur")
-    for again in (demur.load(tmp_path / "found.demur"), pickle.loads(pickle.dumps(replace(found)))):
-        assert (again.flip_rates.tolist(), len(again.rows)) == (found.flip_rates.tolist(), 12_000)
+    for again in (demur.load(tmp_path / "found.demur"), pickle.loads(pickle.dumps(found))):
+        assert (again.flip_rates.tolist(), len(findings_of(again).rows)) == (found.flip_rates.tolist(), 12_000)
         with pytest.raises(InputError, match="the rates but not the rows"):
             again.plan_check(10)
 

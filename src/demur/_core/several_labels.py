@@ -12,6 +12,7 @@ from demur._core.errors import InputError, Position, quoted
 COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 
 _WAY_OUT = "demur takes one label for each row. Make a yes-or-no column for each label, and take them one at a time."
+_IF_VOTES = "If they are several annotators' votes, pass them to demur.combine_votes."
 _SEPARATORS = (";", "|", ",")
 _DECIMAL = re.compile(r"[+-]?\d+,\d+")
 _BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}|\((.*)\)", re.DOTALL)
@@ -41,7 +42,7 @@ def refuse_label_matrix(name: str, labels: Any) -> None:
     is_indicator = values.dtype.kind in "biuf" and np.isin(values, (0, 1)).all()
     if is_indicator and (labels.sum(axis=1) == 1).all():
         raise InputError(f"{start}. If it is one-hot, pass each row's class: {name}.argmax(axis=1).")
-    raise InputError(f"{start}, which gives a row several labels. {_WAY_OUT}")
+    raise InputError(f"{start}, which gives a row several labels. {_WAY_OUT} {_IF_VOTES}")
 
 
 def check_not_joined(rows_by_label: Mapping[Any, int]) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from demur._core.threads import thread_map
 from demur.audit.from_rows import Settings, estimate_from_rows
 from demur.audit.labelled import Labelled, check_enough_rows, split_off
 from demur.audit.score_table import score_table
+from demur.audit.slice_panel import slice_panel
 from demur.audit.user_scores import read_scores
 from demur.noise.check.spot_check import check_random_subset
 from demur.noise.estimate import NoiseEstimate
@@ -76,7 +78,8 @@ def estimate_noise(
     true_labels : array-like of shape (rows,), optional
         Checked labels of a random subset of rows, missing elsewhere.
     by : array-like of shape (rows,) or column name, optional
-        Slices of the rows, such as their sources. Warns if the flip rates differ between them.
+        Slices of the rows, such as their sources. Warns if the flip rates differ between them. In memory, the
+        estimate's `annotators` has the accuracy of each.
     confidence : float, default=0.95
         The level of all intervals and bounds, from 0.5 to 0.999.
     random_state : int, Generator or RandomState, optional
@@ -192,7 +195,8 @@ def estimate_noise_from_scores(
     true_labels : array-like of shape (rows,), optional
         Checked labels of a random subset of rows, missing elsewhere.
     by : array-like of shape (rows,), optional
-        Slices of the rows, such as their sources. Warns if the flip rates differ between them.
+        Slices of the rows, such as their sources. Warns if the flip rates differ between them, and the estimate's
+        `annotators` has the accuracy of each.
     confidence : float, default=0.95
         The level of all intervals and bounds, from 0.5 to 0.999.
     random_state : int, Generator or RandomState, optional
@@ -268,6 +272,8 @@ def audit_rows(rows: Block, labels: Labelled, settings: Settings, notices: Itera
         rows = rows.attach(slice=names.get_indexer(labels.by))
         slices = names.to_numpy()
     found = estimate_from_rows(rows, labels.counts, settings, [*labels.notices, *notices], slices)
+    if slices is not None:
+        found = replace(found, panel=slice_panel(found, rows, slices))
     return NoiseEstimate(found if labels.answers is None else check_random_subset(found, rows, labels.answers))
 
 

@@ -23,7 +23,7 @@ from demur.classifiers.correction import correct
 from demur.classifiers.decision import Cases, Decision, under_prior
 from demur.classifiers.decision_rules import Rule, chosen_rule
 from demur.classifiers.input_checks import checked_features, checked_targets
-from demur.classifiers.noise_source import NoiseArgument, as_declared, check_noise
+from demur.classifiers.noise_source import NoiseArgument, as_declared, check_noise, in_classes_of, with_votes_combined
 from demur.classifiers.statements import Footing
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import unwrapped
@@ -164,8 +164,9 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         ----------
         X : array-like, sparse matrix or data frame of shape (n_rows, n_features)
             The features, or whatever `estimator` takes. A data frame may hold categories, dates, text and gaps.
-        y : array-like of shape (n_rows,)
-            The given labels. Rows with a missing label are left out.
+        y : array-like of shape (n_rows,), or votes
+            The given labels. Rows with a missing label are left out. Votes, as for `combine_votes`, are combined here
+            unless `noise` has combined or reviewed them.
         sample_weight : array-like of shape (n_rows,), optional
             The relative weight of each row.
         groups : array-like of shape (n_rows,), optional
@@ -189,6 +190,11 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
                 "estimator takes a precomputed kernel or distance matrix, whose columns the folds cannot split. Pass "
                 "the features as X, and give the estimator its kernel or metric by name or as a function."
             )
+        noise, y = with_votes_combined(
+            noise, y, true_labels=true_labels, confidence=_CONFIDENCE, random_state=self.random_state
+        )
+        if isinstance(self.noise, str) and not isinstance(noise, str):
+            true_labels = None  # they are in the estimate from the votes
         y = checked_targets(self, y)
         X = checked_features(self, X, reset=True)
         trusted = self.trusted_labels
@@ -197,6 +203,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         labels = Labelled.read(
             X, y, sample_weight=sample_weight, trusted_labels=trusted, groups=groups, true_labels=true_labels
         )
+        labels = in_classes_of(noise, labels)
         settings = Settings(
             classes=labels.classes,
             trusted=labels.trusted,

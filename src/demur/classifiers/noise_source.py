@@ -7,17 +7,19 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from demur._core.errors import InputError, Notice
-from demur._core.labels import encode_labels
+from demur._core.labels import MISSING, encode_labels, positions
 from demur._core.sampling import as_seed
 from demur._core.threads import thread_count
-from demur.audit.entry_points import estimate_noise
+from demur._core.votes import as_votes, is_indicator, is_votes
+from demur.audit.entry_points import announced, estimate_noise
 from demur.audit.labelled import LEAST_ROWS, Labelled
 from demur.metrics.truth import stated_rate_notices
 from demur.noise.edited_labels import edit_notices
 from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.noise.estimate_holder import unwrapped
+from demur.noise.estimate_holder import combined_labels, unwrapped
 from demur.noise.noise_model import NoiseModel
 from demur.scoring.folds import Links, make_splits
+from demur.votes.combining import combine
 
 Noise = NoiseEstimate | NoiseModel | None
 NoiseArgument = Noise | Literal["estimate"]
@@ -45,6 +47,29 @@ def estimate_or_trust(
         found = estimate()
     usable, notices = usable_noise(found)
     return SettledNoise(found=found, usable=usable, notices=notices)
+
+
+def with_votes_combined(
+    noise: NoiseArgument, y: Any, *, true_labels: Any, confidence: float, random_state: Any
+) -> tuple[NoiseArgument, Any]:
+    """The noise and the labels, where `y` may be votes.
+
+    They are combined without the features, since labels that a model had a say in would flatter its held-out error.
+    """
+    is_combined_here = not isinstance(noise, NoiseEstimate | NoiseModel) and is_votes(y) and not is_indicator(y)
+    if not is_combined_here:
+        return noise, combined_labels(y, noise)
+    found = combine(as_votes(y), true_labels=true_labels, confidence=confidence, seed=as_seed(random_state))
+    estimate = announced(NoiseEstimate(found))
+    return None if noise is None else estimate, combined_labels(y, estimate)
+
+
+def in_classes_of(noise: NoiseArgument, labels: Labelled) -> Labelled:
+    """With every class that has votes, since one of them may be no row's label."""
+    if not isinstance(noise, NoiseEstimate) or not findings_of(noise).has_votes:
+        return labels
+    codes = np.append(positions(labels.classes, noise.classes), MISSING).astype(np.int16)
+    return replace(labels, classes=noise.classes, given=codes[labels.given], trusted=noise.trusted)
 
 
 def usable_noise(noise: Noise) -> tuple[Noise, list[Notice]]:

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from demur.noise.binomial import upper_bound
 from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.noise.estimate_wording import BOTH_ASSUMPTIONS
+from demur.noise.estimate_wording import assumptions
 
 # A bound splits its risk among the classes, so limits are kept down to very small risks, ten for each factor of ten.
 _RISKS = np.geomspace(0.2, 2e-4, 31)
@@ -47,7 +47,7 @@ class RateRange:
         evidence = findings_of(found).evidence
         wrong_rows = evidence.wrong_rows
         destinations = upper_bound(wrong_rows, wrong_rows.sum(axis=1, keepdims=True), _DESTINATION_RISK)
-        assumption = BOTH_ASSUMPTIONS
+        assumption = assumptions(findings_of(found))
         if findings_of(found).classes_overlap:
             assumption += ". The classes overlap, so it allows for there being no noise at all"
         return cls(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.noise.estimate_wording import BOTH_ASSUMPTIONS
+from demur.noise.estimate_wording import assumptions
 from demur.noise.noise_model import NoiseModel
 
 # Each reads on from "assumes that".
@@ -34,7 +34,7 @@ class Footing:
             return cls(assumption=RATES_ARE_RIGHT)
         if noise.check is not None:
             return cls(assumption=CHECK_IS_RIGHT if row_by_row else CHECKED_RATES_HOLD)
-        return cls(assumption=BOTH_ASSUMPTIONS, random_part_only=findings_of(noise).random_part_only)
+        return cls(assumption=assumptions(findings_of(noise)), random_part_only=findings_of(noise).random_part_only)
 
     @property
     def true(self) -> str:

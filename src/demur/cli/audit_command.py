@@ -13,6 +13,9 @@ def audit(
     files: options.Files,
     *,
     label: options.Label = None,
+    votes: options.Votes = None,
+    item: options.Item = None,
+    annotator: options.Annotator = None,
     out: Annotated[
         Path | None, Option("--out", metavar="DIR", help="The folder for the results.  [default: FILE's name + -audit]")
     ] = None,
@@ -30,7 +33,7 @@ def audit(
     embed_model: options.EmbedModel = None,
     true_labels: options.TrueLabels = None,
     by: Annotated[
-        str | None, Option("--by", metavar="COL", help="Warn if flip rates differ by this source, batch or annotator.")
+        str | None, Option("--by", metavar="COL", help="Measure each source, batch or annotator in this column.")
     ] = None,
     id_column: Annotated[
         str | None, Option("--id", metavar="COL", help="A column that names each row. It is not a feature.")
@@ -70,6 +73,9 @@ def audit(
             out=out,
             roles=Roles(
                 label=label,
+                votes=votes or (),
+                item=item,
+                annotator=annotator,
                 id=id_column,
                 ignore=ignore or (),
                 group=group,

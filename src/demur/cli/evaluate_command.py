@@ -11,7 +11,10 @@ from demur.cli.console import Listener, progress, show
 def evaluate(
     file: options.File,
     *,
-    label: Annotated[str, Option("--label", metavar="COL", help="The column of given labels.")],
+    label: Annotated[str | None, Option("--label", metavar="COL", help="The column of given labels.")] = None,
+    votes: options.Votes = None,
+    item: options.Item = None,
+    annotator: options.Annotator = None,
     prediction: Annotated[
         str, Option("--prediction", metavar="COL", help="The model's predictions. An empty cell is an abstention.")
     ],
@@ -68,6 +71,9 @@ def evaluate(
 
         roles = Roles(
             label=label,
+            votes=votes or (),
+            item=item,
+            annotator=annotator,
             prediction=prediction,
             against=against,
             abstained=abstained,

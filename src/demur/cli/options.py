@@ -18,6 +18,16 @@ File = Annotated[Path, Argument(metavar="FILE", help=_FORMATS)]
 Label = Annotated[
     str | None, Option("--label", metavar="COL", help="The column of given labels. Without it, each file is one class.")
 ]
+Votes = Annotated[
+    list[str] | None,
+    Option("--votes", metavar="COL", help="One annotator's labels, with gaps. Once for each, in place of --label."),
+]
+Item = Annotated[
+    str | None, Option("--item", metavar="COL", help="In a table with a line for each vote: what the vote is on.")
+]
+Annotator = Annotated[
+    str | None, Option("--annotator", metavar="COL", help="With --item: who cast it. --label is then the vote.")
+]
 Ignore = Annotated[
     list[str] | None, Option("--ignore", metavar="COL", help="A column that is no feature, such as an ID. Repeatable.")
 ]

@@ -13,6 +13,9 @@ def train(
     files: options.Files,
     *,
     label: options.Label = None,
+    votes: options.Votes = None,
+    item: options.Item = None,
+    annotator: options.Annotator = None,
     out: Annotated[Path, Option("--out", metavar="MODEL", help="The model file to write.")],
     model: Annotated[
         str, Option("--model", metavar="NAME", help="blend, or for two classes svc or reject-svm.")
@@ -90,7 +93,15 @@ def train(
         outcome = TrainJob(
             files=files,
             out=out,
-            roles=Roles(label=label, ignore=ignore or (), group=group, true_labels=true_labels),
+            roles=Roles(
+                label=label,
+                votes=votes or (),
+                item=item,
+                annotator=annotator,
+                ignore=ignore or (),
+                group=group,
+                true_labels=true_labels,
+            ),
             model=model,
             rule=rule,
             noise=noise,

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from demur._core.errors import InputError, listed
 from demur.audit.from_rows import METHODS
@@ -19,6 +20,7 @@ from demur.jobs.roles import Roles, features_of
 from demur.jobs.row_matching import checked_ids
 from demur.jobs.score_columns import scores_by_class
 from demur.jobs.table_vectors import (
+    PictureFolders,
     are_pictures,
     check_embed,
     picture_folders,
@@ -26,6 +28,7 @@ from demur.jobs.table_vectors import (
     with_located_pictures,
     with_vectors,
 )
+from demur.jobs.voted_table import VotedTable
 from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.choice import Choice, Embed
 from demur.pretrained.column_vectors import ColumnVectors
@@ -40,6 +43,14 @@ from demur.tables.reading import stem
 from demur.tables.table_reader import Request
 
 _log = logging.getLogger("demur")
+
+
+class _Estimated(NamedTuple):
+    table: TableSource
+    labelled: LabelledTable
+    found: NoiseEstimate
+    embedded: EmbeddedTable | None
+    carried: Carried | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,15 +82,8 @@ class AuditJob:
         states = file_states(self.files)
         with self._opened() as table:
             input_files = None if self.files[0].is_dir() else InputFiles.of(self.files, self._request(), states)
-            pictures = picture_folders(table.table, self.files) if isinstance(table, FileSource) else {}
-            labelled = LabelledTable.read(table, self.roles, listener, pictures)
-            carried = self._carried(table, labelled, earlier)
-            embedded = self._embedded(table, labelled, listener)
-            if embedded is not None and self.roles.scores:  # the estimate will not see its warnings
-                notices = (*labelled.source.notices, *embedded.notices)
-                labelled = replace(labelled, source=replace(labelled.source, notices=notices))
-                listener.warn(embedded.notices)
-            found = self._estimate(table, labelled, embedded, listener)
+            estimated = self._from_votes if self.roles.has_votes else self._from_labels
+            table, labelled, found, embedded, carried = estimated(table, earlier, listener)
             rows = table.row_store(found)
             written = write_audit(
                 folder,
@@ -100,10 +104,17 @@ class AuditJob:
         has_folder = any(path.is_dir() for path in self.files)
         return self.workers.scheduler is not None or (has_folder and not are_pictures(self.files))
 
+    @property
+    def _id_column(self) -> str | None:
+        return self.roles.id or self.roles.item
+
     def _check_options(self) -> None:
         if self.method not in METHODS:
             raise InputError(f"--method must be one of {listed(METHODS)}, not {self.method!r}.")
-        if self.answers is not None and self.roles.id is None:
+        self.roles.check_votes(
+            {"--trusted": self.trusted, "--random-mistakes": self.random_mistakes, "--method": self.method != "auto"}
+        )
+        if self.answers is not None and self._id_column is None:
             raise InputError("--answers needs --id COL, a column by which each row is known in both tables.")
         if not self._is_for_dask:
             check_embed(self.embed, self.files)
@@ -112,6 +123,8 @@ class AuditJob:
             raise InputError(
                 "--embed works on files, or on one folder with a subfolder of pictures for each class, and not on Dask."
             )
+        if self.roles.has_votes:
+            raise InputError("Votes are combined in memory, and not on Dask. Name the files in place of their folder.")
         if self.roles.id is not None:
             raise InputError("--id and --answers do not work on a folder. To leave an ID column out, use --ignore.")
         import demur.distributed  # noqa: F401 (says what to install, if Dask is missing)
@@ -132,7 +145,7 @@ class AuditJob:
     def _request(self) -> Request:
         """How `read_files` has each file opened."""
         return Request(
-            wanted=(*self.roles.named.values(), *self.roles.ignore, *self.roles.scores),
+            wanted=(*self.roles.named.values(), *self.roles.ignore, *self.roles.scores, *self.roles.votes),
             columns=self.reading.column_names,
             encoding=self.reading.encoding,
             sheet=self.reading.sheet,
@@ -157,31 +170,63 @@ class AuditJob:
 
     def _carried(self, table: TableSource, labelled: LabelledTable, earlier: EarlierAudit | None) -> Carried | None:
         """The IDs are checked even without earlier answers, so that a later version can rely on them."""
-        if self.roles.id is None:
+        if self._id_column is None:
             return None
         assert isinstance(table, FileSource)
-        column = table.column(self.roles.id)
+        column = table.column(self._id_column)
         where = f"{table.name}: The column {column!r}"
         ids = checked_ids(table.values(Coding(column)), where=where, files=labelled.source.files)
         if earlier is None:
             return None
         return earlier.carry(table.table, labelled.source, ids, table.values(labelled.codings["y"]))
 
-    def _embedded(self, table: TableSource, labelled: LabelledTable, listener: Listener) -> EmbeddedTable | None:
+    def _from_labels(self, table: TableSource, earlier: EarlierAudit | None, listener: Listener) -> _Estimated:
+        pictures = picture_folders(table.table, self.files) if isinstance(table, FileSource) else {}
+        labelled = LabelledTable.read(table, self.roles, listener, pictures)
+        carried = self._carried(table, labelled, earlier)
+        embedded = self._embedded(table, self.roles, labelled.features, pictures, listener)
+        labelled = self._with_notices_of(embedded, labelled, listener)
+        found = self._estimate(table, labelled, embedded, listener)
+        return _Estimated(table, labelled, found, embedded, carried)
+
+    def _from_votes(self, table: TableSource, earlier: EarlierAudit | None, listener: Listener) -> _Estimated:
+        """The table then has a row for each item, and its combined label."""
+        assert isinstance(table, FileSource)
+        voted = VotedTable.read(table, self.roles, self.files, listener)
+        features = voted.features(listener)
+        embedded = self._embedded(voted.source, replace(voted.roles, label=None), features, voted.pictures, listener)
+        X = voted.frame(features) if embedded is None else embedded
+        found = voted.combined(X, listener, confidence=self.confidence, seed=self.seed, jobs=self.workers.jobs)
+        table, labelled = voted.labelled(found, features)
+        labelled = self._with_notices_of(embedded, labelled, listener)
+        return _Estimated(table, labelled, found, embedded, self._carried(table, labelled, earlier))
+
+    def _embedded(
+        self, table: TableSource, roles: Roles, features: Sequence[str], pictures: PictureFolders, listener: Listener
+    ) -> EmbeddedTable | None:
         """The features with their vectors, if those are asked for. With --scores, only a review will use them."""
         if not isinstance(table, FileSource):
             return None
-        tell_of_embedding(table.table, labelled.features, self.embed, listener)
+        tell_of_embedding(table.table, features, self.embed, listener)
         if not Choice.of(self.embed):
             return None
-        pictures = labelled.source.picture_folders
-        features = features_of(table, self.roles.uses(table))
+        uses = roles.uses(table)
         # A picture's path is often the best ID that its row has.
-        columns = [*features, *(name for name in pictures if labelled.source.uses[name] == "id")]
+        columns = [*features_of(table, uses), *(name for name in pictures if uses[name] == "id")]
         with in_terms_of(table):
             return with_vectors(
                 with_located_pictures(table.table, columns, pictures), pictures, self.embed, self.workers.jobs, listener
             )
+
+    def _with_notices_of(
+        self, embedded: EmbeddedTable | None, labelled: LabelledTable, listener: Listener
+    ) -> LabelledTable:
+        """An estimate from scores never sees the vectors, so their warnings go with the table's."""
+        if embedded is None or not self.roles.scores:
+            return labelled
+        listener.warn(embedded.notices)
+        notices = (*labelled.source.notices, *embedded.notices)
+        return replace(labelled, source=replace(labelled.source, notices=notices))
 
     def _estimate(
         self, table: TableSource, labelled: LabelledTable, embedded: EmbeddedTable | None, listener: Listener

@@ -12,6 +12,7 @@ from demur._core.cells.escaping import unescape
 from demur._core.cells.relabelling import free_names
 from demur._core.cells.spellings import match_labels
 from demur._core.errors import Notice, listed
+from demur.jobs.roles import TALLY, VOTES
 from demur.noise.estimate import findings_of
 from demur.store.audit_folder import AuditFolder
 from demur.store.audit_state import Audit
@@ -32,6 +33,8 @@ def audited_table(folder: AuditFolder, found: Sequence[Path | None], out: Path) 
     audit = folder.audit
     if audit.input_files is None and audit.source.picture_folders:  # a folder of pictures has no table of its own
         return replace(_from_copy(folder, out, "The pictures were in a folder"), notices=[])
+    if TALLY in audit.source.uses.values():  # the input has a line for each vote, and the copy a row for each item
+        return _from_copy(folder, out, None)
     if audit.input_files is None:
         return _from_copy(folder, out, "This audit does not record the file that it was made from")
     lost = [path for path, place in zip(audit.input_files.paths, found, strict=True) if place is None]
@@ -39,6 +42,9 @@ def audited_table(folder: AuditFolder, found: Sequence[Path | None], out: Path) 
         return _from_copy(folder, out, f"{listed(lost)} has gone or changed since the audit")
     files = [OwnFile.open(path, audit.input_files.request) for path in found if path is not None]
     label = audit.source.label
+    if label is not None and VOTES in audit.source.uses.values():
+        writer_for(out, files[0])
+        return _with_combined_labels(Columns.of(files), audit, label)
     labels = None if label is None else pd.concat([file.cells_of(label) for file in files], ignore_index=True)
     if labels is not None and not _are_the_audited(labels, audit):
         return _from_copy(folder, out, "This release of demur does not find the audited rows in the input")
@@ -51,6 +57,12 @@ def audited_table(folder: AuditFolder, found: Sequence[Path | None], out: Path) 
     return _with_files(Columns.of(files), audit, label, labels, [])
 
 
+def _with_combined_labels(columns: Columns, audit: Audit, label: str) -> AuditedTable:
+    labels = pd.Series(_given_labels(audit), dtype=object)
+    table = columns.table.append_column(label, pa.array(labels, pa.string()))
+    return _with_files(replace(columns, table=table, untyped=[*columns.untyped, label]), audit, label, labels, [])
+
+
 def _are_the_audited(labels: pd.Series, audit: Audit) -> bool:
     names, _ = match_labels(labels, audit.classes)
     return np.array_equal(names, _given_labels(audit))
@@ -61,7 +73,7 @@ def _given_labels(audit: Audit) -> np.ndarray:
     return np.array([*audit.classes, None], dtype=object)[np.where(codes < 0, -1, codes)]
 
 
-def _from_copy(folder: AuditFolder, out: Path, why: str) -> AuditedTable:
+def _from_copy(folder: AuditFolder, out: Path, why: str | None) -> AuditedTable:
     writer_for(out, None)
     audit = folder.audit
     cells = folder.cells()
@@ -77,7 +89,8 @@ def _from_copy(folder: AuditFolder, out: Path, why: str) -> AuditedTable:
         f"{why}, so the table was written from the copy in {folder.path}. It has the cells as they were audited, "
         "without the file's own layout and types, and without any later edits."
     )
-    return _with_files(Columns(table=table, untyped=names), audit, label, labels, [Notice("input_not_used", message)])
+    notices = [] if why is None else [Notice("input_not_used", message)]
+    return _with_files(Columns(table=table, untyped=names), audit, label, labels, notices)
 
 
 def _with_files(

@@ -29,7 +29,8 @@ from demur.store.audit_folder import AuditFolder, WrittenAudit
 from demur.store.audit_state import Lineage, Source
 from demur.tables.table import Table
 
-_NOT_OF_THE_ITEM = ("label", "id", "scores", "true-labels")  # uses of columns that may change while the item stays
+# The uses of columns that may change while the item stays.
+_NOT_OF_THE_ITEM = ("label", "id", "scores", "true-labels", "votes", "tally")
 # Mistakes that the draws found are taken to have been mended on purpose if this share of them is gone, or more of them
 # than chance would allow at this level. The level is generous, since a false alarm only costs new draws.
 _MENDED_SHARE = 0.5

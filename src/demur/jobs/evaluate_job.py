@@ -20,6 +20,7 @@ from demur.jobs.output_files import PageFile
 from demur.jobs.predictions_table import PredictionsTable
 from demur.jobs.roles import Roles, features_of, tell_readings
 from demur.jobs.score_columns import of_other_class
+from demur.jobs.voted_table import VotedTable
 from demur.metrics.comparison import compare
 from demur.metrics.evaluation import evaluate
 from demur.metrics.results import Comparison, Evaluation
@@ -63,13 +64,25 @@ class EvaluateJob:
         page = PageFile.choose(self.report, Path(f"{stem(self.file)}-evaluation.html"), [self.file])
         self._check_options()
         audited = None if self.audit is None else as_declared(load_audit(self.audit), self.random_mistakes)
-        table = self._read(None if audited is None else audited.classes.tolist(), listener)
+        source = self._read()
+        roles = self.roles
+        if roles.has_votes:
+            voted = VotedTable.read(source, roles, [self.file], listener)
+            audited = audited or voted.combined(
+                None, listener, confidence=self.confidence, seed=self.seed, jobs=self.jobs
+            )
+            source, _ = voted.labelled(audited, ())
+            roles = voted.roles
+        classes = None if audited is None else audited.classes.tolist()
+        table = PredictionsTable.read(source, roles, listener, classes=classes, positive=self.positive)
         noise, origin = self._noise(table, audited, listener)
 
         _log.info("Measuring")
         with in_terms_of(table.source):
             judged, compared = self._measure(table, noise)
-        warnings = list(dict.fromkeys([*table.notices, *judged.warnings, *(compared.warnings if compared else ())]))
+        about_votes = noise.warnings if isinstance(noise, NoiseEstimate) and origin.source == "votes" else []
+        about_measures = [*judged.warnings, *(compared.warnings if compared else ())]
+        warnings = list(dict.fromkeys([*table.notices, *about_votes, *about_measures]))
         cells = None
         if _came_from(noise, table):
             cells = table.source.table.frame.drop(columns=table.label_coding.column)
@@ -92,6 +105,10 @@ class EvaluateJob:
         return not self.flip_rates and self.audit is None
 
     def _check_options(self) -> None:
+        unfit = {"--flip-rate": self.flip_rates, "--estimate-from": self.estimate_from, "--trusted": self.trusted}
+        self.roles.check_votes({**unfit, "--random-mistakes": self.random_mistakes})
+        if self.roles.label is None and not self.roles.votes:
+            raise InputError("Name the column of labels (--label COL), or each annotator's (--votes COL).")
         sources = {"--flip-rate": self.flip_rates, "--audit": self.audit, "--estimate-from": self.estimate_from}
         used = [option for option, value in sources.items() if value]
         if len(used) > 1:
@@ -109,25 +126,25 @@ class EvaluateJob:
         if idle and not self._estimates:
             raise InputError(f"{idle[0]} is for estimating the noise, which {used[0]} supplies. Leave one out.")
 
-    def _read(self, audited_classes: list[str] | None, listener: Listener) -> PredictionsTable:
+    def _read(self) -> FileSource:
         _log.info("Reading %s", self.file)
-        needs_features = self._estimates and self.estimate_from != "scores"
+        needs_features = self._estimates and self.estimate_from != "scores" and not self.roles.has_votes
         table = read_table(
             self.file,
-            expect=[*self.roles.named.values(), *self.roles.scores],
+            expect=[*self.roles.named.values(), *self.roles.scores, *self.roles.votes],
             ignore=self.roles.ignore,
             kinds=None if needs_features else {},
             columns=self.reading.column_names,
             encoding=self.reading.encoding,
             sheet=self.reading.sheet,
         )
-        return PredictionsTable.read(
-            FileSource(table), self.roles, listener, classes=audited_classes, positive=self.positive
-        )
+        return FileSource(table)
 
     def _noise(
         self, table: PredictionsTable, audited: NoiseEstimate | None, listener: Listener
     ) -> tuple[NoiseModel | NoiseEstimate, NoiseOrigin]:
+        if audited is not None and self.audit is None:
+            return audited, NoiseOrigin("votes", "The labels and their noise come from the votes alone.")
         if audited is not None:
             rows = "these rows" if _came_from(audited, table) else "other rows or labels, or of these in another order"
             return audited, NoiseOrigin("audit", f"The noise comes from the audit in {self.audit}, which is of {rows}.")

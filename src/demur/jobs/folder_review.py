@@ -25,7 +25,7 @@ _BUDGET_SHARE = 0.2
 _LEAST_BUDGET = 50
 _MOST_BUDGET = 400
 # These columns would tell a checker the given label, or another's opinion of it.
-_TELLING_USES = ("label", "scores", "true-labels")
+_TELLING_USES = ("label", "scores", "true-labels", "votes", "tally")
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from demur._core.cells.parsing import Reading
 from demur._core.errors import Argument, InputError, MessagePart, Position, listed, reworded
 from demur._core.file_rows import FileRows
 from demur.audit.table_source import Coding, TableSource
@@ -20,7 +21,13 @@ from demur.tables.file_source import FileSource
 from demur.tables.picture_files import LABEL, read_picture_folder
 from demur.tables.reading import read_tables
 
-_OPTIONS = {"pos_label": "--positive", "reject_cost": "--reject-cost", "sample_weight": "--weight", "embed": "--embed"}
+_OPTIONS = {
+    "embed": "--embed",
+    "noise": "--audit",
+    "pos_label": "--positive",
+    "reject_cost": "--reject-cost",
+    "sample_weight": "--weight",
+}
 _log = logging.getLogger("demur")
 
 
@@ -36,16 +43,7 @@ class LabelledTable:
         """With scores, no column is a feature. `pictures` has the columns that name pictures."""
         pictures = pictures or {}
         label = None if roles.label is None else table.column(roles.label)
-        uses = roles.uses(table, has_features=not roles.scores)
-        features = features_of(table, uses)
-        tell_readings({name: reading for name, reading in features.items() if name not in pictures}, listener)
-        if pictures:
-            listener.note(f"Read as pictures: {listed(pictures, MOST_COLUMNS_NAMED)}")
-        ignored = [name for name, use in uses.items() if use == IGNORED]
-        if ignored:
-            listener.note(f"Not used: {listed(ignored, MOST_COLUMNS_NAMED)}")
-        listener.warn(table.notices)
-
+        uses, features = told_features(table, roles, pictures, listener)
         classes, labels, label_notices = read_classes(table, label)
         source = Source.of(table.file_rows, label, uses, [*table.notices, *label_notices])
         source = replace(source, picture_folders=pictures)
@@ -54,6 +52,22 @@ class LabelledTable:
         if not features and not roles.scores and "id" not in map(uses.get, pictures):
             raise InputError(f"{table.name} has no column left as a feature. Ignore fewer, or give --scores.")
         return cls(source=source, classes=classes, features=list(features), codings=codings)
+
+
+def told_features(
+    table: TableSource, roles: Roles, pictures: PictureFolders, listener: Listener
+) -> tuple[dict[str, str], dict[str, Reading]]:
+    """What becomes of each column, and the features. The listener hears of both, and of the table's warnings."""
+    uses = roles.uses(table, has_features=not roles.scores)
+    features = features_of(table, uses)
+    tell_readings({name: reading for name, reading in features.items() if name not in pictures}, listener)
+    if pictures:
+        listener.note(f"Read as pictures: {listed(pictures, MOST_COLUMNS_NAMED)}")
+    ignored = [name for name, use in uses.items() if use == IGNORED]
+    if ignored:
+        listener.note(f"Not used: {listed(ignored, MOST_COLUMNS_NAMED)}")
+    listener.warn(table.notices)
+    return uses, features
 
 
 def roles_in(files: Sequence[Path], roles: Roles) -> Roles:
@@ -65,12 +79,12 @@ def read_files(files: Sequence[Path], roles: Roles, options: FileOptions) -> Fil
     if are_pictures(files):
         _log.info("Reading %s", files[0])
         return FileSource(read_picture_folder(files[0]))
-    if roles.label is None and len(files) < 2:
+    if roles.label is None and len(files) < 2 and not roles.votes:
         raise InputError("Name the column of labels (--label COL), or give one file for each class.")
     _log.info("Reading %s", ", ".join(map(str, files)))
     table = read_tables(
         files,
-        expect=list(roles.named.values()),
+        expect=[*roles.named.values(), *roles.votes],
         ignore=roles.ignore,
         kinds=dict.fromkeys(roles.scores, "number") if roles.scores else None,
         columns=options.column_names,

@@ -36,6 +36,7 @@ from demur.jobs.table_vectors import (
     with_vectors,
 )
 from demur.jobs.train_choices import NoiseChoice, RuleChoice
+from demur.jobs.voted_table import VotedTable
 from demur.metrics.expected_errors import expected_errors
 from demur.metrics.overlap import Noise
 from demur.metrics.results import Evaluation
@@ -44,6 +45,7 @@ from demur.pretrained.choice import Choice, Embed
 from demur.report.of_training import training_file_page
 from demur.report.outcomes import TrainingOutcome
 from demur.store.archive import save
+from demur.store.audit_folder import load_audit
 from demur.tables.file_source import FileSource
 
 # A model's file keeps its estimate's rows up to this many scores, 16 MB. Predicting does not need them.
@@ -92,14 +94,20 @@ class TrainJob:
             raise InputError(f"--embed works with --model blend, and not with {self.model}. Leave out one of the two.")
         check_embed(self.embed, self.files)
         self.noise.check()
+        unfit = {"--flip-rate": self.noise.flip_rate, "--trusted": self.noise.trusted}
+        self.roles.check_votes({**unfit, "--random-mistakes": self.random_mistakes})
         if self.noise.flip_rate and self.random_mistakes is False:
             raise InputError("--flip-rate takes mistakes to be random. Leave out --no-random-mistakes.")
         check_output(self.out, [*self.files, *(self.noise.audit.glob("*.demur") if self.noise.audit else ())])
         page = PageFile.choose(self.report, self.out.with_name(f"{self.out.stem}-report.html"), [*self.files, self.out])
         table = read_files(self.files, self.roles, self.reading)
-        labelled = LabelledTable.read(table, self.roles, listener, picture_folders(table.table, self.files))
-        labels = table.values(labelled.codings["y"])
-        noise = as_declared(self.noise.noise(labelled.classes, labels), self.random_mistakes)
+        if self.roles.has_votes:
+            table, labelled, noise = self._from_votes(table, listener)
+            labels = table.values(labelled.codings["y"])
+        else:
+            labelled = LabelledTable.read(table, self.roles, listener, picture_folders(table.table, self.files))
+            labels = table.values(labelled.codings["y"])
+            noise = as_declared(self.noise.noise(labelled.classes, labels), self.random_mistakes)
 
         if self.model == "blend":
             fitted = self._fit_blend(table, labelled, noise, listener)
@@ -138,14 +146,32 @@ class TrainJob:
             judged=fitted.judged,
             expected=expected_errors(fitted.judged, None if prior is None else np.array(list(prior.values()))),
             noise=fitted.noise,
-            noise_source=self.noise.source,
+            noise_source=self._noise_source,
             warnings=warnings,
         )
+
+    def _from_votes(self, table: FileSource, listener: Listener) -> tuple[FileSource, LabelledTable, Any]:
+        """The labels are an audit's, or else from the votes alone, so that they cannot flatter the held-out error."""
+        voted = VotedTable.read(table, self.roles, self.files, listener)
+        features = voted.features(listener)
+        if not features:
+            raise InputError(f"{table.name} has no column left as a feature. Add some that describe the items.")
+        if self.noise.audit is None:
+            found = voted.combined(None, listener, confidence=self.confidence, seed=self.seed, jobs=self.jobs)
+        else:
+            found = load_audit(self.noise.audit)
+        return *voted.labelled(found, features), None if self.noise.trust_labels else found
+
+    @property
+    def _noise_source(self) -> str:
+        return "votes" if self.roles.has_votes and self.noise.source == "columns" else self.noise.source
 
     @property
     def _random_mistakes(self) -> bool | None:
         """For an estimate that is made here. An audit has its own setting, which only the option overrides."""
-        return None if self.noise.audit else random_mistakes_for(self.roles, self.random_mistakes)
+        return (
+            None if self.noise.audit or self.roles.has_votes else random_mistakes_for(self.roles, self.random_mistakes)
+        )
 
     def _fit_blend(self, table: FileSource, labelled: LabelledTable, noise: Any, listener: Listener) -> _Fitted:
         tell_of_embedding(table.table, labelled.features, self.embed, listener)

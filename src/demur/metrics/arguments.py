@@ -18,7 +18,7 @@ from demur.metrics.copied_labels import copy_notices
 from demur.metrics.truth import Noise, Truth, cautions, check_noise, truth_of
 from demur.noise.edited_labels import edit_notices
 from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.noise.estimate_holder import unwrapped
+from demur.noise.estimate_holder import combined_labels, unwrapped
 
 NOTHING_TO_MEASURE = "y_true has no label on any row that has a weight. There is nothing to measure against."
 _OTHER_CLASS = {0: 1, -1: 1, 1: 0}  # of the pairs whose positive class goes without saying
@@ -92,7 +92,7 @@ def read_labels(y_true: Any, noise: Noise, sample_weight: Any, *, also: Iterable
     """With no noise, the classes are those in `y_true` and in the arrays of `also`."""
     noise = unwrapped(noise)
     check_noise(noise)
-    labels = per_row("y_true", y_true)
+    labels = per_row("y_true", combined_labels(y_true, noise))
     check_size(len(labels), 2)
     if not len(labels):
         raise InputError("y_true has no labels. Give one for each row.")

@@ -20,6 +20,7 @@ _FOOTINGS = {
     "labels": (
         f"This rests on flip rates estimated from the labels alone, and assumes that {BOTH_ASSUMPTIONS}. {_OTHERWISE}"
     ),
+    "votes": f"This rests on the flip rates that the votes suggest for their combined labels, and {_AT_RANDOM}",
     "checked-rates": (
         "This rests on flip rates from a spot check of other rows. It takes the same constant rates to hold here, and "
         f"{_AT_RANDOM}"
@@ -92,7 +93,7 @@ class Judged:
     def footing(self) -> str:
         """What the figures rest on, in words."""
         words = standing(self)
-        if words.caveat and self.basis == "labels":
+        if words.caveat and self.basis in ("labels", "votes"):
             return f"The figures are {words.phrase}. {words.caveat} {_FOOTINGS[self.basis]}"
         return _FOOTINGS[self.basis]
 

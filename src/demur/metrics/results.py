@@ -28,7 +28,8 @@ class Evaluation(Judged):
     confidence : float
         The level of the intervals.
     basis : str
-        What the figures rest on: "given-labels", "known-rates", "labels", "checked-rates" or "spot-check".
+        What the figures rest on: "given-labels", "known-rates", "labels", "votes", "checked-rates" or
+        "spot-check".
     random_mistakes : bool
         Whether mistakes were declared to strike at random within each class, by the estimate or by stating the rates.
         If not, figures whose basis is "labels" are corrected only for the random part, and may be far from the truth.
@@ -84,7 +85,8 @@ class Comparison(JudgedPair):
     confidence : float
         The level of the intervals.
     basis : str
-        What the figures rest on: "given-labels", "known-rates", "labels", "checked-rates" or "spot-check".
+        What the figures rest on: "given-labels", "known-rates", "labels", "votes", "checked-rates" or
+        "spot-check".
     random_mistakes : bool
         Whether mistakes were declared to strike at random within each class, by the estimate or by stating the rates.
         If not, figures whose basis is "labels" are corrected only for the random part, and may be far from the truth.

@@ -86,7 +86,7 @@ def standing_of(basis: str, notices: Iterable[Notice], *, random_mistakes: bool)
     if NOT_CORRECTED in codes:
         caveat = "The intervals run from no wrong labels to as many as were estimated."
         return replace(_LEFT_UNCORRECTED, caveat=caveat) if random_mistakes else _LEFT_UNCORRECTED
-    if basis == "labels" and not random_mistakes:
+    if basis in ("labels", "votes") and not random_mistakes:
         return replace(_RANDOM_PART, in_doubt=in_doubt)
     if in_doubt:
         return _DOUBTFUL

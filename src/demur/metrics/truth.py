@@ -143,7 +143,7 @@ def truth_of(noise: Noise, classes: int, *, same_rows: bool) -> Truth:
     if survey is not None and same_rows:
         return ByCheck(survey=survey, estimate=noise)
     rates = NoiseModel(noise.classes, noise.flip_matrix)  # refuses a matrix that cannot be inverted
-    basis = "labels" if noise.check is None else "checked-rates"
+    basis = noise.basis if noise.check is None else "checked-rates"
     return ByRates(flip_matrix=rates.flip_matrix, basis=basis, estimate=noise, same_rows=same_rows)
 
 
@@ -163,6 +163,13 @@ def cautions(truth: Truth) -> Iterator[Notice]:
     estimate = truth.estimate
     if estimate is None:
         return
+    panel = findings_of(estimate).panel
+    if truth.same_rows and findings_of(estimate).rests_on_votes and panel is not None and panel.used_features:
+        yield Notice(
+            "labels_from_features",
+            "A model of the features had a say in these combined labels, so they flatter any model of the same "
+            "features. Combine the votes without features, or check a sample of these rows by hand.",
+        )
     if truth.unmeasured.any():
         yield Notice(
             "uncorrected_class",

@@ -1,6 +1,7 @@
 """The results that users hold: an estimate of the noise, and a plan for checking it."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from demur._core.errors import Notice
 from demur._core.notebook import fragment
 from demur._core.rows import Rows
 from demur._core.sampling import as_seed
+from demur.noise.annotators.annotator_table import annotator_table
 from demur.noise.check.check_result import CheckSummary
 from demur.noise.check.plan import SampledRows
 from demur.noise.check.survey import Survey
@@ -45,7 +47,7 @@ class NoiseEstimate:
     disagreement : float
         The share of rows whose given label is not the out-of-fold model's first choice.
     basis : str
-        What the figures rest on: "labels" or "spot-check".
+        What the figures rest on: "labels", "votes" or "spot-check".
     warnings : list of Notice
         What to know before acting on the figures.
     flip_matrix : ndarray of shape (n_classes, n_classes)
@@ -91,6 +93,8 @@ class NoiseEstimate:
         An order for review, from 0 to 1, that stays useful when the rates come out too low.
     check : SpotCheck or None
         What the spot check found, or None if there was none.
+    annotators : pandas.DataFrame or None
+        The accuracy of each annotator of votes, or of each slice of `by`; None without either.
 
     References
     ----------
@@ -150,7 +154,7 @@ class NoiseEstimate:
 
     @property
     def basis(self) -> str:
-        """What the figures rest on: "labels" or "spot-check"."""
+        """What the figures rest on: "labels", "votes" or "spot-check"."""
         return self._findings.basis
 
     @property
@@ -266,6 +270,11 @@ class NoiseEstimate:
         """What the spot check found, or None if there was none."""
         check = self._findings.check
         return None if check is None else check.summary
+
+    @cached_property
+    def annotators(self) -> pd.DataFrame | None:
+        """For each annotator or slice: `votes`, `accuracy`, `low`, `high`, `basis`, `checked` and `verdict`."""
+        return annotator_table(self._findings)
 
     def plan_check(self, size: int = 200, *, random_state: Any = None) -> "CheckPlan":
         """Draw a random sample of rows for a person to check.

@@ -1,8 +1,12 @@
-"""How `noise=` takes a review, which the layers below it may not import."""
+"""How `noise=` takes a review or combined votes, which the layers below them may not import."""
 
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
-from demur.noise.estimate import NoiseEstimate
+import numpy as np
+
+from demur._core.errors import Argument, InputError
+from demur._core.votes import as_votes, is_indicator, is_votes, table_of
+from demur.noise.estimate import NoiseEstimate, findings_of
 
 Other = TypeVar("Other")
 
@@ -17,3 +21,26 @@ class EstimateHolder(Protocol):
 def unwrapped(noise: EstimateHolder | Other) -> NoiseEstimate | Other:
     """A holder's estimate as it is now, and anything else as it is."""
     return noise._as_estimate() if isinstance(noise, EstimateHolder) else noise
+
+
+def combined_labels(y: Any, noise: object) -> Any:
+    """In place of votes, the labels that this estimate made of them, with None where there is no vote."""
+    if not is_votes(y):
+        return y
+    found = findings_of(noise) if isinstance(noise, NoiseEstimate) else None
+    if found is None or found.panel is None or not found.has_votes:
+        if is_indicator(y):  # it is refused later, as several labels for each row
+            return y
+        raise InputError(
+            "Votes need to be combined before they can serve as labels. Pass ",
+            Argument("noise"),
+            " the result of combining or reviewing these votes.",
+        )
+    if not found.panel.table.same_votes(table_of(as_votes(y))):
+        raise InputError(
+            "These votes are not those that ",
+            Argument("noise"),
+            " was made from, or the items are in another order. Combine or audit these ones.",
+        )
+    given = found.rows.column(lambda block: block.given)
+    return found.classes[given] if (given >= 0).all() else np.array([*found.classes.tolist(), None], object)[given]

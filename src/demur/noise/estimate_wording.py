@@ -12,6 +12,7 @@ import pandas as pd
 from demur._core.errors import listed
 from demur._core.rows import AbsentRows
 from demur._core.text import percent, span
+from demur.noise.annotators.panel import VOTES_ASSUMPTION
 from demur.noise.check.check_power import bears_out
 from demur.noise.check.check_result import SpotCheck
 from demur.noise.findings import Findings
@@ -26,6 +27,15 @@ _LINE_WIDTH = 100
 _LONGEST_CELL = 40
 
 
+def assumptions(found: Findings) -> str:
+    """What a correction by its flip rates assumes, until a check replaces them."""
+    return (
+        f"{VOTES_ASSUMPTION}, and those left strike at random within each class"
+        if found.has_votes
+        else BOTH_ASSUMPTIONS
+    )
+
+
 def headline(found: Findings) -> str:
     """How wrong the labels are, and how sure that is."""
     if not found.has_figures:
@@ -34,6 +44,11 @@ def headline(found: Findings) -> str:
         return _hidden_rows(found)
     total = found.label_counts.sum()
     low, high = found.wrong_share_interval
+    if found.rests_on_votes:
+        return (
+            f"The votes suggest that about {percent(found.wrong_share)} of the {total:,} combined labels are wrong. "
+            "They cannot show mistakes that the annotators share, so the truth may be far higher."
+        )
     if found.random_part_only:
         floor = f"affect at least {percent(low)}" if low > 0 else None
         return f"How many of the {total:,} labels are wrong is unknown without a spot check. {_floor(found, floor)}"
@@ -42,7 +57,8 @@ def headline(found: Findings) -> str:
         if found.classes_overlap:
             return f"The classes overlap too much to count wrong labels. {most}"
         return f"The labels alone show no clear sign of random mistakes, which does not prove them right. {most}"
-    wrong = f"of the {total:,} labels are wrong ({_level(found)}: {span(found.wrong_share_interval)})"
+    labels = "combined labels" if found.has_votes else "labels"
+    wrong = f"of the {total:,} {labels} are wrong ({_level(found)}: {span(found.wrong_share_interval)})"
     if found.check is not None and high - low > _TOO_WIDE_FOR_A_FIGURE:
         return f"The spot check is too small to tell how many {wrong}."
     return f"About {percent(found.wrong_share)} {wrong}."
@@ -95,6 +111,12 @@ def footing(found: Findings) -> str:
     """What the figures rest on."""
     if found.check is not None:
         return _footing_of_check(found, found.check)
+    if found.has_votes:
+        return (
+            f"This rests on the votes alone, and assumes that {VOTES_ASSUMPTION}. Where most of them go wrong on the "
+            "same item, that looks like a right label, and they all look more accurate than they are. Only checked "
+            f"answers can tell. Of the votes, {percent(found.disagreement)} differ from their item's combined label."
+        )
     disagreement = f"A model that never saw a row's label disagrees with it on {percent(found.disagreement)} of rows."
     if found.random_mistakes:
         return f"This rests on the labels alone, and assumes that {BOTH_ASSUMPTIONS}. {disagreement}"
@@ -128,6 +150,8 @@ def _footing_of_check(found: Findings, check: SpotCheck) -> str:
 
 def _verdict_on_labels_alone(found: Findings, check: SpotCheck) -> str:
     evidence = found.evidence
+    if found.has_votes:
+        return f"The votes alone suggested {percent(found.labels_alone.wrong_share)}."
     if not check.agrees or not evidence.measured.any():
         return "The labels alone could not have shown this."
     if not evidence.measured.all():
@@ -167,6 +191,8 @@ def class_table(found: Findings, *, contamination_first: bool = False) -> pd.Dat
 
     part = " (random part)" if found.random_part_only else ""
     condition = " (if all random)" if found.random_part_only else ""
+    if found.rests_on_votes:
+        part = condition = " (by the votes)"
     flip_rates = {f"flip rate{part}": cells(found.flip_rates, found.flip_rates_interval, found.measured)}
     contamination = {
         f"contamination{part}": cells(found.contamination, found.contamination_interval, found.contamination_measured)

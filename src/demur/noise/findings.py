@@ -9,6 +9,7 @@ import pandas as pd
 
 from demur._core.errors import Notice
 from demur._core.rows import Block, Rows
+from demur.noise.annotators.panel import Panel
 from demur.noise.calibration import Calibration
 from demur.noise.check.check_power import contamination_measured, flip_rates_measured
 from demur.noise.check.check_result import SpotCheck
@@ -17,6 +18,8 @@ from demur.noise.figures import Rates
 from demur.noise.noise_model import NoiseModel
 from demur.noise.rates.counts import ScoreBins
 from demur.noise.rates.evidence import RateEvidence
+
+VOTES = "votes"  # as a method and as a basis
 
 _MORE_LIKELY_THAN_NOT = 0.5
 _NEGLIGIBLE_RATE = 0.02  # so low that it hardly matters whether it is overlap or noise
@@ -54,6 +57,17 @@ class Findings:
     settled_by_check: tuple[str, ...]  # the codes of notices that doubt only the labels-alone figures
     seed: int
     check: SpotCheck | None = None
+    panel: Panel | None = None  # the annotators or slices that the labels came from
+
+    @property
+    def has_votes(self) -> bool:
+        """Whether the labels were combined from votes. The scores are then P(true class | votes)."""
+        return self.method == VOTES
+
+    @property
+    def rests_on_votes(self) -> bool:
+        """Whether the figures are those of the votes, which no check has replaced."""
+        return self.has_votes and self.check is None
 
     @property
     def survey(self) -> Survey | None:
@@ -62,7 +76,9 @@ class Findings:
 
     @property
     def basis(self) -> str:
-        """Either "labels" or "spot-check"."""
+        """One of "labels", "votes" and "spot-check"."""
+        if self.rests_on_votes:
+            return VOTES
         return "labels" if self.check is None else "spot-check"
 
     @property
@@ -287,7 +303,8 @@ class Findings:
 
     def _suggestions(self, block: Block) -> np.ndarray:
         size = len(self.classes)
-        change = self._flags(block) | (block.given < 0)
+        # A combined label is the likeliest class already, even where it is more likely wrong than right.
+        change = (self._flags(block) & (not self.rests_on_votes)) | (block.given < 0)
         given = block.given[change]
         posterior = self._posterior(block[change])
         # A flagged row's own label can still be the likeliest single class, but it is the one thing not to suggest.

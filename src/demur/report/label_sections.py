@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from demur._core.text import percent, short_names
+from demur.noise.annotators.panel import VOTES_ASSUMPTION
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.estimate_wording import BOTH_ASSUMPTIONS
 from demur.noise.noise_model import NoiseModel
@@ -107,8 +108,8 @@ def _estimated(found: NoiseEstimate, *, samples: bool) -> Estimated:
         level=level_text(found.confidence),
         method=found.method,
         checked=checked,
-        random_part_only=findings.random_part_only,
-        assumptions=BOTH_ASSUMPTIONS,
+        random_part_only=_is_random_part(found),
+        assumptions=VOTES_ASSUMPTION if findings.has_votes else BOTH_ASSUMPTIONS,
         all_measured=bool(found.measured.all()),
         any_measured=findings.has_figures,
         may_be_overlap=bool(may_be_overlap.any()),
@@ -116,6 +117,11 @@ def _estimated(found: NoiseEstimate, *, samples: bool) -> Estimated:
         rates=_rates_table(found, np.where(may_be_overlap, overlap_note, "").tolist(), samples=samples),
         evidence=[_evidence_panel(found, k) for k in with_panels],
     )
+
+
+def _is_random_part(found: NoiseEstimate) -> bool:
+    """Votes show more than the random mistakes, though not all."""
+    return findings_of(found).random_part_only and not findings_of(found).has_votes
 
 
 def _rates_table(found: NoiseEstimate, doubts: list[str], *, samples: bool) -> Table:
@@ -134,7 +140,7 @@ def _rates_table(found: NoiseEstimate, doubts: list[str], *, samples: bool) -> T
             notes.append(doubts[k])
         ranges = [share_range(values[k], intervals[k], known=not np.isnan(values[k])) for values, intervals in columns]
         lines.append(Line(found.classes[k], ranges, " · ".join(notes)))
-    headings = _RANDOM_PART_COLUMNS if findings_of(found).random_part_only else _COLUMNS
+    headings = _RANDOM_PART_COLUMNS if _is_random_part(found) else _COLUMNS
     return Table(heading="Class", columns=[headings[kind] for kind in kinds], lines=lines, shared_scale=2)
 
 

@@ -14,6 +14,7 @@ from demur._core.text import percent
 from demur.metrics.own_scores import own_score_curves
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.estimate_wording import BOTH_ASSUMPTIONS, footing, headline, review_advice, samples_headline
+from demur.report.annotator_section import annotator_section
 from demur.report.curve_sections import audit_curves_section
 from demur.report.display import check_kind
 from demur.report.label_sections import labels_section
@@ -102,15 +103,16 @@ def row_names(source: Source, positions: np.ndarray) -> Sequence[str]:
 def _page(
     found: NoiseEstimate, opening: Opening, suspects: Suspects, *, samples: bool, review: ReviewSection | None = None
 ) -> str:
-    own = own_score_curves(found)
+    own = None if findings_of(found).has_votes else own_score_curves(found)  # the scores of votes are no model's
     return render(
         "audit.html",
         opening,
         review=review,
         labels=labels_section(found, samples=samples),
         suspects=suspects,
-        curves=audit_curves_section(own),
-        curve_warnings=[notice for notice in own.warnings if notice not in opening.warnings],
+        annotators=annotator_section(found),
+        curves=None if own is None else audit_curves_section(own),
+        curve_warnings=[] if own is None else [notice for notice in own.warnings if notice not in opening.warnings],
     )
 
 
@@ -147,7 +149,7 @@ def _gauge(found: NoiseEstimate, *, samples: bool) -> list[Line]:
     alone = findings.labels_alone
     before = share_range(alone.wrong_share, alone.wrong_share_interval, known=bool(findings.evidence.measured.any()))
     name = "By the labels alone" if found.random_mistakes else "Random part, by the labels alone"
-    return [Line("By the spot check", [wrong]), Line(name, [before])]
+    return [Line("By the spot check", [wrong]), Line("By the votes alone" if findings.has_votes else name, [before])]
 
 
 def _floor_gauge(found: NoiseEstimate) -> list[Line]:
@@ -181,6 +183,10 @@ def _sureness(found: NoiseEstimate) -> str:
     findings = findings_of(found)
     if not findings.has_figures:
         return "Not at all. Nothing could be measured, which is no sign that the labels are right."
+    if findings.has_votes:
+        return (
+            "Only as a guide. Annotators go wrong on the same hard items, so the truth is often twice as high or more."
+        )
     doubts = int(np.sum(findings.overlapping | ~found.measured))
     if doubts:
         which = "every class" if doubts == len(found.classes) else f"{doubts:,} of the {len(found.classes):,} classes"

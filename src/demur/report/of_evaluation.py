@@ -214,7 +214,7 @@ def _sureness(judged: Evaluation) -> str:
         return f"If the checked labels are right, {ranges}."
     if judged.basis == "given-labels":
         return f"If every label is right, {ranges}. Nothing here shows that they are."
-    if judged.basis == "labels" and not judged.random_mistakes:
+    if judged.basis in ("labels", "votes") and not judged.random_mistakes:
         return (
             "Not at all, until a person checks some rows. The ranges allow for chance, and not for mistakes that fall "
             "on hard items or follow a pattern, as those of people, rules and models do."

@@ -101,6 +101,8 @@ class RatesDisplay(Display):
         note = "From the labels alone" if found.check is None else "From a spot check"
         if findings_of(found).random_part_only:
             note = "Random mistakes only, from the labels alone"
+        if findings_of(found).rests_on_votes:
+            note = "From the votes alone"
         note += f", with {100 * found.confidence:g}% intervals"
         if len(shown) > most:
             shown = highest_first(values, intervals)[:most]

@@ -12,13 +12,14 @@ from demur._core.text import percent, span
 from demur.audit.row_store import RESULT_PARTS
 from demur.noise.estimate import findings_of
 from demur.noise.estimate_wording import class_table, flags_note, footing, review_advice
+from demur.report.annotator_section import annotator_printout
 from demur.report.outcomes import DemoOutcome, DemoReview
 from demur.report.review_section import NEXT_ROUND, review_sentence
 from demur.store.audit_folder import WrittenAudit
 from demur.store.audit_state import Audit
 from demur.store.audit_summary import audit_headline
 from demur.store.check_sheet import ANSWER, CHECK, WORKBOOK
-from demur.store.folder_files import REPORT, ROWS, SUMMARY
+from demur.store.folder_files import NEXT_VOTES, REPORT, ROWS, SUMMARY
 from demur.store.review_standing import ReviewStanding
 
 _MOST_CLASSES_SHOWN = 20  # so that the headline stays on the screen
@@ -79,14 +80,17 @@ def _result(audit: Audit) -> Iterator[Piece]:
         )
     yield from (BLANK, Paragraph(" ".join(_MEANINGS[name] for name in rates)))
     yield from (BLANK, Paragraph(footing(findings)))
-    if findings.random_part_only:
+    if findings.random_part_only and not findings.has_votes:
         yield Paragraph("If you know that the mistakes are random, pass --random-mistakes.")
+    yield from annotator_printout(audit.estimate)
 
 
 def _files(written: WrittenAudit) -> Paragraph:
     folder = written.folder
     advice = review_advice(findings_of(written.audit.estimate), f"at the top of {folder / ROWS}")
     review = f"{advice} {flags_note(written.summary['flagged_rows'])}"
+    if findings_of(written.audit.estimate).has_votes:
+        review = f"{advice} {folder / NEXT_VOTES} has the items that most need another vote."
     if written.audit.is_partitioned:
         return Paragraph(
             f"{review} {ROWS} lists the {written.rows_listed:,} most suspect, and {folder / RESULT_PARTS} "

@@ -12,7 +12,8 @@ from demur._core.notebook import fragment
 from demur._core.on_dask import is_dask
 from demur._core.sampling import as_seed
 from demur._core.validation import check_count
-from demur.audit.entry_points import estimate_noise, estimate_noise_from_scores
+from demur._core.votes import as_votes, is_votes
+from demur.audit.entry_points import announced, estimate_noise, estimate_noise_from_scores
 from demur.audit.labelled import split_off
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.pretrained.choice import Choice, Embed
@@ -23,6 +24,7 @@ from demur.review.candidates import Candidates
 from demur.review.progress import Progress
 from demur.review.review_wording import outlook, source_table, standing
 from demur.scoring.embedding import embedded
+from demur.votes.combining import combine
 
 _LINE_WIDTH = 100
 
@@ -49,8 +51,9 @@ class Review:
     ----------
     X : array-like, sparse matrix, data frame or None
         The features, as for `estimate_noise`. It may be None with `scores`, but the answers then teach much less.
-    y : array-like of shape (rows,)
-        The given labels. A row without one gets the model's, and may be asked about.
+    y : array-like of shape (rows,), or votes
+        The given labels. A row without one gets the model's, and may be asked about. Votes, as for `combine_votes`,
+        need no X or scores. Their combined labels count as the given ones, and `estimate.annotators` has their table.
     budget : int, optional
         The looks that are planned in all. It is not a limit: a small one only spends fewer on measuring.
     scores : array-like of shape (rows, classes) or (rows,), optional
@@ -135,7 +138,7 @@ class Review:
     ) -> None:
         if is_dask(X, y) or is_dask(scores, y):
             raise InputError("Review works in memory. Compute the table, or a sample of it, first.")
-        if X is None and scores is None:
+        if X is None and scores is None and not is_votes(y):
             raise InputError("A review needs features or scores. Pass X, or scores= from a model of these labels.")
         if scores is not None and scorer is not None:
             raise InputError("scorer is for learning scores, and scores are given already. Pass one of the two.")
@@ -146,8 +149,11 @@ class Review:
         X, named = split_off(X, groups=groups)
         shared = {"trusted_labels": trusted_labels, "confidence": confidence, "random_state": seed, **named}
         features = embedded(X, embed, n_jobs)
-        if scores is None:
-            found = estimate_noise(features if scorer is None else X, y, scorer=scorer, n_jobs=n_jobs, **shared)
+        learned_from = features if scorer is None else X
+        if is_votes(y):
+            found = _combined(learned_from, y, scores=scores, scorer=scorer, n_jobs=n_jobs, **shared)
+        elif scores is None:
+            found = estimate_noise(learned_from, y, scorer=scorer, n_jobs=n_jobs, **shared)
         else:
             if X is not None:
                 per_row("y", y, X.shape[0] if hasattr(X, "shape") else len(X))
@@ -298,6 +304,12 @@ def review_of(state: ReviewState, progress: Progress | None = None) -> Review:
     review = Review.__new__(Review)
     review._set(state, progress)
     return review
+
+
+def _combined(X: Any, votes: Any, *, trusted_labels: Any, random_state: int, **options: Any) -> NoiseEstimate:
+    if np.size(trusted_labels):
+        raise InputError("trusted_labels is for one label a row, and no combined label is always right. Leave it out.")
+    return announced(NoiseEstimate(combine(as_votes(votes), X, seed=random_state, **options)))
 
 
 def _positions(rows: Any, count: int) -> np.ndarray:

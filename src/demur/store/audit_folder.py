@@ -16,6 +16,7 @@ from demur._core.part_folders import check_replaceable, replacing
 from demur._core.rows import Block
 from demur.audit.row_store import RESULT_PARTS, RowsInMemory, RowStore
 from demur.noise.estimate import NoiseEstimate, estimate_on_rows, findings_of, plan_on_rows
+from demur.store.annotator_files import write_annotator_files
 from demur.store.answer_intake import Intake
 from demur.store.answer_log import LOG, AnswerLog, History
 from demur.store.archive import load, save
@@ -25,6 +26,7 @@ from demur.store.cell_file import Cells
 from demur.store.check_sheet import CHECK, NO_ROW, WORKBOOK, Sheet, check_files
 from demur.store.checksums import checksum
 from demur.store.folder_files import (
+    ABOUT_ANNOTATORS,
     CELLS,
     REPORT,
     ROWS,
@@ -203,6 +205,9 @@ def write_new(folder: Path, audit: Audit, rows: RowStore, page: Page, *, inputs:
         written = _write_files(stage, audit, cells, page=page, listed=listed)
         check_free(folder, inputs)  # answers may have been saved in the meantime
         notices = set_aside(stage, folder, earlier_checksums)
+    for path in (folder / name for name in ABOUT_ANNOTATORS if name not in written.audit.checksums):
+        if path.is_file() and checksum(path) == earlier_checksums.get(path.name):  # it describes the earlier audit
+            path.unlink()
     if not audit.is_partitioned and any(folder.glob(f"{RESULT_PARTS}/demur-*.parquet")):
         message = f"The subfolders rows and scores of {folder} are from an earlier audit of a folder. Delete them."
         notices.append(Notice("earlier_rows", message))
@@ -231,6 +236,7 @@ def _taken_over(folder: Path) -> Iterator[Mapping[str, str]]:
 def _write_files(stage: Path, audit: Audit, cells: Cells, *, page: Page, listed: Block | None) -> WrittenAudit:
     summary = summarise(audit)
     write_rows(stage / ROWS, audit, cells, listed)
+    write_annotator_files(stage, audit, cells)
     (stage / SUMMARY).write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="ascii")
     (stage / REPORT).write_bytes(page(audit, cells).encode())
 

@@ -57,6 +57,7 @@ def summarise(audit: Audit) -> dict[str, Any]:
         "rows_issued": len(audit.sheet_rows),
         "check": _check(found),
         "review": None if audit.review is None else audit.review.summary(),
+        "votes": _votes(found),
         "trusted_labels": [name for name, trusted in zip(classes, found.trusted, strict=True) if trusted],
         "random_mistakes": found.random_mistakes,
         "method": found.method,
@@ -72,6 +73,14 @@ def summarise(audit: Audit) -> dict[str, Any]:
 
 def _figure(value: float, interval: np.ndarray) -> dict[str, float]:
     return {"value": float(value), "low": float(interval[0]), "high": float(interval[1])}
+
+
+def _votes(found: NoiseEstimate) -> dict[str, Any] | None:
+    findings = findings_of(found)
+    if findings.panel is None or not findings.has_votes:
+        return None
+    table = findings.panel.table
+    return {"votes": round(table.weight.sum()), "annotators": len(table.annotators)}
 
 
 def _check(found: NoiseEstimate) -> dict[str, Any] | None:

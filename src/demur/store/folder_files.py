@@ -23,7 +23,11 @@ ROWS = "rows.csv"
 REPORT = "report.html"
 STATE = "audit.demur"
 CELLS = "cells.bin"
-_FOR_PEOPLE = (CHECK, WORKBOOK, ROWS, SUMMARY, REPORT)
+ANNOTATORS = "annotators.csv"
+ANNOTATOR_FLIPS = "annotator-flips.csv"
+NEXT_VOTES = "next-votes.csv"
+ABOUT_ANNOTATORS = (ANNOTATORS, ANNOTATOR_FLIPS, NEXT_VOTES)
+_FOR_PEOPLE = (CHECK, WORKBOOK, ROWS, SUMMARY, REPORT, *ABOUT_ANNOTATORS)
 _NOTE = ".demur.replacing"
 
 

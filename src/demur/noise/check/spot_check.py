@@ -69,7 +69,8 @@ def with_survey(found: "Findings", survey: Survey, *, draws: int, notices: list[
 
     conflict = _conflict(found, rates)
     if conflict:
-        advice = "The mistakes here do not follow constant rates per class, so rely on the checked figures alone."
+        cause = "are not those that votes show" if found.has_votes else "do not follow constant rates per class"
+        advice = f"The mistakes here {cause}, so rely on the checked figures alone."
         notices = [*notices, Notice("check_disagrees", f"{conflict} {advice}")]
     check = SpotCheck(
         survey=survey,
@@ -161,9 +162,10 @@ def _not_random_notices(found: Findings, checked: Block) -> list[Notice]:
     """A z-test of the checked rows' total doubt, against sampling without replacement within each given label."""
     population = found.rows.total(_doubt_sums)
     sample = _doubt_sums(checked)
-    means = population.doubt / population.rows
-    variances = population.squared_doubt / population.rows - means**2
-    finite_population_correction = 1 - sample.rows / population.rows
+    sizes = np.maximum(population.rows, 1)  # a class of votes may be no row's label
+    means = population.doubt / sizes
+    variances = population.squared_doubt / sizes - means**2
+    finite_population_correction = 1 - sample.rows / sizes
 
     excess = sample.doubt.sum() - sample.rows @ means
     variance = sample.rows @ (variances * finite_population_correction)
@@ -179,15 +181,14 @@ def _not_random_notices(found: Findings, checked: Block) -> list[Notice]:
 def _conflict(found: Findings, checked: Rates) -> str:
     """A sentence on where the two estimates' intervals fail to meet, if they do."""
     alone = found.labels_alone
+    source = "the votes alone" if found.has_votes else "the labels alone"
     if _gap(alone.wrong_share_interval, checked.wrong_share_interval) > 0:
-        return (
-            f"The check finds {checked.wrong_share:.1%} of labels wrong; the labels alone said {alone.wrong_share:.1%}."
-        )
+        return f"The check finds {checked.wrong_share:.1%} of labels wrong; {source} said {alone.wrong_share:.1%}."
     doublings = np.log2(len(found.classes) / 2)
     widths = np.diff(checked.flip_rates_interval).ravel()
     apart = _gap(alone.flip_rates_interval, checked.flip_rates_interval) > _GAP_PER_DOUBLING * doublings * widths
     if apart.any():
-        return f"The check and the labels alone give different flip rates for {listed(found.classes[apart])}."
+        return f"The check and {source} give different flip rates for {listed(found.classes[apart])}."
     return ""
 
 

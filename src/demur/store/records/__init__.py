@@ -13,12 +13,14 @@ from demur.store.records import (
     review_records,
     scorer_records,
     svm_records,
+    vote_records,
 )
 
 FORMS = [
     *estimate_records.FORMS,
     *check_records.FORMS,
     *review_records.FORMS,
+    *vote_records.FORMS,
     *scorer_records.FORMS,
     *classifier_records.FORMS,
     *svm_records.FORMS,

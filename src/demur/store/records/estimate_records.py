@@ -6,7 +6,8 @@ findings
     `classes`, `label_counts` and `trusted` (K); `random_mistakes`, `method`, `confidence`, `seed` and `disagreement`;
     `rows`, a block or absent-rows; `score_floors` (K, bins), the lowest score in each bin of each class's ranking;
     `evidence`; `labels_alone`, its rates; `calibration` and `cautious_calibration`; `suspicion_weight`; `notices`;
-    `settled_by_check`, the codes of the notices that a spot check drops; and `check`, which is null without one.
+    `settled_by_check`, the codes of the notices that a spot check drops; `check`, which is null without one; and
+    `panel`, which is null without votes or slices.
 block
     `position`, `given` (-1 for no label) and `weight` (n); `scores` (n, K); `cluster` (n) or null.
 absent-rows
@@ -40,6 +41,7 @@ import numpy as np
 
 from demur._core.errors import InputError, Notice
 from demur._core.rows import AbsentRows, Block, Rows
+from demur.noise.annotators.panel import Panel
 from demur.noise.calibration import Calibration
 from demur.noise.check.check_result import SpotCheck
 from demur.noise.estimate import NoiseEstimate, findings_of
@@ -86,6 +88,7 @@ def _write_findings(findings: Findings) -> dict[str, Any]:
         "notices": findings.notices,
         "settled_by_check": findings.settled_by_check,
         "check": findings.check,
+        "panel": findings.panel if isinstance(findings.rows, Block) else None,
     }
 
 
@@ -114,7 +117,11 @@ def _read_findings(record: Record) -> Findings:
         notices=record.parts("notices", Notice),
         settled_by_check=record.parts("settled_by_check", str),
         check=record.part("check", SpotCheck | None),
+        panel=record.part("panel", Panel | None),
     )
+    if findings.panel is not None:
+        table = findings.panel.table
+        record.require((table.item_count, len(table.classes)) == (len(findings.rows), size), "panel")
     if isinstance(findings.rows, Block):
         record.require(findings.rows.scores.shape[1] == size, "rows")
         record.require(np.all(findings.rows.given < size), "rows")

@@ -40,6 +40,7 @@ def _estimate(old: Record) -> Record:
         "notices": old["notices"],
         "settled_by_check": _SETTLED_BY_A_CHECK,
         "check": old["check"],
+        "panel": None,
     }
     return Record("noise-estimate", {"findings": Record("findings", findings)})
 

@@ -1,0 +1,227 @@
+"""Votes as users pass them: a column for each annotator, or a line for each vote."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from demur._core.errors import InputError, Notice, Position, listed, quoted
+from demur._core.labels import encode_labels, per_row
+from demur._core.limits import check_size, check_votes
+from demur._core.on_dask import is_dask
+from demur._core.vote_table import VoteTable
+
+_ABSTENTIONS = ("-1", "-1.0", "abstain")  # as labelling rules write "no vote"
+_LEAST_ITEMS_OF_A_RULE = 20  # with fewer, a person may well have used only two of the classes
+
+
+class Votes:
+    """Several annotators' labels for the same items. Only the votes that were cast take memory.
+
+    A vote that an annotator repeats counts once, and their conflicting votes on one item share one vote.
+
+    Parameters
+    ----------
+    table : data frame or array-like of shape (items, annotators)
+        A row for each item and a column for each annotator, with a gap where there is no vote.
+
+    Attributes
+    ----------
+    items : pandas.Index
+        The items, in the order of every result and of the rows of any features.
+
+    See Also
+    --------
+    combine_votes : Each item's label, and each annotator's accuracy.
+
+    Examples
+    --------
+    >>> import demur
+    >>> demur.Votes.from_long(item=[7, 7, 9], annotator=["w1", "w2", "w1"], label=["cat", "dog", "cat"])
+    Votes(3 votes on 2 items by 2 annotators)
+    """
+
+    _table: VoteTable
+    _items: pd.Index
+    _notices: tuple[Notice, ...]
+
+    def __init__(self, table: Any) -> None:
+        frame = _as_frame(table)
+        columns = [per_row("y", cells) for _, cells in frame.items()]
+        items = [np.flatnonzero(~pd.isna(cells)) for cells in columns]
+        labels = [cells[rows] for cells, rows in zip(columns, items, strict=True) if len(rows)]
+        if len({cells.dtype for cells in labels}) != 1:
+            labels = [np.empty(0, dtype=object), *(cells.astype(object) for cells in labels)]
+        annotator = np.repeat(np.arange(len(columns)), [len(rows) for rows in items])
+        self._read(np.concatenate(items), annotator, np.concatenate(labels), frame.index, frame.columns)
+
+    @classmethod
+    def from_long(cls, item: Any, annotator: Any, label: Any, *, items: Any = None) -> Self:
+        """Take a list of votes, without ever building the table of items by annotators.
+
+        Parameters
+        ----------
+        item : array-like of shape (votes,)
+            What each vote is on.
+        annotator : array-like of shape (votes,)
+            The person, rule or model that cast it.
+        label : array-like of shape (votes,)
+            The class that it is for. A missing one is no vote.
+        items : array-like, optional
+            All the items, in the order of the features' rows, such as `X.index`. By default, those in `item`, sorted.
+
+        Returns
+        -------
+        Votes
+            For `combine_votes`, or as the `y` of a review or a classifier.
+        """
+        if is_dask(item, annotator, label):
+            raise InputError("Votes are combined in memory. Compute the three columns first.")
+        item_codes, item_names = _coded("item", per_row("item", item))
+        annotator_codes, annotators = _coded("annotator", per_row("annotator", annotator, len(item_codes)))
+        if items is not None:
+            item_codes, item_names = _among(item_codes, item_names, pd.Index(per_row("items", items)))
+        votes = cls.__new__(cls)
+        votes._read(item_codes, annotator_codes, per_row("label", label, len(item_codes)), item_names, annotators)
+        return votes
+
+    @property
+    def items(self) -> pd.Index:
+        """The items, in the order of every result and of the rows of any features."""
+        return self._items
+
+    def __repr__(self) -> str:
+        table = self._table
+        return f"Votes({len(table):,} votes on {table.item_count:,} items by {len(table.annotators):,} annotators)"
+
+    def _read(
+        self, item: np.ndarray, annotator: np.ndarray, labels: np.ndarray, items: pd.Index, annotators: pd.Index
+    ) -> None:
+        classes, label = encode_labels(labels)
+        abstention, about_abstention = _abstention(annotator, label, classes)
+        if abstention is not None:
+            label = np.where(label == abstention, -1, label - (label > abstention))
+            classes = np.delete(classes, abstention)
+        check_size(len(items), len(classes))
+        check_votes(len(annotators), len(classes))
+        is_cast = label >= 0
+        table = VoteTable.of(
+            item[is_cast],
+            annotator[is_cast],
+            label[is_cast],
+            item_count=len(items),
+            annotators=annotators.to_numpy(),
+            classes=_whole_if_possible(classes),
+        )
+        self._table = table
+        self._items = items
+        self._notices = (*about_abstention, *_repeat_notices(table, int(is_cast.sum())))
+
+
+def table_of(votes: Votes) -> VoteTable:
+    """The votes as codes. This is how the layers of demur reach what users are not promised."""
+    return votes._table
+
+
+def notices_of(votes: Votes) -> tuple[Notice, ...]:
+    """The warnings from reading them."""
+    return votes._notices
+
+
+def as_votes(votes: Any) -> Votes:
+    return votes if isinstance(votes, Votes) else Votes(votes)
+
+
+def is_votes(y: Any) -> bool:
+    """Whether an argument for labels holds votes. A one-hot data frame does not."""
+    if isinstance(y, Votes):
+        return True
+    if is_dask(y) or not hasattr(y, "columns") or len(y.columns) < 2:
+        return False
+    return not (is_indicator(y) and (_as_frame(y).sum(axis=1) == 1).all())
+
+
+def is_indicator(y: Any) -> bool:
+    """Whether it is a data frame of 0 and 1 without gaps, which may be several labels as well as votes."""
+    return not isinstance(y, Votes) and bool(_as_frame(y).isin([0, 1]).all(axis=None))
+
+
+def _as_frame(table: Any) -> pd.DataFrame:
+    if is_dask(table):
+        raise InputError("Votes are combined in memory. Compute the table first.")
+    if hasattr(table, "to_pandas"):
+        table = table.to_pandas()
+    if not isinstance(table, pd.DataFrame):
+        cells = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
+        if cells.ndim != 2:
+            raise InputError(
+                "votes must have a row for each item and a column for each annotator, not "
+                f"{quoted(table)}. For a list of votes, use demur.Votes.from_long(item, annotator, label)."
+            )
+        table = pd.DataFrame(cells)
+    if table.empty:
+        raise InputError(f"votes has shape {table.shape}, and so holds no vote.")
+    if table.columns.has_duplicates:
+        raise InputError(f"votes has the column {listed(table.columns[table.columns.duplicated()])} twice. Rename one.")
+    if {"item", "task"} & set(table.columns) and {"annotator", "worker"} & set(table.columns):
+        raise InputError("votes has a line for each vote. Pass it as demur.Votes.from_long(item, annotator, label).")
+    return table
+
+
+def _coded(name: str, values: np.ndarray) -> tuple[np.ndarray, pd.Index]:
+    """A code for each value, and the distinct values in order."""
+    codes, distinct = pd.factorize(values, sort=True)
+    if (codes < 0).any():
+        raise InputError("The vote at ", Position(int(codes.argmin())), f" has no {name}. Fill it in, or remove it.")
+    return codes, pd.Index(distinct)
+
+
+def _among(codes: np.ndarray, names: pd.Index, items: pd.Index) -> tuple[np.ndarray, pd.Index]:
+    if items.has_duplicates:
+        raise InputError(f"items has {listed(items[items.duplicated()])} twice. List each item once.")
+    places = items.get_indexer(names)
+    if (places < 0).any():
+        raise InputError(f"There are votes on {listed(names[places < 0])}, which items does not list.")
+    return places[codes], items
+
+
+def _whole_if_possible(classes: np.ndarray) -> np.ndarray:
+    """Gaps make floats of a column of whole numbers."""
+    is_whole = classes.dtype.kind == "f" and (np.abs(classes) < 2**53).all() and (classes % 1 == 0).all()
+    return classes.astype(int) if is_whole else classes
+
+
+def _abstention(annotator: np.ndarray, label: np.ndarray, classes: np.ndarray) -> tuple[int | None, list[Notice]]:
+    """The class that stands for no vote, if there is one, and a warning if there is or may be.
+
+    A labelling rule writes one value where it does not fire, and mostly a single class where it does.
+    """
+    if len(classes) < 3:
+        return None, []
+    names = [str(name).strip().casefold() for name in classes.tolist()]
+    is_cast = label >= 0
+    annotators = int(annotator.max()) + 1
+    cast = np.bincount(annotator[is_cast] * len(classes) + label[is_cast], minlength=annotators * len(classes))
+    cast = cast.reshape(annotators, len(classes))
+    has_two_values = ((cast > 0).sum(axis=1) == 2) & (cast.sum(axis=1) >= _LEAST_ITEMS_OF_A_RULE)
+    rules_using = (cast[has_two_values] > 0).sum(axis=0)
+    is_filler = rules_using > annotators / 2
+    is_commonest = cast.sum(axis=0) > cast.sum() / 2
+    for code, name in enumerate(names):
+        if name == "abstain" or (name in _ABSTENTIONS and is_filler[code]):
+            message = f"The value {listed(classes[[code]])} was read as no vote. If it is a class, rename it."
+            return code, [Notice("abstentions", message)]
+    doubtful = is_commonest & (is_filler | np.isin(names, _ABSTENTIONS))
+    message = f"Most votes are {listed(classes[doubtful])}, which was read as a class. If it means no vote, empty it."
+    return None, [Notice("abstentions", message)] if doubtful.any() else []
+
+
+def _repeat_notices(table: VoteTable, lines: int) -> Iterator[Notice]:
+    repeats = lines - round(table.weight.sum())
+    if repeats:
+        yield Notice(
+            "repeated_votes",
+            f"{repeats:,} votes are by an annotator who had voted on that item already. Each annotator has one vote "
+            "for an item, which is split if they gave different labels.",
+        )

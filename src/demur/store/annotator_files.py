@@ -1,0 +1,56 @@
+"""The files of an audit folder that are about annotators."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from demur._core.cells.escaping import unescape
+from demur.noise.annotators.annotator_table import most_harmful_first
+from demur.noise.annotators.next_votes import vote_values
+from demur.noise.annotators.panel import Panel
+from demur.noise.estimate import findings_of
+from demur.store.audit_state import Audit
+from demur.store.cell_file import Cells
+from demur.store.folder_files import ANNOTATOR_FLIPS, ANNOTATORS, NEXT_VOTES
+from demur.tables.csv_writing import write_csv
+
+_DECIMALS = 4
+_MOST_NEXT_VOTES = 10_000
+
+
+def write_annotator_files(stage: Path, audit: Audit, cells: Cells) -> None:
+    """Those that this audit has: none without votes or slices."""
+    findings = findings_of(audit.estimate)
+    annotators = audit.estimate.annotators
+    if annotators is None or findings.panel is None:
+        return
+    write_csv(most_harmful_first(annotators).round(_DECIMALS).reset_index(), stage / ANNOTATORS)
+    if findings.has_votes:
+        write_csv(_flips(findings.panel), stage / ANNOTATOR_FLIPS)
+        write_csv(_next_votes(audit, findings.panel, cells), stage / NEXT_VOTES)
+
+
+def _flips(panel: Panel) -> pd.DataFrame:
+    """The flip matrices, one below another."""
+    table = panel.table
+    index = pd.MultiIndex.from_product([table.annotators, table.classes], names=["annotator", "true_label"])
+    shares = panel.flip_matrices.reshape(len(index), -1).round(_DECIMALS)
+    return pd.DataFrame(shares, index=index, columns=[f"votes_{name}" for name in table.classes]).reset_index()
+
+
+def _next_votes(audit: Audit, panel: Panel, cells: Cells) -> pd.DataFrame:
+    """The items that most need another vote, with their IDs if they have any. A checked one needs none."""
+    findings = findings_of(audit.estimate)
+    values = vote_values(panel, findings.scores)
+    is_open = np.ones(len(values), dtype=bool)
+    is_open[[position for position, answer in audit.answers.items() if answer != "?"]] = False
+    order = np.argsort(-values, kind="stable")
+    positions = order[is_open[order]][:_MOST_NEXT_VOTES]
+    source = audit.source
+    ids = [name for name, use in zip(source.columns, source.uses.values(), strict=True) if use == "id"]
+    lines = source.places(positions)
+    if ids and len(positions):
+        lines[ids] = cells.frame(positions, source.columns)[ids].map(unescape).to_numpy()
+    lines.insert(lines.shape[1], "expected_gain", values[positions].round(_DECIMALS), allow_duplicates=True)
+    return lines
