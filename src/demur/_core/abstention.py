@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from demur._core.errors import InputError
+from demur._core.frames import collected
 from demur._core.on_dask import is_dask
 
 
@@ -64,6 +65,7 @@ def _can_abstain(model: Any) -> bool:
 
 def _innermost(model: Any, X: Any) -> tuple[Any, Any]:
     """The classifier that makes the decisions, and `X` as it reaches that classifier."""
+    X = collected(X)
     if isinstance(model, FrozenEstimator):
         return _innermost(model.estimator, X)
     if isinstance(model, Pipeline):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, Notice
+from demur._core.frames import collected
 from demur._core.on_dask import dask_forms, is_dask
 from demur._core.rows import Block
 from demur._core.sampling import as_seed
@@ -23,7 +24,7 @@ from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.choice import Choice, Embed
 from demur.pretrained.embedded_table import plain_table
 from demur.scoring.embedding import check_default_learners, embedded
-from demur.scoring.features import as_table
+from demur.scoring.features import as_table, row_count
 
 _log = logging.getLogger("demur")
 
@@ -51,8 +52,8 @@ def estimate_noise(
     Parameters
     ----------
     X : array-like, sparse matrix or data frame of shape (rows, columns)
-        The features: numbers, categories, dates, text and gaps. With a Dask data frame, the other per-row arguments
-        are Dask series or the names of its columns.
+        The features: numbers, categories, dates, text and gaps. It may be a table of pandas, Polars, Arrow or Hugging
+        Face's datasets. With a Dask data frame, the other per-row arguments are Dask series or its columns' names.
     y : array-like of shape (rows,)
         The given labels, matched to the rows by position. Rows with a missing label keep their place.
     method : {"auto", "vc", "roc", "posterior"}, default="auto"
@@ -146,9 +147,13 @@ def estimate_noise(
         )
         return announced(found)
     X, named = split_off(X, groups=groups, by=by)
+    has_index = isinstance(plain_table(X), pd.DataFrame | pd.Series)
     X = X if scorer is not None else as_table(X)
+    rows_of_X = (
+        plain_table(X) if has_index else range(row_count(X))
+    )  # an index that demur made is not compared with y's
     labels = Labelled.read(
-        plain_table(X), y, sample_weight=sample_weight, trusted_labels=trusted_labels, true_labels=true_labels, **named
+        rows_of_X, y, sample_weight=sample_weight, trusted_labels=trusted_labels, true_labels=true_labels, **named
     )
     settings = _settings(labels, method, confidence, random_state, random_mistakes)
     X = embedded(X, embed, n_jobs)
@@ -244,6 +249,7 @@ def estimate_noise_from_scores(
     """
     if is_dask(scores, y):
         raise InputError("estimate_noise_from_scores works in memory. On Dask, give estimate_noise the scores as X.")
+    scores = collected(scores)
     labels = Labelled.read(
         scores,
         y,

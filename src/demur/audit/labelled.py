@@ -6,8 +6,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from demur._core.cells.kinds import as_text
 from demur._core.cells.spellings import fold
 from demur._core.errors import Argument, InputError, Notice, listed, quoted
+from demur._core.frames import collected, column_names, without_columns
 from demur._core.labels import MISSING, answer_codes, encode_labels, index_notices, per_row, row_weights, trusted_mask
 from demur._core.limits import check_size
 from demur.noise.estimate import survey_of
@@ -58,7 +60,7 @@ class Labelled:
             groups=None if groups is None else per_row("groups", groups, rows),
             answers=None if true_labels is None else answer_codes(per_row("true_labels", true_labels, rows), classes),
             by=None if by is None else per_row("by", by, rows),
-            notices=(*index_notices({"X": X, **others}), *spelling_notices(classes)),
+            notices=(*index_notices({"X": X, **others}), *class_notices(classes)),
         )
 
     @property
@@ -98,19 +100,38 @@ def allowed_flips(trusted: np.ndarray) -> np.ndarray:
 
 def split_off(X: Any, **arguments: Any) -> tuple[Any, dict[str, Any]]:
     """Resolve the arguments that name a column of X, and take those columns out of the features."""
+    X = collected(X)
     names = {key: name for key, name in arguments.items() if isinstance(name, str)}
     for key, name in names.items():
-        if name not in getattr(X, "columns", ()):
+        if name not in column_names(X):
             raise InputError(
                 f"{key}={quoted(name)} is not a column of X. Pass a column's name, or one value for each row."
             )
     if not names:
         return X, arguments
     columns = {key: X[name] for key, name in names.items()}
-    return X.drop(columns=list(names.values())), arguments | columns
+    return without_columns(X, list(dict.fromkeys(names.values()))), arguments | columns
 
 
-def spelling_notices(classes: np.ndarray) -> list[Notice]:
+def class_notices(classes: np.ndarray) -> list[Notice]:
+    """Warnings of classes that may be none."""
+    return [*_spelling_notices(classes), *_minus_one_notices(classes)]
+
+
+def _minus_one_notices(classes: np.ndarray) -> list[Notice]:
+    """scikit-learn, pandas and Hugging Face's datasets all write -1 for no label, among classes that count from 0."""
+    names = {as_text(label).strip().removesuffix(".0") for label in classes.tolist()}
+    others = names - {"-1"}
+    if "-1" not in names or "0" not in others or len(others) < 2 or not all(map(str.isdecimal, others)):
+        return []
+    message = (
+        'The label -1 was taken as a class. Beside classes that count from 0, it often means "none". If it does here, '
+        "make those labels missing: empty in a file, or None in Python."
+    )
+    return [Notice("minus_one_label", message)]
+
+
+def _spelling_notices(classes: np.ndarray) -> list[Notice]:
     """A warning of classes that a file's reader would have taken for one."""
     alike = pd.Series([fold(str(label)) for label in classes.tolist()]).duplicated(keep=False).to_numpy()
     message = (

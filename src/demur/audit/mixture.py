@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from demur._core.errors import InputError, Notice, listed
+from demur._core.frames import in_pandas
 from demur._core.text import percent, span
 from demur.audit.entry_points import estimate_noise
 from demur.scoring.features import as_table
@@ -170,6 +171,8 @@ def mixture_proportion(
 
 def _stacked(mixture: Any, component: Any) -> tuple[Any, list[int]]:
     """One sample above the other, in the form that the mixture came in, and the rows of each."""
+    mixture = in_pandas(mixture)
+    component = in_pandas(component)
     tables = [as_table(mixture), as_table(component)]
     sizes = [table.shape[0] for table in tables]
     if min(sizes) == 0 or tables[0].shape[1] != tables[1].shape[1]:

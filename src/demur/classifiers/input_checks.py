@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from demur._core.errors import InputError, Position
+from demur._core.frames import collected, in_pandas
 from demur._core.labels import per_row
 from demur._core.validation import NOT_NUMBERS, refusing
 from demur.pretrained.embedded_table import EmbeddedTable
@@ -26,7 +27,9 @@ def checked_features(model: BaseEstimator, X: Any, *, reset: bool) -> Any:
     if isinstance(X, EmbeddedTable):
         checked_features(model, X.table, reset=reset)
         return X
-    if _is_one_column_of_texts(X):
+    # A user's own estimator gets a table in its own library.
+    X = in_pandas(X) if getattr(model, "estimator", None) is None else collected(X)
+    if _is_one_column_of_texts(in_pandas(X) if len(getattr(X, "shape", ())) < 2 else X):
         return X
     with refusing("X must be a table, with the same columns each time", NOT_NUMBERS):
         if sparse.issparse(X):
@@ -39,6 +42,7 @@ def checked_features(model: BaseEstimator, X: Any, *, reset: bool) -> Any:
 
 def checked_numbers(model: BaseEstimator, X: Any, *, reset: bool, **options: Any) -> Any:
     """X as numbers, for an SVM. The options are those of `validate_data`."""
+    X = in_pandas(X)
     with refusing("X must be numbers, in the same columns each time", NOT_NUMBERS):
         numbers = validate_data(model, X, reset=reset, **options)
     values = numbers.data if sparse.issparse(numbers) else numbers
@@ -51,6 +55,8 @@ def checked_targets(model: BaseEstimator, y: Any) -> Any:
     """y as one column. Labels may be missing, but not continuous."""
     if y is None:
         raise InputError(f"{type(model).__name__} requires y to be passed, but the target y is None.")
+    has_index = isinstance(y, pd.Series)
+    y = in_pandas(y)
     labels = per_row("y", y)
     if np.asarray(y, dtype=object if isinstance(y, list | tuple) else None).ndim == 2:
         column_or_1d(labels[:, None], warn=True)  # for scikit-learn's own warning of a column vector
@@ -58,7 +64,7 @@ def checked_targets(model: BaseEstimator, y: Any) -> Any:
     if present.dtype.kind == "f":
         with refusing("y must hold classes"), np.errstate(invalid="ignore"):
             check_classification_targets(present)
-    return y if isinstance(y, pd.Series) else labels
+    return y if has_index else labels
 
 
 def complete_labels(model: BaseEstimator, y: Any, rows: int) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from joblib import hash as fingerprint
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, get_tags
@@ -33,6 +34,7 @@ from demur.review.teaching import Teaching
 from demur.scoring.blend import Blend
 from demur.scoring.crossfit import score_rows
 from demur.scoring.embedding import check_default_learners, embedded, embedded_like
+from demur.scoring.features import row_count
 from demur.scoring.table_reading import new_table
 
 _CONFIDENCE = 0.95  # of the intervals in `noise_`; a rule has a confidence of its own
@@ -196,12 +198,14 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         if isinstance(self.noise, str) and not isinstance(noise, str):
             true_labels = None  # they are in the estimate from the votes
         y = checked_targets(self, y)
+        has_index = isinstance(X, pd.DataFrame | pd.Series)
         X = checked_features(self, X, reset=True)
+        rows_of_X = X if has_index else range(row_count(X))
         trusted = self.trusted_labels
         if isinstance(noise, NoiseEstimate):
             trusted = noise.classes[noise.trusted]
         labels = Labelled.read(
-            X, y, sample_weight=sample_weight, trusted_labels=trusted, groups=groups, true_labels=true_labels
+            rows_of_X, y, sample_weight=sample_weight, trusted_labels=trusted, groups=groups, true_labels=true_labels
         )
         labels = in_classes_of(noise, labels)
         settings = Settings(

@@ -13,6 +13,7 @@ from demur._core.cells.kinds import Kind
 from demur._core.cells.parsing import Reading, typed_column
 from demur._core.cells.typed_frames import mark_typed
 from demur._core.errors import InputError, listed
+from demur._core.frames import in_pandas
 from demur._core.on_dask import by_partition
 from demur.classifiers.noise_aware import NoiseAwareClassifier
 from demur.classifiers.noise_aware_svc import NoiseAwareSVC
@@ -154,6 +155,7 @@ class TableModel:
         data frame
             With the index of `X`: `prediction`, `abstained`, and each class's probability or an SVM's score.
         """
+        X = in_pandas(X)
         model = self.estimator
         features = self._features(X)
         if not len(X):
@@ -183,7 +185,7 @@ class TableModel:
         dict of str to int
             By category column, the number of such cells.
         """
-        return {} if self._any_encoder is None else self._any_encoder.unseen(X)
+        return {} if self._any_encoder is None else self._any_encoder.unseen(in_pandas(X))
 
     def __repr__(self) -> str:
         return f"{type(self.estimator).__name__} for {listed(self.classes_)}, on the columns {listed(self.kinds)}"
@@ -221,8 +223,9 @@ class TableModel:
 
     def _typed(self, X: pd.DataFrame) -> pd.DataFrame:
         """The model's columns of X, under the model's names, each read as the kind that it had in training."""
+        X = in_pandas(X)
         if not isinstance(X, pd.DataFrame) or not len(X.columns):
-            raise InputError(f"X must be a pandas data frame with the columns {listed(self.kinds)}.")
+            raise InputError(f"X must be a data frame with the columns {listed(self.kinds)}.")
         rows = X.index if X.index.dtype.kind == "i" else pd.RangeIndex(len(X))  # a message names a row by its index
         X = X.set_axis(list(map(str, X.columns)), axis=1).set_axis(rows)
         columns = {}

@@ -16,7 +16,7 @@ from demur._core.rows import Block
 from demur._core.sampling import as_seed
 from demur._core.threads import thread_map
 from demur.audit.from_rows import Settings, estimate_from_rows
-from demur.audit.labelled import check_class_weights, check_enough_rows, spelling_notices, split_off
+from demur.audit.labelled import check_class_weights, check_enough_rows, class_notices, split_off
 from demur.distributed.census import Census, Part, aligned, counting_from, weights_of
 from demur.distributed.halves import Sample, Scoring, group_codes
 from demur.distributed.partitions import Partitions, Piece, starts_of
@@ -78,7 +78,7 @@ def estimate_parts(
         rows = Partitions.of(kept(pieces), census.sizes)
         counts = _by_class(census.counts["y"], coder.classes)
         _check_unchanged(rows, counts)
-        notices = [*census.notices, *spelling_notices(coder.classes), *notices]
+        notices = [*census.notices, *class_notices(coder.classes), *notices]
         found = estimate_from_rows(rows, counts, settings, notices, coder.slices)
         return NoiseEstimate(_checked(found) if "true_labels" in census.counts else found)
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError
+from demur._core.frames import in_pandas
 from demur._core.pictures import UnusablePictureError, holds_pictures, thumbnail
 from demur.audit.suspect_rows import SuspectRow, most_suspect_rows
 from demur.noise.estimate import NoiseEstimate, findings_of
@@ -74,6 +75,7 @@ def suspects_section(found: NoiseEstimate, cells: Cells, names: RowNames | None 
 
 
 def check_cells(found: NoiseEstimate, cells: object) -> None:
+    cells = in_pandas(cells)
     if cells is not None and not callable(cells) and not isinstance(cells, pd.DataFrame):
         raise InputError(
             f"cells must be a data frame, or a function from positions to one, not {type(cells).__name__}."
@@ -98,7 +100,7 @@ def _content(cells: Cells, positions: np.ndarray) -> tuple[list[list[Cell]], int
     """Each row's cells, and how many columns are left out."""
     if cells is None:
         return [[] for _ in positions], 0
-    table = cells.iloc[positions] if isinstance(cells, pd.DataFrame) else cells(positions)
+    table = in_pandas(cells(positions)) if callable(cells) else in_pandas(cells).iloc[positions]
     if not isinstance(table, pd.DataFrame) or len(table) != len(positions):
         raise InputError(f"cells must return a data frame with a row for each of the {len(positions)} positions.")
     columns = [[_cell_text(cell) for cell in column] for column in table.to_numpy(object).T]

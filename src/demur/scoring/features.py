@@ -10,6 +10,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from demur._core.errors import InputError, InputTypeError, listed, quoted
+from demur._core.frames import in_pandas
 from demur._core.limits import MAX_COLUMNS
 from demur._core.validation import NOT_NUMBERS, check_unicode, refusing
 from demur.pretrained.embedded_table import EmbeddedTable
@@ -22,13 +23,14 @@ def as_table(X: Any) -> Any:
     """A CSR array, or else a data frame whose columns are named by strings. Nothing is copied that need not be."""
     if isinstance(X, EmbeddedTable):
         return X
+    X = in_pandas(X)
     if sparse.issparse(X) and X.ndim == 2:
         _check_columns(X.shape[1], [X.dtype], most=np.inf)
         return sparse.csr_array(X)
     if X is None or np.isscalar(X) or sparse.issparse(X) or (hasattr(X, "shape") and len(X.shape) not in (1, 2)):
         raise InputError(f"X must be a table with a row for each label, not {quoted(getattr(X, 'shape', X))}.")
     with refusing("X must be a table with a row for each label", NOT_NUMBERS):
-        table = pd.DataFrame(X.to_pandas() if hasattr(X, "to_pandas") else X, copy=False)
+        table = pd.DataFrame(X, copy=False)
     if isinstance(X, pd.DataFrame):
         table.attrs = X.attrs
     _check_columns(table.shape[1], table.dtypes, most=MAX_COLUMNS)
