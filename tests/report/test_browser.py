@@ -27,7 +27,7 @@ onload = () => out.textContent = JSON.stringify([...document.querySelectorAll("i
   return {
     title: page.title,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-    firstScreen: box(page.querySelector("header")).bottom,
+    firstScreen: box(page.querySelector(".next")).bottom,
     labelsOutside: labels.filter(one => box(one).left < 0 || box(one).right > frame.clientWidth).length,
     leastLabel: Math.min(...labels.map(one => Math.min(box(one).height, 99))),
     styled: frame.contentWindow.getComputedStyle(page.querySelector(".answers")).display,

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, Notice, Position, listed, quoted
+from demur._core.frames import collected, column_names, in_pandas
 from demur._core.labels import encode_labels, per_row
 from demur._core.limits import check_size, check_votes
 from demur._core.on_dask import is_dask
@@ -137,7 +138,7 @@ def is_votes(y: Any) -> bool:
     """Whether an argument for labels holds votes. A one-hot data frame does not."""
     if isinstance(y, Votes):
         return True
-    if is_dask(y) or not hasattr(y, "columns") or len(y.columns) < 2:
+    if is_dask(y) or len(column_names(collected(y))) < 2:
         return False
     return not (is_indicator(y) and (_as_frame(y).sum(axis=1) == 1).all())
 
@@ -150,8 +151,7 @@ def is_indicator(y: Any) -> bool:
 def _as_frame(table: Any) -> pd.DataFrame:
     if is_dask(table):
         raise InputError("Votes are combined in memory. Compute the table first.")
-    if hasattr(table, "to_pandas"):
-        table = table.to_pandas()
+    table = in_pandas(table)
     if not isinstance(table, pd.DataFrame):
         cells = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
         if cells.ndim != 2:

@@ -108,8 +108,10 @@ class _Coder:
             slices = np.array([name for name, _ in census.counts["by"].most_common()], dtype=object)
         return cls(classes=classes, slices=slices, mean_weight=census.weight / census.sizes.sum())
 
-    def piece(self, part: Part, start: int) -> Piece:
-        """With no scores yet."""
+    def piece(self, part: Part, start: int, length: int) -> Piece:
+        """With no scores yet. `length` is the number of rows that the part had when it was counted."""
+        if len(part["y"]) != length:
+            raise _changed()
         extra = {}
         with counting_from(start):
             given = codes_of("y", part["y"], self.classes).astype(np.int16)
@@ -131,12 +133,13 @@ def _draw(parts: Parts, census: Census, coder: _Coder, seed: int) -> Sample:
     design = SampleDesign.of(counts, size=_training_size(parts, census, len(counts)), seed=seed)
     cut = (design.quota + _SPARE_DEVIATIONS * np.sqrt(design.quota) + _SPARE_ROWS) / counts
 
-    def candidates(part: Part, start: int) -> tuple[Block, Any] | None:
-        rows = coder.piece(part, start).block
+    def candidates(part: Part, start: int, length: int) -> tuple[Block, Any] | None:
+        rows = coder.piece(part, start, length).block
         low = (usable_labels(rows.given, rows.weight) >= 0) & (design.keys(rows.position) < cut[rows.given])
         return (rows[low], take(part["X"], np.flatnonzero(low))) if low.any() else None
 
-    sent = [one for one in gathered(each("draw", candidates, parts, starts_of(census.sizes))) if one is not None]
+    drawn = gathered(each("draw", candidates, parts, starts_of(census.sizes), census.lengths))
+    sent = [one for one in drawn if one is not None]
     rows = Block.join([block for block, _ in sent])
     rows = rows[design.choose(rows.position, rows.given, rows.weight)]
     chosen_positions = pd.Index(rows.position)
@@ -157,9 +160,7 @@ def _training_size(parts: Parts, census: Census, classes: int) -> int:
 
 
 def _scored(coder: _Coder, scoring: Scoring, part: Part, start: int, length: int) -> Piece:
-    piece = coder.piece(part, start)
-    if len(piece.given) != length:
-        raise _changed()
+    piece = coder.piece(part, start, length)
     scores, clusters = scoring.scores(part["X"], piece.block)
     extra = {name: values for name, values in piece.extra.items() if name != "group"}
     return replace(piece, scores=scores, extra=extra | {"cluster": clusters})

@@ -159,7 +159,8 @@ class ComparisonPlan:
             confidence=self._confidence,
             seed=self._seed,
         )
-        notices = [*self._notices, *self._gap_notices(), *_skipped_notices(np.count_nonzero(reached == MISSING))]
+        skipped = int(np.count_nonzero(reached == MISSING))
+        notices = [*self._notices, *self._gap_notices(), *_skipped_notices(skipped)]
         for notice in notices:
             notice.warn()
         differ = self._a != self._b

@@ -207,8 +207,8 @@ def _step_in_python(found: NoiseEstimate) -> Step:
     if found.check is not None:
         return Step(review)
     return Step(
-        f"{review} To count the wrong labels with no assumption, have a person check about 200 rows:",
-        "plan = found.plan_check(200)\nplan.rows  # the rows to check\nplan.resolve(true_labels)",
+        f"{review} To count and correct the wrong labels, have a person answer a few rounds of a review:",
+        "review = demur.Review(X, y)\nrows = review.ask(50)\nreview.answer(rows, true_labels)",
     )
 
 

@@ -126,7 +126,7 @@ def _compare(found: np.ndarray, issued: np.ndarray, own: np.ndarray) -> _Column:
         differs[line] = not column.fits(found[line], slice(own[line], own[line] + 1))[0]
 
     sample = np.arange(0, len(found), max(len(found) // _LINES_SAMPLED, 1))
-    recognised = [not differs[line] or column.fits(found[line]).any() for line in sample]
+    recognised = sum(1 for line in sample if not differs[line] or column.fits(found[line]).any())
     is_cleared = bool((found == "").all())
     shares = np.array(list(Counter(issued[own]).values())) / len(own)
     chance = float(np.sum(shares**2))
@@ -136,5 +136,5 @@ def _compare(found: np.ndarray, issued: np.ndarray, own: np.ndarray) -> _Column:
         found=found,
         differs=differs,
         agreement=(1 - differs.mean() - chance) / (1 - chance) if can_vouch else None,
-        is_recognised=2 * int(np.sum(recognised)) > len(sample) and not is_cleared,
+        is_recognised=2 * recognised > len(sample) and not is_cleared,
     )

@@ -94,7 +94,9 @@ def combine_votes(
     """
     if X is None and Choice.of(embed):
         raise InputError("embed needs the texts or the pictures. Pass them as X.")
-    found = combine(as_votes(votes), embedded(X, embed, n_jobs), confidence=confidence, seed=as_seed(random_state), n_jobs=n_jobs)
+    found = combine(
+        as_votes(votes), embedded(X, embed, n_jobs), confidence=confidence, seed=as_seed(random_state), n_jobs=n_jobs
+    )
     announced(NoiseEstimate(found))
     return CombinedVotes(found)
 

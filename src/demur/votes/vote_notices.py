@@ -6,7 +6,7 @@ import numpy as np
 
 from demur._core.errors import Notice, listed
 from demur._core.vote_table import VoteTable
-from demur.audit.labelled import spelling_notices
+from demur.audit.labelled import class_notices
 from demur.votes.vote_model import VoteFit, VoteModel
 
 SETTLED_BY_A_CHECK = ("few_votes", "votes_disagree")
@@ -17,7 +17,7 @@ _LEAST_KAPPA = 0.1
 
 def vote_notices(model: VoteModel, fit: VoteFit) -> Iterator[Notice]:
     table = model.table
-    yield from spelling_notices(table.classes)
+    yield from class_notices(table.classes)
     has_votes = table.by_item(table.weight) > 0
     if not has_votes.all():
         source = "the features alone" if fit.used_features else "the class shares alone, so it is a guess"
