@@ -31,6 +31,7 @@ ON_TABLES = {
 }
 GENERATED = {
     "lp": lambda _, seed: import_module("lp").measure(seed),
+    "many-votes": lambda _, seed: import_module("many_votes").measure(seed),
     "scale": lambda _, seed: import_module("scale").measure(seed),
     "cluster": lambda _, seed: import_module("cluster").measure(seed=seed),
 }

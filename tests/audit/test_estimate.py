@@ -91,7 +91,7 @@ def test_three_classes():
         ("row", "id_column", lambda given: np.arange(1_200)),
         ("id", "id_column", lambda given: 10**9 + np.cumsum(np.random.default_rng(0).integers(1, 99, 1_200))),
         ("per file", "id_column", lambda given: pd.Series(given).groupby(given).cumcount()),
-        ("name", "id_column", lambda given: [f"img_{i:05}.png" for i in range(1_200)]),
+        ("name", "id_column", lambda given: [f"take_{i:05}.wav" for i in range(1_200)]),
         ("clock", "id_column", lambda given: pd.date_range("2024-01-01", periods=1_200, freq="min")),
         ("copy", "label_copy", lambda given: 2.5 * given),
         ("words", "label_copy", lambda given: np.array(["no", "yes"])[given]),

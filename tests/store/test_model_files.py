@@ -103,6 +103,7 @@ def test_an_unfitted_classifier_comes_back_with_all_its_arguments(tmp_path):
         "class_prior": {"a": 0.9, "b": 0.1},
         "trusted_labels": ["a"],
         "random_mistakes": True,
+        "embed": True,
         "cv": 3,
         "random_state": 7,
         "n_jobs": 2,

@@ -38,6 +38,13 @@ def in_pandas(values: Any) -> Any:
     return frame
 
 
+def as_column(values: Any) -> Any:
+    """As `in_pandas`, and a lazy frame of one column as a series, since that is how its library names a column."""
+    is_lazy = isinstance(_wrapped(values), nw.LazyFrame)
+    values = in_pandas(values)
+    return values.iloc[:, 0] if is_lazy and values.shape[1] == 1 else values
+
+
 def column_names(table: Any) -> list[Any]:
     """Of any library's table that has been collected. An array has none."""
     wrapped = _wrapped(table)

@@ -11,7 +11,7 @@ from scipy import sparse
 from demur._core.cells.kinds import as_numbers
 from demur._core.cells.spellings import nearest
 from demur._core.errors import Argument, InputError, Notice, Position, listed, quoted
-from demur._core.frames import in_pandas
+from demur._core.frames import as_column, in_pandas
 from demur._core.limits import MAX_CLASSES
 from demur._core.several_labels import COLLECTIONS, check_not_joined, refuse_label_matrix, single_labels
 from demur._core.validation import NOT_NUMBERS, check_unicode, checked_weights, refusing
@@ -31,7 +31,7 @@ def per_row(name: str, values: Any, rows: int | None = None) -> np.ndarray:
     """One value for each row, as an array."""
     if values is None or isinstance(values, str):
         raise InputError(f"{name} must hold one value for each row, not {quoted(values)}.")
-    values = in_pandas(values)
+    values = as_column(values)
     holds_labels = name in _LABEL_ARGUMENTS
     array = values if sparse.issparse(values) else _as_array(values)
     if holds_labels and array.ndim == 2 and array.shape[1] > 1 and array.shape[0] > 1:

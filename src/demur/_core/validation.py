@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from demur._core.errors import Argument, InputError, InputTypeError, listed, quoted
-from demur._core.frames import in_pandas
+from demur._core.frames import as_column
 from demur._core.text import shortened
 
 PerClass = Mapping[Any, float] | ArrayLike
@@ -87,7 +87,7 @@ def as_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray:
 
 def checked_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray:
     """Sample weights as given, or ones."""
-    sample_weight = in_pandas(sample_weight)
+    sample_weight = as_column(sample_weight)
     with refusing("sample_weight must be numbers", NOT_NUMBERS):
         weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, dtype=float)
     if weights.shape != (rows,):

@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from demur._core.errors import InputError, Position
-from demur._core.frames import collected, in_pandas
+from demur._core.frames import as_column, collected, in_pandas
 from demur._core.labels import per_row
 from demur._core.validation import NOT_NUMBERS, refusing
 from demur.pretrained.embedded_table import EmbeddedTable
@@ -56,7 +56,7 @@ def checked_targets(model: BaseEstimator, y: Any) -> Any:
     if y is None:
         raise InputError(f"{type(model).__name__} requires y to be passed, but the target y is None.")
     has_index = isinstance(y, pd.Series)
-    y = in_pandas(y)
+    y = as_column(y)
     labels = per_row("y", y)
     if np.asarray(y, dtype=object if isinstance(y, list | tuple) else None).ndim == 2:
         column_or_1d(labels[:, None], warn=True)  # for scikit-learn's own warning of a column vector

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from demur._core.abstention import AbstainingMixin
 from demur._core.costs import cost_matrix
 from demur._core.errors import InputError
+from demur._core.frames import collected
 from demur._core.labels import per_row, positions
 from demur._core.on_dask import by_partition
 from demur._core.validation import NOT_NUMBERS, PerClass, check_number, checked_weights, refusing
@@ -327,6 +328,7 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
 
     def _input(self, X: Any, *, reset: bool) -> Any:
         """Numbers, or for a dictionary whatever was passed: it may want text or a data frame."""
+        X = collected(X)
         if self.dictionary is None:
             rule = "X must be numbers, in the same columns each time; encode others with dictionary="
             with refusing(rule, NOT_NUMBERS):

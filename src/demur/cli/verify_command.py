@@ -18,6 +18,13 @@ def verify(
     next_rows: Annotated[
         int | None, Option("--next", metavar="N", min=1, help="Also add the review's next N rows to check.csv.")
     ] = None,
+    tasks: Annotated[
+        Path | None,
+        Option("--tasks", metavar="FILE", help="Write the added rows, or else all open ones, as Label Studio tasks."),
+    ] = None,
+    answers: Annotated[
+        list[Path] | None, Option("--answers", metavar="FILE", help="Label Studio's export of such tasks. Repeatable.")
+    ] = None,
     fail_above: Annotated[
         float | None,
         Option(
@@ -48,6 +55,8 @@ def verify(
             folder=folder,
             more=more or 0,
             next_rows=next_rows or 0,
+            tasks=tasks,
+            exports=answers or (),
             needs_answers=fail_above is None,
             reading=FileOptions(encoding=encoding, sheet=sheet),
             workers=Workers(scheduler=scheduler),

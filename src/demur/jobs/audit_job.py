@@ -28,6 +28,7 @@ from demur.jobs.table_vectors import (
     with_located_pictures,
     with_vectors,
 )
+from demur.jobs.tool_exports import as_exported
 from demur.jobs.voted_table import VotedTable
 from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.choice import Choice, Embed
@@ -82,8 +83,7 @@ class AuditJob:
         states = file_states(self.files)
         with self._opened() as table:
             input_files = None if self.files[0].is_dir() else InputFiles.of(self.files, self._request(), states)
-            estimated = self._from_votes if self.roles.has_votes else self._from_labels
-            table, labelled, found, embedded, carried = estimated(table, earlier, listener)
+            table, labelled, found, embedded, carried = self._estimated(table, earlier, listener)
             rows = table.row_store(found)
             written = write_audit(
                 folder,
@@ -108,12 +108,14 @@ class AuditJob:
     def _id_column(self) -> str | None:
         return self.roles.id or self.roles.item
 
+    @property
+    def _not_for_votes(self) -> dict[str, object]:
+        return {"--trusted": self.trusted, "--random-mistakes": self.random_mistakes, "--method": self.method != "auto"}
+
     def _check_options(self) -> None:
         if self.method not in METHODS:
             raise InputError(f"--method must be one of {listed(METHODS)}, not {self.method!r}.")
-        self.roles.check_votes(
-            {"--trusted": self.trusted, "--random-mistakes": self.random_mistakes, "--method": self.method != "auto"}
-        )
+        self.roles.check_votes(self._not_for_votes)
         if self.answers is not None and self._id_column is None:
             raise InputError("--answers needs --id COL, a column by which each row is known in both tables.")
         if not self._is_for_dask:
@@ -179,6 +181,13 @@ class AuditJob:
         if earlier is None:
             return None
         return earlier.carry(table.table, labelled.source, ids, table.values(labelled.codings["y"]))
+
+    def _estimated(self, table: TableSource, earlier: EarlierAudit | None, listener: Listener) -> _Estimated:
+        job = self
+        if isinstance(table, FileSource):
+            table, roles = as_exported(table, self.roles, listener, takes_votes=not any(self._not_for_votes.values()))
+            job = replace(self, roles=roles)
+        return (job._from_votes if job.roles.has_votes else job._from_labels)(table, earlier, listener)
 
     def _from_labels(self, table: TableSource, earlier: EarlierAudit | None, listener: Listener) -> _Estimated:
         pictures = picture_folders(table.table, self.files) if isinstance(table, FileSource) else {}

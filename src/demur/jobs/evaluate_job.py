@@ -20,6 +20,7 @@ from demur.jobs.output_files import PageFile
 from demur.jobs.predictions_table import PredictionsTable
 from demur.jobs.roles import Roles, features_of, tell_readings
 from demur.jobs.score_columns import of_other_class
+from demur.jobs.tool_exports import as_exported
 from demur.jobs.voted_table import VotedTable
 from demur.metrics.comparison import compare
 from demur.metrics.evaluation import evaluate
@@ -64,8 +65,8 @@ class EvaluateJob:
         page = PageFile.choose(self.report, Path(f"{stem(self.file)}-evaluation.html"), [self.file])
         self._check_options()
         audited = None if self.audit is None else as_declared(load_audit(self.audit), self.random_mistakes)
-        source = self._read()
-        roles = self.roles
+        takes_votes = not any(self._not_for_votes.values())
+        source, roles = as_exported(self._read(), self.roles, listener, takes_votes=takes_votes)
         if roles.has_votes:
             voted = VotedTable.read(source, roles, [self.file], listener)
             audited = audited or voted.combined(
@@ -104,9 +105,17 @@ class EvaluateJob:
     def _estimates(self) -> bool:
         return not self.flip_rates and self.audit is None
 
+    @property
+    def _not_for_votes(self) -> dict[str, object]:
+        return {
+            "--flip-rate": self.flip_rates,
+            "--estimate-from": self.estimate_from,
+            "--trusted": self.trusted,
+            "--random-mistakes": self.random_mistakes,
+        }
+
     def _check_options(self) -> None:
-        unfit = {"--flip-rate": self.flip_rates, "--estimate-from": self.estimate_from, "--trusted": self.trusted}
-        self.roles.check_votes({**unfit, "--random-mistakes": self.random_mistakes})
+        self.roles.check_votes(self._not_for_votes)
         if self.roles.label is None and not self.roles.votes:
             raise InputError("Name the column of labels (--label COL), or each annotator's (--votes COL).")
         sources = {"--flip-rate": self.flip_rates, "--audit": self.audit, "--estimate-from": self.estimate_from}

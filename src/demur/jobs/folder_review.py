@@ -24,8 +24,6 @@ from demur.store.review_standing import ReviewStanding
 _BUDGET_SHARE = 0.2
 _LEAST_BUDGET = 50
 _MOST_BUDGET = 400
-# These columns would tell a checker the given label, or another's opinion of it.
-_TELLING_USES = ("label", "scores", "true-labels", "votes", "tally")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +69,7 @@ class FolderReview:
         source = self._reviewer.folder.audit.source
         texts = self._reviewer.cells.frame(np.array([position]), source.columns).iloc[0]
         row = dict(zip(source.uses, map(unescape, texts), strict=True))
-        # A picture's folder or name often tells its label too.
-        telling = {name for name, use in source.uses.items() if use in _TELLING_USES} | set(source.picture_folders)
-        hidden = {source.label, *(telling if measures else ())}
+        hidden = source.telling_columns if measures else {source.label}
         paths = {name: source.pictures(name, [row[name]], np.array([position]))[0] for name in source.picture_folders}
         given_label, guess = (None, None) if measures else self._label_and_guess(position)
         # Where each file is a class, its name is the label. The rows of a folder of pictures are in order of class.

@@ -14,13 +14,13 @@ from demur.jobs.job_options import Listener
 _log = logging.getLogger("demur")
 
 
-def check_output(out: Path, inputs: Iterable[Path]) -> None:
+def check_output(out: Path, inputs: Iterable[Path], *, option: str = "--out") -> None:
     """Refuse a file that cannot be written, or not without harm."""
     if out.exists() and not out.is_file():
-        raise InputError(f"--out {out} is a folder or a device. Name a file.")
+        raise InputError(f"{option} {out} is a folder or a device. Name a file.")
     for path in inputs:
         if _are_one_file(out, path):
-            raise InputError(f"--out would overwrite the input {path}. Choose another name.")
+            raise InputError(f"{option} would overwrite the input {path}. Choose another name.")
     with staged(Path(os.path.realpath(out)).parent):
         pass
 

@@ -35,6 +35,7 @@ from demur.jobs.table_vectors import (
     with_located_pictures,
     with_vectors,
 )
+from demur.jobs.tool_exports import as_exported
 from demur.jobs.train_choices import NoiseChoice, RuleChoice
 from demur.jobs.voted_table import VotedTable
 from demur.metrics.expected_errors import expected_errors
@@ -94,13 +95,21 @@ class TrainJob:
             raise InputError(f"--embed works with --model blend, and not with {self.model}. Leave out one of the two.")
         check_embed(self.embed, self.files)
         self.noise.check()
-        unfit = {"--flip-rate": self.noise.flip_rate, "--trusted": self.noise.trusted}
-        self.roles.check_votes({**unfit, "--random-mistakes": self.random_mistakes})
+        unfit = {
+            "--flip-rate": self.noise.flip_rate,
+            "--trusted": self.noise.trusted,
+            "--random-mistakes": self.random_mistakes,
+        }
+        self.roles.check_votes(unfit)
         if self.noise.flip_rate and self.random_mistakes is False:
             raise InputError("--flip-rate takes mistakes to be random. Leave out --no-random-mistakes.")
         check_output(self.out, [*self.files, *(self.noise.audit.glob("*.demur") if self.noise.audit else ())])
         page = PageFile.choose(self.report, self.out.with_name(f"{self.out.stem}-report.html"), [*self.files, self.out])
         table = read_files(self.files, self.roles, self.reading)
+        table, roles = as_exported(table, self.roles, listener, takes_votes=not any(unfit.values()))
+        return replace(self, roles=roles)._train(table, page, listener)
+
+    def _train(self, table: FileSource, page: PageFile, listener: Listener) -> TrainingOutcome:
         if self.roles.has_votes:
             table, labelled, noise = self._from_votes(table, listener)
             labels = table.values(labelled.codings["y"])

@@ -10,18 +10,21 @@ import numpy as np
 
 from demur._core.errors import InputError
 from demur.jobs.job_options import FileOptions, Listener, Workers
+from demur.jobs.output_files import check_output
 from demur.jobs.reviewer import Reviewer
 from demur.noise.estimate import NoiseEstimate
 from demur.report.of_audit import folder_page
 from demur.review.asks import Ask
 from demur.review.candidates import Candidates
 from demur.review.progress import Progress
-from demur.store.answer_intake import Intake, take_in
+from demur.store.answer_intake import Intake, take_in, with_exported
 from demur.store.answer_log import AnswerLog
 from demur.store.audit_folder import AuditFolder, WrittenAudit
 from demur.store.audit_state import Audit
 from demur.store.cell_file import Cells
 from demur.store.check_sheet import ANSWER, CHECK, WORKBOOK, Sheet, of_this_audit, read_sheets
+from demur.store.folder_files import SUMMARY
+from demur.store.label_studio_tasks import Tasks, holds_only_tasks, interface_path
 
 _log = logging.getLogger("demur")
 
@@ -43,6 +46,8 @@ class VerifyJob:
     folder: Path
     more: int = 0
     next_rows: int = 0
+    tasks: Path | None = None  # where to write those rows, or else all open ones, for Label Studio
+    exports: Sequence[Path] = ()  # of such tasks, with answers
     needs_answers: bool = True
     renews_sheets: bool = False  # even if no row is added
     reading: FileOptions = field(default_factory=FileOptions)
@@ -50,12 +55,15 @@ class VerifyJob:
 
     def run(self, listener: Listener, *, candidates: Candidates | None = None) -> WrittenAudit:
         """`candidates` saves making those of the folder again."""
+        self._check_tasks()
         _log.info("Reading %s", self.folder)
         with self._read() as read:
             before = read.folder.audit
-            if self.needs_answers and not (read.intake.answers or before.answers or self._adds_rows):
+            if self.needs_answers and not (read.intake.answers or before.answers or self._adds_rows or self.tasks):
                 raise self._nothing_to_do(read.sheets)
             written = self._update(read, candidates)
+            if self.tasks is not None:
+                self._write_tasks(self.tasks, before, listener)
         listener.warn(before.source.notices)
         if self._adds_rows:
             added = len(written.audit.sheet_rows) - len(before.sheet_rows)
@@ -83,7 +91,36 @@ class VerifyJob:
             with self.workers.on_dask() if self.workers and folder.audit.is_partitioned else nullcontext():
                 folder = folder.caught_up(history, sheets)
                 sheets = of_this_audit(sheets, folder.audit, cells)
-                yield _Read(folder, cells, sheets, take_in(sheets, history, folder.audit, cells))
+                intake = take_in(sheets, history, folder.audit, cells)
+                for path in self.exports:
+                    exported = _tasks_of(folder, cells).answers(path, encoding=reading.encoding)
+                    intake = with_exported(intake, *exported, folder.audit)
+                yield _Read(folder, cells, sheets, intake)
+
+    def _check_tasks(self) -> None:
+        if self.tasks is None:
+            return
+        if self.tasks.suffix.lower() != ".json":
+            raise InputError(f"--tasks takes a name that ends in .json, not {self.tasks}.")
+        for path in (self.tasks, interface_path(self.tasks)):
+            check_output(path, [*self.exports, self.folder / SUMMARY], option="--tasks")
+        if self.tasks.exists() and not holds_only_tasks(self.tasks):
+            raise InputError(f"{self.tasks} is not a file of demur's tasks, and may hold answers. Choose another name.")
+
+    def _write_tasks(self, path: Path, before: Audit, listener: Listener) -> None:
+        folder = AuditFolder.open(self.folder)  # on Dask, it holds the new rows' cells only now
+        audit = folder.audit
+        left_out = {*audit.answers, *(before.sheet_rows.tolist() if self._adds_rows else ())}
+        rows = [row for row in audit.sheet_rows.tolist() if row not in left_out]
+        if not rows:
+            listener.note("No row is open, so no tasks were written. Add --next N for more.")
+            return
+        _tasks_of(folder, folder.cells()).write(path, rows)
+        listener.note(
+            f"Wrote {len(rows):,} tasks to {path}. Import them into a Label Studio project that has "
+            f"{interface_path(path)} as its labelling interface. Then export it, and run: demur verify {self.folder} "
+            "--answers EXPORT"
+        )
 
     def _update(self, read: _Read, candidates: Candidates | None) -> WrittenAudit:
         intake = read.intake
@@ -133,6 +170,8 @@ class VerifyJob:
             asks = [*asks, *new] if log.add_asks(new, after=len(asks)) else log.read().asks
 
     def _nothing_to_do(self, sheets: list[Sheet]) -> InputError:
+        if self.exports:
+            return InputError(f"No task in {self.exports[0]} has an answer yet. Label some, and export again.")
         if any(sheet.path.name == CHECK for sheet in sheets):
             return InputError(
                 f"{self.folder / CHECK} has no answers. Fill in its {ANSWER} column from the top, and save it there "
@@ -142,3 +181,7 @@ class VerifyJob:
             f"{self.folder} has no answers, and no {CHECK} of this audit. Put it back, or have it written anew with "
             "--more."
         )
+
+
+def _tasks_of(folder: AuditFolder, cells: Cells) -> Tasks:
+    return Tasks(audit=folder.audit, cells=cells, identity=folder.identity(cells))

@@ -67,9 +67,9 @@ class VotedTable:
         assert roles.annotator is not None
         assert roles.label is not None
         item, annotator, label = map(source.column, (roles.item, roles.annotator, roles.label))
-        codes = pd.factorize(_filled(source, item))[0]
-        annotators = _filled(source, annotator)
         labels, notices = _read_votes(source.values(Coding(label)))
+        codes = pd.factorize(_filled(source, item, needed=True))[0]
+        annotators = _filled(source, annotator, needed=~pd.isna(labels))  # a task that nobody took has none
         with in_terms_of(source):
             votes = Votes.from_long(codes, annotators, labels)
 
@@ -133,13 +133,14 @@ def _read_votes(cells: np.ndarray) -> tuple[np.ndarray, list[Notice]]:
     return labels, notices
 
 
-def _filled(source: FileSource, column: str) -> np.ndarray:
+def _filled(source: FileSource, column: str, *, needed: np.ndarray | bool) -> np.ndarray:
+    """The column's cells, which may be empty only where they are not needed."""
     values = source.values(Coding(column))
     is_empty = pd.isna(values)
-    if is_empty.any():
-        row = FileRows.of(source.file_rows).where(int(is_empty.argmax()))
+    if (is_empty & needed).any():
+        row = FileRows.of(source.file_rows).where(int((is_empty & needed).argmax()))
         raise InputError(f"{source.name}: column {column!r} is empty in row {row}. Fill it in, or remove that line.")
-    return values
+    return np.where(is_empty, "", values)
 
 
 def _tallies(table: VoteTable) -> np.ndarray:

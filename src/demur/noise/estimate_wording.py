@@ -46,8 +46,9 @@ def headline(found: Findings) -> str:
     low, high = found.wrong_share_interval
     if found.rests_on_votes:
         return (
-            f"The votes suggest that about {percent(found.wrong_share)} of the {total:,} combined labels are wrong. "
-            "They cannot show mistakes that the annotators share, so the truth may be far higher."
+            f"How many of the {total:,} combined labels are wrong is unknown without a spot check. The votes alone "
+            f"point to {percent(found.wrong_share)}, but hide any mistake that the annotators share. The truth may be "
+            "far higher."
         )
     if found.random_part_only:
         floor = f"affect at least {percent(low)}" if low > 0 else None

@@ -65,6 +65,28 @@ def take_in(sheets: Sequence[Sheet], history: History, audit: Audit, cells: Cell
     )
 
 
+def with_exported(intake: Intake, exported: Sequence[Entry], notices: Sequence[Notice], audit: Audit) -> Intake:
+    """With the answers of a labelling tool too, apart from those that a later answer has replaced."""
+    known = replace(intake.since, entries=[*intake.since.entries, *intake.entries])
+    latest = known.latest()
+    differing = [one for one in exported if one.position not in latest or latest[one.position].answer != one.answer]
+    # Settling a task can mean deleting its latest annotation, so the times in two exports say nothing.
+    new = [
+        one
+        for one in differing
+        if one.position not in latest or latest[one.position].origin == "export" or one.time > latest[one.position].time
+    ]
+    if len(new) < len(differing):
+        message = f"Later answers count in place of {len(differing) - len(new):,} in the export."
+        notices = [*notices, Notice("answers_outdated", message)]
+    return replace(
+        intake,
+        entries=[*intake.entries, *new],
+        answers=replace(known, entries=[*known.entries, *new]).answers(),
+        changes=[*intake.changes, *_change_notices(new, intake.answers, audit), *notices],
+    )
+
+
 def _reading(sheet: Sheet) -> Reading:
     cells = dict(zip(sheet.positions[sheet.filled].tolist(), sheet.lines[ANSWER][sheet.filled], strict=True))
     return Reading(sheet=sheet.path.name, checksum=sheet.checksum, saved=sheet.saved, cells=cells)
@@ -151,7 +173,7 @@ class _SheetPast:
         latest = self._latest.get(position)
         if latest is None:
             return True
-        if self._is_old or (latest.origin == "page" and latest.time > self._sheet.saved):
+        if self._is_old or (latest.origin != "sheet" and latest.time > self._sheet.saved):
             return False
         if typed.marks or typed.answer == latest.answer or typed.answer not in self._ever[position]:
             return True

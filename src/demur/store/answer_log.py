@@ -74,7 +74,7 @@ class Entry:
 
     position: int
     answer: str | None
-    origin: Literal["sheet", "page"]
+    origin: Literal["sheet", "page", "export"]
     who: str = field(default_factory=_user)
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
     note: str | None = None

@@ -107,7 +107,7 @@ class AuditFolder:
         """The log of answers, if it is this audit's."""
         log = AnswerLog(self.path)
         history = log.read()
-        if history.identity not in (None, self._identity(cells)):
+        if history.identity not in (None, self.identity(cells)):
             raise InputError(
                 f"{log.path} has the answers of another audit, whose table or drawn rows differ. Move it back to that "
                 "audit's folder."
@@ -138,7 +138,7 @@ class AuditFolder:
         if audit.partitioning is not None:
             check_replaceable(self.path / RESULT_PARTS, Path(audit.partitioning.origin))
         listed = self.rows.listed(findings_of(audit.estimate))
-        identity = self._identity(cells)
+        identity = self.identity(cells)
         with vouching(self.path, audit.checksums), replacing(self.path) as (stage, subfolders):
             cells, notices = self._completed(cells, audit, listed, stage / CELLS)
             self.rows.write_results(subfolders, findings_of(audit.estimate), audit.source.files)
@@ -154,7 +154,7 @@ class AuditFolder:
         )
         return replace(written, folder=self.path, notices=[*intake.changes, *notices])
 
-    def _identity(self, cells: Cells) -> str:
+    def identity(self, cells: Cells) -> str:
         """What the same command on the same table gives again. A Dask audit holds more cells as it goes on."""
         audit = self.audit
         first = audit.plan.rows[:1]

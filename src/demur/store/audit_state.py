@@ -21,6 +21,7 @@ from demur.store.review_standing import ReviewStanding
 from demur.tables.picture_files import located
 
 RESULT_COLUMNS = ("given_label", "suggested_label", "wrong_probability", "flagged")
+_TELLING_USES = ("label", "scores", "true-labels", "votes", "tally")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -72,6 +73,11 @@ class Source:
     def label_column(self) -> str | None:
         """As the outputs name it."""
         return dict(zip(self.uses, self.columns, strict=True)).get(self.label or "")
+
+    @property
+    def telling_columns(self) -> set[str]:
+        """Those that would tell a checker the given label, or another's opinion of it. A picture's path often does."""
+        return {name for name, use in self.uses.items() if use in _TELLING_USES} | set(self.picture_folders)
 
     def pictures(self, column: str, cells: Iterable[str], positions: np.ndarray) -> list[str | None]:
         """The paths that these rows' cells stand for. The working folder stands in for one that has gone."""

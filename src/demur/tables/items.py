@@ -53,7 +53,7 @@ def by_item(table: Table, item: np.ndarray, *, left_out: Collection[str], exact:
 
 
 def with_column(table: Table, name: str, texts: Sequence[str | None] | np.ndarray) -> Table:
-    """The table with one more column of words, at its end."""
+    """The table with a column of words, in place of any of that name or else at its end."""
     cells = pd.Series(texts, dtype=object).fillna("")
     ends = np.cumsum([len(part) for part in table.written])
     written = [
@@ -62,6 +62,12 @@ def with_column(table: Table, name: str, texts: Sequence[str | None] | np.ndarra
     ]
     frame = table.frame.assign(**{name: cells.set_axis(table.frame.index)})
     return replace(table, frame=frame, readings={**table.readings, name: Reading("category")}, written=written)
+
+
+def without_columns(table: Table, names: Collection[str]) -> Table:
+    readings = {name: reading for name, reading in table.readings.items() if name not in names}
+    written = [part[list(readings)] for part in table.written]
+    return replace(table, frame=table.frame[list(readings)], readings=readings, written=written)
 
 
 def _conflict(table: Table, name: str, first: int, second: int) -> InputError:

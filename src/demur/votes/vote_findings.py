@@ -41,6 +41,10 @@ def vote_findings(
     given = np.where(has_votes, posterior.argmax(axis=1), MISSING).astype(np.int16)
     counts = np.array([np.bincount(given[has_votes], column[has_votes], classes) for column in posterior.T])
     passing_through = _passing_through(classes)
+    accuracy = mean_by_annotator(table, posterior[table.item, table.label])
+    # Discounting the votes lowers the best annotators' accuracy. Its interval must reach what independence would give.
+    shift = mean_by_annotator(table, fit.if_independent[table.item, table.label]) - accuracy
+    doubt = doubt_of(table, posterior) + np.maximum(np.column_stack([-shift, shift]), 0)
     return Findings(
         classes=table.classes,
         label_counts=np.bincount(given[has_votes], minlength=classes),
@@ -64,8 +68,8 @@ def vote_findings(
             is_slices=False,
             used_features=fit.used_features,
             flip_matrices=fit.flip_matrices,
-            accuracy=mean_by_annotator(table, posterior[table.item, table.label]),
-            doubt=doubt_of(table, posterior),
+            accuracy=accuracy,
+            doubt=doubt,
             closest=model.copying.closest,
         ),
     )

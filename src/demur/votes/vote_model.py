@@ -43,6 +43,7 @@ _MOST_CORRELATED_CELLS = 4e6  # votes x classes, in the sample that the correlat
 @dataclass(frozen=True, eq=False, kw_only=True)
 class VoteFit:
     posterior: np.ndarray  # (items, classes)
+    if_independent: np.ndarray  # the same before the votes are discounted, as if the model held exactly
     flip_matrices: np.ndarray  # (annotators, classes, classes)
     used_features: bool
 
@@ -99,8 +100,10 @@ class VoteModel:
         design_effect = 1 + min(correlation, 1) * np.maximum(item_votes - 1, 0)
         logits = of_votes / design_effect[:, None] + of_features + np.log(shares)
         temperature = np.where(has_votes, _LEAST_DESIGN_EFFECT, 1)[:, None]
-        posterior = softmax(logits / temperature, axis=1)
-        return VoteFit(posterior=posterior, flip_matrices=matrices, used_features=scores is not None)
+        discounted = softmax(logits / temperature, axis=1)
+        return VoteFit(
+            posterior=discounted, if_independent=posterior, flip_matrices=matrices, used_features=scores is not None
+        )
 
     def _pool(self) -> np.ndarray:
         """Against the majority. A lone vote is its own majority, so it says nothing."""

@@ -1,0 +1,208 @@
+"""Exports of Label Studio and MTurk as input, and a review's rows as Label Studio's tasks."""
+
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from cli.commands import SCORED, codes, read, refused, run, summary, table
+from voting import crowd
+
+from demur.store.answer_log import AnswerLog
+
+DATA = crowd(150, 0, answered=0.7)
+SIZES = DATA.X.round(2)[:, 0].tolist()
+EARLY = "2020-01-01T10:00:00.000000Z"
+LATE = "2100-01-01T10:00:00.000000Z"
+FORMS = ["export.json", "export.min.json", "export.csv"]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def annotation(who, question, choices, *, time=EARLY, skipped=False):
+    result = [{"from_name": question, "to_name": "text", "type": "choices", "value": {"choices": choices}}]
+    times = {"created_at": time, "updated_at": time, "lead_time": 2.5 + who}
+    return {"completed_by": who, "result": result if choices else [], "was_cancelled": skipped, **times}
+
+
+def export(tasks):
+    """Write the three forms. The flat ones have a line for each annotation, with nothing chosen in a skip."""
+    lines = []
+    for number, task in enumerate(tasks, 1):
+        task["id"] = number
+        for one in task["annotations"]:
+            one["id"] = len(lines) + 1
+            line = task["data"] | {"id": number, "annotator": one["completed_by"], "annotation_id": one["id"]}
+            for result in [] if one["was_cancelled"] else one["result"]:
+                choices = result["value"]["choices"]
+                line[result["from_name"]] = choices[0] if len(choices) == 1 else {"choices": choices}
+            lines.append(line | {key: one[key] for key in ("created_at", "updated_at", "lead_time")})
+        lines += [] if task["annotations"] else [task["data"] | {"id": number}]
+    Path("export.json").write_text(json.dumps(tasks))
+    Path("export.min.json").write_text(json.dumps(lines))
+    flat = pd.DataFrame(lines, dtype=object).sort_index(axis=1)
+    flat.map(lambda cell: json.dumps(cell) if isinstance(cell, dict) else cell).to_csv("export.csv", index=False)
+
+
+def voted_tasks():
+    tasks = []
+    for size, votes in zip(SIZES, DATA.votes.to_numpy(), strict=True):
+        annotations = [annotation(who, "pet", [vote]) for who, vote in enumerate(votes, 1) if vote is not None]
+        tasks.append({"data": {"size": size}, "annotations": annotations})
+    tasks[0]["annotations"] += [annotation(8, "pet", ["dog"], skipped=True), annotation(9, "pet", [])]
+    return [*tasks, {"data": {"size": 0.5}, "annotations": []}]
+
+
+def features(folder):
+    return [name for name, use in summary(folder)["columns"].items() if use in ("number", "category", "date", "text")]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_several_annotations_are_votes_and_a_skip_is_none(form):
+    export(voted_tasks())
+    assert "Read as a Label Studio export" in run("audit", form, "--label", "pet", "--out", "a").stderr
+    votes = read("a/annotators.csv").set_index("annotator")["votes"].astype(int).sort_index()
+    assert votes.to_dict() == dict(zip("1234", DATA.votes.count(), strict=True))
+    assert features("a") == ["size"]
+    assert len(read("a/rows.csv")) == 151
+    assert "missing_labels" in codes(summary("a"))
+    run("train", form, "--label", "pet", "--audit", "a", "--out", "model.demur")
+    run("predict", "model.demur", form, "--out", "predicted.csv")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_one_annotation_for_each_task_is_a_label(form):
+    export(
+        [
+            {"data": {"size": size}, "annotations": [annotation(1, "pet", [name])]}
+            for size, name in zip(SIZES, DATA.true, strict=True)
+        ]
+    )
+    run("audit", form, "--label", "pet", "--out", "a")
+    assert features("a") == ["size"]
+    assert not Path("a/annotators.csv").exists()
+    sheet = read("a/check.csv")
+    sheet.assign(true_label=np.where(sheet["row"] == "1", "other", sheet["pet"])).to_csv("a/check.csv", index=False)
+    run("apply", "a", "--out", "fixed.csv")
+    assert read("fixed.csv")["given_label"].tolist() == DATA.true.tolist()
+
+
+def test_an_option_for_one_label_a_row_keeps_the_lines_with_each_task_in_one_fold():
+    export(voted_tasks())
+    run("audit", "export.csv", "--label", "pet", "--by", "annotator", "--out", "a")
+    assert summary("a")["columns"]["id"] == "group"
+    assert features("a") == ["size"]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_several_choices_in_one_annotation_are_refused(form):
+    tasks = voted_tasks()
+    tasks[3]["annotations"].append(annotation(7, "pet", ["cat", "dog"]))
+    export(tasks)
+    assert "several labels" in refused("audit", form, "--label", "pet")
+
+
+def test_an_mturk_batch_has_votes_of_which_rejected_ones_do_not_count():
+    long = DATA.long
+    columns = {
+        "HITId": [f"3HIT{item:05}X" for item in long["item"]],
+        "Title": "Name the pet",
+        "Reward": "$0.05",
+        "WorkerId": long["annotator"],
+        "AssignmentStatus": np.where(long["annotator"] == "poor", "Rejected", "Approved"),
+        "SubmitTime": [f"Wed Mar 04 12:{line % 60:02}:07 PST 2020" for line in range(len(long))],
+        "WorkTimeInSeconds": np.arange(len(long)) % 50,
+        "LifetimeApprovalRate": "100% (12/12)",
+        "Input.size": np.take(SIZES, long["item"]),
+        "Answer.comment": "",
+        "Answer.pet.label": long["label"],
+    }
+    header, lines = pd.DataFrame(columns).to_csv(index=False).split("\n", 1)
+    Path("batch.csv").write_text(f"{header},Approve,Reject\n{lines}")  # its lines lack the last two cells
+    run("audit", "batch.csv", "--label", "Answer.pet.label", "--out", "a")
+    assert set(read("a/annotators.csv")["annotator"]) == {"expert", "good", "fair"}
+    assert features("a") == ["Input.size"]
+    assert "rejected_votes" in codes(summary("a"))
+
+
+TABLE = table(400).assign(id=lambda rows: "<b>" + rows["id"])
+
+
+def issued(*options):
+    """The tasks, and the position of each one's row as its text shows it."""
+    run("verify", "t-audit", "--tasks", "tasks.json", *options)
+    tasks = json.loads(Path("tasks.json").read_text())
+    return tasks, [int(task["data"]["text"].splitlines()[0].rpartition("-")[2]) - 1 for task in tasks]
+
+
+def answered(tasks, answers, **options):
+    return [
+        task | {"annotations": [annotation(4, "true_label", [answer], **options)]}
+        for task, answer in zip(tasks, answers, strict=True)
+    ]
+
+
+@pytest.fixture
+def audited():
+    TABLE.drop(columns="truth").to_csv("t.csv", index=False)
+    run("audit", "t.csv", *SCORED, "--check", 30)
+
+
+@pytest.mark.usefixtures("audited")
+@pytest.mark.parametrize("form", FORMS)
+def test_tasks_go_out_blind_and_come_back_as_answers(form):
+    tasks, rows = issued()
+    assert rows == (read("t-audit/check.csv")["row"].astype(int) - 1).tolist()
+    assert tasks[0]["data"]["text"] == f"id: {TABLE['id'][rows[0]]}\nx: {TABLE['x'][rows[0]]}"
+    choices = ElementTree.parse("tasks.xml").findall("Choices/Choice")  # noqa: S314
+    assert [choice.get("value") for choice in choices] == ["fine", "schön", "?", "other"]
+
+    done = answered(tasks, TABLE["truth"][rows])
+    done[-1]["annotations"][0]["was_cancelled"] = True
+    export(done[::-1])
+    more, further = issued("--answers", form, "--next", 10)
+    log = AnswerLog(Path("t-audit")).read()
+    assert log.answers() == TABLE["truth"][rows[:-1]].to_dict()
+    assert {(entry.who, entry.time.year) for entry in log.entries} == {("Label Studio user 4", 2020)}
+    assert len(further) == 10
+    assert not set(further) & set(rows)
+
+    export([*done, *answered(more, TABLE["truth"][further])])
+    run("verify", "t-audit", "--answers", form)
+    assert len(AnswerLog(Path("t-audit")).read().entries) == 39
+
+
+@pytest.mark.usefixtures("audited")
+def test_the_later_of_an_export_and_a_sheet_counts_and_a_split_task_is_undecided():
+    tasks, rows = issued()
+    sheet = read("t-audit/check.csv")
+    sheet.loc[:1, "true_label"] = "fine"
+    sheet.to_csv("t-audit/check.csv", index=False)
+    done = answered(tasks[:3], ["schön"] * 3)
+    done[1]["annotations"][0]["updated_at"] = LATE
+    done[2]["annotations"].append(annotation(5, "true_label", ["fine"]))
+    export(done)
+    warnings = run("verify", "t-audit", "--answers", "export.json").stderr
+    assert "answers_outdated" in warnings
+    assert "answers_differ" in warnings
+    run("verify", "t-audit")
+    assert AnswerLog(Path("t-audit")).read().answers() == dict(zip(rows, ["fine", "schön", "?"], strict=False))
+
+
+@pytest.mark.usefixtures("audited")
+def test_exports_and_names_that_do_not_fit_are_refused():
+    tasks, _ = issued()
+    export(answered(tasks, ["fine"] * 30))
+    run("audit", "t.csv", *SCORED, "--seed", 1, "--out", "other")
+    assert "is not one of this audit's" in refused("verify", "other", "--answers", "export.json")
+    assert "may hold answers" in refused("verify", "t-audit", "--tasks", "export.json")
+    assert "ends in .json" in refused("verify", "t-audit", "--tasks", "t.csv")
+    assert "No task has an answer" in refused("verify", "t-audit", "--answers", "tasks.json")
+    assert "demur_key" in refused("verify", "t-audit", "--answers", "t.csv")
+    export(answered(tasks, ["fien"] * 30))
+    assert "The nearest is 'fine'" in refused("verify", "t-audit", "--answers", "export.csv")
