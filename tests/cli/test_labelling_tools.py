@@ -11,6 +11,7 @@ from cli.commands import SCORED, codes, read, refused, run, summary, table
 from voting import crowd
 
 from demur.store.answer_log import AnswerLog
+from demur.store.audit_folder import AuditFolder
 
 DATA = crowd(150, 0, answered=0.7)
 SIZES = DATA.X.round(2)[:, 0].tolist()
@@ -30,6 +31,12 @@ def annotation(who, question, choices, *, time=EARLY, skipped=False):
     return {"completed_by": who, "result": result if choices else [], "was_cancelled": skipped, **times}
 
 
+def csv_cell(cell):
+    if isinstance(cell, dict):
+        return json.dumps(cell)
+    return "" if pd.isna(cell) else str(cell)
+
+
 def export(tasks):
     """Write the three forms. The flat ones have a line for each annotation, with nothing chosen in a skip."""
     lines = []
@@ -46,7 +53,7 @@ def export(tasks):
     Path("export.json").write_text(json.dumps(tasks))
     Path("export.min.json").write_text(json.dumps(lines))
     flat = pd.DataFrame(lines, dtype=object).sort_index(axis=1)
-    flat.map(lambda cell: json.dumps(cell) if isinstance(cell, dict) else cell).to_csv("export.csv", index=False)
+    flat.map(csv_cell).to_csv("export.csv", index=False)
 
 
 def voted_tasks():
@@ -58,8 +65,12 @@ def voted_tasks():
     return [*tasks, {"data": {"size": 0.5}, "annotations": []}]
 
 
+def uses(folder):
+    return AuditFolder.open(Path(folder)).audit.source.uses
+
+
 def features(folder):
-    return [name for name, use in summary(folder)["columns"].items() if use in ("number", "category", "date", "text")]
+    return [name for name, use in uses(folder).items() if use in ("number", "category", "date", "text")]
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -95,7 +106,7 @@ def test_one_annotation_for_each_task_is_a_label(form):
 def test_an_option_for_one_label_a_row_keeps_the_lines_with_each_task_in_one_fold():
     export(voted_tasks())
     run("audit", "export.csv", "--label", "pet", "--by", "annotator", "--out", "a")
-    assert summary("a")["columns"]["id"] == "group"
+    assert uses("a")["id"] == "group"
     assert features("a") == ["size"]
 
 
@@ -159,7 +170,7 @@ def test_tasks_go_out_blind_and_come_back_as_answers(form):
     tasks, rows = issued()
     assert rows == (read("t-audit/check.csv")["row"].astype(int) - 1).tolist()
     assert tasks[0]["data"]["text"] == f"id: {TABLE['id'][rows[0]]}\nx: {TABLE['x'][rows[0]]}"
-    choices = ElementTree.parse("tasks.xml").findall("Choices/Choice")  # noqa: S314
+    choices = ElementTree.parse("tasks.xml").findall("Choices/Choice")
     assert [choice.get("value") for choice in choices] == ["fine", "schön", "?", "other"]
 
     done = answered(tasks, TABLE["truth"][rows])

@@ -16,6 +16,7 @@ _IF_VOTES = "If they are several annotators' votes, pass them to demur.combine_v
 _SEPARATORS = (";", "|", ",")
 _DECIMAL = re.compile(r"[+-]?\d+,\d+")
 _BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}|\((.*)\)", re.DOTALL)
+_CHOICES = re.compile(r"""\{["']choices["']: ?(\[.*\])\}""", re.DOTALL)  # as Label Studio writes several
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 # Of the parts of joined labels, the share that are classes. In paths such as "sport|tennis" it is about a half.
 _LEAST_SHARE_OF_CLASSES = 2 / 3
@@ -67,7 +68,8 @@ def _first_written_list(labels: Iterable[str]) -> str | None:
     """Unquoted items count only if their number varies, since "[0, 10]" may name a bin and "[0, 1, 0]" one class."""
     lengths = {}
     for label in labels:
-        found = _BRACKETED.fullmatch(label)
+        choices = _CHOICES.fullmatch(label)
+        found = _BRACKETED.fullmatch(label if choices is None else choices[1])
         if found is None:
             continue
         inside = "".join(found.groups(""))

@@ -100,6 +100,8 @@ class Tasks:
         return ElementTree.tostring(view, encoding="utf-8") + b"\n"
 
     def _annotations(self, path: Path, encoding: str | None) -> Iterator[Entry]:
+        if holds_only_tasks(path):
+            raise InputError("No task has an answer. These are the tasks themselves; export them from Label Studio.")
         lines = read_cells(path, Request(wanted=[KEY], encoding=encoding)).map(as_text)
         if ANSWER not in lines:
             raise InputError(f"No task has an answer called {ANSWER}. Label them in the interface that demur wrote.")

@@ -26,6 +26,8 @@ from demur.votes.vote_notices import SETTLED_BY_A_CHECK
 # The model's own error in a share of wrong labels, as a standard deviation of its log odds. On real votes it is often
 # off by a factor of two, which this puts at the end of a 95% interval.
 _MODEL_ERROR = 0.35
+# Shrinking towards the pool holds the best annotators back about as far again as discounting the votes does.
+_SHIFT_FACTOR = 2
 _JEFFREYS = 0.5
 _LEVELS = np.array([0, 1e-4, 1e-3, 0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975, 0.995, 0.999, 0.9999, 1])
 _FLOOR = 1e-9  # keeps the logarithm of a probability finite
@@ -43,7 +45,8 @@ def vote_findings(
     passing_through = _passing_through(classes)
     accuracy = mean_by_annotator(table, posterior[table.item, table.label])
     # Discounting the votes lowers the best annotators' accuracy. Its interval must reach what independence would give.
-    shift = mean_by_annotator(table, fit.if_independent[table.item, table.label]) - accuracy
+    undiscounted = mean_by_annotator(table, fit.if_independent[table.item, table.label])
+    shift = _SHIFT_FACTOR * (undiscounted - accuracy)
     doubt = doubt_of(table, posterior) + np.maximum(np.column_stack([-shift, shift]), 0)
     return Findings(
         classes=table.classes,

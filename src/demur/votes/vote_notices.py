@@ -21,7 +21,7 @@ def vote_notices(model: VoteModel, fit: VoteFit) -> Iterator[Notice]:
     has_votes = table.by_item(table.weight) > 0
     if not has_votes.all():
         source = "the features alone" if fit.used_features else "the class shares alone, so it is a guess"
-        yield Notice("missing_labels", f"{(~has_votes).sum():,} items have no vote. Their label is from {source}.")
+        yield Notice("missing_labels", f"Items without a vote: {(~has_votes).sum():,}. Their label is from {source}.")
 
     compared = np.unique(table.item[model.has_company])
     if len(compared) < _LEAST_SHARE_WITH_COMPANY * has_votes.sum():
