@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Packages are installed uncompiled, which is quicker, so Python must cache what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint lock
+.PHONY: demo embed test test-slow lint lock
 
 demo: .venv/installed
 	$(BIN)/demur demo
@@ -17,6 +17,11 @@ test: .venv/installed
 
 test-slow: .venv/installed
 	$(PYTEST) --dist worksteal -m slow
+
+# For the tests of real pretrained models. Without a GPU, point PIP_EXTRA_INDEX_URL at PyTorch's CPU builds.
+embed: .venv/installed
+	$(BIN)/pip install --quiet --no-compile torch==2.13.0
+	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock --editable ".[embed]"
 
 lint: .venv/installed
 	$(BIN)/ruff check .
