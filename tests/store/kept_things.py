@@ -66,7 +66,31 @@ def awkward_rows():
 
 def things():
     """One of each kind that can be saved, by file name."""
-    return _estimates() | _classifiers() | _rules() | _svms()
+    return _estimates() | _classifiers() | _rules() | _svms() | _since_version_2()
+
+
+def votes_on(true, given):
+    """By three annotators, of whom one has gaps."""
+    rng = np.random.RandomState(2)
+    careful = np.where(rng.rand(len(true)) < 0.1, "fine", true)
+    hasty = np.where(rng.rand(len(true)) < 0.3, rng.choice(["fine", "poor", None], len(true)), true)
+    return pd.DataFrame({"first": given, "careful": careful, "hasty": hasty}, dtype=object)
+
+
+def _since_version_2():
+    table, true, given = sample()
+    review = demur.Review(table, given, random_state=0)
+    for _ in range(2):
+        rows = review.ask(20)
+        review.answer(rows[:-1], ["?", *true[rows[1:-1]]])
+    combined = demur.combine_votes(votes_on(true, given), table[NUMBERS], random_state=0)
+    plan = combined.estimate.plan_check(40, random_state=0)
+    return {
+        "review": review,
+        "reviewed-classifier": _blend(noise=review).fit(table, given),
+        "combined-votes": combined,
+        "checked-votes": plan.resolve(true[plan.rows]),
+    }
 
 
 def _estimates():
@@ -163,6 +187,8 @@ def figures(thing):
         demur.NoiseEstimate: _of_estimate,
         demur.CheckPlan: _of_plan,
         demur.MixtureProportion: _of_mixture,
+        demur.Review: _of_review,
+        demur.CombinedVotes: _of_votes,
         Decision: _of_decision,
         DoubleHinge: lambda loss: {"loss": loss([1, -1, 1], [-1, 0.2, 0.5]), "band": loss.band},
         SolutionPath: lambda path: {"alphas": path.alphas, "coefs": path.coefs, "intercepts": path.intercepts},
@@ -199,6 +225,20 @@ def _of_plan(plan):
     longer = plan.extend(25)
     drawn = {"rows": plan.rows, "chances": plan.probabilities, "more": longer.rows, "then": longer.probabilities}
     return drawn | _of_estimate(plan.estimate)
+
+
+def _of_review(review):
+    rows = {"labels": review.labels, "source": review.source, "waiting": review.waiting}
+    return rows | _of_estimate(review.estimate)
+
+
+def _of_votes(combined):
+    return {
+        "probabilities": combined.probabilities,
+        "flip matrices": combined.flip_matrices,
+        "annotators": combined.annotators.index,
+        "accuracy": combined.annotators["accuracy"],
+    } | _of_estimate(combined.estimate)
 
 
 def _of_mixture(found):

@@ -21,7 +21,7 @@ from demur.cli import app
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from store.kept_things import NUMBERS, figures, sample, things
+from store.kept_things import NUMBERS, figures, sample, things, votes_on
 
 KEPT = Path(__file__).parent / "kept"
 MORE = 15  # rows that a kept folder is extended by
@@ -81,6 +81,15 @@ def write_by_commands():
         run("verify", folder, "--more", 20)
         answer(folder, 42)
         run("verify", folder)
+
+    reviewed = Path(shutil.copytree("audit-answered", "audit-reviewed"))
+    answer(reviewed, 50)
+    run("verify", reviewed, "--next", 15)
+    answer(reviewed, 65)
+    run("verify", reviewed)
+    table.join(votes_on(true, given)).to_csv("votes.csv", index=False)
+    votes = ["--votes", "first", "--votes", "careful", "--votes", "hasty"]
+    run("audit", "votes.csv", *votes, *check, "--out", "audit-of-votes")
 
     run("train", "table.csv", *label, "--reject-cost", 0.2, "--out", "trained.demur")
     run("train", "table.csv", *label, "--model", "svc", "--out", "trained-svc.demur")

@@ -92,6 +92,8 @@ def test_a_kept_folder_extends_by_the_rows_that_it_did_and_verifies(kept, tmp_pa
     answer(folder, issued)
     after = json.loads(run("verify", folder, "--json").stdout)
     _, true, given = sample()
+    if after["votes"]:
+        given = pd.read_csv(kept / "rows.csv").sort_values("row")["given_label"]
     assert after["check"]["rows_checked"] == issued
     assert after["wrong_share"]["low"] <= np.mean(true != given) <= after["wrong_share"]["high"]
     assert _cells(folder).equals(_cells(kept))
