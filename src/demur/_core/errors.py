@@ -1,5 +1,6 @@
 """How demur says that something is wrong."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -130,7 +131,17 @@ class Notice:
 
     def warn(self) -> None:
         """Raise it as a `DemurWarning`, for callers that get no result object to read it from."""
-        warnings.warn(DemurWarning(self.message, self.code), stacklevel=3)
+        warnings.warn(DemurWarning(self.message, self.code), stacklevel=_level_of_caller())
+
+
+def _level_of_caller() -> int:
+    """The stack level of the first line outside demur, as the caller of this function counts."""
+    frame = inspect.currentframe()
+    level = 0
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "demur":
+        frame = frame.f_back
+        level += 1
+    return level
 
 
 def listed(values: Iterable[Any], most: int = 6) -> str:
