@@ -1,4 +1,4 @@
-"""Exports of Label Studio and MTurk as input, and a review's rows as Label Studio's tasks."""
+"""Exports of Label Studio, Argilla and MTurk as input, and a review's rows as Label Studio's tasks."""
 
 import json
 from pathlib import Path
@@ -139,6 +139,53 @@ def test_an_mturk_batch_has_votes_of_which_rejected_ones_do_not_count():
     assert set(read("a/annotators.csv")["annotator"]) == {"expert", "good", "fair"}
     assert features("a") == ["Input.size"]
     assert "rejected_votes" in codes(summary("a"))
+
+
+def argilla_record(number, size, responses, *, flat):
+    """`responses` holds (user, label, status). The nested form has no place for a status."""
+    record = {"id": f"r{number}", "status": "pending", "_server_id": None}
+    if flat:
+        users, labels, statuses = map(list, zip(*responses, strict=True)) if responses else [None] * 3
+        answers = {"pet.responses": labels, "pet.responses.users": users, "pet.responses.status": statuses}
+        return record | {"size": size, "pet.suggestion": "cat", "pet.suggestion.score": number / 200} | answers
+    answers = [{"value": label, "user_id": user} for user, label, status in responses if status == "submitted"]
+    return record | {
+        "metadata": {"size": size},
+        "suggestions": {"pet": {"value": "cat", "score": number / 200}},
+        "responses": {"pet": answers} if answers else {},
+    }
+
+
+@pytest.mark.parametrize(
+    ("flat", "label", "feature"), [(False, "responses.pet", "metadata.size"), (True, "pet.responses", "size")]
+)
+def test_argillas_responses_are_votes_and_a_draft_is_none(flat, label, feature):
+    records = [argilla_record(150, 0.5, [], flat=flat), argilla_record(151, 0.7, [("good", "dog", "draft")], flat=flat)]
+    for number, (size, (_, votes)) in enumerate(zip(SIZES, DATA.votes.iterrows(), strict=True)):
+        responses = [(user, vote, "submitted") for user, vote in votes.dropna().items()]
+        records.append(argilla_record(number, size, [*responses, ("idle", "dog", "discarded")], flat=flat))
+    Path("records.json").write_text(json.dumps(records))
+    assert "Read as an Argilla export" in run("audit", "records.json", "--label", label, "--out", "a").stderr
+    votes = read("a/annotators.csv").set_index("annotator")["votes"].astype(int)
+    assert votes.to_dict() == DATA.votes.count().to_dict()
+    assert features("a") == [feature]
+    run("apply", "a", "--out", "fixed.csv")
+    assert len(read("fixed.csv")) == 152
+    run("train", "records.json", "--label", label, "--audit", "a", "--out", "model.demur")
+    run("predict", "model.demur", "records.json", "--out", "predicted.csv")
+    assert len(read("predicted.csv")) == 152
+
+
+def test_one_argilla_response_for_each_record_is_a_label():
+    records = [
+        argilla_record(number, size, [("ab"[number % 2], name, "submitted")], flat=False)
+        for number, (size, name) in enumerate(zip(SIZES, DATA.true, strict=True))
+    ]
+    Path("records.json").write_text(json.dumps(records))
+    run("audit", "records.json", "--label", "responses.pet", "--out", "a")
+    assert features("a") == ["metadata.size"]
+    run("apply", "a", "--out", "fixed.json")
+    assert [line["given_label"] for line in json.loads(Path("fixed.json").read_text())] == DATA.true.tolist()
 
 
 TABLE = table(400).assign(id=lambda rows: "<b>" + rows["id"])

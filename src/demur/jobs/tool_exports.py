@@ -10,7 +10,7 @@ from demur._core.errors import Notice
 from demur.audit.table_source import Coding
 from demur.jobs.job_options import Listener
 from demur.jobs.roles import Roles
-from demur.tables import label_studio_export
+from demur.tables import argilla_export, label_studio_export
 from demur.tables.file_source import FileSource
 from demur.tables.items import with_column, without_columns
 
@@ -35,6 +35,13 @@ _TOOLS = (
         annotator=label_studio_export.ANNOTATOR,
         marks=_OF_LABEL_STUDIO,
         is_bookkeeping=lambda name: name in _OF_LABEL_STUDIO,
+    ),
+    _Tool(
+        name="an Argilla export",
+        item=argilla_export.RECORD,
+        annotator=argilla_export.ANNOTATOR,
+        marks=(argilla_export.RECORD, argilla_export.ANNOTATOR, argilla_export.SERVER_ID),
+        is_bookkeeping=argilla_export.is_bookkeeping,
     ),
     _Tool(
         name="an MTurk batch",

@@ -15,7 +15,7 @@ import pyarrow as pa
 from demur._core.cells.citing import briefly
 from demur._core.cells.column_names import check_width
 from demur._core.errors import InputError, Notice, listed
-from demur.tables import label_studio_export
+from demur.tables import argilla_export, label_studio_export
 from demur.tables.arrow_file import ArrowFile
 from demur.tables.json_columns import Column, flattened, whole_characters
 from demur.tables.json_document import Document, Record
@@ -49,6 +49,7 @@ class JsonFile(ArrowFile):
             raise InputError("The file has no rows. Export it again with its data.")
         self.is_list = values.is_list
         self.has_tasks = label_studio_export.is_task(first[0])
+        self.is_from_argilla = argilla_export.is_record(first[0])
         self.questions: list[str] = []  # the columns that hold what a task's annotators answered
         is_one_object = len(first) == 1 and not self.is_list and isinstance(first[0], dict)
         may_hold_table = is_one_object and not self.has_tasks and suffix_of(path) not in LINE_SUFFIXES
@@ -66,7 +67,7 @@ class JsonFile(ArrowFile):
         return bool(_START.match(text)) and suffix_of(path) not in _TABBED
 
     def records(self) -> Iterator[Record]:
-        """The rows with their nesting. Label Studio's tasks give one for each annotation."""
+        """The rows with their nesting. A labelling tool's export gives one for each annotation."""
         for number, value in enumerate(self._values(), 1):
             if not isinstance(value, dict):
                 raise InputError(
@@ -75,6 +76,8 @@ class JsonFile(ArrowFile):
                 )
             if self.has_tasks:
                 yield from label_studio_export.lines_of(value, number, self.questions)
+            elif self.is_from_argilla:
+                yield from argilla_export.lines_of(value, number, self.stays_whole)
             else:
                 yield value
 
