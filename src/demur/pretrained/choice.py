@@ -13,7 +13,7 @@ from demur.pretrained.identity import Medium, Pretrained, check_installed
 Name: TypeAlias = str | os.PathLike[str]
 Embed: TypeAlias = bool | Name | Sequence[bool | Name] | None
 
-# docs/benchmarks.md compares them with others. All three are under the Apache 2.0 licence.
+# All three are small enough for a laptop's processor, need no code of their own, and are under the Apache 2.0 licence.
 DEFAULT_MODELS: dict[Medium, str] = {
     "text": "sentence-transformers/all-MiniLM-L6-v2",
     "picture": "facebook/dinov2-small",
