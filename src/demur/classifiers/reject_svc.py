@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from demur._core.abstention import AbstainingMixin
 from demur._core.costs import cost_matrix
 from demur._core.errors import InputError
-from demur._core.frames import collected
+from demur._core.frames import as_column, collected
 from demur._core.labels import per_row, positions
 from demur._core.on_dask import by_partition
 from demur._core.validation import NOT_NUMBERS, PerClass, check_number, checked_weights, refusing
@@ -316,7 +316,7 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
         with refusing("y must hold one of two labels, of one type, for each row of X", (ValueError, TypeError)):
             if y is not None:
                 per_row("y", y)  # refuses several labels a row
-            labels = column_or_1d(y, warn=True)
+            labels = column_or_1d(as_column(y), warn=True)
             assert_all_finite(labels, input_name="y")
             check_consistent_length(X, labels)
             self.classes_ = np.unique(labels)
@@ -384,7 +384,7 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
         return (np.abs(scores) <= self.threshold_) & self.loss_.abstains
 
     def _signs(self, y: ArrayLike, scores: np.ndarray) -> np.ndarray:
-        labels = column_or_1d(y)
+        labels = column_or_1d(as_column(y))
         if len(labels) != len(scores):
             raise InputError(f"X has {len(scores):,} rows and y has {len(labels):,}. They must match.")
         return 2.0 * positions(labels, self.classes_) - 1

@@ -11,7 +11,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from demur._core.abstention import decisions
 from demur._core.errors import InputError, listed
-from demur._core.frames import in_pandas
+from demur._core.frames import as_column
 from demur._core.labels import positions
 from demur._core.validation import PerClass, as_weights, check_number
 from demur.metrics.prices import cost_table
@@ -68,7 +68,7 @@ class CostScorer:
     error_costs: PerClass | None
 
     def __call__(self, estimator: Any, X: Any, y: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
-        labels = column_or_1d(in_pandas(y))
+        labels = column_or_1d(as_column(y))
         answers, abstained = decisions(estimator, X)
         if len(labels) != len(answers):
             raise InputError(f"X has {len(answers):,} rows and y has {len(labels):,}. They must match.")
