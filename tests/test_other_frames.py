@@ -135,6 +135,17 @@ def measures(of):
     return [auc, *judged.to_frame().to_numpy(float).ravel()]
 
 
+def bounds(of):
+    X, y = of.table(NUMBERS), of.column("is_red")
+    model = demur.RejectSVC(alpha=0.05, threshold=0.5).fit(X, y)
+    return [model.held_out_bounds(X, y).error_rate, model.margin_bounds(X, y).error_rate]
+
+
+def chances(of):
+    noise = demur.NoiseModel.from_flip_rates({False: 0.05, True: 0.2})
+    return noise.wrong_probability(np.tile([0.7, 0.3], (ROWS, 1)), of.column("is_red"))
+
+
 def mixture(of):
     options = {"scorer": LogisticRegression(), "random_state": 0}
     return demur.mixture_proportion(of.table(NUMBERS), of.table(NUMBERS[::-1]), **options).weights
@@ -146,7 +157,11 @@ def page_cells(of):
 
 
 @pytest.mark.parametrize(
-    "use", [audit, own_scorer, from_scores, review, classifier, table_model, svms, measures, mixture, page_cells]
+    "use",
+    [
+        *(audit, own_scorer, from_scores, review, mixture, page_cells),
+        *(classifier, table_model, svms, bounds, chances, measures),
+    ],
 )
 def test_each_library_gives_what_pandas_gives(use):
     expected = np.asarray(use(Library(lambda frame: frame)), dtype=float)

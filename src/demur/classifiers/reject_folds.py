@@ -8,12 +8,14 @@ from numpy.typing import ArrayLike
 from sklearn.model_selection import BaseCrossValidator, StratifiedGroupKFold, StratifiedKFold, check_cv
 
 from demur._core.errors import InputError
+from demur._core.frames import as_column
 
 Split = tuple[np.ndarray, np.ndarray]
 
 
 def checked_groups(groups: ArrayLike | None, rows: int) -> ArrayLike | None:
     """None, or one value for each row. A table of one column counts as that column."""
+    groups = as_column(groups)
     if groups is None or np.shape(groups) == (rows,):
         return groups
     if np.shape(groups) == (rows, 1):

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from demur._core.errors import InputError, listed
+from demur._core.frames import as_column
 from demur._core.validation import PerClass
 from demur.metrics import confusion
 from demur.metrics.measure_notices import warn_about
@@ -81,7 +82,7 @@ def confusion_matrix(
     table = table[np.ix_(classes, actions)]
     if normalize is not None:
         return divide(table, table.sum(axis=_NORMALIZED_AXIS[normalize], keepdims=True), empty=0)
-    whole_weights = sample_weight is None or np.asarray(sample_weight).dtype.kind in "iub"
+    whole_weights = sample_weight is None or np.asarray(as_column(sample_weight)).dtype.kind in "iub"
     return table.astype(np.int64) if noise is None and whole_weights else table
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from demur._core.errors import InputError, listed
+from demur._core.frames import as_column
 from demur._core.validation import PerClass, shares_by_class, values_by_class
 
 _TINY = 1e-300  # decides a row only if every class gives its label no chance
@@ -360,7 +361,7 @@ class NoiseModel:
         ndarray of shape (n_rows,)
             P(true class is not y | x, y).
         """
-        labels = np.asarray(y)
+        labels = np.asarray(as_column(y))
         known = np.isin(labels, self.classes)
         if not known.all():
             raise InputError(f"Label {listed(labels[~known][:1])} is not one of {listed(self.classes)}.")

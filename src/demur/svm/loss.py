@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from demur._core.errors import InputError, listed
+from demur._core.frames import as_column
 from demur._core.validation import check_number
 
 _NARROWEST_BAND = 1e-12  # a band of probabilities that is narrower is empty but for rounding
@@ -125,7 +126,7 @@ def row_slopes(loss: DoubleHinge, signs: np.ndarray) -> np.ndarray:
 
 def as_signs(y: ArrayLike) -> np.ndarray:
     """-1.0 and +1.0, from the labels whose positive class goes without saying."""
-    labels = np.asarray(y)
+    labels = np.asarray(as_column(y))
     positive = labels == 1
     are_signs = (positive | (labels == -1)).all()
     are_bits = (positive | (labels == 0)).all()
