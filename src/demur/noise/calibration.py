@@ -33,7 +33,7 @@ class Calibration:
 
     @classmethod
     def fit(cls, sample: Block, flip_matrix: np.ndarray) -> Self:
-        inverse = np.linalg.pinv(flip_matrix, rcond=_LEAST_SINGULAR_VALUE)
+        inverse = unmixing_matrix(flip_matrix)
         label_weights = np.bincount(sample.given, sample.weight, len(inverse))
         softness = _SOFTNESS * label_weights / sample.weight.sum() + _LEAST_SOFTNESS
         members = _members(
@@ -65,6 +65,11 @@ class Calibration:
         labelled = block.given >= 0
         posterior[labelled] = condition_on_label(posterior[labelled], self.stack.flip_matrix, block.given[labelled])
         return posterior
+
+
+def unmixing_matrix(flip_matrix: np.ndarray) -> np.ndarray:
+    """Scores of the given label, times this, are those of the true class."""
+    return np.linalg.pinv(flip_matrix, rcond=_LEAST_SINGULAR_VALUE)
 
 
 def _members(

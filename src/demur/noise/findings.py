@@ -53,6 +53,7 @@ class Findings:
     calibration: Calibration
     cautious: Calibration  # under only the noise that overlap and chance cannot explain
     suspicion_weight: float  # of a row's chance of being wrong, against the scores' own doubt of its label
+    score_unmixing: np.ndarray | None = None  # undoes the scorer's own flip matrix, if it is known to have one
     notices: tuple[Notice, ...]
     settled_by_check: tuple[str, ...]  # the codes of notices that doubt only the labels-alone figures
     seed: int
@@ -273,9 +274,17 @@ class Findings:
     def suspicion_of(self, block: Block) -> np.ndarray:
         chance = _against_label(self._posterior(block), block)
         if self.check is None:
-            score_doubt = np.where(self.trusted[block.given], 0, _against_label(block.scores, block))
-            chance = self.suspicion_weight * chance + (1 - self.suspicion_weight) * score_doubt
+            chance = self.suspicion_weight * chance + (1 - self.suspicion_weight) * self._score_doubt(block)
         return np.nan_to_num(chance)
+
+    def _score_doubt(self, block: Block) -> np.ndarray:
+        """How far the scorer alone is from believing in each row's label.
+
+        Its scores of the true class rank better than those of the given label. In the latter, a label that is often
+        given by mistake never scores low, however sure the scorer is that it is wrong.
+        """
+        scores = block.scores if self.score_unmixing is None else (block.scores @ self.score_unmixing).clip(0, 1)
+        return np.where(self.trusted[block.given], 0, _against_label(scores, block))
 
     @property
     def _rates(self) -> Rates:

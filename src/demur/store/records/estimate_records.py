@@ -5,7 +5,8 @@ noise-estimate
 findings
     `classes`, `label_counts` and `trusted` (K); `random_mistakes`, `method`, `confidence`, `seed` and `disagreement`;
     `rows`, a block or absent-rows; `score_floors` (K, bins), the lowest score in each bin of each class's ranking;
-    `evidence`; `labels_alone`, its rates; `calibration` and `cautious_calibration`; `suspicion_weight`; `notices`;
+    `evidence`; `labels_alone`, its rates; `calibration` and `cautious_calibration`; `suspicion_weight`;
+    `score_unmixing` (K, K), which is null or absent unless the scorer has a flip matrix of its own; `notices`;
     `settled_by_check`, the codes of the notices that a spot check drops; `check`, which is null without one; and
     `panel`, which is null without votes or slices.
 block
@@ -85,6 +86,7 @@ def _write_findings(findings: Findings) -> dict[str, Any]:
         "calibration": findings.calibration,
         "cautious_calibration": findings.cautious,
         "suspicion_weight": findings.suspicion_weight,
+        "score_unmixing": findings.score_unmixing,
         "notices": findings.notices,
         "settled_by_check": findings.settled_by_check,
         "check": findings.check,
@@ -98,6 +100,7 @@ def _rows_to_save(rows: Rows) -> Rows:
 
 def _read_findings(record: Record) -> Findings:
     size = len(record.array("classes", None))
+    unmixes = record.fields.get("score_unmixing") is not None
     findings = Findings(
         classes=record["classes"],
         label_counts=record.array("label_counts", size),
@@ -114,6 +117,7 @@ def _read_findings(record: Record) -> Findings:
         calibration=record.part("calibration", Calibration),
         cautious=record.part("cautious_calibration", Calibration),
         suspicion_weight=record.part("suspicion_weight", Real),
+        score_unmixing=record.array("score_unmixing", size, size) if unmixes else None,
         notices=record.parts("notices", Notice),
         settled_by_check=record.parts("settled_by_check", str),
         check=record.part("check", SpotCheck | None),
