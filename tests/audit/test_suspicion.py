@@ -1,4 +1,4 @@
-"""The order for review rests on the scorer's belief in the true class, where it has one."""
+"""The order for review rests on the scorer's belief in the true class."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score
 
 import demur
 from demur._core.rows import Block
-from demur.noise.calibration import unmixing_matrix
+from demur.noise.calibration import unmixing_by_anchors
 from demur.noise.estimate import findings_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
@@ -27,14 +27,19 @@ def test_the_scorers_flips_are_undone_exactly(found):
     flips = np.array([[0.6, 0.4, 0, 0], [0, 1, 0, 0], [0, 0.1, 0.9, 0], [0.2, 0, 0, 0.8]])
     true_class = np.array([[1, 0, 0, 0], [0.25, 0.75, 0, 0], [0.5, 0, 0.3, 0.2]])
     block = Block(position=np.arange(3), given=np.array([1, 1, 3]), scores=true_class @ flips, weight=np.ones(3))
-    doubt_alone = replace(findings_of(found), suspicion_weight=0.0, score_unmixing=unmixing_matrix(flips))
+    unmixing = unmixing_by_anchors(np.vstack([block.scores, flips]))
+    doubt_alone = replace(findings_of(found), suspicion_weight=0.0, score_unmixing=unmixing)
     assert_allclose(doubt_alone.suspicion_of(block), [1, 0.25, 0.8])
     assert_allclose(replace(doubt_alone, score_unmixing=None).suspicion_of(block), [0.6, 0.15, 0.84])
 
 
-def test_it_ranks_better_than_the_same_scores_without_their_flip_matrix(found):
+def test_scores_that_never_favour_a_class_are_taken_as_they_are():
+    assert unmixing_by_anchors(np.array([[0.99, 0.01], [0.7, 0.3]])) is None
+
+
+def test_unmixed_scores_rank_better(found):
     is_wrong = DATA.given != DATA.true
-    plain = demur.estimate_noise_from_scores(found.scores, DATA.given, random_state=0)
+    plain = replace(findings_of(found), score_unmixing=None)
     assert average_precision_score(is_wrong, found.suspicion) > average_precision_score(is_wrong, plain.suspicion)
     assert 0 <= found.suspicion.min() <= found.suspicion.max() <= 1
 

@@ -159,8 +159,8 @@ def estimate_noise(
     X = embedded(X, embed, n_jobs)
     _log.info("Scoring %s rows", f"{len(labels.given):,}")
     with thread_map(n_jobs) as run:
-        fitted, rows, notices = score_table(X, labels, settings.learner(scorer), cv, run, raw=scorer is not None)
-        return announced(audit_rows(rows, labels, settings.scored_by(fitted.model), notices))
+        _, rows, notices = score_table(X, labels, settings.learner(scorer), cv, run, raw=scorer is not None)
+        return announced(audit_rows(rows, labels, settings, notices))
 
 
 def estimate_noise_from_scores(

@@ -14,15 +14,14 @@ from demur._core.validation import check_confidence
 from demur.audit.diagnostics import SETTLED_BY_A_CHECK, diagnose
 from demur.audit.labelled import allowed_flips
 from demur.audit.slices import compare_slices
-from demur.noise.calibration import Calibration, unmixing_matrix
+from demur.noise.calibration import Calibration, unmixing_by_anchors
 from demur.noise.findings import Findings
 from demur.noise.rates.counts import ScoreBins, ScoreCounts, inverse_design_effect
 from demur.noise.rates.derived_figures import figures_from
 from demur.noise.rates.evidence import RateEvidence
 from demur.noise.rates.rate_estimator import RateEstimator
 from demur.noise.rates.rate_methods import ESTIMATORS, estimator_for
-from demur.scoring.blend import Blend
-from demur.scoring.crossfit import Learner, Scorer
+from demur.scoring.crossfit import Learner
 from demur.scoring.kernel_logistic import KernelLogistic
 
 METHODS = ESTIMATORS.keys()
@@ -44,7 +43,6 @@ class Settings:
     confidence: float
     seed: int
     random_mistakes: bool | None = None  # None: only if some label is trusted
-    scorer_flips: np.ndarray | None = None  # the flip matrix that the scores were mixed by, if it is known
 
     def __post_init__(self) -> None:
         check_confidence(self.confidence)
@@ -65,10 +63,6 @@ class Settings:
         if scorer is None and self.rate_estimator.preferred_scorer == "kernel-logistic":
             scorer = KernelLogistic()
         return Learner(scorer, self.classes, allowed_flips(self.trusted), self.seed)
-
-    def scored_by(self, model: Scorer) -> "Settings":
-        """The settings for rows whose scores are this model's."""
-        return replace(self, scorer_flips=model.stack.flip_matrix if isinstance(model, Blend) else None)
 
 
 def estimate_from_rows(
@@ -105,7 +99,7 @@ def estimate_from_rows(
         calibration=calibration,
         cautious=cautious,
         suspicion_weight=_suspicion_weight(len(counts)),
-        score_unmixing=None if settings.scorer_flips is None else unmixing_matrix(settings.scorer_flips),
+        score_unmixing=unmixing_by_anchors(sample.scores),
         notices=(),
         settled_by_check=(*SETTLED_BY_A_CHECK, *(notice.code for notice in own_notices)),
         seed=settings.seed,

@@ -233,7 +233,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
                 rows=replace(rows, given=labels.given),
                 sample=fitted.sample,
                 labels=labels,
-                settings=settings.scored_by(fitted.model),
+                settings=settings,
                 notices=notices,
             )
         self.classes_ = labels.classes

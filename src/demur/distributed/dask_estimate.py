@@ -79,7 +79,7 @@ def estimate_parts(
         counts = _by_class(census.counts["y"], coder.classes)
         _check_unchanged(rows, counts)
         notices = [*census.notices, *class_notices(coder.classes), *notices]
-        found = estimate_from_rows(rows, counts, settings.scored_by(scoring.model), notices, coder.slices)
+        found = estimate_from_rows(rows, counts, settings, notices, coder.slices)
         return NoiseEstimate(_checked(found) if "true_labels" in census.counts else found)
 
 

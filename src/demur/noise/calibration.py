@@ -33,7 +33,7 @@ class Calibration:
 
     @classmethod
     def fit(cls, sample: Block, flip_matrix: np.ndarray) -> Self:
-        inverse = unmixing_matrix(flip_matrix)
+        inverse = np.linalg.pinv(flip_matrix, rcond=_LEAST_SINGULAR_VALUE)
         label_weights = np.bincount(sample.given, sample.weight, len(inverse))
         softness = _SOFTNESS * label_weights / sample.weight.sum() + _LEAST_SOFTNESS
         members = _members(
@@ -67,9 +67,17 @@ class Calibration:
         return posterior
 
 
-def unmixing_matrix(flip_matrix: np.ndarray) -> np.ndarray:
-    """Scores of the given label, times this, are those of the true class."""
-    return np.linalg.pinv(flip_matrix, rcond=_LEAST_SINGULAR_VALUE)
+def unmixing_by_anchors(scores: np.ndarray) -> np.ndarray | None:
+    """The matrix that turns these scores of the given label into scores of the true class, as the scorer sees it.
+
+    The row that scores highest for a class is taken to be surely of that class, so its scores are that class's row of
+    the flip matrix (Patrini and others, 2017). None if the scorer is too weak for that: in such a row, another label
+    comes first.
+    """
+    anchors = scores[scores.argmax(axis=0)]
+    if not np.array_equal(anchors.argmax(axis=1), np.arange(len(anchors))):
+        return None
+    return np.linalg.pinv(anchors, rcond=_LEAST_SINGULAR_VALUE)
 
 
 def _members(

@@ -53,7 +53,7 @@ class Findings:
     calibration: Calibration
     cautious: Calibration  # under only the noise that overlap and chance cannot explain
     suspicion_weight: float  # of a row's chance of being wrong, against the scores' own doubt of its label
-    score_unmixing: np.ndarray | None = None  # undoes the scorer's own flip matrix, if it is known to have one
+    score_unmixing: np.ndarray | None = None  # undoes the flips that the scores themselves show, for `suspicion`
     notices: tuple[Notice, ...]
     settled_by_check: tuple[str, ...]  # the codes of notices that doubt only the labels-alone figures
     seed: int

@@ -6,7 +6,7 @@ findings
     `classes`, `label_counts` and `trusted` (K); `random_mistakes`, `method`, `confidence`, `seed` and `disagreement`;
     `rows`, a block or absent-rows; `score_floors` (K, bins), the lowest score in each bin of each class's ranking;
     `evidence`; `labels_alone`, its rates; `calibration` and `cautious_calibration`; `suspicion_weight`;
-    `score_unmixing` (K, K), which is null or absent unless the scorer has a flip matrix of its own; `notices`;
+    `score_unmixing` (K, K), which is null or absent if `suspicion` takes the scores as they are; `notices`;
     `settled_by_check`, the codes of the notices that a spot check drops; `check`, which is null without one; and
     `panel`, which is null without votes or slices.
 block
