@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -19,3 +20,18 @@ def public_table():
         return folder / f"{name}.csv.gz"
 
     return path
+
+
+@pytest.fixture(scope="session")
+def scheduler():
+    """One real scheduler with two worker processes. It is Dask's default only where a test asks for `client`."""
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=logging.CRITICAL,
+    ) as cluster:
+        yield cluster.scheduler_address

@@ -51,9 +51,9 @@ def answer(folder, lines):
     sheet.to_csv(folder / "check.csv", index=False)
 
 
-def extended(folder):
+def extended(folder, *options):
     """The rows to check after `verify --more`, which changes the folder."""
-    run("verify", folder, "--more", MORE)
+    run("verify", folder, "--more", MORE, *options)
     sheet = pd.read_csv(folder / "check.csv")
     return {name: sheet[name].tolist() for name in ("row", "file") if name in sheet}
 

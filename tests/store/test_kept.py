@@ -82,15 +82,16 @@ def test_a_kept_plan_can_be_resolved():
 
 
 @pytest.mark.parametrize("kept", FOLDERS, ids=name_of)
-def test_a_kept_folder_extends_by_the_rows_that_it_did_and_verifies(kept, tmp_path):
+def test_a_kept_folder_extends_by_the_rows_that_it_did_and_verifies(kept, tmp_path, request):
+    cluster = ["--scheduler", request.getfixturevalue("scheduler")] if "dask" in kept.name else []
     folder = shutil.copytree(kept, tmp_path / "audit")
     before = read_json(kept / "summary.json")
-    assert extended(folder) == read_json(figures_path(kept))
+    assert extended(folder, *cluster) == read_json(figures_path(kept))
     assert read_json(folder / "summary.json")["check"] == before["check"]
 
     issued = len(pd.read_csv(folder / "check.csv"))
     answer(folder, issued)
-    after = json.loads(run("verify", folder, "--json").stdout)
+    after = json.loads(run("verify", folder, "--json", *cluster).stdout)
     _, true, given = sample()
     if after["votes"]:
         given = pd.read_csv(kept / "rows.csv").sort_values("row")["given_label"]
