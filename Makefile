@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Packages are installed uncompiled, which is quicker, so Python must cache what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo embed test test-slow lint lock
+.PHONY: demo embed test test-slow test-further lint lock
 
 demo: .venv/installed
 	$(BIN)/demur demo
@@ -16,7 +16,10 @@ test: .venv/installed
 	$(PYTEST) --dist loadfile -m "not slow"
 
 test-slow: .venv/installed
-	$(PYTEST) --dist worksteal -m slow
+	$(PYTEST) --dist worksteal -m "slow and not further"
+
+test-further: .venv/installed
+	$(PYTEST) --dist loadfile -m further
 
 # For the tests of real pretrained models. Without a GPU, point PIP_EXTRA_INDEX_URL at PyTorch's CPU builds.
 embed: .venv/installed

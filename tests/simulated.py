@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 from scipy.special import softmax
 from scipy.stats import binom
 
@@ -41,6 +42,11 @@ def realised_rates(data):
 
 def codes(result):
     return {notice.code for notice in result.warnings}
+
+
+def further(*values):
+    """A case of a simulation that CI leaves to `make test-further`."""
+    return pytest.param(*values, marks=[pytest.mark.slow, pytest.mark.further])
 
 
 def assert_coverage(held, promised=0.95):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import norm, qmc
-from simulated import assert_coverage, flip_matrix, gaussians
+from simulated import assert_coverage, flip_matrix, further, gaussians
 from sklearn.linear_model import LogisticRegression
 
 from demur import DemurWarning, InputError, NoiseAwareClassifier, NoiseModel
@@ -116,7 +116,7 @@ PROMISES = [
     ("checked", ErrorCap(0.15), "abstained", 0.7),
     ("checked", NeymanPearson(0.1), "false_negatives", 0.6),
 ]
-each_promise = pytest.mark.parametrize(("name", "rule", "price", "most"), PROMISES, ids=str)
+FURTHER_SETTINGS = {"clean, heavy overlap", "clean, overlap", "known, three classes", "checked"}
 few_or_many_runs = pytest.mark.parametrize("runs", [QUICK_RUNS, pytest.param(RUNS, marks=pytest.mark.slow)])
 
 
@@ -132,7 +132,11 @@ def kept(rule, found):
 
 
 @pytest.mark.slow
-@each_promise
+@pytest.mark.parametrize(
+    ("name", "rule", "price", "most"),
+    [further(*promise) if promise[0] in FURTHER_SETTINGS else promise for promise in PROMISES],
+    ids=str,
+)
 def test_a_promise_holds_as_often_as_it_says(name, rule, price, most):
     found = true_rates(SETTINGS[name], RUNS)[rule]
     assert_coverage(kept(rule, found))
@@ -140,7 +144,7 @@ def test_a_promise_holds_as_often_as_it_says(name, rule, price, most):
     assert found[price].mean() < most
 
 
-@each_promise
+@pytest.mark.parametrize(("name", "rule", "price", "most"), PROMISES, ids=str)
 def test_a_promise_is_made_and_kept_on_a_few_fits(name, rule, price, most):
     found = true_rates(SETTINGS[name], QUICK_RUNS)[rule]
     assert found["met"].all()
@@ -148,7 +152,7 @@ def test_a_promise_is_made_and_kept_on_a_few_fits(name, rule, price, most):
     assert found[price].mean() < most + 0.05  # a mean of so few is rough
 
 
-@few_or_many_runs
+@pytest.mark.parametrize("runs", [QUICK_RUNS, further(RUNS)])
 def test_after_a_spot_check_the_caps_assume_less_and_are_used(runs):
     found = true_rates(SETTINGS["checked"], runs)
     assert "nothing about how mistakes arise" in found[ErrorCap(0.15)]["statement"][0]

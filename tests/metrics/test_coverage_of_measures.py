@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from simulated import assert_coverage, flip_matrix, gaussians
+from simulated import assert_coverage, flip_matrix, further, gaussians
 from sklearn import metrics as reference
 
 import demur
@@ -115,7 +115,7 @@ def width(measures):
     return np.mean([one.high - one.low for one in measures])
 
 
-ESTIMATED = [(rates_from_the_same_rows, 2), (rates_from_the_same_rows, 3), (spot_check, 2)]
+ESTIMATED = [(rates_from_the_same_rows, 2), further(rates_from_the_same_rows, 3), (spot_check, 2)]
 
 
 @pytest.mark.parametrize("name", MEASURES)

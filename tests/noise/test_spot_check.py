@@ -104,6 +104,7 @@ def test_intervals_cover_when_the_check_finds_few_mistakes_or_none(clean):
 
 
 @pytest.mark.slow
+@pytest.mark.further
 def test_intervals_cover_with_five_classes():
     data = gaussians(3_000, 4, rates=(0.05, 0.3, 0.1, 0.2, 0.15), prior=(0.45, 0.25, 0.15, 0.1, 0.05))
     found = estimate_noise_from_scores(data.scores, data.given, random_state=0)
@@ -119,6 +120,7 @@ def test_intervals_cover_when_the_checker_is_unsure_mostly_of_wrong_labels(const
 
 
 @pytest.mark.slow
+@pytest.mark.further
 def test_intervals_cover_when_only_the_first_rows_are_answered(patterned):
     found, true, given = patterned
     assert_all_cover([held(partly_checked(found, true, seed), true, given) for seed in range(RUNS)])

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy.special import softmax
-from simulated import assert_coverage, gaussians
+from simulated import assert_coverage, further, gaussians
 from sklearn.neighbors import KNeighborsClassifier
 
 import demur
@@ -68,7 +68,7 @@ def outcomes(case):
 
 
 @pytest.mark.parametrize("kind", ["wrong share", "remaining"])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [case if case == "systematic" else further(case) for case in CASES])
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # the labels alone cannot see a rule's mistakes
 def test_the_interval_covers(case, kind):
     assert_coverage(outcomes(case)[kind])

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from simulated import assert_coverage, gaussians
+from simulated import assert_coverage, further, gaussians
 
 from demur import estimate_noise
 
@@ -31,11 +31,11 @@ def held(classes):
     return np.array(runs)
 
 
-@pytest.mark.parametrize(("classes", "which"), [(classes, k) for classes in CASES for k in range(classes)])
+@pytest.mark.parametrize(("classes", "which"), [(2, 0), (2, 1), *(further(5, k) for k in range(5))])
 def test_the_interval_of_a_flip_rate_covers(classes, which):
     assert_coverage(held(classes)[:, which])
 
 
-@pytest.mark.parametrize("classes", CASES)
+@pytest.mark.parametrize("classes", [2, further(5)])
 def test_the_interval_of_the_wrong_share_covers(classes):
     assert_coverage(held(classes)[:, -1])
