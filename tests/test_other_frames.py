@@ -159,8 +159,18 @@ def page_cells(of):
 @pytest.mark.parametrize(
     "use",
     [
-        *(audit, own_scorer, from_scores, review, mixture, page_cells),
-        *(classifier, table_model, svms, bounds, chances, measures),
+        audit,
+        own_scorer,
+        from_scores,
+        review,
+        mixture,
+        page_cells,
+        classifier,
+        table_model,
+        svms,
+        bounds,
+        chances,
+        measures,
     ],
 )
 def test_each_library_gives_what_pandas_gives(use):

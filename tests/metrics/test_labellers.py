@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import betabinom
-from simulated import assert_coverage, codes
+from simulated import assert_coverage, codes, further
 
 import demur
 
@@ -142,7 +142,7 @@ def test_the_figures_are_ordered_consistent_and_exact_after_a_census(rows, size,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("has_third_opinion", [pytest.param(False, marks=pytest.mark.further), True])
+@pytest.mark.parametrize("has_third_opinion", [further(False), True])
 def test_the_intervals_cover_and_are_near_those_of_looks_at_disagreements_alone(has_third_opinion):
     true, a, b, third = labellers(3000, 1, errors=(0.05, 0.09, 0.1))
     gain = (a == true).astype(int) - (b == true)

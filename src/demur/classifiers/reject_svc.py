@@ -314,9 +314,10 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
     def _checked_labels(self, X: Any, y: ArrayLike) -> np.ndarray:
         """Set the classes, and return the labels as one column."""
         with refusing("y must hold one of two labels, of one type, for each row of X", (ValueError, TypeError)):
+            y = as_column(y)
             if y is not None:
                 per_row("y", y)  # refuses several labels a row
-            labels = column_or_1d(as_column(y), warn=True)
+            labels = column_or_1d(y, warn=True)
             assert_all_finite(labels, input_name="y")
             check_consistent_length(X, labels)
             self.classes_ = np.unique(labels)
