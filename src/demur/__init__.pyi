@@ -12,9 +12,13 @@ from .audit.entry_points import estimate_noise as estimate_noise
 from .audit.entry_points import estimate_noise_from_scores as estimate_noise_from_scores
 from .audit.mixture import MixtureProportion as MixtureProportion
 from .audit.mixture import mixture_proportion as mixture_proportion
+from .classifiers.binned import by_bin as by_bin
+from .classifiers.class_shares import ClassShares as ClassShares
 from .classifiers.noise_aware import NoiseAwareClassifier as NoiseAwareClassifier
 from .classifiers.noise_aware_svc import NoiseAwareSVC as NoiseAwareSVC
 from .classifiers.reject_svc import RejectSVC as RejectSVC
+from .classifiers.unmixing import UnmixedSamples as UnmixedSamples
+from .classifiers.unmixing import unmix_samples as unmix_samples
 from .metrics.comparison import compare as compare
 from .metrics.comparison_plan import plan_comparison as plan_comparison
 from .metrics.evaluation import evaluate as evaluate

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,20 @@ from demur._core.errors import Argument, InputError, InputTypeError, listed, quo
 from demur._core.frames import as_column
 from demur._core.text import shortened
 
+
+@runtime_checkable
+class _EstimatedShares(Protocol):
+    """What `estimate_shares` returns."""
+
+    @property
+    def classes(self) -> np.ndarray: ...
+
+    @property
+    def value(self) -> np.ndarray: ...
+
+
 PerClass = Mapping[Any, float] | ArrayLike
+Shares = PerClass | _EstimatedShares
 
 NOT_NUMBERS = (ValueError, TypeError, OverflowError)  # what making floats of something else can raise
 LEAST_CONFIDENCE = 0.5
@@ -110,8 +123,10 @@ def values_by_class(name: str, values: PerClass, classes: np.ndarray) -> np.ndar
     return array
 
 
-def shares_by_class(name: str, shares: PerClass, classes: np.ndarray) -> np.ndarray:
+def shares_by_class(name: str, shares: Shares, classes: np.ndarray) -> np.ndarray:
     """Like `values_by_class`, for positive shares that sum to 1."""
+    if isinstance(shares, _EstimatedShares):
+        shares = dict(zip(shares.classes.tolist(), shares.value.tolist(), strict=True))
     array = values_by_class(name, shares, classes)
     if not (array > 0).all() or abs(array.sum() - 1) > _SUM_TOLERANCE:
         raise InputError(f"{name} must be positive shares that sum to 1, not {array.tolist()}.")

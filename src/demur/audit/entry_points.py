@@ -155,7 +155,7 @@ def estimate_noise(
     labels = Labelled.read(
         rows_of_X, y, sample_weight=sample_weight, trusted_labels=trusted_labels, true_labels=true_labels, **named
     )
-    settings = _settings(labels, method, confidence, random_state, random_mistakes)
+    settings = replace(_settings(labels, method, confidence, random_state, random_mistakes), own_scorer=scorer is None)
     X = embedded(X, embed, n_jobs)
     _log.info("Scoring %s rows", f"{len(labels.given):,}")
     with thread_map(n_jobs) as run:

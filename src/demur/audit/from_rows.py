@@ -21,6 +21,7 @@ from demur.noise.rates.derived_figures import figures_from
 from demur.noise.rates.evidence import RateEvidence
 from demur.noise.rates.rate_estimator import RateEstimator
 from demur.noise.rates.rate_methods import ESTIMATORS, estimator_for
+from demur.noise.rates.scorer_rates import scorer_rates
 from demur.scoring.crossfit import Learner
 from demur.scoring.kernel_logistic import KernelLogistic
 
@@ -43,6 +44,7 @@ class Settings:
     confidence: float
     seed: int
     random_mistakes: bool | None = None  # None: only if some label is trusted
+    own_scorer: bool = False  # whether the default learners made the scores, from these very labels
 
     def __post_init__(self) -> None:
         check_confidence(self.confidence)
@@ -79,6 +81,7 @@ def estimate_from_rows(
         sample=sample,
         allowed=allowed_flips(settings.trusted),
         confidence=settings.confidence,
+        fitted_rates=scorer_rates(sample) if settings.own_scorer else None,
     )
     evidence = settings.rate_estimator.estimate(score_counts)
     own_notices = settings.rate_estimator.notices(counts)
@@ -100,6 +103,7 @@ def estimate_from_rows(
         cautious=cautious,
         suspicion_weight=_suspicion_weight(len(counts)),
         score_unmixing=unmixing_by_anchors(sample.scores),
+        weighs_overlap=True,
         notices=(),
         settled_by_check=(*SETTLED_BY_A_CHECK, *(notice.code for notice in own_notices)),
         seed=settings.seed,

@@ -1,19 +1,37 @@
 """How much of one sample comes from the same source as another?"""
 
-from dataclasses import dataclass
-from typing import Any
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy.stats import rankdata
 
-from demur._core.errors import InputError, Notice, listed
-from demur._core.frames import in_pandas
+from demur._core.errors import DemurWarning, Notice
+from demur._core.rows import Block
+from demur._core.sampling import as_seed
 from demur._core.text import percent, span
-from demur.audit.entry_points import estimate_noise
-from demur.scoring.features import as_table
+from demur.audit.diagnostics import SETTLED_BY_A_CHECK
+from demur.audit.entry_points import estimate_noise, estimate_noise_from_scores
+from demur.audit.labelled import LEAST_ROWS
+from demur.audit.samples import stacked, stacked_weights
+from demur.audit.user_scores import SwappedScoresError
+from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.findings import Findings
+from demur.noise.two_samples import COMPONENT, MIXTURE, mixture_figures
+from demur.scoring.novelty import remoteness
+from demur.scoring.table_reading import training_table
 
-_LEAST_KEPT = 1e-12  # a divisor for a flip rate of 1
+_MOST_ROWS_BY_REMOTENESS = 200_000  # bounds the time of the search for neighbours
+
+# A mixture that is nearly all component, and a component that is pure, are no cause for a warning here.
+_EXPECTED_OF_SAMPLES = ("nearly_independent",)
+_NO_SIGNAL = Notice(
+    "no_signal",
+    "Nothing tells the samples apart, so all of the mixture could be the component. The interval's low end is a rough "
+    "limit on a rest that these columns would show. A rest that looks like the component could be of any size.",
+)
 _ASSUMPTIONS = (
     "This assumes that the component's own sample is like its rows in the mixture and, except for the bound, that it "
     "stands alone somewhere."
@@ -36,10 +54,14 @@ class MixtureProportion:
     upper : float
         An upper confidence bound that does not need the component to stand alone.
     weights : ndarray of shape (n_mixture_rows,)
-        Each mixture row's chance of belonging to the rest. A histogram of the mixture with these weights shows the
-        rest alone.
+        Each mixture row's chance of belonging to the rest, given its features. A histogram with these weights shows the
+        rest alone only for a quantity that is one of the features, or a function of them.
     warnings : list of Notice
         What to know before acting on the figures.
+    sweights : ndarray of shape (n_mixture_rows,) or None
+        The sWeights of the rest, some of them negative. A histogram with these weights shows the rest alone for a
+        quantity that is independent of the features within the component and within the rest. A bin's standard error
+        is the root of the sum of their squares. It is None in a result that was saved without them.
 
     Examples
     --------
@@ -60,6 +82,7 @@ class MixtureProportion:
     upper: float
     weights: np.ndarray
     warnings: list[Notice]
+    sweights: np.ndarray | None = None
 
     def to_frame(self) -> pd.DataFrame:
         """The four figures, as one row.
@@ -76,14 +99,16 @@ class MixtureProportion:
             f"About {percent(self.value)} of the mixture is the component ({span(np.array([self.low, self.high]))}), "
             f"and at most {percent(self.upper)}."
         )
-        warnings = [f"Warning ({notice.code}): {notice.message}" for notice in self.warnings]
-        return "\n".join([figures, _ASSUMPTIONS, *warnings])
+        notes = [f"Warning ({notice.code}): {notice.message}" for notice in self.warnings]
+        return "\n".join([figures, _ASSUMPTIONS, *notes])
 
 
 def mixture_proportion(
     mixture: Any,
     component: Any,
     *,
+    mixture_weight: Any = None,
+    component_weight: Any = None,
     method: str = "auto",
     scorer: Any = None,
     confidence: float = 0.95,
@@ -93,7 +118,8 @@ def mixture_proportion(
     """Estimate kappa in mixture = kappa * component + (1 - kappa) * rest, from a sample of each.
 
     The two samples are labelled by where they came from, and the component's label is trusted. The component's rows
-    inside the mixture are then wrong labels, and `estimate_noise` counts them.
+    inside the mixture are then wrong labels, and `estimate_noise` counts them. The interval takes the samples' sizes as
+    fixed.
 
     Parameters
     ----------
@@ -101,6 +127,9 @@ def mixture_proportion(
         A sample of the mixture, in any form that `estimate_noise` takes for `X`.
     component : array-like, DataFrame, sparse matrix or sequence of str
         A pure sample of the component, with the same columns.
+    mixture_weight, component_weight : array-like of shape (n_rows,), optional
+        The relative weight of each row within its sample. The result's `weights` and `sweights` leave these out, so
+        multiply by them for a histogram.
     method : str, default="auto"
         How the rate is read off the scores, as in `estimate_noise`.
     scorer : classifier, optional
@@ -126,6 +155,8 @@ def mixture_proportion(
     ----------
     .. [1] G. Blanchard, M. Flaska, G. Handy, S. Pozzi and C. Scott, "Classification with asymmetric label noise:
        consistency and maximal denoising", Electronic Journal of Statistics 10(2), 2016.
+    .. [2] M. Pivk and F. R. Le Diberder, "sPlot: a statistical tool to unfold data distributions", Nuclear Instruments
+       and Methods A 555, 2005.
 
     Examples
     --------
@@ -136,61 +167,62 @@ def mixture_proportion(
     >>> round(demur.mixture_proportion(mixture, rng.normal(0, 1, 1500), random_state=0).value, 1)
     0.3
     """
-    X, (mixture_rows, component_rows) = _stacked(mixture, component)
-    found = estimate_noise(
-        X,
-        np.repeat(["mixture", "component"], [mixture_rows, component_rows]),
-        method=method,
-        scorer=scorer,
-        trusted_labels=["component"],
-        confidence=confidence,
-        random_state=random_state,
-        n_jobs=n_jobs,
-    )
-    # Classes are sorted, so the component is class 0.
-    if not found.measured[0]:  # nothing tells the samples apart, so all of the mixture could be the component
-        return MixtureProportion(
-            value=1.0, low=0.0, high=1.0, upper=1.0, weights=np.zeros(mixture_rows), warnings=found.warnings
-        )
+    X, sizes = stacked({"mixture": mixture, "component": component})
+    weight = stacked_weights({"mixture_weight": mixture_weight, "component_weight": component_weight}, sizes)
+    sample = np.repeat(["mixture", "component"], sizes)
+    options: dict[str, Any] = {
+        "method": method,
+        "sample_weight": weight,
+        "trusted_labels": ["component"],
+        "confidence": confidence,
+        "random_state": as_seed(random_state),
+    }
+    with warnings.catch_warnings(action="ignore", category=DemurWarning):  # those that apply are raised below
+        estimate = estimate_noise(X, sample, scorer=scorer, n_jobs=n_jobs, **options)
+        if scorer is None and method == "auto" and not estimate.measured.any():
+            estimate = _by_remoteness(estimate, X, sample, options)
+    notices = [
+        _NO_SIGNAL if notice.code == _NO_SIGNAL.code else notice
+        for notice in estimate.warnings
+        if notice.code not in _EXPECTED_OF_SAMPLES
+    ]
+    for notice in notices:
+        notice.warn()
 
-    def proportion(flip_rate: float) -> float:
-        """The rate's odds are the component's rows in the mixture, for each row in its own sample."""
-        odds = flip_rate / max(1 - flip_rate, _LEAST_KEPT)
-        return float(min(odds * component_rows / mixture_rows, 1))
-
-    low_rate, high_rate = found.flip_rates_interval[0]
-    return MixtureProportion(
-        value=proportion(found.flip_rates[0]),
-        low=proportion(low_rate),
-        high=proportion(high_rate),
-        upper=proportion(found.flip_rates_upper[0]),
-        weights=1 - found.wrong_probability[:mixture_rows],
-        warnings=found.warnings,
-    )
+    found = findings_of(estimate)
+    figures = mixture_figures(found)
+    chances, sweights = _weights_of_the_rest(found, rest_share=1 - figures.value)
+    return MixtureProportion(**figures._asdict(), weights=chances, sweights=sweights, warnings=notices)
 
 
-def _stacked(mixture: Any, component: Any) -> tuple[Any, list[int]]:
-    """One sample above the other, in the form that the mixture came in, and the rows of each."""
-    mixture = in_pandas(mixture)
-    component = in_pandas(component)
-    tables = [as_table(mixture), as_table(component)]
-    sizes = [table.shape[0] for table in tables]
-    if min(sizes) == 0 or tables[0].shape[1] != tables[1].shape[1]:
-        shapes = [table.shape for table in tables]
-        raise InputError(f"mixture and component need rows of the same columns, not {shapes}.")
-    if any(sparse.issparse(table) for table in tables):
-        return sparse.vstack([sparse.csr_array(table) for table in tables], format="csr"), sizes
+def _by_remoteness(blind: NoiseEstimate, X: Any, sample: np.ndarray, options: dict[str, Any]) -> NoiseEstimate:
+    """A few rows are too few for the learners to find, but may still lie far from every row of the component."""
+    if blind.label_counts.min() < LEAST_ROWS or len(sample) > _MOST_ROWS_BY_REMOTENESS:
+        return blind
+    distance = remoteness(training_table(X)[0], sample == "component")
+    try:
+        second = estimate_noise_from_scores(rankdata(distance), sample, **options)
+    except SwappedScoresError:  # the mixture is the more compact
+        return blind
+    if findings_of(second).evidence.by_class[COMPONENT].proportions is None:
+        return blind
+    of_the_table = [notice for notice in blind.warnings if notice.code not in SETTLED_BY_A_CHECK]
+    found = findings_of(second)
+    return NoiseEstimate(replace(found, notices=(*of_the_table, *found.notices)))
 
-    if isinstance(mixture, pd.DataFrame) and isinstance(component, pd.DataFrame):  # columns are matched by name
-        odd = set(mixture.columns) ^ set(component.columns)
-        if odd:
-            raise InputError(
-                f"Only one of mixture and component has the column {listed(odd)}. Give both the same columns."
-            )
-        return pd.concat([mixture, component], ignore_index=True), sizes
 
-    joined = pd.concat([table.set_axis(tables[0].columns, axis=1) for table in tables], ignore_index=True)
-    if isinstance(mixture, pd.DataFrame):
-        return joined, sizes
-    is_text = joined.shape[1] == 1 and joined.dtypes.iloc[0].kind == "O"
-    return (joined.iloc[:, 0] if is_text else joined.to_numpy()), sizes
+def _weights_of_the_rest(found: Findings, *, rest_share: float) -> tuple[np.ndarray, np.ndarray]:
+    """For the mixture's rows, the chance of belonging to the rest, and the sWeight.
+
+    The sWeight is the linear function of that chance whose mean is 0 over the component and 1 over the rest. Both
+    means are measured, so the weights stay unbiased where the chances are badly calibrated.
+    """
+    rows = cast(Block, found.rows)
+    in_mixture = rows.given == MIXTURE
+    if rest_share == 0:
+        return np.zeros(in_mixture.sum()), np.zeros(in_mixture.sum())
+    as_if_in_mixture = replace(rows, given=np.full(len(rows), MIXTURE))
+    chance = found.calibration.posterior_given_label(as_if_in_mixture)[:, MIXTURE]
+    excess = chance[in_mixture] - np.average(chance[~in_mixture], weights=rows.weight[~in_mixture])
+    mean_excess = np.average(excess, weights=rows.weight[in_mixture])
+    return chance[in_mixture], rest_share * excess / mean_excess if mean_excess > 0 else np.zeros(len(excess))

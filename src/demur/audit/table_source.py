@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from demur._core.cells.kinds import as_text
-from demur._core.cells.parsing import Reading
+from demur._core.cells.parsing import Reading, typed_column
 from demur._core.errors import Notice
 from demur.audit.row_store import RowStore
 from demur.noise.estimate import NoiseEstimate
@@ -33,6 +33,13 @@ class Coding:
         else:
             values = [self.meanings.get(text) for text in texts]
         return np.array(values, dtype=object)[codes]
+
+
+class Weights(Coding):
+    """A column of numbers."""
+
+    def values(self, cells: pd.Series) -> np.ndarray:
+        return typed_column(cells.rename(self.column), Reading("number"), None)[0].to_numpy(float)
 
 
 @dataclass(frozen=True, kw_only=True)

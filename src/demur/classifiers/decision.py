@@ -23,11 +23,15 @@ class Decision:
     abstain_above : float
         The greatest expected cost at which the model still answers. It is infinite if the model never abstains.
     statement : str
-        What the rule promises, and what that assumes.
+        What the rule promises, what that assumes, and what it buys.
     met : bool
         False if the data cannot support the rule's cap.
     abstention_rate : float
         The share of out-of-fold rows that it abstains on, under the model's class prior.
+    efficiency : ndarray of shape (n_classes,)
+        For each true class, the share of its cases that the model accepts as that class, without abstaining.
+    efficiency_interval : ndarray of shape (n_classes, 2)
+        The low and high ends of each efficiency, at 95%. They include the doubt about the flip rates.
 
     Examples
     --------
@@ -35,8 +39,8 @@ class Decision:
     >>> from demur.rules import LeastCost
     >>> X = np.random.default_rng(0).random((100, 2))
     >>> model = NoiseAwareClassifier(noise=None, rule=LeastCost(reject_cost=0.2), cv=2).fit(X, X.sum(axis=1) > 1.1)
-    >>> model.decision_.statement
-    'Aims at the least true cost, where abstaining costs 0.2. This assumes that the given labels are all right.'
+    >>> model.decision_.statement.split(". ")[:2]
+    ['Aims at the least true cost, where abstaining costs 0.2', 'This assumes that the given labels are all right']
     >>> codes, abstained = model.decision_.apply(np.array([[0.9, 0.1], [0.4, 0.6]]))
     >>> codes.tolist(), abstained.tolist()
     ([0, 1], [False, True])
@@ -47,6 +51,8 @@ class Decision:
     statement: str
     met: bool
     abstention_rate: float
+    efficiency: np.ndarray | None = None
+    efficiency_interval: np.ndarray | None = None
 
     def apply(self, posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Decide on cases whose probabilities are already known.

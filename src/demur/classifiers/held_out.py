@@ -1,6 +1,7 @@
 """The out-of-fold rows that a fitted model keeps, so that any decision rule can be set without refitting."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class HeldOut:
             return CHECK_IS_RIGHT
         return self.label_evidence.assumption
 
-    @property
+    @cached_property
     def true_prior(self) -> np.ndarray:
         """The share of each true class among the training rows."""
         return self.rows.weight @ self.posterior_given_label / self.rows.weight.sum()

@@ -1,6 +1,7 @@
 """Any classifier, corrected for wrong labels, with a decision rule that may abstain."""
 
 import logging
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,32 +14,37 @@ from sklearn.utils.validation import check_is_fitted
 
 from demur._core.abstention import AbstainingMixin
 from demur._core.errors import InputError, Notice
-from demur._core.on_dask import by_partition, is_dask
+from demur._core.labels import trusted_mask
+from demur._core.on_dask import by_partition, dask_forms, is_dask
 from demur._core.sampling import as_seed
 from demur._core.threads import thread_map
-from demur._core.validation import PerClass, shares_by_class
+from demur._core.validation import Shares, check_confidence, checked_weights
 from demur.audit.from_rows import Settings
 from demur.audit.labelled import Labelled
 from demur.audit.score_table import score_table
+from demur.classifiers.class_prior import ESTIMATE, check_class_prior, is_word, shares_in_use
+from demur.classifiers.class_shares import ClassShares
 from demur.classifiers.correction import correct
 from demur.classifiers.decision import Cases, Decision, under_prior
 from demur.classifiers.decision_rules import Rule, chosen_rule
+from demur.classifiers.efficiency import efficiency_of, with_efficiency
 from demur.classifiers.input_checks import checked_features, checked_targets
+from demur.classifiers.new_rows import NewRows, sample_size, sampled_positions
 from demur.classifiers.noise_source import NoiseArgument, as_declared, check_noise, in_classes_of, with_votes_combined
+from demur.classifiers.rule_setting import decision_notices, set_rule
 from demur.classifiers.statements import Footing
+from demur.classifiers.true_weights import TrueWeights
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import unwrapped
 from demur.pretrained.choice import Embed
-from demur.pretrained.embedded_table import EmbeddedTable, rows_without_evidence
+from demur.pretrained.embedded_table import EmbeddedTable
 from demur.review.teaching import Teaching
 from demur.scoring.blend import Blend
-from demur.scoring.crossfit import score_rows
 from demur.scoring.embedding import check_default_learners, embedded, embedded_like
-from demur.scoring.features import row_count
+from demur.scoring.features import row_count, take
 from demur.scoring.table_reading import new_table
 
 _CONFIDENCE = 0.95  # of the intervals in `noise_`; a rule has a confidence of its own
-_MOST_ROWS_ON_ONE_THREAD = 500  # so few rows are scored as one chunk, which more threads cannot speed up
 _log = logging.getLogger("demur")
 
 
@@ -67,8 +73,10 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         The price of abstaining, where an error costs 1. Short for `rule=LeastCost(reject_cost=...)`.
     rule : one of `demur.rules`, optional
         How to decide, and when to abstain. By default, the least true error with no abstention.
-    class_prior : dict or array-like of shape (n_classes,), optional
-        The true class shares where the model will be used, if they differ from the training data's.
+    class_prior : dict, array-like of shape (n_classes,), ClassShares, "estimate" or "unlabelled", optional
+        The true class shares where the model will be used, if they differ from the training data's. "estimate" takes
+        them from each sample that it predicts, by `estimate_shares`, so a row's answer then depends on the others.
+        "unlabelled" takes those of the training rows without a trusted label, as case-control data need.
     trusted_labels : sequence of labels, default=()
         Given labels that are always right, as in positive-unlabelled data. An estimate in `noise` brings its own.
     random_mistakes : bool, optional
@@ -131,7 +139,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         noise: NoiseArgument = "estimate",
         reject_cost: float | None = None,
         rule: Rule | None = None,
-        class_prior: PerClass | None = None,
+        class_prior: Shares | None = None,
         trusted_labels: Any = (),
         random_mistakes: bool | None = None,
         embed: Embed = None,
@@ -208,6 +216,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             rows_of_X, y, sample_weight=sample_weight, trusted_labels=trusted, groups=groups, true_labels=true_labels
         )
         labels = in_classes_of(noise, labels)
+        check_class_prior(self.class_prior, labels.classes, labels.trusted)
         settings = Settings(
             classes=labels.classes,
             trusted=labels.trusted,
@@ -215,6 +224,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             confidence=_CONFIDENCE,
             seed=as_seed(self.random_state),
             random_mistakes=self.random_mistakes,
+            own_scorer=self.estimator is None and labels.answers is None,
         )
 
         X = embedded(X, self.embed, self.n_jobs)
@@ -254,7 +264,6 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "held_out_")
         return self._decision()
 
-    @by_partition
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each true class, under `class_prior` if there is one.
 
@@ -268,22 +277,8 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         ndarray of shape (n_rows, n_classes)
             The probabilities, in the order of `classes_`.
         """
-        check_is_fitted(self, "held_out_")
-        X = checked_features(self, X, reset=False)
-        if isinstance(self.scorer_, Blend):
-            X, notices = new_table(X, self.scorer_)
-            X = embedded_like(X, self.scorer_.encoder.pretrained, self.embed, self.n_jobs)
-            for notice in [*notices, *(X.notices if isinstance(X, EmbeddedTable) else ())]:
-                notice.warn()
-        rows = X.shape[0] if hasattr(X, "shape") else len(X)
-        scores = np.empty((rows, len(self.classes_)))
-        with thread_map(self.n_jobs if rows > _MOST_ROWS_ON_ONE_THREAD else 1) as run:
-            score_rows(self.scorer_, X, np.arange(rows), None, scores, run)
-        posterior = self.calibration_.posterior(scores)
-        posterior[rows_without_evidence(X)] = self.held_out_.true_prior
-        return under_prior(posterior, prior_ratio(self))
+        return self._for_sample(X)._probabilities(X)
 
-    @by_partition
     def predict(self, X: Any, *, return_abstained: bool = False) -> Any:
         """A class for every row, by the model's rule.
 
@@ -301,6 +296,74 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         abstained : ndarray of bool of shape (n_rows,)
             True where the label is only a guess. Returned only with `return_abstained`.
         """
+        return self._for_sample(X)._labels(X, return_abstained=return_abstained)
+
+    def estimate_shares(self, X: Any, *, sample_weight: Any = None, confidence: float = 0.95) -> ClassShares:
+        """Estimate the share of each true class in a new, unlabelled sample.
+
+        Counting predictions is biased wherever the model makes errors, and badly so for a rare class. This corrects for
+        the errors and for the wrong training labels. It does not depend on the rule or on `class_prior`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_features)
+            Features like those in `fit`, of rows that the model was not trained on. Of a very large sample, or a Dask
+            collection, a random part of up to a million rows is read.
+        sample_weight : array-like of shape (n_rows,), optional
+            The relative weight of each row.
+        confidence : float, default=0.95
+            The level of the intervals.
+
+        Returns
+        -------
+        ClassShares
+            The shares with their intervals. It warns if the sample is not a mixture of the training classes.
+        """
+        check_is_fitted(self, "held_out_")
+        check_confidence(confidence)
+        size = sample_size(getattr(self, "n_features_in_", 1), len(self.classes_))
+        if is_dask(X):
+            X, sample_weight = dask_forms().sampled_rows(X, sample_weight, size)
+        X = checked_features(self, X, reset=False)
+        rows = row_count(X)
+        if not rows:
+            raise InputError("The sample has no rows, so it has no shares.")
+        weight = checked_weights(sample_weight, rows)
+        if rows > size:
+            chosen = sampled_positions(np.arange(rows), size)
+            X = take(X, chosen)
+            weight = weight[chosen]
+        found = self._new_rows(X).shares(
+            true_weights(self), weight, footing=cases_of(self).footing, confidence=confidence, is_whole=rows < size
+        )
+        for notice in found.warnings:
+            notice.warn()
+        return found
+
+    def _for_sample(self, X: Any) -> Self:
+        """Itself, or with `class_prior="estimate"` a copy that has this sample's shares."""
+        if not is_word(self.class_prior, ESTIMATE):
+            return self
+        return copy(self).set_params(class_prior=self.estimate_shares(X))
+
+    def _new_rows(self, X: Any) -> NewRows:
+        if isinstance(self.scorer_, Blend):
+            X, notices = new_table(X, self.scorer_)
+            X = embedded_like(X, self.scorer_.encoder.pretrained, self.embed, self.n_jobs)
+            for notice in [*notices, *(X.notices if isinstance(X, EmbeddedTable) else ())]:
+                notice.warn()
+        return NewRows(
+            X=X, scorer=self.scorer_, calibration=self.calibration_, held_out=self.held_out_, n_jobs=self.n_jobs
+        )
+
+    @by_partition
+    def _probabilities(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "held_out_")
+        posterior = self._new_rows(checked_features(self, X, reset=False)).posterior()
+        return under_prior(posterior, prior_ratio(self))
+
+    @by_partition
+    def _labels(self, X: Any, *, return_abstained: bool) -> Any:
         codes, abstained = self.decision_.apply(self.predict_proba(X))
         labels = self.classes_[codes]
         return (labels, abstained) if return_abstained else labels
@@ -308,20 +371,47 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
     def _decision(self) -> Decision:
         """Set the current rule, unless that is the one that was set last."""
         wanted = _rule_fingerprint(self)
-        if self._set_rule is not None and self._set_rule.set_for == wanted:
-            return self._set_rule.decision
-        decision = chosen_rule(self.rule, self.reject_cost).decide(cases_of(self))
-        self._set_rule = _SetRule(decision=decision, set_for=wanted)
-        if not decision.met:
-            Notice("rule_not_met", decision.statement).warn()
-        return decision
+        if self._set_rule is None or self._set_rule.set_for != wanted:
+            decision = set_rule(chosen_rule(self.rule, self.reject_cost), cases_of(self), true_weights(self))
+            self._set_rule = _SetRule(decision=decision, set_for=wanted)
+            for notice in rule_notices(self):
+                notice.warn()
+        if self._set_rule.decision.efficiency is None:  # it was saved without one
+            decision = self._set_rule.decision
+            efficiency = efficiency_of(decision, cases_of(self).posterior, true_weights(self))
+            self._set_rule = _SetRule(decision=with_efficiency(decision, efficiency), set_for=wanted)
+        return self._set_rule.decision
+
+
+def for_sample(model: NoiseAwareClassifier, X: Any) -> NoiseAwareClassifier:
+    """The model that predicts X, for callers that need both its probabilities and its decision."""
+    return model._for_sample(X)
+
+
+def rule_notices(model: NoiseAwareClassifier) -> list[Notice]:
+    """What to know about a fitted model's rule as it is now set."""
+    rule = chosen_rule(model.rule, model.reject_cost)
+    return decision_notices(model.decision_, rule, cases_of(model), true_weights(model))
+
+
+def shares_for_use(model: NoiseAwareClassifier) -> np.ndarray | None:
+    """The true class shares that a fitted model's `class_prior` stands for, or None for the training rows' own."""
+    if model.class_prior is None:
+        return None
+    noise = model.noise_
+    trusted = noise.trusted if isinstance(noise, NoiseEstimate) else trusted_mask(model.trusted_labels, model.classes_)
+    return shares_in_use(model.class_prior, model.held_out_, trusted)
 
 
 def prior_ratio(model: NoiseAwareClassifier) -> np.ndarray:
     """Each true class's share under a fitted model's `class_prior`, over its share of the training rows."""
-    if model.class_prior is None:
-        return np.ones(len(model.classes_))
-    return shares_by_class("class_prior", model.class_prior, model.classes_) / model.held_out_.true_prior
+    shares = shares_for_use(model)
+    return np.ones(len(model.classes_)) if shares is None else shares / model.held_out_.true_prior
+
+
+def true_weights(model: NoiseAwareClassifier) -> TrueWeights:
+    is_own_audit = isinstance(model.noise, str) and getattr(model.noise_, "basis", None) == "labels"
+    return TrueWeights.of(model.held_out_, model.noise_, rates_from_these_rows=is_own_audit)
 
 
 def cases_of(model: NoiseAwareClassifier) -> Cases:

@@ -10,7 +10,7 @@ from demur._core.labels import positive_code
 from demur._core.text import percent
 from demur._core.validation import check_share
 from demur.classifiers.decision import Cases, Decision
-from demur.classifiers.rule_bounds import error_bounds, false_positive_bounds
+from demur.classifiers.rule_bounds import error_bounds_under_prior, false_positive_bounds
 from demur.classifiers.two_class_cuts import costs_for_cut, true_roc
 from demur.noise.binomial import upper_bound
 
@@ -168,8 +168,8 @@ class ErrorCap:
     ----------
     max_error : float
         The cap on the share of answers that are wrong, between 0 and 1.
-    confidence : float, default=0.95
-        The chance that the cap holds.
+    confidence : float or None, default=0.95
+        The chance that the cap holds. With None the error is aimed at the cap, and lands above it about half the time.
 
     Examples
     --------
@@ -182,7 +182,7 @@ class ErrorCap:
 
     max_error: float
     _: KW_ONLY
-    confidence: float = 0.95
+    confidence: float | None = 0.95
 
     def decide(self, cases: Cases) -> Decision:
         """Set the rule on a model's held-out rows. This is internal machinery: read the model's `decision_` instead.
@@ -198,27 +198,33 @@ class ErrorCap:
             The rule as set on these rows.
         """
         cap = check_share("max_error", self.max_error)
-        risk = 1 - check_share("confidence", self.confidence)
         cuts = np.unique(np.quantile(cases.error_probability, _ANSWERED_SHARES, method="higher")) + _ROUNDING_MARGIN
         cuts[-1] = np.inf
-        bounds = error_bounds(
-            cases.held_out,
-            predicted=cases.posterior.argmax(axis=1),
-            first_cut=np.searchsorted(cuts, cases.error_probability),
-            cuts=len(cuts),
-            risk=risk,
-        )
-        # Other class shares can at worst weigh every error up, and every right answer down.
-        wrong_weight = bounds * cases.prior_ratio.max() / cases.prior_ratio.min()
-        bounds = wrong_weight / (wrong_weight + 1 - bounds)
-
+        predicted = cases.posterior.argmax(axis=1)
+        first_cut = np.searchsorted(cuts, cases.error_probability)
         aim = f"the {cases.footing.true} error among answered cases under {percent(cap)}"
+        if self.confidence is None:
+            bounds = _estimated_errors(cases, predicted=predicted, first_cut=first_cut, cuts=len(cuts))
+            statement = cases.footing.aiming(f"Aims to keep {aim}, with no margin for chance.")
+        else:
+            risk = 1 - check_share("confidence", self.confidence)
+            bounds = error_bounds_under_prior(
+                cases.held_out, cases.prior_ratio, predicted=predicted, first_cut=first_cut, cuts=len(cuts), risk=risk
+            )
+            statement = _promise(aim, self.confidence, cases)
+
         passing = cuts[bounds <= cap]
         if not len(passing):
             statement = _failure(aim, cases, least=bounds.min(), outcome="abstains on every case")
             return cases.decision(costs=cases.unit_costs, abstain_above=-np.inf, statement=statement, met=False)
-        statement = _promise(aim, self.confidence, cases)
         return cases.decision(costs=cases.unit_costs, abstain_above=passing[-1], statement=statement)
+
+
+def _estimated_errors(cases: Cases, *, predicted: np.ndarray, first_cut: np.ndarray, cuts: int) -> np.ndarray:
+    """For each cut, the expected error among the cases that it lets through."""
+    answered = np.bincount(first_cut, cases.weight_by_class.sum(axis=1), cuts).cumsum()
+    right = np.bincount(first_cut, cases.weight_by_class[np.arange(len(predicted)), predicted], cuts).cumsum()
+    return 1 - np.divide(right, answered, out=np.zeros(cuts), where=answered > 0)
 
 
 def _promise(aim: str, confidence: float, cases: Cases) -> str:

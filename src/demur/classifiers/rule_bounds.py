@@ -20,17 +20,57 @@ _TINY = 1e-300  # makes 0 / 0 give 0
 # Labels that say nothing of the class would have a bound divide by zero or less. These make it 1 instead.
 _LEAST_CONTRAST = 1e-12
 _MOST_KAPPA = 1 - 1e-9
+_MOST_CLASSES_BOUNDED_APART = 30  # with more, each has too few rows for a bound of its own to help
 
 
 def error_bounds(
-    held_out: HeldOut, *, predicted: np.ndarray, first_cut: np.ndarray, cuts: int, risk: float
+    held_out: HeldOut, *, predicted: np.ndarray, first_cut: np.ndarray, cuts: int, risk: float, parts: int = 1
 ) -> np.ndarray:
-    """For each cut, a bound on the true error among the rows that it lets through. All the bounds hold together."""
+    """For each cut, a bound on the true error among the rows that it lets through. All the bounds hold together.
+
+    They also hold together with those of other rows, where these are one of so many `parts`.
+    """
     cell = first_cut * len(held_out.classes) + predicted
     evidence = held_out.label_evidence
     if isinstance(evidence, Survey):
-        return _error_by_check(held_out, evidence, cell=cell, cuts=cuts, risk=risk)
-    return _error_by_rates(held_out, evidence, predicted=predicted, cell=cell, cuts=cuts, risk=risk)
+        return _error_by_check(held_out, evidence, cell=cell, cuts=cuts, risk=risk / parts)
+    return _error_by_rates(held_out, evidence, predicted=predicted, cell=cell, cuts=cuts, risk=risk, parts=parts)
+
+
+def error_bounds_under_prior(
+    held_out: HeldOut, prior_ratio: np.ndarray, *, predicted: np.ndarray, first_cut: np.ndarray, cuts: int, risk: float
+) -> np.ndarray:
+    """The same, where each true class is `prior_ratio` times as common as among these rows.
+
+    It is the lesser of two bounds, which share the risk. One weighs every error up and every right answer down, as far
+    as any class allows, which is tight for ratios near 1. The other bounds each predicted class apart, since its right
+    answers are all of one class, and its errors of the others.
+    """
+    classes = len(prior_ratio)
+    if np.ptp(prior_ratio) == 0:
+        return error_bounds(held_out, predicted=predicted, first_cut=first_cut, cuts=cuts, risk=risk)
+    by_class = classes <= _MOST_CLASSES_BOUNDED_APART
+    risk = risk / 2 if by_class else risk
+    pooled = error_bounds(held_out, predicted=predicted, first_cut=first_cut, cuts=cuts, risk=risk)
+    pooled = _share_wrong(wrong=pooled * prior_ratio.max(), right=(1 - pooled) * prior_ratio.min())
+    if not by_class:
+        return pooled
+
+    answered = _let_through(held_out, held_out.rows.weight, cell=first_cut * classes + predicted, cuts=cuts)
+    wrong = np.zeros(cuts)
+    right = np.zeros(cuts)
+    for k in range(classes):
+        only_this_class = np.where(predicted == k, first_cut, cuts)
+        error = error_bounds(
+            held_out, predicted=predicted, first_cut=only_this_class, cuts=cuts, risk=risk, parts=classes
+        )
+        wrong += answered[:, k] * error * np.delete(prior_ratio, k).max()
+        right += answered[:, k] * (1 - error) * prior_ratio[k]
+    return np.minimum(pooled, _share_wrong(wrong=wrong, right=right))
+
+
+def _share_wrong(*, wrong: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return 1 - right / np.maximum(wrong + right, _TINY)
 
 
 def false_positive_bounds(
@@ -49,7 +89,7 @@ def false_positive_bounds(
 
 
 def _error_by_rates(
-    held_out: HeldOut, rates: RateRange, *, predicted: np.ndarray, cell: np.ndarray, cuts: int, risk: float
+    held_out: HeldOut, rates: RateRange, *, predicted: np.ndarray, cell: np.ndarray, cuts: int, risk: float, parts: int
 ) -> np.ndarray:
     """Equations (3) and (4), written in flip rates for any number of classes, and solved for the true error.
 
@@ -70,7 +110,7 @@ def _error_by_rates(
     answered = answered_by_class.sum(axis=1)
     disagreeing_weight = np.where(predicted != rows.given, rows.weight, 0)
     disagreeing = _let_through(held_out, disagreeing_weight, cell=cell, cuts=cuts).sum(axis=1)
-    disagreement = upper_bound(disagreeing, answered, disagreement_risk / cuts)
+    disagreement = upper_bound(disagreeing, answered, disagreement_risk / cuts / parts)
     from_noise = answered_by_class @ low / np.maximum(answered, _TINY)
 
     most_flipped_into = (high[:, None] * rates.destinations).max(axis=0)

@@ -1,7 +1,8 @@
 """A fitted classifier together with the way that it reads a table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +15,11 @@ from demur._core.cells.parsing import Reading, typed_column
 from demur._core.cells.typed_frames import mark_typed
 from demur._core.errors import InputError, listed
 from demur._core.frames import in_pandas
-from demur._core.on_dask import by_partition
-from demur.classifiers.noise_aware import NoiseAwareClassifier
+from demur._core.on_dask import by_partition, dask_forms, is_dask
+from demur.classifiers.class_prior import ESTIMATE, is_word
+from demur.classifiers.class_shares import ClassShares
+from demur.classifiers.new_rows import sample_size
+from demur.classifiers.noise_aware import NoiseAwareClassifier, for_sample
 from demur.classifiers.noise_aware_svc import NoiseAwareSVC
 from demur.classifiers.reject_svc import RejectSVC
 from demur.scoring.blend import Blend
@@ -103,7 +107,6 @@ class TableModel:
         """The names of the columns of `results`."""
         return ["prediction", "abstained", *self._figure_columns]
 
-    @by_partition
     def predict(self, X: pd.DataFrame, *, return_abstained: bool = False) -> Any:
         """A class for every row.
 
@@ -121,10 +124,8 @@ class TableModel:
         abstained : ndarray of bool of shape (n_rows,)
             True where the label is only a guess. Returned only with `return_abstained`.
         """
-        labels, abstained = decisions(self.estimator, self._features(X, warn=True))
-        return (labels, abstained) if return_abstained else labels
+        return self._for_sample(X)._labels(X, return_abstained=return_abstained)
 
-    @by_partition
     def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
         """The probability of each true class. An SVM has none, and raises `InputError`.
 
@@ -138,9 +139,29 @@ class TableModel:
         ndarray of shape (n_rows, n_classes)
             The probabilities, in the order of `classes_`.
         """
-        if not isinstance(self.estimator, NoiseAwareClassifier):
-            raise InputError("An SVM has no probabilities. Its score is in results(X).")
-        return self.estimator.predict_proba(self._features(X, warn=True))
+        return self._for_sample(X)._probabilities(X)
+
+    def estimate_shares(self, X: pd.DataFrame, *, sample_weight: Any = None, confidence: float = 0.95) -> ClassShares:
+        """Estimate the share of each true class in a new, unlabelled sample. An SVM cannot, and raises `InputError`.
+
+        Parameters
+        ----------
+        X : data frame
+            It has the columns in `kinds`, in any order.
+        sample_weight : array-like of shape (n_rows,), optional
+            The relative weight of each row.
+        confidence : float, default=0.95
+            The level of the intervals.
+
+        Returns
+        -------
+        ClassShares
+            As from `NoiseAwareClassifier.estimate_shares`.
+        """
+        model = with_probabilities(self)
+        if is_dask(X):
+            X, sample_weight = dask_forms().sampled_rows(X, sample_weight, rows_for_shares(self))
+        return model.estimate_shares(self._features(X, warn=True), sample_weight=sample_weight, confidence=confidence)
 
     def results(self, X: pd.DataFrame) -> pd.DataFrame:
         """The table that `demur predict` writes.
@@ -163,6 +184,7 @@ class TableModel:
             abstained = np.zeros(0, dtype=bool)
             figures = np.zeros((0, len(self._figure_columns)))
         elif isinstance(model, NoiseAwareClassifier):
+            model = for_sample(model, features)
             figures = model.predict_proba(features)
             codes, abstained = model.decision_.apply(figures)
             labels = self.classes_[codes]
@@ -189,6 +211,21 @@ class TableModel:
 
     def __repr__(self) -> str:
         return f"{type(self.estimator).__name__} for {listed(self.classes_)}, on the columns {listed(self.kinds)}"
+
+    def _for_sample(self, X: pd.DataFrame) -> "TableModel":
+        """All partitions of a Dask data frame must get the shares of the whole."""
+        return under_class_prior(self, self.estimate_shares(X)) if estimates_its_prior(self) else self
+
+    @by_partition
+    def _labels(self, X: pd.DataFrame, *, return_abstained: bool) -> Any:
+        labels, abstained = decisions(self.estimator, self._features(X, warn=True))
+        return (labels, abstained) if return_abstained else labels
+
+    @by_partition
+    def _probabilities(self, X: pd.DataFrame) -> np.ndarray:
+        if not isinstance(self.estimator, NoiseAwareClassifier):
+            raise InputError("An SVM has no probabilities. Its score is in results(X).")
+        return self.estimator.predict_proba(self._features(X, warn=True))
 
     @property
     def _figure_columns(self) -> list[str]:
@@ -236,6 +273,27 @@ class TableModel:
             cells = X[name_in_X]
             columns[name] = cells if name in pictures else typed_column(cells, reading, None)[0]
         return mark_typed(pd.DataFrame(columns, copy=False))
+
+
+def with_probabilities(model: TableModel) -> NoiseAwareClassifier:
+    """Its classifier, for work with class shares."""
+    if not isinstance(model.estimator, NoiseAwareClassifier):
+        raise InputError("Class shares need probabilities, which an SVM lacks. Train with --model blend.")
+    return model.estimator
+
+
+def estimates_its_prior(model: TableModel) -> bool:
+    return isinstance(model.estimator, NoiseAwareClassifier) and is_word(model.estimator.class_prior, ESTIMATE)
+
+
+def under_class_prior(model: TableModel, class_prior: Any) -> TableModel:
+    """A copy with another `class_prior`."""
+    return replace(model, estimator=copy(with_probabilities(model)).set_params(class_prior=class_prior))
+
+
+def rows_for_shares(model: TableModel) -> int:
+    """The most rows of a sample that `estimate_shares` reads."""
+    return sample_size(len(model.kinds), len(model.classes_))
 
 
 def picture_columns(model: TableModel) -> list[str]:

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from demur._core.errors import Notice
-from demur._core.labels import encode_labels
+from demur._core.labels import encode_labels, row_weights
 from demur.audit.near_copies import linked_rows
 from demur.audit.score_table import screened_columns
 from demur.classifiers.noise_aware_svc import NoiseAwareSVC
@@ -36,6 +36,7 @@ class TableSvm:
     table: pd.DataFrame
     labels: np.ndarray
     given: np.ndarray
+    weight: np.ndarray | None
     links: Links
     seed: int
     notices: list[Notice]
@@ -48,6 +49,7 @@ class TableSvm:
         labels: np.ndarray,
         *,
         groups: np.ndarray | None,
+        weight: np.ndarray | None = None,
         seed: int,
     ) -> Self:
         classes, given = encode_labels(labels)
@@ -56,7 +58,14 @@ class TableSvm:
         links, about_copies = linked_rows(table, given, groups, ignored=screened.suspects)
         notices = [*screened.notices, *about_copies]
         return cls(
-            estimator=estimator, table=table, labels=labels, given=given, links=links, seed=seed, notices=notices
+            estimator=estimator,
+            table=table,
+            labels=labels,
+            given=given,
+            weight=None if weight is None else row_weights(weight, len(given)),
+            links=links,
+            seed=seed,
+            notices=notices,
         )
 
     def fit(self, rows: np.ndarray) -> TableModel:
@@ -66,7 +75,8 @@ class TableSvm:
         design = encoder.transform(self.table.iloc[rows]).design
         links = Links.find(self.links.hashes[rows], self.links.clusters[rows])
         splits = make_splits(FOLDS, design, self.given[rows], links, self.seed)[0]
-        model = clone(self.estimator).set_params(cv=splits).fit(design, self.labels[rows])
+        weight = None if self.weight is None else self.weight[rows]
+        model = clone(self.estimator).set_params(cv=splits).fit(design, self.labels[rows], sample_weight=weight)
         model.set_params(cv=FOLDS)  # the splits grow with the rows, and the fitted model does not need them
         return TableModel(model, encoder.kinds, encoder)
 
@@ -88,6 +98,7 @@ class TableSvm:
                 abstained=results["abstained"],
                 noise=noise,
                 average="macro",
+                sample_weight=self.weight,
                 confidence=confidence,
                 random_state=self.seed,
             )

@@ -18,6 +18,7 @@ from demur.cli import (
     predict_command,
     review_command,
     train_command,
+    unmix_command,
     verify_command,
 )
 from demur.cli.console import guarded, show
@@ -65,6 +66,7 @@ _COMMANDS: list[Callable[..., None]] = [
     compare_command.compare,
     train_command.train,
     predict_command.predict,
+    unmix_command.unmix,
 ]
 for _command in _COMMANDS:
     app.command(cls=StrictCommand)(guarded(_command))

@@ -21,6 +21,7 @@ def audit(
     ] = None,
     ignore: options.Ignore = None,
     group: options.Group = None,
+    weight: options.Weight = None,
     trusted: options.Trusted = None,
     random_mistakes: options.RandomMistakes = None,
     scores: Annotated[
@@ -79,6 +80,7 @@ def audit(
                 id=id_column,
                 ignore=ignore or (),
                 group=group,
+                weight=weight,
                 by=by,
                 true_labels=true_labels,
                 scores=scores or (),

@@ -42,7 +42,15 @@ def evaluate(
     trusted: options.Trusted = None,
     random_mistakes: options.RandomMistakes = None,
     true_labels: options.TrueLabels = None,
-    weight: Annotated[str | None, Option("--weight", metavar="COL", help="The relative weight of each row.")] = None,
+    weight: options.Weight = None,
+    class_prior: Annotated[
+        list[str] | None,
+        Option("--class-prior", metavar="LABEL=SHARE", help="Measure as if this were a class's true share."),
+    ] = None,
+    false_positive_rate: Annotated[
+        float | None,
+        Option("--false-positive-rate", metavar="RATE", help="Add the recall at this rate. Needs --score."),
+    ] = None,
     average: Annotated[
         str | None, Option("--average", metavar="NAME", help="binary, macro, weighted or micro.")
     ] = None,
@@ -94,6 +102,8 @@ def evaluate(
             positive=positive,
             average=average,
             reject_cost=reject_cost,
+            class_prior=class_prior or (),
+            false_positive_rate=false_positive_rate,
             confidence=confidence,
             seed=seed,
             jobs=jobs,

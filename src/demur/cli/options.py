@@ -35,6 +35,16 @@ Group = Annotated[
     str | None,
     Option("--group", metavar="COL", help="Rows that share this value, such as a patient, stay in one fold."),
 ]
+Weight = Annotated[str | None, Option("--weight", metavar="COL", help="The relative weight of each row.")]
+ClassPrior = Annotated[
+    list[str] | None,
+    Option(
+        "--class-prior",
+        metavar="LABEL=SHARE",
+        help="A class's true share where the model will be used. Or `estimate`, to take the shares from each file that "
+        "it predicts, or `unlabelled`, for those of the rows without a trusted label.",
+    ),
+]
 Trusted = Annotated[
     list[str] | None,
     Option(

@@ -14,8 +14,15 @@ def predict(
     file: options.File,
     *,
     out: Annotated[
-        Path, Option("--out", metavar="FILE", help="The file to write: CSV, unless its suffix names another format.")
-    ],
+        Path | None,
+        Option("--out", metavar="FILE", help="The file to write: CSV, unless its suffix names another format."),
+    ] = None,
+    shares: Annotated[bool, Option("--shares", help="Estimate each true class's share of the rows.")] = False,
+    weight: Annotated[
+        str | None, Option("--weight", metavar="COL", help="The relative weight of each row in the shares.")
+    ] = None,
+    class_prior: options.ClassPrior = None,
+    confidence: options.Confidence = 0.95,
     keep: Annotated[
         list[str] | None, Option("--keep", metavar="COL", help="A column to copy through, such as an ID. Repeatable.")
     ] = None,
@@ -30,7 +37,7 @@ def predict(
     sheet: options.Sheet = None,
     as_json: options.Json = False,
 ) -> None:
-    """Classify each row of a file with a saved model.
+    """Classify each row of a file with a saved model, or estimate the file's class shares.
 
     Writes row, prediction, abstained and a probability for each class, or an SVM's score. A folder of Parquet files
     is classified on Dask, and --out is then such a folder too.
@@ -44,6 +51,10 @@ def predict(
             model=model,
             file=file,
             out=out,
+            shares=shares,
+            weight=weight,
+            class_prior=class_prior or (),
+            confidence=confidence,
             keep=keep or (),
             embed=embed_model,
             reading=FileOptions(columns=columns, encoding=encoding, sheet=sheet),

@@ -38,17 +38,18 @@ def train(
     max_error: Annotated[
         float | None, Option("--max-error", metavar="RATE", help="Abstain to keep the true error under this cap.")
     ] = None,
+    uncertified: Annotated[
+        bool, Option("--uncertified", help="Aim at a cap on errors with no margin for chance, which accepts more.")
+    ] = False,
     flip_rate: options.FlipRate = None,
     audit: options.Audit = None,
     trust_labels: Annotated[bool, Option("--trust-labels", help="Take every label as right.")] = False,
-    class_prior: Annotated[
-        list[str] | None,
-        Option("--class-prior", metavar="LABEL=SHARE", help="A class's true share where the model will be used."),
-    ] = None,
+    class_prior: options.ClassPrior = None,
     trusted: options.Trusted = None,
     random_mistakes: options.RandomMistakes = None,
     true_labels: options.TrueLabels = None,
     group: options.Group = None,
+    weight: options.Weight = None,
     ignore: options.Ignore = None,
     embed: options.Embed = False,
     embed_model: options.EmbedModel = None,
@@ -82,6 +83,7 @@ def train(
             max_error=max_error,
             positive=positive,
             class_prior=class_prior or (),
+            uncertified=uncertified,
         )
         noise = NoiseChoice(
             flip_rate=flip_rate or (),
@@ -100,6 +102,7 @@ def train(
                 annotator=annotator,
                 ignore=ignore or (),
                 group=group,
+                weight=weight,
                 true_labels=true_labels,
             ),
             model=model,

@@ -47,6 +47,7 @@ _DECAY_TIMES = np.array([3.5, 35.0, 270.0])
 _GAMMA_SHARES = np.array([0.80, 0.13, 0.07])
 _NEUTRON_SHARES = np.array([0.62, 0.23, 0.15])
 _DENSITY_FALL = 0.15  # per MeVee: how fast a brighter neutron's shares approach a gamma ray's
+_PILE_UP_DELAY = (20.0, 200.0)  # of a second pulse; any sooner and the two would merge, any later and it is cut off
 _GAIN_SPREAD = 0.35  # of one photoelectron's charge
 _RESPONSE = (0.6, 0.3, 0.1)  # how the photomultiplier spreads that charge over samples
 
@@ -72,6 +73,8 @@ class SimulatedPulses:
         In ns after the start signal.
     accidental : ndarray of bool of shape (pulses,)
         True where the pulse has nothing to do with the fission that gave the start signal.
+    piled_up : ndarray of bool of shape (pulses,)
+        True where a second pulse sits on the tail. The labels are those of the first.
 
     Examples
     --------
@@ -85,6 +88,7 @@ class SimulatedPulses:
     particle: np.ndarray
     time_of_flight: np.ndarray
     accidental: np.ndarray
+    piled_up: np.ndarray | None = None
 
     @property
     def features(self) -> pd.DataFrame:
@@ -103,6 +107,7 @@ def simulate_pulses(
     accidental_share: float = 0.5,
     light_yield: float = 1_000,
     electronic_noise: float = 0.25,
+    pile_up_share: float = 0.0,
     random_state: Any = None,
 ) -> SimulatedPulses:
     """Simulate neutron and gamma-ray pulses, labelled by time-of-flight windows that accidentals contaminate.
@@ -119,6 +124,8 @@ def simulate_pulses(
         Photoelectrons for each MeVee. With fewer, the classes overlap up to higher energies.
     electronic_noise : float, default=0.25
         The standard deviation of each sample's noise, in photoelectrons.
+    pile_up_share : float, default=0
+        The share of pulses with a second one on their tail, which makes a gamma ray look like a neutron.
     random_state : int, Generator, RandomState or None, default=None
         The same seed gives the same pulses.
 
@@ -141,12 +148,18 @@ def simulate_pulses(
     _check_range("accidental_share", accidental_share, 0, 1)
     _check_range("light_yield", light_yield, 1, 1e9)
     _check_range("electronic_noise", electronic_noise, 0, 1e9)
-    rng = np.random.default_rng(as_seed(random_state))
+    _check_range("pile_up_share", pile_up_share, 0, 1)
+    seed = as_seed(random_state)
+    rng = np.random.default_rng(seed)
+    pile_up_rng = np.random.default_rng([seed, 1])  # its own, so that pile-up leaves the events as they are
+    piled_up = pile_up_rng.random(n_pulses) < pile_up_share
     events = _events(n_pulses, rng, neutron_share=neutron_share, accidental_share=accidental_share)
     waveforms = np.empty((n_pulses, _SAMPLES))
     for start in range(0, n_pulses, _CHUNK):
         part = events.iloc[start : start + _CHUNK]
         expected = light_yield * _shapes(part["neutron"].to_numpy(), part["light"].to_numpy(), rng)
+        piled = piled_up[start : start + _CHUNK]
+        expected[piled] += light_yield * _second_pulses(int(piled.sum()), neutron_share, pile_up_rng)
         waveforms[start : start + _CHUNK] = _digitised(expected, electronic_noise, rng) / light_yield
     return SimulatedPulses(
         waveforms=waveforms,
@@ -154,6 +167,7 @@ def simulate_pulses(
         particle=np.where(events["neutron"], "neutron", "gamma"),
         time_of_flight=events["time"].to_numpy(),
         accidental=events["accidental"].to_numpy(),
+        piled_up=piled_up,
     )
 
 
@@ -204,11 +218,20 @@ def _gammas(count: int, rng: np.random.Generator) -> _Particles:
     return _Particles(light=compton_edge * rng.random(count), flight_time=np.full(count, _GAMMA_FLIGHT))
 
 
-def _shapes(neutron: np.ndarray, light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _second_pulses(count: int, neutron_share: float, rng: np.random.Generator) -> np.ndarray:
+    """The light expected from particles that arrive at random while another pulse decays."""
+    neutron = rng.random(count) < neutron_share
+    light = np.where(neutron, _detected(_neutrons, count, rng).light, _detected(_gammas, count, rng).light)
+    return _shapes(neutron, light, rng, delay=rng.uniform(*_PILE_UP_DELAY, count))
+
+
+def _shapes(
+    neutron: np.ndarray, light: np.ndarray, rng: np.random.Generator, *, delay: np.ndarray | float = 0.0
+) -> np.ndarray:
     """The light expected in each sample. A fast proton ionises less densely, and so more like an electron."""
     density = neutron / (1 + _DENSITY_FALL * light)
     shares = _GAMMA_SHARES + density[:, None] * (_NEUTRON_SHARES - _GAMMA_SHARES)
-    onset = _ONSET + _SAMPLE_TIME * rng.uniform(-0.5, 0.5, len(light))  # the digitiser's clock runs freely
+    onset = _ONSET + delay + _SAMPLE_TIME * rng.uniform(-0.5, 0.5, len(light))  # the digitiser's clock runs freely
     elapsed = np.maximum(_SAMPLE_TIME * np.arange(_SAMPLES + 1) - onset[:, None], 0)
     to_come = sum(shares[:, [k]] * np.exp(-elapsed / decay) for k, decay in enumerate(_DECAY_TIMES))
     return light[:, None] * np.maximum(-np.diff(to_come, axis=1), 0)

@@ -69,7 +69,9 @@ def estimate_parts(
         census = Census.take(without_X or parts, ["y", "by", "true_labels"])
         coder = _Coder.of(census)
         trusted = trusted_mask(trusted_labels, coder.classes)
-        settings = Settings(coder.classes, trusted, method, confidence, seed, random_mistakes)
+        settings = Settings(
+            coder.classes, trusted, method, confidence, seed, random_mistakes, own_scorer=scorer is None
+        )
         _log.info("Training on a sample")
         sample = _draw(parts, census, coder, seed)
         scoring, notices = Scoring.train(sample, settings.learner(scorer), table_rows=sum(census.lengths), run=run)

@@ -8,12 +8,15 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 
 from demur._core.errors import InputError
 from demur._core.threads import thread_map
+from demur.classifiers.new_rows import sampled_positions
 from demur.classifiers.table_model import TableModel
 from demur.distributed.census import aligned
-from demur.distributed.tasks import Parts, as_array, each
+from demur.distributed.partitions import starts_of
+from demur.distributed.tasks import Parts, as_array, each, gathered
 from demur.scoring.features import take
 
 
@@ -33,6 +36,21 @@ def predicted(model: Any, method: str, X: Any, options: Mapping[str, Any]) -> An
     if not several:
         return as_array(answers, sizes, empty)
     return tuple(as_array(each("pick", itemgetter(at), answers), sizes, like) for at, like in enumerate(empty))
+
+
+def sampled_rows(X: Any, sample_weight: Any, size: int) -> tuple[Any, np.ndarray | None]:
+    """In memory, the rows and weights that `sampled_positions` would choose of the whole."""
+    parts = aligned(X=X) if sample_weight is None else aligned(X=X, sample_weight=sample_weight)
+    sizes = np.array(gathered(each("count", lambda part: len(part["X"]), parts)))
+    starts = starts_of(sizes)
+    chosen = sampled_positions(np.arange(sizes.sum()), size)
+    rows = [
+        own - start for own, start in zip(np.split(chosen, np.searchsorted(chosen, starts[1:])), starts, strict=True)
+    ]
+    taken = gathered(each("take", lambda part, own: {name: take(part[name], own) for name in part}, parts, rows))
+    join = pd.concat if hasattr(taken[0]["X"], "iloc") else np.concatenate
+    weights = None if sample_weight is None else np.concatenate([part["sample_weight"] for part in taken])
+    return join([part["X"] for part in taken]), weights
 
 
 def on_one_thread(model: Any) -> Any:

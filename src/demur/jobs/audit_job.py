@@ -192,6 +192,8 @@ class AuditJob:
     def _from_labels(self, table: TableSource, earlier: EarlierAudit | None, listener: Listener) -> _Estimated:
         pictures = picture_folders(table.table, self.files) if isinstance(table, FileSource) else {}
         labelled = LabelledTable.read(table, self.roles, listener, pictures)
+        if self.roles.label is None and len(labelled.classes) > 2:
+            listener.note("Each file is taken as a class. If they are all mixtures of two classes, use `demur unmix`.")
         carried = self._carried(table, labelled, earlier)
         embedded = self._embedded(table, self.roles, labelled.features, pictures, listener)
         labelled = self._with_notices_of(embedded, labelled, listener)

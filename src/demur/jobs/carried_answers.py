@@ -30,7 +30,7 @@ from demur.store.audit_state import Lineage, Source
 from demur.tables.table import Table
 
 # The uses of columns that may change while the item stays.
-_NOT_OF_THE_ITEM = ("label", "id", "scores", "true-labels", "votes", "tally")
+_NOT_OF_THE_ITEM = ("label", "id", "scores", "true-labels", "votes", "tally", "weight")
 # Mistakes that the draws found are taken to have been mended on purpose if this share of them is gone, or more of them
 # than chance would allow at this level. The level is generous, since a false alarm only costs new draws.
 _MENDED_SHARE = 0.5

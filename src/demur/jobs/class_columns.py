@@ -8,7 +8,7 @@ from demur._core.cells.spellings import match_answers, match_labels, nearest, no
 from demur._core.errors import InputError, Notice, listed, quoted
 from demur._core.file_rows import FileRows
 from demur._core.labels import sorted_classes
-from demur.audit.table_source import Coding, TableSource
+from demur.audit.table_source import Coding, TableSource, Weights
 from demur.jobs.roles import Roles
 
 _CELLS_IN_MINIATURE = 50_000
@@ -59,6 +59,8 @@ def codings_of(table: TableSource, roles: Roles, classes: list[str]) -> dict[str
         codings["groups"] = Coding(table.column(roles.group))
     if roles.by is not None:
         codings["by"] = Coding(table.column(roles.by))
+    if roles.weight is not None:
+        codings["sample_weight"] = Weights(table.column(roles.weight))
     if roles.true_labels is not None:
         codings["true_labels"] = _answers(table, roles.true_labels, classes)
     return codings

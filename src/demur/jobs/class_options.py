@@ -8,8 +8,11 @@ import pandas as pd
 
 from demur._core.cells.spellings import fold, match_label
 from demur._core.errors import InputError, listed
+from demur._core.validation import shares_by_class
+from demur.classifiers.class_prior import ESTIMATE, UNLABELLED
 from demur.noise.noise_model import NoiseModel
 
+_PRIOR_WORDS = {ESTIMATE: ESTIMATE, UNLABELLED: UNLABELLED, "unlabeled": UNLABELLED}
 _NEGATIVE_THEN_POSITIVE = (["0", "1"], ["-1", "1"], ["false", "true"])
 _STANDARD_ERRORS_TO_REFUTE = 3  # right rates are refused about once in a thousand tables, at the worst
 
@@ -39,6 +42,22 @@ def numbers_by_class(option: str, word: str, typed: Sequence[str], classes: list
             raise InputError(f"{option} names {label!r} twice. Give it once.")
         numbers[label] = float(number)
     return numbers
+
+
+def stated_prior(typed: Sequence[str], classes: list[str]) -> dict[str, float] | None:
+    """The shares of --class-prior, in the order of the classes. One may go unnamed, and takes the rest."""
+    shares = numbers_by_class("--class-prior", "SHARE", typed, classes)
+    if not shares:
+        return None
+    if len(shares) == len(classes) - 1:
+        shares = dict.fromkeys(classes, 1 - sum(shares.values())) | shares
+    return dict(zip(classes, shares_by_class("--class-prior", shares, np.array(classes)).tolist(), strict=True))
+
+
+def prior_of_model(typed: Sequence[str], classes: list[str]) -> dict[str, float] | str | None:
+    """The same for a model, which also takes a word."""
+    word = _PRIOR_WORDS.get(fold(typed[0])) if len(typed) == 1 else None
+    return word or stated_prior(typed, classes)
 
 
 def stated_noise(typed: Sequence[str], classes: list[str], labels: np.ndarray) -> NoiseModel:

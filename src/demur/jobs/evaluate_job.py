@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, listed
+from demur._core.validation import check_share
 from demur.audit.table_source import EstimateOptions
 from demur.classifiers.noise_source import as_declared
 from demur.jobs.class_columns import codings_of
-from demur.jobs.class_options import stated_noise, trusted_classes
+from demur.jobs.class_options import stated_noise, stated_prior, trusted_classes
 from demur.jobs.job_options import FileOptions, Listener
 from demur.jobs.labelled_table import in_terms_of
 from demur.jobs.output_files import PageFile
@@ -55,6 +56,8 @@ class EvaluateJob:
     positive: str | None = None
     average: str | None = None
     reject_cost: float | None = None
+    class_prior: Sequence[str] = ()
+    false_positive_rate: float | None = None
     confidence: float
     seed: int
     jobs: int | None = None
@@ -124,6 +127,12 @@ class EvaluateJob:
             raise InputError(f"{' and '.join(used)} each say where the noise comes from. Choose one.")
         if self.estimate_from not in (None, "columns", "scores"):
             raise InputError(f"--estimate-from must be 'columns' or 'scores', not {self.estimate_from!r}.")
+        if self.class_prior and self.roles.against:
+            raise InputError(
+                "--against compares the models on these rows' own mix of classes. Leave out --class-prior."
+            )
+        if self.false_positive_rate is not None:
+            check_share("--false-positive-rate", self.false_positive_rate)
         if self.flip_rates and self.random_mistakes is False:
             raise InputError("--flip-rate takes mistakes to be random. Leave out --no-random-mistakes.")
         for_estimating = {
@@ -173,7 +182,7 @@ class EvaluateJob:
         )
         with in_terms_of(table.source):
             evidence, origin = self._evidence(table, listener)
-            return table.source.estimate_from(evidence, codings, options, sample_weight=table.weight), origin
+            return table.source.estimate_from(evidence, codings, options), origin
 
     def _evidence(self, table: PredictionsTable, listener: Listener) -> tuple[pd.DataFrame | np.ndarray, NoiseOrigin]:
         """What to estimate the noise from: the other columns with the scores, or else the scores alone."""
@@ -206,7 +215,15 @@ class EvaluateJob:
             "confidence": self.confidence,
             "random_state": self.seed,
         }
-        judged = evaluate(table.labels, table.predicted, scores=table.scores, abstained=table.abstained, **shared)
+        judged = evaluate(
+            table.labels,
+            table.predicted,
+            scores=table.scores,
+            abstained=table.abstained,
+            class_prior=stated_prior(self.class_prior, table.classes),
+            false_positive_rate=self.false_positive_rate,
+            **shared,
+        )
         if table.rival is None:
             return judged, None
         masks = {"abstained_a": table.abstained, "abstained_b": pd.isna(table.rival)}

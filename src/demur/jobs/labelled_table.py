@@ -22,11 +22,14 @@ from demur.tables.picture_files import LABEL, read_picture_folder
 from demur.tables.reading import read_tables
 
 _OPTIONS = {
+    "class_prior": "--class-prior",
     "embed": "--embed",
+    "false_positive_rate": "--false-positive-rate",
     "noise": "--audit",
     "pos_label": "--positive",
     "reject_cost": "--reject-cost",
     "sample_weight": "--weight",
+    "trusted_labels": "--trusted",
 }
 _log = logging.getLogger("demur")
 

@@ -15,11 +15,20 @@ from demur._core.cells.vectors import element_name, vector_lengths
 from demur._core.errors import DemurWarning, InputError, Notice, listed
 from demur._core.file_rows import FileRows
 from demur._core.part_folders import check_replaceable, replacing
-from demur.classifiers.noise_aware import NoiseAwareClassifier
+from demur.classifiers.class_shares import ClassShares
+from demur.classifiers.noise_aware import NoiseAwareClassifier, rule_notices
 from demur.classifiers.prediction_rows import ROWS_AT_ONCE, prediction_rows
-from demur.classifiers.table_model import TableModel, picture_columns
+from demur.classifiers.table_model import (
+    TableModel,
+    estimates_its_prior,
+    picture_columns,
+    under_class_prior,
+    with_probabilities,
+)
+from demur.jobs.class_options import prior_of_model
 from demur.jobs.job_options import FileOptions, Workers
 from demur.jobs.output_files import check_output
+from demur.jobs.row_sample import RowSample, sample_of_chunks, sample_of_folder
 from demur.jobs.table_vectors import check_located, picture_folders, with_located_pictures
 from demur.pretrained.choice import Choice, Embed
 from demur.report.outcomes import PredictionOutcome
@@ -42,37 +51,82 @@ class PredictJob:
 
     model: Path
     file: Path
-    out: Path
+    out: Path | None
+    shares: bool = False
+    weight: str | None = None
+    class_prior: Sequence[str] = ()
+    confidence: float = 0.95
     keep: Sequence[str] = ()
     embed: Embed = None  # where the model's pretrained ones are now
     reading: FileOptions = field(default_factory=FileOptions)
     workers: Workers = field(default_factory=Workers)
 
     def run(self) -> PredictionOutcome:
-        is_for_dask = self.workers.scheduler is not None or (self.file.is_dir() and not is_picture_folder(self.file))
-        self._check_output(is_for_dask=is_for_dask)
+        self._check_options()
         model = self._load()
         self._check_kept(["row", *model.result_columns])
-        outcome = self._predict_folder(model) if is_for_dask else self._predict_file(model)
-        if isinstance(model.estimator, NoiseAwareClassifier) and not model.estimator.decision_.met:
-            unmet = Notice("rule_not_met", model.estimator.decision_.statement)
-            return replace(outcome, warnings=[*outcome.warnings, unmet])
-        return outcome
+        shares = None
+        notices: list[Notice] = []
+        if self.shares or estimates_its_prior(model):
+            with_probabilities(model)  # refuses an SVM before the file is read
+            sample = self._folder_sample(model) if self._is_for_dask else self._file_sample(model)
+            shares = self._shares(model, sample)
+            notices = [*sample.notices, *shares.warnings]
+            if self.out is None:
+                return PredictionOutcome(out=None, rows=sample.rows, abstained=0, shares=shares, warnings=notices)
+            if estimates_its_prior(model):
+                model = under_class_prior(model, shares)
+        elif self.weight is not None:
+            raise InputError("--weight is for the shares. Add --shares, or leave it out.")
 
-    def _check_output(self, *, is_for_dask: bool) -> None:
-        suffix = self.out.suffix
-        if not is_for_dask:
-            results_writer(self.out)
-            check_output(self.out, [self.model, self.file])
-            return
-        if not self.file.is_dir():
+        assert self.out is not None
+        if isinstance(model.estimator, NoiseAwareClassifier):
+            notices += rule_notices(model.estimator)
+        outcome = self._predict_folder(model, self.out) if self._is_for_dask else self._predict_file(model, self.out)
+        return replace(outcome, shares=shares, warnings=list(dict.fromkeys([*outcome.warnings, *notices])))
+
+    @property
+    def _is_for_dask(self) -> bool:
+        return self.workers.scheduler is not None or (self.file.is_dir() and not is_picture_folder(self.file))
+
+    def _check_options(self) -> None:
+        if self.out is None and (self.keep or not self.shares):
+            raise InputError("Name a file for the predictions (--out FILE), or ask only for the --shares.")
+        if self._is_for_dask:
+            if not self.file.is_dir():
+                raise InputError(
+                    f"Dask works on a folder of Parquet files, which {self.file} is not. Leave out --scheduler."
+                )
+            self.reading.check_unused_for(self.file)
+        if self.out is not None:
+            self._check_output(self.out)
+
+    def _check_output(self, out: Path) -> None:
+        if not self._is_for_dask:
+            results_writer(out)
+            check_output(out, [self.model, self.file])
+        elif out.suffix.lower() in SINGLE_FILE_SUFFIXES:
             raise InputError(
-                f"Dask works on a folder of Parquet files, which {self.file} is not. Leave out --scheduler."
+                f"A folder's predictions are a folder of Parquet files, so --out cannot end in {out.suffix}."
             )
-        if suffix.lower() in SINGLE_FILE_SUFFIXES:
-            raise InputError(f"A folder's predictions are a folder of Parquet files, so --out cannot end in {suffix}.")
-        self.reading.check_unused_for(self.file)
-        check_replaceable(self.out.resolve(), self.file)
+        else:
+            check_replaceable(out.resolve(), self.file)
+
+    def _file_sample(self, model: TableModel) -> RowSample:
+        _log.info("Reading %s", self.file)
+        chunks = (_checked(model, _with_pictures(model, chunk, self.file), self.keep) for chunk in self._chunks(model))
+        return sample_of_chunks(chunks, model, self.weight)
+
+    def _folder_sample(self, model: TableModel) -> RowSample:
+        with self.workers.on_dask():
+            return sample_of_folder(self.file, model, self.weight)
+
+    def _shares(self, model: TableModel, sample: RowSample) -> ClassShares:
+        _log.info("Estimating the shares")
+        try:
+            return model.estimate_shares(sample.frame, sample_weight=sample.weight, confidence=self.confidence)
+        except InputError as error:
+            raise InputError(f"{self.file}: {str(error).replace('sample_weight', '--weight')}") from error
 
     def _load(self) -> TableModel:
         saved = load(self.model)
@@ -85,6 +139,9 @@ class PredictJob:
             if not isinstance(model.estimator, NoiseAwareClassifier) or not Choice.of(model.estimator.embed):
                 raise InputError(f"{self.model} was trained without a pretrained model. Leave out --embed-model.")
             model.estimator.set_params(embed=self.embed)
+        if self.class_prior:
+            prior = prior_of_model(self.class_prior, list(map(str, model.classes_.tolist())))
+            return under_class_prior(model, list(prior.values()) if isinstance(prior, dict) else prior)
         return model
 
     def _check_kept(self, our_columns: Sequence[str]) -> None:
@@ -102,14 +159,14 @@ class PredictJob:
         return read_chunks(
             self.file,
             rows=max(_LEAST_ROWS_AT_ONCE, min(ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE // width)),
-            expect=self.keep,
+            expect=[*self.keep, *filter(None, [self.weight])],
             kinds=model.kinds,
             columns=self.reading.column_names,
             encoding=self.reading.encoding,
             sheet=self.reading.sheet,
         )
 
-    def _predict_file(self, model: TableModel) -> PredictionOutcome:
+    def _predict_file(self, model: TableModel, out: Path) -> PredictionOutcome:
         chunks = self._chunks(model)
         keep = [*model.kinds, *self.keep] if self.file.is_dir() else self.keep  # a picture is known by its path
         totals = Counter[str]()
@@ -127,11 +184,11 @@ class PredictJob:
                 yield frame
 
         _log.info("Predicting the rows of %s", self.file)
-        notices += write_results(frames(), self.out)
+        notices += write_results(frames(), out)
         notices += _unseen_notices(unseen)
-        return PredictionOutcome(out=self.out, rows=totals["rows"], abstained=totals["abstained"], warnings=notices)
+        return PredictionOutcome(out=out, rows=totals["rows"], abstained=totals["abstained"], warnings=notices)
 
-    def _predict_folder(self, model: TableModel) -> PredictionOutcome:
+    def _predict_folder(self, model: TableModel, out: Path) -> PredictionOutcome:
         from demur.distributed.folder_predictions import write_predictions  # Dask is optional
         from demur.distributed.parquet_folder import Dataset
 
@@ -144,12 +201,12 @@ class PredictJob:
             kept = list(dict.fromkeys(find_columns(self.keep, data.schema.names).values()))
         except InputError as error:
             raise InputError(f"{self.file}: {error}") from error
-        target = self.out.resolve()
+        target = out.resolve()
         with replacing(target.parent) as (_, subfolders), self.workers.on_dask():
             _log.info("Predicting the rows of %s", self.file)
             abstained = write_predictions(model, data, subfolders / target.name, features=features, kept=kept)
             check_replaceable(target, self.file)  # a person may have put something there in the meantime
-        return PredictionOutcome(out=self.out, rows=int(data.sizes.sum()), abstained=abstained, warnings=data.notices)
+        return PredictionOutcome(out=out, rows=int(data.sizes.sum()), abstained=abstained, warnings=data.notices)
 
 
 def _with_pictures(model: TableModel, chunk: Table, file: Path) -> Table:
@@ -166,7 +223,8 @@ def _picture_notices(raised: Sequence[warnings.WarningMessage]) -> list[Notice]:
     return [Notice(one.code, str(one)) for one in ours if one.code == "unusable_pictures"]
 
 
-def _predict_chunk(model: TableModel, chunk: Table, keep: Sequence[str]) -> pd.DataFrame:
+def _checked(model: TableModel, chunk: Table, keep: Sequence[str]) -> Table:
+    """The chunk, unless its units or vectors differ from those in training."""
     for name, unit in model.units.items():
         their_unit = chunk.readings[name].unit
         if their_unit not in ("", unit):
@@ -174,6 +232,11 @@ def _predict_chunk(model: TableModel, chunk: Table, keep: Sequence[str]) -> pd.D
                 f"{chunk.name}: Column {name!r} is in {their_unit}, and was in {unit} in training. Convert it."
             )
     _check_vector_lengths(model, list(chunk.readings), [chunk.column(name) for name in keep], chunk.name)
+    return chunk
+
+
+def _predict_chunk(model: TableModel, chunk: Table, keep: Sequence[str]) -> pd.DataFrame:
+    chunk = _checked(model, chunk, keep)
     kept = pd.DataFrame({chunk.column(name): chunk.cells_of(name) for name in keep}, chunk.frame.index)
     try:
         return pd.concat([prediction_rows(model, chunk.frame), kept], axis=1)

@@ -57,7 +57,8 @@ class Roles:
             raise InputError("Give --votes once for each annotator's column. For a single column, use --label.")
         if not self.votes and not (self.item and self.annotator and self.label):
             raise InputError("A table with a line for each vote needs all of --item, --annotator and --label.")
-        unfit = {"--by": self.by, "--id": self.item and self.id, **others}
+        weights_labels = self.weight and self.prediction is None  # in an evaluation it weights the measures
+        unfit = {"--by": self.by, "--weight": weights_labels, "--id": self.item and self.id, **others}
         for option in (option for option, value in unfit.items() if value):
             raise InputError(f"{option} does not go with {'--votes' if self.votes else '--item'}. Leave it out.")
 

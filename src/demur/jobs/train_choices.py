@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from demur._core.errors import InputError, listed
-from demur._core.validation import check_share, shares_by_class
+from demur._core.validation import check_share
 from demur.classifiers.decision_rules import AbstainBudget, ErrorCap, LeastCost, MinMax, NeymanPearson, Rule
-from demur.jobs.class_options import numbers_by_class, positive_class, stated_noise
+from demur.jobs.class_options import numbers_by_class, positive_class, prior_of_model, stated_noise
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.noise_model import NoiseModel
 from demur.store.audit_folder import load_audit
@@ -19,7 +19,7 @@ from demur.store.audit_folder import load_audit
 _COSTS = ("--reject-cost", "--error-cost")
 _CAPS = ("--max-false-positives", "--abstain-budget", "--max-error")
 _OPTIONS_BY_MODEL = {
-    "blend": (*_COSTS, *_CAPS, "--minmax", "--positive", "--class-prior"),
+    "blend": (*_COSTS, *_CAPS, "--minmax", "--positive", "--class-prior", "--uncertified"),
     "svc": (),
     "reject-svm": _COSTS,
 }
@@ -37,6 +37,7 @@ class RuleChoice:
     max_error: float | None = None
     positive: str | None = None
     class_prior: Sequence[str] = ()
+    uncertified: bool = False
 
     def check(self, model: str) -> None:
         """All that can be checked without the classes."""
@@ -52,6 +53,8 @@ class RuleChoice:
             raise InputError(f"{rules[0]} and {rules[1]} are different rules. Choose one.")
         if "--positive" in used and "--max-false-positives" not in used:
             raise InputError("--positive only goes with --max-false-positives. Leave it out.")
+        if self.uncertified and not (self.max_false_positives or self.max_error):
+            raise InputError("--uncertified only goes with --max-false-positives or --max-error. Leave it out.")
         for option in set(_CAPS) & set(used):
             check_share(option, used[option])
         if self.reject_cost is not None and not 0 < self.reject_cost < math.inf:
@@ -63,15 +66,16 @@ class RuleChoice:
         if len(classes) > 2 and (self.minmax or self.max_false_positives):
             option = "--minmax" if self.minmax else "--max-false-positives"
             raise InputError(f"{option} is for two classes, not {len(classes):,}. Use --error-cost LABEL=COST.")
+        of_cap = None if self.uncertified else confidence
         if self.max_false_positives:
             positive = positive_class(self.positive, classes)
             if positive is None:
                 raise InputError(f"--max-false-positives needs --positive, to say which of {listed(classes)} that is.")
-            return NeymanPearson(self.max_false_positives, pos_label=positive, confidence=confidence)
+            return NeymanPearson(self.max_false_positives, pos_label=positive, confidence=of_cap)
         if self.abstain_budget:
             return AbstainBudget(self.abstain_budget, confidence=confidence)
         if self.max_error:
-            return ErrorCap(self.max_error, confidence=confidence)
+            return ErrorCap(self.max_error, confidence=of_cap)
         if self.minmax:
             return MinMax()
         return LeastCost(error_costs=self.costs(classes), reject_cost=self.reject_cost)
@@ -82,14 +86,8 @@ class RuleChoice:
             raise InputError("--error-cost must be above 0.")
         return dict.fromkeys(classes, 1.0) | costs if costs else None
 
-    def prior(self, classes: list[str]) -> dict[str, float] | None:
-        """In the order of the classes. One may go unnamed, and takes the rest."""
-        shares = numbers_by_class("--class-prior", "SHARE", self.class_prior, classes)
-        if not shares:
-            return None
-        if len(shares) == len(classes) - 1:
-            shares = dict.fromkeys(classes, 1 - sum(shares.values())) | shares
-        return dict(zip(classes, shares_by_class("--class-prior", shares, np.array(classes)).tolist(), strict=True))
+    def prior(self, classes: list[str]) -> dict[str, float] | str | None:
+        return prior_of_model(self.class_prior, classes)
 
 
 @dataclass(frozen=True, kw_only=True)

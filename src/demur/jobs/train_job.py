@@ -15,7 +15,7 @@ from demur._core.labels import encode_labels
 from demur._core.rows import AbsentRows
 from demur.audit.table_source import EstimateOptions
 from demur.classifiers.held_out_evaluation import held_out_evaluation
-from demur.classifiers.noise_aware import NoiseAwareClassifier
+from demur.classifiers.noise_aware import NoiseAwareClassifier, rule_notices, shares_for_use
 from demur.classifiers.noise_aware_svc import NoiseAwareSVC
 from demur.classifiers.noise_source import as_declared, usable_noise
 from demur.classifiers.reject_svc import RejectSVC
@@ -54,6 +54,10 @@ MOST_SCORES_SAVED = 2_000_000
 _ROWS_LEFT_OUT = (
     "This model was trained on a large table, so its file has the rates of its estimate but not the rows. For the "
     "rows and a spot check, run `demur audit` or estimate_noise on that table."
+)
+_CASE_CONTROL = (
+    "The model is for the files' rows taken together. If the trusted file was collected apart, and new rows will be "
+    "like the other file's, add --class-prior unlabelled."
 )
 _log = logging.getLogger("demur")
 
@@ -118,17 +122,20 @@ class TrainJob:
             labels = table.values(labelled.codings["y"])
             noise = as_declared(self.noise.noise(labelled.classes, labels), self.random_mistakes)
 
+        if self.roles.label is None and self.noise.trusted and not self.rule.class_prior:
+            listener.note(_CASE_CONTROL)
         if self.model == "blend":
             fitted = self._fit_blend(table, labelled, noise, listener)
         else:
             fitted = self._fit_svm(table, labelled, noise)
         inherited = noise.warnings if isinstance(noise, NoiseEstimate) else []
         warnings = _warnings([*labelled.source.notices, *inherited, *fitted.notices, *fitted.judged.warnings], labels)
-        units = {name: table.readings[name].unit for name in fitted.model.kinds if table.readings[name].unit}
+        units = table.units(fitted.model.kinds)
         _log.info("Writing %s", self.out)
         save(replace(fitted.model, estimator=_of_bounded_size(fitted.model.estimator), units=units), self.out)
 
-        prior = self.rule.prior(labelled.classes)
+        estimator = fitted.model.estimator
+        prior = shares_for_use(estimator) if isinstance(estimator, NoiseAwareClassifier) else None
         cells = None
         if isinstance(fitted.noise, NoiseEstimate) and findings_of(fitted.noise).came_from(*encode_labels(labels)):
             shown = [name for name in table.readings if name != labelled.source.label]
@@ -152,8 +159,9 @@ class TrainJob:
             columns=fitted.model.kinds,
             statement=fitted.statement,
             met=fitted.met,
+            decision=estimator.decision_ if isinstance(estimator, NoiseAwareClassifier) else None,
             judged=fitted.judged,
-            expected=expected_errors(fitted.judged, None if prior is None else np.array(list(prior.values()))),
+            expected=expected_errors(fitted.judged, prior),
             noise=fitted.noise,
             noise_source=self._noise_source,
             warnings=warnings,
@@ -210,7 +218,7 @@ class TrainJob:
             met=decision.met,
             judged=held_out_evaluation(model, confidence=self.confidence, seed=self.seed),
             noise=model.noise_,
-            notices=model.warnings_ if decision.met else [*model.warnings_, Notice("rule_not_met", decision.statement)],
+            notices=[*model.warnings_, *rule_notices(model)],
         )
 
     def _fit_svm(self, table: FileSource, labelled: LabelledTable, noise: Any) -> _Fitted:
@@ -233,7 +241,15 @@ class TrainJob:
         estimator.set_params(noise=noise, random_state=self.seed, n_jobs=self.jobs)
 
         features = table.table.frame[labelled.features]
-        svm = TableSvm.prepare(estimator, features, per_row["y"], groups=per_row.get("groups"), seed=self.seed)
+        with in_terms_of(table):
+            svm = TableSvm.prepare(
+                estimator,
+                features,
+                per_row["y"],
+                groups=per_row.get("groups"),
+                weight=per_row.get("sample_weight"),
+                seed=self.seed,
+            )
         judged = svm.cross_validate(self.confidence)
         _log.info("Training on all rows")
         model = svm.fit(np.arange(len(features)))

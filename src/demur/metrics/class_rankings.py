@@ -9,17 +9,49 @@ from scipy import sparse
 
 from demur._core.rows import Block
 from demur.metrics.arguments import counted
-from demur.metrics.ranking import Ranked, bin_floors, bins_of, self_pair_correction, sums_by_level
-from demur.metrics.ratios import Ratio
+from demur.metrics.ranking import Ranked, bin_floors, bins_of, precision_at, self_pair_correction, sums_by_level
+from demur.metrics.ratios import Ratio, divide
 from demur.metrics.result_parts import Curve
 from demur.metrics.study import OutputColumns, Study
+from demur.metrics.truth import typical_weight
 
-AREAS = {"roc_auc": Ranked.auc, "average_precision": Ranked.average_precision}
+RECALL_AT_FPR = "recall_at_fpr"
+AREAS = ("roc_auc", "average_precision", RECALL_AT_FPR)  # the measures of a ranking
 CURVE_POINTS = 256  # at most, on any curve of an evaluation
 _BINS_FOR_DRAWS = 128  # bounds the time of a draw; the bins' own error is taken out of the draws
 _BINS_OUT_OF_MEMORY = 4096  # bounds what each partition sends for each class
 
 Areas = dict[str, Ratio]  # by the names in AREAS
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Wanted:
+    """What a study asks of a ranking."""
+
+    share: np.ndarray | None  # of the ranked class, or of each, under the study's class prior
+    false_positive_rate: np.ndarray | None
+
+    @classmethod
+    def of(cls, study: Study, scored: int | list[int]) -> Self:
+        return cls(
+            share=None if study.class_prior is None else np.asarray(study.class_prior[scored]),
+            false_positive_rate=None if study.false_positive_rate is None else np.asarray(study.false_positive_rate),
+        )
+
+    def areas(self, ranked: Ranked, *, unseen_negatives: np.ndarray | float = 0.0) -> Areas:
+        """`unseen_negatives` is a weight that might have outscored every row, and so uses up false positives."""
+        precision = ranked.average_precision() if self.share is None else ranked.average_precision_at(self.share)
+        areas = {"roc_auc": ranked.auc(), "average_precision": precision}
+        if self.false_positive_rate is not None:
+            used_up = divide(unseen_negatives, ranked.negatives.sum(axis=-1), empty=0)
+            areas[RECALL_AT_FPR] = ranked.recall_at(np.asarray(self.false_positive_rate - used_up))
+        return areas
+
+    def recall_and_precision(self, ranked: Ranked) -> tuple[np.ndarray, np.ndarray]:
+        if self.share is None:
+            return ranked.recall_and_precision()
+        fpr, tpr = ranked.roc()
+        return tpr, precision_at(self.share, fpr=fpr, tpr=tpr)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,7 +65,7 @@ class ClassRanking:
     precision_recall: Curve
 
     @classmethod
-    def of(cls, true: Ranked, given: Ranked) -> Self:
+    def of(cls, true: Ranked, given: Ranked, wanted: _Wanted) -> Self:
         """From the same ranking by true class and by given label."""
         points = true.landmarks(CURVE_POINTS - 1)
 
@@ -50,10 +82,10 @@ class ClassRanking:
 
         return cls(
             bins=true.merged(_BINS_FOR_DRAWS),
-            corrected=_areas(true),
-            uncorrected=_areas(given),
+            corrected=wanted.areas(true),
+            uncorrected=wanted.areas(given),
             roc=curve(Ranked.roc, first_y=0),
-            precision_recall=curve(Ranked.recall_and_precision, first_y=1),
+            precision_recall=curve(wanted.recall_and_precision, first_y=1),
         )
 
 
@@ -66,10 +98,10 @@ def class_rankings(study: Study, model: OutputColumns, sample: Block) -> list[Cl
     else:
         levels = _binned_levels(study, model, sample)
     rankings = []
-    for thresholds, sums in levels:
+    for k, (thresholds, sums) in zip(model.scored, levels, strict=True):
         true = Ranked(thresholds=thresholds, rows=sums.rows, positives=sums.true, self_pairs=sums.self_pairs)
         given = Ranked(thresholds=thresholds, rows=sums.rows, positives=sums.given)
-        rankings.append(ClassRanking.of(true, given))
+        rankings.append(ClassRanking.of(true, given, _Wanted.of(study, k)))
     return rankings
 
 
@@ -82,12 +114,12 @@ def stacked(by_class: Sequence[Areas]) -> Areas:
             value=np.array([areas[name].value for areas in by_class]),
             support=np.array([areas[name].support for areas in by_class]),
         )
-        for name in AREAS
+        for name in by_class[0]
     }
 
 
 def areas_after_changes(
-    rankings: Sequence[ClassRanking], model: OutputColumns, rows: Block, *, width: int
+    study: Study, rankings: Sequence[ClassRanking], model: OutputColumns, rows: Block, *, width: int
 ) -> Callable[[np.ndarray], Areas]:
     """A function from changes (rows, `width` true classes, draws) to the areas (draws, scored classes).
 
@@ -112,8 +144,10 @@ def areas_after_changes(
 
     no_thresholds = np.empty(0)
     exact = stacked([ranking.corrected for ranking in rankings])
-    coarse = _areas(Ranked(thresholds=no_thresholds, rows=bin_rows, positives=bin_positives))
-    lost = {name: exact[name].value - coarse[name].value for name in AREAS}
+    wanted = _Wanted.of(study, list(model.scored))
+    coarse = wanted.areas(Ranked(thresholds=no_thresholds, rows=bin_rows, positives=bin_positives))
+    lost = {name: exact[name].value - coarse[name].value for name in exact}
+    rng = np.random.default_rng(study.seed)
 
     def areas(change: np.ndarray) -> Areas:
         more_rows = sum_rows @ change.sum(axis=1)
@@ -123,8 +157,11 @@ def areas_after_changes(
             rows=bin_rows + more_rows.T.reshape(-1, *shape),
             positives=bin_positives + more_positives.T.reshape(-1, *shape),
         )
-        drawn = _areas(ranked)
-        return {name: Ratio(value=drawn[name].value + lost[name], support=drawn[name].support) for name in AREAS}
+        # A bootstrap cannot put a negative where it saw none. So half of the draws add one, as a mid-p interval does.
+        draws = (change.shape[-1], 1)
+        unseen = typical_weight(rows.weight) * rng.standard_exponential(draws) * rng.integers(2, size=draws)
+        drawn = wanted.areas(ranked, unseen_negatives=unseen)
+        return {name: Ratio(value=drawn[name].value + lost[name], support=drawn[name].support) for name in exact}
 
     return areas
 
@@ -139,10 +176,6 @@ class _Weights(NamedTuple):
 
 
 _Levels = Iterator[tuple[np.ndarray, _Weights]]  # for each scored class, its thresholds and the sums at them
-
-
-def _areas(ranked: Ranked) -> Areas:
-    return {name: area(ranked) for name, area in AREAS.items()}
 
 
 def _row_weights(study: Study, model: OutputColumns, block: Block) -> Iterator[_Weights]:

@@ -31,6 +31,19 @@ def given_table(given: np.ndarray, actions: np.ndarray, weight: np.ndarray | Non
     return np.bincount(cells, weight, minlength=classes * (classes + 1)).reshape(classes, classes + 1)
 
 
+def prior_ratio(table: np.ndarray, class_prior: np.ndarray) -> np.ndarray:
+    """For each true class, its share under the prior over its share in the table. A class with no rows gets 0."""
+    sizes = table[..., : len(class_prior), :].sum(axis=-1)
+    return divide(class_prior * sizes.sum(axis=-1, keepdims=True), sizes, empty=0)
+
+
+def under_prior(table: np.ndarray, class_prior: np.ndarray) -> np.ndarray:
+    """The table with the true classes in these shares. Each class's own mix of actions stays as it is."""
+    reweighted = table.astype(float)
+    reweighted[..., : len(class_prior), :] *= prior_ratio(table, class_prior)[..., None]
+    return reweighted
+
+
 def hits(table: np.ndarray) -> np.ndarray:
     """For each class, its right answers."""
     return np.diagonal(table[..., :-1], axis1=-2, axis2=-1)

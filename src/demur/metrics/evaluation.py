@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from demur._core.validation import PerClass
-from demur.metrics.confusion import in_range
+from demur._core.validation import PerClass, Shares
+from demur.metrics.confusion import in_range, under_prior
 from demur.metrics.judging import Judgement
 from demur.metrics.results import Confusion, Evaluation
 from demur.metrics.risk_coverage import risk_coverage_curve
@@ -26,6 +26,8 @@ def evaluate(
     sample_weight: Any = None,
     reject_cost: float | None = None,
     error_costs: PerClass | None = None,
+    class_prior: Shares | None = None,
+    false_positive_rate: float | None = None,
     confidence: float = 0.95,
     random_state: Any = 0,
 ) -> Evaluation:
@@ -60,6 +62,10 @@ def evaluate(
         The price of abstaining, where an error costs 1. Adds the expected cost.
     error_costs : mapping or array-like of shape (classes, classes), optional
         The cost of an error on each true class, or a matrix `[true, predicted]`. Adds the expected cost.
+    class_prior : mapping, array-like of shape (classes,) or ClassShares, optional
+        The true class shares where the model will be used. The measures are then those of a sample with that mix.
+    false_positive_rate : float, optional
+        Adds `recall_at_fpr`, the recall of the cut on `scores` that lets this share of the other classes through.
     confidence : float, default 0.95
         The level of the intervals.
     random_state : int, RandomState, Generator or None, default 0
@@ -102,6 +108,8 @@ def evaluate(
         average=average,
         reject_cost=reject_cost,
         error_costs=error_costs,
+        class_prior=class_prior,
+        false_positive_rate=false_positive_rate,
         confidence=confidence,
         random_state=random_state,
     )
@@ -115,10 +123,15 @@ def evaluate_study(study: Study) -> Evaluation:
     (drawn,) = judgement.bootstrapped
     classes = len(study.classes)
     table = in_range(totals.true_table)
+    given_table = totals.given_table
+    prior = study.class_prior
+    if prior is not None:
+        table = under_prior(table, prior)
+        given_table = under_prior(given_table, prior)
     confusion = Confusion(
         classes=study.classes,
         counts=table[:classes],
-        uncorrected=totals.given_table,
+        uncorrected=given_table,
         other=table[classes:].sum(axis=0),
     )
     scored_labels = study.classes[list(totals.model.scored)].tolist()
@@ -128,5 +141,7 @@ def evaluate_study(study: Study) -> Evaluation:
         confusion=confusion,
         roc_curves={label: ranking.roc for label, ranking in rankings.items()},
         precision_recall_curves={label: ranking.precision_recall for label, ranking in rankings.items()},
-        abstention_curve=risk_coverage_curve(study, totals.model, judgement.sample),
+        abstention_curve=risk_coverage_curve(study, totals.model, judgement.sample) if prior is None else None,
+        class_prior=prior,
+        false_positive_rate=study.false_positive_rate,
     )

@@ -1,12 +1,14 @@
 """An evaluation or a comparison in plain words, the same in the terminal and in notebooks."""
 
 import textwrap
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import pandas as pd
 
 from demur._core.errors import listed
 from demur._core.notebook import fragment
+from demur._core.text import percent
 from demur.metrics.copied_labels import COPIED
 from demur.metrics.judged import Judged, JudgedPair, assumptions, standing
 from demur.metrics.result_parts import Measure
@@ -32,7 +34,20 @@ def headline(judged: Judged) -> str:
         sentences.append(f"The positive class is {listed([judged.pos_label])}.")
     if judged.answered is not None:
         sentences.append("Accuracy, precision, recall and F1 count answered rows only.")
+    sentences += conditions(judged)
     return " ".join(sentences)
+
+
+def conditions(judged: Judged) -> Iterator[str]:
+    """What only an evaluation can be asked for."""
+    prior = getattr(judged, "class_prior", None)
+    if prior is not None:
+        rarest = prior.argmin()
+        share = f"{percent(prior[rarest])} of rows are {listed([judged.classes[rarest]])}"
+        yield f"The figures are for the stated class prior, under which {share}."
+    rate = getattr(judged, "false_positive_rate", None)
+    if rate is not None:
+        yield f"recall_at_fpr is the recall at a false-positive rate of {100 * rate:g}%."
 
 
 def is_copy(judged: Judged) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from demur.metrics.confusion import under_prior
 from demur.metrics.results import Evaluation, Measure
 
 _NEVER = Measure(value=0.0, low=0.0, high=0.0, uncorrected=0.0)
@@ -53,10 +54,9 @@ def expected_errors(judged: Evaluation, class_prior: np.ndarray | None) -> Expec
 
 def _at_class_prior(counts: np.ndarray, class_prior: np.ndarray) -> dict[str, float | None] | None:
     """Under label shift P(action | true class) stays as it is, so the rows of the table are only reweighted."""
-    class_sizes = counts.sum(axis=1, keepdims=True)
-    if not class_sizes.all():
+    if not counts.sum(axis=1).all():
         return None
-    joint = counts / class_sizes * class_prior[:, None]
+    joint = under_prior(counts, class_prior) / counts.sum()
     answered = joint[:, :-1].sum()
     return {
         "error": float(1 - np.trace(joint) / answered) if answered else None,

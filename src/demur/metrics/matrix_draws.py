@@ -28,16 +28,27 @@ def matrix_scenarios(
     `perturbations` (sampled rows, draws) are the bootstrap's changes to the rows' weights.
     """
     draws = perturbations.shape[1]
+    if estimate.check is not None or not same_rows:
+        return independent_scenarios(estimate, draws, rng)
+    evidence = findings_of(estimate).evidence
+    levels = rng.random((draws, len(estimate.classes)))
+    for k in np.flatnonzero(evidence.measured).tolist():
+        coupled = _coupled_levels(k, evidence.anchor_share(k), sample, perturbations)
+        if coupled is not None:
+            levels[:, k] = coupled
+    return _scenarios_at(levels, estimate, rng)
+
+
+def independent_scenarios(estimate: NoiseEstimate, draws: int, rng: np.random.Generator) -> list[Matrices]:
+    """The same, for draws that move with no rows."""
     if estimate.check is not None:
         return [_from_spot_check(estimate, rows_checked=estimate.check.rows_checked, draws=draws, rng=rng)]
+    return _scenarios_at(rng.random((draws, len(estimate.classes))), estimate, rng)
+
+
+def _scenarios_at(levels: np.ndarray, estimate: NoiseEstimate, rng: np.random.Generator) -> list[Matrices]:
     evidence = findings_of(estimate).evidence
     classes = len(estimate.classes)
-    levels = rng.random((draws, classes))
-    if same_rows:
-        for k in np.flatnonzero(evidence.measured).tolist():
-            coupled = _coupled_levels(k, evidence.anchor_share(k), sample, perturbations)
-            if coupled is not None:
-                levels[:, k] = coupled
     scenarios = [evidence.draws(levels, rng)]
     # Overlap is no sampling error: it can take several rates to zero at once.
     may_be_zero = (estimate.flip_rates_interval[:, 0] == 0) & (evidence.rates > 0)

@@ -67,6 +67,32 @@ class Ranked:
         summed_precision = divide(pairs, self.rows.cumsum(axis=-1), empty=0).sum(axis=-1)
         return ratio(summed_precision, _total(self.positives), empty=np.nan)
 
+    def average_precision_at(self, share: np.ndarray) -> Ratio:
+        """Where the positives are this share of the rows, and each class scores as it does here."""
+        fpr, tpr = self._raw_roc()
+        precision = precision_at(share[..., None], fpr=fpr.clip(0, 1), tpr=tpr.clip(0, 1))
+        value = (np.diff(tpr, prepend=0) * precision).sum(axis=-1)
+        support = np.minimum(_total(self.positives), _total(self.negatives) * share / (1 - share))
+        return Ratio(value=value, support=support)
+
+    def recall_at(self, false_positive_rate: np.ndarray) -> Ratio:
+        """The true positive rate at a false positive rate, with tied scores shared out in proportion.
+
+        It sums the positives wherever the corrected curve is left of that rate, so the curve need not be monotone.
+        """
+        fpr, tpr = self._raw_roc()
+        step = np.diff(fpr, prepend=0)
+        room = false_positive_rate[..., None] - np.minimum(fpr, fpr - step)
+        part_left = np.where(room >= abs(step), 1, divide(room, abs(step), empty=0).clip(0, 1))
+        value = (np.diff(tpr, prepend=0) * part_left).sum(axis=-1)
+        return Ratio(value=value, support=np.where(_total(self.negatives) > 0, _total(self.positives), 0))
+
+    def _raw_roc(self) -> tuple[np.ndarray, np.ndarray]:
+        """Unbiased, and so not always rising."""
+        fpr = divide(self.negatives.cumsum(axis=-1), _total(self.negatives)[..., None], empty=np.nan)
+        tpr = divide(self.positives.cumsum(axis=-1), _total(self.positives)[..., None], empty=np.nan)
+        return fpr, tpr
+
     def cumulative(self) -> tuple[np.ndarray, np.ndarray]:
         """Positives and negatives at or above each threshold, made to rise from 0 to their totals."""
         positives = self.positives.cumsum()
@@ -110,6 +136,11 @@ class Ranked:
         travelled = np.nan_to_num(self.roc()).sum(axis=0)
         stops = np.linspace(0, travelled[-1], most, endpoint=False)[1:]
         return np.unique(np.append(np.searchsorted(travelled, stops), len(self.rows) - 1))
+
+
+def precision_at(share: np.ndarray, *, fpr: np.ndarray, tpr: np.ndarray) -> np.ndarray:
+    """Bayes' rule, where the positives are this share of the rows."""
+    return divide(share * tpr, share * tpr + (1 - share) * fpr, empty=0)
 
 
 def self_pair_correction(weight: np.ndarray, positives: np.ndarray) -> np.ndarray:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from demur.metrics.evaluation_wording import as_html, as_text
 from demur.metrics.judged import Judged, JudgedPair
 from demur.metrics.result_parts import Confusion, Curve, Measure
@@ -46,7 +48,12 @@ class Evaluation(Judged):
     precision_recall_curves : mapping of label to Curve
         For each scored class, the recall (`x`) and the precision (`y`).
     abstention_curve : Curve or None
-        The share answered (`x`) and the error among the answers (`y`). None unless the scores cover every class.
+        The share answered (`x`) and the error among the answers (`y`). None unless the scores cover every class,
+        and None under a class prior.
+    class_prior : ndarray of shape (classes,) or None
+        The true class shares that the measures are for, if they are not the rows' own.
+    false_positive_rate : float or None
+        The rate that `recall_at_fpr` is read at.
 
     Examples
     --------
@@ -60,6 +67,13 @@ class Evaluation(Judged):
     roc_curves: Mapping[Any, Curve]
     precision_recall_curves: Mapping[Any, Curve]
     abstention_curve: Curve | None
+    class_prior: np.ndarray | None = None
+    false_positive_rate: float | None = None
+
+    @property
+    def recall_at_fpr(self) -> Measure | None:
+        """The recall where the false-positive rate is `false_positive_rate`. None unless that was given."""
+        return self.measures.get("recall_at_fpr")
 
     def __repr__(self) -> str:
         return as_text(self)

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from demur._core.errors import InputError, Notice
+from demur._core.errors import Notice
 from demur._core.rows import Block, Rows
 from demur._core.validation import check_confidence
 from demur.metrics.arguments import Answers, obvious_positive
-from demur.metrics.truth import Noise, Truth, cautions, truth_of
+from demur.metrics.truth import Noise, Truth, cautions, truth_or_trust
 from demur.noise.estimate import NoiseEstimate, findings_of
 
 # Those of `evaluate`, for a study that has no estimate to take them from.
@@ -70,6 +70,8 @@ class Study:
     confidence: float
     seed: int
     notices: tuple[Notice, ...]
+    class_prior: np.ndarray | None = None  # the true class shares to measure under, in place of the rows' own
+    false_positive_rate: float | None = None  # at which to read the recall
 
     def __post_init__(self) -> None:
         check_confidence(self.confidence)
@@ -90,12 +92,9 @@ def study_of(
     classes: np.ndarray, rows: Rows, model: OutputColumns, noise: Noise, *, same_rows: bool, like: Noise = None
 ) -> Study:
     """A study of rows that demur has scored itself. Its settings are those of the estimate `like`, or of `noise`."""
-    try:
-        truth = truth_of(noise, len(classes), same_rows=same_rows)
-        notices = tuple(cautions(truth))
-    except InputError:  # the flip matrix cannot be inverted
-        truth = truth_of(None, len(classes), same_rows=False)
-        notices = (_NOT_INVERTIBLE,)
+    truth = truth_or_trust(noise, len(classes), same_rows=same_rows)
+    is_left_uncorrected = noise is not None and truth.basis == "given-labels"
+    notices = (_NOT_INVERTIBLE,) if is_left_uncorrected else tuple(cautions(truth))
     like = like or noise
     estimate = like if isinstance(like, NoiseEstimate) else None
     positive = _own_positive(classes, estimate)

@@ -11,7 +11,7 @@ from demur._core.labels import index_notices, per_row, positive_code
 from demur._core.on_dask import dask_forms, is_dask
 from demur._core.rows import Block, Rows
 from demur._core.sampling import as_seed
-from demur._core.validation import PerClass
+from demur._core.validation import PerClass, Shares, check_share, shares_by_class
 from demur.metrics.arguments import Labels, label_notices, obvious_positive, read_answers, read_labels, read_scores
 from demur.metrics.confusion import AVERAGES
 from demur.metrics.copied_labels import copy_notices
@@ -49,6 +49,12 @@ class ModelArguments:
         return OutputColumns(self.suffix).holding(answers, scores)
 
 
+_SCORES_UNUSED = Notice(
+    "scores_unused",
+    "Under a class prior, areas and curves are given for two classes only. Leave out the prior to get them.",
+)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StudyOptions:
     """Whatever does not have a value for each row."""
@@ -59,6 +65,8 @@ class StudyOptions:
     average: str | None = None
     reject_cost: float | None = None
     error_costs: PerClass | None = None
+    class_prior: Shares | None = None
+    false_positive_rate: float | None = None
     confidence: float
     random_state: Any
 
@@ -103,6 +111,17 @@ def study_from(source: RowSource, options: StudyOptions) -> Study:
             classes, reject_cost=options.reject_cost, error_costs=options.error_costs, abstains=abstains
         )
     notices = [*label_notices(coded.unlabelled, coded.truth), *coded.notices]
+    prior = None if options.class_prior is None else shares_by_class("class_prior", options.class_prior, classes)
+    if prior is not None and len(classes) > 2 and models[0].scored:
+        models = tuple(OutputColumns(model.suffix) for model in models)
+        notices.append(_SCORES_UNUSED)
+    if options.false_positive_rate is not None:
+        check_share("false_positive_rate", options.false_positive_rate)
+        if not models[0].scored:
+            raise InputError(
+                Argument("false_positive_rate"),
+                " needs the model's scores, and of three classes or more no class prior.",
+            )
     for model, arguments in zip(models, options.models, strict=True):
         notices += copy_notices(coded.rows, model.predicted, coded.truth, whose=arguments.whose)
     return Study(
@@ -116,6 +135,8 @@ def study_from(source: RowSource, options: StudyOptions) -> Study:
         confidence=options.confidence,
         seed=as_seed(options.random_state),
         notices=tuple(notices),
+        class_prior=prior,
+        false_positive_rate=options.false_positive_rate,
     )
 
 

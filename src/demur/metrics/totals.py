@@ -61,7 +61,7 @@ class Totals:
         """A function from changes (rows, true classes, draws) to the measures, with draws on their first axis."""
         width, actions = self.true_table.shape
         sum_by_action = confusion.indicator_matrix(self.model.action(rows), actions)
-        areas = areas_after_changes(self.rankings, self.model, rows, width=width) if self.rankings else None
+        areas = areas_after_changes(self.study, self.rankings, self.model, rows, width=width) if self.rankings else None
 
         def measures(change: np.ndarray) -> Ratios:
             by_action = sum_by_action @ change.reshape(len(rows), -1)
@@ -71,7 +71,23 @@ class Totals:
         return measures
 
     def _measures(self, table: np.ndarray, areas: Areas) -> Ratios:
-        return self._of_table(table) | self._of_areas(areas, table)
+        prior = self.study.class_prior
+        if prior is None:
+            return self._of_table(table) | self._of_areas(areas, table)
+        reweighted = confusion.under_prior(table, prior)
+        # A row of the class that gains most weight now moves a measure that many times as far.
+        gain = confusion.prior_ratio(table, prior).max(axis=-1)
+        of_table = self._of_table(table)
+        for key, one in self._of_table(reweighted).items():
+            if not self._is_within_classes(key):
+                by_draw = np.expand_dims(gain, -1) if key.by_class else gain
+                of_table[key] = Ratio(value=one.value, support=one.support / by_draw)
+        return of_table | self._of_areas(areas, reweighted)
+
+    def _is_within_classes(self, key: MeasureKey) -> bool:
+        """Whether the measure is the same under any class prior."""
+        is_plain_recall = key.by_class or self.study.average in ("binary", "macro")
+        return key.name == "balanced_accuracy" or (key.name == "recall" and is_plain_recall)
 
     def _of_table(self, table: np.ndarray) -> Ratios:
         study = self.study

@@ -147,6 +147,14 @@ def truth_of(noise: Noise, classes: int, *, same_rows: bool) -> Truth:
     return ByRates(flip_matrix=rates.flip_matrix, basis=basis, estimate=noise, same_rows=same_rows)
 
 
+def truth_or_trust(noise: Noise, classes: int, *, same_rows: bool) -> Truth:
+    """The same, but flip rates that cannot be inverted leave the labels as they are."""
+    try:
+        return truth_of(noise, classes, same_rows=same_rows)
+    except InputError:
+        return truth_of(None, classes, same_rows=False)
+
+
 def stated_rate_notices(noise: object) -> list[Notice]:
     """A warning if these are stated rates that leave the label nearly independent of the class."""
     if not isinstance(noise, NoiseModel):

@@ -11,18 +11,25 @@ from numpy.typing import ArrayLike
 from demur._core.errors import InputError, Notice, listed
 from demur._core.labels import per_row
 from demur.metrics.arguments import read_labels
+from demur.metrics.matrix_draws import independent_scenarios
+from demur.metrics.truth import ByRates, Truth
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.noise_model import NoiseModel
+
+_DRAWS = 200
+_MOST_CLASSES_DRAWN = 100  # bounds the time; beyond it, `rate_errors` are unknown
+_ONE_SIGMA_LEVELS = (0.16, 0.84)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class UnmixedCounts:
-    """`counts`, `errors` and `given_counts` have a row for each of `classes` and a column for each bin."""
+    """The last four arrays have a row for each of `classes` and a column for each bin."""
 
     classes: np.ndarray
     edges: np.ndarray
     counts: np.ndarray
     errors: np.ndarray
+    rate_errors: np.ndarray
     given_counts: np.ndarray
     notices: tuple[Notice, ...]
 
@@ -58,14 +65,30 @@ def unmixed_counts(
     for weights in read.truth.columns(rows, codes):
         counts.append(summed(weights))
         variances.append(summed(weights**2))
+    by_label = np.array([summed(rows.weight * (rows.given == code)) for code in range(len(read.classes))])
     return UnmixedCounts(
         classes=read.classes[codes],
         edges=edges,
         counts=np.array(counts),
         errors=np.sqrt(np.maximum(variances, 0)),  # NumPy takes differences of running sums, which can round below 0
-        given_counts=np.array([summed(rows.weight * (rows.given == code)) for code in codes]),
+        rate_errors=_rate_errors(by_label, read.truth)[codes],
+        given_counts=by_label[codes],
         notices=read.notices,
     )
+
+
+def _rate_errors(by_label: np.ndarray, truth: Truth) -> np.ndarray:
+    """How far one standard error of estimated flip rates moves each count. It moves all the bins together."""
+    errors = np.zeros(by_label.shape)
+    if not isinstance(truth, ByRates) or truth.estimate is None:
+        return errors
+    if len(by_label) > _MOST_CLASSES_DRAWN:
+        return np.full(by_label.shape, np.nan)
+    counts = truth.inverse.T @ by_label
+    for matrices in independent_scenarios(truth.estimate, _DRAWS, np.random.default_rng(0)):
+        drawn = np.linalg.pinv(np.array(list(matrices))).mT @ by_label
+        errors = np.maximum(errors, abs(np.quantile(drawn, _ONE_SIGMA_LEVELS, axis=0) - counts).mean(axis=0))
+    return errors
 
 
 def _numbers(values: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ from demur.noise.rates.evidence import RateEvidence
 VOTES = "votes"  # as a method and as a basis
 
 _MORE_LIKELY_THAN_NOT = 0.5
+_ALL_BUT_SURE = 0.9
 _NEGLIGIBLE_RATE = 0.02  # so low that it hardly matters whether it is overlap or noise
 _BLURRED_WIDTH = 0.5  # a contamination interval that spans more than half of all that is possible
 
@@ -54,6 +55,9 @@ class Findings:
     cautious: Calibration  # under only the noise that overlap and chance cannot explain
     suspicion_weight: float  # of a row's chance of being wrong, against the scores' own doubt of its label
     score_unmixing: np.ndarray | None = None  # undoes the flips that the scores themselves show, for `suspicion`
+    # Whether a row's chance allows for overlap, so that a very high one is reason enough for a flag. It is false in
+    # estimates that were saved without it, which keep their chances and flags.
+    weighs_overlap: bool = False
     notices: tuple[Notice, ...]
     settled_by_check: tuple[str, ...]  # the codes of notices that doubt only the labels-alone figures
     seed: int
@@ -217,11 +221,11 @@ class Findings:
     @cached_property
     def wrong_probability(self) -> np.ndarray:
         """The chance that each row's label is wrong; NaN where it has none."""
-        return self.rows.column(lambda block: _against_label(self._posterior(block), block))
+        return self.rows.column(self._wrong_chance)
 
     @cached_property
     def flagged(self) -> np.ndarray:
-        """Rows more likely wrong than right, under the noise that overlap and chance cannot explain.
+        """Rows more likely wrong than right, under the noise that overlap and chance cannot explain, or all but sure.
 
         After a spot check, about as many rows as are thought wrong, if that many have a chance above a quarter.
         """
@@ -265,7 +269,7 @@ class Findings:
         columns = {
             "given_label": pd.Categorical.from_codes(block.given, names),
             "suggested_label": pd.Categorical.from_codes(self._suggestions(block), names),
-            "wrong_probability": _against_label(self._posterior(block), block),
+            "wrong_probability": self._wrong_chance(block),
             "flagged": self._flags(block),
             "suspicion": self.suspicion_of(block),
         }
@@ -296,14 +300,24 @@ class Findings:
             return self.calibration.posterior_given_label(block)
         return self.check.survey.posterior_given_label(block)
 
+    def _wrong_chance(self, block: Block) -> np.ndarray:
+        """Where classes overlap, it is as likely that the rates are overlap as that they are noise."""
+        chance = _against_label(self._posterior(block), block)
+        if self.weighs_overlap and self.classes_overlap:
+            return (chance + self._cautious_chance(block)) / 2
+        return chance
+
+    def _cautious_chance(self, block: Block) -> np.ndarray:
+        return _against_label(self.cautious.posterior_given_label(block), block)
+
     def _flags(self, block: Block) -> np.ndarray:
         chance = _against_label(self._posterior(block), block)
         if self.check is not None:
             return chance > self.check.flag_above
         flags = chance > _MORE_LIKELY_THAN_NOT
-        suspects = block[flags]
-        cautious_chance = _against_label(self.cautious.posterior_given_label(suspects), suspects)
-        flags[flags] = cautious_chance > _MORE_LIKELY_THAN_NOT
+        flags[flags] = self._cautious_chance(block[flags]) > _MORE_LIKELY_THAN_NOT
+        if self.weighs_overlap and not self.classes_overlap:
+            flags |= chance > _ALL_BUT_SURE
         return flags
 
     @property

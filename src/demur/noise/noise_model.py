@@ -325,6 +325,25 @@ class NoiseModel:
         mixing = self.contamination_matrix if density else self.flip_matrix.T
         return np.linalg.solve(mixing, table.reshape(len(table), -1)).reshape(table.shape)
 
+    def unmix_errors(self, variances: ArrayLike) -> np.ndarray:
+        """Find the standard errors of what `unmix` gives, with the flip rates taken as exact.
+
+        Parameters
+        ----------
+        variances : array-like of shape (n_classes, ...)
+            The variances of the counts by given label. For plain counts they are the counts themselves, and for
+            weighted ones the sums of the squared weights.
+
+        Returns
+        -------
+        ndarray
+            The same shape, by true class.
+        """
+        table = np.asarray(variances, dtype=float)
+        if table.shape[:1] != self.classes.shape or (table < 0).any():
+            raise InputError(f"variances needs one row per class ({len(self.classes)}), and no value below 0.")
+        return np.sqrt(np.tensordot(np.linalg.inv(self.flip_matrix.T) ** 2, table, axes=1))
+
     def posterior(self, scores: ArrayLike) -> np.ndarray:
         """Turn probabilities of the given label into those of the true class.
 

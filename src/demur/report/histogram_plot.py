@@ -36,6 +36,9 @@ class UnmixedHistogramDisplay(Display):
         The rows by given label.
     name : str, optional
         The quantity's name, for the axis.
+    rate_errors : ndarray of shape (classes, bins), optional
+        One standard error from the doubt about estimated flip rates, which moves all bins together. It is drawn as a
+        band.
 
     Attributes
     ----------
@@ -65,6 +68,7 @@ class UnmixedHistogramDisplay(Display):
     errors: np.ndarray
     given_counts: np.ndarray
     name: str = ""
+    rate_errors: np.ndarray | None = None
 
     @classmethod
     def from_values(
@@ -114,6 +118,7 @@ class UnmixedHistogramDisplay(Display):
             counts=unmixed.counts,
             errors=unmixed.errors,
             given_counts=unmixed.given_counts,
+            rate_errors=unmixed.rate_errors,
             name=str(getattr(values, "name", None) or ""),
         ).plot(ax)
 
@@ -127,8 +132,14 @@ class UnmixedHistogramDisplay(Display):
             ax.stairs(self.counts[k], self.edges, color=colour, linewidth=1.6, baseline=None)
             bars = ax.errorbar(centres, self.counts[k], self.errors[k], fmt=marker, color=colour, ms=3)
             entries.append((bars, name))
+            if self.rate_errors is not None and self.rate_errors[k].any():
+                low = self.counts[k] - self.rate_errors[k]
+                high = self.counts[k] + self.rate_errors[k]
+                ax.stairs(high, self.edges, baseline=low, fill=True, color=colour, alpha=0.2, linewidth=0)
         entries.append((Line2D([], [], color=GREY), "Unmixed"))
         entries.append((Line2D([], [], color=GREY, linestyle="--"), "As labelled"))
+        if self.rate_errors is not None and self.rate_errors.any():
+            entries.append((Line2D([], [], color=GREY, alpha=0.3, linewidth=6), "Doubt about the rates"))
         ax.set_xlabel(short_names([self.name], 60)[0] if self.name else "", **LITERAL)
         ax.set_ylabel("Rows in the bin")
         legend(ax, entries, loc="best")

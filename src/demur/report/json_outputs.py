@@ -1,4 +1,4 @@
-"""What `evaluate`, `train` and `predict` print with --json. Their keys are promised; later releases may add others."""
+"""What the commands on models print with --json. Their keys are promised; later releases may add others."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -8,8 +8,9 @@ import numpy as np
 
 from demur import __version__
 from demur._core.errors import Notice
+from demur.classifiers.class_shares import ClassShares
 from demur.metrics.results import Measure
-from demur.report.outcomes import EvaluationOutcome, PredictionOutcome, TrainingOutcome
+from demur.report.outcomes import EvaluationOutcome, PredictionOutcome, TrainingOutcome, UnmixingOutcome
 
 FORMAT_VERSION = 1
 
@@ -17,6 +18,7 @@ FORMAT_VERSION = 1
 def evaluation_json(outcome: EvaluationOutcome) -> dict[str, Any]:
     judged = outcome.judged
     confusion = judged.confusion
+    prior = judged.class_prior
     return {
         "format_version": FORMAT_VERSION,
         "demur_version": __version__,
@@ -24,6 +26,8 @@ def evaluation_json(outcome: EvaluationOutcome) -> dict[str, Any]:
         "classes": judged.classes.tolist(),
         "positive": judged.pos_label,
         "average": judged.average,
+        "class_prior": None if prior is None else dict(zip(judged.classes.tolist(), prior.tolist(), strict=True)),
+        "false_positive_rate": judged.false_positive_rate,
         "confidence": judged.confidence,
         "basis": judged.basis,
         "random_mistakes": judged.random_mistakes,
@@ -54,6 +58,7 @@ def training_json(outcome: TrainingOutcome) -> dict[str, Any]:
         "classes": judged.classes.tolist(),
         "columns": dict(outcome.columns),
         "rule": {"statement": outcome.statement, "met": outcome.met},
+        "efficiency": _efficiency(outcome),
         "confidence": judged.confidence,
         "basis": judged.basis,
         "random_mistakes": judged.random_mistakes,
@@ -69,11 +74,46 @@ def training_json(outcome: TrainingOutcome) -> dict[str, Any]:
 def prediction_json(outcome: PredictionOutcome) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
-        "out": str(outcome.out),
+        "out": None if outcome.out is None else str(outcome.out),
         "rows": outcome.rows,
-        "abstained": outcome.abstained,
+        "abstained": None if outcome.out is None else outcome.abstained,
+        **({} if outcome.shares is None else _class_shares(outcome.shares)),
         "warnings": _warnings(outcome.warnings),
     }
+
+
+def unmixing_json(outcome: UnmixingOutcome) -> dict[str, Any]:
+    mixed = outcome.mixed
+    samples = zip(outcome.file_rows.items(), mixed.shares, mixed.shares_interval, strict=True)
+    return {
+        "format_version": FORMAT_VERSION,
+        "demur_version": __version__,
+        "confidence": mixed.confidence,
+        "samples": {
+            name: {"rows": rows, "shares": _by_class(np.array(["0", "1"]), shares, intervals)}
+            for (name, rows), shares, intervals in samples
+        },
+        "p_value": None if math.isnan(mixed.p_value) else mixed.p_value,
+        "out": None if outcome.out is None else str(outcome.out),
+        "warnings": _warnings(outcome.warnings),
+    }
+
+
+def _class_shares(shares: ClassShares) -> dict[str, Any]:
+    by_class = _by_class(shares.classes, shares.value, shares.interval)
+    return {"shares": by_class, "confidence": shares.confidence, "rests_on": shares.footing}
+
+
+def _efficiency(outcome: TrainingOutcome) -> dict[str, Any] | None:
+    decision = outcome.decision
+    if decision is None or decision.efficiency is None or decision.efficiency_interval is None:
+        return None
+    return _by_class(outcome.judged.classes, decision.efficiency, decision.efficiency_interval)
+
+
+def _by_class(classes: np.ndarray, values: np.ndarray, intervals: np.ndarray) -> dict[str, dict[str, float]]:
+    figures = zip(classes.tolist(), values.tolist(), intervals.tolist(), strict=True)
+    return {str(label): {"value": value, "low": low, "high": high} for label, value, (low, high) in figures}
 
 
 def _noise(source: str, classes: np.ndarray, flip_rates: np.ndarray) -> dict[str, Any]:

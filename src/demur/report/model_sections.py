@@ -20,6 +20,7 @@ _MEASURES = {
     "f1": ("F1", "Precision and recall in one figure"),
     "roc_auc": ("ROC area", "How often a row of the class outscores another row; 50% is chance"),
     "average_precision": ("Average precision", "Precision, averaged down the ranking"),
+    "recall_at_fpr": ("Recall at the stated rate", "The share found by the cut with that false-positive rate"),
     "answered": ("Answered", "The share of rows that got an answer"),
     "expected_cost": ("Expected cost", "The mean price of a row"),
 }

@@ -7,6 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from demur._core.errors import Notice
+from demur.classifiers.class_shares import ClassShares
+from demur.classifiers.decision import Decision
+from demur.classifiers.unmixing import UnmixedSamples
 from demur.metrics.expected_errors import ExpectedErrors
 from demur.metrics.results import Comparison, Evaluation
 from demur.noise.estimate import NoiseEstimate
@@ -40,6 +43,7 @@ class TrainingOutcome:
     columns: Mapping[str, str]  # the kind of each column that it needs
     statement: str
     met: bool
+    decision: Decision | None  # an SVM has none
     judged: Evaluation
     expected: ExpectedErrors
     noise: NoiseModel | NoiseEstimate | None
@@ -49,9 +53,20 @@ class TrainingOutcome:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PredictionOutcome:
-    out: Path
+    """`out` is None if only the shares were asked for."""
+
+    out: Path | None
     rows: int
     abstained: int
+    warnings: Sequence[Notice]
+    shares: ClassShares | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UnmixingOutcome:
+    mixed: UnmixedSamples
+    file_rows: Mapping[str, int]
+    out: Path | None  # the model's file
     warnings: Sequence[Notice]
 
 

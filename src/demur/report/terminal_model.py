@@ -1,4 +1,4 @@
-"""What `evaluate`, `train` and `predict` show."""
+"""What `evaluate`, `train`, `predict` and `unmix` show."""
 
 import math
 from collections.abc import Iterator
@@ -6,11 +6,13 @@ from itertools import islice
 
 from demur._core.printout import BLANK, Json, Paragraph, Piece, TextTable
 from demur._core.text import percent
+from demur.classifiers.class_shares import share_table
+from demur.classifiers.unmixing import footing_of, sample_table
 from demur.metrics.evaluation_wording import class_table, headline, measure_table
 from demur.metrics.expected_errors import ExpectedErrors
 from demur.metrics.judged import assumptions, standing
-from demur.report.json_outputs import evaluation_json, prediction_json, training_json
-from demur.report.outcomes import EvaluationOutcome, PredictionOutcome, TrainingOutcome
+from demur.report.json_outputs import evaluation_json, prediction_json, training_json, unmixing_json
+from demur.report.outcomes import EvaluationOutcome, PredictionOutcome, TrainingOutcome, UnmixingOutcome
 
 _MOST_CLASSES_EVALUATED = 30  # they have a table of their own
 _MOST_CLASSES_TRAINED = 12  # they share a table with the overall figures
@@ -38,11 +40,30 @@ def prediction_printout(outcome: PredictionOutcome, *, as_json: bool) -> Iterato
     if as_json:
         yield Json(prediction_json(outcome))
     else:
+        yield from _prediction(outcome)
+    yield from dict.fromkeys(outcome.warnings)
+
+
+def unmixing_printout(outcome: UnmixingOutcome, *, as_json: bool) -> Iterator[Piece]:
+    if as_json:
+        yield Json(unmixing_json(outcome))
+    else:
+        yield Paragraph("Each file's share of two classes.", bold=True)
+        yield from (BLANK, TextTable.of(sample_table(outcome.mixed)), BLANK, Paragraph(footing_of(outcome.mixed)))
+        saved = f"Saved {outcome.out}. Next: demur predict {outcome.out} FILE --out predictions.csv"
+        yield from (BLANK, Paragraph(saved if outcome.out else "Add --out MODEL to save a classifier of the two."))
+    yield from outcome.warnings
+
+
+def _prediction(outcome: PredictionOutcome) -> Iterator[Piece]:
+    if outcome.shares is not None:
+        yield Paragraph(f"Each class's share of the {outcome.rows:,} rows.", bold=True)
+        yield from (BLANK, TextTable.of(share_table(outcome.shares)), BLANK, Paragraph(outcome.shares.footing))
+    if outcome.out is not None:
         guesses = " There, the prediction is only a guess." if outcome.abstained else ""
         yield Paragraph(
             f"Wrote {outcome.rows:,} rows to {outcome.out}. The model abstained on {outcome.abstained:,}.{guesses}"
         )
-    yield from dict.fromkeys(outcome.warnings)
 
 
 def _evaluation(outcome: EvaluationOutcome) -> Iterator[Piece]:

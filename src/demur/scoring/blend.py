@@ -19,9 +19,9 @@ from demur.scoring.encoder import Encoder
 from demur.scoring.folds import Split
 from demur.scoring.protocols import BaseLearner, Features, Member, Training
 from demur.scoring.smooth import KernelLearner, LinearLearner
-from demur.scoring.trees import TreeLearner
+from demur.scoring.trees import SharpTreeLearner, TreeLearner
 
-BASE_LEARNERS: list[type[BaseLearner]] = [LinearLearner, KernelLearner, TreeLearner]
+BASE_LEARNERS: list[type[BaseLearner]] = [LinearLearner, KernelLearner, TreeLearner, SharpTreeLearner]
 
 # The flip matrix to train through is a mixture of three.
 _SHARE_OF_PILOT = 0.88
@@ -37,6 +37,10 @@ class Blend:
     members: tuple[Member, ...]
     stack: StackedEnsemble
     readings: Mapping[str, Reading] = field(default_factory=dict)  # of the numbers and dates that came as strings
+
+    @property
+    def folds(self) -> int:
+        return self.members[0].folds
 
     def scores(self, X: Any, fold: int | None = None) -> np.ndarray:
         """(rows, classes) scores by the model that never saw `fold`, or for new rows by all of them."""

@@ -65,6 +65,9 @@ class Training:
 class Member(Protocol):
     """A fitted base learner: one model of the true class for each fold."""
 
+    @property
+    def folds(self) -> int: ...
+
     def logits(self, features: Features, fold: int | None) -> np.ndarray:
         """(outputs, rows) logits by the model that never saw `fold`, or with None the mean over all folds."""
 

@@ -32,6 +32,10 @@ class Linear:
     coef: np.ndarray  # (folds, outputs, columns)
     intercept: np.ndarray  # (folds, outputs)
 
+    @property
+    def folds(self) -> int:
+        return len(self.coef)
+
     def logits(self, features: Features, fold: int | None) -> np.ndarray:
         return self.apply(features.design, fold)
 

@@ -73,6 +73,10 @@ class KernelModel:
     landmarks: Landmarks
     linear: Linear
 
+    @property
+    def folds(self) -> int:
+        return self.linear.folds
+
     def logits(self, features: Features, fold: int | None) -> np.ndarray:
         return self.linear.apply(self.landmarks.similarity(features.design), fold)
 

@@ -6,7 +6,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -55,6 +55,10 @@ class Trees:
     models: tuple[str, ...]
     start: np.ndarray
 
+    @property
+    def folds(self) -> int:
+        return len(self.models)
+
     @cached_property
     def _boosters(self) -> list["Booster"]:
         lightgbm = load_lightgbm()
@@ -72,6 +76,7 @@ class TreeLearner:
 
     training: Training
     in_pilot = False
+    own_settings: ClassVar[dict[str, Any]] = {"extra_trees": True}  # random thresholds cannot cut out a wrong label
 
     @classmethod
     def prepare(cls, training: Training) -> Self | None:
@@ -85,7 +90,7 @@ class TreeLearner:
         splits = self.training.splits
         start = likelihood.start()
         rounds = int(np.clip(_TREE_VISITS / (self.training.table_rows * len(start)), _LEAST_ROUNDS, _MOST_ROUNDS))
-        settings = _settings(self.training, outputs=len(start), rounds=rounds)
+        settings = _settings(self.training, outputs=len(start), rounds=rounds) | self.own_settings
         folds = self.training.run(lambda k: _Fold(features, likelihood, k, splits[k], settings), range(len(splits)))
 
         logits = np.repeat(start[:, None], len(features.values), axis=1)
@@ -103,6 +108,12 @@ class TreeLearner:
             elif stage >= best_stage + _PATIENCE:
                 break
         return Trees(models=tuple(fold.text_after(best_stage) for fold in folds), start=start), best_logits
+
+
+class SharpTreeLearner(TreeLearner):
+    """Small trees that split at the best threshold. They find the sharp edges of a rule, which random ones blur."""
+
+    own_settings: ClassVar[dict[str, Any]] = {"num_leaves": 8, "min_data_per_group": 20}
 
 
 class _Fold:
@@ -159,7 +170,6 @@ def _settings(training: Training, *, outputs: int, rounds: int) -> dict[str, Any
         "learning_rate": max(usual_rate, _LEAST_TOTAL_STEP / rounds),
         "num_leaves": int(np.clip(np.sqrt(rows) / 4, 4, 63)),
         "min_data_in_leaf": int(np.clip(rows / 50, 2, 20)),
-        "extra_trees": True,  # random thresholds cannot be placed to cut out a wrong label
         "lambda_l2": 3.0,
         "feature_fraction": min(0.6, 4 / np.sqrt(columns)) if columns > most_unsampled_columns else 1.0,
         "max_bin": 63 if columns > _MANY_COLUMNS else 255,

@@ -32,6 +32,10 @@ class Wrapped:
     classes: np.ndarray
     shares: np.ndarray  # of the given labels, which are the scores of a fold with no model
 
+    @property
+    def folds(self) -> int:
+        return len(self.models)
+
     def scores(self, X: Any, fold: int | None = None) -> np.ndarray:
         """(rows, classes) scores by the model that never saw `fold`, or for new rows by all of them."""
         models = self.models if fold is None else self.models[fold : fold + 1]

@@ -40,7 +40,7 @@ def save(thing: Any, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     thing : object
-        One of demur's estimators, fitted or not, or a `NoiseModel`, `NoiseEstimate`, `CheckPlan` or
+        One of demur's estimators, fitted or not, or a result such as a `NoiseEstimate`, a `CheckPlan`, a `Review` or a
         `MixtureProportion`. A list, tuple or dict of them will do too.
     path : str or path-like
         The file to write. An existing one is replaced.

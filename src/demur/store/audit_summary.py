@@ -9,7 +9,7 @@ from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.estimate_wording import footing, headline, samples_headline
 from demur.store.audit_state import Audit
 
-FORMAT_VERSION = 2  # of the audit folder as a whole
+FORMAT_VERSION = 3  # of the audit folder as a whole
 
 
 def audit_headline(audit: Audit) -> str:

@@ -22,6 +22,7 @@ _SMOOTHING = 5  # of the cost against the threshold, in steps of the grid; the r
 _TIED_COST = 1e-9  # as a share of the dearest action; a smaller difference is rounding
 # A tie goes to the threshold nearest 1/2, where the hinge bounds the excess cost most tightly, and then to the lower.
 _PREFERRED_THRESHOLD = 0.499
+_CLEAR_GAIN = 2  # standard errors by which another threshold must cost less than that one
 
 # The path ends once so many alphas in a row have brought no gain, and the model has far outgrown the best one.
 _PATIENCE = 6
@@ -86,13 +87,27 @@ class Validation:
         costs = np.tensordot(self.costs, shares)
         smoothed = gaussian_filter1d(costs, _SMOOTHING, mode="nearest")
         tie_breaks = _TIED_COST * self.costs.max() * np.abs(self.thresholds - _PREFERRED_THRESHOLD)
-        best = np.argmin(smoothed + tie_breaks)
+        best = np.argmin(smoothed + _CLEAR_GAIN * self._standard_errors(shares) + tie_breaks)
         return Outcome(
             threshold=float(max(self.thresholds[best], 0)),
             cost=float(costs[best]),
             error_rate=float(np.vdot(self.errors, shares[..., best])),
             abstention_rate=float(shares[:, _ABSTAIN, best].sum()),
         )
+
+    def _standard_errors(self, shares: np.ndarray) -> np.ndarray:
+        """Of each threshold's cost minus the preferred one's, if answering the rows between costs what abstaining does.
+
+        An answer then has one of two prices, with the price of abstaining as their mean.
+        """
+        preferred = np.abs(self.thresholds - _PREFERRED_THRESHOLD).argmin()
+        abstaining = self.costs[:, _ABSTAIN].mean()
+        answers = self.costs[:, :_ABSTAIN]
+        variance = np.maximum((answers.max(axis=0) - abstaining) * (abstaining - answers.min(axis=0)), 0)
+        answered = shares[:, :_ABSTAIN].sum(axis=0)  # by answer and threshold
+        between = np.abs(answered - answered[:, [preferred]])
+        effective_rows = self.weights.sum() ** 2 / (self.weights @ self.weights)
+        return np.sqrt(variance @ between / effective_rows)
 
     def _held_out_scores(self, alpha: float) -> np.ndarray:
         """One fold's after another."""

@@ -1,7 +1,7 @@
 """Files that were read into memory, as a `TableSource`."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from demur._core.cells.parsing import Reading
 from demur._core.errors import Notice
 from demur.audit.entry_points import estimate_noise, estimate_noise_from_scores
 from demur.audit.row_store import RowsInMemory
-from demur.audit.table_source import Coding, EstimateOptions, count_texts, positions_of
+from demur.audit.table_source import Coding, EstimateOptions, Weights, count_texts, positions_of
 from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.embedded_table import EmbeddedTable
 from demur.tables.reading import Table
@@ -41,6 +41,10 @@ class FileSource:
     def column(self, name: str) -> str:
         return self.table.column(name)
 
+    def units(self, columns: Iterable[str]) -> dict[str, str]:
+        """For those of the columns whose numbers were written with one."""
+        return {name: self.readings[name].unit for name in columns if self.readings[name].unit}
+
     def count_cells(self, column: str | None) -> Counter[str]:
         return count_texts(self._cells(column))
 
@@ -49,6 +53,8 @@ class FileSource:
 
     def values(self, coding: Coding) -> np.ndarray:
         """A per-row argument."""
+        if isinstance(coding, Weights):  # the whole file shows how its numbers are written
+            return self.table.numbers(str(coding.column))
         return coding.values(self._cells(coding.column))
 
     def estimate(
@@ -61,13 +67,10 @@ class FileSource:
         evidence: pd.DataFrame | EmbeddedTable | np.ndarray,
         codings: Mapping[str, Coding],
         options: EstimateOptions,
-        *,
-        sample_weight: np.ndarray | None = None,
     ) -> NoiseEstimate:
         """The same, from a data frame of features or an array of scores."""
         arguments: dict[str, Any] = {name: self.values(coding) for name, coding in codings.items()}
         arguments |= {
-            "sample_weight": sample_weight,
             "method": options.method,
             "trusted_labels": options.trusted_labels,
             "random_mistakes": options.random_mistakes,

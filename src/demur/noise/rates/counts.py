@@ -60,6 +60,7 @@ class ScoreCounts:
     sample: Block  # a bounded, weighted sample of the labelled rows
     allowed: np.ndarray  # [i, j]: whether true class i can be given label j
     confidence: float
+    fitted_rates: np.ndarray | None = None  # the flip rates that the scorer fitted along with its scores, if it did
 
     @property
     def class_count(self) -> int:
@@ -68,6 +69,15 @@ class ScoreCounts:
     def of_class(self, k: int) -> np.ndarray:
         """`[bin, j]` for the bins of class k's score that hold rows, highest scores first."""
         return self.table[k][self.table[k].sum(axis=1) > 0]
+
+    def ranking(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in each of those bins, and those of them with another label than k."""
+        table = self.of_class(k)
+        rows = table.sum(axis=1)
+        return rows, np.maximum(rows - table[:, k], 0)
+
+    def fitted_rate(self, k: int) -> float | None:
+        return None if self.fitted_rates is None else float(self.fitted_rates[k])
 
     def wrong_labels(self, k: int) -> np.ndarray:
         """For each label, whether a row of class k can carry it by mistake."""

@@ -14,6 +14,7 @@ _MOST_DRAWS = 2000
 _JEFFREYS = 0.5  # rows of each label, as the Dirichlet prior on the label shares
 _RIDGE = 1e-12  # lets a singular flip matrix be solved
 _LEAST_TRUE_SHARE = 0.02  # of a class, as a fraction of its label's share
+_LEAST_SHARE_IN_A_TAIL = 1e-6  # the same, where the class was counted in a tail and so is known to be that small
 _UNMEASURED_FACTOR = 2  # a class that is labelled right half the time has at most twice the rows of its label
 
 
@@ -28,12 +29,12 @@ class _Derived(NamedTuple):
 def figures_from(evidence: RateEvidence, *, confidence: float, seed: int) -> Rates:
     """The flip rates keep their own intervals. The others' are quantiles over draws of the whole matrix."""
     shares = evidence.labelled / evidence.labelled.sum()
-    joint = joint_shares(evidence.matrix(), shares)
+    joint = joint_shares(evidence.matrix(), shares, _least_share(evidence))
     rate_interval = np.array([one.interval(confidence) for one in evidence.by_class])
 
     # Overlap is no sampling error: it can take several rates to zero at once.
     least_rates = np.where(rate_interval[:, 0] == 0, 0, evidence.rates)
-    least_joint = joint_shares(evidence.matrix(least_rates), shares)
+    least_joint = joint_shares(evidence.matrix(least_rates), shares, _least_share(evidence))
     held = _derived(np.array([joint, least_joint]))
     drawn = _drawn(evidence, np.random.default_rng(seed))
 
@@ -48,13 +49,18 @@ def figures_from(evidence: RateEvidence, *, confidence: float, seed: int) -> Rat
     return _allowing_for_unmeasured(figures, evidence, shares)
 
 
-def joint_shares(flip_matrix: np.ndarray, given_shares: np.ndarray) -> np.ndarray:
+def joint_shares(flip_matrix: np.ndarray, given_shares: np.ndarray, least: float = _LEAST_TRUE_SHARE) -> np.ndarray:
     """`[..., i, j]` = P(true i, given j). A matrix that would leave a class no rows is bent to fit the label shares."""
     shares = given_shares[..., None]
     true_prior = np.linalg.solve(flip_matrix.mT + _RIDGE * np.eye(given_shares.shape[-1]), shares)
-    true_prior = np.maximum(true_prior, _LEAST_TRUE_SHARE * shares + TINY)
+    true_prior = np.maximum(true_prior, least * shares + TINY)
     joint = true_prior * flip_matrix
     return joint * shares.mT / np.maximum(joint.sum(axis=-2, keepdims=True), TINY)
+
+
+def _least_share(evidence: RateEvidence) -> float:
+    from_a_tail = any(one.proportions is not None for one in evidence.by_class)
+    return _LEAST_SHARE_IN_A_TAIL if from_a_tail else _LEAST_TRUE_SHARE
 
 
 def _drawn(evidence: RateEvidence, rng: np.random.Generator) -> _Derived:
@@ -64,12 +70,28 @@ def _drawn(evidence: RateEvidence, rng: np.random.Generator) -> _Derived:
     parts = []
     for matrices in evidence.stacked_draws(rng.random((draws, classes)), rng):
         shares = rng.dirichlet(evidence.labelled + _JEFFREYS, len(matrices))
-        parts.append(_derived(joint_shares(matrices, shares)))
+        _follow_label_shares(matrices, shares, evidence, rng)
+        parts.append(_derived(joint_shares(matrices, shares, _least_share(evidence))))
     return _Derived(
         contamination=np.concatenate([part.contamination for part in parts]),
         true_prior=np.concatenate([part.true_prior for part in parts]),
         wrong_share=np.concatenate([part.wrong_share for part in parts]),
     )
+
+
+def _follow_label_shares(
+    matrices: np.ndarray, shares: np.ndarray, evidence: RateEvidence, rng: np.random.Generator
+) -> None:
+    """Redraw a rate that rests on nearly all the rows, so that it moves with the label shares, as it does in a sample.
+
+    A rare class is the small difference between the two, which would drown if they were drawn apart.
+    """
+    for k, one in enumerate(evidence.by_class):
+        if one.proportions is not None:
+            proportion = np.interp(rng.random(len(matrices)), one.levels, one.proportions)
+            odds = proportion * shares[:, 1 - k] / shares[:, k]
+            matrices[:, k, k] = 1 / (1 + odds)
+            matrices[:, k, 1 - k] = odds / (1 + odds)
 
 
 def _derived(joints: np.ndarray) -> _Derived:

@@ -35,6 +35,9 @@ class ClassRate:
     overlaps: bool  # the class never stands alone, so its rate may be overlap and not noise
     anchor_share: float  # the share of rows, from the class's highest score down, that the rate in effect rests on
     curve: DisagreementCurve | None = None
+    # Of two classes, where the rate was read from a tail: the quantiles of the class's mixture proportion in the other
+    # label. They give the derived figures their intervals, and are not saved.
+    proportions: np.ndarray | None = None
 
     @property
     def rate(self) -> float:
@@ -155,4 +158,5 @@ def tail_levels(confidence: float) -> np.ndarray:
 
 def _declared_zero(rate: ClassRate) -> ClassRate:
     """For a class whose every other label is trusted."""
-    return replace(rate, quantiles=np.zeros_like(rate.levels), upper=0.0, cautious=0.0, overlaps=False)
+    no_rates = np.zeros_like(rate.levels)
+    return replace(rate, quantiles=no_rates, upper=0.0, cautious=0.0, overlaps=False, proportions=None)

@@ -4,7 +4,8 @@ Going down the ranking by a class's score, the share of rows with another label 
 labels disagree, and rises as other classes come in. That the plateau's height is the flip rate, if the class stands
 alone somewhere, is the irreducibility argument of Blanchard, Flaska, Handy, Pozzi and Scott (2016). The way it is read
 is demur's own: `plateau_fit` fits the curve, and this file decides how far to believe it. Only ranks are used, so the
-scores need no calibration.
+scores need no calibration. Two things add to the curve: the rates that demur's own scorer fits, and `tail`, for a class
+that holds nearly all the rows.
 """
 
 import numpy as np
@@ -13,8 +14,9 @@ from scipy.special import expit
 from demur.noise.rates.counts import ScoreCounts
 from demur.noise.rates.evidence import TINY, ClassRate, DisagreementCurve, RateEvidence
 from demur.noise.rates.plateau_fit import CONVEX, fit_curve, window_length
-from demur.noise.rates.ranking_statistics import assumption_free_bound, rank_sum_statistic, separation
+from demur.noise.rates.ranking_statistics import assumption_free_bound, rank_sum_statistic, separation, top_stands_out
 from demur.noise.rates.rate_estimator import RateEstimator
+from demur.noise.rates.tail import Tails
 
 LEVELS = np.linspace(0, 1, 2001)  # steps of 0.0005, the tail of the highest confidence that an audit takes
 
@@ -38,6 +40,8 @@ _FEW_SCORES = 10
 _TIED_ROWS = 20
 
 _ONE_SIGMA_LEVEL = 0.84  # a normal distribution's quantile one standard deviation above its median
+_WEIGHT_OF_SCORER = 2 / 3  # its rate is the mean of two readings, and the curve is a third
+_LEVELS_OF_ESTIMATE = np.array([0.1, 0.9])  # the estimate stays between these quantiles of the curve's own posterior
 _LEAST_SPREAD = 1e-9
 _LEAST_FITTED = 1e-12
 _EM_STEPS = 50
@@ -48,24 +52,83 @@ class PlateauEstimator(RateEstimator):
     """`method="auto"`."""
 
     def estimate(self, counts: ScoreCounts) -> RateEvidence:
-        by_class = []
-        wrong_rows = []
-        for k in range(counts.class_count):
-            table = counts.of_class(k)
-            disagreeing = np.delete(table, k, axis=1).sum(axis=1)
-            plateau = read_plateau(table.sum(axis=1), disagreeing, counts.confidence)
-            by_class.append(plateau)
-            wrong_rows.append(_wrong_rows(table, plateau, counts.wrong_labels(k)))
+        by_class = _two_rates(counts) if counts.class_count == 2 else _many_rates(counts)
+        wrong_rows = [_wrong_rows(counts.of_class(k), one, counts.wrong_labels(k)) for k, one in enumerate(by_class)]
         return RateEvidence.from_counts(counts, by_class=by_class, wrong_rows=np.array(wrong_rows))
 
 
-def read_plateau(rows: np.ndarray, disagreeing: np.ndarray, confidence: float) -> ClassRate:
-    """One class's rate, from the rows in each bin and those of them with another label, highest scores first."""
+def _many_rates(counts: ScoreCounts) -> list[ClassRate]:
+    return [
+        read_plateau(*counts.ranking(k), counts.confidence, fitted_rate=counts.fitted_rate(k))
+        for k in range(counts.class_count)
+    ]
+
+
+def _two_rates(counts: ScoreCounts) -> list[ClassRate]:
+    """The top of one class's ranking is the bottom of the other's, whose own bins are too coarse there to show it."""
+    stands_out = any(top_stands_out(*counts.ranking(k)) for k in (0, 1))
+    by_tail = [_read_tail(counts, k) for k in (0, 1)]
+    rates = []
+    for k, (own, other) in enumerate(zip(by_tail, reversed(by_tail), strict=True)):
+        rates.append(
+            own
+            or read_plateau(
+                *counts.ranking(k),
+                counts.confidence,
+                fitted_rate=counts.fitted_rate(k),
+                stands_out=stands_out,
+                floor=None if other is None else other.rate,
+            )
+        )
+    return rates
+
+
+def _read_tail(counts: ScoreCounts, k: int) -> ClassRate | None:
+    """Class k's rate, if all rows but a small tail of the other class are one plateau."""
+    rows, disagreeing = counts.ranking(k)
+    if _is_too_small(rows, disagreeing):
+        return None
+    tails = Tails.of(counts.of_class(1 - k), 1 - k)
+    tail = tails.sharp_tail(component_is_pure=not counts.wrong_labels(1 - k).any())
+    if tail is None:
+        return None
+    proportions = tails.proportion_quantiles(tail, LEVELS)
+    quantiles = tails.flip_rates(proportions, LEVELS)
+    rate = float(np.median(quantiles))
+    high = float(np.interp((1 + counts.confidence) / 2, LEVELS, quantiles))
+    plateau_share = float(1 - tails.rows[tail] / tails.rows[-1])
+    plateau_bins = np.searchsorted(rows.cumsum(), plateau_share * rows.sum(), side="right")
+    return ClassRate(
+        levels=LEVELS,
+        quantiles=quantiles,
+        upper=max(assumption_free_bound(rows, disagreeing, risk=1 - counts.confidence), high),
+        cautious=rate,
+        measured=True,
+        overlaps=False,
+        anchor_share=plateau_share,
+        curve=DisagreementCurve(rows=rows, disagreeing=disagreeing, fitted=np.full(plateau_bins, rate)),
+        proportions=proportions,
+    )
+
+
+def read_plateau(
+    rows: np.ndarray,
+    disagreeing: np.ndarray,
+    confidence: float,
+    *,
+    fitted_rate: float | None = None,
+    stands_out: bool = False,
+    floor: float | None = None,
+) -> ClassRate:
+    """One class's rate, from the rows in each bin and those of them with another label, highest scores first.
+
+    `fitted_rate` is the scorer's own figure. `stands_out` says that the scores are known to beat chance, and `floor` is
+    the other classes' chance of this label, if that is known.
+    """
     tail = (1 - confidence) / 2
     upper = assumption_free_bound(rows, disagreeing, risk=1 - confidence)
     labelled = (rows - disagreeing).sum()
-    too_small = min(labelled, disagreeing.sum()) < _LEAST_ROWS
-    if too_small or rank_sum_statistic(rows, disagreeing) < _LEAST_STANDARD_ERRORS:
+    if _is_too_small(rows, disagreeing) or not (stands_out or _beats_chance(rows, disagreeing)):
         return _unmeasured(rows, disagreeing, upper=upper, tail=tail)
 
     # The estimate, and the interval's high end, take it that there is a plateau.
@@ -79,10 +142,10 @@ def read_plateau(rows: np.ndarray, disagreeing: np.ndarray, confidence: float) -
     # The low end also admits curves with none. But classes that separate well do not slope all the way, whatever their
     # first few rows suggest, so those curves lose weight as the AUC rises. Taking out too much noise inflates the AUC,
     # so a rate that is too high would vouch for itself. A loose rate is first lowered by one standard error.
-    auc, impurity = separation(rows, disagreeing, rate)
+    auc, impurity = separation(rows, disagreeing, rate, floor)
     lower_rate = float(np.interp(1 - _ONE_SIGMA_LEVEL, LEVELS, quantiles))
     is_loose = rate - lower_rate > _LOOSE_RATE
-    cautious_auc = separation(rows, disagreeing, lower_rate).auc if is_loose else auc
+    cautious_auc = separation(rows, disagreeing, lower_rate, floor).auc if is_loose else auc
     posterior = fit.posterior.copy()
     posterior[:, ~CONVEX] *= expit((_HALF_WEIGHT_AUC - cautious_auc) / _AUC_FADE)
     low = float(np.interp(tail, LEVELS, fit.rate_quantiles(LEVELS, posterior)))
@@ -97,6 +160,13 @@ def read_plateau(rows: np.ndarray, disagreeing: np.ndarray, confidence: float) -
     tied = window <= _FEW_SCORES and window_rows > _TIED_ROWS * window
     overlaps = bool(slopes or tied)
 
+    # The interval rests on the curve alone. The estimate within it also takes in what else is known.
+    best = fit.rate_at(impurity)
+    if fitted_rate is not None:
+        best += _WEIGHT_OF_SCORER * (fitted_rate - best)
+    rate = float(np.clip(best, *np.interp(_LEVELS_OF_ESTIMATE, LEVELS, quantiles)))
+    low = min(low, rate)
+    quantiles = _with_median(quantiles, rate, tail=tail)
     quantiles = _with_low_end(quantiles, tail=tail, low=0.0 if overlaps else low)
     curve = DisagreementCurve(rows=rows, disagreeing=disagreeing, fitted=fit.mean_curve)
     return ClassRate(
@@ -109,6 +179,14 @@ def read_plateau(rows: np.ndarray, disagreeing: np.ndarray, confidence: float) -
         anchor_share=anchor_share(LEVELS, quantiles, curve),
         curve=curve,
     )
+
+
+def _is_too_small(rows: np.ndarray, disagreeing: np.ndarray) -> bool:
+    return bool(min((rows - disagreeing).sum(), disagreeing.sum()) < _LEAST_ROWS)
+
+
+def _beats_chance(rows: np.ndarray, disagreeing: np.ndarray) -> bool:
+    return rank_sum_statistic(rows, disagreeing) >= _LEAST_STANDARD_ERRORS or top_stands_out(rows, disagreeing)
 
 
 def anchor_share(levels: np.ndarray, quantiles: np.ndarray, curve: DisagreementCurve) -> float:
@@ -135,6 +213,14 @@ def _unmeasured(rows: np.ndarray, disagreeing: np.ndarray, *, upper: float, tail
         anchor_share=0.0,
         curve=DisagreementCurve(rows=rows, disagreeing=disagreeing, fitted=np.empty(0)),
     )
+
+
+def _with_median(quantiles: np.ndarray, median: float, *, tail: float) -> np.ndarray:
+    """The same distribution, stretched to have this median. Its interval is kept, or widened to hold the median."""
+    low, middle, high = np.interp([tail, 0.5, 1 - tail], LEVELS, quantiles)
+    before = [0, low, middle, high, 1]
+    after = [0, min(low, median), median, max(high, median), 1]
+    return np.interp(quantiles, before, after)
 
 
 def _with_low_end(quantiles: np.ndarray, *, tail: float, low: float) -> np.ndarray:

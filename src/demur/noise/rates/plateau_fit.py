@@ -11,15 +11,20 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from scipy.special import xlogy
 
 from demur.noise.binomial import upper_bound
-from demur.noise.rates.ranking_statistics import LUCKY_SET_RISK, purest_top
+from demur.noise.rates.ranking_statistics import LUCKY_SET_RISK, binomial_log_likelihood, purest_top
 
 _POWERS = 1.3 ** np.arange(-4, 15)  # a log-uniform prior from 0.35 to 39
 CONVEX = _POWERS >= 1  # under the other powers the class never stands alone
 
+# The better the classes separate, the flatter the plateau: the power is near this over the top rows' impurity.
+_POWER_TIMES_IMPURITY = 0.6
+_LOG_POWER_SPREAD = 0.7
+_LEAST_IMPURITY = 0.02
+
 _WINDOW_RISE = 0.35  # of the way from the plateau to the other classes' level
+_STEADY_TOP = 0.25  # as many rows as this share of those with the class's label are too many to be pure by luck
 _WINDOW_STANDARD_ERRORS = 10.0  # a rise that is beyond doubt
 
 # The grids span what the counts allow, so their cells shrink as the rows multiply.
@@ -46,6 +51,12 @@ class CurveFit:
         """The rate's quantiles under a part or a reweighting of the posterior."""
         mass = posterior.sum(axis=1) / posterior.sum() + _LEAST_CELL_MASS
         return np.interp(levels, np.append(0, mass.cumsum()), self.rate_edges)
+
+    def rate_at(self, impurity: float) -> float:
+        """The rate's median under a log-normal prior on the power, which suits classes that separate this well."""
+        typical_power = _POWER_TIMES_IMPURITY / max(impurity, _LEAST_IMPURITY)
+        prior = CONVEX * np.exp(-((np.log(_POWERS / typical_power) / _LOG_POWER_SPREAD) ** 2) / 2)
+        return float(self.rate_quantiles(np.array(0.5), self.posterior * prior))
 
 
 def window_length(rows: np.ndarray, disagreeing: np.ndarray) -> int:
@@ -87,7 +98,10 @@ def _last_bin_by_height(rows: np.ndarray, disagreeing: np.ndarray) -> int:
     """Where the disagreement crosses a level that lies `_WINDOW_RISE` of the way up."""
     purest = purest_top(rows, disagreeing, risk=LUCKY_SET_RISK)
     others_level = isotonic_regression(disagreeing / rows, weights=rows).x[-1]
-    level = purest.share + _WINDOW_RISE * (others_level - purest.share)
+    # The purest top is often a lucky one. A level that started from it could lie below the plateau itself.
+    steady = np.searchsorted(rows.cumsum(), _STEADY_TOP * (rows - disagreeing).sum()) + 1
+    plateau = np.clip(disagreeing[:steady].sum() / rows[:steady].sum(), purest.share, purest.bound)
+    level = plateau + _WINDOW_RISE * (others_level - plateau)
     # The running shortfall grows while the bins are below the level, and so peaks at the crossing.
     shortfall = level * rows.cumsum() - disagreeing.cumsum()
     return max(purest.last_bin, int(shortfall.argmax()))
@@ -101,18 +115,12 @@ def _last_bin_by_evidence(rows: np.ndarray, disagreeing: np.ndarray) -> int:
     later_rows = np.tril(top_rows[:, None] - top_rows, -1)
     later_wrong = np.tril(top_wrong[:, None] - top_wrong, -1)
 
-    one_level = _binomial_log_likelihood(top_wrong, top_rows)
-    two_levels = one_level + _binomial_log_likelihood(later_wrong, later_rows)
+    one_level = binomial_log_likelihood(top_wrong, top_rows)
+    two_levels = one_level + binomial_log_likelihood(later_wrong, later_rows)
     deviance = 2 * (two_levels - one_level[:, None])
     rising = later_wrong * top_rows > top_wrong * later_rows
     beyond_doubt = (rising & (deviance > _WINDOW_STANDARD_ERRORS**2)).any(axis=1)
     return int(beyond_doubt.argmax()) if beyond_doubt.any() else len(rows) - 1
-
-
-def _binomial_log_likelihood(hits: np.ndarray, trials: np.ndarray) -> np.ndarray:
-    """At its maximum, where the chance is hits / trials."""
-    misses = np.maximum(trials - hits, 0)
-    return xlogy(hits, hits) + xlogy(misses, misses) - xlogy(trials, trials)
 
 
 def _grids(rows: np.ndarray, disagreeing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,11 +6,13 @@ Each function takes the rows in each bin, and those of them with another label, 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtri, xlogy
 
 from demur.noise.binomial import upper_bound
 
 LUCKY_SET_RISK = 0.001  # sets are compared by their bounds at this risk, so that a small and lucky one does not win
 _SMALLEST_SET = 12  # rows; the bound tries no set of under twice as many, since each one tried costs risk
+_STANDING_OUT_RISK = 2e-5  # for one top set; a ranking has about fifty that are nearly independent
 _LEAST_DIVISOR = 1e-9
 
 
@@ -58,15 +60,37 @@ def rank_sum_statistic(rows: np.ndarray, disagreeing: np.ndarray) -> float:
     return float(agreeing @ centred_rank / np.sqrt(variance)) if variance > 0 else 0.0
 
 
-def separation(rows: np.ndarray, disagreeing: np.ndarray, rate: float) -> Separation:
+def top_stands_out(rows: np.ndarray, disagreeing: np.ndarray) -> bool:
+    """Whether some run of leading bins disagrees less than the others, beyond chance.
+
+    This is a scan of likelihood-ratio tests. It sees a few rows that stand far out, which hardly move a rank sum.
+    """
+    top_rows = rows.cumsum()
+    top_wrong = disagreeing.cumsum()
+    other_rows = top_rows[-1] - top_rows
+    other_wrong = top_wrong[-1] - top_wrong
+    two_levels = binomial_log_likelihood(top_wrong, top_rows) + binomial_log_likelihood(other_wrong, other_rows)
+    deviance = 2 * (two_levels - two_levels[-1])
+    is_purer = top_wrong * other_rows < other_wrong * top_rows
+    return bool((is_purer & (deviance > chdtri(1, 2 * _STANDING_OUT_RISK))).any())
+
+
+def binomial_log_likelihood(hits: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    """At its maximum, where the chance is hits / trials."""
+    misses = np.maximum(trials - hits, 0)
+    return xlogy(hits, hits) + xlogy(misses, misses) - xlogy(trials, trials)
+
+
+def separation(rows: np.ndarray, disagreeing: np.ndarray, rate: float, floor: float | None = None) -> Separation:
     """How well the score tells the true class from the rest, if the class's flip rate is `rate`.
 
     A set's share with the class's label is `floor + height * (its share truly in the class)`, where `floor` is the
-    other classes' chance of getting that label. It is read from the bottom of the ranking.
+    other classes' chance of getting that label. By default it is read from the bottom of the ranking.
     """
     agreeing = rows - disagreeing
     total = rows.sum()
-    floor = purest_top(rows[::-1], agreeing[::-1], risk=LUCKY_SET_RISK).share
+    if floor is None:
+        floor = purest_top(rows[::-1], agreeing[::-1], risk=LUCKY_SET_RISK).share
     height = max(1 - rate - floor, _LEAST_DIVISOR)
     given_share = agreeing.sum() / total
     half_a_row = 0.5 / total

@@ -29,7 +29,7 @@ conditional-logit
     `coefficients` (covariates,), `case_coefficients` (columns, outcomes) and `offset` (outcomes,). The record that
     holds it says what the covariates are.
 mixture-proportion
-    `value`, `low`, `high`, `upper`, `weights` (rows of the mixture,) and `warnings`.
+    `value`, `low`, `high`, `upper`, `weights` (rows of the mixture,), `sweights` (the same, or null) and `warnings`.
 """
 
 from collections.abc import Container, Iterable
@@ -292,6 +292,7 @@ def _write_mixture(found: MixtureProportion) -> Fields:
         "high": found.high,
         "upper": found.upper,
         "weights": found.weights,
+        "sweights": found.sweights,
         "warnings": found.warnings,
     }
 
@@ -303,6 +304,7 @@ def _read_mixture(record: Record) -> MixtureProportion:
         high=record.part("high", float),
         upper=record.part("upper", float),
         weights=record.array("weights", None),
+        sweights=None if record["sweights"] is None else record.array("sweights", len(record["weights"])),
         warnings=list(record.parts("warnings", Notice)),
     )
 

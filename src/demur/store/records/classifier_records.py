@@ -17,7 +17,12 @@ checked-posterior
     `logit`; `covariates`, the name of a recipe; and the recipe's constants. "log-score-and-score" has `score_floor`,
     `score_scale` and `most_classes_in_pairs`.
 decision
-    `costs` (K, K), `abstain_above`, `statement`, `met`, `abstention_rate`.
+    `costs` (K, K), `abstain_above`, `statement`, `met`, `abstention_rate`; `efficiency` (K) and `efficiency_interval`
+    (K, 2), which are null in an upgraded file.
+class-shares
+    `classes` and `value` (K), `interval` (K, 2), `confidence`, `footing`, `warnings`.
+unmixed-samples
+    `samples` (M), `shares` (M, 2), `shares_interval` (M, 2, 2), `confidence`, `p_value`, `model`, `warnings`.
 least-cost, min-max, neyman-pearson, abstain-budget, error-cap
     The rule's arguments under their own names. Like a classifier's, they are checked when they are used.
 """
@@ -32,6 +37,7 @@ from demur._core.cells.kinds import Kind
 from demur._core.errors import InputError, Notice
 from demur._core.rows import Block
 from demur.classifiers.checked_posterior import CheckedPosterior, ScoreCovariates
+from demur.classifiers.class_shares import ClassShares
 from demur.classifiers.decision import Decision
 from demur.classifiers.decision_rules import AbstainBudget, ErrorCap, LeastCost, MinMax, NeymanPearson
 from demur.classifiers.held_out import HeldOut
@@ -39,6 +45,7 @@ from demur.classifiers.noise_aware import NoiseAwareClassifier, adopt_decision
 from demur.classifiers.noise_source import Noise
 from demur.classifiers.rate_range import RateRange
 from demur.classifiers.table_model import BuiltInClassifier, TableModel
+from demur.classifiers.unmixing import UnmixedSamples
 from demur.noise.calibration import Calibration
 from demur.noise.check.survey import Survey
 from demur.noise.estimate_holder import unwrapped
@@ -231,17 +238,70 @@ def _write_decision(decision: Decision) -> Fields:
         "statement": decision.statement,
         "met": decision.met,
         "abstention_rate": decision.abstention_rate,
+        "efficiency": decision.efficiency,
+        "efficiency_interval": decision.efficiency_interval,
     }
 
 
 def _read_decision(record: Record) -> Decision:
     classes = record.array("costs", None, None).shape[0]
+    has_efficiency = record["efficiency"] is not None
     return Decision(
         costs=record.array("costs", classes, classes),
         abstain_above=record.part("abstain_above", Real),
         statement=record.part("statement", str),
         met=record.part("met", bool),
         abstention_rate=record.part("abstention_rate", Real),
+        efficiency=record.array("efficiency", classes) if has_efficiency else None,
+        efficiency_interval=record.array("efficiency_interval", classes, 2) if has_efficiency else None,
+    )
+
+
+def _write_shares(shares: ClassShares) -> Fields:
+    return {
+        "classes": shares.classes,
+        "value": shares.value,
+        "interval": shares.interval,
+        "confidence": shares.confidence,
+        "footing": shares.footing,
+        "warnings": shares.warnings,
+    }
+
+
+def _read_shares(record: Record) -> ClassShares:
+    classes = record.array("classes", None)
+    return ClassShares(
+        classes=classes,
+        value=record.array("value", len(classes)),
+        interval=record.array("interval", len(classes), 2),
+        confidence=record.part("confidence", Real),
+        footing=record.part("footing", str),
+        warnings=list(record.parts("warnings", Notice)),
+    )
+
+
+def _write_unmixed(mixed: UnmixedSamples) -> Fields:
+    return {
+        "samples": mixed.samples,
+        "shares": mixed.shares,
+        "shares_interval": mixed.shares_interval,
+        "confidence": mixed.confidence,
+        "p_value": mixed.p_value,
+        "model": mixed.model,
+        "warnings": mixed.warnings,
+    }
+
+
+def _read_unmixed(record: Record) -> UnmixedSamples:
+    samples = record.part("samples", list)
+    return UnmixedSamples(
+        samples=samples,
+        shares=record.array("shares", len(samples), 2),
+        shares_interval=record.array("shares_interval", len(samples), 2, 2),
+        confidence=record.part("confidence", Real),
+        p_value=record.part("p_value", Real),
+        model=record.part("model", NoiseAwareClassifier),
+        warnings=list(record.parts("warnings", Notice)),
     )
 
 
@@ -288,5 +348,7 @@ FORMS: list[Form[Any]] = [
     Form("rate-range", RateRange, _write_rate_range, _read_rate_range),
     Form("checked-posterior", CheckedPosterior, _write_checked_posterior, _read_checked_posterior),
     Form("decision", Decision, _write_decision, _read_decision),
+    Form("class-shares", ClassShares, _write_shares, _read_shares),
+    Form("unmixed-samples", UnmixedSamples, _write_unmixed, _read_unmixed),
     *_RULE_FORMS,
 ]

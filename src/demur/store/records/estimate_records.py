@@ -6,7 +6,7 @@ findings
     `classes`, `label_counts` and `trusted` (K); `random_mistakes`, `method`, `confidence`, `seed` and `disagreement`;
     `rows`, a block or absent-rows; `score_floors` (K, bins), the lowest score in each bin of each class's ranking;
     `evidence`; `labels_alone`, its rates; `calibration` and `cautious_calibration`; `suspicion_weight`;
-    `score_unmixing` (K, K), which is null or absent if `suspicion` takes the scores as they are; `notices`;
+    `score_unmixing` (K, K), which is null if `suspicion` takes the scores as they are; `weighs_overlap`; `notices`;
     `settled_by_check`, the codes of the notices that a spot check drops; `check`, which is null without one; and
     `panel`, which is null without votes or slices.
 block
@@ -87,6 +87,7 @@ def _write_findings(findings: Findings) -> dict[str, Any]:
         "cautious_calibration": findings.cautious,
         "suspicion_weight": findings.suspicion_weight,
         "score_unmixing": findings.score_unmixing,
+        "weighs_overlap": findings.weighs_overlap,
         "notices": findings.notices,
         "settled_by_check": findings.settled_by_check,
         "check": findings.check,
@@ -100,7 +101,7 @@ def _rows_to_save(rows: Rows) -> Rows:
 
 def _read_findings(record: Record) -> Findings:
     size = len(record.array("classes", None))
-    unmixes = record.fields.get("score_unmixing") is not None
+    unmixes = record["score_unmixing"] is not None
     findings = Findings(
         classes=record["classes"],
         label_counts=record.array("label_counts", size),
@@ -118,6 +119,7 @@ def _read_findings(record: Record) -> Findings:
         cautious=record.part("cautious_calibration", Calibration),
         suspicion_weight=record.part("suspicion_weight", Real),
         score_unmixing=record.array("score_unmixing", size, size) if unmixes else None,
+        weighs_overlap=record.part("weighs_overlap", bool),
         notices=record.parts("notices", Notice),
         settled_by_check=record.parts("settled_by_check", str),
         check=record.part("check", SpotCheck | None),

@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from demur.store.record import Record, Upgrade, rebuilt
-from demur.store.upgrades import audits_v1, checks_v1, classifiers_v1, estimates_v1, scorers_v1, svms_v1
+from demur.store.upgrades import audits_v1, checks_v1, classifiers_v1, estimates_v1, results_v2, scorers_v1, svms_v1
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # By the version that they start from, and then by kind. A kind with no entry is the same in the next version.
 _UPGRADES = {
@@ -21,7 +21,8 @@ _UPGRADES = {
         **classifiers_v1.UPGRADES,
         **svms_v1.UPGRADES,
         **audits_v1.UPGRADES,
-    }
+    },
+    2: results_v2.UPGRADES,
 }
 
 
