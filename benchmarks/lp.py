@@ -1,8 +1,7 @@
 """RejectSVC beside the same linear program handed whole to HiGHS. Run: python benchmarks/lp.py [seed]"""
 
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.optimize import linprog
 from threadpoolctl import threadpool_limits
+from timing import timed
 
 from demur import RejectSVC
 from demur.svm import DoubleHinge, max_alpha
@@ -52,12 +52,6 @@ def whole_primal(X, y: np.ndarray, alpha: float) -> float:
     if not found.success:
         raise RuntimeError(found.message)
     return found.fun
-
-
-def timed(work: Callable) -> tuple[float, object]:
-    start = time.process_time()
-    result = work()
-    return time.process_time() - start, result
 
 
 def compare(name: str, X, y: np.ndarray, share: float) -> dict:

@@ -1,8 +1,6 @@
 """Processor time and peak memory of reading tables. Run: python benchmarks/reading.py"""
 
 import multiprocessing
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -10,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from timing import peak_mebibytes
 
 from demur.tables.csv_writing import csv_lines
 from demur.tables.reading import read_chunks, read_table
@@ -43,15 +42,10 @@ def read_in_chunks(path: Path) -> None:
         pass
 
 
-def peak_megabytes() -> float:
-    units_in_a_megabyte = 2**20 if sys.platform == "darwin" else 2**10
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / units_in_a_megabyte
-
-
 def measured(work: Callable[[Path], None], path: Path) -> tuple[float, float]:
     start = time.process_time()
     work(path)
-    return time.process_time() - start, peak_megabytes()
+    return time.process_time() - start, peak_mebibytes()
 
 
 def main() -> None:

@@ -32,10 +32,15 @@ ON_TABLES = {
     "real-accuracy": real_accuracy,
     "labellers": lambda *args: import_module("labellers").measure(*args),
     "classifiers": lambda *args: by_table(import_module("models").classifiers(*args)),
+    "mixtures": lambda *args: by_table(import_module("mixtures").proportions(*args)),
+    "shares": lambda *args: by_table(import_module("mixtures").shares(*args)),
 }
 GENERATED = {
     "lp": lambda _, seed: import_module("lp").measure(seed),
     "many-votes": lambda _, seed: import_module("many_votes").measure(seed),
+    "svm-path": lambda _, seed: import_module("svm_path").measure(seed),
+    "shapes": lambda _, seed: import_module("shapes").measure(seed),
+    "growth": lambda _, seed: import_module("growth").measure(seed),
     "scale": lambda _, seed: import_module("scale").measure(seed),
     "cluster": lambda _, seed: import_module("cluster").measure(seed=seed),
 }

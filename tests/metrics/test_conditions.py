@@ -77,7 +77,9 @@ def test_a_histogram_has_the_doubt_about_estimated_rates_and_none_about_stated_o
     given = (true ^ (rng.random(3000) < np.where(true, 0.3, 0.1))) * 1
     found = demur.estimate_noise_from_scores(score, given, random_state=0)
     estimated, stated = (
-        demur.report.UnmixedHistogramDisplay.from_values(score, given, noise=noise, bins=[-9, 2.5, 14], ax=Figure().gca())
+        demur.report.UnmixedHistogramDisplay.from_values(
+            score, given, noise=noise, bins=[-9, 2.5, 14], ax=Figure().gca()
+        )
         for noise in (found, NOISE)
     )
     # A standard error in class 0's rate moves that many of its rows, magnified by the unmixing.

@@ -23,6 +23,7 @@ from demur.noise.rates.rate_estimator import RateEstimator
 from demur.noise.rates.rate_methods import ESTIMATORS, estimator_for
 from demur.noise.rates.scorer_rates import scorer_rates
 from demur.scoring.crossfit import Learner
+from demur.scoring.discriminant import MOST_CLASSES_FOR_LOGISTIC
 from demur.scoring.kernel_logistic import KernelLogistic
 
 METHODS = ESTIMATORS.keys()
@@ -81,7 +82,7 @@ def estimate_from_rows(
         sample=sample,
         allowed=allowed_flips(settings.trusted),
         confidence=settings.confidence,
-        fitted_rates=scorer_rates(sample) if settings.own_scorer else None,
+        fitted_rates=scorer_rates(sample) if settings.own_scorer and len(counts) <= MOST_CLASSES_FOR_LOGISTIC else None,
     )
     evidence = settings.rate_estimator.estimate(score_counts)
     own_notices = settings.rate_estimator.notices(counts)

@@ -73,7 +73,7 @@ def find_leaks(table: Any, given: np.ndarray, classes: np.ndarray) -> dict[str, 
     leaks: dict[str, list[str]] = {}
     may_mark_groups = {}
     may_be_votes = []
-    for name, cells in frame.items():
+    for name, cells in frame.drop(columns=_plain_measurements(frame, sample)).items():
         column = _Column.read(cells)
         code = _leak_code(column, sample)
         if code is not None:
@@ -177,13 +177,21 @@ def _sample_rows(given: np.ndarray, *, columns: int) -> np.ndarray:
     return np.sort(smallest_by_group(hashed_uniform(np.arange(len(given)), 0), given, quota))
 
 
+def _plain_measurements(frame: pd.DataFrame, sample: _Sample) -> pd.Index:
+    """The columns of fractions that do not sort the labels. They earn no warning, and are found all at once."""
+    floats = frame.select_dtypes(np.float64)
+    values = floats.to_numpy()
+    values = np.where(np.isfinite(values), values, np.nan)
+    return floats.columns[(values % 1 > 0).any(axis=0) & ~_sorts_labels(values.T, sample)]
+
+
 def _leak_code(column: _Column, sample: _Sample) -> str | None:
     """The code of the warning that this column earns on its own, if any."""
     if column.is_words and column.distinct > len(column.values) / 2:  # too few repeats to compare with the label
         return "id_column" if column.kind == "category" and column.is_unique else None
     if column.is_whole and (_numbers_rows(column, sample) or _numbers_largest_class(column, sample)):
         return "id_column"
-    if not _separates_labels(column, sample):
+    if not _sorts_labels(column.values, sample):
         return None
 
     if column.is_words:
@@ -223,15 +231,13 @@ def _numbers_largest_class(column: _Column, sample: _Sample) -> bool:
     return bool(np.ptp(values) < _MOST_RANGE_PER_ROW * class_rows)
 
 
-def _separates_labels(column: _Column, sample: _Sample) -> bool:
-    """Whether sorting by the column all but sorts the labels."""
+def _sorts_labels(values: np.ndarray, sample: _Sample) -> np.ndarray:
+    """Whether sorting by the values all but sorts the labels, for one column or for a stack of them."""
     expected = _chance_of_change(sample.labels) * len(sample.labels)
-    if expected < _LEAST_CHANGES_IN_ORDER:
-        return False
-    order = sample.shuffled[np.argsort(column.values[sample.shuffled], kind="stable")]
-    changes = np.count_nonzero(np.diff(sample.labels[order]))
+    order = sample.shuffled[np.argsort(values[..., sample.shuffled], kind="stable")]
+    changes = np.count_nonzero(np.diff(sample.labels[order]), axis=-1)
     unavoidable = sample.classes - 1
-    return bool(changes <= unavoidable + _NEVER * expected)
+    return (changes <= unavoidable + _NEVER * expected) & (expected >= _LEAST_CHANGES_IN_ORDER)
 
 
 def _without_copies(frame: pd.DataFrame, order: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 from scipy.stats import rankdata
@@ -20,6 +21,7 @@ _ROUNDING_ERROR = 0.005
 
 _LARGEST_MARGIN = 1e290  # keeps the sum of all rows' margins finite
 _SWAPPED_DEVIATIONS = 6  # in standard errors; this stops the run, so it must be far beyond chance among many pairs
+_MOST_CLASSES_RANKED = 30
 _EMPTY_CLASS = 1e-9  # a divisor for a class with no row in the sample
 
 # Scores look in-sample if they miss less than this share of the labels that they expect to, by this many standard
@@ -53,7 +55,7 @@ def read_scores(scores: Any, classes: np.ndarray, given: np.ndarray) -> tuple[np
 
     rows = np.arange(0, len(given), 1 + len(given) // _ROWS_PER_STEP)
     rows = rows[given[rows] >= 0]
-    sample = values[rows]
+    sample = values if len(rows) == len(values) else values[rows]
     _check_order(sample, given[rows], classes)
     notices = _in_sample_notices(sample, given[rows]) if are_probabilities else []
     return values, notices
@@ -102,9 +104,11 @@ def _check_order(scores: np.ndarray, given: np.ndarray, classes: np.ndarray) -> 
     How well a column predicts a label is the rank sum of that label's rows (Wilcoxon, 1945), in standard errors.
     """
     counts = np.bincount(given, minlength=len(classes))
-    ranks = rankdata(scores, axis=0) / (len(given) + 1) - 0.5  # uniform about 0, and so of variance 1/12
-    rank_sums = np.array([np.bincount(given, column, len(classes)) for column in ranks.T])  # [column, label]
-    z = rank_sums * np.sqrt(12 / (counts + _EMPTY_CLASS))
+    involved = _may_be_swapped(scores, given, counts)
+    classes = classes[involved]
+    ranks = rankdata(scores[:, involved], axis=0) / (len(given) + 1) - 0.5  # uniform about 0, and so of variance 1/12
+    rank_sums = (_by_label(given, len(counts)) @ ranks)[involved].T  # [column, label]
+    z = rank_sums * np.sqrt(12 / (counts[involved] + _EMPTY_CLASS))
     columns, best = linear_sum_assignment(z, maximize=True)
     moved = (best != columns) & (z[columns, best] - np.diag(z) > _SWAPPED_DEVIATIONS)
     if moved.any():
@@ -113,6 +117,20 @@ def _check_order(scores: np.ndarray, given: np.ndarray, classes: np.ndarray) -> 
             f"{listed(classes[best[moved]][:1])} instead. Columns follow the sorted classes ({listed(classes)}), "
             "and a single column is the score of the second."
         )
+
+
+def _may_be_swapped(scores: np.ndarray, given: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Ranking is slow, so of many classes only those that are mixed up in their mean scores are tested."""
+    classes = np.arange(len(counts))
+    if len(classes) <= _MOST_CLASSES_RANKED:
+        return classes
+    best = ((_by_label(given, len(counts)) @ scores) / (counts[:, None] + _EMPTY_CLASS)).argmax(axis=0)
+    return np.union1d(classes[best != classes], best[best != classes])
+
+
+def _by_label(given: np.ndarray, classes: int) -> sparse.csr_array:
+    """Multiplying by it sums rows by their label."""
+    return sparse.csr_array((np.ones(len(given)), (given, np.arange(len(given)))), shape=(classes, len(given)))
 
 
 def _in_sample_notices(scores: np.ndarray, given: np.ndarray) -> list[Notice]:

@@ -15,13 +15,13 @@ from typing import NoReturn, ParamSpec
 
 import typer
 from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
 from demur._core.errors import DemurWarning, InputError, Notice
 from demur._core.printout import Command, Json, Paragraph, Piece, TextTable
 from demur._core.text import shortened
+from demur.cli.progress_display import ProgressDisplay
 
 Arguments = ParamSpec("Arguments")
 log = logging.getLogger("demur")
@@ -74,31 +74,17 @@ class Listener:
 
 @contextmanager
 def progress() -> Iterator[None]:
-    """Show the INFO records of `log`: on a terminal as one live line, elsewhere as a line each."""
-    console = _console(stderr=True)
-    columns = SpinnerColumn("line"), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
-    live = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-    task = live.add_task("Starting")
-
-    class Steps(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            if console.is_interactive:
-                live.update(task, description=plain(record.getMessage()))
-            else:
-                show([Paragraph(f"{record.getMessage()} ...", aside=True)])
-
-    handler = Steps(logging.INFO)
+    """Show the records of `log`: on a terminal as one live bar, elsewhere as lines."""
+    display = ProgressDisplay(_console(stderr=True), plain=plain, tell=Listener().note)
     level = log.level
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    log.addHandler(display)
+    log.setLevel(logging.DEBUG)
     try:
-        if console.is_interactive:
-            live.start()
+        display.start()
         yield
     finally:
-        if console.is_interactive:
-            live.stop()
-        log.removeHandler(handler)
+        display.stop()
+        log.removeHandler(display)
         log.setLevel(level)
 
 

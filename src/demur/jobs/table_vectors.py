@@ -39,7 +39,7 @@ def picture_folders(table: Table, files: Sequence[Path]) -> dict[str, tuple[str,
     """For each column that names pictures which are there."""
     ends = np.cumsum(list(table.file_rows.values()))
     found = {}
-    for name in [name for name, cells in table.frame.items() if holds_pictures(cells)]:
+    for name in [name for name, cells in table.frame.select_dtypes(exclude="number").items() if holds_pictures(cells)]:
         cells = table.cells_of(name)
         parts = (cells.iloc[start:end] for start, end in zip([0, *ends], ends, strict=False))
         folders = [starting_folder(part, file) for part, file in zip(parts, files, strict=True)]

@@ -1,5 +1,7 @@
 """Probabilities of the true class, from scores of the given label and a flip matrix."""
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,6 +15,9 @@ _LEAST_SINGULAR_VALUE = 1e-3  # relative to the largest; inverting a smaller one
 _SOFTNESS = 0.02  # of a label's share: the width over which an unmixed probability is bent away from 0
 _LEAST_SOFTNESS = 1e-9
 _LEAST_FLIP_CHANCE = 1e-6  # a label that the matrix calls impossible must not outweigh all the others
+# These bound the time with many classes.
+_MOST_CELLS = 1e6  # rows x classes, of the rows that the blend is fitted on
+_MOST_CLASSES_IN_DOUBLE_PRECISION = 200  # for the rows of an audit
 # These keep the two members' logarithms finite.
 _UNMIXED_FLOOR = 1e-12
 _SCORE_FLOOR = 1e-6
@@ -33,9 +38,10 @@ class Calibration:
 
     @classmethod
     def fit(cls, sample: Block, flip_matrix: np.ndarray) -> Self:
-        inverse = np.linalg.pinv(flip_matrix, rcond=_LEAST_SINGULAR_VALUE)
+        inverse = _stable_inverse(flip_matrix)
         label_weights = np.bincount(sample.given, sample.weight, len(inverse))
         softness = _SOFTNESS * label_weights / sample.weight.sum() + _LEAST_SOFTNESS
+        sample = sample[:: math.ceil(sample.scores.size / _MOST_CELLS)]
         members = _members(
             sample.scores, inverse=inverse, softness=softness, unmixed_floor=_UNMIXED_FLOOR, score_floor=_SCORE_FLOOR
         )
@@ -61,8 +67,11 @@ class Calibration:
 
     def posterior_given_label(self, block: Block) -> np.ndarray:
         """(rows, classes) P(true class | x, given label). Rows with no label keep their posterior."""
-        posterior = self.posterior(block.scores)
+        has_many_classes = block.scores.shape[1] > _MOST_CLASSES_IN_DOUBLE_PRECISION
+        posterior = self.posterior(block.scores.astype(np.float32) if has_many_classes else block.scores)
         labelled = block.given >= 0
+        if labelled.all():
+            return condition_on_label(posterior, self.stack.flip_matrix, block.given)
         posterior[labelled] = condition_on_label(posterior[labelled], self.stack.flip_matrix, block.given[labelled])
         return posterior
 
@@ -77,13 +86,28 @@ def unmixing_by_anchors(scores: np.ndarray) -> np.ndarray | None:
     anchors = scores[scores.argmax(axis=0)]
     if not np.array_equal(anchors.argmax(axis=1), np.arange(len(anchors))):
         return None
-    return np.linalg.pinv(anchors, rcond=_LEAST_SINGULAR_VALUE)
+    return _stable_inverse(anchors)
+
+
+def _stable_inverse(matrix: np.ndarray) -> np.ndarray:
+    """The pseudo-inverse. Where that is the inverse, as bounds on the norms show, it is found ten times as fast."""
+
+    def largest_singular_value_at_most(square: np.ndarray) -> float:
+        return float(np.sqrt(np.linalg.norm(square, 1) * np.linalg.norm(square, np.inf)))
+
+    with suppress(np.linalg.LinAlgError):
+        inverse = np.linalg.inv(matrix)
+        if largest_singular_value_at_most(inverse) * largest_singular_value_at_most(matrix) < 1 / _LEAST_SINGULAR_VALUE:
+            return inverse
+    return np.linalg.pinv(matrix, rcond=_LEAST_SINGULAR_VALUE)
 
 
 def _members(
     scores: np.ndarray, *, inverse: np.ndarray, softness: np.ndarray, unmixed_floor: float, score_floor: float
 ) -> np.ndarray:
     """The logits of the two members. Saved files name this recipe, so another one must be added beside it."""
-    unmixed = inverse.T @ scores.T
-    clipped = (unmixed + np.hypot(unmixed, softness[:, None])) / 2  # a smooth max(unmixed, 0)
+    unmixed = (scores @ inverse.astype(scores.dtype)).T
+    squared_softness = (softness[:, None] ** 2).astype(scores.dtype)
+    # A smooth max(unmixed, 0), which is (unmixed + hypot(unmixed, softness)) / 2 without the cancellation below 0.
+    clipped = np.maximum(unmixed, 0) + squared_softness / (2 * (np.sqrt(unmixed**2 + squared_softness) + abs(unmixed)))
     return np.array([as_logits(np.log(clipped + unmixed_floor)), as_logits(np.log(scores.T + score_floor))])

@@ -80,7 +80,8 @@ class StackedEnsemble:
     largest_logit: float = _LARGEST_LOGIT
 
     def logits(self, members: np.ndarray) -> np.ndarray:
-        return np.tensordot(self.weights, members, axes=1) + self.bias[:, None]
+        weighted = sum(float(weight) * member for weight, member in zip(self.weights, members, strict=True))
+        return weighted + self.bias[:, None].astype(members.dtype)
 
     def posterior(self, members: np.ndarray) -> np.ndarray:
         """(rows, classes) P(true class | x)."""

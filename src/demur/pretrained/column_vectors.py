@@ -12,6 +12,7 @@ import pandas as pd
 from demur._core.errors import InputError
 from demur._core.labels import is_blank
 from demur._core.pictures import UnusablePictureError, open_picture, picture_bytes
+from demur._core.progress import Progress
 from demur.pretrained.identity import Medium, Pretrained
 from demur.pretrained.vector_cache import PRECISION, cache_of
 
@@ -144,6 +145,7 @@ def _with_progress(digests: Sequence[bytes], per_batch: int, medium: Medium) -> 
     total = len(digests)
     is_logged = _log.isEnabledFor(logging.INFO)
     reported = -1
+    progress = Progress(f"Embedding {medium}s", total)
     with tqdm(total=total, desc=f"Embedding {medium}s", delay=_SECONDS_WITHOUT_BAR, disable=is_logged or None) as bar:
         for start in range(0, total, per_batch):
             if _REPORTS * start // total > reported:
@@ -152,3 +154,4 @@ def _with_progress(digests: Sequence[bytes], per_batch: int, medium: Medium) -> 
             batch = digests[start : start + per_batch]
             yield batch
             bar.update(len(batch))
+            progress.advance(len(batch))

@@ -82,7 +82,7 @@ def folder_page(audit: Audit, cells: StoredCells) -> str:
 
     def content(positions: np.ndarray) -> pd.DataFrame:
         table = cells.frame(positions, source.columns).set_axis(list(source.uses), axis=1)
-        table = table.map(unescape)
+        table = pd.DataFrame(np.frompyfunc(unescape, 1, 1)(table.to_numpy()), columns=table.columns, dtype=object)
         for name in source.picture_folders:
             table[name] = source.pictures(name, table[name], positions)
         return table.drop(columns=[source.label], errors="ignore")

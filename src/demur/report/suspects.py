@@ -20,6 +20,7 @@ RowNames: TypeAlias = Callable[[np.ndarray], Sequence[str]]
 
 # These bound a page's size, and how much of the user's table it gives away.
 _MOST_ROWS = 30
+_MOST_NUMBERS_LOOKED_AT = 1_000
 _MOST_COLUMNS = 8
 _MOST_CHARACTERS = 500  # in a cell
 _PICTURE_SIDE = 256  # pixels
@@ -103,6 +104,8 @@ def _content(cells: Cells, positions: np.ndarray) -> tuple[list[list[Cell]], int
     table = in_pandas(cells(positions)) if callable(cells) else in_pandas(cells).iloc[positions]
     if not isinstance(table, pd.DataFrame) or len(table) != len(positions):
         raise InputError(f"cells must return a data frame with a row for each of the {len(positions)} positions.")
+    width = table.shape[1]
+    table = _without_most_numbers(table)
     columns = [[_cell_text(cell) for cell in column] for column in table.to_numpy(object).T]
     is_picture = [holds_pictures(column) for _, column in table.items()]
     is_prose = [max(map(len, column)) > _PROSE_CHARACTERS for column in columns]
@@ -116,7 +119,14 @@ def _content(cells: Cells, positions: np.ndarray) -> tuple[list[list[Cell]], int
             return _picture_cell(table.columns[at], table.iat[row, at])
         return Cell(column=table.columns[at], text=columns[at][row], is_prose=is_prose[at])
 
-    return [[cell_at(row, at) for at in kept] for row in range(len(table))], len(columns) - len(kept)
+    return [[cell_at(row, at) for at in kept] for row in range(len(table))], width - len(kept)
+
+
+def _without_most_numbers(table: pd.DataFrame) -> pd.DataFrame:
+    """A wide table's later columns of numbers stand next to no chance of being shown, so they are not looked at."""
+    first_row = pd.Series(table.iloc[:1].to_numpy(object)[0]).map(str)
+    is_number = pd.to_numeric(first_row, errors="coerce").notna().to_numpy()
+    return table.loc[:, ~is_number | (is_number.cumsum() <= _MOST_NUMBERS_LOOKED_AT)]
 
 
 def _picture_cell(column: Hashable, cell: object) -> Cell:

@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 
 from demur._core.cells.parsing import Reading
+from demur._core.progress import Progress
 from demur._core.rows import Block
 from demur._core.threads import Map
 from demur.noise.link import LabelLikelihood, StackedEnsemble, fit_stack, fit_stack_and_flips, mild_flips
 from demur.noise.rates.rough import rough_flip_matrix
+from demur.scoring.discriminant import MOST_CLASSES_FOR_LOGISTIC
 from demur.scoring.encoder import Encoder
+from demur.scoring.features import evenly_spaced
 from demur.scoring.folds import Split
 from demur.scoring.protocols import BaseLearner, Features, Member, Training
 from demur.scoring.smooth import KernelLearner, LinearLearner
@@ -27,6 +30,13 @@ BASE_LEARNERS: list[type[BaseLearner]] = [LinearLearner, KernelLearner, TreeLear
 _SHARE_OF_PILOT = 0.88
 _SHARE_OF_MILD = 0.02  # keeps every allowed flip possible
 _SHARE_OF_IDENTITY = 0.1  # understating the noise leaves the learners room to find purer regions than the pilot did
+
+# On a table that is trained on a sample, scoring is most of the work. A member is then dropped if the others' loss is
+# within this share of the loss with it.
+_LEAST_GAIN_ON_A_LARGE_TABLE = 0.005
+# The rows that choose the members, or weigh them under a fixed flip matrix, are few, since so are the weights.
+_MOST_CELLS_FOR_WEIGHTS = 60_000  # rows x classes
+_LEAST_ROWS_FOR_WEIGHTS = 1_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -76,19 +86,57 @@ def fit_blend(
     training = Training(
         features=features, splits=splits, classes=len(allowed), table_rows=table_rows, seed=seed, run=run
     )
-    prepared = (learner_type.prepare(training) for learner_type in BASE_LEARNERS)
+    progress = Progress("Training", 2 * len(BASE_LEARNERS) + 1)  # each is prepared and fitted, and then all stacked
+    prepared = map(progress.counting(lambda learner_type: learner_type.prepare(training)), BASE_LEARNERS)
     learners = [learner for learner in prepared if learner is not None]
+    progress.advance(len(BASE_LEARNERS) - len(learners))
 
-    flip_matrix = _pilot_flip_matrix(learners, given, weight, allowed, by_fold)
+    learns_flips = len(allowed) <= MOST_CLASSES_FOR_LOGISTIC
+    if learns_flips:
+        flip_matrix = _pilot_flip_matrix(learners, given, weight, allowed, by_fold)
+    else:
+        flip_matrix = mild_flips(given, weight, allowed)
     likelihood = _likelihood(given, flip_matrix, weight, by_fold)
     fits = []
     while learners:  # letting go of each frees its working memory before the next is fitted
         fits.append(learners.pop(0).fit(likelihood))
+        progress.advance()
     members, out_of_fold = zip(*fits, strict=True)
 
     logits = np.array(out_of_fold, dtype=float)
-    stack = fit_stack_and_flips(logits, given, weight, flip_matrix)
+    if training.is_sampled:
+        kept = _worth_scoring(logits, likelihood, flip_matrix)
+        members = tuple(members[at] for at in kept)
+        logits = logits[kept]
+    if learns_flips:
+        stack = fit_stack_and_flips(logits, given, weight, flip_matrix)
+    else:
+        stack = fit_stack(*_thinned(logits, likelihood), flip_matrix)
+    progress.advance()
     return Blend(encoder=encoder, members=members, stack=stack), stack.scores(logits)
+
+
+def _worth_scoring(logits: np.ndarray, likelihood: LabelLikelihood, flip_matrix: np.ndarray) -> list[int]:
+    """The members that are left after dropping, one at a time, each that the others can do without."""
+    logits, likelihood = _thinned(logits, likelihood)
+
+    def loss_of(members: list[int]) -> float:
+        stack = fit_stack(logits[members], likelihood, flip_matrix)
+        return likelihood.loss(stack.logits(logits[members]))[0]
+
+    kept = list(range(len(logits)))
+    acceptable = loss_of(kept) * (1 + _LEAST_GAIN_ON_A_LARGE_TABLE)
+    for member in range(len(logits)):
+        others = [other for other in kept if other != member]
+        if others and loss_of(others) <= acceptable:
+            kept = others
+    return kept
+
+
+def _thinned(logits: np.ndarray, likelihood: LabelLikelihood) -> tuple[np.ndarray, LabelLikelihood]:
+    classes, rows = likelihood.likelihood.shape
+    chosen = np.arange(rows)[evenly_spaced(rows, max(_MOST_CELLS_FOR_WEIGHTS // classes, _LEAST_ROWS_FOR_WEIGHTS))]
+    return logits[..., chosen], likelihood.take(chosen)
 
 
 def _pilot_flip_matrix(

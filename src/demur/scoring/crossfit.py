@@ -9,9 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from demur._core.errors import InputError, Notice
+from demur._core.progress import Progress
 from demur._core.rows import Block
 from demur._core.threads import Map
 from demur.scoring.blend import Blend, fit_blend
+from demur.scoring.discriminant import MOST_CLASSES_FOR_LOGISTIC
 from demur.scoring.features import take
 from demur.scoring.folds import Links, Split, distinct_rows, make_splits, splits_within
 from demur.scoring.training_sample import SampleDesign, training_size, usable_labels
@@ -111,7 +113,8 @@ def cross_fit(
     size = rows
     if learner.estimator is None:
         size = training_size(X, classes)
-        rows_to_spare = counts.sum() > min(size, _MOST_ROWS_FOR_MANY_FOLDS, _MOST_SCORES_FOR_MANY_FOLDS / classes)
+        affordable = _MOST_SCORES_FOR_MANY_FOLDS / classes if classes <= MOST_CLASSES_FOR_LOGISTIC else np.inf
+        rows_to_spare = counts.sum() > min(size, _MOST_ROWS_FOR_MANY_FOLDS, affordable)
         if rows_to_spare and isinstance(cv, Integral):
             cv = min(int(cv), 2)
     splits, notices = make_splits(cv, X, given, links, learner.seed)
@@ -127,12 +130,22 @@ def cross_fit(
     scores[trained_on.position] = trained_on.scores
     unscored = np.ones(rows, dtype=bool)
     unscored[trained_on.position] = False
+    progress = Progress("Scoring the other rows", unscored.sum())
     for fold, (_, test) in enumerate(splits):
-        score_rows(model, X, test[unscored[test]], fold, scores, run)
+        score_rows(model, X, test[unscored[test]], fold, scores, run, progress=progress)
     return CrossFit(model=model, scores=scores, sample=trained_on, notices=notices)
 
 
-def score_rows(model: Scorer, X: Any, rows: np.ndarray, fold: int | None, out: np.ndarray, run: Map) -> None:
+def score_rows(
+    model: Scorer,
+    X: Any,
+    rows: np.ndarray,
+    fold: int | None,
+    out: np.ndarray,
+    run: Map,
+    *,
+    progress: Progress | None = None,
+) -> None:
     """Write the scores of these rows into `out`, a chunk at a time."""
     columns = 1 if sparse.issparse(X) or not hasattr(X, "shape") else np.prod(X.shape[1:])
     step = int(np.clip(_CELLS_PER_CHUNK / columns, _LEAST_CHUNK, _MOST_CHUNK))
@@ -140,5 +153,7 @@ def score_rows(model: Scorer, X: Any, rows: np.ndarray, fold: int | None, out: n
     def score(start: int) -> None:
         chunk = rows[start : start + step]
         out[chunk] = model.scores(take(X, chunk), fold)
+        if progress is not None:
+            progress.advance(len(chunk))
 
     run(score, range(0, len(rows), step))

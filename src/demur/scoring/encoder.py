@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from demur._core.cells.kinds import Kind, kind_of
+from demur._core.cells.kinds import Kind, kinds_of_columns
 from demur._core.errors import InputError, listed
 from demur.pretrained.embedded_table import EmbeddedTable, plain_table
 from demur.pretrained.identity import Pretrained
@@ -41,7 +41,7 @@ class Encoder:
             return cls(kinds={}, parts=(Bag.fit(X),), length=1.0)
         X = as_frame(X)
         table = plain_table(X)
-        all_kinds = {name: kind_of(column) for name, column in table.items()}
+        all_kinds = kinds_of_columns(table)
         kinds: dict[str, Kind] = {name: kind for name, kind in all_kinds.items() if kind != "empty"}
         of_vectors = VectorEncoder.fit(X, kinds) if isinstance(X, EmbeddedTable) else []
         if not kinds and not of_vectors:

@@ -16,6 +16,7 @@ from demur._core.validation import NOT_NUMBERS, check_unicode, refusing
 from demur.pretrained.embedded_table import EmbeddedTable
 
 _MOST_DENSE_COLUMNS = 1_000  # of a sparse matrix; beyond it, the matrix is read as a bag of counts
+_MOST_COLUMNS_HASHED_IN_TURN = 1_000  # pandas takes a moment for each, so the floats of a wider table go together
 _VECTORS = list | tuple | np.ndarray
 
 
@@ -33,10 +34,13 @@ def as_table(X: Any) -> Any:
         table = pd.DataFrame(X, copy=False)
     if isinstance(X, pd.DataFrame):
         table.attrs = X.attrs
-    _check_columns(table.shape[1], table.dtypes, most=MAX_COLUMNS)
+    dtypes = table.dtypes.tolist()
+    _check_columns(table.shape[1], set(dtypes), most=MAX_COLUMNS)
     table = table.set_axis(pd.Index([str(name) for name in table.columns]), axis=1)
     if table.columns.has_duplicates:
         raise InputError(f"X has the column {listed(table.columns[table.columns.duplicated()])} twice. Rename one.")
+    if all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in set(dtypes)):
+        return table
     nested = [name for name, dtype in table.dtypes.items() if _is_nested_arrow(dtype)]
     if nested:
         table = table.astype(dict.fromkeys(nested, object))
@@ -95,6 +99,12 @@ def spelled(column: pd.Series) -> pd.Series:
 
 def row_hashes(table: Any) -> np.ndarray:
     """A number for each row that is the same for equal rows. Case and spacing do not count, as for the learners."""
+    if not sparse.issparse(table) and table.shape[1] > _MOST_COLUMNS_HASHED_IN_TURN:
+        floats = table.select_dtypes(np.float64)
+        cells = pd.util.hash_array(floats.to_numpy().ravel()).reshape(floats.shape)
+        by_column = pd.util.hash_array(np.arange(floats.shape[1])) | np.uint64(1)
+        table = table.select_dtypes(exclude=np.float64).set_axis(range(table.shape[1] - floats.shape[1]), axis=1)
+        table = table.assign(floats=cells @ by_column)  # modulo 2^64
     if not sparse.issparse(table):
         table = table.copy(deep=False)
         for name in [name for name, dtype in table.dtypes.items() if dtype.kind in "OU"]:

@@ -97,8 +97,8 @@ def number_feature_count(kinds: Mapping[str, Kind]) -> int:
 
 def _values(table: pd.DataFrame, numbers: tuple[str, ...], dates: tuple[str, ...], recipe: str) -> np.ndarray:
     """Floats, with NaN for gaps and infinities."""
-    block = table[list(numbers)]
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in block.dtypes):
+    block = table if tuple(table.columns) == numbers else table[list(numbers)]
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(block.dtypes)):
         values = block.to_numpy(dtype=float)
         values = np.where(np.isfinite(values), values, np.nan)
     else:
@@ -109,4 +109,6 @@ def _values(table: pd.DataFrame, numbers: tuple[str, ...], dates: tuple[str, ...
 
 def _drawn_in(numbers: np.ndarray, *, median: np.ndarray, step: np.ndarray, clip: float) -> np.ndarray:
     """The inverse hyperbolic sine: linear within about two steps of the median, and logarithmic beyond."""
-    return np.clip(2 * np.arcsinh((numbers - median) / (2 * step)), -clip, clip)
+    steps = np.clip((numbers - median) / (2 * step), -np.sinh(clip / 2), np.sinh(clip / 2))
+    size = np.abs(steps)
+    return np.copysign(2 * np.log(size + np.sqrt(size * size + 1)), steps)  # several times as fast as np.arcsinh

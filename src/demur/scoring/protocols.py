@@ -18,6 +18,7 @@ from demur.noise.link import LabelLikelihood
 from demur.scoring.folds import Split
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
+_LARGE_TABLE = 3  # times the rows that are trained on
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,11 @@ class Training:
     table_rows: int  # the rows to be scored, of which these may be a sample
     seed: int
     run: Map
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the table is so large that scoring it, and not training, is most of the work."""
+        return self.table_rows > _LARGE_TABLE * len(self.features.values)
 
 
 class Member(Protocol):

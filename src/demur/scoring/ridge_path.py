@@ -105,7 +105,7 @@ class RidgePath:
                 mean_squares=self._mean_squares,
                 start=None if starts is None else starts[fold],
             )
-            logits[:, test] = _logits(model, self._design)[:, test]
+            logits[:, test] = _logits(model, _rows(self._design, test)) if len(test) else 0
             return model
 
         models = self._run(fit_fold, range(len(self._splits)))

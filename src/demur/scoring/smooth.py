@@ -7,6 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from demur.noise.link import LabelLikelihood
+from demur.scoring.discriminant import MOST_CLASSES_FOR_LOGISTIC, Discriminant
+from demur.scoring.features import evenly_spaced
+from demur.scoring.folds import Split
 from demur.scoring.protocols import Features, Matrix, Training
 from demur.scoring.ridge_path import Linear, RidgePath, squared_lengths
 
@@ -15,8 +18,14 @@ _SQUARED_WIDTH = 2.0  # the mean squared distance between two rows
 _MOST_ROWS_OF_SMALL_TABLE = 15_000
 _LANDMARKS_OF_SMALL_TABLE = 700
 _LANDMARKS_OF_LARGE_TABLE = 400
+_MOST_ROWS_PER_LANDMARK = 50  # in a fold's training set, on a table that is trained on a sample
 _LEAST_EIGENVALUE = 1e-7  # as a share of the largest; smaller ones are lost in single precision
 _ROWS_PER_CHUNK = 4_000  # bounds the similarities that a thread holds at once
+
+
+def _linear_fit(design: Matrix, splits: list[Split], training: Training) -> RidgePath | Discriminant:
+    method = RidgePath if training.classes <= MOST_CLASSES_FOR_LOGISTIC else Discriminant
+    return method(design, splits, training.run)
 
 
 class LinearLearner:
@@ -25,7 +34,7 @@ class LinearLearner:
     in_pilot = True
 
     def __init__(self, training: Training) -> None:
-        self._path = RidgePath(training.features.design, training.splits, training.run)
+        self._path = _linear_fit(training.features.design, training.splits, training)
 
     @classmethod
     def prepare(cls, training: Training) -> Self:
@@ -102,7 +111,12 @@ class KernelLearner:
             mapped[chunk] = self._landmarks.similarity(design[chunk]) @ self._whitening
 
         training.run(map_rows, range(0, rows, _ROWS_PER_CHUNK))
-        self._path = RidgePath(mapped, training.splits, training.run)
+        splits = training.splits
+        if training.is_sampled and training.classes == 2:
+            splits = [
+                (train[evenly_spaced(len(train), _MOST_ROWS_PER_LANDMARK * count)], test) for train, test in splits
+            ]
+        self._path = _linear_fit(mapped, splits, training)
 
     @classmethod
     def prepare(cls, training: Training) -> Self:

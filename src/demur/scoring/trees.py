@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 
 from demur._core.errors import InputError
 from demur.noise.link import LabelLikelihood
@@ -33,6 +34,8 @@ _LEAST_CURVATURE = 1e-3  # bounds a leaf's Newton step where the model is alread
 _LEAST_TOTAL_STEP = 30  # learning rate x rounds, so that a small budget of rounds takes longer steps
 _FEW_ROUNDS = 100
 _MANY_COLUMNS = 100
+_MOST_COLUMNS = 1_000  # of more, each fold's trees get those that differ most between its classes
+_ROWS_FOR_BINS = 20_000
 
 
 def load_lightgbm() -> ModuleType:
@@ -115,6 +118,11 @@ class SharpTreeLearner(TreeLearner):
 
     own_settings: ClassVar[dict[str, Any]] = {"num_leaves": 8, "min_data_per_group": 20}
 
+    @classmethod
+    def prepare(cls, training: Training) -> Self | None:
+        """With very many rows, the larger trees find those edges themselves."""
+        return None if training.is_sampled else super().prepare(training)
+
 
 class _Fold:
     def __init__(
@@ -126,12 +134,11 @@ class _Fold:
         self._start = likelihood.start()
         self._held_out = features.values[test]
         unused_labels = np.zeros(len(train))
-        data = lightgbm.Dataset(
-            features.values[train], unused_labels, categorical_feature=list(features.categories), params=settings
-        )
+        values, used = _screened(features.values[train], self._likelihood, kept=features.categories)
+        data = lightgbm.Dataset(values, unused_labels, categorical_feature=list(features.categories), params=settings)
         self._booster = lightgbm.Booster(settings, data)
         # LightGBM drops a column that is all but constant, and fails if it is asked to boost with none.
-        self._can_split = any(data.feature_num_bin(column) for column in range(data.num_feature()))
+        self._can_split = any(data.feature_num_bin(column) for column in used.tolist())
         self._rounds_after = [0]  # each stage; a round that finds no split does not count
 
     def grow(self) -> np.ndarray | float:
@@ -158,9 +165,23 @@ class _Fold:
         return gradient.T.reshape(raw.shape), curvature.T.reshape(raw.shape)
 
 
+def _screened(values: np.ndarray, likelihood: LabelLikelihood, *, kept: tuple[int, ...]) -> tuple[Any, np.ndarray]:
+    """The training rows, with all but the most telling columns of a wide table emptied, and the columns in use."""
+    rows, columns = values.shape
+    if columns <= _MOST_COLUMNS:
+        return values, np.arange(columns)
+    membership = likelihood.likelihood / likelihood.likelihood.sum(axis=0) * likelihood.weight
+    centred = np.nan_to_num(values - np.nan_to_num(values).mean(axis=0))
+    between = ((membership @ centred) ** 2 / membership.sum(axis=1, keepdims=True)).sum(axis=0)
+    share_explained = between / np.maximum(likelihood.weight @ centred**2, np.finfo(float).tiny)
+    used = np.union1d(np.argsort(-share_explained, kind="stable")[:_MOST_COLUMNS], kept).astype(int)
+    row_starts = len(used) * np.arange(rows + 1)
+    return sparse.csr_matrix((values[:, used].ravel(), np.tile(used, rows), row_starts), shape=values.shape), used
+
+
 def _settings(training: Training, *, outputs: int, rounds: int) -> dict[str, Any]:
     rows = len(training.splits[0][0])
-    columns = training.features.values.shape[1]
+    columns = min(training.features.values.shape[1], _MOST_COLUMNS)
     usual_rate = 0.2 if outputs == 1 else 0.3
     # With few rounds, a column that a tree skips may not come up again, so only wide tables are subsampled.
     most_unsampled_columns = 3 if rounds > _FEW_ROUNDS else 50
@@ -173,6 +194,7 @@ def _settings(training: Training, *, outputs: int, rounds: int) -> dict[str, Any
         "lambda_l2": 3.0,
         "feature_fraction": min(0.6, 4 / np.sqrt(columns)) if columns > most_unsampled_columns else 1.0,
         "max_bin": 63 if columns > _MANY_COLUMNS else 255,
+        "bin_construct_sample_cnt": _ROWS_FOR_BINS,
         "feature_pre_filter": False,
         "force_col_wise": True,
         "deterministic": True,

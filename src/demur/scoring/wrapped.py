@@ -16,6 +16,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from demur._core.errors import InputError
+from demur._core.progress import Progress
 from demur._core.threads import Map
 from demur._core.validation import NOT_NUMBERS, refusing
 from demur.scoring.features import take
@@ -98,8 +99,11 @@ def fit_wrapped(
         with _refusing_for(scorer):
             return model.fit(take(X, train), classes[labels[train]], **weights)
 
+    progress = Progress("Training", len(splits))
     shares = np.bincount(given, weight, len(classes)) / weight.sum()
-    wrapped = Wrapped(models=tuple(run(fit_fold, range(len(splits)))), classes=classes, shares=shares)
+    wrapped = Wrapped(
+        models=tuple(run(progress.counting(fit_fold), range(len(splits)))), classes=classes, shares=shares
+    )
     scores = np.empty((len(given), len(classes)))
     for fold, (_, test) in enumerate(splits):
         if len(test):

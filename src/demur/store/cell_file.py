@@ -1,6 +1,6 @@
 """The user's cells, kept in the audit folder as ready-made lines of CSV that can be fetched in any order."""
 
-import io
+import csv
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ import pandas as pd
 
 from demur.store.audit_state import CellIndex
 from demur.tables.csv_writing import csv_lines
+from demur.tables.text_file import MAX_LINE
 
 # Lines are fetched a few megabytes at a time.
 _BYTES_AT_ONCE = 2**23
@@ -69,8 +70,9 @@ class Cells:
 
     def frame(self, positions: np.ndarray, names: list[str]) -> pd.DataFrame:
         """These rows as strings, with the apostrophes that keep them from running as formulas."""
-        text = io.BytesIO(b"".join(self.lines(positions)))
-        return pd.read_csv(text, names=names, dtype=object, na_filter=False, skip_blank_lines=False)
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+        rows = csv.reader(line.decode() for line in self.lines(positions))  # pandas takes a moment for each column
+        return pd.DataFrame(list(rows), columns=names, dtype=object)
 
 
 def _append(parts: Iterable[pd.DataFrame], file: IO[bytes]) -> np.ndarray:

@@ -17,7 +17,7 @@ from demur.store.audit_state import Audit, Source
 from demur.store.cell_file import Cells
 from demur.store.checksums import checksum
 from demur.store.line_check import ENOUGH_MISFITS, LineCheck
-from demur.store.sheet_workbook import cut
+from demur.store.sheet_workbook import NEVER_CUT, cut
 from demur.store.unsplit_sheet import Issued, unsplit_text, unsplit_workbook
 from demur.tables.reading import read_cells
 from demur.tables.table import naming
@@ -73,7 +73,9 @@ def issue(source: Source, cells: Cells, positions: np.ndarray) -> pd.DataFrame:
     """The lines for these rows, with nothing of demur's opinion."""
     places = source.places(positions).astype(str).astype(object)
     places.insert(1, ANSWER, "")
-    own_cells = np.frompyfunc(cut, 1, 1)(cells.frame(positions, source.columns).to_numpy(object))
+    own_cells = cells.frame(positions, source.columns).to_numpy(object, copy=True)
+    is_long = np.frompyfunc(len, 1, 1)(own_cells) > NEVER_CUT
+    own_cells[is_long] = [cut(cell) for cell in own_cells[is_long]]
     return pd.DataFrame(np.hstack([places, own_cells]), columns=[*places, *source.columns], dtype=object)
 
 

@@ -14,6 +14,7 @@ from demur._core.cells.escaping import unescape
 _MOST_ROWS = 1_048_576
 _MOST_COLUMNS = 16_384
 _LONGEST_CELL = 32_767
+NEVER_CUT = _LONGEST_CELL // 2  # characters, each of which takes two units at most
 
 _ROOM_FOR_ESCAPES = 767  # left free in a cut cell, for the apostrophes that guard against formulas
 _NARROWEST = 8  # a column's width, in characters
@@ -24,7 +25,7 @@ _CREATED = datetime(2000, 1, 1)  # fixed, so that the same sheet is the same fil
 
 def cut(cell: str) -> str:
     """The cell, or as much as Excel can hold and then an ellipsis."""
-    if 2 * len(cell) <= _LONGEST_CELL:
+    if len(cell) <= NEVER_CUT:
         return cell
     units = cell.encode("utf-16-le", "replace")
     if len(units) <= 2 * _LONGEST_CELL:

@@ -16,6 +16,8 @@ from demur.store.sheet_workbook import write_workbook
 from demur.store.typed_answers import exposed, read_answers
 from demur.tables.csv_writing import write_csv
 
+_MOST_NUMBERS_IN_WORKBOOK = 500
+
 
 def write_sheets(stage: Path, audit: Audit, cells: Cells, sheets: Sequence[Sheet]) -> list[Reading]:
     """Write both files, going on from any `sheets` that there were. Returns what they now hold."""
@@ -28,12 +30,21 @@ def write_sheets(stage: Path, audit: Audit, cells: Cells, sheets: Sequence[Sheet
     lines[ANSWER] = np.array(answers, object)
 
     write_csv(lines, stage / CHECK)
-    write_workbook(lines, stage / WORKBOOK, answer_column=ANSWER, choices=answer_choices(audit.classes))
+    write_workbook(
+        _narrowed(lines, audit), stage / WORKBOOK, answer_column=ANSWER, choices=answer_choices(audit.classes)
+    )
     filled = {position: cell for position, cell in zip(positions.tolist(), answers, strict=True) if cell}
     return [
         Reading(sheet=name, checksum=checksum(stage / name), saved=saved_at(stage / name), cells=filled)
         for name in (CHECK, WORKBOOK)
     ]
+
+
+def _narrowed(lines: pd.DataFrame, audit: Audit) -> pd.DataFrame:
+    """Without the last columns of numbers of a very wide table. Nobody reads so many, and they are slow to write."""
+    source = audit.source
+    numbers = [name for name, use in zip(source.columns, source.uses.values(), strict=True) if use == "number"]
+    return lines.drop(columns=numbers[_MOST_NUMBERS_IN_WORKBOOK:], errors="ignore")
 
 
 def answer_choices(classes: Sequence[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""A rough solution from a smoothed loss. It tells the exact solver where to look, and affects only its speed."""
+"""A rough solution from a smoothed loss. It tells the exact solver where to look, and stands in for it in tuning."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,8 @@ _LEAST_ENTERING = 30  # features that a round may add; a larger model may double
 # These bound the work, since the guess need not converge.
 _MOST_ROUNDS = 12
 _STEPS_PER_ROUND = 15
+_MOST_GUESSES = 3
+_LEAST_GAIN = 0.005  # of the objective, for another guess to be made
 _LBFGS_FACTR = 1e10  # stop once a step gains less than so many machine epsilons
 # The hinges on a kink are a crowd if they reach both this number and this share of the rows.
 _CROWD = 2000
@@ -57,6 +59,25 @@ def guess(problem: Problem, alpha: float, start: Iterate) -> Iterate:
     return Iterate(coef=coef, intercept=intercept, gradient=gradient)
 
 
+def near_optimum(problem: Problem, alpha: float, start: Iterate) -> Iterate:
+    """Guess again and again, until the exact objective hardly falls."""
+    best = start
+    objective = np.inf
+    for _ in range(_MOST_GUESSES):
+        best = guess(problem, alpha, best)
+        before = objective
+        objective = problem.loss(problem.margins(best.coef, best.intercept)) + alpha * np.abs(best.coef).sum()
+        if objective > before * (1 - _LEAST_GAIN):
+            break
+    return best
+
+
+def smoothed_multipliers(problem: Problem, margins: np.ndarray, width: float = _WIDTHS[-1]) -> np.ndarray:
+    """The dual variables that the slopes of the smoothed loss stand for."""
+    slope_shares = np.clip((problem.kinks - margins) / width + 0.5, 0, 1)
+    return problem.balanced(problem.dual_upper * slope_shares)
+
+
 def dithered(shortfalls: np.ndarray) -> np.ndarray:
     """How far each margin falls short of each kink, jittered if a crowd of them sits on one.
 
@@ -77,8 +98,7 @@ def largest_positive(values: np.ndarray, most: int) -> np.ndarray:
 
 
 def _smoothed_gradient(problem: Problem, margins: np.ndarray, width: float) -> np.ndarray:
-    slope_shares = np.clip((problem.kinks - margins) / width + 0.5, 0, 1)
-    return problem.gradient(problem.balanced(problem.dual_upper * slope_shares))
+    return problem.gradient(smoothed_multipliers(problem, margins, width))
 
 
 class _SmoothedProblem:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from demur._core.progress import Progress
 from demur._core.threads import Map
 from demur.svm.loss import DoubleHinge
 from demur.svm.path import SolutionPath, alpha_grid, fits_perfectly, path_of
@@ -28,6 +29,7 @@ _CLEAR_GAIN = 2  # standard errors by which another threshold must cost less tha
 _PATIENCE = 6
 _OUTGROWN_FACTOR = 2
 _OUTGROWN_EXTRA = 20
+_LARGE_MODEL = 100  # features; a model of so many need not be twice the best one, since patience alone then tells
 
 _ABSTAIN = 2  # the actions are to answer -1, to answer +1, and this
 
@@ -52,7 +54,7 @@ class Fold:
 
     def scores(self, alpha: float) -> np.ndarray:
         """Held-out scores of the solution at `alpha`."""
-        found = self.solver.solve(alpha)
+        found = self.solver.solve_for_tuning(alpha)
         return scores_of(self.X, found.coef, found.intercept, decimals=SCORE_DECIMALS)
 
 
@@ -160,18 +162,24 @@ def choose_alpha(solver: Solver, validation: Validation) -> Choice:
     solutions = []
     outcomes = []
     best = 0
+    progress = Progress("Walking the path", len(alphas))
     for step, alpha in enumerate(alphas):
-        solution = solver.solve(alpha)
+        solution = solver.solve_for_tuning(alpha)
         # Where all rows give a model without features, judge that model, not what a fold would select.
         outcome = validation.outcome(alpha if solution.coef.any() else np.inf)
         solutions.append(solution)
         outcomes.append(outcome)
+        progress.advance()
         if outcome.cost < outcomes[best].cost - _TIED_COST * validation.costs.max():
             best = step
         best_size = np.count_nonzero(solutions[best].coef)
-        outgrown = np.count_nonzero(solution.coef) >= _OUTGROWN_FACTOR * best_size + _OUTGROWN_EXTRA
+        outgrown = np.count_nonzero(solution.coef) >= min(_OUTGROWN_FACTOR * best_size, _LARGE_MODEL) + _OUTGROWN_EXTRA
         if (step - best >= _PATIENCE and outgrown) or fits_perfectly(solution):
             break
+    progress.advance(len(alphas))
+    if not solutions[best].converged:
+        solver.start_from(solutions[best])
+        solutions[best] = solver.solve(alphas[best])
     return _choice(alphas[: len(solutions)], solutions, outcomes, best=best)
 
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from demur._core.errors import Notice
 from demur._core.threads import one_blas_thread
 from demur._core.validation import check_number
+from demur.svm.guess import Iterate, near_optimum, smoothed_multipliers
 from demur.svm.loss import DoubleHinge
 from demur.svm.problem import Matrix, Problem
 from demur.svm.restricted import CAREFUL, QUICK, Vertex
@@ -16,6 +17,7 @@ from demur.svm.working_set import Search
 _GAP_TOLERANCE = 1e-7  # a duality gap that needs no other attempt, as a share of the objective
 _GAP_ROUNDING = 1e-14  # is added to that, for an objective of zero
 _NEGLIGIBLE_GAP = 1e-9  # a gap that needs no warning, as a share of the loss without features
+_MOST_FEATURES_TUNED_EXACTLY = 50
 _TIED_OBJECTIVE = 1e-11  # objectives that differ by a smaller share are equal but for rounding
 
 
@@ -110,6 +112,37 @@ class Solver:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self._search = Search(problem, QUICK)
+
+    def solve_for_tuning(self, alpha: float) -> Solution:
+        """The optimum, or once the models along a path have grown large, a near one with its duality gap.
+
+        A simplex step costs the square of the features in use, and held-out costs cannot tell the two models apart.
+        """
+        start = self._search.latest
+        if alpha == np.inf or np.count_nonzero(start.coef) <= _MOST_FEATURES_TUNED_EXACTLY:
+            return self.solve(alpha)
+        problem = self.problem
+        with one_blas_thread():
+            near = near_optimum(problem, alpha, start)
+        self._search = Search(problem, QUICK, start=near)
+        margins = problem.margins(near.coef, near.intercept)
+        loss = problem.loss(margins)
+        objective = loss + alpha * float(np.abs(near.coef).sum())
+        return Solution(
+            coef=near.coef,
+            intercept=near.intercept - float(problem.offsets @ near.coef),
+            loss=loss,
+            objective=objective,
+            duality_gap=max(objective - problem.lower_bound(smoothed_multipliers(problem, margins), alpha), 0.0),
+            converged=False,
+        )
+
+    def start_from(self, solution: Solution) -> None:
+        """Have the next solve begin at this model, and not at the last one."""
+        problem = self.problem
+        intercept = solution.intercept + float(problem.offsets @ solution.coef)
+        gradient = problem.gradient(smoothed_multipliers(problem, problem.margins(solution.coef, intercept)))
+        self._search = Search(problem, QUICK, start=Iterate(coef=solution.coef, intercept=intercept, gradient=gradient))
 
     @one_blas_thread()
     def solve(self, alpha: float) -> Solution:

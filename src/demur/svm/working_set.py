@@ -24,11 +24,11 @@ _LEAST_DISTANCE = 1e-9  # keeps the nearness of a hinge that is right on its kin
 class Search:
     """Chooses the features and hinges that HiGHS sees, and checks its answer against the rest."""
 
-    def __init__(self, problem: Problem, settings: Settings) -> None:
+    def __init__(self, problem: Problem, settings: Settings, *, start: Iterate | None = None) -> None:
         self.problem = problem
         self.settings = settings
         self.working = WorkingSet.empty(problem)
-        self.latest = Iterate(
+        self.latest = start or Iterate(
             coef=np.zeros(problem.X.shape[1]), intercept=problem.null_model.intercept, gradient=problem.null_gradient
         )
 

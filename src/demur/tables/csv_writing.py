@@ -24,6 +24,7 @@ _NEEDS_QUOTES = re.compile(f"[{_SPECIAL}]")
 _HARMLESS = rf"^(?:[^{SIGNS}{_SPECIAL}\pZ\pC][^{_SPECIAL}\x00]*|{NEGATIVE_NUMBER.replace(',', '')})?$"
 _CELLS_AT_ONCE = 200_000  # bounds the memory of the lines
 _LEAST_ROWS_AT_ONCE = 500  # bounds the number of passes over the columns of a wide table
+_MANY_COLUMNS = 1_000
 _COMMA = pa.scalar(",", pa.large_string())
 
 
@@ -53,6 +54,9 @@ def csv_header(names: Iterable[object]) -> str:
 def csv_lines(frame: pd.DataFrame) -> Iterator[list[str]]:
     """The rows as `write_csv` spells them, without line ends, a bounded number at a time."""
     for part in in_slices(frame):
+        if part.shape[1] > _MANY_COLUMNS and set(part.dtypes) == {np.dtype(object)}:
+            yield _wide_lines(part.to_numpy())
+            continue
         columns = _spelled(part)
         lines = pc.binary_join_element_wise(*columns, _COMMA).to_numpy(zero_copy_only=False) if columns else []
         yield [line or '""' for line in lines]  # a lone empty cell must not pass for a blank line
@@ -63,6 +67,13 @@ def in_slices(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
     step = max(_CELLS_AT_ONCE // max(frame.shape[1], 1), _LEAST_ROWS_AT_ONCE)
     for start in range(0, len(frame), step):
         yield frame if len(frame) <= step else frame.iloc[start : start + step]
+
+
+def _wide_lines(cells: np.ndarray) -> list[str]:
+    """Without a pass over the columns."""
+    safe = _all_safe(_as_strings(pd.Series(cells.ravel(), dtype=object)))
+    rows = pa.LargeListArray.from_arrays(cells.shape[1] * np.arange(len(cells) + 1), safe)
+    return pc.binary_join(rows, _COMMA).to_pylist()
 
 
 def _spelled(frame: pd.DataFrame) -> list[pa.Array]:

@@ -9,11 +9,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from demur._core.cells.citing import briefly
 from demur._core.cells.column_names import find_columns
+from demur._core.cells.from_arrow import arrow_strings
 from demur._core.cells.kinds import Kind, as_text
+from demur._core.cells.number_cells import plain_floats
 from demur._core.cells.parsing import IGNORED, AmbiguousError, Reading, typed_column
 from demur._core.cells.spellings import fold
 from demur._core.errors import InputError, Notice, listed
@@ -25,6 +29,8 @@ from demur.tables.table_reader import Reader, Request
 
 _Typed = tuple[pd.Series, Reading]
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
+_MANY_COLUMNS = 1_000
+_COLUMNS_AT_ONCE = 100  # one that is not plain numbers sends only so many down the slower road
 # However small the chunks are, a column's reading is settled on this many rows, or on as many as hold this many cells.
 _SETTLING_ROWS = 10_000
 _SETTLING_CELLS = 2_000_000
@@ -105,18 +111,37 @@ class OpenFile:
         """`typed` has the columns that have been typed already."""
         columns = {}
         readings = {}
+        is_wide = cells.shape[1] > max(len(cells), _MANY_COLUMNS)
+        fractions = self._fractions(cells) if is_wide and not typed and not self.fixed else {}
         for name in self.names.values():
+            if name in fractions:
+                columns[name] = fractions[name]
+                readings[name] = Reading("number", self.reader.decimal)
+                continue
             values, readings[name] = typed.get(name) or self._typed(cells[name])
             columns[name] = values.array if values.dtype == float else values  # an array is not aligned, which is slow
         notices = [*self.reader.notices, *(reading.notice for reading in readings.values() if reading.notice)]
         return Table(
             name=self.name,
-            frame=pd.DataFrame(columns, index=cells.index, copy=False),
+            frame=pd.DataFrame(columns, index=cells.index, copy=is_wide),  # a copy joins the columns in one block
             readings=readings,
             notices=[Notice(notice.code, f"{self.name}: {notice}") for notice in notices],
             file_rows={self.name: len(cells)},
             written=[cells],
         )
+
+    def _fractions(self, cells: pd.DataFrame) -> dict[str, np.ndarray]:
+        """The columns of plain numbers with decimals, read many at a time. Whole numbers may be codes, and wait."""
+        names = [name for name, dtype in cells.dtypes.items() if isinstance(dtype, pd.StringDtype)]
+        found: dict[str, np.ndarray] = {}
+        for start in range(0, len(names), _COLUMNS_AT_ONCE):
+            batch = names[start : start + _COLUMNS_AT_ONCE]
+            joined = pa.concat_arrays([arrow_strings(cells[name]) for name in batch])
+            floats = plain_floats(pd.Series(pd.arrays.ArrowExtensionArray(joined)), self.reader.decimal, codes=True)
+            if floats is not None:
+                by_column = zip(batch, floats.reshape(len(batch), -1), strict=True)
+                found |= {name: values for name, values in by_column if (values > np.floor(values)).any()}
+        return found
 
     def _typed(self, cells: pd.Series) -> _Typed:
         """An expected column, such as the labels, may mix numbers and words: it then stays text, with no notice."""

@@ -54,6 +54,14 @@ def kind_of(series: pd.Series) -> Kind:
     return "text" if _is_prose(present) else "category"
 
 
+def kinds_of_columns(frame: pd.DataFrame) -> dict[str, Kind]:
+    """`kind_of` for each column. Those of floats are settled together, as a wide table needs."""
+    floats = frame.select_dtypes(np.float64)
+    is_empty = dict(zip(floats.columns, floats.isna().to_numpy().all(axis=0).tolist(), strict=True))
+    of_floats: dict[str, Kind] = {name: "empty" if empty else "number" for name, empty in is_empty.items()}
+    return {name: of_floats.get(name) or kind_of(frame[name]) for name in frame.columns.tolist()}
+
+
 def as_numbers(series: pd.Series) -> np.ndarray:
     """Floats, with dates as days since 1970 (UTC) and durations as days. Gaps, infinities and words are NaN.
 

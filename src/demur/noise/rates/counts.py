@@ -1,5 +1,6 @@
 """Counts of given labels by score: all that a rate estimator needs to know about the rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -12,6 +13,7 @@ _MOST_CELLS = 2e7  # in a table of counts, which has classes x bins x classes of
 _FEWEST_BINS = 40
 _MOST_BINS = 140
 _FIRST_BIN_ROWS = 4
+_CLASSES_AT_ONCE = 16
 _ROUNDING = 1e-6  # so that a rank which falls on a row stays on it
 
 _BUCKETS = 2**16  # clusters that share one add noise to the design effect, but no bias
@@ -30,7 +32,12 @@ class ScoreBins:
         bins = int(np.clip(_MOST_CELLS / classes**2, _FEWEST_BINS, _MOST_BINS))
         last_ranks = np.geomspace(min(_FIRST_BIN_ROWS, len(sample)), len(sample), bins) * sample.weight.mean()
         floors = np.empty((classes, bins))
-        for k, scores in enumerate(sample.scores.T):
+        is_unweighted = np.ptp(sample.weight) == 0
+        places = np.searchsorted(sample.weight.cumsum()[:-1], last_ranks - _ROUNDING)
+        for k, scores in enumerate(_by_class(sample.scores)):
+            if is_unweighted:
+                floors[k] = np.sort(scores)[::-1][places]
+                continue
             order = np.argsort(-scores)
             ranks = sample.weight[order].cumsum()
             floors[k] = scores[order][np.searchsorted(ranks[:-1], last_ranks - _ROUNDING)]
@@ -46,10 +53,16 @@ class ScoreBins:
         block = block.labelled
         classes, bins = self.floors.shape
         table = np.empty((classes, bins, classes))
-        for k in range(classes):
-            cell = self.of(block.scores, k) * classes + block.given
+        for k, scores in enumerate(_by_class(block.scores)):
+            cell = np.searchsorted(-self.floors[k], -scores) * classes + block.given
             table[k] = np.bincount(cell, block.weight, bins * classes).reshape(bins, classes)
         return table
+
+
+def _by_class(scores: np.ndarray) -> Iterator[np.ndarray]:
+    """The columns. Copying a few at a time reads the memory in order, which many classes need."""
+    for start in range(0, scores.shape[1], _CLASSES_AT_ONCE):
+        yield from np.ascontiguousarray(scores[:, start : start + _CLASSES_AT_ONCE]).T.copy()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -7,7 +7,9 @@ import numpy as np
 
 from demur.noise.figures import Rates
 from demur.noise.rates.evidence import TINY, RateEvidence, tail_levels
+from demur.noise.rates.sparse_draws import sparse_draws
 
+_MOST_CLASSES_DENSE = 200
 _MOST_CELLS = 2e7  # over all the matrices drawn, which bounds the time with many classes
 _FEWEST_DRAWS = 200
 _MOST_DRAWS = 2000
@@ -67,6 +69,10 @@ def _drawn(evidence: RateEvidence, rng: np.random.Generator) -> _Derived:
     """The figures under plausible flip matrices and label shares."""
     classes = len(evidence.by_class)
     draws = int(np.clip(_MOST_CELLS / classes**2, _FEWEST_DRAWS, _MOST_DRAWS))
+    if classes > _MOST_CLASSES_DENSE:
+        shares = rng.dirichlet(evidence.labelled + _JEFFREYS, draws)
+        contamination, true_prior = sparse_draws(evidence, shares, _LEAST_TRUE_SHARE, rng)
+        return _Derived(contamination, true_prior, wrong_share=(contamination * shares).sum(axis=1))
     parts = []
     for matrices in evidence.stacked_draws(rng.random((draws, classes)), rng):
         shares = rng.dirichlet(evidence.labelled + _JEFFREYS, len(matrices))

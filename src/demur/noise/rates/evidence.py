@@ -136,14 +136,18 @@ class RateEvidence:
         wrong = rates * wrong_rows / np.maximum(wrong_rows.sum(axis=-1, keepdims=True), TINY)
         return right + wrong
 
+    def rates_at(self, levels: np.ndarray) -> np.ndarray:
+        """Each class's rate at its own column of `levels`. A class that was not measured stays at 0."""
+        rates = np.column_stack([one.quantile(level) for one, level in zip(self.by_class, levels.T, strict=True)])
+        return np.where(self.measured, rates, 0)
+
     def draws(self, levels: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """A plausible flip matrix for each row of `levels`, which holds a uniform number for each class's rate."""
         return chain.from_iterable(self.stacked_draws(levels, rng))
 
     def stacked_draws(self, levels: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """The same matrices, in stacks of bounded size. A class that was not measured stays at a rate of 0."""
-        rates = np.column_stack([one.quantile(level) for one, level in zip(self.by_class, levels.T, strict=True)])
-        rates = np.where(self.measured, rates, 0)
+        """The same matrices, in stacks of bounded size."""
+        rates = self.rates_at(levels)
         step = max(1, _CELLS_PER_STACK // self.wrong_rows.size)
         for stack in np.split(rates, range(step, len(rates), step)):
             # Gamma draws over their sum, which `matrix` takes, are a Dirichlet draw of where the wrong labels go.

@@ -11,6 +11,7 @@ that holds nearly all the rows.
 import numpy as np
 from scipy.special import expit
 
+from demur._core.progress import Progress
 from demur.noise.rates.counts import ScoreCounts
 from demur.noise.rates.evidence import TINY, ClassRate, DisagreementCurve, RateEvidence
 from demur.noise.rates.plateau_fit import CONVEX, fit_curve, window_length
@@ -45,6 +46,7 @@ _LEVELS_OF_ESTIMATE = np.array([0.1, 0.9])  # the estimate stays between these q
 _LEAST_SPREAD = 1e-9
 _LEAST_FITTED = 1e-12
 _EM_STEPS = 50
+_EM_TOLERANCE = 0.002  # rows
 _DESTINATION_PRIOR = 0.5  # rows, shared among the possible wrong labels by how common each label is
 
 
@@ -58,10 +60,10 @@ class PlateauEstimator(RateEstimator):
 
 
 def _many_rates(counts: ScoreCounts) -> list[ClassRate]:
-    return [
-        read_plateau(*counts.ranking(k), counts.confidence, fitted_rate=counts.fitted_rate(k))
-        for k in range(counts.class_count)
-    ]
+    def read(k: int) -> ClassRate:
+        return read_plateau(*counts.ranking(k), counts.confidence, fitted_rate=counts.fitted_rate(k))
+
+    return list(map(Progress("Reading the rates", counts.class_count).counting(read), range(counts.class_count)))
 
 
 def _two_rates(counts: ScoreCounts) -> list[ClassRate]:
@@ -254,11 +256,18 @@ def _wrong_rows(table: np.ndarray, plateau: ClassRate, possible: np.ndarray) -> 
     from_noise = window.sum(axis=0) + prior
     if possible.sum() <= 1:
         return from_noise
-    from_overlap = from_noise
-    for _ in range(_EM_STEPS):
-        noise_chance = noise_share * from_noise / from_noise.sum()
-        overlap_chance = (1 - noise_share) * from_overlap / from_overlap.sum()
-        expected_wrong = window * noise_chance / np.maximum(noise_chance + overlap_chance, TINY)
-        from_noise = expected_wrong.sum(axis=0) + prior
-        from_overlap = (window - expected_wrong).sum(axis=0) + prior
+    seen = window.any(axis=0)  # the other labels keep their prior, so of many only a few take part
+    window = window[:, seen]
+    unseen = prior[~seen].sum()
+    of_noise = of_overlap = from_noise[seen]
+    for _ in range(_EM_STEPS if seen.any() else 0):
+        noise_chance = noise_share * (of_noise / (of_noise.sum() + unseen))
+        overlap_chance = (1 - noise_share) * (of_overlap / (of_overlap.sum() + unseen))
+        expected_wrong = (window * noise_chance / np.maximum(noise_chance + overlap_chance, TINY)).sum(axis=0)
+        change = abs(expected_wrong + prior[seen] - of_noise).max()
+        of_noise = expected_wrong + prior[seen]
+        of_overlap = from_noise[seen] - expected_wrong
+        if change < _EM_TOLERANCE:
+            break
+    from_noise[seen] = of_noise
     return from_noise

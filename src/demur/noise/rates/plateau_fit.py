@@ -35,6 +35,7 @@ _END_POINTS = 10
 _END_GRID_RISK = 1e-4
 _END_GRID_DEPTH = 1.5
 
+_MOST_ROWS_IN_SINGLE_PRECISION = 100  # it is three times as fast, which counts where there are many small classes
 _LEAST_CHANCE = 1e-12  # keeps the logarithms finite
 _LARGEST_LOG_RATIO = 200  # keeps the exponential finite
 _LEAST_CELL_MASS = 1e-15  # keeps the distribution function strictly rising, so that it can be inverted
@@ -78,19 +79,23 @@ def fit_curve(rows: np.ndarray, disagreeing: np.ndarray) -> CurveFit:
 
     shapes = u ** _POWERS[:, None]  # [power, bin]
     rises = np.maximum(ends - rates[:, None], 0)  # [rate, end]
-    curves = rises[:, None, :, None] * shapes[:, None, :]  # [rate, power, end, bin]
-    curves += rates[:, None, None, None]
-    np.clip(curves, _LEAST_CHANCE, 1 - _LEAST_CHANCE, out=curves)
+    precision = np.float32 if rows.sum() <= _MOST_ROWS_IN_SINGLE_PRECISION else np.float64
+    curves = rises.astype(precision)[:, None, :, None] * shapes.astype(precision)[:, None, :]  # [rate, power, end, bin]
+    curves += rates[:, None, None, None].astype(precision)
+    np.clip(curves, _LEAST_CHANCE, 1 - max(_LEAST_CHANCE, np.finfo(precision).eps), out=curves)
 
     # Every point of the grid has the same prior weight, so the posterior is the likelihood.
-    log_likelihood = np.log(curves) @ disagreeing + np.log(1 - curves) @ (rows - disagreeing)
+    by_bin = curves.reshape(-1, len(rows))
+    log_likelihood = np.log(by_bin) @ disagreeing.astype(precision)
+    log_likelihood += np.log(1 - by_bin) @ (rows - disagreeing).astype(precision)
+    log_likelihood = log_likelihood.reshape(curves.shape[:3]).astype(float)
     log_ratio = log_likelihood - log_likelihood[:, CONVEX].max()
     weights = np.exp(np.minimum(log_ratio, _LARGEST_LOG_RATIO))
     convex_weights = np.where(CONVEX[:, None], weights, 0) / weights[:, CONVEX].sum()
     return CurveFit(
         rate_edges=rate_edges,
         posterior=weights.sum(axis=2) / weights.sum(),
-        mean_curve=np.tensordot(convex_weights, curves, axes=3),
+        mean_curve=(convex_weights.ravel().astype(precision) @ by_bin).astype(float),
     )
 
 
