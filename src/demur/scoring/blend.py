@@ -87,7 +87,10 @@ def fit_blend(
         features=features, splits=splits, classes=len(allowed), table_rows=table_rows, seed=seed, run=run
     )
     progress = Progress("Training", 2 * len(BASE_LEARNERS) + 1)  # each is prepared and fitted, and then all stacked
-    prepared = map(progress.counting(lambda learner_type: learner_type.prepare(training)), BASE_LEARNERS)
+    prepared = []
+    for learner_type in BASE_LEARNERS:
+        prepared.append(learner_type.prepare(training))
+        progress.advance()
     learners = [learner for learner in prepared if learner is not None]
     progress.advance(len(BASE_LEARNERS) - len(learners))
 

@@ -172,7 +172,7 @@ def choose_alpha(solver: Solver, validation: Validation) -> Choice:
         progress.advance()
         if outcome.cost < outcomes[best].cost - _TIED_COST * validation.costs.max():
             best = step
-        best_size = np.count_nonzero(solutions[best].coef)
+        best_size = int(np.count_nonzero(solutions[best].coef))
         outgrown = np.count_nonzero(solution.coef) >= min(_OUTGROWN_FACTOR * best_size, _LARGE_MODEL) + _OUTGROWN_EXTRA
         if (step - best >= _PATIENCE and outgrown) or fits_perfectly(solution):
             break

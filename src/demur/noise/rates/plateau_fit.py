@@ -82,7 +82,8 @@ def fit_curve(rows: np.ndarray, disagreeing: np.ndarray) -> CurveFit:
     precision = np.float32 if rows.sum() <= _MOST_ROWS_IN_SINGLE_PRECISION else np.float64
     curves = rises.astype(precision)[:, None, :, None] * shapes.astype(precision)[:, None, :]  # [rate, power, end, bin]
     curves += rates[:, None, None, None].astype(precision)
-    np.clip(curves, _LEAST_CHANCE, 1 - max(_LEAST_CHANCE, np.finfo(precision).eps), out=curves)
+    resolution = float(np.finfo(curves.dtype).eps)
+    np.clip(curves, _LEAST_CHANCE, 1 - max(_LEAST_CHANCE, resolution), out=curves)
 
     # Every point of the grid has the same prior weight, so the posterior is the likelihood.
     by_bin = curves.reshape(-1, len(rows))
