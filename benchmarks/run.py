@@ -41,6 +41,7 @@ GENERATED = {
     "svm-path": lambda _, seed: import_module("svm_path").measure(seed),
     "shapes": lambda _, seed: import_module("shapes").measure(seed),
     "growth": lambda _, seed: import_module("growth").measure(seed),
+    "pulses": lambda _, seed: import_module("pulses").measure(seed),
     "scale": lambda _, seed: import_module("scale").measure(seed),
     "cluster": lambda _, seed: import_module("cluster").measure(seed=seed),
 }

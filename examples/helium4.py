@@ -20,19 +20,6 @@ NAMES = {0: "gamma", 1: "neutron"}
 REJECT_COST = 0.1
 
 
-def neutron_shares(X, run, mixture, labels, abstained) -> pd.DataFrame:
-    """Three readings. They agree if the mixture holds just the two runs' kinds of event, with the same spectra."""
-    neutron = demur.mixture_proportion(mixture, X[run == "neutron"], random_state=0)
-    gamma = demur.mixture_proportion(mixture, X[run == "gamma"], random_state=0)
-    called = labels == "neutron"
-    shares = {
-        "just like the neutron run": (neutron.value, neutron.low, neutron.high),
-        "all but what is just like the gamma run": (1 - gamma.value, 1 - gamma.high, 1 - gamma.low),
-        "called neutron by the classifier": (called.mean(), (called & ~abstained).mean(), (called | abstained).mean()),
-    }
-    return pd.DataFrame(shares, ["share", "low", "high"]).T
-
-
 def draw(X, run, mixture, calls) -> Figure:
     figure = Figure(figsize=(10, 4.2), layout="constrained")
     panels = {"The two runs, as labelled": (X, run), "The mixture, as classified": (mixture, calls)}
@@ -47,7 +34,7 @@ def draw(X, run, mixture, calls) -> Figure:
     return figure
 
 
-def main(labelled: str, unlabelled: str, picture: str) -> pd.DataFrame:
+def main(labelled: str, unlabelled: str, picture: str) -> demur.ClassShares:
     table = pd.read_csv(labelled)
     mixture = pd.read_csv(unlabelled, usecols=CHARGES)[CHARGES]
     X = table[CHARGES]
@@ -57,12 +44,9 @@ def main(labelled: str, unlabelled: str, picture: str) -> pd.DataFrame:
     print(f"The labelled runs\n\n{model.noise_}\n")
 
     labels, abstained = model.predict(mixture, return_abstained=True)
-    shares = neutron_shares(X, run, mixture, labels, abstained)
-    print(f"The neutron share of the {len(mixture):,} unlabelled events\n\n{shares.round(3).to_string()}\n")
-    print(
-        "The first two ranges are 95% intervals. The third counts the abstentions for one side and then the other.\n"
-        "If the readings differ, the mixture has events that are rare in both runs. No event's particle is known."
-    )
+    with warnings.catch_warnings(action="ignore", category=demur.DemurWarning):  # the shares print them
+        shares = model.estimate_shares(mixture)
+    print(f"The {len(mixture):,} unlabelled events\n\n{shares}")
     draw(X, run, mixture, np.where(abstained, "abstains", labels)).savefig(picture, dpi=120)
     return shares
 

@@ -1,15 +1,16 @@
 """Neutrons against gamma rays, from two contaminated files of SIMULATED pulses.
 
 demur sees only the files. The simulator's truth is printed beside each result, and sets two of the cuts that demur is
-compared with. Run: python examples/neutron_gamma.py [folder]
+compared with. Run: python examples/neutron_gamma.py [FOLDER] [--pile-up SHARE]
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from sklearn.base import clone
 from sklearn.mixture import GaussianMixture
 
 import demur
@@ -19,14 +20,14 @@ from demur.report import CorrectedRocDisplay
 
 CLASSES = ("gamma", "neutron")
 REJECT_COST = 0.1
+RARE_NEUTRONS = 0.02  # their share in a new, unlabelled run
 SLICES = 12  # of energy, each with as many pulses and a cut of its own
 ENERGY_EDGES = np.geomspace(0.02, 5, 21)
 COLOURS = {"gamma": "#0072b2", "neutron": "#d55e00"}
 
 
-def write_files(folder: Path, count: int, seed: int) -> np.ndarray:
+def write_files(folder: Path, pulses) -> np.ndarray:
     """Write a file for each time-of-flight window, and return the true particles in the files' order."""
-    pulses = simulate_pulses(count, random_state=seed)
     folder.mkdir(parents=True, exist_ok=True)
     for window in CLASSES:
         pulses.features[pulses.window == window].to_csv(folder / f"{window}.csv", index=False, float_format="%.5g")
@@ -87,12 +88,13 @@ def charge_comparison(set_cuts, X, particle, new) -> tuple[np.ndarray, np.ndarra
     return np.where(new["tail_share"] > cut, "neutron", "gamma"), new["tail_share"].between(low, high).to_numpy()
 
 
-def decisions(X, window, particle, new, seed: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+def decisions(model, X, window, particle, new) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Each method's labels and abstentions on new pulses. All see the same two features of the same pulses."""
-    made = {}
-    for name, noise in {"demur": "estimate", "demur, labels trusted": None}.items():
-        model = demur.NoiseAwareClassifier(noise=noise, reject_cost=REJECT_COST, random_state=seed).fit(X, window)
-        made[name] = model.predict(new, return_abstained=True)
+    trusting = clone(model).set_params(noise=None).fit(X, window)
+    made = {
+        "demur": model.predict(new, return_abstained=True),
+        "demur, labels trusted": trusting.predict(new, return_abstained=True),
+    }
     faint = (new["energy"] < new["energy"].quantile(made["demur"][1].mean())).to_numpy()
     for name, set_cuts in {"cut from peaks": cuts_from_peaks, "cut from truth": cuts_from_truth}.items():
         labels, in_band = charge_comparison(set_cuts, X, particle, new)
@@ -109,6 +111,16 @@ def judged(labels, abstained, particle) -> dict[str, float]:
         "error if answered": wrong[~abstained].mean() if not abstained.all() else np.nan,
         "cost": np.where(abstained, REJECT_COST, wrong).mean(),
     }
+
+
+def neutron_share(model, pulses) -> pd.DataFrame:
+    """Of a run with few neutrons, made of all the gamma rays among these pulses and the first of the neutrons."""
+    is_neutron = pulses.particle == "neutron"
+    neutrons = round(np.sum(~is_neutron) * RARE_NEUTRONS / (1 - RARE_NEUTRONS))
+    kept = ~is_neutron | (is_neutron.cumsum() <= neutrons)
+    run = pulses.features[kept]
+    shares = model.estimate_shares(run).to_frame().rename(columns={"value": "estimate"}).loc[["neutron"]]
+    return shares.assign(true=is_neutron[kept].mean(), counted=np.mean(model.predict(run) == "neutron"))
 
 
 def draw(result, true_curve, counts, new, labels, abstained) -> Figure:
@@ -142,16 +154,19 @@ def draw(result, true_curve, counts, new, labels, abstained) -> Figure:
     return figure
 
 
-def main(folder: Path, *, count: int = 20_000, new_count: int = 100_000, seed: int = 0) -> dict[str, pd.DataFrame]:
-    particle = write_files(folder, count, 2 * seed)
+def main(
+    folder: Path, *, count: int = 20_000, new_count: int = 100_000, pile_up: float = 0.0, seed: int = 0
+) -> dict[str, pd.DataFrame]:
+    particle = write_files(folder, simulate_pulses(count, pile_up_share=pile_up, random_state=2 * seed))
     X, window = read_files(folder)
-    found = demur.estimate_noise(X, window, random_state=seed)
+    model = demur.NoiseAwareClassifier(reject_cost=REJECT_COST, random_state=seed).fit(X, window)
+    found = model.noise_
     result, area, true_curve = roc(found, X, window, particle)
     counts = spectra(found, X, window, particle)
 
-    fresh = simulate_pulses(new_count, random_state=2 * seed + 1)
+    fresh = simulate_pulses(new_count, pile_up_share=pile_up, random_state=2 * seed + 1)
     new = fresh.features
-    made = decisions(X, window, particle, new, seed)
+    made = decisions(model, X, window, particle, new)
     by_energy = pd.Series(made["demur"][1]).groupby(
         pd.cut(new["energy"], [0, 0.05, 0.1, 0.2, 0.5, np.inf]), observed=True
     )
@@ -166,12 +181,16 @@ def main(folder: Path, *, count: int = 20_000, new_count: int = 100_000, seed: i
             {name: judged(*one, fresh.particle) for name, one in made.items()}
         ).T,
         "Share that demur abstains on, by light in MeVee": by_energy.mean().to_frame("abstains").T,
+        "Share of a new run with few neutrons, beside a count of the predictions": neutron_share(model, fresh),
     }
 
 
 if __name__ == "__main__":
-    out = Path(sys.argv[1] if len(sys.argv) > 1 else "neutron-gamma")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=Path("neutron-gamma"))
+    parser.add_argument("--pile-up", type=float, default=0.0, help="the share of pulses with another on their tail")
+    arguments = parser.parse_args()
     print("All pulses are simulated. Intervals are at 95%.")
-    for title, table in main(out).items():
+    for title, table in main(arguments.folder, pile_up=arguments.pile_up).items():
         print(f"\n{title}\n{table.round(4).to_string()}")
-    print(f"\nThe two files and the figure are in {out}.")
+    print(f"\nThe two files and the figure are in {arguments.folder}.")

@@ -235,7 +235,8 @@ def test_a_mixture_that_is_all_component():
     found = mixture_proportion(rng.normal(size=500), rng.normal(size=300), random_state=0)
     assert (found.value, found.upper) == (1, 1)
     assert "no_signal" in repr(found)
-    assert found.to_frame().loc[0].tolist() == [1, 0, 1, 1]
+    assert found.to_frame().loc[0].tolist() == [1, found.low, 1, 1]
+    assert 0.5 < found.low < 0.9
 
 
 @MAY_WARN

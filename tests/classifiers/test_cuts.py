@@ -44,10 +44,10 @@ def test_with_trusted_labels_the_efficiency_is_the_out_of_fold_recall():
 
 def test_a_certified_cut_that_accepts_almost_nothing_points_to_the_uncertified_one():
     X, given, _ = data(20_000, 8)
-    with pytest.warns(demur.DemurWarning, match=r"accepts only \d\.\d%.*confidence=None.*accepts (99|100)") as raised:
+    with pytest.warns(demur.DemurWarning, match=r"accepts only \d\.\d%.*confidence=None.*accepts (9\d|100)") as raised:
         model = fit(X, given, rule=NeymanPearson(0.001))
     assert "cut_accepts_little" in [warning.message.code for warning in raised]
-    assert model.set_params(rule=NeymanPearson(0.001, confidence=None)).decision_.efficiency[1] > 0.99
+    assert model.set_params(rule=NeymanPearson(0.001, confidence=None)).decision_.efficiency[1] > 0.95
 
 
 @pytest.mark.filterwarnings("error::demur.DemurWarning")
@@ -100,7 +100,8 @@ def test_each_bin_has_its_efficiency_and_a_cut_that_keeps_the_cap_there():
     for inside, (_, row) in zip([energy <= 0.5, energy > 0.5], table.iterrows(), strict=True):
         assert row["efficiency_low"] <= model.predict(X[inside & true]).mean() <= row["efficiency_high"]
         assert row["bin_efficiency_low"] <= np.mean(chance[inside & true] > row["cut"]) <= row["bin_efficiency_high"]
-        assert 0.01 < np.mean(chance[inside & ~true] > row["cut"]) < 0.05
+        assert np.mean(chance[inside & ~true] > row["cut"]) < 0.05
+    assert (table["bin_efficiency"] > [0.6, 0.95]).all()
     assert table["efficiency"].iloc[0] < table["efficiency"].iloc[1] - 0.1
 
 

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 from demur import InputError, NoiseModel, RejectSVC, estimate_noise
 from demur.metrics.cost_scorer import cost_scorer
-from demur.svm import DecisionStumps, GaussianBumps, path, selection
+from demur.svm import DecisionStumps, GaussianBumps, path, selection, solver
 
 NOISE = NoiseModel.from_flip_rates([0.1, 0.3])
 FIXED = {"alpha": 0.01, "threshold": 0.5}
@@ -291,3 +291,24 @@ def test_a_fit_works_beside_the_callers_own_use_of_highs(n_jobs):
 
     with ThreadPoolExecutor(1) as fresh_thread:
         fresh_thread.submit(caller).result()
+
+
+def test_the_threshold_stays_near_one_half_where_few_rows_cannot_tell():
+    thresholds = [RejectSVC().fit(*gaussians(seed, 50, columns=200, share=0.35)).threshold_ for seed in range(8)]
+    assert thresholds == pytest.approx([0.5] * 8, abs=0.1)
+
+
+def test_tuning_on_near_optima_ends_in_an_exact_model_as_good_as_exact_tunings(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2400, 120))
+    y = X[:, :80].sum(axis=1) + 3 * rng.normal(size=2400) > 2
+    quick = RejectSVC(cv=2).fit(X[:400], y[:400])
+    assert len(quick.selected_features_) > solver._MOST_FEATURES_TUNED_EXACTLY
+    assert quick.converged_
+    assert quick.objective_ == pytest.approx(
+        RejectSVC(alpha=quick.alpha_, threshold=0.5).fit(X[:400], y[:400]).objective_
+    )
+    monkeypatch.setattr(solver, "_MOST_FEATURES_TUNED_EXACTLY", np.inf)
+    exact = RejectSVC(cv=2).fit(X[:400], y[:400])
+    scorer = cost_scorer(reject_cost=0.25)
+    assert scorer(quick, X[400:], y[400:]) == pytest.approx(scorer(exact, X[400:], y[400:]), abs=0.015)

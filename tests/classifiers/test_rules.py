@@ -183,6 +183,7 @@ def test_the_budget_is_used_and_lowers_the_error(runs):
     assert found[AbstainBudget(0.2)]["error"].mean() < 0.7 * found[LeastCost()]["error"].mean()
 
 
+@pytest.mark.filterwarnings("ignore:The certified cut accepts only:demur.DemurWarning")
 def test_a_cap_that_cannot_be_met_says_so():
     setting = SETTINGS["known"]
     model = setting.fit(0)

@@ -155,7 +155,7 @@ def test_a_file_that_cannot_be_replaced_leaves_the_whole_folder_as_it_was(check,
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("summary.json", '{"format_version": 3}', "newer demur"),
+        ("summary.json", '{"format_version": 4}', "newer demur"),
         ("cells.bin", "", "changed"),
         ("audit.demur", "", "damaged"),
         ("answers.sqlite", "not a database" * 9, "damaged"),

@@ -12,7 +12,8 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 def test_the_simulated_example_recovers_the_truth(tmp_path):
     tables = runpy.run_path(EXAMPLES / "neutron_gamma.py")["main"](tmp_path, count=6_000, new_count=8_000)
-    contamination, area, spectra, methods, abstentions = tables.values()
+    contamination, area, spectra, methods, abstentions, shares = tables.values()
+    assert shares["low"].item() < shares["true"].item() < shares["high"].item() < shares["counted"].item()
     assert np.abs(contamination["estimate"] - contamination["true"]).max() < 0.04
     assert abs(area["estimate"] - area["true"]).item() < 0.04 < (area["true"] - area["uncorrected"]).item() / 4
     assert ((spectra["unmixed"] - spectra["true"]).abs() < (spectra["as filed"] - spectra["true"]).abs() / 3).all()
@@ -32,4 +33,4 @@ def test_the_helium_example_finds_a_known_share(tmp_path):
     events(np.repeat([0, 1], [450, 1_050])).to_csv(tmp_path / "mixture.csv", index=False)
     main = runpy.run_path(EXAMPLES / "helium4.py")["main"]
     shares = main(tmp_path / "runs.csv", tmp_path / "mixture.csv", tmp_path / "picture.png")
-    assert shares["share"].to_numpy() == pytest.approx(0.7, abs=0.06)
+    assert shares.value == pytest.approx([0.3, 0.7], abs=0.01)

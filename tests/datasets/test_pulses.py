@@ -86,3 +86,15 @@ def test_a_seed_fixes_the_pulses():
 def test_bad_arguments_are_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         simulate_pulses(**bad)
+
+
+def test_pile_up_lengthens_the_tails_of_its_pulses_and_leaves_the_events_alone():
+    clean, piled = (simulate_pulses(6_000, pile_up_share=share, random_state=3) for share in (0, 0.2))
+    assert not clean.piled_up.any()
+    assert piled.piled_up.mean() == pytest.approx(0.2, abs=0.02)
+    assert np.array_equal(piled.particle, clean.particle)
+    assert np.array_equal(piled.window, clean.window)
+    tails = piled.features["tail_share"]
+    is_gamma = piled.particle == "gamma"
+    assert tails[is_gamma & piled.piled_up].median() > tails[~is_gamma & ~piled.piled_up].median()
+    assert separation(piled) < separation(clean) - 0.05

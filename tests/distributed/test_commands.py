@@ -190,6 +190,22 @@ def test_predict_starts_a_local_cluster_from_a_script_with_no_guard(audited, mod
     assert f"3,000 rows to p. The model abstained on {abstained.sum():,}." in done.stdout
 
 
+def test_a_folder_takes_weights_and_gives_class_shares(model, table, tmp_path, monkeypatch, scheduler):
+    monkeypatch.chdir(tmp_path)
+    Path("w").mkdir()
+    is_wrong = table["label"] != table["truth"]
+    weighted = table[[*FEATURES, "label"]].assign(weight=np.where(is_wrong, 0.25, 1))
+    weighted.to_parquet("w/part.parquet", row_group_size=1000)
+    on_cluster = ("--weight", "weight", "--scheduler", scheduler, "--json")
+    audit = json.loads(run("audit", "w", "--label", "label", *on_cluster).stdout)
+    assert audit["wrong_share"]["value"] == pytest.approx(np.average(is_wrong, weights=weighted["weight"]), abs=0.015)
+
+    demur.save(model, "m.demur")
+    shares = json.loads(run("predict", "m.demur", "w", "--shares", *on_cluster).stdout)["shares"]
+    in_memory = model.estimate_shares(table[FEATURES], sample_weight=weighted["weight"])
+    assert [share["value"] for share in shares.values()] == pytest.approx(in_memory.value, abs=0.01)
+
+
 def test_models_predict_by_partition(client, model, table):
     X, frame = table[FEATURES], cut(table, 0, 0.4, 0.4)
     assert model.predict_proba(frame[FEATURES]).compute() == pytest.approx(model.predict_proba(X))

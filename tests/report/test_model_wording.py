@@ -118,3 +118,10 @@ def test_the_commands(tmp_path, monkeypatch):
     assert PARTLY in printed["rests_on"][:60]
     assert printed["rule"]["statement"].startswith(f"Corrected {PARTLY}")
     assert not CLAIMS.search(Path("m-report.html").read_text(encoding="utf-8").split('id="rates"')[0])
+
+
+def test_the_page_states_a_class_prior_and_a_false_positive_rate():
+    judged = demur.evaluate(DATA.given, GOOD, scores=SCORE, class_prior=[0.98, 0.02], false_positive_rate=0.05)
+    page = evaluation_page(judged)
+    assert "for the stated class prior, under which 2.0% of rows" in page
+    assert "false-positive rate of 5%" in page

@@ -102,7 +102,7 @@ def test_a_new_learner_is_one_class_and_one_entry(monkeypatch):
     options = {"splits": SPLITS, "allowed": np.ones((2, 2), bool), "table_rows": 600, "seed": 0, "run": in_turn}
     table = pd.DataFrame(DATA.X, columns=["a", "b"])
     model, scores = blend.fit_blend(table, DATA.given, np.ones(600), **options)
-    assert model.stack.weights[3] > 0.1
+    assert model.stack.weights[len(model.members) - 1] > 0.1
     assert_allclose(model.scores(table[:300], 0), scores[:300], atol=1e-3)
 
 
@@ -110,3 +110,13 @@ def test_a_new_learner_is_one_class_and_one_entry(monkeypatch):
 def test_the_blend_finds_the_rates():
     found = estimate_noise(DATA.X, DATA.given, cv=2, random_state=0, n_jobs=1)
     assert_allclose(found.flip_rates, realised_rates(DATA), atol=0.04)
+
+
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+def test_the_sharp_edges_of_a_rule_are_learned():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.random((3000, 6))).add_prefix("x").assign(kind=rng.choice(list("abcdefgh"), 3000))
+    true = ((X["x0"] > 0.6) & X["kind"].isin(list("abcd"))) | ((X["x1"] < 0.3) & (X["x2"] > 0.5))
+    is_wrong = rng.random(3000) < np.where(true, 0.25, 0.05)
+    flagged = estimate_noise(X, true ^ is_wrong, random_state=0).flagged
+    assert 2 * np.sum(flagged & is_wrong) / (flagged.sum() + is_wrong.sum()) > 0.92

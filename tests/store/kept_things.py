@@ -66,7 +66,7 @@ def awkward_rows():
 
 def things():
     """One of each kind that can be saved, by file name."""
-    return _estimates() | _classifiers() | _rules() | _svms() | _since_version_2()
+    return _estimates() | _classifiers() | _rules() | _svms() | _since_version_2() | _since_version_3()
 
 
 def votes_on(true, given):
@@ -90,6 +90,19 @@ def _since_version_2():
         "reviewed-classifier": _blend(noise=review).fit(table, given),
         "combined-votes": combined,
         "checked-votes": plan.resolve(true[plan.rows]),
+    }
+
+
+def _since_version_3():
+    table, true, given = sample(600)
+    numbers = table[NUMBERS]
+    model = _blend(rule=NeymanPearson(0.1, pos_label="poor", confidence=None)).fit(numbers, given)
+    runs = {"first": numbers[given == "fine"], "second": numbers[given == "poor"], "third": numbers[:200] + 0.01}
+    return {
+        "uncertified-classifier": model,
+        "shifting-classifier": _blend(class_prior="estimate").fit(numbers, given),
+        "class-shares": model.estimate_shares(numbers[true == "fine"]),
+        "unmixed-samples": demur.unmix_samples(runs, random_state=0),
     }
 
 
@@ -189,6 +202,8 @@ def figures(thing):
         demur.MixtureProportion: _of_mixture,
         demur.Review: _of_review,
         demur.CombinedVotes: _of_votes,
+        demur.ClassShares: lambda shares: {"classes": shares.classes, "shares": shares.to_frame().to_numpy()},
+        demur.UnmixedSamples: _of_samples,
         Decision: _of_decision,
         DoubleHinge: lambda loss: {"loss": loss([1, -1, 1], [-1, 0.2, 0.5]), "band": loss.band},
         SolutionPath: lambda path: {"alphas": path.alphas, "coefs": path.coefs, "intercepts": path.intercepts},
@@ -242,12 +257,19 @@ def _of_votes(combined):
 
 
 def _of_mixture(found):
-    return {"figures": [found.value, found.low, found.high, found.upper], "weights": found.weights}
+    held = {"figures": [found.value, found.low, found.high, found.upper], "weights": found.weights}
+    return held if found.sweights is None else held | {"sweights": found.sweights}
+
+
+def _of_samples(mixed):
+    shares = {"samples": mixed.samples, "shares": mixed.to_frame().to_numpy(), "p": mixed.p_value}
+    return shares | _of_model(mixed.model)
 
 
 def _of_decision(decision):
     rule = [min(decision.abstain_above, 1e9), decision.abstention_rate, decision.met]
-    return {"costs": decision.costs, "rule": rule}
+    held = {"costs": decision.costs, "rule": rule}
+    return held if decision.efficiency is None else held | {"efficiency": decision.efficiency_interval}
 
 
 def _of_model(model):

@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 import demur
 from demur.classifiers import checked_posterior, promising_rules
 from demur.classifiers.table_model import TableModel
-from demur.rules import AbstainBudget, ErrorCap, LeastCost, MinMax, NeymanPearson
+from demur.rules import AbstainBudget, Decision, ErrorCap, LeastCost, MinMax, NeymanPearson
 from demur.store.codec import decode
 from demur.store.record import Record
 from demur.store.records import FORMS_BY_CLASS
@@ -35,7 +35,7 @@ def again(model, folder):
 
 
 @pytest.mark.parametrize("noise, true_labels", [("estimate", None), ("estimate", CHECKED), (NOISE, None), (None, None)])
-@pytest.mark.filterwarnings("ignore:.*These data cannot keep:demur.DemurWarning")
+@pytest.mark.filterwarnings("ignore:.*(These data cannot keep|The certified cut accepts only):demur.DemurWarning")
 def test_the_classifier_comes_back_with_its_rule_still_changeable(noise, true_labels, tmp_path):
     model = demur.NoiseAwareClassifier(noise=noise, cv=2, random_state=0).fit(X, Y, true_labels=true_labels)
     first = again(model, tmp_path)
@@ -202,7 +202,12 @@ def test_any_later_change_makes_a_version_1_decision_stale(name, field, value):
         ("noise-aware-classifier", "classes", lambda classes: np.append(classes, "c")),
         ("noise-aware-classifier", "feature_names", lambda names: names[:1]),
         ("noise-aware-classifier", "scorer", lambda _: None),
-        ("noise-aware-classifier", "decision", lambda decision: replace(decision, costs=1 - np.eye(3))),
+        (
+            "noise-aware-classifier",
+            "decision",
+            lambda _: Decision(costs=1 - np.eye(3), abstain_above=np.inf, statement="", met=True, abstention_rate=0.0),
+        ),
+        ("decision", "efficiency", lambda efficiency: efficiency[:1]),
         ("held-out", "posterior", lambda posterior: posterior[1:]),
         ("held-out", "posterior_given_label", lambda posterior: posterior[:, :1]),
         ("rate-range", "high", lambda high: high[:, :1]),

@@ -99,14 +99,15 @@ def test_a_new_recipe_moves_no_saved_model_and_asks_an_older_demur_to_upgrade(
 
 
 def misshapen(blend):
-    linear, kernel, trees = blend.members
+    linear, kernel, trees, sharp_trees = blend.members
+    one_fold = replace(trees, models=trees.models[:1])
     numbers, categories, text = blend.encoder.parts
     return {
         "intercept of its linear-model": replace(linear, intercept=linear.intercept[:1]),
         "landmarks of its kernel-model": replace(kernel, linear=replace(kernel.linear, coef=linear.coef[:, :, :3])),
         "squared_width of its kernel-model": replace(kernel, landmarks=replace(kernel.landmarks, squared_width=0.0)),
         "start of its boosted-trees": replace(trees, start=np.zeros(3)),
-        "members of its blend": replace(blend, members=(linear, kernel, replace(trees, models=trees.models[:1]))),
+        "members of its blend": replace(blend, members=(linear, kernel, one_fold, sharp_trees)),
         "stack of its blend": replace(blend, members=(linear, kernel)),
         "encoder of its blend": replace(blend, encoder=replace(blend.encoder, parts=(numbers, categories, text, text))),
         "parts of its encoder": replace(blend.encoder, parts=(numbers, text)),

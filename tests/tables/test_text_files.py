@@ -172,3 +172,24 @@ def test_messages_stay_short(file, text):
     with pytest.raises(InputError) as refusal:
         read_table(file(text.format("long" * 5_000)), expect=["y"])
     assert len(str(refusal.value)) < 600
+
+
+def test_a_wide_table_is_read_and_written_as_a_narrow_one_is(file, tmp_path, monkeypatch):
+    cells = pd.DataFrame([[f"{row}.{column}" for column in range(1200)] for row in range(6)], dtype=object)
+    cells = cells.add_prefix("c")
+    cells["c7"] = ["007", "012", "007", "100", "012", "007"]
+    cells["c300"] = ["=a", 'say "b"', "c,d", "é", "", "-1"]
+    cells["c450"] = ["1.5", "", "NA", "2", "1e3", "-4"]
+    cells["c900"] = ""
+    path = file(cells.to_csv(index=False))
+
+    def read_and_written():
+        write_csv(cells, tmp_path / "out.csv")
+        return read_table(path).frame, (tmp_path / "out.csv").read_bytes()
+
+    wide_frame, wide_bytes = read_and_written()
+    monkeypatch.setattr("demur.tables.open_file._MANY_COLUMNS", 10_000)
+    monkeypatch.setattr("demur.tables.csv_writing._MANY_COLUMNS", 10_000)
+    frame, written = read_and_written()
+    pd.testing.assert_frame_equal(wide_frame, frame)
+    assert wide_bytes == written

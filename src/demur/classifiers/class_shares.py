@@ -36,7 +36,7 @@ class ClassShares:
     Examples
     --------
     >>> import demur
-    >>> X = np.random.default_rng(0).normal(size=(400, 1)) + np.repeat([[0], [6]], 200, axis=0)
+    >>> X = np.random.default_rng(0).normal(size=(400, 2)) + np.repeat([[0], [3]], 200, axis=0)
     >>> model = demur.NoiseAwareClassifier(noise=None, cv=2, random_state=0).fit(X, np.repeat(["a", "b"], 200))
     >>> model.estimate_shares(X[:250]).value.round(1).tolist()
     [0.8, 0.2]

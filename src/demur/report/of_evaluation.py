@@ -9,8 +9,8 @@ import pandas as pd
 
 from demur._core.errors import InputError, Notice, listed
 from demur._core.text import percent
+from demur.metrics.evaluation_wording import conditions, is_copy
 from demur.metrics.evaluation_wording import headline as verdict
-from demur.metrics.evaluation_wording import is_copy
 from demur.metrics.judged import assumptions, standing
 from demur.metrics.results import Comparison, Evaluation
 from demur.metrics.standing import Standing
@@ -141,7 +141,7 @@ def opening_of(judged: Evaluation, noise: Noise, title: str) -> Opening:
         title=str(title),
         checked=judged.basis == "spot-check",
         headline=_headline(judged, accuracy),
-        lede=_about_labels(noise),
+        lede=" ".join([*conditions(judged), _about_labels(noise)]).strip(),
         gauge=_gauge(accuracy, words),
         sureness=_sureness(judged),
         footing=assumptions(judged),

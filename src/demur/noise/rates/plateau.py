@@ -42,6 +42,8 @@ _TIED_ROWS = 20
 
 _ONE_SIGMA_LEVEL = 0.84  # a normal distribution's quantile one standard deviation above its median
 _WEIGHT_OF_SCORER = 2 / 3  # its rate is the mean of two readings, and the curve is a third
+# Where the classes separate almost perfectly, the plateau is a plain count, and the highest score only adds its luck.
+_IMPURITY_FOR_SCORER = 0.1  # below this, the scorer's weight falls in proportion
 _LEVELS_OF_ESTIMATE = np.array([0.1, 0.9])  # the estimate stays between these quantiles of the curve's own posterior
 _LEAST_SPREAD = 1e-9
 _LEAST_FITTED = 1e-12
@@ -165,7 +167,8 @@ def read_plateau(
     # The interval rests on the curve alone. The estimate within it also takes in what else is known.
     best = fit.rate_at(impurity)
     if fitted_rate is not None:
-        best += _WEIGHT_OF_SCORER * (fitted_rate - best)
+        trust = _WEIGHT_OF_SCORER * min(impurity / _IMPURITY_FOR_SCORER, 1)
+        best += trust * (fitted_rate - best)
     rate = float(np.clip(best, *np.interp(_LEVELS_OF_ESTIMATE, LEVELS, quantiles)))
     low = min(low, rate)
     quantiles = _with_median(quantiles, rate, tail=tail)
