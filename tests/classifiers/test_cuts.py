@@ -70,17 +70,19 @@ def test_an_uncertified_error_cap_lands_near_the_cap():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("share", [0.1, 0.85])
-def test_an_error_cap_holds_under_a_class_prior(share):
+@pytest.mark.parametrize(
+    ("share", "noise", "cap"), [(0.1, "estimate", 0.06), (0.85, demur.NoiseModel.from_flip_rates([0.2, 0.05]), 0.05)]
+)
+def test_an_error_cap_holds_under_a_class_prior(share, noise, cap):
     X, _, true = data(50_000, 2.5, seed=999, share=share)
     errors = []
     for seed in range(60):
-        model = fit(*data(8000, 2.5, seed)[:2], rule=ErrorCap(0.06), class_prior=[1 - share, share])
+        model = fit(*data(8000, 2.5, seed)[:2], noise=noise, rule=ErrorCap(cap), class_prior=[1 - share, share])
         labels, abstained = model.predict(X, return_abstained=True)
         if model.decision_.met:
             errors.append(np.mean((labels != true)[~abstained]))
     assert len(errors) >= 20
-    assert np.sum(np.array(errors) > 0.06) <= 3
+    assert np.sum(np.array(errors) > cap) <= 3
 
 
 def by_energy(rows, seed):

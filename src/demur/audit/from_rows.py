@@ -77,8 +77,10 @@ def estimate_from_rows(
     sample = sample_by_class(rows, counts, sample_size, settings.seed)
     bins = ScoreBins.from_sample(sample)
     rows_per_weight = inverse_design_effect(rows)
+    table = rows.total(bins.count)
+    table *= rows_per_weight
     score_counts = ScoreCounts(
-        table=rows.total(bins.count) * rows_per_weight,
+        table=table,
         sample=sample,
         allowed=allowed_flips(settings.trusted),
         confidence=settings.confidence,

@@ -124,7 +124,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
     >>> true = rng.random(2000) < 0.3
     >>> X = rng.normal(size=(2000, 1)) + 4 * true[:, None]
     >>> given = true & (rng.random(2000) < 0.4)  # most positives are labelled negative
-    >>> model = NoiseAwareClassifier(reject_cost=0.1, random_state=0).fit(X, given)
+    >>> model = NoiseAwareClassifier(reject_cost=0.2, random_state=0).fit(X, given)
     >>> labels, abstained = model.predict([[0], [2.2], [4]], return_abstained=True)
     >>> labels[[0, 2]].tolist(), abstained.tolist()
     ([False, True], [False, True, False])

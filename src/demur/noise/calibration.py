@@ -3,6 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,7 +18,8 @@ _LEAST_SOFTNESS = 1e-9
 _LEAST_FLIP_CHANCE = 1e-6  # a label that the matrix calls impossible must not outweigh all the others
 # These bound the time with many classes.
 _MOST_CELLS = 1e6  # rows x classes, of the rows that the blend is fitted on
-_MOST_CLASSES_IN_DOUBLE_PRECISION = 200  # for the rows of an audit
+_MOST_CLASSES_IN_DOUBLE_PRECISION = 200  # for the fit, and for the rows of an audit
+_CELLS_IN_CACHE = 500_000  # rows x classes that are worked on at once
 # These keep the two members' logarithms finite.
 _UNMIXED_FLOOR = 1e-12
 _SCORE_FLOOR = 1e-6
@@ -42,8 +44,9 @@ class Calibration:
         label_weights = np.bincount(sample.given, sample.weight, len(inverse))
         softness = _SOFTNESS * label_weights / sample.weight.sum() + _LEAST_SOFTNESS
         sample = sample[:: math.ceil(sample.scores.size / _MOST_CELLS)]
+        scores = _in_working_precision(sample.scores)
         members = _members(
-            sample.scores, inverse=inverse, softness=softness, unmixed_floor=_UNMIXED_FLOOR, score_floor=_SCORE_FLOOR
+            scores, inverse=inverse, softness=softness, unmixed_floor=_UNMIXED_FLOOR, score_floor=_SCORE_FLOOR
         )
         likelihood = LabelLikelihood.of_labels(sample.given, flip_matrix + _LEAST_FLIP_CHANCE, sample.weight)
         return cls(
@@ -54,11 +57,15 @@ class Calibration:
             stack=fit_stack(members, likelihood, flip_matrix),
         )
 
+    @cached_property
+    def _single_inverse(self) -> np.ndarray:
+        return self.inverse.astype(np.float32)
+
     def posterior(self, scores: np.ndarray) -> np.ndarray:
         """(rows, classes) P(true class | x)."""
         members = _members(
             scores,
-            inverse=self.inverse,
+            inverse=self._single_inverse if scores.dtype == np.float32 else self.inverse,
             softness=self.softness,
             unmixed_floor=self.unmixed_floor,
             score_floor=self.score_floor,
@@ -67,8 +74,11 @@ class Calibration:
 
     def posterior_given_label(self, block: Block) -> np.ndarray:
         """(rows, classes) P(true class | x, given label). Rows with no label keep their posterior."""
-        has_many_classes = block.scores.shape[1] > _MOST_CLASSES_IN_DOUBLE_PRECISION
-        posterior = self.posterior(block.scores.astype(np.float32) if has_many_classes else block.scores)
+        step = max(_CELLS_IN_CACHE // block.scores.shape[1], 1)
+        if len(block) > step:
+            parts = [block[start : start + step] for start in range(0, len(block), step)]
+            return np.concatenate([self.posterior_given_label(part) for part in parts])
+        posterior = self.posterior(_in_working_precision(block.scores))
         labelled = block.given >= 0
         if labelled.all():
             return condition_on_label(posterior, self.stack.flip_matrix, block.given)
@@ -89,6 +99,10 @@ def unmixing_by_anchors(scores: np.ndarray) -> np.ndarray | None:
     return _stable_inverse(anchors)
 
 
+def _in_working_precision(scores: np.ndarray) -> np.ndarray:
+    return scores.astype(np.float32) if scores.shape[1] > _MOST_CLASSES_IN_DOUBLE_PRECISION else scores
+
+
 def _stable_inverse(matrix: np.ndarray) -> np.ndarray:
     """The pseudo-inverse. Where that is the inverse, as bounds on the norms show, it is found ten times as fast."""
 
@@ -106,7 +120,7 @@ def _members(
     scores: np.ndarray, *, inverse: np.ndarray, softness: np.ndarray, unmixed_floor: float, score_floor: float
 ) -> np.ndarray:
     """The logits of the two members. Saved files name this recipe, so another one must be added beside it."""
-    unmixed = (scores @ inverse.astype(scores.dtype)).T
+    unmixed = (scores @ inverse.astype(scores.dtype, copy=False)).T
     squared_softness = (softness[:, None] ** 2).astype(scores.dtype)
     # A smooth max(unmixed, 0), which is (unmixed + hypot(unmixed, softness)) / 2 without the cancellation below 0.
     clipped = np.maximum(unmixed, 0) + squared_softness / (2 * (np.sqrt(unmixed**2 + squared_softness) + abs(unmixed)))

@@ -53,7 +53,8 @@ class LabelLikelihood:
         return self.by_fold[fold] if self.by_fold else self
 
     def take(self, rows: np.ndarray) -> "LabelLikelihood":
-        return LabelLikelihood(np.ascontiguousarray(self.likelihood[:, rows]), self.weight[rows])
+        by_fold = tuple(of_fold.take(rows) for of_fold in self.by_fold)
+        return LabelLikelihood(np.ascontiguousarray(self.likelihood[:, rows]), self.weight[rows], by_fold)
 
     def start(self) -> np.ndarray:
         """Logits of a rough class prior."""
@@ -162,7 +163,7 @@ def _stack_start(members: np.ndarray) -> np.ndarray:
 def _stack_loss(parameters: np.ndarray, members: np.ndarray, evidence: LabelLikelihood) -> _StackLoss:
     """With a weak ridge penalty towards the plain average, which keeps separable data finite."""
     weights, bias = np.split(parameters, [len(members)])
-    logits = np.tensordot(weights, members, axes=1) + bias[:, None]
+    logits = np.tensordot(weights.astype(members.dtype), members, axes=1) + bias[:, None].astype(members.dtype)
     loss, logit_gradient, _ = evidence.loss(logits)
     weight_gradient = members.reshape(len(members), -1) @ logit_gradient.ravel()
     gradient = np.concatenate([weight_gradient, logit_gradient.sum(axis=1)])

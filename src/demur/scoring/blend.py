@@ -22,7 +22,7 @@ from demur.scoring.features import evenly_spaced
 from demur.scoring.folds import Split
 from demur.scoring.protocols import BaseLearner, Features, Member, Training
 from demur.scoring.smooth import KernelLearner, LinearLearner
-from demur.scoring.trees import SharpTreeLearner, TreeLearner
+from demur.scoring.trees import SharpTreeLearner, TreeLearner, Trees
 
 BASE_LEARNERS: list[type[BaseLearner]] = [LinearLearner, KernelLearner, TreeLearner, SharpTreeLearner]
 
@@ -54,7 +54,7 @@ class Blend:
 
     def scores(self, X: Any, fold: int | None = None) -> np.ndarray:
         """(rows, classes) scores by the model that never saw `fold`, or for new rows by all of them."""
-        features = self.encoder.transform(X)
+        features = self.encoder.transform(X, for_trees=all(isinstance(member, Trees) for member in self.members))
         if fold is not None:  # single precision is twice as fast, but lets a row's last digits depend on its batch
             features = _in_single_precision(features)
         return self.stack.scores(np.array([member.logits(features, fold) for member in self.members]))

@@ -72,12 +72,18 @@ class Encoder:
         categories = [part for part in self.parts if isinstance(part, CategoryEncoder)]
         return {name: count for part in categories for name, count in part.unseen(table).items()}
 
-    def transform(self, X: Any) -> Features:
+    def transform(self, X: Any, *, for_trees: bool = False) -> Features:
+        """With `for_trees`, only the values are complete."""
         table = as_frame(plain_table(X)) if self.kinds else X
         missing = [name for name in self.kinds if name not in table]
         if missing:
             raise InputError(f"The model needs the column {listed(missing)}, which the data lacks.")
-        blocks = [part.transform(X if isinstance(part, VectorEncoder) else table) for part in self.parts]
+        blocks = []
+        for part in self.parts:
+            if for_trees and isinstance(part, NumberEncoder):
+                blocks.append(part.for_trees(table))
+            else:
+                blocks.append(part.transform(X if isinstance(part, VectorEncoder) else table))
 
         categories: list[int] = []
         offset = 0

@@ -137,7 +137,11 @@ def _stratified_folds(folds: int, given: np.ndarray, links: Links, seed: int) ->
     random_key = np.zeros(len(sizes))
     np.maximum.at(random_key, links.clusters, hashed_uniform(links.hashes, seed))
 
-    order = np.lexsort((random_key, -sizes, label))  # by label, then largest first, then at random
+    # By label, then largest first, then at random. Keys that differ need no stable sort, which is much slower.
+    order = np.argsort(random_key)
+    if (np.diff(random_key[order]) == 0).any():
+        order = np.argsort(random_key, kind="stable")
+    order = order[np.lexsort((-sizes[order], label[order]))]
     fold = np.empty(len(sizes), dtype=int)
     fold[order] = np.arange(len(sizes)) % folds
     return fold[links.clusters]

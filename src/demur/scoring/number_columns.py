@@ -84,6 +84,11 @@ class NumberEncoder:
         values = _values(table, self.numbers, self.dates, self.date_features)
         return Features(values=values, design=self.scaler.transform(values))
 
+    def for_trees(self, table: pd.DataFrame) -> Features:
+        """With an empty design, since scaling takes several times as long as the rest."""
+        values = _values(table, self.numbers, self.dates, self.date_features)
+        return Features(values=values, design=np.empty((len(values), 0)))
+
 
 def features_per_date(recipe: str) -> int:
     return len(DATE_FEATURES[recipe](np.empty(0)))
@@ -109,6 +114,7 @@ def _values(table: pd.DataFrame, numbers: tuple[str, ...], dates: tuple[str, ...
 
 def _drawn_in(numbers: np.ndarray, *, median: np.ndarray, step: np.ndarray, clip: float) -> np.ndarray:
     """The inverse hyperbolic sine: linear within about two steps of the median, and logarithmic beyond."""
-    steps = np.clip((numbers - median) / (2 * step), -np.sinh(clip / 2), np.sinh(clip / 2))
-    size = np.abs(steps)
-    return np.copysign(2 * np.log(size + np.sqrt(size * size + 1)), steps)  # several times as fast as np.arcsinh
+    steps = (numbers - median) / (2 * step)
+    size = np.minimum(np.abs(steps), np.sinh(clip / 2))
+    size += np.sqrt(size * size + 1)
+    return np.copysign(2 * np.log(size, out=size), steps, out=steps)  # several times as fast as np.arcsinh

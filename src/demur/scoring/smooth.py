@@ -9,7 +9,7 @@ from scipy import sparse
 from demur.noise.link import LabelLikelihood
 from demur.scoring.discriminant import MOST_CLASSES_FOR_LOGISTIC, Discriminant
 from demur.scoring.features import evenly_spaced
-from demur.scoring.folds import Split
+from demur.scoring.folds import Split, splits_within
 from demur.scoring.protocols import Features, Matrix, Training
 from demur.scoring.ridge_path import Linear, RidgePath, squared_lengths
 
@@ -18,9 +18,9 @@ _SQUARED_WIDTH = 2.0  # the mean squared distance between two rows
 _MOST_ROWS_OF_SMALL_TABLE = 15_000
 _LANDMARKS_OF_SMALL_TABLE = 700
 _LANDMARKS_OF_LARGE_TABLE = 400
-_MOST_ROWS_PER_LANDMARK = 50  # in a fold's training set, on a table that is trained on a sample
+_MOST_ROWS_PER_LANDMARK = 50  # over both folds, for two classes on a table that is trained on a sample
 _LEAST_EIGENVALUE = 1e-7  # as a share of the largest; smaller ones are lost in single precision
-_ROWS_PER_CHUNK = 4_000  # bounds the similarities that a thread holds at once
+_ROWS_PER_CHUNK = 1_000  # bounds the similarities that a thread holds at once
 
 
 def _linear_fit(design: Matrix, splits: list[Split], training: Training) -> RidgePath | Discriminant:
@@ -104,18 +104,19 @@ class KernelLearner:
         count = _LANDMARKS_OF_SMALL_TABLE if rows <= _MOST_ROWS_OF_SMALL_TABLE else _LANDMARKS_OF_LARGE_TABLE
         self._landmarks = Landmarks.choose(design, count, np.random.default_rng(training.seed))
         self._whitening = self._landmarks.whitening()
-        mapped = np.empty((rows, self._whitening.shape[1]), dtype=np.float32)
+        self._training = training
+        self._fitted_rows = np.arange(rows)
+        splits = training.splits
+        if training.is_sampled and training.classes == 2:
+            self._fitted_rows = self._fitted_rows[evenly_spaced(rows, _MOST_ROWS_PER_LANDMARK * count)]
+            splits = splits_within(splits, self._fitted_rows)
+        mapped = np.empty((len(self._fitted_rows), self._whitening.shape[1]), dtype=np.float32)
 
         def map_rows(start: int) -> None:
             chunk = slice(start, start + _ROWS_PER_CHUNK)
-            mapped[chunk] = self._landmarks.similarity(design[chunk]) @ self._whitening
+            mapped[chunk] = self._landmarks.similarity(design[self._fitted_rows[chunk]]) @ self._whitening
 
-        training.run(map_rows, range(0, rows, _ROWS_PER_CHUNK))
-        splits = training.splits
-        if training.is_sampled and training.classes == 2:
-            splits = [
-                (train[evenly_spaced(len(train), _MOST_ROWS_PER_LANDMARK * count)], test) for train, test in splits
-            ]
+        training.run(map_rows, range(0, len(mapped), _ROWS_PER_CHUNK))
         self._path = _linear_fit(mapped, splits, training)
 
     @classmethod
@@ -123,6 +124,22 @@ class KernelLearner:
         return cls(training)
 
     def fit(self, likelihood: LabelLikelihood) -> tuple[KernelModel, np.ndarray]:
-        whitened, logits = self._path.fit(likelihood)
+        is_thinned = len(self._fitted_rows) < len(likelihood.weight)
+        whitened, logits = self._path.fit(likelihood.take(self._fitted_rows) if is_thinned else likelihood)
         on_similarities = Linear(coef=whitened.coef.astype(float) @ self._whitening.T, intercept=whitened.intercept)
-        return KernelModel(landmarks=self._landmarks, linear=on_similarities), logits
+        model = KernelModel(landmarks=self._landmarks, linear=on_similarities)
+        return model, self._out_of_fold(model, outputs=len(logits)) if is_thinned else logits
+
+    def _out_of_fold(self, model: KernelModel, *, outputs: int) -> np.ndarray:
+        """The logits of all the training rows, also of those that the fit left out."""
+        design = self._training.features.design
+        logits = np.empty((outputs, design.shape[0]), dtype=np.float32)
+
+        def score_fold(fold: int) -> None:
+            _, test = self._training.splits[fold]
+            for start in range(0, len(test), _ROWS_PER_CHUNK):
+                rows = test[start : start + _ROWS_PER_CHUNK]
+                logits[:, rows] = model.linear.apply(model.landmarks.similarity(design[rows]), fold)
+
+        self._training.run(score_fold, range(model.folds))
+        return logits

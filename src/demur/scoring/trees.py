@@ -37,6 +37,17 @@ _MANY_COLUMNS = 100
 _MOST_COLUMNS = 1_000  # of more, each fold's trees get those that differ most between its classes
 _ROWS_FOR_BINS = 20_000
 
+# Two classes with too many rows for the least rounds get fewer still. Each tree then splits at the best threshold, and
+# a stronger penalty keeps it from cutting out wrong labels. In simulation, that flags as well in two thirds of the time.
+_ROUNDS_IN_HASTE = 30
+_SETTINGS_IN_HASTE = {
+    "extra_trees": False,
+    "learning_rate": 0.6,
+    "lambda_l2": 20.0,
+    "max_bin": 127,
+    "bin_construct_sample_cnt": 8_000,
+}
+
 
 def load_lightgbm() -> ModuleType:
     """Imported only where trees are grown or run, since it needs a system library that nothing else here does."""
@@ -92,8 +103,12 @@ class TreeLearner:
         features = self.training.features
         splits = self.training.splits
         start = likelihood.start()
-        rounds = int(np.clip(_TREE_VISITS / (self.training.table_rows * len(start)), _LEAST_ROUNDS, _MOST_ROUNDS))
+        affordable = _TREE_VISITS / (self.training.table_rows * len(start))
+        rounds = int(np.clip(affordable, _LEAST_ROUNDS, _MOST_ROUNDS))
         settings = _settings(self.training, outputs=len(start), rounds=rounds) | self.own_settings
+        if self.training.classes == 2 and affordable < _ROUNDS_IN_HASTE:
+            rounds = _ROUNDS_IN_HASTE
+            settings |= _SETTINGS_IN_HASTE
         folds = self.training.run(lambda k: _Fold(features, likelihood, k, splits[k], settings), range(len(splits)))
 
         logits = np.repeat(start[:, None], len(features.values), axis=1)

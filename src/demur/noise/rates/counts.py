@@ -46,17 +46,25 @@ class ScoreBins:
 
     def of(self, scores: np.ndarray, k: int) -> np.ndarray:
         """The bin of each row. Equal scores share a bin, so the order of the rows cannot matter."""
-        return np.searchsorted(-self.floors[k], -scores[:, k])
+        return _bin_of(scores[:, k], self.floors[k])
 
     def count(self, block: Block) -> np.ndarray:
         """`[k, bin, j]`: the weight of rows with given label j in that bin of class k's score."""
         block = block.labelled
         classes, bins = self.floors.shape
-        table = np.empty((classes, bins, classes))
+        is_large = classes * bins * classes > _MOST_CELLS
+        table = np.zeros((classes, bins * classes), dtype=np.float32 if is_large else float)
+        weight = block.weight.astype(table.dtype)
         for k, scores in enumerate(_by_class(block.scores)):
-            cell = np.searchsorted(-self.floors[k], -scores) * classes + block.given
-            table[k] = np.bincount(cell, block.weight, bins * classes).reshape(bins, classes)
-        return table
+            np.add.at(table[k], _bin_of(scores, self.floors[k]) * classes + block.given, weight)
+        return table.reshape(classes, bins, classes)
+
+
+def _bin_of(scores: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """The number of floors above each score. With few floors, comparing with them all is faster than a search."""
+    if len(floors) > _FEWEST_BINS:
+        return np.searchsorted(-floors, -scores)
+    return (scores < floors[:, None]).sum(axis=0, dtype=np.uint8).astype(int)
 
 
 def _by_class(scores: np.ndarray) -> Iterator[np.ndarray]:
@@ -81,7 +89,7 @@ class ScoreCounts:
 
     def of_class(self, k: int) -> np.ndarray:
         """`[bin, j]` for the bins of class k's score that hold rows, highest scores first."""
-        return self.table[k][self.table[k].sum(axis=1) > 0]
+        return self.table[k][self.table[k].any(axis=1)].astype(float, copy=False)
 
     def ranking(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows in each of those bins, and those of them with another label than k."""

@@ -79,7 +79,7 @@ class RateEvidence:
         return cls(
             by_class=tuple(one if possible[k].any() else _declared_zero(one) for k, one in enumerate(by_class)),
             wrong_rows=np.where(possible, wrong_rows, 0.0),
-            labelled=counts.table[0].sum(axis=0),
+            labelled=counts.table[0].sum(axis=0, dtype=float),
             allowed=counts.allowed,
             borrowed_rates=borrowed_rates,
         )

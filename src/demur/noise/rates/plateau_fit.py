@@ -35,7 +35,9 @@ _END_POINTS = 10
 _END_GRID_RISK = 1e-4
 _END_GRID_DEPTH = 1.5
 
-_MOST_ROWS_IN_SINGLE_PRECISION = 100  # it is three times as fast, which counts where there are many small classes
+# A window of so few rows has a broad posterior, for which single precision and half the points of each grid will do.
+# That counts where there are many small classes.
+_FEW_ROWS = 100
 _LEAST_CHANCE = 1e-12  # keeps the logarithms finite
 _LARGEST_LOG_RATIO = 200  # keeps the exponential finite
 _LEAST_CELL_MASS = 1e-15  # keeps the distribution function strictly rising, so that it can be inverted
@@ -66,7 +68,8 @@ def window_length(rows: np.ndarray, disagreeing: np.ndarray) -> int:
     With many rows the window ends as soon as the rise is beyond doubt. What the curve must explain then stays a few
     standard errors high at any size, so an error in its shape shrinks with the interval.
     """
-    return min(_last_bin_by_height(rows, disagreeing), _last_bin_by_evidence(rows, disagreeing)) + 1
+    by_height = _last_bin_by_height(rows, disagreeing) + 1
+    return _last_bin_by_evidence(rows[:by_height], disagreeing[:by_height]) + 1
 
 
 def fit_curve(rows: np.ndarray, disagreeing: np.ndarray) -> CurveFit:
@@ -79,7 +82,7 @@ def fit_curve(rows: np.ndarray, disagreeing: np.ndarray) -> CurveFit:
 
     shapes = u ** _POWERS[:, None]  # [power, bin]
     rises = np.maximum(ends - rates[:, None], 0)  # [rate, end]
-    precision = np.float32 if rows.sum() <= _MOST_ROWS_IN_SINGLE_PRECISION else np.float64
+    precision = np.float32 if rows.sum() <= _FEW_ROWS else np.float64
     curves = rises.astype(precision)[:, None, :, None] * shapes.astype(precision)[:, None, :]  # [rate, power, end, bin]
     curves += rates[:, None, None, None].astype(precision)
     resolution = float(np.finfo(curves.dtype).eps)
@@ -131,13 +134,14 @@ def _last_bin_by_evidence(rows: np.ndarray, disagreeing: np.ndarray) -> int:
 
 def _grids(rows: np.ndarray, disagreeing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Cell edges for the rate, and points for the curve's end."""
+    coarseness = 2 if rows.sum() <= _FEW_ROWS else 1
     purest = purest_top(rows, disagreeing, risk=_RATE_GRID_RISK)
     lowest_rate = max(purest.share - _RATE_GRID_DEPTH * (purest.bound - purest.share), 0)
     # Cells that are even in the square root make the prior 1 / sqrt(rate), which is Jeffreys' for a small rate.
-    rate_edges = np.linspace(np.sqrt(lowest_rate), np.sqrt(purest.bound), _RATE_CELLS + 1) ** 2
+    rate_edges = np.linspace(np.sqrt(lowest_rate), np.sqrt(purest.bound), _RATE_CELLS // coarseness + 1) ** 2
 
     last_share = disagreeing[-1] / rows[-1]
     reach = float(upper_bound(disagreeing[-1], rows[-1], _END_GRID_RISK)) - last_share
     lowest_end = max(purest.share, last_share - _END_GRID_DEPTH * reach)
     highest_end = min(max(last_share, purest.share) + reach, 1)
-    return rate_edges, np.linspace(lowest_end, highest_end, _END_POINTS)
+    return rate_edges, np.linspace(lowest_end, highest_end, _END_POINTS // coarseness)
