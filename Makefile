@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Packages are installed uncompiled, which is quicker, so Python must cache what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo embed test test-slow test-further lint lock
+.PHONY: demo docs embed test test-slow test-further lint lock
 
 demo: .venv/installed
 	$(BIN)/demur demo
@@ -31,6 +31,10 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: .venv/installed
+	rm -rf docs/generated
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/site
 
 # Needs uv. Run after changing the dependencies in pyproject.toml.
 lock:

@@ -11,18 +11,20 @@ from threadpoolctl import threadpool_limits
 STATED_OUTPUT = re.compile(r"\bprint\(.*\)  # ([\[(\d-].*|True|False)$")
 
 
-def run_examples(examples, filename):
+def run_examples(examples, filename, names=None):
     """Run them in order, in one namespace, and fail if a line prints something other than it states."""
     lines = []
 
     def checked_print(*values, **_):
         line = lines[inspect.currentframe().f_back.f_lineno - 1]
         printed = " ".join(map(str, values))
+        print(printed)
         if stated := STATED_OUTPUT.search(line):
             assert printed.split() == stated[1].split(), line
 
     plt.switch_backend("agg")
-    names = {"__name__": "__main__", "print": checked_print}
+    names = {} if names is None else names
+    names.update(__name__="__main__", print=checked_print)
     with sklearn.config_context(), threadpool_limits(1):
         for example in examples:
             lines[:] = example.splitlines()

@@ -5,22 +5,23 @@ import re
 import shlex
 from pathlib import Path
 
-import pandas as pd
 import pytest
 from manual import run_examples
-from stand_ins import CLASSES, labels, pictures, sentences, standing_in
+from shown_examples import FENCE, examples, matches, outputs
+from stand_ins import CLASSES, labels, pictures, standing_in
 from typer.main import get_command
 
 import demur
 from demur._core import limits
 from demur.audit import leaks
 from demur.cli import app
+from demur.datasets import make_tickets
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-API = ROOT / "docs" / "api.md"
-PRETRAINED = ROOT / "docs" / "text-and-pictures.md"
-FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+API = ROOT / "docs" / "api.rst"
+FORMATS = ROOT / "docs" / "formats.md"
+WARNINGS = ROOT / "docs" / "warnings.md"
 COMMAND = get_command(app)
 
 
@@ -40,34 +41,31 @@ def spans(page):
     return re.findall(r"`([^`]+)`", prose(page))
 
 
-def words_in_code(page):
-    return set(re.findall(r"[\w-]+", " ".join(spans(page))))
-
-
-def examples(page):
-    """Each Python block, padded so that a traceback gives the page's own line numbers."""
-    text = read(page)
-    return [
-        "\n" * text.count("\n", 0, block.start(2)) + block[2] for block in FENCE.finditer(text) if block[1] == "python"
-    ]
-
-
-@pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # some pages show what a warning means
-@each([page for page in PAGES if examples(page) and page != PRETRAINED])
-def test_the_examples_run_and_print_what_they_state(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    run_examples(examples(page), page)
-
-
-@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-def test_the_examples_of_pretrained_models_run_on_the_files_that_they_name(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def write_named_files():
+    """The tutorial's table, cut short for speed, and a folder of pictures."""
+    tickets, given, _ = make_tickets(400, random_state=0)
+    tickets.assign(topic=given).to_csv("tickets.csv", index=False)
     true, given = labels(60)
-    pd.DataFrame({"text": sentences(true), "topic": CLASSES[given]}).to_csv("tickets.csv", index=False)
     pictures(true, [f"pets/{name}" for name in CLASSES[given]])
+
+
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # a reader sees them, and goes on
+@each([page for page in PAGES if examples(read(page))])
+def test_the_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_named_files()
     with standing_in(tmp_path):
-        run_examples(examples(PRETRAINED), PRETRAINED)
-    assert "<img" in read(Path("pets.html"))
+        for example, printed in outputs(page):
+            assert example.shown is None or matches(example.shown, printed), printed
+
+
+def test_output_that_differs_from_what_is_shown_is_noticed():
+    shown = "About 31.4% of the 2,000 labels\nare wrong.\n...\nDone in [0.25 0.1]."
+    assert matches(shown, "About 30.9% of the 2,000 labels are wrong.\nMore.\nDone in [0.26 0.1].\n")
+    assert not matches(shown, "About 21.4% of the 2,000 labels are wrong.\nDone in [0.25 0.1].")
+    assert not matches(shown, "About 31.4% of the 2,000 labels are right.\nDone in [0.25 0.1].")
+    assert not matches(shown, "About 31.4% of the 2,000 labels are wrong.\nDone in [0.25 0.2].")
+    assert not matches(shown, "About 31.4% of the 2,000 labels are wrong.\nDone in [0.25 0.1]. And more.")
 
 
 def test_a_wrongly_stated_output_is_noticed():
@@ -107,13 +105,13 @@ def test_the_reference_has_every_public_name():
     names = set(demur.__all__)
     for name in demur.__all__:
         names.update(getattr(getattr(demur, name), "__all__", ()))
-    missing = sorted(names - words_in_code(API) - set(re.findall(r"^## demur\.(\w+)", read(API), re.MULTILINE)))
+    missing = sorted(names - set(re.findall(r"^(?:   |demur\.)(\w+)$", read(API), re.MULTILINE)))
     assert not missing
 
 
 def test_the_reference_has_every_limit():
     values = {f"{value:,}" for name, value in vars(limits).items() if name.startswith("MAX_") and "BYTES" not in name}
-    stated = set(re.findall(r"\d[\d,]*\d(?: GiB)?", read(API).partition("## Limits")[2]))
+    stated = set(re.findall(r"\d[\d,]*\d(?: GiB)?", read(FORMATS).partition("## Limits")[2]))
     assert not {*values, f"{limits.MAX_FILE_BYTES // 2**30} GiB"} - stated
 
 
@@ -127,7 +125,7 @@ def warning_codes():
 def test_every_warning_code_is_explained():
     codes = warning_codes()
     assert {"overlap", "id_column", "noise_misfit"} <= codes
-    first_cells = " ".join(cell for page in PAGES for cell in re.findall(r"^\|([^|]+)\|", prose(page), re.MULTILINE))
+    first_cells = " ".join(re.findall(r"^\|([^|]+)\|", prose(WARNINGS), re.MULTILINE))
     missing = sorted(codes - set(re.findall(r"`(\w+)`", first_cells)))
     assert not missing
 

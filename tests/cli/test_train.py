@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from cli.commands import codes, refused, run, table
 
@@ -163,3 +164,17 @@ def test_a_model_is_the_same_for_the_command_and_the_library():
     trained("--reject-cost", 0.15, "--ignore", "id")
     ours = demur.NoiseAwareClassifier(reject_cost=0.15, random_state=0).fit(data[["x"]], data["label"])
     np.testing.assert_allclose(demur.load("m.demur").predict_proba(data), ours.predict_proba(data[["x"]]))
+
+
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+def test_a_plain_spot_check_teaches_the_model_a_rules_mistakes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, given, true = demur.datasets.make_tickets(600, random_state=0)
+    X[["text"]].assign(topic=given).to_csv("t.csv", index=False)
+    run("audit", "t.csv", "--label", "topic")
+    sheet = pd.read_csv("t-audit/check.csv")
+    sheet.assign(true_label=true[sheet["row"] - 1]).to_csv("t-audit/check.csv", index=False)
+    run("verify", "t-audit")
+    run("train", "t.csv", "--label", "topic", "--audit", "t-audit", "--out", "m.demur")
+    new, by_rule, true = demur.datasets.make_tickets(500, random_state=1)
+    assert np.mean(demur.load("m.demur").predict(new) != true) < 0.1 < 0.25 < np.mean(by_rule != true)

@@ -31,7 +31,7 @@ def read_json(path):
 
 
 def assert_same(now, then):
-    assert now.keys() == then.keys()
+    assert now.keys() - {"efficiency"} <= then.keys() <= now.keys()  # an older model works that out when it is asked
     for name, values in then.items():
         has_floats = any(isinstance(value, float) for value in values)
         assert now[name] == (pytest.approx(values, **CLOSE) if has_floats else values), name

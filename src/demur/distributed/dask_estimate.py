@@ -61,7 +61,7 @@ def estimate_parts(
 ) -> NoiseEstimate:
     """Each part holds one partition of the arguments of `estimate_noise`, under their names.
 
-    `without_X` has the same parts less the features, where those are quicker to read.
+    `without_X` has the same parts without the features, where those are quicker to read.
     """
     seed = as_seed(random_state)
     with thread_map(n_jobs) as run:

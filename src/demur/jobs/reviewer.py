@@ -2,17 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from demur._core.labels import answer_codes
+from demur._core.labels import answer_codes, encode_labels
 from demur._core.rows import Block
 from demur.jobs.folder_candidates import candidates_of
-from demur.noise.estimate import findings_of
+from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.review import engine
 from demur.review.asks import Ask
 from demur.review.candidates import Candidates
 from demur.review.progress import Progress
+from demur.review.relabelling import NEVER
 from demur.review.review_wording import outlook
 from demur.store.audit_folder import AuditFolder
 from demur.store.audit_state import Audit
@@ -102,6 +104,17 @@ class Reviewer:
             ask._replace(probability=ask.probability / share) for ask, share in zip(sample, inclusion, strict=True)
         ]
         return [*in_pool, *asks]
+
+
+def estimate_to_train_on(path: Path, labels: np.ndarray) -> NoiseEstimate:
+    """The folder's estimate. A plain spot check of these labels teaches as a review would, if that mends some."""
+    folder = AuditFolder.open(path)
+    audit = folder.audit
+    is_spot_check = audit.answers and audit.review is None and not audit.is_partitioned
+    if not is_spot_check or not findings_of(audit.estimate).came_from(*encode_labels(labels)):
+        return audit.estimate
+    progress = Reviewer(folder, folder.cells()).refit((), audit.answers)
+    return audit.estimate if progress.beliefs.lead == NEVER else NoiseEstimate(progress.findings)
 
 
 def first_sample(audit: Audit, asks: Sequence[Ask], answers: Answers) -> list[Ask]:

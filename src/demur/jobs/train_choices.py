@@ -12,9 +12,9 @@ from demur._core.errors import InputError, listed
 from demur._core.validation import check_share
 from demur.classifiers.decision_rules import AbstainBudget, ErrorCap, LeastCost, MinMax, NeymanPearson, Rule
 from demur.jobs.class_options import numbers_by_class, positive_class, prior_of_model, stated_noise
+from demur.jobs.reviewer import estimate_to_train_on
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.noise_model import NoiseModel
-from demur.store.audit_folder import load_audit
 
 _COSTS = ("--reject-cost", "--error-cost")
 _CAPS = ("--max-false-positives", "--abstain-budget", "--max-error")
@@ -121,7 +121,7 @@ class NoiseChoice:
             return _with_prior(stated_noise(self.flip_rate, classes, labels), labels)
         if self.audit is None:
             return None if self.trust_labels else "estimate"
-        found = load_audit(self.audit)
+        found = estimate_to_train_on(self.audit, labels)
         if found.classes.tolist() != classes:
             raise InputError(
                 f"The audit in {self.audit} is of the classes {listed(found.classes)}, and these labels are "

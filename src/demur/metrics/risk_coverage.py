@@ -27,7 +27,7 @@ def risk_coverage_curve(study: Study, model: OutputColumns, sample: Block) -> Cu
     one_score = len(model.scored) == 1
     if not model.scored or (one_score and len(study.classes) > 2):
         return None
-    # A single score is a probability or a margin, so the other class's is 1 less it, or 0 less it.
+    # A single score is a probability or a margin, so the other class's is 1 minus it, or 0 minus it.
     sum_of_scores = 1 if one_score and _are_probabilities(study, model) else 0
 
     def certainty(block: Block) -> np.ndarray:

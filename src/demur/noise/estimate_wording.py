@@ -213,7 +213,7 @@ def closing(found: Findings) -> str:
 
 def describe(found: Findings) -> str:
     """The whole estimate, for a terminal."""
-    frame = class_table(found).reset_index()
+    frame = class_table(found).map(" {}".format).reset_index()  # pandas leaves only one space between columns
     table = frame.to_string(index=False, max_rows=_MOST_CLASSES_SHOWN, max_colwidth=_LONGEST_CELL)
     notes = [closing(found), *(f"Warning ({notice.code}): {notice.message}" for notice in found.warnings)]
     paragraphs = [textwrap.fill(note, _LINE_WIDTH) for note in notes]

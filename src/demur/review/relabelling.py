@@ -6,7 +6,7 @@ from demur._core.rows import Block
 
 NEVER = 1.0  # no class can lead by more
 
-# The model's lead is the probability of its class less that of the given label. These are tried, the boldest first.
+# The model's lead is the probability of its class minus that of the given label. These are tried, the boldest first.
 _LEADS = (0.0, 0.2, 0.4, 0.6, 0.8)
 _LEAST_DEVIATIONS = 1.5  # by which mended labels must outnumber spoiled ones, in a sign test
 

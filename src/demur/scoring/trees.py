@@ -38,7 +38,7 @@ _MOST_COLUMNS = 1_000  # of more, each fold's trees get those that differ most b
 _ROWS_FOR_BINS = 20_000
 
 # Two classes with too many rows for the least rounds get fewer still. Each tree then splits at the best threshold, and
-# a stronger penalty keeps it from cutting out wrong labels. In simulation, that flags as well in two thirds of the time.
+# a stronger penalty keeps it from cutting out wrong labels. In simulation, that flags as well and scores faster.
 _ROUNDS_IN_HASTE = 30
 _SETTINGS_IN_HASTE = {
     "extra_trees": False,

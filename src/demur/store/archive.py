@@ -1,4 +1,17 @@
-"""Models, estimates and check plans in a file that holds only data."""
+"""Models and results in a file that holds only data.
+
+The file is a zip archive, stored or deflated, with these members:
+
+manifest.json
+    `format` ("demur"), `format_version`, `demur_version`, and the `sha256` of every other member. The checksums detect
+    damage, and are not a signature.
+content.json
+    `root`, the saved value, and `objects`, the list that it refers to. `codec` describes both.
+arrays/N.npy
+    An array in NumPy's format 1.0, never of Python objects.
+texts/N.txt
+    Boosted trees in LightGBM's text format.
+"""
 
 import hashlib
 import json

@@ -1,6 +1,22 @@
 """Records to JSON and the members of an archive, and back.
 
 Arrays and records go in one list, each after all that it refers to, so that what was shared stays shared.
+
+A value is JSON's own null, boolean, number, string or list, or an object with one of these keys:
+
+    ref      an index into that list
+    tuple    a list of values
+    dict     a list of key and value pairs
+    float    "nan", "inf" or "-inf"
+    scalar   a NumPy type and a value
+    text     the name of a member
+
+An entry of the list has a `type`, and with it these keys:
+
+    array              `file`
+    object-array       `shape`, `items`
+    csr                `shape`, `parts` (data, indices, row starts)
+    a kind of record   `fields`, as a module of `records` lists them
 """
 
 import math

@@ -25,7 +25,12 @@ _TRIAL_SHARES = (0.9, 0.7, 0.5, 0.3, 0.1, 1e-2, 1e-4, 0)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SolutionPath:
-    """One exact solution for each of several penalties, as `solve_path` returns and `RejectSVC.path_` holds.
+    """A solution for each of several penalties, as `solve_path` returns and `RejectSVC.path_` holds.
+
+    The path starts at the least alpha that leaves every coefficient zero, and falls by a factor of 1,000 or more. It
+    ends early once the training loss is zero. Every solution of `solve_path` is exact. After cross-validation, the
+    chosen one is, and others with more than 50 features are only as near as their duality gaps say. The least held-out
+    cost is a little optimistic, since it was chosen.
 
     Attributes
     ----------
