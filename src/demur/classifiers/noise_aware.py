@@ -107,7 +107,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         What `fit` warned about in the data, each with a `code` and a `message`.
     n_features_in_ : int
         The number of columns seen in `fit`, unless X was a list of texts.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names that are all strings.
     scorer_, calibration_, held_out_ : object
         The folds' models, the map from their scores to probabilities of the true class, and the out-of-fold rows that

@@ -72,7 +72,7 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
         The kernel expansion, with its `centres`, `coef` and `intercept`.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had names.
 
     References

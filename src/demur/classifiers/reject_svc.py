@@ -91,7 +91,7 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
         Each class's lowest and highest flip rate that the bounds allow for.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had names.
 
     References

@@ -63,7 +63,7 @@ class GaussianBumps(_Dictionary):
         The value in use.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had names.
 
     Examples
@@ -165,7 +165,7 @@ class DecisionStumps(_Dictionary):
         The value that it compares that column with.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had names.
 
     Examples
