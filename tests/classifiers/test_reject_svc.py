@@ -108,7 +108,8 @@ def test_the_paths_costs_are_those_of_a_grid_search(options):
     scorer = cost_scorer(reject_cost=model.reject_cost, noise=NOISE, error_costs=model.error_costs)
     scores = GridSearchCV(model, grid, scoring=scorer, cv=StratifiedKFold(3)).fit(X, y).cv_results_["mean_test_score"]
     assert -scores == pytest.approx(found.costs[[2, 5, -1]])
-    assert found.costs[found.alphas == model.alpha_] == pytest.approx(found.costs.min())
+    is_usual = abs(found.thresholds - 0.5) < 0.01 if not options else slice(None)  # another must gain clearly
+    assert found.costs[found.alphas == model.alpha_] <= found.costs[is_usual].min() + 1e-9
     assert model.coef_[0, found.features] == pytest.approx(found.coefs[found.alphas == model.alpha_][0])
 
 

@@ -59,7 +59,7 @@ def found(client, frame):
 def twin(found):
     """From the same scores, in memory."""
     rows = Block.join([piece.block for piece in dask.compute(*findings_of(found).rows.pieces)])
-    settings = Settings(found.classes, findings_of(found).trusted, "auto", 0.95, 0)
+    settings = Settings(found.classes, findings_of(found).trusted, "auto", 0.95, 0, own_scorer=True)
     return demur.NoiseEstimate(estimate_from_rows(rows, found.label_counts, settings, ()))
 
 

@@ -66,6 +66,12 @@ class Outcome:
     cost: float
     error_rate: float
     abstention_rate: float
+    standard_error: float  # of its gain over the preferred threshold
+
+    @property
+    def guarded_cost(self) -> float:
+        """Of two alphas that cost about the same, this favours the one that needs no unusual threshold."""
+        return self.cost + _CLEAR_GAIN * self.standard_error
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -89,12 +95,14 @@ class Validation:
         costs = np.tensordot(self.costs, shares)
         smoothed = gaussian_filter1d(costs, _SMOOTHING, mode="nearest")
         tie_breaks = _TIED_COST * self.costs.max() * np.abs(self.thresholds - _PREFERRED_THRESHOLD)
-        best = np.argmin(smoothed + _CLEAR_GAIN * self._standard_errors(shares) + tie_breaks)
+        standard_errors = self._standard_errors(shares)
+        best = np.argmin(smoothed + _CLEAR_GAIN * standard_errors + tie_breaks)
         return Outcome(
             threshold=float(max(self.thresholds[best], 0)),
             cost=float(costs[best]),
             error_rate=float(np.vdot(self.errors, shares[..., best])),
             abstention_rate=float(shares[:, _ABSTAIN, best].sum()),
+            standard_error=float(standard_errors[best]),
         )
 
     def _standard_errors(self, shares: np.ndarray) -> np.ndarray:
@@ -170,7 +178,7 @@ def choose_alpha(solver: Solver, validation: Validation) -> Choice:
         solutions.append(solution)
         outcomes.append(outcome)
         progress.advance()
-        if outcome.cost < outcomes[best].cost - _TIED_COST * validation.costs.max():
+        if outcome.guarded_cost < outcomes[best].guarded_cost - _TIED_COST * validation.costs.max():
             best = step
         best_size = int(np.count_nonzero(solutions[best].coef))
         outgrown = np.count_nonzero(solution.coef) >= min(_OUTGROWN_FACTOR * best_size, _LARGE_MODEL) + _OUTGROWN_EXTRA
