@@ -1,12 +1,10 @@
 """Time and memory for ten million votes, beside crowd-kit's Dawid-Skene. Each runs in a process of its own."""
 
-import resource
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
+from timing import in_fresh_process, peak_mebibytes
 
 import demur
 
@@ -47,12 +45,11 @@ def timed(tool: str, items: int, seed: int) -> dict:
         "tool": tool,
         "votes": len(votes),
         "processor seconds": time.process_time() - start,
-        "peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+        "peak GB": peak_mebibytes() / 1024,
         "error": np.mean(labels != true),
     }
 
 
 def measure(seed: int) -> pd.DataFrame:
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn"), max_tasks_per_child=1) as pool:
-        runs = [pool.submit(timed, tool, items, seed) for items in ITEMS for tool in ("demur", "crowd-kit")]
-        return pd.DataFrame([run.result() for run in runs])
+    runs = [(tool, items, seed) for items in ITEMS for tool in ("demur", "crowd-kit")]
+    return pd.DataFrame([in_fresh_process(timed, *run) for run in runs])

@@ -1,9 +1,6 @@
 """Time and memory on one machine, on generated tables. Each audit runs in a fresh process."""
 
-import resource
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
@@ -11,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.metrics import f1_score
 from tables import flipped
+from timing import in_fresh_process, peak_mebibytes
 
 import demur
 
@@ -40,7 +38,7 @@ def generate(kind: str, rows: int, rng: np.random.Generator) -> tuple[Any, np.nd
 
 def audit(kind: str, rows: int, seed: int, peer: bool = False) -> dict:
     estimate, rng = demur.estimate_noise, np.random.default_rng(seed)
-    baseline = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    baseline = peak_mebibytes()
     X, true = generate(kind, rows, rng)
     given = flipped(true, np.linspace(0.1, 0.25, true.max() + 1), rng)
     row: dict = {"table": f"{kind}, {rows:,} rows" + ", boosting and cleanlab" * peer}
@@ -52,7 +50,7 @@ def audit(kind: str, rows: int, seed: int, peer: bool = False) -> dict:
         flags = found.flagged
         row["rate error"] = np.abs(found.flip_rates - np.bincount(true, true != given) / np.bincount(true)).mean()
     row |= {"seconds": time.perf_counter() - start, "F1": f1_score(true != given, flags)}
-    return row | {"peak MiB": (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - baseline) / 1024}  # kB on Linux
+    return row | {"peak MiB": peak_mebibytes() - baseline}
 
 
 def peer_flags(X: np.ndarray, given: np.ndarray, seed: int) -> np.ndarray:
@@ -67,5 +65,4 @@ def peer_flags(X: np.ndarray, given: np.ndarray, seed: int) -> np.ndarray:
 def measure(seed: int) -> pd.DataFrame:
     jobs = [(*shape, seed) for shape in SHAPES]
     jobs.insert(2, ("dense", 1_000_000, seed, True))
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        return pd.DataFrame([pool.submit(audit, *job).result() for job in jobs])
+    return pd.DataFrame([in_fresh_process(audit, *job) for job in jobs])

@@ -23,5 +23,6 @@ def peak_mebibytes() -> float:
 
 
 def in_fresh_process(work: Callable, *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    """A spawned process would start with this one's peak memory as its own, and one from a fork server does not."""
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
         return pool.submit(work, *arguments).result()
