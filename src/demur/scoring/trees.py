@@ -34,6 +34,7 @@ _LEAST_CURVATURE = 1e-3  # bounds a leaf's Newton step where the model is alread
 _LEAST_TOTAL_STEP = 30  # learning rate x rounds, so that a small budget of rounds takes longer steps
 _FEW_ROUNDS = 100
 _MANY_COLUMNS = 100
+_MOST_ROWS_FOR_SHARP_TREES = 20_000
 _MOST_COLUMNS = 1_000  # of more, each fold's trees get those that differ most between its classes
 _ROWS_FOR_BINS = 20_000
 
@@ -135,8 +136,11 @@ class SharpTreeLearner(TreeLearner):
 
     @classmethod
     def prepare(cls, training: Training) -> Self | None:
-        """With very many rows, the larger trees find those edges themselves."""
-        return None if training.is_sampled else super().prepare(training)
+        """With many rows, the larger trees find those edges themselves. Among many columns, luck is as sharp."""
+        _, columns = training.features.values.shape
+        if training.table_rows > _MOST_ROWS_FOR_SHARP_TREES or columns > _MOST_COLUMNS:
+            return None
+        return super().prepare(training)
 
 
 class _Fold:

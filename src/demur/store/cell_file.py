@@ -72,7 +72,8 @@ class Cells:
         """These rows as strings, with the apostrophes that keep them from running as formulas."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
         rows = csv.reader(line.decode() for line in self.lines(positions))  # pandas takes a moment for each column
-        return pd.DataFrame(list(rows), columns=names, dtype=object)
+        cells = np.array(list(rows), dtype=object).reshape(len(positions), len(names))
+        return pd.DataFrame(cells, columns=names, dtype=object)
 
 
 def _append(parts: Iterable[pd.DataFrame], file: IO[bytes]) -> np.ndarray:

@@ -27,7 +27,7 @@ def write_sheets(stage: Path, audit: Audit, cells: Cells, sheets: Sequence[Sheet
         positions = audit.sheet_rows
         lines = issue(audit.source, cells, positions)
     answers = _answer_cells(lines[ANSWER].tolist(), positions, audit)
-    lines[ANSWER] = np.array(answers, object)
+    lines[ANSWER] = pd.Series(answers, lines.index, dtype=object)  # as the others, which a wide table needs for speed
 
     write_csv(lines, stage / CHECK)
     write_workbook(

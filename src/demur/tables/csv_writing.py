@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.types import infer_dtype
 
 from demur._core.atomic import atomic
 from demur._core.cells.escaping import NEGATIVE_NUMBER, SIGNS, escape
@@ -99,6 +100,8 @@ def _as_strings(column: pd.Series) -> pa.Array:
     if isinstance(column.dtype, pd.StringDtype):
         strings = arrow_strings(column)
         return strings.fill_null("") if strings.null_count else strings
+    if column.dtype == object and infer_dtype(column, skipna=False) == "string":
+        return pa.array(column.to_numpy(), pa.large_string())
     narrow = column.dtype == np.float32  # as Python floats these would gain digits
     cells = list(map(str, column.to_numpy() if narrow else column.to_numpy(object)))
     for row in np.flatnonzero(pd.isna(column.array)):

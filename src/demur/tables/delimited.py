@@ -24,6 +24,7 @@ from demur.tables.stray_quotes import QuoteCheck
 from demur.tables.table_reader import Request, in_frames
 from demur.tables.text_file import TextFile, lines, next_block, tidied
 
+_COLUMNS_PER_BLOCK = 4_000  # each read costs a moment for each column, so a wide table is read in larger parts
 _MARK_CELLS = 20_000  # about how many of the first cells are searched for the decimal mark
 _COMMA_NUMBER = re.compile(r" *[+-]?\d+,\d+ *")
 _STRINGS = pd.StringDtype("pyarrow")  # leaves the cells in Arrow's memory, with no Python object for each
@@ -90,7 +91,7 @@ class Delimited:
                 self._check_quotes(row)
                 line = row.last_line
             blank_line = 0  # the first blank line since the last row, if there is one
-            while text := next_block(stream):
+            while text := next_block(stream, blocks=1 + len(self.names) // _COLUMNS_PER_BLOCK):
                 block = None if blank_line else self._line_by_line(text)
                 if block is None:
                     rows = self._rows(text, stream, lines_before=line)

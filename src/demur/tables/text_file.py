@@ -101,9 +101,9 @@ def tidied(line: str) -> str:
     return line.replace("\0", "").removeprefix("\ufeff")
 
 
-def next_block(stream: IO[str]) -> str:
-    """About `BLOCK` characters, up to the end of a line."""
-    text = stream.read(BLOCK)
+def next_block(stream: IO[str], *, blocks: int = 1) -> str:
+    """About so many times `BLOCK` characters, up to the end of a line."""
+    text = stream.read(blocks * BLOCK)
     last_line = text.rpartition("\n")[2]
     text += _rest_of_line(stream, read=len(last_line))
     return text.replace("\0", "")
