@@ -253,6 +253,8 @@ def slices_differ(seed, rates):
 
 
 @may_warn
+@pytest.mark.slow
+@pytest.mark.further
 def test_slices_raise_few_false_alarms_and_find_a_bad_source():
     assert sum(bool(slices_differ(seed, [(0.1, 0.3)] * 3)) for seed in range(40)) <= 2
     found = [slices_differ(seed, [(0.1, 0.3), (0.1, 0.3), (0.3, 0.3)]) for seed in range(5)]

@@ -116,8 +116,14 @@ PROMISES = [
     ("checked", ErrorCap(0.15), "abstained", 0.7),
     ("checked", NeymanPearson(0.1), "false_negatives", 0.6),
 ]
-FURTHER_SETTINGS = {"clean, heavy overlap", "clean, overlap", "known, three classes", "checked"}
-few_or_many_runs = pytest.mark.parametrize("runs", [QUICK_RUNS, pytest.param(RUNS, marks=pytest.mark.slow)])
+FURTHER_SETTINGS = {
+    "clean, heavy overlap",
+    "clean, overlap",
+    "known, three classes",
+    "checked",
+    "mislabelled negatives",
+}
+few_or_many_runs = pytest.mark.parametrize("runs", [QUICK_RUNS, further(RUNS)])
 
 
 def kept(rule, found):

@@ -112,6 +112,7 @@ def test_intervals_cover_with_five_classes():
 
 
 @pytest.mark.slow
+@pytest.mark.further
 def test_intervals_cover_when_the_checker_is_unsure_mostly_of_wrong_labels(constant):
     found, true, given = constant
     is_unsure = np.random.default_rng(0).random(len(true)) < np.where(true != given, 0.4, 0.01)

@@ -5,7 +5,13 @@ from pathlib import Path
 import pytest
 from manual import run_examples
 
-PROGRAMS = sorted(Path(__file__).parent.glob("v*/*.txt"))
+import demur
+
+# The manual's own tests already run those of the current release.
+PROGRAMS = [
+    pytest.param(path, marks=[pytest.mark.further] if path.parent.name == f"v{demur.__version__}" else [])
+    for path in sorted(Path(__file__).parent.glob("v*/*.txt"))
+]
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::demur.DemurWarning")]
 

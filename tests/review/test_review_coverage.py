@@ -80,6 +80,7 @@ def test_an_evaluation_by_a_review_covers():
 
 
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+@pytest.mark.further
 def test_the_held_out_accuracy_is_that_on_fresh_rows():
     """With many columns an answer moves its neighbours' labels, from which a fold could learn it back."""
     fresh, fresh_true, _, _ = ruled(2000, 99, classes=3, columns=20)
