@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from simulated import further
 from sklearn.linear_model import LogisticRegression
 
 import demur
