@@ -1,10 +1,8 @@
 """Time and memory for ten million votes, beside crowd-kit's Dawid-Skene. Each runs in a process of its own."""
 
-import time
-
 import numpy as np
 import pandas as pd
-from timing import in_fresh_process, peak_mebibytes
+from timing import in_fresh_process, peak_mebibytes, timed
 
 import demur
 
@@ -37,14 +35,14 @@ def by_crowd_kit(votes: pd.DataFrame) -> np.ndarray:
     return DawidSkene().fit_predict(votes).sort_index().to_numpy()
 
 
-def timed(tool: str, items: int, seed: int) -> dict:
+def combine(tool: str, items: int, seed: int) -> dict:
     votes, true = simulated(items, seed)
-    start = time.process_time()
-    labels = {"demur": by_demur, "crowd-kit": by_crowd_kit}[tool](votes)
+    work = {"demur": by_demur, "crowd-kit": by_crowd_kit}[tool]
+    seconds, labels = timed(lambda: work(votes))
     return {
         "tool": tool,
         "votes": len(votes),
-        "processor seconds": time.process_time() - start,
+        "processor seconds": seconds,
         "peak GB": peak_mebibytes() / 1024,
         "error": np.mean(labels != true),
     }
@@ -52,4 +50,4 @@ def timed(tool: str, items: int, seed: int) -> dict:
 
 def measure(seed: int) -> pd.DataFrame:
     runs = [(tool, items, seed) for items in ITEMS for tool in ("demur", "crowd-kit")]
-    return pd.DataFrame([in_fresh_process(timed, *run) for run in runs])
+    return pd.DataFrame([in_fresh_process(combine, *run) for run in runs])

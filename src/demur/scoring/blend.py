@@ -87,11 +87,12 @@ def fit_blend(
         features=features, splits=splits, classes=len(allowed), table_rows=table_rows, seed=seed, run=run
     )
     progress = Progress("Training", 2 * len(BASE_LEARNERS) + 1)  # each is prepared and fitted, and then all stacked
-    prepared = []
+    learners = []
     for learner_type in BASE_LEARNERS:
-        prepared.append(learner_type.prepare(training))
+        if (learner := learner_type.prepare(training)) is not None:
+            learners.append(learner)
         progress.advance()
-    learners = [learner for learner in prepared if learner is not None]
+    del learner  # only `learners` may hold one, so that each is freed once it is fitted
     progress.advance(len(BASE_LEARNERS) - len(learners))
 
     learns_flips = len(allowed) <= MOST_CLASSES_FOR_LOGISTIC
