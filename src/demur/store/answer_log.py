@@ -182,7 +182,7 @@ class AnswerLog:
     @contextmanager
     def _transaction(self, kind: Literal["DEFERRED", "IMMEDIATE"]) -> Iterator[sqlite3.Connection]:
         try:
-            with closing(sqlite3.connect(self.path.absolute(), _WAIT_SECONDS, isolation_level=None)) as database:
+            with closing(sqlite3.connect(self.path.absolute(), timeout=_WAIT_SECONDS, isolation_level=None)) as database:
                 database.execute("PRAGMA synchronous = EXTRA")  # a commit also waits for the folder to reach the disk
                 database.execute(f"BEGIN {kind}")
                 yield database

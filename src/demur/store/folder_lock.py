@@ -40,7 +40,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 def _connect(path: Path) -> sqlite3.Connection:
     try:
-        return sqlite3.connect(path, _RETRY_SECONDS, isolation_level=None)
+        return sqlite3.connect(path, timeout=_RETRY_SECONDS, isolation_level=None)
     except sqlite3.Error as error:
         raise InputError(f"Cannot write in {path.parent}. Check its permissions and the free space.") from error
 
