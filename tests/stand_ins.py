@@ -42,7 +42,7 @@ def standing_in(folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "demur.pretrained.networks", networks)
         patch.setattr(identity, "_LIBRARIES", ())
-        patch.setattr("demur.pretrained.choice.DEFAULT_MODELS", {"text": stand_in.text, "picture": stand_in.picture})
+        patch.setattr("demur.pretrained.identity.DEFAULT_MODELS", {"text": stand_in.text, "picture": stand_in.picture})
         patch.setenv("DEMUR_CACHE", str(Path(folder, "cache")))
         yield stand_in
 

@@ -13,7 +13,7 @@ from typer.main import get_command
 
 import demur
 from demur._core import limits
-from demur.audit import leaks
+from demur.audit.detectors import leaks
 from demur.cli import app
 from demur.datasets import make_tickets
 

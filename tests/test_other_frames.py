@@ -20,7 +20,7 @@ from demur._core.frames import in_pandas
 from demur._core.labels import encode_labels, per_row
 from demur.audit.labelled import class_notices
 from demur.classifiers.table_model import TableModel
-from demur.report.suspects import suspects_section
+from demur.report.pages.labels import suspects_section
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 

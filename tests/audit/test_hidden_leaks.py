@@ -9,9 +9,9 @@ from simulated import codes
 
 from demur import estimate_noise
 from demur._core.threads import thread_map
-from demur.audit.label_drift import drift_notices
-from demur.audit.leaks import find_leaks
-from demur.audit.near_copies import linked_rows, near_copies_left_apart
+from demur.audit.detectors.drift import drift_notices
+from demur.audit.detectors.leaks import find_leaks
+from demur.audit.detectors.near_copies import linked_rows, near_copies_left_apart
 from demur.scoring.features import as_table, row_hashes
 from demur.scoring.folds import Links
 
@@ -62,7 +62,7 @@ def test_ordinary_rows_are_left_alone(form):
 
 
 def test_a_search_by_trees_finds_them_on_any_number_of_threads(monkeypatch):
-    monkeypatch.setattr("demur.audit.close_points._MOST_DISTANCES", 1e5)
+    monkeypatch.setattr("demur.audit.detectors.near_copies._MOST_DISTANCES", 1e5)
     alone, _ = linked_rows(as_table(JITTERED), GIVEN[ITEM], None)
     with thread_map(3) as run:
         together, _ = linked_rows(as_table(JITTERED), GIVEN[ITEM], None, run=run)

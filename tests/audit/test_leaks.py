@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from demur.audit.leaks import find_leaks, without_leaks
+from demur.audit.detectors.leaks import find_leaks, without_leaks
 
 ROWS = 1_000
 ROW = np.arange(ROWS)

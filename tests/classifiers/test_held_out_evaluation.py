@@ -6,7 +6,7 @@ from simulated import codes, gaussians
 from sklearn.linear_model import LogisticRegression
 
 from demur import DemurWarning, NoiseAwareClassifier
-from demur.classifiers.held_out_evaluation import held_out_evaluation
+from demur.classifiers.table_model import held_out_evaluation
 
 
 def fitted(data, **options):

@@ -13,7 +13,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from demur import InputError, NoiseModel, RejectSVC, estimate_noise
-from demur.metrics.cost_scorer import cost_scorer
+from demur.metrics.scorers import cost_scorer
 from demur.svm import DecisionStumps, GaussianBumps, path, selection, solver
 
 NOISE = NoiseModel.from_flip_rates([0.1, 0.3])

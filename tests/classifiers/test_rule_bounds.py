@@ -5,9 +5,8 @@ import pytest
 from scipy.stats import beta
 
 from demur._core.rows import Block
-from demur.classifiers.held_out import HeldOut, kept_rows
-from demur.classifiers.rate_range import RateRange
-from demur.classifiers.rule_bounds import error_bounds, false_positive_bounds
+from demur.classifiers.held_out import HeldOut, RateRange, kept_rows
+from demur.classifiers.rules.bounds import error_bounds, false_positive_bounds
 
 FLIPS = np.array([[0.9, 0.1], [0.3, 0.7]])
 JOINT = np.array([[0.63, 0.07], [0.06, 0.24]])  # by true and predicted class

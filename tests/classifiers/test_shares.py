@@ -7,7 +7,7 @@ from simulated import further
 from sklearn.linear_model import LogisticRegression
 
 import demur
-from demur.classifiers.sample_shapes import opposite_ends, sample_shapes
+from demur.classifiers.shares.unmixing import opposite_ends, sample_shapes
 from demur.classifiers.table_model import TableModel
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")

@@ -9,12 +9,11 @@ import pytest
 from cli.commands import SCORED, codes, read, refused, run, summary, table
 
 from demur.jobs.apply_job import ApplyJob
-from demur.store.corrections import Corrections
-from demur.store.input_files import InputFiles, file_states
-from demur.store.record import DamagedError, Record
-from demur.store.records import input_records
-from demur.tables.table_reader import Request
+from demur.persist.forms import audits
+from demur.persist.record import DamagedError, Record
+from demur.tables.formats.protocols import Request
 from demur.tables.writing_back import OwnFile
+from demur.workspace.state import Corrections, InputFiles, file_states
 
 NEW = ["given_label", "label_source"]
 ROWS = 300
@@ -135,7 +134,7 @@ def test_a_file_that_changed_during_the_reading_is_not_remembered():
 
 
 def test_a_record_of_inputs_that_does_not_fit_together_is_refused():
-    (form,) = input_records.FORMS
+    (form,) = audits.INPUT_FORMS
     files = InputFiles(paths=("/a", "/b"), checksums=("1", "2"), request=Request(wanted=("y",), sheet="s"))
     fields = form.write(files)
     assert form.read(Record(form.kind, fields)) == files

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from cli.commands import SCORED, read, refused, run, summary, table
 
-from demur.store.answer_log import AnswerLog
+from demur.workspace.log import AnswerLog
 
 OLD = table(1000)
 AUDIT = ("audit", "new.csv", *SCORED, "--id", "id", "--answers", "t-audit", "--check", 60)

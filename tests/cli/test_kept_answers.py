@@ -16,9 +16,9 @@ from cli.commands import SCORED, codes, read, refused, run, table
 
 from demur import InputError
 from demur.jobs.verify_job import VerifyJob
-from demur.store.answer_log import AnswerLog, Entry
-from demur.store.audit_folder import AuditFolder
-from demur.store.folder_lock import locked
+from demur.workspace.files import locked
+from demur.workspace.folder import AuditFolder
+from demur.workspace.log import AnswerLog, Entry
 
 FOLDER = Path("t-audit")
 CHECK = FOLDER / "check.csv"
@@ -299,6 +299,6 @@ def test_verifies_at_once_take_turns(check):
 
 
 def test_a_folder_that_stays_locked_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("demur.store.folder_lock._WAIT_SECONDS", 0.5)
+    monkeypatch.setattr("demur.workspace.files._WAIT_SECONDS", 0.5)
     with locked(tmp_path), pytest.raises(InputError, match="Another demur command"), locked(tmp_path):
         pass

@@ -10,8 +10,8 @@ import pytest
 from cli.commands import SCORED, codes, read, refused, run, summary, table
 from voting import crowd
 
-from demur.store.answer_log import AnswerLog
-from demur.store.audit_folder import AuditFolder
+from demur.workspace.folder import AuditFolder
+from demur.workspace.log import AnswerLog
 
 DATA = crowd(150, 0, answered=0.7)
 SIZES = DATA.X.round(2)[:, 0].tolist()

@@ -4,7 +4,7 @@ import pytest
 from cli.commands import read, refused, run, table
 
 import demur
-from demur.classifiers.prediction_rows import prediction_rows
+from demur.classifiers.table_model import prediction_rows
 
 
 def rows(count, seed):

@@ -12,7 +12,7 @@ from store.make_kept import KEPT, answer
 
 import demur
 from demur.jobs.folder_review import FolderReview
-from demur.store.answer_log import LOG, AnswerLog
+from demur.workspace.log import LOG, AnswerLog
 
 FOLDER = Path("t-audit")
 CHECK = FOLDER / "check.csv"

@@ -10,9 +10,8 @@ import pandas as pd
 import pytest
 from cli.commands import SCORED, codes, read, refused, run, summary, table
 
-from demur.store.answer_log import AnswerLog
-from demur.store.sheet_workbook import write_workbook
-from demur.store.typed_answers import exposed, read_answers, twins
+from demur.workspace.log import AnswerLog
+from demur.workspace.sheet import exposed, read_answers, twins, write_workbook
 
 CHECK = Path("t-audit/check.csv")
 WORKBOOK = Path("t-audit/check.xlsx")

@@ -8,7 +8,7 @@ import pytest
 from cli.commands import SCORED, codes, read, refused, run, summary, table
 
 import demur
-from demur.store.audit_folder import load_audit
+from demur.workspace.folder import load_audit
 
 CHECK = Path("t-audit/check.csv")
 

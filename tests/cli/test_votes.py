@@ -10,8 +10,8 @@ from cli.commands import codes, read, refused, run, summary, table
 from voting import SKILLS, crowd, error
 
 import demur
-from demur.report.of_audit import folder_page
-from demur.store.audit_folder import AuditFolder
+from demur.report.pages.audit import folder_page
+from demur.workspace.folder import AuditFolder
 
 DATA = crowd(600, 0, answered=0.9)
 WIDE = ("wide.csv", *(word for name in SKILLS for word in ("--votes", name)))

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from demur import InputError, NoiseModel, RejectSVC, abstained
-from demur.metrics.cost_scorer import cost_scorer
+from demur.metrics.scorers import cost_scorer
 
 rng = np.random.default_rng(0)
 y = rng.choice(["ham", "spam"], 120, p=[0.6, 0.4])

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import kstest
 from simulated import gaussians
 
-from demur._core.rows import Block, add_totals, smallest_by_group
-from demur._core.sampling import hashed_uniform, sample_by_class
+from demur._core.rows import Block, add_totals, hashed_uniform, sample_by_class, smallest_by_group
 from demur.noise.link import LabelLikelihood, fit_stack_and_flips
 from demur.noise.rates.counts import ScoreBins, inverse_design_effect
 

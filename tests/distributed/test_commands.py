@@ -14,9 +14,9 @@ from partitioned import FEATURES, cut, noisy_table, realised_rates
 
 import demur
 from demur._core.errors import InputError
-from demur._core.part_folders import replacing
+from demur._core.files import replacing
 from demur.distributed import parquet_folder as parquet
-from demur.store.audit_folder import load_audit
+from demur.workspace.folder import load_audit
 
 pytestmark = pytest.mark.slow
 
@@ -43,7 +43,7 @@ def audited(tmp_path_factory, table, scheduler):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(home)
         patch.setattr("demur.distributed.rows_in_parts.MOST_LISTED", LISTED)
-        patch.setattr("demur.store.audit_folder.SPARE_CHECKS", 50)
+        patch.setattr("demur.workspace.folder.SPARE_CHECKS", 50)
         patch.setattr(parquet, "_BYTES_PER_SPAN", 40_000)
         yield home, run(*AUDIT, "--scheduler", scheduler).stdout
 
@@ -125,7 +125,7 @@ def test_a_failure_at_the_last_step_leaves_the_folder_as_it_was(copied, monkeypa
             raise failure
 
     before = snapshot()
-    monkeypatch.setattr("demur._core.atomic._move_in", fail)
+    monkeypatch.setattr("demur._core.files._move_in", fail)
     with pytest.raises(failure), replacing(Path("t-audit")) as (stage, folders):
         (stage / "summary.json").write_text("new")
         (folders / "rows").mkdir()

@@ -19,10 +19,9 @@ import demur
 from demur._core.errors import InputError
 from demur._core.rows import Block
 from demur.audit.from_rows import Settings, estimate_from_rows
-from demur.distributed import dask_estimate as on_dask
-from demur.distributed.halves import group_codes, hashes_of
-from demur.distributed.partitions import Piece
-from demur.distributed.tasks import packed
+from demur.distributed import estimate as on_dask
+from demur.distributed.estimate import group_codes, hashes_of
+from demur.distributed.partitions import Piece, packed
 from demur.noise.estimate import findings_of
 
 pytestmark = [

@@ -1,7 +1,7 @@
 import dask
 from distributed.protocol import pickle as wire
 
-from demur.distributed.tasks import each
+from demur.distributed.partitions import each
 
 
 def test_work_travels_as_it_was_sent_however_it_changes_in_use():

@@ -14,8 +14,8 @@ from sklearn import metrics as reference
 import demur
 from demur import DemurWarning, InputError, NoiseModel, metrics
 from demur._core.rows import add_totals
-from demur.metrics import stratified_sample
-from demur.metrics.evaluation import evaluate_study
+from demur.metrics import study as stratified_sample
+from demur.metrics.evaluate import evaluate_study
 from demur.metrics.study import OutputColumns, study_of
 from demur.metrics.study_input import ModelArguments, StudyOptions, read_study
 from demur.noise.estimate import findings_of

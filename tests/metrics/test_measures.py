@@ -142,7 +142,7 @@ def test_unclipped_values_are_unbiased():
         assert values.mean() == pytest.approx(getattr(reference, name)(true, output), abs=0.015)
 
 
-@pytest.mark.filterwarnings("ignore::demur.errors.DemurWarning")
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 @for_all(st.integers(0, 10**6), st.integers(2, 60), st.floats(0, 0.45), st.floats(0, 0.45))
 def test_values_stay_in_range_and_curves_rise(seed, rows, first, second):
     rng = np.random.default_rng(seed)
@@ -254,6 +254,6 @@ def test_scorers_match_scikit_learn_and_are_not_clipped():
 
 
 def test_the_cost_scorer_is_both_a_function_of_the_package_and_in_a_module_of_its_name():
-    from demur.metrics.cost_scorer import cost_scorer
+    from demur.metrics.scorers import cost_scorer
 
     assert cost_scorer is metrics.cost_scorer

@@ -9,7 +9,7 @@ from simulated import codes, gaussians
 
 import demur
 from demur import DemurWarning, NoiseModel
-from demur.metrics.overlap import allowing_for_overlap
+from demur.metrics.cautions import allowing_for_overlap
 
 
 @cache

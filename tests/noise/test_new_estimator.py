@@ -12,9 +12,8 @@ import demur
 from demur._core.text import percent
 from demur.audit.from_rows import METHODS
 from demur.classifiers.noise_source import model_to_train_under
-from demur.noise.rates.evidence import ClassRate, RateEvidence
-from demur.noise.rates.rate_estimator import RateEstimator
-from demur.noise.rates.rate_methods import ESTIMATORS
+from demur.noise.rates.evidence import ClassRate, RateEstimator, RateEvidence
+from demur.noise.rates.methods import ESTIMATORS
 from demur.report import EvidenceDisplay, audit_page
 
 DATA = gaussians(1_500, 0)

@@ -5,11 +5,10 @@ import pytest
 from scipy.stats import norm
 
 import demur
+from demur.audit.mixture import mixture_figures
 from demur.noise.estimate import findings_of
 from demur.noise.rates.plateau import LEVELS, read_plateau
-from demur.noise.rates.ranking_statistics import rank_sum_statistic, top_stands_out
-from demur.noise.rates.tail import Tails
-from demur.noise.two_samples import mixture_figures
+from demur.noise.rates.ranking_statistics import Tails, rank_sum_statistic, top_stands_out
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 

@@ -14,7 +14,7 @@ from demur.audit.suspect_rows import most_suspect_rows
 from demur.classifiers.noise_source import usable_noise
 from demur.noise.estimate import findings_of
 from demur.noise.estimate_wording import BOTH_ASSUMPTIONS, class_table, flags_note, footing, headline, samples_headline
-from demur.noise.independence import independence_notices
+from demur.noise.model import independence_notices
 
 DATA = gaussians(3_000, 0)
 may_warn = pytest.mark.filterwarnings("ignore::demur.DemurWarning")

@@ -17,8 +17,8 @@ import demur
 from demur.pretrained import identity
 from demur.pretrained.embedded_table import comparable
 from demur.review.copies import items_of
-from demur.scoring.embedding import embedded, media_of
 from demur.scoring.encoder import Encoder
+from demur.scoring.table_reading import embedded, media_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 

@@ -16,7 +16,7 @@ from PIL import Image
 from stand_ins import CLASSES, labels, pictures, sentences
 
 from demur.jobs.folder_review import FolderReview
-from demur.review_page.page_content import row_content
+from demur.review_page.routes import row_content
 
 TRUE, GIVEN = labels(120)
 SOURCE = re.compile(r'data:image/jpeg;base64,([^"]+)')

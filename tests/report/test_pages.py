@@ -12,11 +12,11 @@ from report.cases import HOSTILE, SHAPES, Parsed, case, cells_for, page_of, pars
 import demur
 from demur._core.errors import Notice
 from demur._core.text import percent, span
-from demur.metrics.judged import assumptions
+from demur.metrics.results import assumptions
 from demur.noise.estimate import estimate_on_rows, findings_of
 from demur.noise.estimate_wording import class_table, footing, headline
 from demur.report import audit_page, evaluation_page, training_page
-from demur.report.of_evaluation import evaluation_file_page
+from demur.report.pages.evaluation import evaluation_file_page
 
 EVERY = [*SHAPES, "checked"]
 

@@ -74,7 +74,7 @@ def test_the_estimate_carries_the_answers_and_the_probabilities(ruled):
         lambda X, y, noise: demur.compare(y, X[:, 0] > 0, X[:, 1] > 0, noise=noise, random_state=0).accuracy.low,
         lambda X, y, noise: demur.metrics.roc_auc_score(y, X[:, 1], noise=noise),
         lambda X, y, noise: demur.metrics.get_scorer("accuracy", noise=noise)(LogisticRegression().fit(X, y), X, y),
-        lambda X, y, noise: demur.metrics.cost_scorer(reject_cost=0.2, noise=noise).noise.flip_matrix,
+        lambda X, y, noise: demur.metrics.scorers(reject_cost=0.2, noise=noise).noise.flip_matrix,
         lambda X, y, noise: demur.NoiseAwareSVC(noise=noise, C=1, gamma=1).fit(X, y).noise_.flip_matrix,
         lambda X, y, noise: (
             demur.NoiseAwareClassifier(LogisticRegression(), noise=noise, random_state=0).fit(X, y).predict_proba(X)

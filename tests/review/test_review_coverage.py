@@ -9,7 +9,7 @@ from simulated import assert_coverage, further, gaussians
 from sklearn.neighbors import KNeighborsClassifier
 
 import demur
-from demur.classifiers.held_out_evaluation import held_out_evaluation
+from demur.classifiers.table_model import held_out_evaluation
 from demur.noise.estimate import findings_of
 from demur.review.candidates import Candidates
 from demur.review.public import ReviewState, review_of

@@ -3,8 +3,8 @@ import pytest
 from simulated import gaussians
 
 import demur
-from demur.store.record import DamagedError, Record
-from demur.store.records.review_records import FORMS
+from demur.persist.forms.reviews import FORMS
+from demur.persist.record import DamagedError, Record
 
 DATA = gaussians(300, 0)
 

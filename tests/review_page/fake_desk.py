@@ -2,10 +2,9 @@
 
 from demur._core.errors import InputError
 from demur.jobs.review_desk import Progress, RowCard, Share
-from demur.review_page.access import Guard
-from demur.review_page.open_tabs import OpenTabs
-from demur.review_page.refitter import Refitter
 from demur.review_page.routes import application
+from demur.review_page.server import Guard
+from demur.review_page.tabs import OpenTabs, Refitter
 
 TOKEN = "0123456789abcdef"
 

@@ -5,11 +5,9 @@ from review_page.fake_desk import TOKEN, FakeDesk, guarded_application
 from werkzeug.test import Client
 
 from demur import InputError
-from demur.review_page.answer_keys import choices_for
-from demur.review_page.open_tabs import LEASE_SECONDS, OpenTabs
-from demur.review_page.page_server import listen
-from demur.review_page.refitter import ROUND
-from demur.review_page.routes import LONGEST_NAME, LONGEST_NOTE, MOST_REQUEST_BYTES
+from demur.review_page.routes import LONGEST_NAME, LONGEST_NOTE, MOST_REQUEST_BYTES, choices_for
+from demur.review_page.server import listen
+from demur.review_page.tabs import LEASE_SECONDS, ROUND, OpenTabs
 
 PORT = 8123
 ORIGIN = f"http://127.0.0.1:{PORT}"

@@ -14,8 +14,8 @@ from cli.commands import refused, run, table
 from playwright.sync_api import expect
 from review_page.browsing import answer, shown
 
-from demur.review_page.page_server import listen
-from demur.store.answer_log import AnswerLog
+from demur.review_page.server import listen
+from demur.workspace.log import AnswerLog
 
 FOLDER = Path("t-audit")
 

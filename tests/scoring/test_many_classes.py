@@ -8,7 +8,7 @@ import demur
 from demur._core.threads import in_turn
 from demur.noise.link import LabelLikelihood
 from demur.noise.rates import derived_figures
-from demur.scoring.discriminant import Discriminant
+from demur.scoring.smooth import Discriminant
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 

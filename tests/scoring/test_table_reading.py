@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 import demur
 from demur import DemurWarning, InputError, NoiseAwareClassifier
-from demur._core.cells.typed_frames import mark_typed, read_frame, read_like
+from demur._core.cells.parsing import mark_typed, read_frame, read_like
 from demur.classifiers.table_model import TableModel
 from demur.scoring import words
 from demur.scoring.table_reading import training_table

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from demur import InputError
-from demur.store.answer_log import AnswerLog, Entry, History, Reading
+from demur.workspace.log import AnswerLog, Entry, History, Reading
 
 
 @pytest.fixture

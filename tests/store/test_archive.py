@@ -14,8 +14,8 @@ from store.kept_things import sample
 import demur
 from demur import InputError
 from demur._core import limits
-from demur.store import archive
-from demur.store.codec import decode, encode
+from demur.persist import archive
+from demur.persist.archive import decode, encode
 
 NOISE = demur.NoiseModel.from_flip_rates({"a": 0.1, "b": 0.3})
 

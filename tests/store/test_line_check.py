@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from demur.store.line_check import LineCheck, moved_answers
+from demur.workspace.sheet import LineCheck, moved_answers
 
 LINES = 120
 RNG = np.random.default_rng(0)

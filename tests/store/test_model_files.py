@@ -12,13 +12,14 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import demur
-from demur.classifiers import checked_posterior, promising_rules
+from demur.classifiers import correction
+from demur.classifiers.rules import promising
 from demur.classifiers.table_model import TableModel
+from demur.persist.archive import decode
+from demur.persist.forms import FORMS_BY_CLASS
+from demur.persist.record import Record
+from demur.persist.upgrades import upgrade
 from demur.rules import AbstainBudget, Decision, ErrorCap, LeastCost, MinMax, NeymanPearson
-from demur.store.codec import decode
-from demur.store.record import Record
-from demur.store.records import FORMS_BY_CLASS
-from demur.store.upgrades import upgrade
 
 KEPT = Path(__file__).parent / "kept" / "v1"
 NOISE = demur.NoiseModel.from_flip_rates({"a": 0.1, "b": 0.3})
@@ -122,7 +123,7 @@ def test_a_users_own_estimator_is_what_the_refusal_names(tmp_path):
 def test_a_change_to_a_rules_algorithm_moves_only_rules_that_are_set_later(by_rates, tmp_path, monkeypatch):
     model = again(by_rates, tmp_path).set_params(rule=ErrorCap(0.12))  # saved before it is ever used
     demur.save(model, tmp_path / "model.demur")
-    monkeypatch.setattr(promising_rules, "_ANSWERED_SHARES", np.array([0.33, 1]))
+    monkeypatch.setattr(promising, "_ANSWERED_SHARES", np.array([0.33, 1]))
     loaded = demur.load(tmp_path / "model.demur")
     assert np.array_equal(demur.abstained(loaded, X), demur.abstained(model, X))
     assert loaded.decision_.abstention_rate < 0.5
@@ -138,8 +139,8 @@ def test_new_constants_leave_a_checked_models_probabilities_alone(by_check, tmp_
         return model.predict_proba(X.set_axis(model.feature_names_in_, axis=1))
 
     before = [probabilities(path) for path in files]
-    retuned = checked_posterior.ScoreCovariates(score_floor=0.1, score_scale=5, most_classes_in_pairs=1)
-    monkeypatch.setattr(checked_posterior, "_COVARIATES", retuned)
+    retuned = correction.ScoreCovariates(score_floor=0.1, score_scale=5, most_classes_in_pairs=1)
+    monkeypatch.setattr(correction, "_COVARIATES", retuned)
     assert np.array_equal([probabilities(path) for path in files], before)
 
 

@@ -17,7 +17,7 @@ from store.make_kept import KEPT, figures_path
 import demur
 from demur import InputError
 from demur._core.threads import in_turn
-from demur.scoring import category_columns, number_columns, smooth, words
+from demur.scoring import columns, smooth, words
 from demur.scoring.blend import fit_blend
 
 TABLE, _, LABELS = sample(400)
@@ -50,7 +50,7 @@ def test_the_default_learners_score_alike_and_saving_is_repeatable(blend, path):
     ("module", "constant", "value"),
     [
         (smooth, "_SQUARED_WIDTH", 1.0),
-        (number_columns, "_CLIP", 0.5),
+        (columns, "_CLIP", 0.5),
         (words, "_TERMS_FOR_TREES", 3),
         (words, "LONGEST_TEXT", 5),
         (words, "_LEAST_TEXT_WEIGHT", 50),
@@ -79,8 +79,8 @@ def assert_kept_model_is_unmoved():
     ("module", "recipes", "default", "recipe"),
     [
         (words, "TOKENISERS", "_TOKENISER_OF_NEW_FITS", list),
-        (number_columns, "DATE_FEATURES", "_DATE_FEATURES_OF_NEW_FITS", lambda days: [days]),
-        (category_columns, "SPELLINGS", "_SPELLING_OF_NEW_FITS", lambda cells: cells.str[-1]),
+        (columns, "DATE_FEATURES", "_DATE_FEATURES_OF_NEW_FITS", lambda days: [days]),
+        (columns, "SPELLINGS", "_SPELLING_OF_NEW_FITS", lambda cells: cells.str[-1]),
     ],
 )
 def test_a_new_recipe_moves_no_saved_model_and_asks_an_older_demur_to_upgrade(

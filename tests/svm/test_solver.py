@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from demur import DemurWarning, InputError
-from demur.svm import DoubleHinge, max_alpha, solve, solve_path, solver, working_set
+from demur.svm import DoubleHinge, max_alpha, restricted, solve, solve_path, solver
 from demur.svm.guess import Iterate
 from demur.svm.problem import Problem
 
@@ -97,7 +97,7 @@ def test_agrees_with_the_whole_primal(kind, seed):
 def test_a_bad_guess_does_not_change_the_answer(monkeypatch, guessed):
     X, y = draw(np.random.default_rng(0), 400, 40)
     bad = Iterate(coef=guessed * np.eye(40)[0], intercept=0.0, gradient=np.zeros(40))
-    monkeypatch.setattr(working_set, "guess", lambda *_: bad)
+    monkeypatch.setattr(restricted, "guess", lambda *_: bad)
     best = primal_optimum(X, y, NOISY, 0.05, np.ones(400), True)
     assert solve(X, y, alpha=0.05, loss=NOISY).objective == pytest.approx(best, rel=1e-9)
 
@@ -141,7 +141,7 @@ def test_the_lower_bound_holds_for_any_multipliers(seed, fit_intercept, alpha):
 def test_failure_warns_and_reports_a_gap_that_covers_the_optimum(monkeypatch, name, value):
     X, y = draw(np.random.default_rng(3), 60, 200)
     best = solve(X, y, alpha=0.01, loss=PLAIN).objective
-    monkeypatch.setattr(working_set, name, value)
+    monkeypatch.setattr(restricted, name, value)
     with pytest.warns(DemurWarning, match="not solved exactly") as caught:
         found = solve(X, y, alpha=0.01, loss=PLAIN)
     assert caught[0].message.code == "not_converged"
@@ -150,13 +150,13 @@ def test_failure_warns_and_reports_a_gap_that_covers_the_optimum(monkeypatch, na
 
 
 def test_a_wrong_answer_from_the_first_attempt_is_caught_and_repaired(monkeypatch):
-    honest = working_set.solve_restricted
+    honest = restricted.solve_restricted
 
     def faulty(problem, alpha, working, settings):
         vertex = honest(problem, alpha, working, settings)
         return replace(vertex, coef=1.01 * vertex.coef) if settings is solver.QUICK else vertex
 
-    monkeypatch.setattr(working_set, "solve_restricted", faulty)
+    monkeypatch.setattr(restricted, "solve_restricted", faulty)
     assert solve(LINE, LABELS, alpha=1, loss=NOISY).objective == pytest.approx(101 / 72)
 
 

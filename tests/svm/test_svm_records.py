@@ -15,10 +15,10 @@ from store.archives import again
 
 import demur
 from demur import InputError, NoiseAwareSVC, NoiseModel, RejectSVC
-from demur.classifiers import kernel_machine, reject_svc
-from demur.store.record import Record
-from demur.store.records import from_records
-from demur.store.upgrades import upgrade
+from demur.classifiers.svc import kernel_machine, reject
+from demur.persist.forms import from_records
+from demur.persist.record import Record
+from demur.persist.upgrades import upgrade
 from demur.svm import DecisionStumps, DoubleHinge, GaussianBumps
 
 KEPT = Path(__file__).parents[1] / "store" / "kept" / "v1"
@@ -81,7 +81,7 @@ def test_an_unfitted_estimator_of_version_1_is_upgraded(kind, estimator, left_by
 @pytest.mark.parametrize(
     ("name", "file", "module", "constant", "value"),
     [
-        ("linear", "reject-svc-bumps.demur", reject_svc, "SCORE_DECIMALS", 1),
+        ("linear", "reject-svc-bumps.demur", reject, "SCORE_DECIMALS", 1),
         ("kernel", "NoiseAwareSVC.demur", kernel_machine, "_HINGE_SCORE_LIMIT", 0.1),
     ],
 )

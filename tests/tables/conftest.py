@@ -1,6 +1,6 @@
 import pytest
 
-from demur.tables import text_file
+from demur.tables.formats import text
 
 
 @pytest.fixture
@@ -14,4 +14,4 @@ def file(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(text_file, "BLOCK", 64)
+    monkeypatch.setattr(text, "BLOCK", 64)

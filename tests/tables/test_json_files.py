@@ -11,7 +11,7 @@ from tables.test_writing_back import written_back
 
 from demur._core import limits
 from demur._core.errors import InputError
-from demur.tables import json_values, text_file
+from demur.tables.formats import json_document, text
 from demur.tables.reading import read_chunks, read_table
 
 ROWS = [
@@ -48,7 +48,7 @@ SAVED_AS = {
 @pytest.mark.parametrize("way", SAVED_AS)
 @pytest.mark.parametrize("name", ["t.json", "t.txt"])
 def test_every_way_to_save_gives_the_clean_result(file, way, name, monkeypatch):
-    monkeypatch.setattr(text_file, "BLOCK", 7)
+    monkeypatch.setattr(text, "BLOCK", 7)
     path = file(SAVED_AS[way], name)
     chunks = read_chunks(path, rows=2, expect=["y"])
     for frame in read_table(path, expect=["y"]).frame, pd.concat(chunk.frame for chunk in chunks):
@@ -73,7 +73,7 @@ def test_nested_keys_get_dotted_names_unless_an_option_names_them(file):
 
 
 def test_a_late_key_and_a_late_type_reach_every_chunk(file, monkeypatch):
-    monkeypatch.setattr("demur.tables.json_file._VALUES_AT_ONCE", 2)
+    monkeypatch.setattr("demur.tables.formats.json._VALUES_AT_ONCE", 2)
     path = file(lines([{"y": 1}, {"y": 2}, {"y": 1}, {"y": "many", "late": 0.5}]), "t.jsonl")
     chunks = list(read_chunks(path, rows=1, expect=["y"]))
     assert [chunk.cells_of("y").iloc[0] for chunk in chunks] == ["1", "2", "1", "many"]
@@ -151,18 +151,18 @@ def test_a_row_with_several_labels_is_refused(file):
         (limits, "MAX_ROWS", 2, "more than 2 rows"),
         (limits, "MAX_COLUMNS", 2, "3 columns"),
         (limits, "MAX_FILE_BYTES", 100, "100 bytes"),
-        (json_values, "MAX_VALUE", 20, "20 characters"),
+        (json_document, "MAX_VALUE", 20, "20 characters"),
     ],
 )
 def test_the_limits_hold(file, monkeypatch, where, limit, value, message):
     monkeypatch.setattr(where, limit, value)
-    monkeypatch.setattr(text_file, "BLOCK", 7)
+    monkeypatch.setattr(text, "BLOCK", 7)
     with pytest.raises(InputError, match=message):
         read_table(file(SAVED_AS["gzip"], "t.jsonl.gz"))
 
 
 def test_one_line_may_be_longer_than_a_line_of_csv(file, monkeypatch):
-    monkeypatch.setattr(text_file, "MAX_LINE", 20)
+    monkeypatch.setattr(text, "MAX_LINE", 20)
     assert len(read_table(file(SAVED_AS["list"], "t.json")).frame) == 3
 
 
@@ -200,7 +200,7 @@ def test_any_values_come_back_from_blocks_of_any_size(tmp_path_factory, values, 
     path = tmp_path_factory.getbasetemp() / "any.json"
     path.write_text(json.dumps(rows, indent=indent))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text_file, "BLOCK", block)
+        patch.setattr(text, "BLOCK", block)
         assert len(read_table(path, expect=["y"], kinds={}).frame) == len(rows)
         out, _ = written_back(path, {})
     assert json.loads(out.read_bytes()) == [row | {"g": "a", "s": "given"} for row in rows]

@@ -14,8 +14,8 @@ from pandas.testing import assert_frame_equal
 
 from demur._core import limits
 from demur._core.errors import InputError
-from demur.tables import formats
 from demur.tables.csv_writing import csv_lines
+from demur.tables.formats import registry
 from demur.tables.reading import read_chunks, read_table, read_tables
 
 CLEAN = """id,size,day,city,label
@@ -324,5 +324,5 @@ def test_a_new_format_is_one_reader(file, monkeypatch):
             step = rows or len(self.cells)
             return (self.cells[at : at + step] for at in range(0, len(self.cells), step))
 
-    monkeypatch.setattr(formats, "READERS", [JsonLines, *formats.READERS])
+    monkeypatch.setattr(registry, "READERS", [JsonLines, *registry.READERS])
     check_clean(file(pd.DataFrame(COLUMNS).to_json(orient="records", lines=True, date_format="iso")))

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from demur._core.errors import InputError
-from demur.tables import text_file
 from demur.tables.csv_writing import write_csv
+from demur.tables.formats import text as text_file
 from demur.tables.reading import read_chunks, read_table, read_tables
 
 

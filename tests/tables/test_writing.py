@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from demur._core.atomic import atomic, staged
-from demur._core.cells.escaping import unescape
+from demur._core.cells.spellings import unescape
 from demur._core.errors import InputError
+from demur._core.files import atomic, staged
 from demur.tables.csv_writing import write_csv
 
 
@@ -96,7 +96,7 @@ def test_the_stage_is_as_open_as_its_folder(tmp_path):
 
 def test_sigterm_leaves_nothing_behind(tmp_path):
     script = (
-        "import signal; from demur._core.atomic import atomic\n"
+        "import signal; from demur._core.files import atomic\n"
         "with atomic('out') as path: path.write_text('part'); signal.raise_signal(signal.SIGTERM)"
     )
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 128 + signal.SIGTERM

@@ -21,8 +21,8 @@ from hypothesis import strategies as st
 from demur._core.cells.relabelling import Relabelling, commonest_spellings
 from demur._core.cells.spellings import read_labels
 from demur._core.errors import InputError
+from demur.tables.formats.protocols import Request
 from demur.tables.reading import read_table
-from demur.tables.table_reader import Request
 from demur.tables.writing_back import Columns, OwnFile
 
 

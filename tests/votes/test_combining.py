@@ -12,7 +12,7 @@ from voting import CLASSES, PRIOR, SKILLS, annotator_matrix, brier, crowd, error
 
 import demur
 from demur._core import limits
-from demur.noise.annotators.next_votes import vote_values
+from demur.noise.annotators import vote_values
 from demur.noise.estimate import findings_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")

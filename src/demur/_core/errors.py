@@ -169,3 +169,15 @@ def quoted(value: object) -> str:
 
 class InputTypeError(InputError, TypeError):
     """For input on which scikit-learn's conventions ask for a TypeError."""
+
+
+_WIDTH = 80  # so that a message with several of them still fits on a screen
+
+
+def briefly(value: object) -> str:
+    """The value as text, with its middle left out if it is long.
+
+    >>> briefly("short"), len(briefly("long" * 100))
+    ('short', 80)
+    """
+    return shortened(str(value), _WIDTH)

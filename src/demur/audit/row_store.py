@@ -8,8 +8,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from demur._core.file_rows import FileRows
-from demur._core.rows import Block
+from demur._core.rows import Block, FileRows
 from demur.noise.findings import Findings
 
 # The subfolders of an audit that was made on Dask.

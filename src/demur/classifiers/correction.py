@@ -1,17 +1,16 @@
 """From a classifier's out-of-fold scores and its `noise=` argument to probabilities of the true class."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import ClassVar, Self, cast
 
 import numpy as np
 
 from demur._core.errors import InputError, Notice
 from demur._core.rows import Block
-from demur.audit.entry_points import audit_rows
+from demur.audit.estimate import audit_rows
 from demur.audit.from_rows import Settings
 from demur.audit.labelled import Labelled
-from demur.classifiers.checked_posterior import CheckedPosterior
-from demur.classifiers.held_out import HeldOut, kept_rows
+from demur.classifiers.held_out import LABELS_ARE_RIGHT, RATES_ARE_RIGHT, HeldOut, RateRange, kept_rows
 from demur.classifiers.noise_source import (
     Noise,
     NoiseArgument,
@@ -19,12 +18,65 @@ from demur.classifiers.noise_source import (
     model_to_train_under,
     supplied_noise_notices,
 )
-from demur.classifiers.rate_range import RateRange
-from demur.classifiers.statements import LABELS_ARE_RIGHT, RATES_ARE_RIGHT
 from demur.noise.calibration import Calibration
 from demur.noise.check.survey import Survey
 from demur.noise.estimate import NoiseEstimate, findings_of, survey_of
+from demur.noise.logit import ConditionalLogit
 from demur.noise.rates.counts import inverse_design_effect
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreCovariates:
+    """The covariates that a conditional logit takes from scores. A fitted model keeps its own, constants included.
+
+    Saved files call this list of covariates by the name in `RECIPE`. Another list needs another class and name.
+    """
+
+    RECIPE: ClassVar[str] = "log-score-and-score"
+
+    score_floor: float  # added to a score before its logarithm is taken
+    score_scale: float  # the prior standard deviation of the plain score's coefficient
+    most_classes_in_pairs: int  # up to this many, each class's score has a coefficient for each true class
+
+    def alternative_specific(self, scores: np.ndarray) -> np.ndarray:
+        """(rows, classes, 2), with coefficients that all classes share. The log score is the starting guess."""
+        return np.stack([np.log(scores + self.score_floor), self.score_scale * scores], axis=2)
+
+    def case_specific(self, scores: np.ndarray) -> np.ndarray:
+        """(rows, columns), with coefficients for each class: an intercept, and with few classes all the scores."""
+        rows, classes = scores.shape
+        intercept = np.ones((rows, 1))
+        return np.hstack([intercept, scores]) if classes <= self.most_classes_in_pairs else intercept
+
+
+_COVARIATES = ScoreCovariates(
+    score_floor=1e-6,  # bounds how far a score of zero can count against a class
+    score_scale=2.0,  # lets the score move a logit by about 2 before the prior resists
+    most_classes_in_pairs=40,  # beyond this, a check is far too small to learn which class passes for which
+)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CheckedPosterior:
+    """Learns from the scores alone what the check implies for each row, since a new row has no given label."""
+
+    covariates: ScoreCovariates
+    logit: ConditionalLogit
+
+    @classmethod
+    def fit(cls, scores: np.ndarray, targets: np.ndarray) -> Self:
+        """`targets` has each row's weight on each true class."""
+        no_offset = np.zeros(scores.shape[1])
+        logit = ConditionalLogit.fit(
+            _COVARIATES.alternative_specific(scores), _COVARIATES.case_specific(scores), targets, no_offset
+        )
+        return cls(covariates=_COVARIATES, logit=logit)
+
+    def posterior(self, scores: np.ndarray) -> np.ndarray:
+        """(rows, classes) P(true class | x)."""
+        covariates = self.covariates
+        return self.logit.probabilities(covariates.alternative_specific(scores), covariates.case_specific(scores))
+
 
 # These bound the size of a model and the time to set a rule.
 _KEPT_CELLS = 400_000  # rows x classes of out-of-fold scores that a model keeps

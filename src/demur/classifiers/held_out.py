@@ -2,14 +2,144 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+from scipy.special import ndtri
 
-from demur._core.rows import Block
-from demur._core.sampling import hashed_uniform
-from demur.classifiers.rate_range import RateRange
-from demur.classifiers.statements import CHECK_IS_RIGHT
+from demur._core.rows import Block, hashed_uniform
+from demur.noise.binomial import upper_bound
 from demur.noise.check.survey import Survey
+from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate_wording import assumptions
+from demur.noise.model import NoiseModel
+
+# A bound splits its risk among the classes, so limits are kept down to very small risks, ten for each factor of ten.
+_RISKS = np.geomspace(0.2, 2e-4, 31)
+# The risk of each limit on where wrong labels go. It is small, since no rule counts it in its own.
+_DESTINATION_RISK = 0.001
+_TINY = np.finfo(float).tiny  # makes 0 / 0 give 0
+_CONSTANT_RATES = "mistakes strike at constant rates within each class"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RateRange:
+    """One-sided confidence limits on each class's flip rate. `low[r]` and `high[r]` each fail with about `risks[r]`."""
+
+    risks: np.ndarray  # falling
+    low: np.ndarray  # (risks, classes)
+    high: np.ndarray  # (risks, classes)
+    destinations: np.ndarray  # [i, j]: at most this share of class i's wrong labels are j
+    assumption: str  # what the limits rest on, as a clause for a rule's statement
+
+    @classmethod
+    def known(cls, flip_matrix: np.ndarray, assumption: str) -> Self:
+        """Rates that are taken as exact."""
+        rates = 1 - np.diag(flip_matrix)
+        wrong = flip_matrix * (1 - np.eye(len(flip_matrix)))
+        return cls(
+            risks=np.zeros(1),
+            low=np.array([rates]),
+            high=np.array([rates]),
+            destinations=wrong / np.maximum(wrong.sum(axis=1, keepdims=True), _TINY),
+            assumption=assumption,
+        )
+
+    @classmethod
+    def from_labels_alone(cls, found: NoiseEstimate) -> Self:
+        """Overlap passes for noise, so the rate of a class that overlaps may be as low as zero."""
+        evidence = findings_of(found).evidence
+        wrong_rows = evidence.wrong_rows
+        destinations = upper_bound(wrong_rows, wrong_rows.sum(axis=1, keepdims=True), _DESTINATION_RISK)
+        assumption = assumptions(findings_of(found))
+        if findings_of(found).classes_overlap:
+            assumption += ". The classes overlap, so it allows for there being no noise at all"
+        return cls(
+            risks=_RISKS,
+            low=np.where(evidence.overlaps, 0, evidence.quantiles(_RISKS)),
+            high=np.maximum(evidence.quantiles(1 - _RISKS), evidence.upper),
+            destinations=np.where(wrong_rows > 0, destinations, 0),
+            assumption=assumption,
+        )
+
+    @classmethod
+    def from_check_of_other_rows(cls, found: NoiseEstimate) -> Self:
+        """Only the check's intervals carry over. Each side is stretched to other risks as a normal interval is."""
+        stretch = ndtri(_RISKS)[:, None] / ndtri((1 - found.confidence) / 2)
+        rates = found.flip_rates
+        low, high = found.flip_rates_interval.T
+        return cls(
+            risks=_RISKS,
+            low=np.clip(rates + stretch * (low - rates), 0, 1),
+            high=np.clip(rates + stretch * (high - rates), 0, 1),
+            destinations=1 - np.eye(len(rates)),  # they may all go anywhere
+            assumption=f"{_CONSTANT_RATES}, as checked on other rows",
+        )
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the limits hold for certain, and so take none of a bound's risk."""
+        return len(self.risks) == 1
+
+    def lower_limits(self, risk: float) -> np.ndarray:
+        """For each class, a rate that the true one is below with at most this probability."""
+        safe_enough = self.low[self.risks <= risk]
+        return safe_enough[0] if len(safe_enough) else np.zeros(self.low.shape[1])
+
+    def upper_limits(self, risk: float) -> np.ndarray:
+        """For each class, a rate that the true one is above with at most this probability."""
+        safe_enough = self.high[self.risks <= risk]
+        return safe_enough[0] if len(safe_enough) else np.ones(self.high.shape[1])
+
+
+# Each reads on from "assumes that".
+LABELS_ARE_RIGHT = "the given labels are all right"
+RATES_ARE_RIGHT = "the stated flip rates are right and constant within each class"
+CHECK_IS_RIGHT = "the checked labels are right. It assumes nothing about how mistakes arise"
+CHECKED_RATES_HOLD = "mistakes strike at constant rates within each class, which are those of the spot check"
+
+_RANDOM_PART = (
+    "Corrected only for the random part of the label mistakes, so the truth may be well off in either direction."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Footing:
+    """What a model takes its labels' mistakes to be."""
+
+    assumption: str
+    random_part_only: bool = False  # nobody has checked, or declared, that random mistakes are all there are
+
+    @classmethod
+    def of(cls, noise: NoiseEstimate | NoiseModel | None, *, row_by_row: bool = False) -> Self:
+        """`row_by_row` says that the model learned from a spot check's answers, and not only from its rates."""
+        if noise is None:
+            return cls(assumption=LABELS_ARE_RIGHT)
+        if isinstance(noise, NoiseModel):
+            return cls(assumption=RATES_ARE_RIGHT)
+        if noise.check is not None:
+            return cls(assumption=CHECK_IS_RIGHT if row_by_row else CHECKED_RATES_HOLD)
+        return cls(assumption=assumptions(findings_of(noise)), random_part_only=findings_of(noise).random_part_only)
+
+    @property
+    def true(self) -> str:
+        """The word for an error or a cost that is corrected for the mistakes."""
+        return "corrected" if self.random_part_only else "true"
+
+    def leading(self, statement: str) -> str:
+        """The statement, after the caveat that it needs."""
+        return f"{_RANDOM_PART} {statement}" if self.random_part_only else statement
+
+    def aiming(self, aim: str) -> str:
+        """The whole statement of a rule that promises no bound. `aim` is its first sentence."""
+        return self.leading(f"{aim} This assumes that {self.assumption}.")
+
+    def least_cost(self, *, reject_cost: float | None, has_costs: bool) -> str:
+        """The statement of a model that aims at the least expected cost."""
+        if reject_cost is not None:
+            return self.aiming(f"Aims at the least {self.true} cost, where abstaining costs {reject_cost:g}.")
+        return self.aiming(f"Aims at the least {self.true} {'cost' if has_costs else 'error'}.")
+
 
 # Each given label keeps at least this part of an even share of the rows, so that a rare class still has bounds.
 _LEAST_PART_OF_EVEN_SHARE = 0.25

@@ -1,4 +1,4 @@
-"""scikit-learn's input checks, for an estimator that takes raw tables and missing labels."""
+"""Checks of what the estimators are given: raw tables, missing labels, two classes and a class prior."""
 
 from itertools import islice
 from os import PathLike
@@ -12,10 +12,11 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from demur._core.errors import InputError, Position
+from demur._core.errors import Argument, InputError, Position, listed
 from demur._core.frames import as_column, collected, in_pandas
-from demur._core.labels import per_row
-from demur._core.validation import NOT_NUMBERS, refusing
+from demur._core.labels import check_not_joined, is_blank, per_row
+from demur._core.validation import NOT_NUMBERS, refusing, shares_by_class
+from demur.classifiers.held_out import HeldOut
 from demur.pretrained.embedded_table import EmbeddedTable
 
 _LARGEST_NUMBER = 1e150  # a distance sums squares, and the largest float is about 1e308
@@ -93,3 +94,60 @@ def _is_rows_with_strings(X: Any) -> bool:
     if not isinstance(X, list) or not X or not isinstance(X[0], list):
         return False
     return any(isinstance(cell, str) for cell in X[0])
+
+
+def check_two_classes(classes: np.ndarray, *, model: str, way_out: str, list_them: bool = False) -> None:
+    """Refuse any other number. `way_out` is a sentence on what takes more classes."""
+    if any(map(is_blank, classes)):
+        raise InputError(f"y has empty labels, and {model} takes no missing ones. Leave those rows out.")
+    check_not_joined({label: 1 for label in classes.tolist() if isinstance(label, str)})
+    if len(classes) < 2:
+        raise InputError(f"y has only one class, {listed(classes)}. {model} needs rows of two.")
+    if len(classes) > 2:
+        names = f" ({listed(classes)})" if list_them else ""
+        # scikit-learn's estimator checks look for the first five words.
+        raise InputError(
+            f"Only binary classification is supported by {model}, and y has {len(classes):,} classes{names}. {way_out}"
+        )
+
+
+ESTIMATE = "estimate"
+UNLABELLED = "unlabelled"
+_HALF_A_ROW = 0.5
+
+
+def is_word(class_prior: Any, word: str) -> bool:
+    return isinstance(class_prior, str) and class_prior == word
+
+
+def check_class_prior(class_prior: Any, classes: np.ndarray, trusted: np.ndarray) -> None:
+    """Refuse a bad one before any training."""
+    if not isinstance(class_prior, str):
+        stated_shares(class_prior, classes)
+    elif class_prior not in (ESTIMATE, UNLABELLED):
+        raise InputError(f"class_prior must be shares, {ESTIMATE!r} or {UNLABELLED!r}, not {class_prior!r}.")
+    elif class_prior == UNLABELLED and not trusted.any():
+        raise InputError(
+            Argument("class_prior"),
+            f" {UNLABELLED!r} is for data with a trusted label. Name that label with ",
+            Argument("trusted_labels"),
+            ".",
+        )
+
+
+def stated_shares(class_prior: Any, classes: np.ndarray) -> np.ndarray | None:
+    """In the order of the classes."""
+    return None if class_prior is None else shares_by_class("class_prior", class_prior, classes)
+
+
+def shares_in_use(class_prior: Any, held_out: HeldOut, trusted: np.ndarray) -> np.ndarray | None:
+    """None stands for the training shares, which "estimate" also has until it is given a sample."""
+    check_class_prior(class_prior, held_out.classes, trusted)
+    if is_word(class_prior, ESTIMATE):
+        return None
+    if not is_word(class_prior, UNLABELLED):
+        return stated_shares(class_prior, held_out.classes)
+    unlabelled = ~trusted[held_out.rows.given]
+    weight = held_out.rows.weight[unlabelled]
+    sizes = np.maximum(weight @ held_out.posterior_given_label[unlabelled], _HALF_A_ROW * weight.mean())
+    return sizes / sizes.sum()

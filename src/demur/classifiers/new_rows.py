@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 
 from demur._core.errors import Notice
-from demur._core.sampling import hashed_uniform
+from demur._core.rows import hashed_uniform
 from demur._core.text import percent
 from demur._core.threads import thread_map
-from demur.classifiers.checked_posterior import CheckedPosterior
-from demur.classifiers.class_shares import ClassShares
-from demur.classifiers.held_out import HeldOut
-from demur.classifiers.share_estimator import NOT_A_MIXTURE, NOT_A_MIXTURE_ADVICE, ShareEstimator
-from demur.classifiers.statements import Footing
+from demur.classifiers.correction import CheckedPosterior
+from demur.classifiers.held_out import Footing, HeldOut
+from demur.classifiers.shares.estimator import NOT_A_MIXTURE, NOT_A_MIXTURE_ADVICE, ClassShares, ShareEstimator
 from demur.classifiers.true_weights import TrueWeights
 from demur.noise.calibration import Calibration
 from demur.pretrained.embedded_table import rows_without_evidence

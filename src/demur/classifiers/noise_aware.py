@@ -16,33 +16,43 @@ from demur._core.abstention import AbstainingMixin
 from demur._core.errors import InputError, Notice
 from demur._core.labels import trusted_mask
 from demur._core.on_dask import by_partition, dask_forms, is_dask
-from demur._core.sampling import as_seed
+from demur._core.rows import as_seed
 from demur._core.threads import thread_map
 from demur._core.validation import Shares, check_confidence, checked_weights
 from demur.audit.from_rows import Settings
 from demur.audit.labelled import Labelled
-from demur.audit.score_table import score_table
-from demur.classifiers.class_prior import ESTIMATE, check_class_prior, is_word, shares_in_use
-from demur.classifiers.class_shares import ClassShares
+from demur.audit.scores import score_table
 from demur.classifiers.correction import correct
-from demur.classifiers.decision import Cases, Decision, under_prior
-from demur.classifiers.decision_rules import Rule, chosen_rule
-from demur.classifiers.efficiency import efficiency_of, with_efficiency
-from demur.classifiers.input_checks import checked_features, checked_targets
+from demur.classifiers.held_out import Footing
+from demur.classifiers.input_checks import (
+    ESTIMATE,
+    check_class_prior,
+    checked_features,
+    checked_targets,
+    is_word,
+    shares_in_use,
+)
 from demur.classifiers.new_rows import NewRows, sample_size, sampled_positions
 from demur.classifiers.noise_source import NoiseArgument, as_declared, check_noise, in_classes_of, with_votes_combined
-from demur.classifiers.rule_setting import decision_notices, set_rule
-from demur.classifiers.statements import Footing
+from demur.classifiers.rules.decision import Cases, Decision, under_prior
+from demur.classifiers.rules.setting import (
+    Rule,
+    chosen_rule,
+    decision_notices,
+    efficiency_of,
+    set_rule,
+    with_efficiency,
+)
+from demur.classifiers.shares.estimator import ClassShares
 from demur.classifiers.true_weights import TrueWeights
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import unwrapped
-from demur.pretrained.choice import Embed
 from demur.pretrained.embedded_table import EmbeddedTable
+from demur.pretrained.identity import Embed
 from demur.review.teaching import Teaching
 from demur.scoring.blend import Blend
-from demur.scoring.embedding import check_default_learners, embedded, embedded_like
 from demur.scoring.features import row_count, take
-from demur.scoring.table_reading import new_table
+from demur.scoring.table_reading import check_default_learners, embedded, embedded_like, new_table
 
 _CONFIDENCE = 0.95  # of the intervals in `noise_`; a rule has a confidence of its own
 _log = logging.getLogger("demur")

@@ -8,16 +8,16 @@ import numpy as np
 
 from demur._core.errors import InputError, Notice
 from demur._core.labels import MISSING, encode_labels, positions
-from demur._core.sampling import as_seed
+from demur._core.rows import as_seed
 from demur._core.threads import thread_count
 from demur._core.votes import as_votes, is_indicator, is_votes
-from demur.audit.entry_points import announced, estimate_noise
+from demur.audit.estimate import announced, estimate_noise
 from demur.audit.labelled import LEAST_ROWS, Labelled
 from demur.metrics.truth import stated_rate_notices
 from demur.noise.edited_labels import edit_notices
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.estimate_holder import combined_labels, unwrapped
-from demur.noise.noise_model import NoiseModel
+from demur.noise.model import NoiseModel
 from demur.scoring.folds import Links, make_splits
 from demur.votes.combining import combine
 

@@ -11,17 +11,21 @@ import pandas as pd
 from demur._core.abstention import decisions
 from demur._core.cells.column_names import find_columns
 from demur._core.cells.kinds import Kind
-from demur._core.cells.parsing import Reading, typed_column
-from demur._core.cells.typed_frames import mark_typed
+from demur._core.cells.parsing import Reading, mark_typed, typed_column
 from demur._core.errors import InputError, listed
 from demur._core.frames import in_pandas
 from demur._core.on_dask import by_partition, dask_forms, is_dask
-from demur.classifiers.class_prior import ESTIMATE, is_word
-from demur.classifiers.class_shares import ClassShares
+from demur.classifiers.input_checks import ESTIMATE, is_word
 from demur.classifiers.new_rows import sample_size
-from demur.classifiers.noise_aware import NoiseAwareClassifier, for_sample
-from demur.classifiers.noise_aware_svc import NoiseAwareSVC
-from demur.classifiers.reject_svc import RejectSVC
+from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of, for_sample
+from demur.classifiers.shares.estimator import ClassShares
+from demur.classifiers.svc.noise_aware import NoiseAwareSVC
+from demur.classifiers.svc.reject import RejectSVC
+from demur.metrics.cautions import Noise, allowing_for_overlap
+from demur.metrics.evaluate import evaluate_study
+from demur.metrics.results import Evaluation
+from demur.metrics.study import OutputColumns, study_of
+from demur.noise.edited_labels import EDITED
 from demur.scoring.blend import Blend
 from demur.scoring.encoder import Encoder
 from demur.scoring.table_reading import new_table_notices
@@ -300,3 +304,37 @@ def picture_columns(model: TableModel) -> list[str]:
     """Those of its columns that hold pictures."""
     pretrained = {} if model._any_encoder is None else model._any_encoder.pretrained
     return [name for name, one in pretrained.items() if one.medium == "picture"]
+
+
+ROWS_AT_ONCE = 20_000  # bounds the memory for the encoded features
+_DECIMALS = 6
+
+
+def prediction_rows(model: TableModel, frame: pd.DataFrame) -> pd.DataFrame:
+    """The rows to write. The index of `frame` counts the file's rows from 0."""
+    results = model.results(frame).round(_DECIMALS)
+    results.insert(0, "row", frame.index + 1)
+    return results
+
+
+def held_out_evaluation(
+    model: NoiseAwareClassifier, *, confidence: float | None = None, seed: int | None = None
+) -> Evaluation:
+    """The model's rule as it is now set. The confidence and the seed default to those of its estimate."""
+    held_out = model.held_out_
+    classes = len(held_out.classes)
+    posterior = cases_of(model).posterior
+    predicted, abstained = model.decision_.apply(posterior)
+    action = np.where(abstained, classes, predicted)  # the code after the last class stands for abstaining
+    rows = held_out.rows.attach(score=posterior, predicted=predicted, action=action)
+    answers = OutputColumns("", tuple(range(classes)))
+    # Whether the noise was estimated on the very rows that are evaluated.
+    same_rows = held_out.is_checked or isinstance(model.noise, str)
+
+    def evaluate_under(noise: Noise) -> Evaluation:
+        study = study_of(held_out.classes, rows, answers, noise, same_rows=same_rows, like=model.noise_)
+        return evaluate_study(study.drawn_with(confidence=confidence, seed=seed))
+
+    judged = allowing_for_overlap(evaluate_under, model.noise_)
+    edited = [notice for notice in model.warnings_ if notice.code == EDITED]
+    return replace(judged, warnings=[*edited, *judged.warnings])

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from demur._core.rows import Block
 from demur.classifiers.held_out import HeldOut
 from demur.classifiers.noise_source import Noise, model_to_train_under
-from demur.metrics.matrix_draws import independent_scenarios
+from demur.metrics.bootstrap import independent_scenarios
 from demur.metrics.truth import ByRates, Truth, truth_or_trust
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.rates.evidence import tail_levels

@@ -29,7 +29,7 @@ def review(
     demur chooses the rows and learns from your answers. Each answer is saved at once. Ctrl-C ends the review and
     brings the folder's report up to date, and the same command takes it up again.
     """
-    from demur.review_page.page_server import listen, serve
+    from demur.review_page.server import listen, serve
 
     def announce(address: str) -> None:
         show([Paragraph("Check rows at this address:"), Command(address), Paragraph("Press Ctrl-C to finish.")])
@@ -43,7 +43,7 @@ def review(
     with listen(port) as listener:
         with progress():
             from demur.jobs.folder_review import FolderReview
-            from demur.review_page.closing_words import closing_words
+            from demur.review_page.server import closing_words
 
             desk = FolderReview.open(folder, budget=budget)
         serve(desk, listener, next_command=next_command, on_start=announce, on_stop=say_stopping)

@@ -7,9 +7,9 @@ import pandas as pd
 
 from demur._core.errors import InputError
 from demur._core.limits import MAX_COLUMNS, MAX_FILE_BYTES, check_size
-from demur._core.sampling import as_seed
+from demur._core.rows import as_seed
 from demur._core.validation import PerClass, check_count, check_number, shares_by_class
-from demur.noise.noise_model import NoiseModel
+from demur.noise.model import NoiseModel
 
 _FLIP_RATES = {"fraud": 0.3, "ok": 0.1}
 _BYTES_PER_CELL = 8

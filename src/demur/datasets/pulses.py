@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from demur._core.errors import InputError
-from demur._core.sampling import as_seed
+from demur._core.rows import as_seed
 
 _MOST_PULSES = 10_000_000  # their waveforms take 5 GB
 _CHUNK = 20_000  # bounds the pulses that are worked on at once

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError
-from demur._core.sampling import as_seed
+from demur._core.rows import as_seed
 from demur._core.validation import check_count
 
 _MOST_TICKETS = 1_000_000

@@ -10,13 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from demur._core.errors import InputError
-from demur._core.file_rows import FileRows
+from demur._core.rows import FileRows
 from demur._core.threads import thread_map
-from demur.classifiers.prediction_rows import ROWS_AT_ONCE, prediction_rows
-from demur.classifiers.table_model import TableModel
-from demur.distributed.dask_predict import on_one_thread
+from demur.classifiers.table_model import ROWS_AT_ONCE, TableModel, prediction_rows
 from demur.distributed.parquet_folder import Dataset, as_frame
 from demur.distributed.part_files import write_parts
+from demur.distributed.predict import on_one_thread
 
 
 def write_predictions(

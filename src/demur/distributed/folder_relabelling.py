@@ -11,13 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from demur._core.cells.arrow_relabelling import options_like, relabelled
 from demur._core.cells.from_arrow import as_frame, plain_type
-from demur._core.cells.relabelling import Relabelling, commonest_spellings
+from demur._core.cells.relabelling import Relabelling, commonest_spellings, options_like, relabelled
 from demur.distributed.parquet_folder import Dataset, Span, opened
 from demur.distributed.part_files import write_parts
-from demur.distributed.partitions import starts_of
-from demur.distributed.tasks import each, gathered
+from demur.distributed.partitions import each, gathered, starts_of
 
 
 @dataclass(frozen=True, eq=False)

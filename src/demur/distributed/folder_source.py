@@ -15,16 +15,14 @@ import pyarrow as pa
 from demur._core.cells.column_names import find_columns
 from demur._core.cells.from_arrow import check_is_flat, far_dates_notice, is_dated, with_far_dates
 from demur._core.cells.kinds import kind_of
-from demur._core.cells.parsing import Reading
-from demur._core.cells.typed_frames import mark_typed
+from demur._core.cells.parsing import Reading, mark_typed
 from demur._core.errors import InputError, Notice
 from demur.audit.row_store import Partitioning
 from demur.audit.table_source import Coding, EstimateOptions, count_texts, positions_of
-from demur.distributed.census import added
-from demur.distributed.dask_estimate import estimate_parts
+from demur.distributed.estimate import estimate_parts
 from demur.distributed.parquet_folder import Dataset, as_frame
+from demur.distributed.partitions import added, gathered, merged
 from demur.distributed.rows_in_parts import RowsInParts
-from demur.distributed.tasks import gathered, merged
 from demur.noise.estimate import NoiseEstimate
 
 # A column's kind is read off a few runs of rows, spread over the folder.

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from demur._core.errors import InputError
-from demur._core.part_folders import part_name
-from demur.distributed.tasks import Parts, each, gathered
+from demur._core.files import part_name
+from demur.distributed.partitions import Parts, each, gathered
 
 
 def write_parts(folder: Path, parts: Parts, suffix: str, write: Callable[[Any, Path], Any]) -> list[Any]:

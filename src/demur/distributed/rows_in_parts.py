@@ -10,14 +10,12 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError
-from demur._core.file_rows import FileRows
-from demur._core.part_folders import part_name
-from demur._core.rows import Block
+from demur._core.files import part_name
+from demur._core.rows import Block, FileRows
 from demur.audit.row_store import RESULT_PARTS, SCORE_PARTS, Partitioning
 from demur.distributed.parquet_folder import Dataset, as_frame
 from demur.distributed.part_files import write_parts
-from demur.distributed.partitions import Partitions, Piece, starts_of
-from demur.distributed.tasks import Parts, each
+from demur.distributed.partitions import Partitions, Parts, Piece, each, starts_of
 from demur.noise.findings import Findings
 
 MOST_LISTED = 10_000  # rows in rows.csv, which a spreadsheet has to open

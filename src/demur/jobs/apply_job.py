@@ -11,15 +11,14 @@ import pandas as pd
 from demur._core.cells.relabelling import Relabelling, commonest_spellings, free_names
 from demur._core.cells.spellings import match_labels
 from demur._core.errors import InputError, Notice, listed
-from demur._core.part_folders import replacing
+from demur._core.files import replacing
 from demur.jobs.apply_places import check_out_file, check_out_folder
 from demur.jobs.audited_table import audited_table
 from demur.jobs.folder_review import FolderReview
 from demur.jobs.job_options import Workers
 from demur.report.terminal_apply import ApplyOutcome
-from demur.store.audit_folder import AuditFolder
-from demur.store.audit_state import Audit
-from demur.store.corrections import CHECKED, MODEL, Corrections
+from demur.workspace.folder import AuditFolder
+from demur.workspace.state import CHECKED, MODEL, Audit, Corrections
 
 _NEW_COLUMNS = ("given_label", "label_source")
 _log = logging.getLogger("demur")

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from demur._core.errors import InputError
-from demur._core.part_folders import check_replaceable
+from demur._core.files import check_replaceable
 from demur.audit.row_store import RESULT_PARTS, SCORE_PARTS
 from demur.jobs.output_files import check_output
-from demur.store.answer_log import LOG
-from demur.store.audit_folder import AuditFolder
-from demur.store.check_sheet import CHECK
-from demur.store.folder_files import CELLS, REPORT, ROWS, STATE, SUMMARY
-from demur.store.input_files import has_checksum
-from demur.tables.formats import SINGLE_FILE_SUFFIXES
+from demur.tables.formats.registry import SINGLE_FILE_SUFFIXES
+from demur.workspace.files import CELLS, REPORT, ROWS, STATE, SUMMARY
+from demur.workspace.folder import AuditFolder
+from demur.workspace.log import LOG
+from demur.workspace.sheet import CHECK
+from demur.workspace.state import has_checksum
 
 # The audit's own names, with any suffix since a check sheet may be saved in other formats, and the copies set aside.
 _STEMS = {Path(name).stem for name in (CHECK, ROWS, SUMMARY, REPORT, STATE, CELLS, LOG, RESULT_PARTS, SCORE_PARTS)}

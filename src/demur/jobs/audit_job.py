@@ -31,17 +31,16 @@ from demur.jobs.table_vectors import (
 from demur.jobs.tool_exports import as_exported
 from demur.jobs.voted_table import VotedTable
 from demur.noise.estimate import NoiseEstimate
-from demur.pretrained.choice import Choice, Embed
-from demur.pretrained.column_vectors import ColumnVectors
 from demur.pretrained.embedded_table import EmbeddedTable
-from demur.report.of_audit import folder_page
-from demur.store.audit_folder import WrittenAudit, write_new
-from demur.store.audit_state import Audit, Lineage, Source
-from demur.store.folder_files import check_free
-from demur.store.input_files import InputFiles, file_states
+from demur.pretrained.identity import Choice, Embed
+from demur.pretrained.vectors import ColumnVectors
+from demur.report.pages.audit import folder_page
 from demur.tables.file_source import FileSource
+from demur.tables.formats.protocols import Request
 from demur.tables.reading import stem
-from demur.tables.table_reader import Request
+from demur.workspace.files import check_free
+from demur.workspace.folder import WrittenAudit, write_new
+from demur.workspace.state import Audit, InputFiles, Lineage, Source, file_states
 
 _log = logging.getLogger("demur")
 

@@ -8,16 +8,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from demur._core.cells.escaping import unescape
 from demur._core.cells.relabelling import free_names
-from demur._core.cells.spellings import match_labels
+from demur._core.cells.spellings import match_labels, unescape
 from demur._core.errors import Notice, listed
 from demur.jobs.roles import TALLY, VOTES
 from demur.noise.estimate import findings_of
-from demur.store.audit_folder import AuditFolder
-from demur.store.audit_state import Audit
 from demur.tables.table import stem
 from demur.tables.writing_back import Columns, OwnFile, writer_for
+from demur.workspace.folder import AuditFolder
+from demur.workspace.state import Audit
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

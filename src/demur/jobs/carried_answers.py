@@ -14,9 +14,8 @@ import pandas as pd
 from scipy.stats import binomtest
 
 from demur._core.cells.column_names import find_columns
-from demur._core.cells.escaping import unescape
 from demur._core.cells.kinds import as_text
-from demur._core.cells.spellings import match_answers, match_labels
+from demur._core.cells.spellings import match_answers, match_labels, unescape
 from demur._core.errors import InputError, Notice, listed
 from demur.jobs.job_options import Unheard
 from demur.jobs.reviewer import first_sample
@@ -24,10 +23,10 @@ from demur.jobs.row_matching import are_other_items, checked_ids, new_positions
 from demur.jobs.verify_job import VerifyJob
 from demur.noise.estimate import findings_of
 from demur.review.asks import GONE, Ask
-from demur.store.answer_log import AnswerLog, Entry, History
-from demur.store.audit_folder import AuditFolder, WrittenAudit
-from demur.store.audit_state import Lineage, Source
 from demur.tables.table import Table
+from demur.workspace.folder import AuditFolder, WrittenAudit
+from demur.workspace.log import AnswerLog, Entry, History
+from demur.workspace.state import Lineage, Source
 
 # The uses of columns that may change while the item stays.
 _NOT_OF_THE_ITEM = ("label", "id", "scores", "true-labels", "votes", "tally", "weight")

@@ -6,8 +6,8 @@ import numpy as np
 
 from demur._core.cells.spellings import match_answers, match_labels, nearest, not_an_answer, read_labels
 from demur._core.errors import InputError, Notice, listed, quoted
-from demur._core.file_rows import FileRows
 from demur._core.labels import sorted_classes
+from demur._core.rows import FileRows
 from demur.audit.table_source import Coding, TableSource, Weights
 from demur.jobs.roles import Roles
 

@@ -9,8 +9,8 @@ import pandas as pd
 from demur._core.cells.spellings import fold, match_label
 from demur._core.errors import InputError, listed
 from demur._core.validation import shares_by_class
-from demur.classifiers.class_prior import ESTIMATE, UNLABELLED
-from demur.noise.noise_model import NoiseModel
+from demur.classifiers.input_checks import ESTIMATE, UNLABELLED
+from demur.noise.model import NoiseModel
 
 _PRIOR_WORDS = {ESTIMATE: ESTIMATE, UNLABELLED: UNLABELLED, "unlabeled": UNLABELLED}
 _NEGATIVE_THEN_POSITIVE = (["0", "1"], ["-1", "1"], ["false", "true"])

@@ -15,14 +15,14 @@ from demur._core.errors import InputError
 from demur.jobs.job_options import FileOptions, Listener
 from demur.jobs.labelled_table import in_terms_of
 from demur.jobs.output_files import check_output
-from demur.metrics.comparison_plan import ComparisonPlan, plan_comparison
 from demur.report.terminal_compare import CompareOutcome
-from demur.store.audit_state import Source
-from demur.store.cell_file import Cells
-from demur.store.check_sheet import ANSWER
-from demur.store.comparison_sheet import OTHER_TABLE, ComparisonSheets
+from demur.review.labellers import ComparisonPlan, plan_comparison
 from demur.tables.file_source import FileSource
 from demur.tables.reading import Table, read_table, stem
+from demur.workspace.cells import Cells
+from demur.workspace.comparison_sheet import OTHER_TABLE, ComparisonSheets
+from demur.workspace.sheet import ANSWER
+from demur.workspace.state import Source
 
 _ROWS_FOR_EACH_KEPT_LINE = 2  # sheets are recognised with up to half of their lines deleted
 _log = logging.getLogger("demur")

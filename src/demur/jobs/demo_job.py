@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_digits
 
-from demur.audit.entry_points import estimate_noise
+from demur.audit.estimate import estimate_noise
 from demur.audit.row_store import RowsInMemory
 from demur.jobs.audit_job import write_audit
 from demur.jobs.roles import IGNORED
 from demur.report.outcomes import DemoOutcome, DemoReview
 from demur.review.public import Review
-from demur.store.audit_state import Source
-from demur.store.corrections import CHECKED
-from demur.store.folder_files import check_free
+from demur.workspace.files import check_free
+from demur.workspace.state import CHECKED, Source
 
 _FLIP_RATES = {"even": 0.1, "odd": 0.3}
 _ROUNDS = 4

@@ -23,16 +23,15 @@ from demur.jobs.roles import Roles, features_of, tell_readings
 from demur.jobs.score_columns import of_other_class
 from demur.jobs.tool_exports import as_exported
 from demur.jobs.voted_table import VotedTable
-from demur.metrics.comparison import compare
-from demur.metrics.evaluation import evaluate
+from demur.metrics.evaluate import compare, evaluate
 from demur.metrics.results import Comparison, Evaluation
 from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.noise.noise_model import NoiseModel
-from demur.report.of_evaluation import evaluation_file_page
+from demur.noise.model import NoiseModel
 from demur.report.outcomes import EvaluationOutcome, NoiseOrigin
-from demur.store.audit_folder import load_audit
+from demur.report.pages.evaluation import evaluation_file_page
 from demur.tables.file_source import FileSource
 from demur.tables.reading import read_table, stem
+from demur.workspace.folder import load_audit
 
 _FROM_OWN_SCORES = NoiseOrigin(
     "scores",

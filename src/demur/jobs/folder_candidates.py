@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from demur._core.cells.escaping import unescape
+from demur._core.cells.spellings import unescape
 from demur._core.rows import Block
 from demur.noise.estimate import findings_of, sample_of
 from demur.pretrained.embedded_table import EmbeddedTable
 from demur.review.candidates import Candidates
-from demur.store import audit_folder
-from demur.store.audit_folder import AuditFolder
-from demur.store.cell_file import Cells
+from demur.workspace import folder as audit_folder
+from demur.workspace.cells import Cells
+from demur.workspace.folder import AuditFolder
 
 _FEATURE_KINDS = ("number", "category", "date", "text")
 # The cells are read back as strings, at about 60 bytes each. A larger table is reviewed from its scores.

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from demur._core.cells.escaping import unescape
+from demur._core.cells.spellings import unescape
 from demur._core.errors import InputError, Position, listed
 from demur.jobs.job_options import Unheard
 from demur.jobs.review_desk import Progress as ShownProgress
@@ -15,10 +15,9 @@ from demur.jobs.review_desk import RowCard, Share
 from demur.jobs.reviewer import Reviewer
 from demur.jobs.verify_job import VerifyJob
 from demur.review.progress import Progress
-from demur.store.answer_log import AnswerLog, Entry, History
-from demur.store.audit_folder import AuditFolder
-from demur.store.corrections import Corrections
-from demur.store.review_standing import ReviewStanding
+from demur.workspace.folder import AuditFolder
+from demur.workspace.log import AnswerLog, Entry, History
+from demur.workspace.state import Corrections, ReviewStanding
 
 # Without --budget: a fifth of the rows, which is where most of the gain lies, but no more than a sitting.
 _BUDGET_SHARE = 0.2

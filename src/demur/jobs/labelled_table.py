@@ -9,17 +9,17 @@ from typing import Self
 
 from demur._core.cells.parsing import Reading
 from demur._core.errors import Argument, InputError, MessagePart, Position, listed, reworded
-from demur._core.file_rows import FileRows
+from demur._core.rows import FileRows
+from demur.audit.scores import SwappedScoresError
 from demur.audit.table_source import Coding, TableSource
-from demur.audit.user_scores import SwappedScoresError
 from demur.jobs.class_columns import codings_of, read_classes
 from demur.jobs.job_options import FileOptions, Listener
 from demur.jobs.roles import IGNORED, MOST_COLUMNS_NAMED, Roles, features_of, tell_readings
 from demur.jobs.table_vectors import PictureFolders, are_pictures
-from demur.store.audit_state import Source
 from demur.tables.file_source import FileSource
 from demur.tables.picture_files import LABEL, read_picture_folder
 from demur.tables.reading import read_tables
+from demur.workspace.state import Source
 
 _OPTIONS = {
     "class_prior": "--class-prior",

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from demur._core.atomic import atomic, staged
 from demur._core.errors import InputError, Notice
+from demur._core.files import atomic, staged
 from demur.jobs.job_options import Listener
 
 _log = logging.getLogger("demur")

@@ -13,15 +13,16 @@ from demur._core.cells.column_names import find_columns
 from demur._core.cells.spellings import fold
 from demur._core.cells.vectors import element_name, vector_lengths
 from demur._core.errors import DemurWarning, InputError, Notice, listed
-from demur._core.file_rows import FileRows
-from demur._core.part_folders import check_replaceable, replacing
-from demur.classifiers.class_shares import ClassShares
+from demur._core.files import check_replaceable, replacing
+from demur._core.rows import FileRows
 from demur.classifiers.noise_aware import NoiseAwareClassifier, rule_notices
-from demur.classifiers.prediction_rows import ROWS_AT_ONCE, prediction_rows
+from demur.classifiers.shares.estimator import ClassShares
 from demur.classifiers.table_model import (
+    ROWS_AT_ONCE,
     TableModel,
     estimates_its_prior,
     picture_columns,
+    prediction_rows,
     under_class_prior,
     with_probabilities,
 )
@@ -30,10 +31,10 @@ from demur.jobs.job_options import FileOptions, Workers
 from demur.jobs.output_files import check_output
 from demur.jobs.row_sample import RowSample, sample_of_chunks, sample_of_folder
 from demur.jobs.table_vectors import check_located, picture_folders, with_located_pictures
-from demur.pretrained.choice import Choice, Embed
+from demur.persist.archive import load
+from demur.pretrained.identity import Choice, Embed
 from demur.report.outcomes import PredictionOutcome
-from demur.store.archive import load
-from demur.tables.formats import SINGLE_FILE_SUFFIXES
+from demur.tables.formats.registry import SINGLE_FILE_SUFFIXES
 from demur.tables.picture_files import is_picture_folder, picture_chunks
 from demur.tables.reading import Table, read_chunks
 from demur.tables.results_writing import results_writer, write_results

@@ -16,11 +16,9 @@ from demur.review.candidates import Candidates
 from demur.review.progress import Progress
 from demur.review.relabelling import NEVER
 from demur.review.review_wording import outlook
-from demur.store.audit_folder import AuditFolder
-from demur.store.audit_state import Audit
-from demur.store.cell_file import Cells
-from demur.store.corrections import CHECKED, MODEL, Corrections
-from demur.store.review_standing import ReviewStanding
+from demur.workspace.cells import Cells
+from demur.workspace.folder import AuditFolder
+from demur.workspace.state import CHECKED, MODEL, Audit, Corrections, ReviewStanding
 
 Answers = Mapping[int, str]
 _NO_CLASS = "other"

@@ -7,7 +7,7 @@ import pandas as pd
 
 from demur._core.cells.spellings import fold
 from demur._core.errors import InputError, listed
-from demur._core.file_rows import FileRows
+from demur._core.rows import FileRows
 from demur.review.asks import GONE
 
 _DIGITS_COMPARED = 4  # an export may round its numbers

@@ -50,7 +50,10 @@ def sample_of_chunks(chunks: Iterable[Table], model: TableModel, weight: str | N
 
 def sample_of_folder(folder: Path, model: TableModel, weight: str | None) -> RowSample:
     """It needs a Dask cluster."""
-    from demur.distributed.parquet_folder import Dataset, as_frame  # Dask is optional
+    from demur.distributed.parquet_folder import (
+        Dataset,  # Dask is optional
+        as_frame,  # Dask is optional
+    )
 
     data = Dataset.open(folder)
     try:

@@ -9,10 +9,9 @@ import pandas as pd
 from demur._core.errors import InputError, listed, quoted
 from demur._core.pictures import holds_picture_addresses, holds_pictures, sample_of_cells
 from demur.jobs.job_options import Listener
-from demur.pretrained.choice import MODEL_FOR_OTHER_LANGUAGES, Choice, Embed
 from demur.pretrained.embedded_table import EmbeddedTable
-from demur.pretrained.identity import check_installed
-from demur.scoring.embedding import embedded
+from demur.pretrained.identity import MODEL_FOR_OTHER_LANGUAGES, Choice, Embed, check_installed
+from demur.scoring.table_reading import embedded
 from demur.tables.picture_files import is_picture_folder, located, starting_folder
 from demur.tables.table import Table
 

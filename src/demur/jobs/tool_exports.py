@@ -10,8 +10,8 @@ from demur._core.errors import Notice
 from demur.audit.table_source import Coding
 from demur.jobs.job_options import Listener
 from demur.jobs.roles import Roles
-from demur.tables import argilla_export, label_studio_export
 from demur.tables.file_source import FileSource
+from demur.tables.formats import argilla, label_studio
 from demur.tables.items import with_column, without_columns
 
 _STATUS = "AssignmentStatus"
@@ -27,21 +27,21 @@ class _Tool:
     is_bookkeeping: Callable[[str], bool]
 
 
-_OF_LABEL_STUDIO = (label_studio_export.TASK, *label_studio_export.OF_ANNOTATION)
+_OF_LABEL_STUDIO = (label_studio.TASK, *label_studio.OF_ANNOTATION)
 _TOOLS = (
     _Tool(
         name="a Label Studio export",
-        item=label_studio_export.TASK,
-        annotator=label_studio_export.ANNOTATOR,
+        item=label_studio.TASK,
+        annotator=label_studio.ANNOTATOR,
         marks=_OF_LABEL_STUDIO,
         is_bookkeeping=lambda name: name in _OF_LABEL_STUDIO,
     ),
     _Tool(
         name="an Argilla export",
-        item=argilla_export.RECORD,
-        annotator=argilla_export.ANNOTATOR,
-        marks=(argilla_export.RECORD, argilla_export.ANNOTATOR, argilla_export.SERVER_ID),
-        is_bookkeeping=argilla_export.is_bookkeeping,
+        item=argilla.RECORD,
+        annotator=argilla.ANNOTATOR,
+        marks=(argilla.RECORD, argilla.ANNOTATOR, argilla.SERVER_ID),
+        is_bookkeeping=argilla.is_bookkeeping,
     ),
     _Tool(
         name="an MTurk batch",

@@ -10,11 +10,11 @@ import numpy as np
 
 from demur._core.errors import InputError, listed
 from demur._core.validation import check_share
-from demur.classifiers.decision_rules import AbstainBudget, ErrorCap, LeastCost, MinMax, NeymanPearson, Rule
+from demur.classifiers.rules.setting import AbstainBudget, ErrorCap, LeastCost, MinMax, NeymanPearson, Rule
 from demur.jobs.class_options import numbers_by_class, positive_class, prior_of_model, stated_noise
 from demur.jobs.reviewer import estimate_to_train_on
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.noise_model import NoiseModel
+from demur.noise.model import NoiseModel
 
 _COSTS = ("--reject-cost", "--error-cost")
 _CAPS = ("--max-false-positives", "--abstain-budget", "--max-error")

@@ -14,14 +14,13 @@ from demur._core.errors import InputError, Notice, listed
 from demur._core.labels import encode_labels
 from demur._core.rows import AbsentRows
 from demur.audit.table_source import EstimateOptions
-from demur.classifiers.held_out_evaluation import held_out_evaluation
+from demur.classifiers.held_out import Footing
 from demur.classifiers.noise_aware import NoiseAwareClassifier, rule_notices, shares_for_use
-from demur.classifiers.noise_aware_svc import NoiseAwareSVC
 from demur.classifiers.noise_source import as_declared, usable_noise
-from demur.classifiers.reject_svc import RejectSVC
-from demur.classifiers.statements import Footing
-from demur.classifiers.table_model import TableModel
-from demur.classifiers.table_svm import FOLDS, LEAST_ROWS_PER_CLASS, TableSvm
+from demur.classifiers.svc.noise_aware import NoiseAwareSVC
+from demur.classifiers.svc.on_tables import FOLDS, LEAST_ROWS_PER_CLASS, TableSvm
+from demur.classifiers.svc.reject import RejectSVC
+from demur.classifiers.table_model import TableModel, held_out_evaluation
 from demur.jobs.audit_job import random_mistakes_for
 from demur.jobs.class_options import trusted_classes
 from demur.jobs.job_options import FileOptions, Listener
@@ -38,16 +37,16 @@ from demur.jobs.table_vectors import (
 from demur.jobs.tool_exports import as_exported
 from demur.jobs.train_choices import NoiseChoice, RuleChoice
 from demur.jobs.voted_table import VotedTable
+from demur.metrics.cautions import Noise
 from demur.metrics.expected_errors import expected_errors
-from demur.metrics.overlap import Noise
 from demur.metrics.results import Evaluation
 from demur.noise.estimate import NoiseEstimate, estimate_on_rows, findings_of
-from demur.pretrained.choice import Choice, Embed
-from demur.report.of_training import training_file_page
+from demur.persist.archive import save
+from demur.pretrained.identity import Choice, Embed
 from demur.report.outcomes import TrainingOutcome
-from demur.store.archive import save
-from demur.store.audit_folder import load_audit
+from demur.report.pages.evaluation import training_file_page
 from demur.tables.file_source import FileSource
+from demur.workspace.folder import load_audit
 
 # A model's file keeps its estimate's rows up to this many scores, 16 MB. Predicting does not need them.
 MOST_SCORES_SAVED = 2_000_000

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from demur._core.errors import InputError
+from demur.classifiers.shares.unmixing import unmix_samples
 from demur.classifiers.table_model import TableModel
-from demur.classifiers.unmixing import unmix_samples
 from demur.jobs.job_options import FileOptions, Listener
 from demur.jobs.labelled_table import in_terms_of, read_files, told_features
 from demur.jobs.output_files import check_output
 from demur.jobs.roles import Roles
+from demur.persist.archive import save
 from demur.report.outcomes import UnmixingOutcome
-from demur.store.archive import save
 
 _log = logging.getLogger("demur")
 

@@ -13,18 +13,18 @@ from demur.jobs.job_options import FileOptions, Listener, Workers
 from demur.jobs.output_files import check_output
 from demur.jobs.reviewer import Reviewer
 from demur.noise.estimate import NoiseEstimate
-from demur.report.of_audit import folder_page
+from demur.report.pages.audit import folder_page
 from demur.review.asks import Ask
 from demur.review.candidates import Candidates
 from demur.review.progress import Progress
-from demur.store.answer_intake import Intake, take_in, with_exported
-from demur.store.answer_log import AnswerLog
-from demur.store.audit_folder import AuditFolder, WrittenAudit
-from demur.store.audit_state import Audit
-from demur.store.cell_file import Cells
-from demur.store.check_sheet import ANSWER, CHECK, WORKBOOK, Sheet, of_this_audit, read_sheets
-from demur.store.folder_files import SUMMARY
-from demur.store.label_studio_tasks import Tasks, holds_only_tasks, interface_path
+from demur.workspace.cells import Cells
+from demur.workspace.files import SUMMARY
+from demur.workspace.folder import AuditFolder, WrittenAudit
+from demur.workspace.intake import Intake, take_in, with_exported
+from demur.workspace.label_studio import Tasks, holds_only_tasks, interface_path
+from demur.workspace.log import AnswerLog
+from demur.workspace.sheet import ANSWER, CHECK, WORKBOOK, Sheet, of_this_audit, read_sheets
+from demur.workspace.state import Audit
 
 _log = logging.getLogger("demur")
 

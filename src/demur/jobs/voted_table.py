@@ -11,9 +11,8 @@ import pandas as pd
 from demur._core.cells.relabelling import free_names
 from demur._core.cells.spellings import fold, read_labels
 from demur._core.errors import InputError, Notice, listed
-from demur._core.file_rows import FileRows
-from demur._core.vote_table import VoteTable
-from demur._core.votes import Votes, table_of
+from demur._core.rows import FileRows
+from demur._core.votes import Votes, VoteTable, table_of
 from demur.audit.table_source import Coding
 from demur.jobs.class_columns import codings_of
 from demur.jobs.job_options import Listener
@@ -23,11 +22,11 @@ from demur.jobs.score_columns import scores_by_class
 from demur.jobs.table_vectors import PictureFolders, picture_folders
 from demur.noise.estimate import NoiseEstimate, findings_of
 from demur.noise.estimate_holder import combined_labels
-from demur.store.audit_state import Source
 from demur.tables.file_source import FileSource
 from demur.tables.items import by_item, with_column
 from demur.tables.table import Table
 from demur.votes.combining import combine
+from demur.workspace.state import Source
 
 # How R, pandas, SQL and spreadsheets write a gap, of which a table of votes has many.
 _NO_VOTE = frozenset({"na", "nan", "<na>", "null", "#n/a", "\\n"})

@@ -4,13 +4,24 @@ Each takes scikit-learn's arguments and `noise`: a `NoiseModel`, an estimate, or
 kept in their range unless `clip=False`. For intervals, use `demur.evaluate`.
 """
 
-from demur.metrics.cost_scorer import cost_scorer
-from demur.metrics.of_classes import f1_score, precision_score, recall_score
-from demur.metrics.of_predictions import accuracy_score, balanced_accuracy_score, confusion_matrix, expected_cost
-from demur.metrics.of_scores import average_precision_score, roc_auc_score
-from demur.metrics.of_thresholds import abstention_curve, precision_recall_curve, roc_curve
+from demur.metrics.classification import (
+    accuracy_score,
+    balanced_accuracy_score,
+    confusion_matrix,
+    expected_cost,
+    f1_score,
+    precision_score,
+    recall_score,
+)
+from demur.metrics.ranking import (
+    abstention_curve,
+    average_precision_score,
+    precision_recall_curve,
+    roc_auc_score,
+    roc_curve,
+)
 from demur.metrics.results import Comparison, Confusion, Curve, Evaluation, Measure
-from demur.metrics.scorers import get_scorer
+from demur.metrics.scorers import cost_scorer, get_scorer
 
 __all__ = [
     "Comparison",

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, Notice, Position, listed
-from demur._core.labels import MISSING, by_class_names, codes_of, in_order, per_row, positive_code
+from demur._core.labels import MISSING, by_class_names, check_not_joined, codes_of, in_order, per_row, positive_code
 from demur._core.limits import MAX_CLASSES, check_size
 from demur._core.rows import Block
-from demur._core.several_labels import check_not_joined
 from demur._core.validation import NOT_NUMBERS, checked_weights
 from demur.metrics.copied_labels import copy_notices
 from demur.metrics.truth import Noise, Truth, cautions, check_noise, truth_of

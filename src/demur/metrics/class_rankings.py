@@ -9,9 +9,9 @@ from scipy import sparse
 
 from demur._core.rows import Block
 from demur.metrics.arguments import counted
-from demur.metrics.ranking import Ranked, bin_floors, bins_of, precision_at, self_pair_correction, sums_by_level
-from demur.metrics.ratios import Ratio, divide
-from demur.metrics.result_parts import Curve
+from demur.metrics.confusion import Ratio, divide
+from demur.metrics.curves import Ranked, bin_floors, bins_of, precision_at, self_pair_correction, sums_by_level
+from demur.metrics.results import Curve
 from demur.metrics.study import OutputColumns, Study
 from demur.metrics.truth import typical_weight
 

@@ -3,12 +3,52 @@
 The last column is abstention, and a row beyond the classes holds the rows of no class. No measure is clipped to 0..1.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
+from demur._core.errors import Argument, InputError
 from demur._core.rows import Block
-from demur.metrics.ratios import Ratio, divide, mean_ratio, ratio
+from demur._core.validation import PerClass, check_number, cost_matrix
 from demur.metrics.truth import Truth
+from demur.noise.model import NoiseModel
+
+# Clipping each term of a mean to 0..1 would bias a mean over many classes. These wider limits only keep a class whose
+# estimated size is next to nothing from swamping the others.
+_WINSORIZED_RANGE = (-0.5, 1.5)
+
+
+class Ratio(NamedTuple):
+    """A measure, and the weight of rows that it rests on: one more row moves it by at most about 1 / `support`."""
+
+    value: np.ndarray
+    support: np.ndarray
+
+
+def divide(numerator: ArrayLike, denominator: np.ndarray, *, empty: float) -> np.ndarray:
+    """`empty` stands in where the denominator is nothing, or is estimated at less."""
+    defined = denominator > 0
+    return np.where(defined, np.divide(numerator, np.where(defined, denominator, 1)), empty)
+
+
+def ratio(numerator: np.ndarray, denominator: np.ndarray, *, empty: float) -> Ratio:
+    """The same quotient, with its support."""
+    return Ratio(value=divide(numerator, denominator, empty=empty), support=np.maximum(denominator, 0))
+
+
+def mean_ratio(terms: Ratio, weights: np.ndarray | None = None, *, winsorize: bool = True) -> Ratio:
+    """The mean over the last axis, leaving out NaN. If no term has any weight, all count alike."""
+    defined = ~np.isnan(terms.value)
+    shares = defined * (1.0 if weights is None else np.maximum(weights, 0))
+    shares = np.where(shares.any(axis=-1, keepdims=True), shares, defined)
+    shares = divide(shares, shares.sum(axis=-1, keepdims=True), empty=np.nan)
+    values = np.clip(terms.value, *_WINSORIZED_RANGE) if winsorize else terms.value
+    # One more row in a term moves the mean by the term's share over its support.
+    largest_influence = divide(shares, terms.support, empty=0).max(axis=-1)
+    return Ratio(value=(shares * np.nan_to_num(values)).sum(axis=-1), support=divide(1, largest_influence, empty=0))
+
 
 AVERAGES = ("binary", "micro", "macro", "weighted", None)
 
@@ -107,3 +147,23 @@ def in_range(table: np.ndarray) -> np.ndarray:
 
 def _total(table: np.ndarray) -> np.ndarray:
     return table.sum(axis=(-2, -1))
+
+
+def cost_table(
+    classes: np.ndarray, reject_cost: float, error_costs: PerClass | None, noise: NoiseModel | None
+) -> np.ndarray:
+    """Prices by given label and action, whose mean is unbiased for the cost on true labels (Natarajan et al., 2013)."""
+    prices = np.column_stack([cost_matrix(classes, error_costs), np.full(len(classes), reject_cost)])
+    return prices if noise is None else np.linalg.solve(noise.flip_matrix, prices)
+
+
+def true_prices(
+    classes: np.ndarray, *, reject_cost: float | None, error_costs: PerClass | None, abstains: bool
+) -> np.ndarray:
+    """Prices by true class and action. A model that never abstains needs no `reject_cost`."""
+    if reject_cost is None and abstains:
+        raise InputError(
+            "The model abstains on some rows, so the cost needs ", Argument("reject_cost"), ": the price of abstaining."
+        )
+    price = 0.0 if reject_cost is None else check_number("reject_cost", reject_cost)
+    return cost_table(classes, price, error_costs, noise=None)

@@ -12,8 +12,8 @@ from typing import Self
 
 import numpy as np
 
-from demur.metrics.ratios import divide
-from demur.metrics.resampling import Changes, Resampling
+from demur.metrics.bootstrap import Changes, Resampling
+from demur.metrics.confusion import divide
 from demur.metrics.totals import MeasureKey, Ratios, Totals
 
 _Draws = dict[MeasureKey, np.ndarray]

@@ -9,14 +9,12 @@ import numpy as np
 from demur._core.errors import Notice
 from demur._core.rows import Block
 from demur.metrics.arguments import counted
+from demur.metrics.bootstrap import Resampling, resample
+from demur.metrics.cautions import SCORES_REVERSED, MisfitTest, range_notices, undefined_notice
 from demur.metrics.class_rankings import AREAS
 from demur.metrics.intervals import Bootstrapped, BootstrappedMeasures, bootstrap, exponential_weights
-from demur.metrics.measure_notices import SCORES_REVERSED, range_notices, undefined_notice
-from demur.metrics.misfit import MisfitTest
-from demur.metrics.resampling import Resampling, resample
-from demur.metrics.result_parts import Measure
-from demur.metrics.stratified_sample import draw_sample
-from demur.metrics.study import Study
+from demur.metrics.results import Measure
+from demur.metrics.study import Study, draw_sample
 from demur.metrics.totals import MeasureKey, Totals
 from demur.metrics.truth import ByCheck, typical_weight
 

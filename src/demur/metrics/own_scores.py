@@ -9,15 +9,12 @@ import numpy as np
 
 from demur._core.errors import DemurWarning, Notice
 from demur._core.rows import Block
-from demur.metrics.evaluation import evaluate_study
-from demur.metrics.judged import standing
-from demur.metrics.measure_notices import range_notices
-from demur.metrics.misfit import MisfitTest
-from demur.metrics.results import Curve, Measure
+from demur.metrics.cautions import MisfitTest, range_notices
+from demur.metrics.evaluate import evaluate_study
+from demur.metrics.results import Curve, Measure, standing
 from demur.metrics.risk_coverage import risk_coverage_curve
 from demur.metrics.standing import standing_of
-from demur.metrics.stratified_sample import draw_sample
-from demur.metrics.study import OutputColumns, Study, study_of
+from demur.metrics.study import OutputColumns, Study, draw_sample, study_of
 from demur.metrics.totals import Totals
 from demur.metrics.truth import typical_weight
 from demur.noise.estimate import NoiseEstimate, findings_of

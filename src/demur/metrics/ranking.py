@@ -1,183 +1,417 @@
-"""Measures and curves of a score, from weights of rows at each of its levels, highest first."""
+"""scikit-learn's curves of scores and their areas, as they would be on true labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from demur.metrics.ratios import Ratio, divide, ratio
+from demur._core.errors import InputError, listed
+from demur._core.labels import per_row, positive_code
+from demur._core.rows import Block
+from demur.metrics.arguments import Labels, read_answers, read_labels, read_scores
+from demur.metrics.cautions import MisfitTest, reported, undefined_notice, warn_about
+from demur.metrics.confusion import Ratio, divide, mean_ratio, ratio
+from demur.metrics.curves import Ranked, bins_of
+from demur.metrics.truth import Noise, right_weights, typical_weight
+
+_AVERAGES = ("macro", "weighted", "micro", None)
+
+
+class TestedRanking(NamedTuple):
+    ranked: Ranked
+    misfit: bool  # whether it refutes the flip rates
+
+
+class TestedValue(NamedTuple):
+    value: np.ndarray | float  # unclipped
+    misfit: bool  # whether any ranking behind it refutes the flip rates
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Ranked:
-    """Weights at each threshold, on the last axis: of all rows, and the estimate of those that are positive.
-
-    Average precision sums over pairs of positives, among them each row paired with itself. `self_pairs` holds what
-    keeps that term unbiased: see `self_pair_correction`.
-    """
-
-    thresholds: np.ndarray
-    rows: np.ndarray
-    positives: np.ndarray
-    self_pairs: np.ndarray | float = 0.0
+class ScoredRows:
+    labels: Labels
+    rows: Block  # those that count
+    test: MisfitTest
 
     @classmethod
-    def of(cls, scores: np.ndarray, weight: np.ndarray, positives: np.ndarray) -> Self:
-        """From one score, one weight and one estimated weight as a positive for each row."""
-        series = [weight, positives, self_pair_correction(weight, positives)]
-        thresholds, (rows, positives, self_pairs) = sums_by_level(scores, series)
-        return cls(thresholds=thresholds, rows=rows, positives=positives, self_pairs=self_pairs)
+    def read(cls, labels: Labels, y_score: ArrayLike) -> Self:
+        rows = labels.counted(score=read_scores("y_score", y_score, labels.classes, len(labels.rows)))
+        return cls(labels=labels, rows=rows, test=MisfitTest(labels.truth, typical_weight(rows.weight)))
+
+    def ranking(self, k: int) -> TestedRanking:
+        """Class k against the rest."""
+        return next(self._rankings([k]))
+
+    def one_against_rest(self, area: Callable[[Ranked], Ratio], average: str | None) -> TestedValue:
+        if average not in _AVERAGES:
+            raise InputError(f"average must be one of {listed(_AVERAGES)}, not {average!r}.")
+        classes = range(len(self.labels.classes))
+        values = np.empty(len(classes))
+        sizes = np.empty(len(classes))
+        misfit = False
+        for k, tested in enumerate(self._rankings(classes)):
+            values[k] = area(tested.ranked).value
+            sizes[k] = tested.ranked.positives.sum()
+            misfit |= tested.misfit
+        if average is None:
+            return TestedValue(value=values, misfit=misfit)
+        if average == "micro":
+            return TestedValue(value=area(self._pooled()).value, misfit=misfit)
+        mean = mean_ratio(Ratio(value=values, support=sizes), sizes if average == "weighted" else None)
+        return TestedValue(value=mean.value, misfit=misfit)
+
+    def one_against_one(self, *, weighted: bool) -> TestedValue:
+        """The mean AUC over ordered pairs of classes (Hand and Till, 2001)."""
+        classes = len(self.labels.classes)
+        weights = self.rows.column(self.labels.truth.weights)[:, :classes]
+        concordant = np.empty((classes, classes))  # [k, j]: pairs in which a row of class k outscores one of class j
+        misfit = False
+        for k, tested in enumerate(self._rankings(range(classes))):
+            level = bins_of(self._scores[:, k], tested.ranked.thresholds)
+            concordant[k] = tested.ranked.positives_above()[level] @ weights
+            misfit |= tested.misfit
+        sizes = np.maximum(weights.sum(axis=0), 0)
+        pairs = ~np.eye(classes, dtype=bool)
+        areas = ratio(concordant[pairs], np.outer(sizes, sizes)[pairs], empty=np.nan)
+        mean = mean_ratio(areas, np.add.outer(sizes, sizes)[pairs] if weighted else None)
+        return TestedValue(value=mean.value, misfit=misfit)
 
     @property
-    def negatives(self) -> np.ndarray:
-        return self.rows - self.positives
+    def _scores(self) -> np.ndarray:
+        return self.rows.extra["score"]
 
-    def positives_above(self) -> np.ndarray:
-        """The positives that outscore a row at each threshold. Ties count a half."""
-        return self.positives.cumsum(axis=-1) - self.positives / 2
+    def _rankings(self, classes: Sequence[int]) -> Iterator[TestedRanking]:
+        """One at a time, since each is as long as the rows."""
+        one_score = self._scores.shape[1] == 1
+        if one_score and len(classes) > 1:
+            raise InputError(f"y_score needs a column for each of the classes {listed(self.labels.classes)}.")
+        for k, positives in zip(classes, self.labels.truth.columns(self.rows, classes), strict=True):
+            ranked = Ranked.of(self._scores[:, 0 if one_score else k], self.rows.weight, positives)
+            if np.isnan(ranked.auc().value):
+                undefined_notice("ranking", self.labels.classes[[k]]).warn()
+            yield TestedRanking(ranked=ranked, misfit=self.test.rejects_ranking(ranked, k))
 
-    def auc(self) -> Ratio:
-        """The Mann-Whitney statistic.
+    def _pooled(self) -> Ranked:
+        """Every pair of a row and a class, in one ranking."""
+        classes = len(self.labels.classes)
+        positives = np.concatenate(list(self.labels.truth.columns(self.rows, range(classes))))
+        return Ranked.of(self._scores.T.ravel(), np.tile(self.rows.weight, classes), positives)
 
-        Under flip rates it is 1/2 + (the AUC on given labels - 1/2) / (1 - the two contaminations), as in Menon, van
-        Rooyen, Ong and Williamson (2015).
-        """
-        positive = _total(self.positives)
-        negative = _total(self.negatives)
-        concordant = (self.positives_above() * self.negatives).sum(axis=-1)
-        value = divide(concordant, positive * negative, empty=np.nan)
-        return Ratio(value=value, support=np.minimum(positive, negative))
 
-    def partial_auc(self, max_fpr: float) -> float:
-        """The area up to a false positive rate, rescaled so that chance is 1/2 and the best is 1 (McClish, 1989)."""
-        fpr = np.append(0, divide(self.negatives.cumsum(), _total(self.negatives), empty=np.nan))
-        tpr = np.append(0, divide(self.positives.cumsum(), _total(self.positives), empty=np.nan))
-        # Each segment adds the width of its part left of `max_fpr`, times its height at the middle of that part.
-        cut = np.minimum(fpr, max_fpr)
-        middle = (cut[1:] + cut[:-1]) / 2
-        step = np.diff(fpr)
-        along = (middle - fpr[:-1]) / np.where(step == 0, 1, step)
-        area = np.diff(cut) @ (tpr[:-1] + along * np.diff(tpr))
-        chance = max_fpr**2 / 2
-        return float(1 + (area - chance) / (max_fpr - chance)) / 2
+def roc_auc_score(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    average: str | None = "macro",
+    sample_weight: ArrayLike | None = None,
+    max_fpr: float | None = None,
+    multi_class: str = "raise",
+    labels: ArrayLike | None = None,
+    noise: Noise = None,
+    clip: bool = True,
+) -> Any:
+    """The area under the ROC curve.
 
-    def average_precision(self) -> Ratio:
-        pairs = self.positives * self.positives.cumsum(axis=-1) + self.self_pairs
-        summed_precision = divide(pairs, self.rows.cumsum(axis=-1), empty=0).sum(axis=-1)
-        return ratio(summed_precision, _total(self.positives), empty=np.nan)
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,)
+        The given labels, some of them wrong. Rows with a missing label are left out.
+    y_score : array-like of shape (rows,) or (rows, classes)
+        For two classes, one score that rises with the second in sorted order; or a column for each class.
+    average : {"macro", "weighted", "micro"} or None, default "macro"
+        With more than two classes: take their mean; weight that mean by their true sizes; pool them in one ranking;
+        or give a value for each.
+    sample_weight : array-like of shape (rows,), optional
+        The relative weight of each row.
+    max_fpr : float, optional
+        For two classes, give the area up to this false positive rate, rescaled so that chance is 1/2.
+    multi_class : {"raise", "ovr", "ovo"}, default "raise"
+        With more than two classes, set each against the rest ("ovr") or against each other class ("ovo").
+    labels : array-like, optional
+        All the classes in sorted order, in case `y_true` lacks some.
+    noise : NoiseModel or NoiseEstimate, optional
+        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
+        is used row by row. Otherwise only its rates are.
+    clip : bool, default True
+        Keep the result in its range. False leaves it as estimated, which is the better choice for averaging.
 
-    def average_precision_at(self, share: np.ndarray) -> Ratio:
-        """Where the positives are this share of the rows, and each class scores as it does here."""
-        fpr, tpr = self._raw_roc()
-        precision = precision_at(share[..., None], fpr=fpr.clip(0, 1), tpr=tpr.clip(0, 1))
-        value = (np.diff(tpr, prepend=0) * precision).sum(axis=-1)
-        support = np.minimum(_total(self.positives), _total(self.negatives) * share / (1 - share))
-        return Ratio(value=value, support=support)
+    Returns
+    -------
+    float or ndarray of shape (classes,)
+        The area on true labels: an array for more than two classes if `average` is None.
 
-    def recall_at(self, false_positive_rate: np.ndarray) -> Ratio:
-        """The true positive rate at a false positive rate, with tied scores shared out in proportion.
+    References
+    ----------
+    Menon, van Rooyen, Ong and Williamson (2015). Learning from corrupted binary labels via class-probability
+    estimation.
 
-        It sums the positives wherever the corrected curve is left of that rate, so the curve need not be monotone.
-        """
-        fpr, tpr = self._raw_roc()
-        step = np.diff(fpr, prepend=0)
-        room = false_positive_rate[..., None] - np.minimum(fpr, fpr - step)
-        part_left = np.where(room >= abs(step), 1, divide(room, abs(step), empty=0).clip(0, 1))
-        value = (np.diff(tpr, prepend=0) * part_left).sum(axis=-1)
-        return Ratio(value=value, support=np.where(_total(self.negatives) > 0, _total(self.positives), 0))
+    Hand and Till (2001). A simple generalisation of the area under the ROC curve for multiple class classification
+    problems.
 
-    def _raw_roc(self) -> tuple[np.ndarray, np.ndarray]:
-        """Unbiased, and so not always rising."""
-        fpr = divide(self.negatives.cumsum(axis=-1), _total(self.negatives)[..., None], empty=np.nan)
-        tpr = divide(self.positives.cumsum(axis=-1), _total(self.positives)[..., None], empty=np.nan)
-        return fpr, tpr
-
-    def cumulative(self) -> tuple[np.ndarray, np.ndarray]:
-        """Positives and negatives at or above each threshold, made to rise from 0 to their totals."""
-        positives = self.positives.cumsum()
-        if min(self.positives.min(), self.negatives.min()) >= 0:
-            return positives, self.negatives.cumsum()
-        rows = self.rows.cumsum()
-        all_positives = np.clip(positives[-1], 0, rows[-1])
-        all_negatives = rows[-1] - all_positives
-        # `_isotonic` makes no step larger, so making the negatives rise leaves the positives rising.
-        negatives = _isotonic(rows - _isotonic(positives))
-        fewest = np.maximum(rows - all_negatives, 0)
-        most = np.minimum(rows, all_positives)
-        positives = np.clip(rows - negatives, fewest, most)
-        negatives = np.maximum(rows - positives, 0)
-        # Both rise by now, but for rounding.
-        return np.maximum.accumulate(positives), np.maximum.accumulate(negatives)
-
-    def roc(self) -> tuple[np.ndarray, np.ndarray]:
-        """False and true positive rates at each threshold."""
-        positives, negatives = self.cumulative()
-        return divide(negatives, negatives[-1], empty=np.nan), divide(positives, positives[-1], empty=np.nan)
-
-    def recall_and_precision(self) -> tuple[np.ndarray, np.ndarray]:
-        positives, negatives = self.cumulative()
-        return divide(positives, positives[-1], empty=1), divide(positives, positives + negatives, empty=0)
-
-    def merged(self, most: int) -> "Ranked":
-        """The same rows in at most `most` bins."""
-        ends = self.landmarks(most)
-        starts = np.append(0, ends[:-1] + 1)
-        return Ranked(
-            thresholds=self.thresholds[ends],
-            rows=np.add.reduceat(self.rows, starts),
-            positives=np.add.reduceat(self.positives, starts),
+    Examples
+    --------
+    >>> from demur import NoiseModel
+    >>> noise = NoiseModel.from_flip_rates([0.1, 0.3])
+    >>> given = [0] * 82 + [1] * 18 + [0] * 36 + [1] * 64
+    >>> score = [0.2] * 100 + [0.8] * 100
+    >>> round(roc_auc_score(given, score), 3), round(roc_auc_score(given, score, noise=noise), 3)
+    (0.738, 0.884)
+    """
+    named = [] if labels is None else [per_row("labels", labels)]
+    read = read_labels(y_true, noise, sample_weight, also=named)
+    if named and named[0].tolist() != read.classes.tolist():
+        raise InputError(f"labels must list all the classes in sorted order: {listed(read.classes)}.")
+    scored = ScoredRows.read(read, y_score)
+    classes = len(read.classes)
+    if max_fpr is not None and not (classes <= 2 and 0 < max_fpr <= 1):
+        raise InputError(f"max_fpr takes two classes, and must be above 0 and at most 1, not {max_fpr!r}.")
+    if classes <= 2:
+        ranked, misfit = scored.ranking(classes - 1)
+        value = ranked.auc().value if max_fpr is None else ranked.partial_auc(max_fpr)
+    elif multi_class == "ovr":
+        value, misfit = scored.one_against_rest(Ranked.auc, average)
+    elif multi_class == "ovo" and average in ("macro", "weighted"):
+        value, misfit = scored.one_against_one(weighted=average == "weighted")
+    else:
+        raise InputError(
+            f"With {classes} classes, pass multi_class='ovr', or 'ovo' with a 'macro' or 'weighted' average."
         )
-
-    def landmarks(self, most: int) -> np.ndarray:
-        """The indices of up to `most` thresholds, the last among them, evenly spread along the ROC curve."""
-        if len(self.rows) <= most:
-            return np.arange(len(self.rows))
-        travelled = np.nan_to_num(self.roc()).sum(axis=0)
-        stops = np.linspace(0, travelled[-1], most, endpoint=False)[1:]
-        return np.unique(np.append(np.searchsorted(travelled, stops), len(self.rows) - 1))
+    return reported("AUC", value, read, misfit=misfit, clip=clip)
 
 
-def precision_at(share: np.ndarray, *, fpr: np.ndarray, tpr: np.ndarray) -> np.ndarray:
-    """Bayes' rule, where the positives are this share of the rows."""
-    return divide(share * tpr, share * tpr + (1 - share) * fpr, empty=0)
+def average_precision_score(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    average: str | None = "macro",
+    pos_label: Any = None,
+    sample_weight: ArrayLike | None = None,
+    noise: Noise = None,
+    clip: bool = True,
+) -> Any:
+    """The mean precision at the scores of the true positives.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,)
+        The given labels, some of them wrong. Rows with a missing label are left out.
+    y_score : array-like of shape (rows,) or (rows, classes)
+        The positive class's score, or a column for each class in sorted order.
+    average : {"macro", "weighted", "micro"} or None, default "macro"
+        With more than two classes: take their mean; weight that mean by their true sizes; pool them in one ranking;
+        or give a value for each.
+    pos_label : label, optional
+        The positive class. Two classes need it unless they are 0/1, -1/+1 or boolean. Of more, it picks out one.
+    sample_weight : array-like of shape (rows,), optional
+        The relative weight of each row.
+    noise : NoiseModel or NoiseEstimate, optional
+        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
+        is used row by row. Otherwise only its rates are.
+    clip : bool, default True
+        Keep the result in its range. False leaves it as estimated, which is the better choice for averaging.
+
+    Returns
+    -------
+    float or ndarray of shape (classes,)
+        The average precision on true labels: an array for more than two classes if `average` is None.
+
+    Examples
+    --------
+    >>> from demur import NoiseModel
+    >>> noise = NoiseModel.from_flip_rates([0.1, 0.3])
+    >>> given = [0] * 82 + [1] * 18 + [0] * 36 + [1] * 64
+    >>> score = [0.2] * 100 + [0.8] * 100
+    >>> round(average_precision_score(given, score, noise=noise), 2)
+    0.84
+    """
+    labels = read_labels(y_true, noise, sample_weight).with_positive(pos_label)
+    scored = ScoredRows.read(labels, y_score)
+    if len(labels.classes) > 2 and pos_label is None:
+        value, misfit = scored.one_against_rest(Ranked.average_precision, average)
+    else:
+        ranked, misfit = scored.ranking(positive_code(labels.classes, pos_label))
+        value = np.nan_to_num(ranked.average_precision().value)
+    return reported("average precision", value, labels, misfit=misfit, clip=clip)
 
 
-def self_pair_correction(weight: np.ndarray, positives: np.ndarray) -> np.ndarray:
-    """What turns `positives**2`, which the estimate's variance inflates, into the unbiased `positives * weight`."""
-    return positives * (weight - positives)
+def roc_curve(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    pos_label: Any = None,
+    sample_weight: ArrayLike | None = None,
+    drop_intermediate: bool = True,
+    noise: Noise = None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The ROC curve of one class against the rest.
+
+    For two classes these are equations 10 and 11 of Blanchard et al. at each threshold, made monotone.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,)
+        The given labels, some of them wrong. Rows with a missing label are left out.
+    y_score : array-like of shape (rows,) or (rows, classes)
+        The positive class's score, or a column for each class in sorted order.
+    pos_label : label, optional
+        The positive class. It is needed unless the labels are 0/1, -1/+1 or boolean.
+    sample_weight : array-like of shape (rows,), optional
+        The relative weight of each row.
+    drop_intermediate : bool, default True
+        Leave out points that lie midway on a straight line between their neighbours.
+    noise : NoiseModel or NoiseEstimate, optional
+        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
+        is used row by row. Otherwise only its rates are.
+
+    Returns
+    -------
+    fpr : ndarray of shape (points,)
+        Rising false positive rates, on true labels.
+    tpr : ndarray of shape (points,)
+        Rising true positive rates, on true labels.
+    thresholds : ndarray of shape (points,)
+        Falling from infinity. A row counts as positive if its score is at least the threshold.
+
+    References
+    ----------
+    Blanchard, Flaska, Handy, Pozzi and Scott (2016). Classification with asymmetric label noise: consistency and
+    maximal denoising.
+
+    Examples
+    --------
+    >>> from demur import NoiseModel
+    >>> noise = NoiseModel.from_flip_rates([0.1, 0.3])
+    >>> given = [0] * 82 + [1] * 18 + [0] * 36 + [1] * 64
+    >>> score = [0.2] * 100 + [0.8] * 100
+    >>> fpr, tpr, thresholds = roc_curve(given, score, noise=noise)
+    >>> fpr.round(2).tolist(), tpr.round(2).tolist()
+    ([0.0, 0.1, 1.0], [0.0, 0.87, 1.0])
+    """
+    ranked = _one_class(y_true, y_score, pos_label=pos_label, sample_weight=sample_weight, noise=noise)
+    positives, negatives = ranked.cumulative()
+    keep = np.ones(len(positives), dtype=bool)
+    if drop_intermediate:
+        keep[1:-1] = (np.diff(positives, 2) != 0) | (np.diff(negatives, 2) != 0)
+    fpr = divide(np.append(0, negatives[keep]), negatives[-1], empty=np.nan)
+    tpr = divide(np.append(0, positives[keep]), positives[-1], empty=np.nan)
+    return fpr, tpr, np.r_[np.inf, ranked.thresholds[keep]]
 
 
-def sums_by_level(scores: np.ndarray, series: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The distinct scores, highest first, and the sum of each series at each."""
-    scores = np.ascontiguousarray(scores)
-    order = np.argsort(scores)[::-1]
-    ordered = scores[order]
-    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-    if len(starts) == len(order):
-        return ordered, [values[order] for values in series]
-    return ordered[starts], [np.add.reduceat(values[order], starts) for values in series]
+def precision_recall_curve(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    pos_label: Any = None,
+    sample_weight: ArrayLike | None = None,
+    drop_intermediate: bool = False,
+    noise: Noise = None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Precision and recall at each threshold, for one class against the rest.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,)
+        The given labels, some of them wrong. Rows with a missing label are left out.
+    y_score : array-like of shape (rows,) or (rows, classes)
+        The positive class's score, or a column for each class in sorted order.
+    pos_label : label, optional
+        The positive class. It is needed unless the labels are 0/1, -1/+1 or boolean.
+    sample_weight : array-like of shape (rows,), optional
+        The relative weight of each row.
+    drop_intermediate : bool, default False
+        Leave out points that have the same recall as both their neighbours.
+    noise : NoiseModel or NoiseEstimate, optional
+        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
+        is used row by row. Otherwise only its rates are.
+
+    Returns
+    -------
+    precision : ndarray of shape (points + 1,)
+        On true labels, ending in 1.
+    recall : ndarray of shape (points + 1,)
+        On true labels, falling to 0.
+    thresholds : ndarray of shape (points,)
+        Rising. A row counts as positive if its score is at least the threshold.
+
+    Examples
+    --------
+    >>> from demur import NoiseModel
+    >>> noise = NoiseModel.from_flip_rates([0.1, 0.3])
+    >>> given = [0] * 82 + [1] * 18 + [0] * 36 + [1] * 64
+    >>> score = [0.2] * 100 + [0.8] * 100
+    >>> precision, recall, thresholds = precision_recall_curve(given, score, noise=noise)
+    >>> precision.round(2).tolist(), recall.round(2).tolist()
+    ([0.52, 0.9, 1.0], [1.0, 0.87, 0.0])
+    """
+    ranked = _one_class(y_true, y_score, pos_label=pos_label, sample_weight=sample_weight, noise=noise)
+    recall, precision = ranked.recall_and_precision()
+    keep = np.ones(len(recall), dtype=bool)
+    if drop_intermediate:
+        positives, _ = ranked.cumulative()
+        moves = np.diff(positives) != 0
+        keep[1:-1] = moves[:-1] | moves[1:]
+    rising = np.flatnonzero(keep)[::-1]
+    return np.append(precision[rising], 1), np.append(recall[rising], 0), ranked.thresholds[rising]
 
 
-def bin_floors(scores: np.ndarray, most: int) -> np.ndarray:
-    """The lowest score in each of at most `most` bins, highest first. Few distinct scores get a bin each."""
-    floors = np.unique(scores)
-    if len(floors) >= most:
-        floors = np.quantile(scores, np.linspace(0, 1, most - 1, endpoint=False), method="lower")
-    return np.unique(np.r_[floors, -np.inf])[::-1]
+def abstention_curve(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    certainty: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    noise: Noise = None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The error among the answers against the share answered, if the least certain rows get no answer.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (rows,)
+        The given labels, some of them wrong. Rows with a missing label are left out.
+    y_pred : array-like of shape (rows,)
+        The predicted classes, from a model that did not see these labels.
+    certainty : array-like of shape (rows,)
+        Any number that is higher where the model is surer.
+    sample_weight : array-like of shape (rows,), optional
+        The relative weight of each row.
+    noise : NoiseModel or NoiseEstimate, optional
+        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
+        is used row by row. Otherwise only its rates are.
+
+    Returns
+    -------
+    answered : ndarray of shape (points,)
+        The share of rows that get an answer, rising to 1.
+    error : ndarray of shape (points,)
+        The share of those answers that are wrong, on true labels.
+    thresholds : ndarray of shape (points,)
+        The least certainty that gets an answer.
+
+    Examples
+    --------
+    >>> [part.round(2).tolist() for part in abstention_curve([0, 1, 1, 0], [0, 1, 0, 0], [0.9, 0.8, 0.7, 0.6])]
+    [[0.25, 0.5, 0.75, 1.0], [0.0, 0.0, 0.33, 0.25], [0.9, 0.8, 0.7, 0.6]]
+    """
+    labels = read_labels(y_true, noise, sample_weight, also=[per_row("y_pred", y_pred)])
+    column = read_scores("certainty", per_row("certainty", certainty), labels.classes, len(labels.rows))
+    answers = read_answers(y_pred, None, classes=labels.classes, given=labels.rows.given)
+    labels = labels.judging(answers.predicted)
+    rows = labels.counted(predicted=answers.predicted, certainty=column[:, 0])
+    right = rows.column(lambda block: right_weights(block, block.extra["predicted"], labels.truth))
+    ranked = Ranked.of(rows.extra["certainty"], rows.weight, right)
+    misfit = MisfitTest(labels.truth, typical_weight(rows.weight)).rejects_answers(ranked)
+    warn_about("accuracy", right.sum() / rows.weight.sum(), labels, misfit=misfit)
+    answered = ranked.rows.cumsum()
+    _, accuracy = ranked.recall_and_precision()
+    return answered / answered[-1], 1 - accuracy, ranked.thresholds
 
 
-def bins_of(scores: np.ndarray, floors: np.ndarray) -> np.ndarray:
-    """Each score's bin, given the lowest score in each, highest first. The last bin takes all below."""
-    return np.searchsorted(-floors[:-1], -scores)
-
-
-def _total(weights: np.ndarray) -> np.ndarray:
-    return np.maximum(weights.sum(axis=-1), 0)
-
-
-def _isotonic(values: np.ndarray) -> np.ndarray:
-    """Isotonic regression in the maximum norm: a non-decreasing sequence as near to the values as any can be."""
-    highest_so_far = np.maximum.accumulate(values)
-    lowest_to_come = np.minimum.accumulate(values[::-1])[::-1]
-    return (highest_so_far + lowest_to_come) / 2
+def _one_class(
+    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Any, sample_weight: ArrayLike | None, noise: Noise
+) -> Ranked:
+    labels = read_labels(y_true, noise, sample_weight).with_positive(pos_label)
+    ranked, misfit = ScoredRows.read(labels, y_score).ranking(positive_code(labels.classes, pos_label))
+    warn_about("AUC", ranked.auc().value, labels, misfit=misfit)
+    return ranked

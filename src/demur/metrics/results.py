@@ -1,14 +1,372 @@
-"""The results of `evaluate` and `compare`."""
+"""The results of `evaluate` and `compare`, their parts, and their wording."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+import textwrap
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from demur.metrics.evaluation_wording import as_html, as_text
-from demur.metrics.judged import Judged, JudgedPair
-from demur.metrics.result_parts import Confusion, Curve, Measure
+from demur._core.errors import InputError, Notice, listed
+from demur._core.notebook import fragment
+from demur._core.text import percent
+from demur.metrics.copied_labels import COPIED
+from demur.metrics.standing import Standing, standing_of
+from demur.noise.estimate_wording import BOTH_ASSUMPTIONS
+
+
+@dataclass(frozen=True, repr=False)
+class Measure:
+    """A value on true labels with its interval, and the value on the given labels.
+
+    Attributes
+    ----------
+    value : float
+        The estimate on true labels.
+    low, high : float
+        The ends of its interval.
+    uncorrected : float
+        The value if the given labels are taken as true.
+
+    Examples
+    --------
+    >>> import demur
+    >>> judged = demur.evaluate([0, 0, 0, 1, 1], [0, 0, 1, 1, 1], scores=[0.1, 0.2, 0.7, 0.6, 0.9])
+    >>> judged.accuracy.value, judged.accuracy.low < 0.5
+    (0.8, True)
+    """
+
+    value: float
+    low: float
+    high: float
+    uncorrected: float
+
+    def __repr__(self) -> str:
+        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f}; uncorrected {self.uncorrected:.3f})"
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A corrected curve beside the uncorrected one, at up to 256 thresholds.
+
+    Attributes
+    ----------
+    thresholds : ndarray of shape (points,)
+        Falling. Each point counts the rows whose score is at least its threshold.
+    x, y : ndarray of shape (points,)
+        The curve on true labels.
+    uncorrected_x, uncorrected_y : ndarray of shape (points,)
+        The curve on the given labels.
+
+    Examples
+    --------
+    >>> import demur
+    >>> judged = demur.evaluate([0, 0, 0, 1, 1], [0, 0, 1, 1, 1], scores=[0.1, 0.2, 0.7, 0.6, 0.9])
+    >>> judged.roc_curves[1].y.tolist()
+    [0.0, 0.5, 0.5, 1.0, 1.0, 1.0]
+    """
+
+    thresholds: np.ndarray
+    x: np.ndarray
+    y: np.ndarray
+    uncorrected_x: np.ndarray
+    uncorrected_y: np.ndarray
+
+    def to_frame(self) -> pd.DataFrame:
+        """The curve as a table.
+
+        Returns
+        -------
+        DataFrame
+            A row for each threshold, and a column for each attribute.
+        """
+        return pd.DataFrame(asdict(self))
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    """Weights of rows by class and action. The actions are to answer with each class, and last to abstain.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (classes,)
+        The classes, sorted.
+    counts : ndarray of shape (classes, classes + 1)
+        By true class and action.
+    uncorrected : ndarray of shape (classes, classes + 1)
+        By given label and action.
+    other : ndarray of shape (classes + 1,)
+        By action, the rows that a spot check puts in none of the classes.
+
+    Examples
+    --------
+    >>> import demur
+    >>> judged = demur.evaluate([0, 0, 0, 1, 1], [0, 0, 1, 1, 1], scores=[0.1, 0.2, 0.7, 0.6, 0.9])
+    >>> judged.confusion.counts.tolist()
+    [[2.0, 1.0, 0.0], [0.0, 2.0, 0.0]]
+    """
+
+    classes: np.ndarray
+    counts: np.ndarray
+    uncorrected: np.ndarray
+    other: np.ndarray
+
+    def to_frame(self) -> pd.DataFrame:
+        """The corrected counts as a table.
+
+        Returns
+        -------
+        DataFrame
+            True classes by predictions, with a row "(other)" and a column "(abstained)" where they hold anything.
+        """
+        names = self.classes.tolist()
+        table = pd.DataFrame(
+            np.vstack([self.counts, self.other]),
+            index=pd.Index([*names, "(other)"], name="true"),
+            columns=pd.Index([*names, "(abstained)"], name="predicted"),
+        )
+        if not self.other.any():
+            table = table.iloc[:-1]
+        if not self.uncorrected[:, -1].any():
+            table = table.iloc[:, :-1]
+        return table
+
+
+_OTHERWISE = "If mistakes fall on hard items, or the model has learned them, only a spot check of these rows can tell."
+_AT_RANDOM = f"assumes that mistakes strike at random within each class. {_OTHERWISE}"
+_FOOTINGS = {
+    "given-labels": "This takes the labels as true: nothing is corrected.",
+    "known-rates": f"This takes the stated flip rates as exact, and {_AT_RANDOM}",
+    "labels": (
+        f"This rests on flip rates estimated from the labels alone, and assumes that {BOTH_ASSUMPTIONS}. {_OTHERWISE}"
+    ),
+    "votes": f"This rests on the flip rates that the votes suggest for their combined labels, and {_AT_RANDOM}",
+    "checked-rates": (
+        "This rests on flip rates from a spot check of other rows. It takes the same constant rates to hold here, and "
+        f"{_AT_RANDOM}"
+    ),
+    "spot-check": "This rests on a spot check of these rows, and assumes nothing about how mistakes arise.",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Judged:
+    """Measures, and what they rest on."""
+
+    classes: np.ndarray
+    rows: int
+    pos_label: Any
+    average: str
+    confidence: float
+    basis: str
+    random_mistakes: bool
+    warnings: list[Notice]
+    measures: Mapping[str, Measure]
+    by_class: Mapping[Any, Mapping[str, Measure]]
+
+    @property
+    def accuracy(self) -> Measure:
+        """The share of answered rows that are right."""
+        return self.measures["accuracy"]
+
+    @property
+    def balanced_accuracy(self) -> Measure:
+        """The mean recall of the true classes."""
+        return self.measures["balanced_accuracy"]
+
+    @property
+    def precision(self) -> Measure:
+        """The share of the rows predicted as a class that belong to it. Needs a positive class or an average."""
+        return self._of_the_positive("precision")
+
+    @property
+    def recall(self) -> Measure:
+        """The share of a class's answered rows that are predicted as it. Needs a positive class or an average."""
+        return self._of_the_positive("recall")
+
+    @property
+    def f1(self) -> Measure:
+        """The harmonic mean of precision and recall. Needs a positive class or an average."""
+        return self._of_the_positive("f1")
+
+    @property
+    def roc_auc(self) -> Measure | None:
+        """The area under the ROC curve. None without scores."""
+        return self.measures.get("roc_auc")
+
+    @property
+    def average_precision(self) -> Measure | None:
+        """The mean precision at the scores of the true positives. None without scores."""
+        return self.measures.get("average_precision")
+
+    @property
+    def answered(self) -> Measure | None:
+        """The share of rows that got an answer. None if all did."""
+        return self.measures.get("answered")
+
+    @property
+    def expected_cost(self) -> Measure | None:
+        """The mean cost per row. None without `reject_cost` or `error_costs`."""
+        return self.measures.get("expected_cost")
+
+    @property
+    def footing(self) -> str:
+        """What the figures rest on, in words."""
+        words = standing(self)
+        if words.caveat and self.basis in ("labels", "votes"):
+            return f"The figures are {words.phrase}. {words.caveat} {_FOOTINGS[self.basis]}"
+        return _FOOTINGS[self.basis]
+
+    def to_frame(self, *, by_class: bool = False) -> pd.DataFrame:
+        """The measures as a table.
+
+        Parameters
+        ----------
+        by_class : bool, default False
+            Give a row for each class and measure, in place of one for each overall measure.
+
+        Returns
+        -------
+        DataFrame
+            With the columns `value`, `low`, `high` and `uncorrected`.
+        """
+        if not by_class:
+            return _frame(self.measures)
+        return pd.concat({label: _frame(measures) for label, measures in self.by_class.items()}, names=["class"])
+
+    def _of_the_positive(self, name: str) -> Measure:
+        if name not in self.measures:
+            raise InputError(
+                f"The {name} needs to know which of {listed(self.classes)} is the positive class. Pass pos_label or "
+                "an average, or read by_class."
+            )
+        return self.measures[name]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class JudgedPair(Judged):
+    """Its measures are differences: those of `a` minus those of `b`."""
+
+    a: Mapping[str, Measure]
+    b: Mapping[str, Measure]
+
+
+def standing(judged: Judged) -> Standing:
+    """What its figures may be called."""
+    return standing_of(judged.basis, judged.warnings, random_mistakes=judged.random_mistakes)
+
+
+def assumptions(judged: Judged) -> str:
+    """The footing without its caveat, to follow a headline that has given it."""
+    return _FOOTINGS[judged.basis]
+
+
+def _frame(measures: Mapping[str, Measure]) -> pd.DataFrame:
+    return pd.DataFrame(map(asdict, measures.values()), index=pd.Index(list(measures), name="measure"))
+
+
+_MOST_CLASSES_SHOWN = 12
+_LINE_WIDTH = 100
+
+
+def headline(judged: Judged) -> str:
+    words = standing(judged)
+    if isinstance(judged, JudgedPair):
+        sentences = [f"Model A minus model B, {words.phrase}: {_verdict(judged)}."]
+    else:
+        subject = "The model's figures," if words.caveat else "The model"
+        sentences = [f"{subject} {words.phrase}, from {judged.rows:,} rows."]
+        if is_copy(judged):
+            sentences.insert(0, "The predictions are the given labels, or nearly so: these labels cannot judge them.")
+    if words.caveat:
+        sentences.append(words.caveat)
+    if judged.average != "binary":
+        sentences.append(f"Averages over classes are {judged.average}.")
+    elif judged.pos_label is not None:
+        sentences.append(f"The positive class is {listed([judged.pos_label])}.")
+    if judged.answered is not None:
+        sentences.append("Accuracy, precision, recall and F1 count answered rows only.")
+    sentences += conditions(judged)
+    return " ".join(sentences)
+
+
+def conditions(judged: Judged) -> Iterator[str]:
+    """What only an evaluation can be asked for."""
+    prior = getattr(judged, "class_prior", None)
+    if prior is not None:
+        rarest = prior.argmin()
+        share = f"{percent(prior[rarest])} of rows are {listed([judged.classes[rarest]])}"
+        yield f"The figures are for the stated class prior, under which {share}."
+    rate = getattr(judged, "false_positive_rate", None)
+    if rate is not None:
+        yield f"recall_at_fpr is the recall at a false-positive rate of {100 * rate:g}%."
+
+
+def is_copy(judged: Judged) -> bool:
+    """Whether some model's predictions are all but the given labels."""
+    return any(notice.code == COPIED for notice in judged.warnings)
+
+
+def measure_table(judged: Judged) -> pd.DataFrame:
+    return pd.DataFrame(
+        [_cells(measure, judged) for measure in judged.measures.values()],
+        index=pd.Index(list(judged.measures), name="measure"),
+        columns=[standing(judged).column, f"{100 * judged.confidence:g}% interval", "uncorrected"],
+    )
+
+
+def class_table(judged: Judged) -> pd.DataFrame:
+    column = standing(judged).column
+    suffix = "" if column == "value" else f", {column}"
+    columns = {}
+    for name in ("precision", "recall"):
+        by_class = [_cells(measures[name], judged) for measures in judged.by_class.values()]
+        columns[name + suffix] = [f"{cells.value} ({cells.interval})" for cells in by_class]
+    return pd.DataFrame(columns, index=pd.Index(list(judged.by_class), name="class"))
+
+
+def as_text(judged: Judged) -> str:
+    tables = [
+        table.reset_index().to_string(index=False, max_rows=_MOST_CLASSES_SHOWN, max_colwidth=40, col_space=7)
+        for table in (measure_table(judged), class_table(judged))
+    ]
+    warnings = [f"Warning ({notice.code}): {notice.message}" for notice in judged.warnings]
+    notes = [textwrap.fill(note, _LINE_WIDTH) for note in (assumptions(judged), *warnings)]
+    return "\n\n".join([textwrap.fill(headline(judged), _LINE_WIDTH), *tables, *notes])
+
+
+def as_html(judged: Judged) -> str:
+    tables = [measure_table(judged), class_table(judged)]
+    return fragment(headline(judged), tables, assumptions(judged), judged.warnings)
+
+
+class _Cells(NamedTuple):
+    value: str
+    interval: str
+    uncorrected: str
+
+
+def _cells(measure: Measure, judged: Judged) -> _Cells:
+    style = "+.3f" if isinstance(judged, JudgedPair) else ".3f"
+    return _Cells(
+        value=f"{measure.value:{style}}",
+        interval=f"{measure.low:{style}} to {measure.high:{style}}",
+        uncorrected=f"{measure.uncorrected:{style}}",
+    )
+
+
+def _verdict(compared: JudgedPair) -> str:
+    if is_copy(compared):
+        return "no verdict, since one model's predictions are the given labels, or nearly so"
+    difference = compared.accuracy
+    wins = "comes out ahead" if standing(compared).caveat else "is more accurate"
+    if difference.low > 0:
+        return f"A {wins}"
+    if difference.high < 0:
+        return f"B {wins}"
+    return "these rows cannot tell which is more accurate"
+
 
 __all__ = ["Comparison", "Confusion", "Curve", "Evaluation", "Measure"]
 

@@ -4,16 +4,29 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.metrics import make_scorer
+from sklearn.utils import column_or_1d
+from sklearn.utils.metadata_routing import MetadataRequest
 
+from demur._core.abstention import decisions
 from demur._core.errors import InputError, listed
-from demur._core.labels import positive_code
-from demur.metrics.of_classes import f1_score, precision_score, recall_score
-from demur.metrics.of_predictions import accuracy_score, balanced_accuracy_score
-from demur.metrics.of_scores import average_precision_score, roc_auc_score
-from demur.metrics.truth import Noise, cautions, check_noise, truth_of
+from demur._core.frames import as_column
+from demur._core.labels import positions, positive_code
+from demur._core.validation import PerClass, as_weights, check_number
+from demur.metrics.classification import (
+    accuracy_score,
+    balanced_accuracy_score,
+    f1_score,
+    precision_score,
+    recall_score,
+)
+from demur.metrics.confusion import cost_table
+from demur.metrics.ranking import average_precision_score, roc_auc_score
+from demur.metrics.truth import Noise, cautions, check_noise, stated_rate_notices, truth_of
 from demur.noise.estimate_holder import unwrapped
-from demur.noise.noise_model import NoiseModel
+from demur.noise.model import NoiseModel
 
 
 @dataclass(frozen=True)
@@ -93,3 +106,82 @@ def get_scorer(scoring: str, *, noise: Noise = None, pos_label: Any = None) -> C
     elif recipe.has_positive and noise is not None and len(noise.classes) == 2:
         positive_code(noise.classes, None)  # a search would turn this refusal into a score of NaN
     return make_scorer(recipe.measure, response_method=recipe.response_method, noise=noise, clip=False, **options)
+
+
+def cost_scorer(*, reject_cost: float, noise: Noise = None, error_costs: PerClass | None = None) -> "CostScorer":
+    """A `scoring=` for models that abstain: minus the mean cost per row, so that more is better.
+
+    The score is unbiased for the cost on true labels. It is not clipped, which would bias a search, so on a small fold
+    it can be above 0.
+
+    Parameters
+    ----------
+    reject_cost : float
+        The price of abstaining, where an error costs 1.
+    noise : NoiseModel or NoiseEstimate, optional
+        How the labels go wrong; None trusts them. Of an estimate, only the flip rates are used.
+    error_costs : mapping or array-like of shape (classes, classes), optional
+        The cost of an error on each true class, or a matrix `[true, predicted]` in sorted order. The default is 1.
+
+    Returns
+    -------
+    callable
+        `scorer(estimator, X, y, sample_weight=None)`, for GridSearchCV and `cross_validate`.
+
+    References
+    ----------
+    Natarajan, Dhillon, Ravikumar and Tewari (2013). Learning with noisy labels.
+
+    Examples
+    --------
+    >>> from demur import RejectSVC
+    >>> model = RejectSVC(alpha=0.1, threshold=0.5).fit([[-2], [-1], [1], [2]], ["a", "a", "b", "b"])
+    >>> cost_scorer(reject_cost=0.25)(model, [[-3], [0.1], [3], [3]], ["a", "a", "a", "b"])
+    -0.3125
+    """
+    noise = unwrapped(noise)
+    check_noise(noise)
+    for notice in stated_rate_notices(noise):
+        notice.warn()
+    rates = None if noise is None else NoiseModel(noise.classes, noise.flip_matrix)
+    return CostScorer(reject_cost=check_number("reject_cost", reject_cost), noise=rates, error_costs=error_costs)
+
+
+@dataclass(frozen=True, eq=False)
+class CostScorer:
+    """What `cost_scorer` returns."""
+
+    reject_cost: float
+    noise: NoiseModel | None
+    error_costs: PerClass | None
+
+    def __call__(self, estimator: Any, X: Any, y: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
+        labels = column_or_1d(as_column(y))
+        answers, abstained = decisions(estimator, X)
+        if len(labels) != len(answers):
+            raise InputError(f"X has {len(answers):,} rows and y has {len(labels):,}. They must match.")
+        classes = self._classes(estimator, labels)
+        prices = cost_table(classes, self.reject_cost, self.error_costs, self.noise)
+        actions = np.where(abstained, len(classes), positions(answers, classes))
+        shares = as_weights(sample_weight, len(labels))
+        return -float(shares @ prices[positions(labels, classes), actions])
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """With metadata routing on, sample weights reach the scorer whenever they are passed."""
+        request = MetadataRequest(owner="cost_scorer")
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        """With routing off, a search that has weights and several scorers asks this of each."""
+        return True
+
+    def _classes(self, estimator: Any, labels: np.ndarray) -> np.ndarray:
+        """All classes, although a rare one may be missing from the rows scored or from those trained on."""
+        if self.noise is not None:
+            return self.noise.classes
+        named = list(self.error_costs) if isinstance(self.error_costs, Mapping) else []
+        found = {*np.asarray(estimator.classes_).tolist(), *np.unique(labels).tolist(), *named}
+        if len({isinstance(label, str) for label in found}) > 1:
+            raise InputError(f"The model, y and error_costs must spell the classes alike, not {listed(found)}.")
+        return np.array(sorted(found))

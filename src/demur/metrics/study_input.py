@@ -9,13 +9,11 @@ import numpy as np
 from demur._core.errors import Argument, InputError, Notice, listed
 from demur._core.labels import index_notices, per_row, positive_code
 from demur._core.on_dask import dask_forms, is_dask
-from demur._core.rows import Block, Rows
-from demur._core.sampling import as_seed
+from demur._core.rows import Block, Rows, as_seed
 from demur._core.validation import PerClass, Shares, check_share, shares_by_class
 from demur.metrics.arguments import Labels, label_notices, obvious_positive, read_answers, read_labels, read_scores
-from demur.metrics.confusion import AVERAGES
+from demur.metrics.confusion import AVERAGES, true_prices
 from demur.metrics.copied_labels import copy_notices
-from demur.metrics.prices import true_prices
 from demur.metrics.study import OutputColumns, Study
 from demur.metrics.truth import Noise, Truth
 from demur.noise.estimate_holder import unwrapped

@@ -20,8 +20,7 @@ from demur._core.errors import InputError, Notice, listed
 from demur._core.rows import Block
 from demur.noise.check.survey import Survey
 from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.noise.independence import independence_notices
-from demur.noise.noise_model import NoiseModel
+from demur.noise.model import NoiseModel, independence_notices
 
 Noise = NoiseEstimate | NoiseModel | None
 

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from demur._core.errors import InputError, Notice, listed
 from demur._core.labels import per_row
 from demur.metrics.arguments import read_labels
-from demur.metrics.matrix_draws import independent_scenarios
+from demur.metrics.bootstrap import independent_scenarios
 from demur.metrics.truth import ByRates, Truth
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.noise_model import NoiseModel
+from demur.noise.model import NoiseModel
 
 _DRAWS = 200
 _MOST_CLASSES_DRAWN = 100  # bounds the time; beyond it, `rate_errors` are unknown

@@ -10,7 +10,7 @@ import numpy as np
 
 from demur._core.rows import Block
 from demur.noise.link import LabelLikelihood, StackedEnsemble, as_logits, fit_stack
-from demur.noise.noise_model import condition_on_label
+from demur.noise.model import condition_on_label
 
 _LEAST_SINGULAR_VALUE = 1e-3  # relative to the largest; inverting a smaller one would only magnify the scores' errors
 _SOFTNESS = 0.02  # of a label's share: the width over which an unmixed probability is bent away from 0

@@ -9,15 +9,14 @@ import pandas as pd
 
 from demur._core.errors import Notice
 from demur._core.notebook import fragment
-from demur._core.rows import Rows
-from demur._core.sampling import as_seed
-from demur.noise.annotators.annotator_table import annotator_table
+from demur._core.rows import Rows, as_seed
+from demur.noise.annotators import annotator_table
 from demur.noise.check.check_result import CheckSummary
 from demur.noise.check.plan import SampledRows
 from demur.noise.check.survey import Survey
 from demur.noise.estimate_wording import class_table, closing, describe, headline
 from demur.noise.findings import Findings
-from demur.noise.noise_model import NoiseModel
+from demur.noise.model import NoiseModel
 
 
 class NoiseEstimate:

@@ -12,10 +12,10 @@ import pandas as pd
 from demur._core.errors import listed
 from demur._core.rows import AbsentRows
 from demur._core.text import percent, span
-from demur.noise.annotators.panel import VOTES_ASSUMPTION
 from demur.noise.check.check_power import bears_out
 from demur.noise.check.check_result import SpotCheck
 from demur.noise.findings import Findings
+from demur.noise.panel import VOTES_ASSUMPTION
 
 # What every figure from labels alone assumes. It reads on from "assumes that" or "holds if".
 BOTH_ASSUMPTIONS = "mistakes strike at random within each class and each class stands alone somewhere"

@@ -9,13 +9,13 @@ import pandas as pd
 
 from demur._core.errors import Notice
 from demur._core.rows import Block, Rows
-from demur.noise.annotators.panel import Panel
 from demur.noise.calibration import Calibration
 from demur.noise.check.check_power import contamination_measured, flip_rates_measured
 from demur.noise.check.check_result import SpotCheck
 from demur.noise.check.survey import Survey
 from demur.noise.figures import Rates
-from demur.noise.noise_model import NoiseModel
+from demur.noise.model import NoiseModel
+from demur.noise.panel import Panel
 from demur.noise.rates.counts import ScoreBins
 from demur.noise.rates.evidence import RateEvidence
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import Notice
-from demur.pretrained.column_vectors import ColumnVectors
+from demur.pretrained.vectors import ColumnVectors
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,16 +1,14 @@
 """Plots in scikit-learn's manner, and self-contained HTML pages."""
 
-from demur.report.abstention_plot import AbstentionDisplay
-from demur.report.evidence_plot import EvidenceDisplay
-from demur.report.histogram_plot import UnmixedHistogramDisplay
-from demur.report.matrix_plot import FlipMatrixDisplay
-from demur.report.of_audit import audit_page
-from demur.report.of_evaluation import evaluation_page
-from demur.report.of_training import training_page
-from demur.report.path_plot import SolutionPathDisplay
-from demur.report.rates_plot import RatesDisplay
-from demur.report.region_plot import FeasibleRegionDisplay
-from demur.report.roc_plot import CorrectedRocDisplay
+from demur.report.pages.audit import audit_page
+from demur.report.pages.evaluation import evaluation_page, training_page
+from demur.report.plots.abstention import AbstentionDisplay
+from demur.report.plots.evidence import EvidenceDisplay
+from demur.report.plots.histogram import UnmixedHistogramDisplay
+from demur.report.plots.path import SolutionPathDisplay
+from demur.report.plots.rates import FlipMatrixDisplay, RatesDisplay
+from demur.report.plots.region import FeasibleRegionDisplay
+from demur.report.plots.roc import CorrectedRocDisplay
 
 __all__ = [
     "AbstentionDisplay",

@@ -8,7 +8,7 @@ import numpy as np
 
 from demur import __version__
 from demur._core.errors import Notice
-from demur.classifiers.class_shares import ClassShares
+from demur.classifiers.shares.estimator import ClassShares
 from demur.metrics.results import Measure
 from demur.report.outcomes import EvaluationOutcome, PredictionOutcome, TrainingOutcome, UnmixingOutcome
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from demur._core.errors import Notice
-from demur.classifiers.class_shares import ClassShares
-from demur.classifiers.decision import Decision
-from demur.classifiers.unmixing import UnmixedSamples
+from demur.classifiers.rules.decision import Decision
+from demur.classifiers.shares.estimator import ClassShares
+from demur.classifiers.shares.unmixing import UnmixedSamples
 from demur.metrics.expected_errors import ExpectedErrors
 from demur.metrics.results import Comparison, Evaluation
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.noise_model import NoiseModel
-from demur.store.audit_folder import WrittenAudit
+from demur.noise.model import NoiseModel
+from demur.workspace.folder import WrittenAudit
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,14 @@ from demur._core.text import percent, span
 from demur.audit.row_store import RESULT_PARTS
 from demur.noise.estimate import findings_of
 from demur.noise.estimate_wording import class_table, flags_note, footing, review_advice
-from demur.report.annotator_section import annotator_printout
 from demur.report.outcomes import DemoOutcome, DemoReview
-from demur.report.review_section import NEXT_ROUND, review_sentence
-from demur.store.audit_folder import WrittenAudit
-from demur.store.audit_state import Audit
-from demur.store.audit_summary import audit_headline
-from demur.store.check_sheet import ANSWER, CHECK, WORKBOOK
-from demur.store.folder_files import NEXT_VOTES, REPORT, ROWS, SUMMARY
-from demur.store.review_standing import ReviewStanding
+from demur.report.pages.annotators import annotator_printout
+from demur.report.pages.audit import NEXT_ROUND, review_sentence
+from demur.workspace.files import NEXT_VOTES, REPORT, ROWS, SUMMARY
+from demur.workspace.folder import WrittenAudit
+from demur.workspace.sheet import ANSWER, CHECK, WORKBOOK
+from demur.workspace.state import Audit, ReviewStanding
+from demur.workspace.summary import audit_headline
 
 _MOST_CLASSES_SHOWN = 20  # so that the headline stays on the screen
 _APPLY = "demur apply DIR --out FILE"

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from demur._core.printout import BLANK, Json, Paragraph, Piece, TextTable
-from demur.metrics.labeller_comparison import LabellerComparison, accuracy_table, footing, verdict
 from demur.report.json_outputs import FORMAT_VERSION
+from demur.review.labellers import LabellerComparison, accuracy_table, footing, verdict
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,11 +6,10 @@ from itertools import islice
 
 from demur._core.printout import BLANK, Json, Paragraph, Piece, TextTable
 from demur._core.text import percent
-from demur.classifiers.class_shares import share_table
-from demur.classifiers.unmixing import footing_of, sample_table
-from demur.metrics.evaluation_wording import class_table, headline, measure_table
+from demur.classifiers.shares.estimator import share_table
+from demur.classifiers.shares.unmixing import footing_of, sample_table
 from demur.metrics.expected_errors import ExpectedErrors
-from demur.metrics.judged import assumptions, standing
+from demur.metrics.results import assumptions, class_table, headline, measure_table, standing
 from demur.report.json_outputs import evaluation_json, prediction_json, training_json, unmixing_json
 from demur.report.outcomes import EvaluationOutcome, PredictionOutcome, TrainingOutcome, UnmixingOutcome
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from demur._core.errors import InputError, Position, listed
 from demur._core.labels import MISSING, UNSURE
-from demur._core.rows import Block
-from demur._core.sampling import hashed_uniform
+from demur._core.rows import Block, hashed_uniform
 from demur._core.threads import one_blas_thread
 from demur.noise.findings import Findings
 from demur.pretrained.embedded_table import comparable

@@ -9,8 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from demur._core.rows import Block
-from demur._core.sampling import hashed_uniform
+from demur._core.rows import Block, hashed_uniform
 from demur.noise.check.mistakes import Mistakes, other_offset
 from demur.noise.check.reviewed import RowPosteriors
 from demur.noise.logit import ConditionalLogit

@@ -10,20 +10,20 @@ from demur._core.errors import InputError, Position
 from demur._core.labels import MISSING, answer_codes, per_row
 from demur._core.notebook import fragment
 from demur._core.on_dask import is_dask
-from demur._core.sampling import as_seed
+from demur._core.rows import as_seed
 from demur._core.validation import check_count
 from demur._core.votes import as_votes, is_votes
-from demur.audit.entry_points import announced, estimate_noise, estimate_noise_from_scores
+from demur.audit.estimate import announced, estimate_noise, estimate_noise_from_scores
 from demur.audit.labelled import split_off
 from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.pretrained.choice import Choice, Embed
 from demur.pretrained.embedded_table import EmbeddedTable
+from demur.pretrained.identity import Choice, Embed
 from demur.review import engine
 from demur.review.asks import Ask
 from demur.review.candidates import Candidates
 from demur.review.progress import Progress
 from demur.review.review_wording import outlook, source_table, standing
-from demur.scoring.embedding import embedded
+from demur.scoring.table_reading import embedded
 from demur.votes.combining import combine
 
 _LINE_WIDTH = 100

@@ -1,19 +1,133 @@
 """The page's files, and the calls that it makes."""
 
+import string
+from collections.abc import Sequence
+from dataclasses import dataclass
 from http import HTTPStatus
 from importlib.resources import files
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 
 from demur._core.errors import InputError
-from demur._core.text import name_of, visible
-from demur.jobs.review_desk import ReviewDesk
-from demur.review_page.answer_keys import choices_for
-from demur.review_page.open_tabs import ROWS_IN_HAND, AnsweredElsewhere, OpenTabs
-from demur.review_page.page_content import Content, last_content, progress_content, row_content
-from demur.review_page.refitter import Refitter, reason_of
+from demur._core.pictures import UnusablePictureError, thumbnail
+from demur._core.text import name_of, percent, visible
+from demur.jobs.review_desk import Progress, ReviewDesk, RowCard, Share
+from demur.review_page.tabs import ROWS_IN_HAND, AnsweredElsewhere, Given, OpenTabs, Refitter, reason_of
+
+MOST_KEYS = 26  # more buttons than this do not fit beside a row, so the page searches instead
+
+_DIGITS = "1234567890"  # as on the keyboard
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    answer: str  # as the desk records it
+    text: str
+    key: str | None
+    is_class: bool
+
+
+_NO_CLASS = (
+    Choice(answer="?", text="Cannot tell", key="?", is_class=False),
+    Choice(answer="other", text="None of these", key="!", is_class=False),
+)
+
+
+def choices_for(classes: Sequence[str]) -> list[Choice]:
+    """The classes, and then the two other answers, less any that would be recorded as a class of the same name."""
+    choices = [
+        Choice(answer=name, text=name_of(name), key=key, is_class=True)
+        for name, key in zip(classes, _keys(classes), strict=True)
+    ]
+    return choices + [choice for choice in _NO_CLASS if choice.answer not in classes]
+
+
+def _keys(classes: Sequence[str]) -> Sequence[str | None]:
+    """A key for every class or for none. No key looks like another class, as 1 would for the first of 0 and 1."""
+    names = [name.lower() for name in classes]
+    if len(names) > MOST_KEYS:
+        return [None] * len(names)
+    if len(set(names) & {*_DIGITS, *string.ascii_lowercase}) == len(names):
+        return names
+    keys: list[str] = []
+    if not any(_is_number(name) for name in names):
+        keys += _DIGITS
+    if not set(names) & set(string.ascii_lowercase):
+        keys += string.ascii_lowercase
+    if len(keys) < len(names):
+        return [None] * len(names)
+    return keys[: len(names)]
+
+
+def _is_number(name: str) -> bool:
+    return name.strip().lstrip("+-").replace(".", "", 1).isdecimal()
+
+
+Content = dict[str, Any]
+
+_PICTURE_SIDE = 1_024  # pixels; enough to fill the page
+
+
+def row_content(card: RowCard) -> Content:
+    content: Content = {
+        "position": card.position,
+        "name": visible(card.name),
+        "cells": [[name_of(column), visible(text)] for column, text in card.cells],
+        "pictures": [_picture_content(column, path) for column, path in card.pictures],
+        "measures": card.measures,
+        "note": visible(card.note),
+    }
+    if not card.measures:
+        content["given"] = None if card.given_label is None else name_of(card.given_label)
+        content["guess"] = None if card.guess is None else name_of(card.guess)
+    return content
+
+
+def _picture_content(column: str, path: str) -> Content:
+    try:
+        return {"column": name_of(column), "source": thumbnail(path, side=_PICTURE_SIDE)}
+    except UnusablePictureError as fault:
+        return {"column": name_of(column), "fault": f"The picture {fault}."}
+
+
+def last_content(given: Given | None, texts: dict[str, str]) -> Content | None:
+    """`texts` has the wording of each answer."""
+    if given is None:
+        return None
+    return {
+        "position": given.position,
+        "name": visible(given.row_name),
+        "answer": texts[given.answer],
+        "note": given.note,
+    }
+
+
+def progress_content(progress: Progress) -> Content:
+    return {
+        "answered": int(progress.answered),
+        "budget": int(progress.budget),
+        "corrected": int(progress.corrected),
+        "relabelled": int(progress.relabelled),
+        "givenWrong": _share_content(progress.given_wrong),
+        "stillWrong": _share_content(progress.still_wrong),
+        "worthContinuing": bool(progress.worth_continuing),
+        "advice": visible(progress.advice),
+    }
+
+
+def _share_content(share: Share | None) -> Content | None:
+    if share is None:
+        return None
+    return {
+        "value": float(share.value),
+        "low": float(share.low),
+        "high": float(share.high),
+        "text": percent(share.value),
+        "range": f"{percent(share.low)} to {percent(share.high)}",
+    }
+
 
 Value = TypeVar("Value")
 

@@ -15,13 +15,12 @@ from demur._core.progress import Progress
 from demur._core.rows import Block
 from demur._core.threads import Map
 from demur.noise.link import LabelLikelihood, StackedEnsemble, fit_stack, fit_stack_and_flips, mild_flips
-from demur.noise.rates.rough import rough_flip_matrix
-from demur.scoring.discriminant import MOST_CLASSES_FOR_LOGISTIC
+from demur.noise.rates.methods import rough_flip_matrix
 from demur.scoring.encoder import Encoder
 from demur.scoring.features import evenly_spaced
 from demur.scoring.folds import Split
 from demur.scoring.protocols import BaseLearner, Features, Member, Training
-from demur.scoring.smooth import KernelLearner, LinearLearner
+from demur.scoring.smooth import MOST_CLASSES_FOR_LOGISTIC, KernelLearner, LinearLearner
 from demur.scoring.trees import SharpTreeLearner, TreeLearner, Trees
 
 BASE_LEARNERS: list[type[BaseLearner]] = [LinearLearner, KernelLearner, TreeLearner, SharpTreeLearner]

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import check_cv
 
 from demur._core.errors import InputError, Notice
-from demur._core.sampling import hashed_uniform
+from demur._core.rows import hashed_uniform
 from demur._core.validation import refusing
 
 Split = tuple[np.ndarray, np.ndarray]

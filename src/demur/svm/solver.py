@@ -11,8 +11,7 @@ from demur._core.validation import check_number
 from demur.svm.guess import Iterate, near_optimum, smoothed_multipliers
 from demur.svm.loss import DoubleHinge
 from demur.svm.problem import Matrix, Problem
-from demur.svm.restricted import CAREFUL, QUICK, Vertex
-from demur.svm.working_set import Search
+from demur.svm.restricted import CAREFUL, QUICK, Search, Vertex
 
 _GAP_TOLERANCE = 1e-7  # a duality gap that needs no other attempt, as a share of the objective
 _GAP_ROUNDING = 1e-14  # is added to that, for an objective of zero

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from demur._core.cells.from_arrow import as_frame, plain_type
 from demur._core.cells.kinds import as_text
-from demur._core.cells.number_cells import decimal_mark
+from demur._core.cells.numbers_and_dates import decimal_mark
 
 _WHOLE = r"-?(?:0|[1-9][0-9]{0,14})"  # no zero in front, as a code has, and no more digits than a float holds
 _CELLS_FOR_DECIMAL_MARK = 1_000

@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.types import infer_dtype
 
-from demur._core.atomic import atomic
-from demur._core.cells.escaping import NEGATIVE_NUMBER, SIGNS, escape
 from demur._core.cells.from_arrow import arrow_strings
+from demur._core.cells.spellings import NEGATIVE_NUMBER, SIGNS, escape
+from demur._core.files import atomic
 
 _SPECIAL = r'",;\t\r\n'
 _NEEDS_QUOTES = re.compile(f"[{_SPECIAL}]")

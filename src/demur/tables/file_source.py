@@ -10,7 +10,7 @@ import pandas as pd
 
 from demur._core.cells.parsing import Reading
 from demur._core.errors import Notice
-from demur.audit.entry_points import estimate_noise, estimate_noise_from_scores
+from demur.audit.estimate import estimate_noise, estimate_noise_from_scores
 from demur.audit.row_store import RowsInMemory
 from demur.audit.table_source import Coding, EstimateOptions, Weights, count_texts, positions_of
 from demur.noise.estimate import NoiseEstimate

@@ -9,7 +9,7 @@ import pandas as pd
 from demur._core.cells.kinds import kind_of
 from demur._core.cells.parsing import Reading
 from demur._core.errors import InputError, quoted
-from demur._core.file_rows import FileRows
+from demur._core.rows import FileRows
 from demur.audit.table_source import Coding
 from demur.tables.table import Table
 

@@ -13,19 +13,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from demur._core.cells.citing import briefly
 from demur._core.cells.column_names import find_columns
 from demur._core.cells.from_arrow import arrow_strings
 from demur._core.cells.kinds import Kind, as_text
-from demur._core.cells.number_cells import plain_floats
+from demur._core.cells.numbers_and_dates import plain_floats
 from demur._core.cells.parsing import IGNORED, AmbiguousError, Reading, typed_column
 from demur._core.cells.spellings import fold
-from demur._core.errors import InputError, Notice, listed
-from demur._core.several_labels import COLLECTIONS
-from demur.tables.first_row import NO_HEADER_ADVICE
-from demur.tables.formats import open_reader
+from demur._core.errors import InputError, Notice, briefly, listed
+from demur._core.labels import COLLECTIONS
+from demur.tables.formats.protocols import Reader, Request
+from demur.tables.formats.registry import open_reader
+from demur.tables.layout import NO_HEADER_ADVICE
 from demur.tables.table import FilePath, Table, naming
-from demur.tables.table_reader import Reader, Request
 
 _Typed = tuple[pd.Series, Reading]
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)

@@ -9,9 +9,9 @@ import pyarrow as pa
 from demur._core.errors import Notice
 from demur.tables.conversion import of_cells, stacked
 from demur.tables.csv_writing import write_csv
-from demur.tables.formats import WRITERS
+from demur.tables.formats.protocols import Writer
+from demur.tables.formats.registry import WRITERS
 from demur.tables.table import suffix_of
-from demur.tables.table_writer import Writer
 from demur.tables.writing_back import whole_or_not, writer_for
 
 _NOT_CSV = {".xls", ".ods"}.union(*(writer.suffixes for writer in WRITERS.values())) - {".csv", ".txt"}

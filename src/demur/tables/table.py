@@ -12,9 +12,8 @@ import pandas as pd
 
 from demur._core.cells.column_names import find_columns
 from demur._core.cells.kinds import as_numbers
-from demur._core.cells.parsing import Reading, typed_column
+from demur._core.cells.parsing import Reading, mark_typed, typed_column
 from demur._core.cells.spellings import read_labels
-from demur._core.cells.typed_frames import mark_typed
 from demur._core.errors import InputError, Notice, listed
 from demur.tables.csv_writing import in_slices
 

@@ -10,18 +10,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from demur._core.atomic import atomic
-from demur._core.cells.arrow_relabelling import relabelled
 from demur._core.cells.column_names import find_columns, has_names
-from demur._core.cells.relabelling import Relabelling, Spelling
+from demur._core.cells.relabelling import Relabelling, Spelling, relabelled
 from demur._core.errors import InputError, Notice, listed
-from demur.tables.arrow_file import ArrowFile
+from demur._core.files import atomic
 from demur.tables.conversion import as_numbers_if_plain, stacked
-from demur.tables.formats import WRITERS, open_reader
+from demur.tables.formats.arrow import ArrowFile
+from demur.tables.formats.protocols import Reader, Request, Writer
+from demur.tables.formats.registry import WRITERS, open_reader
+from demur.tables.formats.workbook import Workbook
 from demur.tables.table import naming, suffix_of
-from demur.tables.table_reader import Reader, Request
-from demur.tables.table_writer import Writer
-from demur.tables.workbook import Workbook
 
 _ROWS_AT_ONCE = 100_000  # bounds the cells of other columns that are held while one is read
 

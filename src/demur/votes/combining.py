@@ -1,29 +1,209 @@
-"""From votes, and any features, to an audit of the combined labels."""
+"""From votes, and any features, to an audit of the combined labels.
+
+Each item's given label is its combined one, and its scores are P(true class | votes). The given label adds nothing to
+those, so the calibration passes them through.
+"""
 
 import logging
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, ndtri
 
-from demur._core.errors import InputError, Notice
+from demur._core.errors import InputError, Notice, listed
 from demur._core.labels import MISSING, answer_codes, index_notices, per_row
 from demur._core.on_dask import is_dask
 from demur._core.rows import Block
 from demur._core.threads import one_blas_thread, thread_map
 from demur._core.validation import check_confidence
-from demur._core.votes import Votes, notices_of, table_of
-from demur.audit.labelled import LEAST_ROWS, Labelled, allowed_flips
-from demur.audit.score_table import score_table
-from demur.audit.user_scores import read_scores
+from demur._core.votes import Votes, VoteTable, notices_of, table_of
+from demur.audit.labelled import LEAST_ROWS, Labelled, allowed_flips, class_notices
+from demur.audit.scores import read_scores, score_table
+from demur.noise.annotators import doubt_of, mean_by_annotator
+from demur.noise.calibration import Calibration
 from demur.noise.check.spot_check import check_random_subset
+from demur.noise.figures import Rates
 from demur.noise.findings import Findings
+from demur.noise.link import StackedEnsemble
+from demur.noise.panel import Panel
+from demur.noise.rates.counts import ScoreBins
+from demur.noise.rates.evidence import ClassRate, RateEvidence, tail_levels
 from demur.pretrained.embedded_table import plain_table
 from demur.scoring.crossfit import Learner
 from demur.scoring.features import as_table, row_count
-from demur.votes.vote_findings import vote_findings
-from demur.votes.vote_model import VoteFit, VoteModel
-from demur.votes.vote_notices import vote_notices
+from demur.votes.model import VoteFit, VoteModel
+
+SETTLED_BY_A_CHECK = ("few_votes", "votes_disagree")
+
+_LEAST_SHARE_WITH_COMPANY = 0.5  # of the items, which have a second vote that is no copy of the first
+_LEAST_KAPPA = 0.1
+
+
+def vote_notices(model: VoteModel, fit: VoteFit) -> Iterator[Notice]:
+    table = model.table
+    yield from class_notices(table.classes)
+    has_votes = table.by_item(table.weight) > 0
+    if not has_votes.all():
+        source = "the features alone" if fit.used_features else "the class shares alone, so it is a guess"
+        yield Notice("missing_labels", f"Items without a vote: {(~has_votes).sum():,}. Their label is from {source}.")
+
+    compared = np.unique(table.item[model.has_company])
+    if len(compared) < _LEAST_SHARE_WITH_COMPANY * has_votes.sum():
+        yield Notice(
+            "few_votes",
+            f"Only {len(compared):,} of {has_votes.sum():,} items have two independent votes, and nothing contradicts "
+            "a lone one. The probabilities and accuracies may be far too high. Add votes, or check a sample by hand.",
+        )
+    if len(compared) and _fleiss_kappa(table, compared) < _LEAST_KAPPA:
+        yield Notice(
+            "votes_disagree",
+            "The annotators agree with each other little more often than chance would have it, so the combined labels "
+            "may mean little. See that they all use the same classes, and check a sample by hand.",
+        )
+    if model.copying.is_linked.any():
+        yield Notice(
+            "shared_votes",
+            f"The annotators {listed(table.annotators[model.copying.is_linked])} agree with one another far more than "
+            "their skill explains, as copies do. What they have in common counts as one vote.",
+        )
+    never_wins = np.bincount(fit.posterior[has_votes].argmax(axis=1), minlength=len(table.classes)) == 0
+    if never_wins.any():
+        yield Notice(
+            "class_never_wins",
+            f"The class {listed(table.classes[never_wins])} has votes, but is no item's label. If it is a misspelling, "
+            "correct it. If it means no vote, empty it.",
+        )
+
+
+def _fleiss_kappa(table: VoteTable, items: np.ndarray) -> float:
+    """Fleiss's (1971) agreement beyond chance, over items that each have two votes or more."""
+    tally = table.tally(table.weight)[items]
+    votes = tally.sum(axis=1)
+    agreement = np.mean(((tally**2).sum(axis=1) - table.by_item(table.weight**2)[items]) / (votes * (votes - 1)))
+    chance = np.sum((tally.sum(axis=0) / votes.sum()) ** 2)
+    return float((agreement - chance) / (1 - chance)) if chance < 1 else 1.0
+
+
+# The model's own error in a share of wrong labels, as a standard deviation of its log odds. On real votes it is often
+# off by a factor of two, which this puts at the end of a 95% interval.
+_MODEL_ERROR = 0.35
+# Shrinking towards the pool holds the best annotators back about as far again as discounting the votes does.
+_SHIFT_FACTOR = 2
+_JEFFREYS = 0.5
+_LEVELS = np.array([0, 1e-4, 1e-3, 0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975, 0.995, 0.999, 0.9999, 1])
+_FLOOR = 1e-9  # keeps the logarithm of a probability finite
+
+
+def vote_findings(
+    model: VoteModel, fit: VoteFit, notices: Iterable[Notice], *, confidence: float, seed: int
+) -> Findings:
+    table = model.table
+    posterior = fit.posterior
+    classes = len(table.classes)
+    has_votes = table.by_item(table.weight) > 0
+    given = np.where(has_votes, posterior.argmax(axis=1), MISSING).astype(np.int16)
+    counts = np.array([np.bincount(given[has_votes], column[has_votes], classes) for column in posterior.T])
+    passing_through = _passing_through(classes)
+    accuracy = mean_by_annotator(table, posterior[table.item, table.label])
+    # Discounting the votes lowers the best annotators' accuracy. Its interval must reach what independence would give.
+    undiscounted = mean_by_annotator(table, fit.if_independent[table.item, table.label])
+    shift = _SHIFT_FACTOR * (undiscounted - accuracy)
+    doubt = doubt_of(table, posterior) + np.maximum(np.column_stack([-shift, shift]), 0)
+    return Findings(
+        classes=table.classes,
+        label_counts=np.bincount(given[has_votes], minlength=classes),
+        trusted=np.zeros(classes, dtype=bool),
+        random_mistakes=False,
+        method="votes",
+        confidence=confidence,
+        disagreement=float(np.average(table.label != given[table.item], weights=table.weight)),
+        rows=Block(position=np.arange(len(given)), given=given, scores=posterior, weight=np.ones(len(given))),
+        bins=ScoreBins(floors=np.full((classes, 1), -np.inf)),
+        evidence=_evidence(counts, confidence),
+        labels_alone=_rates(counts, confidence),
+        calibration=passing_through,
+        cautious=passing_through,
+        suspicion_weight=1.0,
+        notices=tuple(notices),
+        settled_by_check=SETTLED_BY_A_CHECK,
+        seed=seed,
+        panel=Panel(
+            table=table,
+            is_slices=False,
+            used_features=fit.used_features,
+            flip_matrices=fit.flip_matrices,
+            accuracy=accuracy,
+            doubt=doubt,
+            closest=model.copying.closest,
+        ),
+    )
+
+
+def _quantiles(part: np.ndarray, whole: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Plausible shares, on a last axis: normal in the log odds, with both the counts' error and the model's."""
+    hits = np.asarray(part)[..., None] + _JEFFREYS
+    misses = np.asarray(whole - part)[..., None] + _JEFFREYS
+    deviation = np.sqrt(1 / hits + 1 / misses + _MODEL_ERROR**2)
+    return expit(np.log(hits / misses) + deviation * ndtri(levels))
+
+
+def _rates(counts: np.ndarray, confidence: float) -> Rates:
+    """`counts[i, j]` is the expected number of items of true class i with the combined label j."""
+    ends = tail_levels(confidence)
+    true = counts.sum(axis=1)
+    labelled = counts.sum(axis=0)
+    right = np.diag(counts)
+    total = counts.sum()
+    hidden = _quantiles(true - right, total - labelled, ends) * (total - labelled)[:, None]
+    contamination = _quantiles(labelled - right, labelled, ends)
+    return Rates(
+        joint=counts / total,
+        flip_rates_interval=_quantiles(true - right, true, ends),
+        flip_rates_upper=_quantiles(true - right, true, np.array([confidence]))[:, 0],
+        contamination_interval=contamination,
+        true_prior_interval=(labelled[:, None] * (1 - contamination[:, ::-1]) + hidden) / total,
+        wrong_share_interval=_quantiles(total - right.sum(), total, ends),
+    )
+
+
+def _evidence(counts: np.ndarray, confidence: float) -> RateEvidence:
+    true = counts.sum(axis=1)
+    wrong = true - np.diag(counts)
+    quantiles = _quantiles(wrong, true, _LEVELS)
+    by_class = [
+        ClassRate(
+            levels=_LEVELS,
+            quantiles=own,
+            upper=float(np.interp(confidence, _LEVELS, own)),
+            cautious=float(np.interp(1 - confidence, _LEVELS, own)),
+            measured=True,
+            overlaps=False,
+            anchor_share=1.0,
+        )
+        for own in quantiles
+    ]
+    is_wrong = 1 - np.eye(len(counts))
+    return RateEvidence(
+        by_class=tuple(by_class),
+        wrong_rows=(counts + _JEFFREYS / len(counts)) * is_wrong,
+        labelled=counts.sum(axis=0),
+        allowed=np.ones(counts.shape, dtype=bool),
+    )
+
+
+def _passing_through(classes: int) -> Calibration:
+    """It has all its weight on the scores, and a flip matrix under which a label says nothing."""
+    stack = StackedEnsemble(
+        weights=np.array([0.0, 1.0]),
+        bias=np.zeros(1 if classes == 2 else classes),
+        flip_matrix=np.full((classes, classes), 1 / classes),
+    )
+    return Calibration(
+        inverse=np.eye(classes), softness=np.zeros(classes), unmixed_floor=_FLOOR, score_floor=_FLOOR, stack=stack
+    )
+
 
 _FOLDS = 5
 _log = logging.getLogger("demur")

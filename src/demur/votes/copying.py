@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from demur._core.vote_table import VoteTable
+from demur._core.votes import VoteTable
 
 _MOST_COMPARED = 1_500  # annotators, the busiest first; each of several tables has a cell for each pair
 _MOST_PAIRS = 2_000  # that are tested, the most alike first

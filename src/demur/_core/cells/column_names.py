@@ -5,10 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from demur._core import limits
-from demur._core.cells.citing import briefly
-from demur._core.cells.escaping import unescape
-from demur._core.cells.spellings import nearest
-from demur._core.errors import InputError, listed
+from demur._core.cells.spellings import nearest, unescape
+from demur._core.errors import InputError, briefly, listed
 
 
 def has_names(row: Sequence[str], names: Collection[str]) -> bool:

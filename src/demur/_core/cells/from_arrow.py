@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from demur._core.cells.citing import briefly
-from demur._core.errors import InputError, Notice
+from demur._core.errors import InputError, Notice, briefly
 
 _CATEGORY = {b"demur": b"category"}  # the metadata of a field that was saved as categories
 _SECONDS_PER_DAY = 86_400

@@ -1,15 +1,21 @@
 """What is to change in a table's column of labels, whatever its format."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
+from demur._core.cells.from_arrow import plain_type
 from demur._core.cells.kinds import as_text
 from demur._core.cells.spellings import fold, match_labels
+from demur._core.cells.vectors import is_list
 
 GIVEN = "given"  # the source of a label that nobody has decided on
 
@@ -81,3 +87,77 @@ def free_names(names: Sequence[str], columns: Iterable[str]) -> list[str]:
     taken = set(map(fold, columns))
     numbered = ([f"{name}_{number}" for name in names] for number in itertools.count(2))
     return next(choice for choice in itertools.chain([list(names)], numbered) if taken.isdisjoint(choice))
+
+
+# These list a file's columns a second time, so their readers would not see the new ones.
+_OTHER_SCHEMAS = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema", b"avro.schema")
+_CODECS = {"UNCOMPRESSED": "none", "GZIP": "gzip", "BROTLI": "brotli", "ZSTD": "zstd", "LZ4": "lz4"}
+_USUAL_CODEC = "snappy"
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+def relabelled(table: pa.Table, relabelling: Relabelling, cells: Mapping[str, pa.Scalar]) -> pa.Table:
+    """The table with new labels and the two new columns. `cells` has the value that stands for each class.
+
+    A label that is no class is written as text, or as a gap where the column cannot hold text.
+    """
+    field = table.schema.field(relabelling.label_column)
+    given = table[relabelling.label_column]
+    labels = given
+    if len(relabelling.changed):
+        labels = _replaced(given, relabelling.changed, _as_cells(relabelling.labels, cells, plain_type(field.type)))
+    label_field = field.with_nullable(True) if labels.null_count else field
+    table = table.set_column(table.schema.get_field_index(field.name), label_field, labels)
+    table = table.append_column(pa.field(relabelling.given_column, field.type), given)
+    table = table.append_column(relabelling.source_column, pa.array(relabelling.all_sources(), pa.string()))
+    return table.replace_schema_metadata(_metadata(table.schema, relabelling))
+
+
+def options_like(footer: pq.FileMetaData) -> dict[str, Any]:
+    """The arguments of `write_table` for a file like this one, which has rows."""
+    columns = [footer.schema.column(at) for at in range(footer.num_columns)]
+    has_old_timestamps = any(column.physical_type == "INT96" for column in columns)  # as Spark writes them
+    has_new_timestamps = any(column.logical_type.type == "TIMESTAMP" for column in columns)
+    return {
+        "compression": _CODECS.get(footer.row_group(0).column(0).compression, _USUAL_CODEC),
+        "row_group_size": max(footer.row_group(at).num_rows for at in range(footer.num_row_groups)),
+        "use_deprecated_int96_timestamps": has_old_timestamps and not has_new_timestamps,
+    }
+
+
+def _as_cells(labels: np.ndarray, cells: Mapping[str, pa.Scalar], plain: pa.DataType) -> pa.Array:
+    names, codes = np.unique(labels, return_inverse=True)
+    distinct = []
+    for name in names:
+        if name in cells:
+            distinct.append(pa.repeat(cells[name], 1).cast(plain))
+        elif is_list(plain) and plain.value_type in _TEXT_TYPES:
+            distinct.append(pa.array([[name]], plain))
+        else:
+            distinct.append(pa.array([name]).cast(plain) if plain in _TEXT_TYPES else pa.nulls(1, plain))
+    return pa.concat_arrays(distinct).take(codes)
+
+
+def _replaced(column: pa.ChunkedArray, positions: np.ndarray, new: pa.Array) -> pa.Array:
+    picks = np.arange(len(column))
+    picks[positions] = len(column) + np.arange(len(new))
+    values = pa.concat_arrays([*column.cast(new.type).chunks, new]).take(picks)
+    if not pa.types.is_dictionary(column.type):
+        return values.cast(column.type)
+    # The categories keep their order, and those that no row has stay.
+    categories = column.unify_dictionaries().chunk(0).dictionary.cast(new.type)
+    categories = pc.unique(pa.concat_arrays([categories, new.drop_null()]))
+    codes = pc.index_in(values, categories).cast(column.type.index_type)
+    return pa.DictionaryArray.from_arrays(codes, categories.cast(column.type.value_type), ordered=column.type.ordered)
+
+
+def _metadata(schema: pa.Schema, relabelling: Relabelling) -> dict[bytes, bytes]:
+    """pandas is told to read the given labels as it reads the labels."""
+    metadata = {key: value for key, value in (schema.metadata or {}).items() if key not in _OTHER_SCHEMAS}
+    described = schema.pandas_metadata
+    if described and "columns" in described:
+        names = {"name": relabelling.given_column, "field_name": relabelling.given_column}
+        labels = [column for column in described["columns"] if column.get("field_name") == relabelling.label_column]
+        described["columns"] += [column | names for column in labels]
+        metadata[b"pandas"] = json.dumps(described).encode()
+    return metadata

@@ -12,8 +12,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from demur._core.labels import MISSING
-from demur._core.rows import Block
-from demur._core.sampling import hashed_uniform
+from demur._core.rows import Block, hashed_uniform
 from demur._core.validation import check_count
 from demur.noise.calibration import Calibration
 from demur.noise.check.plan_answers import answers_in_order, skipped_row_notices

@@ -15,7 +15,7 @@ from demur.noise.check.survey import Survey
 from demur.noise.check.survey_rates import survey_rates
 from demur.noise.figures import Rates
 from demur.noise.findings import Findings
-from demur.noise.independence import independence_notices
+from demur.noise.model import independence_notices
 
 # A row that is more likely wrong than right is always flagged. Real mistakes sit on hard items, where few rows pass one
 # half, so the threshold may fall, but not so far that a flagged row is right more than three times in four.

@@ -6,8 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from demur._core.rows import Block, Rows
-from demur._core.sampling import hashed_uniform
+from demur._core.rows import Block, Rows, hashed_uniform
 
 _MOST_CELLS = 2e7  # in a table of counts, which has classes x bins x classes of them
 _FEWEST_BINS = 40

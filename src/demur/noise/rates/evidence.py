@@ -1,12 +1,14 @@
 """What the labels alone say of the flip rates, in terms that any rate estimator can fill in."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Self
+from typing import Literal, Protocol, Self
 
 import numpy as np
 
+from demur._core.errors import Notice
 from demur.noise.rates.counts import ScoreCounts
 
 TINY = 1e-300  # a divisor's floor, which makes 0 / 0 come out as 0
@@ -164,3 +166,25 @@ def _declared_zero(rate: ClassRate) -> ClassRate:
     """For a class whose every other label is trusted."""
     no_rates = np.zeros_like(rate.levels)
     return replace(rate, quantiles=no_rates, upper=0.0, cautious=0.0, overlaps=False, proportions=None)
+
+
+ScorerName = Literal["default", "kernel-logistic"]
+
+
+class RateEstimator(Protocol):
+    """Reads flip rates from given labels and out-of-sample scores. A subclass inherits the defaults here.
+
+    All else follows from its evidence: the other figures, each row's chance of being wrong, the flags, corrected
+    measures and the classifiers' correction.
+    """
+
+    two_classes_only: bool = False
+    preferred_scorer: ScorerName = "default"  # used unless the user brings a scorer
+
+    @abstractmethod
+    def estimate(self, counts: ScoreCounts) -> RateEvidence:
+        """The evidence, built by `RateEvidence.from_counts`."""
+
+    def notices(self, label_counts: np.ndarray) -> list[Notice]:
+        """Its own warnings about its rates, given the rows with each label. A spot check settles them."""
+        return []

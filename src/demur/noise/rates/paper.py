@@ -13,9 +13,8 @@ import numpy as np
 from demur._core.errors import Notice
 from demur.noise.binomial import lower_bound, upper_bound
 from demur.noise.rates.counts import ScoreCounts
-from demur.noise.rates.evidence import TINY, ClassRate, RateEvidence
+from demur.noise.rates.evidence import TINY, ClassRate, RateEstimator, RateEvidence, ScorerName
 from demur.noise.rates.plateau import PlateauEstimator, anchor_share
-from demur.noise.rates.rate_estimator import RateEstimator, ScorerName
 
 _LARGEST_PROPORTION = 0.99  # at 1 the labels would say nothing, and the flip matrix could not be inverted
 _MOST_INTERVALS = 8  # the penalty grows with the number of intervals, so more never win in practice

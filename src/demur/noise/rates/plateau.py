@@ -13,11 +13,15 @@ from scipy.special import expit
 
 from demur._core.progress import Progress
 from demur.noise.rates.counts import ScoreCounts
-from demur.noise.rates.evidence import TINY, ClassRate, DisagreementCurve, RateEvidence
+from demur.noise.rates.evidence import TINY, ClassRate, DisagreementCurve, RateEstimator, RateEvidence
 from demur.noise.rates.plateau_fit import CONVEX, fit_curve, window_length
-from demur.noise.rates.ranking_statistics import assumption_free_bound, rank_sum_statistic, separation, top_stands_out
-from demur.noise.rates.rate_estimator import RateEstimator
-from demur.noise.rates.tail import Tails
+from demur.noise.rates.ranking_statistics import (
+    Tails,
+    assumption_free_bound,
+    rank_sum_statistic,
+    separation,
+    top_stands_out,
+)
 
 LEVELS = np.linspace(0, 1, 2001)  # steps of 0.0005, the tail of the highest confidence that an audit takes
 

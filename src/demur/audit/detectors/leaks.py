@@ -1,0 +1,260 @@
+"""Columns that give the label away. A model that reads one makes every label look right.
+
+The rules are heuristics, run on a sample of the rows. Those on order are a runs test (Wald and Wolfowitz, 1940) with
+a threshold far beyond significance: sort the rows by the column, and count how often the label changes.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from demur._core.cells.kinds import as_numbers, kind_of
+from demur._core.errors import Notice, listed
+from demur._core.rows import class_quota, hashed_uniform, smallest_by_group
+from demur.audit.detectors.vote_columns import find_votes, most_values
+from demur.scoring.features import as_frame, is_bag, row_hashes, take
+
+# The sample's rows. A wide table gets fewer, which bounds the work.
+_MOST_ROWS = 10_000
+_LEAST_ROWS = 1_000
+_MOST_CELLS = 5e6
+
+# What looks like an ID.
+_LEAST_DISTINCT = 20  # fewer values can be all different, or in order, by accident
+_UNIQUE_SHARE = 0.98  # of the rows; this leaves room for a few repeated ones
+_NET_STEP_SHARE = 0.96  # of the steps from row to row, those one way less those the other; so 2% may go backwards
+_RESTARTS_ABOVE = 50  # distinct values for each class, from which a step back for each class cannot pass noise as order
+_MOST_RANGE_PER_ROW = 1.5  # row numbers span about as many values as there are rows, or a few more if some were dropped
+
+# What it takes to say that the label never changes. Changes are counted against those expected by chance.
+_NEVER = 0.03  # this share of them, or less, counts as none
+_LEAST_CHANGES_IN_ORDER = 8  # where fewer are expected in a sorted column, an honest feature may well show none
+_LEAST_CHANGES_IN_GROUPS = 30  # likewise among rows that share a value
+
+# The most values for each class in a copy of the label. Beyond that it is a measurement, or marks groups.
+_MOST_NAMES_PER_CLASS = 10  # leaves room for spellings and subclasses
+_MOST_NUMBERS_PER_CLASS = 2
+
+_MOST_GROUP_COLUMNS = 3  # more columns that are constant with the label describe the groups, and do not just name them
+
+_MESSAGES = {
+    "id_column": "The column {} looks like an ID or a row number, which can give the label away.",
+    "label_copy": "The column {} matches the given label almost exactly, so it would make every label look right.",
+    "group_column": "Rows that share a value of {} always share their label. If it marks groups, pass it as the group.",
+    "column_decides_label": (
+        "The column {} alone separates the given labels almost perfectly. If the labels were made from it, or it from "
+        "them, their mistakes cannot be seen: leave it out."
+    ),
+    "vote_columns": (
+        "The given label follows the majority of {}, which look like votes and would make every label look right. "
+        "Votes are no features (--ignore)."
+    ),
+    "other_labels": (
+        "What is in {} looks like other labels for the same rows, such as votes or a model's predictions. If the given "
+        "labels were made from those, or those from them, wrong labels look right: leave them out (--ignore)."
+    ),
+}
+
+
+def find_leaks(table: Any, given: np.ndarray, classes: np.ndarray) -> dict[str, list[str]]:
+    """Suspect columns, by the code of their warning. `given` indexes `classes`."""
+    if is_bag(table):
+        return {}
+    rows = _sample_rows(given, columns=table.shape[1])
+    frame = as_frame(take(table, rows))
+    sample = _Sample(
+        labels=given[rows], shuffled=np.random.default_rng(0).permutation(len(rows)), table_rows=table.shape[0]
+    )
+
+    leaks: dict[str, list[str]] = {}
+    may_mark_groups = {}
+    may_be_votes = []
+    for name, cells in frame.drop(columns=_plain_measurements(frame, sample)).items():
+        column = _Column.read(cells)
+        code = _leak_code(column, sample)
+        if code is not None:
+            leaks.setdefault(code, []).append(name)
+        elif column.kind == "category" or column.is_whole:
+            may_mark_groups[name] = column.values
+            if column.distinct <= most_values(len(classes)):
+                may_be_votes.append(name)
+
+    if may_be_votes:
+        votes = find_votes(frame[may_be_votes], sample.labels, classes)
+        found = {"vote_columns": votes.deciding, "other_labels": votes.agreeing}
+        leaks |= {code: names for code, names in found.items() if names}
+
+    if may_mark_groups:
+        # Copies of a row share their label and every value, which would make any column look like a group.
+        originals = _without_copies(frame.drop(columns=leaks.get("id_column", [])), sample.shuffled)
+        for name, values in may_mark_groups.items():
+            if _is_constant_within(values[originals], sample.labels[originals]):
+                leaks.setdefault("group_column", []).append(name)
+    return leaks
+
+
+def without_leaks(table: Any, leaks: dict[str, list[str]], *, may_drop: bool) -> tuple[Any, list[Notice]]:
+    """The table without the columns that surely leak, if any are left then, and a warning for each kind."""
+    sure = {"id_column", "label_copy", "vote_columns"}
+    if len(leaks.get("group_column", [])) <= _MOST_GROUP_COLUMNS:
+        sure.add("group_column")
+    dropped = [name for code, names in leaks.items() if code in sure for name in names]
+    may_drop = may_drop and len(dropped) < table.shape[1]
+
+    notices = [
+        Notice(code, _MESSAGES[code].format(listed(names)) + (_outcome(code, may_drop) if code in sure else ""))
+        for code, names in leaks.items()
+    ]
+    if not dropped or not may_drop:
+        return table, notices
+    if isinstance(table, pd.DataFrame):
+        return table.drop(columns=dropped), notices
+    # A sparse table's columns are named by their numbers, so they are emptied and keep their places.
+    is_kept = ~np.isin(np.arange(table.shape[1]).astype(str), dropped)
+    return table.multiply(is_kept).tocsr(), notices
+
+
+def _outcome(code: str, is_dropped: bool) -> str:
+    if code == "vote_columns":
+        return " They were left out." if is_dropped else " Leave them out, and give features that describe the items."
+    return " It was left out." if is_dropped else " Leave it out, and give features that describe the items."
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    """The sampled rows, in the table's order."""
+
+    labels: np.ndarray
+    shuffled: np.ndarray  # breaks ties at random, since the table may be sorted by label
+    table_rows: int
+
+    @cached_property
+    def classes(self) -> int:
+        return len(np.unique(self.labels))
+
+
+@dataclass(frozen=True, eq=False)
+class _Column:
+    """One column of the sample."""
+
+    kind: str
+    values: np.ndarray  # numbers and dates, with NaN for gaps; or codes
+
+    @classmethod
+    def read(cls, cells: pd.Series) -> "_Column":
+        kind = kind_of(cells)
+        values = as_numbers(cells) if kind in ("number", "date") else pd.factorize(cells)[0].astype(float)
+        return cls(kind=kind, values=values)
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        return self.values[~np.isnan(self.values)]
+
+    @cached_property
+    def distinct(self) -> int:
+        return len(np.unique(self.present))
+
+    @cached_property
+    def is_whole(self) -> bool:
+        return self.kind == "number" and not (self.values % 1 > 0).any()
+
+    @property
+    def is_unique(self) -> bool:
+        return self.distinct >= max(_UNIQUE_SHARE * len(self.values), _LEAST_DISTINCT)
+
+    @property
+    def is_words(self) -> bool:
+        return self.kind in ("text", "category")
+
+
+def _sample_rows(given: np.ndarray, *, columns: int) -> np.ndarray:
+    size = int(np.clip(_MOST_CELLS / columns, _LEAST_ROWS, _MOST_ROWS))
+    quota = class_quota(np.bincount(given[given >= 0]), size)
+    return np.sort(smallest_by_group(hashed_uniform(np.arange(len(given)), 0), given, quota))
+
+
+def _plain_measurements(frame: pd.DataFrame, sample: _Sample) -> pd.Index:
+    """The columns of fractions that do not sort the labels. They earn no warning, and are found all at once."""
+    floats = frame.select_dtypes(np.float64)
+    values = floats.to_numpy()
+    values = np.where(np.isfinite(values), values, np.nan)
+    return floats.columns[(values % 1 > 0).any(axis=0) & ~_sorts_labels(values.T, sample)]
+
+
+def _leak_code(column: _Column, sample: _Sample) -> str | None:
+    """The code of the warning that this column earns on its own, if any."""
+    if column.is_words and column.distinct > len(column.values) / 2:  # too few repeats to compare with the label
+        return "id_column" if column.kind == "category" and column.is_unique else None
+    if column.is_whole and (_numbers_rows(column, sample) or _numbers_largest_class(column, sample)):
+        return "id_column"
+    if not _sorts_labels(column.values, sample):
+        return None
+
+    if column.is_words:
+        return "label_copy" if column.distinct <= _MOST_NAMES_PER_CLASS * sample.classes else None
+    if column.distinct <= _MOST_NUMBERS_PER_CLASS * sample.classes:
+        return "label_copy"
+    if _is_in_order(column, sample) or column.kind == "date" or (column.is_whole and column.is_unique):
+        return "id_column"
+    return "column_decides_label"
+
+
+def _is_in_order(column: _Column, sample: _Sample) -> bool:
+    """Whether the values rise, or fall, nearly all the way down the table."""
+    if column.distinct < _LEAST_DISTINCT:
+        return False
+    steps = np.sign(np.diff(column.present))
+    needed = _NET_STEP_SHARE * np.abs(steps).sum()
+    if column.distinct > _RESTARTS_ABOVE * sample.classes:
+        needed -= 2 * sample.classes  # each class may start again, and a step back takes 2 from the net count
+    return bool(abs(steps.sum()) >= needed)
+
+
+def _numbers_rows(column: _Column, sample: _Sample) -> bool:
+    """Whether whole numbers count the rows, in order or shuffled."""
+    mean_class_rows = len(column.values) / sample.classes  # a count that restarts in each class has at least these
+    if column.distinct > mean_class_rows / 2 and _is_in_order(column, sample):
+        return True
+    return column.is_unique and bool(np.ptp(column.present) < _MOST_RANGE_PER_ROW * sample.table_rows)
+
+
+def _numbers_largest_class(column: _Column, sample: _Sample) -> bool:
+    """Whether whole numbers count the rows of the largest class, as they do if each class had a file of its own."""
+    values = column.values[sample.labels == np.bincount(sample.labels).argmax()]
+    if len(values) < _LEAST_DISTINCT or len(np.unique(values)) < len(values):
+        return False
+    class_rows = sample.table_rows * len(values) / len(column.values)
+    return bool(np.ptp(values) < _MOST_RANGE_PER_ROW * class_rows)
+
+
+def _sorts_labels(values: np.ndarray, sample: _Sample) -> np.ndarray:
+    """Whether sorting by the values all but sorts the labels, for one column or for a stack of them."""
+    expected = _chance_of_change(sample.labels) * len(sample.labels)
+    order = sample.shuffled[np.argsort(values[..., sample.shuffled], kind="stable")]
+    changes = np.count_nonzero(np.diff(sample.labels[order]), axis=-1)
+    unavoidable = sample.classes - 1
+    return (changes <= unavoidable + _NEVER * expected) & (expected >= _LEAST_CHANGES_IN_ORDER)
+
+
+def _without_copies(frame: pd.DataFrame, order: np.ndarray) -> np.ndarray:
+    """The rows in `order` that are the first with their values."""
+    _, firsts = np.unique(row_hashes(frame)[order], return_index=True)
+    return order[np.sort(firsts)]
+
+
+def _is_constant_within(values: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether rows that share a value share their label."""
+    order = np.argsort(values, kind="stable")
+    is_tied = np.diff(values[order]) == 0
+    changes = np.count_nonzero(np.diff(labels[order])[is_tied])
+    expected = _chance_of_change(labels) * is_tied.sum()
+    return bool(expected >= _LEAST_CHANGES_IN_GROUPS and changes <= _NEVER * expected)
+
+
+def _chance_of_change(labels: np.ndarray) -> float:
+    """The chance that two rows drawn at random differ in label, which is the Gini impurity."""
+    shares = np.bincount(labels) / len(labels)
+    return float(1 - np.sum(shares**2))

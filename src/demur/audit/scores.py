@@ -1,0 +1,216 @@
+"""Out-of-fold scores, learned from the features or brought by the user, with the guards that keep them honest."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linear_sum_assignment
+from scipy.special import expit
+from scipy.stats import rankdata
+
+from demur._core.cells.parsing import Reading
+from demur._core.errors import InputError, Notice, Position, listed
+from demur._core.labels import by_class_names
+from demur._core.rows import Block
+from demur._core.threads import Map
+from demur._core.validation import NOT_NUMBERS
+from demur.audit.detectors.drift import drift_notices
+from demur.audit.detectors.leaks import find_leaks, without_leaks
+from demur.audit.detectors.near_copies import linked_rows
+from demur.audit.labelled import Labelled
+from demur.pretrained.embedded_table import comparable, plain_table, rows_without_evidence, with_table
+from demur.scoring.blend import Blend
+from demur.scoring.crossfit import CrossFit, Learner, cross_fit
+from demur.scoring.features import as_table
+from demur.scoring.table_reading import training_table
+
+
+def score_table(
+    X: Any, labels: Labelled, learner: Learner, cv: Any, run: Map, *, raw: bool
+) -> tuple[CrossFit, Block, list[Notice]]:
+    """With `raw`, the learner gets X exactly as it came, since a user's pipeline may rely on every column."""
+    count = len(labels.given)
+    screened = screened_table(X, labels.given, labels.classes, raw=raw)
+    table = screened.table
+    links, about_copies = linked_rows(
+        comparable(table), labels.given, labels.groups, run=run, ignored=screened.suspects
+    )
+    fitted = cross_fit(learner, X if raw else table, labels.given, weight=labels.weight, links=links, cv=cv, run=run)
+    if isinstance(fitted.model, Blend):
+        fitted = replace(fitted, model=fitted.model.remembering(screened.readings))
+    unseen = rows_without_evidence(table)
+    if len(unseen):
+        fitted.scores[unseen] = np.average(fitted.scores, axis=0, weights=labels.weight)
+
+    rows = Block(position=np.arange(count), given=labels.given, scores=fitted.scores, weight=labels.weight)
+    some_are_linked = links.clusters.max() + 1 < count
+    if some_are_linked:
+        rows = rows.attach(cluster=links.clusters)
+    return fitted, rows, [*screened.notices, *about_copies, *fitted.notices]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Screened:
+    table: Any
+    readings: dict[str, Reading]  # how its strings were read
+    suspects: list[str]  # IDs and other labels, whether or not they were left out; they do not describe the items
+    notices: list[Notice]
+
+
+def screened_table(X: Any, given: np.ndarray, classes: np.ndarray, *, raw: bool) -> Screened:
+    """X as a table, with warnings. Unless `raw`, strings are parsed, and columns that surely leak are left out."""
+    table, readings, notices = (as_table(X), {}, []) if raw else training_table(X)
+    screened = screened_columns(plain_table(table), given, classes, may_drop=not raw)
+    table = with_table(table, screened.table)
+    return replace(screened, table=table, readings=readings, notices=[*notices, *screened.notices])
+
+
+def screened_columns(table: Any, given: np.ndarray, classes: np.ndarray, *, may_drop: bool) -> Screened:
+    """The same for a table whose columns already have their types."""
+    leaks = find_leaks(table, given, classes)
+    table, notices = without_leaks(table, leaks, may_drop=may_drop)
+    codes = ("id_column", "label_copy", "vote_columns", "other_labels")
+    suspects = [name for code in codes for name in leaks.get(code, [])]
+    notices += drift_notices(table, given, classes)
+    return Screened(table=table, readings={}, suspects=suspects, notices=notices)
+
+
+_ROWS_PER_STEP = 200_000  # the checks against the labels take every nth row, and so at most this many
+
+# How far a row's sum may be from 1. Scores rounded to two decimals are each off by up to 0.005, and such errors grow
+# with the root of their number. The fixed part lets a sum of 0.99 or 1.01 pass whatever the classes.
+_SUM_TOLERANCE = 0.011
+_ROUNDING_ERROR = 0.005
+
+_LARGEST_MARGIN = 1e290  # keeps the sum of all rows' margins finite
+_SWAPPED_DEVIATIONS = 6  # in standard errors; this stops the run, so it must be far beyond chance among many pairs
+_MOST_CLASSES_RANKED = 30
+_EMPTY_CLASS = 1e-9  # a divisor for a class with no row in the sample
+
+# Scores look in-sample if they miss less than this share of the labels that they expect to, by this many standard
+# deviations of a Poisson count. The share leaves room for scores that are held out and merely too modest.
+_IN_SAMPLE_SHARE = 0.4
+_IN_SAMPLE_DEVIATIONS = 2
+
+
+class SwappedScoresError(InputError):
+    """Columns of scores that are in another order than the classes."""
+
+
+def read_scores(scores: Any, classes: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, list[Notice]]:
+    """(rows, classes) probabilities, and warnings about them."""
+    values = _as_array(scores, classes)
+    finite = np.isfinite(values).all(axis=1)
+    if not finite.all():
+        raise InputError(
+            f"The scores have NaN or infinite values in {(~finite).sum():,} rows, first at ",
+            Position(int(finite.argmin())),
+            ". Score those rows or leave them out.",
+        )
+    if values.shape[1] == 1:
+        column = values[:, 0]
+        are_probabilities = column.min() >= 0 and column.max() <= 1
+        second = column if are_probabilities else _squashed(column)
+        values = np.column_stack([1 - second, second])
+    else:
+        are_probabilities = True
+        values = _normalised(values)
+
+    rows = np.arange(0, len(given), 1 + len(given) // _ROWS_PER_STEP)
+    rows = rows[given[rows] >= 0]
+    sample = values if len(rows) == len(values) else values[rows]
+    _check_order(sample, given[rows], classes)
+    notices = _in_sample_notices(sample, given[rows]) if are_probabilities else []
+    return values, notices
+
+
+def _as_array(scores: Any, classes: np.ndarray) -> np.ndarray:
+    try:
+        values = np.asarray(by_class_names(scores, classes), dtype=float)
+    except NOT_NUMBERS:
+        raise InputError("The scores must be numbers: one column for each class, in sorted order.") from None
+    if values.ndim == 1:
+        values = values[:, None]
+    widths = (1, 2) if len(classes) == 2 else (len(classes),)
+    if values.ndim != 2 or values.shape[1] not in widths:
+        raise InputError(f"The scores need one column for each of {listed(classes)}, but have shape {values.shape}.")
+    return values
+
+
+def _squashed(margins: np.ndarray) -> np.ndarray:
+    """Any score that rises with the second class, put between 0 and 1 in the same order.
+
+    The inverse sinh grows like a logarithm, which keeps far-out scores from being rounded to a tie at 0 or 1.
+    """
+    margins = np.clip(margins, -_LARGEST_MARGIN, _LARGEST_MARGIN)
+    centred = margins - np.median(margins)
+    scale = np.abs(centred).mean() or 1
+    return expit(2 * np.arcsinh(centred / scale))
+
+
+def _normalised(values: np.ndarray) -> np.ndarray:
+    sums = values.sum(axis=1)
+    tolerance = _SUM_TOLERANCE + _ROUNDING_ERROR * np.sqrt(values.shape[1])
+    bad = (np.abs(sums - 1) > tolerance) | (values.min(axis=1) < 0)
+    if bad.any():
+        raise InputError(
+            "Each row of scores must hold probabilities that sum to 1, but ",
+            Position(int(bad.argmax())),
+            f" has {listed(values[bad.argmax()].round(3))}. Apply a softmax to logits, or divide each row by its sum.",
+        )
+    return values / sums[:, None]
+
+
+def _check_order(scores: np.ndarray, given: np.ndarray, classes: np.ndarray) -> None:
+    """Refuse columns that clearly predict other classes better than their own.
+
+    How well a column predicts a label is the rank sum of that label's rows (Wilcoxon, 1945), in standard errors.
+    """
+    counts = np.bincount(given, minlength=len(classes))
+    involved = _may_be_swapped(scores, given, counts)
+    classes = classes[involved]
+    ranks = rankdata(scores[:, involved], axis=0) / (len(given) + 1) - 0.5  # uniform about 0, and so of variance 1/12
+    rank_sums = (_by_label(given, len(counts)) @ ranks)[involved].T  # [column, label]
+    z = rank_sums * np.sqrt(12 / (counts[involved] + _EMPTY_CLASS))
+    columns, best = linear_sum_assignment(z, maximize=True)
+    moved = (best != columns) & (z[columns, best] - np.diag(z) > _SWAPPED_DEVIATIONS)
+    if moved.any():
+        raise SwappedScoresError(
+            f"The score columns look swapped: the one for {listed(classes[moved][:1])} predicts "
+            f"{listed(classes[best[moved]][:1])} instead. Columns follow the sorted classes ({listed(classes)}), "
+            "and a single column is the score of the second."
+        )
+
+
+def _may_be_swapped(scores: np.ndarray, given: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Ranking is slow, so of many classes only those that are mixed up in their mean scores are tested."""
+    classes = np.arange(len(counts))
+    if len(classes) <= _MOST_CLASSES_RANKED:
+        return classes
+    best = ((_by_label(given, len(counts)) @ scores) / (counts[:, None] + _EMPTY_CLASS)).argmax(axis=0)
+    return np.union1d(classes[best != classes], best[best != classes])
+
+
+def _by_label(given: np.ndarray, classes: int) -> sparse.csr_array:
+    """Multiplying by it sums rows by their label."""
+    return sparse.csr_array((np.ones(len(given)), (given, np.arange(len(given)))), shape=(classes, len(given)))
+
+
+def _in_sample_notices(scores: np.ndarray, given: np.ndarray) -> list[Notice]:
+    """A model that saw the labels agrees with them far more often than its own probabilities claim."""
+    doubt = 1 - scores.max(axis=1)
+    missed = scores.argmax(axis=1) != given
+    surer_half = doubt <= np.median(doubt)
+    if not _misses_too_few(missed, doubt) and not _misses_too_few(missed[surer_half], doubt[surer_half]):
+        return []
+    message = (
+        "The scores look in-sample: they agree with the labels far more often than they claim to. A model that has "
+        "seen the labels hides their mistakes. Use scores from cross_val_predict or from held-out rows."
+    )
+    return [Notice("scores_in_sample", message)]
+
+
+def _misses_too_few(missed: np.ndarray, doubt: np.ndarray) -> bool:
+    expected = doubt.sum()
+    return bool(missed.sum() < _IN_SAMPLE_SHARE * expected - _IN_SAMPLE_DEVIATIONS * np.sqrt(expected))

@@ -1,0 +1,108 @@
+"""An SVM on a raw table: its columns are encoded as numbers, and it is measured by nested cross-validation."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from demur._core.errors import Notice
+from demur._core.labels import encode_labels, row_weights
+from demur.audit.detectors.near_copies import linked_rows
+from demur.audit.scores import screened_columns
+from demur.classifiers.svc.noise_aware import NoiseAwareSVC
+from demur.classifiers.svc.reject import RejectSVC
+from demur.classifiers.table_model import TableModel
+from demur.metrics.cautions import Noise, allowing_for_overlap
+from demur.metrics.copied_labels import COPIED
+from demur.metrics.evaluate import evaluate
+from demur.metrics.results import Evaluation
+from demur.scoring.encoder import Encoder
+from demur.scoring.features import as_table
+from demur.scoring.folds import Links, make_splits
+
+FOLDS = 5
+LEAST_ROWS_PER_CLASS = 2 * FOLDS  # since each fold is split again for tuning
+_log = logging.getLogger("demur")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TableSvm:
+    """An unfitted SVM with its training rows. `notices` names the columns and rows that give the label away."""
+
+    estimator: RejectSVC | NoiseAwareSVC
+    table: pd.DataFrame
+    labels: np.ndarray
+    given: np.ndarray
+    weight: np.ndarray | None
+    links: Links
+    seed: int
+    notices: list[Notice]
+
+    @classmethod
+    def prepare(
+        cls,
+        estimator: RejectSVC | NoiseAwareSVC,
+        features: pd.DataFrame,
+        labels: np.ndarray,
+        *,
+        groups: np.ndarray | None,
+        weight: np.ndarray | None = None,
+        seed: int,
+    ) -> Self:
+        classes, given = encode_labels(labels)
+        screened = screened_columns(as_table(features), given, classes, may_drop=True)
+        table = screened.table
+        links, about_copies = linked_rows(table, given, groups, ignored=screened.suspects)
+        notices = [*screened.notices, *about_copies]
+        return cls(
+            estimator=estimator,
+            table=table,
+            labels=labels,
+            given=given,
+            weight=None if weight is None else row_weights(weight, len(given)),
+            links=links,
+            seed=seed,
+            notices=notices,
+        )
+
+    def fit(self, rows: np.ndarray) -> TableModel:
+        """A model of the labelled ones among these rows, with an encoding and a tuning of its own."""
+        rows = rows[self.given[rows] >= 0]
+        encoder = Encoder.fit(self.table.iloc[rows])
+        design = encoder.transform(self.table.iloc[rows]).design
+        links = Links.find(self.links.hashes[rows], self.links.clusters[rows])
+        splits = make_splits(FOLDS, design, self.given[rows], links, self.seed)[0]
+        weight = None if self.weight is None else self.weight[rows]
+        model = clone(self.estimator).set_params(cv=splits).fit(design, self.labels[rows], sample_weight=weight)
+        model.set_params(cv=FOLDS)  # the splits grow with the rows, and the fitted model does not need them
+        return TableModel(model, encoder.kinds, encoder)
+
+    def cross_validate(self, confidence: float) -> Evaluation:
+        """The encoding and all tuning are done anew in each fold. The flip rates are the estimator's throughout."""
+        parts = []
+        splits = make_splits(FOLDS, self.table, self.given, self.links, self.seed)[0]
+        for fold, (train, test) in enumerate(splits, 1):
+            _log.info("Cross-validating, fold %s", fold)
+            parts.append(self.fit(train).results(self.table.iloc[test]))
+        results = pd.concat(parts).loc[self.table.index]
+        score_of_second_class = results.iloc[:, -1]
+
+        def evaluate_under(noise: Noise) -> Evaluation:
+            return evaluate(
+                self.labels,
+                results["prediction"],
+                scores=np.outer(score_of_second_class, [-1, 1]),
+                abstained=results["abstained"],
+                noise=noise,
+                average="macro",
+                sample_weight=self.weight,
+                confidence=confidence,
+                random_state=self.seed,
+            )
+
+        judged = allowing_for_overlap(evaluate_under, self.estimator.noise)
+        # These predictions are known to come from models that did not see their rows.
+        return replace(judged, warnings=[notice for notice in judged.warnings if notice.code != COPIED])

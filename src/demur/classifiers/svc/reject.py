@@ -1,0 +1,418 @@
+"""Wegkamp and Yuan's L1-penalised support vector machine with a reject option."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, assert_all_finite, check_consistent_length, column_or_1d, get_tags, indexable
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from demur._core.abstention import AbstainingMixin
+from demur._core.errors import InputError
+from demur._core.frames import as_column, collected
+from demur._core.labels import per_row, positions
+from demur._core.on_dask import by_partition
+from demur._core.validation import NOT_NUMBERS, PerClass, check_number, checked_weights, cost_matrix, refusing
+from demur.classifiers.input_checks import check_two_classes
+from demur.classifiers.noise_source import model_to_train_under, resolve_noise
+from demur.classifiers.svc.reject_training import NUMBERS, Training, checked_groups, expanded, weighted_splits
+from demur.metrics.confusion import cost_table
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.model import NoiseModel
+from demur.svm import bounds
+from demur.svm.dictionaries import DecisionStumps, GaussianBumps, column_names
+from demur.svm.loss import DoubleHinge
+from demur.svm.problem import SCORE_DECIMALS, Matrix, largest_size, scores_of
+from demur.svm.selection import Choice, fixed_choice
+
+
+class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
+    """A sparse linear classifier for two classes that abstains where its score is near zero.
+
+    It minimises the mean generalised hinge plus `alpha` times the L1 norm of `coef_`, exactly, on `X` as given. That is
+    the estimator of [1]_, whose r, d and tau are `alpha`, `reject_cost` and `threshold`. The intercept, the unequal
+    costs and the correction for wrong labels are not in the paper.
+
+    Parameters
+    ----------
+    reject_cost : float, default=0.25
+        The price of abstaining, where an error costs 1. From 0.5 up, this is the plain L1 SVM.
+    alpha : float or "cv", default="cv"
+        The weight of the penalty. "cv" chooses it along the path, on held-out, noise-corrected cost.
+    threshold : float or "cv", default="cv"
+        The model abstains where the score's size is at most this. "cv" chooses it likewise.
+    fit_intercept : bool, default=True
+        Whether to add an unpenalised intercept.
+    dictionary : transformer, optional
+        Its outputs are the features. A clone is fitted, anew in each fold.
+    noise : NoiseModel, NoiseEstimate, "estimate" or None, default=None
+        Where the flip rates come from. None trusts the labels.
+    error_costs : dict or array-like of shape (2, 2), optional
+        The cost of an error on each true class, such as `{"fraud": 5, "ok": 1}`, or a matrix `[true, predicted]`.
+    cv : int, splitter or list of splits, default=5
+        A number gives stratified folds.
+    random_state : int, RandomState or None, default=None
+        If set, shuffles the folds. It also seeds `noise="estimate"`.
+    n_jobs : int or None, default=None
+        Threads for the folds. None uses every core.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+        The labels, sorted. A positive score stands for `classes_[1]`.
+    coef_ : ndarray of shape (1, features)
+        The coefficient of each feature.
+    intercept_ : ndarray of shape (1,)
+        The intercept, which is 0 without `fit_intercept`.
+    selected_features_ : ndarray of str
+        The names of the features whose coefficient is not zero, in their order.
+    alpha_, threshold_ : float
+        The values in use.
+    objective_, duality_gap_ : float
+        The value reached, and how far above the optimum it can be.
+    converged_ : bool
+        Whether that gap is negligible. If not, `fit` has warned.
+    path_ : SolutionPath
+        The solutions that were tried.
+    loss_ : DoubleHinge
+        The loss that was minimised.
+    noise_ : NoiseModel or None
+        The noise that the fit allowed for.
+    warnings_ : list of Notice
+        Why the labels were trusted after all, or why `noise` does not fit them. `fit` also raises these.
+    dictionary_ : transformer or None
+        The fitted dictionary.
+    flip_rates_range_ : ndarray of shape (2, 2)
+        Each class's lowest and highest flip rate that the bounds allow for.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if `X` had names.
+
+    References
+    ----------
+    .. [1] M. Wegkamp and M. Yuan (2011). Support vector machines with a reject option. Bernoulli 17(4).
+
+    Examples
+    --------
+    >>> model = RejectSVC(alpha=0.1, threshold=0.5).fit([[-2, 1], [-1, 1], [1, 1], [2, 1]], ["no", "no", "yes", "yes"])
+    >>> labels, abstained = model.predict([[-3, 1], [0.2, 1]], return_abstained=True)
+    >>> labels.tolist(), abstained.tolist(), model.selected_features_.tolist()
+    (['no', 'yes'], [False, True], ['x0'])
+    """
+
+    def __init__(
+        self,
+        *,
+        reject_cost: float = 0.25,
+        alpha: float | str = "cv",
+        threshold: float | str = "cv",
+        fit_intercept: bool = True,
+        dictionary: Any = None,
+        noise: Any = None,
+        error_costs: PerClass | None = None,
+        cv: Any = 5,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.reject_cost = reject_cost
+        self.alpha = alpha
+        self.threshold = threshold
+        self.fit_intercept = fit_intercept
+        self.dictionary = dictionary
+        self.noise = noise
+        self.error_costs = error_costs
+        self.cv = cv
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.sparse = True
+        if hasattr(self.dictionary, "__sklearn_tags__"):
+            tags.input_tags = get_tags(self.dictionary).input_tags
+        return tags
+
+    def fit(
+        self, X: Any, y: ArrayLike, *, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (rows, columns)
+            Numbers without gaps, or whatever `dictionary` takes.
+        y : array-like of shape (rows,)
+            The given labels, of two classes.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts.
+        groups : array-like of shape (rows,), optional
+            Rows of one group stay in one fold.
+
+        Returns
+        -------
+        RejectSVC
+            This model, fitted.
+        """
+        self._check_parameters()
+        alpha = _number_or_cv("alpha", self.alpha)
+        threshold = _number_or_cv("threshold", self.threshold)
+        X = self._input(X, reset=True)
+        y = self._checked_labels(X, y)
+        weights = checked_weights(sample_weight, len(y))
+        groups = checked_groups(groups, len(y))
+        cv = list(self.cv) if isinstance(self.cv, Iterator) else self.cv  # it may be gone through twice
+        self._fit_loss(X, y, sample_weight=sample_weight, groups=groups, cv=cv)
+
+        training = Training(
+            X=X,
+            y=y,
+            given=positions(y, self.classes_),
+            weights=weights,
+            dictionary=self.dictionary,
+            loss=self.loss_,
+            fit_intercept=self.fit_intercept,
+        )
+        self.dictionary_, solver = training.solver()
+        if alpha is not None and (threshold is not None or not self.loss_.abstains):
+            choice = fixed_choice(solver, alpha=alpha, threshold=threshold or 0.0)
+        else:
+            choice = training.cross_validate(
+                solver,
+                weighted_splits(cv, X, training.given, weights=weights, groups=groups, random_state=self.random_state),
+                alpha=alpha,
+                threshold=threshold,
+                costs=cost_table(self.classes_, self.reject_cost, self.error_costs, self.noise_),
+                errors=cost_table(self.classes_, 0, None, self.noise_),
+                n_jobs=self.n_jobs,
+            )
+        self._keep(choice)
+        return self
+
+    @by_partition
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Score each row.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (rows, columns)
+            The same columns as in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The scores: positive for `classes_[1]`, and within `threshold_` of zero where the model abstains.
+        """
+        return self._scores(self._features(X))
+
+    @by_partition
+    def predict(self, X: Any, *, return_abstained: bool = False) -> Any:
+        """Predict each row's true class.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (rows, columns)
+            The same columns as in `fit`.
+        return_abstained : bool, default=False
+            Whether to say also where the model abstains.
+
+        Returns
+        -------
+        labels : ndarray of shape (rows,)
+            One of `classes_` for every row.
+        abstained : ndarray of bool of shape (rows,)
+            True where that class is only a guess. Only with `return_abstained`.
+        """
+        scores = self.decision_function(X)
+        labels = self.classes_[(scores > 0).astype(np.intp)]
+        return (labels, self._abstains(scores)) if return_abstained else labels
+
+    def held_out_bounds(
+        self, X: Any, y: ArrayLike, *, labels_are_true: bool = False, confidence: float = 0.95
+    ) -> bounds.RateBounds:
+        """Bound the true error rate and the abstention rate from rows that played no part in the fit.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (rows, columns)
+            Independent rows that the model has not seen.
+        y : array-like of shape (rows,)
+            Their labels.
+        labels_are_true : bool, default=False
+            Whether `y` is right. If not, it is taken to be as noisy as the training labels.
+        confidence : float, default=0.95
+            The chance that each bound holds.
+
+        Returns
+        -------
+        RateBounds
+            The two rates as observed, and an upper bound on each.
+        """
+        scores = self.decision_function(X)
+        return bounds.held_out_bounds(
+            self._signs(y, scores),
+            scores,
+            abstained=self._abstains(scores),
+            flip_rates=np.zeros((2, 2)) if labels_are_true else self.flip_rates_range_,
+            confidence=confidence,
+        )
+
+    def margin_bounds(
+        self, X: Any, y: ArrayLike, *, feature_bound: float | None = None, confidence: float = 0.95
+    ) -> bounds.RateBounds:
+        """Bound the true error rate and the abstention rate from the training rows, by their margins.
+
+        The bounds are loose below some 100,000 rows. They need independent, unweighted rows, and features that were
+        fixed and bounded before the rows were seen, which a fitted dictionary or the default bound meets only roughly.
+        They take the worst case over `flip_rates_range_`, whose chance of missing adds to 1 - `confidence`. From labels
+        alone, that range runs from 0 to the estimate's `flip_rates_upper`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (rows, columns)
+            The training rows.
+        y : array-like of shape (rows,)
+            Their given labels.
+        feature_bound : float, optional
+            A size that no feature exceeds on any row, seen or not. By default it is 1 for the dictionaries of
+            `demur.svm`, and otherwise the largest size in `X`.
+        confidence : float, default=0.95
+            The chance that each bound holds.
+
+        Returns
+        -------
+        RateBounds
+            The two rates as observed, and an upper bound on each.
+        """
+        features = self._features(X)
+        scores = self._scores(features)
+        seen = float(largest_size(features).max())
+        if feature_bound is None:
+            feature_bound = 1.0 if isinstance(self.dictionary_, GaussianBumps | DecisionStumps) else seen
+        elif check_number("feature_bound", feature_bound) < seen:
+            raise InputError(f"feature_bound is {feature_bound}, but a feature reaches {seen:.6g}. Raise it.")
+        return bounds.margin_bounds(
+            self._signs(y, scores),
+            scores,
+            threshold=self.threshold_ if self.loss_.abstains else None,
+            score_bound=feature_bound * np.abs(self.coef_).sum() + abs(self.intercept_[0]),
+            n_features=features.shape[1],
+            flip_rates=self.flip_rates_range_,
+            confidence=confidence,
+        )
+
+    def _check_parameters(self) -> None:
+        check_number("reject_cost", self.reject_cost, above_zero=True)
+        if not isinstance(self.fit_intercept, bool | np.bool_):
+            raise InputError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
+        if self.dictionary is not None and not hasattr(self.dictionary, "fit_transform"):
+            raise InputError(f"dictionary must be a transformer, such as DecisionStumps(), not {self.dictionary!r}.")
+
+    def _checked_labels(self, X: Any, y: ArrayLike) -> np.ndarray:
+        """Set the classes, and return the labels as one column."""
+        with refusing("y must hold one of two labels, of one type, for each row of X", (ValueError, TypeError)):
+            y = as_column(y)
+            if y is not None:
+                per_row("y", y)  # refuses several labels a row
+            labels = column_or_1d(y, warn=True)
+            assert_all_finite(labels, input_name="y")
+            check_consistent_length(X, labels)
+            self.classes_ = np.unique(labels)
+            if len(self.classes_) > 2:  # any two values are labels, even 0.5 and 1.5
+                check_classification_targets(labels)
+        way_out = "NoiseAwareClassifier(reject_cost=...) abstains with any number."
+        check_two_classes(self.classes_, model="RejectSVC", way_out=way_out, list_them=True)
+        return labels
+
+    def _input(self, X: Any, *, reset: bool) -> Any:
+        """Numbers, or for a dictionary whatever was passed: it may want text or a data frame."""
+        X = collected(X)
+        if self.dictionary is None:
+            rule = "X must be numbers, in the same columns each time; encode others with dictionary="
+            with refusing(rule, NOT_NUMBERS):
+                return validate_data(self, X, reset=reset, **NUMBERS)
+        return validate_data(self, indexable(X)[0], reset=reset, skip_check_array=True) if reset else X
+
+    def _fit_loss(
+        self, X: Any, y: np.ndarray, *, sample_weight: ArrayLike | None, groups: ArrayLike | None, cv: Any
+    ) -> None:
+        costs = cost_matrix(self.classes_, self.error_costs)
+        if np.trace(costs):
+            raise InputError("RejectSVC takes a right answer to cost nothing: error_costs needs zeros on its diagonal.")
+        settled = resolve_noise(
+            self.noise,
+            X,
+            y,
+            sample_weight=sample_weight,
+            groups=groups,
+            cv=cv,
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+        )
+        self.warnings_ = settled.notices
+        self.noise_ = model_to_train_under(settled.usable, self.classes_)
+        self.flip_rates_range_ = _flip_rates_range(settled.usable)
+        self.loss_ = DoubleHinge.from_costs(
+            reject_cost=self.reject_cost,
+            error_costs=costs.sum(axis=1),
+            flip_rates=(0, 0) if self.noise_ is None else self.noise_.flip_rates,
+        )
+
+    def _keep(self, choice: Choice) -> None:
+        solution = choice.solution
+        self.coef_ = solution.coef[None]
+        self.intercept_ = np.array([solution.intercept])
+        self.objective_ = solution.objective
+        self.duality_gap_ = solution.duality_gap
+        self.converged_ = solution.converged
+        self.path_ = choice.path
+        self.alpha_ = choice.alpha
+        self.threshold_ = choice.threshold if self.loss_.abstains else 0.0
+        self.selected_features_ = np.array(feature_names(self, np.flatnonzero(solution.coef)), dtype=str)
+        self._score_decimals = SCORE_DECIMALS
+
+    def _features(self, X: Any) -> Matrix:
+        check_is_fitted(self, "coef_")
+        return expanded(self.dictionary_, self._input(X, reset=False))
+
+    def _scores(self, features: Matrix) -> np.ndarray:
+        return scores_of(features, self.coef_[0], self.intercept_[0], decimals=self._score_decimals)
+
+    def _abstains(self, scores: np.ndarray) -> np.ndarray:
+        return (np.abs(scores) <= self.threshold_) & self.loss_.abstains
+
+    def _signs(self, y: ArrayLike, scores: np.ndarray) -> np.ndarray:
+        labels = column_or_1d(as_column(y))
+        if len(labels) != len(scores):
+            raise InputError(f"X has {len(scores):,} rows and y has {len(labels):,}. They must match.")
+        return 2.0 * positions(labels, self.classes_) - 1
+
+
+def feature_names(model: RejectSVC, used: np.ndarray) -> np.ndarray:
+    """The names of a fitted model's features at these positions."""
+    if model.dictionary_ is None:
+        return column_names(model)[used]
+    try:
+        return np.asarray(model.dictionary_.get_feature_names_out())[used]
+    except AttributeError:  # also from a Pipeline in which one step has no names
+        return np.array([f"basis{k}" for k in used], dtype=str)
+
+
+def _number_or_cv(name: str, value: Any) -> float | None:
+    """The number, or None where cross-validation is to choose."""
+    return None if isinstance(value, str) and value == "cv" else check_number(name, value, otherwise="'cv' or ")
+
+
+def _flip_rates_range(noise: NoiseEstimate | NoiseModel | None) -> np.ndarray:
+    """Class overlap inflates rates that come from labels alone, so those may be anything down to zero."""
+    if noise is None:
+        return np.zeros((2, 2))
+    if isinstance(noise, NoiseModel):
+        return np.column_stack([noise.flip_rates, noise.flip_rates])
+    if noise.check:
+        return noise.flip_rates_interval
+    return np.column_stack([np.zeros(2), noise.flip_rates_upper])

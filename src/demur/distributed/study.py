@@ -1,0 +1,125 @@
+"""The arguments of `evaluate` and `compare` on Dask, as a `RowSource` of partitions."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from demur._core.errors import InputError, Notice
+from demur._core.labels import codes_of
+from demur._core.rows import Block, add_totals
+from demur.distributed.partitions import (
+    Census,
+    Part,
+    Partitions,
+    Parts,
+    Piece,
+    aligned,
+    counting_from,
+    each,
+    kept,
+    merged,
+    starts_of,
+    weights_of,
+)
+from demur.metrics.arguments import NOTHING_TO_MEASURE, no_scores, read_labels
+from demur.metrics.study import Study
+from demur.metrics.study_input import CodedRows, ModelArguments, PerRowArguments, StudyOptions, study_from
+from demur.metrics.truth import Noise, check_noise, truth_of
+from demur.noise.edited_labels import change_notices, count_changes, drop_notices, edit_notices
+from demur.noise.estimate import NoiseEstimate, findings_of
+
+
+def study_on_dask(arguments: PerRowArguments, options: StudyOptions) -> Study:
+    return study_from(_Collections.read(arguments, options), options)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Collections:
+    classes: np.ndarray
+    parts: Parts
+    census: Census
+    options: StudyOptions
+
+    @classmethod
+    def read(cls, arguments: PerRowArguments, options: StudyOptions) -> Self:
+        check_noise(options.noise)
+        required = ["y_true", *(model.y_pred for model in options.models)]
+        if any(arguments[name] is None for name in required):
+            raise InputError("The labels and the predictions must each hold one value for each row, not None.")
+        parts = kept(aligned(**arguments))  # kept, so that lazy predictions are made once
+        census = Census.take(parts, required)
+        if not census.weighted:
+            raise InputError(NOTHING_TO_MEASURE)
+        classes = _classes(census, options.pos_label) if options.noise is None else options.noise.classes
+        return cls(classes=classes, parts=parts, census=census, options=options)
+
+    def coded(self) -> CodedRows:
+        sizes = self.census.sizes
+        code = partial(_piece, self.classes, self.options.models)
+        pieces = kept(each("code", code, self.parts, starts_of(sizes)))
+        scored = _pieces_behind(self.options.noise, pieces, sizes)
+        if scored is not None:
+            pieces = kept(each("join", _with_scores, pieces, scored))
+        rows = Partitions.of(pieces, sizes)
+        edited = [] if scored is not None else _edit_notices(self.options.noise, rows)
+        return CodedRows(
+            rows=rows,
+            truth=truth_of(self.options.noise, len(self.classes), same_rows=scored is not None),
+            some_rows=rows.first(lambda block: block),
+            unlabelled=len(rows) - self.census.counts["y_true"].total(),
+            notices=(*self.census.notices, *edited),
+        )
+
+
+def _classes(census: Census, pos_label: Any) -> np.ndarray:
+    labels, *predictions = (np.array(list(counts), dtype=object) for counts in census.counts.values())
+    return read_labels(labels, None, None, also=predictions).with_positive(pos_label).classes
+
+
+def _piece(classes: np.ndarray, models: tuple[ModelArguments, ...], part: Part, start: int) -> Piece:
+    with counting_from(start):
+        given = codes_of("y_true", part["y_true"], classes).astype(np.int16)
+        weight = weights_of(part)
+        columns: dict[str, np.ndarray] = {}
+        if len(given):
+            for model in models:
+                columns |= model.code(part, classes=classes, given=given)
+    return Piece(start=start, given=given, scores=no_scores(len(given), len(classes)), weight=weight, extra=columns)
+
+
+def _pieces_behind(noise: Noise, pieces: Parts, sizes: np.ndarray) -> Parts | None:
+    """The estimate's own pieces, if it was made from these very labels in these partitions."""
+    rows = findings_of(noise).rows if isinstance(noise, NoiseEstimate) else None
+    if not isinstance(rows, Partitions) or not rows.available or not np.array_equal(rows.sizes, sizes):
+        return None
+    same = each("compare", lambda ours, theirs: np.array_equal(ours.given, theirs.given), pieces, rows.pieces)
+    return rows.pieces if merged(same, min).compute() else None
+
+
+def _edit_notices(noise: Noise, rows: Partitions) -> list[Notice]:
+    """Labels are compared row by row with an estimate that is in memory, or in the same partitions."""
+    if not isinstance(noise, NoiseEstimate):
+        return []
+    findings = findings_of(noise)
+    theirs = findings.rows
+    if len(rows) > len(theirs):
+        return []
+    if isinstance(theirs, Block):  # so these labels fit in memory too
+        return edit_notices(noise, noise.classes, rows.column(lambda block: block.given).compute())
+    if not isinstance(theirs, Partitions) or not theirs.available:
+        return []
+    if np.array_equal(theirs.sizes, rows.sizes):
+        counts = each(
+            "changes", lambda old, new: count_changes(findings, old.block, new.given), theirs.pieces, rows.pieces
+        )
+        changes = merged(counts, add_totals).compute()
+        if changes.changed:
+            return change_notices(findings, changes)
+    classes = len(noise.classes)
+    return drop_notices(findings, rows.total(lambda block: np.bincount(block.labelled.given, minlength=classes)))
+
+
+def _with_scores(ours: Piece, theirs: Piece) -> Piece:
+    return replace(ours, scores=theirs.scores, extra={**theirs.extra, **ours.extra})

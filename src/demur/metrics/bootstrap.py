@@ -1,0 +1,280 @@
+"""How the sums over all rows might have come out otherwise: a multiplier bootstrap of a sample of them.
+
+Each draw multiplies each cluster's weight by a standard exponential. For ratios of sums this is the Bayesian bootstrap.
+A sampled row that represents f rows has its change scaled by the square root of f, which gives any sum the variance
+that a multiplier on every row would. All measures, all models and the estimated rates share the same multipliers, so
+their correlations are carried along.
+
+References
+----------
+Rubin (1981). The Bayesian bootstrap.
+van der Vaart and Wellner (1996). Weak Convergence and Empirical Processes, sections 2.9 and 3.6. Multipliers.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from demur._core.labels import UNSURE
+from demur._core.rows import Block, Rows
+from demur.metrics.study import StratifiedSample, Study, clusters_of
+from demur.metrics.truth import ByCheck, ByRates, typical_weight
+from demur.noise.check.survey import Survey
+from demur.noise.estimate import NoiseEstimate, findings_of
+
+_PRIOR_WRONG_LABELS = 0.5  # for each class, spread over the other labels, so that one never seen stays possible
+_UNDERFLOW_GUARD = 1e-12  # gamma draws of a small shape can all round to 0, which would leave no proportions
+
+Matrices = Iterator[np.ndarray]  # one flip matrix for each draw; lazy, since all would not fit in memory
+
+
+def matrix_scenarios(
+    estimate: NoiseEstimate,
+    *,
+    same_rows: bool,
+    sample: StratifiedSample,
+    perturbations: np.ndarray,
+    rng: np.random.Generator,
+) -> list[Matrices]:
+    """One or two series of draws, all of which an interval has to span.
+
+    `perturbations` (sampled rows, draws) are the bootstrap's changes to the rows' weights.
+    """
+    draws = perturbations.shape[1]
+    if estimate.check is not None or not same_rows:
+        return independent_scenarios(estimate, draws, rng)
+    evidence = findings_of(estimate).evidence
+    levels = rng.random((draws, len(estimate.classes)))
+    for k in np.flatnonzero(evidence.measured).tolist():
+        coupled = _coupled_levels(k, evidence.anchor_share(k), sample, perturbations)
+        if coupled is not None:
+            levels[:, k] = coupled
+    return _scenarios_at(levels, estimate, rng)
+
+
+def independent_scenarios(estimate: NoiseEstimate, draws: int, rng: np.random.Generator) -> list[Matrices]:
+    """The same, for draws that move with no rows."""
+    if estimate.check is not None:
+        return [_from_spot_check(estimate, rows_checked=estimate.check.rows_checked, draws=draws, rng=rng)]
+    return _scenarios_at(rng.random((draws, len(estimate.classes))), estimate, rng)
+
+
+def _scenarios_at(levels: np.ndarray, estimate: NoiseEstimate, rng: np.random.Generator) -> list[Matrices]:
+    evidence = findings_of(estimate).evidence
+    classes = len(estimate.classes)
+    scenarios = [evidence.draws(levels, rng)]
+    # Overlap is no sampling error: it can take several rates to zero at once.
+    may_be_zero = (estimate.flip_rates_interval[:, 0] == 0) & (evidence.rates > 0)
+    if may_be_zero.any():
+        matrices = evidence.draws(levels, rng)
+        scenarios.append(np.where(may_be_zero[:, None], np.eye(classes), matrix) for matrix in matrices)
+    return scenarios
+
+
+def _coupled_levels(
+    k: int, anchor_share: float, sample: StratifiedSample, perturbations: np.ndarray
+) -> np.ndarray | None:
+    """For each draw, the quantile level of class k's rate, if the rows that it was read from can move it.
+
+    The rate was read from the anchor rows, which score highest for the class. A draw that stresses the wrong labels
+    among those lowers the uncorrected accuracy and raises the rate, and the two largely cancel. Only the ranks of the
+    draws are used, so the rate keeps the distribution that its estimator gave it.
+    """
+    scores = sample.rows.scores[:, k]
+    order = np.argsort(-scores, kind="stable")
+    share_above = sample.design_weights[order].cumsum() / sample.design_weights.sum()
+    last = min(int(np.searchsorted(share_above, anchor_share)), len(order) - 1)
+    # Rows with the same score cannot be told apart, so all of them are in or out.
+    anchors = np.flatnonzero(scores >= scores[order[last]])
+    wrong = sample.rows.given[anchors] != k
+    if wrong.all() or not wrong.any():
+        return None
+    influence = wrong - np.average(wrong, weights=sample.represented_weight[anchors])
+    rate_changes = influence @ perturbations[anchors]
+    return (rankdata(rate_changes) - 0.5) / len(rate_changes)
+
+
+def _from_spot_check(estimate: NoiseEstimate, *, rows_checked: int, draws: int, rng: np.random.Generator) -> Matrices:
+    """Each rate is split normal, to match the check's interval. Where its wrong labels go is Dirichlet."""
+    evidence = findings_of(estimate).evidence
+    classes = len(estimate.classes)
+    rates = estimate.flip_rates
+    z = ndtri((1 + estimate.confidence) / 2)
+    scale_below, scale_above = np.abs(estimate.flip_rates_interval.T - rates) / z
+    can_flip_to = evidence.allowed & ~np.eye(classes, dtype=bool)
+    seen = rows_checked * estimate.true_prior[:, None] * estimate.flip_matrix
+    concentration = np.where(can_flip_to, seen + _PRIOR_WRONG_LABELS / (classes - 1), 0)
+    for normal in rng.standard_normal((draws, classes)):
+        drawn_rates = np.clip(rates + normal * np.where(normal < 0, scale_below, scale_above), 0, 1)
+        drawn_rates = np.where(can_flip_to.any(axis=1), drawn_rates, 0)
+        destinations = rng.gamma(concentration) + _UNDERFLOW_GUARD * concentration
+        yield evidence.matrix(drawn_rates, destinations)
+
+
+_CELLS_IN_ALL = 4e7  # rows times classes times draws; bounds the time, between the two limits below
+_FEWEST_DRAWS = 200
+_MOST_DRAWS = 1000
+_DRAWS_OUTSIDE_INTERVAL = 5  # at least, however high the confidence, so that its ends are not the extreme draws
+_CELLS_PER_BATCH = 2_000_000  # bounds the memory: 16 MB for each array of changes
+_RIDGE = 1e-12  # lets a drawn flip matrix that is exactly singular be inverted
+_SMALLEST_SHAPE = 1e-9  # a row that was certain to be checked has a gamma shape of 0, and no residual to redraw
+_LEAST_LABELLED_RIGHT = 0.5  # of a class whose rate is unmeasured, as in the estimate's own intervals
+
+Changes = Iterator[np.ndarray]  # batches of (rows, true classes, draws): changes to the rows' true-class weights
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Resampling:
+    """Changes to the weights of `rows`. They are drawn as they are read, so they can be read only once."""
+
+    rows: Block
+    scenarios: list[Changes]  # an interval has to span each of them
+    undecided: Iterator[Changes]  # for each checked row that nobody could decide, the change if it were of each class
+    largest_influence: float  # the most weight that one row could add to a sum, had chance brought it into view
+    unknown_weight: float  # of the rows whose true class nothing is known about
+
+
+def resample(study: Study, sample: StratifiedSample) -> Resampling:
+    rng = np.random.default_rng(study.seed)
+    perturbations = _Perturbations.draw(sample, _number_of_draws(study, sample), rng)
+    if isinstance(study.truth, ByCheck):
+        return _under_spot_check(study, study.truth, sample, perturbations, rng)
+    return _under_rates(study.truth, sample, perturbations, rng)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Perturbations:
+    """For each sampled row and draw: (its multiplier - 1) * its weight * the root of its design weight."""
+
+    relative: np.ndarray  # in single precision to save memory, and so in units of the largest weight
+    unit: np.float64
+
+    @classmethod
+    def draw(cls, sample: StratifiedSample, draws: int, rng: np.random.Generator) -> Self:
+        cluster, distinct = pd.factorize(clusters_of(sample.rows))
+        relative = rng.standard_exponential((len(distinct), draws), dtype=np.float32)[cluster] - 1
+        largest = sample.rows.weight.max()
+        relative *= (sample.rows.weight / largest * np.sqrt(sample.design_weights))[:, None]
+        return cls(relative=relative, unit=np.float64(largest))
+
+    def batches(self, *, cells_per_draw: int) -> Iterator[np.ndarray]:
+        for batch in _batches(self.relative.shape[1], cells_per_draw):
+            yield self.relative[:, batch] * self.unit
+
+
+def _number_of_draws(study: Study, sample: StratifiedSample) -> int:
+    affordable = np.clip(_CELLS_IN_ALL / len(sample.rows) / len(study.classes), _FEWEST_DRAWS, _MOST_DRAWS)
+    needed = _DRAWS_OUTSIDE_INTERVAL / (1 - study.confidence)
+    return int(max(affordable, needed))
+
+
+def _batches(draws: int, cells_per_draw: int) -> Iterator[slice]:
+    step = max(_CELLS_PER_BATCH // cells_per_draw, 1)
+    return (slice(start, start + step) for start in range(0, draws, step))
+
+
+def _under_rates(
+    truth: ByRates, sample: StratifiedSample, perturbations: _Perturbations, rng: np.random.Generator
+) -> Resampling:
+    """Which rows are in the test set varies, and so do the rates if they were estimated."""
+    rows = sample.rows
+    weight = sample.represented_weight
+    classes = len(truth.inverse)
+    cells_per_draw = max(len(rows), classes) * classes
+    shares = truth.inverse[rows.given][..., None]
+
+    def at_fixed_rates() -> Changes:
+        for batch in perturbations.batches(cells_per_draw=cells_per_draw):
+            yield shares * batch[:, None]
+
+    def at_drawn_rates(matrices: Matrices) -> Changes:
+        before = shares * weight[:, None, None]
+        for batch in perturbations.batches(cells_per_draw=cells_per_draw):
+            drawn = np.array(list(islice(matrices, batch.shape[1]))) + _RIDGE * np.eye(classes)
+            inverses = np.ascontiguousarray(np.linalg.inv(drawn).transpose(1, 2, 0))  # draws on the last axis
+            change = inverses[rows.given]
+            change *= weight[:, None, None] + batch[:, None]
+            change -= before
+            yield change
+
+    if truth.estimate is None:
+        scenarios = [at_fixed_rates()]
+    else:
+        drawn_matrices = matrix_scenarios(
+            truth.estimate, same_rows=truth.same_rows, sample=sample, perturbations=perturbations.relative, rng=rng
+        )
+        scenarios = [at_drawn_rates(matrices) for matrices in drawn_matrices]
+    return Resampling(
+        rows=rows,
+        scenarios=scenarios,
+        undecided=iter(()),
+        largest_influence=typical_weight(rows.weight) * np.ptp(truth.inverse, axis=1).max(),
+        unknown_weight=weight[truth.unmeasured[rows.given]].sum() / _LEAST_LABELLED_RIGHT,
+    )
+
+
+def _under_spot_check(
+    study: Study, truth: ByCheck, sample: StratifiedSample, perturbations: _Perturbations, rng: np.random.Generator
+) -> Resampling:
+    """Which rows were checked varies, and so does which rows are in the test set at all.
+
+    The first acts on the checked rows' residuals and the second on the sample, so the changes are to both, in turn.
+    """
+    survey = truth.survey
+    checked = _checked_rows(study.rows, survey)
+    rows = Block.join([checked, sample.rows])
+    posterior = survey.posterior_given_label(sample.rows)
+    width = posterior.shape[1]
+    # The test set's own chance acts on true classes, which vary more than their posteriors do. So each is imputed.
+    imputed = (rng.random((len(posterior), 1)) > posterior.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    sampled = np.arange(len(checked), len(rows))
+    # Gamma multipliers of mean 1 and this shape give the residuals the variance of sampling without replacement.
+    shape = np.maximum(1 - 1 / np.maximum(survey.design_weights, 1), _SMALLEST_SHAPE)[:, None]
+    is_drawn = survey.design_weights[:, None] > 1  # a row that a review chose to fix has no variance of its own
+
+    def changes() -> Changes:
+        for batch in perturbations.batches(cells_per_draw=len(rows) * width):
+            draws = batch.shape[1]
+            multipliers = rng.gamma(shape, size=(len(checked), draws)) / shape
+            weight_changes = np.where(is_drawn, multipliers - 1, 0) * checked.weight[:, None]
+            change = np.zeros((len(rows), width, draws))
+            change[: len(checked)] = truth.weighted_residuals[..., None] * weight_changes[:, None]
+            change[sampled, imputed] = batch
+            yield change
+
+    # An undecided row may be of no class only if the check found such a row.
+    none_of_the_classes = len(study.classes)
+    possible = width if (survey.answers == none_of_the_classes).any() else len(study.classes)
+
+    def if_decided(row: int) -> Changes:
+        residuals = np.eye(width, possible) - survey.held_out[row, :, None]  # a column for each answer
+        weighted = residuals * survey.design_weights[row] * checked.weight[row]
+        for batch in _batches(possible, len(rows) * width):
+            change = np.zeros((len(rows), *weighted[:, batch].shape))
+            change[row] = weighted[:, batch]
+            yield change
+
+    largest_design_weight = survey.largest_weight.max() / survey.checked.weight.max()
+    return Resampling(
+        rows=rows,
+        scenarios=[changes()],
+        undecided=map(if_decided, np.flatnonzero(survey.answers == UNSURE).tolist()),
+        largest_influence=largest_design_weight * typical_weight(sample.rows.weight),
+        unknown_weight=study.rows.total(lambda block: survey.unreached_weight(block.labelled).sum()),
+    )
+
+
+def _checked_rows(rows: Rows, survey: Survey) -> Block:
+    """The survey's rows in its own order, with the study's weights and columns."""
+
+    def group(block: Block) -> np.ndarray:
+        is_checked, _ = survey.lookup(block)
+        return np.where(is_checked, 0, -1)
+
+    return rows.smallest(lambda block: block.position, group, np.array([len(survey.answers)]))

@@ -1,0 +1,229 @@
+"""Signs that a correction cannot be trusted: values out of range, overlapping classes, and rates that do not fit.
+
+If the rates are right, no set of rows holds fewer than none of a class, or more than all of its rows. Each set gets a
+one-sided test of that, with a Bonferroni correction for the number of sets. Rates that are too low pass every test.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+
+from demur._core.errors import Notice, listed
+from demur.metrics.arguments import Labels
+from demur.metrics.confusion import divide, hits
+from demur.metrics.curves import Ranked
+from demur.metrics.results import Evaluation, Measure
+from demur.metrics.standing import NOT_CORRECTED
+from demur.metrics.truth import ByRates, Noise, Truth
+from demur.noise.estimate import NoiseEstimate, findings_of
+
+_WELL_OUTSIDE = 0.05  # a value further outside 0..1 gets a warning, even if chance explains it
+_VISIBLY_OUTSIDE = 0.001  # values are printed to three decimals
+
+SCORES_REVERSED = Notice(
+    "scores_reversed",
+    "The scores rank worse than chance. Check that they belong to the positive class, or that their columns follow "
+    "the sorted classes.",
+)
+
+
+def range_notices(values: Mapping[str, ArrayLike], *, misfit: bool) -> list[Notice]:
+    """The warning, if one is due. `values` are unclipped measures that belong between 0 and 1."""
+    defined = [(name, value) for name, each in values.items() for value in np.ravel(each) if not np.isnan(value)]
+    name, value = max(defined, key=lambda pair: abs(pair[1] - 0.5), default=("", 0.5))
+    outside = abs(value - 0.5) - 0.5
+    landed = f"The corrected {name} comes to {value:.3f}, outside its range. " if outside > _VISIBLY_OUTSIDE else ""
+    if misfit:
+        message = (
+            f"{landed}The noise model does not fit: the model agrees with the labels more than these flip rates "
+            "allow. The rates are too high, the model was trained on these rows, or it has learned the labels' "
+            "mistakes. Do not rely on the corrected figures; check a sample of these rows by hand."
+        )
+        return [Notice("noise_misfit", message)]
+    if outside > _WELL_OUTSIDE:
+        advice = "Either the noise model does not fit, or there are too few rows or checked rows to say much."
+        return [Notice("out_of_range", landed + advice)]
+    return []
+
+
+def undefined_notice(name: str, classes: np.ndarray) -> Notice:
+    cause = {
+        "precision": "the model never answers with that class",
+        "ranking": "it needs rows of that class and of another",
+    }.get(name, "no answered row is of that class")
+    return Notice("undefined_measure", f"The {name} of {listed(classes)} is undefined: {cause}. Disregard its value.")
+
+
+def warn_about(name: str, value: ArrayLike, labels: Labels, *, misfit: bool, clip: bool = True) -> None:
+    """Raise the warnings that go with one measure. Whoever asks for it unclipped expects it to leave its range."""
+    for notice in [*labels.notices, *range_notices({name: value} if clip else {}, misfit=misfit)]:
+        notice.warn()
+
+
+def reported(name: str, value: Any, labels: Labels, *, misfit: bool, clip: bool) -> Any:
+    """A measure that belongs between 0 and 1 as the caller gets it, a float or an array, after any warnings."""
+    warn_about(name, value, labels, misfit=misfit, clip=clip)
+    value = np.clip(value, 0, 1) if clip else value
+    return value if np.ndim(value) else float(value)
+
+
+_LEFT_UNCORRECTED = Notice(
+    NOT_CORRECTED,
+    "Since the classes overlap, the errors to expect are left uncorrected, and their intervals run from no wrong "
+    "labels to as many as were estimated. A spot check would narrow them.",
+)
+
+
+def allowing_for_overlap(evaluate_under: Callable[[Noise], Evaluation], noise: Noise) -> Evaluation:
+    """`evaluate_under(noise)`, unless the classes overlap and no spot check settles it.
+
+    The values then stay uncorrected, and the intervals run from no noise to all that was estimated.
+    """
+    corrected = evaluate_under(noise)
+    if not isinstance(noise, NoiseEstimate) or not findings_of(noise).classes_overlap:
+        return corrected
+    plain = evaluate_under(None)
+    return replace(
+        plain,
+        basis=corrected.basis,
+        random_mistakes=corrected.random_mistakes,
+        measures=_spanning(plain.measures, corrected.measures),
+        by_class={label: _spanning(each, corrected.by_class[label]) for label, each in plain.by_class.items()},
+        warnings=list(dict.fromkeys([*corrected.warnings, *plain.warnings, _LEFT_UNCORRECTED])),
+    )
+
+
+def _spanning(plain: Mapping[str, Measure], corrected: Mapping[str, Measure]) -> dict[str, Measure]:
+    """The plain values, with intervals that hold both."""
+    return {
+        name: replace(
+            measure,
+            low=float(np.fmin(measure.low, corrected[name].low)),
+            high=float(np.fmax(measure.high, corrected[name].high)),
+        )
+        for name, measure in plain.items()
+    }
+
+
+_SIGNIFICANCE = 0.001  # of each family of tests; low, because the warning says not to rely on any figure
+_TOLERATED_BIAS = 0.005  # as a share of a set's rows, because no stated rate is exact
+_CUTS = 16  # of a ranking into a top and a bottom; nested sets are alike, so more would add little but tests
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _RowError:
+    """For each class, how far a row's estimated membership can stray if the rates are right.
+
+    A set's count of a class is lowest when all its rows are of other classes, and highest when all are of that class.
+    """
+
+    variance_if_other: np.ndarray
+    variance_if_own: np.ndarray
+    bias_if_other: np.ndarray  # downward
+    bias_if_own: np.ndarray  # upward
+    largest: np.ndarray  # the most that one row can count, in either direction
+
+    @classmethod
+    def of(cls, truth: ByRates) -> Self:
+        identity = np.eye(len(truth.inverse))
+        off_diagonal = 1 - identity
+        # Both are by the row's true class, and the class that is counted.
+        variance = np.maximum(truth.flip_matrix @ truth.inverse**2 - identity, 0)
+        bias = _at_lowest_rates(truth) @ truth.inverse - identity
+        return cls(
+            variance_if_other=(variance * off_diagonal).max(axis=0),
+            variance_if_own=np.diag(variance),
+            bias_if_other=_TOLERATED_BIAS + np.maximum(-(bias * off_diagonal).min(axis=0), 0),
+            bias_if_own=_TOLERATED_BIAS + np.maximum(np.diag(bias), 0),
+            largest=np.abs(truth.inverse).max(axis=0),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class MisfitTest:
+    """Each method says whether some corrected counts refute the rates. Where no rates are used, none does."""
+
+    truth: Truth
+    row_weight: float  # the weight of one independent row
+
+    def rejects_table(self, table: np.ndarray) -> bool:
+        """The sets are the rows that got each action, and all rows."""
+        error = self._row_error
+        if error is None:
+            return False
+        by_action = np.maximum(table.sum(axis=0), 0)
+        counts = np.column_stack([table, table.sum(axis=1)])
+        sizes = np.append(by_action, by_action.sum())
+        if self._out_of_bounds(error, counts, sizes, k=np.arange(len(table))[:, None], tests=counts.size):
+            return True
+        # With many classes, each can stay within chance while the accuracy does not.
+        answers = by_action[:-1]
+        excess = (hits(table) - answers * (1 + error.bias_if_own)).sum()
+        return self._significant(excess, variance=answers @ error.variance_if_own, largest=error.largest.max(), tests=1)
+
+    def rejects_ranking(self, ranked: Ranked, k: int) -> bool:
+        """The sets are the rows above, and those below, each of a few cuts through the ranking for class k."""
+        error = self._row_error
+        if error is None:
+            return False
+        bins = ranked.merged(_CUTS)
+        counts = _sums_from_both_ends(bins.positives)
+        sizes = _sums_from_both_ends(bins.rows)
+        classes = len(error.largest)
+        return self._out_of_bounds(error, counts, sizes, k=k, tests=classes * counts.size)
+
+    def rejects_answers(self, ranked: Ranked) -> bool:
+        """The sets are the surest answers, down to each of a few cuts. The positives are right answers of any class."""
+        error = self._row_error
+        if error is None:
+            return False
+        bins = ranked.merged(_CUTS)
+        sizes = bins.rows.cumsum()
+        excess = bins.positives.cumsum() - sizes * (1 + error.bias_if_own.max())
+        variance = sizes * error.variance_if_own.max()
+        return self._significant(excess, variance=variance, largest=error.largest.max(), tests=_CUTS)
+
+    @cached_property
+    def _row_error(self) -> _RowError | None:
+        if isinstance(self.truth, ByRates) and self.truth.basis != "given-labels":
+            return _RowError.of(self.truth)
+        return None
+
+    def _out_of_bounds(
+        self, error: _RowError, counts: np.ndarray, sizes: np.ndarray, *, k: np.ndarray | int, tests: int
+    ) -> bool:
+        """Whether any count of class k is clearly below 0, or clearly above the size of its set."""
+        shortfall = -counts - sizes * error.bias_if_other[k]
+        if self._significant(
+            shortfall, variance=sizes * error.variance_if_other[k], largest=error.largest[k], tests=tests
+        ):
+            return True
+        surplus = counts - sizes - sizes * error.bias_if_own[k]
+        return self._significant(
+            surplus, variance=sizes * error.variance_if_own[k], largest=error.largest[k], tests=tests
+        )
+
+    def _significant(self, excess: np.ndarray, *, variance: np.ndarray, largest: np.ndarray, tests: int) -> bool:
+        z = -ndtri(_SIGNIFICANCE / tests)
+        normal_term = z * np.sqrt(variance * self.row_weight)
+        # A sum that hangs on a few wrong labels is skewed. This bounds the next term of its Cornish-Fisher expansion.
+        skew_term = z**2 / 6 * largest * self.row_weight
+        return bool((excess > normal_term + skew_term).any())
+
+
+def _sums_from_both_ends(values: np.ndarray) -> np.ndarray:
+    return np.concatenate([values.cumsum(), values[::-1].cumsum()])
+
+
+def _at_lowest_rates(truth: ByRates) -> np.ndarray:
+    """The flip matrix with each estimated rate at the low end of its interval."""
+    if truth.estimate is None:
+        return truth.flip_matrix
+    identity = np.eye(len(truth.flip_matrix))
+    shrinkage = divide(truth.estimate.flip_rates_interval[:, 0], truth.estimate.flip_rates, empty=0)
+    return identity + (truth.flip_matrix - identity) * shrinkage[:, None]

@@ -1,0 +1,313 @@
+"""Each annotator's accuracy and flip matrix, and the items that most need another vote.
+
+Before a check it rests on the model of the votes. After one, an annotator with enough checked votes is a domain of the
+survey (Särndal, Swensson and Wretman, 1992, chapter 10), whose interval rests on no model.
+
+A matrix has three levels. The pool's matrix is everyone's. An annotator's skill scales the odds of its diagonal, and
+their habits scale its columns. Their own counts then move each row, under a Dirichlet prior centred there. So three
+votes give nearly the pool's matrix, fifty give a skill and habits, and a thousand give a matrix of their own.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import betaincinv, ndtri
+
+from demur._core.errors import listed
+from demur._core.rows import Block
+from demur._core.text import percent
+from demur._core.votes import VoteTable
+from demur.noise.check.survey import CrossTable, Survey
+from demur.noise.findings import Findings
+from demur.noise.panel import Panel
+from demur.noise.rates.evidence import tail_levels
+
+LEAST_CHECKED = 10  # votes; fewer give an interval that spans most of what is possible
+# How far off a model's accuracy typically is after a check. That of slices knows nothing of who gave each label.
+_ERROR_WITH_VOTES = 0.05
+_ERROR_WITH_SLICES = 0.15
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Accuracies:
+    """Each has a value for each annotator."""
+
+    value: np.ndarray
+    interval: np.ndarray
+    checked: np.ndarray  # their votes on items that have an answer
+    is_measured: np.ndarray  # whether the interval rests on those alone
+
+    @classmethod
+    def of(cls, found: Findings) -> Self:
+        panel = found.panel
+        assert panel is not None
+        if found.survey is not None:
+            return cls._after_check(found, panel, found.survey)
+        nobody = np.zeros(len(panel.accuracy), dtype=int)
+        interval = _model_interval(panel.table, panel.accuracy, panel.doubt, found.confidence)
+        return cls(value=panel.accuracy, interval=interval, checked=nobody, is_measured=nobody > 0)
+
+    @classmethod
+    def _after_check(cls, found: Findings, panel: Panel, survey: Survey) -> Self:
+        table = panel.table
+        posterior = found.rows.column(survey.posterior_given_label)
+        value = mean_by_annotator(table, posterior[table.item, table.label])
+        interval = _model_interval(table, value, doubt_of(table, posterior), found.confidence)
+
+        is_answered = np.isin(table.item, survey.checked.position[survey.answers >= 0])
+        checked = table.by_annotator(table.weight * is_answered).round().astype(int)
+        is_measured = checked >= (0 if panel.is_slices else LEAST_CHECKED)
+        interval[is_measured] = [0, 1]
+        model_error = _ERROR_WITH_SLICES if panel.is_slices else _ERROR_WITH_VOTES
+        domains = _Domains.of(found, table, survey, posterior)
+        for annotator in np.flatnonzero(is_measured & (checked > 0)).tolist():
+            measured, interval[annotator] = domains.accuracy(annotator)
+            error = np.ptp(interval[annotator]) / (2 * ndtri((1 + found.confidence) / 2))
+            trust = model_error**2 / (model_error**2 + error**2)  # weighs the two by their precision
+            value[annotator] = np.clip(trust * measured + (1 - trust) * value[annotator], *interval[annotator])
+        return cls(value=value, interval=interval, checked=checked, is_measured=is_measured)
+
+
+def mean_by_annotator(table: VoteTable, values: np.ndarray) -> np.ndarray:
+    """Of a value for each vote."""
+    return table.by_annotator(table.weight * values) / table.cast.sum(axis=1)
+
+
+def doubt_of(table: VoteTable, posterior: np.ndarray) -> np.ndarray:
+    """(annotators, 2) how far each accuracy would move down and up if twice as many labels were wrong as it seems.
+
+    A vote for a label that turns out wrong was wrong. One against it was perhaps right.
+    """
+    doubt = (1 - posterior.max(axis=1))[table.item]
+    agrees = table.label == posterior.argmax(axis=1)[table.item]
+    rises = np.where(agrees, 0, posterior[table.item, table.label])
+    return np.column_stack([mean_by_annotator(table, doubt * agrees), mean_by_annotator(table, rises)])
+
+
+def _model_interval(table: VoteTable, accuracy: np.ndarray, doubt: np.ndarray, confidence: float) -> np.ndarray:
+    """Jeffreys's interval for so many votes, combined in squares with the doubt about the true classes."""
+    votes = table.cast.sum(axis=1)[:, None]
+    centre = accuracy[:, None]
+    sampling = betaincinv(votes * centre + 0.5, votes * (1 - centre) + 0.5, tail_levels(confidence)) - centre
+    scale = ndtri((1 + confidence) / 2) / ndtri(0.975)  # the doubt is that of a 95% interval
+    interval = np.clip(centre + np.array([-1, 1]) * np.hypot(sampling, scale * doubt), 0, 1)
+    return np.where(np.isnan(interval), [0, 1], interval)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Domains:
+    """The survey's totals over each annotator's votes. The arrays are `[annotator, true class, label]`."""
+
+    found: Findings
+    table: VoteTable
+    survey: Survey
+    checked_votes: np.ndarray  # indices into the votes
+    trusted: np.ndarray
+    expected: np.ndarray
+    unreached: np.ndarray
+
+    @classmethod
+    def of(cls, found: Findings, table: VoteTable, survey: Survey, posterior: np.ndarray) -> Self:
+        rows = found.rows
+        assert isinstance(rows, Block)
+        is_checked, _ = survey.lookup(rows)
+        is_trusted = (rows.given >= 0) & survey.trusted[rows.given]
+        is_open = ~is_checked & ~is_trusted
+        unreached = np.zeros(len(rows)) if survey.reviewed is None else survey.reviewed.unreached(rows)
+        votes: sparse.csr_array = table.matrix(table.weight)
+
+        def totals(share: np.ndarray) -> np.ndarray:
+            by_ballot = votes.T @ (share[:, None] * posterior)
+            return by_ballot.reshape(len(table.annotators), len(table.classes), -1).mT
+
+        return cls(
+            found=found,
+            table=table,
+            survey=survey,
+            checked_votes=np.flatnonzero(is_checked[table.item]),
+            trusted=totals(is_trusted),
+            expected=totals(is_open),
+            unreached=totals(is_open * unreached),
+        )
+
+    def accuracy(self, annotator: int) -> tuple[float, np.ndarray]:
+        """The estimate and its interval, from the annotator's checked votes."""
+        table = self.table
+        survey = self.survey
+        own = self.checked_votes[table.annotator[self.checked_votes] == annotator]
+        index = np.searchsorted(survey.checked.position, table.item[own])
+        domain = replace(
+            survey,
+            checked=replace(survey.checked[index], weight=table.weight[own]),
+            answers=survey.answers[index],
+            design_weights=survey.design_weights[index],
+            held_out=survey.held_out[index],
+        )
+        largest_weight = survey.largest_weight.max() / survey.checked.weight.max()
+        cross = CrossTable(
+            survey=domain,
+            codes=table.label[own],
+            trusted=self.trusted[annotator],
+            expected=self.expected[annotator],
+            unreached=self.unreached[annotator],
+            largest_weight=np.where(self.expected[annotator].any(axis=0), largest_weight, 0),
+            seed=self.found.seed,
+        )
+        is_right = np.eye(len(cross.expected), len(table.classes), dtype=bool)
+        ends = [np.quantile(*end) for end in zip(cross.ends(is_right), tail_levels(self.found.confidence), strict=True)]
+        votes = table.cast[annotator].sum()
+        return float(cross.totals[is_right].sum() / votes), np.clip(np.sort(ends) / votes, 0, 1)
+
+
+# The strength of each prior, in votes. On ten public tables the error moves by about 1% if one is halved or doubled.
+_SKILL_PRIOR = 5.0
+_HABIT_PRIOR = 2.0  # for each label
+_ROW_PRIOR = 30.0
+_SCALING_STEPS = 3  # of iterative proportional fitting (Deming and Stephan, 1940), before the habits and after them
+
+
+def expected_counts(votes: sparse.csr_array, posterior: np.ndarray) -> np.ndarray:
+    """`[annotator, true class, label]`, from `VoteTable.matrix` and each item's P(true class)."""
+    classes = posterior.shape[1]
+    return (votes.T @ posterior).reshape(-1, classes, classes).mT
+
+
+def pooled_matrix(counts: np.ndarray) -> np.ndarray:
+    """Everyone's flip matrix. Each row has a prior of one right vote, and of one that is spread over all labels."""
+    classes = counts.shape[1]
+    return _normalised(counts.sum(axis=0) + np.eye(classes) + 1 / classes)
+
+
+def flip_matrices(counts: np.ndarray, pool: np.ndarray, class_shares: np.ndarray) -> np.ndarray:
+    """`[annotator, i, j]` = P(label j | true i)."""
+    seen = counts.sum(axis=2)
+    rows = seen + _SKILL_PRIOR * class_shares
+    right = np.trace(counts, axis1=1, axis2=2) + _SKILL_PRIOR * class_shares @ np.diag(pool)
+    accuracy = right / rows.sum(axis=1)
+
+    centre = _with_accuracy(np.broadcast_to(pool, counts.shape), rows, accuracy)
+    expected_labels = np.einsum("ai,aij->aj", seen, centre)
+    habits = (counts.sum(axis=1) + _HABIT_PRIOR) / (expected_labels + _HABIT_PRIOR)
+    centre = _with_accuracy(_normalised(centre * habits[:, None, :]), rows, accuracy)
+    return _normalised(counts + _ROW_PRIOR * centre)
+
+
+def _with_accuracy(matrices: np.ndarray, rows: np.ndarray, accuracy: np.ndarray) -> np.ndarray:
+    """The matrices, each with its diagonal scaled to be about that accurate on so many rows of each class."""
+    diagonal = np.linalg.diagonal(matrices)
+    scale = np.ones(len(matrices))
+    for _ in range(_SCALING_STEPS):
+        scaled = scale[:, None] * diagonal
+        reached = np.average(scaled / (scaled + 1 - diagonal), weights=rows, axis=1)
+        scale *= _odds(accuracy) / _odds(reached)
+    return _normalised(matrices * (1 + (scale - 1)[:, None, None] * np.eye(diagonal.shape[1])))
+
+
+def _odds(share: np.ndarray) -> np.ndarray:
+    return share / np.maximum(1 - share, np.finfo(float).eps)
+
+
+def _normalised(weights: np.ndarray) -> np.ndarray:
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+GOOD = "better than most"
+_LEAST_VOTES = 20  # for a verdict
+_MOST_GUESSING_SKILL = 0.25  # of the way from guessing to always being right
+_LEAST_GAP = 0.02  # between an interval and the typical accuracy, so that a verdict is worth acting on
+
+
+def annotator_table(found: Findings) -> pd.DataFrame | None:
+    """Indexed by annotator. None without annotators or slices, or if the rows were not kept."""
+    panel = found.panel
+    if panel is None or not isinstance(found.rows, Block):
+        return None
+    accuracies = Accuracies.of(found)
+    table = panel.table
+    columns = {
+        "votes": table.cast.sum(axis=1).round().astype(int),
+        "accuracy": accuracies.value,
+        "low": accuracies.interval[:, 0],
+        "high": accuracies.interval[:, 1],
+        "basis": np.where(accuracies.is_measured, "spot-check", "labels" if panel.is_slices else "votes"),
+        "checked": accuracies.checked,
+        "verdict": _verdicts(panel, accuracies, found.true_prior),
+    }
+    return pd.DataFrame(columns, index=pd.Index(table.annotators, name="annotator"))
+
+
+def _verdicts(panel: Panel, accuracies: Accuracies, true_prior: np.ndarray) -> np.ndarray:
+    """A guesser has the annotator's own habits, and does not look at the item."""
+    table = panel.table
+    votes = table.cast.sum(axis=1)
+    low, high = accuracies.interval.T
+    guessing = table.cast @ true_prior / votes
+    typical = typical_accuracy(accuracies.value, votes)
+    is_worse = high < typical - _LEAST_GAP
+    is_guessing = high < guessing + _MOST_GUESSING_SKILL * (1 - guessing)
+    conditions = {
+        "worse than guessing": is_worse & (high < guessing) & (not panel.is_slices),
+        "little better than guessing": is_worse & is_guessing & (not panel.is_slices),
+        "worse than most": is_worse,
+        GOOD: low > typical + _LEAST_GAP,
+    }
+    verdicts = np.select(list(conditions.values()), list(conditions), "").astype(object)
+    verdicts[votes < _LEAST_VOTES] = ""
+
+    has_one_label = ((table.cast > 0).sum(axis=1) == 1) & (votes >= _LEAST_VOTES) & (not panel.is_slices)
+    for annotator in np.flatnonzero(has_one_label):
+        only = f"only ever votes {listed(table.classes[table.cast[annotator] > 0])}"
+        verdicts[annotator] = _joined(verdicts[annotator], only)
+    for annotator in np.flatnonzero(panel.closest >= 0):
+        alike = f"shares votes with {listed(table.annotators[panel.closest[[annotator]]])}"
+        verdicts[annotator] = _joined(verdicts[annotator], alike)
+    return verdicts
+
+
+def typical_accuracy(accuracy: np.ndarray, votes: np.ndarray) -> float:
+    """The median over the votes. In a tie it is the midpoint, so that each of two annotators can stand out."""
+    order = np.argsort(accuracy)
+    middles = votes[order].cumsum() - votes[order] / 2
+    return float(np.interp(votes.sum() / 2, middles, accuracy[order]))
+
+
+def as_text(annotators: pd.DataFrame) -> pd.DataFrame:
+    """These lines of the table, for a terminal or a notebook."""
+    accuracy = [
+        f"{'unknown' if np.isnan(value) else percent(value)} ({percent(low)} to {percent(high)})"
+        for value, low, high in annotators[["accuracy", "low", "high"]].to_numpy()
+    ]
+    columns = {"votes": [f"{count:,}" for count in annotators["votes"]], "accuracy": accuracy}
+    if annotators["checked"].any():
+        columns["checked"] = [f"{count:,}" for count in annotators["checked"]]
+    return pd.DataFrame(columns | {"verdict": annotators["verdict"].tolist()}, index=annotators.index)
+
+
+def most_harmful_first(annotators: pd.DataFrame) -> pd.DataFrame:
+    """Those with a verdict against them, and then the others; each part by its number of wrong votes."""
+    is_unremarkable = annotators["verdict"].isin(["", GOOD]).to_numpy()
+    wrong = annotators["votes"] * (1 - annotators["accuracy"].fillna(0))
+    return annotators.iloc[np.lexsort((-wrong.to_numpy(), is_unremarkable))]
+
+
+def _joined(first: str, second: str) -> str:
+    return f"{first}; {second}" if first else second
+
+
+_CORRELATION = 0.1  # between two votes on one item. The more it has, the less another tells.
+
+
+def vote_values(panel: Panel, posterior: np.ndarray) -> np.ndarray:
+    """For each item, by how much one more typical vote is expected to lower its Brier score.
+
+    The expected fall in its error would be 0 for every item that a single vote cannot overturn, and so rank few.
+    """
+    table = panel.table
+    typical = np.average(panel.flip_matrices, axis=0, weights=table.cast.sum(axis=1))
+    chance_of_label = np.maximum(posterior @ typical, np.finfo(float).tiny)
+    after = ((posterior**2 @ typical**2) / chance_of_label).sum(axis=1)
+    gain = np.maximum(after - (posterior**2).sum(axis=1), 0)
+    return gain / (1 + _CORRELATION * table.by_item(table.weight))

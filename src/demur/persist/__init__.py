@@ -1,0 +1,1 @@
+"""Saved files: their archive, the form of each record, and the upgrades from earlier formats."""

@@ -1,0 +1,32 @@
+"""The only kinds of thing that a saved file can hold, each with its record in the current format version."""
+
+from typing import Any
+
+from demur._core.errors import InputError
+from demur.persist.forms import audits, checks, classifiers, estimates, reviews, scorers, svms, votes
+from demur.persist.record import Record, rebuilt
+
+FORMS = [
+    *estimates.FORMS,
+    *checks.FORMS,
+    *reviews.FORMS,
+    *votes.FORMS,
+    *scorers.FORMS,
+    *classifiers.FORMS,
+    *svms.FORMS,
+    *audits.FORMS,
+    *audits.INPUT_FORMS,
+]
+FORMS_BY_CLASS = {form.cls: form for form in FORMS}
+_FORMS_BY_KIND = {form.kind: form for form in FORMS}
+
+
+def from_records(content: Any) -> Any:
+    """The objects that these records describe."""
+    return rebuilt(content, _read)
+
+
+def _read(record: Record) -> Any:
+    if record.kind not in _FORMS_BY_KIND:
+        raise InputError(f"This file holds a {record.kind!r}, which this demur does not know. Upgrade demur.")
+    return _FORMS_BY_KIND[record.kind].read(record)

@@ -1,0 +1,210 @@
+"""A column's cells as vectors of length 1. Each distinct content is computed once, and then comes from the cache."""
+
+import hashlib
+import logging
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from demur._core.errors import InputError
+from demur._core.labels import is_blank
+from demur._core.pictures import UnusablePictureError, open_picture, picture_bytes
+from demur._core.progress import Progress
+from demur.pretrained.identity import Medium, Pretrained
+
+# Half precision keeps three digits of a unit vector's parts, and halves the disk and the memory that they take.
+PRECISION = np.dtype("<f2")
+_RECIPE = 1  # of turning an item into a vector. If that changes, so must this, and saved models must keep the old one.
+_SECONDS_TO_WAIT = 60  # for another process that is writing
+
+
+@dataclass(frozen=True)
+class VectorCache:
+    _database: sqlite3.Connection
+
+    def get(self, digests: Iterable[bytes]) -> dict[bytes, np.ndarray]:
+        """Those that it has."""
+        query = "SELECT digest, vector FROM vectors WHERE digest = ?"
+        rows = (row for digest in digests for row in self._database.execute(query, (digest,)))
+        return {digest: np.frombuffer(vector, PRECISION) for digest, vector in rows}
+
+    def put(self, vectors: Mapping[bytes, np.ndarray]) -> None:
+        """They are on disk when this returns."""
+        with self._database:
+            rows = ((digest, vector.tobytes()) for digest, vector in vectors.items())
+            self._database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+
+
+@contextmanager
+def cache_of(model: Pretrained) -> Iterator[VectorCache]:
+    """One file for each model, in the folder that DEMUR_CACHE names, or else the user's own for caches."""
+    from platformdirs import user_cache_dir
+
+    folder = os.environ.get("DEMUR_CACHE") or user_cache_dir("demur")
+    file = Path(folder, f"{model.medium}-{model.revision.replace(':', '-')}-{_RECIPE}.sqlite")
+    try:
+        if folder != "off":
+            file.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _unusable(file, error) from error
+    try:
+        with closing(sqlite3.connect(":memory:" if folder == "off" else file, timeout=_SECONDS_TO_WAIT)) as database:
+            database.execute("CREATE TABLE IF NOT EXISTS vectors (digest BLOB PRIMARY KEY, vector BLOB NOT NULL)")
+            yield VectorCache(database)
+    except sqlite3.Error as error:
+        raise _unusable(file, error) from error
+
+
+def _unusable(file: Path, error: Exception) -> InputError:
+    return InputError(
+        f"The cache {file} cannot be used ({error}). Delete it if it is damaged, or set DEMUR_CACHE to another "
+        "folder, or to off."
+    )
+
+
+_LONGEST_TEXT = 10_000  # characters; far more than the tokens that a model reads, and it spares splitting the rest
+_LEAST_SIDE = 512  # pixels that a picture keeps until the model scales it; few models look at more
+_REPORTS = 10  # of progress, in the log
+_SECONDS_WITHOUT_BAR = 3  # so that a prediction draws none
+_log = logging.getLogger("demur")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ColumnVectors:
+    """A row without a vector has zeros. If no row has one, there are no dimensions either."""
+
+    model: Pretrained
+    vectors: np.ndarray  # (rows, dimensions)
+
+    @property
+    def present(self) -> np.ndarray:
+        return np.asarray(self.vectors.any(axis=1))
+
+
+class _Items(Protocol):
+    """How the cells of one medium are read."""
+
+    per_batch: int  # they are cached together, so an interruption loses no more
+
+    def content(self, cell: Any) -> bytes:
+        """All that its vector depends on."""
+
+    def size(self, cell: Any) -> int:
+        """Items of like size share a batch."""
+
+    def for_model(self, cell: Any) -> Any: ...
+
+
+class _Texts:
+    per_batch = 512
+
+    def content(self, cell: Any) -> bytes:
+        return self.for_model(cell).encode()
+
+    def size(self, cell: Any) -> int:
+        return len(self.for_model(cell))
+
+    def for_model(self, cell: Any) -> str:
+        return str(cell)[:_LONGEST_TEXT].strip()
+
+
+class _Pictures:
+    per_batch = 16
+
+    def content(self, cell: Any) -> bytes:
+        return picture_bytes(cell)
+
+    def size(self, cell: Any) -> int:
+        return 0  # the model scales them all alike
+
+    def for_model(self, cell: Any) -> Any:
+        return open_picture(picture_bytes(cell), least_side=_LEAST_SIDE)
+
+
+_ITEMS: Mapping[Medium, _Items] = {"text": _Texts(), "picture": _Pictures()}
+
+
+def embed_column(cells: pd.Series, model: Pretrained, n_jobs: int | None) -> tuple[ColumnVectors, dict[int, str]]:
+    """The vectors, and by position what is wrong with each picture that has none."""
+    items = _ITEMS[model.medium]
+    codes, distinct = pd.factorize(cells.to_numpy(object))
+    digests: dict[int, bytes] = {}  # these two go by code
+    faults: dict[int, str] = {}
+    for code, cell in enumerate(distinct):
+        try:
+            if not is_blank(cell):
+                digests[code] = hashlib.sha256(items.content(cell)).digest()
+        except UnusablePictureError as fault:
+            faults[code] = str(fault)
+
+    by_digest, unopened = _vectors({digest: distinct[code] for code, digest in digests.items()}, model, n_jobs)
+    faults |= {code: unopened[digest] for code, digest in digests.items() if digest in unopened}
+    dimensions = len(next(iter(by_digest.values()), ()))
+    by_code = np.zeros((len(distinct) + 1, dimensions), PRECISION)  # a gap's code is -1
+    for code in digests.keys() - faults.keys():
+        by_code[code] = by_digest[digests[code]]
+    faulty_rows = np.flatnonzero(np.isin(codes, list(faults))).tolist()
+    return ColumnVectors(model=model, vectors=by_code[codes]), {row: faults[codes[row]] for row in faulty_rows}
+
+
+def _vectors(
+    cells: Mapping[bytes, Any], model: Pretrained, n_jobs: int | None
+) -> tuple[dict[bytes, np.ndarray], dict[bytes, str]]:
+    """By digest, the vectors and the faults."""
+    items = _ITEMS[model.medium]
+    faults = {}
+    with cache_of(model) as cache:
+        vectors = cache.get(cells)
+        # The longest come first, so that a lack of memory shows at once.
+        new = sorted((digest for digest in cells if digest not in vectors), key=lambda one: -items.size(cells[one]))
+        for batch in _with_progress(new, items.per_batch, model.medium):
+            opened = {}
+            for digest in batch:
+                try:
+                    opened[digest] = items.for_model(cells[digest])
+                except UnusablePictureError as fault:
+                    faults[digest] = str(fault)
+            if opened:
+                computed = dict(zip(opened, _computed(list(opened.values()), model, n_jobs), strict=True))
+                cache.put(computed)
+                vectors |= computed
+    return vectors, faults
+
+
+def _computed(items: list[Any], model: Pretrained, n_jobs: int | None) -> np.ndarray:
+    """In the cache's precision, so that a first run and a second give the same numbers."""
+    from demur.pretrained.networks import network_of, on_threads
+
+    network = network_of(model)
+    with on_threads(n_jobs):
+        vectors = network.vectors(items)
+    if not np.isfinite(vectors).all():
+        raise InputError(f"The pretrained model {model} gives vectors that are not numbers. Choose another.")
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return (vectors / np.where(lengths > 0, lengths, 1)).astype(PRECISION)
+
+
+def _with_progress(digests: Sequence[bytes], per_batch: int, medium: Medium) -> Iterator[Sequence[bytes]]:
+    """Batches. Progress goes to the log, or if nobody reads that, to a bar in a terminal or a notebook."""
+    from tqdm.auto import tqdm
+
+    total = len(digests)
+    is_logged = _log.isEnabledFor(logging.INFO)
+    reported = -1
+    progress = Progress(f"Embedding {medium}s", total)
+    with tqdm(total=total, desc=f"Embedding {medium}s", delay=_SECONDS_WITHOUT_BAR, disable=is_logged or None) as bar:
+        for start in range(0, total, per_batch):
+            if _REPORTS * start // total > reported:
+                reported = _REPORTS * start // total
+                _log.info("Embedding %ss: %s of %s done", medium, f"{start:,}", f"{total:,}")
+            batch = digests[start : start + per_batch]
+            yield batch
+            bar.update(len(batch))
+            progress.advance(len(batch))

@@ -1,0 +1,147 @@
+"""What a page and a terminal say about the annotators, however many there are."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from demur._core.errors import listed
+from demur._core.printout import BLANK, Paragraph, Piece, TextTable
+from demur._core.text import percent
+from demur.noise.annotators import LEAST_CHECKED, as_text, most_harmful_first
+from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.panel import Panel
+from demur.report.pages.page import Range, share_range
+from demur.workspace.files import ANNOTATORS
+
+_UNFOLDED = 15
+_MOST_ON_A_PAGE = 200
+_MOST_IN_A_TERMINAL = 8
+_BANDS = 10  # of accuracy, in the overview of many annotators
+_LEAST_VOTES_FOR_A_MISTAKE = 20  # with fewer, a flip matrix is mostly everyone's
+_LEAST_MISTAKE = 0.1  # as a share of the true class
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnnotatorLine:
+    name: object
+    votes: int
+    checked: int
+    accuracy: Range
+    verdict: str
+    mistake: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Band:
+    """The annotators whose accuracy lies in one range."""
+
+    text: str
+    annotators: int
+    share_of_votes: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnnotatorSection:
+    is_slices: bool
+    summary: str
+    footing: str
+    bands: Sequence[Band]  # none if every annotator is in sight
+    unfolded: Sequence[AnnotatorLine]
+    folded: Sequence[AnnotatorLine]
+    not_shown: int
+
+
+def annotator_section(found: NoiseEstimate) -> AnnotatorSection | None:
+    annotators = found.annotators
+    panel = findings_of(found).panel
+    if annotators is None or panel is None:
+        return None
+    shown = most_harmful_first(annotators.assign(code=np.arange(len(annotators)))).head(_MOST_ON_A_PAGE)
+    lines = [
+        AnnotatorLine(
+            name=line.Index,
+            votes=line.votes,
+            checked=line.checked,
+            accuracy=share_range(line.accuracy, np.array([line.low, line.high]), known=not np.isnan(line.accuracy)),
+            verdict=line.verdict,
+            mistake=_commonest_mistake(panel, line.code, found.true_prior) if found.basis == "votes" else "",
+        )
+        for line in shown.itertuples()
+    ]
+    return AnnotatorSection(
+        is_slices=panel.is_slices,
+        summary=_summary(annotators, panel),
+        footing=_footing(found, panel),
+        bands=_bands(annotators.dropna()) if len(annotators) > _UNFOLDED else [],
+        unfolded=lines[:_UNFOLDED],
+        folded=lines[_UNFOLDED:],
+        not_shown=len(annotators) - len(lines),
+    )
+
+
+def annotator_printout(found: NoiseEstimate) -> Iterator[Piece]:
+    annotators = found.annotators
+    panel = findings_of(found).panel
+    if annotators is None or panel is None:
+        return
+    shown = as_text(most_harmful_first(annotators).head(_MOST_IN_A_TERMINAL))
+    if panel.is_slices:
+        shown = shown.rename(columns={"votes": "rows"}).rename_axis("slice")
+    yield from (BLANK, Paragraph(_summary(annotators, panel), bold=True), BLANK, TextTable.of(shown), BLANK)
+    which = f"These are the {len(shown)} most harmful, and {ANNOTATORS} has them all. "
+    yield Paragraph((which if len(shown) < len(annotators) else "") + _footing(found, panel))
+
+
+def _summary(annotators: pd.DataFrame, panel: Panel) -> str:
+    votes = annotators["votes"]
+    if panel.is_slices:
+        start = f"The {votes.sum():,} labels are in {len(annotators):,} slices."
+    else:
+        start = f"{len(annotators):,} annotators cast {votes.sum():,} votes on {panel.table.item_count:,} items."
+    is_worse = annotators["verdict"].str.match("worse|little")
+    if not is_worse.any():
+        return f"{start} None is clearly worse than most."
+    who = "One is" if is_worse.sum() == 1 else f"{is_worse.sum():,} are"
+    share = percent(votes[is_worse].sum() / votes.sum())
+    return f"{start} {who} clearly worse than most, with {share} of the {'labels' if panel.is_slices else 'votes'}."
+
+
+def _footing(found: NoiseEstimate, panel: Panel) -> str:
+    if found.check is not None and panel.is_slices:
+        return "Each interval rests on the slice's checked rows, and assumes nothing about how mistakes arise."
+    if found.check is not None:
+        return (
+            f"With {LEAST_CHECKED} checked votes or more, an interval rests on those and assumes nothing about how "
+            "mistakes arise. The others rest on a model of the votes, as the answers have corrected it."
+        )
+    if panel.is_slices:
+        return "Like every figure from the labels alone, these count only random mistakes, so they may be far too high."
+    return "A mistake that most annotators share counts as right here, so until a check these may be too high."
+
+
+def _bands(annotators: pd.DataFrame) -> list[Band]:
+    band = np.minimum((annotators["accuracy"].to_numpy() * _BANDS).astype(int), _BANDS - 1)
+    counts = np.bincount(band, minlength=_BANDS)
+    votes = np.bincount(band, annotators["votes"], _BANDS)
+    return [
+        Band(
+            text=f"{at / _BANDS:.0%} to {(at + 1) / _BANDS:.0%}",
+            annotators=int(counts[at]),
+            share_of_votes=float(votes[at] / votes.sum()),
+        )
+        for at in np.flatnonzero(counts)[::-1]
+    ]
+
+
+def _commonest_mistake(panel: Panel, annotator: int, true_prior: np.ndarray) -> str:
+    cast = panel.table.cast[annotator]
+    if cast.sum() < _LEAST_VOTES_FOR_A_MISTAKE or np.count_nonzero(cast) == 1:
+        return ""
+    wrong = panel.flip_matrices[annotator] * (1 - np.eye(len(true_prior)))
+    true, label = np.unravel_index((true_prior[:, None] * wrong).argmax(), wrong.shape)
+    if wrong[true, label] < _LEAST_MISTAKE:
+        return ""
+    classes = panel.table.classes
+    return f"votes {listed(classes[[label]])} for {wrong[true, label]:.0%} of {listed(classes[[true]])}"

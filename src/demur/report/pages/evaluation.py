@@ -1,0 +1,324 @@
+"""The pages of an evaluation and of a fitted model."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from demur._core.errors import DemurWarning, InputError, Notice, listed
+from demur._core.text import percent
+from demur.classifiers.noise_aware import NoiseAwareClassifier
+from demur.classifiers.table_model import held_out_evaluation
+from demur.metrics.results import Comparison, Evaluation, assumptions, conditions, is_copy, standing
+from demur.metrics.results import headline as verdict
+from demur.metrics.standing import Standing
+from demur.metrics.truth import check_noise
+from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate_holder import unwrapped
+from demur.noise.estimate_wording import headline, samples_headline
+from demur.noise.model import NoiseModel
+from demur.report.pages.audit import row_names
+from demur.report.pages.labels import Cells, RowNames, check_cells, labels_section, suspects_section
+from demur.report.pages.measures import differences_table, evaluation_curves_section, measure_range, measures_section
+from demur.report.pages.page import Line, Opening, Range, Step, exact_share, how_often, level_text, render
+from demur.report.plots.display import check_kind
+from demur.workspace.state import Source
+
+Noise: TypeAlias = NoiseEstimate | NoiseModel | None
+
+
+def evaluation_page(judged: Evaluation, *, noise: Noise = None, cells: Cells = None, title: str = "") -> str:
+    """Make a self-contained HTML page on how good a model really is.
+
+    Parameters
+    ----------
+    judged : Evaluation
+        The result of `evaluate`.
+    noise : NoiseEstimate or NoiseModel, optional
+        What `evaluate` was given. Adds how wrong the labels are, and the evidence.
+    cells : pandas.DataFrame or callable, optional
+        The table that `noise` was estimated from, or a function from an array of positions to those rows.
+        The page then shows the 30 most suspect rows.
+    title : str, optional
+        Names the data.
+
+    Returns
+    -------
+    str
+        An HTML document that runs no script and loads nothing. Write it as UTF-8.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import demur
+    >>> rng = np.random.default_rng(0)
+    >>> true = rng.random(2000) < 0.4
+    >>> given = true ^ (rng.random(2000) < np.where(true, 0.2, 0.1))
+    >>> scores = rng.normal(np.where(true, 1, -1))
+    >>> noise = demur.NoiseModel.from_flip_rates({False: 0.1, True: 0.2})
+    >>> judged = demur.evaluate(given, scores > 0, scores=scores, noise=noise, random_state=0)
+    >>> page = demur.report.evaluation_page(judged, noise=noise, title="tickets")
+    >>> "<title>Model evaluation: tickets</title>" in page
+    True
+    """
+    check_kind("judged", judged, Evaluation, "the result of evaluate")
+    noise = unwrapped(noise)
+    check_noise(noise)
+    if noise is not None and (judged.basis == "given-labels" or noise.classes.tolist() != judged.classes.tolist()):
+        raise InputError(f"This evaluation was not corrected by noise for {listed(noise.classes)}. Pass both the same.")
+    return model_page(opening_of(judged, noise, title), judged, noise, cells)
+
+
+def evaluation_file_page(
+    judged: Evaluation,
+    *,
+    compared: Comparison | None,
+    noise: Noise,
+    origin: str,
+    warnings: Sequence[Notice],
+    title: str,
+    cells: pd.DataFrame | None,
+) -> str:
+    """The page of `demur evaluate`, which speaks of commands and numbers rows from 1.
+
+    `origin` is a sentence on where the noise comes from. `cells` is the table, if `noise` was estimated from its rows.
+    """
+    notices = [*warnings, *judged.warnings]
+    if compared is not None:
+        notices += compared.warnings
+    opening = replace(
+        opening_of(judged, noise, title),
+        footing=f"{origin} {assumptions(judged)}",
+        warnings=list(dict.fromkeys(notices)),
+    )
+    if judged.basis != "spot-check":
+        advice = "Before you rely on this, audit this file, have a person fill in its check.csv, and evaluate with it:"
+        commands = "demur audit FILE --label COL\ndemur verify DIR\ndemur evaluate … --audit DIR"
+        opening = replace(opening, step=Step(advice, commands))
+    return model_page(opening, judged, noise, cells, _rows_from_one, compared=compared)
+
+
+def model_page(
+    opening: Opening,
+    judged: Evaluation,
+    noise: Noise,
+    cells: Cells,
+    names: RowNames | None = None,
+    *,
+    samples: bool = False,
+    rule: str = "",
+    compared: Comparison | None = None,
+) -> str:
+    """What the pages of an evaluation and of a trained model share. `rule` says how the model decides."""
+    suspects = None
+    if cells is not None:
+        if not isinstance(noise, NoiseEstimate):
+            raise InputError("cells show the most suspect rows, which only an estimate of the noise knows. Omit them.")
+        check_cells(noise, cells)
+        suspects = suspects_section(noise, cells, names)
+    if samples and isinstance(noise, NoiseEstimate):
+        opening = replace(opening, lede=samples_headline(findings_of(noise)))
+    return render(
+        "model.html",
+        opening,
+        rule=rule,
+        verdict=None if compared is None else verdict(compared),
+        differences=None if compared is None else differences_table(compared),
+        measures=measures_section(judged),
+        curves=evaluation_curves_section(judged),
+        labels=None if noise is None else labels_section(noise, samples=samples),
+        suspects=suspects,
+    )
+
+
+def opening_of(judged: Evaluation, noise: Noise, title: str) -> Opening:
+    words = standing(judged)
+    accuracy = measure_range(judged.accuracy, corrected=words.is_corrected)
+    return Opening(
+        kind="Model evaluation",
+        title=str(title),
+        checked=judged.basis == "spot-check",
+        headline=_headline(judged, accuracy),
+        lede=" ".join([*conditions(judged), _about_labels(noise)]).strip(),
+        gauge=_gauge(accuracy, words),
+        sureness=_sureness(judged),
+        footing=assumptions(judged),
+        step=_step(judged),
+        warnings=judged.warnings,
+    )
+
+
+def _rows_from_one(positions: np.ndarray) -> list[str]:
+    return [f"Row {position + 1}" for position in positions]
+
+
+def _gauge(accuracy: Range, words: Standing) -> list[Line]:
+    """The uncorrected accuracy gets a bar of its own."""
+    if accuracy.value is None:
+        return []
+    alone = replace(accuracy, uncorrected=None, uncorrected_text="")
+    lines = [Line(words.gauge, [alone])]
+    if accuracy.uncorrected is not None:
+        lines.append(Line("Matches labels", [exact_share(accuracy.uncorrected)]))
+    return lines
+
+
+def _about_labels(noise: Noise) -> str:
+    if noise is None:
+        return ""
+    if isinstance(noise, NoiseEstimate):
+        return headline(findings_of(noise))
+    low = percent(noise.flip_rates.min())
+    high = percent(noise.flip_rates.max())
+    rates = low if low == high else f"{low} to {high}"
+    return f"By the stated rates, {rates} of each class carries a wrong label."
+
+
+def _headline(judged: Evaluation, accuracy: Range) -> str:
+    if accuracy.value is None:
+        return "The model answers no rows, so its accuracy is undefined."
+    verb = "agrees with the given label on" if judged.basis == "given-labels" else "is right on about"
+    rows = "rows" if judged.answered is None else "the rows that it answers"
+    handed = "" if judged.answered is None else f" It hands {percent(1 - judged.answered.value)} to a person."
+    interval = f"{level_text(judged.confidence)} interval: {accuracy.interval_text}"
+    words = standing(judged)
+    if is_copy(judged):
+        return "The predictions are the given labels, or nearly so: these labels cannot judge them."
+    if words.caveat:
+        figure = f"{accuracy.text} of {rows} ({interval})"
+        if _in_doubt(judged):
+            figure = f"anything from {accuracy.interval_text} of {rows}"
+        lead = words.phrase[0].upper() + words.phrase[1:]
+        return f"{lead}, the model counts as right on {figure}. {words.caveat}{handed}"
+    if _in_doubt(judged):
+        return f"The model may be right on anything from {accuracy.interval_text} of {rows}.{handed}"
+    model = "If label mistakes are random, the model" if _assumes_random_mistakes(judged) else "The model"
+    return f"{model} {verb} {accuracy.text} of {rows} ({interval}).{handed}"
+
+
+def _assumes_random_mistakes(judged: Evaluation) -> bool:
+    return judged.basis not in ("given-labels", "spot-check")
+
+
+def _in_doubt(judged: Evaluation) -> bool:
+    """Whether the correction may be so far off that the headline gives only the interval."""
+    is_out_of_range = any(one.code == "out_of_range" for one in judged.warnings)
+    return standing(judged).in_doubt or (is_out_of_range and _assumes_random_mistakes(judged))
+
+
+def _sureness(judged: Evaluation) -> str:
+    ranges = how_often(judged.confidence)
+    if judged.basis == "spot-check":
+        return f"If the checked labels are right, {ranges}."
+    if judged.basis == "given-labels":
+        return f"If every label is right, {ranges}. Nothing here shows that they are."
+    if judged.basis in ("labels", "votes") and not judged.random_mistakes:
+        return (
+            "Not at all, until a person checks some rows. The ranges allow for chance, and not for mistakes that fall "
+            "on hard items or follow a pattern, as those of people, rules and models do."
+        )
+    if _in_doubt(judged):
+        return "Not very: the warnings below put the correction in doubt. Go by the ranges, not the single figures."
+    return f"Nobody has checked on these rows that the mistakes are random. If they are, {ranges}."
+
+
+def _step(judged: Evaluation) -> Step:
+    if judged.basis == "spot-check":
+        return Step("Quote the corrected figures with their ranges. Checking more rows would narrow them.")
+    return Step("Before you rely on these figures, audit these rows and have a person check about 200 of them.")
+
+
+def training_page(model: NoiseAwareClassifier, *, cells: Cells = None, title: str = "", samples: bool = False) -> str:
+    """Make a self-contained HTML page on a model's out-of-fold answers, and on the labels that it learned from.
+
+    Parameters
+    ----------
+    model : NoiseAwareClassifier
+        A fitted model, with its rule as it is now set.
+    cells : pandas.DataFrame or callable, optional
+        The table that its noise was estimated from, or a function from an array of positions to those rows.
+        The page then shows the 30 most suspect rows. Only an estimate knows those, so `cells` is ignored if the
+        model's flip rates were stated or its labels trusted.
+    title : str, optional
+        Names the data.
+    samples : bool, default=False
+        Whether each class was collected as a sample of its own. Contamination then leads.
+
+    Returns
+    -------
+    str
+        An HTML document that runs no script and loads nothing. Write it as UTF-8.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> import demur
+    >>> rng = np.random.default_rng(0)
+    >>> true = rng.random(2000) < 0.4
+    >>> given = true ^ (rng.random(2000) < np.where(true, 0.2, 0.1))
+    >>> X = rng.normal(np.where(true, 2, -2))[:, None]
+    >>> noise = demur.NoiseModel.from_flip_rates({False: 0.1, True: 0.2})
+    >>> model = demur.NoiseAwareClassifier(LogisticRegression(), noise=noise, random_state=0, n_jobs=1)
+    >>> page = demur.report.training_page(model.fit(X, given), title="tickets")
+    >>> "<title>Trained model: tickets</title>" in page
+    True
+    """
+    check_kind("model", model, NoiseAwareClassifier, "a fitted NoiseAwareClassifier")
+    check_is_fitted(model, "held_out_")
+    with warnings.catch_warnings(action="ignore", category=DemurWarning):  # the page shows them
+        judged = held_out_evaluation(model)
+    cells = cells if isinstance(model.noise_, NoiseEstimate) else None
+    opening = training_opening(judged, model.noise_, title, model.warnings_, other_mix=model.class_prior is not None)
+    return model_page(opening, judged, model.noise_, cells, samples=samples, rule=model.decision_.statement)
+
+
+def training_file_page(
+    judged: Evaluation,
+    *,
+    noise: Noise,
+    source: Source,
+    warnings: Sequence[Notice],
+    statement: str,
+    met: bool,
+    other_mix: bool,
+    cells: pd.DataFrame | None,
+) -> str:
+    """The page of `demur train`, which speaks of commands and of the rows of files.
+
+    `statement` is the rule in words, and `met` whether its cap is met. `other_mix` says that a class prior was stated.
+    `cells` is the table without its labels, if `noise` was estimated from its rows.
+    """
+    opening = training_opening(judged, noise, ", ".join(source.file_rows), warnings, other_mix=other_mix)
+    if not met:
+        opening = replace(opening, headline=f"The cap cannot be met. {opening.headline}")
+    if judged.basis != "spot-check":
+        advice = "Before you rely on it, audit the table, have a person fill in its check.csv, and train with that:"
+        commands = "demur audit FILE --label COL\ndemur verify DIR\ndemur train … --audit DIR"
+        opening = replace(opening, step=Step(advice, commands))
+    names = partial(row_names, source)
+    return model_page(opening, judged, noise, cells, names, samples=source.label is None, rule=statement)
+
+
+def training_opening(
+    judged: Evaluation, noise: Noise, title: str, notices: Iterable[Notice], *, other_mix: bool
+) -> Opening:
+    opening = opening_of(judged, noise, title)
+    scope = "Each training row was answered by a model that did not see it."
+    if other_mix:
+        scope += " The figures are for the training data's mix of classes, and not for the one stated."
+    step = Step("Try the model on new rows, and send those that it abstains on to a person.")
+    if judged.basis != "spot-check":
+        step = Step("Before you rely on it, have a person check about 200 training rows, and train with their answers.")
+    return replace(
+        opening,
+        kind="Trained model",
+        footing=f"{scope} {opening.footing}",
+        step=step,
+        warnings=list(dict.fromkeys([*notices, *judged.warnings])),
+    )

@@ -1,0 +1,306 @@
+"""What a page says about the labels: the rates, the flip matrix, the evidence and the most suspect rows."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from demur._core.errors import InputError
+from demur._core.frames import in_pandas
+from demur._core.pictures import UnusablePictureError, holds_pictures, thumbnail
+from demur._core.text import percent, short_names
+from demur.audit.suspect_rows import SuspectRow, most_suspect_rows
+from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate_wording import BOTH_ASSUMPTIONS, flags_note, review_advice
+from demur.noise.model import NoiseModel
+from demur.noise.panel import VOTES_ASSUMPTION
+from demur.noise.rates.evidence import RateEvidence
+from demur.report.pages.page import MOST_CLASSES_UNFOLDED, Line, Plot, Table, level_text, plot_of, share_range
+from demur.report.plots.evidence import EvidenceDisplay
+from demur.report.plots.rates import FlipMatrixDisplay, highest_first, known_flips, rates_of
+
+_PANELS_OF_MANY = 6  # evidence plots, where there are too many classes to show each
+_MOST_CELLS_LISTED = 8  # a list about as tall as the matrix beside it
+_MOST_CELLS_DESCRIBED = 3  # in the plot's text alternative
+_LEAST_CELL_LISTED = 0.0005  # what rounds to 0.1%
+_COLUMNS = {
+    "flip_rates": ("Flip rate", "Of the rows truly in this class, the share with a wrong label"),
+    "contamination": ("Contamination", "Of the rows with this label, the share that are wrong"),
+    "true_prior": ("True share", "Of all rows, the share truly in this class"),
+}
+_RANDOM_PART_COLUMNS = {
+    "flip_rates": ("Flip rate, random part", "Of the rows truly in this class, the share mislabelled at random"),
+    "contamination": ("Contamination, random part", "Of the rows with this label, the share that got it at random"),
+    "true_prior": ("True share, if all random", "Of all rows, the share in this class if there are no other mistakes"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matrix:
+    """A plot of shares by true class, and its largest cells off the diagonal: true class, column and share."""
+
+    plot: Plot
+    largest: list[tuple[Any, Any, float]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimated:
+    """What only an estimate can tell.
+
+    `may_be_overlap` says that some class overlaps, and no check has settled it. There is no `evidence` from a rate
+    estimator that leaves no curve to plot.
+    """
+
+    classes: int
+    level: str
+    method: str
+    checked: bool
+    random_part_only: bool
+    assumptions: str
+    all_measured: bool
+    any_measured: bool
+    may_be_overlap: bool
+    other_share: float
+    rates: Table
+    evidence: list[Plot]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labels:
+    """There is no `matrix` if no class could be measured, and nothing is `estimated` of a `NoiseModel`."""
+
+    matrix: Matrix | None
+    estimated: Estimated | None
+
+
+def labels_section(noise: NoiseEstimate | NoiseModel, *, samples: bool) -> Labels:
+    flips = known_flips(noise)
+    return Labels(
+        matrix=None if np.isnan(flips).all() else matrix_section(noise.classes, flips, "Given label"),
+        estimated=None if isinstance(noise, NoiseModel) else _estimated(noise, samples=samples),
+    )
+
+
+def matrix_section(classes: np.ndarray, shares: np.ndarray, column_name: str) -> Matrix:
+    wrong = np.nan_to_num(np.where(np.eye(len(classes)), 0, shares))
+    largest_first = np.argsort(-wrong, axis=None, kind="stable")
+    rows, columns = np.unravel_index(largest_first[:_MOST_CELLS_LISTED], wrong.shape)
+    largest = [
+        (classes[row], classes[column], wrong[row, column])
+        for row, column in zip(rows, columns, strict=True)
+        if wrong[row, column] >= _LEAST_CELL_LISTED
+    ]
+    described = []
+    for true, other, share in largest[:_MOST_CELLS_DESCRIBED]:
+        true_name, other_name = short_names([true, other], 40)
+        described.append(f"{true_name} as {other_name}: {percent(share)}.")
+    description = f"A grid of true class against {column_name.lower()}. {' '.join(described)}"
+    display = FlipMatrixDisplay(classes=classes, matrix=shares, column_name=column_name)
+    return Matrix(plot=plot_of(display, description, height=2.3 if len(classes) <= 3 else 3.5), largest=largest)
+
+
+def _estimated(found: NoiseEstimate, *, samples: bool) -> Estimated:
+    checked = found.check is not None
+    findings = findings_of(found)
+    evidence = findings.evidence
+    may_be_overlap = findings.overlapping
+    with_panels = _classes_with_panels(evidence) if evidence.has_curves else []
+    overlap_note = "no plateau" if evidence.has_curves else "overlap"
+    return Estimated(
+        classes=len(found.classes),
+        level=level_text(found.confidence),
+        method=found.method,
+        checked=checked,
+        random_part_only=_is_random_part(found),
+        assumptions=VOTES_ASSUMPTION if findings.has_votes else BOTH_ASSUMPTIONS,
+        all_measured=bool(found.measured.all()),
+        any_measured=findings.has_figures,
+        may_be_overlap=bool(may_be_overlap.any()),
+        other_share=found.other_share,
+        rates=_rates_table(found, np.where(may_be_overlap, overlap_note, "").tolist(), samples=samples),
+        evidence=[_evidence_panel(found, k) for k in with_panels],
+    )
+
+
+def _is_random_part(found: NoiseEstimate) -> bool:
+    """Votes show more than the random mistakes, though not all."""
+    return findings_of(found).random_part_only and not findings_of(found).has_votes
+
+
+def _rates_table(found: NoiseEstimate, doubts: list[str], *, samples: bool) -> Table:
+    """`doubts` has a note for each class, which may be empty."""
+    kinds = ["contamination", "flip_rates", "true_prior"] if samples else list(_COLUMNS)
+    columns = [rates_of(found, kind) for kind in kinds]
+    order = np.arange(len(found.classes))
+    if len(order) > MOST_CLASSES_UNFOLDED:
+        order = highest_first(*columns[0])
+    lines = []
+    for k in order.tolist():
+        notes = [f"{found.label_counts[k]:,} labelled"]
+        if found.trusted[k]:
+            notes.append("trusted")
+        if doubts[k]:
+            notes.append(doubts[k])
+        ranges = [share_range(values[k], intervals[k], known=not np.isnan(values[k])) for values, intervals in columns]
+        lines.append(Line(found.classes[k], ranges, " · ".join(notes)))
+    headings = _RANDOM_PART_COLUMNS if _is_random_part(found) else _COLUMNS
+    return Table(heading="Class", columns=[headings[kind] for kind in kinds], lines=lines, shared_scale=2)
+
+
+def _classes_with_panels(evidence: RateEvidence) -> list[int]:
+    """All, or of many: those with the highest rates, and an example of each kind of doubt."""
+    size = len(evidence.rates)
+    if size <= MOST_CLASSES_UNFOLDED:
+        return list(range(size))
+    measured = evidence.measured
+    overlaps = evidence.overlaps
+    ranked = np.argsort(-evidence.rates, kind="stable").tolist()
+    unknown = [k for k in ranked if not measured[k]]
+    overlapping = [k for k in ranked if overlaps[k]]
+    wanted = list(dict.fromkeys([*unknown[:1], *overlapping[:1], *ranked]))
+    return sorted(wanted[:_PANELS_OF_MANY], key=ranked.index)
+
+
+def _evidence_panel(found: NoiseEstimate, k: int) -> Plot:
+    display = EvidenceDisplay.of(found, k)
+    name = short_names([display.label], 60)[0]
+    description = f"Labels-alone evidence for class {k + 1}, {name}: agreement against score. {display.reading}."
+    caption = "This shows only the random part of the flip rate." if findings_of(found).random_part_only else ""
+    if found.check is not None:
+        checked = share_range(found.flip_rates[k], found.flip_rates_interval[k])
+        finding = f"puts this flip rate at {checked.text}" if found.measured[k] else "leaves this flip rate unknown"
+        caption = f"The spot check {finding} ({checked.interval_text})."
+    return plot_of(display, description, caption, height=3.1, top=0.62)
+
+
+Cells: TypeAlias = pd.DataFrame | Callable[[np.ndarray], pd.DataFrame] | None
+RowNames: TypeAlias = Callable[[np.ndarray], Sequence[str]]
+
+# These bound a page's size, and how much of the user's table it gives away.
+_MOST_ROWS = 30
+_MOST_NUMBERS_LOOKED_AT = 1_000
+_MOST_COLUMNS = 8
+_MOST_CHARACTERS = 500  # in a cell
+_PICTURE_SIDE = 256  # pixels
+_ROWS_UNFOLDED = 10  # the rest open on a click, and are not printed
+_PROSE_CHARACTERS = 40  # a column with a longer cell gets a line of its own
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    column: Hashable
+    text: str
+    is_prose: bool
+    picture: str | None = None  # as a `data:` address
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suspect:
+    row: SuspectRow
+    name: str
+    chance: str
+    cells: list[Cell]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suspects:
+    """`advice` says how many of all rows to review first and how many are flagged, and not only of those shown."""
+
+    unfolded: list[Suspect]
+    folded: list[Suspect]
+    advice: str
+    columns_left_out: int
+
+
+def suspects_section(found: NoiseEstimate, cells: Cells, names: RowNames | None = None) -> Suspects:
+    """Only the rows that are shown are asked of `cells`. Without `names`, a row goes by its position."""
+    chosen = most_suspect_rows(found, _MOST_ROWS)
+    shown = []
+    columns_left_out = 0
+    if chosen.rows:
+        positions = np.array([row.position for row in chosen.rows])
+        content, columns_left_out = _content(cells, positions)
+        places = [f"Position {at}" for at in positions] if names is None else names(positions)
+        shown = [
+            Suspect(row=row, name=place, chance=_chance_text(row.chance), cells=row_cells)
+            for row, place, row_cells in zip(chosen.rows, places, content, strict=True)
+        ]
+    return Suspects(
+        unfolded=shown[:_ROWS_UNFOLDED],
+        folded=shown[_ROWS_UNFOLDED:],
+        advice=f"{review_advice(findings_of(found), 'that are most suspect')} {flags_note(chosen.flagged)}",
+        columns_left_out=columns_left_out,
+    )
+
+
+def check_cells(found: NoiseEstimate, cells: object) -> None:
+    cells = in_pandas(cells)
+    if cells is not None and not callable(cells) and not isinstance(cells, pd.DataFrame):
+        raise InputError(
+            f"cells must be a data frame, or a function from positions to one, not {type(cells).__name__}."
+        )
+    audited = len(findings_of(found).rows)
+    if isinstance(cells, pd.DataFrame) and len(cells) != audited:
+        raise InputError(f"cells has {len(cells):,} rows and the estimate {audited:,}. Pass the audited table.")
+
+
+def _chance_text(chance: float | None) -> str:
+    """Never 0% or 100%, which would pass for certainty."""
+    if chance is None:
+        return "unknown"
+    if chance > 0.99:
+        return "over 99%"
+    if chance < 0.01:
+        return "under 1%"
+    return f"{chance:.0%}"
+
+
+def _content(cells: Cells, positions: np.ndarray) -> tuple[list[list[Cell]], int]:
+    """Each row's cells, and how many columns are left out."""
+    if cells is None:
+        return [[] for _ in positions], 0
+    table = in_pandas(cells(positions)) if callable(cells) else in_pandas(cells).iloc[positions]
+    if not isinstance(table, pd.DataFrame) or len(table) != len(positions):
+        raise InputError(f"cells must return a data frame with a row for each of the {len(positions)} positions.")
+    width = table.shape[1]
+    table = _without_most_numbers(table)
+    columns = [[_cell_text(cell) for cell in column] for column in table.to_numpy(object).T]
+    is_picture = [holds_pictures(column) for _, column in table.items()]
+    is_prose = [max(map(len, column)) > _PROSE_CHARACTERS for column in columns]
+    is_constant = [len(set(column)) == 1 for column in columns]
+    # Of many columns, pictures and prose are the first to be kept, and one that is the same in every row the last.
+    ranked = sorted(range(len(columns)), key=lambda at: (not is_picture[at], not is_prose[at], is_constant[at]))
+    kept = sorted(ranked[:_MOST_COLUMNS], key=lambda at: (not is_picture[at], not is_prose[at], at))
+
+    def cell_at(row: int, at: int) -> Cell:
+        if is_picture[at] and columns[at][row]:
+            return _picture_cell(table.columns[at], table.iat[row, at])
+        return Cell(column=table.columns[at], text=columns[at][row], is_prose=is_prose[at])
+
+    return [[cell_at(row, at) for at in kept] for row in range(len(table))], width - len(kept)
+
+
+def _without_most_numbers(table: pd.DataFrame) -> pd.DataFrame:
+    """A wide table's later columns of numbers stand next to no chance of being shown, so they are not looked at."""
+    first_row = pd.Series(table.iloc[:1].to_numpy(object)[0]).map(str)
+    is_number = pd.to_numeric(first_row, errors="coerce").notna().to_numpy()
+    return table.loc[:, ~is_number | (is_number.cumsum() <= _MOST_NUMBERS_LOOKED_AT)]
+
+
+def _picture_cell(column: Hashable, cell: object) -> Cell:
+    """It goes by its file's name, since the rest of its path would tell a reader of this machine's folders."""
+    name = "" if isinstance(cell, bytes) else _cell_text(PurePath(str(cell)).name)
+    try:
+        return Cell(column=column, text=name, is_prose=False, picture=thumbnail(cell, side=_PICTURE_SIDE))
+    except UnusablePictureError as fault:
+        return Cell(column=column, text=f"{name or 'The picture'} {fault}", is_prose=False)
+
+
+def _cell_text(cell: object) -> str:
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+        return ""
+    text = f"{cell:.8g}" if isinstance(cell, float) else str(cell)
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}…"

@@ -1,0 +1,145 @@
+"""A quantity's distribution in each true class, from rows whose labels are mixed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
+
+from demur._core.text import short_names
+from demur.metrics.unmixed_counts import unmixed_counts
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.model import NoiseModel
+from demur.report.plots.display import COLOURS, GREY, LITERAL, MARKERS, Display, LegendEntry, legend
+
+
+@dataclass(eq=False, kw_only=True)
+class UnmixedHistogramDisplay(Display):
+    """A quantity's histogram in each true class, beside its histogram under each given label.
+
+    Make it with `from_values`.
+
+    Parameters
+    ----------
+    classes : ndarray of shape (classes,)
+        The classes that are drawn.
+    edges : ndarray of shape (bins + 1,)
+        The edges of the bins.
+    counts : ndarray of shape (classes, bins)
+        The rows by true class. They are unbiased, so a sparse bin can be negative.
+    errors : ndarray of shape (classes, bins)
+        One standard error of counting. It leaves out the doubt about the flip rates.
+    given_counts : ndarray of shape (classes, bins)
+        The rows by given label.
+    name : str, optional
+        The quantity's name, for the axis.
+    rate_errors : ndarray of shape (classes, bins), optional
+        One standard error from the doubt about estimated flip rates, which moves all bins together. It is drawn as a
+        band.
+
+    Attributes
+    ----------
+    ax_ : matplotlib.axes.Axes
+        Where it was drawn.
+    figure_ : matplotlib.figure.Figure
+        The figure that holds `ax_`.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import demur
+    >>> noise = demur.NoiseModel.from_flip_rates({"a": 0.1, "b": 0.2})
+    >>> values = [0] * 100 + [1] * 50
+    >>> y = ["a"] * 90 + ["b"] * 50 + ["a"] * 10
+    >>> ax = Figure().add_subplot()
+    >>> display = demur.report.UnmixedHistogramDisplay.from_values(values, y, noise=noise, bins=2, ax=ax)
+    >>> display.given_counts.astype(int).tolist()
+    [[90, 10], [10, 40]]
+    >>> display.counts.round().astype(int).tolist()
+    [[100, 0], [0, 50]]
+    """
+
+    classes: np.ndarray
+    edges: np.ndarray
+    counts: np.ndarray
+    errors: np.ndarray
+    given_counts: np.ndarray
+    name: str = ""
+    rate_errors: np.ndarray | None = None
+
+    @classmethod
+    def from_values(
+        cls,
+        values: ArrayLike,
+        y: ArrayLike,
+        *,
+        noise: NoiseEstimate | NoiseModel | None,
+        bins: int | ArrayLike = 30,
+        labels: Sequence[Any] | None = None,
+        sample_weight: ArrayLike | None = None,
+        ax: Axes | None = None,
+    ) -> Self:
+        """Unmix a quantity's histogram, and plot it.
+
+        Without a spot check of these rows, this assumes that within a true class a label's chance of being wrong does
+        not depend on the quantity.
+
+        Parameters
+        ----------
+        values : array-like of shape (rows,)
+            A number for each row. Gaps and infinities are left out.
+        y : array-like of shape (rows,)
+            The given labels.
+        noise : NoiseEstimate, NoiseModel or None
+            How wrong the labels are. None takes them as right.
+        bins : int or array-like, default=30
+            The number of bins, or their edges.
+        labels : sequence, optional
+            The classes to plot. By default, all.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, on a new pyplot figure.
+
+        Returns
+        -------
+        UnmixedHistogramDisplay
+            The display, drawn.
+        """
+        unmixed = unmixed_counts(values, y, noise=noise, bins=bins, labels=labels, sample_weight=sample_weight)
+        for notice in unmixed.notices:
+            notice.warn()
+        return cls(
+            classes=unmixed.classes,
+            edges=unmixed.edges,
+            counts=unmixed.counts,
+            errors=unmixed.errors,
+            given_counts=unmixed.given_counts,
+            rate_errors=unmixed.rate_errors,
+            name=str(getattr(values, "name", None) or ""),
+        ).plot(ax)
+
+    def _draw(self, ax: Axes) -> None:
+        centres = (self.edges[1:] + self.edges[:-1]) / 2
+        entries: list[LegendEntry] = []
+        for k, name in enumerate(short_names(self.classes, 28)):
+            colour = COLOURS[k % len(COLOURS)]
+            marker = MARKERS[k % len(MARKERS)]
+            ax.stairs(self.given_counts[k], self.edges, color=colour, linestyle="--", linewidth=1, baseline=None)
+            ax.stairs(self.counts[k], self.edges, color=colour, linewidth=1.6, baseline=None)
+            bars = ax.errorbar(centres, self.counts[k], self.errors[k], fmt=marker, color=colour, ms=3)
+            entries.append((bars, name))
+            if self.rate_errors is not None and self.rate_errors[k].any():
+                low = self.counts[k] - self.rate_errors[k]
+                high = self.counts[k] + self.rate_errors[k]
+                ax.stairs(high, self.edges, baseline=low, fill=True, color=colour, alpha=0.2, linewidth=0)
+        entries.append((Line2D([], [], color=GREY), "Unmixed"))
+        entries.append((Line2D([], [], color=GREY, linestyle="--"), "As labelled"))
+        if self.rate_errors is not None and self.rate_errors.any():
+            entries.append((Line2D([], [], color=GREY, alpha=0.3, linewidth=6), "Doubt about the rates"))
+        ax.set_xlabel(short_names([self.name], 60)[0] if self.name else "", **LITERAL)
+        ax.set_ylabel("Rows in the bin")
+        legend(ax, entries, loc="best")

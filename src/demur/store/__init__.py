@@ -1,1 +1,0 @@
-"""What demur keeps on disk: saved files, their upgrades, and the audit folder."""

@@ -1,0 +1,1 @@
+"""Reading and writing, in a file for each format."""

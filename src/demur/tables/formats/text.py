@@ -1,0 +1,165 @@
+"""A file, gzipped or not, as text: in lines, or in blocks of whole lines."""
+
+import codecs
+import gzip
+import io
+import math
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+import charset_normalizer
+
+from demur._core import limits
+from demur._core.errors import InputError, Notice
+from demur.tables.formats.protocols import Request
+
+BLOCK = 2**22  # bytes or characters read at once: enough to hide the cost of a call, and little to hold
+MAX_LINE = 2**26  # characters; bounds the memory that a file without line ends can take
+_GZIP_SIGNATURE = b"\x1f\x8b"
+_GZIP_LEVEL = 6  # as the gzip program has it
+_SAVE_AS = "Save it as CSV in UTF-8, xlsx or Parquet"
+_NOT_TEXT = f"{_SAVE_AS}, or name its encoding (--encoding)."
+# A table may hold a stray control character. A binary file is full of them from its start.
+_CONTROL = re.compile(r"[\0-\x08]")
+_START_LENGTH = 4_096
+_STRAY_CONTROLS = 2
+_STRAY_CONTROL_SHARE = 0.1
+
+
+class TextFile:
+    """A file and its encoding."""
+
+    def __init__(self, path: Path, request: Request) -> None:
+        self.path = path
+        sample = _sample(path, streaming=request.streaming)
+        self.encoding = request.encoding or _encoding(sample)
+        self.notices: list[Notice] = []
+        if request.encoding is None and self.encoding == "cp1252":
+            message = "Read as Windows-1252 text. If letters look garbled, name the encoding (--encoding utf-8)."
+            self.notices.append(Notice("encoding", message))
+        with self.open() as stream:
+            _check_is_text(stream.read(_START_LENGTH))
+
+    @cached_property
+    def head(self) -> str:
+        """The first block."""
+        with self.open() as stream:
+            return next_block(stream).removeprefix("\ufeff")
+
+    @property
+    def exact_encoding(self) -> str:
+        """The encoding under which a byte-order mark is a character like any other."""
+        name = codecs.lookup(self.encoding).name.removesuffix("-sig")
+        if name not in ("utf-16", "utf-32"):
+            return name
+        with _unpacked(self.path) as raw:
+            is_big_endian = raw.read(4).startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+        return f"{name}-be" if is_big_endian else f"{name}-le"
+
+    @contextmanager
+    def open(self, *, exact: bool = False) -> Iterator[IO[str]]:
+        """The text, with every kind of line end as a newline. If `exact`, line ends and any mark stay as they are."""
+        with _unpacked(self.path) as raw:
+            try:
+                encoding = self.exact_encoding if exact else self.encoding
+                stream = io.TextIOWrapper(raw, encoding, newline="" if exact else None)
+            except LookupError:
+                raise InputError(f"{self.encoding!r} is not an encoding. Try utf-8, utf-16 or cp1252.") from None
+            try:
+                yield stream
+            except UnicodeError as error:
+                raise InputError(f"This is not {self.encoding} text throughout. {_NOT_TEXT}") from error
+
+
+def unpacked_start(path: Path) -> bytes:
+    """Enough of a file, gzipped or not, to tell its format."""
+    with _unpacked(path) as file:
+        return file.read(_START_LENGTH)
+
+
+@contextmanager
+def text_to_write(path: Path, encoding: str) -> Iterator[IO[str]]:
+    """Gzipped if it is named so, and then without the time, so that the same table gives the same bytes."""
+    is_packed = path.suffix.lower() == ".gz"
+    raw = gzip.GzipFile(path, "wb", _GZIP_LEVEL, mtime=0) if is_packed else path.open("wb")
+    with io.TextIOWrapper(raw, encoding, errors="backslashreplace", newline="") as file:
+        yield file
+
+
+def lines(stream: IO[str]) -> Iterator[str]:
+    """The lines that remain, each read only when it is asked for."""
+    while line := _rest_of_line(stream):
+        yield tidied(line)
+
+
+def tidied(line: str) -> str:
+    return line.replace("\0", "").removeprefix("\ufeff")
+
+
+def next_block(stream: IO[str], *, blocks: int = 1) -> str:
+    """About so many times `BLOCK` characters, up to the end of a line."""
+    text = stream.read(blocks * BLOCK)
+    last_line = text.rpartition("\n")[2]
+    text += _rest_of_line(stream, read=len(last_line))
+    return text.replace("\0", "")
+
+
+def _rest_of_line(stream: IO[str], *, read: int = 0) -> str:
+    """`read` is how much of the line has been read already."""
+    line = stream.readline(MAX_LINE - read + 1)
+    if read + len(line.removesuffix("\n")) > MAX_LINE:
+        raise InputError(f"A line is past the limit of {MAX_LINE:,} characters. Check that the file is a table.")
+    return line
+
+
+@contextmanager
+def _unpacked(path: Path) -> Iterator[Any]:
+    with path.open("rb") as file:
+        try:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_SIGNATURE) else file
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise InputError("The gzip file is damaged or cut short. Copy or export it again.") from error
+
+
+def _sample(path: Path, *, streaming: bool) -> bytes:
+    """The bytes that tell the encoding: the first block that is not ASCII. The same pass enforces the size limit."""
+    sample = b""
+    size = 0
+    with _unpacked(path) as file:
+        while block := file.read(BLOCK):
+            if sample.isascii():
+                # End on a whole character: at a line's end, or for UTF-16, which has NULs, after an even count.
+                if b"\0" not in block:
+                    block += file.readline(MAX_LINE)
+                sample = block
+            if streaming:
+                break
+            size += len(block)
+            limits.check_bytes(size)
+    return sample
+
+
+def _encoding(sample: bytes) -> str:
+    # The library ranks encodings by how much like prose they read, which misreads tables of codes and signs. With one
+    # character to judge and no threshold, it takes UTF-8 or UTF-16 where the bytes are valid, and else Windows-1252.
+    best = charset_normalizer.from_bytes(
+        sample,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    ).best()
+    if best is None:
+        raise InputError(f"This is not text in UTF-8, UTF-16 or Windows-1252. {_NOT_TEXT}")
+    return best.encoding
+
+
+def _check_is_text(start: str) -> None:
+    if len(_CONTROL.findall(start)) > max(_STRAY_CONTROLS, _STRAY_CONTROL_SHARE * len(start)):
+        raise InputError(f"This is not a text file, or it is UTF-16 with no mark (--encoding utf-16-le). {_SAVE_AS}.")

@@ -1,0 +1,1 @@
+"""The audit folder: its log of answers, its sheets, and the files that are drawn from them."""
