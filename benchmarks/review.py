@@ -17,7 +17,7 @@ from scipy.special import softmax
 
 import demur
 from demur._core.labels import UNSURE
-from demur.noise.estimate import findings_of, sample_of
+from demur.noise.check.plan import sample_of
 from demur.review import engine
 from demur.review.asks import Ask, asks_of_plan
 from demur.review.candidates import Candidates
@@ -78,7 +78,7 @@ CASES = {
 
 def reviewer(case: Case, table: Table) -> Callable[[int], Progress]:
     estimate = demur.estimate_noise_from_scores(table.scores, table.given, random_state=0)
-    found = findings_of(estimate)
+    found = estimate
     whole = Candidates.of_table(found, table.X if case.features else None)
     is_wrong = table.given != table.true
 
@@ -120,7 +120,7 @@ def coverage(case: Case, runs: int) -> pd.Series:
         for seed in range(number, runs, TABLES):
             progress = run(seed)
             found = progress.findings
-            left = (found.rows.column(progress.beliefs.labels) != table.true).mean()
+            left = (found._rows.column(progress.beliefs.labels) != table.true).mean()
             low, high = found.wrong_share_interval
             left_low, left_high = progress.remaining.interval
             results.append(
@@ -141,7 +141,7 @@ def coverage(case: Case, runs: int) -> pd.Series:
 def speed(rows: int = 100_000, looks: int = 400) -> dict[str, float]:
     """Seconds of processor time for each step, on a large table with features."""
     table = simulate(rows, 5, np.random.default_rng(0), bias=0.5, flips=0.1)
-    found = findings_of(demur.estimate_noise_from_scores(table.scores, table.given, random_state=0))
+    found = demur.estimate_noise_from_scores(table.scores, table.given, random_state=0)
     seconds = {}
 
     def timed(name: str, work: Callable[[], object]):

@@ -22,7 +22,7 @@ from .classifiers.svc.reject import RejectSVC as RejectSVC
 from .metrics.evaluate import compare as compare
 from .metrics.evaluate import evaluate as evaluate
 from .noise.check.check_result import CheckSummary as CheckSummary
-from .noise.estimate import CheckPlan as CheckPlan
+from .noise.check.plan import CheckPlan as CheckPlan
 from .noise.estimate import NoiseEstimate as NoiseEstimate
 from .noise.model import NoiseModel as NoiseModel
 from .persist.archive import load as load

@@ -11,7 +11,6 @@ from sklearn.metrics import average_precision_score
 import demur
 from demur._core.rows import Block
 from demur.noise.calibration import unmixing_by_anchors
-from demur.noise.estimate import findings_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
@@ -28,9 +27,9 @@ def test_the_scorers_flips_are_undone_exactly(found):
     true_class = np.array([[1, 0, 0, 0], [0.25, 0.75, 0, 0], [0.5, 0, 0.3, 0.2]])
     block = Block(position=np.arange(3), given=np.array([1, 1, 3]), scores=true_class @ flips, weight=np.ones(3))
     unmixing = unmixing_by_anchors(np.vstack([block.scores, flips]))
-    doubt_alone = replace(findings_of(found), suspicion_weight=0.0, score_unmixing=unmixing)
-    assert_allclose(doubt_alone.suspicion_of(block), [1, 0.25, 0.8])
-    assert_allclose(replace(doubt_alone, score_unmixing=None).suspicion_of(block), [0.6, 0.15, 0.84])
+    doubt_alone = replace(found, _suspicion_weight=0.0, _score_unmixing=unmixing)
+    assert_allclose(doubt_alone._suspicion_of(block), [1, 0.25, 0.8])
+    assert_allclose(replace(doubt_alone, _score_unmixing=None).suspicion_of(block), [0.6, 0.15, 0.84])
 
 
 def test_scores_that_never_favour_a_class_are_taken_as_they_are():
@@ -39,7 +38,7 @@ def test_scores_that_never_favour_a_class_are_taken_as_they_are():
 
 def test_unmixed_scores_rank_better(found):
     is_wrong = DATA.given != DATA.true
-    plain = replace(findings_of(found), score_unmixing=None)
+    plain = replace(found, _score_unmixing=None)
     assert average_precision_score(is_wrong, found.suspicion) > average_precision_score(is_wrong, plain.suspicion)
     assert 0 <= found.suspicion.min() <= found.suspicion.max() <= 1
 

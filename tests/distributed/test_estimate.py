@@ -22,7 +22,6 @@ from demur.audit.from_rows import Settings, estimate_from_rows
 from demur.distributed import estimate as on_dask
 from demur.distributed.estimate import group_codes, hashes_of
 from demur.distributed.partitions import Piece, packed
-from demur.noise.estimate import findings_of
 
 pytestmark = [
     pytest.mark.slow,
@@ -57,9 +56,9 @@ def found(client, frame):
 @pytest.fixture(scope="module")
 def twin(found):
     """From the same scores, in memory."""
-    rows = Block.join([piece.block for piece in dask.compute(*findings_of(found).rows.pieces)])
-    settings = Settings(found.classes, findings_of(found).trusted, "auto", 0.95, 0, own_scorer=True)
-    return demur.NoiseEstimate(estimate_from_rows(rows, found.label_counts, settings, ()))
+    rows = Block.join([piece.block for piece in dask.compute(*found._rows.pieces)])
+    settings = Settings(found.classes, found.trusted, "auto", 0.95, 0, own_scorer=True)
+    return estimate_from_rows(rows, found.label_counts, settings, ())
 
 
 def test_sorted_and_empty_partitions_give_the_rates_and_flags_found_in_memory(found, table):
@@ -74,7 +73,7 @@ def test_sorted_and_empty_partitions_give_the_rates_and_flags_found_in_memory(fo
 def test_the_same_scores_give_the_same_numbers(found, twin):
     pd.testing.assert_frame_equal(found.to_frame(), twin.to_frame(), atol=1e-9)
     assert isinstance(found.rows_frame(), dd.DataFrame)
-    pd.testing.assert_frame_equal(found.rows_frame().compute(), twin.rows_frame(), atol=1e-6)
+    pd.testing.assert_frame_equal(found.rows_frame().compute(), twin._rows_frame(), atol=1e-6)
     assert isinstance(found.scores, da.Array)
     assert found.scores.shape == (12_000, 2)
     assert found.suggested_labels.compute().tolist() == twin.suggested_labels.tolist()
@@ -91,8 +90,8 @@ def test_the_spot_check_is_the_one_made_in_memory(found, twin, table):
 
 def test_ties_go_to_the_earliest_rows_and_columns_can_be_attached(found, twin, frame, table):
     arguments = (lambda block: block.extra["key"], lambda block: block.given, np.array([700, 5]))
-    ours = findings_of(found).rows.attach(key=frame["a"].round()).smallest(*arguments)
-    theirs = findings_of(twin).rows.attach(key=table["a"].round()).smallest(*arguments)
+    ours = found._rows.attach(key=frame["a"].round()).smallest(*arguments)
+    theirs = twin._rows.attach(key=table["a"].round()).smallest(*arguments)
     assert ours.position.tolist() == theirs.position.tolist()
 
 
@@ -127,11 +126,11 @@ def test_compare_with_no_noise_counts_exactly(frame, table):
 
 def test_tasks_and_saved_files_leave_the_rows_behind(found, twin, tmp_path):
     assert found.flagged.npartitions == 10  # now cached on the estimate
-    light = len(packed(replace(findings_of(twin), rows=None).suspicion_of))
-    assert max(len(packed(findings_of(one).suspicion_of)) for one in (found, twin)) < light + 1_000
+    light = len(packed(replace(twin, _rows=None)._suspicion_of))
+    assert max(len(packed(one._suspicion_of)) for one in (found, twin)) < light + 1_000
     demur.save(found, tmp_path / "found.demur")
     for again in (demur.load(tmp_path / "found.demur"), pickle.loads(pickle.dumps(found))):
-        assert (again.flip_rates.tolist(), len(findings_of(again).rows)) == (found.flip_rates.tolist(), 12_000)
+        assert (again.flip_rates.tolist(), len(again._rows)) == (found.flip_rates.tolist(), 12_000)
         with pytest.raises(InputError, match="the rates but not the rows"):
             again.plan_check(10)
 

@@ -18,7 +18,6 @@ from demur.metrics import study as stratified_sample
 from demur.metrics.evaluate import evaluate_study
 from demur.metrics.study import OutputColumns, study_of
 from demur.metrics.study_input import ModelArguments, StudyOptions, read_study
-from demur.noise.estimate import findings_of
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 NOISE = NoiseModel.from_flip_rates([0.1, 0.3])
@@ -128,8 +127,8 @@ def test_a_spot_check_of_other_rows_lends_only_its_rates():
     assert judged.accuracy.value == exact.value
     assert width(judged.accuracy) > 1.5 * width(exact)
     assert "rates_not_constant" not in codes(judged)
-    findings = findings_of(checked)
-    checked = demur.NoiseEstimate(replace(findings, check=replace(findings.check, agrees=False)))
+    findings = checked
+    checked = replace(findings, check=replace(findings.check, agrees=False))
     with pytest.warns(DemurWarning, match="do not follow constant rates"):
         assert "rates_not_constant" in codes(demur.evaluate(data.given, predicted, noise=checked))
 
@@ -315,7 +314,7 @@ def test_a_difference_is_narrower_than_its_models_and_shown_with_its_sign():
 def test_rates_that_cannot_be_inverted_leave_the_figures_uncorrected_and_say_so(monkeypatch):
     data = gaussians(400, 0)
     found = estimated(data.scores, data.given)
-    rows = findings_of(found).rows.attach(predicted=data.true, action=data.true)
+    rows = found._rows.attach(predicted=data.true, action=data.true)
     assert study_of(found.classes, rows, OutputColumns(""), found, same_rows=True).notices == ()
     monkeypatch.setattr(type(found), "flip_matrix", property(lambda _: np.full((2, 2), 0.5)), raising=False)
     with pytest.warns(DemurWarning, match="too high to correct for"):

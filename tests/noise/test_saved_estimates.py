@@ -10,7 +10,6 @@ from store.archives import again, rewrite
 
 import demur
 from demur.noise import calibration
-from demur.noise.estimate import findings_of
 from demur.noise.rates import plateau
 
 KEPT = Path(__file__).parents[1] / "store" / "kept" / "v1"
@@ -36,7 +35,7 @@ def change_field(path, kind, field, value):
 
 
 def results(estimate):
-    quantiles = findings_of(estimate).evidence.quantiles(np.array([0.01, 0.3, 0.9]))
+    quantiles = estimate._evidence.quantiles(np.array([0.01, 0.3, 0.9]))
     return np.concatenate([quantiles.ravel(), estimate.wrong_probability, estimate.suspicion])
 
 
@@ -49,13 +48,13 @@ def test_retuned_constants_change_new_estimates_only(found, tmp_path, monkeypatc
     monkeypatch.setattr(calibration, "_UNMIXED_FLOOR", 0.1)
     for path, expected in zip(paths, before, strict=True):
         assert np.array_equal(results(demur.load(path)), expected)
-    new = findings_of(demur.estimate_noise_from_scores(DATA.scores, DATA.given, random_state=0))
+    new = demur.estimate_noise_from_scores(DATA.scores, DATA.given, random_state=0)
     assert len(new.evidence.by_class[0].levels) == 1001
     assert new.calibration.score_floor == 0.1
 
 
 def test_of_the_extra_columns_only_the_clusters_are_saved(found, tmp_path):
-    extra = findings_of(again(found, tmp_path / "found.demur")).rows.extra
+    extra = again(found, tmp_path / "found.demur")._rows.extra
     assert list(extra) == ["cluster"]
     assert np.array_equal(extra["cluster"], np.arange(600) // 2)
 
@@ -71,8 +70,8 @@ def test_a_trained_models_estimate_has_rates_and_says_that_it_has_no_rows():
 @pytest.mark.parametrize(
     ("kind", "field", "other"),
     [
-        ("findings", "label_counts", "score_floors"),
-        ("findings", "calibration", "evidence"),
+        ("noise-estimate", "label_counts", "score_floors"),
+        ("noise-estimate", "calibration", "evidence"),
         ("block", "weight", "scores"),
         ("rate-evidence", "wrong_rows", "effective_label_counts"),
         ("class-rate", "quantiles", "upper"),

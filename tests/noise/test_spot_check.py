@@ -3,14 +3,13 @@ from dataclasses import fields
 import numpy as np
 import pandas as pd
 import pytest
+from demur.noise.check._survey import CrossTable, Survey
 from scipy.special import expit
 from scipy.stats import binom
 from simulated import assert_coverage, codes, flip, gaussians
 
 from demur import DemurWarning, InputError, estimate_noise_from_scores
 from demur._core.rows import Block
-from demur.noise.check.survey import CrossTable, Survey
-from demur.noise.estimate import findings_of
 
 RUNS = 150
 FIGURES = ["wrong_share", "flip_rates", "contamination", "true_prior"]
@@ -179,7 +178,7 @@ def test_the_summary_counts_the_answers_and_shows_nothing_else(constant):
     answers[:3] = 1 - answers[:3]
     answers[3:6] = ["other", "?", "?"]
     answers[18:] = None
-    summary = findings_of(plan.resolve(answers)).check.summary
+    summary = plan.resolve(answers).check
     assert (summary.rows_checked, summary.rows_wrong, summary.rows_unsure) == (18, 4, 2)
     assert summary.rows_to_halve == 54  # 1/72 - 1/4000 is just under a quarter of 1/18 - 1/4000
     assert {name for name in dir(summary) if not name.startswith("_")} == {field.name for field in fields(summary)}

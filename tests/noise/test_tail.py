@@ -6,7 +6,6 @@ from scipy.stats import norm
 
 import demur
 from demur.audit.mixture import mixture_figures
-from demur.noise.estimate import findings_of
 from demur.noise.rates.plateau import LEVELS, read_plateau
 from demur.noise.rates.ranking_statistics import Tails, rank_sum_statistic, top_stands_out
 
@@ -59,7 +58,7 @@ def proportions(share, distance, runs):
         scores = rng.normal(size=len(sample))
         scores[: rng.binomial(MIXTURE_ROWS, share)] += distance
         found = demur.estimate_noise_from_scores(scores, sample, trusted_labels=[0], random_state=0)
-        yield mixture_figures(findings_of(found))
+        yield mixture_figures(found)
 
 
 @pytest.mark.slow

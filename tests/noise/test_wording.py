@@ -12,9 +12,8 @@ import demur
 from demur._core.text import percent
 from demur.audit.suspect_rows import most_suspect_rows
 from demur.classifiers.noise_source import usable_noise
-from demur.noise.estimate import findings_of
-from demur.noise.estimate_wording import BOTH_ASSUMPTIONS, class_table, flags_note, footing, headline, samples_headline
 from demur.noise.model import independence_notices
+from demur.noise.wording import BOTH_ASSUMPTIONS, class_table, flags_note, footing, headline, samples_headline
 
 DATA = gaussians(3_000, 0)
 may_warn = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
@@ -53,7 +52,7 @@ def test_the_setting_has_its_default_and_outlasts_saving_and_a_check(options, ex
     demur.save(found, tmp_path / "found")
     assert demur.load(tmp_path / "found").random_mistakes is expected
     assert checked(found, data.true, 20).random_mistakes is expected
-    assert headline(findings_of(found)).startswith("About") is expected
+    assert headline(found).startswith("About") is expected
     assert BOTH_ASSUMPTIONS in said(found)
 
 
@@ -66,14 +65,14 @@ def test_the_setting_changes_no_number():
     declared = estimate(random_mistakes=True)
     assert declared.to_frame().equals(plain().to_frame())
     assert declared.rows_frame().equals(plain().rows_frame())
-    assert findings_of(declared).review_first == findings_of(plain()).review_first
+    assert declared._review_first == plain()._review_first
     assert "random part" not in repr(declared)
 
 
 @pytest.mark.parametrize("lead", [headline, samples_headline])
 def test_a_headline_from_labels_alone_is_a_floor(lead):
     found = plain()
-    text = lead(findings_of(found))
+    text = lead(found)
     intervals = found.contamination_interval if lead is samples_headline else [found.wrong_share_interval]
     assert "unknown without a spot check" in text
     assert "unless the classes overlap" in text
@@ -90,15 +89,15 @@ def test_the_notebook_and_the_page_show_only_the_random_part():
     assert "Flip rate, random part" in page
     assert "flip rate (random part)" in plain()._repr_html_()
     for shown in opening, plain()._repr_html_():
-        assert f"First review the {findings_of(plain()).review_first} rows" in shown
+        assert f"First review the {plain()._review_first} rows" in shown
 
 
 @may_warn
 def test_overlapping_classes_give_no_floor():
     found = estimate(gaussians(3_000, 0, distance=1, rates=(0, 0)))
-    assert findings_of(found).classes_overlap
-    assert "%" not in headline(findings_of(found))
-    assert not findings_of(checked(found, findings_of(found).rows.given, 20)).classes_overlap
+    assert found._classes_overlap
+    assert "%" not in headline(found)
+    assert not checked(found, found._rows.given, 20)._classes_overlap
 
 
 @may_warn
@@ -113,7 +112,7 @@ def test_there_are_always_rows_to_review_within_bounds(rows, rates, expected):
 def test_with_no_flags_the_rows_to_review_are_those_that_the_model_disputes():
     found = estimate(gaussians(2_000, 0, distance=2.5, rates=(0, 0)))
     assert not found.flagged.any()
-    assert 0 <= findings_of(found).review_first - 2_000 * found.disagreement < 10
+    assert 0 <= found._review_first - 2_000 * found.disagreement < 10
     assert "does not mean that none is wrong" in flags_note(0)
 
 
@@ -153,7 +152,7 @@ def test_a_class_that_the_check_misses_is_unknown():
     assert found.measured.tolist() == [True, False]
     assert found.check.agrees
     assert "believable" not in said(found)
-    rare = class_table(findings_of(found)).iloc[1]
+    rare = class_table(found).iloc[1]
     assert rare["flip rate"].startswith("unknown (0.0% to ")
     assert rare["contamination"].startswith(percent(found.contamination[1]))
 
@@ -169,8 +168,8 @@ def test_a_check_that_measures_no_class_still_gives_the_wrong_share():
 def test_only_a_check_that_could_disagree_makes_constant_rates_believable():
     small = checked(plain(), DATA.true, 40)
     assert small.check.agrees
-    assert "believable" not in footing(findings_of(small))
-    assert "believable" in footing(findings_of(checked(plain(), DATA.true, 600)))
+    assert "believable" not in footing(small)
+    assert "believable" in footing(checked(plain(), DATA.true, 600))
 
 
 @may_warn

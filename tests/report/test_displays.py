@@ -13,7 +13,6 @@ from report.cases import case, simulate
 import demur
 from demur import InputError, NoiseModel, report
 from demur._core.text import short_names
-from demur.noise.estimate import findings_of
 
 NOISE = NoiseModel.from_flip_rates({"$a$": 0.1, "_b": 0.3}, true_prior=[2 / 3, 1 / 3])
 
@@ -71,11 +70,9 @@ def test_the_evidence_is_the_agreement_down_the_ranking(ax):
 @pytest.mark.parametrize("shape", ["two", "many", "clean"])
 def test_the_evidence_has_a_score_for_each_bin_that_holds_rows(shape):
     found = case(shape)[0]
-    held = findings_of(found).rows.total(findings_of(found).bins.count).sum(axis=2) > 0
+    held = found._rows.total(found._bins.count).sum(axis=2) > 0
     for k in (0, 1):
-        assert (
-            report.EvidenceDisplay.of(found, k).floors.tolist() == findings_of(found).bins.floors[k][held[k]].tolist()
-        )
+        assert report.EvidenceDisplay.of(found, k).floors.tolist() == found._bins.floors[k][held[k]].tolist()
 
 
 def test_the_evidence_of_hard_votes_can_be_drawn(ax):

@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 
 import demur
 from demur import DemurWarning, InputError, NoiseAwareClassifier, NoiseModel
-from demur.noise.estimate_wording import BOTH_ASSUMPTIONS
+from demur.noise.wording import BOTH_ASSUMPTIONS
 from demur.report import evaluation_page
 from demur.rules import ErrorCap, LeastCost, MinMax, NeymanPearson
 

@@ -13,8 +13,8 @@ import demur
 from demur._core.errors import Notice
 from demur._core.text import percent, span
 from demur.metrics.results import assumptions
-from demur.noise.estimate import estimate_on_rows, findings_of
-from demur.noise.estimate_wording import class_table, footing, headline
+from demur.noise.check.plan import estimate_on_rows
+from demur.noise.wording import class_table, footing, headline
 from demur.report import audit_page, evaluation_page, training_page
 from demur.report.pages.evaluation import evaluation_file_page
 
@@ -24,11 +24,11 @@ EVERY = [*SHAPES, "checked"]
 @pytest.mark.parametrize("shape", EVERY)
 def test_the_first_screen_and_the_rates_say_what_the_terminal_says(shape):
     found, page = case(shape)[0], parsed_page_of(shape)
-    assert headline(findings_of(found)) in page["header"]
-    assert footing(findings_of(found)) in page["header"]
+    assert headline(found) in page["header"]
+    assert footing(found) in page["header"]
     assert "How sure is that?" in page["header"]
     assert "What to do next" in page["header"]
-    for cell in class_table(findings_of(found)).drop(columns="rows").to_numpy().ravel():
+    for cell in class_table(found).drop(columns="rows").to_numpy().ravel():
         assert cell.replace("(", "").replace(")", "") in page["rates"]
     assert not re.search(r"\bnan\b", " ".join(page.raw.values()))
 
@@ -94,9 +94,9 @@ def test_overlap_is_not_shown_as_wrong_labels():
 
 
 def test_an_estimator_with_no_curve_gets_no_panels_and_keeps_its_doubt():
-    findings = findings_of(case("overlap")[0])
-    by_class = tuple(replace(rate, curve=None) for rate in findings.evidence.by_class)
-    found = demur.NoiseEstimate(replace(findings, evidence=replace(findings.evidence, by_class=by_class)))
+    findings = case("overlap")[0]
+    by_class = tuple(replace(rate, curve=None) for rate in findings._evidence.by_class)
+    found = replace(findings, _evidence=replace(findings._evidence, by_class=by_class))
     page = Parsed(audit_page(found))
     assert "evidence" not in page.raw
     assert page["rates"].count("· overlap") == 2
@@ -112,7 +112,7 @@ def test_labels_alone_never_pass_for_right():
 
 
 def test_samples_lead_with_contamination_and_trusted_labels_with_the_hidden_rows():
-    declared = demur.NoiseEstimate(replace(findings_of(case("two")[0]), random_mistakes=True))
+    declared = replace(case("two")[0], random_mistakes=True)
     page = Parsed(audit_page(declared, samples=True))
     assert f"{percent(case('two')[0].contamination[0])} of 'fraud'" in page["header"]
     assert page["rates"].index("Contamination") < page["rates"].index("Flip rate")
@@ -126,7 +126,7 @@ def test_after_a_check_the_evidence_is_still_that_of_the_labels_alone():
     assert f"puts this flip rate at {percent(found.flip_rates[0])}" in page["evidence"]
     shown = set(map(int, re.findall(r"Position (\d+)", page["suspects"])))
     assert len(shown) == 30
-    assert not shown & set(findings_of(found).survey.checked.position.tolist())
+    assert not shown & set(found._survey.checked.position.tolist())
 
 
 def test_a_check_that_finds_only_one_class_leaves_its_curve_undefined():
@@ -182,7 +182,7 @@ def test_rows_are_reached_only_through_the_protocol():
             return self.size
 
     found = case("two")[0]
-    page = Parsed(audit_page(estimate_on_rows(found, Elsewhere(findings_of(found).rows)), cells=cells_for("two")))
+    page = Parsed(audit_page(estimate_on_rows(found, Elsewhere(found._rows)), cells=cells_for("two")))
     assert page["suspects"] == parsed_page_of("two")["suspects"]
     assert "Corrected" in page["curves"]
 
@@ -216,7 +216,7 @@ def test_an_evaluation_shows_every_measure_beside_its_uncorrected_value(shape):
     page = Parsed(evaluation_page(judged, noise=found, cells=cells_for(shape)))
     claim = "is right on about" if shape == "checked" else "counts as right on"
     assert f"{claim} {percent(judged.accuracy.value)}" in page["header"]
-    assert headline(findings_of(found)) in page["header"]
+    assert headline(found) in page["header"]
     assert ("Corrected only for the random part" in page["header"]) == (shape != "checked")
     for one in judged.measures.values():
         assert f"{percent(one.value)} {span([one.low, one.high])}uncorrected {percent(one.uncorrected)}".replace(
@@ -296,7 +296,7 @@ def test_bad_input_is_refused(make, message):
 def test_results_show_in_a_notebook_with_names_as_text():
     found = case("hostile")[0]
     judged = judged_by("hostile", found)
-    for result, rests_on in ((found, footing(findings_of(found))), (judged, assumptions(judged))):
+    for result, rests_on in ((found, footing(found)), (judged, assumptions(judged))):
         shown = Parsed(result._repr_html_())
         assert HOSTILE[0] in shown["head"]
         assert rests_on in shown["head"]

@@ -10,7 +10,7 @@ from simulated import gaussians
 import demur
 from demur._core.labels import MISSING
 from demur._core.rows import Block
-from demur.noise.estimate import findings_of, sample_of
+from demur.noise.check.plan import sample_of
 from demur.noise.logit import ConditionalLogit
 from demur.review import engine
 from demur.review.asks import GONE, Ask, asks_of_plan
@@ -24,7 +24,7 @@ from demur.review.teaching import Teaching
 
 DATA = gaussians(400, 0)
 ESTIMATE = demur.estimate_noise_from_scores(DATA.scores, DATA.given, random_state=0)
-TABLE = Candidates.of_table(findings_of(ESTIMATE))
+TABLE = Candidates.of_table(ESTIMATE)
 
 
 def first_rows(count, **changes):
@@ -84,10 +84,8 @@ def test_the_recorded_probability_is_the_one_that_a_draw_had():
 def test_a_plan_alone_has_the_weights_of_a_spot_check():
     plan = ESTIMATE.plan_check(60, random_state=0).extend(20)
     asks = asks_of_plan(sample_of(plan))
-    survey = engine.refit(TABLE, asks, answered(asks)).findings.survey
-    np.testing.assert_allclose(
-        survey.design_weights, findings_of(plan.resolve(DATA.true[plan.rows])).survey.design_weights
-    )
+    survey = engine.refit(TABLE, asks, answered(asks)).findings._survey
+    np.testing.assert_allclose(survey.design_weights, plan.resolve(DATA.true[plan.rows])._survey.design_weights)
 
 
 def test_a_plan_counts_toward_the_draws_and_its_rows_are_not_asked_again():

@@ -10,7 +10,6 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import demur
 from demur.classifiers.table_model import held_out_evaluation
-from demur.noise.estimate import findings_of
 from demur.review.candidates import Candidates
 from demur.review.public import ReviewState, review_of
 
@@ -40,7 +39,7 @@ CASES = {
 
 def reviews(X, true, given, scores, *, runs, sizes):
     """Independent reviews of one table, which is audited once."""
-    candidates = Candidates.of_table(findings_of(demur.estimate_noise_from_scores(scores, given, random_state=0)), X)
+    candidates = Candidates.of_table(demur.estimate_noise_from_scores(scores, given, random_state=0), X)
     for seed in range(runs):
         review = review_of(ReviewState(candidates=candidates, asks=(), answers={}, budget=sum(sizes), seed=seed))
         for size in sizes:

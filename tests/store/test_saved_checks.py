@@ -10,7 +10,6 @@ from store.make_kept import KEPT
 
 import demur
 from demur.noise.check import mistakes, plan
-from demur.noise.estimate import findings_of
 from demur.persist.record import Record
 from demur.persist.upgrades.checks_v1 import UPGRADES
 
@@ -70,8 +69,8 @@ def test_a_changed_mistake_model_changes_new_checks_only(change, found, checked,
 
 
 def test_a_check_comes_back_whole(checked, path):
-    now = findings_of(again(checked, path)).check
-    then = findings_of(checked).check
+    now = again(checked, path).check
+    then = checked.check
     assert (now.summary, now.flag_above, now.notices) == (then.summary, then.flag_above, then.notices)
     assert now.survey.answers.tolist() == then.survey.answers.tolist()
     assert now.survey.design_weights.tolist() == then.survey.design_weights.tolist()

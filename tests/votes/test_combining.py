@@ -13,7 +13,6 @@ from voting import CLASSES, PRIOR, SKILLS, annotator_matrix, brier, crowd, error
 import demur
 from demur._core import limits
 from demur.noise.annotators import vote_values
-from demur.noise.estimate import findings_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 DATA = crowd(4000, 0)
@@ -154,7 +153,7 @@ def test_shared_mistakes_are_said_to_be_hidden():
 
 
 def test_the_value_of_a_vote_is_the_expected_fall_in_the_brier_score():
-    panel = findings_of(COMBINED.estimate).panel
+    panel = COMBINED.estimate._panel
     typical = COMBINED.flip_matrices.mean(axis=0)
     before = COMBINED.probabilities[0]
     after = 0

@@ -277,8 +277,8 @@ def audit_rows(rows: Block, labels: Labelled, settings: Settings, notices: Itera
         slices = names.to_numpy()
     found = estimate_from_rows(rows, labels.counts, settings, [*labels.notices, *notices], slices)
     if slices is not None:
-        found = replace(found, panel=slice_panel(found, rows, slices))
-    return NoiseEstimate(found if labels.answers is None else check_random_subset(found, rows, labels.answers))
+        found = replace(found, _panel=slice_panel(found, rows, slices))
+    return found if labels.answers is None else check_random_subset(found, rows, labels.answers)
 
 
 def announced(found: NoiseEstimate) -> NoiseEstimate:

@@ -13,7 +13,7 @@ from demur._core.validation import check_confidence
 from demur.audit.labelled import allowed_flips
 from demur.audit.slices import compare_slices
 from demur.noise.calibration import Calibration, unmixing_by_anchors
-from demur.noise.findings import Findings
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import independence_notices
 from demur.noise.rates.counts import ScoreBins, ScoreCounts, inverse_design_effect
 from demur.noise.rates.derived_figures import figures_from
@@ -41,18 +41,18 @@ _PREDICTABLE = 0.005  # of the disagreement that always guessing the commonest l
 _CHECK = "Check a sample of rows by hand"
 
 
-def diagnose(found: Findings) -> Iterator[Notice]:
+def diagnose(found: NoiseEstimate) -> Iterator[Notice]:
     """The warnings that apply whichever estimator read the rates."""
     yield from _about_rows(found)
     yield from _about_scores(found)
     # A method that is too high by design says nothing against the labels, so its borrowed rates are judged.
-    flip_matrix = found.evidence.matrix(found.evidence.rates_for_rows)
+    flip_matrix = found._evidence.matrix(found._evidence.rates_for_rows)
     yield from independence_notices(found.classes, flip_matrix, measured=found.measured)
 
 
-def _about_rows(found: Findings) -> Iterator[Notice]:
+def _about_rows(found: NoiseEstimate) -> Iterator[Notice]:
     labelled = found.label_counts.sum()
-    missing = len(found.rows) - labelled
+    missing = len(found._rows) - labelled
     if missing:
         yield Notice(
             "missing_labels",
@@ -71,16 +71,16 @@ def _about_rows(found: Findings) -> Iterator[Notice]:
         yield Notice("few_rows", f"There are too few rows to pin down {whose}. Mind the wide intervals, or add rows.")
 
 
-def _wide_for_want_of_rows(found: Findings) -> np.ndarray:
-    evidence = found.evidence
+def _wide_for_want_of_rows(found: NoiseEstimate) -> np.ndarray:
+    evidence = found._evidence
     if evidence.borrowed_rates is not None:  # a borrowed interval is also wide where two methods disagree
         return np.zeros(len(found.classes), dtype=bool)
     stands_alone = evidence.measured & ~evidence.overlaps
     return stands_alone & (np.diff(found.flip_rates_interval).ravel() > _WIDE)
 
 
-def _about_scores(found: Findings) -> Iterator[Notice]:
-    measured = found.evidence.measured
+def _about_scores(found: NoiseEstimate) -> Iterator[Notice]:
+    measured = found._evidence.measured
     unknown = ~measured & (found.label_counts >= _TINY_CLASS)
     if not measured.any():
         yield Notice(
@@ -94,14 +94,14 @@ def _about_scores(found: Findings) -> Iterator[Notice]:
             f"The scores for {listed(found.classes[unknown])} are no better than chance, so that flip rate is "
             f"unknown, and its 0 means nothing. {_CHECK}.",
         )
-    if found.classes_overlap:
+    if found._classes_overlap:
         yield Notice(
             "overlap",
-            f"No rows clearly belong to class {listed(found.classes[found.overlapping])}, so overlap cannot be told "
+            f"No rows clearly belong to class {listed(found.classes[found._overlapping])}, so overlap cannot be told "
             f"from wrong labels. The flip rate may be 0, and its upper bound holds only if mistakes strike at random. "
             f"{_CHECK}.",
         )
-    blurred = found.blurred
+    blurred = found._blurred
     if blurred.any():
         yield Notice(
             "classes_blur",
@@ -160,7 +160,7 @@ class Settings:
 
 def estimate_from_rows(
     rows: Rows, counts: np.ndarray, settings: Settings, notices: Iterable[Notice], slices: np.ndarray | None = None
-) -> Findings:
+) -> NoiseEstimate:
     """`counts` has the rows with each given label. With `slices`, `extra["slice"]` indexes those names."""
     _log.info("Reading the rates")
     sample_size = int(np.clip(_SAMPLE_CELLS / len(counts), _LEAST_SAMPLE, _LARGEST_SAMPLE))
@@ -180,7 +180,7 @@ def estimate_from_rows(
     own_notices = settings.rate_estimator.notices(counts)
     calibration, cautious = _calibrations(sample, evidence)
     disagreeing, total = rows.total(_disagreeing_and_total)
-    found = Findings(
+    found = NoiseEstimate(
         classes=settings.classes,
         label_counts=counts,
         trusted=settings.trusted,
@@ -188,21 +188,21 @@ def estimate_from_rows(
         method=settings.method,
         confidence=settings.confidence,
         disagreement=float(disagreeing / total),
-        rows=rows,
-        bins=bins,
-        evidence=evidence,
-        labels_alone=figures_from(evidence, confidence=settings.confidence, seed=settings.seed),
-        calibration=calibration,
-        cautious=cautious,
-        suspicion_weight=_suspicion_weight(len(counts)),
-        score_unmixing=unmixing_by_anchors(sample.scores),
-        weighs_overlap=True,
-        notices=(),
-        settled_by_check=(*SETTLED_BY_A_CHECK, *(notice.code for notice in own_notices)),
-        seed=settings.seed,
+        _rows=rows,
+        _bins=bins,
+        _evidence=evidence,
+        _labels_alone=figures_from(evidence, confidence=settings.confidence, seed=settings.seed),
+        _calibration=calibration,
+        _cautious=cautious,
+        _suspicion_weight=_suspicion_weight(len(counts)),
+        _score_unmixing=unmixing_by_anchors(sample.scores),
+        _weighs_overlap=True,
+        _notices=(),
+        _settled_by_check=(*SETTLED_BY_A_CHECK, *(notice.code for notice in own_notices)),
+        _seed=settings.seed,
     )
     between_slices = [] if slices is None else compare_slices(found, slices, rows_per_weight)
-    return replace(found, notices=(*notices, *diagnose(found), *own_notices, *between_slices))
+    return replace(found, _notices=(*notices, *diagnose(found), *own_notices, *between_slices))
 
 
 def _calibrations(sample: Block, evidence: RateEvidence) -> tuple[Calibration, Calibration]:

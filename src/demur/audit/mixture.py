@@ -17,8 +17,7 @@ from demur.audit.from_rows import SETTLED_BY_A_CHECK
 from demur.audit.labelled import LEAST_ROWS
 from demur.audit.samples import stacked, stacked_weights
 from demur.audit.scores import SwappedScoresError
-from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.noise.findings import Findings
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.rates.counts import inverse_design_effect
 from demur.noise.rates.evidence import tail_levels
 from demur.noise.rates.ranking_statistics import Tails
@@ -42,11 +41,11 @@ class Proportion(NamedTuple):
     upper: float
 
 
-def mixture_figures(found: Findings) -> Proportion:
+def mixture_figures(found: NoiseEstimate) -> Proportion:
     """The component's rows in the mixture are the wrong labels of its class."""
-    table = found.rows.total(found.bins.count)[MIXTURE] * inverse_design_effect(found.rows)
+    table = found._rows.total(found._bins.count)[MIXTURE] * inverse_design_effect(found._rows)
     tails = Tails.of(table[table.sum(axis=1) > 0], MIXTURE)
-    rate = found.evidence.by_class[COMPONENT]
+    rate = found._evidence.by_class[COMPONENT]
     if not rate.measured:
         return Proportion(value=1.0, low=_limit_without_signal(tails, found.confidence), high=1.0, upper=1.0)
 
@@ -252,7 +251,7 @@ def mixture_proportion(
     for notice in notices:
         notice.warn()
 
-    found = findings_of(estimate)
+    found = estimate
     figures = mixture_figures(found)
     chances, sweights = _weights_of_the_rest(found, rest_share=1 - figures.value)
     return MixtureProportion(**figures._asdict(), weights=chances, sweights=sweights, warnings=notices)
@@ -267,25 +266,25 @@ def _by_remoteness(blind: NoiseEstimate, X: Any, sample: np.ndarray, options: di
         second = estimate_noise_from_scores(rankdata(distance), sample, **options)
     except SwappedScoresError:  # the mixture is the more compact
         return blind
-    if findings_of(second).evidence.by_class[COMPONENT].proportions is None:
+    if second._evidence.by_class[COMPONENT].proportions is None:
         return blind
     of_the_table = [notice for notice in blind.warnings if notice.code not in SETTLED_BY_A_CHECK]
-    found = findings_of(second)
-    return NoiseEstimate(replace(found, notices=(*of_the_table, *found.notices)))
+    found = second
+    return replace(found, _notices=(*of_the_table, *found._notices))
 
 
-def _weights_of_the_rest(found: Findings, *, rest_share: float) -> tuple[np.ndarray, np.ndarray]:
+def _weights_of_the_rest(found: NoiseEstimate, *, rest_share: float) -> tuple[np.ndarray, np.ndarray]:
     """For the mixture's rows, the chance of belonging to the rest, and the sWeight.
 
     The sWeight is the linear function of that chance whose mean is 0 over the component and 1 over the rest. Both
     means are measured, so the weights stay unbiased where the chances are badly calibrated.
     """
-    rows = cast(Block, found.rows)
+    rows = cast(Block, found._rows)
     in_mixture = rows.given == MIXTURE
     if rest_share == 0:
         return np.zeros(in_mixture.sum()), np.zeros(in_mixture.sum())
     as_if_in_mixture = replace(rows, given=np.full(len(rows), MIXTURE))
-    chance = found.calibration.posterior_given_label(as_if_in_mixture)[:, MIXTURE]
+    chance = found._calibration.posterior_given_label(as_if_in_mixture)[:, MIXTURE]
     excess = chance[in_mixture] - np.average(chance[~in_mixture], weights=rows.weight[~in_mixture])
     mean_excess = np.average(excess, weights=rows.weight[in_mixture])
     return chance[in_mixture], rest_share * excess / mean_excess if mean_excess > 0 else np.zeros(len(excess))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from demur._core.rows import Block, FileRows
-from demur.noise.findings import Findings
+from demur.noise.estimate import NoiseEstimate
 
 # The subfolders of an audit that was made on Dask.
 RESULT_PARTS = "rows"
@@ -31,16 +31,16 @@ class RowStore(Protocol):
     def partitioning(self) -> Partitioning | None:
         """None if the scores are saved with the estimate."""
 
-    def listed(self, findings: Findings) -> Block | None:
+    def listed(self, findings: NoiseEstimate) -> Block | None:
         """The rows for rows.csv, or None for all of them."""
 
     def cells(self, positions: np.ndarray | None) -> Iterable[pd.DataFrame] | None:
         """The user's cells at these sorted positions, or in every row. None if the input has gone or changed."""
 
-    def write_scores(self, folder: Path, findings: Findings) -> None:
+    def write_scores(self, folder: Path, findings: NoiseEstimate) -> None:
         """Write any subfolder that holds the scores. They never change after the audit."""
 
-    def write_results(self, folder: Path, findings: Findings, files: FileRows) -> None:
+    def write_results(self, folder: Path, findings: NoiseEstimate, files: FileRows) -> None:
         """Write any subfolder that holds the results for every row."""
 
 
@@ -51,14 +51,14 @@ class RowsInMemory:
     parts: Iterable[pd.DataFrame] | None = None  # the user's cells in every row, in order
     partitioning: None = None
 
-    def listed(self, findings: Findings) -> None:
+    def listed(self, findings: NoiseEstimate) -> None:
         return None
 
     def cells(self, positions: np.ndarray | None) -> Iterable[pd.DataFrame] | None:
         return self.parts
 
-    def write_scores(self, folder: Path, findings: Findings) -> None:
+    def write_scores(self, folder: Path, findings: NoiseEstimate) -> None:
         """They are saved with the estimate."""
 
-    def write_results(self, folder: Path, findings: Findings, files: FileRows) -> None:
+    def write_results(self, folder: Path, findings: NoiseEstimate, files: FileRows) -> None:
         """rows.csv has them all."""

@@ -9,7 +9,7 @@ from demur._core.limits import MAX_FLIP_CELLS
 from demur._core.rows import Block
 from demur._core.votes import VoteTable
 from demur.noise.annotators import expected_counts, flip_matrices, mean_by_annotator
-from demur.noise.findings import Findings
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.panel import Panel
 from demur.noise.rates import RateInterval, rate_of_one_class
 
@@ -21,7 +21,7 @@ _AGREEING = 0
 _DISAGREEING = 1
 
 
-def compare_slices(found: Findings, names: np.ndarray, rows_per_weight: float) -> list[Notice]:
+def compare_slices(found: NoiseEstimate, names: np.ndarray, rows_per_weight: float) -> list[Notice]:
     """The rows have `extra["slice"]`, which indexes `names`, the largest slice first.
 
     Each slice's rates are read by the default method from its own ranking, so a slice that is only harder, or has other
@@ -30,7 +30,7 @@ def compare_slices(found: Findings, names: np.ndarray, rows_per_weight: float) -
     """
     compared = names[:MOST_SLICES]
     tables = _counts(found, len(compared)) * rows_per_weight
-    can_flip = found.evidence.allowed.sum(axis=1) > 1
+    can_flip = found._evidence.allowed.sum(axis=1) > 1
     testable = (tables[..., _AGREEING].sum(axis=2) >= _LEAST_ROWS) & can_flip[:, None]  # [class, slice]
     testable &= testable.sum(axis=1, keepdims=True) > 1
     comparisons = max(testable.sum(), 2)
@@ -45,20 +45,20 @@ def compare_slices(found: Findings, names: np.ndarray, rows_per_weight: float) -
     return notices
 
 
-def _counts(found: Findings, slices: int) -> np.ndarray:
+def _counts(found: NoiseEstimate, slices: int) -> np.ndarray:
     """`[k, slice, bin, disagrees]`: the weight in each bin of class k's score, by whether the label is another."""
-    classes, bins = found.bins.floors.shape
+    classes, bins = found._bins.floors.shape
 
     def count(block: Block) -> np.ndarray:
         block = block[(block.given >= 0) & (block.extra["slice"] >= 0) & (block.extra["slice"] < slices)]
         first_bin = block.extra["slice"].astype(int) * bins
         table = np.empty((classes, slices * bins * 2))
         for k in range(classes):
-            cell = (first_bin + found.bins.of(block.scores, k)) * 2 + (block.given != k)
+            cell = (first_bin + found._bins.of(block.scores, k)) * 2 + (block.given != k)
             table[k] = np.bincount(cell, block.weight, table.shape[1])
         return table
 
-    return found.rows.total(count).reshape(classes, slices, bins, 2)
+    return found._rows.total(count).reshape(classes, slices, bins, 2)
 
 
 def _differences(label: Any, tables: np.ndarray, names: np.ndarray, confidence: float) -> list[str]:
@@ -113,7 +113,7 @@ _STEPS = 30
 _REDRAWN = 0.02  # the share of labels that the pool takes to be random at the least, so that a slice can leave it
 
 
-def slice_panel(found: Findings, rows: Block, names: np.ndarray) -> Panel | None:
+def slice_panel(found: NoiseEstimate, rows: Block, names: np.ndarray) -> Panel | None:
     """`rows.extra["slice"]` indexes `names`. None if no labelled row is in a slice, or there are far too many.
 
     Each slice's flip matrix is fitted by EM, with the audit's P(true class | features) held fixed. So a slice that is
@@ -127,7 +127,7 @@ def slice_panel(found: Findings, rows: Block, names: np.ndarray) -> Panel | None
         used, rows.extra["slice"][used], rows.given[used], item_count=len(rows), annotators=names, classes=found.classes
     )
     votes = table.matrix(table.weight)
-    of_features = rows.column(lambda block: found.calibration.posterior(block.scores))
+    of_features = rows.column(lambda block: found._calibration.posterior(block.scores))
     pool = (1 - _REDRAWN) * found.flip_matrix + _REDRAWN / classes
     matrices = np.broadcast_to(pool, (len(table.annotators), classes, classes))
     for _ in range(_STEPS):
@@ -147,7 +147,7 @@ def slice_panel(found: Findings, rows: Block, names: np.ndarray) -> Panel | None
         is_slices=True,
         used_features=True,
         flip_matrices=matrices,
-        accuracy=accuracy if found.has_figures else np.full(len(accuracy), np.nan),
+        accuracy=accuracy if found._has_figures else np.full(len(accuracy), np.nan),
         doubt=np.hypot(common, own[:, None]),
         closest=np.full(len(accuracy), -1),
     )

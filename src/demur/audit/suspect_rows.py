@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from demur._core.rows import Block
-from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.noise.findings import Findings
+from demur.noise.estimate import NoiseEstimate
 
 # Flagged rows come first, but need not have the highest suspicion. They are sought among this many of the most
 # suspect, which bounds what is gathered from a cluster.
@@ -42,35 +41,35 @@ def most_suspect_rows(found: NoiseEstimate, most: int) -> SuspectRows:
     Rows with no label, with a trusted one, or that a person has checked are left out. Scores that are no better than
     chance single out no row.
     """
-    findings = findings_of(found)
+    findings = found
     flagged = int(found.flagged.sum())
-    rows = _worst(findings, most) if findings.has_figures else []
-    return SuspectRows(rows=rows, flagged=flagged, audited=len(findings.rows))
+    rows = _worst(findings, most) if findings._has_figures else []
+    return SuspectRows(rows=rows, flagged=flagged, audited=len(findings._rows))
 
 
-def _worst(findings: Findings, most: int) -> list[SuspectRow]:
+def _worst(findings: NoiseEstimate, most: int) -> list[SuspectRow]:
     def group(block: Block) -> np.ndarray:
         """All candidates are in group 0, and -1 leaves a row out."""
         left_out = (block.given < 0) | findings.trusted[block.given]
-        if findings.survey is not None:
-            left_out |= findings.survey.lookup(block)[0]
+        if findings._survey is not None:
+            left_out |= findings._survey.lookup(block)[0]
         return np.where(left_out, -1, 0)
 
-    candidates = findings.rows.smallest(lambda block: -findings.suspicion_of(block), group, np.array([_CANDIDATES]))
+    candidates = findings._rows.smallest(lambda block: -findings._suspicion_of(block), group, np.array([_CANDIDATES]))
     if not len(candidates):
         return []
-    flagged = findings.rows_frame(candidates)["flagged"].to_numpy()
+    flagged = findings._frame_of(candidates)["flagged"].to_numpy()
     flagged_first = np.argsort(~flagged, kind="stable")
     return _described(findings, candidates[flagged_first[:most]])
 
 
-def _described(findings: Findings, block: Block) -> list[SuspectRow]:
-    results = findings.rows_frame(block)
+def _described(findings: NoiseEstimate, block: Block) -> list[SuspectRow]:
+    results = findings._frame_of(block)
     flagged = results["flagged"].to_numpy()
     chances = results["wrong_probability"].tolist()
     instead = np.where(flagged, results["suggested_label"].cat.codes, block.scores.argmax(axis=1))
     # Overlap passes for noise in a row's chance, so there a high one on a row without a flag means nothing.
-    is_clear = (findings.evidence.measured & ~findings.overlapping) | (findings.check is not None)
+    is_clear = (findings._evidence.measured & ~findings._overlapping) | (findings.check is not None)
     has_chance = flagged | (is_clear[block.given] & is_clear[instead])
     return [
         SuspectRow(

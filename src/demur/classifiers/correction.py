@@ -20,7 +20,7 @@ from demur.classifiers.noise_source import (
 )
 from demur.noise.calibration import Calibration
 from demur.noise.check.survey import Survey
-from demur.noise.estimate import NoiseEstimate, findings_of, survey_of
+from demur.noise.estimate import NoiseEstimate, survey_of
 from demur.noise.logit import ConditionalLogit
 from demur.noise.rates.counts import inverse_design_effect
 
@@ -154,7 +154,7 @@ def _rate_range(noise: Noise, flip_matrix: np.ndarray) -> RateRange:
 def _by_check(found: NoiseEstimate, survey: Survey, *, rows: Block, size: int) -> tuple[CheckedPosterior, HeldOut]:
     """Correct by a spot check of these very rows."""
     # The check's model reads the audit's scores, and the classifier's calibration reads the classifier's.
-    kept = kept_rows(cast(Block, findings_of(found).rows), survey, size)
+    kept = kept_rows(cast(Block, found._rows), survey, size)
     scores = rows.scores[kept.position]
     posterior_given_label = survey.posterior_given_label(kept)[:, :-1]  # the last column is "none of the classes"
     relative_weight = kept.weight / kept.weight.mean()

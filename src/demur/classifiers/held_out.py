@@ -10,9 +10,9 @@ from scipy.special import ndtri
 from demur._core.rows import Block, hashed_uniform
 from demur.noise.binomial import upper_bound
 from demur.noise.check.survey import Survey
-from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.noise.estimate_wording import assumptions
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
+from demur.noise.wording import assumptions
 
 # A bound splits its risk among the classes, so limits are kept down to very small risks, ten for each factor of ten.
 _RISKS = np.geomspace(0.2, 2e-4, 31)
@@ -48,11 +48,11 @@ class RateRange:
     @classmethod
     def from_labels_alone(cls, found: NoiseEstimate) -> Self:
         """Overlap passes for noise, so the rate of a class that overlaps may be as low as zero."""
-        evidence = findings_of(found).evidence
+        evidence = found._evidence
         wrong_rows = evidence.wrong_rows
         destinations = upper_bound(wrong_rows, wrong_rows.sum(axis=1, keepdims=True), _DESTINATION_RISK)
-        assumption = assumptions(findings_of(found))
-        if findings_of(found).classes_overlap:
+        assumption = assumptions(found)
+        if found._classes_overlap:
             assumption += ". The classes overlap, so it allows for there being no noise at all"
         return cls(
             risks=_RISKS,
@@ -119,7 +119,7 @@ class Footing:
             return cls(assumption=RATES_ARE_RIGHT)
         if noise.check is not None:
             return cls(assumption=CHECK_IS_RIGHT if row_by_row else CHECKED_RATES_HOLD)
-        return cls(assumption=assumptions(findings_of(noise)), random_part_only=findings_of(noise).random_part_only)
+        return cls(assumption=assumptions(noise), random_part_only=noise._random_part_only)
 
     @property
     def true(self) -> str:

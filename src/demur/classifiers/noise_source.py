@@ -15,7 +15,7 @@ from demur.audit.estimate import announced, estimate_noise
 from demur.audit.labelled import LEAST_ROWS, Labelled
 from demur.metrics.truth import stated_rate_notices
 from demur.noise.edited_labels import edit_notices
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import combined_labels, unwrapped
 from demur.noise.model import NoiseModel
 from demur.scoring.folds import Links, make_splits
@@ -60,13 +60,13 @@ def with_votes_combined(
     if not is_combined_here:
         return noise, combined_labels(y, noise)
     found = combine(as_votes(y), true_labels=true_labels, confidence=confidence, seed=as_seed(random_state))
-    estimate = announced(NoiseEstimate(found))
+    estimate = announced(found)
     return None if noise is None else estimate, combined_labels(y, estimate)
 
 
 def in_classes_of(noise: NoiseArgument, labels: Labelled) -> Labelled:
     """With every class that has votes, since one of them may be no row's label."""
-    if not isinstance(noise, NoiseEstimate) or not findings_of(noise).has_votes:
+    if not isinstance(noise, NoiseEstimate) or not noise._has_votes:
         return labels
     codes = np.append(positions(labels.classes, noise.classes), MISSING).astype(np.int16)
     return replace(labels, classes=noise.classes, given=codes[labels.given], trusted=noise.trusted)
@@ -74,7 +74,7 @@ def in_classes_of(noise: NoiseArgument, labels: Labelled) -> Labelled:
 
 def usable_noise(noise: Noise) -> tuple[Noise, list[Notice]]:
     """The noise as it is, or None and a notice if it is an estimate that measured nothing."""
-    if isinstance(noise, NoiseEstimate) and not findings_of(noise).has_figures:
+    if isinstance(noise, NoiseEstimate) and not noise._has_figures:
         return None, [_cannot_estimate("The scores are no better than chance.")]
     return noise, []
 
@@ -123,7 +123,7 @@ def as_declared(noise: Given, random_mistakes: bool | None) -> Given | NoiseEsti
     """An estimate with the user's word on whether mistakes are random, if there is one. Anything else as it is."""
     if not isinstance(noise, NoiseEstimate) or random_mistakes in (None, noise.random_mistakes):
         return noise
-    return NoiseEstimate(replace(findings_of(noise), random_mistakes=bool(random_mistakes)))
+    return replace(noise, random_mistakes=bool(random_mistakes))
 
 
 def model_to_train_under(noise: Noise, classes: np.ndarray) -> NoiseModel | None:
@@ -138,9 +138,9 @@ def model_to_train_under(noise: Noise, classes: np.ndarray) -> NoiseModel | None
         return noise.for_classes(classes)
     if noise.check is not None:
         return noise.noise_model.for_classes(classes)
-    findings = findings_of(noise)
-    rates = np.where(findings.blurred, 0.0, findings.evidence.cautious_rates)
-    return NoiseModel(noise.classes, findings.evidence.matrix(rates)).for_classes(classes)
+    findings = noise
+    rates = np.where(findings._blurred, 0.0, findings._evidence.cautious_rates)
+    return NoiseModel(noise.classes, findings._evidence.matrix(rates)).for_classes(classes)
 
 
 def check_noise(noise: object) -> None:

@@ -13,7 +13,7 @@ from demur.classifiers.held_out import HeldOut
 from demur.classifiers.noise_source import Noise, model_to_train_under
 from demur.metrics.bootstrap import independent_scenarios
 from demur.metrics.truth import ByRates, Truth, truth_or_trust
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.rates.evidence import tail_levels
 
 # Each draw solves a system of as many equations as there are classes, so many classes get few draws.
@@ -59,7 +59,7 @@ class TrueWeights:
         """Where classes overlap, it corrects only for the noise that overlap cannot explain, as the model does."""
         rows = held_out.rows
         estimate = noise if isinstance(noise, NoiseEstimate) else None
-        as_it_is = estimate is not None and not findings_of(estimate).classes_overlap
+        as_it_is = estimate is not None and not estimate._classes_overlap
         corrected_for = noise if as_it_is else model_to_train_under(noise, held_out.classes)
         truth = truth_or_trust(corrected_for, len(held_out.classes), same_rows=held_out.is_checked)
         by_weights = rows.weight.sum() / (rows.weight @ rows.weight)
@@ -119,7 +119,7 @@ class TrueWeights:
         estimate = self.uncertain_rates
         if estimate is None or not self.rates_from_these_rows or len(estimate.classes) > _MOST_CLASSES_COUPLED:
             return influence
-        evidence = findings_of(estimate).evidence
+        evidence = estimate._evidence
         value = figure(evidence.matrix())
         for k in np.flatnonzero(evidence.measured & ~evidence.overlaps).tolist():
             raised = evidence.rates + _RATE_STEP * np.eye(len(value))[k]

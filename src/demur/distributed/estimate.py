@@ -38,7 +38,6 @@ from demur.distributed.partitions import (
 )
 from demur.noise.check.spot_check import check_random_subset
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.findings import Findings
 from demur.scoring.crossfit import Learner, SampleDesign, Scorer, score_rows, training_size, usable_labels
 from demur.scoring.features import as_table, row_hashes, take
 from demur.scoring.folds import Links, check_clusters, is_common, make_splits, splits_of
@@ -231,7 +230,7 @@ def estimate_parts(
         _check_unchanged(rows, counts)
         notices = [*census.notices, *class_notices(coder.classes), *notices]
         found = estimate_from_rows(rows, counts, settings, notices, coder.slices)
-        return NoiseEstimate(_checked(found) if "true_labels" in census.counts else found)
+        return _checked(found) if "true_labels" in census.counts else found
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -326,11 +325,11 @@ def _changed() -> InputError:
     return InputError("The rows changed between two readings. Give any random step a seed, or persist the data first.")
 
 
-def _checked(found: Findings) -> Findings:
+def _checked(found: NoiseEstimate) -> NoiseEstimate:
     def group(block: Block) -> np.ndarray:
         return np.where(block.extra["answer"] != MISSING, 0, -1)
 
-    subset = found.rows.smallest(lambda block: block.position, group, np.array([MOST_CHECKED]))
+    subset = found._rows.smallest(lambda block: block.position, group, np.array([MOST_CHECKED]))
     return check_random_subset(found, subset, subset.extra["answer"].astype(int))
 
 

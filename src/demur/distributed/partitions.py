@@ -26,7 +26,7 @@ from demur._core.labels import index_notices, is_blank, per_row
 from demur._core.on_dask import is_dask
 from demur._core.rows import Block, PerRow, Total, add_totals
 from demur._core.validation import checked_weights
-from demur.noise.findings import Findings
+from demur.noise.estimate import NoiseEstimate
 
 Parts = Sequence[Delayed]
 _FAN_IN = 8
@@ -72,8 +72,8 @@ def packed(work: Any) -> bytes:
 
 class _Packer(cloudpickle.Pickler):
     def reducer_override(self, thing: Any) -> Any:
-        if isinstance(thing, Findings) and thing.rows is not None:
-            return _same, (replace(thing, rows=None),)  # type: ignore[arg-type]
+        if isinstance(thing, NoiseEstimate) and thing._rows is not None:
+            return _same, (replace(thing, _rows=None),)  # type: ignore[arg-type]
         return (_same, (None,)) if is_dask(thing) else super().reducer_override(thing)
 
 

@@ -16,7 +16,7 @@ from demur.audit.row_store import RESULT_PARTS, SCORE_PARTS, Partitioning
 from demur.distributed.parquet_folder import Dataset, as_frame
 from demur.distributed.part_files import write_parts
 from demur.distributed.partitions import Partitions, Parts, Piece, each, starts_of
-from demur.noise.findings import Findings
+from demur.noise.estimate import NoiseEstimate
 
 MOST_LISTED = 10_000  # rows in rows.csv, which a spreadsheet has to open
 
@@ -25,15 +25,15 @@ MOST_LISTED = 10_000  # rows in rows.csv, which a spreadsheet has to open
 class RowsInParts:
     partitioning: Partitioning
 
-    def listed(self, findings: Findings) -> Block:
+    def listed(self, findings: NoiseEstimate) -> Block:
         """Flagged rows first, and within each part the most suspect first."""
 
         def rank(block: Block) -> np.ndarray:
-            results = findings.rows_frame(block)
+            results = findings._frame_of(block)
             return -results["suspicion"].to_numpy() - 2 * results["flagged"].to_numpy()  # suspicion is at most 1
 
-        quota = np.array([min(MOST_LISTED, len(findings.rows))])
-        return findings.rows.smallest(rank, lambda block: np.zeros(len(block), int), quota)
+        quota = np.array([min(MOST_LISTED, len(findings._rows))])
+        return findings._rows.smallest(rank, lambda block: np.zeros(len(block), int), quota)
 
     def cells(self, positions: np.ndarray | None) -> list[pd.DataFrame] | None:
         try:
@@ -45,10 +45,10 @@ class RowsInParts:
         wanted = np.arange(data.sizes.sum()) if positions is None else positions
         return data.take(wanted, partial(as_frame, exact=True))
 
-    def write_scores(self, folder: Path, findings: Findings) -> None:
+    def write_scores(self, folder: Path, findings: NoiseEstimate) -> None:
         write_parts(folder / SCORE_PARTS, _pieces(findings), "npz", partial(_write_scores, self.partitioning.token))
 
-    def write_results(self, folder: Path, findings: Findings, files: FileRows) -> None:
+    def write_results(self, folder: Path, findings: NoiseEstimate, files: FileRows) -> None:
         write_parts(folder / RESULT_PARTS, _pieces(findings), "parquet", partial(_write_results, findings, files))
 
     def read_scores(self, folder: Path, advice: str) -> Partitions:
@@ -59,15 +59,15 @@ class RowsInParts:
         return Partitions.of(pieces, sizes)
 
 
-def _pieces(findings: Findings) -> Parts:
-    assert isinstance(findings.rows, Partitions)
-    return findings.rows.pieces
+def _pieces(findings: NoiseEstimate) -> Parts:
+    assert isinstance(findings._rows, Partitions)
+    return findings._rows.pieces
 
 
-def _write_results(findings: Findings, files: FileRows, piece: Piece, path: Path) -> None:
+def _write_results(findings: NoiseEstimate, files: FileRows, piece: Piece, path: Path) -> None:
     block = piece.block
     first = files.places(block.position[:1])  # a partition lies within one file
-    results = block.frame(findings.rows_frame).reset_index()
+    results = block.frame(findings._frame_of).reset_index()
     results.insert(0, "row", first["row"][0] + np.arange(len(block)))
     if "file" in first:
         results.insert(1, "file", pd.Categorical.from_codes(np.zeros(len(block), np.int8), first["file"]))

@@ -28,7 +28,7 @@ from demur.metrics.study import Study
 from demur.metrics.study_input import CodedRows, ModelArguments, PerRowArguments, StudyOptions, study_from
 from demur.metrics.truth import Noise, check_noise, truth_of
 from demur.noise.edited_labels import change_notices, count_changes, drop_notices, edit_notices
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 
 
 def study_on_dask(arguments: PerRowArguments, options: StudyOptions) -> Study:
@@ -91,7 +91,7 @@ def _piece(classes: np.ndarray, models: tuple[ModelArguments, ...], part: Part, 
 
 def _pieces_behind(noise: Noise, pieces: Parts, sizes: np.ndarray) -> Parts | None:
     """The estimate's own pieces, if it was made from these very labels in these partitions."""
-    rows = findings_of(noise).rows if isinstance(noise, NoiseEstimate) else None
+    rows = noise._rows if isinstance(noise, NoiseEstimate) else None
     if not isinstance(rows, Partitions) or not rows.available or not np.array_equal(rows.sizes, sizes):
         return None
     same = each("compare", lambda ours, theirs: np.array_equal(ours.given, theirs.given), pieces, rows.pieces)
@@ -102,8 +102,8 @@ def _edit_notices(noise: Noise, rows: Partitions) -> list[Notice]:
     """Labels are compared row by row with an estimate that is in memory, or in the same partitions."""
     if not isinstance(noise, NoiseEstimate):
         return []
-    findings = findings_of(noise)
-    theirs = findings.rows
+    findings = noise
+    theirs = findings._rows
     if len(rows) > len(theirs):
         return []
     if isinstance(theirs, Block):  # so these labels fit in memory too

@@ -12,7 +12,6 @@ from demur._core.cells.relabelling import free_names
 from demur._core.cells.spellings import match_labels, unescape
 from demur._core.errors import Notice, listed
 from demur.jobs.roles import TALLY, VOTES
-from demur.noise.estimate import findings_of
 from demur.tables.table import stem
 from demur.tables.writing_back import Columns, OwnFile, writer_for
 from demur.workspace.folder import AuditFolder
@@ -68,7 +67,7 @@ def _are_the_audited(labels: pd.Series, audit: Audit) -> bool:
 
 
 def _given_labels(audit: Audit) -> np.ndarray:
-    codes = findings_of(audit.estimate).rows.column(lambda block: block.given)
+    codes = audit.estimate._rows.column(lambda block: block.given)
     return np.array([*audit.classes, None], dtype=object)[np.where(codes < 0, -1, codes)]
 
 

@@ -21,7 +21,6 @@ from demur.jobs.job_options import Unheard
 from demur.jobs.reviewer import first_sample
 from demur.jobs.row_matching import are_other_items, checked_ids, new_positions
 from demur.jobs.verify_job import VerifyJob
-from demur.noise.estimate import findings_of
 from demur.review.asks import GONE, Ask
 from demur.tables.table import Table
 from demur.workspace.folder import AuditFolder, WrittenAudit
@@ -145,8 +144,8 @@ class EarlierAudit:
     def _lineage(self, moved: np.ndarray, rows: int) -> Lineage:
         """A row that the earlier draws could not reach, for want of a label or by trust, counts as new."""
         audit = self.folder.audit
-        findings = findings_of(audit.plan.estimate)
-        given = findings.rows.column(lambda block: block.given)
+        findings = audit.plan.estimate
+        given = findings._rows.column(lambda block: block.given)
         was_drawable = (moved != GONE) & (given >= 0) & ~findings.trusted[given]
         since_version = np.full(rows, audit.version + 1)
         since_version[moved[was_drawable]] = 0 if audit.lineage is None else audit.lineage.since_version[was_drawable]
@@ -161,7 +160,7 @@ class EarlierAudit:
         """
         audit = self.folder.audit
         answers = self.history.answers()
-        given = findings_of(audit.plan.estimate).rows.column(lambda block: block.given)
+        given = audit.plan.estimate._rows.column(lambda block: block.given)
         old_labels = np.array([*audit.classes, None], dtype=object)[given]
         respelled = np.array([*match_labels(audit.classes, classes)[0], None], dtype=object)[given]
         is_changed = (moved == GONE) | (labels[moved] != respelled)

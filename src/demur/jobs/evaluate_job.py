@@ -25,7 +25,7 @@ from demur.jobs.tool_exports import as_exported
 from demur.jobs.voted_table import VotedTable
 from demur.metrics.evaluate import compare, evaluate
 from demur.metrics.results import Comparison, Evaluation
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
 from demur.report.outcomes import EvaluationOutcome, NoiseOrigin
 from demur.report.pages.evaluation import evaluation_file_page
@@ -232,4 +232,4 @@ class EvaluateJob:
 def _came_from(noise: NoiseModel | NoiseEstimate, table: PredictionsTable) -> bool:
     if not isinstance(noise, NoiseEstimate):
         return False
-    return findings_of(noise).came_from(noise.classes, pd.Index(table.classes).get_indexer(table.labels))
+    return noise._came_from(noise.classes, pd.Index(table.classes).get_indexer(table.labels))

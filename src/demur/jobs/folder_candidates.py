@@ -5,7 +5,7 @@ import pandas as pd
 
 from demur._core.cells.spellings import unescape
 from demur._core.rows import Block
-from demur.noise.estimate import findings_of, sample_of
+from demur.noise.check.plan import sample_of
 from demur.pretrained.embedded_table import EmbeddedTable
 from demur.review.candidates import Candidates
 from demur.workspace import folder as audit_folder
@@ -18,7 +18,7 @@ MOST_FEATURE_CELLS = 50_000_000
 
 
 def candidates_of(folder: AuditFolder, cells: Cells) -> Candidates:
-    findings = findings_of(folder.audit.plan.estimate)
+    findings = folder.audit.plan.estimate
     most_suspect = folder.rows.listed(findings)
     if most_suspect is None:
         lineage = folder.audit.lineage
@@ -59,7 +59,7 @@ def _pool(folder: AuditFolder, most_suspect: Block) -> tuple[Block, np.ndarray]:
     plan = folder.audit.plan
     lacking = audit_folder.SPARE_CHECKS - len(plan.rows)
     longer = plan.extend(lacking) if lacking > 0 else plan
-    survey = findings_of(plan.estimate).survey
+    survey = plan.estimate._survey
     certain = [most_suspect] if survey is None else [most_suspect, survey.checked]
     pool = Block.join([_without_extra(block) for block in [*certain, sample_of(longer).drawn]])
     inclusion = np.concatenate([np.ones(sum(map(len, certain))), longer.probabilities])

@@ -9,7 +9,7 @@ import numpy as np
 from demur._core.labels import answer_codes, encode_labels
 from demur._core.rows import Block
 from demur.jobs.folder_candidates import candidates_of
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 from demur.review import engine
 from demur.review.asks import Ask
 from demur.review.candidates import Candidates
@@ -42,7 +42,7 @@ class Reviewer:
         self, progress: Progress, asks: Sequence[Ask], answers: Answers, *, size: int, budget: int | None = None
     ) -> list[Ask]:
         """The entries to add to the log for a round of `size` questions. `progress` may be stale."""
-        seed = self.candidates.findings.seed
+        seed = self.candidates.findings._seed
         every_ask = self._with_first_sample(asks, answers)
         codes = self._codes(answers)
         version = self.folder.audit.version
@@ -83,7 +83,7 @@ class Reviewer:
 
     def _codes(self, answers: Answers) -> dict[int, int]:
         """The rows of --true-labels count too, unless a checker has answered them since."""
-        survey = findings_of(self.folder.audit.plan.estimate).survey
+        survey = self.folder.audit.plan.estimate._survey
         codes: dict[int, int] = {}
         if survey is not None:
             codes.update(zip(survey.checked.position.tolist(), survey.answers.tolist(), strict=True))
@@ -109,10 +109,10 @@ def estimate_to_train_on(path: Path, labels: np.ndarray) -> NoiseEstimate:
     folder = AuditFolder.open(path)
     audit = folder.audit
     is_spot_check = audit.answers and audit.review is None and not audit.is_partitioned
-    if not is_spot_check or not findings_of(audit.estimate).came_from(*encode_labels(labels)):
+    if not is_spot_check or not audit.estimate._came_from(*encode_labels(labels)):
         return audit.estimate
     progress = Reviewer(folder, folder.cells()).refit((), audit.answers)
-    return audit.estimate if progress.beliefs.lead == NEVER else NoiseEstimate(progress.findings)
+    return audit.estimate if progress.beliefs.lead == NEVER else progress.findings
 
 
 def first_sample(audit: Audit, asks: Sequence[Ask], answers: Answers) -> list[Ask]:
@@ -125,7 +125,7 @@ def first_sample(audit: Audit, asks: Sequence[Ask], answers: Answers) -> list[As
     out_of_turn = {ask.position for ask in asks if ask.purpose != "known" or ask.version < audit.version}
     is_done = [position in answers and position not in out_of_turn for position in plan.rows.tolist()]
     reached = int(np.flatnonzero(is_done).max(initial=-1)) + 1
-    survey = findings_of(plan.estimate).survey
+    survey = plan.estimate._survey
     if reached == 0 and survey is not None:
         positions, probabilities = survey.checked.position, 1 / survey.design_weights
     else:
@@ -145,7 +145,7 @@ def remaining_of(progress: Progress) -> tuple[float, float, float] | None:
 def _decided_rows(progress: Progress) -> Block:
     """The rows of the whole table that an answer decides or that the model relabels, in order."""
     beliefs = progress.beliefs
-    rows = progress.candidates.findings.rows
+    rows = progress.candidates.findings._rows
 
     def is_decided(block: Block) -> np.ndarray:
         return (beliefs.answers_of(block) >= 0) | (beliefs.source(block) == MODEL)

@@ -40,7 +40,8 @@ from demur.jobs.voted_table import VotedTable
 from demur.metrics.cautions import Noise
 from demur.metrics.expected_errors import expected_errors
 from demur.metrics.results import Evaluation
-from demur.noise.estimate import NoiseEstimate, estimate_on_rows, findings_of
+from demur.noise.check.plan import estimate_on_rows
+from demur.noise.estimate import NoiseEstimate
 from demur.persist.archive import save
 from demur.pretrained.identity import Choice, Embed
 from demur.report.outcomes import TrainingOutcome
@@ -136,7 +137,7 @@ class TrainJob:
         estimator = fitted.model.estimator
         prior = shares_for_use(estimator) if isinstance(estimator, NoiseAwareClassifier) else None
         cells = None
-        if isinstance(fitted.noise, NoiseEstimate) and findings_of(fitted.noise).came_from(*encode_labels(labels)):
+        if isinstance(fitted.noise, NoiseEstimate) and fitted.noise._came_from(*encode_labels(labels)):
             shown = [name for name in table.readings if name != labelled.source.label]
             cells = with_located_pictures(table.table, shown, labelled.source.picture_folders)
         page.write(
@@ -296,7 +297,7 @@ def _of_bounded_size(estimator: Any) -> Any:
 def _without_many_rows(noise: Any) -> Any:
     if not isinstance(noise, NoiseEstimate):
         return noise
-    rows = len(findings_of(noise).rows)
+    rows = len(noise._rows)
     if rows * len(noise.classes) <= MOST_SCORES_SAVED:
         return noise
     return estimate_on_rows(noise, AbsentRows(rows, _ROWS_LEFT_OUT))

@@ -12,7 +12,6 @@ from demur._core.errors import InputError
 from demur.jobs.job_options import FileOptions, Listener, Workers
 from demur.jobs.output_files import check_output
 from demur.jobs.reviewer import Reviewer
-from demur.noise.estimate import NoiseEstimate
 from demur.report.pages.audit import folder_page
 from demur.review.asks import Ask
 from demur.review.candidates import Candidates
@@ -151,7 +150,7 @@ class VerifyJob:
         progress = reviewer.refit(asks, audit.answers)
         asks, new_rows = self._next_round(audit, reviewer, progress, asks)
         on_sheet = np.array([*(() if audit.review is None else audit.review.on_sheet), *new_rows], dtype=int)
-        estimate = NoiseEstimate(progress.findings) if audit.answers else audit.plan.estimate
+        estimate = progress.findings if audit.answers else audit.plan.estimate
         return replace(audit, estimate=estimate, review=reviewer.standing(progress, asks, on_sheet))
 
     def _next_round(

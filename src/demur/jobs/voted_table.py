@@ -20,7 +20,7 @@ from demur.jobs.labelled_table import LabelledTable, in_terms_of, told_features
 from demur.jobs.roles import MOST_COLUMNS_NAMED, Roles
 from demur.jobs.score_columns import scores_by_class
 from demur.jobs.table_vectors import PictureFolders, picture_folders
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import combined_labels
 from demur.tables.file_source import FileSource
 from demur.tables.items import by_item, with_column
@@ -98,7 +98,7 @@ class VotedTable:
         if roles.scores and roles.prediction is None:
             per_row["scores"] = scores_by_class(source.table, roles.scores, self.classes, listener)
         with in_terms_of(source):
-            return NoiseEstimate(combine(self.votes, X, confidence=confidence, seed=seed, n_jobs=jobs, **per_row))
+            return combine(self.votes, X, confidence=confidence, seed=seed, n_jobs=jobs, **per_row)
 
     def features(self, listener: Listener) -> list[str]:
         """The columns that describe the items. There may be none."""
@@ -115,7 +115,7 @@ class VotedTable:
         uses = self.roles.uses(source, has_features=not self.roles.scores)
         return source, LabelledTable(
             source=replace(Source.of(table.file_rows, label, uses, table.notices), picture_folders=self.pictures),
-            classes=findings_of(found).classes.tolist(),
+            classes=found.classes.tolist(),
             features=list(features),
             codings={"y": Coding(label), **codings_of(source, replace(self.roles, true_labels=None), self.classes)},
         )

@@ -16,7 +16,7 @@ from demur._core.validation import NOT_NUMBERS, checked_weights
 from demur.metrics.copied_labels import copy_notices
 from demur.metrics.truth import Noise, Truth, cautions, check_noise, truth_of
 from demur.noise.edited_labels import edit_notices
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import combined_labels, unwrapped
 
 NOTHING_TO_MEASURE = "y_true has no label on any row that has a weight. There is nothing to measure against."
@@ -177,8 +177,8 @@ def _rows_behind(noise: Noise, classes: np.ndarray, given: np.ndarray) -> Block 
     """The estimate's own rows, if it was made from these very labels in memory."""
     if not isinstance(noise, NoiseEstimate):
         return None
-    findings = findings_of(noise)
-    return findings.rows if isinstance(findings.rows, Block) and findings.came_from(classes, given) else None
+    findings = noise
+    return findings._rows if isinstance(findings._rows, Block) and findings._came_from(classes, given) else None
 
 
 def _classes_in(arrays: Iterable[np.ndarray]) -> np.ndarray:

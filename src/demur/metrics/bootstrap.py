@@ -26,7 +26,7 @@ from demur._core.rows import Block, Rows
 from demur.metrics.study import StratifiedSample, Study, clusters_of
 from demur.metrics.truth import ByCheck, ByRates, typical_weight
 from demur.noise.check.survey import Survey
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 
 _PRIOR_WRONG_LABELS = 0.5  # for each class, spread over the other labels, so that one never seen stays possible
 _UNDERFLOW_GUARD = 1e-12  # gamma draws of a small shape can all round to 0, which would leave no proportions
@@ -49,7 +49,7 @@ def matrix_scenarios(
     draws = perturbations.shape[1]
     if estimate.check is not None or not same_rows:
         return independent_scenarios(estimate, draws, rng)
-    evidence = findings_of(estimate).evidence
+    evidence = estimate._evidence
     levels = rng.random((draws, len(estimate.classes)))
     for k in np.flatnonzero(evidence.measured).tolist():
         coupled = _coupled_levels(k, evidence.anchor_share(k), sample, perturbations)
@@ -66,7 +66,7 @@ def independent_scenarios(estimate: NoiseEstimate, draws: int, rng: np.random.Ge
 
 
 def _scenarios_at(levels: np.ndarray, estimate: NoiseEstimate, rng: np.random.Generator) -> list[Matrices]:
-    evidence = findings_of(estimate).evidence
+    evidence = estimate._evidence
     classes = len(estimate.classes)
     scenarios = [evidence.draws(levels, rng)]
     # Overlap is no sampling error: it can take several rates to zero at once.
@@ -102,7 +102,7 @@ def _coupled_levels(
 
 def _from_spot_check(estimate: NoiseEstimate, *, rows_checked: int, draws: int, rng: np.random.Generator) -> Matrices:
     """Each rate is split normal, to match the check's interval. Where its wrong labels go is Dirichlet."""
-    evidence = findings_of(estimate).evidence
+    evidence = estimate._evidence
     classes = len(estimate.classes)
     rates = estimate.flip_rates
     z = ndtri((1 + estimate.confidence) / 2)

@@ -20,7 +20,7 @@ from demur.metrics.curves import Ranked
 from demur.metrics.results import Evaluation, Measure
 from demur.metrics.standing import NOT_CORRECTED
 from demur.metrics.truth import ByRates, Noise, Truth
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 
 _WELL_OUTSIDE = 0.05  # a value further outside 0..1 gets a warning, even if chance explains it
 _VISIBLY_OUTSIDE = 0.001  # values are printed to three decimals
@@ -85,7 +85,7 @@ def allowing_for_overlap(evaluate_under: Callable[[Noise], Evaluation], noise: N
     The values then stay uncorrected, and the intervals run from no noise to all that was estimated.
     """
     corrected = evaluate_under(noise)
-    if not isinstance(noise, NoiseEstimate) or not findings_of(noise).classes_overlap:
+    if not isinstance(noise, NoiseEstimate) or not noise._classes_overlap:
         return corrected
     plain = evaluate_under(None)
     return replace(

@@ -17,7 +17,7 @@ from demur.metrics.standing import standing_of
 from demur.metrics.study import OutputColumns, Study, draw_sample, study_of
 from demur.metrics.totals import Totals
 from demur.metrics.truth import typical_weight
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 
 # Of more classes, ranking them all and drawing intervals would take many times as long as the rest of a page.
 _MOST_CLASSES_EVALUATED = 12
@@ -45,9 +45,9 @@ class OwnScoreCurves:
 def own_score_curves(found: NoiseEstimate) -> OwnScoreCurves:
     """Judge the scores that `found` was read from, as a model that answers with the highest. Raises no warning."""
     size = len(found.classes)
-    noise = found if findings_of(found).has_figures else None
+    noise = found if found._has_figures else None
     model = _OwnScores("", tuple(range(size)))
-    study = study_of(found.classes, findings_of(found).rows, model, noise, same_rows=True)
+    study = study_of(found.classes, found._rows, model, noise, same_rows=True)
     if size <= _MOST_CLASSES_EVALUATED:
         return _of_all(study)
     highest_first = np.argsort(-found.flip_rates, kind="stable")

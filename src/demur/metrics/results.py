@@ -13,7 +13,7 @@ from demur._core.notebook import fragment
 from demur._core.text import percent
 from demur.metrics.copied_labels import COPIED
 from demur.metrics.standing import Standing, standing_of
-from demur.noise.estimate_wording import BOTH_ASSUMPTIONS
+from demur.noise.wording import BOTH_ASSUMPTIONS
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,7 +11,7 @@ from demur._core.validation import check_confidence
 from demur.metrics.arguments import Answers, counted, is_counted, obvious_positive
 from demur.metrics.confusion import given_table
 from demur.metrics.truth import Noise, Truth, cautions, truth_or_trust
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 
 # Those of `evaluate`, for a study that has no estimate to take them from.
 _DEFAULT_CONFIDENCE = 0.95
@@ -109,7 +109,7 @@ def study_of(
         average="macro" if positive is None else "binary",
         prices=None,
         confidence=_DEFAULT_CONFIDENCE if estimate is None else estimate.confidence,
-        seed=_DEFAULT_SEED if estimate is None else findings_of(estimate).seed,
+        seed=_DEFAULT_SEED if estimate is None else estimate._seed,
         notices=notices,
     )
 

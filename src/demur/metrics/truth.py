@@ -19,7 +19,7 @@ import numpy as np
 from demur._core.errors import InputError, Notice, listed
 from demur._core.rows import Block
 from demur.noise.check.survey import Survey
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel, independence_notices
 
 Noise = NoiseEstimate | NoiseModel | None
@@ -48,7 +48,7 @@ class ByRates:
         """The classes whose rate stands at 0 for want of evidence, and not because the other labels are trusted."""
         if self.estimate is None:
             return np.zeros(len(self.flip_matrix), dtype=bool)
-        can_flip = findings_of(self.estimate).evidence.allowed.sum(axis=1) > 1
+        can_flip = self.estimate._evidence.allowed.sum(axis=1) > 1
         return can_flip & ~self.estimate.measured
 
     @property
@@ -59,7 +59,7 @@ class ByRates:
     @property
     def overlaps(self) -> bool:
         """Whether the rates come from labels alone, of classes that overlap too much to tell."""
-        return self.estimate is not None and findings_of(self.estimate).classes_overlap
+        return self.estimate is not None and self.estimate._classes_overlap
 
     def weights(self, block: Block) -> np.ndarray:
         """(rows, classes), for labelled rows."""
@@ -138,7 +138,7 @@ def truth_of(noise: Noise, classes: int, *, same_rows: bool) -> Truth:
         return ByRates(flip_matrix=np.eye(classes), basis="given-labels")
     if isinstance(noise, NoiseModel):
         return ByRates(flip_matrix=noise.flip_matrix, basis="known-rates", stated=noise)
-    survey = findings_of(noise).survey
+    survey = noise._survey
     if survey is not None and same_rows:
         return ByCheck(survey=survey, estimate=noise)
     rates = NoiseModel(noise.classes, noise.flip_matrix)  # refuses a matrix that cannot be inverted
@@ -170,8 +170,8 @@ def cautions(truth: Truth) -> Iterator[Notice]:
     estimate = truth.estimate
     if estimate is None:
         return
-    panel = findings_of(estimate).panel
-    if truth.same_rows and findings_of(estimate).rests_on_votes and panel is not None and panel.used_features:
+    panel = estimate._panel
+    if truth.same_rows and estimate._rests_on_votes and panel is not None and panel.used_features:
         yield Notice(
             "labels_from_features",
             "A model of the features had a say in these combined labels, so they flatter any model of the same "

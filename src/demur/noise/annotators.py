@@ -8,8 +8,10 @@ their habits scale its columns. Their own counts then move each row, under a Dir
 votes give nearly the pool's matrix, fifty give a skill and habits, and a thousand give a matrix of their own.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -21,9 +23,11 @@ from demur._core.rows import Block
 from demur._core.text import percent
 from demur._core.votes import VoteTable
 from demur.noise.check.survey import CrossTable, Survey
-from demur.noise.findings import Findings
 from demur.noise.panel import Panel
 from demur.noise.rates.evidence import tail_levels
+
+if TYPE_CHECKING:
+    from demur.noise.estimate import NoiseEstimate
 
 LEAST_CHECKED = 10  # votes; fewer give an interval that spans most of what is possible
 # How far off a model's accuracy typically is after a check. That of slices knows nothing of who gave each label.
@@ -41,19 +45,19 @@ class Accuracies:
     is_measured: np.ndarray  # whether the interval rests on those alone
 
     @classmethod
-    def of(cls, found: Findings) -> Self:
-        panel = found.panel
+    def of(cls, found: NoiseEstimate) -> Self:
+        panel = found._panel
         assert panel is not None
-        if found.survey is not None:
-            return cls._after_check(found, panel, found.survey)
+        if found._survey is not None:
+            return cls._after_check(found, panel, found._survey)
         nobody = np.zeros(len(panel.accuracy), dtype=int)
         interval = _model_interval(panel.table, panel.accuracy, panel.doubt, found.confidence)
         return cls(value=panel.accuracy, interval=interval, checked=nobody, is_measured=nobody > 0)
 
     @classmethod
-    def _after_check(cls, found: Findings, panel: Panel, survey: Survey) -> Self:
+    def _after_check(cls, found: NoiseEstimate, panel: Panel, survey: Survey) -> Self:
         table = panel.table
-        posterior = found.rows.column(survey.posterior_given_label)
+        posterior = found._rows.column(survey.posterior_given_label)
         value = mean_by_annotator(table, posterior[table.item, table.label])
         interval = _model_interval(table, value, doubt_of(table, posterior), found.confidence)
 
@@ -101,7 +105,7 @@ def _model_interval(table: VoteTable, accuracy: np.ndarray, doubt: np.ndarray, c
 class _Domains:
     """The survey's totals over each annotator's votes. The arrays are `[annotator, true class, label]`."""
 
-    found: Findings
+    found: NoiseEstimate
     table: VoteTable
     survey: Survey
     checked_votes: np.ndarray  # indices into the votes
@@ -110,8 +114,8 @@ class _Domains:
     unreached: np.ndarray
 
     @classmethod
-    def of(cls, found: Findings, table: VoteTable, survey: Survey, posterior: np.ndarray) -> Self:
-        rows = found.rows
+    def of(cls, found: NoiseEstimate, table: VoteTable, survey: Survey, posterior: np.ndarray) -> Self:
+        rows = found._rows
         assert isinstance(rows, Block)
         is_checked, _ = survey.lookup(rows)
         is_trusted = (rows.given >= 0) & survey.trusted[rows.given]
@@ -154,7 +158,7 @@ class _Domains:
             expected=self.expected[annotator],
             unreached=self.unreached[annotator],
             largest_weight=np.where(self.expected[annotator].any(axis=0), largest_weight, 0),
-            seed=self.found.seed,
+            seed=self.found._seed,
         )
         is_right = np.eye(len(cross.expected), len(table.classes), dtype=bool)
         ends = [np.quantile(*end) for end in zip(cross.ends(is_right), tail_levels(self.found.confidence), strict=True)]
@@ -220,10 +224,10 @@ _MOST_GUESSING_SKILL = 0.25  # of the way from guessing to always being right
 _LEAST_GAP = 0.02  # between an interval and the typical accuracy, so that a verdict is worth acting on
 
 
-def annotator_table(found: Findings) -> pd.DataFrame | None:
+def annotator_table(found: NoiseEstimate) -> pd.DataFrame | None:
     """Indexed by annotator. None without annotators or slices, or if the rows were not kept."""
-    panel = found.panel
-    if panel is None or not isinstance(found.rows, Block):
+    panel = found._panel
+    if panel is None or not isinstance(found._rows, Block):
         return None
     accuracies = Accuracies.of(found)
     table = panel.table

@@ -6,7 +6,7 @@ Leaving out rows at random, as a split does, keeps the flip rates. Leaving out s
 import numpy as np
 
 from demur._core.rows import Block
-from demur.noise.findings import Findings
+from demur.noise.estimate import NoiseEstimate
 
 # Labels that change fewer times down the table, as when it is sorted, line up with almost any other such labels.
 _LEAST_RUNS = 20
@@ -16,11 +16,11 @@ _LEAST_SHARE_DROPPED = 0.25
 _MOST_COMPARISONS = 200_000  # bounds the time to line up two tables
 
 
-def suspects_were_dropped(findings: Findings, label_counts: np.ndarray, labels: np.ndarray | None) -> bool:
+def suspects_were_dropped(findings: NoiseEstimate, label_counts: np.ndarray, labels: np.ndarray | None) -> bool:
     """`label_counts` and `labels` are of the rows that are left. Without `labels`, only the counts are compared."""
     if np.array_equal(findings.label_counts - _flagged_counts(findings), label_counts):
         return True
-    rows = findings.rows
+    rows = findings._rows
     if labels is None or not isinstance(rows, Block):
         return False
     left = labels[labels >= 0].astype(np.int16)
@@ -30,9 +30,9 @@ def suspects_were_dropped(findings: Findings, label_counts: np.ndarray, labels: 
     labelled = rows.given >= 0
     old = rows.given[labelled].astype(np.int16)
     dropped = len(old) - len(left)
-    if findings.survey is not None:
-        checked = findings.survey.checked
-        found_wrong = (findings.survey.answers >= 0) & (findings.survey.answers != checked.given)
+    if findings._survey is not None:
+        checked = findings._survey.checked
+        found_wrong = (findings._survey.answers >= 0) & (findings._survey.answers != checked.given)
         if np.array_equal(rows.given[labelled & ~np.isin(rows.position, checked.position[found_wrong])], left):
             return True
     if dropped < _LEAST_DROPPED:
@@ -44,16 +44,16 @@ def suspects_were_dropped(findings: Findings, label_counts: np.ndarray, labels: 
     return _LEAST_SHARE_DROPPED * len(suspects) <= dropped <= len(suspects) and _lines_up(old, left, suspects)
 
 
-def _flagged_counts(findings: Findings) -> np.ndarray:
+def _flagged_counts(findings: NoiseEstimate) -> np.ndarray:
     classes = len(findings.classes)
-    if isinstance(findings.rows, Block):
-        return np.bincount(findings.rows.given[findings.flagged], minlength=classes)
+    if isinstance(findings._rows, Block):
+        return np.bincount(findings._rows.given[findings.flagged], minlength=classes)
 
     def count(block: Block) -> np.ndarray:
-        flagged = findings.rows_frame(block)["flagged"].to_numpy()
+        flagged = findings._frame_of(block)["flagged"].to_numpy()
         return np.bincount(block.given[flagged], minlength=classes)
 
-    return findings.rows.total(count)
+    return findings._rows.total(count)
 
 
 def _lines_up(old: np.ndarray, left: np.ndarray, suspects: np.ndarray) -> bool:

@@ -15,8 +15,7 @@ from scipy.special import bdtrc
 from demur._core.errors import InputError, Notice
 from demur._core.rows import Block
 from demur.noise.dropped_rows import suspects_were_dropped
-from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.noise.findings import Findings
+from demur.noise.estimate import NoiseEstimate
 
 EDITED = "labels_edited"
 _SIGNIFICANCE = 1e-5  # of each test; low, because the warning says not to rely on any figure
@@ -46,14 +45,14 @@ def edit_notices(noise: object, classes: np.ndarray, given: np.ndarray) -> list[
     """The warning, if one is due. `given` has a position in `classes` for each row, negative where it has no label."""
     if not isinstance(noise, NoiseEstimate):
         return []
-    findings = findings_of(noise)
-    if findings.came_from(classes, given):
+    findings = noise
+    if findings._came_from(classes, given):
         return []
     codes = np.append(pd.Index(findings.classes).get_indexer(pd.Index(classes)), -1).astype(np.int16)
     labels = codes[given]
     try:
-        if len(labels) == len(findings.rows):
-            changes = findings.rows.total(lambda block: count_changes(findings, block, labels[block.position]))
+        if len(labels) == len(findings._rows):
+            changes = findings._rows.total(lambda block: count_changes(findings, block, labels[block.position]))
             if changes.changed:
                 return change_notices(findings, changes)
         return drop_notices(findings, np.bincount(labels[labels >= 0], minlength=len(findings.classes)), labels)
@@ -61,7 +60,7 @@ def edit_notices(noise: object, classes: np.ndarray, given: np.ndarray) -> list[
         return []
 
 
-def count_changes(findings: Findings, block: Block, labels: np.ndarray) -> LabelChanges:
+def count_changes(findings: NoiseEstimate, block: Block, labels: np.ndarray) -> LabelChanges:
     """Compare a block of the estimate's rows with the labels that now stand in their places."""
     old = block.given
     both = (old >= 0) & (labels >= 0)
@@ -84,10 +83,10 @@ def count_changes(findings: Findings, block: Block, labels: np.ndarray) -> Label
     )
 
 
-def change_notices(findings: Findings, changes: LabelChanges) -> list[Notice]:
+def change_notices(findings: NoiseEstimate, changes: LabelChanges) -> list[Notice]:
     """The warning, if the changes over all rows show these to be the estimate's own rows."""
-    checked = 0 if findings.survey is None else len(findings.survey.checked)
-    prompted_share = findings.wrong_share + checked / len(findings.rows)
+    checked = 0 if findings._survey is None else len(findings._survey.checked)
+    prompted_share = findings.wrong_share + checked / len(findings._rows)
     only_prompted = changes.changed_unprompted == 0 and min(prompted_share, 1) ** changes.changed < _SIGNIFICANCE
     rows_match = any(map(_beyond_chance, (changes.kept, changes.kept_disputed, changes.foreseen)))
     if not changes.changed or not (only_prompted or rows_match):
@@ -99,7 +98,7 @@ def change_notices(findings: Findings, changes: LabelChanges) -> list[Notice]:
     return [Notice(EDITED, message)]
 
 
-def drop_notices(findings: Findings, label_counts: np.ndarray, labels: np.ndarray | None = None) -> list[Notice]:
+def drop_notices(findings: NoiseEstimate, label_counts: np.ndarray, labels: np.ndarray | None = None) -> list[Notice]:
     """The warning, if these are the estimate's rows without suspect ones. With the labels, more ways are recognised."""
     dropped = int(findings.label_counts.sum() - label_counts.sum())
     if (label_counts > findings.label_counts).any() or not dropped:
@@ -113,12 +112,12 @@ def drop_notices(findings: Findings, label_counts: np.ndarray, labels: np.ndarra
     return [Notice(EDITED, message)]
 
 
-def _unprompted(findings: Findings, rows: Block) -> int:
+def _unprompted(findings: NoiseEstimate, rows: Block) -> int:
     if not len(rows):
         return 0
-    prompted = findings.rows_frame(rows)["flagged"].to_numpy()
-    if findings.survey is not None:
-        prompted = prompted | findings.survey.lookup(rows)[0]
+    prompted = findings._frame_of(rows)["flagged"].to_numpy()
+    if findings._survey is not None:
+        prompted = prompted | findings._survey.lookup(rows)[0]
     return int((~prompted).sum())
 
 

@@ -1,24 +1,45 @@
-"""The results that users hold: an estimate of the noise, and a plan for checking it."""
+"""How wrong the labels are, and which rows."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from demur._core.errors import Notice
 from demur._core.notebook import fragment
-from demur._core.rows import Rows, as_seed
+from demur._core.rows import Block, Rows, as_seed
 from demur.noise.annotators import annotator_table
+from demur.noise.calibration import Calibration
+from demur.noise.check.check_power import contamination_measured, flip_rates_measured
 from demur.noise.check.check_result import CheckSummary
-from demur.noise.check.plan import SampledRows
 from demur.noise.check.survey import Survey
-from demur.noise.estimate_wording import class_table, closing, describe, headline
-from demur.noise.findings import Findings
+from demur.noise.figures import Rates
 from demur.noise.model import NoiseModel
+from demur.noise.panel import Panel
+from demur.noise.rates.counts import ScoreBins
+from demur.noise.rates.evidence import RateEvidence
+from demur.noise.wording import class_table, closing, describe, headline
+
+if TYPE_CHECKING:
+    from demur.noise.check.plan import CheckPlan
+
+VOTES = "votes"  # as a method and as a basis
+
+_MORE_LIKELY_THAN_NOT = 0.5
+_ALL_BUT_SURE = 0.9
+_NEGLIGIBLE_RATE = 0.02  # so low that it hardly matters whether it is overlap or noise
+_BLURRED_WIDTH = 0.5  # a contamination interval that spans more than half of all that is possible
+
+# The rows to review first: enough to show what kinds of mistake there are, and no more than a few hours' work.
+_LEAST_TO_REVIEW = 50
+_MOST_TO_REVIEW = 500
+_NO_CLASS = -1  # as a suggestion; it is also the code of a missing label
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class NoiseEstimate:
     """How wrong the labels are, and which rows.
 
@@ -90,7 +111,7 @@ class NoiseEstimate:
         a check with answers of "other", it is None for a flagged row that is likelier to be of none of the classes.
     suspicion : ndarray of shape (n_rows,)
         An order for review, from 0 to 1, that stays useful when the rates come out too low.
-    check : SpotCheck or None
+    check : CheckSummary or None
         What the spot check found, or None if there was none.
     annotators : pandas.DataFrame or None
         The accuracy of each annotator of votes, or of each slice of `by`; None without either.
@@ -113,167 +134,256 @@ class NoiseEstimate:
     ('labels', (2000,))
     """
 
-    def __init__(self, findings: Findings) -> None:
-        self._findings = findings
+    classes: np.ndarray
+    label_counts: np.ndarray
+    trusted: np.ndarray
+    random_mistakes: bool  # the user knows that mistakes strike at random within each class; only wording depends on it
+    method: str
+    confidence: float
+    disagreement: float  # the share of rows where the out-of-fold model's first choice is not the given label
+    _rows: Rows
+    _bins: ScoreBins  # of the counts that the rates were read from
+    _evidence: RateEvidence
+    _labels_alone: Rates
+    _calibration: Calibration
+    _cautious: Calibration  # under only the noise that overlap and chance cannot explain
+    _suspicion_weight: float  # of a row's chance of being wrong, against the scores' own doubt of its label
+    _score_unmixing: np.ndarray | None = None  # undoes the flips that the scores themselves show, for `suspicion`
+    # Whether a row's chance allows for overlap, so that a very high one is reason enough for a flag. It is false in
+    # estimates that were saved without it, which keep their chances and flags.
+    _weighs_overlap: bool = False
+    _notices: tuple[Notice, ...]
+    _settled_by_check: tuple[str, ...]  # the codes of notices that doubt only the labels-alone figures
+    _seed: int
+    check: CheckSummary | None = None
+    _panel: Panel | None = None  # the annotators or slices that the labels came from
 
     @property
-    def classes(self) -> np.ndarray:
-        """The classes, sorted."""
-        return self._findings.classes
+    def _has_votes(self) -> bool:
+        """Whether the labels were combined from votes. The scores are then P(true class | votes)."""
+        return self.method == VOTES
 
     @property
-    def label_counts(self) -> np.ndarray:
-        """The number of rows with each given label."""
-        return self._findings.label_counts
+    def _rests_on_votes(self) -> bool:
+        """Whether the figures are those of the votes, which no check has replaced."""
+        return self._has_votes and self.check is None
 
     @property
-    def trusted(self) -> np.ndarray:
-        """Whether each given label was declared always right."""
-        return self._findings.trusted
-
-    @property
-    def random_mistakes(self) -> bool:
-        """Whether the mistakes were declared to strike at random within each class."""
-        return self._findings.random_mistakes
-
-    @property
-    def method(self) -> str:
-        """The name of the method that read the rates."""
-        return self._findings.method
-
-    @property
-    def confidence(self) -> float:
-        """The level of all intervals and bounds."""
-        return self._findings.confidence
-
-    @property
-    def disagreement(self) -> float:
-        """The share of rows whose given label is not the out-of-fold model's first choice."""
-        return self._findings.disagreement
+    def _survey(self) -> Survey | None:
+        """The checked rows, if there was a spot check."""
+        return None if self.check is None else self.check._survey
 
     @property
     def basis(self) -> str:
-        """What the figures rest on: "labels", "votes" or "spot-check"."""
-        return self._findings.basis
+        """One of "labels", "votes" and "spot-check"."""
+        if self._rests_on_votes:
+            return VOTES
+        return "labels" if self.check is None else "spot-check"
 
     @property
     def warnings(self) -> list[Notice]:
         """What to know before acting on the figures."""
-        return self._findings.warnings
+        if self.check is None:
+            return list(self._notices)
+        standing = [notice for notice in self._notices if notice.code not in self._settled_by_check]
+        return [*self.check._notices, *standing]
 
     @property
     def flip_matrix(self) -> np.ndarray:
         """`[i, j]` = P(given j | true i)."""
-        return self._findings.flip_matrix
+        return self._rates.flip_matrix
 
     @property
     def flip_rates(self) -> np.ndarray:
         """For each true class, the share of its rows that carry a wrong label."""
-        return self._findings.flip_rates
+        return 1 - np.diag(self.flip_matrix)
 
     @property
     def flip_rates_interval(self) -> np.ndarray:
         """The low and high ends of each flip rate."""
-        return self._findings.flip_rates_interval
+        return _holding(self._rates.flip_rates_interval, self.flip_rates)
 
     @property
     def flip_rates_upper(self) -> np.ndarray:
-        """A bound on each flip rate that holds even if no class stands alone anywhere."""
-        return self._findings.flip_rates_upper
+        """A bound that holds even when no class stands alone anywhere."""
+        return np.maximum(self._rates.flip_rates_upper, self.flip_rates)
 
     @property
     def contamination_matrix(self) -> np.ndarray:
         """`[j, i]` = P(true i | given j)."""
-        return self._findings.contamination_matrix
+        return self._rates.contamination_matrix
 
     @property
     def contamination(self) -> np.ndarray:
         """For each given label, the share of its rows that are wrong."""
-        return self._findings.contamination
+        return 1 - np.diag(self.contamination_matrix)
 
     @property
     def contamination_interval(self) -> np.ndarray:
         """The low and high ends of each contamination."""
-        return self._findings.contamination_interval
+        return _holding(self._rates.contamination_interval, self.contamination)
 
     @property
     def given_prior(self) -> np.ndarray:
         """The share of each given label."""
-        return self._findings.given_prior
+        return self._rates.given_prior
 
     @property
     def true_prior(self) -> np.ndarray:
         """The share of each true class."""
-        return self._findings.true_prior
+        return self._rates.true_prior
 
     @property
     def true_prior_interval(self) -> np.ndarray:
         """The low and high ends of each true share."""
-        return self._findings.true_prior_interval
+        return _holding(self._rates.true_prior_interval, self.true_prior)
 
     @property
     def wrong_share(self) -> float:
         """The share of all labelled rows whose label is wrong."""
-        return self._findings.wrong_share
+        return self._rates.wrong_share
 
     @property
     def wrong_share_interval(self) -> np.ndarray:
         """The low and high ends of the wrong share."""
-        return self._findings.wrong_share_interval
+        return _holding(self._rates.wrong_share_interval, self.wrong_share)
 
     @property
     def other_share(self) -> float:
         """The share of rows that belong to none of the classes. Only a spot check can find any."""
-        return self._findings.other_share
+        return self._rates.other_share
 
     @property
     def measured(self) -> np.ndarray:
-        """Whether each class's rate could be estimated. If not, it is unknown, and only its interval counts."""
-        return self._findings.measured
+        """For each class, whether its rate could be estimated. If not, only its interval counts."""
+        return self._evidence.measured if self.check is None else flip_rates_measured(self.check)
+
+    @property
+    def _contamination_measured(self) -> np.ndarray:
+        """The same for each label's contamination. A check can measure that, and still miss the class's hidden rows."""
+        return self._evidence.measured if self.check is None else contamination_measured(self.check)
+
+    @property
+    def _has_figures(self) -> bool:
+        """Whether anything was measured. A spot check measures the wrong share, even if it measures no single class."""
+        return self.check is not None or bool(self._evidence.measured.any())
+
+    @property
+    def _review_first(self) -> int:
+        """How many of the most suspect rows to review first. It needs no pass over the rows.
+
+        From labels alone the wrong share may be far too low, so every row that the model disagrees with counts.
+        """
+        could_be_wrong = int(self.label_counts[~self.trusted].sum())
+        share = self.wrong_share
+        if self.check is None:
+            share = max(share, self.disagreement)
+        else:
+            could_be_wrong -= self.check.rows_checked - self.check.rows_wrong - self.check.rows_unsure
+        doubtful = 10 * math.ceil(share * self.label_counts.sum() / 10)  # a round number
+        return min(max(doubtful, _LEAST_TO_REVIEW), _MOST_TO_REVIEW, could_be_wrong)
+
+    @property
+    def _overlapping(self) -> np.ndarray:
+        """For each class, whether a flip rate that matters may be overlap and not noise. A spot check settles it.
+
+        These are the classes that the warning `overlap` names.
+        """
+        if self.check is not None:
+            return np.zeros(len(self.classes), dtype=bool)
+        return self._evidence.overlaps & (self._evidence.rates > _NEGLIGIBLE_RATE)
+
+    @property
+    def _classes_overlap(self) -> bool:
+        """Whether any class is `overlapping`, so that the figures may be too high as well as too low."""
+        return bool(self._overlapping.any())
+
+    @property
+    def _random_part_only(self) -> bool:
+        """Whether the figures must be presented as only the part of the mistakes that strikes at random."""
+        return self.check is None and not self.random_mistakes
+
+    @property
+    def _blurred(self) -> np.ndarray:
+        """For each of three or more labels, whether it is too mixed up with others for the labels alone to unmix."""
+        wide = np.diff(self._labels_alone.contamination_interval).ravel() > _BLURRED_WIDTH
+        return wide & self._evidence.measured & (len(self.classes) > 2)
 
     @property
     def noise_model(self) -> NoiseModel:
         """The rates alone, without their uncertainty or the rows."""
-        return self._findings.noise_model
+        return NoiseModel(self.classes, self.flip_matrix, self.true_prior / self.true_prior.sum())
 
-    @property
+    @cached_property
     def scores(self) -> np.ndarray:
-        """The out-of-fold P(given label | x)."""
-        return self._findings.scores
+        """(rows, classes) out-of-fold P(given label | x)."""
+        return self._rows.scores if isinstance(self._rows, Block) else self._rows.column(lambda block: block.scores)
 
-    @property
+    @cached_property
     def wrong_probability(self) -> np.ndarray:
         """The chance that each row's label is wrong; NaN where it has none."""
-        return self._findings.wrong_probability
+        return self._rows.column(self._wrong_chance)
 
-    @property
+    @cached_property
     def flagged(self) -> np.ndarray:
-        """Rows more likely wrong than right, under the noise that overlap and chance cannot explain.
+        """Rows more likely wrong than right, under the noise that overlap and chance cannot explain, or all but sure.
 
         After a spot check, about as many rows as are thought wrong, if that many have a chance above a quarter.
         """
-        return self._findings.flagged
+        return self._rows.column(self._flags)
 
-    @property
+    @cached_property
     def suggested_labels(self) -> np.ndarray:
-        """The given label; the likeliest other class if the row is flagged; the likeliest class if it has no label."""
-        return self._findings.suggested_labels
+        """The given label; the likeliest other class if the row is flagged; the likeliest class if it has no label.
 
-    @property
+        It is None for a flagged row that is likelier to be of none of the classes.
+        """
+        names = np.array([*self.classes, None], dtype=object) if self._has_rows_of_no_class else self.classes
+        return self._rows.column(lambda block: names[self._suggestions(block)])
+
+    @cached_property
     def suspicion(self) -> np.ndarray:
         """An order for review, from 0 to 1, that stays useful when the rates come out too low."""
-        return self._findings.suspicion
+        return self._rows.column(self._suspicion_of)
 
-    @property
-    def check(self) -> CheckSummary | None:
-        """What the spot check found, or None if there was none."""
-        check = self._findings.check
-        return None if check is None else check.summary
+    def _came_from(self, classes: np.ndarray, given: np.ndarray) -> bool:
+        """Whether these are the very labels that it was estimated from, as sorted classes and a code for each row."""
+        same_classes = classes.tolist() == self.classes.tolist()
+        return same_classes and isinstance(self._rows, Block) and np.array_equal(given, self._rows.given)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Tabulate the figures for each class.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by class: `rows`; `flip_rate`, `contamination` and `true_prior`, each also with `_low` and `_high`;
+            and `flip_rate_upper`.
+        """
+        columns = {"rows": self.label_counts}
+        for name, values, interval in [
+            ("flip_rate", self.flip_rates, self.flip_rates_interval),
+            ("contamination", self.contamination, self.contamination_interval),
+            ("true_prior", self.true_prior, self.true_prior_interval),
+        ]:
+            columns |= {name: values, f"{name}_low": interval[:, 0], f"{name}_high": interval[:, 1]}
+        return pd.DataFrame(columns | {"flip_rate_upper": self.flip_rates_upper}, pd.Index(self.classes, name="class"))
+
+    def rows_frame(self) -> pd.DataFrame:
+        """Tabulate the results for each row.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by position: `given_label`, `suggested_label`, `wrong_probability`, `flagged` and `suspicion`. For
+            an audit on Dask, it is a Dask data frame.
+        """
+        return self._rows.frame(self._frame_of)
 
     @cached_property
     def annotators(self) -> pd.DataFrame | None:
         """For each annotator or slice: `votes`, `accuracy`, `low`, `high`, `basis`, `checked` and `verdict`."""
-        return annotator_table(self._findings)
+        return annotator_table(self)
 
     def plan_check(self, size: int = 200, *, random_state: Any = None) -> "CheckPlan":
         """Draw a random sample of rows for a person to check.
@@ -290,143 +400,113 @@ class NoiseEstimate:
         CheckPlan
             The rows. Its `resolve` takes the answers.
         """
-        return CheckPlan(SampledRows.draw(self._findings, size, as_seed(random_state)))
+        from demur.noise.check.plan import CheckPlan, SampledRows  # a plan needs an estimate
 
-    def to_frame(self) -> pd.DataFrame:
-        """Tabulate the figures for each class.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Indexed by class: `rows`; `flip_rate`, `contamination` and `true_prior`, each also with `_low` and `_high`;
-            and `flip_rate_upper`.
-        """
-        return self._findings.to_frame()
-
-    def rows_frame(self) -> pd.DataFrame:
-        """Tabulate the results for each row.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Indexed by position: `given_label`, `suggested_label`, `wrong_probability`, `flagged` and `suspicion`. For
-            an audit on Dask, it is a Dask data frame.
-        """
-        return self._findings.rows_frame()
+        return CheckPlan(SampledRows.draw(self, size, as_seed(random_state)))
 
     def __repr__(self) -> str:
-        return describe(self._findings)
+        return describe(self)
 
     def _repr_html_(self) -> str:
-        findings = self._findings
-        return fragment(headline(findings), [class_table(findings)], closing(findings), findings.warnings)
+        return fragment(headline(self), [class_table(self)], closing(self), self.warnings)
+
+    def _frame_of(self, block: Block) -> pd.DataFrame:
+        names = pd.Index(self.classes)
+        columns = {
+            "given_label": pd.Categorical.from_codes(block.given, names),
+            "suggested_label": pd.Categorical.from_codes(self._suggestions(block), names),
+            "wrong_probability": self._wrong_chance(block),
+            "flagged": self._flags(block),
+            "suspicion": self._suspicion_of(block),
+        }
+        return pd.DataFrame(columns, index=pd.Index(block.position, name="position"))
+
+    def _suspicion_of(self, block: Block) -> np.ndarray:
+        chance = _against_label(self._posterior(block), block)
+        if self.check is None:
+            chance = self._suspicion_weight * chance + (1 - self._suspicion_weight) * self._score_doubt(block)
+        return np.nan_to_num(chance)
+
+    def _score_doubt(self, block: Block) -> np.ndarray:
+        """How far the scorer alone is from believing in each row's label.
+
+        Its scores of the true class rank better than those of the given label. In the latter, a label that is often
+        given by mistake never scores low, however sure the scorer is that it is wrong.
+        """
+        scores = block.scores if self._score_unmixing is None else (block.scores @ self._score_unmixing).clip(0, 1)
+        return np.where(self.trusted[block.given], 0, _against_label(scores, block))
+
+    @property
+    def _rates(self) -> Rates:
+        return self._labels_alone if self.check is None else self.check._rates
+
+    def _posterior(self, block: Block) -> np.ndarray:
+        """P(true class | x, given label). After a spot check, one more column is for none of the classes."""
+        if self.check is None:
+            return self._calibration.posterior_given_label(block)
+        return self.check._survey.posterior_given_label(block)
+
+    def _wrong_chance(self, block: Block) -> np.ndarray:
+        """Where classes overlap, it is as likely that the rates are overlap as that they are noise."""
+        chance = _against_label(self._posterior(block), block)
+        if self._weighs_overlap and self._classes_overlap:
+            return (chance + self._cautious_chance(block)) / 2
+        return chance
+
+    def _cautious_chance(self, block: Block) -> np.ndarray:
+        return _against_label(self._cautious.posterior_given_label(block), block)
+
+    def _flags(self, block: Block) -> np.ndarray:
+        chance = _against_label(self._posterior(block), block)
+        if self.check is not None:
+            return chance > self.check._flag_above
+        flags = chance > _MORE_LIKELY_THAN_NOT
+        flags[flags] = self._cautious_chance(block[flags]) > _MORE_LIKELY_THAN_NOT
+        if self._weighs_overlap and not self._classes_overlap:
+            flags |= chance > _ALL_BUT_SURE
+        return flags
+
+    @property
+    def _has_rows_of_no_class(self) -> bool:
+        return self._survey is not None and bool(np.any(self._survey.answers == len(self.classes)))
+
+    def _suggestions(self, block: Block) -> np.ndarray:
+        size = len(self.classes)
+        # A combined label is the likeliest class already, even where it is more likely wrong than right.
+        change = (self._flags(block) & (not self._rests_on_votes)) | (block.given < 0)
+        given = block.given[change]
+        posterior = self._posterior(block[change])
+        # A flagged row's own label can still be the likeliest single class, but it is the one thing not to suggest.
+        others = np.where(np.arange(size) == given[:, None], -1, posterior[:, :size])
+        suggested = others.argmax(axis=1)
+        if self._has_rows_of_no_class:
+            suggested[(given >= 0) & (posterior[:, size] > others.max(axis=1))] = _NO_CLASS
+        codes = block.given.copy()
+        codes[change] = suggested
+        return codes
 
 
-class CheckPlan:
-    """A random sample of rows for a person to check, from `NoiseEstimate.plan_check`.
+def _against_label(probabilities: np.ndarray, block: Block) -> np.ndarray:
+    """One minus the probability of each row's given label; NaN where it has none."""
+    return np.where(block.given >= 0, 1 - probabilities[np.arange(len(block)), block.given], np.nan)
 
-    Check them in order. Any first part is a fair sample, so you can stop early, at the price of a wider interval.
 
-    Attributes
-    ----------
-    estimate : NoiseEstimate
-        The estimate that the rows were drawn from.
-    rows : ndarray of shape (size,)
-        The positions of the rows to check, in the order to check them.
-    probabilities : ndarray of shape (size,)
-        The chance that each of those rows had of being drawn.
+def _holding(interval: np.ndarray, value: np.ndarray | float) -> np.ndarray:
+    """The interval, widened if need be to hold the value. Widening cannot lower its coverage.
 
-    Examples
-    --------
-    >>> import demur
-    >>> rng = np.random.default_rng(0)
-    >>> true = rng.random(2000) < 0.3
-    >>> given = true ^ (rng.random(2000) < np.where(true, 0.3, 0.1))
-    >>> found = demur.estimate_noise_from_scores(rng.normal(4 * true), given, random_state=0)
-    >>> plan = found.plan_check(100, random_state=0)
-    >>> plan
-    CheckPlan(100 of 2,000 rows)
-    >>> plan.resolve(true[plan.rows]).basis
-    'spot-check'
+    The values are all read off one joint table, so that they agree with each other. From labels alone, a flip rate's
+    interval is the estimator's own and does not come from that table. The two part when the estimated rates would leave
+    a class next to no rows, or fewer than none: `joint_shares` then bends the matrix to fit the label shares, which can
+    move a rate out of its interval. Every other interval, a spot check's too, is built to hold its value, and can miss
+    it only by rounding.
     """
-
-    def __init__(self, sample: SampledRows) -> None:
-        self._sample = sample
-
-    @property
-    def estimate(self) -> NoiseEstimate:
-        """The estimate that the rows were drawn from."""
-        return NoiseEstimate(self._sample.findings)
-
-    @property
-    def rows(self) -> np.ndarray:
-        """The positions of the rows to check, in the order to check them."""
-        return self._sample.rows
-
-    @property
-    def probabilities(self) -> np.ndarray:
-        """The chance that each of those rows had of being drawn."""
-        return self._sample.probabilities
-
-    def extend(self, more: int) -> "CheckPlan":
-        """Draw further rows.
-
-        Parameters
-        ----------
-        more : int
-            The number of rows to add.
-
-        Returns
-        -------
-        CheckPlan
-            A new plan: these rows, then the others.
-        """
-        return CheckPlan(self._sample.extend(more))
-
-    def resolve(self, true_labels: Any) -> NoiseEstimate:
-        """Take in the answers.
-
-        Parameters
-        ----------
-        true_labels : array-like or mapping
-            An answer for each of `rows`, in order, or a mapping from positions to answers, such as a Series whose index
-            is those positions. An answer is a class, "other" for none of them, "?" for a row that the checker cannot
-            decide, or missing if the row is not checked yet.
-
-        Returns
-        -------
-        NoiseEstimate
-            A new estimate, which assumes nothing about how mistakes arise.
-        """
-        return NoiseEstimate(self._sample.resolve(true_labels))
-
-    def __repr__(self) -> str:
-        return repr(self._sample)
-
-
-def findings_of(estimate: NoiseEstimate) -> Findings:
-    """What an estimate rests on. This is how the layers of demur reach what users are not promised."""
-    return estimate._findings
+    low = np.minimum(interval[..., 0], value)
+    high = np.maximum(interval[..., 1], value)
+    return np.stack([low, high], axis=-1)
 
 
 def survey_of(noise: Any, classes: np.ndarray, given: np.ndarray) -> Survey | None:
     """The checked rows, if `noise` is an estimate after a spot check of these very labels."""
-    if isinstance(noise, NoiseEstimate) and findings_of(noise).came_from(classes, given):
-        return findings_of(noise).survey
+    if isinstance(noise, NoiseEstimate) and noise._came_from(classes, given):
+        return noise._survey
     return None
-
-
-def sample_of(plan: CheckPlan) -> SampledRows:
-    """The same, for a plan."""
-    return plan._sample
-
-
-def estimate_on_rows(estimate: NoiseEstimate, rows: Rows) -> NoiseEstimate:
-    """The same estimate, with its rows held in another place."""
-    return NoiseEstimate(replace(findings_of(estimate), rows=rows))
-
-
-def plan_on_rows(plan: CheckPlan, rows: Rows) -> CheckPlan:
-    """The same plan, with the rows of its estimate held in another place."""
-    sample = sample_of(plan)
-    return CheckPlan(replace(sample, findings=replace(sample.findings, rows=rows)))

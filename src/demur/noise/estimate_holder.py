@@ -6,7 +6,7 @@ import numpy as np
 
 from demur._core.errors import Argument, InputError
 from demur._core.votes import as_votes, is_indicator, is_votes, table_of
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 
 Other = TypeVar("Other")
 
@@ -27,8 +27,8 @@ def combined_labels(y: Any, noise: object) -> Any:
     """In place of votes, the labels that this estimate made of them, with None where there is no vote."""
     if not is_votes(y):
         return y
-    found = findings_of(noise) if isinstance(noise, NoiseEstimate) else None
-    if found is None or found.panel is None or not found.has_votes:
+    found = noise if isinstance(noise, NoiseEstimate) else None
+    if found is None or found._panel is None or not found._has_votes:
         if is_indicator(y):  # it is refused later, as several labels for each row
             return y
         raise InputError(
@@ -36,11 +36,11 @@ def combined_labels(y: Any, noise: object) -> Any:
             Argument("noise"),
             " the result of combining or reviewing these votes.",
         )
-    if not found.panel.table.same_votes(table_of(as_votes(y))):
+    if not found._panel.table.same_votes(table_of(as_votes(y))):
         raise InputError(
             "These votes are not those that ",
             Argument("noise"),
             " was made from, or the items are in another order. Combine or audit these ones.",
         )
-    given = found.rows.column(lambda block: block.given)
+    given = found._rows.column(lambda block: block.given)
     return found.classes[given] if (given >= 0).all() else np.array([*found.classes.tolist(), None], object)[given]

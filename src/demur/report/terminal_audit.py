@@ -10,8 +10,7 @@ from demur._core.errors import listed
 from demur._core.printout import BLANK, Command, Json, Paragraph, Piece, TextTable
 from demur._core.text import percent, span
 from demur.audit.row_store import RESULT_PARTS
-from demur.noise.estimate import findings_of
-from demur.noise.estimate_wording import class_table, flags_note, footing, review_advice
+from demur.noise.wording import class_table, flags_note, footing, review_advice
 from demur.report.outcomes import DemoOutcome, DemoReview
 from demur.report.pages.annotators import annotator_printout
 from demur.report.pages.audit import NEXT_ROUND, review_sentence
@@ -66,7 +65,7 @@ def demo_printout(demo: DemoOutcome) -> Iterator[Piece]:
 
 
 def _result(audit: Audit) -> Iterator[Piece]:
-    findings = findings_of(audit.estimate)
+    findings = audit.estimate
     # With one file for each class, contamination leads.
     rates = ["contamination", "flip rate"] if audit.source.label is None else ["flip rate", "contamination"]
     table = class_table(findings, contamination_first=audit.source.label is None)
@@ -79,16 +78,16 @@ def _result(audit: Audit) -> Iterator[Piece]:
         )
     yield from (BLANK, Paragraph(" ".join(_MEANINGS[name] for name in rates)))
     yield from (BLANK, Paragraph(footing(findings)))
-    if findings.random_part_only and not findings.has_votes:
+    if findings._random_part_only and not findings._has_votes:
         yield Paragraph("If you know that the mistakes are random, pass --random-mistakes.")
     yield from annotator_printout(audit.estimate)
 
 
 def _files(written: WrittenAudit) -> Paragraph:
     folder = written.folder
-    advice = review_advice(findings_of(written.audit.estimate), f"at the top of {folder / ROWS}")
+    advice = review_advice(written.audit.estimate, f"at the top of {folder / ROWS}")
     review = f"{advice} {flags_note(written.summary['flagged_rows'])}"
-    if findings_of(written.audit.estimate).has_votes:
+    if written.audit.estimate._has_votes:
         review = f"{advice} {folder / NEXT_VOTES} has the items that most need another vote."
     if written.audit.is_partitioned:
         return Paragraph(

@@ -11,7 +11,7 @@ from demur._core.errors import InputError, Position, listed
 from demur._core.labels import MISSING, UNSURE
 from demur._core.rows import Block, hashed_uniform
 from demur._core.threads import one_blas_thread
-from demur.noise.findings import Findings
+from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.embedded_table import comparable
 from demur.review.copies import items_of
 from demur.review.neighbours import Neighbours
@@ -31,7 +31,7 @@ _ROWS_TO_FIT_ENCODER = 20_000
 class Candidates:
     """Each array has a value for each of `rows`. An index into those is not a position, unless they are all rows."""
 
-    findings: Findings  # from the labels alone
+    findings: NoiseEstimate  # from the labels alone
     rows: Block  # in order of position
     inclusion: np.ndarray  # each row's chance of being a candidate
     items: np.ndarray  # the index of the first row that is the same item
@@ -39,26 +39,26 @@ class Candidates:
     design: Matrix | None  # the encoded features, if there are any
 
     @classmethod
-    def of_table(cls, findings: Findings, X: Any = None, *, since_version: np.ndarray | None = None) -> Self:
+    def of_table(cls, findings: NoiseEstimate, X: Any = None, *, since_version: np.ndarray | None = None) -> Self:
         """Every row of an audit in memory, with its features if they are at hand, as `estimate_noise` takes them."""
         if X is None:
             return cls.of_design(findings, None, since_version=since_version)
         table, _, _ = training_table(X)
-        sample = _sample(np.arange(table.shape[0]), _ROWS_TO_FIT_ENCODER, findings.seed)
+        sample = _sample(np.arange(table.shape[0]), _ROWS_TO_FIT_ENCODER, findings._seed)
         design = Encoder.fit(take(table, sample)).transform(table).design
         return cls.of_design(findings, design, items=items_of(comparable(table)), since_version=since_version)
 
     @classmethod
     def of_design(
         cls,
-        findings: Findings,
+        findings: NoiseEstimate,
         design: Matrix | None,
         *,
         items: np.ndarray | None = None,
         since_version: np.ndarray | None = None,
     ) -> Self:
         """The same, from features that an `Encoder` has made."""
-        rows = findings.rows
+        rows = findings._rows
         if not isinstance(rows, Block):
             raise InputError("This audit's rows are not in memory. Review a sample of the table that fits there.")
         return cls(
@@ -71,7 +71,7 @@ class Candidates:
         )
 
     @classmethod
-    def of_pool(cls, findings: Findings, pool: Block, inclusion: np.ndarray) -> Self:
+    def of_pool(cls, findings: NoiseEstimate, pool: Block, inclusion: np.ndarray) -> Self:
         """A random sample of a table that is too large for memory. Every row must have had a chance of being in it.
 
         The model then reads only the scores and the given label, so that it can judge the rows outside the pool too.
@@ -91,7 +91,7 @@ class Candidates:
         """Made when the first answers need it. Only one row of each item teaches, or its copies would predict it."""
         if self.design is None:
             return None
-        seed = self.findings.seed
+        seed = self.findings._seed
         count = int(np.clip(_MOST_TEACHER_SCORES / len(self.findings.classes), _LEAST_TEACHERS, _MOST_TEACHERS))
         with one_blas_thread():
             return Neighbours.of(self.design, teachers=_sample(np.unique(self.items), count, seed), seed=seed)

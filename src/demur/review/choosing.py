@@ -101,5 +101,5 @@ def _doubt(progress: Progress) -> np.ndarray:
     candidates = progress.candidates
     if progress.answered > 0:
         return progress.wrong_chance.clip(0, 1)
-    suspicion = candidates.rows.column(candidates.findings.suspicion_of)
+    suspicion = candidates.rows.column(candidates.findings._suspicion_of)
     return np.where(candidates.rows.given >= 0, suspicion, progress.wrong_chance).clip(0, 1)

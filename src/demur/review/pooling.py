@@ -35,7 +35,7 @@ class PooledLearner:
         if learners[0].features is not None:
             learners.append(TrueClassLearner.prepare(replace(candidates, design=None), examples))
         classes = len(candidates.findings.classes)
-        folds = (_FOLDS * hashed_uniform(candidates.items[examples.rows], candidates.findings.seed + 2)).astype(int)
+        folds = (_FOLDS * hashed_uniform(candidates.items[examples.rows], candidates.findings._seed + 2)).astype(int)
         members = np.empty((len(learners), len(folds), classes + 1))
         for fold in np.unique(folds):
             test = folds == fold

@@ -11,7 +11,7 @@ from demur._core.threads import one_blas_thread
 from demur.noise.check.reviewed import Reviewed
 from demur.noise.check.spot_check import with_survey
 from demur.noise.check.survey import Survey
-from demur.noise.findings import Findings
+from demur.noise.estimate import NoiseEstimate
 from demur.review.candidates import Candidates
 from demur.review.design_weights import Design
 from demur.review.learning import Beliefs, Learned
@@ -46,13 +46,13 @@ class Progress:
         return held_out
 
     @cached_property
-    def findings(self) -> Findings:
+    def findings(self) -> NoiseEstimate:
         """Of the labels as they were given. They rest on the labels alone until a random draw has an answer."""
         alone = self.candidates.findings
         is_checked = (self.design.answers != MISSING) & (self.candidates.rows.given >= 0)
         if self.design.draws == 0 or not is_checked.any():
             unused = [_NOT_MEASURED] if self.answered else []
-            return replace(alone, notices=(*alone.notices, *unused))
+            return replace(alone, _notices=(*alone._notices, *unused))
         notices = [_skipped_notice(self.design.skipped)] if self.design.skipped else []
         with one_blas_thread():
             return with_survey(alone, self._survey(is_checked), draws=self.design.draws, notices=notices)

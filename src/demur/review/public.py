@@ -15,7 +15,7 @@ from demur._core.validation import check_count
 from demur._core.votes import as_votes, is_votes
 from demur.audit.estimate import announced, estimate_noise, estimate_noise_from_scores
 from demur.audit.labelled import split_off
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.embedded_table import EmbeddedTable
 from demur.pretrained.identity import Choice, Embed
 from demur.review import engine
@@ -161,7 +161,7 @@ class Review:
         if isinstance(features, EmbeddedTable) and (scores is not None or scorer is not None):
             for notice in features.notices:  # the estimate has not seen them
                 notice.warn()
-        candidates = Candidates.of_table(findings_of(found), features)
+        candidates = Candidates.of_table(found, features)
         self._set(ReviewState(candidates=candidates, asks=(), answers={}, budget=budget, seed=seed))
 
     def ask(self, size: int = 50) -> np.ndarray:
@@ -235,7 +235,7 @@ class Review:
     @property
     def estimate(self) -> NoiseEstimate:
         """How wrong the labels were as they were given. It rests on the labels alone until a round is answered."""
-        return NoiseEstimate(self._progress.findings)
+        return self._progress.findings
 
     @property
     def remaining(self) -> float:
@@ -309,7 +309,7 @@ def review_of(state: ReviewState, progress: Progress | None = None) -> Review:
 def _combined(X: Any, votes: Any, *, trusted_labels: Any, random_state: int, **options: Any) -> NoiseEstimate:
     if np.size(trusted_labels):
         raise InputError("trusted_labels is for one label a row, and no combined label is always right. Leave it out.")
-    return announced(NoiseEstimate(combine(as_votes(votes), X, seed=random_state, **options)))
+    return announced(combine(as_votes(votes), X, seed=random_state, **options))
 
 
 def _positions(rows: Any, count: int) -> np.ndarray:

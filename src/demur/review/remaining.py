@@ -13,7 +13,7 @@ from demur._core.labels import MISSING, UNSURE
 from demur._core.rows import Block
 from demur.noise.check.survey import CrossTable, Survey
 from demur.noise.check.survey_rates import share_interval
-from demur.noise.findings import Findings
+from demur.noise.estimate import NoiseEstimate
 from demur.review.candidates import is_open
 from demur.review.learning import Beliefs
 from demur.review.relabelling import relabelled
@@ -37,9 +37,9 @@ class _Sums(NamedTuple):
     wrong_if_undecided: float  # as the model expects
 
 
-def remaining_of(found: Findings, beliefs: Beliefs, survey: Survey, *, draws: int) -> Remaining:
+def remaining_of(found: NoiseEstimate, beliefs: Beliefs, survey: Survey, *, draws: int) -> Remaining:
     """`survey` has every answered row, with a label or without."""
-    sums = found.rows.total(lambda block: _sums(block, beliefs, survey))
+    sums = found._rows.total(lambda block: _sums(block, beliefs, survey))
     if draws == 0:
         unchecked = sums.unchecked[1]
         ends = np.array([[0.0], [sums.unchecked.sum()]])
@@ -51,7 +51,7 @@ def remaining_of(found: Findings, beliefs: Beliefs, survey: Survey, *, draws: in
             expected=sums.unchecked[:, None],
             unreached=sums.unreached[:, None],
             largest_weight=survey.largest_weight.max(keepdims=True),
-            seed=found.seed,
+            seed=found._seed,
         )
         unchecked = table.unchecked_totals[1, 0]
         ends = table.unchecked_ends(_WRONG_CELL)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from demur._core.text import percent, span
-from demur.noise.estimate_wording import headline
+from demur.noise.wording import headline
 from demur.review.progress import NEXT_LOOKS, Progress
 
 

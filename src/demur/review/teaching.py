@@ -14,7 +14,7 @@ import numpy as np
 from demur._core.labels import MISSING
 from demur._core.threads import one_blas_thread
 from demur.noise.check.reviewed import RowPosteriors
-from demur.noise.estimate import NoiseEstimate, findings_of, survey_of
+from demur.noise.estimate import NoiseEstimate, survey_of
 from demur.review.candidates import Candidates
 from demur.review.learning import Beliefs
 from demur.review.pooling import PooledLearner
@@ -41,7 +41,7 @@ class Teaching:
         reviewed = survey.reviewed
         if reviewed.lead == NEVER:
             return None
-        found = findings_of(noise)
+        found = noise
         candidates = Candidates.of_table(found, X if isinstance(survey.mistakes, RowPosteriors) else None)
         own = np.full(len(given), MISSING)
         own[reviewed.answered] = reviewed.answers

@@ -80,7 +80,7 @@ class TrueClassLearner:
     @classmethod
     def prepare(cls, candidates: Candidates, examples: Examples) -> Self:
         found = candidates.findings
-        design = MistakeDesign.for_new_fit(found.calibration, len(found.classes))
+        design = MistakeDesign.for_new_fit(found._calibration, len(found.classes))
         features = _kernel_term(candidates, examples.rows)
 
         def inputs(rows: np.ndarray) -> _Inputs:
@@ -184,7 +184,7 @@ def _kernel_term(candidates: Candidates, answered: np.ndarray) -> _KernelTerm | 
     if neighbours is None:
         return None
     count = int(np.clip(_MOST_SIMILARITIES / len(candidates.rows), _LEAST_CENTRES, _MOST_CENTRES))
-    kernel = CentredKernel.at(neighbours.design[answered], count, np.random.default_rng(candidates.findings.seed))
+    kernel = CentredKernel.at(neighbours.design[answered], count, np.random.default_rng(candidates.findings._seed))
     return _KernelTerm(
         neighbours=neighbours,
         kernel=kernel,

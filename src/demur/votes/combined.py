@@ -15,9 +15,8 @@ from demur._core.votes import as_votes
 from demur.audit.estimate import announced
 from demur.noise.annotators import annotator_table, as_text, most_harmful_first, vote_values
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.estimate_wording import footing, headline
-from demur.noise.findings import Findings
 from demur.noise.panel import Panel
+from demur.noise.wording import footing, headline
 from demur.pretrained.identity import Choice, Embed
 from demur.scoring.table_reading import embedded
 from demur.votes.combining import combine
@@ -96,7 +95,7 @@ def combine_votes(
     found = combine(
         as_votes(votes), embedded(X, embed, n_jobs), confidence=confidence, seed=as_seed(random_state), n_jobs=n_jobs
     )
-    announced(NoiseEstimate(found))
+    announced(found)
     return CombinedVotes(found)
 
 
@@ -132,7 +131,7 @@ class CombinedVotes:
     (['cat', 'dog', 'cat'], [3])
     """
 
-    def __init__(self, findings: Findings) -> None:
+    def __init__(self, findings: NoiseEstimate) -> None:
         self._findings = findings
 
     @property
@@ -163,7 +162,7 @@ class CombinedVotes:
     @property
     def estimate(self) -> NoiseEstimate:
         """How wrong the combined labels are."""
-        return NoiseEstimate(self._findings)
+        return self._findings
 
     @property
     def warnings(self) -> list[Notice]:
@@ -201,8 +200,8 @@ class CombinedVotes:
 
     @property
     def _panel(self) -> Panel:
-        assert self._findings.panel is not None
-        return self._findings.panel
+        assert self._findings._panel is not None
+        return self._findings._panel
 
     @property
     def _shown(self) -> pd.DataFrame:

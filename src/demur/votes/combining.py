@@ -24,8 +24,8 @@ from demur.audit.scores import read_scores, score_table
 from demur.noise.annotators import doubt_of, mean_by_annotator
 from demur.noise.calibration import Calibration
 from demur.noise.check.spot_check import check_random_subset
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.figures import Rates
-from demur.noise.findings import Findings
 from demur.noise.link import StackedEnsemble
 from demur.noise.panel import Panel
 from demur.noise.rates.counts import ScoreBins
@@ -98,7 +98,7 @@ _FLOOR = 1e-9  # keeps the logarithm of a probability finite
 
 def vote_findings(
     model: VoteModel, fit: VoteFit, notices: Iterable[Notice], *, confidence: float, seed: int
-) -> Findings:
+) -> NoiseEstimate:
     table = model.table
     posterior = fit.posterior
     classes = len(table.classes)
@@ -111,7 +111,7 @@ def vote_findings(
     undiscounted = mean_by_annotator(table, fit.if_independent[table.item, table.label])
     shift = _SHIFT_FACTOR * (undiscounted - accuracy)
     doubt = doubt_of(table, posterior) + np.maximum(np.column_stack([-shift, shift]), 0)
-    return Findings(
+    return NoiseEstimate(
         classes=table.classes,
         label_counts=np.bincount(given[has_votes], minlength=classes),
         trusted=np.zeros(classes, dtype=bool),
@@ -119,17 +119,17 @@ def vote_findings(
         method="votes",
         confidence=confidence,
         disagreement=float(np.average(table.label != given[table.item], weights=table.weight)),
-        rows=Block(position=np.arange(len(given)), given=given, scores=posterior, weight=np.ones(len(given))),
-        bins=ScoreBins(floors=np.full((classes, 1), -np.inf)),
-        evidence=_evidence(counts, confidence),
-        labels_alone=_rates(counts, confidence),
-        calibration=passing_through,
-        cautious=passing_through,
-        suspicion_weight=1.0,
-        notices=tuple(notices),
-        settled_by_check=SETTLED_BY_A_CHECK,
-        seed=seed,
-        panel=Panel(
+        _rows=Block(position=np.arange(len(given)), given=given, scores=posterior, weight=np.ones(len(given))),
+        _bins=ScoreBins(floors=np.full((classes, 1), -np.inf)),
+        _evidence=_evidence(counts, confidence),
+        _labels_alone=_rates(counts, confidence),
+        _calibration=passing_through,
+        _cautious=passing_through,
+        _suspicion_weight=1.0,
+        _notices=tuple(notices),
+        _settled_by_check=SETTLED_BY_A_CHECK,
+        _seed=seed,
+        _panel=Panel(
             table=table,
             is_slices=False,
             used_features=fit.used_features,
@@ -220,7 +220,7 @@ def combine(
     confidence: float,
     seed: int,
     n_jobs: int | None = None,
-) -> Findings:
+) -> NoiseEstimate:
     """The votes are combined alone first. A model of those labels, or else `scores`, then joins them as the prior."""
     check_confidence(confidence)
     table = table_of(votes)
@@ -243,8 +243,8 @@ def combine(
         fit = fit if prior is None else model.fit(prior)
         notices += [*about_prior, *vote_notices(model, fit)]
         found = vote_findings(model, fit, notices, confidence=confidence, seed=seed)
-        assert isinstance(found.rows, Block)
-        return found if answers is None else check_random_subset(found, found.rows, answers)
+        assert isinstance(found._rows, Block)
+        return found if answers is None else check_random_subset(found, found._rows, answers)
 
 
 def _codes(model: VoteModel, fit: VoteFit) -> np.ndarray:

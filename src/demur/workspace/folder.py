@@ -15,7 +15,8 @@ from demur._core.errors import InputError, Notice
 from demur._core.files import check_replaceable, checksum, replacing
 from demur._core.rows import Block
 from demur.audit.row_store import RESULT_PARTS, RowsInMemory, RowStore
-from demur.noise.estimate import NoiseEstimate, estimate_on_rows, findings_of, plan_on_rows
+from demur.noise.check.plan import estimate_on_rows, plan_on_rows
+from demur.noise.estimate import NoiseEstimate
 from demur.persist.archive import load, save
 from demur.workspace.cells import Cells
 from demur.workspace.files import (
@@ -134,11 +135,11 @@ class AuditFolder:
         """
         if audit.partitioning is not None:
             check_replaceable(self.path / RESULT_PARTS, Path(audit.partitioning.origin))
-        listed = self.rows.listed(findings_of(audit.estimate))
+        listed = self.rows.listed(audit.estimate)
         identity = self.identity(cells)
         with vouching(self.path, audit.checksums), replacing(self.path) as (stage, subfolders):
             cells, notices = self._completed(cells, audit, listed, stage / CELLS)
-            self.rows.write_results(subfolders, findings_of(audit.estimate), audit.source.files)
+            self.rows.write_results(subfolders, audit.estimate, audit.source.files)
             issued = [] if sheets is None else write_sheets(stage, audit, cells, sheets)
             written = _write_files(stage, audit, cells, page=page, listed=listed)
             notices += set_aside(stage, self.path, audit.checksums)
@@ -185,7 +186,7 @@ def load_audit(folder: str | os.PathLike[str]) -> NoiseEstimate:
 
 def write_new(folder: Path, audit: Audit, rows: RowStore, page: Page, *, inputs: Sequence[Path] = ()) -> WrittenAudit:
     """Write a new audit. Each file of an earlier one that a person had changed is set aside, with a notice."""
-    findings = findings_of(audit.estimate)
+    findings = audit.estimate
     audit = replace(audit, partitioning=rows.partitioning, check_notices=exposure_notices(audit.classes))
     listed = rows.listed(findings)
     held = None if listed is None else np.union1d(listed.position, audit.plan.extend(SPARE_CHECKS).rows)
@@ -194,7 +195,7 @@ def write_new(folder: Path, audit: Audit, rows: RowStore, page: Page, *, inputs:
         raise InputError("The input changed while demur was using it. Run the command again.")
     with _taken_over(folder) as earlier_checksums, replacing(folder) as (stage, subfolders):
         cells = Cells.write(parts, stage / CELLS, columns=len(audit.source.uses), held=held)
-        if len(cells) != len(findings.rows if held is None else held):
+        if len(cells) != len(findings._rows if held is None else held):
             raise ValueError(f"The cells have {len(cells)} rows, which are not those of the estimate.")
         rows.write_scores(subfolders, findings)
         rows.write_results(subfolders, findings, audit.source.files)

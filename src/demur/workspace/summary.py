@@ -5,19 +5,15 @@ from typing import Any
 import numpy as np
 
 from demur import __version__
-from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.noise.estimate_wording import footing, headline, samples_headline
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.wording import footing, headline, samples_headline
 from demur.workspace.state import Audit
 
 FORMAT_VERSION = 3  # of the audit folder as a whole
 
 
 def audit_headline(audit: Audit) -> str:
-    return (
-        samples_headline(findings_of(audit.estimate))
-        if audit.source.label is None
-        else headline(findings_of(audit.estimate))
-    )
+    return samples_headline(audit.estimate) if audit.source.label is None else headline(audit.estimate)
 
 
 def summarise(audit: Audit) -> dict[str, Any]:
@@ -37,9 +33,9 @@ def summarise(audit: Audit) -> dict[str, Any]:
         "demur_version": __version__,
         "headline": audit_headline(audit),
         "basis": found.basis,
-        "rests_on": footing(findings_of(found)),
+        "rests_on": footing(found),
         "warnings": [{"code": notice.code, "message": notice.message} for notice in audit.warnings],
-        "rows": len(findings_of(found).rows),
+        "rows": len(found._rows),
         "classes": classes,
         "label_counts": dict(zip(classes, found.label_counts.tolist(), strict=True)),
         "wrong_share": _figure(found.wrong_share, found.wrong_share_interval),
@@ -53,7 +49,7 @@ def summarise(audit: Audit) -> dict[str, Any]:
         "other_share": found.other_share,
         "disagreement": found.disagreement,
         "flagged_rows": int(found.flagged.sum()),
-        "review_first": findings_of(found).review_first,
+        "review_first": found._review_first,
         "rows_issued": len(audit.sheet_rows),
         "check": _check(found),
         "review": None if audit.review is None else audit.review.summary(),
@@ -62,7 +58,7 @@ def summarise(audit: Audit) -> dict[str, Any]:
         "random_mistakes": found.random_mistakes,
         "method": found.method,
         "confidence": found.confidence,
-        "seed": findings_of(found).seed,
+        "seed": found._seed,
         "input": {"files": dict(source.file_rows), "label": source.label, "columns": dict(source.uses)},
         "embedded": {
             name: {"model": column.model.name, "revision": column.model.revision}
@@ -76,10 +72,10 @@ def _figure(value: float, interval: np.ndarray) -> dict[str, float]:
 
 
 def _votes(found: NoiseEstimate) -> dict[str, Any] | None:
-    findings = findings_of(found)
-    if findings.panel is None or not findings.has_votes:
+    findings = found
+    if findings._panel is None or not findings._has_votes:
         return None
-    table = findings.panel.table
+    table = findings._panel.table
     return {"votes": round(table.weight.sum()), "annotators": len(table.annotators)}
 
 

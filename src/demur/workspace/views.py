@@ -9,7 +9,6 @@ import pandas as pd
 from demur._core.cells.spellings import unescape
 from demur._core.rows import Block
 from demur.noise.annotators import most_harmful_first, vote_values
-from demur.noise.estimate import findings_of
 from demur.noise.panel import Panel
 from demur.tables.csv_writing import csv_header, csv_lines, write_csv
 from demur.workspace.cells import Cells
@@ -22,7 +21,7 @@ _DECIMALS = 4
 def write_rows(path: Path, audit: Audit, cells: Cells, listed: Block | None) -> None:
     """Every row, or only those `listed`: flagged rows first, and within each part the most suspect first."""
     source = audit.source
-    results = findings_of(audit.estimate).rows_frame(listed)
+    results = audit.estimate.rows_frame() if listed is None else audit.estimate._frame_of(listed)
     order = np.lexsort((-results["suspicion"].to_numpy(), ~results["flagged"].to_numpy()))
     our_columns = ["row", *RESULT_COLUMNS, *source.keys[1:]]
     with path.open("wb") as file:
@@ -40,14 +39,14 @@ _MOST_NEXT_VOTES = 10_000
 
 def write_annotator_files(stage: Path, audit: Audit, cells: Cells) -> None:
     """Those that this audit has: none without votes or slices."""
-    findings = findings_of(audit.estimate)
+    findings = audit.estimate
     annotators = audit.estimate.annotators
-    if annotators is None or findings.panel is None:
+    if annotators is None or findings._panel is None:
         return
     write_csv(most_harmful_first(annotators).round(_DECIMALS).reset_index(), stage / ANNOTATORS)
-    if findings.has_votes:
-        write_csv(_flips(findings.panel), stage / ANNOTATOR_FLIPS)
-        write_csv(_next_votes(audit, findings.panel, cells), stage / NEXT_VOTES)
+    if findings._has_votes:
+        write_csv(_flips(findings._panel), stage / ANNOTATOR_FLIPS)
+        write_csv(_next_votes(audit, findings._panel, cells), stage / NEXT_VOTES)
 
 
 def _flips(panel: Panel) -> pd.DataFrame:
@@ -60,7 +59,7 @@ def _flips(panel: Panel) -> pd.DataFrame:
 
 def _next_votes(audit: Audit, panel: Panel, cells: Cells) -> pd.DataFrame:
     """The items that most need another vote, with their IDs if they have any. A checked one needs none."""
-    findings = findings_of(audit.estimate)
+    findings = audit.estimate
     values = vote_values(panel, findings.scores)
     is_open = np.ones(len(values), dtype=bool)
     is_open[[position for position, answer in audit.answers.items() if answer != "?"]] = False

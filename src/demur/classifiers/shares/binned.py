@@ -20,9 +20,8 @@ from demur.classifiers.rules.decision import Decision
 from demur.classifiers.rules.setting import Efficiency, chosen_rule, efficiency_of
 from demur.classifiers.table_model import TableModel
 from demur.classifiers.true_weights import TrueWeights
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import unwrapped
-from demur.noise.findings import Findings
 
 _MOST_BINS = 100
 _RATE_COLUMNS = [
@@ -76,7 +75,7 @@ def by_bin(result: Any, values: ArrayLike, *, bins: int | ArrayLike = 5) -> pd.D
     """
     result = result.estimator if isinstance(result, TableModel) else unwrapped(result)
     if isinstance(result, NoiseEstimate):
-        rows = _rows_of(findings_of(result))
+        rows = _rows_of(result)
         numbers = _numbers(values, len(rows))
     elif isinstance(result, NoiseAwareClassifier) and hasattr(result, "held_out_"):
         rows = result.held_out_.rows
@@ -92,7 +91,7 @@ def by_bin(result: Any, values: ArrayLike, *, bins: int | ArrayLike = 5) -> pd.D
         columns: dict[str, Any] = {"rows": counts}
         if counts.sum() >= LEAST_ROWS and counts.all():
             is_estimate = isinstance(result, NoiseEstimate)
-            columns |= _rates(findings_of(result), rows[inside], counts) if is_estimate else _cuts(result, inside)
+            columns |= _rates(result, rows[inside], counts) if is_estimate else _cuts(result, inside)
         classes = result.classes if isinstance(result, NoiseEstimate) else result.classes_
         tables[interval] = pd.DataFrame(columns, index=pd.Index(classes, name="class"))
     table = pd.concat(tables, names=["bin"])
@@ -104,10 +103,10 @@ def by_bin(result: Any, values: ArrayLike, *, bins: int | ArrayLike = 5) -> pd.D
     return table
 
 
-def _rows_of(found: Findings) -> Block:
-    if found.has_votes or not isinstance(found.rows, Block):
+def _rows_of(found: NoiseEstimate) -> Block:
+    if found._has_votes or not isinstance(found._rows, Block):
         raise InputError("by_bin needs an estimate from one label for each row, with its rows in memory.")
-    return found.rows
+    return found._rows
 
 
 def _numbers(values: ArrayLike, rows: int | None) -> np.ndarray:
@@ -120,7 +119,7 @@ def _numbers(values: ArrayLike, rows: int | None) -> np.ndarray:
 def _numbers_of_training_rows(values: ArrayLike, model: NoiseAwareClassifier) -> np.ndarray:
     """Only an estimate of the training rows knows how many they were. Without one, values must reach the last."""
     is_of_these_rows = isinstance(model.noise, str) and isinstance(model.noise_, NoiseEstimate)
-    rows = len(findings_of(cast(NoiseEstimate, model.noise_)).rows) if is_of_these_rows else None
+    rows = len(cast(NoiseEstimate, model.noise_)._rows) if is_of_these_rows else None
     numbers = _numbers(values, rows)
     if len(numbers) <= model.held_out_.rows.position.max():
         raise InputError(f"values needs a number for each training row, and has only {len(numbers):,}.")
@@ -137,13 +136,13 @@ def _binned(numbers: np.ndarray, bins: int | ArrayLike) -> pd.Categorical:
         return pd.qcut(numbers, count, duplicates="drop", precision=6)
 
 
-def _rates(found: Findings, rows: Block, counts: np.ndarray) -> dict[str, Any]:
-    settings = Settings(found.classes, found.trusted, found.method, found.confidence, found.seed)
+def _rates(found: NoiseEstimate, rows: Block, counts: np.ndarray) -> dict[str, Any]:
+    settings = Settings(found.classes, found.trusted, found.method, found.confidence, found._seed)
     with warnings.catch_warnings(action="ignore", category=DemurWarning):
         own = estimate_from_rows(rows, counts, settings, ())
     figures = own.to_frame()[_RATE_COLUMNS]
     figures.loc[~own.measured, ["flip_rate", "contamination", "true_prior"]] = np.nan
-    return {name: column.to_numpy() for name, column in figures.items()} | {"overlap": own.overlapping}
+    return {name: column.to_numpy() for name, column in figures.items()} | {"overlap": own._overlapping}
 
 
 def _cuts(model: NoiseAwareClassifier, inside: np.ndarray) -> dict[str, Any]:

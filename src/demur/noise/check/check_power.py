@@ -3,7 +3,7 @@
 import numpy as np
 
 from demur._core.labels import UNSURE
-from demur.noise.check.check_result import SpotCheck
+from demur.noise.check.check_result import CheckSummary
 from demur.noise.figures import Rates
 
 _WIDE = 0.25  # an interval for a rate that says little
@@ -15,35 +15,35 @@ _LEAST_MARGIN = 0.02
 _LARGEST_MARGIN = 0.15
 
 
-def flip_rates_measured(check: SpotCheck) -> np.ndarray:
+def flip_rates_measured(check: CheckSummary) -> np.ndarray:
     """For each true class, whether the check measured its flip rate."""
-    rates = check.rates
+    rates = check._rates
     true_classes, _ = _mistakes(check)
     return _measured(1 - np.diag(rates.flip_matrix), rates.flip_rates_interval, mistakes=true_classes)
 
 
-def contamination_measured(check: SpotCheck) -> np.ndarray:
+def contamination_measured(check: CheckSummary) -> np.ndarray:
     """For each given label, whether the check measured its contamination."""
-    rates = check.rates
+    rates = check._rates
     _, given_labels = _mistakes(check)
     return _measured(1 - np.diag(rates.contamination_matrix), rates.contamination_interval, mistakes=given_labels)
 
 
-def bears_out(check: SpotCheck, alone: Rates) -> bool:
+def bears_out(check: CheckSummary, alone: Rates) -> bool:
     """Whether the check puts the wrong share and every flip rate near the labels-alone figure.
 
     This is a test of equivalence. That two intervals meet shows nothing if either of them is wide.
     """
     values = np.append(1 - np.diag(alone.flip_matrix), alone.wrong_share)
-    intervals = np.vstack([check.rates.flip_rates_interval, check.rates.wrong_share_interval])
+    intervals = np.vstack([check._rates.flip_rates_interval, check._rates.wrong_share_interval])
     margins = np.clip(values, _LEAST_MARGIN, _LARGEST_MARGIN)
     return bool(np.all(np.abs(intervals - values[:, None]) <= margins[:, None]))
 
 
-def _mistakes(check: SpotCheck) -> tuple[np.ndarray, np.ndarray]:
+def _mistakes(check: CheckSummary) -> tuple[np.ndarray, np.ndarray]:
     """The answers and the given labels of the rows that were found wrong."""
-    answers = check.survey.answers
-    given = check.survey.checked.given
+    answers = check._survey.answers
+    given = check._survey.checked.given
     is_wrong = (answers != UNSURE) & (answers != given)
     return answers[is_wrong], given[is_wrong]
 

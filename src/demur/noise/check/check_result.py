@@ -8,7 +8,7 @@ from demur.noise.check.survey import Survey
 from demur.noise.figures import Rates
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class CheckSummary:
     """What a spot check found, as `NoiseEstimate.check` gives it.
 
@@ -43,43 +43,28 @@ class CheckSummary:
     (100, 0, True, 208)
     """
 
-    rows_checked: int
-    rows_wrong: int
-    rows_unsure: int
+    _survey: Survey
+    _rates: Rates
     agrees: bool
     rows_to_halve: int
-
-
-@dataclass(frozen=True, eq=False)
-class SpotCheck:
-    """The answers, and all that was worked out from them. `CheckSummary` describes the members that it shares."""
-
-    survey: Survey
-    rates: Rates
-    agrees: bool
-    rows_to_halve: int
-    flag_above: float  # a row is flagged if its chance of being wrong is higher
-    notices: tuple[Notice, ...]
+    _flag_above: float  # a row is flagged if its chance of being wrong is higher
+    _notices: tuple[Notice, ...]
 
     @property
     def rows_checked(self) -> int:
-        return len(self.survey.answers)
+        """The rows that have an answer, "?" included."""
+        return len(self._survey.answers)
 
     @property
     def rows_unsure(self) -> int:
-        return int((self.survey.answers == UNSURE).sum())
+        """Those whose answer is "?", for "cannot tell"."""
+        return int((self._survey.answers == UNSURE).sum())
 
     @property
     def rows_wrong(self) -> int:
-        return int((self.survey.answers != self.survey.checked.given).sum()) - self.rows_unsure
+        """Those whose answer is another class than the given label, or "other"."""
+        return int((self._survey.answers != self._survey.checked.given).sum()) - self.rows_unsure
 
-    @property
-    def summary(self) -> CheckSummary:
-        """The part that users see."""
-        return CheckSummary(
-            rows_checked=self.rows_checked,
-            rows_wrong=self.rows_wrong,
-            rows_unsure=self.rows_unsure,
-            agrees=self.agrees,
-            rows_to_halve=self.rows_to_halve,
-        )
+    def __repr__(self) -> str:
+        names = ("rows_checked", "rows_wrong", "rows_unsure", "agrees", "rows_to_halve")
+        return f"CheckSummary({', '.join(f'{name}={getattr(self, name)}' for name in names)})"

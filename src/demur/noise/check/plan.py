@@ -12,12 +12,12 @@ import numpy as np
 from scipy.optimize import brentq
 
 from demur._core.labels import MISSING
-from demur._core.rows import Block, hashed_uniform
+from demur._core.rows import Block, Rows, hashed_uniform
 from demur._core.validation import check_count
 from demur.noise.calibration import Calibration
 from demur.noise.check.plan_answers import answers_in_order, skipped_row_notices
 from demur.noise.check.spot_check import check_rows
-from demur.noise.findings import Findings
+from demur.noise.estimate import NoiseEstimate
 
 NO_STRATUM = -1  # for rows with no label or a trusted one, which leave nothing to check
 
@@ -63,13 +63,13 @@ class Strata:
     shares: np.ndarray  # of the check, for each stratum
 
     @classmethod
-    def design(cls, found: Findings, size: int) -> Self:
+    def design(cls, found: NoiseEstimate, size: int) -> Self:
         """The strata for a check of `size` rows."""
         shape = (len(found.classes), len(_BAND_EFFORT))
         cells = np.arange(shape[0] * shape[1]).reshape(shape)
         # First each cell of label and band is a stratum of its own, to count its rows.
         unmerged = cls(
-            calibration=found.calibration,
+            calibration=found._calibration,
             doubt_recipe=_DOUBT_RECIPE,
             draw_recipe=_DRAW_RECIPE,
             band_edges=_BAND_EDGES,
@@ -77,7 +77,7 @@ class Strata:
             sizes=np.zeros(cells.size, dtype=int),
             shares=np.zeros(cells.size),
         )
-        cell_sizes = found.rows.total(unmerged._count).reshape(shape)
+        cell_sizes = found._rows.total(unmerged._count).reshape(shape)
 
         effort = cell_sizes * _BAND_EFFORT
         class_effort = effort.sum(axis=1)
@@ -142,20 +142,20 @@ class Strata:
 class SampledRows:
     """A random sample of rows for a person to check, in order. Users see it through `CheckPlan`."""
 
-    findings: Findings
+    findings: NoiseEstimate
     strata: Strata
     drawn: Block
     stratum: np.ndarray  # of each drawn row
     seed: int
 
     @classmethod
-    def draw(cls, found: Findings, size: int, seed: int, strata: Strata | None = None) -> Self:
+    def draw(cls, found: NoiseEstimate, size: int, seed: int, strata: Strata | None = None) -> Self:
         """A sample from these strata, or from new ones."""
         if strata is None:
             strata = Strata.design(found, check_count("size", size))
         stratum = strata.order(size, seed)
         quota = np.bincount(stratum, minlength=len(strata.sizes))
-        by_stratum = found.rows.smallest(lambda block: strata.uniform(block.position, seed), strata.of, quota)
+        by_stratum = found._rows.smallest(lambda block: strata.uniform(block.position, seed), strata.of, quota)
         # A stable sort lists the turns by stratum, as those rows are. Its inverse gives each turn its row.
         turns_by_stratum = np.argsort(stratum, kind="stable")
         drawn = by_stratum[np.argsort(turns_by_stratum)]
@@ -175,7 +175,7 @@ class SampledRows:
         """A new plan: these rows, then `more` others."""
         return self.draw(self.findings, len(self.rows) + check_count("more", more), self.seed, self.strata)
 
-    def resolve(self, true_labels: Any) -> Findings:
+    def resolve(self, true_labels: Any) -> NoiseEstimate:
         """The estimate after the check.
 
         `true_labels` has an answer for each of `rows`, in order, or maps positions to answers, as a Series whose
@@ -200,7 +200,7 @@ class SampledRows:
         )
 
     def __repr__(self) -> str:
-        return f"CheckPlan({len(self.rows):,} of {len(self.findings.rows):,} rows)"
+        return f"CheckPlan({len(self.rows):,} of {len(self.findings._rows):,} rows)"
 
 
 def _allocation(effort: np.ndarray, *, size: int, open_classes: int) -> np.ndarray:
@@ -213,3 +213,101 @@ def _allocation(effort: np.ndarray, *, size: int, open_classes: int) -> np.ndarr
     # The scale is at most 1. The bracket goes beyond that, so that rounding cannot put the root outside it.
     scale = brentq(lambda scale: np.maximum(scale * proportional, floors).sum() - proportional.sum(), 0, 2)
     return np.maximum(scale * proportional, floors)
+
+
+class CheckPlan:
+    """A random sample of rows for a person to check, from `NoiseEstimate.plan_check`.
+
+    Check them in order. Any first part is a fair sample, so you can stop early, at the price of a wider interval.
+
+    Attributes
+    ----------
+    estimate : NoiseEstimate
+        The estimate that the rows were drawn from.
+    rows : ndarray of shape (size,)
+        The positions of the rows to check, in the order to check them.
+    probabilities : ndarray of shape (size,)
+        The chance that each of those rows had of being drawn.
+
+    Examples
+    --------
+    >>> import demur
+    >>> rng = np.random.default_rng(0)
+    >>> true = rng.random(2000) < 0.3
+    >>> given = true ^ (rng.random(2000) < np.where(true, 0.3, 0.1))
+    >>> found = demur.estimate_noise_from_scores(rng.normal(4 * true), given, random_state=0)
+    >>> plan = found.plan_check(100, random_state=0)
+    >>> plan
+    CheckPlan(100 of 2,000 rows)
+    >>> plan.resolve(true[plan.rows]).basis
+    'spot-check'
+    """
+
+    def __init__(self, sample: SampledRows) -> None:
+        self._sample = sample
+
+    @property
+    def estimate(self) -> NoiseEstimate:
+        """The estimate that the rows were drawn from."""
+        return self._sample.findings
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The positions of the rows to check, in the order to check them."""
+        return self._sample.rows
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """The chance that each of those rows had of being drawn."""
+        return self._sample.probabilities
+
+    def extend(self, more: int) -> "CheckPlan":
+        """Draw further rows.
+
+        Parameters
+        ----------
+        more : int
+            The number of rows to add.
+
+        Returns
+        -------
+        CheckPlan
+            A new plan: these rows, then the others.
+        """
+        return CheckPlan(self._sample.extend(more))
+
+    def resolve(self, true_labels: Any) -> NoiseEstimate:
+        """Take in the answers.
+
+        Parameters
+        ----------
+        true_labels : array-like or mapping
+            An answer for each of `rows`, in order, or a mapping from positions to answers, such as a Series whose index
+            is those positions. An answer is a class, "other" for none of them, "?" for a row that the checker cannot
+            decide, or missing if the row is not checked yet.
+
+        Returns
+        -------
+        NoiseEstimate
+            A new estimate, which assumes nothing about how mistakes arise.
+        """
+        return self._sample.resolve(true_labels)
+
+    def __repr__(self) -> str:
+        return repr(self._sample)
+
+
+def sample_of(plan: CheckPlan) -> SampledRows:
+    """The same, for a plan."""
+    return plan._sample
+
+
+def estimate_on_rows(estimate: NoiseEstimate, rows: Rows) -> NoiseEstimate:
+    """The same estimate, with its rows held in another place."""
+    return replace(estimate, _rows=rows)
+
+
+def plan_on_rows(plan: CheckPlan, rows: Rows) -> CheckPlan:
+    """The same plan, with the rows of its estimate held in another place."""
+    sample = sample_of(plan)
+    return CheckPlan(replace(sample, findings=replace(sample.findings, _rows=rows)))

@@ -9,12 +9,12 @@ from demur._core.errors import InputError, Notice, Position, listed
 from demur._core.labels import MISSING, UNSURE
 from demur._core.rows import Block
 from demur.noise.check.check_power import flip_rates_measured
-from demur.noise.check.check_result import SpotCheck
+from demur.noise.check.check_result import CheckSummary
 from demur.noise.check.mistakes import Mistakes
 from demur.noise.check.survey import Survey
 from demur.noise.check.survey_rates import survey_rates
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.figures import Rates
-from demur.noise.findings import Findings
 from demur.noise.model import independence_notices
 
 # A row that is more likely wrong than right is always flagged. Real mistakes sit on hard items, where few rows pass one
@@ -34,14 +34,14 @@ _ROUNDING = 1e-9  # keeps a whole number of rows from being rounded up to the ne
 
 
 def check_rows(
-    found: Findings,
+    found: NoiseEstimate,
     *,
     checked: Block,
     answers: np.ndarray,
     design_weights: np.ndarray,
     largest_design_weights: np.ndarray,
     notices: list[Notice],
-) -> Findings:
+) -> NoiseEstimate:
     """The estimate, given answers for a probability sample of its rows.
 
     `largest_design_weights` has, for each given label, the largest that any of its rows would have had if drawn.
@@ -49,7 +49,7 @@ def check_rows(
     order = np.argsort(checked.position)
     checked = checked[order]
     answers = answers[order]
-    mistakes, held_out = Mistakes.fit(found.calibration, checked, answers)
+    mistakes, held_out = Mistakes.fit(found._calibration, checked, answers)
     survey = Survey(
         checked=checked,
         answers=answers,
@@ -62,29 +62,29 @@ def check_rows(
     return with_survey(found, survey, draws=len(answers), notices=notices)
 
 
-def with_survey(found: "Findings", survey: Survey, *, draws: int, notices: list[Notice]) -> "Findings":
+def with_survey(found: "NoiseEstimate", survey: Survey, *, draws: int, notices: list[Notice]) -> "NoiseEstimate":
     """The estimate, given a survey of its rows, of which `draws` were drawn at random."""
-    table = survey.cross(found.rows, lambda block: block.given, width=len(found.classes), seed=found.seed)
+    table = survey.cross(found._rows, lambda block: block.given, width=len(found.classes), seed=found._seed)
     rates = survey_rates(table, found.confidence)
 
     conflict = _conflict(found, rates)
     if conflict:
-        cause = "are not those that votes show" if found.has_votes else "do not follow constant rates per class"
+        cause = "are not those that votes show" if found._has_votes else "do not follow constant rates per class"
         advice = f"The mistakes here {cause}, so rely on the checked figures alone."
         notices = [*notices, Notice("check_disagrees", f"{conflict} {advice}")]
-    check = SpotCheck(
-        survey=survey,
-        rates=rates,
+    check = CheckSummary(
+        _survey=survey,
+        _rates=rates,
         agrees=not conflict,
         rows_to_halve=_rows_to_halve(draws, population=int(found.label_counts[~found.trusted].sum())),
-        flag_above=_flag_threshold(found, survey),
-        notices=tuple(notices),
+        _flag_above=_flag_threshold(found, survey),
+        _notices=tuple(notices),
     )
     alike = independence_notices(found.classes, rates.flip_matrix, measured=flip_rates_measured(check))
-    return replace(found, check=replace(check, notices=(*check.notices, *alike)))
+    return replace(found, check=replace(check, _notices=(*check._notices, *alike)))
 
 
-def check_random_subset(found: Findings, subset: Block, answers: np.ndarray) -> Findings:
+def check_random_subset(found: NoiseEstimate, subset: Block, answers: np.ndarray) -> NoiseEstimate:
     """The same, for rows that the user chose at random, or at random within each given label."""
     answered = (answers != MISSING) & (subset.given >= 0)
     is_trusted = found.trusted[subset.given]
@@ -125,7 +125,7 @@ def _rows_to_halve(checked: int, *, population: int) -> int:
     return int(np.ceil(needed - _ROUNDING)) - checked
 
 
-def _flag_threshold(found: Findings, survey: Survey) -> float:
+def _flag_threshold(found: NoiseEstimate, survey: Survey) -> float:
     """The chance of being wrong above which as many rows lie as are thought wrong, kept within its bounds."""
 
     def count(block: Block) -> tuple[float, np.ndarray]:
@@ -134,7 +134,7 @@ def _flag_threshold(found: Findings, survey: Survey) -> float:
         steps = (_THRESHOLD_STEPS * chance).astype(int)
         return chance.sum(), np.bincount(steps, minlength=_THRESHOLD_STEPS + 1)
 
-    expected_wrong, histogram = found.rows.total(count)
+    expected_wrong, histogram = found._rows.total(count)
     steps_from_top = np.searchsorted(histogram[::-1].cumsum(), expected_wrong)
     return float(np.clip(1 - steps_from_top / _THRESHOLD_STEPS, _LOWEST_FLAG_THRESHOLD, _HIGHEST_FLAG_THRESHOLD))
 
@@ -158,9 +158,9 @@ def _doubt_sums(block: Block) -> _DoubtSums:
     )
 
 
-def _not_random_notices(found: Findings, checked: Block) -> list[Notice]:
+def _not_random_notices(found: NoiseEstimate, checked: Block) -> list[Notice]:
     """A z-test of the checked rows' total doubt, against sampling without replacement within each given label."""
-    population = found.rows.total(_doubt_sums)
+    population = found._rows.total(_doubt_sums)
     sample = _doubt_sums(checked)
     sizes = np.maximum(population.rows, 1)  # a class of votes may be no row's label
     means = population.doubt / sizes
@@ -178,10 +178,10 @@ def _not_random_notices(found: Findings, checked: Block) -> list[Notice]:
     return [Notice("check_not_random", message)]
 
 
-def _conflict(found: Findings, checked: Rates) -> str:
+def _conflict(found: NoiseEstimate, checked: Rates) -> str:
     """A sentence on where the two estimates' intervals fail to meet, if they do."""
-    alone = found.labels_alone
-    source = "the votes alone" if found.has_votes else "the labels alone"
+    alone = found._labels_alone
+    source = "the votes alone" if found._has_votes else "the labels alone"
     if _gap(alone.wrong_share_interval, checked.wrong_share_interval) > 0:
         return f"The check finds {checked.wrong_share:.1%} of labels wrong; {source} said {alone.wrong_share:.1%}."
     doublings = np.log2(len(found.classes) / 2)

@@ -22,7 +22,8 @@ from typing import Any
 from demur._core.errors import Notice
 from demur._core.rows import FileRows
 from demur.audit.row_store import Partitioning
-from demur.noise.estimate import CheckPlan, NoiseEstimate
+from demur.noise.check.plan import CheckPlan
+from demur.noise.estimate import NoiseEstimate
 from demur.persist.forms.encoders import numbers_in
 from demur.persist.record import Form, Record
 from demur.pretrained.identity import Pretrained

@@ -42,7 +42,7 @@ from demur._core.labels import MISSING, UNSURE
 from demur._core.rows import Block
 from demur.audit.mixture import MixtureProportion
 from demur.noise.calibration import Calibration
-from demur.noise.check.check_result import SpotCheck
+from demur.noise.check.check_result import CheckSummary
 from demur.noise.check.mistakes import (
     CASE_COVARIATES,
     COVARIATES,
@@ -51,12 +51,11 @@ from demur.noise.check.mistakes import (
     Mistakes,
     case_covariate_width,
 )
-from demur.noise.check.plan import DOUBT_RECIPES, DRAW_RECIPES, NO_STRATUM, SampledRows, Strata
+from demur.noise.check.plan import DOUBT_RECIPES, DRAW_RECIPES, NO_STRATUM, CheckPlan, SampledRows, Strata, sample_of
 from demur.noise.check.reviewed import Reviewed, RowPosteriors
 from demur.noise.check.survey import Survey
-from demur.noise.estimate import CheckPlan, sample_of
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.figures import Rates
-from demur.noise.findings import Findings
 from demur.noise.logit import ConditionalLogit
 from demur.persist.record import Form, Record
 
@@ -75,7 +74,7 @@ def _write_plan(plan: CheckPlan) -> Fields:
 
 
 def _read_plan(record: Record) -> CheckPlan:
-    findings = record.part("findings", Findings)
+    findings = record.part("findings", NoiseEstimate)
     strata = record.part("strata", Strata)
     drawn = record.part("drawn", Block)
     stratum = record.array("stratum", len(drawn))
@@ -118,29 +117,29 @@ def _read_strata(record: Record) -> Strata:
     )
 
 
-def _write_check(check: SpotCheck) -> Fields:
+def _write_check(check: CheckSummary) -> Fields:
     return {
-        "survey": check.survey,
-        "rates": check.rates,
+        "survey": check._survey,
+        "rates": check._rates,
         "agrees": check.agrees,
         "rows_to_halve": check.rows_to_halve,
-        "flag_above": check.flag_above,
-        "notices": check.notices,
+        "flag_above": check._flag_above,
+        "notices": check._notices,
     }
 
 
-def _read_check(record: Record) -> SpotCheck:
+def _read_check(record: Record) -> CheckSummary:
     survey = record.part("survey", Survey)
     rates = record.part("rates", Rates)
     classes = len(survey.trusted)
     record.require(rates.joint.shape == (classes + 1, classes), "rates")
-    return SpotCheck(
-        survey=survey,
-        rates=rates,
+    return CheckSummary(
+        _survey=survey,
+        _rates=rates,
         agrees=record.part("agrees", bool),
         rows_to_halve=record.part("rows_to_halve", int),
-        flag_above=record.part("flag_above", float),
-        notices=record.parts("notices", Notice),
+        _flag_above=record.part("flag_above", float),
+        _notices=record.parts("notices", Notice),
     )
 
 
@@ -329,7 +328,7 @@ def _require_known(names: Iterable[str], known: Container[str], what: str) -> No
 FORMS: list[Form[Any]] = [
     Form(kind="check-plan", cls=CheckPlan, write=_write_plan, read=_read_plan),
     Form(kind="strata", cls=Strata, write=_write_strata, read=_read_strata),
-    Form(kind="spot-check", cls=SpotCheck, write=_write_check, read=_read_check),
+    Form(kind="spot-check", cls=CheckSummary, write=_write_check, read=_read_check),
     Form(kind="survey", cls=Survey, write=_write_survey, read=_read_survey),
     Form(kind="review-answers", cls=Reviewed, write=_write_reviewed, read=_read_reviewed),
     Form(kind="row-posteriors", cls=RowPosteriors, write=_write_posteriors, read=_read_posteriors),

@@ -1,8 +1,6 @@
 """The saved forms of estimates. K is the number of classes, and n that of rows.
 
 noise-estimate
-    `findings`.
-findings
     `classes`, `label_counts` and `trusted` (K); `random_mistakes`, `method`, `confidence`, `seed` and `disagreement`;
     `rows`, a block or absent-rows; `score_floors` (K, bins), the lowest score in each bin of each class's ranking;
     `evidence`; `labels_alone`, its rates; `calibration` and `cautious_calibration`; `suspicion_weight`;
@@ -43,10 +41,9 @@ import numpy as np
 from demur._core.errors import InputError, Notice
 from demur._core.rows import AbsentRows, Block, Rows
 from demur.noise.calibration import Calibration
-from demur.noise.check.check_result import SpotCheck
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.check.check_result import CheckSummary
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.figures import Rates
-from demur.noise.findings import Findings
 from demur.noise.link import StackedEnsemble
 from demur.noise.model import NoiseModel
 from demur.noise.panel import Panel
@@ -61,15 +58,7 @@ _ROWS_ON_DASK = (
 )
 
 
-def _write_estimate(estimate: NoiseEstimate) -> dict[str, Any]:
-    return {"findings": findings_of(estimate)}
-
-
-def _read_estimate(record: Record) -> NoiseEstimate:
-    return NoiseEstimate(record.part("findings", Findings))
-
-
-def _write_findings(findings: Findings) -> dict[str, Any]:
+def _write_estimate(findings: NoiseEstimate) -> dict[str, Any]:
     return {
         "classes": findings.classes,
         "label_counts": findings.label_counts,
@@ -77,21 +66,21 @@ def _write_findings(findings: Findings) -> dict[str, Any]:
         "random_mistakes": findings.random_mistakes,
         "method": findings.method,
         "confidence": findings.confidence,
-        "seed": findings.seed,
+        "seed": findings._seed,
         "disagreement": findings.disagreement,
-        "rows": _rows_to_save(findings.rows),
-        "score_floors": findings.bins.floors,
-        "evidence": findings.evidence,
-        "labels_alone": findings.labels_alone,
-        "calibration": findings.calibration,
-        "cautious_calibration": findings.cautious,
-        "suspicion_weight": findings.suspicion_weight,
-        "score_unmixing": findings.score_unmixing,
-        "weighs_overlap": findings.weighs_overlap,
-        "notices": findings.notices,
-        "settled_by_check": findings.settled_by_check,
+        "rows": _rows_to_save(findings._rows),
+        "score_floors": findings._bins.floors,
+        "evidence": findings._evidence,
+        "labels_alone": findings._labels_alone,
+        "calibration": findings._calibration,
+        "cautious_calibration": findings._cautious,
+        "suspicion_weight": findings._suspicion_weight,
+        "score_unmixing": findings._score_unmixing,
+        "weighs_overlap": findings._weighs_overlap,
+        "notices": findings._notices,
+        "settled_by_check": findings._settled_by_check,
         "check": findings.check,
-        "panel": findings.panel if isinstance(findings.rows, Block) else None,
+        "panel": findings._panel if isinstance(findings._rows, Block) else None,
     }
 
 
@@ -99,42 +88,42 @@ def _rows_to_save(rows: Rows) -> Rows:
     return rows if isinstance(rows, Block | AbsentRows) else AbsentRows(count=len(rows), reason=_ROWS_ON_DASK)
 
 
-def _read_findings(record: Record) -> Findings:
+def _read_estimate(record: Record) -> NoiseEstimate:
     size = len(record.array("classes", None))
     unmixes = record["score_unmixing"] is not None
-    findings = Findings(
+    findings = NoiseEstimate(
         classes=record["classes"],
         label_counts=record.array("label_counts", size),
         trusted=record.array("trusted", size),
         random_mistakes=record.part("random_mistakes", bool),
         method=record.part("method", str),
         confidence=record.part("confidence", Real),
-        seed=record.part("seed", Integral),
+        _seed=record.part("seed", Integral),
         disagreement=record.part("disagreement", Real),
-        rows=record.part("rows", Block | AbsentRows),
-        bins=ScoreBins(floors=record.array("score_floors", size, None)),
-        evidence=record.part("evidence", RateEvidence),
-        labels_alone=record.part("labels_alone", Rates),
-        calibration=record.part("calibration", Calibration),
-        cautious=record.part("cautious_calibration", Calibration),
-        suspicion_weight=record.part("suspicion_weight", Real),
-        score_unmixing=record.array("score_unmixing", size, size) if unmixes else None,
-        weighs_overlap=record.part("weighs_overlap", bool),
-        notices=record.parts("notices", Notice),
-        settled_by_check=record.parts("settled_by_check", str),
-        check=record.part("check", SpotCheck | None),
-        panel=record.part("panel", Panel | None),
+        _rows=record.part("rows", Block | AbsentRows),
+        _bins=ScoreBins(floors=record.array("score_floors", size, None)),
+        _evidence=record.part("evidence", RateEvidence),
+        _labels_alone=record.part("labels_alone", Rates),
+        _calibration=record.part("calibration", Calibration),
+        _cautious=record.part("cautious_calibration", Calibration),
+        _suspicion_weight=record.part("suspicion_weight", Real),
+        _score_unmixing=record.array("score_unmixing", size, size) if unmixes else None,
+        _weighs_overlap=record.part("weighs_overlap", bool),
+        _notices=record.parts("notices", Notice),
+        _settled_by_check=record.parts("settled_by_check", str),
+        check=record.part("check", CheckSummary | None),
+        _panel=record.part("panel", Panel | None),
     )
-    if findings.panel is not None:
-        table = findings.panel.table
-        record.require((table.item_count, len(table.classes)) == (len(findings.rows), size), "panel")
-    if isinstance(findings.rows, Block):
-        record.require(findings.rows.scores.shape[1] == size, "rows")
-        record.require(np.all(findings.rows.given < size), "rows")
-    record.require(len(findings.evidence.by_class) == size, "evidence")
-    record.require(findings.labels_alone.joint.shape == (size, size), "labels_alone")
-    record.require(len(findings.calibration.inverse) == size, "calibration")
-    record.require(len(findings.cautious.inverse) == size, "cautious_calibration")
+    if findings._panel is not None:
+        table = findings._panel.table
+        record.require((table.item_count, len(table.classes)) == (len(findings._rows), size), "panel")
+    if isinstance(findings._rows, Block):
+        record.require(findings._rows.scores.shape[1] == size, "rows")
+        record.require(np.all(findings._rows.given < size), "rows")
+    record.require(len(findings._evidence.by_class) == size, "evidence")
+    record.require(findings._labels_alone.joint.shape == (size, size), "labels_alone")
+    record.require(len(findings._calibration.inverse) == size, "calibration")
+    record.require(len(findings._cautious.inverse) == size, "cautious_calibration")
     return findings
 
 
@@ -325,7 +314,6 @@ def _read_notice(record: Record) -> Notice:
 
 FORMS: list[Form[Any]] = [
     Form("noise-estimate", NoiseEstimate, _write_estimate, _read_estimate),
-    Form("findings", Findings, _write_findings, _read_findings),
     Form("block", Block, _write_block, _read_block),
     Form("absent-rows", AbsentRows, _write_absent_rows, _read_absent_rows),
     Form("rate-evidence", RateEvidence, _write_evidence, _read_evidence),

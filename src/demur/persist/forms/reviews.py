@@ -18,7 +18,7 @@ from demur._core.labels import MISSING, UNSURE
 from demur._core.rows import Block
 from demur.noise.check.mistakes import Mistakes
 from demur.noise.check.reviewed import RowPosteriors
-from demur.noise.findings import Findings
+from demur.noise.estimate import NoiseEstimate
 from demur.persist.forms.checks import are_codes, is_model_of
 from demur.persist.record import Form, Record
 from demur.review import engine
@@ -69,9 +69,9 @@ def _read_review(record: Record) -> Review:
 
 
 def _candidates(record: Record) -> Candidates:
-    findings = record.part("findings", Findings)
-    record.require(isinstance(findings.rows, Block), "findings")
-    rows = len(findings.rows)
+    findings = record.part("findings", NoiseEstimate)
+    record.require(isinstance(findings._rows, Block), "findings")
+    rows = len(findings._rows)
     items = record.array("items", rows)
     record.require(are_codes(items, least=0, most=rows - 1) and np.array_equal(items[items], items), "items")
     design = None if record["design"] is None else record.array("design", rows, None)

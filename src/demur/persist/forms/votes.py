@@ -15,8 +15,7 @@ from typing import Any
 import numpy as np
 
 from demur._core.votes import VoteTable
-from demur.noise.estimate import findings_of
-from demur.noise.findings import Findings
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.panel import Panel
 from demur.persist.forms.checks import are_codes
 from demur.persist.record import Form, Record
@@ -24,12 +23,12 @@ from demur.votes.combined import CombinedVotes
 
 
 def _write_combined(combined: CombinedVotes) -> dict[str, Any]:
-    return {"findings": findings_of(combined.estimate)}
+    return {"findings": combined.estimate}
 
 
 def _read_combined(record: Record) -> CombinedVotes:
-    findings = record.part("findings", Findings)
-    record.require(findings.has_votes, "findings")
+    findings = record.part("findings", NoiseEstimate)
+    record.require(findings._has_votes, "findings")
     return CombinedVotes(findings)
 
 

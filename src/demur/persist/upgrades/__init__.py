@@ -8,9 +8,18 @@ from functools import partial
 from typing import Any
 
 from demur.persist.record import Record, Upgrade, rebuilt
-from demur.persist.upgrades import audits_v1, checks_v1, classifiers_v1, estimates_v1, results_v2, scorers_v1, svms_v1
+from demur.persist.upgrades import (
+    audits_v1,
+    checks_v1,
+    classifiers_v1,
+    estimates_v1,
+    results_v2,
+    scorers_v1,
+    svms_v1,
+    v3,
+)
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 # By the version that they start from, and then by kind. A kind with no entry is the same in the next version.
 _UPGRADES = {
@@ -23,6 +32,7 @@ _UPGRADES = {
         **audits_v1.UPGRADES,
     },
     2: results_v2.UPGRADES,
+    3: v3.UPGRADES,
 }
 
 

@@ -10,7 +10,7 @@ from demur._core.errors import listed
 from demur._core.printout import BLANK, Paragraph, Piece, TextTable
 from demur._core.text import percent
 from demur.noise.annotators import LEAST_CHECKED, as_text, most_harmful_first
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.panel import Panel
 from demur.report.pages.page import Range, share_range
 from demur.workspace.files import ANNOTATORS
@@ -55,7 +55,7 @@ class AnnotatorSection:
 
 def annotator_section(found: NoiseEstimate) -> AnnotatorSection | None:
     annotators = found.annotators
-    panel = findings_of(found).panel
+    panel = found._panel
     if annotators is None or panel is None:
         return None
     shown = most_harmful_first(annotators.assign(code=np.arange(len(annotators)))).head(_MOST_ON_A_PAGE)
@@ -83,7 +83,7 @@ def annotator_section(found: NoiseEstimate) -> AnnotatorSection | None:
 
 def annotator_printout(found: NoiseEstimate) -> Iterator[Piece]:
     annotators = found.annotators
-    panel = findings_of(found).panel
+    panel = found._panel
     if annotators is None or panel is None:
         return
     shown = as_text(most_harmful_first(annotators).head(_MOST_IN_A_TERMINAL))

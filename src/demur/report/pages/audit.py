@@ -13,8 +13,8 @@ from demur._core.cells.spellings import unescape
 from demur._core.errors import Notice
 from demur._core.text import percent, span
 from demur.metrics.own_scores import own_score_curves
-from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.noise.estimate_wording import BOTH_ASSUMPTIONS, footing, headline, review_advice, samples_headline
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.wording import BOTH_ASSUMPTIONS, footing, headline, review_advice, samples_headline
 from demur.report.pages.annotators import annotator_section
 from demur.report.pages.labels import Cells, Suspects, check_cells, labels_section, suspects_section
 from demur.report.pages.measures import audit_curves_section
@@ -161,7 +161,7 @@ def row_names(source: Source, positions: np.ndarray) -> Sequence[str]:
 def _page(
     found: NoiseEstimate, opening: Opening, suspects: Suspects, *, samples: bool, review: ReviewSection | None = None
 ) -> str:
-    own = None if findings_of(found).has_votes else own_score_curves(found)  # the scores of votes are no model's
+    own = None if found._has_votes else own_score_curves(found)  # the scores of votes are no model's
     return render(
         "audit.html",
         opening,
@@ -175,7 +175,7 @@ def _page(
 
 
 def _opening(found: NoiseEstimate, *, title: str, step: Step, warnings: Sequence[Notice], samples: bool) -> Opening:
-    findings = findings_of(found)
+    findings = found
     return Opening(
         kind="Label audit",
         title=title,
@@ -191,10 +191,10 @@ def _opening(found: NoiseEstimate, *, title: str, step: Step, warnings: Sequence
 
 def _gauge(found: NoiseEstimate, *, samples: bool) -> list[Line]:
     """The headline as bars. It has none where a short bar would pass for a sign that the labels are right."""
-    findings = findings_of(found)
-    if not findings.has_figures:
+    findings = found
+    if not findings._has_figures:
         return []
-    if findings.random_part_only:
+    if findings._random_part_only:
         return _floor_gauge(found)
     if found.trusted.any():
         return _hidden_rows_gauge(found)
@@ -204,16 +204,16 @@ def _gauge(found: NoiseEstimate, *, samples: bool) -> list[Line]:
     wrong = share_range(found.wrong_share, found.wrong_share_interval)
     if found.check is None:
         return [Line("Wrong labels", [wrong])] if wrong.low > 0 else []
-    alone = findings.labels_alone
-    before = share_range(alone.wrong_share, alone.wrong_share_interval, known=bool(findings.evidence.measured.any()))
+    alone = findings._labels_alone
+    before = share_range(alone.wrong_share, alone.wrong_share_interval, known=bool(findings._evidence.measured.any()))
     name = "By the labels alone" if found.random_mistakes else "Random part, by the labels alone"
-    return [Line("By the spot check", [wrong]), Line("By the votes alone" if findings.has_votes else name, [before])]
+    return [Line("By the spot check", [wrong]), Line("By the votes alone" if findings._has_votes else name, [before])]
 
 
 def _floor_gauge(found: NoiseEstimate) -> list[Line]:
     """The floor under the wrong share, as a bar that stays open all the way up."""
     low = found.wrong_share_interval[0]
-    if low == 0 or found.trusted.any() or findings_of(found).classes_overlap:
+    if low == 0 or found.trusted.any() or found._classes_overlap:
         return []
     return [Line("Wrong labels", [Range(text=f"{percent(low)} or any higher share", value=None, low=low, high=1)])]
 
@@ -230,7 +230,7 @@ def _hidden_rows_gauge(found: NoiseEstimate) -> list[Line]:
 
 def _contamination(found: NoiseEstimate, k: int) -> Range:
     interval = found.contamination_interval[k]
-    known = findings_of(found).contamination_measured[k] and (found.check is not None or interval[0] > 0)
+    known = found._contamination_measured[k] and (found.check is not None or interval[0] > 0)
     return share_range(found.contamination[k], interval, known=known)
 
 
@@ -238,21 +238,21 @@ def _sureness(found: NoiseEstimate) -> str:
     ranges = how_often(found.confidence)
     if found.check is not None:
         return f"If the checked labels are right, {ranges}."
-    findings = findings_of(found)
-    if not findings.has_figures:
+    findings = found
+    if not findings._has_figures:
         return "Not at all. Nothing could be measured, which is no sign that the labels are right."
-    if findings.has_votes:
+    if findings._has_votes:
         return (
             "Only as a guide. Annotators go wrong on the same hard items, so the truth is often twice as high or more."
         )
-    doubts = int(np.sum(findings.overlapping | ~found.measured))
+    doubts = int(np.sum(findings._overlapping | ~found.measured))
     if doubts:
         which = "every class" if doubts == len(found.classes) else f"{doubts:,} of the {len(found.classes):,} classes"
         return (
             f"Not very. In {which}, wrong labels cannot be told from rows "
             "that are just hard to classify. Even the ranges hold only if the mistakes are random."
         )
-    if findings.random_part_only:
+    if findings._random_part_only:
         return (
             "Only as a floor. Mistakes made by people or rules are mostly not random, so the truth usually lies above "
             "the ranges on this page."
@@ -261,7 +261,7 @@ def _sureness(found: NoiseEstimate) -> str:
 
 
 def _step_in_python(found: NoiseEstimate) -> Step:
-    review = review_advice(findings_of(found), "with the highest found.suspicion")
+    review = review_advice(found, "with the highest found.suspicion")
     if found.check is not None:
         return Step(review)
     return Step(
@@ -278,7 +278,7 @@ def _folder_step(audit: Audit) -> Step:
         return Step(
             "Further looks have stopped paying. In its folder, write the corrected table:", "demur apply . --out FILE"
         )
-    advice = review_advice(findings_of(audit.estimate), f"at the top of {ROWS}")
+    advice = review_advice(audit.estimate, f"at the top of {ROWS}")
     if audit.open_rows:
         rows = "open rows" if audit.answers else "rows"
         return Step(

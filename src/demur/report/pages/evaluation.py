@@ -18,10 +18,10 @@ from demur.metrics.results import Comparison, Evaluation, assumptions, condition
 from demur.metrics.results import headline as verdict
 from demur.metrics.standing import Standing
 from demur.metrics.truth import check_noise
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import unwrapped
-from demur.noise.estimate_wording import headline, samples_headline
 from demur.noise.model import NoiseModel
+from demur.noise.wording import headline, samples_headline
 from demur.report.pages.audit import row_names
 from demur.report.pages.labels import Cells, RowNames, check_cells, labels_section, suspects_section
 from demur.report.pages.measures import differences_table, evaluation_curves_section, measure_range, measures_section
@@ -122,7 +122,7 @@ def model_page(
         check_cells(noise, cells)
         suspects = suspects_section(noise, cells, names)
     if samples and isinstance(noise, NoiseEstimate):
-        opening = replace(opening, lede=samples_headline(findings_of(noise)))
+        opening = replace(opening, lede=samples_headline(noise))
     return render(
         "model.html",
         opening,
@@ -172,7 +172,7 @@ def _about_labels(noise: Noise) -> str:
     if noise is None:
         return ""
     if isinstance(noise, NoiseEstimate):
-        return headline(findings_of(noise))
+        return headline(noise)
     low = percent(noise.flip_rates.min())
     high = percent(noise.flip_rates.max())
     rates = low if low == high else f"{low} to {high}"

@@ -13,11 +13,11 @@ from demur._core.frames import in_pandas
 from demur._core.pictures import UnusablePictureError, holds_pictures, thumbnail
 from demur._core.text import percent, short_names
 from demur.audit.suspect_rows import SuspectRow, most_suspect_rows
-from demur.noise.estimate import NoiseEstimate, findings_of
-from demur.noise.estimate_wording import BOTH_ASSUMPTIONS, flags_note, review_advice
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
 from demur.noise.panel import VOTES_ASSUMPTION
 from demur.noise.rates.evidence import RateEvidence
+from demur.noise.wording import BOTH_ASSUMPTIONS, flags_note, review_advice
 from demur.report.pages.page import MOST_CLASSES_UNFOLDED, Line, Plot, Table, level_text, plot_of, share_range
 from demur.report.plots.evidence import EvidenceDisplay
 from demur.report.plots.rates import FlipMatrixDisplay, highest_first, known_flips, rates_of
@@ -104,9 +104,9 @@ def matrix_section(classes: np.ndarray, shares: np.ndarray, column_name: str) ->
 
 def _estimated(found: NoiseEstimate, *, samples: bool) -> Estimated:
     checked = found.check is not None
-    findings = findings_of(found)
-    evidence = findings.evidence
-    may_be_overlap = findings.overlapping
+    findings = found
+    evidence = findings._evidence
+    may_be_overlap = findings._overlapping
     with_panels = _classes_with_panels(evidence) if evidence.has_curves else []
     overlap_note = "no plateau" if evidence.has_curves else "overlap"
     return Estimated(
@@ -115,9 +115,9 @@ def _estimated(found: NoiseEstimate, *, samples: bool) -> Estimated:
         method=found.method,
         checked=checked,
         random_part_only=_is_random_part(found),
-        assumptions=VOTES_ASSUMPTION if findings.has_votes else BOTH_ASSUMPTIONS,
+        assumptions=VOTES_ASSUMPTION if findings._has_votes else BOTH_ASSUMPTIONS,
         all_measured=bool(found.measured.all()),
-        any_measured=findings.has_figures,
+        any_measured=findings._has_figures,
         may_be_overlap=bool(may_be_overlap.any()),
         other_share=found.other_share,
         rates=_rates_table(found, np.where(may_be_overlap, overlap_note, "").tolist(), samples=samples),
@@ -127,7 +127,7 @@ def _estimated(found: NoiseEstimate, *, samples: bool) -> Estimated:
 
 def _is_random_part(found: NoiseEstimate) -> bool:
     """Votes show more than the random mistakes, though not all."""
-    return findings_of(found).random_part_only and not findings_of(found).has_votes
+    return found._random_part_only and not found._has_votes
 
 
 def _rates_table(found: NoiseEstimate, doubts: list[str], *, samples: bool) -> Table:
@@ -168,7 +168,7 @@ def _evidence_panel(found: NoiseEstimate, k: int) -> Plot:
     display = EvidenceDisplay.of(found, k)
     name = short_names([display.label], 60)[0]
     description = f"Labels-alone evidence for class {k + 1}, {name}: agreement against score. {display.reading}."
-    caption = "This shows only the random part of the flip rate." if findings_of(found).random_part_only else ""
+    caption = "This shows only the random part of the flip rate." if found._random_part_only else ""
     if found.check is not None:
         checked = share_range(found.flip_rates[k], found.flip_rates_interval[k])
         finding = f"puts this flip rate at {checked.text}" if found.measured[k] else "leaves this flip rate unknown"
@@ -231,7 +231,7 @@ def suspects_section(found: NoiseEstimate, cells: Cells, names: RowNames | None 
     return Suspects(
         unfolded=shown[:_ROWS_UNFOLDED],
         folded=shown[_ROWS_UNFOLDED:],
-        advice=f"{review_advice(findings_of(found), 'that are most suspect')} {flags_note(chosen.flagged)}",
+        advice=f"{review_advice(found, 'that are most suspect')} {flags_note(chosen.flagged)}",
         columns_left_out=columns_left_out,
     )
 
@@ -242,7 +242,7 @@ def check_cells(found: NoiseEstimate, cells: object) -> None:
         raise InputError(
             f"cells must be a data frame, or a function from positions to one, not {type(cells).__name__}."
         )
-    audited = len(findings_of(found).rows)
+    audited = len(found._rows)
     if isinstance(cells, pd.DataFrame) and len(cells) != audited:
         raise InputError(f"cells has {len(cells):,} rows and the estimate {audited:,}. Pass the audited table.")
 

@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from demur._core.text import percent, short_names, span
 from demur.noise.binomial import lower_bound, upper_bound
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.rates.evidence import ClassRate, DisagreementCurve
 from demur.report.plots.display import (
     BLUE,
@@ -101,9 +101,8 @@ class EvidenceDisplay(Display):
         """
         check_kind("found", found, NoiseEstimate, "the result of estimate_noise")
         if label is None:
-            k = int(findings_of(found).evidence.rates.argmax())
-        else:
-            k = position_of("label", label, found.classes)
+            return cls.of(found, int(found._evidence.rates.argmax())).plot(ax)
+        k = position_of("label", label, found.classes)
         return cls.of(found, k).plot(ax)
 
     @classmethod
@@ -122,17 +121,17 @@ class EvidenceDisplay(Display):
         EvidenceDisplay
             The display, which `plot` draws.
         """
-        findings = findings_of(found)
-        rate = findings.evidence.by_class[k]
+        findings = found
+        rate = findings._evidence.by_class[k]
         bins = 0 if rate.curve is None else len(rate.curve.rows)
         return cls(
             label=found.classes[k],
             _rate=rate,
             # A floor is some row's score, so a bin is empty only if it repeats a floor, or is the last.
-            floors=np.unique(findings.bins.floors[k])[::-1][:bins],
+            floors=np.unique(findings._bins.floors[k])[::-1][:bins],
             rows=int(found.label_counts.sum()),
             confidence=found.confidence,
-            declared=bool(findings.evidence.allowed[k].sum() == 1),
+            declared=bool(findings._evidence.allowed[k].sum() == 1),
         )
 
     @property

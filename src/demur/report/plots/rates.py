@@ -9,7 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from demur._core.errors import InputError, listed
 from demur._core.text import short_names
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
 from demur.report.plots.display import BLUE, FAINT, GREY, LITERAL, MOST_CLASSES_ON_AXIS, Display, check_kind, in_percent
 
@@ -101,9 +101,9 @@ class RatesDisplay(Display):
         values, intervals = rates_of(found, kind)
         shown = np.arange(len(values))
         note = "From the labels alone" if found.check is None else "From a spot check"
-        if findings_of(found).random_part_only:
+        if found._random_part_only:
             note = "Random mistakes only, from the labels alone"
-        if findings_of(found).rests_on_votes:
+        if found._rests_on_votes:
             note = "From the votes alone"
         note += f", with {100 * found.confidence:g}% intervals"
         if len(shown) > most:
@@ -137,7 +137,7 @@ def rates_of(found: NoiseEstimate, kind: str) -> tuple[np.ndarray, np.ndarray]:
         "contamination": (found.contamination, found.contamination_interval),
         "true_prior": (found.true_prior, found.true_prior_interval),
     }[kind]
-    measured = findings_of(found).contamination_measured if kind == "contamination" else found.measured
+    measured = found._contamination_measured if kind == "contamination" else found.measured
     return np.where(measured, values, np.nan), intervals
 
 

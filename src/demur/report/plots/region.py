@@ -8,21 +8,21 @@ from matplotlib.axes import Axes
 
 from demur._core.errors import InputError, listed
 from demur._core.text import short_names
-from demur.noise.estimate import NoiseEstimate, findings_of
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
 from demur.report.plots.display import BLUE, GREY, LITERAL, RED, Display, check_kind, in_percent, legend
 
 
 def labels_alone_region(found: NoiseEstimate) -> np.ndarray:
     """The four corners, as `NoiseModel.feasible_region` gives them. A spot check does not move them."""
-    findings = findings_of(found)
-    measured = findings.evidence.measured
+    findings = found
+    measured = findings._evidence.measured
     if not measured.all():
         raise InputError(
             f"The labels alone could not measure {listed(found.classes[~measured])}, so the region is "
             "unknown. Add rows, or features that tell the classes apart."
         )
-    alone = findings.labels_alone
+    alone = findings._labels_alone
     return NoiseModel(found.classes, alone.flip_matrix, alone.true_prior).feasible_region()
 
 

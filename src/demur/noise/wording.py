@@ -4,7 +4,10 @@ Labels alone show only the mistakes that strike at random. Unless the user has d
 headline gives no estimate and no ceiling, but only the low end of the interval, as a floor.
 """
 
+from __future__ import annotations
+
 import textwrap
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,9 +16,11 @@ from demur._core.errors import listed
 from demur._core.rows import AbsentRows
 from demur._core.text import percent, span
 from demur.noise.check.check_power import bears_out
-from demur.noise.check.check_result import SpotCheck
-from demur.noise.findings import Findings
+from demur.noise.check.check_result import CheckSummary
 from demur.noise.panel import VOTES_ASSUMPTION
+
+if TYPE_CHECKING:
+    from demur.noise.estimate import NoiseEstimate
 
 # What every figure from labels alone assumes. It reads on from "assumes that" or "holds if".
 BOTH_ASSUMPTIONS = "mistakes strike at random within each class and each class stands alone somewhere"
@@ -27,54 +32,54 @@ _LINE_WIDTH = 100
 _LONGEST_CELL = 40
 
 
-def assumptions(found: Findings) -> str:
+def assumptions(found: NoiseEstimate) -> str:
     """What a correction by its flip rates assumes, until a check replaces them."""
     return (
         f"{VOTES_ASSUMPTION}, and those left strike at random within each class"
-        if found.has_votes
+        if found._has_votes
         else BOTH_ASSUMPTIONS
     )
 
 
-def headline(found: Findings) -> str:
+def headline(found: NoiseEstimate) -> str:
     """How wrong the labels are, and how sure that is."""
-    if not found.has_figures:
+    if not found._has_figures:
         return "The labels alone cannot show how many of them are wrong."
     if found.trusted.any():
         return _hidden_rows(found)
     total = found.label_counts.sum()
     low, high = found.wrong_share_interval
-    if found.rests_on_votes:
+    if found._rests_on_votes:
         return (
             f"How many of the {total:,} combined labels are wrong is unknown without a spot check. The votes alone "
             f"point to {percent(found.wrong_share)}, but hide any mistake that the annotators share. The truth may be "
             "far higher."
         )
-    if found.random_part_only:
+    if found._random_part_only:
         floor = f"affect at least {percent(low)}" if low > 0 else None
         return f"How many of the {total:,} labels are wrong is unknown without a spot check. {_floor(found, floor)}"
     if found.check is None and low == 0:
         most = f"Random mistakes could affect as many as {percent(high)} of the {total:,} labels."
-        if found.classes_overlap:
+        if found._classes_overlap:
             return f"The classes overlap too much to count wrong labels. {most}"
         return f"The labels alone show no clear sign of random mistakes, which does not prove them right. {most}"
-    labels = "combined labels" if found.has_votes else "labels"
+    labels = "combined labels" if found._has_votes else "labels"
     wrong = f"of the {total:,} {labels} are wrong ({_level(found)}: {span(found.wrong_share_interval)})"
     if found.check is not None and high - low > _TOO_WIDE_FOR_A_FIGURE:
         return f"The spot check is too small to tell how many {wrong}."
     return f"About {percent(found.wrong_share)} {wrong}."
 
 
-def _floor(found: Findings, floor: str | None) -> str:
+def _floor(found: NoiseEstimate, floor: str | None) -> str:
     """What the random mistakes come to. `floor` says what they do at the least, and is None if that is nothing."""
-    if floor is None and found.classes_overlap:
+    if floor is None and found._classes_overlap:
         return "The classes overlap too much to count even the random mistakes."
     if floor is None:
         return (
             "The labels show no clear sign of random mistakes. That does not prove them right, since other mistakes "
             "leave no sign."
         )
-    if found.classes_overlap:
+    if found._classes_overlap:
         return (
             f"Random mistakes alone seem to {floor}, but classes overlap, so that is no sure floor. "
             "The truth may also be far higher."
@@ -82,7 +87,7 @@ def _floor(found: Findings, floor: str | None) -> str:
     return f"Random mistakes alone {floor}, unless the classes overlap. The truth may be far higher."
 
 
-def _hidden_rows(found: Findings) -> str:
+def _hidden_rows(found: NoiseEstimate) -> str:
     """With trusted labels, the question is how many more rows belong to those classes."""
     total = found.label_counts.sum()
     labelled_share = found.given_prior[found.trusted].sum()
@@ -93,7 +98,7 @@ def _hidden_rows(found: Findings) -> str:
         low, high = np.maximum(found.true_prior_interval[found.trusted].sum(axis=0) - labelled_share, 0)
 
     hidden = f"rows of {listed(found.classes[found.trusted])} are hidden under another label"
-    if found.random_part_only:
+    if found._random_part_only:
         least = int(low * total)
         floor = f"hide at least {least:,}" if least else None
         return f"How many {hidden} is unknown without a spot check. {_floor(found, floor)}"
@@ -104,15 +109,15 @@ def _hidden_rows(found: Findings) -> str:
     return f"About {hidden_share * total:,.0f} {hidden} {interval}, {beside}."
 
 
-def _level(found: Findings) -> str:
+def _level(found: NoiseEstimate) -> str:
     return f"{100 * found.confidence:g}% interval"
 
 
-def footing(found: Findings) -> str:
+def footing(found: NoiseEstimate) -> str:
     """What the figures rest on."""
     if found.check is not None:
         return _footing_of_check(found, found.check)
-    if found.has_votes:
+    if found._has_votes:
         return (
             f"This rests on the votes alone, and assumes that {VOTES_ASSUMPTION}. Where most of them go wrong on the "
             "same item, that looks like a right label, and they all look more accurate than they are. Only checked "
@@ -128,10 +133,10 @@ def footing(found: Findings) -> str:
     )
 
 
-def _footing_of_check(found: Findings, check: SpotCheck) -> str:
+def _footing_of_check(found: NoiseEstimate, check: CheckSummary) -> str:
     size = "one row" if check.rows_checked == 1 else f"{check.rows_checked:,} rows"
     unsure = f" and {check.rows_unsure:,} undecided" if check.rows_unsure else ""
-    is_review = check.survey.reviewed is not None
+    is_review = check._survey.reviewed is not None
     kind = "review" if is_review else "spot check"
     sentences = [
         f"This rests on a {kind} of {size}, with {check.rows_wrong:,} found wrong{unsure}, "
@@ -149,26 +154,26 @@ def _footing_of_check(found: Findings, check: SpotCheck) -> str:
     return " ".join(sentences)
 
 
-def _verdict_on_labels_alone(found: Findings, check: SpotCheck) -> str:
-    evidence = found.evidence
-    if found.has_votes:
-        return f"The votes alone suggested {percent(found.labels_alone.wrong_share)}."
+def _verdict_on_labels_alone(found: NoiseEstimate, check: CheckSummary) -> str:
+    evidence = found._evidence
+    if found._has_votes:
+        return f"The votes alone suggested {percent(found._labels_alone.wrong_share)}."
     if not check.agrees or not evidence.measured.any():
         return "The labels alone could not have shown this."
     if not evidence.measured.all():
         return "The labels alone left some flip rates unknown, so it cannot tell whether rates are constant per class."
-    if found.measured.all() and bears_out(check, found.labels_alone):
+    if found.measured.all() and bears_out(check, found._labels_alone):
         return "It bears out the labels-alone figure for every class, so constant rates per class are believable here."
     return "It neither contradicts the labels-alone figures nor bears them out for every class."
 
 
-def review_advice(found: Findings, where: str) -> str:
+def review_advice(found: NoiseEstimate, where: str) -> str:
     """How many rows to review first. `where` says where to find them in order, as in "at the top of rows.csv"."""
-    count = found.review_first
+    count = found._review_first
     if count == 0:
         return "No row is left to review."
     rows = "row" if count == 1 else f"{count:,} rows"
-    if not found.has_figures:
+    if not found._has_figures:
         return f"The scores single out no row, so first review a random {rows}."
     return f"First review the {rows} {where}."
 
@@ -181,7 +186,7 @@ def flags_note(flagged: int) -> str:
     return f"{count} flagged as likely wrong, and others can be wrong too."
 
 
-def class_table(found: Findings, *, contamination_first: bool = False) -> pd.DataFrame:
+def class_table(found: NoiseEstimate, *, contamination_first: bool = False) -> pd.DataFrame:
     """The per-class figures, as text."""
 
     def cells(values: np.ndarray, intervals: np.ndarray, measured: np.ndarray) -> list[str]:
@@ -190,13 +195,13 @@ def class_table(found: Findings, *, contamination_first: bool = False) -> pd.Dat
             for value, interval, is_known in zip(values, intervals, measured, strict=True)
         ]
 
-    part = " (random part)" if found.random_part_only else ""
-    condition = " (if all random)" if found.random_part_only else ""
-    if found.rests_on_votes:
+    part = " (random part)" if found._random_part_only else ""
+    condition = " (if all random)" if found._random_part_only else ""
+    if found._rests_on_votes:
         part = condition = " (by the votes)"
     flip_rates = {f"flip rate{part}": cells(found.flip_rates, found.flip_rates_interval, found.measured)}
     contamination = {
-        f"contamination{part}": cells(found.contamination, found.contamination_interval, found.contamination_measured)
+        f"contamination{part}": cells(found.contamination, found.contamination_interval, found._contamination_measured)
     }
     columns = {"rows": [f"{count:,}" for count in found.label_counts]}
     columns |= contamination | flip_rates if contamination_first else flip_rates | contamination
@@ -204,14 +209,14 @@ def class_table(found: Findings, *, contamination_first: bool = False) -> pd.Dat
     return pd.DataFrame(columns, index=pd.Index(found.classes, name="class"))
 
 
-def closing(found: Findings) -> str:
+def closing(found: NoiseEstimate) -> str:
     """What follows the table in Python: the footing, and the rows to review if the estimate still has its rows."""
-    if isinstance(found.rows, AbsentRows):
+    if isinstance(found._rows, AbsentRows):
         return footing(found)
     return f"{footing(found)} {review_advice(found, 'with the highest suspicion')}"
 
 
-def describe(found: Findings) -> str:
+def describe(found: NoiseEstimate) -> str:
     """The whole estimate, for a terminal."""
     frame = class_table(found).map(" {}".format).reset_index()  # pandas leaves only one space between columns
     table = frame.to_string(index=False, max_rows=_MOST_CLASSES_SHOWN, max_colwidth=_LONGEST_CELL)
@@ -220,11 +225,11 @@ def describe(found: Findings) -> str:
     return "\n\n".join([textwrap.fill(headline(found), _LINE_WIDTH), table, *paragraphs])
 
 
-def samples_headline(found: Findings) -> str:
+def samples_headline(found: NoiseEstimate) -> str:
     """With one file for each class, contamination leads, since the other figures depend on the files' sizes."""
-    if found.trusted.any() or not found.has_figures:
+    if found.trusted.any() or not found._has_figures:
         return headline(found)
-    if found.random_part_only:
+    if found._random_part_only:
         return f"The files' contamination is unknown without a spot check. {_floor(found, _least_contamination(found))}"
     worst = np.argsort(-found.contamination, kind="stable")[:_MOST_SAMPLES_NAMED].tolist()
     shares = [_contamination_of(found, k) for k in worst]
@@ -235,16 +240,16 @@ def samples_headline(found: Findings) -> str:
     )
 
 
-def _least_contamination(found: Findings) -> str | None:
+def _least_contamination(found: NoiseEstimate) -> str | None:
     lows = found.contamination_interval[:, 0]
     worst = np.argsort(-lows, kind="stable")[:_MOST_SAMPLES_NAMED]
     shares = [f"{percent(lows[k])} of {listed([found.classes[k]])}" for k in worst if lows[k] > 0]
     return f"make up at least {' and '.join(shares)}" if shares else None
 
 
-def _contamination_of(found: Findings, k: int) -> str:
+def _contamination_of(found: NoiseEstimate, k: int) -> str:
     name = listed([found.classes[k]])
     interval = found.contamination_interval[k]
-    if not found.contamination_measured[k] or (found.check is None and interval[0] == 0):  # it may all be overlap
+    if not found._contamination_measured[k] or (found.check is None and interval[0] == 0):  # it may all be overlap
         return f"anything from {span(interval)} of {name}"
     return f"{percent(found.contamination[k])} of {name} ({span(interval)})"
