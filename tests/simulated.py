@@ -1,5 +1,6 @@
 """Data with a known truth. Classes are unbalanced and rates unequal, since balanced cases hide mistakes."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,10 @@ from scipy.special import softmax
 from scipy.stats import binom
 
 RATES = (0.1, 0.3)
+SHORTFALL = 0.1
+FALSE_PASS = 0.02
+FALSE_FAILURE = 0.03
+CORRELATED = "intervals from one run are correlated, so judge each kind apart"
 
 
 class Simulated(NamedTuple):
@@ -52,11 +57,35 @@ def further(*values):
 def assert_coverage(held, promised=0.95):
     """Fail unless these independent runs, each true where its promise held, rule out ten points less than promised.
 
-    A method that falls ten points short passes less than 2% of the time. There must be enough runs that one which
-    keeps its promise passes 97% of the time: 140 for a promise of 95%.
+    A method that falls ten points short passes less than 2% of the time, and one that keeps its promise passes at
+    least 97% of the time.
+
+    Give a generator without end, such as `(holds(run(seed)) for seed in count())`. It is drawn from until Wald's
+    sequential test decides: after 35 runs if none misses, and about 75 for a true 95%. Cache `run` to judge several
+    of its intervals. A list is judged whole, and needs 140 runs for a promise of 95%.
     """
+    if isinstance(held, Iterator):
+        _judge_in_turn(held, promised)
+    else:
+        _judge_whole(held, promised)
+
+
+def _judge_in_turn(held, promised):
+    short = promised - SHORTFALL
+    odds, misses = 1.0, 0  # the likelihood of the promise over that of the shortfall
+    for runs, outcome in enumerate(held, start=1):
+        assert np.ndim(outcome) == 0, CORRELATED
+        odds *= promised / short if outcome else (1 - promised) / (1 - short)
+        misses += not outcome
+        if odds >= 1 / FALSE_PASS:
+            return
+        assert odds > FALSE_FAILURE / (1 - FALSE_PASS), f"held in {runs - misses} of {runs} runs"
+    raise AssertionError("the runs ended before they decided")
+
+
+def _judge_whole(held, promised):
     held = np.asarray(held, dtype=bool)
-    assert held.ndim == 1, "intervals from one run are correlated, so judge each kind apart"
-    needed = binom.ppf(0.98, len(held), promised - 0.1) + 1
-    assert binom.sf(needed - 1, len(held), promised) >= 0.97, f"{len(held)} runs are too few"
+    assert held.ndim == 1, CORRELATED
+    needed = binom.ppf(1 - FALSE_PASS, len(held), promised - SHORTFALL) + 1
+    assert binom.cdf(needed - 1, len(held), promised) <= FALSE_FAILURE, f"{len(held)} runs are too few"
     assert held.sum() >= needed, f"held in {held.sum()} of {len(held)} runs, where {needed:.0f} are needed"
