@@ -1,25 +1,6 @@
 """Plots in scikit-learn's manner, and self-contained HTML pages."""
 
-from demur.report.pages.audit import audit_page
-from demur.report.pages.evaluation import evaluation_page, training_page
-from demur.report.plots.abstention import AbstentionDisplay
-from demur.report.plots.evidence import EvidenceDisplay
-from demur.report.plots.histogram import UnmixedHistogramDisplay
-from demur.report.plots.path import SolutionPathDisplay
-from demur.report.plots.rates import FlipMatrixDisplay, RatesDisplay
-from demur.report.plots.region import FeasibleRegionDisplay
-from demur.report.plots.roc import CorrectedRocDisplay
+import lazy_loader
 
-__all__ = [
-    "AbstentionDisplay",
-    "CorrectedRocDisplay",
-    "EvidenceDisplay",
-    "FeasibleRegionDisplay",
-    "FlipMatrixDisplay",
-    "RatesDisplay",
-    "SolutionPathDisplay",
-    "UnmixedHistogramDisplay",
-    "audit_page",
-    "evaluation_page",
-    "training_page",
-]
+# The public names are in __init__.pyi. They load on first use, so that only what draws imports Matplotlib.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
