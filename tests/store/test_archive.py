@@ -110,7 +110,7 @@ def npy(array, **header):
     [
         ("arrays/1.npy", lambda _: npy(np.eye(2)), False, "altered"),
         ("notes.txt", lambda _: b"hello", False, "added"),
-        ("manifest.json", lambda old: old.replace(b'version": 3', b'version": 4'), False, "newer demur"),
+        ("manifest.json", lambda old: old.replace(b'format_version": ', b'format_version": 9'), False, "newer demur"),
         ("content.json", lambda old: old.replace(b"noise-model", b"os.getcwd"), True, "does not know"),
         ("content.json", lambda old: old.replace(b"true_prior", b"other"), True, "damaged"),
         ("content.json", lambda _: b"[" * 100_000, True, "damaged"),
