@@ -90,7 +90,9 @@ def save_altered(thing, path, monkeypatch, kind, field, change):
 
     def write(part):
         fields = dict(form.write(part))
-        return fields | {field: change(fields[field])}
+        holder = fields if field in fields else fields["fitted"]
+        holder[field] = change(holder[field])
+        return fields
 
     monkeypatch.setitem(FORMS_BY_CLASS, form.cls, replace(form, write=write))
     demur.save(thing, path)
@@ -191,8 +193,8 @@ def test_any_later_change_makes_a_version_1_decision_stale(name, field, value):
             array=lambda member: np.load(io.BytesIO(archive.read(member))),
             text=lambda member: archive.read(member).decode(),
         )
-    assert upgrade(old, 1)["decision"] is not None
-    assert upgrade(Record(old.kind, {**old.fields, field: value}), 1)["decision"] is None
+    assert upgrade(old, 1)["fitted"]["decision"] is not None
+    assert upgrade(Record(old.kind, {**old.fields, field: value}), 1)["fitted"]["decision"] is None
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from store.make_kept import KEPT
 import demur
 from demur.noise.check import mistakes, plan
 from demur.persist.record import Record
-from demur.persist.upgrades.checks_v1 import UPGRADES
+from demur.persist.upgrades.v1_results import UPGRADES
 
 DATA = gaussians(900, 0, rates=(0.1, 0.3, 0.2), prior=(0.5, 0.3, 0.2))
 

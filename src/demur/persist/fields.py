@@ -14,8 +14,9 @@ length. The first field to name an axis sets its length, and a later one that di
 """
 
 import re
-from collections.abc import Callable, Container, Iterator
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from numbers import Integral
 from operator import attrgetter
 from typing import Any
@@ -30,6 +31,7 @@ Lengths = dict[str, int]  # of the axes that a record's fields have named so far
 Flag = bool | np.bool_
 
 _AXIS = re.compile(r"([a-z_]*)([+-]?\d+)?")
+_ABSENT_IF_UNKNOWN = ("n_features_in_", "feature_names_in_")  # scikit-learn leaves these unset, and never None
 
 
 class Expected:
@@ -160,7 +162,7 @@ class Part(Expected):
     def fits(self, value: Any, lengths: Lengths) -> bool:
         if not isinstance(value, self.cls):
             return False
-        return all(_fits(wanted, getattr(value, name), lengths) for name, wanted in self.attributes.items())
+        return all(_fits(wanted, getattr(value, name, None), lengths) for name, wanted in self.attributes.items())
 
 
 def _fits(expected: Any, value: Any, lengths: Lengths) -> bool:
@@ -245,3 +247,49 @@ def declare(
     """The form of a class with these fields. `build` takes the attributes by name, in place of the constructor."""
     table = Table("", build or cls, *rows)
     return Form(kind, cls, table.write, table.read)
+
+
+def declare_estimator(
+    kind: str,
+    cls: type[Thing],
+    parameters: Sequence[str | Field],
+    *fitted: Field,
+    fitted_if_has: str,
+    finish: Callable[[Thing, Record], None] | None = None,
+) -> Form[Thing]:
+    """The form of a scikit-learn estimator: its parameters as the user set them, and `fitted`, a dict or None.
+
+    The attribute of a fitted field is by default its name and an underscore. `finish` gets the estimator once it has
+    passed every check, with the fitted fields.
+    """
+    unfitted = Table("", cls, *(Field(row) if isinstance(row, str) else row for row in parameters))
+    rows = [_of_fit(row) for row in fitted]
+
+    def write(estimator: Thing) -> dict[str, Any]:
+        fit = Table("", cls, *rows).write(estimator) if hasattr(estimator, fitted_if_has) else None
+        return unfitted.write(estimator) | {"fitted": fit}
+
+    def read(record: Record) -> Thing:
+        estimator = unfitted.read(record)
+        if record.part("fitted", dict | None) is not None:
+            fit = Record(kind, record["fitted"])
+            Table("", partial(_with_attributes, estimator), *rows).read(fit)
+            if finish is not None:
+                finish(estimator, fit)
+        return estimator
+
+    return Form(kind, cls, write, read)
+
+
+def _of_fit(row: Field) -> Field:
+    name = row.attribute
+    if name in _ABSENT_IF_UNKNOWN:
+        return replace(row, write=lambda estimator: getattr(estimator, name, None))
+    return replace(row, attribute=f"{row.name}_") if name == "" else row
+
+
+def _with_attributes(estimator: Thing, /, **attributes: Any) -> Thing:
+    for name, value in attributes.items():
+        if value is not None or name not in _ABSENT_IF_UNKNOWN:
+            setattr(estimator, name, value)
+    return estimator

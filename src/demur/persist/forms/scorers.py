@@ -1,81 +1,29 @@
-"""The saved forms of the default scorer's fitted learners. Its encoder's are in `encoder_records`.
+"""The saved forms of the default scorer: its fitted learners, and what turns a table into their features."""
 
-blend
-    `encoder`; `members`, each a record below; `stack`, which weighs the members' logits in that order; `readings`,
-    a column-reading for each column of numbers or dates that training was given as strings.
-column-reading
-    `kind`, "number" or "date"; `style`, the decimal mark or the order of day and month, or null; `unit`.
-linear-model
-    `coef` (folds, outputs, design columns) and `intercept` (folds, outputs).
-kernel-model
-    `landmarks` (landmarks, design columns), dense or sparse; `squared_width`, the w of the kernel
-    w / (w + squared distance); `linear`, a linear-model of the similarities to the landmarks.
-boosted-trees
-    `models`, LightGBM's text for each fold; `start` (outputs), the logits to which the trees are added.
-"""
+import re
+from typing import Any, NamedTuple, get_args
 
-from typing import Any, NamedTuple
+import numpy as np
 
+from demur._core.cells.kinds import Kind
 from demur._core.cells.parsing import Reading
 from demur.noise.link import StackedEnsemble
-from demur.persist.forms import encoders
-from demur.persist.forms.encoders import numbers_in, positive_in
-from demur.persist.record import Form, Record, Text
+from demur.persist.fields import Among, Array, ByName, Codes, Field, Many, Part, Positive, Recipe, Table, declare
+from demur.persist.record import Form, Text
 from demur.persist.tree_text import check_trees, shape_of
+from demur.pretrained.identity import Medium, Pretrained
 from demur.scoring.blend import Blend
+from demur.scoring.columns import DATE_FEATURES, SPELLINGS, CategoryEncoder, NumberEncoder, Scaler, features_per_date
 from demur.scoring.encoder import Encoder
 from demur.scoring.ridge_path import Linear
 from demur.scoring.smooth import KernelModel, Landmarks
 from demur.scoring.trees import Trees
+from demur.scoring.words import TOKENISERS, Bag, TextEncoder, VectorEncoder
 
 _STYLES = {"number": (None, ".", ","), "date": (None, "day first", "month first")}
+_REVISION = re.compile(r"[0-9a-f]{40}|sha256:[0-9a-f]{64}")  # it becomes part of a file's name in the cache
 
-
-def _write_reading(reading: Reading) -> dict[str, Any]:
-    return {"kind": reading.kind, "style": reading.style, "unit": reading.unit}
-
-
-def _read_reading(record: Record) -> Reading:
-    kind = record.part("kind", str)
-    style = record.part("style", str | None)
-    record.require(style in _STYLES.get(kind, ()), "style")
-    return Reading(kind=kind, style=style, unit=record.part("unit", str))
-
-
-def _write_linear(model: Linear) -> dict[str, Any]:
-    return {"coef": model.coef, "intercept": model.intercept}
-
-
-def _read_linear(record: Record) -> Linear:
-    coef = numbers_in(record, "coef", None, None, None)
-    folds, outputs, _ = coef.shape
-    record.require(folds > 0, "coef")
-    return Linear(coef=coef, intercept=numbers_in(record, "intercept", folds, outputs))
-
-
-def _write_kernel(model: KernelModel) -> dict[str, Any]:
-    return {"landmarks": model.landmarks.points, "squared_width": model.landmarks.squared_width, "linear": model.linear}
-
-
-def _read_kernel(record: Record) -> KernelModel:
-    linear = record.part("linear", Linear)
-    points = record.array("landmarks", linear.coef.shape[2], None)
-    record.require(points.dtype.kind == "f", "landmarks")
-    landmarks = Landmarks(points=points, squared_width=positive_in(record, "squared_width"))
-    return KernelModel(landmarks=landmarks, linear=linear)
-
-
-def _write_trees(trees: Trees) -> dict[str, Any]:
-    return {"models": tuple(map(Text, trees.models)), "start": trees.start}
-
-
-def _read_trees(record: Record) -> Trees:
-    models = record.parts("models", str)
-    for model in models:
-        check_trees(model)
-    shapes = {shape_of(model) for model in models}
-    record.require(len(shapes) == 1, "models")
-    return Trees(models=models, start=numbers_in(record, "start", shapes.pop().outputs))
+_ColumnEncoder = NumberEncoder | CategoryEncoder | TextEncoder | VectorEncoder
 
 
 class _MemberShape(NamedTuple):
@@ -84,43 +32,175 @@ class _MemberShape(NamedTuple):
     fits_encoder: bool
 
 
-def _member_shape(member: Linear | KernelModel | Trees, encoder: Encoder) -> _MemberShape:
+def _member_shape(blend: Blend, member: Any) -> _MemberShape:
+    widths = blend.encoder.widths
     if isinstance(member, Trees):
         columns, outputs = shape_of(member.models[0])
-        return _MemberShape(folds=len(member.models), outputs=outputs, fits_encoder=columns == encoder.widths.values)
+        return _MemberShape(folds=len(member.models), outputs=outputs, fits_encoder=columns == widths.values)
     if isinstance(member, KernelModel):
         folds, outputs = member.linear.intercept.shape
         columns = member.landmarks.points.shape[1]
     else:
         folds, outputs, columns = member.coef.shape
-    return _MemberShape(folds=folds, outputs=outputs, fits_encoder=columns == encoder.widths.design)
+    return _MemberShape(folds=folds, outputs=outputs, fits_encoder=columns == widths.design)
 
 
-def _write_blend(blend: Blend) -> dict[str, Any]:
-    return {"encoder": blend.encoder, "members": blend.members, "stack": blend.stack, "readings": dict(blend.readings)}
+def _members_agree(blend: Blend) -> bool:
+    return len({_member_shape(blend, member) for member in blend.members}) == 1
 
 
-def _read_blend(record: Record) -> Blend:
-    encoder = record.part("encoder", Encoder)
-    members = record.parts("members", Linear | KernelModel | Trees)
-    stack = record.part("stack", StackedEnsemble)
-    shapes = {_member_shape(member, encoder) for member in members}
-    record.require(len(shapes) == 1, "members")
-    shape = shapes.pop()
-    record.require(shape.fits_encoder, "encoder")
-    record.require(len(stack.weights) == len(members), "stack")
-    record.require(len(stack.bias) == shape.outputs, "stack")
-    readings = record.part("readings", dict)
-    for name, reading in readings.items():
-        record.require(isinstance(reading, Reading) and reading.kind == encoder.kinds.get(name), "readings")
-    return Blend(encoder=encoder, members=members, stack=stack, readings=readings)
+def _readings_fit_kinds(blend: Blend) -> bool:
+    return all(reading.kind == blend.encoder.kinds.get(name) for name, reading in blend.readings.items())
+
+
+def _checked_trees(models: list[str]) -> tuple[str, ...]:
+    for model in models:
+        check_trees(model)
+    return tuple(models)
+
+
+def _columns_read(part: Any) -> list[str]:
+    if isinstance(part, NumberEncoder):
+        return [*part.numbers, *part.dates]
+    return list(part.levels) if isinstance(part, CategoryEncoder) else [part.column]
+
+
+def _parts_read_the_columns(encoder: Encoder) -> bool:
+    """A wide sparse matrix has no kinds of column, and one bag."""
+    if not encoder.kinds:
+        return [type(part) for part in encoder.parts] == [Bag]
+    if not all(isinstance(part, _ColumnEncoder) for part in encoder.parts):
+        return False
+    return {name for part in encoder.parts for name in _columns_read(part)} == set(encoder.kinds)
+
+
+def _scales_each_feature(part: NumberEncoder) -> bool:
+    return len(part.scaler.median) == len(part.numbers) + len(part.dates) * features_per_date(part.date_features)
+
+
+def _are_distinct_strings(values: np.ndarray) -> bool:
+    return all(isinstance(value, str) for value in values) and len(set(values)) == len(values)
+
+
+def _has_distinct_levels(part: CategoryEncoder) -> bool:
+    return len(part.levels) > 0 and all(map(_are_distinct_strings, part.levels.values()))
 
 
 FORMS: list[Form[Any]] = [
-    Form("blend", Blend, _write_blend, _read_blend),
-    Form("column-reading", Reading, _write_reading, _read_reading),
-    Form("linear-model", Linear, _write_linear, _read_linear),
-    Form("kernel-model", KernelModel, _write_kernel, _read_kernel),
-    Form("boosted-trees", Trees, _write_trees, _read_trees),
-    *encoders.FORMS,
+    declare(
+        "blend",
+        Blend,
+        Field("members", Many(Linear | KernelModel | Trees, "members"), read=tuple, check=_members_agree),
+        Field("encoder", Encoder, check=lambda blend: _member_shape(blend, blend.members[0]).fits_encoder),
+        Field(
+            "stack",
+            Part(StackedEnsemble, weights=Array("members")),
+            check=lambda blend: len(blend.stack.bias) == _member_shape(blend, blend.members[0]).outputs,
+        ),
+        Field("readings", ByName(Reading), check=_readings_fit_kinds),
+    ),
+    declare(
+        "column-reading",
+        Reading,
+        Field("kind", Among(_STYLES)),
+        Field("style", str | None, check=lambda reading: reading.style in _STYLES[reading.kind]),
+        Field("unit", str),
+    ),
+    declare(
+        "linear-model",
+        Linear,
+        Field("coef", Array("folds outputs columns", "f"), check=lambda model: len(model.coef) > 0),
+        Field("intercept", Array("folds outputs", "f")),
+    ),
+    declare(
+        "kernel-model",
+        KernelModel,
+        Field("linear", Part(Linear, coef=Array("folds outputs landmarks"))),
+        Table(
+            "landmarks",
+            Landmarks,
+            Field("landmarks", Array("landmarks columns", "f", may_be_sparse=True), "points"),
+            Field("squared_width", Positive()),
+        ),
+    ),
+    declare(
+        "boosted-trees",
+        Trees,
+        Field(
+            "models",
+            Many(str),
+            write=lambda trees: tuple(map(Text, trees.models)),
+            read=_checked_trees,
+            check=lambda trees: len(set(map(shape_of, trees.models))) == 1,
+        ),
+        Field(
+            "start", Array("outputs", "f"), check=lambda trees: len(trees.start) == shape_of(trees.models[0]).outputs
+        ),
+    ),
+    declare(
+        "encoder",
+        Encoder,
+        Field("kinds", ByName(Among(get_args(Kind)))),
+        Field("parts", Many(_ColumnEncoder | Bag), read=tuple, check=_parts_read_the_columns),
+        Field("length", Positive()),
+    ),
+    declare(
+        "number-encoder",
+        NumberEncoder,
+        Field("numbers", Many(str), read=tuple),
+        Field("dates", Many(str), read=tuple),
+        Field("date_features", Recipe(DATE_FEATURES)),
+        Field("scaler", Scaler, check=_scales_each_feature),
+    ),
+    declare(
+        "scaler",
+        Scaler,
+        Field("median", Array("features", "f")),
+        Field("step", Array("features", "f")),
+        Field("mean", Array("features", "f")),
+        Field("gappy", Codes("_", below="features")),
+        Field("clip", Positive()),
+    ),
+    declare(
+        "category-encoder",
+        CategoryEncoder,
+        Field("levels", ByName(Array("_")), check=_has_distinct_levels),
+        Field("spelling", Recipe(SPELLINGS)),
+        Field("dense", bool),
+        Field("covered", Many(str), read=tuple, check=lambda part: set(part.covered) <= set(part.levels)),
+    ),
+    declare(
+        "text-encoder",
+        TextEncoder,
+        Field("column", str),
+        Field("tokeniser", Recipe(TOKENISERS)),
+        Field("longest_text", Positive(int)),
+        Field("terms", Array("terms"), check=lambda part: _are_distinct_strings(part.terms)),
+        Field("bag", Part(Bag, columns=Codes("_", below="terms"))),
+        Field("weight", Positive()),
+    ),
+    declare(
+        "bag",
+        Bag,
+        Field("columns", Codes("columns")),
+        Field("idf", Array("columns", "f")),
+        Field("unit", Positive()),
+        Field("terms_for_trees", Positive(int)),
+    ),
+    declare(
+        "vector-encoder",
+        VectorEncoder,
+        Field("column", str),
+        Field("model", Pretrained),
+        Field("mean", Array("dimensions", "f")),
+        Field("scale", Positive()),
+        Field("axes", Array("dimensions axes", "f")),
+    ),
+    declare(
+        "pretrained-model",
+        Pretrained,
+        Field("medium", Among(get_args(Medium))),
+        Field("name", str),
+        Field("revision", str, check=lambda model: _REVISION.fullmatch(model.revision)),
+    ),
 ]

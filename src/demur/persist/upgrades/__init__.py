@@ -8,38 +8,36 @@ from functools import partial
 from typing import Any
 
 from demur.persist.record import Record, Upgrade, rebuilt
-from demur.persist.upgrades import (
-    audits_v1,
-    checks_v1,
-    classifiers_v1,
-    estimates_v1,
-    results_v2,
-    scorers_v1,
-    svms_v1,
-    v3,
-)
+from demur.persist.upgrades import v1_models, v1_results, v3, v3_models
 
 FORMAT_VERSION = 4
 
-# By the version that they start from, and then by kind. A kind with no entry is the same in the next version.
-_UPGRADES = {
-    1: {
-        **estimates_v1.UPGRADES,
-        **checks_v1.UPGRADES,
-        **scorers_v1.UPGRADES,
-        **classifiers_v1.UPGRADES,
-        **svms_v1.UPGRADES,
-        **audits_v1.UPGRADES,
-    },
-    2: results_v2.UPGRADES,
-    3: v3.UPGRADES,
+
+def _adding(**defaults: Any) -> Upgrade:
+    return lambda record: Record(record.kind, {**defaults, **record.fields})
+
+
+# Version 3 only adds fields. Each gets the value at which a result stays as it was.
+_FROM_VERSION_2 = {
+    "findings": _adding(score_unmixing=None, weighs_overlap=False),
+    "decision": _adding(efficiency=None, efficiency_interval=None),
+    "mixture-proportion": _adding(sweights=None),
 }
+
+# In order: the version that a step starts from, and its upgrades by kind. A kind with no entry stays as it is.
+_STEPS = [
+    (1, v1_results.UPGRADES | v1_models.UPGRADES),
+    (2, _FROM_VERSION_2),
+    (3, v3.UPGRADES),
+    (3, v3_models.UPGRADES),
+]
 
 
 def upgrade(content: Any, version: int) -> Any:
     """The records of a file of this version, as the current version has them."""
-    for step in range(version, FORMAT_VERSION):
-        content = rebuilt(content, partial(_upgraded, _UPGRADES[step]))
+    for start, upgrades in _STEPS:
+        if start >= version:
+            content = rebuilt(content, partial(_upgraded, upgrades))
     return content
 
 

@@ -1,12 +1,167 @@
-"""The classifiers of format version 1, as records of version 2. Table models, rules and decisions are unchanged."""
+"""The scorers, classifiers and support vector machines of format version 1, as records of version 2.
+
+The numbers here are those of release 0.1.0. It saved an estimator's parameters beside its fitted attributes, whose
+names end in an underscore. A vocabulary and a landmarks record are taken into the record that holds them.
+"""
 
 import hashlib
+import math
 import struct
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
 
 from demur.persist.record import Record, Upgrade
+
+_SCORE_DECIMALS = 10  # a RejectSVC's scores were rounded to this many
+_HINGE_SCORE_LIMIT = 1.0  # the scores of a kernel machine with the hinge loss were clipped to this size
+_RULE_CLASSES = {
+    "least-cost": b"LeastCost",
+    "min-max": b"MinMax",
+    "neyman-pearson": b"NeymanPearson",
+    "abstain-budget": b"AbstainBudget",
+    "error-cap": b"ErrorCap",
+}
+# What joblib hashed for the dtype float64.
+_FLOAT64 = (
+    b"_HASHED_DTYPE\x80\x04\x957\x00\x00\x00\x00\x00\x00\x00\x8c\x05numpy\x94\x8c\x05dtype\x94\x93\x94\x8c\x02f8\x94"
+    b"\x89\x88\x87\x94R\x94(K\x03\x8c\x01<\x94NNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK\x00t\x94b."
+)
+
+
+def _scaler(old: Record) -> Record:
+    fields = {"median": old["median"], "step": old["step"], "mean": old["mean"], "gappy": old["gappy"], "clip": 12.0}
+    return Record("scaler", fields)
+
+
+def _bag(old: Record) -> Record:
+    return Record("bag", {"columns": old["columns"], "idf": old["rarity"], "unit": old["unit"], "terms_for_trees": 300})
+
+
+def _encoder(old: Record) -> Record:
+    parts = _column_encoders(old) if old["bag"] is None else [old["bag"]]
+    return Record("encoder", {"kinds": old["kinds"], "parts": tuple(parts), "length": old["length"]})
+
+
+def _column_encoders(old: Record) -> list[Record]:
+    kinds = old.part("kinds", dict)
+    levels = old.part("levels", dict)
+    vocabularies = old.part("vocabularies", dict)
+    old.require(all(isinstance(kind, str) for kind in kinds.values()), "kinds")
+    old.require(all(isinstance(one, Sized) for one in levels.values()), "levels")
+    old.require(all(isinstance(one, Record) for one in vocabularies.values()), "vocabularies")
+    numbers = tuple(name for name, kind in kinds.items() if kind == "number")
+    dates = tuple(name for name, kind in kinds.items() if kind == "date")
+
+    parts = []
+    if numbers or dates:
+        fields = {"numbers": numbers, "dates": dates, "date_features": "time-and-cycles", "scaler": old["scaler"]}
+        parts.append(Record("number-encoder", fields))
+    if levels:
+        dense = not vocabularies and sum(map(len, levels.values())) <= 300
+        parts.append(
+            Record("category-encoder", {"levels": levels, "spelling": "folded", "dense": dense, "covered": ()})
+        )
+    for name, vocabulary in vocabularies.items():
+        fields = {
+            "column": name,
+            "tokeniser": "words-pairs-pieces",
+            "longest_text": 10_000,
+            "terms": vocabulary["terms"],
+            "bag": vocabulary["bag"],
+            "weight": math.sqrt(max(4, len(numbers) + 4 * len(dates))),
+        }
+        parts.append(Record("text-encoder", fields))
+    return parts
+
+
+def _linear(old: Record) -> Record:
+    return Record("linear-model", {"coef": old["coef"], "intercept": old["intercept"]})
+
+
+def _trees(old: Record) -> Record:
+    return Record("boosted-trees", {"models": old["models"], "start": old["start"]})
+
+
+def _blend(old: Record) -> Record:
+    landmarks = old.part("landmarks", Record)["points"]
+    kernel = Record("kernel-model", {"landmarks": landmarks, "squared_width": 2.0, "linear": old["kernel"]})
+    members = [old["linear"], kernel]
+    if old["trees"] is not None:
+        members.append(old["trees"])
+    fields = {"encoder": old["encoder"], "members": tuple(members), "stack": old["stack"], "readings": {}}
+    return Record("blend", fields)
+
+
+def _reject_svc(old: Record) -> Record:
+    if "coef_" not in old.fields:
+        return _estimator(old, fitted=None)
+    fitted = {
+        "classes": old["classes_"],
+        "dictionary": old["dictionary_"],
+        "noise": old["noise_"],
+        "warnings": [],
+        "flip_rates_range": old["flip_rates_range_"],
+        "loss": old["loss_"],
+        "coef": old["coef_"],
+        "intercept": old["intercept_"],
+        "score_decimals": _SCORE_DECIMALS,
+        "alpha": old["alpha_"],
+        "threshold": old["threshold_"],
+        "path": old["path_"],
+        "objective": old["objective_"],
+        "duality_gap": old["duality_gap_"],
+        "converged": old["converged_"],
+        "selected_features": old["selected_features_"],
+    }
+    return _estimator(old, fitted=fitted)
+
+
+def _noise_aware_svc(old: Record) -> Record:
+    if "machine_" not in old.fields:
+        return _estimator(old, fitted=None)
+    fitted = {
+        "classes": old["classes_"],
+        "noise": old["noise_"],
+        "warnings": [],
+        "alpha": old["alpha_"],
+        "C": old["C_"],
+        "gamma": old["gamma_"],
+        "machine": old["machine_"],
+    }
+    return _estimator(old, fitted=fitted)
+
+
+def _gaussian_bumps(old: Record) -> Record:
+    if "gamma_" not in old.fields:
+        return _estimator(old, fitted=None)
+    return _estimator(old, fitted={"centers": old["centers_"], "gamma": old["gamma_"]})
+
+
+def _decision_stumps(old: Record) -> Record:
+    if "cuts_" not in old.fields:
+        return _estimator(old, fitted=None)
+    return _estimator(old, fitted={"columns": old["columns_"], "cuts": old["cuts_"]})
+
+
+def _estimator(old: Record, *, fitted: dict[str, Any] | None) -> Record:
+    """The parameters as they were, and what was fitted together with the columns that it was fitted to."""
+    parameters = {name: value for name, value in old.fields.items() if not name.endswith("_")}
+    if fitted is not None:
+        fitted = fitted | {"n_columns": old["n_features_in_"], "column_names": old.fields.get("feature_names_in_")}
+    return Record(old.kind, parameters | {"fitted": fitted})
+
+
+def _kernel_machine(old: Record) -> Record:
+    fields = {
+        "centres": old["centres"],
+        "coef": old["coef"],
+        "intercept": old["intercept"],
+        "gamma": old["gamma"],
+        "score_limit": _HINGE_SCORE_LIMIT if old.part("clipped", bool) else None,
+    }
+    return Record("kernel-machine", fields)
 
 
 def _classifier(old: Record) -> Record:
@@ -131,20 +286,6 @@ def _prior_ratio(old: Record) -> np.ndarray:
     return shares / shares.sum() / true_prior
 
 
-_RULE_CLASSES = {
-    "least-cost": b"LeastCost",
-    "min-max": b"MinMax",
-    "neyman-pearson": b"NeymanPearson",
-    "abstain-budget": b"AbstainBudget",
-    "error-cap": b"ErrorCap",
-}
-# What joblib hashed for the dtype float64.
-_FLOAT64 = (
-    b"_HASHED_DTYPE\x80\x04\x957\x00\x00\x00\x00\x00\x00\x00\x8c\x05numpy\x94\x8c\x05dtype\x94\x93\x94\x8c\x02f8\x94"
-    b"\x89\x88\x87\x94R\x94(K\x03\x8c\x01<\x94NNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK\x00t\x94b."
-)
-
-
 def _cache_key(rule: Record, prior_ratio: np.ndarray) -> str:
     """`joblib.hash((rule, prior_ratio))` as it came out in release 0.1.0, whatever joblib and demur do now.
 
@@ -185,6 +326,17 @@ def _opcodes(value: Any) -> bytes:
 
 
 UPGRADES: dict[str, Upgrade] = {
+    "scaler": _scaler,
+    "bag": _bag,
+    "encoder": _encoder,
+    "linear": _linear,
+    "trees": _trees,
+    "blend": _blend,
+    "reject-svc": _reject_svc,
+    "noise-aware-svc": _noise_aware_svc,
+    "gaussian-bumps": _gaussian_bumps,
+    "decision-stumps": _decision_stumps,
+    "kernel-machine": _kernel_machine,
     "noise-aware-classifier": _classifier,
     "held-out": _held_out,
     "rate-range": _rate_range,
