@@ -63,7 +63,7 @@ class Form(Generic[Thing]):
     """How one class is saved.
 
     `write` gives the fields of its record. Any that hold an object with a form of its own are saved by that form, and
-    are objects again by the time that `read` gets the record.
+    are objects again by the time that `read` gets the record. `fields.declare` makes both from one table.
     """
 
     kind: str
