@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 from demur import InputError, NoiseModel, RejectSVC, estimate_noise
 from demur.metrics.scorers import cost_scorer
-from demur.svm import DecisionStumps, GaussianBumps, path, selection, solver
+from demur.svm import DecisionStumps, GaussianBumps, path, solver
 
 NOISE = NoiseModel.from_flip_rates([0.1, 0.3])
 FIXED = {"alpha": 0.01, "threshold": 0.5}
@@ -271,14 +271,14 @@ def highs_accepts(threads):
 
 def test_highs_starts_no_workers_for_the_threads_of_the_folds(monkeypatch):
     serial = []
-    scores = selection.Fold.scores
+    scores = path.Fold.scores
 
     def watched(fold, alpha):
         found = scores(fold, alpha)
         serial.append(highs_accepts(threads=1))
         return found
 
-    monkeypatch.setattr(selection.Fold, "scores", watched)
+    monkeypatch.setattr(path.Fold, "scores", watched)
     RejectSVC(alpha=0.01, cv=3, n_jobs=2).fit(*gaussians(0, 60))
     assert serial == [True] * 3
 

@@ -15,7 +15,7 @@ from stand_ins import CLASSES, labels, pictures, sentences
 
 import demur
 from demur.pretrained import identity
-from demur.pretrained.embedded_table import comparable
+from demur.pretrained.vectors import comparable
 from demur.review.copies import items_of
 from demur.scoring.encoder import Encoder
 from demur.scoring.table_reading import embedded, media_of

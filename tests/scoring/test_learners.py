@@ -14,7 +14,7 @@ from demur._core.threads import in_turn
 from demur.noise.link import LabelLikelihood
 from demur.scoring import blend, encoder
 from demur.scoring.protocols import Features, Training, Widths
-from demur.scoring.ridge_path import RidgePath, penalised_loss
+from demur.scoring.smooth import RidgePath, penalised_loss
 from demur.scoring.trees import TreeLearner, load_lightgbm
 
 DATA = gaussians(600, 0, distance=5)

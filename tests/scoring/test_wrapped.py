@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 
 from demur import InputError
 from demur._core.threads import in_turn
-from demur.scoring.wrapped import fit_wrapped
+from demur.scoring.crossfit import fit_wrapped
 
 DATA = gaussians(200, 0, rates=(0.2, 0.05, 0.3), prior=(0.5, 0.3, 0.2))
 EVEN = np.ones(200)

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from demur import DemurWarning, InputError
 from demur.svm import DoubleHinge, max_alpha, restricted, solve, solve_path, solver
-from demur.svm.guess import Iterate
 from demur.svm.problem import Problem
+from demur.svm.restricted import Iterate
 
 pytestmark = pytest.mark.filterwarnings("error")
 

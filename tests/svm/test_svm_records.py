@@ -15,10 +15,11 @@ from store.archives import again
 
 import demur
 from demur import InputError, NoiseAwareSVC, NoiseModel, RejectSVC
-from demur.classifiers.svc import kernel_machine, reject
+from demur.classifiers.svc import reject
 from demur.persist.forms import from_records
 from demur.persist.record import Record
 from demur.persist.upgrades import upgrade
+from demur.scoring import kernel_machine
 from demur.svm import DecisionStumps, DoubleHinge, GaussianBumps
 
 KEPT = Path(__file__).parents[1] / "store" / "kept" / "v1"

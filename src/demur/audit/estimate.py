@@ -19,8 +19,8 @@ from demur.audit.scores import read_scores, score_table
 from demur.audit.slices import slice_panel
 from demur.noise.check.spot_check import check_random_subset
 from demur.noise.estimate import NoiseEstimate
-from demur.pretrained.embedded_table import plain_table
 from demur.pretrained.identity import Choice, Embed
+from demur.pretrained.vectors import plain_table
 from demur.scoring.features import as_table, row_count
 from demur.scoring.table_reading import check_default_learners, embedded
 

@@ -1,27 +1,34 @@
 """How much of one sample comes from the same source as another?"""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.special import ndtri
 from scipy.stats import rankdata
+from sklearn.neighbors import NearestNeighbors
 
-from demur._core.errors import DemurWarning, Notice
+from demur._core.errors import DemurWarning, InputError, Notice, listed
+from demur._core.frames import in_pandas
+from demur._core.on_dask import is_dask
 from demur._core.rows import Block, as_seed
+from demur._core.summary import Summarised, Summary
 from demur._core.text import percent, span
+from demur._core.validation import checked_weights
 from demur.audit.estimate import estimate_noise, estimate_noise_from_scores
 from demur.audit.from_rows import SETTLED_BY_A_CHECK
 from demur.audit.labelled import LEAST_ROWS
-from demur.audit.samples import stacked, stacked_weights
 from demur.audit.scores import SwappedScoresError
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.rates.counts import inverse_design_effect
 from demur.noise.rates.evidence import tail_levels
 from demur.noise.rates.ranking_statistics import Tails
-from demur.scoring.novelty import remoteness
+from demur.scoring.encoder import Encoder
+from demur.scoring.features import as_table, evenly_spaced
 from demur.scoring.table_reading import training_table
 
 COMPONENT = 0
@@ -33,59 +40,10 @@ _LEAST_MARGIN_KEPT = 0.5  # of an interval's margin, since a difference of two v
 # Counting above that median then finds half of the rest's share.
 _FOUND_BY_A_BLIND_SCORER = 0.5
 
-
-class Proportion(NamedTuple):
-    value: float
-    low: float
-    high: float
-    upper: float
-
-
-def mixture_figures(found: NoiseEstimate) -> Proportion:
-    """The component's rows in the mixture are the wrong labels of its class."""
-    table = found._rows.total(found._bins.count)[MIXTURE] * inverse_design_effect(found._rows)
-    tails = Tails.of(table[table.sum(axis=1) > 0], MIXTURE)
-    rate = found._evidence.by_class[COMPONENT]
-    if not rate.measured:
-        return Proportion(value=1.0, low=_limit_without_signal(tails, found.confidence), high=1.0, upper=1.0)
-
-    rates = np.array([found.flip_rates[COMPONENT], *found.flip_rates_interval[COMPONENT], rate.upper])
-    odds = rates / np.maximum(1 - rates, _LEAST_KEPT)
-    value, low, high, upper = odds * tails.component[-1] / tails.mixture[-1]
-    if found.method == "auto":
-        if rate.proportions is None:
-            low, high = (_at_fixed_sizes(end, value, tails, found.confidence) for end in (low, high))
-        else:
-            value = np.interp(0.5, rate.levels, rate.proportions)
-            low, high = np.interp(tail_levels(found.confidence), rate.levels, rate.proportions)
-        bound = tails.upper_bound((1 - found.confidence) / 2)
-        value = min(value, bound)
-        is_in_doubt = bound == 1 and rate.proportions is None  # only a slope that may be chance shows any rest
-        high = 1.0 if is_in_doubt else min(high, bound)
-        upper = max(min(upper, bound), high)
-    return Proportion(*np.clip([value, min(low, value), high, max(upper, value)], 0, 1).tolist())
-
-
-def _at_fixed_sizes(end: float, value: float, tails: Tails, confidence: float) -> float:
-    """An end of the interval, without the part of its margin that random sizes would cause."""
-    if end <= 0 or value <= 0:
-        return end
-    margin = np.log(end / value)
-    from_sizes = ndtri((1 + confidence) / 2) ** 2 * tails.size_variance
-    kept = np.sqrt(max(margin**2 - from_sizes, (_LEAST_MARGIN_KEPT * margin) ** 2))
-    return float(value * np.exp(np.sign(margin) * kept))
-
-
-def _limit_without_signal(tails: Tails, confidence: float) -> float:
-    """The least proportion at which the rest could have gone unseen."""
-    half = tails.holding(0.5)
-    if tails.component_share[half] >= 1:  # the scores are all tied, so the scorer had too few rows to try
-        return 0.0
-    excess = max(1 - tails.proportion[half], 0) + ndtri((1 + confidence) / 2) * tails.standard_error[half]
-    return float(max(1 - excess / _FOUND_BY_A_BLIND_SCORER, 0))
-
-
-_MOST_ROWS_BY_REMOTENESS = 200_000  # bounds the time of the search for neighbours
+_NEIGHBOURS = 5
+# These bound the time of the search for them.
+_MOST_ROWS_BY_REMOTENESS = 200_000
+_MOST_REFERENCE_ROWS = 5_000
 
 # A mixture that is nearly all component, and a component that is pure, are no cause for a warning here.
 _EXPECTED_OF_SAMPLES = ("nearly_independent",)
@@ -101,7 +59,7 @@ _ASSUMPTIONS = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MixtureProportion:
+class MixtureProportion(Summarised):
     """The largest share of the mixture that can be the component, as `mixture_proportion` gives it.
 
     `upper` bounds the true share however the rest of the mixture overlaps the component. `value`, `low` and `high`
@@ -156,13 +114,12 @@ class MixtureProportion:
         """
         return pd.DataFrame([{"value": self.value, "low": self.low, "high": self.high, "upper": self.upper}])
 
-    def __repr__(self) -> str:
+    def _summary(self) -> Summary:
         figures = (
             f"About {percent(self.value)} of the mixture is the component ({span(np.array([self.low, self.high]))}), "
             f"and at most {percent(self.upper)}."
         )
-        notes = [f"Warning ({notice.code}): {notice.message}" for notice in self.warnings]
-        return "\n".join([figures, _ASSUMPTIONS, *notes])
+        return Summary(headline=figures, notes=[_ASSUMPTIONS], warnings=self.warnings)
 
 
 def mixture_proportion(
@@ -251,17 +208,109 @@ def mixture_proportion(
     for notice in notices:
         notice.warn()
 
-    found = estimate
-    figures = mixture_figures(found)
-    chances, sweights = _weights_of_the_rest(found, rest_share=1 - figures.value)
+    figures = mixture_figures(estimate)
+    chances, sweights = _weights_of_the_rest(estimate, rest_share=1 - figures.value)
     return MixtureProportion(**figures._asdict(), weights=chances, sweights=sweights, warnings=notices)
+
+
+def stacked(samples: Mapping[str, Any]) -> tuple[Any, list[int]]:
+    """One sample above the other, in the form that the first came in, and the rows of each.
+
+    The keys are what a message calls the samples.
+    """
+    if is_dask(*samples.values()):
+        raise InputError("Samples are compared in memory. Compute them, or a random part of each, first.")
+    frames = [in_pandas(sample) for sample in samples.values()]
+    tables = [as_table(frame) for frame in frames]
+    sizes = [table.shape[0] for table in tables]
+    names = " and ".join(samples)
+    if min(sizes) == 0 or len({table.shape[1] for table in tables}) > 1:
+        raise InputError(f"{names} need rows of the same columns, not {[table.shape for table in tables]}.")
+    if any(sparse.issparse(table) for table in tables):
+        return sparse.vstack([sparse.csr_array(table) for table in tables], format="csr"), sizes
+
+    if all(isinstance(frame, pd.DataFrame) for frame in frames):  # columns are matched by name
+        columns = [set(frame.columns) for frame in frames]
+        odd = set.union(*columns) - set.intersection(*columns)
+        if odd:
+            raise InputError(f"Only some of {names} have the column {listed(odd)}. Give each the same columns.")
+        return pd.concat(frames, ignore_index=True), sizes
+
+    joined = pd.concat([table.set_axis(tables[0].columns, axis=1) for table in tables], ignore_index=True)
+    if isinstance(frames[0], pd.DataFrame):
+        return joined, sizes
+    is_text = joined.shape[1] == 1 and joined.dtypes.iloc[0].kind == "O"
+    return (joined.iloc[:, 0] if is_text else joined.to_numpy()), sizes
+
+
+def stacked_weights(weights: Mapping[str, Any], sizes: list[int]) -> np.ndarray:
+    """Each sample's weights, scaled to average 1, since they only say how its own rows compare."""
+    parts = []
+    for (name, values), size in zip(weights.items(), sizes, strict=True):
+        try:
+            checked = checked_weights(values, size)
+        except InputError as error:
+            raise InputError(str(error).replace("sample_weight", name)) from error
+        parts.append(checked / checked.mean())
+    return np.concatenate(parts)
+
+
+class Proportion(NamedTuple):
+    value: float
+    low: float
+    high: float
+    upper: float
+
+
+def mixture_figures(found: NoiseEstimate) -> Proportion:
+    """The component's rows in the mixture are the wrong labels of its class."""
+    table = found._rows.total(found._bins.count)[MIXTURE] * inverse_design_effect(found._rows)
+    tails = Tails.of(table[table.sum(axis=1) > 0], MIXTURE)
+    rate = found._evidence.by_class[COMPONENT]
+    if not rate.measured:
+        return Proportion(value=1.0, low=_limit_without_signal(tails, found.confidence), high=1.0, upper=1.0)
+
+    rates = np.array([found.flip_rates[COMPONENT], *found.flip_rates_interval[COMPONENT], rate.upper])
+    odds = rates / np.maximum(1 - rates, _LEAST_KEPT)
+    value, low, high, upper = odds * tails.component[-1] / tails.mixture[-1]
+    if found.method == "auto":
+        if rate.proportions is None:
+            low, high = (_at_fixed_sizes(end, value, tails, found.confidence) for end in (low, high))
+        else:
+            value = np.interp(0.5, rate.levels, rate.proportions)
+            low, high = np.interp(tail_levels(found.confidence), rate.levels, rate.proportions)
+        bound = tails.upper_bound((1 - found.confidence) / 2)
+        value = min(value, bound)
+        is_in_doubt = bound == 1 and rate.proportions is None  # only a slope that may be chance shows any rest
+        high = 1.0 if is_in_doubt else min(high, bound)
+        upper = max(min(upper, bound), high)
+    return Proportion(*np.clip([value, min(low, value), high, max(upper, value)], 0, 1).tolist())
+
+
+def _at_fixed_sizes(end: float, value: float, tails: Tails, confidence: float) -> float:
+    """An end of the interval, without the part of its margin that random sizes would cause."""
+    if end <= 0 or value <= 0:
+        return end
+    margin = np.log(end / value)
+    from_sizes = ndtri((1 + confidence) / 2) ** 2 * tails.size_variance
+    kept = np.sqrt(max(margin**2 - from_sizes, (_LEAST_MARGIN_KEPT * margin) ** 2))
+    return float(value * np.exp(np.sign(margin) * kept))
+
+
+def _limit_without_signal(tails: Tails, confidence: float) -> float:
+    """The least proportion at which the rest could have gone unseen."""
+    half = tails.holding(0.5)
+    if tails.component_share[half] >= 1:  # the scores are all tied, so the scorer had too few rows to try
+        return 0.0
+    excess = max(1 - tails.proportion[half], 0) + ndtri((1 + confidence) / 2) * tails.standard_error[half]
+    return float(max(1 - excess / _FOUND_BY_A_BLIND_SCORER, 0))
 
 
 def _by_remoteness(blind: NoiseEstimate, X: Any, sample: np.ndarray, options: dict[str, Any]) -> NoiseEstimate:
     """A few rows are too few for the learners to find, but may still lie far from every row of the component."""
     if blind.label_counts.min() < LEAST_ROWS or len(sample) > _MOST_ROWS_BY_REMOTENESS:
         return blind
-    distance = remoteness(training_table(X)[0], sample == "component")
+    distance = _remoteness(training_table(X)[0], sample == "component")
     try:
         second = estimate_noise_from_scores(rankdata(distance), sample, **options)
     except SwappedScoresError:  # the mixture is the more compact
@@ -269,8 +318,18 @@ def _by_remoteness(blind: NoiseEstimate, X: Any, sample: np.ndarray, options: di
     if second._evidence.by_class[COMPONENT].proportions is None:
         return blind
     of_the_table = [notice for notice in blind.warnings if notice.code not in SETTLED_BY_A_CHECK]
-    found = second
-    return replace(found, _notices=(*of_the_table, *found._notices))
+    return replace(second, _notices=(*of_the_table, *second._notices))
+
+
+def _remoteness(X: Any, is_reference: np.ndarray) -> np.ndarray:
+    """Each row's mean distance to its nearest reference rows, leaving out the row itself."""
+    design = Encoder.fit(X).transform(X).design
+    reference = np.flatnonzero(is_reference)
+    reference = reference[evenly_spaced(len(reference), _MOST_REFERENCE_ROWS)]
+    search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(reference) - 1)).fit(design[reference])
+    distances = search.kneighbors(design)[0]
+    distances[reference] = search.kneighbors()[0]
+    return distances.mean(axis=1)
 
 
 def _weights_of_the_rest(found: NoiseEstimate, *, rest_share: float) -> tuple[np.ndarray, np.ndarray]:

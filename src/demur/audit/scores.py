@@ -19,7 +19,7 @@ from demur.audit.detectors.drift import drift_notices
 from demur.audit.detectors.leaks import find_leaks, without_leaks
 from demur.audit.detectors.near_copies import linked_rows
 from demur.audit.labelled import Labelled
-from demur.pretrained.embedded_table import comparable, plain_table, rows_without_evidence, with_table
+from demur.pretrained.vectors import comparable, plain_table, rows_without_evidence, with_table
 from demur.scoring.blend import Blend
 from demur.scoring.crossfit import CrossFit, Learner, cross_fit
 from demur.scoring.features import as_table

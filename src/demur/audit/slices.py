@@ -1,4 +1,4 @@
-"""Whether flip rates differ between slices of the data, such as sources, batches or annotators."""
+"""Slices, such as sources, batches or annotators: whether their flip rates differ, and each one's accuracy."""
 
 from typing import Any
 
@@ -19,6 +19,9 @@ _HIGHEST_CONFIDENCE = 0.998  # further out, a rate's quantiles are too coarse to
 _MOST_NAMED = 3  # differences in the warning
 _AGREEING = 0
 _DISAGREEING = 1
+
+_STEPS = 30
+_REDRAWN = 0.02  # the share of labels that the pool takes to be random at the least, so that a slice can leave it
 
 
 def compare_slices(found: NoiseEstimate, names: np.ndarray, rows_per_weight: float) -> list[Notice]:
@@ -107,10 +110,6 @@ def _untested(slices: int, *, tested: int) -> list[Notice]:
         f"each of two slices, and covers the {MOST_SLICES} largest. Merge small slices to include them."
     )
     return [Notice("slices_untested", message)]
-
-
-_STEPS = 30
-_REDRAWN = 0.02  # the share of labels that the pool takes to be random at the least, so that a slice can leave it
 
 
 def slice_panel(found: NoiseEstimate, rows: Block, names: np.ndarray) -> Panel | None:

@@ -1,4 +1,7 @@
-"""A column's cells as vectors of length 1. Each distinct content is computed once, and then comes from the cache."""
+"""A column's cells as vectors of length 1, and a table that carries those of its texts and pictures.
+
+Each distinct content is computed once, and then comes from the cache.
+"""
 
 import hashlib
 import logging
@@ -6,14 +9,14 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
-from demur._core.errors import InputError
+from demur._core.errors import InputError, Notice
 from demur._core.labels import is_blank
 from demur._core.pictures import UnusablePictureError, open_picture, picture_bytes
 from demur._core.progress import Progress
@@ -23,51 +26,6 @@ from demur.pretrained.identity import Medium, Pretrained
 PRECISION = np.dtype("<f2")
 _RECIPE = 1  # of turning an item into a vector. If that changes, so must this, and saved models must keep the old one.
 _SECONDS_TO_WAIT = 60  # for another process that is writing
-
-
-@dataclass(frozen=True)
-class VectorCache:
-    _database: sqlite3.Connection
-
-    def get(self, digests: Iterable[bytes]) -> dict[bytes, np.ndarray]:
-        """Those that it has."""
-        query = "SELECT digest, vector FROM vectors WHERE digest = ?"
-        rows = (row for digest in digests for row in self._database.execute(query, (digest,)))
-        return {digest: np.frombuffer(vector, PRECISION) for digest, vector in rows}
-
-    def put(self, vectors: Mapping[bytes, np.ndarray]) -> None:
-        """They are on disk when this returns."""
-        with self._database:
-            rows = ((digest, vector.tobytes()) for digest, vector in vectors.items())
-            self._database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
-
-
-@contextmanager
-def cache_of(model: Pretrained) -> Iterator[VectorCache]:
-    """One file for each model, in the folder that DEMUR_CACHE names, or else the user's own for caches."""
-    from platformdirs import user_cache_dir
-
-    folder = os.environ.get("DEMUR_CACHE") or user_cache_dir("demur")
-    file = Path(folder, f"{model.medium}-{model.revision.replace(':', '-')}-{_RECIPE}.sqlite")
-    try:
-        if folder != "off":
-            file.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise _unusable(file, error) from error
-    try:
-        with closing(sqlite3.connect(":memory:" if folder == "off" else file, timeout=_SECONDS_TO_WAIT)) as database:
-            database.execute("CREATE TABLE IF NOT EXISTS vectors (digest BLOB PRIMARY KEY, vector BLOB NOT NULL)")
-            yield VectorCache(database)
-    except sqlite3.Error as error:
-        raise _unusable(file, error) from error
-
-
-def _unusable(file: Path, error: Exception) -> InputError:
-    return InputError(
-        f"The cache {file} cannot be used ({error}). Delete it if it is damaged, or set DEMUR_CACHE to another "
-        "folder, or to off."
-    )
-
 
 _LONGEST_TEXT = 10_000  # characters; far more than the tokens that a model reads, and it spares splitting the rest
 _LEAST_SIDE = 512  # pixels that a picture keeps until the model scales it; few models look at more
@@ -86,6 +44,101 @@ class ColumnVectors:
     @property
     def present(self) -> np.ndarray:
         return np.asarray(self.vectors.any(axis=1))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EmbeddedTable:
+    """The default learners take it in place of the table.
+
+    A column of pictures is empty in `table`, since a file's name and folder often give its label away.
+    """
+
+    table: pd.DataFrame
+    columns: Mapping[str, ColumnVectors]
+    notices: tuple[Notice, ...] = ()
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, columns: Mapping[str, ColumnVectors], notices: tuple[Notice, ...] = ()) -> Self:
+        table = table.copy(deep=False)
+        for name, column in columns.items():
+            if column.model.medium == "picture":
+                table[name] = np.nan
+        return cls(table=table, columns=columns, notices=notices)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Each dimension counts as a column, since it costs as much."""
+        rows, columns = self.table.shape
+        return rows, columns + sum(column.vectors.shape[1] for column in self.columns.values())
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        columns = {name: replace(column, vectors=column.vectors[rows]) for name, column in self.columns.items()}
+        return replace(self, table=self.table.iloc[rows], columns=columns)
+
+
+def plain_table(X: Any) -> Any:
+    """X without any vectors."""
+    return X.table if isinstance(X, EmbeddedTable) else X
+
+
+def with_table(X: Any, table: Any) -> Any:
+    """This table of the same rows, with any vectors that X has for its columns."""
+    if not isinstance(X, EmbeddedTable):
+        return table
+    return replace(X, table=table, columns={name: column for name, column in X.columns.items() if name in table})
+
+
+def comparable(X: Any) -> Any:
+    """The table in which to look for copies. Texts are known by their words, and pictures by their vectors."""
+    if not isinstance(X, EmbeddedTable):
+        return X
+    parts = [X.table.reset_index(drop=True)]
+    for name, column in X.columns.items():
+        if column.model.medium == "picture":
+            numbers = column.vectors.astype(np.float32)
+            # Two pictures that could not be opened are not one picture, so each gets a point of its own.
+            absent = ~column.present
+            spread = 1 / np.sqrt(numbers.shape[1])
+            numbers[absent] = np.random.default_rng(0).normal(scale=spread, size=numbers[absent].shape)
+            parts.append(pd.DataFrame(numbers).add_prefix(f"{name} (picture):"))
+    return pd.concat(parts, axis=1) if len(parts) > 1 else X.table
+
+
+def rows_without_evidence(X: Any) -> np.ndarray:
+    """The positions of the rows that have no picture, and nothing else either.
+
+    The learners would place them somewhere between the classes, and could be sure of any one.
+    """
+    if not isinstance(X, EmbeddedTable) or all(column.model.medium == "text" for column in X.columns.values()):
+        return np.empty(0, dtype=int)
+    has_vector = np.any([column.present for column in X.columns.values()], axis=0)
+    return np.flatnonzero(~has_vector & X.table.isna().all(axis=1).to_numpy())
+
+
+def embed_column(cells: pd.Series, model: Pretrained, n_jobs: int | None) -> tuple[ColumnVectors, dict[int, str]]:
+    """The vectors, and by position what is wrong with each picture that has none."""
+    items = _ITEMS[model.medium]
+    codes, distinct = pd.factorize(cells.to_numpy(object))
+    digests: dict[int, bytes] = {}  # these two go by code
+    faults: dict[int, str] = {}
+    for code, cell in enumerate(distinct):
+        try:
+            if not is_blank(cell):
+                digests[code] = hashlib.sha256(items.content(cell)).digest()
+        except UnusablePictureError as fault:
+            faults[code] = str(fault)
+
+    by_digest, unopened = _vectors({digest: distinct[code] for code, digest in digests.items()}, model, n_jobs)
+    faults |= {code: unopened[digest] for code, digest in digests.items() if digest in unopened}
+    dimensions = len(next(iter(by_digest.values()), ()))
+    by_code = np.zeros((len(distinct) + 1, dimensions), PRECISION)  # a gap's code is -1
+    for code in digests.keys() - faults.keys():
+        by_code[code] = by_digest[digests[code]]
+    faulty_rows = np.flatnonzero(np.isin(codes, list(faults))).tolist()
+    return ColumnVectors(model=model, vectors=by_code[codes]), {row: faults[codes[row]] for row in faulty_rows}
 
 
 class _Items(Protocol):
@@ -131,27 +184,48 @@ class _Pictures:
 _ITEMS: Mapping[Medium, _Items] = {"text": _Texts(), "picture": _Pictures()}
 
 
-def embed_column(cells: pd.Series, model: Pretrained, n_jobs: int | None) -> tuple[ColumnVectors, dict[int, str]]:
-    """The vectors, and by position what is wrong with each picture that has none."""
-    items = _ITEMS[model.medium]
-    codes, distinct = pd.factorize(cells.to_numpy(object))
-    digests: dict[int, bytes] = {}  # these two go by code
-    faults: dict[int, str] = {}
-    for code, cell in enumerate(distinct):
-        try:
-            if not is_blank(cell):
-                digests[code] = hashlib.sha256(items.content(cell)).digest()
-        except UnusablePictureError as fault:
-            faults[code] = str(fault)
+@dataclass(frozen=True)
+class VectorCache:
+    _database: sqlite3.Connection
 
-    by_digest, unopened = _vectors({digest: distinct[code] for code, digest in digests.items()}, model, n_jobs)
-    faults |= {code: unopened[digest] for code, digest in digests.items() if digest in unopened}
-    dimensions = len(next(iter(by_digest.values()), ()))
-    by_code = np.zeros((len(distinct) + 1, dimensions), PRECISION)  # a gap's code is -1
-    for code in digests.keys() - faults.keys():
-        by_code[code] = by_digest[digests[code]]
-    faulty_rows = np.flatnonzero(np.isin(codes, list(faults))).tolist()
-    return ColumnVectors(model=model, vectors=by_code[codes]), {row: faults[codes[row]] for row in faulty_rows}
+    def get(self, digests: Iterable[bytes]) -> dict[bytes, np.ndarray]:
+        """Those that it has."""
+        query = "SELECT digest, vector FROM vectors WHERE digest = ?"
+        rows = (row for digest in digests for row in self._database.execute(query, (digest,)))
+        return {digest: np.frombuffer(vector, PRECISION) for digest, vector in rows}
+
+    def put(self, vectors: Mapping[bytes, np.ndarray]) -> None:
+        """They are on disk when this returns."""
+        with self._database:
+            rows = ((digest, vector.tobytes()) for digest, vector in vectors.items())
+            self._database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+
+
+@contextmanager
+def cache_of(model: Pretrained) -> Iterator[VectorCache]:
+    """One file for each model, in the folder that DEMUR_CACHE names, or else the user's own for caches."""
+    from platformdirs import user_cache_dir
+
+    folder = os.environ.get("DEMUR_CACHE") or user_cache_dir("demur")
+    file = Path(folder, f"{model.medium}-{model.revision.replace(':', '-')}-{_RECIPE}.sqlite")
+    try:
+        if folder != "off":
+            file.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _unusable(file, error) from error
+    try:
+        with closing(sqlite3.connect(":memory:" if folder == "off" else file, timeout=_SECONDS_TO_WAIT)) as database:
+            database.execute("CREATE TABLE IF NOT EXISTS vectors (digest BLOB PRIMARY KEY, vector BLOB NOT NULL)")
+            yield VectorCache(database)
+    except sqlite3.Error as error:
+        raise _unusable(file, error) from error
+
+
+def _unusable(file: Path, error: Exception) -> InputError:
+    return InputError(
+        f"The cache {file} cannot be used ({error}). Delete it if it is damaged, or set DEMUR_CACHE to another "
+        "folder, or to off."
+    )
 
 
 def _vectors(

@@ -14,13 +14,14 @@ from demur._core.cells.parsing import Reading
 from demur._core.progress import Progress
 from demur._core.rows import Block
 from demur._core.threads import Map
+from demur.noise.binomial import lower_bound, upper_bound
 from demur.noise.link import LabelLikelihood, StackedEnsemble, fit_stack, fit_stack_and_flips, mild_flips
 from demur.noise.rates.methods import rough_flip_matrix
 from demur.scoring.encoder import Encoder
-from demur.scoring.features import evenly_spaced
+from demur.scoring.features import evenly_spaced, take
 from demur.scoring.folds import Split
 from demur.scoring.protocols import BaseLearner, Features, Member, Training
-from demur.scoring.smooth import MOST_CLASSES_FOR_LOGISTIC, KernelLearner, LinearLearner
+from demur.scoring.smooth import MOST_CLASSES_FOR_LOGISTIC, KernelLearner, KernelModel, LinearLearner
 from demur.scoring.trees import SharpTreeLearner, TreeLearner, Trees
 
 BASE_LEARNERS: list[type[BaseLearner]] = [LinearLearner, KernelLearner, TreeLearner, SharpTreeLearner]
@@ -36,6 +37,10 @@ _LEAST_GAIN_ON_A_LARGE_TABLE = 0.005
 # The rows that choose the members, or weigh them under a fixed flip matrix, are few, since so are the weights.
 _MOST_CELLS_FOR_WEIGHTS = 60_000  # rows x classes
 _LEAST_ROWS_FOR_WEIGHTS = 1_000
+
+_MOST_NEW_ROWS = 5_000  # that are compared with the training rows
+_FAR_SHARES = (0.0, 0.02)  # a row is far out if all but this share of the landmarks have a nearer neighbour
+_RISK = 1e-3
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -167,3 +172,28 @@ def _likelihood(
 
 def _in_single_precision(features: Features) -> Features:
     return replace(features, design=features.design.astype(np.float32))
+
+
+def far_share(blend: Blend, X: Any, *, most_enrichment: float) -> float:
+    """The share of X's rows that are far from every training row, if more are than chance allows; otherwise 0.
+
+    `most_enrichment` is how many times as common any kind of training row may be in X. The kernel's landmarks serve as
+    a sample of the training rows.
+    """
+    kernels = [member for member in blend.members if isinstance(member, KernelModel)]
+    if not kernels or kernels[0].landmarks.points.shape[0] < 2:
+        return 0.0
+    landmarks = kernels[0].landmarks
+    among_landmarks = landmarks.similarity(landmarks.points)
+    np.fill_diagonal(among_landmarks, 0)
+    usual = among_landmarks.max(axis=1)
+    design = blend.encoder.transform(take(X, evenly_spaced(X.shape[0], _MOST_NEW_ROWS))).design
+    nearest = landmarks.similarity(design).max(axis=1)
+
+    for share in _FAR_SHARES:
+        limit = np.quantile(usual, share, method="lower")
+        far = ((nearest < limit) & ~np.isclose(nearest, limit, rtol=1e-4)).sum()  # discrete rows tie but for rounding
+        allowed = most_enrichment * upper_bound((usual < limit).sum(), len(usual), _RISK)
+        if lower_bound(far, len(nearest), _RISK) > allowed:
+            return float(far / len(nearest))
+    return 0.0

@@ -14,6 +14,16 @@ from demur.scoring.protocols import Features, Widths
 
 _CLIP = 12.0  # bounds one cell's part in a distance; it is reached about 400 steps from the median
 _ROWS_FOR_SCALE = 10_000  # bounds the cost of the medians
+_DATE_FEATURES_OF_NEW_FITS = "time-and-cycles"
+
+_MOST_LEVELS = 2_000  # of one column; bounds the width of the design
+_MOST_DENSE_LEVELS = 300  # of all columns together; beyond it, the design is sparse
+# Where training had a larger share of cells outside the levels, as in a column of names, new values are no surprise.
+_MOST_UNSEEN_IF_COVERED = 0.1
+
+# Saved models name their recipe, so a recipe never changes. Add another, and point new fits at it.
+SPELLINGS: dict[str, Callable[[pd.Series], pd.Series]] = {"folded": spelled}
+_SPELLING_OF_NEW_FITS = "folded"
 
 
 def _time_and_cycles(days: np.ndarray) -> list[np.ndarray]:
@@ -26,7 +36,6 @@ def _time_and_cycles(days: np.ndarray) -> list[np.ndarray]:
 
 # Saved models name their recipe, so a recipe never changes. Add another, and point new fits at it.
 DATE_FEATURES: dict[str, Callable[[np.ndarray], list[np.ndarray]]] = {"time-and-cycles": _time_and_cycles}
-_DATE_FEATURES_OF_NEW_FITS = "time-and-cycles"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -119,16 +128,6 @@ def _drawn_in(numbers: np.ndarray, *, median: np.ndarray, step: np.ndarray, clip
     size = np.minimum(np.abs(steps), np.sinh(clip / 2))
     size += np.sqrt(size * size + 1)
     return np.copysign(2 * np.log(size, out=size), steps, out=steps)  # several times as fast as np.arcsinh
-
-
-_MOST_LEVELS = 2_000  # of one column; bounds the width of the design
-_MOST_DENSE_LEVELS = 300  # of all columns together; beyond it, the design is sparse
-# Where training had a larger share of cells outside the levels, as in a column of names, new values are no surprise.
-_MOST_UNSEEN_IF_COVERED = 0.1
-
-# Saved models name their recipe, so a recipe never changes. Add another, and point new fits at it.
-SPELLINGS: dict[str, Callable[[pd.Series], pd.Series]] = {"folded": spelled}
-_SPELLING_OF_NEW_FITS = "folded"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,4 +1,4 @@
-"""How the default learners read a user's table, in training and afterwards, and what they have to say about it."""
+"""How the default learners read a user's table and get its pretrained vectors, in training and afterwards."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,9 +10,8 @@ from demur._core.cells.kinds import kind_of
 from demur._core.cells.parsing import Reading, is_typed, may_hold_strings, read_frame, read_like
 from demur._core.errors import Argument, InputError, Notice, listed, quoted
 from demur._core.pictures import holds_picture_addresses, holds_pictures
-from demur.pretrained.embedded_table import EmbeddedTable, with_table
 from demur.pretrained.identity import Choice, Embed, Medium, Pretrained
-from demur.pretrained.vectors import embed_column
+from demur.pretrained.vectors import EmbeddedTable, embed_column, with_table
 from demur.scoring.blend import Blend
 from demur.scoring.columns import CategoryEncoder
 from demur.scoring.encoder import Encoder
@@ -20,6 +19,8 @@ from demur.scoring.features import as_table, evenly_spaced
 from demur.scoring.words import LONGEST_TEXT, TextEncoder
 
 _ROWS_FOR_UNSEEN = 2_000  # enough to tell whether most of a column is unseen
+
+_MOST_PICTURES_NAMED = 20  # in a warning, which must still fit on a screen
 
 
 def training_table(X: Any) -> tuple[Any, dict[str, Reading], list[Notice]]:
@@ -91,9 +92,6 @@ def _unseen_notices(examples: Mapping[str, str]) -> list[Notice]:
         "If they are spelled or coded differently, convert them."
     )
     return [Notice("unseen_categories", message)] if examples else []
-
-
-_MOST_PICTURES_NAMED = 20  # in a warning, which must still fit on a screen
 
 
 def embedded(X: Any, embed: Embed, n_jobs: int | None = None) -> Any:

@@ -14,8 +14,8 @@ from scipy import sparse
 
 from demur._core.cells.kinds import Kind
 from demur._core.errors import InputError
-from demur.pretrained.embedded_table import EmbeddedTable
 from demur.pretrained.identity import Pretrained
+from demur.pretrained.vectors import EmbeddedTable
 from demur.scoring.columns import number_feature_count
 from demur.scoring.features import evenly_spaced
 from demur.scoring.protocols import Features, Matrix, Widths
@@ -35,6 +35,12 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+|[^\w\s.,]")
 _PIECE = 4  # characters
 _LONGEST_WORD = 20  # characters that are cut into pieces
+_TOKENISER_OF_NEW_FITS = "words-pairs-pieces"
+
+_ROWS_FOR_AXES = 5_000  # bounds the cost of the principal axes
+_AXES_FOR_TREES = 32  # a tree splits on one number at a time, so it gets the few that hold most of the variance
+_WEIGHT = {"text": 1.0, "picture": 1.0}  # the length of a row, where that of a text's words is 1
+_LEAST_SPREAD = 1e-3  # keeps equal vectors from being divided by zero
 
 
 def _words_pairs_and_pieces(text: str) -> list[str]:
@@ -55,7 +61,6 @@ def _pieces(word: str) -> tuple[str, ...]:
 
 # Saved models name their recipe, so a recipe and its constants never change. Add another, and point new fits at it.
 TOKENISERS: dict[str, Callable[[str], list[str]]] = {"words-pairs-pieces": _words_pairs_and_pieces}
-_TOKENISER_OF_NEW_FITS = "words-pairs-pieces"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -180,12 +185,6 @@ def _count_positions(rows: list[list[int]], width: int) -> sparse.csr_array:
     counts = sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(rows), width))
     counts.sum_duplicates()
     return counts
-
-
-_ROWS_FOR_AXES = 5_000  # bounds the cost of the principal axes
-_AXES_FOR_TREES = 32  # a tree splits on one number at a time, so it gets the few that hold most of the variance
-_WEIGHT = {"text": 1.0, "picture": 1.0}  # the length of a row, where that of a text's words is 1
-_LEAST_SPREAD = 1e-3  # keeps equal vectors from being divided by zero
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -2,8 +2,8 @@
 
 from demur.svm.bounds import RateBounds
 from demur.svm.dictionaries import DecisionStumps, GaussianBumps
-from demur.svm.loss import DoubleHinge
 from demur.svm.path import SolutionPath, max_alpha, solve_path
+from demur.svm.problem import DoubleHinge
 from demur.svm.solver import Solution, solve
 
 __all__ = [

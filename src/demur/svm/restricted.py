@@ -1,7 +1,9 @@
-"""The dual linear program on a few features and a few hinges, solved by HiGHS.
+"""The dual linear program on a few features and a few hinges, solved by HiGHS, and the guess that picks them.
 
 Its variables are the multipliers of the free hinges, and then one for the pool. Its constraints are the gradients of
 the included features, and then that of the intercept. The constraints' dual values are the model.
+
+The guess is a rough solution from a smoothed loss. It also stands in for the exact one in tuning.
 """
 
 from dataclasses import dataclass
@@ -10,9 +12,25 @@ from typing import Self
 import highspy
 import numpy as np
 from scipy import sparse
+from scipy.optimize import fmin_l_bfgs_b
 
-from demur.svm.guess import NEARLY_ACTIVE, Iterate, dithered, guess, largest_positive
-from demur.svm.problem import Problem, largest_size
+from demur.svm.problem import Problem, largest_size, moments
+
+NEARLY_ACTIVE = 0.9  # a feature whose gradient reaches this share of alpha is likely to enter the model
+
+_WIDTHS = (0.6, 0.3, 0.12, 0.05)  # of the parabola that rounds off each kink, in margin units
+_WARM_WIDTHS = _WIDTHS[-2:]  # enough for a start from the solution at another alpha
+_CLEARLY_ACTIVE = 1.05  # a gradient above this multiple of alpha shows that a feature is missing
+_LEAST_ENTERING = 30  # features that a round may add; a larger model may double
+# These bound the work, since the guess need not converge.
+_MOST_ROUNDS = 12
+_STEPS_PER_ROUND = 15
+_MOST_GUESSES = 3
+_LEAST_GAIN = 0.005  # of the objective, for another guess to be made
+_LBFGS_FACTR = 1e10  # stop once a step gains less than so many machine epsilons
+# The hinges on a kink are a crowd if they reach both this number and this share of the rows.
+_CROWD = 2000
+_CROWD_SHARE = 0.15
 
 # Where a variable or a constraint stands in a simplex basis.
 LOWER = 0
@@ -35,6 +53,29 @@ _BASE_ITERATIONS = 10_000
 _ITERATIONS_PER_DIMENSION = 100
 # On badly scaled data the primal simplex can loop without reaching that limit, and cannot be interrupted.
 _PRIMAL_SECONDS = 60.0
+
+MOST_ROUNDS = 500  # ends a search that does not settle; the duality gap then tells
+
+_ROUNDING = 1e-10  # a smaller violation, of a margin or as a share of alpha, does not count
+
+# The rest affect only the speed.
+_FEW_HINGES = 300  # up to here a guess costs more than it saves
+_FEW_HINGES_WARM = 3_000  # the same, when the solution at another alpha is at hand
+_LEAST_FREE = 100  # hinges that HiGHS always gets, with more for each feature and for the root of the rows
+_FREE_PER_FEATURE = 3
+_FREE_PER_ROOT_ROW = 2
+_FREE_KEPT = 0.9  # the share of the last alpha's number of free hinges that the next one starts with
+_LEAST_ENTERING = 20  # features that a round may add; a larger program may grow by half
+_LEAST_DISTANCE = 1e-9  # keeps the nearness of a hinge that is right on its kink finite
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Iterate:
+    """A model on the way to the optimum, and the gradient of the loss there."""
+
+    coef: np.ndarray
+    intercept: float
+    gradient: np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +156,87 @@ class Vertex:
     coef: np.ndarray
     intercept: float
     multipliers: np.ndarray
+
+
+class Search:
+    """Chooses the features and hinges that HiGHS sees, and checks its answer against the rest."""
+
+    def __init__(self, problem: Problem, settings: Settings, *, start: Iterate | None = None) -> None:
+        self.problem = problem
+        self.settings = settings
+        self.working = WorkingSet.empty(problem)
+        self.latest = start or Iterate(
+            coef=np.zeros(problem.X.shape[1]), intercept=problem.null_model.intercept, gradient=problem.null_gradient
+        )
+
+    def run(self, alpha: float) -> Vertex | None:
+        """Free each hinge on the wrong side of its kink and include each feature whose gradient exceeds alpha.
+
+        That goes on until none is left. The result is None if HiGHS fails.
+        """
+        problem = self.problem
+        working = self.working
+        distances = self._focus(alpha)
+        vertex = None
+        for _ in range(MOST_ROUNDS):
+            self._free_nearest(distances, self._enough_free() - working.n_free)
+            vertex = solve_restricted(problem, alpha, working, self.settings)
+            if vertex is None:
+                break
+            shortfalls = problem.kinks - problem.margins(vertex.coef, vertex.intercept)
+            wrong_side = np.where(working.hinge_status == UPPER, shortfalls < -_ROUNDING, shortfalls > _ROUNDING)
+            crossed = wrong_side & ~working.free
+            half = working.n_free // 2
+            if np.count_nonzero(crossed) > half:
+                # Too few hinges held the model in place, so where it went says little.
+                self._free_nearest(np.where(crossed, distances, np.inf), half)
+                self._free_nearest(distances, half)
+                continue
+            gradient = problem.gradient(vertex.multipliers)
+            self.latest = Iterate(coef=vertex.coef, intercept=vertex.intercept, gradient=gradient)
+            n_entered = self._include(np.abs(gradient) - alpha * (1 + _ROUNDING))
+            if n_entered == 0 and not crossed.any():
+                break
+            working.free |= crossed
+            distances = np.abs(shortfalls)
+        return vertex
+
+    def _focus(self, alpha: float) -> np.ndarray:
+        """Centre the working set on a guess, keeping the basis. Returns each hinge's distance from its kink."""
+        problem = self.problem
+        working = self.working
+        start = self.latest
+        if problem.dual_upper.size > (_FEW_HINGES_WARM if start.coef.any() else _FEW_HINGES):
+            start = guess(problem, alpha, start)
+        working.included = (working.feature_status != BASIC) | (start.coef != 0)
+        self._include(np.abs(start.gradient) - NEARLY_ACTIVE * alpha)
+
+        shortfalls = dithered(problem.kinks - problem.margins(start.coef, start.intercept))
+        distances = np.abs(shortfalls)
+        free_before = working.n_free
+        working.free = working.hinge_status == BASIC
+        working.hinge_status = np.where(working.free, BASIC, np.where(shortfalls > 0, UPPER, LOWER))
+        self._free_nearest(distances, _FREE_KEPT * free_before - working.n_free)
+        return distances
+
+    def _enough_free(self) -> float:
+        for_features = _FREE_PER_FEATURE * self.working.n_included
+        for_rows = _FREE_PER_ROOT_ROW * np.sqrt(len(self.problem.signs))
+        return _LEAST_FREE + for_features + for_rows
+
+    def _include(self, excess: np.ndarray) -> int:
+        """Include the features whose gradient has the most excess. Returns how many entered."""
+        working = self.working
+        most = max(_LEAST_ENTERING, working.n_included // 2)
+        entering = largest_positive(np.where(working.included, 0, excess), most)
+        working.included[entering] = True
+        return len(entering)
+
+    def _free_nearest(self, distances: np.ndarray, count: float) -> None:
+        if count > 0:
+            free = self.working.free
+            nearness = np.where(free, 0, 1 / (_LEAST_DISTANCE + distances))
+            free.flat[largest_positive(nearness.ravel(), int(count))] = True
 
 
 def keep_highs_serial() -> None:
@@ -241,97 +363,118 @@ def _keep_basis(highs: highspy.Highs, working: WorkingSet, hinges: np.ndarray, f
     working.intercept_status = constraints[-1]
 
 
-MOST_ROUNDS = 500  # ends a search that does not settle; the duality gap then tells
+def guess(problem: Problem, alpha: float, start: Iterate) -> Iterate:
+    """Improve on a model with ever less smoothing and ever more features."""
+    coef = start.coef
+    intercept = start.intercept
+    widths = list(_WARM_WIDTHS if coef.any() else _WIDTHS)
+    gradient = _smoothed_gradient(problem, problem.margins(coef, intercept), widths[0])
+    for _ in range(_MOST_ROUNDS):
+        used = np.flatnonzero(coef)
+        most_entering = max(_LEAST_ENTERING, len(used))
+        excess = np.where(coef == 0, np.abs(gradient) - NEARLY_ACTIVE * alpha, 0)
+        features = np.concatenate([used, largest_positive(excess, most_entering)])
+        if not len(features):
+            break
+        smoothed = _SmoothedProblem(problem, features, alpha=alpha, width=widths[0])
+        part, intercept = smoothed.descend(coef[features], intercept)
+        coef = np.zeros_like(coef)
+        coef[features] = part
+        gradient = _smoothed_gradient(problem, smoothed.margins(part, intercept), widths[0])
+        missing = np.count_nonzero((coef == 0) & (np.abs(gradient) > _CLEARLY_ACTIVE * alpha))
+        if missing <= most_entering // 2:
+            widths.pop(0)
+        if not widths:
+            break
+    return Iterate(coef=coef, intercept=intercept, gradient=gradient)
 
-_ROUNDING = 1e-10  # a smaller violation, of a margin or as a share of alpha, does not count
 
-# The rest affect only the speed.
-_FEW_HINGES = 300  # up to here a guess costs more than it saves
-_FEW_HINGES_WARM = 3_000  # the same, when the solution at another alpha is at hand
-_LEAST_FREE = 100  # hinges that HiGHS always gets, with more for each feature and for the root of the rows
-_FREE_PER_FEATURE = 3
-_FREE_PER_ROOT_ROW = 2
-_FREE_KEPT = 0.9  # the share of the last alpha's number of free hinges that the next one starts with
-_LEAST_ENTERING = 20  # features that a round may add; a larger program may grow by half
-_LEAST_DISTANCE = 1e-9  # keeps the nearness of a hinge that is right on its kink finite
+def near_optimum(problem: Problem, alpha: float, start: Iterate) -> Iterate:
+    """Guess again and again, until the exact objective hardly falls."""
+    best = start
+    objective = np.inf
+    for _ in range(_MOST_GUESSES):
+        best = guess(problem, alpha, best)
+        before = objective
+        objective = problem.loss(problem.margins(best.coef, best.intercept)) + alpha * np.abs(best.coef).sum()
+        if objective > before * (1 - _LEAST_GAIN):
+            break
+    return best
 
 
-class Search:
-    """Chooses the features and hinges that HiGHS sees, and checks its answer against the rest."""
+def smoothed_multipliers(problem: Problem, margins: np.ndarray, width: float = _WIDTHS[-1]) -> np.ndarray:
+    """The dual variables that the slopes of the smoothed loss stand for."""
+    slope_shares = np.clip((problem.kinks - margins) / width + 0.5, 0, 1)
+    return problem.balanced(problem.dual_upper * slope_shares)
 
-    def __init__(self, problem: Problem, settings: Settings, *, start: Iterate | None = None) -> None:
+
+def dithered(shortfalls: np.ndarray) -> np.ndarray:
+    """How far each margin falls short of each kink, jittered if a crowd of them sits on one.
+
+    That happens with a constant model or discrete features. The crowd's multipliers then have to be right only in
+    sum, and rounding the smoothed ones at random gets the sum nearly right without freeing them all.
+    """
+    width = _WIDTHS[-1]
+    on_a_kink = np.count_nonzero(np.abs(shortfalls) < width / 2)
+    if on_a_kink < max(_CROWD, _CROWD_SHARE * shortfalls.shape[1]):
+        return shortfalls
+    return shortfalls + width * np.random.default_rng(0).uniform(-0.5, 0.5, shortfalls.shape)
+
+
+def largest_positive(values: np.ndarray, most: int) -> np.ndarray:
+    """The positions of the largest values above zero, in no order."""
+    found = np.flatnonzero(values > 0)
+    return found if len(found) <= most else found[np.argpartition(-values[found], most)[:most]]
+
+
+def _smoothed_gradient(problem: Problem, margins: np.ndarray, width: float) -> np.ndarray:
+    return problem.gradient(smoothed_multipliers(problem, margins, width))
+
+
+class _SmoothedProblem:
+    """The objective on a few features, with each kink rounded off by a parabola (a Huberised hinge).
+
+    L-BFGS-B sees one vector: the positive parts of the standardised coefficients, their negative parts, and the
+    intercept. In those the L1 penalty is linear.
+    """
+
+    def __init__(self, problem: Problem, features: np.ndarray, *, alpha: float, width: float) -> None:
         self.problem = problem
-        self.settings = settings
-        self.working = WorkingSet.empty(problem)
-        self.latest = start or Iterate(
-            coef=np.zeros(problem.X.shape[1]), intercept=problem.null_model.intercept, gradient=problem.null_gradient
-        )
+        self.width = width
+        self.X = problem.X[:, features]
+        self.centres, self.spreads = moments(self.X, problem.weights, centred=problem.fit_intercept)
+        self.spreads[self.spreads == 0] = 1
+        self.penalties = np.tile(alpha / self.spreads, 2)
 
-    def run(self, alpha: float) -> Vertex | None:
-        """Free each hinge on the wrong side of its kink and include each feature whose gradient exceeds alpha.
+    def descend(self, coef: np.ndarray, intercept: float) -> tuple[np.ndarray, float]:
+        """The coefficients and the intercept after a few quasi-Newton steps from these."""
+        standardised = coef * self.spreads
+        positive_parts = standardised.clip(min=0)
+        negative_parts = (-standardised).clip(min=0)
+        start = np.concatenate([positive_parts, negative_parts, [intercept + self.centres @ coef]])
+        bounds = [(0, None)] * len(self.penalties) + [(None, None)]
+        end, _, _ = fmin_l_bfgs_b(self._objective, start, bounds=bounds, maxiter=_STEPS_PER_ROUND, factr=_LBFGS_FACTR)
+        return self._model(end)
 
-        That goes on until none is left. The result is None if HiGHS fails.
-        """
+    def margins(self, coef: np.ndarray, intercept: float) -> np.ndarray:
+        return self.problem.signs * (self.X @ coef + intercept)
+
+    def _model(self, point: np.ndarray) -> tuple[np.ndarray, float]:
+        positive_parts, negative_parts = point[:-1].reshape(2, -1)
+        coef = (positive_parts - negative_parts) / self.spreads
+        return coef, point[-1] - self.centres @ coef
+
+    def _objective(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         problem = self.problem
-        working = self.working
-        distances = self._focus(alpha)
-        vertex = None
-        for _ in range(MOST_ROUNDS):
-            self._free_nearest(distances, self._enough_free() - working.n_free)
-            vertex = solve_restricted(problem, alpha, working, self.settings)
-            if vertex is None:
-                break
-            shortfalls = problem.kinks - problem.margins(vertex.coef, vertex.intercept)
-            wrong_side = np.where(working.hinge_status == UPPER, shortfalls < -_ROUNDING, shortfalls > _ROUNDING)
-            crossed = wrong_side & ~working.free
-            half = working.n_free // 2
-            if np.count_nonzero(crossed) > half:
-                # Too few hinges held the model in place, so where it went says little.
-                self._free_nearest(np.where(crossed, distances, np.inf), half)
-                self._free_nearest(distances, half)
-                continue
-            gradient = problem.gradient(vertex.multipliers)
-            self.latest = Iterate(coef=vertex.coef, intercept=vertex.intercept, gradient=gradient)
-            n_entered = self._include(np.abs(gradient) - alpha * (1 + _ROUNDING))
-            if n_entered == 0 and not crossed.any():
-                break
-            working.free |= crossed
-            distances = np.abs(shortfalls)
-        return vertex
+        coef, intercept = self._model(point)
+        # In widths, from where each parabola starts: a hinge is 0 below 0, s^2 / 2 up to 1, and s - 1/2 beyond.
+        shortfalls = problem.kinks / self.width + 0.5 - self.margins(coef / self.width, intercept / self.width)
+        slope_shares = shortfalls.clip(0, 1)
+        multipliers = problem.dual_upper * slope_shares
+        loss = self.width * (np.vdot(multipliers, shortfalls) - np.vdot(multipliers, slope_shares) / 2)
 
-    def _focus(self, alpha: float) -> np.ndarray:
-        """Centre the working set on a guess, keeping the basis. Returns each hinge's distance from its kink."""
-        problem = self.problem
-        working = self.working
-        start = self.latest
-        if problem.dual_upper.size > (_FEW_HINGES_WARM if start.coef.any() else _FEW_HINGES):
-            start = guess(problem, alpha, start)
-        working.included = (working.feature_status != BASIC) | (start.coef != 0)
-        self._include(np.abs(start.gradient) - NEARLY_ACTIVE * alpha)
-
-        shortfalls = dithered(problem.kinks - problem.margins(start.coef, start.intercept))
-        distances = np.abs(shortfalls)
-        free_before = working.n_free
-        working.free = working.hinge_status == BASIC
-        working.hinge_status = np.where(working.free, BASIC, np.where(shortfalls > 0, UPPER, LOWER))
-        self._free_nearest(distances, _FREE_KEPT * free_before - working.n_free)
-        return distances
-
-    def _enough_free(self) -> float:
-        for_features = _FREE_PER_FEATURE * self.working.n_included
-        for_rows = _FREE_PER_ROOT_ROW * np.sqrt(len(self.problem.signs))
-        return _LEAST_FREE + for_features + for_rows
-
-    def _include(self, excess: np.ndarray) -> int:
-        """Include the features whose gradient has the most excess. Returns how many entered."""
-        working = self.working
-        most = max(_LEAST_ENTERING, working.n_included // 2)
-        entering = largest_positive(np.where(working.included, 0, excess), most)
-        working.included[entering] = True
-        return len(entering)
-
-    def _free_nearest(self, distances: np.ndarray, count: float) -> None:
-        if count > 0:
-            free = self.working.free
-            nearness = np.where(free, 0, 1 / (_LEAST_DISTANCE + distances))
-            free.flat[largest_positive(nearness.ravel(), int(count))] = True
+        score_gradient = -(problem.signs * multipliers.sum(axis=0))
+        intercept_gradient = score_gradient.sum() if problem.fit_intercept else 0.0
+        coef_gradient = (score_gradient @ self.X - intercept_gradient * self.centres) / self.spreads
+        parts_gradient = self.penalties + np.concatenate([coef_gradient, -coef_gradient])
+        return loss + self.penalties @ point[:-1], np.append(parts_gradient, intercept_gradient)

@@ -8,10 +8,8 @@ from numpy.typing import ArrayLike
 from demur._core.errors import Notice
 from demur._core.threads import one_blas_thread
 from demur._core.validation import check_number
-from demur.svm.guess import Iterate, near_optimum, smoothed_multipliers
-from demur.svm.loss import DoubleHinge
-from demur.svm.problem import Matrix, Problem
-from demur.svm.restricted import CAREFUL, QUICK, Search, Vertex
+from demur.svm.problem import DoubleHinge, Matrix, Problem
+from demur.svm.restricted import CAREFUL, QUICK, Iterate, Search, Vertex, near_optimum, smoothed_multipliers
 
 _GAP_TOLERANCE = 1e-7  # a duality gap that needs no other attempt, as a share of the objective
 _GAP_ROUNDING = 1e-14  # is added to that, for an objective of zero

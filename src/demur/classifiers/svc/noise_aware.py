@@ -1,4 +1,4 @@
-"""The consistent rule of Blanchard et al., Section 7: a kernel machine with a cost-sensitive loss."""
+"""The rule of Blanchard et al., Section 7: a kernel machine with a cost-sensitive loss."""
 
 from typing import Any, Self
 
@@ -18,20 +18,25 @@ from demur._core.validation import checked_weights
 from demur.audit.detectors.near_copies import linked_rows
 from demur.classifiers.input_checks import check_two_classes, checked_numbers, complete_labels
 from demur.classifiers.noise_source import model_to_train_under, resolve_noise
-from demur.classifiers.svc.kernel_machine import LOSSES, WeightedRows, choose_c_and_gamma, fit_machine
 from demur.scoring.features import as_table
 from demur.scoring.folds import distinct_rows, make_splits, splits_within
+from demur.scoring.kernel_machine import LOSSES, WeightedRows, choose_c_and_gamma, fit_machine
 
 _NUMBERS: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64}
 
 
 class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
-    """A Gaussian-kernel machine for two classes that tends to the best classifier for the true labels.
+    """A Gaussian-kernel machine for two classes, whose loss is weighted to undo the flip rates.
 
     It weighs the loss by 1 - alpha on the second label and alpha on the first, as in equations (23) and (25) of [1]_.
     That moves the boundary to where P(given second | x) = alpha = (1 + first flip rate - second flip rate) / 2, which
     is where the true classes are equally likely. The alpha printed in the paper's Corollary 16 rests on its Lemma 15,
     which is flawed [2]_, and is right only for balanced classes.
+
+    So if mistakes strike at random within each class and the rates are right, the function of least expected loss is
+    the best classifier for the true labels. How near a fit comes to it is not guaranteed. The paper's proofs of
+    convergence (Theorems 18 and 19) need the exact kernel, and a penalty on the mean loss that falls more slowly than
+    one over the rows. A fixed grid of `C` and a fixed number of landmarks give neither.
 
     Parameters
     ----------

@@ -24,9 +24,8 @@ from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
 from demur.svm import bounds
 from demur.svm.dictionaries import DecisionStumps, GaussianBumps, column_names
-from demur.svm.loss import DoubleHinge
-from demur.svm.problem import SCORE_DECIMALS, Matrix, largest_size, scores_of
-from demur.svm.selection import Choice, fixed_choice
+from demur.svm.path import Choice, fixed_choice
+from demur.svm.problem import SCORE_DECIMALS, DoubleHinge, Matrix, largest_size, scores_of
 
 
 class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):

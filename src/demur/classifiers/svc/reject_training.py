@@ -14,9 +14,8 @@ from sklearn.utils.validation import has_fit_parameter
 from demur._core.errors import InputError
 from demur._core.frames import as_column
 from demur._core.threads import thread_map
-from demur.svm.loss import DoubleHinge
-from demur.svm.problem import Matrix, Problem, as_matrix
-from demur.svm.selection import Choice, Fold, Validation, candidate_thresholds, choose_alpha, choose_threshold
+from demur.svm.path import Choice, Fold, Validation, candidate_thresholds, choose_alpha, choose_threshold
+from demur.svm.problem import DoubleHinge, Matrix, Problem, as_matrix
 from demur.svm.solver import Solver
 
 Split = tuple[np.ndarray, np.ndarray]
