@@ -3,9 +3,9 @@ import pandas as pd
 from numpy.testing import assert_allclose
 from sklearn.feature_extraction.text import TfidfTransformer
 
+from demur.scoring.columns import TOKENISERS, Bag
 from demur.scoring.encoder import Encoder
 from demur.scoring.folds import Links, make_splits
-from demur.scoring.words import TOKENISERS, Bag
 
 
 def test_numbers_dates_and_categories():

@@ -13,7 +13,7 @@ import demur
 from demur import DemurWarning, InputError, NoiseAwareClassifier
 from demur._core.cells.parsing import mark_typed, read_frame, read_like
 from demur.classifiers.table_model import TableModel
-from demur.scoring import words
+from demur.scoring import columns
 from demur.scoring.table_reading import training_table
 
 ROWS = 150
@@ -139,13 +139,13 @@ def test_the_end_of_a_long_text_is_read():
 def test_a_text_past_the_limit_is_reported():
     texts = [f"a short text, number {number}" for number in range(30)]
     assert training_table(texts)[2] == []
-    assert [notice.code for notice in training_table([*texts, "a " * words.LONGEST_TEXT])[2]] == ["text_cut"]
+    assert [notice.code for notice in training_table([*texts, "a " * columns.LONGEST_TEXT])[2]] == ["text_cut"]
 
 
 def test_terms_are_counted_alike_in_batches(monkeypatch):
     texts = [["a", "b", "a"], [], ["b", "c"], ["a"]]
-    monkeypatch.setattr(words, "_TERMS_PER_BATCH", 1)
-    assert words._count(texts, {"a": 0, "b": 1}).toarray().tolist() == [[2, 1], [0, 0], [0, 1], [1, 0]]
+    monkeypatch.setattr(columns, "_TERMS_PER_BATCH", 1)
+    assert columns._count(texts, {"a": 0, "b": 1}).toarray().tolist() == [[2, 1], [0, 0], [0, 1], [1, 0]]
 
 
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")

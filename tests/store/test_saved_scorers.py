@@ -17,7 +17,7 @@ from store.make_kept import KEPT, figures_path
 import demur
 from demur import InputError
 from demur._core.threads import in_turn
-from demur.scoring import columns, smooth, words
+from demur.scoring import columns, smooth
 from demur.scoring.blend import fit_blend
 
 TABLE, _, LABELS = sample(400)
@@ -51,9 +51,9 @@ def test_the_default_learners_score_alike_and_saving_is_repeatable(blend, path):
     [
         (smooth, "_SQUARED_WIDTH", 1.0),
         (columns, "_CLIP", 0.5),
-        (words, "_TERMS_FOR_TREES", 3),
-        (words, "LONGEST_TEXT", 5),
-        (words, "_LEAST_TEXT_WEIGHT", 50),
+        (columns, "_TERMS_FOR_TREES", 3),
+        (columns, "LONGEST_TEXT", 5),
+        (columns, "_LEAST_TEXT_WEIGHT", 50),
     ],
 )
 def test_retuning_a_constant_changes_new_fits_and_no_saved_one(blend, path, monkeypatch, module, constant, value):
@@ -78,7 +78,7 @@ def assert_kept_model_is_unmoved():
 @pytest.mark.parametrize(
     ("module", "recipes", "default", "recipe"),
     [
-        (words, "TOKENISERS", "_TOKENISER_OF_NEW_FITS", list),
+        (columns, "TOKENISERS", "_TOKENISER_OF_NEW_FITS", list),
         (columns, "DATE_FEATURES", "_DATE_FEATURES_OF_NEW_FITS", lambda days: [days]),
         (columns, "SPELLINGS", "_SPELLING_OF_NEW_FITS", lambda cells: cells.str[-1]),
     ],

@@ -38,7 +38,6 @@ _MOST_SCORE_CELLS = 3e6
 _LEAST_SIZE = 10_000
 _MOST_SIZE = 120_000
 
-
 # Past either of these, two models are trained on disjoint halves: with rows to spare, more folds only cost time.
 _MOST_ROWS_FOR_MANY_FOLDS = 40_000
 _MOST_SCORES_FOR_MANY_FOLDS = 4e5  # rows x classes

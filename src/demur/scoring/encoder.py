@@ -11,10 +11,9 @@ from demur._core.cells.kinds import Kind, kinds_of_columns
 from demur._core.errors import InputError, listed
 from demur.pretrained.identity import Pretrained
 from demur.pretrained.vectors import EmbeddedTable, plain_table
-from demur.scoring.columns import CategoryEncoder, NumberEncoder
+from demur.scoring.columns import Bag, CategoryEncoder, NumberEncoder, TextEncoder, VectorEncoder
 from demur.scoring.features import as_frame, evenly_spaced, is_bag, take
 from demur.scoring.protocols import ColumnEncoder, ColumnEncoderType, Features, Matrix, Widths
-from demur.scoring.words import Bag, TextEncoder, VectorEncoder
 
 COLUMN_ENCODERS: list[ColumnEncoderType] = [NumberEncoder, CategoryEncoder, TextEncoder]
 _ROWS_FOR_LENGTH = 2_000  # bounds the rows that are encoded only to measure their length

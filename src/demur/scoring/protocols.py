@@ -1,7 +1,7 @@
 """What a column encoder and a base learner must offer to be part of the default scorer.
 
 A new one is a class, and an entry in `encoder.COLUMN_ENCODERS` or `blend.BASE_LEARNERS`. To be saved, it also needs a
-form in `store.records.scorer_records`.
+form in `persist.forms.scorers`.
 """
 
 from collections.abc import Mapping, Sequence

@@ -13,10 +13,9 @@ from demur._core.pictures import holds_picture_addresses, holds_pictures
 from demur.pretrained.identity import Choice, Embed, Medium, Pretrained
 from demur.pretrained.vectors import EmbeddedTable, embed_column, with_table
 from demur.scoring.blend import Blend
-from demur.scoring.columns import CategoryEncoder
+from demur.scoring.columns import LONGEST_TEXT, CategoryEncoder, TextEncoder
 from demur.scoring.encoder import Encoder
 from demur.scoring.features import as_table, evenly_spaced
-from demur.scoring.words import LONGEST_TEXT, TextEncoder
 
 _ROWS_FOR_UNSEEN = 2_000  # enough to tell whether most of a column is unseen
 

@@ -13,12 +13,21 @@ from demur.persist.record import Form, Text
 from demur.persist.tree_text import check_trees, shape_of
 from demur.pretrained.identity import Medium, Pretrained
 from demur.scoring.blend import Blend
-from demur.scoring.columns import DATE_FEATURES, SPELLINGS, CategoryEncoder, NumberEncoder, Scaler, features_per_date
+from demur.scoring.columns import (
+    DATE_FEATURES,
+    SPELLINGS,
+    TOKENISERS,
+    Bag,
+    CategoryEncoder,
+    NumberEncoder,
+    Scaler,
+    TextEncoder,
+    VectorEncoder,
+    features_per_date,
+)
 from demur.scoring.encoder import Encoder
-from demur.scoring.ridge_path import Linear
-from demur.scoring.smooth import KernelModel, Landmarks
+from demur.scoring.smooth import KernelModel, Landmarks, Linear
 from demur.scoring.trees import Trees
-from demur.scoring.words import TOKENISERS, Bag, TextEncoder, VectorEncoder
 
 _STYLES = {"number": (None, ".", ","), "date": (None, "day first", "month first")}
 _REVISION = re.compile(r"[0-9a-f]{40}|sha256:[0-9a-f]{64}")  # it becomes part of a file's name in the cache

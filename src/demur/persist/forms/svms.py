@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from demur._core.errors import Notice
-from demur.classifiers.svc.kernel_machine import KernelMachine
 from demur.classifiers.svc.noise_aware import NoiseAwareSVC
 from demur.classifiers.svc.reject import RejectSVC
 from demur.noise.estimate_holder import unwrapped
 from demur.noise.model import NoiseModel
 from demur.persist.fields import Array, Codes, Count, Field, Flag, Many, Part, declare, declare_estimator
 from demur.persist.record import Form
+from demur.scoring.kernel_machine import KernelMachine
 from demur.svm.dictionaries import DecisionStumps, GaussianBumps
-from demur.svm.loss import DoubleHinge
 from demur.svm.path import SolutionPath
+from demur.svm.problem import DoubleHinge
 
 _NUMBERS = "iuf"
 _NOISE = Field("noise", write=lambda model: unwrapped(model.noise))

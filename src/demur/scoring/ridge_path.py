@@ -1,3 +1,0 @@
-"""Its contents are in `smooth`."""
-
-from demur.scoring.smooth import Linear as Linear

@@ -1,3 +1,0 @@
-"""Its contents are in `problem`."""
-
-from demur.svm.problem import DoubleHinge as DoubleHinge
