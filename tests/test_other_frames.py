@@ -153,7 +153,7 @@ def mixture(of):
 
 def page_cells(of):
     found = demur.estimate_noise_from_scores(TABLE[CLASSES], TABLE["label"], random_state=0)
-    return [float(row.cells[0].text) for row in suspects_section(found, of.table(NUMBERS)).unfolded]
+    return [float(row.cells[0].text) for row in suspects_section(found, of.table(NUMBERS)).rows[:10]]
 
 
 @pytest.mark.parametrize(
@@ -216,7 +216,7 @@ def test_the_pictures_of_a_dataset_are_embedded(tmp_path):
         model = demur.NoiseAwareClassifier(embed=True, **QUICK).fit(stored["image"], GIVEN)
         assert np.mean(model.predict(stored["image"]) == TRUE) > 0.9
         found = demur.estimate_noise(stored, GIVEN, embed=True, **QUICK)
-    assert all(row.cells[0].picture for row in suspects_section(found, stored).unfolded[:3])
+    assert all(row.cells[0].picture for row in suspects_section(found, stored).rows[:3])
 
 
 def test_a_dataset_shows_the_columns_of_its_format_and_the_fields_of_its_records():

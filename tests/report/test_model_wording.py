@@ -107,7 +107,7 @@ def test_the_commands(tmp_path, monkeypatch):
     frame[["label", "p", "guess"]].to_csv("t.csv", index=False)
     run("audit", "t.csv", "--label", "label", "--scores", "p")
     evaluate = ("evaluate", "t.csv", "--label", "label", "--prediction", "guess", "--audit", "t-audit")
-    assert run(*evaluate).stdout.startswith(f"The model's figures, corrected {PARTLY}")
+    assert run(*evaluate).stdout.startswith(f"Corrected {PARTLY}")
     assert json.loads(run(*evaluate, "--random-mistakes", "--json").stdout)["random_mistakes"]
     assert "Leave out" in refused(*evaluate[:6], "--flip-rate", "fine=0.1", "--no-random-mistakes")
 

@@ -12,7 +12,6 @@ from report.cases import HOSTILE, SHAPES, Parsed, case, cells_for, page_of, pars
 import demur
 from demur._core.errors import Notice
 from demur._core.text import percent, span
-from demur.metrics.results import assumptions
 from demur.noise.check.plan import estimate_on_rows
 from demur.noise.wording import class_table, footing, headline
 from demur.report import audit_page, evaluation_page, training_page
@@ -195,12 +194,13 @@ def test_matplotlib_settings_neither_change_a_page_nor_are_changed():
 
 
 @pytest.mark.slow
-def test_a_page_needs_no_pyplot():
+def test_only_what_draws_imports_matplotlib_and_a_page_needs_no_pyplot():
     code = (
-        "import sys, demur; y = [0, 1] * 20; demur.report.evaluation_page(demur.evaluate(y, y, scores=y));"
-        "sys.exit('matplotlib.pyplot' in sys.modules)"
+        "import sys, demur.report.pages.page, demur.report.pages.annotators; assert 'matplotlib' not in sys.modules;"
+        "y = [0, 1] * 20; demur.report.evaluation_page(demur.evaluate(y, y, scores=y));"
+        "assert 'matplotlib.pyplot' not in sys.modules"
     )
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def judged_by(shape, noise, **options):
@@ -216,6 +216,7 @@ def test_an_evaluation_shows_every_measure_beside_its_uncorrected_value(shape):
     page = Parsed(evaluation_page(judged, noise=found, cells=cells_for(shape)))
     claim = "is right on about" if shape == "checked" else "counts as right on"
     assert f"{claim} {percent(judged.accuracy.value)}" in page["header"]
+    assert " ".join(repr(judged).split("\n\n")[0].split()) in page["header"]
     assert headline(found) in page["header"]
     assert ("Corrected only for the random part" in page["header"]) == (shape != "checked")
     for one in judged.measures.values():
@@ -271,7 +272,7 @@ def test_the_page_of_a_file_numbers_rows_from_one_and_speaks_of_commands():
     page = Parsed(page)
     worst = np.lexsort((-found.suspicion, ~found.flagged))[0]
     assert re.search(r"Row (\d+)", page["suspects"])[1] == str(worst + 1)
-    assert f"From an audit. {assumptions(judged)}" in page["header"]
+    assert f"From an audit. {judged._summary().notes[0]}" in page["header"]
     assert "demur evaluate … --audit DIR" in page["header"]
     assert page["warnings"].count("The file is odd.") == 1
 
@@ -296,7 +297,7 @@ def test_bad_input_is_refused(make, message):
 def test_results_show_in_a_notebook_with_names_as_text():
     found = case("hostile")[0]
     judged = judged_by("hostile", found)
-    for result, rests_on in ((found, footing(found)), (judged, assumptions(judged))):
+    for result, rests_on in ((found, footing(found)), (judged, judged._summary().notes[0])):
         shown = Parsed(result._repr_html_())
         assert HOSTILE[0] in shown["head"]
         assert rests_on in shown["head"]

@@ -1,19 +1,34 @@
 """The results of `evaluate` and `compare`, their parts, and their wording."""
 
-import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, Notice, listed
-from demur._core.notebook import fragment
+from demur._core.summary import Summarised, Summary
 from demur._core.text import percent
 from demur.metrics.copied_labels import COPIED
 from demur.metrics.standing import Standing, standing_of
 from demur.noise.wording import BOTH_ASSUMPTIONS
+
+_OTHERWISE = "If mistakes fall on hard items, or the model has learned them, only a spot check of these rows can tell."
+_AT_RANDOM = f"assumes that mistakes strike at random within each class. {_OTHERWISE}"
+_FOOTINGS = {
+    "given-labels": "This takes the labels as true: nothing is corrected.",
+    "known-rates": f"This takes the stated flip rates as exact, and {_AT_RANDOM}",
+    "labels": (
+        f"This rests on flip rates estimated from the labels alone, and assumes that {BOTH_ASSUMPTIONS}. {_OTHERWISE}"
+    ),
+    "votes": f"This rests on the flip rates that the votes suggest for their combined labels, and {_AT_RANDOM}",
+    "checked-rates": (
+        "This rests on flip rates from a spot check of other rows. It takes the same constant rates to hold here, and "
+        f"{_AT_RANDOM}"
+    ),
+    "spot-check": "This rests on a spot check of these rows, and assumes nothing about how mistakes arise.",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -133,25 +148,8 @@ class Confusion:
         return table
 
 
-_OTHERWISE = "If mistakes fall on hard items, or the model has learned them, only a spot check of these rows can tell."
-_AT_RANDOM = f"assumes that mistakes strike at random within each class. {_OTHERWISE}"
-_FOOTINGS = {
-    "given-labels": "This takes the labels as true: nothing is corrected.",
-    "known-rates": f"This takes the stated flip rates as exact, and {_AT_RANDOM}",
-    "labels": (
-        f"This rests on flip rates estimated from the labels alone, and assumes that {BOTH_ASSUMPTIONS}. {_OTHERWISE}"
-    ),
-    "votes": f"This rests on the flip rates that the votes suggest for their combined labels, and {_AT_RANDOM}",
-    "checked-rates": (
-        "This rests on flip rates from a spot check of other rows. It takes the same constant rates to hold here, and "
-        f"{_AT_RANDOM}"
-    ),
-    "spot-check": "This rests on a spot check of these rows, and assumes nothing about how mistakes arise.",
-}
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Judged:
+class Judged(Summarised):
     """Measures, and what they rest on."""
 
     classes: np.ndarray
@@ -243,132 +241,21 @@ class Judged:
             )
         return self.measures[name]
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class JudgedPair(Judged):
-    """Its measures are differences: those of `a` minus those of `b`."""
-
-    a: Mapping[str, Measure]
-    b: Mapping[str, Measure]
-
-
-def standing(judged: Judged) -> Standing:
-    """What its figures may be called."""
-    return standing_of(judged.basis, judged.warnings, random_mistakes=judged.random_mistakes)
-
-
-def assumptions(judged: Judged) -> str:
-    """The footing without its caveat, to follow a headline that has given it."""
-    return _FOOTINGS[judged.basis]
-
-
-def _frame(measures: Mapping[str, Measure]) -> pd.DataFrame:
-    return pd.DataFrame(map(asdict, measures.values()), index=pd.Index(list(measures), name="measure"))
-
-
-_MOST_CLASSES_SHOWN = 12
-_LINE_WIDTH = 100
-
-
-def headline(judged: Judged) -> str:
-    words = standing(judged)
-    if isinstance(judged, JudgedPair):
-        sentences = [f"Model A minus model B, {words.phrase}: {_verdict(judged)}."]
-    else:
-        subject = "The model's figures," if words.caveat else "The model"
-        sentences = [f"{subject} {words.phrase}, from {judged.rows:,} rows."]
-        if is_copy(judged):
-            sentences.insert(0, "The predictions are the given labels, or nearly so: these labels cannot judge them.")
-    if words.caveat:
-        sentences.append(words.caveat)
-    if judged.average != "binary":
-        sentences.append(f"Averages over classes are {judged.average}.")
-    elif judged.pos_label is not None:
-        sentences.append(f"The positive class is {listed([judged.pos_label])}.")
-    if judged.answered is not None:
-        sentences.append("Accuracy, precision, recall and F1 count answered rows only.")
-    sentences += conditions(judged)
-    return " ".join(sentences)
-
-
-def conditions(judged: Judged) -> Iterator[str]:
-    """What only an evaluation can be asked for."""
-    prior = getattr(judged, "class_prior", None)
-    if prior is not None:
-        rarest = prior.argmin()
-        share = f"{percent(prior[rarest])} of rows are {listed([judged.classes[rarest]])}"
-        yield f"The figures are for the stated class prior, under which {share}."
-    rate = getattr(judged, "false_positive_rate", None)
-    if rate is not None:
-        yield f"recall_at_fpr is the recall at a false-positive rate of {100 * rate:g}%."
-
-
-def is_copy(judged: Judged) -> bool:
-    """Whether some model's predictions are all but the given labels."""
-    return any(notice.code == COPIED for notice in judged.warnings)
-
-
-def measure_table(judged: Judged) -> pd.DataFrame:
-    return pd.DataFrame(
-        [_cells(measure, judged) for measure in judged.measures.values()],
-        index=pd.Index(list(judged.measures), name="measure"),
-        columns=[standing(judged).column, f"{100 * judged.confidence:g}% interval", "uncorrected"],
-    )
-
-
-def class_table(judged: Judged) -> pd.DataFrame:
-    column = standing(judged).column
-    suffix = "" if column == "value" else f", {column}"
-    columns = {}
-    for name in ("precision", "recall"):
-        by_class = [_cells(measures[name], judged) for measures in judged.by_class.values()]
-        columns[name + suffix] = [f"{cells.value} ({cells.interval})" for cells in by_class]
-    return pd.DataFrame(columns, index=pd.Index(list(judged.by_class), name="class"))
-
-
-def as_text(judged: Judged) -> str:
-    tables = [
-        table.reset_index().to_string(index=False, max_rows=_MOST_CLASSES_SHOWN, max_colwidth=40, col_space=7)
-        for table in (measure_table(judged), class_table(judged))
-    ]
-    warnings = [f"Warning ({notice.code}): {notice.message}" for notice in judged.warnings]
-    notes = [textwrap.fill(note, _LINE_WIDTH) for note in (assumptions(judged), *warnings)]
-    return "\n\n".join([textwrap.fill(headline(judged), _LINE_WIDTH), *tables, *notes])
-
-
-def as_html(judged: Judged) -> str:
-    tables = [measure_table(judged), class_table(judged)]
-    return fragment(headline(judged), tables, assumptions(judged), judged.warnings)
-
-
-class _Cells(NamedTuple):
-    value: str
-    interval: str
-    uncorrected: str
-
-
-def _cells(measure: Measure, judged: Judged) -> _Cells:
-    style = "+.3f" if isinstance(judged, JudgedPair) else ".3f"
-    return _Cells(
-        value=f"{measure.value:{style}}",
-        interval=f"{measure.low:{style}} to {measure.high:{style}}",
-        uncorrected=f"{measure.uncorrected:{style}}",
-    )
-
-
-def _verdict(compared: JudgedPair) -> str:
-    if is_copy(compared):
-        return "no verdict, since one model's predictions are the given labels, or nearly so"
-    difference = compared.accuracy
-    wins = "comes out ahead" if standing(compared).caveat else "is more accurate"
-    if difference.low > 0:
-        return f"A {wins}"
-    if difference.high < 0:
-        return f"B {wins}"
-    return "these rows cannot tell which is more accurate"
-
-
-__all__ = ["Comparison", "Confusion", "Curve", "Evaluation", "Measure"]
+    def _summarised(self, headline: str, style: str, *conditions: str) -> Summary:
+        """`style` is the format of the figures, and `conditions` are sentences on what was measured."""
+        scope = [f"The figures are {standing(self).phrase}, from {self.rows:,} rows."]
+        if self.average != "binary":
+            scope.append(f"Averages over classes are {self.average}.")
+        elif self.pos_label is not None:
+            scope.append(f"The positive class is {listed([self.pos_label])}.")
+        if self.answered is not None:
+            scope.append("Accuracy, precision, recall and F1 count answered rows only.")
+        return Summary(
+            headline=headline,
+            tables=[measure_table(self, style), class_table(self, style)],
+            notes=[_FOOTINGS[self.basis], " ".join([*scope, *conditions])],
+            warnings=self.warnings,
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -433,15 +320,14 @@ class Evaluation(Judged):
         """The recall where the false-positive rate is `false_positive_rate`. None unless that was given."""
         return self.measures.get("recall_at_fpr")
 
-    def __repr__(self) -> str:
-        return as_text(self)
-
-    def _repr_html_(self) -> str:
-        return as_html(self)
+    def _summary(self) -> Summary:
+        rate = self.false_positive_rate
+        cut = [] if rate is None else [f"recall_at_fpr is the recall at a false-positive rate of {100 * rate:g}%."]
+        return self._summarised(headline(self), ".3f", *cut)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(JudgedPair):
+class Comparison(Judged):
     """Model A minus model B on true labels, measure by measure. `demur.compare` returns it.
 
     Attributes
@@ -479,8 +365,96 @@ class Comparison(JudgedPair):
     (0.25, 1.0, 0.75)
     """
 
-    def __repr__(self) -> str:
-        return as_text(self)
+    a: Mapping[str, Measure]
+    b: Mapping[str, Measure]
 
-    def _repr_html_(self) -> str:
-        return as_html(self)
+    def _summary(self) -> Summary:
+        return self._summarised(headline(self), "+.3f")
+
+
+def standing(judged: Judged) -> Standing:
+    """What its figures may be called."""
+    return standing_of(judged.basis, judged.warnings, random_mistakes=judged.random_mistakes)
+
+
+def assumptions(judged: Judged) -> str:
+    return _FOOTINGS[judged.basis]
+
+
+def headline(judged: Evaluation | Comparison) -> str:
+    words = standing(judged)
+    if isinstance(judged, Comparison):
+        return f"Model A minus model B, {words.phrase}: {_verdict(judged)}. {words.caveat}".strip()
+    if np.isnan(judged.accuracy.value):
+        return "The model answers no rows, so its accuracy is undefined."
+    if _is_copy(judged):
+        return "The predictions are the given labels, or nearly so: these labels cannot judge them."
+    sentences = [_how_often_right(judged), words.caveat]
+    if judged.answered is not None:
+        sentences.append(f"It hands {percent(1 - judged.answered.value)} to a person.")
+    if judged.class_prior is not None:
+        rarest = judged.class_prior.argmin()
+        share = f"{percent(judged.class_prior[rarest])} of rows are {listed([judged.classes[rarest]])}"
+        sentences.append(f"The figures are for the stated class prior, under which {share}.")
+    return " ".join(filter(None, sentences))
+
+
+def _how_often_right(judged: Evaluation) -> str:
+    """Where a warning puts the correction in doubt, it gives only the interval."""
+    words = standing(judged)
+    rows = "rows" if judged.answered is None else "the rows that it answers"
+    ends = f"{percent(judged.accuracy.low)} to {percent(judged.accuracy.high)}"
+    share = f"{percent(judged.accuracy.value)} of {rows} ({100 * judged.confidence:g}% interval: {ends})"
+    if words.in_doubt:
+        share = f"anything from {ends} of {rows}"
+    if words.caveat:
+        return f"{words.phrase.capitalize()}, the model counts as right on {share}."
+    if words.in_doubt:
+        return f"The model may be right on {share}."
+    if judged.basis == "given-labels":
+        return f"The model agrees with the given label on {share}."
+    model = "The model" if judged.basis == "spot-check" else "If label mistakes are random, the model"
+    return f"{model} is right on about {share}."
+
+
+def _verdict(compared: Comparison) -> str:
+    if _is_copy(compared):
+        return "no verdict, since one model's predictions are the given labels, or nearly so"
+    difference = compared.accuracy
+    wins = "comes out ahead" if standing(compared).caveat else "is more accurate"
+    if difference.low > 0:
+        return f"A {wins}"
+    if difference.high < 0:
+        return f"B {wins}"
+    return "these rows cannot tell which is more accurate"
+
+
+def _is_copy(judged: Judged) -> bool:
+    """Whether some model's predictions are all but the given labels."""
+    return any(notice.code == COPIED for notice in judged.warnings)
+
+
+def measure_table(judged: Judged, style: str = ".3f") -> pd.DataFrame:
+    return pd.DataFrame(
+        [(f"{one.value:{style}}", _ends(one, style), f"{one.uncorrected:{style}}") for one in judged.measures.values()],
+        index=pd.Index(list(judged.measures), name="measure"),
+        columns=[standing(judged).column, f"{100 * judged.confidence:g}% interval", "uncorrected"],
+    )
+
+
+def class_table(judged: Judged, style: str = ".3f") -> pd.DataFrame:
+    column = standing(judged).column
+    suffix = "" if column == "value" else f", {column}"
+    columns = {
+        name + suffix: [f"{own[name].value:{style}} ({_ends(own[name], style)})" for own in judged.by_class.values()]
+        for name in ("precision", "recall")
+    }
+    return pd.DataFrame(columns, index=pd.Index(list(judged.by_class), name="class"))
+
+
+def _ends(measure: Measure, style: str) -> str:
+    return f"{measure.low:{style}} to {measure.high:{style}}"
+
+
+def _frame(measures: Mapping[str, Measure]) -> pd.DataFrame:
+    return pd.DataFrame(map(asdict, measures.values()), index=pd.Index(list(measures), name="measure"))

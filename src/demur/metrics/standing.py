@@ -26,7 +26,7 @@ _EITHER_WAY = "The truth may be well off in either direction."
 class Standing:
     """How far the figures stand for those on true labels."""
 
-    phrase: str  # follows "The model"
+    phrase: str  # follows "The figures are"
     caveat: str = ""  # a sentence that must come with a headline
     heading: str  # of a page's column of figures
     column: str = "value"  # the same in a text table, where there is less room
@@ -63,7 +63,6 @@ _DOUBTFUL = Standing(
     column="corrected",
     gauge="Corrected",
     legend="Corrected, but in doubt",
-    in_doubt=True,
 )
 _LEFT_UNCORRECTED = Standing(
     phrase="on the given labels, since the classes overlap too much to correct for mistakes",
@@ -78,7 +77,6 @@ _LEFT_UNCORRECTED = Standing(
 
 def standing_of(basis: str, notices: Iterable[Notice], *, random_mistakes: bool) -> Standing:
     codes = {notice.code for notice in notices}
-    in_doubt = bool(codes & _DOUBTS)
     if basis == "given-labels":
         return _GIVEN
     if basis == "spot-check":
@@ -87,7 +85,9 @@ def standing_of(basis: str, notices: Iterable[Notice], *, random_mistakes: bool)
         caveat = "The intervals run from no wrong labels to as many as were estimated."
         return replace(_LEFT_UNCORRECTED, caveat=caveat) if random_mistakes else _LEFT_UNCORRECTED
     if basis in ("labels", "votes") and not random_mistakes:
-        return replace(_RANDOM_PART, in_doubt=in_doubt)
-    if in_doubt:
-        return _DOUBTFUL
-    return _CHECKED_ELSEWHERE if basis == "checked-rates" else _TRUE
+        words = _RANDOM_PART
+    elif codes & _DOUBTS:
+        words = _DOUBTFUL
+    else:
+        words = _CHECKED_ELSEWHERE if basis == "checked-rates" else _TRUE
+    return replace(words, in_doubt=bool(codes & _DOUBTS) or "out_of_range" in codes)

@@ -1,18 +1,18 @@
 """What a page and a terminal say about the annotators, however many there are."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from demur._core.errors import listed
+from demur._core.interval import Interval
 from demur._core.printout import BLANK, Paragraph, Piece, TextTable
 from demur._core.text import percent
 from demur.noise.annotators import LEAST_CHECKED, as_text, most_harmful_first
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.panel import Panel
-from demur.report.pages.page import Range, share_range
 from demur.workspace.files import ANNOTATORS
 
 _UNFOLDED = 15
@@ -23,18 +23,16 @@ _LEAST_VOTES_FOR_A_MISTAKE = 20  # with fewer, a flip matrix is mostly everyone'
 _LEAST_MISTAKE = 0.1  # as a share of the true class
 
 
-@dataclass(frozen=True, kw_only=True)
-class AnnotatorLine:
+class AnnotatorLine(NamedTuple):
     name: object
     votes: int
     checked: int
-    accuracy: Range
+    accuracy: Interval
     verdict: str
     mistake: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Band:
+class Band(NamedTuple):
     """The annotators whose accuracy lies in one range."""
 
     text: str
@@ -42,14 +40,13 @@ class Band:
     share_of_votes: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class AnnotatorSection:
+class AnnotatorSection(NamedTuple):
     is_slices: bool
     summary: str
     footing: str
-    bands: Sequence[Band]  # none if every annotator is in sight
-    unfolded: Sequence[AnnotatorLine]
-    folded: Sequence[AnnotatorLine]
+    bands: list[Band]  # none if every annotator is in sight
+    unfolded: list[AnnotatorLine]
+    folded: list[AnnotatorLine]
     not_shown: int
 
 
@@ -64,7 +61,7 @@ def annotator_section(found: NoiseEstimate) -> AnnotatorSection | None:
             name=line.Index,
             votes=line.votes,
             checked=line.checked,
-            accuracy=share_range(line.accuracy, np.array([line.low, line.high]), known=not np.isnan(line.accuracy)),
+            accuracy=Interval(line.accuracy, line.low, line.high),
             verdict=line.verdict,
             mistake=_commonest_mistake(panel, line.code, found.true_prior) if found.basis == "votes" else "",
         )

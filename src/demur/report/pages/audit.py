@@ -10,31 +10,22 @@ import numpy as np
 import pandas as pd
 
 from demur._core.cells.spellings import unescape
-from demur._core.errors import Notice
+from demur._core.interval import Interval
+from demur._core.summary import Summary
 from demur._core.text import percent, span
 from demur.metrics.own_scores import own_score_curves
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.wording import BOTH_ASSUMPTIONS, footing, headline, review_advice, samples_headline
 from demur.report.pages.annotators import annotator_section
-from demur.report.pages.labels import Cells, Suspects, check_cells, labels_section, suspects_section
-from demur.report.pages.measures import audit_curves_section
-from demur.report.pages.page import (
-    Line,
-    Opening,
-    Range,
-    Step,
-    Table,
-    exact_share,
-    how_often,
-    level_text,
-    render,
-    share_range,
-)
+from demur.report.pages.labels import Cells, RowNames, labels_section, suspects_section
+from demur.report.pages.measures import audit_curves
+from demur.report.pages.page import Bar, Line, Opening, Step, Table, level_text, render, sure_if
 from demur.report.plots.display import check_kind
 from demur.workspace.files import ROWS
 from demur.workspace.sheet import ANSWER, CHECK
 from demur.workspace.state import Audit, ReviewStanding, Source
 
+_MOST_SAMPLES = 4  # bars that leave room on the first screen for what to do next
 _MOST_CHANGES_LISTED = 12
 NEXT_ROUND = 50  # rows to suggest for a round through the sheet
 
@@ -75,15 +66,11 @@ def review_sentence(standing: ReviewStanding, confidence: float) -> str:
 def _before_and_after(standing: ReviewStanding, found: NoiseEstimate) -> Table | None:
     if standing.remaining is None:
         return None
-    share, *interval = standing.remaining
     lines = [
-        Line("Before", [share_range(found.wrong_share, found.wrong_share_interval)], "as they were given"),
-        Line("After", [share_range(share, np.array(interval))], "as demur apply writes them"),
+        Line("Before", [Interval.of(found.wrong_share, found.wrong_share_interval)], "as they were given"),
+        Line("After", [Interval(*standing.remaining)], "as demur apply writes them"),
     ]
     return Table(heading="Labels", columns=[("Wrong", "")], lines=lines)
-
-
-_MOST_SAMPLES = 4  # bars that leave room on the first screen for what to do next
 
 
 class StoredCells(Protocol):
@@ -126,10 +113,8 @@ def audit_page(found: NoiseEstimate, *, cells: Cells = None, title: str = "", sa
     True
     """
     check_kind("found", found, NoiseEstimate, "the result of estimate_noise")
-    check_cells(found, cells)
-    suspects = suspects_section(found, cells)
-    opening = _opening(found, title=str(title), step=_step_in_python(found), warnings=found.warnings, samples=samples)
-    return _page(found, opening, suspects, samples=samples)
+    opening = _opening(found, title=str(title), step=_step_in_python(found), samples=samples)
+    return _page(found, opening, cells, samples=samples)
 
 
 def folder_page(audit: Audit, cells: StoredCells) -> str:
@@ -145,13 +130,11 @@ def folder_page(audit: Audit, cells: StoredCells) -> str:
             table[name] = source.pictures(name, table[name], positions)
         return table.drop(columns=[source.label], errors="ignore")
 
-    suspects = suspects_section(found, content, partial(row_names, source))
-    step = _folder_step(audit)
-    opening = _opening(found, title=", ".join(source.file_rows), step=step, warnings=audit.warnings, samples=samples)
-    if audit.review is None:
-        return _page(found, opening, suspects, samples=samples)
-    review = review_section(audit.review, found)
-    return _page(found, replace(opening, lede=review.sentence), suspects, samples=samples, review=review)
+    review = None if audit.review is None else review_section(audit.review, found)
+    opening = _opening(found, title=", ".join(source.file_rows), step=_folder_step(audit), samples=samples)
+    summary = replace(opening.summary, warnings=audit.warnings)
+    opening = replace(opening, summary=summary, lede="" if review is None else review.sentence)
+    return _page(found, opening, content, partial(row_names, source), samples=samples, review=review)
 
 
 def row_names(source: Source, positions: np.ndarray) -> Sequence[str]:
@@ -159,8 +142,15 @@ def row_names(source: Source, positions: np.ndarray) -> Sequence[str]:
 
 
 def _page(
-    found: NoiseEstimate, opening: Opening, suspects: Suspects, *, samples: bool, review: ReviewSection | None = None
+    found: NoiseEstimate,
+    opening: Opening,
+    cells: Cells,
+    names: RowNames | None = None,
+    *,
+    samples: bool,
+    review: ReviewSection | None = None,
 ) -> str:
+    suspects = suspects_section(found, cells, names)
     own = None if found._has_votes else own_score_curves(found)  # the scores of votes are no model's
     return render(
         "audit.html",
@@ -169,95 +159,92 @@ def _page(
         labels=labels_section(found, samples=samples),
         suspects=suspects,
         annotators=annotator_section(found),
-        curves=None if own is None else audit_curves_section(own),
-        curve_warnings=[] if own is None else [notice for notice in own.warnings if notice not in opening.warnings],
+        own=own,
+        curves=[] if own is None else audit_curves(own),
     )
 
 
-def _opening(found: NoiseEstimate, *, title: str, step: Step, warnings: Sequence[Notice], samples: bool) -> Opening:
-    findings = found
+def _opening(found: NoiseEstimate, *, title: str, step: Step, samples: bool) -> Opening:
+    summary = Summary(headline=headline(found), notes=[footing(found)], warnings=found.warnings)
     return Opening(
         kind="Label audit",
         title=title,
         checked=found.check is not None,
-        headline=samples_headline(findings) if samples else headline(findings),
+        summary=replace(summary, headline=samples_headline(found)) if samples else summary,
         gauge=_gauge(found, samples=samples),
         sureness=_sureness(found),
-        footing=footing(findings),
         step=step,
-        warnings=warnings,
     )
 
 
-def _gauge(found: NoiseEstimate, *, samples: bool) -> list[Line]:
+def _gauge(found: NoiseEstimate, *, samples: bool) -> list[Bar]:
     """The headline as bars. It has none where a short bar would pass for a sign that the labels are right."""
-    findings = found
-    if not findings._has_figures:
+    if not found._has_figures:
         return []
-    if findings._random_part_only:
+    if found._random_part_only:
         return _floor_gauge(found)
     if found.trusted.any():
         return _hidden_rows_gauge(found)
     if samples:
         worst = np.argsort(-found.contamination, kind="stable")[:_MOST_SAMPLES]
-        return [Line("Wrong in", [_contamination(found, k)], found.classes[k]) for k in worst]
-    wrong = share_range(found.wrong_share, found.wrong_share_interval)
+        return [Bar("Wrong in", _contamination(found, k), found.classes[k]) for k in worst]
+    wrong = Interval.of(found.wrong_share, found.wrong_share_interval)
     if found.check is None:
-        return [Line("Wrong labels", [wrong])] if wrong.low > 0 else []
-    alone = findings._labels_alone
-    before = share_range(alone.wrong_share, alone.wrong_share_interval, known=bool(findings._evidence.measured.any()))
+        return [Bar("Wrong labels", wrong)] if wrong.low > 0 else []
+    alone = found._labels_alone
+    before = Interval.of(alone.wrong_share if found._evidence.measured.any() else np.nan, alone.wrong_share_interval)
     name = "By the labels alone" if found.random_mistakes else "Random part, by the labels alone"
-    return [Line("By the spot check", [wrong]), Line("By the votes alone" if findings._has_votes else name, [before])]
+    return [Bar("By the spot check", wrong), Bar("By the votes alone" if found._has_votes else name, before)]
 
 
-def _floor_gauge(found: NoiseEstimate) -> list[Line]:
+def _floor_gauge(found: NoiseEstimate) -> list[Bar]:
     """The floor under the wrong share, as a bar that stays open all the way up."""
     low = found.wrong_share_interval[0]
     if low == 0 or found.trusted.any() or found._classes_overlap:
         return []
-    return [Line("Wrong labels", [Range(text=f"{percent(low)} or any higher share", value=None, low=low, high=1)])]
+    return [Bar("Wrong labels", Interval(np.nan, low, 1), text=f"{percent(low)} or any higher share")]
 
 
-def _hidden_rows_gauge(found: NoiseEstimate) -> list[Line]:
+def _hidden_rows_gauge(found: NoiseEstimate) -> list[Bar]:
     """The share of rows that carry the first trusted label, beside the share that are truly of that class."""
     k = int(found.trusted.argmax())
     if not found.measured[k]:
         return []
-    labelled = exact_share(found.given_prior[k])
-    true = share_range(found.true_prior[k], found.true_prior_interval[k])
-    return [Line("Rows labelled", [labelled], found.classes[k]), Line("Rows truly", [true], found.classes[k])]
+    true = Interval.of(found.true_prior[k], found.true_prior_interval[k])
+    return [
+        Bar.counted("Rows labelled", found.given_prior[k], found.classes[k]),
+        Bar("Rows truly", true, found.classes[k]),
+    ]
 
 
-def _contamination(found: NoiseEstimate, k: int) -> Range:
-    interval = found.contamination_interval[k]
-    known = found._contamination_measured[k] and (found.check is not None or interval[0] > 0)
-    return share_range(found.contamination[k], interval, known=known)
+def _contamination(found: NoiseEstimate, k: int) -> Interval:
+    ends = found.contamination_interval[k]
+    known = found._contamination_measured[k] and (found.check is not None or ends[0] > 0)
+    return Interval.of(found.contamination[k] if known else np.nan, ends)
 
 
 def _sureness(found: NoiseEstimate) -> str:
-    ranges = how_often(found.confidence)
     if found.check is not None:
-        return f"If the checked labels are right, {ranges}."
-    findings = found
-    if not findings._has_figures:
+        return sure_if("the checked labels are right", found.confidence)
+    if not found._has_figures:
         return "Not at all. Nothing could be measured, which is no sign that the labels are right."
-    if findings._has_votes:
+    if found._has_votes:
         return (
             "Only as a guide. Annotators go wrong on the same hard items, so the truth is often twice as high or more."
         )
-    doubts = int(np.sum(findings._overlapping | ~found.measured))
+    doubts = int(np.sum(found._overlapping | ~found.measured))
     if doubts:
         which = "every class" if doubts == len(found.classes) else f"{doubts:,} of the {len(found.classes):,} classes"
         return (
             f"Not very. In {which}, wrong labels cannot be told from rows "
             "that are just hard to classify. Even the ranges hold only if the mistakes are random."
         )
-    if findings._random_part_only:
+    if found._random_part_only:
         return (
             "Only as a floor. Mistakes made by people or rules are mostly not random, so the truth usually lies above "
             "the ranges on this page."
         )
-    return f"If {BOTH_ASSUMPTIONS}, {ranges}. Nobody has checked that."
+    return f"{sure_if(BOTH_ASSUMPTIONS, found.confidence)} Nobody has checked that."
 
 
 def _step_in_python(found: NoiseEstimate) -> Step:

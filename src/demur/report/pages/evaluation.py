@@ -14,20 +14,26 @@ from demur._core.errors import DemurWarning, InputError, Notice, listed
 from demur._core.text import percent
 from demur.classifiers.noise_aware import NoiseAwareClassifier
 from demur.classifiers.table_model import held_out_evaluation
-from demur.metrics.results import Comparison, Evaluation, assumptions, conditions, is_copy, standing
-from demur.metrics.results import headline as verdict
-from demur.metrics.standing import Standing
+from demur.metrics.results import Comparison, Evaluation, standing
 from demur.metrics.truth import check_noise
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import unwrapped
 from demur.noise.model import NoiseModel
 from demur.noise.wording import headline, samples_headline
 from demur.report.pages.audit import row_names
-from demur.report.pages.labels import Cells, RowNames, check_cells, labels_section, suspects_section
-from demur.report.pages.measures import differences_table, evaluation_curves_section, measure_range, measures_section
-from demur.report.pages.page import Line, Opening, Range, Step, exact_share, how_often, level_text, render
+from demur.report.pages.labels import Cells, RowNames, labels_section, suspects_section
+from demur.report.pages.measures import (
+    class_table,
+    confusion_section,
+    differences_table,
+    evaluation_curves,
+    measures_table,
+)
+from demur.report.pages.page import Bar, Opening, Step, render, sure_if
 from demur.report.plots.display import check_kind
 from demur.workspace.state import Source
+
+_AUDIT_COMMANDS = "demur audit FILE --label COL\ndemur verify DIR"
 
 Noise: TypeAlias = NoiseEstimate | NoiseModel | None
 
@@ -71,7 +77,7 @@ def evaluation_page(judged: Evaluation, *, noise: Noise = None, cells: Cells = N
     check_noise(noise)
     if noise is not None and (judged.basis == "given-labels" or noise.classes.tolist() != judged.classes.tolist()):
         raise InputError(f"This evaluation was not corrected by noise for {listed(noise.classes)}. Pass both the same.")
-    return model_page(opening_of(judged, noise, title), judged, noise, cells)
+    return _page(_opening(judged, noise, title), judged, noise, cells)
 
 
 def evaluation_file_page(
@@ -88,149 +94,12 @@ def evaluation_file_page(
 
     `origin` is a sentence on where the noise comes from. `cells` is the table, if `noise` was estimated from its rows.
     """
-    notices = [*warnings, *judged.warnings]
-    if compared is not None:
-        notices += compared.warnings
-    opening = replace(
-        opening_of(judged, noise, title),
-        footing=f"{origin} {assumptions(judged)}",
-        warnings=list(dict.fromkeys(notices)),
-    )
-    if judged.basis != "spot-check":
+    notices = [*warnings, *judged.warnings, *(() if compared is None else compared.warnings)]
+    opening = _opening(judged, noise, title, origin, notices)
+    if not opening.checked:
         advice = "Before you rely on this, audit this file, have a person fill in its check.csv, and evaluate with it:"
-        commands = "demur audit FILE --label COL\ndemur verify DIR\ndemur evaluate … --audit DIR"
-        opening = replace(opening, step=Step(advice, commands))
-    return model_page(opening, judged, noise, cells, _rows_from_one, compared=compared)
-
-
-def model_page(
-    opening: Opening,
-    judged: Evaluation,
-    noise: Noise,
-    cells: Cells,
-    names: RowNames | None = None,
-    *,
-    samples: bool = False,
-    rule: str = "",
-    compared: Comparison | None = None,
-) -> str:
-    """What the pages of an evaluation and of a trained model share. `rule` says how the model decides."""
-    suspects = None
-    if cells is not None:
-        if not isinstance(noise, NoiseEstimate):
-            raise InputError("cells show the most suspect rows, which only an estimate of the noise knows. Omit them.")
-        check_cells(noise, cells)
-        suspects = suspects_section(noise, cells, names)
-    if samples and isinstance(noise, NoiseEstimate):
-        opening = replace(opening, lede=samples_headline(noise))
-    return render(
-        "model.html",
-        opening,
-        rule=rule,
-        verdict=None if compared is None else verdict(compared),
-        differences=None if compared is None else differences_table(compared),
-        measures=measures_section(judged),
-        curves=evaluation_curves_section(judged),
-        labels=None if noise is None else labels_section(noise, samples=samples),
-        suspects=suspects,
-    )
-
-
-def opening_of(judged: Evaluation, noise: Noise, title: str) -> Opening:
-    words = standing(judged)
-    accuracy = measure_range(judged.accuracy, corrected=words.is_corrected)
-    return Opening(
-        kind="Model evaluation",
-        title=str(title),
-        checked=judged.basis == "spot-check",
-        headline=_headline(judged, accuracy),
-        lede=" ".join([*conditions(judged), _about_labels(noise)]).strip(),
-        gauge=_gauge(accuracy, words),
-        sureness=_sureness(judged),
-        footing=assumptions(judged),
-        step=_step(judged),
-        warnings=judged.warnings,
-    )
-
-
-def _rows_from_one(positions: np.ndarray) -> list[str]:
-    return [f"Row {position + 1}" for position in positions]
-
-
-def _gauge(accuracy: Range, words: Standing) -> list[Line]:
-    """The uncorrected accuracy gets a bar of its own."""
-    if accuracy.value is None:
-        return []
-    alone = replace(accuracy, uncorrected=None, uncorrected_text="")
-    lines = [Line(words.gauge, [alone])]
-    if accuracy.uncorrected is not None:
-        lines.append(Line("Matches labels", [exact_share(accuracy.uncorrected)]))
-    return lines
-
-
-def _about_labels(noise: Noise) -> str:
-    if noise is None:
-        return ""
-    if isinstance(noise, NoiseEstimate):
-        return headline(noise)
-    low = percent(noise.flip_rates.min())
-    high = percent(noise.flip_rates.max())
-    rates = low if low == high else f"{low} to {high}"
-    return f"By the stated rates, {rates} of each class carries a wrong label."
-
-
-def _headline(judged: Evaluation, accuracy: Range) -> str:
-    if accuracy.value is None:
-        return "The model answers no rows, so its accuracy is undefined."
-    verb = "agrees with the given label on" if judged.basis == "given-labels" else "is right on about"
-    rows = "rows" if judged.answered is None else "the rows that it answers"
-    handed = "" if judged.answered is None else f" It hands {percent(1 - judged.answered.value)} to a person."
-    interval = f"{level_text(judged.confidence)} interval: {accuracy.interval_text}"
-    words = standing(judged)
-    if is_copy(judged):
-        return "The predictions are the given labels, or nearly so: these labels cannot judge them."
-    if words.caveat:
-        figure = f"{accuracy.text} of {rows} ({interval})"
-        if _in_doubt(judged):
-            figure = f"anything from {accuracy.interval_text} of {rows}"
-        lead = words.phrase[0].upper() + words.phrase[1:]
-        return f"{lead}, the model counts as right on {figure}. {words.caveat}{handed}"
-    if _in_doubt(judged):
-        return f"The model may be right on anything from {accuracy.interval_text} of {rows}.{handed}"
-    model = "If label mistakes are random, the model" if _assumes_random_mistakes(judged) else "The model"
-    return f"{model} {verb} {accuracy.text} of {rows} ({interval}).{handed}"
-
-
-def _assumes_random_mistakes(judged: Evaluation) -> bool:
-    return judged.basis not in ("given-labels", "spot-check")
-
-
-def _in_doubt(judged: Evaluation) -> bool:
-    """Whether the correction may be so far off that the headline gives only the interval."""
-    is_out_of_range = any(one.code == "out_of_range" for one in judged.warnings)
-    return standing(judged).in_doubt or (is_out_of_range and _assumes_random_mistakes(judged))
-
-
-def _sureness(judged: Evaluation) -> str:
-    ranges = how_often(judged.confidence)
-    if judged.basis == "spot-check":
-        return f"If the checked labels are right, {ranges}."
-    if judged.basis == "given-labels":
-        return f"If every label is right, {ranges}. Nothing here shows that they are."
-    if judged.basis in ("labels", "votes") and not judged.random_mistakes:
-        return (
-            "Not at all, until a person checks some rows. The ranges allow for chance, and not for mistakes that fall "
-            "on hard items or follow a pattern, as those of people, rules and models do."
-        )
-    if _in_doubt(judged):
-        return "Not very: the warnings below put the correction in doubt. Go by the ranges, not the single figures."
-    return f"Nobody has checked on these rows that the mistakes are random. If they are, {ranges}."
-
-
-def _step(judged: Evaluation) -> Step:
-    if judged.basis == "spot-check":
-        return Step("Quote the corrected figures with their ranges. Checking more rows would narrow them.")
-    return Step("Before you rely on these figures, audit these rows and have a person check about 200 of them.")
+        opening = replace(opening, step=Step(advice, f"{_AUDIT_COMMANDS}\ndemur evaluate … --audit DIR"))
+    return _page(opening, judged, noise, cells, lambda rows: [f"Row {row + 1}" for row in rows], compared=compared)
 
 
 def training_page(model: NoiseAwareClassifier, *, cells: Cells = None, title: str = "", samples: bool = False) -> str:
@@ -274,8 +143,8 @@ def training_page(model: NoiseAwareClassifier, *, cells: Cells = None, title: st
     with warnings.catch_warnings(action="ignore", category=DemurWarning):  # the page shows them
         judged = held_out_evaluation(model)
     cells = cells if isinstance(model.noise_, NoiseEstimate) else None
-    opening = training_opening(judged, model.noise_, title, model.warnings_, other_mix=model.class_prior is not None)
-    return model_page(opening, judged, model.noise_, cells, samples=samples, rule=model.decision_.statement)
+    opening = _training_opening(judged, model.noise_, title, model.warnings_, other_mix=model.class_prior is not None)
+    return _page(opening, judged, model.noise_, cells, samples=samples, rule=model.decision_.statement)
 
 
 def training_file_page(
@@ -294,31 +163,119 @@ def training_file_page(
     `statement` is the rule in words, and `met` whether its cap is met. `other_mix` says that a class prior was stated.
     `cells` is the table without its labels, if `noise` was estimated from its rows.
     """
-    opening = training_opening(judged, noise, ", ".join(source.file_rows), warnings, other_mix=other_mix)
+    opening = _training_opening(judged, noise, ", ".join(source.file_rows), warnings, other_mix=other_mix)
     if not met:
-        opening = replace(opening, headline=f"The cap cannot be met. {opening.headline}")
-    if judged.basis != "spot-check":
+        summary = replace(opening.summary, headline=f"The cap cannot be met. {opening.summary.headline}")
+        opening = replace(opening, summary=summary)
+    if not opening.checked:
         advice = "Before you rely on it, audit the table, have a person fill in its check.csv, and train with that:"
-        commands = "demur audit FILE --label COL\ndemur verify DIR\ndemur train … --audit DIR"
-        opening = replace(opening, step=Step(advice, commands))
+        opening = replace(opening, step=Step(advice, f"{_AUDIT_COMMANDS}\ndemur train … --audit DIR"))
     names = partial(row_names, source)
-    return model_page(opening, judged, noise, cells, names, samples=source.label is None, rule=statement)
+    return _page(opening, judged, noise, cells, names, samples=source.label is None, rule=statement)
 
 
-def training_opening(
+def _page(
+    opening: Opening,
+    judged: Evaluation,
+    noise: Noise,
+    cells: Cells,
+    names: RowNames | None = None,
+    *,
+    samples: bool = False,
+    rule: str = "",
+    compared: Comparison | None = None,
+) -> str:
+    """`rule` says how the model decides."""
+    suspects = None
+    if cells is not None:
+        if not isinstance(noise, NoiseEstimate):
+            raise InputError("cells show the most suspect rows, which only an estimate of the noise knows. Omit them.")
+        suspects = suspects_section(noise, cells, names)
+    if samples and isinstance(noise, NoiseEstimate):
+        opening = replace(opening, lede=samples_headline(noise))
+    return render(
+        "model.html",
+        opening,
+        judged=judged,
+        standing=standing(judged),
+        rule=rule,
+        overall=measures_table(judged),
+        verdict=None if compared is None else compared._summary().headline,
+        differences=None if compared is None else differences_table(compared),
+        by_class=class_table(judged),
+        confusion=confusion_section(judged),
+        curves=evaluation_curves(judged),
+        labels=None if noise is None else labels_section(noise, samples=samples),
+        suspects=suspects,
+    )
+
+
+def _opening(judged: Evaluation, noise: Noise, title: str, origin: str = "", notices: Iterable[Notice] = ()) -> Opening:
+    """`origin` and `notices` go before the evaluation's own footing and warnings."""
+    summary = judged._summary()
+    footing, *notes = summary.notes
+    notices = list(dict.fromkeys([*notices, *summary.warnings]))
+    checked = judged.basis == "spot-check"
+    step = Step("Quote the corrected figures with their ranges. Checking more rows would narrow them.")
+    if not checked:
+        step = Step("Before you rely on these figures, audit these rows and have a person check about 200 of them.")
+    return Opening(
+        kind="Model evaluation",
+        title=str(title),
+        checked=checked,
+        summary=replace(summary, notes=[f"{origin} {footing}".strip(), *notes], warnings=notices),
+        lede=_about_labels(noise),
+        gauge=_gauge(judged),
+        sureness=_sureness(judged),
+        step=step,
+    )
+
+
+def _training_opening(
     judged: Evaluation, noise: Noise, title: str, notices: Iterable[Notice], *, other_mix: bool
 ) -> Opening:
-    opening = opening_of(judged, noise, title)
-    scope = "Each training row was answered by a model that did not see it."
+    origin = "Each training row was answered by a model that did not see it."
     if other_mix:
-        scope += " The figures are for the training data's mix of classes, and not for the one stated."
+        origin += " The figures are for the training data's mix of classes, and not for the one stated."
+    opening = _opening(judged, noise, title, origin, notices)
     step = Step("Try the model on new rows, and send those that it abstains on to a person.")
-    if judged.basis != "spot-check":
+    if not opening.checked:
         step = Step("Before you rely on it, have a person check about 200 training rows, and train with their answers.")
-    return replace(
-        opening,
-        kind="Trained model",
-        footing=f"{scope} {opening.footing}",
-        step=step,
-        warnings=list(dict.fromkeys([*notices, *judged.warnings])),
-    )
+    return replace(opening, kind="Trained model", step=step)
+
+
+def _gauge(judged: Evaluation) -> list[Bar]:
+    """The uncorrected accuracy gets a bar of its own."""
+    if np.isnan(judged.accuracy.value):
+        return []
+    words = standing(judged)
+    bars = [Bar(words.gauge, judged.accuracy)]
+    if words.is_corrected:
+        bars.append(Bar.counted("Matches labels", judged.accuracy.uncorrected))
+    return bars
+
+
+def _about_labels(noise: Noise) -> str:
+    if noise is None:
+        return ""
+    if isinstance(noise, NoiseEstimate):
+        return headline(noise)
+    low = percent(noise.flip_rates.min())
+    high = percent(noise.flip_rates.max())
+    rates = low if low == high else f"{low} to {high}"
+    return f"By the stated rates, {rates} of each class carries a wrong label."
+
+
+def _sureness(judged: Evaluation) -> str:
+    if judged.basis == "spot-check":
+        return sure_if("the checked labels are right", judged.confidence)
+    if judged.basis == "given-labels":
+        return f"{sure_if('every label is right', judged.confidence)} Nothing here shows that they are."
+    if judged.basis in ("labels", "votes") and not judged.random_mistakes:
+        return (
+            "Not at all, until a person checks some rows. The ranges allow for chance, and not for mistakes that fall "
+            "on hard items or follow a pattern, as those of people, rules and models do."
+        )
+    if standing(judged).in_doubt:
+        return "Not very: the warnings below put the correction in doubt. Go by the ranges, not the single figures."
+    return f"Nobody has checked on these rows that the mistakes are random. {sure_if('they are', judged.confidence)}"

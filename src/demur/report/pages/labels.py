@@ -1,15 +1,15 @@
 """What a page says about the labels: the rates, the flip matrix, the evidence and the most suspect rows."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError
 from demur._core.frames import in_pandas
+from demur._core.interval import Interval
 from demur._core.pictures import UnusablePictureError, holds_pictures, thumbnail
 from demur._core.text import percent, short_names
 from demur.audit.suspect_rows import SuspectRow, most_suspect_rows
@@ -18,7 +18,8 @@ from demur.noise.model import NoiseModel
 from demur.noise.panel import VOTES_ASSUMPTION
 from demur.noise.rates.evidence import RateEvidence
 from demur.noise.wording import BOTH_ASSUMPTIONS, flags_note, review_advice
-from demur.report.pages.page import MOST_CLASSES_UNFOLDED, Line, Plot, Table, level_text, plot_of, share_range
+from demur.report.pages.page import MOST_CLASSES_UNFOLDED, Line, Table, ends_text, value_text
+from demur.report.plots.display import Plot, plot_of
 from demur.report.plots.evidence import EvidenceDisplay
 from demur.report.plots.rates import FlipMatrixDisplay, highest_first, known_flips, rates_of
 
@@ -37,41 +38,44 @@ _RANDOM_PART_COLUMNS = {
     "true_prior": ("True share, if all random", "Of all rows, the share in this class if there are no other mistakes"),
 }
 
+# These bound a page's size, and how much of the user's table it gives away.
+_MOST_ROWS = 30
+_MOST_NUMBERS_LOOKED_AT = 1_000
+_MOST_COLUMNS = 8
+_MOST_CHARACTERS = 500  # in a cell
+_PICTURE_SIDE = 256  # pixels
+_PROSE_CHARACTERS = 40  # a column with a longer cell gets a line of its own
 
-@dataclass(frozen=True, kw_only=True)
-class Matrix:
+Cells: TypeAlias = pd.DataFrame | Callable[[np.ndarray], pd.DataFrame] | None
+RowNames: TypeAlias = Callable[[np.ndarray], Sequence[str]]
+
+
+class Matrix(NamedTuple):
     """A plot of shares by true class, and its largest cells off the diagonal: true class, column and share."""
 
     plot: Plot
     largest: list[tuple[Any, Any, float]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Estimated:
+class Estimated(NamedTuple):
     """What only an estimate can tell.
 
     `may_be_overlap` says that some class overlaps, and no check has settled it. There is no `evidence` from a rate
     estimator that leaves no curve to plot.
     """
 
-    classes: int
-    level: str
-    method: str
-    checked: bool
     random_part_only: bool
     assumptions: str
-    all_measured: bool
     any_measured: bool
     may_be_overlap: bool
-    other_share: float
     rates: Table
     evidence: list[Plot]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Labels:
+class Labels(NamedTuple):
     """There is no `matrix` if no class could be measured, and nothing is `estimated` of a `NoiseModel`."""
 
+    noise: NoiseEstimate | NoiseModel
     matrix: Matrix | None
     estimated: Estimated | None
 
@@ -79,6 +83,7 @@ class Labels:
 def labels_section(noise: NoiseEstimate | NoiseModel, *, samples: bool) -> Labels:
     flips = known_flips(noise)
     return Labels(
+        noise=noise,
         matrix=None if np.isnan(flips).all() else matrix_section(noise.classes, flips, "Given label"),
         estimated=None if isinstance(noise, NoiseModel) else _estimated(noise, samples=samples),
     )
@@ -103,25 +108,13 @@ def matrix_section(classes: np.ndarray, shares: np.ndarray, column_name: str) ->
 
 
 def _estimated(found: NoiseEstimate, *, samples: bool) -> Estimated:
-    checked = found.check is not None
-    findings = found
-    evidence = findings._evidence
-    may_be_overlap = findings._overlapping
-    with_panels = _classes_with_panels(evidence) if evidence.has_curves else []
-    overlap_note = "no plateau" if evidence.has_curves else "overlap"
     return Estimated(
-        classes=len(found.classes),
-        level=level_text(found.confidence),
-        method=found.method,
-        checked=checked,
         random_part_only=_is_random_part(found),
-        assumptions=VOTES_ASSUMPTION if findings._has_votes else BOTH_ASSUMPTIONS,
-        all_measured=bool(found.measured.all()),
-        any_measured=findings._has_figures,
-        may_be_overlap=bool(may_be_overlap.any()),
-        other_share=found.other_share,
-        rates=_rates_table(found, np.where(may_be_overlap, overlap_note, "").tolist(), samples=samples),
-        evidence=[_evidence_panel(found, k) for k in with_panels],
+        assumptions=VOTES_ASSUMPTION if found._has_votes else BOTH_ASSUMPTIONS,
+        any_measured=found._has_figures,
+        may_be_overlap=bool(found._overlapping.any()),
+        rates=_rates_table(found, samples=samples),
+        evidence=[_evidence_panel(found, k) for k in _classes_with_panels(found._evidence)],
     )
 
 
@@ -130,38 +123,37 @@ def _is_random_part(found: NoiseEstimate) -> bool:
     return found._random_part_only and not found._has_votes
 
 
-def _rates_table(found: NoiseEstimate, doubts: list[str], *, samples: bool) -> Table:
-    """`doubts` has a note for each class, which may be empty."""
+def _rates_table(found: NoiseEstimate, *, samples: bool) -> Table:
     kinds = ["contamination", "flip_rates", "true_prior"] if samples else list(_COLUMNS)
     columns = [rates_of(found, kind) for kind in kinds]
     order = np.arange(len(found.classes))
     if len(order) > MOST_CLASSES_UNFOLDED:
         order = highest_first(*columns[0])
+    overlapping = found._overlapping
     lines = []
     for k in order.tolist():
         notes = [f"{found.label_counts[k]:,} labelled"]
         if found.trusted[k]:
             notes.append("trusted")
-        if doubts[k]:
-            notes.append(doubts[k])
-        ranges = [share_range(values[k], intervals[k], known=not np.isnan(values[k])) for values, intervals in columns]
-        lines.append(Line(found.classes[k], ranges, " · ".join(notes)))
+        if overlapping[k]:
+            notes.append("no plateau" if found._evidence.has_curves else "overlap")
+        figures = [Interval.of(values[k], ends[k]) for values, ends in columns]
+        lines.append(Line(found.classes[k], figures, " · ".join(notes)))
     headings = _RANDOM_PART_COLUMNS if _is_random_part(found) else _COLUMNS
     return Table(heading="Class", columns=[headings[kind] for kind in kinds], lines=lines, shared_scale=2)
 
 
 def _classes_with_panels(evidence: RateEvidence) -> list[int]:
     """All, or of many: those with the highest rates, and an example of each kind of doubt."""
-    size = len(evidence.rates)
-    if size <= MOST_CLASSES_UNFOLDED:
-        return list(range(size))
-    measured = evidence.measured
-    overlaps = evidence.overlaps
-    ranked = np.argsort(-evidence.rates, kind="stable").tolist()
-    unknown = [k for k in ranked if not measured[k]]
-    overlapping = [k for k in ranked if overlaps[k]]
+    if not evidence.has_curves:
+        return []
+    if len(evidence.rates) <= MOST_CLASSES_UNFOLDED:
+        return list(range(len(evidence.rates)))
+    ranked = np.argsort(-evidence.rates, kind="stable")
+    unknown = ranked[~evidence.measured[ranked]]
+    overlapping = ranked[evidence.overlaps[ranked]]
     wanted = list(dict.fromkeys([*unknown[:1], *overlapping[:1], *ranked]))
-    return sorted(wanted[:_PANELS_OF_MANY], key=ranked.index)
+    return ranked[np.isin(ranked, wanted[:_PANELS_OF_MANY])].tolist()
 
 
 def _evidence_panel(found: NoiseEstimate, k: int) -> Plot:
@@ -170,81 +162,56 @@ def _evidence_panel(found: NoiseEstimate, k: int) -> Plot:
     description = f"Labels-alone evidence for class {k + 1}, {name}: agreement against score. {display.reading}."
     caption = "This shows only the random part of the flip rate." if found._random_part_only else ""
     if found.check is not None:
-        checked = share_range(found.flip_rates[k], found.flip_rates_interval[k])
-        finding = f"puts this flip rate at {checked.text}" if found.measured[k] else "leaves this flip rate unknown"
-        caption = f"The spot check {finding} ({checked.interval_text})."
+        rate = Interval.of(found.flip_rates[k], found.flip_rates_interval[k])
+        finding = f"puts this flip rate at {value_text(rate)}" if found.measured[k] else "leaves this flip rate unknown"
+        caption = f"The spot check {finding} ({ends_text(rate)})."
     return plot_of(display, description, caption, height=3.1, top=0.62)
 
 
-Cells: TypeAlias = pd.DataFrame | Callable[[np.ndarray], pd.DataFrame] | None
-RowNames: TypeAlias = Callable[[np.ndarray], Sequence[str]]
-
-# These bound a page's size, and how much of the user's table it gives away.
-_MOST_ROWS = 30
-_MOST_NUMBERS_LOOKED_AT = 1_000
-_MOST_COLUMNS = 8
-_MOST_CHARACTERS = 500  # in a cell
-_PICTURE_SIDE = 256  # pixels
-_ROWS_UNFOLDED = 10  # the rest open on a click, and are not printed
-_PROSE_CHARACTERS = 40  # a column with a longer cell gets a line of its own
-
-
-@dataclass(frozen=True, kw_only=True)
-class Cell:
+class Cell(NamedTuple):
     column: Hashable
     text: str
     is_prose: bool
     picture: str | None = None  # as a `data:` address
 
 
-@dataclass(frozen=True, kw_only=True)
-class Suspect:
+class Suspect(NamedTuple):
     row: SuspectRow
     name: str
     chance: str
     cells: list[Cell]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Suspects:
+class Suspects(NamedTuple):
     """`advice` says how many of all rows to review first and how many are flagged, and not only of those shown."""
 
-    unfolded: list[Suspect]
-    folded: list[Suspect]
+    rows: list[Suspect]
     advice: str
     columns_left_out: int
 
 
 def suspects_section(found: NoiseEstimate, cells: Cells, names: RowNames | None = None) -> Suspects:
     """Only the rows that are shown are asked of `cells`. Without `names`, a row goes by its position."""
-    chosen = most_suspect_rows(found, _MOST_ROWS)
-    shown = []
-    columns_left_out = 0
-    if chosen.rows:
-        positions = np.array([row.position for row in chosen.rows])
-        content, columns_left_out = _content(cells, positions)
-        places = [f"Position {at}" for at in positions] if names is None else names(positions)
-        shown = [
-            Suspect(row=row, name=place, chance=_chance_text(row.chance), cells=row_cells)
-            for row, place, row_cells in zip(chosen.rows, places, content, strict=True)
-        ]
-    return Suspects(
-        unfolded=shown[:_ROWS_UNFOLDED],
-        folded=shown[_ROWS_UNFOLDED:],
-        advice=f"{review_advice(found, 'that are most suspect')} {flags_note(chosen.flagged)}",
-        columns_left_out=columns_left_out,
-    )
-
-
-def check_cells(found: NoiseEstimate, cells: object) -> None:
     cells = in_pandas(cells)
-    if cells is not None and not callable(cells) and not isinstance(cells, pd.DataFrame):
-        raise InputError(
-            f"cells must be a data frame, or a function from positions to one, not {type(cells).__name__}."
-        )
     audited = len(found._rows)
     if isinstance(cells, pd.DataFrame) and len(cells) != audited:
         raise InputError(f"cells has {len(cells):,} rows and the estimate {audited:,}. Pass the audited table.")
+    if not (cells is None or callable(cells) or isinstance(cells, pd.DataFrame)):
+        raise InputError(
+            f"cells must be a data frame, or a function from positions to one, not {type(cells).__name__}."
+        )
+    chosen = most_suspect_rows(found, _MOST_ROWS)
+    advice = f"{review_advice(found, 'that are most suspect')} {flags_note(chosen.flagged)}"
+    if not chosen.rows:
+        return Suspects([], advice, columns_left_out=0)
+    positions = np.array([row.position for row in chosen.rows])
+    content, columns_left_out = _content(cells, positions)
+    places = [f"Position {at}" for at in positions] if names is None else names(positions)
+    shown = [
+        Suspect(row=row, name=place, chance=_chance_text(row.chance), cells=row_cells)
+        for row, place, row_cells in zip(chosen.rows, places, content, strict=True)
+    ]
+    return Suspects(shown, advice, columns_left_out)
 
 
 def _chance_text(chance: float | None) -> str:
@@ -262,7 +229,7 @@ def _content(cells: Cells, positions: np.ndarray) -> tuple[list[list[Cell]], int
     """Each row's cells, and how many columns are left out."""
     if cells is None:
         return [[] for _ in positions], 0
-    table = in_pandas(cells(positions)) if callable(cells) else in_pandas(cells).iloc[positions]
+    table = in_pandas(cells(positions)) if callable(cells) else cells.iloc[positions]
     if not isinstance(table, pd.DataFrame) or len(table) != len(positions):
         raise InputError(f"cells must return a data frame with a row for each of the {len(positions)} positions.")
     width = table.shape[1]

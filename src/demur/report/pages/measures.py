@@ -1,18 +1,14 @@
 """What a page says about a model: its measures, and its curves over other thresholds."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 
 from demur._core.text import name_of, percent, short_names, visible
 from demur.metrics.own_scores import OwnScoreCurves
 from demur.metrics.results import Comparison, Evaluation, Measure, standing
-from demur.metrics.standing import Standing
 from demur.report.pages.labels import Matrix, matrix_section
-from demur.report.pages.page import MOST_CLASSES_UNFOLDED, Line, Plot, Range, Table, level_text, plot_of
-from demur.report.plots.abstention import AbstentionDisplay, abstention_display
-from demur.report.plots.roc import CorrectedRocDisplay, roc_display, spread_by_area
+from demur.report.pages.page import MOST_CLASSES_UNFOLDED, Line, Table, ends_text, value_text
+from demur.report.plots.curves import AbstentionDisplay, CorrectedRocDisplay, spread_by_area
+from demur.report.plots.display import Plot, plot_of
 
 _MEASURES = {
     "accuracy": ("Accuracy", "The share of answers that are right"),
@@ -29,101 +25,6 @@ _MEASURES = {
 _BY_CLASS = ("precision", "recall", "f1")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Measures:
-    rows: int
-    level: str
-    standing: Standing
-    average: str
-    pos_label: Any
-    abstains: bool
-    overall: Table
-    by_class: Table
-    confusion: Matrix
-
-
-def measures_section(judged: Evaluation) -> Measures:
-    words = standing(judged)
-    corrected = words.is_corrected
-    return Measures(
-        rows=judged.rows,
-        level=level_text(judged.confidence),
-        standing=words,
-        average=judged.average,
-        pos_label=judged.pos_label,
-        abstains=judged.answered is not None,
-        overall=_overall_table(judged, corrected=corrected),
-        by_class=_class_table(judged, corrected=corrected),
-        confusion=_confusion(judged),
-    )
-
-
-def differences_table(compared: Comparison) -> Table:
-    lines = [Line(_MEASURES[name][0], [_difference_range(one)]) for name, one in compared.measures.items()]
-    return Table(heading="Measure", columns=[("A minus B", standing(compared).heading)], lines=lines)
-
-
-def measure_range(measure: Measure, *, corrected: bool, is_share: bool = True) -> Range:
-    """Where nothing was `corrected`, the uncorrected value would only repeat the value, and is left out."""
-    if not np.isfinite([measure.value, measure.low, measure.high]).all():
-        return Range(text="undefined", value=None, low=0, high=0)
-    spell = percent if is_share else "{:.3f}".format
-    has_uncorrected = corrected and np.isfinite(measure.uncorrected)
-    return Range(
-        text=spell(measure.value),
-        interval_text=f"{spell(measure.low)} to {spell(measure.high)}",
-        value=measure.value,
-        low=measure.low,
-        high=measure.high,
-        uncorrected=measure.uncorrected if has_uncorrected else None,
-        uncorrected_text=spell(measure.uncorrected) if has_uncorrected else "",
-        is_share=is_share,
-    )
-
-
-def _difference_range(difference: Measure) -> Range:
-    if not np.isfinite(difference.value):
-        return Range(text="undefined", value=None, low=0, high=0, is_share=False)
-    return Range(
-        text=f"{difference.value:+.3f}",
-        interval_text=f"{difference.low:+.3f} to {difference.high:+.3f}",
-        value=difference.value,
-        low=difference.low,
-        high=difference.high,
-        uncorrected_text=f"{difference.uncorrected:+.3f}",
-        is_share=False,
-    )
-
-
-def _overall_table(judged: Evaluation, *, corrected: bool) -> Table:
-    lines = []
-    for name, measure in judged.measures.items():
-        heading, meaning = _MEASURES[name]
-        shown = measure_range(measure, corrected=corrected, is_share=name != "expected_cost")
-        lines.append(Line(heading, [shown], meaning))
-    return Table(heading="Measure", columns=[(standing(judged).heading, "")], lines=lines)
-
-
-def _class_table(judged: Evaluation, *, corrected: bool) -> Table:
-    labels = list(judged.by_class)
-    if len(labels) > MOST_CLASSES_UNFOLDED:
-        labels.sort(key=lambda label: np.nan_to_num(judged.by_class[label]["f1"].value))
-    lines = [
-        Line(label, [measure_range(judged.by_class[label][name], corrected=corrected) for name in _BY_CLASS])
-        for label in labels
-    ]
-    columns = [_MEASURES[name] for name in _BY_CLASS]
-    return Table(heading="Class", columns=columns, lines=lines, shared_scale=len(columns))
-
-
-def _confusion(judged: Evaluation) -> Matrix:
-    """Each class's answered rows, split by the answer. A class with none is unknown."""
-    answers = judged.confusion.counts[:, :-1]  # the last column is abstaining
-    totals = answers.sum(axis=1, keepdims=True)
-    shares = np.divide(answers, totals, out=np.full(answers.shape, np.nan), where=totals > 0)
-    return matrix_section(judged.classes, shares, "Prediction")
-
-
 # In inches, and the same for both plots, which stand side by side.
 _HEIGHT = 3.4
 _TOP = 0.25
@@ -132,13 +33,43 @@ _BY_AREA = ", for the hardest, a middling and the easiest class"
 _BY_FLIP_RATE = ", for the classes with the highest, a middling and the lowest flip rate"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Curves:
-    corrected: bool
-    plots: list[Plot]
+def measures_table(judged: Evaluation) -> Table:
+    lines = []
+    for name, measure in judged.measures.items():
+        heading, meaning = _MEASURES[name]
+        lines.append(Line(heading, [measure], meaning, style=".3f" if name == "expected_cost" else ""))
+    words = standing(judged)
+    return Table(heading="Measure", columns=[(words.heading, "")], lines=lines, corrected=words.is_corrected)
 
 
-def evaluation_curves_section(judged: Evaluation) -> Curves:
+def differences_table(compared: Comparison) -> Table:
+    lines = [Line(_MEASURES[name][0], [one], style="+.3f") for name, one in compared.measures.items()]
+    words = standing(compared)
+    return Table(heading="Measure", columns=[("A minus B", words.heading)], lines=lines, corrected=words.is_corrected)
+
+
+def class_table(judged: Evaluation) -> Table:
+    labels = list(judged.by_class)
+    if len(labels) > MOST_CLASSES_UNFOLDED:
+        labels.sort(key=lambda label: np.nan_to_num(judged.by_class[label]["f1"].value))
+    return Table(
+        heading="Class",
+        columns=[_MEASURES[name] for name in _BY_CLASS],
+        lines=[Line(label, [judged.by_class[label][name] for name in _BY_CLASS]) for label in labels],
+        shared_scale=len(_BY_CLASS),
+        corrected=standing(judged).is_corrected,
+    )
+
+
+def confusion_section(judged: Evaluation) -> Matrix:
+    """Each class's answered rows, split by the answer. A class with none is unknown."""
+    answers = judged.confusion.counts[:, :-1]  # the last column is abstaining
+    totals = answers.sum(axis=1, keepdims=True)
+    shares = np.divide(answers, totals, out=np.full(answers.shape, np.nan), where=totals > 0)
+    return matrix_section(judged.classes, shares, "Prediction")
+
+
+def evaluation_curves(judged: Evaluation) -> list[Plot]:
     plots = []
     if judged.roc_curves:
         labels = None
@@ -146,15 +77,15 @@ def evaluation_curves_section(judged: Evaluation) -> Curves:
             # Each curve is the other's mirror image, so the rarer class stands for both.
             rarer = judged.confusion.counts.sum(axis=1).argmin()
             labels = [judged.classes.tolist()[rarer]]
-        display = roc_display(judged, labels)
+        display = CorrectedRocDisplay._of(judged, labels)
         is_selection = 1 < len(display.curves) < len(judged.roc_curves)
         plots.append(_roc_plot(display, _BY_AREA if is_selection else ""))
     if judged.abstention_curve is not None:
-        plots.append(_abstention_plot(abstention_display(judged)))
-    return Curves(corrected=standing(judged).is_corrected, plots=plots)
+        plots.append(_abstention_plot(AbstentionDisplay._of(judged)))
+    return plots
 
 
-def audit_curves_section(own: OwnScoreCurves) -> Curves:
+def audit_curves(own: OwnScoreCurves) -> list[Plot]:
     if own.by_flip_rate:
         labels = list(own.areas)
         which = _BY_FLIP_RATE
@@ -171,7 +102,7 @@ def audit_curves_section(own: OwnScoreCurves) -> Curves:
     if own.abstention_curve is not None:
         errors = AbstentionDisplay(curve=own.abstention_curve, corrected=own.corrected, corrected_name=own.legend)
         plots.append(_abstention_plot(errors))
-    return Curves(corrected=own.corrected, plots=plots)
+    return plots
 
 
 def _roc_plot(display: CorrectedRocDisplay, which: str) -> Plot:
@@ -194,13 +125,12 @@ def _quoted(name: str, label: object) -> str:
 
 
 def _area_text(area: Measure, *, corrected: bool) -> str:
-    shown = measure_range(area, corrected=corrected)
-    notes = []
-    if shown.low < shown.high:
-        notes.append(shown.interval_text)
-    if shown.uncorrected_text:
-        notes.append(f"uncorrected {shown.uncorrected_text}")
-    return f"{shown.text} ({', '.join(notes)})" if notes else shown.text
+    if np.isnan(area.value):
+        return value_text(area)
+    notes = [ends_text(area)] if area.low < area.high else []
+    if corrected and np.isfinite(area.uncorrected):
+        notes.append(f"uncorrected {percent(area.uncorrected)}")
+    return f"{value_text(area)} ({', '.join(notes)})" if notes else value_text(area)
 
 
 def _abstention_plot(display: AbstentionDisplay) -> Plot:

@@ -1,18 +1,21 @@
 """The parts that a page is made of, and their rendering."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple, Self
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from demur import __version__
-from demur._core.errors import Notice
-from demur._core.text import name_of, percent, shortened, span, visible
-from demur.report.plots.display import Display, as_svg
+from demur._core.interval import Interval
+from demur._core.summary import Summary
+from demur._core.text import name_of, percent, shortened, visible
+from demur.metrics.results import Measure
 
 # A table of this many classes fills about a screen. Of more, a page puts the worst first and folds the rest away.
 MOST_CLASSES_UNFOLDED = 12
@@ -23,27 +26,13 @@ _QUOTED = re.compile(r"""(?<!\w)('[^']*'|"[^"]*")(?!\w)""")
 _INTERVAL = re.compile(r"\([\d.]+% interval: [^()<]*\)\.?")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Range:
-    """A figure with its interval, as text and as a bar. Without a `value`, only the interval counts."""
+class Line(NamedTuple):
+    """A row of a table. Its figures are shares, each with a bar, unless they have a `style` such as ".3f"."""
 
-    text: str
-    interval_text: str = ""
-    value: float | None
-    low: float
-    high: float
-    uncorrected: float | None = None
-    uncorrected_text: str = ""
-    is_share: bool = True  # only shares get a bar
-
-
-@dataclass(frozen=True)
-class Line:
-    """A row of a table of ranges."""
-
-    name: str
-    ranges: Sequence[Range]
+    name: object
+    figures: Sequence[Interval | Measure]
     note: str = ""
+    style: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,32 +43,36 @@ class Table:
     columns: Sequence[tuple[str, str]]
     lines: Sequence[Line]
     shared_scale: int = 1
-
-    @property
-    def unfolded(self) -> Sequence[Line]:
-        return self.lines[:MOST_CLASSES_UNFOLDED]
-
-    @property
-    def folded(self) -> Sequence[Line]:
-        return self.lines[MOST_CLASSES_UNFOLDED:]
+    corrected: bool = False  # whether the figures are measures, each shown beside its uncorrected value
 
     @property
     def scales(self) -> list[float]:
         """The end of each column's axis."""
-        columns = zip(*(line.ranges for line in self.lines), strict=True)
-        own = [_axis_end(column) for column in columns]
-        shared = max(own[: self.shared_scale])
-        return [shared] * self.shared_scale + own[self.shared_scale :]
+        shares = [line.figures for line in self.lines if not line.style]
+        own = [_axis_end([self._reach(figures[at]) for figures in shares]) for at in range(len(self.columns))]
+        return [max(own[: self.shared_scale])] * self.shared_scale + own[self.shared_scale :]
+
+    def _reach(self, figure: Interval | Measure) -> float:
+        if self.corrected and isinstance(figure, Measure):
+            return np.fmax(figure.high, figure.uncorrected)
+        return figure.high
 
 
-@dataclass(frozen=True)
-class Plot:
-    svg: Markup
-    caption: str
+class Bar(NamedTuple):
+    """A share on the first screen. `label` is a class that follows its name, and `text` replaces its value."""
+
+    name: str
+    share: Interval | Measure
+    label: object = None
+    text: str = ""
+
+    @classmethod
+    def counted(cls, name: str, share: float, label: object = None) -> Self:
+        """Of a share that has no interval."""
+        return cls(name, Interval(share, share, share), label)
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """What to do next, and the command or code that does it."""
 
     text: str
@@ -88,62 +81,61 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class Opening:
-    """The first screen. `gauge` is the headline as bars, and `footing` what it rests on."""
+    """The first screen.
+
+    The result's `summary` gives the headline, the warnings and, as its first note, what the figures rest on. `gauge`
+    is the headline as bars.
+    """
 
     kind: str
     title: str
     checked: bool
-    headline: str
+    summary: Summary
     lede: str = ""
-    gauge: Sequence[Line]
+    gauge: Sequence[Bar]
     sureness: str
-    footing: str
     step: Step
-    warnings: Sequence[Notice]
 
     @property
     def scale(self) -> float:
         """The end of the gauge's axis."""
-        return _axis_end([line.ranges[0] for line in self.gauge])
+        return _axis_end([bar.share.high for bar in self.gauge])
 
 
-def share_range(value: float, interval: np.ndarray, *, known: bool = True) -> Range:
-    return Range(
-        text=percent(value) if known else "unknown",
-        interval_text=span(interval),
-        value=value if known else None,
-        low=interval[0],
-        high=interval[1],
-    )
+def value_text(figure: Interval | Measure, style: str = "") -> str:
+    if not _is_defined(figure):
+        return "undefined"
+    return "unknown" if np.isnan(figure.value) else _spelled(figure.value, style)
 
 
-def exact_share(value: float) -> Range:
-    """A share that was counted, and so has no interval."""
-    return Range(text=percent(value), value=value, low=value, high=value)
-
-
-def plot_of(display: Display, description: str, caption: str = "", *, height: float, top: float | None = None) -> Plot:
-    """`description` is for those who cannot see the plot. `height` and the margin at the `top` are in inches."""
-    return Plot(as_svg(display, visible(description), height=height, top=top), caption=caption)
+def ends_text(figure: Interval | Measure, style: str = "") -> str:
+    return f"{_spelled(figure.low, style)} to {_spelled(figure.high, style)}" if _is_defined(figure) else ""
 
 
 def level_text(confidence: float) -> str:
     return f"{100 * confidence:g}%"
 
 
-def how_often(confidence: float) -> str:
-    return f"ranges like those here hold the truth about {100 * confidence:g} times in 100"
+def sure_if(condition: str, confidence: float) -> str:
+    return f"If {condition}, ranges like those here hold the truth about {100 * confidence:g} times in 100."
 
 
 def render(template: str, opening: Opening, **sections: object) -> str:
     return _environment().get_template(template).render(opening=opening, version=__version__, **sections)
 
 
-def _axis_end(ranges: Sequence[Range]) -> float:
+def _is_defined(figure: Interval | Measure) -> bool:
+    """A rate with no value could not be measured, and still has an interval. A measure with none has no meaning."""
+    return not isinstance(figure, Measure) or bool(np.isfinite([figure.value, figure.low, figure.high]).all())
+
+
+def _spelled(value: float, style: str) -> str:
+    return format(value, style) if style else percent(value)
+
+
+def _axis_end(shares: Sequence[float]) -> float:
     """A round end for an axis from 0 that holds them all."""
-    ends = [[one.high, one.uncorrected or 0] for one in ranges if one.is_share]
-    highest = np.nan_to_num(ends).max(initial=0)
-    first_to_fit = np.searchsorted(_AXIS_ENDS, _AXIS_HEADROOM * highest)
+    first_to_fit = np.searchsorted(_AXIS_ENDS, _AXIS_HEADROOM * np.nan_to_num(shares).max(initial=0))
     return float(_AXIS_ENDS[min(first_to_fit, len(_AXIS_ENDS) - 1)])
 
 
@@ -162,8 +154,14 @@ def _environment() -> Environment:
         "headline": _headline,
         "percent": percent,
         "thousands": "{:,}".format,
+        "level": level_text,
+        "value": value_text,
+        "ends": ends_text,
+        "spelled": _spelled,
         "along": _along,
     }
+    environment.tests |= {"finite": math.isfinite, "meaningful": _is_defined}
+    environment.globals["most_classes_unfolded"] = MOST_CLASSES_UNFOLDED
     return environment
 
 

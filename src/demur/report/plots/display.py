@@ -1,4 +1,4 @@
-"""What all the plots share."""
+"""What all the plots share, and a plot as part of a page."""
 
 import io
 import re
@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections.abc import Sequence
 from types import UnionType
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from markupsafe import Markup
@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from demur._core.errors import InputError, listed
+from demur._core.text import visible
 
 # Okabe and Ito's colours, which stay distinct under colour blindness. No plot relies on colour alone.
 BLUE = "#0072b2"
@@ -27,10 +28,28 @@ GREY = "#667080"
 FAINT = "#d9dde3"
 MARKERS = "os^Dv<>P"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # for any text that holds a user's
-UNCORRECTED: dict[str, Any] = {"linestyle": "--", "linewidth": 1.3}  # a curve against the given labels
 
 # More names than this along one axis of a plot run into each other.
 MOST_CLASSES_ON_AXIS = 20
+LEAST_AXIS_END = 0.01  # gives an axis to shares that are all 0
+
+# Of a plot in a page.
+_WIDTH = 3.9  # inches: a phone shows it at about its own size
+_POINTS_PER_INCH = 72
+_BOTTOM = 0.48  # inches: room for the ticks and the name of the axis
+_INK = "#1b2330"
+_STYLE = {
+    "svg.fonttype": "none",
+    "font.size": 9.5,
+    "text.color": _INK,
+    "axes.labelcolor": _INK,
+    "axes.edgecolor": GREY,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "xtick.labelcolor": _INK,
+    "ytick.labelcolor": _INK,
+}
+_SETTINGS = threading.Lock()  # Matplotlib's settings and Python's warning filters are global
 
 LegendEntry: TypeAlias = tuple[Any, str]  # an artist, or a tuple of them drawn over each other, and its text
 
@@ -73,6 +92,10 @@ def legend(ax: Axes, entries: Sequence[LegendEntry], **options: Any) -> None:
         text.set(text=label, **LITERAL)
 
 
+def title(ax: Axes, text: str, size: str = "medium", **options: Any) -> None:
+    ax.set_title(text, loc="left", fontsize=size, **LITERAL, **options)
+
+
 def in_percent(*axes: Axis) -> None:
     for axis in axes:
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
@@ -95,34 +118,18 @@ def check_kind(name: str, value: object, kind: type | UnionType, wanted: str) ->
         raise InputError(f"{name} must be {wanted}, not {type(value).__name__}.")
 
 
-def no_such_curve() -> InputError:
-    return InputError("This evaluation has no such curve. Pass scores to evaluate, with a column for each class.")
+class Plot(NamedTuple):
+    svg: Markup
+    caption: str
 
 
-_WIDTH = 3.9  # inches: a phone shows it at about its own size
-_POINTS_PER_INCH = 72
-_BOTTOM = 0.48  # inches: room for the ticks and the name of the axis
-_INK = "#1b2330"
-_STYLE = {
-    "svg.fonttype": "none",
-    "font.size": 9.5,
-    "text.color": _INK,
-    "axes.labelcolor": _INK,
-    "axes.edgecolor": GREY,
-    "xtick.color": GREY,
-    "ytick.color": GREY,
-    "xtick.labelcolor": _INK,
-    "ytick.labelcolor": _INK,
-}
-_SETTINGS = threading.Lock()  # Matplotlib's settings and Python's warning filters are global
-
-
-def as_svg(display: Display, description: str, *, height: float, top: float | None) -> Markup:
+def plot_of(display: Display, description: str, caption: str = "", *, height: float, top: float | None = None) -> Plot:
     """The same for the same plot, whatever the user's Matplotlib settings. `description` is its text alternative.
 
     With a margin at the `top`, in inches, all margins are fixed. That lines plots up, and saves drawing them twice.
     """
     text = io.StringIO()
+    description = visible(description)
     with _SETTINGS, style.context(["default", _STYLE | {"svg.hashsalt": description}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         figure = Figure(figsize=(_WIDTH, height), layout="constrained" if top is None else None)
@@ -134,5 +141,5 @@ def as_svg(display: Display, description: str, *, height: float, top: float | No
     # and its groups have the same ids in every plot.
     body = re.sub(r"\A.*?<svg .*?>|<style.*?</style>|(?<=<g) id=\"[^\"]*\"", "", text.getvalue(), flags=re.DOTALL)
     opening = Markup('<svg class="plot" role="img" aria-label="{}" viewBox="0 0 {:g} {:g}">')
-    on_one_line = Markup(re.sub(r"\s*\n\s*", " ", body))
-    return opening.format(description, _POINTS_PER_INCH * _WIDTH, _POINTS_PER_INCH * height) + on_one_line
+    opening = opening.format(description, _POINTS_PER_INCH * _WIDTH, _POINTS_PER_INCH * height)
+    return Plot(opening + Markup(re.sub(r"\s*\n\s*", " ", body)), caption)

@@ -1,4 +1,4 @@
-"""Label agreement against score, with the plateau that a flip rate was read from."""
+"""What the labels alone show: the plateau that a flip rate was read from, and the feasible region."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -7,21 +7,26 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from demur._core.errors import InputError, listed
 from demur._core.text import percent, short_names, span
 from demur.noise.binomial import lower_bound, upper_bound
 from demur.noise.estimate import NoiseEstimate
+from demur.noise.model import NoiseModel
 from demur.noise.rates.evidence import ClassRate, DisagreementCurve
 from demur.report.plots.display import (
     BLUE,
     FAINT,
     GREY,
+    LEAST_AXIS_END,
     LITERAL,
     RED,
     Display,
+    LegendEntry,
     check_kind,
     in_percent,
     legend,
     position_of,
+    title,
 )
 
 _POINTS = 22
@@ -32,7 +37,8 @@ _WINDOWS_SHOWN = 1.5  # times the rows that the curve was fitted to
 _SCORE_PLACES = (0.1, 0.3, 0.5, 0.7, 0.9)  # across the top
 _LONGEST_NAME = 32
 
-_Entry = tuple[Any, str]  # of the legend
+_MAXIMAL_DENOISING = 2  # its place among the corners of the region
+_HEADROOM = 1.15  # keeps the region clear of the ends of the axes
 
 
 @dataclass(eq=False, kw_only=True)
@@ -100,9 +106,7 @@ class EvidenceDisplay(Display):
             The display, drawn.
         """
         check_kind("found", found, NoiseEstimate, "the result of estimate_noise")
-        if label is None:
-            return cls.of(found, int(found._evidence.rates.argmax())).plot(ax)
-        k = position_of("label", label, found.classes)
+        k = int(found._evidence.rates.argmax()) if label is None else position_of("label", label, found.classes)
         return cls.of(found, k).plot(ax)
 
     @classmethod
@@ -121,17 +125,16 @@ class EvidenceDisplay(Display):
         EvidenceDisplay
             The display, which `plot` draws.
         """
-        findings = found
-        rate = findings._evidence.by_class[k]
+        rate = found._evidence.by_class[k]
         bins = 0 if rate.curve is None else len(rate.curve.rows)
         return cls(
             label=found.classes[k],
             _rate=rate,
             # A floor is some row's score, so a bin is empty only if it repeats a floor, or is the last.
-            floors=np.unique(findings._bins.floors[k])[::-1][:bins],
+            floors=np.unique(found._bins.floors[k])[::-1][:bins],
             rows=int(found.label_counts.sum()),
             confidence=found.confidence,
-            declared=bool(findings._evidence.allowed[k].sum() == 1),
+            declared=bool(found._evidence.allowed[k].sum() == 1),
         )
 
     @property
@@ -168,8 +171,7 @@ class EvidenceDisplay(Display):
         in_percent(ax.yaxis)
         if curve is not None:
             self._draw_scores(ax, curve, reach)
-        name = short_names([self.label], _LONGEST_NAME)[0]
-        ax.set_title(name, loc="left", y=1, pad=32, fontweight="bold", fontsize="medium", **LITERAL)
+        title(ax, short_names([self.label], _LONGEST_NAME)[0], y=1, pad=32, fontweight="bold")
         ax.annotate(self.reading, (0, 1), (0, 18), "axes fraction", "offset points", fontsize="small")
         if entries:
             style: dict[str, Any] = {"title": "Labels alone", "title_fontsize": "small", "alignment": "left"}
@@ -188,7 +190,7 @@ class EvidenceDisplay(Display):
         fitted = self._scale(curve) * curve.rows.cumsum()[window - 1]
         return float(min(max(_LABELLED_SHOWN * labelled, _WINDOWS_SHOWN * fitted), self.rows))
 
-    def _draw_counts(self, ax: Axes, curve: DisagreementCurve, reach: float) -> _Entry:
+    def _draw_counts(self, ax: Axes, curve: DisagreementCurve, reach: float) -> LegendEntry:
         scale = self._scale(curve)
         starts = _merged(curve.rows, max(reach / scale / _POINTS, _LEAST_ROWS))
         rows = np.add.reduceat(curve.rows, starts)
@@ -208,7 +210,7 @@ class EvidenceDisplay(Display):
         (self.points_,) = ax.plot(centres, agreeing / rows, "o", color=BLUE, markersize=3.5, zorder=3)
         return self.points_, "Counted"
 
-    def _draw_fit(self, ax: Axes, curve: DisagreementCurve) -> _Entry:
+    def _draw_fit(self, ax: Axes, curve: DisagreementCurve) -> LegendEntry:
         scale = self._scale(curve)
         centres = scale * curve.rows.cumsum() - scale * curve.rows / 2
         places = np.append(0, centres[: len(curve.fitted)])
@@ -216,7 +218,7 @@ class EvidenceDisplay(Display):
         (line,) = ax.plot(places, agreement, color=GREY, linewidth=1.5)
         return line, "Fitted"
 
-    def _draw_rate(self, ax: Axes, reach: float, name: str) -> _Entry:
+    def _draw_rate(self, ax: Axes, reach: float, name: str) -> LegendEntry:
         low, high = self._rate.interval(self.confidence)
         band = ax.axhspan(1 - high, 1 - low, color=RED, alpha=0.14, linewidth=0)
         if self._rate.overlaps:
@@ -246,3 +248,98 @@ def _merged(rows: np.ndarray, least: float) -> list[int]:
         held += count
         left -= count
     return starts
+
+
+@dataclass(eq=False, kw_only=True)
+class FeasibleRegionDisplay(Display):
+    """Every pair of contaminations that explains the same two given classes.
+
+    Make it with `from_estimate`.
+
+    Parameters
+    ----------
+    classes : ndarray of shape (2,)
+        The classes along the two axes.
+    corners : ndarray of shape (4, 2)
+        The region's corners. The third is the maximal denoising.
+    checked : ndarray of shape (2,), optional
+        The pair that a spot check found.
+
+    Attributes
+    ----------
+    ax_ : matplotlib.axes.Axes
+        Where it was drawn.
+    figure_ : matplotlib.figure.Figure
+        The figure that holds `ax_`.
+    region_ : matplotlib.patches.Polygon
+        The region.
+
+    References
+    ----------
+    Blanchard, Flaska, Handy, Pozzi and Scott (2016). Classification with asymmetric label noise: consistency and
+    maximal denoising. Electronic Journal of Statistics 10(2). Figure 2.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import demur
+    >>> noise = demur.NoiseModel.from_flip_rates({"a": 0.1, "b": 0.3}, true_prior=[0.6, 0.4])
+    >>> ax = Figure().add_subplot()
+    >>> display = demur.report.FeasibleRegionDisplay.from_estimate(noise, ax=ax)
+    >>> display.corners[2].round(2).tolist()
+    [0.18, 0.18]
+    """
+
+    classes: np.ndarray
+    corners: np.ndarray
+    checked: np.ndarray | None = None
+
+    @classmethod
+    def from_estimate(cls, found: NoiseEstimate | NoiseModel, *, ax: Axes | None = None) -> Self:
+        """Plot the region that the labels alone allow, and what a spot check found if there was one.
+
+        Parameters
+        ----------
+        found : NoiseEstimate or NoiseModel
+            Of two classes. A `NoiseModel` needs its `true_prior`.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, on a new pyplot figure.
+
+        Returns
+        -------
+        FeasibleRegionDisplay
+            The display, drawn.
+        """
+        check_kind("found", found, NoiseEstimate | NoiseModel, "the result of estimate_noise, or a NoiseModel")
+        if isinstance(found, NoiseModel):
+            return cls(classes=found.classes, corners=found.feasible_region()).plot(ax)
+        measured = found._evidence.measured
+        if not measured.all():
+            raise InputError(
+                f"The labels alone could not measure {listed(found.classes[~measured])}, so the region is "
+                "unknown. Add rows, or features that tell the classes apart."
+            )
+        alone = found._labels_alone  # a spot check does not move the corners
+        corners = NoiseModel(found.classes, alone.flip_matrix, alone.true_prior).feasible_region()
+        checked = None if found.check is None else found.contamination
+        return cls(classes=found.classes, corners=corners, checked=checked).plot(ax)
+
+    def _draw(self, ax: Axes) -> None:
+        denoised = self.corners[_MAXIMAL_DENOISING]
+        total = denoised.sum()
+        names = short_names(self.classes, 24)
+        (self.region_,) = ax.fill(*self.corners.T, facecolor=f"{BLUE}30", edgecolor=BLUE, clip_on=False)
+        (level,) = ax.plot([0, total], [total, 0], color=GREY, linestyle="--", linewidth=1)
+        (point,) = ax.plot(*denoised, "o", color=BLUE, clip_on=False)
+        entries = [(self.region_, "Fits the labels"), (point, "Maximal denoising"), (level, "Same total")]
+        highest = max(self.corners.max(), total, LEAST_AXIS_END)
+        if self.checked is not None:
+            (checked,) = ax.plot(*self.checked, "D", color=RED, clip_on=False)
+            entries.append((checked, "Spot check"))
+            highest = max(highest, self.checked.max())
+        limits = (0, min(_HEADROOM * highest, 1))
+        ax.set(xlim=limits, ylim=limits, aspect="equal")
+        ax.set_xlabel(f"Contamination of {names[0]}", **LITERAL)
+        ax.set_ylabel(f"Contamination of {names[1]}", **LITERAL)
+        in_percent(ax.xaxis, ax.yaxis)
+        legend(ax, entries, loc="upper right")

@@ -11,14 +11,34 @@ from demur._core.errors import InputError, listed
 from demur._core.text import short_names
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
-from demur.report.plots.display import BLUE, FAINT, GREY, LITERAL, MOST_CLASSES_ON_AXIS, Display, check_kind, in_percent
+from demur.report.plots.display import (
+    BLUE,
+    FAINT,
+    GREY,
+    LEAST_AXIS_END,
+    LITERAL,
+    MOST_CLASSES_ON_AXIS,
+    Display,
+    check_kind,
+    in_percent,
+    title,
+)
 
 _KINDS = {
     "flip_rates": "Flip rate: share of a true class with a wrong label",
     "contamination": "Contamination: share of a given label that is wrong",
     "true_prior": "Share of rows in the true class",
 }
-_LEAST_AXIS_END = 0.01  # gives an axis to rates that are all 0
+
+# What fits in a matrix as wide as a phone.
+_MOST_CLASSES_IN_FIGURES = 10  # of more, cells are only shaded
+_MOST_CLASSES_IN_FULL_FIGURES = 5  # of more, the figures are smaller and lose their percent sign
+_MOST_LEVEL_CHARACTERS = 22  # of all the names under the plot; of more, they are slanted
+# The darkest shade stands for at least this share, which keeps small rates pale. Many classes have smaller cells.
+_LEAST_DARKEST_OF_FEW = 0.5
+_LEAST_DARKEST_OF_MANY = 0.05
+_WHITE_TEXT_FROM = 0.4  # of the darkest shade
+_SHADES = LinearSegmentedColormap.from_list("wrong", ["#f7fafd", BLUE, "#003a5c"]).with_extremes(bad=FAINT)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -124,37 +144,21 @@ class RatesDisplay(Display):
             ax.annotate("unknown", (high[place], place), (4, 0), textcoords="offset points", va="center", color=GREY)
         ax.set_yticks(places, short_names(self.classes, 24), **LITERAL)
         headroom = 1.25 if unknown.any() else 1.05  # the word "unknown" follows its interval
-        ax.set(xlim=(0, headroom * max(high.max(), _LEAST_AXIS_END)), ylim=(len(places) - 0.5, -0.5))
+        ax.set(xlim=(0, headroom * max(high.max(), LEAST_AXIS_END)), ylim=(len(places) - 0.5, -0.5))
         ax.set_xlabel(self.name, **LITERAL)
-        ax.set_title(self.note, loc="left", fontsize="medium", **LITERAL)
+        title(ax, self.note)
         in_percent(ax.xaxis)
 
 
 def rates_of(found: NoiseEstimate, kind: str) -> tuple[np.ndarray, np.ndarray]:
     """Each class's value, which is NaN if it could not be measured, and its interval."""
-    values, intervals = {
-        "flip_rates": (found.flip_rates, found.flip_rates_interval),
-        "contamination": (found.contamination, found.contamination_interval),
-        "true_prior": (found.true_prior, found.true_prior_interval),
-    }[kind]
     measured = found._contamination_measured if kind == "contamination" else found.measured
-    return np.where(measured, values, np.nan), intervals
+    return np.where(measured, getattr(found, kind), np.nan), getattr(found, f"{kind}_interval")
 
 
 def highest_first(values: np.ndarray, intervals: np.ndarray) -> np.ndarray:
     """The order of the classes, where an unknown value counts as the middle of its interval."""
     return np.argsort(-np.where(np.isnan(values), intervals.mean(axis=1), values), kind="stable")
-
-
-# What fits in a plot as wide as a phone.
-_MOST_CLASSES_IN_FIGURES = 10  # of more, cells are only shaded
-_MOST_CLASSES_IN_FULL_FIGURES = 5  # of more, the figures are smaller and lose their percent sign
-_MOST_LEVEL_CHARACTERS = 22  # of all the names under the plot; of more, they are slanted
-# The darkest shade stands for at least this share, which keeps small rates pale. Many classes have smaller cells.
-_LEAST_DARKEST_OF_FEW = 0.5
-_LEAST_DARKEST_OF_MANY = 0.05
-_WHITE_TEXT_FROM = 0.4  # of the darkest shade
-_SHADES = LinearSegmentedColormap.from_list("wrong", ["#f7fafd", BLUE, "#003a5c"]).with_extremes(bad=FAINT)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -233,7 +237,7 @@ class FlipMatrixDisplay(Display):
         colour_bar = ax.figure.colorbar(self.image_, ax=ax, shrink=0.7)
         in_percent(colour_bar.ax.yaxis)
         if np.isnan(self.matrix).any():
-            ax.set_title("Grey rows are unknown", loc="left", fontsize="small")
+            title(ax, "Grey rows are unknown", "small")
 
     def _name_classes(self, ax: Axes) -> None:
         names = short_names(self.classes, 14)
@@ -263,7 +267,7 @@ class FlipMatrixDisplay(Display):
                 in_layout=False,
             )
         if not in_full:
-            ax.set_title("Percent of each true class", loc="left", fontsize="small")
+            title(ax, "Percent of each true class", "small")
 
 
 def _cell_text(share: float, unit: str) -> str:
