@@ -1,6 +1,7 @@
 """Data with a known truth. Classes are unbalanced and rates unequal, since balanced cases hide mistakes."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,10 @@ RATES = (0.1, 0.3)
 SHORTFALL = 0.1
 FALSE_PASS = 0.02
 FALSE_FAILURE = 0.03
+RUNS_BEFORE_FAILING = 70  # so that an unlucky start can be made up for
+LEAST_RUNS_OF_MEAN = 20
+MOST_RUNS_OF_MEAN = 140
+STANDARD_ERRORS = 4
 CORRELATED = "intervals from one run are correlated, so judge each kind apart"
 
 
@@ -54,6 +59,20 @@ def further(*values):
     return pytest.param(*values, marks=[pytest.mark.slow, pytest.mark.further])
 
 
+def assert_mean(values, *, above=-np.inf, below=np.inf):
+    """Fail unless the mean of the first 140 runs is within these limits. It stops early if they are far away.
+
+    The runs' own spread says what is far, so this is for figures that vary smoothly, and not for rare events.
+    """
+    seen = []
+    for value in islice(values, MOST_RUNS_OF_MEAN):
+        seen.append(value)
+        margin = STANDARD_ERRORS * np.std(seen) / np.sqrt(len(seen))
+        if len(seen) >= LEAST_RUNS_OF_MEAN and above + margin < np.mean(seen) < below - margin:
+            return
+    assert above < np.mean(seen) < below, f"the mean of {len(seen)} runs is {np.mean(seen):.4g}"
+
+
 def assert_coverage(held, promised=0.95):
     """Fail unless these independent runs, each true where its promise held, rule out ten points less than promised.
 
@@ -79,7 +98,8 @@ def _judge_in_turn(held, promised):
         misses += not outcome
         if odds >= 1 / FALSE_PASS:
             return
-        assert odds > FALSE_FAILURE / (1 - FALSE_PASS), f"held in {runs - misses} of {runs} runs"
+        if runs >= RUNS_BEFORE_FAILING:
+            assert odds > FALSE_FAILURE / (1 - FALSE_PASS), f"held in {runs - misses} of {runs} runs"
     raise AssertionError("the runs ended before they decided")
 
 

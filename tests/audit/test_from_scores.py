@@ -1,4 +1,5 @@
-from itertools import product
+from functools import cache
+from itertools import count, product
 
 import numpy as np
 import pandas as pd
@@ -31,10 +32,10 @@ def test_rates_rows_and_scales_are_right():
     assert (found.basis, found.warnings) == ("labels", [])
 
 
-@pytest.fixture(scope="module")
-def repeated_estimates():
-    tables = (gaussians(2_000, seed, distance=3.5) for seed in range(140))
-    return [estimate(data.scores, data.given) for data in tables]
+@cache
+def repeated_estimate(seed):
+    data = gaussians(2_000, seed, distance=3.5)
+    return estimate(data.scores, data.given)
 
 
 @pytest.mark.slow
@@ -42,10 +43,10 @@ def repeated_estimates():
 @pytest.mark.parametrize(
     ("name", "k"), [*product(["flip_rates", "contamination", "true_prior"], [0, 1]), ("wrong_share", 0)]
 )
-def test_each_interval_covers(repeated_estimates, name, k):
+def test_each_interval_covers(name, k):
     truth = np.ravel(getattr(NoiseModel.from_flip_rates([0.1, 0.3], true_prior=[0.7, 0.3]), name))[k]
-    intervals = [np.reshape(getattr(found, f"{name}_interval"), (-1, 2))[k] for found in repeated_estimates]
-    assert_coverage([low <= truth <= high for low, high in intervals])
+    intervals = (np.reshape(getattr(repeated_estimate(seed), f"{name}_interval"), (-1, 2))[k] for seed in count())
+    assert_coverage(low <= truth <= high for low, high in intervals)
 
 
 def test_many_classes_give_the_whole_matrix():
@@ -254,7 +255,6 @@ def slices_differ(seed, rates):
 
 @may_warn
 @pytest.mark.slow
-@pytest.mark.further
 def test_slices_raise_few_false_alarms_and_find_a_bad_source():
     assert sum(bool(slices_differ(seed, [(0.1, 0.3)] * 3)) for seed in range(40)) <= 2
     found = [slices_differ(seed, [(0.1, 0.3), (0.1, 0.3), (0.3, 0.3)]) for seed in range(5)]

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from simulated import further
 from sklearn.linear_model import LogisticRegression
 
 import demur
@@ -73,7 +72,7 @@ def test_an_uncertified_error_cap_lands_near_the_cap():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("share", "noise", "cap"),
-    [further(0.1, "estimate", 0.06), (0.85, demur.NoiseModel.from_flip_rates([0.2, 0.05]), 0.05)],
+    [(0.1, "estimate", 0.06), (0.85, demur.NoiseModel.from_flip_rates([0.2, 0.05]), 0.05)],
 )
 def test_an_error_cap_holds_under_a_class_prior(share, noise, cap):
     X, _, true = data(50_000, 2.5, seed=999, share=share)

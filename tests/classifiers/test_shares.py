@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from simulated import further
 from sklearn.linear_model import LogisticRegression
 
 import demur
@@ -64,7 +63,7 @@ def test_separate_classes_with_clean_labels_are_simply_counted():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("training", "matrix", "new"), [((0.7, 0.3), TWO, (0.2, 0.8)), further((0.5, 0.3, 0.2), THREE, (0.05, 0.35, 0.6))]
+    ("training", "matrix", "new"), [((0.7, 0.3), TWO, (0.2, 0.8)), ((0.5, 0.3, 0.2), THREE, (0.05, 0.35, 0.6))]
 )
 def test_the_intervals_cover_and_a_true_mixture_seldom_warns(training, matrix, new):
     rng = np.random.default_rng(4)

@@ -1,11 +1,12 @@
 """The intervals of `evaluate` and `compare` hold the population's value 95 times in 100."""
 
 from functools import cache
+from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
 import pytest
-from simulated import assert_coverage, flip_matrix, further, gaussians
+from simulated import assert_coverage, flip_matrix, gaussians
 from sklearn import metrics as reference
 
 import demur
@@ -19,7 +20,6 @@ POPULATIONS = {
     3: {"rates": (0.1, 0.3, 0.2), "prior": (0.5, 0.3, 0.2)},
 }
 MEASURES = ("accuracy", "f1", "roc_auc")
-RUNS = 140
 BETTER = 2.0  # how far a model's score for the true class stands above its others, in standard deviations
 WORSE = 1.4
 
@@ -77,51 +77,38 @@ def drawn(source, classes, seed):
 
 
 @cache
-def evaluations(source, classes, runs=RUNS):
-    results = []
-    for seed in range(runs):
-        data, noise = drawn(source, classes, seed)
-        scores, predicted = model(data.true, classes, seed)
-        results.append(demur.evaluate(data.given, predicted, scores=scores, noise=noise, random_state=seed).measures)
-    return results
+def evaluation(source, classes, seed):
+    data, noise = drawn(source, classes, seed)
+    scores, predicted = model(data.true, classes, seed)
+    return demur.evaluate(data.given, predicted, scores=scores, noise=noise, random_state=seed)
 
 
 @cache
-def comparisons(source, classes):
-    results = []
-    for seed in range(RUNS):
-        data, noise = drawn(source, classes, seed)
-        a = model(data.true, classes, seed, BETTER)
-        b = model(data.true, classes, seed, WORSE)
-        results.append(
-            demur.compare(
-                data.given,
-                a.predicted,
-                b.predicted,
-                scores_a=a.scores,
-                scores_b=b.scores,
-                noise=noise,
-                random_state=seed,
-            )
-        )
-    return results
+def comparison(source, classes, seed):
+    data, noise = drawn(source, classes, seed)
+    a = model(data.true, classes, seed, BETTER)
+    b = model(data.true, classes, seed, WORSE)
+    return demur.compare(
+        data.given, a.predicted, b.predicted, scores_a=a.scores, scores_b=b.scores, noise=noise, random_state=seed
+    )
+
+
+def runs(judge, source, classes, name):
+    """One measure, in independent samples without end."""
+    return (judge(source, classes, seed).measures[name] for seed in count())
 
 
 def held(measures, truth):
-    return [one.low <= truth <= one.high for one in measures]
+    return (one.low <= truth <= one.high for one in measures)
 
 
-def width(measures):
-    return np.mean([one.high - one.low for one in measures])
-
-
-ESTIMATED = [(rates_from_the_same_rows, 2), further(rates_from_the_same_rows, 3), (spot_check, 2)]
+ESTIMATED = [(rates_from_the_same_rows, 2), (rates_from_the_same_rows, 3), (spot_check, 2)]
 
 
 @pytest.mark.parametrize("name", MEASURES)
 @pytest.mark.parametrize(("source", "classes"), ESTIMATED)
 def test_a_measure_is_covered(source, classes, name):
-    assert_coverage(held([run[name] for run in evaluations(source, classes)], true_measures(classes)[name]))
+    assert_coverage(held(runs(evaluation, source, classes, name), true_measures(classes)[name]))
 
 
 @pytest.mark.parametrize("name", MEASURES)
@@ -131,14 +118,20 @@ def test_an_interval_is_less_than_twice_as_wide_as_a_normal_one(source, classes,
         request.applymarker(
             pytest.mark.xfail(strict=True, reason="about 0.13 wide, where the values' spread needs 0.05")
         )
-    measures = [run[name] for run in evaluations(source, classes)]
-    normal_width = 3.9 * np.std([one.value for one in measures])
-    assert width(measures) < 2 * normal_width
+    for size in (35, 70, 140):
+        measures = list(islice(runs(evaluation, source, classes, name), size))
+        normal_width = 3.9 * np.std([one.value for one in measures])
+        ratio = np.mean([one.high - one.low for one in measures]) / normal_width
+        if abs(np.log(ratio / 2)) > 3 / np.sqrt(2 * size):  # three standard errors from the limit
+            break
+    assert ratio < 2
 
 
 def test_with_known_rates_the_intervals_are_neither_too_narrow_nor_too_wide():
-    runs = evaluations(known_rates, 2, runs=300)
-    by_measure = [held([run[name] for run in runs], truth) for name, truth in true_measures(2).items()]
+    by_measure = [
+        list(islice(held(runs(evaluation, known_rates, 2, name), truth), 300))
+        for name, truth in true_measures(2).items()
+    ]
     for outcomes in by_measure:
         assert_coverage(outcomes)
     assert np.mean(by_measure, axis=1).min() >= 0.925
@@ -149,4 +142,4 @@ def test_with_known_rates_the_intervals_are_neither_too_narrow_nor_too_wide():
 @pytest.mark.parametrize(("source", "classes"), [(known_rates, 2), (spot_check, 2)])
 def test_a_difference_is_covered(source, classes, name):
     truth = true_measures(classes, BETTER)[name] - true_measures(classes, WORSE)[name]
-    assert_coverage(held([run.measures[name] for run in comparisons(source, classes)], truth))
+    assert_coverage(held(runs(comparison, source, classes, name), truth))

@@ -1,12 +1,15 @@
 """Two labellers compared by looks at their disagreements."""
 
+from functools import cache
+from itertools import count
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import betabinom
-from simulated import assert_coverage, codes, further
+from simulated import assert_coverage, assert_mean, codes
 
 import demur
 
@@ -142,18 +145,20 @@ def test_the_figures_are_ordered_consistent_and_exact_after_a_census(rows, size,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("has_third_opinion", [further(False), True])
+@pytest.mark.parametrize("has_third_opinion", [False, True])
 def test_the_intervals_cover_and_are_near_those_of_looks_at_disagreements_alone(has_third_opinion):
     true, a, b, third = labellers(3000, 1, errors=(0.05, 0.09, 0.1))
     gain = (a == true).astype(int) - (b == true)
-    results = []
-    for seed in range(200):
+
+    @cache
+    def compared(seed):
         plan = demur.plan_comparison(a, b, given=third if has_third_opinion else None, random_state=seed)
-        results.append(plan.resolve(true[plan.rows]))
-    assert_coverage([holds(result.difference, gain.mean()) for result in results])
-    assert_coverage([holds(result.a, (a == true).mean()) for result in results])
+        return plan.resolve(true[plan.rows])
+
+    assert_coverage(holds(compared(seed).difference, gain.mean()) for seed in count())
+    assert_coverage(holds(compared(seed).a, (a == true).mean()) for seed in count())
 
     differ = a != b
     by_hand = 2 * 1.96 * differ.mean() * gain[differ].std() * np.sqrt(1 / 150 - 1 / differ.sum())
-    width = np.mean([result.difference.high - result.difference.low for result in results])
-    assert width < (0.95 if has_third_opinion else 1.15) * by_hand
+    widths = (compared(seed).difference.high - compared(seed).difference.low for seed in count())
+    assert_mean(widths, below=(0.95 if has_third_opinion else 1.15) * by_hand)

@@ -1,33 +1,41 @@
 """The promises of the default estimator, by simulation of count tables."""
 
 from functools import cache
-from itertools import product
+from itertools import count, product
 
 import numpy as np
 import pytest
 from scipy.stats import beta, norm
-from simulated import assert_coverage
+from simulated import assert_coverage, assert_mean
 
 from demur.noise.binomial import lower_bound, upper_bound
 from demur.noise.rates.plateau import read_plateau
 from demur.noise.rates.ranking_statistics import assumption_free_bound
 
-RUNS = 140
 SETTINGS = list(product([1_000, 10_000, 1_000_000], [2.5, 5], [0.0, 0.05, 0.3]))
 
 
-def plateaus(rows, distance, rate, other_rate, repeats, share=0.3):
-    """Two Gaussians, ranked by an exact score."""
-    rng = np.random.default_rng([rows, round(10 * distance), round(100 * rate)])
+@cache
+def table(rows, distance, rate, other_rate, share=0.3):
+    """Two Gaussians, ranked by an exact score: the rows in each bin, and their chance of the other label."""
     x = np.linspace(14, -14, 4000)
     ranks = np.r_[0, np.unique(np.geomspace(4, rows, 140).astype(int))]
     own = share * norm.sf(x - distance / 2)
     purity = (
         np.diff(np.interp(ranks / rows, own + (1 - share) * norm.sf(x + distance / 2), own)) * rows / np.diff(ranks)
     )
-    chance = np.clip(purity * rate + (1 - purity) * (1 - other_rate), 0, 1)
-    counts = np.diff(ranks)
-    return [read_plateau(counts * 1.0, rng.binomial(counts, chance) * 1.0, 0.95) for _ in range(repeats)]
+    return np.diff(ranks), np.clip(purity * rate + (1 - purity) * (1 - other_rate), 0, 1)
+
+
+@cache
+def run(rows, distance, rate, other_rate, seed):
+    counts, chance = table(rows, distance, rate, other_rate)
+    rng = np.random.default_rng([rows, round(10 * distance), round(100 * rate), seed])
+    return read_plateau(counts * 1.0, rng.binomial(counts, chance) * 1.0, 0.95)
+
+
+def plateaus(rows, distance, rate, other_rate, repeats=None):
+    return (run(rows, distance, rate, other_rate, seed) for seed in (range(repeats) if repeats else count()))
 
 
 def covers(plateau, rate):
@@ -40,9 +48,8 @@ def test_binomial_bounds_are_clopper_pearson():
     assert (lower_bound(0, 50, 0.01), upper_bound(50, 50, 0.01)) == (0, 1)
 
 
-@cache
 def hits(rows, distance, rate):
-    return [covers(one, rate) for one in plateaus(rows, distance, rate, 0.1, RUNS)]
+    return (covers(one, rate) for one in plateaus(rows, distance, rate, 0.1))
 
 
 @pytest.mark.slow
@@ -53,7 +60,8 @@ def test_intervals_cover_95_percent(rows, distance, rate):
 
 @pytest.mark.slow
 def test_intervals_cover_95_percent_over_all_settings():
-    assert np.mean([hits(*setting) for setting in SETTINGS]) >= 0.95
+    in_each_setting = zip(*(hits(*setting) for setting in SETTINGS), strict=True)
+    assert_mean(map(np.mean, in_each_setting), above=0.95)
 
 
 def test_a_flat_plateau_has_about_the_interval_of_a_binomial_share():
@@ -78,22 +86,21 @@ def test_the_error_shrinks_with_the_rows():
     assert errors[1] < 0.003
 
 
-@cache
-def overlapping(rows, rate):
-    return plateaus(rows, 1, rate, 0.1 if rate else 0, RUNS)
+def overlapping(rows, rate, repeats=None):
+    return plateaus(rows, 1, rate, 0.1 if rate else 0, repeats)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rate", [0.0, 0.3])
-@pytest.mark.parametrize("rows", [1_000, 5_000, 300_000])
+@pytest.mark.parametrize(("rows", "rate"), [(1_000, 0.0), *product([5_000, 300_000], [0.0, 0.3])])
 def test_with_heavy_overlap_the_interval_covers(rows, rate):
-    assert_coverage([covers(one, rate) for one in overlapping(rows, rate)])
+    """With noise and only 1,000 rows it falls short, as the next test records."""
+    assert_coverage(covers(one, rate) for one in overlapping(rows, rate))
 
 
 @pytest.mark.slow
 @pytest.mark.xfail(strict=True, reason="the low end is too high in 10% of 700 runs, and the interval holds in 88%")
 def test_with_heavy_overlap_and_few_rows_the_low_end_is_a_floor():
-    """The overlap goes unnoticed in about a tenth of such tables, which 140 runs are too few to show."""
+    """The overlap goes unnoticed in about a tenth of such tables."""
     assert np.mean([one.quantile(0.025) <= 0.3 for one in plateaus(1_000, 1, 0.3, 0.1, 700)]) >= 0.95
 
 
@@ -101,7 +108,7 @@ def test_with_heavy_overlap_and_few_rows_the_low_end_is_a_floor():
 @pytest.mark.parametrize("rate", [0.0, 0.3])
 @pytest.mark.parametrize("rows", [1_000, 5_000, 300_000])
 def test_with_heavy_overlap_the_upper_bound_holds(rows, rate):
-    held = [one.upper >= rate for one in overlapping(rows, rate)]
+    held = [one.upper >= rate for one in overlapping(rows, rate, 140)]
     assert_coverage(held)
     assert np.mean(held) >= 0.95
 
@@ -120,7 +127,7 @@ def test_the_bound_without_a_plateau_holds_where_it_is_tightest():
 
 
 def test_a_score_at_chance_measures_nothing():
-    found = plateaus(3_000, 0, 0.3, 0.1, 100)
+    found = list(plateaus(3_000, 0, 0.3, 0.1, 100))
     assert sum(one.measured for one in found) <= 1
     unmeasured = [one for one in found if not one.measured]
     assert all(one.rate == 0 for one in unmeasured)

@@ -2,6 +2,7 @@
 
 import warnings
 from functools import cache
+from itertools import count
 
 import numpy as np
 import pytest
@@ -9,7 +10,6 @@ from simulated import assert_coverage, gaussians
 
 from demur import DemurWarning, estimate_noise_from_scores
 
-RUNS = 140
 TWO = {"rates": (0.1, 0.3), "prior": (0.7, 0.3)}
 FIVE = {"rates": (0.05, 0.3, 0.0, 0.2, 0.1), "prior": (0.4, 0.25, 0.2, 0.1, 0.05)}
 
@@ -42,31 +42,35 @@ TRUTH = {five_classes: FIVE, groups: TWO, weights: TWO, overlap: TWO}
 
 
 @cache
-def runs(setting):
+def run(setting, seed):
     """Only the figures are kept, and not the rows. A run that warns counts like any other."""
-    estimates = map(setting, range(RUNS))
     with warnings.catch_warnings(action="ignore", category=DemurWarning):
-        return [(found.to_frame(), found.wrong_share_interval) for found in estimates]
+        found = setting(seed)
+    return found.to_frame(), found.wrong_share_interval
+
+
+def runs(setting):
+    return (run(setting, seed) for seed in count())
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("setting", "k"), [(one, k) for one in TRUTH for k in range(len(TRUTH[one]["rates"]))])
 def test_a_flip_rates_interval_covers(setting, k):
     rate = TRUTH[setting]["rates"][k]
-    assert_coverage([table.flip_rate_low[k] <= rate <= table.flip_rate_high[k] for table, _ in runs(setting)])
+    assert_coverage(table.flip_rate_low[k] <= rate <= table.flip_rate_high[k] for table, _ in runs(setting))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("setting", TRUTH)
 def test_the_wrong_shares_interval_covers(setting):
     share = np.dot(TRUTH[setting]["rates"], TRUTH[setting]["prior"])
-    assert_coverage([low <= share <= high for _, (low, high) in runs(setting)])
+    assert_coverage(low <= share <= high for _, (low, high) in runs(setting))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("k", [0, 1])
 def test_the_upper_bound_holds_under_overlap(k):
-    assert_coverage([table.flip_rate_upper[k] >= TWO["rates"][k] for table, _ in runs(overlap)])
+    assert_coverage(table.flip_rate_upper[k] >= TWO["rates"][k] for table, _ in runs(overlap))
 
 
 def test_copies_in_a_group_add_no_evidence():

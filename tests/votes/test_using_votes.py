@@ -1,5 +1,8 @@
 """Votes in a check, a review, a classifier, a measure and a saved file; and the same table for slices."""
 
+from functools import cache
+from itertools import count
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,30 +30,30 @@ def test_a_check_finds_the_mistakes_that_the_annotators_share():
     assert_allclose(after["accuracy"], DATA.accuracies, atol=0.04)
 
 
-@pytest.mark.slow
-def test_after_a_check_the_intervals_cover_whatever_the_annotators_share():
-    held = []
-    for seed in range(140):
-        data = crowd(600, seed, shared=0.15, answered=0.7)
-        combined = demur.combine_votes(data.votes)
-        found = checked(combined, data.true, 120, seed)
-        has_vote = data.votes.notna().any(axis=1)
-        low, high = found.wrong_share_interval
-        wrong = error(combined.labels[has_vote], data.true[has_vote])
-        held.append([low <= wrong <= high, *data.accuracies.between(found.annotators["low"], found.annotators["high"])])
-    for column in np.transpose(held):
-        assert_coverage(column)
+@cache
+def held_after_a_check(seed):
+    """Whether the interval held the truth, for the wrong share and then each annotator's accuracy."""
+    data = crowd(600, seed, shared=0.15, answered=0.7)
+    combined = demur.combine_votes(data.votes)
+    found = checked(combined, data.true, 120, seed)
+    has_vote = data.votes.notna().any(axis=1)
+    low, high = found.wrong_share_interval
+    wrong = error(combined.labels[has_vote], data.true[has_vote])
+    return [low <= wrong <= high, *data.accuracies.between(found.annotators["low"], found.annotators["high"])]
+
+
+@cache
+def held_from_independent_votes(seed):
+    data = crowd(600, seed, answered=0.8)
+    table = demur.combine_votes(data.votes).annotators
+    return list(data.accuracies.between(table["low"], table["high"]))
 
 
 @pytest.mark.slow
-def test_from_independent_votes_alone_the_intervals_cover():
-    held = []
-    for seed in range(140):
-        data = crowd(600, seed, answered=0.8)
-        table = demur.combine_votes(data.votes).annotators
-        held.append(data.accuracies.between(table["low"], table["high"]))
-    for column in np.transpose(held):
-        assert_coverage(column)
+@pytest.mark.parametrize("held", [held_after_a_check, held_from_independent_votes])
+def test_the_intervals_cover(held):
+    for figure in range(len(held(0))):
+        assert_coverage(held(seed)[figure] for seed in count())
 
 
 @pytest.mark.parametrize("X", [None, DATA.X], ids=["votes alone", "features"])
