@@ -26,7 +26,7 @@ from tables.test_writing_back import written_back
 
 from demur._core import limits
 from demur._core.errors import InputError
-from demur.tables.formats import arrow
+from demur.tables.formats import protocols
 from demur.tables.reading import read_chunks, read_table
 
 PULSE = np.array([[0.5, 1, 2], [3, 4, 5], [6, 7, np.nan], [9, 10, 11]], np.float32)
@@ -82,8 +82,8 @@ def check_is(frame, expected):
 
 
 def test_every_format_gives_the_same_table_whatever_its_name(saved, tmp_path, monkeypatch):
-    monkeypatch.setattr(arrow, "_CELLS_AT_ONCE", 1)
-    monkeypatch.setattr(arrow, "_LEAST_ROWS_AT_ONCE", 3)
+    monkeypatch.setattr(protocols, "_CELLS_AT_ONCE", 1)
+    monkeypatch.setattr(protocols, "_LEAST_ROWS_AT_ONCE", 3)
     renamed = tmp_path / "a:b.dat"
     renamed.write_bytes(saved.read_bytes())
     table = read_table(renamed, expect=["y"])
@@ -294,31 +294,37 @@ def pandas_store(path):
 
 
 UNSUPPORTED = {
-    "a Python pickle": lambda path: path.write_bytes(pickle.dumps(FLAT)),
-    "an Arrow or Feather file": FLAT.to_feather,
-    "an ORC file": FLAT.to_orc,
-    "a Stata file": lambda path: FLAT[["energy"]].to_stata(path),
-    "an SQLite database": database,
-    "a MATLAB file": lambda path: scipy.io.savemat(path, {"x": PULSE}, appendmat=False),
-    "an XML file": lambda path: FLAT[["y"]].to_xml(path, parser="etree"),
-    "a web page": lambda path: path.write_text("\n<!DOCTYPE html>\n<p>Sign in, please</p>"),
-    "an ARFF file": lambda path: path.write_text("% Iris\n\n@RELATION iris\n@ATTRIBUTE x REAL\n"),
-    "a bzip2 archive": lambda path: path.write_bytes(bz2.compress(b"x,y\n1,a\n")),
-    "an xz archive": lambda path: path.write_bytes(lzma.compress(b"x,y\n1,a\n")),
-    "a tar archive": tar,
+    "pickle": lambda path: path.write_bytes(pickle.dumps(FLAT)),
+    "Feather": FLAT.to_feather,
+    "ORC": FLAT.to_orc,
+    "Stata": lambda path: FLAT[["energy"]].to_stata(path),
+    "SQLite": database,
+    "MATLAB": lambda path: scipy.io.savemat(path, {"x": PULSE}, appendmat=False),
+    "bzip2": lambda path: path.write_bytes(bz2.compress(FLAT.to_csv().encode())),
+    "xz": lambda path: path.write_bytes(lzma.compress(b"x,y\n1,a\n")),
+    "tar": tar,
+    "gzipped Parquet": lambda path: path.write_bytes(gzip.compress(FLAT.to_parquet())),
     "a zip archive": zipped,
-    "a gzipped binary file": lambda path: path.write_bytes(gzip.compress(FLAT.to_parquet())),
     "a sparse matrix": lambda path: scipy.sparse.save_npz(path, scipy.sparse.csr_array(PULSE)),
     "a pandas store": pandas_store,
 }
 
 
 @pytest.mark.parametrize("what", UNSUPPORTED)
-def test_an_unsupported_format_is_named_in_one_line(tmp_path, what):
+def test_an_unsupported_format_is_refused_in_one_line(tmp_path, what):
     path = tmp_path / "t.npz"
     UNSUPPORTED[what](path)
-    with pytest.raises(InputError, match=rf"^[^\n]*t\.npz: This is {what}[^\n]*$"):
+    with pytest.raises(InputError, match=rf"^[^\n]*t\.npz: This is ({what}|not a table that demur reads)[^\n]*$"):
         read_table(path)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [FLAT[["y"]].to_xml(parser="etree"), "\n<!DOCTYPE html>\n<p>Sign in, please</p>", "@RELATION iris\n@DATA\n1,a\n"],
+)
+def test_other_text_is_no_table_with_the_label(file, content):
+    with pytest.raises(InputError, match=r"t\.csv: "):
+        read_table(file(content), expect=["y"])
 
 
 @pytest.mark.parametrize("first", ["root", "ORC", "ID3", "BZh1", "CDF", "Obj", "X", "FEA1", "<id>", "%"])

@@ -11,7 +11,8 @@ from tables.test_writing_back import written_back
 
 from demur._core import limits
 from demur._core.errors import InputError
-from demur.tables.formats import json_document, text
+from demur.tables.formats import json as json_format
+from demur.tables.formats import text
 from demur.tables.reading import read_chunks, read_table
 
 ROWS = [
@@ -67,13 +68,13 @@ def test_a_corrected_copy_has_the_shape_of_its_file(file, way):
 def test_nested_keys_get_dotted_names_unless_an_option_names_them(file):
     rows = [{"user": None, "y": {"name": "a"}}, {"user": {"age": 3, "home": {"city": "Ulm"}}, "y": {"name": "b"}}]
     path = file(lines(rows), "t.jsonl")
-    assert list(read_table(path).frame) == ["y.name", "user.age", "user.home.city"]
+    assert list(read_table(path).frame) == ["user.age", "user.home.city", "y.name"]
     whole = read_table(path, ignore=["USER"])
     assert json.loads(whole.cells_of("user")[1]) == rows[1]["user"]
 
 
 def test_a_late_key_and_a_late_type_reach_every_chunk(file, monkeypatch):
-    monkeypatch.setattr("demur.tables.formats.json._VALUES_AT_ONCE", 2)
+    monkeypatch.setattr(text, "BLOCK", 10)
     path = file(lines([{"y": 1}, {"y": 2}, {"y": 1}, {"y": "many", "late": 0.5}]), "t.jsonl")
     chunks = list(read_chunks(path, rows=1, expect=["y"]))
     assert [chunk.cells_of("y").iloc[0] for chunk in chunks] == ["1", "2", "1", "many"]
@@ -86,6 +87,8 @@ def test_a_late_key_and_a_late_type_reach_every_chunk(file, monkeypatch):
         ([2**60 + 1, None], [2**60 + 1, None]),
         ([2**70, 1], [str(2**70), "1"]),
         ([2**60 + 1, 0.5], [str(2**60 + 1), "0.5"]),
+        ([[1, 10**30], [1, 2]], [str([1, 10**30]), "[1, 2]"]),
+        (["2020-01-31", "2020-01-31T10:00:00+02:00"], ["2020-01-31", "2020-01-31T10:00:00+02:00"]),
         ([True, "no"], ["true", "no"]),
         ([["a"], [], "b"], ["a", None, "b"]),
         ([[3], [], [4]], [3, None, 4]),
@@ -93,8 +96,10 @@ def test_a_late_key_and_a_late_type_reach_every_chunk(file, monkeypatch):
         ([["a", "b"], [{"c": 1}]], ['["a", "b"]', '[{"c": 1}]']),
     ],
 )
-def test_cells_are_exact(file, values, cells):
-    table = read_table(file(json.dumps([{"v": value} for value in values]), "t.json"))
+@pytest.mark.parametrize("form", ["[{}]", "{}"])
+def test_cells_are_exact(file, values, cells, form):
+    rows = (",\n" if "[" in form else "\n").join(json.dumps({"v": value}) for value in values)
+    table = read_table(file(form.format(rows), "t.json"))
     assert [None if pd.isna(cell) else cell for cell in table.cells_of("v")] == cells
 
 
@@ -105,7 +110,7 @@ def test_one_object_may_be_one_row(file):
 
 def test_one_of_several_tables_is_named(file):
     path = file(json.dumps({"train": ROWS, "test": ROWS[:1]}), "t.json")
-    with pytest.raises(InputError, match=r"rows under 'train', 'test'.*--sheet"):
+    with pytest.raises(InputError, match=r"several tables: 'train', 'test'.*--sheet"):
         read_table(path, expect=["y"])
     assert len(read_table(path, sheet="test").frame) == 1
 
@@ -129,7 +134,7 @@ def test_a_header_in_brackets_is_not_json(file, content):
         ('[{"a.b": 1, "a": {"b": 2}}]', "'a.b' is both a key and"),
         ('[{"v": [1, 2]}, {"v": [1, 2, 3]}]', "'v' holds lists of unequal lengths: 2 in row 1 and 3 in row 2"),
         ('[{"v": [1, 2]}, {"v": [1]}]', "'v' holds lists of unequal lengths: 2 in row 1 and 1 in row 2"),
-        ('[{"v": [1, 1%s]}]' % ("0" * 30), "too large"),
+        (lines(ROWS) + '{"y": "a", "y": "b"}', "Line 4 .* the key 'y' twice"),
         ('[{"a": %s}]' % ("[" * 100_000), "nested too deeply"),
         (lines(ROWS).encode("cp1252"), "not utf-8 text.*--encoding"),
     ],
@@ -151,7 +156,7 @@ def test_a_row_with_several_labels_is_refused(file):
         (limits, "MAX_ROWS", 2, "more than 2 rows"),
         (limits, "MAX_COLUMNS", 2, "3 columns"),
         (limits, "MAX_FILE_BYTES", 100, "100 bytes"),
-        (json_document, "MAX_VALUE", 20, "20 characters"),
+        (json_format, "MAX_VALUE", 20, "20 characters"),
     ],
 )
 def test_the_limits_hold(file, monkeypatch, where, limit, value, message):
@@ -204,3 +209,49 @@ def test_any_values_come_back_from_blocks_of_any_size(tmp_path_factory, values, 
         assert len(read_table(path, expect=["y"], kinds={}).frame) == len(rows)
         out, _ = written_back(path, {})
     assert json.loads(out.read_bytes()) == [row | {"g": "a", "s": "given"} for row in rows]
+
+
+@pytest.mark.parametrize("block", [1, 10_000])
+@pytest.mark.parametrize(
+    ("first", "late"),
+    [(None, 3), (None, {"a": 1}), (1, 0.5), (1, 2**70), (1, "NA"), (1, True), ("a", 1), ("a", ["b"]), ([], [1, 2])],
+)
+def test_lines_that_differ_from_the_first_are_read_as_in_a_list(file, monkeypatch, first, late, block):
+    rows = [{"v": first, "y": "a"}, {"v": first, "y": "a"}, {"v": late, "y": "b"}]
+    expected = read_table(file(json.dumps(rows), "t.json")).written[0]
+    monkeypatch.setattr(json_format, "_SAMPLE_LENGTH", 1)
+    monkeypatch.setattr(text, "BLOCK", block)
+    assert_frame_equal(read_table(file(lines(rows), "t.jsonl")).written[0], expected, check_like=True)
+
+
+@pytest.mark.parametrize("form", ["[\n{},\n{}\n]\n", "{}\n{}\n"])
+def test_a_corrected_copy_keeps_every_digit(file, form):
+    numbers = '"v": [0.12345678901234567890123, 1.10, 1E400]'
+    out, _ = written_back(file(form.format(*(f'{{{numbers}, "y": {y}}}' for y in ("0.0", "1.0"))), "t.json"), {0: "1"})
+    ends = ['"g": 0.0, "s": "checked"', '"g": 1.0, "s": "given"']
+    assert out.read_text() == form.format(*(f'{{{numbers}, "y": 1.0, {end}}}' for end in ends))
+
+
+def choice(name):
+    return {"from_name": "y", "to_name": "text", "type": "choices", "value": {"choices": [name]}}
+
+
+def test_a_corrected_copy_of_label_studios_tasks_keeps_them_whole(file):
+    comment = {"from_name": "c", "type": "textarea", "value": {"text": ["Hm."]}}
+    tasks = [
+        {"id": 1, "data": {"y": "a guess"}, "annotations": [], "meta": {"batch": "june"}},
+        {"id": 2, "data": {}, "annotations": [{"result": [comment, choice("a")]}], "predictions": [{"score": 0.5}]},
+        {"id": 3, "data": {}, "annotations": [{"result": [choice("b")]}, {"result": [choice("a")]}]},
+    ]
+    out, _ = written_back(file(json.dumps(tasks), "t.json"), {0: "a", 1: "b"})
+    assert json.loads(out.read_bytes()) == [
+        tasks[0] | {"data": {"y": "a guess", "g": None, "s": "checked"}, "annotations": [{"result": [choice("a")]}]},
+        tasks[1] | {"data": {"g": "a", "s": "checked"}, "annotations": [{"result": [comment, choice("b")]}]},
+        tasks[2] | {"data": {"g": ["b", "a"], "s": ["given", "given"]}},
+    ]
+
+
+def test_a_label_among_a_tasks_data_is_corrected_there(file):
+    tasks = [{"data": {"y": name}, "predictions": []} for name in "ab"]
+    out, _ = written_back(file(json.dumps(tasks), "t.json"), {0: "b"})
+    assert json.loads(out.read_bytes())[0] == {"data": {"y": "b", "g": "a", "s": "checked"}, "predictions": []}

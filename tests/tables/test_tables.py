@@ -7,15 +7,18 @@ import zipfile
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
+from tables.test_writing_back import written_back
 
 from demur._core import limits
 from demur._core.errors import InputError
 from demur.tables.csv_writing import csv_lines
 from demur.tables.formats import registry
+from demur.tables.formats.protocols import ArrowFile
 from demur.tables.reading import read_chunks, read_table, read_tables
 
 CLEAN = """id,size,day,city,label
@@ -133,11 +136,11 @@ def test_tab_separated_text_may_leave_quotes_bare(file):
         ("a;b\n1,234;x\n", "'a', row 1 holds '1,234'"),
         ("a;b\n1.234;x\n", "'a', row 1 holds '1.234'"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "a picture"),
-        (bytes(range(256)), "not (a )?text"),
-        (bytes(500), "not (a )?text"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not a table"),
+        (bytes(range(256)), "not a table"),
+        (bytes(500), "not a table"),
         (b"PK\x03\x04cut", "not a workbook"),
-        (b"PAR1\x15cut", "Parquet file is damaged"),
+        (b"PAR1\x15cut", "Parquet file, or it is damaged"),
     ],
 )
 def test_bad_files_are_named(file, content, message):
@@ -274,7 +277,7 @@ def test_a_guess_of_windows_text_is_told(file):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("word", ["€", "a€", "½°µ", "“x” \u2013 £", "\u2212a"])
+@pytest.mark.parametrize("word", ["€", "a€", "½°µ", "“x” \u2013 £", "\u2212a", "≤50K"])
 def test_symbols_survive_in_each_encoding(file, word, encoding):
     word = word.encode(encoding, "ignore").decode(encoding)
     path = file(("n;sign\n" + "".join(f"{at};{word}\n" for at in range(30))).encode(encoding))
@@ -306,23 +309,34 @@ def test_cells_are_those_of_the_csv_module(tmp_path_factory, cells, quoting):
     assert pd.concat(read_table(path, ignore=["x"]).echo()).to_numpy().tolist() == rows
 
 
-def test_a_new_format_is_one_reader(file, monkeypatch):
-    class JsonLines:
+def test_a_new_format_is_one_class(file, monkeypatch):
+    class Feather(ArrowFile):
+        suffixes = (".feather",)
+
         def __init__(self, path, request):
-            self.cells = pd.read_json(path, lines=True, dtype=False)
-            self.names = list(self.cells)
-            self.notices = []
-            self.decimal = "."
-            self.categories = []
-            self.may_lack_header = False
+            super().__init__(path, request)
+            self.content = pa.ipc.open_file(path).read_all()
+            self.lay_out(self.content.schema, len(self.content))
 
         @staticmethod
         def recognises(path, start):
-            return start.startswith(b"{")
+            return start.startswith(b"ARROW1")
 
-        def frames(self, rows):
-            step = rows or len(self.cells)
-            return (self.cells[at : at + step] for at in range(0, len(self.cells), step))
+        def stored(self, names):
+            yield self.content.select(names)
 
-    monkeypatch.setattr(registry, "READERS", [JsonLines, *registry.READERS])
+        @staticmethod
+        def create(table, target, like):
+            table.to_pandas().to_feather(target)
+            return []
+
+    monkeypatch.setattr(registry, "FORMATS", [Feather, *registry.FORMATS])
+    path = file(b"", "t.feather")
+    pd.DataFrame(COLUMNS).to_feather(path)
+    check_clean(path)
+    pd.DataFrame({"y": ["a", "b"]}).to_feather(path)
+    assert pd.read_feather(written_back(path, {0: "b"})[0])["y"].tolist() == ["b", "b"]
+
+
+def test_json_lines_give_the_clean_result(file):
     check_clean(file(pd.DataFrame(COLUMNS).to_json(orient="records", lines=True, date_format="iso")))

@@ -188,7 +188,7 @@ def test_a_wide_table_is_read_and_written_as_a_narrow_one_is(file, tmp_path, mon
         return read_table(path).frame, (tmp_path / "out.csv").read_bytes()
 
     wide_frame, wide_bytes = read_and_written()
-    monkeypatch.setattr("demur.tables.open_file._MANY_COLUMNS", 10_000)
+    monkeypatch.setattr("demur.tables.reading._MANY_COLUMNS", 10_000)
     monkeypatch.setattr("demur.tables.csv_writing._MANY_COLUMNS", 10_000)
     frame, written = read_and_written()
     pd.testing.assert_frame_equal(wide_frame, frame)

@@ -11,6 +11,7 @@ from decimal import Decimal
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -180,6 +181,11 @@ def test_pandas_reads_its_index_and_its_types_again(tmp_path, labels):
     assert (after["y"].dtype, after["y"].iloc[0]) == (before["y"].dtype, labels[1])
 
 
+def test_polars_reads_a_label_that_its_enum_lacked(tmp_path):
+    pl.DataFrame({"y": pl.Series(["a", "b"], dtype=pl.Enum(["a", "b"]))}).write_parquet(tmp_path / "t.parquet")
+    assert pl.read_parquet(written_back(tmp_path / "t.parquet", {0: "other"})[0])["y"].to_list() == ["other", "b"]
+
+
 def test_spark_is_not_left_a_list_of_the_old_columns(tmp_path):
     table = pa.table({"y": ["a", "b"], "at": [dt.datetime(9999, 12, 31), None]})
     table = table.replace_schema_metadata({"org.apache.spark.sql.parquet.row.metadata": "{}", "mine": "kept"})
@@ -238,14 +244,15 @@ def test_merged_labels_are_parted_where_one_changes(tmp_path):
     assert str(openpyxl.load_workbook(out)["data"].merged_cells) == "B4:B5"
 
 
-def test_labels_that_were_formulas_become_values_and_a_table_grows(tmp_path):
+def test_labels_that_were_formulas_become_values_where_they_change_and_a_table_grows(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
         sheet = book.add_worksheet("data")
         sheet.add_table("A1:B4", {"columns": [{"header": "x"}, {"header": "y"}], "data": [[1], [2], [3]]})
         for row, label in enumerate("aba", 2):
             sheet.write_formula(f"B{row}", f'=IF(A{row}=2,"b","a")', None, label)
     out, notices = written_back(tmp_path / "t.xlsx", {0: "b", 1: "other"})
-    assert values(out)[1:] == [[1, "b", "a", "checked"], [2, "other", "b", "checked"], [3, "a", "a", "given"]]
+    kept = '=IF(A4=2,"b","a")'
+    assert values(out)[1:] == [[1, "b", "a", "checked"], [2, "other", "b", "checked"], [3, kept, "a", "given"]]
     table = openpyxl.load_workbook(out)["data"].tables["Table1"]
     assert (table.ref, table.autoFilter.ref, table.column_names) == ("A1:D4", "A1:D4", ["x", "y", "g", "s"])
     assert notices == ["labels_were_formulas"]
@@ -274,6 +281,50 @@ def test_a_sheet_with_prefixes_no_addresses_and_a_shared_formula(tmp_path):
     assert not [name for name, part in parts_of(out).items() if b"calcChain" in part]
 
 
+def spilling(path, area):
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet("data")
+        sheet.write_row("A1", ["x", "y"])
+        sheet.write_dynamic_array_formula(area, "=other!A1:A3", None, 1)
+        sheet.write_column("A3", [2, 3])
+        sheet.write_column("B3", [0, 1])
+    return path
+
+
+def test_an_array_formula_does_not_write_over_a_new_label(tmp_path):
+    out, notices = written_back(spilling(tmp_path / "t.xlsx", "B2:B4"), {1: "1"})
+    assert ([row[1] for row in values(out)], notices) == (["y", 1, 1, 1], ["labels_were_formulas"])
+    assert b" cm=" not in parts_of(out)["xl/worksheets/sheet1.xml"]
+    with pytest.raises(InputError, match="share a formula with other columns, in A2:B4"):
+        written_back(spilling(tmp_path / "t.xlsx", "A2:B4"), {1: "1"})
+
+
+def with_sheet_edited(path, old, new):
+    with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
+        sheet = book.add_worksheet("data")
+        for row, cells in enumerate([["x", "y"], [" one & two ", "a"], ["three", "b"]]):
+            sheet.write_row(row, 0, cells)
+    parts = parts_of(path)
+    parts["xl/worksheets/sheet1.xml"] = parts["xl/worksheets/sheet1.xml"].replace(old, new, 1)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, part in parts.items():
+            archive.writestr(name, part)
+    return path
+
+
+def test_a_sheet_keeps_the_prefixes_that_it_calls_ignorable(tmp_path):
+    root = b'<worksheet xmlns:mc="urn:mc" mc:Ignorable="xr2" xmlns:xr2="urn:xr2" '
+    out, _ = written_back(with_sheet_edited(tmp_path / "t.xlsx", b"<worksheet ", root), {0: "b"})
+    assert root in parts_of(out)["xl/worksheets/sheet1.xml"]
+    assert values(out)[1] == [" one & two ", "b", "a", "checked"]
+
+
+def test_a_sheet_that_declares_entities_is_refused(tmp_path):
+    path = with_sheet_edited(tmp_path / "t.xlsx", b"<worksheet ", b'<!DOCTYPE x [<!ENTITY a "aa">]><worksheet ')
+    with pytest.raises(InputError, match="declares a document type"):
+        read_table(path)
+
+
 def test_text_becomes_numbers_only_where_nothing_is_lost(file):
     path = file("code;n;x;version;y\n007;1;1,5;1.1;0\n8;;2;1.10;1\n")
     expected = [["007", 1, 1.5, "1.1", 1, 0, "checked"], ["8", None, 2, "1.10", 1, 1, "given"]]
@@ -291,14 +342,14 @@ def test_typed_values_are_converted_exactly_and_text_stays_text(tmp_path):
         "id": [2**60 + 1, None],
         "narrow": pa.array([0.1, float("-inf")], pa.float32()),
         "money": [Decimal("1.10"), None],
-        "at": [dt.datetime(2020, 1, 2, 3, 4), dt.datetime(1800, 1, 1)],
+        "at": [dt.datetime(2020, 1, 2, 3, 4), dt.datetime(1900, 1, 1)],
         "list": [[1, 2], None],
     }
     pq.write_table(pa.table(table), tmp_path / "t.parquet")
     sheet = openpyxl.load_workbook(written_back(tmp_path / "t.parquet", {}, "new.xlsx")[0]).active
     assert [[cell.value for cell in row[:6]] for row in sheet["2:3"]] == [
         ["=a()", str(2**60 + 1), 0.1, 1.1, dt.datetime(2020, 1, 2, 3, 4), "[1, 2]"],
-        ["<r><t>b</t></r>", None, "-inf", None, "1800-01-01 00:00:00", None],
+        ["<r><t>b</t></r>", None, "-inf", None, "1900-01-01 00:00:00", None],
     ]
     assert sheet["A2"].data_type == "s"
     out, notices = written_back(tmp_path / "t.parquet", {}, "new.csv")

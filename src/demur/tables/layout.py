@@ -19,70 +19,6 @@ _LONG_SCALE = 10  # so many numbers in order, such as wavelengths, are names wha
 _SENTENCE_WORDS = 5  # few names are as long, but for questions
 _ROWS_PER_LEVEL = 10  # where each different cell has so many rows on average, a new one is unlikely to be data
 
-
-def check_is_header(names: list[str], body: list[list[str]]) -> None:
-    """Refuse a first row that looks like the rows below it."""
-    body = [row for row in body if [cell.strip() for cell in row] != names]  # joined files repeat their header
-    above_values = [name for at, name in enumerate(names) if _are_values(_column(body[:_ROWS_FOR_VALUES], at))]
-    if any(above_values):
-        is_data = all(map(is_value, above_values)) and not _is_scale(above_values)
-    else:
-        verdicts = _verdicts(names, body)
-        is_data = "data" in verdicts and "name" not in verdicts
-    if is_data:
-        raise InputError(
-            f"The first row holds values ({listed(map(briefly, names), 4)}), not names. Add a header row above it, or "
-            f"{NO_HEADER_ADVICE}."
-        )
-
-
-def looks_like_header(first: list[str], body: list[list[str]]) -> bool:
-    """Whether a row that was taken for data is unlike the rows below it."""
-    if any(_are_values(_column(body[:_ROWS_FOR_VALUES], at)) and not is_value(cell) for at, cell in enumerate(first)):
-        return True
-    if any(is_value(cell) for cell in first if cell):
-        return False
-    verdicts = _verdicts(first, body)
-    return "name" in verdicts and "data" not in verdicts
-
-
-def _verdicts(first: list[str], body: list[list[str]]) -> set[str]:
-    return {_verdict(cell, _column(body, at)) for at, cell in enumerate(first) if cell}
-
-
-def _column(rows: list[list[str]], at: int) -> list[str]:
-    return [row[at].strip() for row in rows if at < len(row) and row[at].strip()]
-
-
-def _are_values(cells: list[str]) -> bool:
-    return bool(cells) and all(map(is_value, cells))
-
-
-def _is_scale(names: list[str]) -> bool:
-    """Whether the numbers among these names count up, as 0, 1, 2 or years do."""
-    numbers = [float(name) for name in names if name.replace(".", "", 1).isdecimal()]
-    steps = np.diff(numbers)
-    if len(numbers) >= _LONG_SCALE:
-        return bool((steps > 0).all() or (steps < 0).all())
-    return len(numbers) > 1 and bool((steps == 1).all())
-
-
-def _verdict(first: str, cells: list[str]) -> Literal["data", "name", "either"]:
-    """What the first cell of a column of words looks like."""
-    if not cells:
-        return "either"
-    if first in cells:
-        return "data"
-    if len(cells) >= _ROWS_PER_LEVEL * len(set(cells)):
-        return "name"
-    lengths = [len(cell.split()) for cell in cells]
-    words = len(first.split())
-    if words < min(lengths) and words < _SENTENCE_WORDS:
-        return "name"
-    is_sentence = words >= _SENTENCE_WORDS and not first.endswith(("?", ":"))
-    return "data" if is_sentence and np.median(lengths) >= _SENTENCE_WORDS else "either"
-
-
 HEAD_ROWS = 1_000  # the rows that the layout is read off
 HEADER_WITHIN = 100  # the rows that are searched for the header
 _SHOWN_LENGTH = 40  # of a cell in a message
@@ -132,7 +68,7 @@ def find_layout(rows: list[list[str]], request: Request) -> Layout:
     names = [unescape(cell.strip()) for cell in rows[header]]
     body = [rows[at] for at in filled if at > header]
     if not (request.wanted and has_names(names, request.wanted)):
-        check_is_header(names, body)
+        _check_is_header(names, body)
 
     end = len(names) if request.remarks else max(place for place, name in enumerate(names) if name) + 1
     places = [at for at in range(end) if names[at] or any(not is_blank(row[at : at + 1]) for row in body)]
@@ -180,7 +116,7 @@ def _given_layout(rows: list[list[str]], filled: list[int], columns: Sequence[st
         )
     is_header = all(has_names([cell], [name]) for cell, name in zip(first, names, strict=False) if cell.strip())
     notices = []
-    if not is_header and looks_like_header([cell.strip() for cell in first], [rows[at] for at in filled[1:]]):
+    if not is_header and _looks_like_header([cell.strip() for cell in first], [rows[at] for at in filled[1:]]):
         message = (
             f"The first row ({listed(map(briefly, first), 4)}) was read as data. If it is a header, leave out "
             "--columns."
@@ -219,3 +155,66 @@ def _find_header(rows: list[list[str]], usual: int, wanted: Collection[str]) -> 
 
 def _has_value(row: list[str]) -> bool:
     return any(is_value(cell) for cell in row if cell.strip())
+
+
+def _check_is_header(names: list[str], body: list[list[str]]) -> None:
+    """Refuse a first row that looks like the rows below it."""
+    body = [row for row in body if [cell.strip() for cell in row] != names]  # joined files repeat their header
+    above_values = [name for at, name in enumerate(names) if _are_values(_column(body[:_ROWS_FOR_VALUES], at))]
+    if any(above_values):
+        is_data = all(map(is_value, above_values)) and not _is_scale(above_values)
+    else:
+        verdicts = _verdicts(names, body)
+        is_data = "data" in verdicts and "name" not in verdicts
+    if is_data:
+        raise InputError(
+            f"The first row holds values ({listed(map(briefly, names), 4)}), not names. Add a header row above it, or "
+            f"{NO_HEADER_ADVICE}."
+        )
+
+
+def _looks_like_header(first: list[str], body: list[list[str]]) -> bool:
+    """Whether a row that was taken for data is unlike the rows below it."""
+    if any(_are_values(_column(body[:_ROWS_FOR_VALUES], at)) and not is_value(cell) for at, cell in enumerate(first)):
+        return True
+    if any(is_value(cell) for cell in first if cell):
+        return False
+    verdicts = _verdicts(first, body)
+    return "name" in verdicts and "data" not in verdicts
+
+
+def _verdicts(first: list[str], body: list[list[str]]) -> set[str]:
+    return {_verdict(cell, _column(body, at)) for at, cell in enumerate(first) if cell}
+
+
+def _column(rows: list[list[str]], at: int) -> list[str]:
+    return [row[at].strip() for row in rows if at < len(row) and row[at].strip()]
+
+
+def _are_values(cells: list[str]) -> bool:
+    return bool(cells) and all(map(is_value, cells))
+
+
+def _is_scale(names: list[str]) -> bool:
+    """Whether the numbers among these names count up, as 0, 1, 2 or years do."""
+    numbers = [float(name) for name in names if name.replace(".", "", 1).isdecimal()]
+    steps = np.diff(numbers)
+    if len(numbers) >= _LONG_SCALE:
+        return bool((steps > 0).all() or (steps < 0).all())
+    return len(numbers) > 1 and bool((steps == 1).all())
+
+
+def _verdict(first: str, cells: list[str]) -> Literal["data", "name", "either"]:
+    """What the first cell of a column of words looks like."""
+    if not cells:
+        return "either"
+    if first in cells:
+        return "data"
+    if len(cells) >= _ROWS_PER_LEVEL * len(set(cells)):
+        return "name"
+    lengths = [len(cell.split()) for cell in cells]
+    words = len(first.split())
+    if words < min(lengths) and words < _SENTENCE_WORDS:
+        return "name"
+    is_sentence = words >= _SENTENCE_WORDS and not first.endswith(("?", ":"))
+    return "data" if is_sentence and np.median(lengths) >= _SENTENCE_WORDS else "either"

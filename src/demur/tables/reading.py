@@ -1,26 +1,288 @@
-"""The ways to read a table: one file, several, a chunk at a time, or cell by cell."""
+"""From the cells of files to a table: one file, several, or chunks that are all typed alike."""
 
+import difflib
+import math
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from typing import Any, Self, TypedDict, Unpack
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from demur._core import limits
 from demur._core.cells.column_names import find_columns
-from demur._core.cells.kinds import Kind
-from demur._core.cells.parsing import Reading, typed_column
-from demur._core.errors import InputError, Notice, listed
-from demur.tables.formats.protocols import Request
+from demur._core.cells.from_arrow import arrow_strings
+from demur._core.cells.kinds import Kind, as_text
+from demur._core.cells.numbers_and_dates import plain_floats
+from demur._core.cells.parsing import IGNORED, AmbiguousError, Reading, typed_column
+from demur._core.cells.spellings import fold
+from demur._core.errors import InputError, Notice, briefly, listed
+from demur._core.labels import COLLECTIONS
+from demur.tables.formats.protocols import Request, TableFile
 from demur.tables.formats.registry import open_reader
-from demur.tables.open_file import OpenFile
+from demur.tables.layout import NO_HEADER_ADVICE
 from demur.tables.table import FilePath, Table, naming, stem
+
+__all__ = ["FilePath", "Table", "read_cells", "read_chunks", "read_table", "read_tables", "stem"]
+
+_Typed = tuple[pd.Series, Reading]
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
+_MANY_COLUMNS = 1_000
+_COLUMNS_AT_ONCE = 100  # one that is not plain numbers sends only so many down the slower road
+# However small the chunks are, a column's reading is settled on this many rows, or on as many as hold this many cells.
+_SETTLING_ROWS = 10_000
+_SETTLING_CELLS = 2_000_000
+_NAMES_COMPARED = 10  # bounds the search for near misses in a wide table
 
 _WIDEST_FIRST = ["text", "category", "date", "number", "empty"]  # where files disagree, the first of these wins
 
 
-def joined(files: list[OpenFile]) -> Table:
+class ReadOptions(TypedDict, total=False):
+    """The columns that are named in `expect`, `ignore` and `kinds` must be there."""
+
+    expect: Collection[str]  # stay text if they cannot be typed, as labels may
+    ignore: Collection[str]  # always stay text
+    kinds: Mapping[str, Kind] | None  # these columns get these kinds and names, and all others are ignored
+    columns: Sequence[str] | None  # the names of all columns, for a file that has no header
+    encoding: str | None
+    sheet: str | None
+
+
+def read_table(path: FilePath, **options: Unpack[ReadOptions]) -> Table:
+    """Read a file in any of the `FORMATS`."""
+    return read_tables([path], **options)
+
+
+def read_tables(paths: Sequence[FilePath], **options: Unpack[ReadOptions]) -> Table:
+    """Read files with the same columns, in any order, as one table."""
+    if not paths or len(set(map(os.path.realpath, paths))) < len(paths):
+        raise InputError(f"Give one or more files, each once, not {listed(map(str, paths)) or 'none'}.")
+    files = [_TypedFile(path, streaming=False, **options) for path in paths]
+    return files[0].read() if len(files) == 1 else _joined(files)
+
+
+def read_chunks(path: FilePath, *, rows: int = 100_000, **options: Unpack[ReadOptions]) -> Iterator[Table]:
+    """Read a file as tables of `rows` rows, all typed alike. Each notice comes once."""
+    if rows < 1:
+        raise InputError(f"rows must be at least 1, not {rows!r}.")
+    told: set[Notice] = set()
+    for table in _TypedFile(path, streaming=True, **options).chunks(rows):
+        yield replace(table, notices=[notice for notice in table.notices if notice not in told])
+        told.update(table.notices)
+
+
+def read_cells(path: Path, request: Request) -> pd.DataFrame:
+    """A small table that a person has worked in, as the file has it. The wanted columns carry exactly those names."""
+    reader = open_reader(path, request)
+    renamed = {own: name for name, own in find_columns(request.wanted, reader.names).items()}
+    rows = [row.tolist() for cells in reader.frames(None) for row in cells.to_numpy(object)]
+    return pd.DataFrame(rows, columns=[renamed.get(own, own) for own in reader.names], dtype=object)
+
+
+class _TypedFile:
+    """A reader, the table's name for each of its columns, and the reading that a column has to follow, if any."""
+
+    def __init__(
+        self,
+        path: FilePath,
+        *,
+        streaming: bool,
+        expect: Collection[str] = (),
+        ignore: Collection[str] = (),
+        kinds: Mapping[str, Kind] | None = None,
+        **options: Any,
+    ) -> None:
+        self.name = str(path)
+        known = kinds or {}
+        wanted = [*expect, *ignore, *known]
+        request = Request(
+            wanted=wanted, ignored=ignore, others_ignored=kinds is not None, streaming=streaming, **options
+        )
+        with naming(self.name):
+            self.reader = open_reader(Path(path), request)
+            found = _find_wanted(wanted, self.reader)
+            renamed = {found[name]: name for name in known}
+            if len(renamed) < len(known):
+                raise InputError(f"Some of the columns {listed(known)} differ only in case, and one is missing.")
+        self.names = {own: renamed.get(own, own) for own in self.reader.names}
+        self.expected = {self.names[found[name]] for name in expect} - set(known)
+        ignored = {self.names[found[name]] for name in ignore}
+        if kinds is not None:
+            ignored |= set(self.names.values()) - self.expected - set(kinds)
+        self.fixed = {self.names[own]: Reading("category") for own in self.reader.categories}
+        self.fixed |= {name: Reading(kind) for name, kind in known.items()}
+        self.fixed |= dict.fromkeys(ignored, IGNORED)
+
+    def align(self, first: Self) -> None:
+        """Take on the first file's spelling of the column names."""
+        with naming(f"{self.name} must have the columns of {first.name}"):
+            found = find_columns(list(first.names.values()), list(self.names.values()))
+            theirs = {mine: name for name, mine in found.items()}
+            only_mine = [name for name in self.names.values() if name not in theirs]
+            only_theirs = list(found)[len(theirs) :]
+            if only_mine or only_theirs:
+                raise InputError(f"Only one of them has {listed(map(briefly, only_mine or only_theirs))}.")
+        self.names = {own: theirs[mine] for own, mine in self.names.items()}
+        self.expected = first.expected
+        self.fixed = first.fixed
+
+    def read(self) -> Table:
+        with naming(self.name):
+            (cells,) = self._frames(None)
+            table = self._table(cells, typed={})
+        table.notices.extend(_totals_notices(table))
+        return table
+
+    def chunks(self, rows: int) -> Iterator[Table]:
+        settling_rows = min(_SETTLING_ROWS, _SETTLING_CELLS // len(self.names))
+        with naming(self.name):
+            for at, cells in enumerate(self._frames(rows * math.ceil(settling_rows / rows))):
+                table = self._table(cells, typed=self._settle(cells) if at == 0 else {})
+                for name, reading in table.readings.items():
+                    if reading.style != self.fixed[name].style:
+                        self.fixed[name] = replace(self.fixed[name], style=reading.style)
+                yield from _split(table, rows)
+
+    def _frames(self, rows: int | None) -> Iterator[pd.DataFrame]:
+        has_rows = False
+        for cells in self.reader.frames(rows):
+            has_rows = True
+            cells.columns = list(self.names.values())
+            yield cells
+        if not has_rows:
+            raise InputError("There is a header but no rows. Export the file again with its data.")
+
+    def _table(self, cells: pd.DataFrame, *, typed: dict[str, _Typed]) -> Table:
+        """`typed` has the columns that have been typed already."""
+        columns = {}
+        readings = {}
+        is_wide = cells.shape[1] > max(len(cells), _MANY_COLUMNS)
+        fractions = self._fractions(cells) if is_wide and not typed and not self.fixed else {}
+        for name in self.names.values():
+            if name in fractions:
+                columns[name] = fractions[name]
+                readings[name] = Reading("number", self.reader.decimal)
+                continue
+            values, readings[name] = typed.get(name) or self._typed(cells[name])
+            columns[name] = values.array if values.dtype == float else values  # an array is not aligned, which is slow
+        notices = [*self.reader.notices, *(reading.notice for reading in readings.values() if reading.notice)]
+        return Table(
+            name=self.name,
+            frame=pd.DataFrame(columns, index=cells.index, copy=is_wide),  # a copy joins the columns in one block
+            readings=readings,
+            notices=[Notice(notice.code, f"{self.name}: {notice}") for notice in notices],
+            file_rows={self.name: len(cells)},
+            written=[cells],
+        )
+
+    def _fractions(self, cells: pd.DataFrame) -> dict[str, np.ndarray]:
+        """The columns of plain numbers with decimals, read many at a time. Whole numbers may be codes, and wait."""
+        names = [name for name, dtype in cells.dtypes.items() if isinstance(dtype, pd.StringDtype)]
+        found: dict[str, np.ndarray] = {}
+        for start in range(0, len(names), _COLUMNS_AT_ONCE):
+            batch = names[start : start + _COLUMNS_AT_ONCE]
+            joined = pa.concat_arrays([arrow_strings(cells[name]) for name in batch])
+            floats = plain_floats(pd.Series(pd.arrays.ArrowExtensionArray(joined)), self.reader.decimal, codes=True)
+            if floats is not None:
+                by_column = zip(batch, floats.reshape(len(batch), -1), strict=True)
+                found |= {name: values for name, values in by_column if (values > np.floor(values)).any()}
+        return found
+
+    def _typed(self, cells: pd.Series) -> _Typed:
+        """An expected column, such as the labels, may mix numbers and words: it then stays text, with no notice."""
+        like = self.fixed.get(cells.name)
+        if like or cells.name not in self.expected:
+            return typed_column(cells, like, self.reader.decimal)
+        try:
+            values, reading = typed_column(cells, None, self.reader.decimal)
+        except InputError:
+            if any(isinstance(cell, COLLECTIONS) for cell in cells):
+                raise InputError(
+                    f"Column {briefly(cells.name)!r} holds lists, but demur takes one label or value for each row. "
+                    "If rows have several labels, make a yes-or-no column for each, and take them one at a time."
+                ) from None
+            return typed_column(cells, Reading("category"), None)
+        return values, replace(reading, notice=None)
+
+    def _settle(self, first: pd.DataFrame) -> dict[str, _Typed]:
+        """Fix each column's reading. Returns the columns of the first frame that showed theirs, typed.
+
+        For one that starts empty or ambiguous, a second pass looks as far ahead as it takes, and holds nothing.
+        """
+        ambiguities: dict[str, AmbiguousError] = {}
+        typed = self._settled_by(first, list(self.names.values()), ambiguities)
+        unsettled = [name for name in self.names.values() if name not in typed]
+        ahead = islice(self._frames(len(first)), 1, None)
+        while unsettled and (cells := next(ahead, None)) is not None:
+            settled = self._settled_by(cells, unsettled, ambiguities)
+            unsettled = [name for name in unsettled if name not in settled]
+        for name in unsettled:
+            if name in ambiguities:
+                raise ambiguities[name]
+            self.fixed[name] = Reading("empty")
+        return typed
+
+    def _settled_by(
+        self, cells: pd.DataFrame, names: list[str], ambiguities: dict[str, AmbiguousError]
+    ) -> dict[str, _Typed]:
+        """Fix the reading of those columns whose cells show it, and return them. Note the ambiguities of others."""
+        settled = {}
+        for name in names:
+            try:
+                values, reading = self._typed(cells[name])
+            except AmbiguousError as error:
+                ambiguities.setdefault(name, error)
+                continue
+            knows_kind = name in self.fixed or reading.kind != "empty"
+            knows_style = reading.style is not None or name not in ambiguities
+            if knows_kind and knows_style:
+                self.fixed[name] = reading
+                settled[name] = (values, reading)
+        return settled
+
+
+def _find_wanted(wanted: list[str], reader: TableFile) -> dict[str, str]:
+    """Each wanted name's column. If the header has nothing like them, it may be no header."""
+    try:
+        return find_columns(wanted, reader.names)
+    except InputError as error:
+        names = list(map(fold, reader.names))
+        is_typo = any(difflib.get_close_matches(fold(name), names, 1) for name in wanted[:_NAMES_COMPARED])
+        if reader.may_lack_header and not is_typo:
+            raise InputError(f"{error} If the file has no header, {NO_HEADER_ADVICE}.") from None
+        raise
+
+
+def _split(table: Table, rows: int) -> Iterator[Table]:
+    if len(table.frame) <= rows:
+        yield table
+        return
+    (cells,) = table.written
+    for start in range(0, len(cells), rows):
+        frame = table.frame.iloc[start : start + rows]
+        yield replace(
+            table, frame=frame, file_rows={table.name: len(frame)}, written=[cells.iloc[start : start + rows]]
+        )
+
+
+def _totals_notices(table: Table) -> Iterator[Notice]:
+    """A notice if the last row says Total, and no other cell does."""
+    # Such a word among numbers or dates has been refused already.
+    words = [table.cells_of(name) for name, reading in table.readings.items() if reading.kind in ("category", "text")]
+    last_row = (as_text(column.iloc[-1]).strip() for column in words)
+    for word in filter(_TOTAL.fullmatch, last_row):
+        count = sum(isinstance(cell, str) and cell == word for column in words for cell in column.to_numpy(object))
+        if count <= 1:
+            message = f"The last row of {table.name} says {word!r} and was read as data. Delete it if it is a total."
+            yield Notice("totals_row", message)
+
+
+def _joined(files: list[_TypedFile]) -> Table:
     """The files' rows in turn. A column that they read differently is typed again in the way that suits them all."""
     first = files[0]
     for file in files[1:]:
@@ -53,79 +315,8 @@ def joined(files: list[OpenFile]) -> Table:
     )
 
 
-def _typed_like(reading: Reading, name: str, file: OpenFile, table: Table) -> pd.Series:
+def _typed_like(reading: Reading, name: str, file: _TypedFile, table: Table) -> pd.Series:
     """The column in the shared kind and unit. Each file keeps its own decimal mark and order of dates."""
     with naming(table.name):
         values, _ = typed_column(table.cells_of(name), Reading(reading.kind, unit=reading.unit), file.reader.decimal)
     return values
-
-
-__all__ = ["FilePath", "Table", "read_cells", "read_chunks", "read_table", "read_tables", "stem"]
-
-
-def read_table(
-    path: FilePath,
-    *,
-    expect: Collection[str] = (),
-    ignore: Collection[str] = (),
-    kinds: Mapping[str, Kind] | None = None,
-    columns: Sequence[str] | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
-) -> Table:
-    """Read a file in any format of `formats.READERS`.
-
-    The columns named in `expect`, `ignore` and `kinds` must be there. An expected column stays text if it cannot be
-    typed, as labels may; an ignored one always does. With `kinds`, those columns are read as those kinds and carry
-    those names, and all others are ignored. `columns` names the columns of a file that has no header, in order.
-    """
-    return read_tables(
-        [path], expect=expect, ignore=ignore, kinds=kinds, columns=columns, encoding=encoding, sheet=sheet
-    )
-
-
-def read_tables(
-    paths: Sequence[FilePath],
-    *,
-    expect: Collection[str] = (),
-    ignore: Collection[str] = (),
-    kinds: Mapping[str, Kind] | None = None,
-    columns: Sequence[str] | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
-) -> Table:
-    """Read files with the same columns, in any order, as one table. The options are those of `read_table`."""
-    if not paths or len(set(map(os.path.realpath, paths))) < len(paths):
-        raise InputError(f"Give one or more files, each once, not {listed(map(str, paths)) or 'none'}.")
-    request = Request(columns=columns, encoding=encoding, sheet=sheet)
-    files = [OpenFile(path, request, expect=expect, ignore=ignore, kinds=kinds) for path in paths]
-    return files[0].read() if len(files) == 1 else joined(files)
-
-
-def read_chunks(
-    path: FilePath,
-    *,
-    rows: int = 100_000,
-    expect: Collection[str] = (),
-    ignore: Collection[str] = (),
-    kinds: Mapping[str, Kind] | None = None,
-    columns: Sequence[str] | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
-) -> Iterator[Table]:
-    """Read a file as tables of `rows` rows, all typed alike. Each notice comes once."""
-    if rows < 1:
-        raise InputError(f"rows must be at least 1, not {rows!r}.")
-    request = Request(columns=columns, encoding=encoding, sheet=sheet, streaming=True)
-    told: set[Notice] = set()
-    for table in OpenFile(path, request, expect=expect, ignore=ignore, kinds=kinds).chunks(rows):
-        yield replace(table, notices=[notice for notice in table.notices if notice not in told])
-        told.update(table.notices)
-
-
-def read_cells(path: Path, request: Request) -> pd.DataFrame:
-    """A small table that a person has worked in, as the file has it. The wanted columns carry exactly those names."""
-    reader = open_reader(path, request)
-    renamed = {own: name for name, own in find_columns(request.wanted, reader.names).items()}
-    rows = [row.tolist() for cells in reader.frames(None) for row in cells.to_numpy(object)]
-    return pd.DataFrame(rows, columns=[renamed.get(own, own) for own in reader.names], dtype=object)

@@ -83,15 +83,6 @@ def stem(path: FilePath) -> str:
     return Path(re.sub(r"(?i)\.gz$", "", str(path))).stem
 
 
-def suffix_of(path: Path) -> str:
-    """The ending that names a file's format.
-
-    >>> suffix_of(Path("Signal.JSONL.gz"))
-    '.jsonl'
-    """
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
 @contextmanager
 def naming(file: str) -> Iterator[None]:
     """Put the file's name before any error."""

@@ -1,6 +1,7 @@
 """A user's table with corrected labels: as a copy of its own file, or as a new file in any format."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,19 +10,21 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from demur._core.cells.column_names import find_columns, has_names
-from demur._core.cells.relabelling import Relabelling, Spelling, relabelled
+from demur._core.cells.from_arrow import as_strings, plain_type
+from demur._core.cells.numbers_and_dates import decimal_mark
+from demur._core.cells.relabelling import Relabelling, Spellings, cells_at, relabelled
 from demur._core.errors import InputError, Notice, listed
 from demur._core.files import atomic
-from demur.tables.conversion import as_numbers_if_plain, stacked
-from demur.tables.formats.arrow import ArrowFile
-from demur.tables.formats.protocols import Reader, Request, Writer
-from demur.tables.formats.registry import WRITERS, open_reader
-from demur.tables.formats.workbook import Workbook
-from demur.tables.table import naming, suffix_of
+from demur.tables.formats.protocols import Request, TableFile, suffix_of
+from demur.tables.formats.registry import FORMATS, open_reader
+from demur.tables.table import naming
 
 _ROWS_AT_ONCE = 100_000  # bounds the cells of other columns that are held while one is read
+_WHOLE = r"-?(?:0|[1-9][0-9]{0,14})"  # no zero in front, as a code has, and no more digits than a float holds
+_CELLS_FOR_DECIMAL_MARK = 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +32,7 @@ class OwnFile:
     """One of the user's files, opened as it was for the audit."""
 
     path: Path
-    reader: Reader
-    writer: Writer
+    reader: TableFile
     written_at: int  # as of its opening
 
     @classmethod
@@ -38,7 +40,7 @@ class OwnFile:
         with naming(str(path)):
             written_at = path.stat().st_mtime_ns
             reader = open_reader(path, request)
-        return cls(path, reader, WRITERS[type(reader)](reader), written_at)
+        return cls(path, reader, written_at)
 
     def column(self, name: str) -> str:
         """The column's name as this file spells it."""
@@ -51,17 +53,12 @@ class OwnFile:
             return pd.concat([cells[column].astype(object) for cells in self.reader.frames(_ROWS_AT_ONCE)])
 
     def keeps_format_as(self, out: Path) -> bool:
-        """Whether a copy of the file can have this name. It may always end as the file's own does."""
-        suffix = suffix_of(out)
-        if _is_packed(out) and not self.writer.can_pack:
-            return False
-        if suffix in (suffix_of(self.path), ""):
-            return not isinstance(self.reader, Workbook) or any(map(self.writer.can_rewrite_as, (".xlsx", ".xlsm")))
-        return self.writer.can_rewrite_as(suffix)
+        """Whether a copy of the file can have this name."""
+        return self.reader.can_copy_as(suffix_of(out)) and (self.reader.can_pack or not _is_packed(out))
 
-    def write(self, relabelling: Relabelling, spellings: Mapping[str, Spelling], out: Path) -> list[Notice]:
+    def write(self, relabelling: Relabelling, spellings: Spellings, out: Path) -> list[Notice]:
         with whole_or_not(out) as target:
-            notices = self.writer.rewrite(relabelling, spellings, target)
+            notices = self.reader.copy(relabelling, spellings, target)
             if self.path.stat().st_mtime_ns != self.written_at:
                 raise InputError(f"{self.path} changed while demur was using it. Run the command again.")
         return notices
@@ -82,12 +79,12 @@ class Columns:
         tables = []
         for file in files:
             with naming(str(file.path)):
-                tables.append(file.writer.table())
+                tables.append(file.reader.table())
         tables = _aligned(tables, files)
         names = tables[0].column_names
         table = pa.table([stacked([one.column(at) for one in tables]) for at in range(len(names))], names)
         marks = {file.reader.decimal for file in files}
-        is_text = not any(file.writer.has_types for file in files)
+        is_text = not any(file.reader.has_types for file in files)
         decimal = marks.pop() if len(marks) == 1 else None
         return cls(table=table, untyped=names if is_text else (), decimal=decimal, first=files[0])
 
@@ -95,18 +92,16 @@ class Columns:
         column = pa.array(values, pa.string()).take(np.repeat(np.arange(len(values)), repeats))
         return replace(self, table=self.table.append_column(name, column))
 
-    def write(self, relabelling: Relabelling, spellings: Mapping[str, Spelling], out: Path) -> list[Notice]:
+    def write(self, relabelling: Relabelling, spellings: Spellings, out: Path) -> list[Notice]:
         writer = writer_for(out, self.first)
         table = self.table
         if writer.has_types:
             for name in self.untyped:
-                typed = as_numbers_if_plain(table[name], self.decimal)
+                typed = _as_numbers_if_plain(table[name], self.decimal)
                 table = table.set_column(table.schema.get_field_index(name), name, typed)
-        given = table[relabelling.label_column]
-        cells = {name: given[spelling.position] for name, spelling in spellings.items()}
+        table = relabelled(table, relabelling, cells_at(table, relabelling, spellings))
         with whole_or_not(out) as target:
-            like = None if self.first is None else self.first.writer
-            return writer.create(relabelled(table, relabelling, cells), target, like)
+            return writer.create(table, target, None if self.first is None else self.first.reader)
 
 
 def _aligned(tables: list[pa.Table], files: Sequence[OwnFile]) -> list[pa.Table]:
@@ -114,26 +109,18 @@ def _aligned(tables: list[pa.Table], files: Sequence[OwnFile]) -> list[pa.Table]
     names = tables[0].column_names
     if not all(len(table.columns) == len(names) and has_names(table.column_names, names) for table in tables):
         names = files[0].reader.names
-        tables = [
-            file.reader.as_read(table) if isinstance(file.reader, ArrowFile) else table
-            for table, file in zip(tables, files, strict=True)
-        ]
+        tables = [file.reader.as_read(table) for table, file in zip(tables, files, strict=True)]
     return [table.select(list(find_columns(names, table.column_names).values())) for table in tables]
 
 
-def writer_for(out: Path, first: OwnFile | None) -> type[Writer]:
-    """The writer that a name asks for. One that ends as the first input's does asks for that one's."""
+def writer_for(out: Path, first: OwnFile | None) -> type[TableFile]:
+    """The format that a name asks for. One that ends as the first input's does asks for that one's."""
     suffix = suffix_of(out)
-    named = [writer for writer in WRITERS.values() if suffix in writer.suffixes]
-    if (
-        first is not None
-        and not named
-        and suffix in (suffix_of(first.path), "")
-        and not isinstance(first.reader, Workbook)
-    ):
-        named = [type(first.writer)]
+    named = [one for one in FORMATS if suffix in one.suffixes]
+    if first is not None and first.reader.is_own_suffix(suffix):
+        named.append(type(first.reader))
     if not named or (_is_packed(out) and not named[0].can_pack):
-        usual = [*(writer.suffixes[0] for writer in WRITERS.values()), ".jsonl", ".tsv", ".csv.gz"]
+        usual = sorted([*(one.suffixes[0] for one in FORMATS), ".jsonl", ".tsv", ".csv.gz"])
         raise InputError(
             f"demur cannot write this table as {out.name}. End --out in one of {listed(usual, len(usual))}."
         )
@@ -151,3 +138,31 @@ def whole_or_not(out: Path) -> Iterator[Path]:
 
 def _is_packed(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
+
+
+def stacked(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """The same column of several files, as text if no other type holds them all."""
+    if len({column.type for column in columns}) > 1:
+        tables = [pa.table({"cells": column.cast(plain_type(column.type))}) for column in columns]
+        try:
+            return pa.concat_tables(tables, promote_options="permissive")["cells"]
+        except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
+            columns = list(map(as_strings, columns))
+    return pa.chunked_array([chunk for column in columns for chunk in column.chunks], columns[0].type)
+
+
+def _as_numbers_if_plain(strings: pa.ChunkedArray, mark: str | None) -> pa.ChunkedArray:
+    """A column of text with gaps for empty cells, and as numbers if that loses nothing. `mark` is its file's."""
+    strings = pc.if_else(pc.equal(strings, ""), None, strings)
+    if _all_match(strings, _WHOLE):
+        return strings.cast(pa.int64())
+    mark = decimal_mark(strings.drop_null().slice(0, _CELLS_FOR_DECIMAL_MARK).to_pylist()) or mark
+    if mark is None or not _all_match(strings, rf"{_WHOLE}(?:{re.escape(mark)}[0-9]+)?(?:[eE][-+]?[0-9]{{1,2}})?"):
+        return strings
+    numbers = pc.replace_substring(strings, mark, ".").cast(pa.float64())
+    stay_distinct = len(numbers.unique()) == len(strings.unique())  # as versions 1.1 and 1.10 would not
+    return numbers if stay_distinct else strings
+
+
+def _all_match(strings: pa.ChunkedArray, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(strings, f"^(?:{pattern})$")).as_py())

@@ -1,6 +1,8 @@
 """Between Arrow and pandas. A Parquet file's columns are converted in one way, alone and in a folder."""
 
 import datetime as dt
+import json
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from demur._core.cells.kinds import as_text
 from demur._core.errors import InputError, Notice, briefly
 
 _CATEGORY = {b"demur": b"category"}  # the metadata of a field that was saved as categories
@@ -21,12 +24,6 @@ _LAST_DAY = (dt.date.max - dt.date(1970, 1, 1)).days
 def open_parquet(path: Path, *, buffer_size: int = 0) -> pq.ParquetFile:
     """The file, with the timestamps of Spark and Impala in microseconds: nanoseconds wrap round after 2262."""
     return pq.ParquetFile(path, pre_buffer=False, buffer_size=buffer_size, coerce_int96_timestamp_unit="us")
-
-
-def cell_count(group: pq.RowGroupMetaData, schema: pq.ParquetSchema) -> int:
-    """The cells in a row group, where each element of a list counts."""
-    lists = [at for at in range(group.num_columns) if schema.column(at).max_repetition_level]
-    return group.num_rows * (group.num_columns - len(lists)) + sum(group.column(at).num_values for at in lists)
 
 
 def data_fields(stored: pa.Schema) -> list[pa.Field]:
@@ -97,6 +94,35 @@ def arrow_strings(strings: pd.Series) -> pa.Array:
     """A column of strings as one Arrow array."""
     cells = pa.array(strings.array, pa.large_string(), from_pandas=True)
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
+def as_strings(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Any column as text, with lists and records in JSON."""
+    column = column.cast(plain_type(column.type))
+    stored = column.type
+    if pa.types.is_timestamp(stored):
+        with suppress(pa.ArrowInvalid):  # it has fractions of a second, which are then shown
+            column = column.cast(pa.timestamp("s", stored.tz))
+    is_number = pa.types.is_integer(stored) or pa.types.is_floating(stored) or pa.types.is_decimal(stored)
+    if is_number or is_dated(stored) or stored in (pa.string(), pa.large_string()):
+        return column.cast(pa.large_string())
+    if pa.types.is_nested(stored):
+        cells = column.to_pylist()
+        texts = [None if cell is None else json.dumps(cell, ensure_ascii=False, default=str) for cell in cells]
+    else:
+        texts = [as_text(cell) or None for cell in as_frame(pa.table({"cells": column}), exact=True)["cells"]]
+    return pa.chunked_array([texts], pa.large_string())
+
+
+def of_cells(cells: pd.Series) -> pa.Array:
+    """A column in Arrow. One of objects that mixes types, as a workbook's may, becomes text."""
+    if cells.dtype != object:
+        return pa.array(cells, from_pandas=True)
+    values = cells.tolist()
+    types = set(map(type, values)) - {type(None)}
+    if len(types) <= 1 or types == {int, float}:
+        return pa.array(values)
+    return pa.array([None if value is None else as_text(value) for value in values], pa.large_string())
 
 
 def plain_type(stored: pa.DataType) -> pa.DataType:

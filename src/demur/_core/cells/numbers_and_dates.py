@@ -32,6 +32,27 @@ AMOUNT = re.compile(
     r"(?P<digits>[+-]?[\d.,](?:[\d.,' \u2019]*[\d.])?(?:e[+-]?\d+)?) ?"
     rf"(?P<unit>[%{_CURRENCIES}]| [^\d ]{{1,5}})?"
 )
+_TO_PYTHON = {mark: str.maketrans(mark, ".", _THOUSANDS_MARK[mark] + _OTHER_THOUSANDS_MARKS) for mark in MARKS}
+
+ORDERS = ("day first", "month first")
+DATE = re.compile(
+    r"(?:[a-z]+, )?"  # the day of the week
+    r"(?P<first>\d{1,4}|[a-zä]{3,9})(?P<mark>[-/. ]) ?(?P<second>\d\d?|[a-zä]{3,9})"
+    r"(?:(?P=mark)|[.,]? )(?P<last>\d{1,4})"
+    r"(?:(?:t|,? )(?P<hour>\d\d?)(?P<minutes>:\d\d(?::\d\d(?:[.,]\d+)?)?)"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?P<offset>[+-]\d\d(?::?\d\d)?)?)?"
+)
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december",
+    "januar februar märz april mai juni juli august september oktober november dezember",
+)
+_MONTHS = {
+    spelling: number
+    for language in _MONTH_NAMES
+    for number, name in enumerate(language.split(), 1)
+    for spelling in (name[:3], name[:4], name)
+}
+_FIRST_SHORT_YEAR = "69"  # a year of two digits is from 1969 to 2068, as in POSIX
 
 
 def _digits_pattern(mark: str) -> re.Pattern[str]:
@@ -43,7 +64,6 @@ def _digits_pattern(mark: str) -> re.Pattern[str]:
 
 
 _DIGITS = {mark: _digits_pattern(mark) for mark in MARKS}
-_TO_PYTHON = {mark: str.maketrans(mark, ".", _THOUSANDS_MARK[mark] + _OTHER_THOUSANDS_MARKS) for mark in MARKS}
 
 
 def plain_floats(strings: pd.Series, mark: str | None, *, codes: bool) -> np.ndarray | None:
@@ -115,27 +135,6 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
         if len(marks) == 1:
             shown.update(marks)
     return shown.pop() if len(shown) == 1 else None
-
-
-ORDERS = ("day first", "month first")
-DATE = re.compile(
-    r"(?:[a-z]+, )?"  # the day of the week
-    r"(?P<first>\d{1,4}|[a-zä]{3,9})(?P<mark>[-/. ]) ?(?P<second>\d\d?|[a-zä]{3,9})"
-    r"(?:(?P=mark)|[.,]? )(?P<last>\d{1,4})"
-    r"(?:(?:t|,? )(?P<hour>\d\d?)(?P<minutes>:\d\d(?::\d\d(?:[.,]\d+)?)?)"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?P<offset>[+-]\d\d(?::?\d\d)?)?)?"
-)
-_MONTH_NAMES = (
-    "january february march april may june july august september october november december",
-    "januar februar märz april mai juni juli august september oktober november dezember",
-)
-_MONTHS = {
-    spelling: number
-    for language in _MONTH_NAMES
-    for number, name in enumerate(language.split(), 1)
-    for spelling in (name[:3], name[:4], name)
-}
-_FIRST_SHORT_YEAR = "69"  # a year of two digits is from 1969 to 2068, as in POSIX
 
 
 def as_date(cell: str, order: str) -> dt.datetime | None:

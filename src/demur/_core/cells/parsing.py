@@ -1,4 +1,4 @@
-"""A column's cells as numbers, dates or words. What could be read in two ways is refused."""
+"""The cells of a file's or a data frame's columns as numbers, dates or words. What can be read two ways is refused."""
 
 import re
 import unicodedata
@@ -32,6 +32,18 @@ BY_POSITION = "position"  # the name of an index whose rows a message counts fro
 _LONGEST_VALUE = 80  # characters; a longer cell is no number or date, and is not worth normalising
 _SHOWN_LENGTH = 60  # of a cell in a message
 
+_SAMPLE = 5_000  # bounds the cells that are looked at to tell a column's kind
+_NEAR_NUMBER = re.compile(r"[^a-z\d]{0,5}\d[\d.,]*\D{0,6}")  # such as 12kg or <0.5
+_MOST_LEVELS = 10  # more different numbers than this are measurements, not the levels of a category
+_VALUES_PER_SLIP = 9  # words in more than a tenth of the cells are no slip
+
+_TYPED = "demur_typed"  # a key of `DataFrame.attrs`, which pandas hands on to a frame's rows and columns
+_FRAME_SAMPLE = 1_000  # cells; enough to see that a column holds words, which spares reading it all
+_CELLS_FOR_DECIMAL_MARK = 100  # of each column
+_MOST_NOTICES = 6  # of one code, so that a wide table does not bury the other warnings
+_NATIVE_DTYPES = {"number": "biufm", "date": "M"}  # NumPy's letters for them
+_USUAL_STYLES = {"number": MARKS[0], "date": ORDERS[0]}
+
 
 def normalised(cell: str) -> str:
     """A cell in lower case, with wide digits, unbreakable spaces and the minus sign in their plain forms."""
@@ -63,12 +75,6 @@ class DistinctCells:
         index = self.strings.index[(self.codes == cell).argmax()]
         row = Position(int(index)) if self.strings.index.name == BY_POSITION else f"row {index + 1}"
         return f"Column {briefly(self.strings.name)!r}, {row} holds {self.written[cell].strip()[:_SHOWN_LENGTH]!r}"
-
-
-_SAMPLE = 5_000  # bounds the cells that are looked at to tell a column's kind
-_NEAR_NUMBER = re.compile(r"[^a-z\d]{0,5}\d[\d.,]*\D{0,6}")  # such as 12kg or <0.5
-_MOST_LEVELS = 10  # more different numbers than this are measurements, not the levels of a category
-_VALUES_PER_SLIP = 9  # words in more than a tenth of the cells are no slip
 
 
 class AmbiguousError(InputError):
@@ -293,14 +299,6 @@ def _better_style(
     if lead < 0 or (lead == 0 and hint == styles[1]):
         return second, styles[1]
     return first, styles[0]
-
-
-_TYPED = "demur_typed"  # a key of `DataFrame.attrs`, which pandas hands on to a frame's rows and columns
-_FRAME_SAMPLE = 1_000  # cells; enough to see that a column holds words, which spares reading it all
-_CELLS_FOR_DECIMAL_MARK = 100  # of each column
-_MOST_NOTICES = 6  # of one code, so that a wide table does not bury the other warnings
-_NATIVE_DTYPES = {"number": "biufm", "date": "M"}  # NumPy's letters for them
-_USUAL_STYLES = {"number": MARKS[0], "date": ORDERS[0]}
 
 
 def mark_typed(frame: pd.DataFrame) -> pd.DataFrame:

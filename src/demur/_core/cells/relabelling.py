@@ -1,4 +1,4 @@
-"""What is to change in a table's column of labels, whatever its format."""
+"""What is to change in a table's column of labels, whatever its format, and the change itself in Arrow."""
 
 import itertools
 import json
@@ -19,6 +19,12 @@ from demur._core.cells.vectors import is_list
 
 GIVEN = "given"  # the source of a label that nobody has decided on
 
+# These list a file's columns a second time, so their readers would not see the new ones.
+_OTHER_SCHEMAS = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema", b"avro.schema")
+_CODECS = {"UNCOMPRESSED": "none", "GZIP": "gzip", "BROTLI": "brotli", "ZSTD": "zstd", "LZ4": "lz4"}
+_USUAL_CODEC = "snappy"
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Relabelling:
@@ -37,6 +43,10 @@ class Relabelling:
         sources = np.full(self.rows, GIVEN, dtype=object)
         sources[self.decided] = self.sources
         return sources
+
+    def new_labels(self) -> dict[int, str]:
+        """By position."""
+        return dict(zip(self.changed.tolist(), self.labels, strict=True))
 
     def part(self, start: int, rows: int) -> Self:
         """The same for some rows that follow one another, with their positions counted from 0."""
@@ -58,6 +68,9 @@ class Spelling:
 
     position: int
     text: str
+
+
+Spellings = Mapping[str, Spelling]  # by class
 
 
 def commonest_spellings(
@@ -89,11 +102,9 @@ def free_names(names: Sequence[str], columns: Iterable[str]) -> list[str]:
     return next(choice for choice in itertools.chain([list(names)], numbered) if taken.isdisjoint(choice))
 
 
-# These list a file's columns a second time, so their readers would not see the new ones.
-_OTHER_SCHEMAS = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema", b"avro.schema")
-_CODECS = {"UNCOMPRESSED": "none", "GZIP": "gzip", "BROTLI": "brotli", "ZSTD": "zstd", "LZ4": "lz4"}
-_USUAL_CODEC = "snappy"
-_TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+def cells_at(table: pa.Table, relabelling: Relabelling, spellings: Spellings) -> dict[str, pa.Scalar]:
+    """The value that stands for each class."""
+    return {name: table[relabelling.label_column][spelling.position] for name, spelling in spellings.items()}
 
 
 def relabelled(table: pa.Table, relabelling: Relabelling, cells: Mapping[str, pa.Scalar]) -> pa.Table:
@@ -107,6 +118,8 @@ def relabelled(table: pa.Table, relabelling: Relabelling, cells: Mapping[str, pa
     if len(relabelling.changed):
         labels = _replaced(given, relabelling.changed, _as_cells(relabelling.labels, cells, plain_type(field.type)))
     label_field = field.with_nullable(True) if labels.null_count else field
+    if not cells.keys() >= set(relabelling.labels):
+        label_field = label_field.remove_metadata()  # Polars lists an Enum's values there, and reads others as gaps
     table = table.set_column(table.schema.get_field_index(field.name), label_field, labels)
     table = table.append_column(pa.field(relabelling.given_column, field.type), given)
     table = table.append_column(relabelling.source_column, pa.array(relabelling.all_sources(), pa.string()))

@@ -1,4 +1,4 @@
-"""Class names from the cells of a file, however they were typed."""
+"""Class names from the cells of a file, however they were typed, and cells that no spreadsheet runs."""
 
 import difflib
 import re
@@ -26,6 +26,12 @@ _INNER_START = r'[ "]*(?:=|[-+@][^;\t\r\n]*[(|!])'
 _INNER_FORMULA = re.compile(rf"[;\t\r\n](?={_INNER_START})")
 _ESCAPE = re.compile(rf"^'(?={_FORMULA_START})|(?<=[;\t\r\n])'(?={_INNER_START})")
 
+_WHOLE = re.compile(r"([+-]?\d+)[.,](?:0|00|0{4,})")  # 1,000 may be a thousand
+_SHOWN_MERGES = 6  # in one notice
+_SHOWN_LENGTH = 60  # of a cell in a message
+_COMPARED_LENGTH = 200  # bounds the cost of finding the nearest name, which is quadratic
+_NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?")
+
 
 def escape(text: str) -> str:
     """A cell with an apostrophe wherever a formula could start.
@@ -47,25 +53,20 @@ def unescape(text: str) -> str:
     return _ESCAPE.sub("", text) if "'" in text else text
 
 
-_WHOLE = re.compile(r"([+-]?\d+)[.,](?:0|00|0{4,})")  # 1,000 may be a thousand
-_SHOWN_MERGES = 6  # in one notice
-_SHOWN_LENGTH = 60  # of a cell in a message
-_COMPARED_LENGTH = 200  # bounds the cost of finding the nearest name, which is quadratic
-_NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?")
-
-
-def read_labels(cells: Iterable[Any]) -> tuple[np.ndarray, list[Notice]]:
+def read_labels(cells: Iterable[Any], counts: np.ndarray | None = None) -> tuple[np.ndarray, list[Notice]]:
     """Class names as strings, None for an empty cell, and notices. A class takes its commonest spelling.
+
+    A cell stands for `counts` rows, or for one.
 
     >>> read_labels(["Yes", "yes ", "yes", "", 1.0])[0].tolist()
     ['yes', 'yes', 'yes', None, '1']
     """
-    codes, written = _distinct(cells)
+    codes, written = distinct_texts(cells)
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    for cell, count in zip(written, np.bincount(codes), strict=True):
+    for cell, count in zip(written, np.bincount(codes, counts), strict=True):
         spellings[fold(cell)][cell] += count
     spellings.pop("", None)
-    names = {key: _commonest(counts) for key, counts in spellings.items()}
+    names = {key: _commonest(found) for key, found in spellings.items()}
     labels = np.array([names.get(fold(cell)) for cell in written], object)[codes]
     return labels, _label_notices(spellings, names)
 
@@ -104,7 +105,7 @@ def match_labels(values: Iterable[Any], classes: Iterable[Any]) -> tuple[np.ndar
     for name in classes:
         for form in forms:
             known[form, form(as_text(name))].append(name)
-    codes, written = _distinct(values)
+    codes, written = distinct_texts(values)
     matched = np.full(len(written), None)
     for at, cell in enumerate(written):
         candidates = (known[form, form(cell)] for form in forms)
@@ -127,7 +128,7 @@ def match_label(value: Any, classes: Iterable[Any], *, source: str) -> Any:
 
 def match_answers(values: Iterable[Any], classes: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
     """Like `match_labels`, for a checker, who may also answer `?` or `other`. A class of that name goes first."""
-    values = list(values)
+    values = values if isinstance(values, pd.Series) else list(values)
     matched, is_no_class = match_labels(values, classes)
     words, is_no_word = match_labels(values, ["?", "other"])
     return np.where(is_no_class, words, matched), is_no_class & is_no_word
@@ -186,9 +187,15 @@ def _commonest(spellings: Counter[str]) -> str:
     return min(counts, key=lambda name: (-counts[name], len(name), name))
 
 
-def _distinct(cells: Iterable[Any]) -> tuple[np.ndarray, list[str]]:
-    if isinstance(cells, pd.Series) and isinstance(cells.dtype, pd.StringDtype):
-        codes, written = pd.factorize(cells.fillna(""))
-    else:
-        codes, written = pd.factorize(np.array([as_text(cell) for cell in cells], object))
-    return codes, written.tolist()
+def distinct_texts(cells: Iterable[Any]) -> tuple[np.ndarray, list[str]]:
+    """A code for each cell, and for each code the cell as a text file would spell it. Two codes may share a text."""
+    if not isinstance(cells, pd.Series) or cells.dtype == object:  # Python takes True and 1 for the same value
+        cells = np.array([as_text(cell) for cell in cells], object)
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    return codes, [as_text(cell) for cell in distinct.tolist()]
+
+
+def trimmed_texts(cells: Iterable[Any]) -> np.ndarray:
+    """Each cell's text without the spaces around it, or None where it is empty."""
+    codes, texts = distinct_texts(cells)
+    return np.array([text.strip() or None for text in texts], dtype=object)[codes]

@@ -1,7 +1,4 @@
-"""CSV and its relatives, with every cell as a string.
-
-A cell that starts with a quote mark and a later one that ends with one make valid CSV, in which all the lines between
-them are one cell. What gives it away is that each of those lines would be a good row.
+"""Reading and writing CSV and its relatives, with every cell as a string.
 
 pyarrow's parser is quick, but it lets a broken quote swallow rows and cannot name a line. So it gets the blocks in
 which every line is a row, and the csv module gets the others.
@@ -11,7 +8,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -24,15 +21,31 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from demur._core.cells.column_names import has_names
+from demur._core.cells.from_arrow import as_strings
 from demur._core.cells.numbers_and_dates import decimal_mark
 from demur._core.cells.parsing import is_value
-from demur._core.errors import InputError, Notice
-from demur.tables.formats.protocols import Request, in_frames
-from demur.tables.formats.text import MAX_LINE, TextFile, lines, next_block, tidied
+from demur._core.cells.relabelling import Relabelling, Spellings
+from demur._core.cells.spellings import NEGATIVE_NUMBER, SIGNS
+from demur._core.errors import InputError, Notice, listed
+from demur.tables.formats.protocols import Request, TableFile, in_frames, suffix_of
+from demur.tables.formats.text import MAX_LINE, TABBED, TextFile, lines, next_block, text_to_write, tidied
 from demur.tables.layout import HEAD_ROWS, HEADER_WITHIN, find_layout, is_blank
 
 _SEPARATORS = "\t;|,"  # where two fit as well, the first is taken, since it is the rarer inside a cell
 _STATED_SEPARATOR = re.compile(r'"?sep=([\t !#-~])"?[,;\t]*[\r\n]', re.IGNORECASE)  # a first line that Excel knows
+
+_SHARE_OF_LINES = 0.9  # that must look like rows; the others may be ragged, or hold a rare label
+_ROWS_PER_LEVEL = 2  # a column whose cells recur so often has a list of categories
+
+_COLUMNS_PER_BLOCK = 4_000  # each read costs a moment for each column, so a wide table is read in larger parts
+_MARK_CELLS = 20_000  # about how many of the first cells are searched for the decimal mark
+_COMMA_NUMBER = re.compile(r" *[+-]?\d+,\d+ *")
+_STRINGS = pd.StringDtype("pyarrow")  # leaves the cells in Arrow's memory, with no Python object for each
+
+_MARK = "\ufeff"  # of the byte order
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_ROWS_AT_ONCE = 10_000  # bounds the Python strings that are held
+_OTHER_FORMAT = "End --out in .xlsx or .parquet."
 
 
 class Row(NamedTuple):
@@ -106,12 +119,12 @@ def _fit(rows: list[list[str]], wanted: Collection[str]) -> tuple[bool, int, boo
     return shows_names, split_alike, splits_none
 
 
-_SHARE_OF_LINES = 0.9  # that must look like rows; the others may be ragged, or hold a rare label
-_ROWS_PER_LEVEL = 2  # a column whose cells recur so often has a list of categories
-
-
 class QuoteCheck:
-    """Compares the lines of a quoted cell with the first rows of its file."""
+    """Compares the lines of a quoted cell with the first rows of its file.
+
+    A cell that starts with a quote mark and a later one that ends with one make valid CSV, in which all the lines
+    between them are one cell. What gives it away is that each of those lines would be a good row.
+    """
 
     def __init__(self, head: list[list[str]], separator: str) -> None:
         self.head = [row for row in head if not any("\n" in cell for cell in row)]
@@ -119,6 +132,8 @@ class QuoteCheck:
 
     def notice(self, row: Row) -> Notice | None:
         """Refuse a row whose lines are rows themselves. If only their lengths suggest it, return a notice."""
+        if row.last_line == row.first_line:
+            return None
         # Of the cells that stay within their line, none can add to its length.
         cells = [cell if "\n" in cell else cell.replace(self.separator, " ") for cell in row.cells]
         lines = [line.split(self.separator) for line in self.separator.join(cells).split("\n") if line.strip()]
@@ -153,25 +168,15 @@ class QuoteCheck:
         return tests
 
 
-_COLUMNS_PER_BLOCK = 4_000  # each read costs a moment for each column, so a wide table is read in larger parts
-_MARK_CELLS = 20_000  # about how many of the first cells are searched for the decimal mark
-_COMMA_NUMBER = re.compile(r" *[+-]?\d+,\d+ *")
-_STRINGS = pd.StringDtype("pyarrow")  # leaves the cells in Arrow's memory, with no Python object for each
-
-
-class WrittenRow(NamedTuple):
-    """A row with its very characters, up to its line end. Titles and blank rows are neither header nor data."""
-
-    part: Literal["header", "data", "other"]
-    text: str
-    width: int  # the number of its cells
-    line: int
-
-
-class Delimited:
+class Delimited(TableFile):
     """A text file, whose dialect and layout are read off its first rows."""
 
+    suffixes = (".csv", ".txt", *TABBED)
+    has_types = False
+    can_pack = True
+
     def __init__(self, path: Path, request: Request) -> None:
+        super().__init__(path, request)
         self.file = TextFile(path, request)
         self.dialect, head = find_dialect(self.file.head, request.wanted if request.columns is None else ())
         if len(head) < 2:  # a broken quote in the first rows is the cause to name
@@ -181,7 +186,6 @@ class Delimited:
         self.names = self.layout.names
         self.notices = [*self.layout.notices, *self.file.notices]
         self.may_lack_header = request.columns is None
-        self.categories: list[str] = []
         body = [row for row in head[self.layout.start :] if len(row) in self.layout.lengths]
         self.decimal = _decimal(body, self.dialect.separator, len(self.names))
         self._quotes = QuoteCheck(body, self.dialect.separator)
@@ -194,8 +198,69 @@ class Delimited:
     def frames(self, rows: int | None) -> Iterator[pd.DataFrame]:
         return in_frames(self._blocks(), rows, _as_frame)
 
-    def written_rows(self) -> Iterator[WrittenRow]:
-        """The whole file, row by row."""
+    def table(self) -> pa.Table:
+        return pa.concat_tables(self._blocks())
+
+    def can_copy_as(self, suffix: str) -> bool:
+        separator = self.dialect.separator
+        return self.is_own_suffix(suffix) or (
+            suffix in self.suffixes and _separator_for(suffix, separator) == separator
+        )
+
+    def copy(self, relabelling: Relabelling, spellings: Spellings, target: Path) -> list[Notice]:
+        """As text, so that all but the new cells keep their very characters."""
+        layout = self.layout
+        fields_of = _Fields(self.dialect)
+        label = layout.places[self.names.index(relabelling.label_column)]
+        end = layout.places[-1] + 1
+        new_labels = relabelling.new_labels()
+        sources = relabelling.all_sources()
+        position = 0
+        with text_to_write(target, self.file.exact_encoding) as file:
+            for at, (row, text) in enumerate(self._written_rows()):
+                is_header = layout.has_header and at == layout.start - 1
+                if not is_header and (at < layout.start or is_blank(row.cells)):
+                    file.write(text)
+                    continue
+                mark, fields, line_end = fields_of.split(row, text)
+                fields += [""] * (end - len(fields))
+                given = fields[label]
+                if is_header:
+                    names = (relabelling.given_column, relabelling.source_column)
+                    fields[end:end] = [fields_of.like(given, name) for name in names]
+                elif position < relabelling.rows:
+                    fields[end:end] = [given, fields_of.like(given, sources[position])]
+                    if (name := new_labels.get(position)) is not None:
+                        fields[label] = fields_of.like(given, spellings[name].text if name in spellings else name)
+                position += not is_header
+                file.write(mark + fields_of.separator.join(fields) + line_end)
+        if position != relabelling.rows:
+            raise InputError(f"{position:,} rows were found where {relabelling.rows:,} were read. {_OTHER_FORMAT}")
+        return []
+
+    @staticmethod
+    def create(table: pa.Table, target: Path, like: TableFile | None) -> list[Notice]:
+        """In UTF-8, which holds the cells of any file. A text file lends its separator, line ends and mark."""
+        separator = ","
+        line_end = "\r\n"
+        mark = _MARK  # tells Excel that it is UTF-8
+        if isinstance(like, Delimited):
+            separator = like.dialect.separator
+            _, start = next(like._written_rows())
+            line_end = next(iter(_LINE_END.findall(start)[-1:]), line_end)
+            if like.file.exact_encoding == "utf-8" and not start.startswith(_MARK):
+                mark = ""
+        fields_of = _Fields(Dialect(_separator_for(suffix_of(target), separator)))
+        columns = [as_strings(column).fill_null("") for column in table.columns]
+        with text_to_write(target, "utf-8") as file:
+            file.write(mark + fields_of.joined(table.column_names) + line_end)
+            for start_row in range(0, len(table), _ROWS_AT_ONCE):
+                cells = [column.slice(start_row, _ROWS_AT_ONCE).to_pylist() for column in columns]
+                file.writelines(fields_of.joined(row) + line_end for row in zip(*cells, strict=True))
+        return [] if isinstance(like, Delimited) else _formula_notices(table.column_names, columns)
+
+    def _written_rows(self) -> Iterator[tuple[Row, str]]:
+        """Every row of the file, and its very characters up to its line end."""
         taken: list[str] = []
 
         def taking(stream: IO[str]) -> Iterator[str]:
@@ -204,20 +269,15 @@ class Delimited:
                 yield tidied(line)
 
         with self.file.open(exact=True) as stream:
-            for at, row in enumerate(self.dialect.rows(taking(stream))):
-                part: Literal["header", "data", "other"] = "other"
-                if at >= self.layout.start and not is_blank(row.cells):
-                    part = "data"
-                elif at == self.layout.start - 1 and self.layout.has_header:
-                    part = "header"
-                yield WrittenRow(part, "".join(taken), len(row.cells), row.first_line)
+            for row in self.dialect.rows(taking(stream)):
+                yield row, "".join(taken)
                 taken.clear()
 
     def _blocks(self) -> Iterator[pa.Table]:
         with self.file.open() as stream:
             line = 0
             for row in self._first_rows(stream, self.layout.start):
-                self._check_quotes(row)
+                self.tell(self._quotes.notice(row))
                 line = row.last_line
             blank_line = 0  # the first blank line since the last row, if there is one
             while text := next_block(stream, blocks=1 + len(self.names) // _COLUMNS_PER_BLOCK):
@@ -259,7 +319,7 @@ class Delimited:
         end = lines_before + text.removesuffix("\n").count("\n") + 1
         rows = []
         for row in self.dialect.rows(chain(io.StringIO(text), lines(stream)), lines_before=lines_before):
-            self._check_quotes(row)
+            self.tell(self._quotes.notice(row))
             named = [] if is_blank(row.cells) else self.layout.cells(row.cells, f"Line {row.first_line:,}")
             rows.append(Row(named, row.first_line, row.last_line))
             if row.last_line >= end:
@@ -280,18 +340,9 @@ class Delimited:
                 blank_line = blank_line or row.first_line
             elif blank_line:
                 message = f"Blank rows were skipped, the first on line {blank_line:,}. Row numbers do not count them."
-                self._tell_once(Notice("blank_rows", message))
+                self.tell(Notice("blank_rows", message))
                 blank_line = 0
         return blank_line
-
-    def _check_quotes(self, row: Row) -> None:
-        notice = self._quotes.notice(row) if row.last_line > row.first_line else None
-        if notice:
-            self._tell_once(notice)
-
-    def _tell_once(self, notice: Notice) -> None:
-        if all(told.code != notice.code for told in self.notices):
-            self.notices.append(notice)
 
 
 def _is_tidy(text: bytes, dialect: Dialect) -> bool:
@@ -325,3 +376,61 @@ def _decimal(rows: list[list[str]], separator: str, width: int) -> str | None:
         return shown
     has_commas = any(_COMMA_NUMBER.fullmatch(cell) for row in rows for cell in row if "," in cell)
     return None if has_commas else "."
+
+
+class _Fields:
+    """Cells as a dialect writes them, with their quotes and the spaces before them."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.separator = dialect.separator
+        self._quoted = dialect.quoted
+        separator = re.escape(dialect.separator)
+        in_quotes = r'"[^"]*+(?:"\0*+"[^"]*+)*+"\0*+|' if dialect.quoted else ""  # the reader passes over NULs
+        self._field = re.compile(rf"([ \0]*+(?:{in_quotes}[^{separator}]*+)){separator}")
+        self._needs_quotes = re.compile(rf'^ |["\r\n{separator}]')
+
+    def split(self, row: Row, text: str) -> tuple[str, list[str], str]:
+        """Any byte-order mark, the fields, and any line end."""
+        mark = _MARK if text.startswith(_MARK) else ""
+        line = text[len(mark) :].rstrip("\r\n")
+        fields = line.split(self.separator)
+        if len(fields) != len(row.cells):
+            fields = self._field.findall(line + self.separator)
+        if len(fields) != len(row.cells):
+            raise InputError(f"The cells of line {row.first_line:,} cannot be told apart. {_OTHER_FORMAT}")
+        return mark, fields, text[len(mark) + len(line) :]
+
+    def like(self, field: str, cell: str) -> str:
+        """A cell with the same spaces before it as this field, and in quotes if that has them without need."""
+        bare = field.lstrip(" ")
+        spaces = field[: len(field) - len(bare)]
+        always_quotes = bare.startswith('"') and not self._needs_quotes.search(bare[1:-1])
+        return spaces + self._field_for(cell, always_quotes=always_quotes)
+
+    def joined(self, cells: Sequence[str]) -> str:
+        return self.separator.join(map(self._field_for, cells))
+
+    def _field_for(self, cell: str, *, always_quotes: bool = False) -> str:
+        if self._quoted and (always_quotes or self._needs_quotes.search(cell)):
+            return '"' + cell.replace('"', '""') + '"'
+        return cell
+
+
+def _separator_for(suffix: str, own: str) -> str:
+    if suffix in TABBED:
+        return "\t"
+    return "," if suffix == ".csv" and own == "\t" else own
+
+
+def _formula_notices(names: list[str], columns: list[pa.ChunkedArray]) -> list[Notice]:
+    """Text that was safe in a typed file is no longer so in CSV."""
+    risky = []
+    for name, column in zip(names, columns, strict=True):
+        signed = column.filter(pc.match_substring_regex(column, rf"^\s*[{SIGNS}]"))
+        if pc.all(pc.match_substring_regex(signed, f"^(?:{NEGATIVE_NUMBER}|-inf)$")).as_py() is False:
+            risky.append(name)
+    message = (
+        f"Some text in {listed(risky)} starts as a formula does, and was written as it is. To open the table in a "
+        "spreadsheet, end --out in .xlsx instead."
+    )
+    return [Notice("formula_text", message)] if risky else []

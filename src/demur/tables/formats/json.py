@@ -1,205 +1,483 @@
-"""Reading and writing JSON and JSON Lines, gzipped or not."""
+"""Reading and writing JSON and JSON Lines, gzipped or not. JSON Lines are read in parts, and other JSON whole.
+
+pyarrow's parser is quick, but it cannot name a line, and refuses NaN, half an emoji and a word among numbers. So it
+gets the parts whose rows are all like their first ones, and the json module gets the others.
+"""
 
 import json
 import math
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cache
+import secrets
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
+import pyarrow.json
 
+from demur._core import limits
 from demur._core.cells import vectors
-from demur._core.cells.column_names import check_width
-from demur._core.cells.from_arrow import plain_type
-from demur._core.cells.relabelling import Relabelling, Spelling
+from demur._core.cells.column_names import check_width, has_names
+from demur._core.cells.from_arrow import as_strings, plain_type
+from demur._core.cells.relabelling import Relabelling, Spellings
 from demur._core.errors import InputError, Notice, briefly, listed
-from demur.tables.conversion import as_strings
-from demur.tables.formats import argilla, label_studio
-from demur.tables.formats.arrow import ArrowFile
-from demur.tables.formats.json_document import Column, Document, JsonValues, Record, flattened, whole_characters
-from demur.tables.formats.protocols import Request, Writer
-from demur.tables.formats.text import TextFile, text_to_write, unpacked_start
-from demur.tables.table import suffix_of
+from demur.tables.formats import argilla, label_studio, text
+from demur.tables.formats.protocols import ArrowFile, Record, Request, TableFile, suffix_of
 
-LINE_SUFFIXES = (".jsonl", ".ndjson")
-SUFFIXES = (".json", *LINE_SUFFIXES)
-
+MAX_VALUE = 2**30  # characters; an object is held whole, as Python objects of several times its size
+_LINE_SUFFIXES = (".jsonl", ".ndjson")
 _START = re.compile(r'[\s\x1e]*(?:\[\s*)?\{\s*"')  # which a header such as [id],[text] does not fit
-_TABBED = (".tsv", ".tab")  # whose first cell may be bare JSON
-_VALUES_AT_ONCE = 2**17  # bounds the Python objects that are held
+_NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff\x1a\x1e]")  # joined files repeat their byte-order mark; RFC 7464 adds \x1e
+_SHOWN_LENGTH = 30
+_SAMPLE_LENGTH = 2**16  # the first characters of a part, whose rows tell pyarrow the types
+_ROWS_AT_ONCE = 2_000  # bounds the Python objects that are held
+_DEEPEST = 32  # keys within keys that are taken apart; what lies deeper stays JSON text
+_NO_TYPE = (pa.ArrowException, OverflowError, RecursionError, TypeError, UnicodeError)  # Arrow finds none for values
+# In a copy, a decimal travels as a string with this in front, since a float would round it.
+_DIGITS = secrets.token_hex()
+_MARKED_DIGITS = re.compile(f'"{_DIGITS}([^"]*)"')
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
+
+
+class _Block(NamedTuple):
+    rows: int
+    columns: dict[str, pa.Array]  # by their dotted keys
 
 
 class JsonFile(ArrowFile):
-    """It is read twice: for its keys and their types, and then for its values."""
+    """A column has the type that holds its values in every block, or else is text."""
 
-    decimal: str | None = "."
+    suffixes = (".json", *_LINE_SUFFIXES)
+    can_pack = True
+    decimal = "."
 
     def __init__(self, path: Path, request: Request) -> None:
         super().__init__(path, request)
-        self.refuse_columns_option("A JSON file")
-        encoding = request.encoding or json.detect_encoding(unpacked_start(path))
-        self.file = TextFile(path, replace(request, encoding=encoding))
-        with self.file.open() as stream:
-            values = JsonValues(stream)
-            first = list(islice(values, 2))
+        encoding = request.encoding or json.detect_encoding(text.unpacked_start(path))
+        self.file = text.TextFile(path, replace(request, encoding=encoding))
+        document = None if self._has_lines() else self._document(float)
+        self._is_lines = document is None
+        rows = self._lines(float) if document is None else document.rows()
+        first = list(islice(rows, 1))
         if not first:
             raise InputError("The file has no rows. Export it again with its data.")
-        self.is_list = values.is_list
-        self.has_tasks = label_studio.is_task(first[0])
-        self.is_from_argilla = argilla.is_record(first[0])
-        self.questions: list[str] = []  # the columns that hold what a task's annotators answered
-        is_one_object = len(first) == 1 and not self.is_list and isinstance(first[0], dict)
-        may_hold_table = is_one_object and not self.has_tasks and suffix_of(path) not in LINE_SUFFIXES
-        self.document = Document.of(first[0], request) if may_hold_table else None
-        self.notices += [] if self.document is None else self.document.notices
-        self.stays_whole = cache(self.is_named)
-        self._survey()
+        self._has_tasks = label_studio.is_task(first[0])
+        self._is_from_argilla = argilla.is_record(first[0])
+        self._questions = label_studio.questions_of(chain(first, rows)) if self._has_tasks else {}
+        self._as_text: set[str] = set()  # the keys with lists or objects that became text
+        self._held: list[_Block] | None = None if request.streaming and document is None else []
+        self._survey(self._blocks() if document is None else self._by_python(document.rows()))
 
     @staticmethod
     def recognises(path: Path, start: bytes) -> bool:
-        start = unpacked_start(path)
-        text = start.decode(json.detect_encoding(start), "ignore")
-        if suffix_of(path) in SUFFIXES:
-            return text.lstrip()[:1] in "[{"
-        return bool(_START.match(text)) and suffix_of(path) not in _TABBED
-
-    def records(self) -> Iterator[Record]:
-        """The rows with their nesting. A labelling tool's export gives one for each annotation."""
-        for number, value in enumerate(self._values(), 1):
-            if not isinstance(value, dict):
-                raise InputError(
-                    f"Row {number:,} is {briefly(json.dumps(value))}, and not an object. Save each row with the names "
-                    'of its columns, as in {"text": "...", "label": "..."}.'
-                )
-            if self.has_tasks:
-                yield from label_studio.lines_of(value, number, self.questions)
-            elif self.is_from_argilla:
-                yield from argilla.lines_of(value, number, self.stays_whole)
-            else:
-                yield value
+        start = text.unpacked_start(path)
+        first = start.decode(json.detect_encoding(start), "ignore")
+        if suffix_of(path) in JsonFile.suffixes:
+            return first.lstrip()[:1] in "[{"
+        return bool(_START.match(first)) and suffix_of(path) not in text.TABBED  # whose first cell may be bare JSON
 
     def stored(self, names: Sequence[str]) -> Iterator[pa.Table]:
-        for rows in self._blocks(len(names)):
-            keys = [self.keys[name] for name in names]
-            yield pa.table([self._columns[key].array(key, [row.get(key) for row in rows]) for key in keys], list(names))
+        types = {self._keys[name]: self.schema.field(name).type for name in names}
+        for rows, columns in self._held or self._blocks():
+            arrays = [_cast(columns[key], to) if key in columns else pa.nulls(rows, to) for key, to in types.items()]
+            yield pa.table(arrays, list(names))
 
-    def _values(self) -> Iterator[Any]:
-        if self.document is not None:
-            yield from self.document.records()
-            return
+    def table(self) -> pa.Table:
+        """A list of one number is that number, as one of one word is."""
+        return vectors.spread(super().table(), {name: 1 for name, width in self.widths.items() if width == 1})
+
+    def copy(self, relabelling: Relabelling, spellings: Spellings, target: Path) -> list[Notice]:
+        document = None if self._is_lines else self._document(_DIGITS.__add__)
+
+        def rows() -> Iterable[Any]:
+            return self._lines(_DIGITS.__add__) if document is None else document.rows()
+
+        records = self._relabelled(lambda: self._records(rows()), relabelling, spellings)
+        if self._has_tasks:
+            key, _ = self._place_of(relabelling.label_column)
+            added = (relabelling.given_column, relabelling.source_column)
+            records = label_studio.with_lines(rows(), records, key, added, self._questions)
+        if not self.is_own_suffix(suffix_of(target)):
+            _write(records, target, as_lines=suffix_of(target) in _LINE_SUFFIXES)
+        elif document is None or document.shape == "objects":
+            _write(records, target, as_lines=True)
+        elif document.shape == "list":
+            _write(records, target, as_lines=False)
+        else:
+            _write([document.holding(list(records))], target, as_lines=True)
+        return []
+
+    @staticmethod
+    def create(table: pa.Table, target: Path, like: TableFile | None) -> list[Notice]:
+        parts = (table.slice(start, _ROWS_AT_ONCE) for start in range(0, len(table), _ROWS_AT_ONCE))
+        rows = (row for part in parts for row in zip(*map(_values, part.columns), strict=True))
+        names = table.column_names
+        _write((dict(zip(names, row, strict=True)) for row in rows), target, as_lines=suffix_of(target) != ".json")
+        return []
+
+    def _has_lines(self) -> bool:
+        """Whether the first line is a whole object, and more follows."""
         with self.file.open() as stream:
-            yield from JsonValues(stream)
+            lines = iter(lambda: stream.readline(text.MAX_LINE), "")
+            first = list(islice(filter(_NOT_SPACE.search, lines), 2))
+        try:
+            return len(first) == 2 and [type(value) for value in _parsed(first[0], float)] == [dict]
+        except InputError:
+            return False
 
-    def _blocks(self, columns: int) -> Iterator[list[Record]]:
-        rows = []
-        values = 0
-        for record in self.records():
-            rows.append(row := flattened(record, self.stays_whole))
-            values += max(columns, len(row), 1) + sum(len(cell) for cell in row.values() if type(cell) is list)
-            if values >= _VALUES_AT_ONCE:
-                yield rows
-                rows = []
-                values = 0
-        if rows:
-            yield rows
+    def _parts(self) -> Iterator[tuple[str, int]]:
+        """Some whole lines at a time, and the number of the lines before them."""
+        lines_before = 0
+        with self.file.open() as stream:
+            while part := stream.read(text.BLOCK):
+                rest = stream.readline(MAX_VALUE + 1)
+                _check_length(len(rest))
+                part += rest
+                yield part, lines_before
+                lines_before += part.count("\n")
 
-    def _survey(self) -> None:
-        columns: dict[str, Column] = defaultdict(Column)
+    def _lines(self, number: Callable[[str], Any]) -> Iterator[Any]:
+        for part, lines_before in self._parts():
+            yield from _parsed(part, number, lines_before)
+
+    def _document(self, number: Callable[[str], Any]) -> "_Document":
+        """The whole file. `number` makes a decimal from its digits."""
+        parts: list[str] = []
+        length = 0
+        is_list = False
+        with self.file.open() as stream:
+            while part := stream.read(text.BLOCK):
+                is_list = is_list if parts else part.lstrip("\ufeff \t\r\n").startswith("[")
+                parts.append(part)
+                length += len(part)
+                (limits.check_bytes if is_list else _check_length)(length)
+        values = list(_parsed("".join(parts), number))
+        if is_list:
+            return _Document([row for value in values for row in (value if type(value) is list else [value])], "list")
+        is_one_object = len(values) == 1 and type(values[0]) is dict and suffix_of(self.path) not in _LINE_SUFFIXES
+        table = self._table_in(values[0]) if is_one_object and not label_studio.is_task(values[0]) else None
+        return table or _Document(values, "objects")
+
+    def _table_in(self, content: Record) -> "_Document | None":
+        """None if the object is itself a row."""
+        wanted = self.request.wanted
+        types = set(map(type, content.values()))
+        if _is_split(content):
+            return _Document(content, "split")
+        if types == {dict}:
+            if _are_columns(content, self.request):
+                return _Document(content, "columns")
+            is_row = any(name.partition(".")[0] in content for name in wanted)
+            return None if is_row else _Document(content, "named rows")
+        tables = [key for key, rows in content.items() if type(rows) is list and rows and type(rows[0]) is dict]
+        if tables and not (wanted and has_names(list(content), wanted)):
+            key = self.choose("table", tables, lambda key: has_names(list(content[key][0]), wanted))
+            return _Document(content, "under a key", key)
+        if types == {list}:
+            _check_lengths(content)
+            return _Document(content, "columns")
+        return None
+
+    def _records(self, rows: Iterable[Any], before: int = 0) -> Iterator[Record]:
+        """The rows with their nesting. A labelling tool's export gives one for each annotation."""
+        for number, row in enumerate(rows, before + 1):
+            if not isinstance(row, dict):
+                raise InputError(
+                    f"Row {number:,} is {briefly(json.dumps(row))}, and not an object. Save each row with the names "
+                    'of its columns, as in {"text": "...", "label": "..."}.'
+                )
+            if self._has_tasks:
+                yield from label_studio.lines_of(row, number, self._questions)
+            elif self._is_from_argilla:
+                yield from argilla.lines_of(row, number, self.is_named)
+            else:
+                yield row
+
+    def _blocks(self) -> Iterator[_Block]:
+        """Of JSON Lines."""
+        if self._has_tasks or self._is_from_argilla:
+            yield from self._by_python(self._lines(float))
+            return
         count = 0
-        for rows in self._blocks(1):
-            by_key = defaultdict(list)
-            for key, value in chain.from_iterable(map(dict.items, rows)):
-                by_key[key].append(value)
-            for key, values in by_key.items():
-                columns[key].see(values)
-            count += len(rows)
-            check_width(len(columns))
-            self.check_size(count, count * sum(column.width or 1 for column in columns.values()))
+        for part, lines_before in self._parts():
+            quick = self._by_arrow(part, lines_before)
+            for block in [quick] if quick else self._by_python(_parsed(part, float, lines_before), count):
+                count += block.rows
+                yield block
+
+    def _by_arrow(self, part: str, lines_before: int) -> _Block | None:
+        """It is told the types, since it would turn some strings into dates."""
+        first = list(_parsed(part[: part.find("\n", _SAMPLE_LENGTH) + 1 or None], float, lines_before))
+        try:
+            schema = pa.schema(pa.array(first).type)
+            encoded = part.encode()
+            table = pyarrow.json.read_json(
+                pa.BufferReader(encoded),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(encoded) + 1),
+                pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+            )
+        except _NO_TYPE:
+            return None
+        while any(map(pa.types.is_struct, table.schema.types)):
+            if any(pa.types.is_struct(field.type) and self.is_named(field.name) for field in table.schema):
+                return None
+            table = table.flatten()
+        columns = {key: column.combine_chunks() for key, column in zip(table.column_names, table.columns, strict=True)}
+        is_plain = len(columns) == table.num_columns > 0 and all(map(_is_plain, table.schema.types))
+        return _Block(len(table), columns) if is_plain else None
+
+    def _by_python(self, rows: Iterable[Any], before: int = 0) -> Iterator[_Block]:
+        records = self._records(rows, before)
+        while some := list(islice(records, _ROWS_AT_ONCE)):
+            columns: dict[str, list[Any]] = {}
+            for key, values in self._leaves(some):
+                if columns.setdefault(key, values) is not values:
+                    columns[key] = _merged(key, columns[key], values)
+            yield _Block(len(some), {key: self._array(key, values) for key, values in columns.items()})
+
+    def _leaves(self, records: list[Record], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, list[Any]]]:
+        """Each dotted key, and its value in each record. An object that an option names stays whole."""
+        keys = dict.fromkeys(chain.from_iterable(records))
+        check_width(len(keys))
+        for key in keys:
+            name = prefix + key
+            values = [record.get(key) for record in records]
+            if dict in map(type, values) and depth < _DEEPEST and not self.is_named(name):
+                yield from self._leaves([one if type(one) is dict else {} for one in values], f"{name}.", depth + 1)
+                values = [None if type(one) is dict else one for one in values]
+                if values.count(None) == len(values):
+                    continue
+            yield name, values
+
+    def _array(self, key: str, values: list[Any]) -> pa.Array:
+        """In the type that Arrow finds for the values, if that is a plain one, and else as text."""
+        with suppress(*_NO_TYPE):
+            if dict not in map(type, values) and _is_plain(pa.infer_type(values)):
+                return pa.array(values)
+        if any(type(_single(value)) in (list, dict) for value in values):
+            self._as_text.add(key)
+        return _as_texts(values)
+
+    def _survey(self, blocks: Iterable[_Block]) -> None:
+        found: dict[str, set[pa.DataType]] = defaultdict(set)
+        count = 0
+        for block in blocks:
+            for key, column in block.columns.items():
+                found[key].add(column.type)
+            count += block.rows
+            check_width(len(found))
+            self.check_size(count, count * len(found))
+            if self._held is not None:
+                self._held.append(block)
 
         # A key that is null in one row and an object in another has its columns already.
-        parents = {key[: dot.start()] for key in columns for dot in re.finditer(r"\.", key)}
-        self._columns = {key: column for key, column in columns.items() if key not in parents or not column.is_empty}
-        names = [whole_characters(key).strip() or f"column {at}" for at, key in enumerate(self._columns, 1)]
-        self.keys = dict(zip(names, self._columns, strict=True))  # by the column's name
-        named = list(zip(names, self._columns.values(), strict=True))
-        widths = {name: column.width for name, column in named if column.width}
-        self.lay_out(pa.schema((name, column.type) for name, column in named), count, widths)
+        parents = {key[: dot.start()] for key in found for dot in re.finditer(r"\.", key)}
+        keys = [key for key, types in found.items() if key not in parents or types != {pa.null()}]
+        names = [_whole_characters(key).strip() or f"column {at}" for at, key in enumerate(keys, 1)]
+        self._keys = dict(zip(names, keys, strict=True))
+        types = [_common_type(found[key]) for key in keys]
+        self.lay_out(pa.schema(zip(names, types, strict=True)), count)
 
-        as_text = [name for name, column in named if column.is_json_text and not self.stays_whole(name)]
+        as_text = [name for name, key in self._keys.items() if key in self._as_text and not self.is_named(name)]
         if as_text and not self.request.others_ignored:
             message = f"Lists of words or objects were read as JSON text: {listed(map(briefly, as_text))}."
             self.notices.append(Notice("json_text", message))
 
-
-_ROWS_AT_ONCE = 2_000  # bounds the Python objects that are held
-_ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
-
-
-class JsonWriter:
-    suffixes: tuple[str, ...] = SUFFIXES
-    has_types = True
-    can_pack = True
-
-    def __init__(self, reader: JsonFile) -> None:
-        self.reader = reader
-
-    def can_rewrite_as(self, suffix: str) -> bool:
-        return suffix in self.suffixes
-
-    def rewrite(self, relabelling: Relabelling, spellings: Mapping[str, Spelling], target: Path) -> list[Notice]:
-        reader = self.reader
-        records = self._relabelled(relabelling, spellings)
-        keeps_layout = suffix_of(target) in (suffix_of(reader.path), "")
-        if keeps_layout and reader.document is not None:
-            with text_to_write(target, "utf-8") as file:
-                file.write(_ENCODER.encode(reader.document.holding(list(records))) + "\n")
-        else:
-            _write(records, target, as_lines=not reader.is_list if keeps_layout else suffix_of(target) in LINE_SUFFIXES)
-        return []
-
-    def table(self) -> pa.Table:
-        return self.reader.whole()
-
-    @staticmethod
-    def create(table: pa.Table, target: Path, like: Writer | None) -> list[Notice]:
-        _write(_records(table), target, as_lines=suffix_of(target) != ".json")
-        return []
-
-    def _relabelled(self, relabelling: Relabelling, spellings: Mapping[str, Spelling]) -> Iterator[Record]:
-        reader = self.reader
+    def _relabelled(
+        self, records: Callable[[], Iterator[Record]], relabelling: Relabelling, spellings: Spellings
+    ) -> Iterator[Record]:
         key, element = self._place_of(relabelling.label_column)
 
         def label_of(record: Record) -> Any:
-            cell = flattened(record, reader.stays_whole).get(key)
+            cell = _value_at(record, key)
             return cell[element] if element is not None and cell else cell
 
         examples = {spelling.position: name for name, spelling in spellings.items()}
-        rows = zip(range(max(examples, default=-1) + 1), reader.records(), strict=False)
-        values = {examples[position]: label_of(record) for position, record in rows if position in examples}
+        first = enumerate(islice(records(), max(examples, default=-1) + 1))
+        values = {examples[position]: label_of(record) for position, record in first if position in examples}
         are_lists = any(isinstance(value, list) for value in values.values())
-        new_labels = dict(zip(relabelling.changed.tolist(), relabelling.labels, strict=True))
-        for position, (record, source) in enumerate(zip(reader.records(), relabelling.all_sources(), strict=True)):
+        new_labels = relabelling.new_labels()
+        for position, (record, source) in enumerate(zip(records(), relabelling.all_sources(), strict=True)):
             given = label_of(record)
-            if position in new_labels:
-                name = new_labels[position]
+            if (name := new_labels.get(position)) is not None:
                 record = _with_value(record, key, element, values.get(name, [name] if are_lists else name))
             yield record | {relabelling.given_column: given, relabelling.source_column: source}
 
     def _place_of(self, column: str) -> tuple[str, int | None]:
         """A column's dotted key, and its place there if it is an element of a vector."""
-        if column in self.reader.keys:
-            return self.reader.keys[column], None
+        if column in self._keys:
+            return self._keys[column], None
         vector, _, element = column.rpartition(":")
-        return self.reader.keys[vector], int(element)
+        return self._keys[vector], int(element)
+
+
+@dataclass(frozen=True, eq=False)
+class _Document:
+    """What a file holds: its rows, or one object with the table inside it, as pandas writes."""
+
+    content: Any
+    shape: Literal["list", "objects", "under a key", "split", "columns", "named rows"]
+    key: str = ""
+
+    def rows(self) -> Iterable[Any]:
+        if self.shape == "split":
+            names = list(map(str, self.content["columns"]))
+            return [dict(zip(names, row, strict=True)) for row in self.content["data"]]
+        if self.shape == "columns":
+            return [{name: cells[row] for name, cells in self.content.items()} for row in self._row_names()]
+        if self.shape == "named rows":
+            return self.content.values()
+        return self.content[self.key] if self.shape == "under a key" else self.content
+
+    def holding(self, records: Sequence[Record]) -> Record:
+        """The same object with these rows, which may have more keys than they had."""
+        if self.shape == "under a key":
+            return self.content | {self.key: records} | self._schema_of(records)
+        if self.shape == "split":
+            return self.content | {"columns": list(records[0]), "data": [list(row.values()) for row in records]}
+        if self.shape == "named rows":
+            return dict(zip(self.content, records, strict=True))
+        columns = {name: [record[name] for record in records] for name in records[0]}
+        if isinstance(next(iter(self.content.values())), list):
+            return columns
+        rows = self._row_names()
+        return {name: dict(zip(rows, cells, strict=True)) for name, cells in columns.items()}
+
+    def _row_names(self) -> Iterable[Any]:
+        first = next(iter(self.content.values()))
+        return range(len(first)) if isinstance(first, list) else first
+
+    def _schema_of(self, records: Sequence[Record]) -> Record:
+        """pandas reads only the keys that its `orient="table"` has listed."""
+        schema = self.content.get("schema")
+        if not isinstance(schema, dict) or "pandas_version" not in schema:
+            return {}
+        new = [{"name": name, "type": "any"} for name in records[0] if name not in self.content[self.key][0]]
+        return {"schema": schema | {"fields": [*schema.get("fields", ()), *new]}}
+
+
+def _is_split(content: Record) -> bool:
+    """As pandas writes with `orient="split"`."""
+    names = content.get("columns")
+    rows = content.get("data")
+    if not isinstance(names, list) or not isinstance(rows, list) or len(set(map(str, names))) < len(names):
+        return False
+    return all(isinstance(row, list) and len(row) == len(names) for row in rows)
+
+
+def _are_columns(content: dict[str, Record], request: Request) -> bool:
+    """Whether the outer keys name columns, as pandas writes by default, and not rows."""
+    first = next(iter(content.values()))
+    if any(cells.keys() != first.keys() for cells in content.values()):
+        return False
+    if any(has_names(list(content), [name]) for name in request.wanted):
+        return True
+    if any(has_names(list(first), [name]) for name in request.wanted):
+        return False
+    return all(map(str.isdecimal, first)) or len(first) > len(content)
+
+
+def _check_lengths(columns: dict[str, list[Any]]) -> None:
+    first, *others = columns
+    for name in others:
+        if len(columns[name]) != len(columns[first]):
+            raise InputError(
+                f"{first!r} has {len(columns[first]):,} values and {name!r} has {len(columns[name]):,}, so they are "
+                "not the columns of one table. Save a list with an object for each row."
+            )
+
+
+def _check_length(characters: int) -> None:
+    if characters > MAX_VALUE:
+        raise InputError(f"A JSON object is past the limit of {MAX_VALUE:,} characters. Save it as JSON Lines.")
+
+
+def _parsed(part: str, number: Callable[[str], Any], lines_before: int = 0) -> Iterator[Any]:
+    """The values that follow one another in a text. A bare tab or line break in a string has only one meaning."""
+    decoder = json.JSONDecoder(strict=False, parse_float=number, object_pairs_hook=_without_repeats)
+    end = 0
+    while start := _NOT_SPACE.search(part, end):
+        try:
+            value, end = decoder.raw_decode(part, start.start())
+        except (RecursionError, ValueError) as error:
+            at = getattr(error, "pos", start.start())
+            line = lines_before + part.count("\n", 0, at) + 1
+            near = part[at : at + _SHOWN_LENGTH].partition("\n")[0]
+            why = "It is nested too deeply" if isinstance(error, RecursionError) else getattr(error, "msg", str(error))
+            raise InputError(
+                f"Line {line:,} is not valid JSON at {repr(near) if near else 'its end'} ({why.removesuffix(' at')}). "
+                "Mend it, or export the file again if it is cut short."
+            ) from None
+        yield value
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Record:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"An object has the key {briefly(key)!r} twice")
+    return record
+
+
+def _merged(key: str, first: list[Any], second: list[Any]) -> list[Any]:
+    """The values of a key with a dot and of the nested key that has the same name, if no row has both."""
+    pairs = list(zip(first, second, strict=True))
+    if any(None not in pair for pair in pairs):
+        raise InputError(f"{briefly(key)!r} is both a key and the name of a nested one. Rename one of them.")
+    return [other if one is None else one for one, other in pairs]
+
+
+def _is_plain(stored: pa.DataType) -> bool:
+    """Whether it is of strings, numbers or lists of numbers."""
+    return stored == pa.string() or vectors.holds_numbers(stored) or vectors.element_type(stored) == pa.null()
+
+
+def _common_type(types: Iterable[pa.DataType]) -> pa.DataType:
+    try:
+        schemas = [pa.schema({"cells": one}) for one in types]
+        (common,) = pa.unify_schemas(schemas, promote_options="permissive").types
+    except _NO_TYPE:
+        return pa.large_string()
+    return common if vectors.holds_numbers(common) else pa.large_string()
+
+
+def _cast(column: pa.Array, to: pa.DataType) -> pa.Array:
+    if to == pa.large_string() and column.type not in (to, pa.string()):
+        return _as_texts(column.to_pylist())
+    return column.cast(to, safe=False)
+
+
+def _as_texts(values: list[Any]) -> pa.Array:
+    texts = [one if one is None or type(one) is str else _ENCODER.encode(one) for one in map(_single, values)]
+    return pa.array([one and _whole_characters(one) for one in texts], pa.large_string())
+
+
+def _single(value: Any) -> Any:
+    """A list of one plain value counts as that value, and one of none as null."""
+    if type(value) is not list or len(value) > 1 or (value and type(value[0]) in (list, dict)):
+        return value
+    return value[0] if value else None
+
+
+def _whole_characters(string: str) -> str:
+    """JSON can spell half of an emoji, as a text that was cut short may end."""
+    return string if string.isascii() else string.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _value_at(record: Record, name: str) -> Any:
+    """The value under a dotted name. A key may have dots of its own."""
+    for key, inner in () if name in record else record.items():
+        if name.startswith(f"{key}.") and isinstance(inner, dict):
+            return _value_at(inner, name[len(key) + 1 :])
+    return record.get(name)
 
 
 def _with_value(record: Record, name: str, element: int | None, value: Any) -> Record:
-    """A copy with a new value under a dotted name. A key may have dots of its own."""
+    """A copy with a new value under a dotted name."""
     for key, inner in record.items():
         if name not in record and name.startswith(f"{key}.") and isinstance(inner, dict | None):
             return record | {key: _with_value(inner or {}, name[len(key) + 1 :], element, value)}
@@ -209,21 +487,14 @@ def _with_value(record: Record, name: str, element: int | None, value: Any) -> R
 
 
 def _write(records: Iterable[Record], target: Path, *, as_lines: bool) -> None:
-    with text_to_write(target, "utf-8") as file:
+    lines = (_MARKED_DIGITS.sub(lambda found: found[1], _ENCODER.encode(record)) for record in records)
+    with text.text_to_write(target, "utf-8") as file:
         if as_lines:
-            file.writelines(_ENCODER.encode(record) + "\n" for record in records)
-            return
-        file.write("[")
-        for position, record in enumerate(records):
-            file.write((",\n" if position else "\n") + _ENCODER.encode(record))
-        file.write("\n]\n")
-
-
-def _records(table: pa.Table) -> Iterator[Record]:
-    for start in range(0, len(table), _ROWS_AT_ONCE):
-        columns = map(_values, table.slice(start, _ROWS_AT_ONCE).columns)
-        for row in zip(*columns, strict=True):
-            yield dict(zip(table.column_names, row, strict=True))
+            file.writelines(line + "\n" for line in lines)
+        else:
+            file.write("[")
+            file.writelines((",\n" if at else "\n") + line for at, line in enumerate(lines))
+            file.write("\n]\n")
 
 
 def _values(column: pa.ChunkedArray) -> list[Any]:

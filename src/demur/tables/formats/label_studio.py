@@ -1,10 +1,11 @@
 """Label Studio's full JSON export, as the lines that its CSV export has: one for each annotation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from demur._core.errors import InputError
-from demur.tables.formats.json_document import Record
+from demur.tables.formats.protocols import Record
 
 TASK = "id"
 ANNOTATOR = "annotator"
@@ -12,6 +13,8 @@ UPDATED = "updated_at"
 OF_ANNOTATION = (ANNOTATOR, "annotation_id", "created_at", UPDATED, "lead_time")
 
 _ANSWER_KEYS = ("choices", "rating", "taxonomy")  # of the tags that give a whole task a class
+_PATH = " > "  # between the levels of a taxonomy
+_NO_TASK = (AttributeError, KeyError, TypeError)
 _KEYS_OF_IMPORT = {"data", "id", "meta", "annotations", "predictions"}
 
 
@@ -25,29 +28,73 @@ def is_task(value: Any) -> bool:
     return all(isinstance(annotation, dict) and "result" in annotation for annotation in annotations)
 
 
-def lines_of(task: Record, number: int, questions: list[str]) -> Iterator[Record]:
-    """A skip has no line, and a task that nobody answered has one without a label. New `questions` are added."""
+def questions_of(tasks: Iterable[Any]) -> dict[str, Record]:
+    """For each question that anyone answered, one of its results."""
+    questions: dict[str, Record] = {}
+    for task in tasks:
+        with suppress(*_NO_TASK):  # `lines_of` names it
+            for annotation in _annotations(task):
+                questions = _results(annotation) | questions
+    return questions
+
+
+def lines_of(task: Record, number: int, questions: Iterable[str]) -> Iterator[Record]:
+    """A skip has no line, and a task that nobody answered has one without a label."""
     try:
-        annotations = [one for one in task.get("annotations") or () if not one.get("was_cancelled")]
-        for annotation in annotations or [{}]:
-            answers = dict(_answers(annotation))
-            questions += [name for name in answers if name not in questions]
+        for annotation in _annotations(task):
+            answers = {question: _answer(result) for question, result in _results(annotation).items()}
             ours = {TASK: task.get("id", number), **answers, **_bookkeeping(annotation)}
             taken = {*ours, *questions}
             yield {f"data.{key}" if key in taken else key: value for key, value in task["data"].items()} | ours
-    except (AttributeError, KeyError, TypeError):
+    except _NO_TASK:
         raise InputError(f"Row {number:,} is not a Label Studio task, as the first is. Export them again.") from None
 
 
-def _answers(annotation: Record) -> Iterator[tuple[str, Any]]:
-    """A choice that belongs to a region, such as a box or a span, is not about the task."""
-    for result in annotation.get("result") or ():
-        value = result.get("value") or {}
-        kind = result.get("type")
-        if kind in _ANSWER_KEYS and value.keys() == {kind}:
-            answer = [" > ".join(path) for path in value[kind]] if kind == "taxonomy" else value[kind]
-            is_single = isinstance(answer, list) and len(answer) == 1
-            yield str(result["from_name"]), answer[0] if is_single else answer
+def with_lines(
+    tasks: Iterable[Record], lines: Iterator[Record], label: str, added: Sequence[str], questions: dict[str, Record]
+) -> Iterator[Record]:
+    """The tasks with the labels of these lines. The `added` keys go into `data`, as lists for several lines."""
+    for task in tasks:
+        own = [(annotation, next(lines)) for annotation in _annotations(task)]
+        for annotation, line in own:
+            if label not in questions:
+                key = label if label in line else label.partition(".")[0]
+                if key in line:
+                    task["data"][key if key in task["data"] else key.removeprefix("data.")] = line[key]
+            elif line.get(label) != line[added[0]]:
+                _set_answer(task, annotation, questions[label], line[label])
+        for key in added:
+            task["data"][key] = [line[key] for _, line in own] if len(own) > 1 else own[0][1][key]
+        yield task
+
+
+def _set_answer(task: Record, annotation: Record, example: Record, answer: Any) -> None:
+    kind = example["type"]
+    value = {kind: {"choices": [answer], "rating": answer, "taxonomy": [str(answer).split(_PATH)]}[kind]}
+    if result := _results(annotation).get(str(example["from_name"])):
+        result["value"] = value
+        return
+    if not annotation:
+        task["annotations"] = [*(task.get("annotations") or ()), annotation]
+    result = {key: example.get(key) for key in ("from_name", "to_name", "type")}
+    annotation["result"] = [*(annotation.get("result") or ()), result | {"value": value}]
+
+
+def _annotations(task: Record) -> list[Record]:
+    return [one for one in task.get("annotations") or () if not one.get("was_cancelled")] or [{}]
+
+
+def _results(annotation: Record) -> dict[str, Record]:
+    """By question. A choice that belongs to a region, such as a box or a span, is not about the task."""
+    results = (one for one in annotation.get("result") or () if one.get("type") in _ANSWER_KEYS)
+    return {str(one["from_name"]): one for one in results if (one.get("value") or {}).keys() == {one["type"]}}
+
+
+def _answer(result: Record) -> Any:
+    answer = result["value"][result["type"]]
+    if result["type"] == "taxonomy":
+        answer = [_PATH.join(path) for path in answer]
+    return answer[0] if isinstance(answer, list) and len(answer) == 1 else answer
 
 
 def _bookkeeping(annotation: Record) -> Record:

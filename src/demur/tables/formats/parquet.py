@@ -1,6 +1,6 @@
 """Reading and writing one Parquet file. A copy's values never leave Arrow, so nested and extreme ones stay."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,11 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from demur._core import limits
-from demur._core.cells.from_arrow import cell_count, data_fields, open_parquet
-from demur._core.cells.relabelling import Relabelling, Spelling, options_like, relabelled
-from demur._core.errors import InputError, Notice, briefly
-from demur.tables.formats.arrow import ArrowFile, rows_at_once
-from demur.tables.formats.protocols import Request, Writer
+from demur._core.cells.from_arrow import data_fields, open_parquet
+from demur._core.cells.relabelling import Relabelling, Spellings, cells_at, options_like, relabelled
+from demur._core.errors import Notice
+from demur.tables.formats.protocols import ArrowFile, Request, TableFile, refusing_damage, rows_at_once
 
 _SIGNATURE = b"PAR1"
 _BUFFER_BYTES = 2**16  # for each column; with no buffer, a whole row group is read at once
@@ -21,14 +20,15 @@ _BUFFER_BYTES = 2**16  # for each column; with no buffer, a whole row group is r
 class ParquetFile(ArrowFile):
     """A Parquet file, less the nameless index that pandas may have stored in it."""
 
+    suffixes = (".parquet", ".parq", ".pq")
+
     def __init__(self, path: Path, request: Request) -> None:
         super().__init__(path, request)
-        self.refuse_columns_option("A Parquet file")
-        with self.open() as file:
+        with self._open() as file:
             schema = pa.schema(data_fields(file.schema_arrow))
             footer = file.metadata
         groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
-        cells = sum(cell_count(group, footer.schema) for group in groups)
+        cells = sum(_cell_count(group, footer.schema) for group in groups)
         if not request.streaming:
             limits.check_bytes(sum(group.total_byte_size for group in groups))
         self.check_size(footer.num_rows, cells)
@@ -43,49 +43,36 @@ class ParquetFile(ArrowFile):
 
     def stored(self, names: Sequence[str]) -> Iterator[pa.Table]:
         schema = pa.schema(map(self.schema.field, names))
-        with self.open() as file:
+        with self._open() as file:
             for batch in file.iter_batches(self._rows_at_once, columns=names):
                 yield pa.table(batch).select(names).cast(schema)
 
-    @contextmanager
-    def open(self) -> Iterator[pq.ParquetFile]:
-        try:
-            with open_parquet(self.path, buffer_size=_BUFFER_BYTES) as file:
-                yield file
-        except (InputError, MemoryError):
-            raise
-        except (pa.ArrowException, OSError, ValueError) as error:
-            raise InputError(
-                f"The Parquet file is damaged or cut short ({briefly(error)}). Copy or export it again."
-            ) from error
-
-
-class ParquetWriter:
-    suffixes: tuple[str, ...] = (".parquet", ".parq", ".pq")
-    has_types = True
-    can_pack = False
-
-    def __init__(self, reader: ParquetFile) -> None:
-        self.reader = reader
-
-    def can_rewrite_as(self, suffix: str) -> bool:
-        return suffix in self.suffixes
-
-    def rewrite(self, relabelling: Relabelling, spellings: Mapping[str, Spelling], target: Path) -> list[Notice]:
-        with self.reader.open() as file:
-            table = self.reader.with_named_elements(file.read())
-            options = options_like(file.metadata)
-        given = table[relabelling.label_column]
-        cells = {name: given[spelling.position] for name, spelling in spellings.items()}
-        pq.write_table(relabelled(table, relabelling, cells), target, **options)
-        return []
-
     def table(self) -> pa.Table:
-        with self.reader.open() as file:
-            table = file.read().select(self.reader.schema.names).replace_schema_metadata()
-        return self.reader.with_named_elements(table)
+        with self._open() as file:
+            return self.with_named_elements(file.read().select(self.schema.names).replace_schema_metadata())
+
+    def copy(self, relabelling: Relabelling, spellings: Spellings, target: Path) -> list[Notice]:
+        with self._open() as file:
+            table = self.with_named_elements(file.read())
+            options = options_like(file.metadata)
+        pq.write_table(relabelled(table, relabelling, cells_at(table, relabelling, spellings)), target, **options)
+        return []
 
     @staticmethod
-    def create(table: pa.Table, target: Path, like: Writer | None) -> list[Notice]:
+    def create(table: pa.Table, target: Path, like: TableFile | None) -> list[Notice]:
         pq.write_table(table, target)
         return []
+
+    @contextmanager
+    def _open(self) -> Iterator[pq.ParquetFile]:
+        with (
+            refusing_damage("a Parquet file", pa.ArrowException, OSError, ValueError),
+            open_parquet(self.path, buffer_size=_BUFFER_BYTES) as file,
+        ):
+            yield file
+
+
+def _cell_count(group: pq.RowGroupMetaData, schema: pq.ParquetSchema) -> int:
+    """The cells in a row group, where each element of a list counts."""
+    lists = [at for at in range(group.num_columns) if schema.column(at).max_repetition_level]
+    return group.num_rows * (group.num_columns - len(lists)) + sum(group.column(at).num_values for at in lists)

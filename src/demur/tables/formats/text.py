@@ -20,10 +20,13 @@ from demur.tables.formats.protocols import Request
 
 BLOCK = 2**22  # bytes or characters read at once: enough to hide the cost of a call, and little to hold
 MAX_LINE = 2**26  # characters; bounds the memory that a file without line ends can take
+TABBED = (".tsv", ".tab")
 _GZIP_SIGNATURE = b"\x1f\x8b"
 _GZIP_LEVEL = 6  # as the gzip program has it
-_SAVE_AS = "Save it as CSV in UTF-8, xlsx or Parquet"
-_NOT_TEXT = f"{_SAVE_AS}, or name its encoding (--encoding)."
+_UNREADABLE = (
+    "This is not a table that demur reads. Unpack it, or save it as CSV in UTF-8, xlsx, JSON Lines or Parquet. If it "
+    "is text, name its encoding, as in --encoding utf-16-le."
+)
 # A table may hold a stray control character. A binary file is full of them from its start.
 _CONTROL = re.compile(r"[\0-\x08]")
 _START_LENGTH = 4_096
@@ -43,7 +46,9 @@ class TextFile:
             message = "Read as Windows-1252 text. If letters look garbled, name the encoding (--encoding utf-8)."
             self.notices.append(Notice("encoding", message))
         with self.open() as stream:
-            _check_is_text(stream.read(_START_LENGTH))
+            start = stream.read(_START_LENGTH)
+        if len(_CONTROL.findall(start)) > max(_STRAY_CONTROLS, _STRAY_CONTROL_SHARE * len(start)):
+            raise InputError(_UNREADABLE)
 
     @cached_property
     def head(self) -> str:
@@ -73,7 +78,9 @@ class TextFile:
             try:
                 yield stream
             except UnicodeError as error:
-                raise InputError(f"This is not {self.encoding} text throughout. {_NOT_TEXT}") from error
+                raise InputError(
+                    f"This is not {self.encoding} text throughout. Name its encoding (--encoding)."
+                ) from error
 
 
 def unpacked_start(path: Path) -> bytes:
@@ -145,8 +152,9 @@ def _sample(path: Path, *, streaming: bool) -> bytes:
 
 
 def _encoding(sample: bytes) -> str:
-    # The library ranks encodings by how much like prose they read, which misreads tables of codes and signs. With one
-    # character to judge and no threshold, it takes UTF-8 or UTF-16 where the bytes are valid, and else Windows-1252.
+    # The library ranks encodings by how much like prose they read, and so takes UTF-8 with a minus sign or a
+    # "less than or equal" in each row for Windows-1252. With one character to judge and no threshold, it takes UTF-8
+    # or UTF-16 wherever the bytes are valid.
     best = charset_normalizer.from_bytes(
         sample,
         cp_isolation=["utf_8", "utf_16", "cp1252"],
@@ -156,10 +164,5 @@ def _encoding(sample: bytes) -> str:
         preemptive_behaviour=False,
     ).best()
     if best is None:
-        raise InputError(f"This is not text in UTF-8, UTF-16 or Windows-1252. {_NOT_TEXT}")
+        raise InputError(_UNREADABLE)
     return best.encoding
-
-
-def _check_is_text(start: str) -> None:
-    if len(_CONTROL.findall(start)) > max(_STRAY_CONTROLS, _STRAY_CONTROL_SHARE * len(start)):
-        raise InputError(f"This is not a text file, or it is UTF-16 with no mark (--encoding utf-16-le). {_SAVE_AS}.")
