@@ -281,6 +281,16 @@ def test_a_sheet_with_prefixes_no_addresses_and_a_shared_formula(tmp_path):
     assert not [name for name, part in parts_of(out).items() if b"calcChain" in part]
 
 
+def test_a_label_that_repeats_the_one_above_does_not_follow_it(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet("data")
+        sheet.write_column("A1", ["x", 1, 2, 3])
+        sheet.write_column("B1", ["y", "a"])
+        sheet.write_formula("B3", "=B2", None, "a")
+        sheet.write_formula("B4", "=other!B4", None, "b")
+    assert [row[1] for row in values(written_back(tmp_path / "t.xlsx", {0: "b"})[0])] == ["y", "b", "a", "=other!B4"]
+
+
 def spilling(path, area):
     with xlsxwriter.Workbook(path) as book:
         sheet = book.add_worksheet("data")

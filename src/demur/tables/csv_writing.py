@@ -56,7 +56,8 @@ def csv_lines(frame: pd.DataFrame) -> Iterator[list[str]]:
     """The rows as `write_csv` spells them, without line ends, a bounded number at a time."""
     for part in in_slices(frame):
         if part.shape[1] > _MANY_COLUMNS and set(part.dtypes) == {np.dtype(object)}:
-            yield _wide_lines(part.to_numpy())
+            cells = as_strings(pd.Series(part.to_numpy().ravel(), dtype=object))
+            yield joined_lines(cells, part.shape[1]).to_pylist()
             continue
         columns = _spelled(part)
         lines = pc.binary_join_element_wise(*columns, _COMMA).to_numpy(zero_copy_only=False) if columns else []
@@ -70,16 +71,15 @@ def in_slices(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
         yield frame if len(frame) <= step else frame.iloc[start : start + step]
 
 
-def _wide_lines(cells: np.ndarray) -> list[str]:
-    """Without a pass over the columns."""
-    safe = _all_safe(_as_strings(pd.Series(cells.ravel(), dtype=object)))
-    rows = pa.LargeListArray.from_arrays(cells.shape[1] * np.arange(len(cells) + 1), safe)
-    return pc.binary_join(rows, _COMMA).to_pylist()
+def joined_lines(cells: pa.Array, columns: int) -> pa.Array:
+    """The lines for strings that run row by row, made without a pass over the columns."""
+    rows = pa.LargeListArray.from_arrays(np.arange(0, len(cells) + 1, columns), _all_safe(cells))
+    return pc.binary_join(rows, _COMMA)
 
 
 def _spelled(frame: pd.DataFrame) -> list[pa.Array]:
     """Each column as safe strings. Those that are not numbers are made safe together, as a wide table needs."""
-    columns = [_as_strings(column) for _, column in frame.items()]
+    columns = [as_strings(column) for _, column in frame.items()]
     places = [at for at, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"]
     if places:
         safe = _all_safe(pa.concat_arrays([columns[at] for at in places]))
@@ -96,7 +96,8 @@ def _all_safe(cells: pa.Array) -> pa.Array:
     return pc.replace_with_mask(cells, needs_care, pa.array(safe, pa.large_string()))
 
 
-def _as_strings(column: pd.Series) -> pa.Array:
+def as_strings(column: pd.Series) -> pa.Array:
+    """Each cell as Python spells it, and a gap as no text."""
     if isinstance(column.dtype, pd.StringDtype):
         strings = arrow_strings(column)
         return strings.fill_null("") if strings.null_count else strings

@@ -55,11 +55,11 @@ def kind_of(series: pd.Series) -> Kind:
 
 
 def kinds_of_columns(frame: pd.DataFrame) -> dict[str, Kind]:
-    """`kind_of` for each column. Those of floats are settled together, as a wide table needs."""
-    floats = frame.select_dtypes(np.float64)
-    is_empty = dict(zip(floats.columns, floats.isna().to_numpy().all(axis=0).tolist(), strict=True))
-    of_floats: dict[str, Kind] = {name: "empty" if empty else "number" for name, empty in is_empty.items()}
-    return {name: of_floats.get(name) or kind_of(frame[name]) for name in frame.columns.tolist()}
+    """`kind_of` for each column. Those with a type of numbers are settled together, as a wide table needs."""
+    typed = frame.select_dtypes([np.floating, np.integer, np.bool_])
+    is_empty = dict(zip(typed.columns, typed.isna().to_numpy().all(axis=0).tolist(), strict=True))
+    settled: dict[str, Kind] = {name: "empty" if empty else "number" for name, empty in is_empty.items()}
+    return {name: settled.get(name) or kind_of(frame[name]) for name in frame.columns.tolist()}
 
 
 def as_numbers(series: pd.Series) -> np.ndarray:
@@ -84,6 +84,8 @@ def _days(moments: Any) -> Any:
 
 
 def _as_number(value: Any) -> float:
+    if type(value) is float:  # by far the commonest
+        return value
     if not types.is_scalar(value) or pd.isna(value):
         return np.nan
     if isinstance(value, pd.Period):

@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from demur._core.cells.from_arrow import plain_type
-from demur._core.cells.kinds import as_text
-from demur._core.cells.spellings import fold, match_labels
+from demur._core.cells.spellings import distinct_texts, fold, match_labels
 from demur._core.cells.vectors import is_list
 
 GIVEN = "given"  # the source of a label that nobody has decided on
@@ -81,7 +80,7 @@ def commonest_spellings(
     >>> commonest_spellings(pd.Series(["1", "0.0", "1.0", "1.0"]), ["0", "1"])["1"]
     Spelling(position=2, text='1.0')
     """
-    codes, texts = pd.factorize(np.array([as_text(cell) for cell in cells.tolist()], dtype=object))
+    codes, texts = distinct_texts(cells)
     _, firsts = np.unique(codes, return_index=True)
     names, _ = match_labels(texts, classes)
     spellings: dict[str, Spelling] = {}

@@ -31,7 +31,7 @@ _MOST_CELLS_IF_SPARSE = 10_000_000  # about 400 MB as a rectangle
 _SPARSE_SHARE = 0.01  # a sheet with fewer of its cells filled is a table and some strays
 _BYTES_AT_ONCE = 2**13  # so few elements are freed before Python's garbage collector has to look at them
 _ZEROS = re.compile(r"(0{2,})(?:;.*)?")  # a number format such as 00000
-_PLACE = re.compile(r"([A-Z]+)(\d+)")
+_PLACE = re.compile(r"([A-Z]{1,3})(\d{1,7})")
 _DECLARATION = '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
 _BOOK = "xl/workbook.xml"
 _TYPES = "[Content_Types].xml"
@@ -141,7 +141,9 @@ def _reference(row: int, column: int) -> str:
 @cache
 def _column(letters: str) -> int:
     """A is 0, and AA is 26."""
-    return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters.encode()))) - 1
+    return (
+        sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters.upper().encode()))) - 1
+    )
 
 
 def _cells(row: Element) -> dict[int, Element]:
@@ -283,7 +285,7 @@ class SheetCopy:
                     else:
                         with old.open(member) as source:
                             shutil.copyfileobj(source, written)
-        message = "Labels that changed were formulas. They are now values, as are those that shared their formula."
+        message = "Some labels were formulas. They are now values where a label changed, or depended on one that did."
         return [Notice("labels_were_formulas", message)] if self._drops_formulas else []
 
     def _read_labels(self) -> None:
@@ -295,8 +297,11 @@ class SheetCopy:
             for place, cell in cells.items() if sheet.all("f", row) else ():
                 if (formula := _formula(cell, sheet)) is None:
                     continue
+                goes = place == self._label and (number in self._new_labels or self._reads_labels(formula))
+                if goes:
+                    self._as_values.add(number)
                 if "ref" in formula.attrib:
-                    self._follow_formula(formula, is_replaced=place == self._label and number in self._new_labels)
+                    self._follow_formula(formula, goes=goes)
                 if number in self._sources or number == self._header:
                     self._first_new = max(self._first_new, place + 1)
         if not self._sources.keys() <= self._given.keys():
@@ -304,13 +309,18 @@ class SheetCopy:
         if self._first_new + len(self._new_names) > MAX_COLUMNS:
             raise InputError(f"The sheet has no room for two more columns. {OTHER_FORMAT}")
 
-    def _follow_formula(self, formula: Element, *, is_replaced: bool) -> None:
+    def _reads_labels(self, formula: Element) -> bool:
+        """Whether a label's formula, such as one that repeats the label above it, might follow one that changes."""
+        column = xl_col_to_name(self._label)
+        return bool(self._new_labels and re.search(rf"(?<![\w!$])\$?{column}(?:\$?\d|:)", formula.text or ""))
+
+    def _follow_formula(self, formula: Element, *, goes: bool) -> None:
         """A formula for a range stands in its first cell.
 
         The other cells lose a shared one with that cell. That of an array would write over any of them that changed.
         """
         area = _Area.of(formula)
-        if is_replaced or (formula.get("t") != "shared" and self._changes_in(area)):
+        if goes or (formula.get("t") != "shared" and self._changes_in(area)):
             if len(area.columns) > 1:
                 raise InputError(f"The labels share a formula with other columns, in {area}. {OTHER_FORMAT}")
             self._as_values.update(area.rows)
