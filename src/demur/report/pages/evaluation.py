@@ -60,14 +60,12 @@ def evaluation_page(judged: Evaluation, *, noise: Noise = None, cells: Cells = N
 
     Examples
     --------
-    >>> import numpy as np
     >>> import demur
-    >>> rng = np.random.default_rng(0)
-    >>> true = rng.random(2000) < 0.4
-    >>> given = true ^ (rng.random(2000) < np.where(true, 0.2, 0.1))
-    >>> scores = rng.normal(np.where(true, 1, -1))
-    >>> noise = demur.NoiseModel.from_flip_rates({False: 0.1, True: 0.2})
-    >>> judged = demur.evaluate(given, scores > 0, scores=scores, noise=noise, random_state=0)
+    >>> X, given, _ = demur.datasets.make_noisy_classification(random_state=0)
+    >>> noise = demur.NoiseModel.from_flip_rates({"fraud": 0.3, "ok": 0.1})
+    >>> scores = X["x0"] - X["x1"]
+    >>> guess = (scores > 0).map({True: "fraud", False: "ok"})
+    >>> judged = demur.evaluate(given, guess, scores=scores, pos_label="fraud", noise=noise, random_state=0)
     >>> page = demur.report.evaluation_page(judged, noise=noise, title="tickets")
     >>> "<title>Model evaluation: tickets</title>" in page
     True
@@ -125,14 +123,10 @@ def training_page(model: NoiseAwareClassifier, *, cells: Cells = None, title: st
 
     Examples
     --------
-    >>> import numpy as np
     >>> from sklearn.linear_model import LogisticRegression
     >>> import demur
-    >>> rng = np.random.default_rng(0)
-    >>> true = rng.random(2000) < 0.4
-    >>> given = true ^ (rng.random(2000) < np.where(true, 0.2, 0.1))
-    >>> X = rng.normal(np.where(true, 2, -2))[:, None]
-    >>> noise = demur.NoiseModel.from_flip_rates({False: 0.1, True: 0.2})
+    >>> X, given, _ = demur.datasets.make_noisy_classification(random_state=0)
+    >>> noise = demur.NoiseModel.from_flip_rates({"fraud": 0.3, "ok": 0.1})
     >>> model = demur.NoiseAwareClassifier(LogisticRegression(), noise=noise, random_state=0, n_jobs=1)
     >>> page = demur.report.training_page(model.fit(X, given), title="tickets")
     >>> "<title>Trained model: tickets</title>" in page

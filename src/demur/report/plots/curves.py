@@ -63,20 +63,18 @@ class CorrectedRocDisplay(Display):
 
     Examples
     --------
-    >>> import numpy as np
     >>> from matplotlib.figure import Figure
     >>> import demur
-    >>> rng = np.random.default_rng(0)
-    >>> true = rng.random(2000) < 0.4
-    >>> given = true ^ (rng.random(2000) < np.where(true, 0.2, 0.1))
-    >>> scores = rng.normal(np.where(true, 1, -1))
-    >>> noise = demur.NoiseModel.from_flip_rates({False: 0.1, True: 0.2})
-    >>> judged = demur.evaluate(given, scores > 0, scores=scores, noise=noise, random_state=0)
+    >>> X, given, _ = demur.datasets.make_noisy_classification(random_state=0)
+    >>> noise = demur.NoiseModel.from_flip_rates({"fraud": 0.3, "ok": 0.1})
+    >>> scores = X["x0"] - X["x1"]
+    >>> guess = (scores > 0).map({True: "fraud", False: "ok"})
+    >>> judged = demur.evaluate(given, guess, scores=scores, pos_label="fraud", noise=noise, random_state=0)
     >>> ax = Figure().add_subplot()
     >>> display = demur.report.CorrectedRocDisplay.from_evaluation(judged, ax=ax)
-    >>> area = display.areas[True]
+    >>> area = display.areas["fraud"]
     >>> print(f"{area.value:.1f} {area.uncorrected:.1f}")
-    0.9 0.8
+    1.0 0.8
     """
 
     curves: Mapping[Any, Curve]
@@ -205,15 +203,13 @@ class AbstentionDisplay(Display):
 
     Examples
     --------
-    >>> import numpy as np
     >>> from matplotlib.figure import Figure
     >>> import demur
-    >>> rng = np.random.default_rng(0)
-    >>> true = rng.random(2000) < 0.4
-    >>> given = true ^ (rng.random(2000) < np.where(true, 0.2, 0.1))
-    >>> scores = rng.normal(np.where(true, 1, -1))
-    >>> noise = demur.NoiseModel.from_flip_rates({False: 0.1, True: 0.2})
-    >>> judged = demur.evaluate(given, scores > 0, scores=scores, noise=noise, random_state=0)
+    >>> X, given, _ = demur.datasets.make_noisy_classification(random_state=0)
+    >>> noise = demur.NoiseModel.from_flip_rates({"fraud": 0.3, "ok": 0.1})
+    >>> scores = X["x0"] - X["x1"]
+    >>> guess = (scores > 0).map({True: "fraud", False: "ok"})
+    >>> judged = demur.evaluate(given, guess, scores=scores, pos_label="fraud", noise=noise, random_state=0)
     >>> ax = Figure().add_subplot()
     >>> display = demur.report.AbstentionDisplay.from_evaluation(judged, ax=ax)
     >>> print(display.curve.x[-1])

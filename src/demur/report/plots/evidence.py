@@ -72,10 +72,8 @@ class EvidenceDisplay(Display):
     --------
     >>> import demur
     >>> from matplotlib.figure import Figure
-    >>> rng = np.random.default_rng(0)
-    >>> true = rng.random(2000) < 0.3
-    >>> given = true ^ (rng.random(2000) < np.where(true, 0.3, 0.1))
-    >>> found = demur.estimate_noise_from_scores(rng.normal(4 * true), given, random_state=0)
+    >>> X, given, _ = demur.datasets.make_noisy_classification(random_state=0)
+    >>> found = demur.estimate_noise_from_scores(X["x1"] - X["x0"], given, random_state=0)
     >>> EvidenceDisplay.from_estimate(found, ax=Figure().subplots()).reading[:18]
     'Plateau: flip rate'
     """

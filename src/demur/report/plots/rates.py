@@ -71,18 +71,14 @@ class RatesDisplay(Display):
 
     Examples
     --------
-    >>> import numpy as np
     >>> from matplotlib.figure import Figure
     >>> import demur
-    >>> rng = np.random.default_rng(0)
-    >>> true = rng.random(2000) < 0.4
-    >>> given = true ^ (rng.random(2000) < np.where(true, 0.2, 0.1))
-    >>> scores = np.where(true, 0.75, 0.05) + 0.1 * rng.random(2000)
-    >>> found = demur.estimate_noise_from_scores(scores, given, random_state=0)
+    >>> X, given, _ = demur.datasets.make_noisy_classification(random_state=0)
+    >>> found = demur.estimate_noise_from_scores(X["x1"] - X["x0"], given, random_state=0)
     >>> ax = Figure().add_subplot()
     >>> display = demur.report.RatesDisplay.from_estimate(found, ax=ax)
     >>> display.values.round(1).tolist()
-    [0.1, 0.2]
+    [0.3, 0.1]
     """
 
     classes: np.ndarray
