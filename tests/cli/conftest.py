@@ -1,10 +1,10 @@
 import pytest
 
 _PAGES = (
-    "demur.jobs.audit_job.folder_page",
+    "demur.report.pages.audit.folder_page",
     "demur.jobs.verify_job.folder_page",
-    "demur.jobs.evaluate_job.evaluation_file_page",
-    "demur.jobs.train_job.training_file_page",
+    "demur.report.pages.evaluation.evaluation_file_page",
+    "demur.report.pages.evaluation.training_file_page",
 )
 
 

@@ -155,10 +155,11 @@ def test_no_command_writes_over_answers(name):
 def test_answers_saved_during_the_audit_stop_it(monkeypatch):
     def save_answers(*arguments, **options):
         Path("t-audit/check.csv").write_text("row,true_label\n1,fine\n")
-        return demur.estimate_noise_from_scores(*arguments, **options)
+        return estimate(*arguments, **options)
 
+    estimate = demur.estimate_noise_from_scores
     audit(table())
-    monkeypatch.setattr("demur.tables.file_source.estimate_noise_from_scores", save_answers)
+    monkeypatch.setattr("demur.estimate_noise_from_scores", save_answers)
     run("audit", "t.csv", *SCORED, status=2)
     assert read("t-audit/check.csv")["true_label"].tolist() == ["fine"]
 

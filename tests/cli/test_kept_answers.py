@@ -28,8 +28,8 @@ AUDIT = ("audit", "t.csv", *SCORED, "--check", "40")
 
 @pytest.fixture(autouse=True)
 def quick_page(monkeypatch):
-    for job in "audit_job", "verify_job":
-        monkeypatch.setattr(f"demur.jobs.{job}.folder_page", lambda audit, cells: str(len(audit.answers)))
+    for job in "report.pages.audit", "jobs.verify_job":
+        monkeypatch.setattr(f"demur.{job}.folder_page", lambda audit, cells: str(len(audit.answers)))
 
 
 @pytest.fixture(scope="module")

@@ -41,7 +41,7 @@ def test_columns_go_by_name_and_chunks_change_nothing(model, monkeypatch):
     whole = predicted(model, new)
     assert list(whole) == ["row", "prediction", "abstained", "probability_fine", "probability_schön"]
     assert whole["row"].tolist() == [str(row) for row in range(1, 251)]
-    monkeypatch.setattr("demur.jobs.predict_job.ROWS_AT_ONCE", 100)
+    monkeypatch.setattr("demur.classifiers.table_model.ROWS_AT_ONCE", 100)
     shuffled = new.drop(columns=["id", "label"]).iloc[:, ::-1].rename(columns=str.upper).assign(extra="?!")
     assert predicted(model, shuffled).equals(whole)
     in_python = demur.load(model).predict_proba(new)
@@ -83,7 +83,7 @@ def test_an_empty_chunk_has_the_same_columns(model):
     ],
 )
 def test_a_refusal_leaves_the_earlier_output(model, change, options, words, monkeypatch):
-    monkeypatch.setattr("demur.jobs.predict_job.ROWS_AT_ONCE", 100)
+    monkeypatch.setattr("demur.classifiers.table_model.ROWS_AT_ONCE", 100)
     predicted(model, rows(3, 1))
     change(rows(250, 1)).to_csv("new.csv", index=False)
     out = () if "--out" in options else ("--out", "p.csv")

@@ -6,15 +6,14 @@ from rich.console import Console
 
 import demur
 from demur._core.progress import SHARE_DONE, Progress
-from demur.cli import progress_display
-from demur.cli.progress_display import ProgressDisplay
+from demur.cli.console import ProgressDisplay
 from demur.datasets import make_noisy_classification
 
 
 @pytest.fixture
 def clock(monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(progress_display.time, "monotonic", lambda: now[0])
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
     return now
 
 
@@ -29,19 +28,19 @@ def shown(display, clock, caplog):
         display.emit(caplog.records[-1])
 
 
-def test_a_pipe_gets_a_line_now_and_then_with_the_time_left(clock, caplog):
-    lines = []
-    shown(ProgressDisplay(Console(file=io.StringIO()), plain=str, tell=lines.append), clock, caplog)
-    assert lines == ["Scoring [red]: 50% done, about 12 s left ..."]
+def test_a_pipe_gets_a_line_now_and_then_with_the_time_left(clock, caplog, capsys):
+    shown(ProgressDisplay(Console(file=io.StringIO())), clock, caplog)
+    assert capsys.readouterr().err == "Scoring [red]: 50% done, about 12 s left ...\n"
 
 
-def test_a_terminal_gets_a_bar_with_the_time_left(clock, caplog):
+def test_a_terminal_gets_a_bar_with_the_time_left(clock, caplog, capsys):
     console = Console(file=io.StringIO(), force_terminal=True, force_interactive=True, width=120, _environ={})
-    display = ProgressDisplay(console, plain=str, tell=pytest.fail)
+    display = ProgressDisplay(console)
     display.start()
     shown(display, clock, caplog)
     display.stop()
     assert all(part in console.file.getvalue() for part in ("Scoring [red]", "75%", "about 6 s left"))
+    assert not capsys.readouterr().err
 
 
 def test_training_reports_shares_that_rise_to_one(caplog):

@@ -20,8 +20,8 @@ WORKBOOK = Path("t-audit/check.xlsx")
 @pytest.fixture(autouse=True)
 def quick_page(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for job in "audit_job", "verify_job":
-        monkeypatch.setattr(f"demur.jobs.{job}.folder_page", lambda audit, cells: "")
+    for job in "report.pages.audit", "jobs.verify_job":
+        monkeypatch.setattr(f"demur.{job}.folder_page", lambda audit, cells: "")
 
 
 def audited(data):

@@ -107,7 +107,7 @@ def test_an_audit_brings_its_spot_check(model):
         (("--class-prior", "fine=1.5"), "sum to 1"),
         (("--flip-rate", "fine=0.1"), "for each of"),
         (("--flip-rate", "fine=0.1", "--flip-rate", "schön=0.8"), "cannot produce"),
-        (("--trust-labels", *RATES), "Leave one out"),
+        (("--trust-labels", *RATES), "Choose one"),
         (("--trust-labels", "--trusted", "fine"), "for estimating"),
     ],
 )
@@ -141,7 +141,7 @@ def test_the_saved_estimate_can_plan_a_check_or_says_why_not(monkeypatch):
     plan = demur.load("m.demur").estimator.noise_.plan_check(20, random_state=0)
     assert plan.resolve(truth[plan.rows]).check.rows_checked == 20
 
-    monkeypatch.setattr("demur.jobs.train_job.MOST_SCORES_SAVED", 1_999)
+    monkeypatch.setattr("demur.cli.train.MOST_SCORES_SAVED", 1_999)
     trained()
     without_rows = demur.load("m.demur").estimator.noise_
     assert without_rows.flip_rates.tolist() == plan.estimate.flip_rates.tolist()

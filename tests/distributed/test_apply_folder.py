@@ -58,8 +58,8 @@ def test_an_audited_folder_is_written_back_by_the_workers(scheduler, tmp_path, m
         return result
 
     monkeypatch.chdir(tmp_path)
-    for job in ("audit", "verify"):
-        monkeypatch.setattr(f"demur.jobs.{job}_job.folder_page", lambda *_: "")
+    for job in ("report.pages.audit", "jobs.verify_job"):
+        monkeypatch.setattr(f"demur.{job}.folder_page", lambda *_: "")
     rng = np.random.default_rng(0)
     true = rng.random(900) < 0.3
     given = true ^ (rng.random(900) < np.where(true, 0.3, 0.1))

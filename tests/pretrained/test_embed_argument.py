@@ -171,7 +171,7 @@ def test_a_missing_extra_is_named(monkeypatch):
 @pytest.mark.slow
 def test_nothing_of_the_extra_is_imported_unasked():
     code = (
-        "import sys, demur.jobs.train_job, demur.jobs.predict_job\n"
+        "import sys, demur.cli.inputs.noise, demur.cli.outputs\n"
         "demur.estimate_noise([f'text number {n}' for n in range(40)], [0, 1] * 20, cv=2)\n"
         "print({'torch', 'transformers', 'huggingface_hub', 'platformdirs', 'tqdm'} & set(sys.modules))"
     )

@@ -24,8 +24,8 @@ SOURCE = re.compile(r'data:image/jpeg;base64,([^"]+)')
 
 @pytest.fixture
 def no_pages(monkeypatch):
-    for page in ("audit_job.folder_page", "train_job.training_file_page"):
-        monkeypatch.setattr(f"demur.jobs.{page}", lambda *_, **__: "")
+    for page in ("audit.folder_page", "evaluation.training_file_page"):
+        monkeypatch.setattr(f"demur.report.pages.{page}", lambda *_, **__: "")
 
 
 def colour(source):

@@ -12,6 +12,7 @@ import pytest
 
 from demur._core.cells.kinds import as_text, kind_of
 from demur._core.errors import InputError
+from demur.distributed.estimate import estimate_folder
 from demur.distributed.parquet_folder import Dataset, as_frame
 from demur.tables.csv_writing import csv_lines
 from demur.tables.reading import read_table
@@ -44,25 +45,21 @@ def test_parquet_reads_alike_alone_and_in_a_folder(tmp_path, name):
 
 @pytest.mark.parametrize(("cell", "held"), [({"a": 1}, "records"), (["a", "b"], "lists")])
 def test_nested_features_are_refused_alone_and_in_a_folder(tmp_path, cell, held):
-    from demur.distributed.folder_source import FolderSource
-
     pq.write_table(pa.table({"x": [cell, None]}), tmp_path / "t.parquet")
     with pytest.raises(InputError, match=f"'x' holds {held}"):
         read_table(tmp_path / "t.parquet")
     assert list(read_table(tmp_path / "t.parquet", ignore=["x"]).readings) == ["x"]
-    folder = FolderSource.open(tmp_path)
-    assert list(folder.readings) == ["x"]
+    folder = Dataset.open(tmp_path)
+    assert list(folder.some_rows()) == ["x"]
     with pytest.raises(InputError, match=f"'x' holds {held}"):
-        folder.estimate(["x"], {}, None)
+        estimate_folder(folder, ["x"], {}, [])
 
 
 def test_a_far_date_is_told_of_alone_and_in_a_folder(tmp_path):
-    from demur.distributed.folder_source import FolderSource
-
     days = {"near": [1, None], "far": [1, 2**31 - 1]}
     pq.write_table(pa.table({name: pa.array(days[name], pa.date32()) for name in days}), tmp_path / "t.parquet")
-    for table in (read_table(tmp_path / "t.parquet"), FolderSource.open(tmp_path)):
-        assert [(notice.code, "'far'" in notice.message) for notice in table.notices] == [("far_dates", True)]
+    for notices in (read_table(tmp_path / "t.parquet").notices, Dataset.open(tmp_path).far_date_notices()):
+        assert [(notice.code, "'far'" in notice.message) for notice in notices] == [("far_dates", True)]
 
 
 def parts(root, *names):

@@ -2,27 +2,42 @@
 
 import io
 import sys
+from collections import Counter
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from demur import __version__
 from demur._core.printout import Paragraph
 from demur.cli import (
     apply_command,
-    audit_command,
-    compare_command,
-    demo_command,
-    evaluate_command,
-    predict_command,
+    audit,
+    compare,
+    demo,
+    evaluate,
+    predict,
     review_command,
-    train_command,
-    unmix_command,
+    train,
+    unmix,
     verify_command,
 )
-from demur.cli.console import guarded, show
-from demur.cli.strict_command import StrictCommand
+from demur.cli.console import fail, guarded, show
+from demur.cli.options import with_groups_spread
+
+_COMMANDS: list[Callable[..., None]] = [
+    demo.demo,
+    audit.audit,
+    review_command.review,
+    verify_command.verify,
+    apply_command.apply,
+    evaluate.evaluate,
+    compare.compare,
+    train.train,
+    predict.predict,
+    unmix.unmix,
+]
 
 app = typer.Typer(
     name="demur",
@@ -56,17 +71,16 @@ def main() -> None:
     app(prog_name="demur")
 
 
-_COMMANDS: list[Callable[..., None]] = [
-    demo_command.demo,
-    audit_command.audit,
-    review_command.review,
-    verify_command.verify,
-    apply_command.apply,
-    evaluate_command.evaluate,
-    compare_command.compare,
-    train_command.train,
-    predict_command.predict,
-    unmix_command.unmix,
-]
+class _StrictCommand(TyperCommand):
+    """Refuses an option that is given twice. Typer would audit only b for `--label a --label b`, without a word."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, parameters = self.make_parser(ctx).parse_args(args=list(args))
+        for option, count in Counter(parameters).items():
+            if count > 1 and isinstance(option, TyperOption) and not option.multiple and not option.is_flag:
+                fail(f"{option.opts[0]} is given {count} times, but takes one value. Give it once.")
+        return super().parse_args(ctx, args)
+
+
 for _command in _COMMANDS:
-    app.command(cls=StrictCommand)(guarded(_command))
+    app.command(cls=_StrictCommand)(guarded(with_groups_spread(_command)))

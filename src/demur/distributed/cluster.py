@@ -1,4 +1,4 @@
-"""The Dask cluster that a job works on."""
+"""The Dask cluster that a command works on."""
 
 import logging
 import signal

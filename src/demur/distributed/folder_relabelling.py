@@ -13,8 +13,7 @@ import pyarrow.parquet as pq
 
 from demur._core.cells.from_arrow import as_frame, plain_type
 from demur._core.cells.relabelling import Relabelling, commonest_spellings, options_like, relabelled
-from demur.distributed.parquet_folder import Dataset, Span, opened
-from demur.distributed.part_files import write_parts
+from demur.distributed.parquet_folder import Dataset, Span, opened, write_parts
 from demur.distributed.partitions import each, gathered, starts_of
 
 

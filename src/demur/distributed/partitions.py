@@ -29,7 +29,11 @@ from demur._core.validation import checked_weights
 from demur.noise.estimate import NoiseEstimate
 
 Parts = Sequence[Delayed]
+Part = Mapping[str, Any]  # one partition of each argument, by the argument's name
+
+MOST_VALUES = 10_000  # distinct ones, in a column that is counted
 _FAN_IN = 8
+_ONE_FRAME = "Take them from one Dask data frame."
 
 
 def each(name: str, work: Callable[..., Any], *arguments: Iterable[Any]) -> list[Delayed]:
@@ -56,7 +60,10 @@ def kept(parts: Parts) -> list[Delayed]:
 
 
 def as_array(parts: Parts, sizes: Iterable[float], like: np.ndarray) -> da.Array:
-    """One lazy array from parts that have the type and width of `like`. A size is NaN if it is unknown."""
+    """One lazy array from parts that have the type and width of `like`. A size is NaN if it is unknown.
+
+    `da.concatenate` would drop the empty parts, and the array would then not line up with the input.
+    """
     name, rest = f"array-{uuid.uuid4().hex}", like.shape[1:]
     layer: dict[Any, Any] = {(name, at, *(0 for _ in rest)): part.key for at, part in enumerate(parts)}
     graph = HighLevelGraph.from_collections(name, layer, parts)  # type: ignore[arg-type]
@@ -103,11 +110,6 @@ def _task(name: str, function: Callable[..., Any], *arguments: Any) -> Delayed:
 
 def _same(thing: Any) -> Any:
     return thing
-
-
-Part = Mapping[str, Any]  # one partition of each argument, by the argument's name
-MOST_VALUES = 10_000  # distinct ones, in a column that is counted
-_ONE_FRAME = "Take them from one Dask data frame."
 
 
 def aligned(**arguments: Any) -> list[Delayed]:
@@ -326,6 +328,13 @@ class Partitions:
 def starts_of(sizes: np.ndarray) -> list[int]:
     """The position of each partition's first row."""
     return (sizes.cumsum() - sizes).tolist()
+
+
+def within_parts(positions: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
+    """For each partition, those of these sorted positions that lie in it, counted from its first row."""
+    starts = starts_of(sizes)
+    split = np.split(positions, np.searchsorted(positions, starts[1:]))
+    return [own - start for own, start in zip(split, starts, strict=True)]
 
 
 def _in_order(block: Block) -> Block:

@@ -13,8 +13,7 @@ from demur._core.errors import InputError
 from demur._core.files import part_name
 from demur._core.rows import Block, FileRows
 from demur.audit.row_store import RESULT_PARTS, SCORE_PARTS, Partitioning
-from demur.distributed.parquet_folder import Dataset, as_frame
-from demur.distributed.part_files import write_parts
+from demur.distributed.parquet_folder import Dataset, as_frame, write_parts
 from demur.distributed.partitions import Partitions, Parts, Piece, each, starts_of
 from demur.noise.estimate import NoiseEstimate
 

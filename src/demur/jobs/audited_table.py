@@ -11,7 +11,6 @@ import pyarrow as pa
 from demur._core.cells.relabelling import free_names
 from demur._core.cells.spellings import match_labels, unescape
 from demur._core.errors import Notice, listed
-from demur.jobs.roles import TALLY, VOTES
 from demur.tables.table import stem
 from demur.tables.writing_back import Columns, OwnFile, writer_for
 from demur.workspace.folder import AuditFolder
@@ -31,7 +30,7 @@ def audited_table(folder: AuditFolder, found: Sequence[Path | None], out: Path) 
     audit = folder.audit
     if audit.input_files is None and audit.source.picture_folders:  # a folder of pictures has no table of its own
         return replace(_from_copy(folder, out, "The pictures were in a folder"), notices=[])
-    if TALLY in audit.source.uses.values():  # the input has a line for each vote, and the copy a row for each item
+    if "tally" in audit.source.uses.values():  # the input has a line for each vote, and the copy a row for each item
         return _from_copy(folder, out, None)
     if audit.input_files is None:
         return _from_copy(folder, out, "This audit does not record the file that it was made from")
@@ -40,7 +39,7 @@ def audited_table(folder: AuditFolder, found: Sequence[Path | None], out: Path) 
         return _from_copy(folder, out, f"{listed(lost)} has gone or changed since the audit")
     files = [OwnFile.open(path, audit.input_files.request) for path in found if path is not None]
     label = audit.source.label
-    if label is not None and VOTES in audit.source.uses.values():
+    if label is not None and "votes" in audit.source.uses.values():
         writer_for(out, files[0])
         return _with_combined_labels(Columns.of(files), audit, label)
     labels = None if label is None else pd.concat([file.cells_of(label) for file in files], ignore_index=True)

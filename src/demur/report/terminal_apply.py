@@ -8,7 +8,6 @@ from typing import Any
 from demur._core.errors import Notice
 from demur._core.printout import BLANK, Json, Paragraph, Piece
 from demur._core.text import percent
-from demur.report.json_outputs import FORMAT_VERSION
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +89,6 @@ def _json(outcome: ApplyOutcome) -> dict[str, Any]:
         None if outcome.remaining is None else dict(zip(("value", "low", "high"), outcome.remaining, strict=True))
     )
     return {
-        "format_version": FORMAT_VERSION,
         "out": str(outcome.out),
         "rows": outcome.rows,
         "columns": {

@@ -8,10 +8,8 @@ import numpy as np
 from demur._core.cells.spellings import match_labels
 from demur._core.errors import listed
 from demur._core.printout import BLANK, Command, Json, Paragraph, Piece, TextTable
-from demur._core.text import percent, span
 from demur.audit.row_store import RESULT_PARTS
 from demur.noise.wording import class_table, flags_note, footing, review_advice
-from demur.report.outcomes import DemoOutcome, DemoReview
 from demur.report.pages.annotators import annotator_printout
 from demur.report.pages.audit import NEXT_ROUND, review_sentence
 from demur.workspace.files import NEXT_VOTES, REPORT, ROWS, SUMMARY
@@ -37,34 +35,15 @@ def audit_printout(written: WrittenAudit, *, as_json: bool) -> Iterator[Piece]:
         yield Json(written.summary)
         yield Paragraph(f"The report is {written.folder / REPORT}.", aside=True)
     else:
-        yield from _result(audit)
+        yield from result_printout(audit)
         if audit.review is not None:
             yield from (BLANK, Paragraph(review_sentence(audit.review, audit.estimate.confidence), bold=True))
             yield Paragraph(audit.review.outlook)
-        yield from (BLANK, _files(written), BLANK)
-    yield from _next_step(written, aside=as_json)
+        yield from (BLANK, files_paragraph(written), BLANK)
+    yield from next_step(written, aside=as_json)
 
 
-def demo_printout(demo: DemoOutcome) -> Iterator[Piece]:
-    written = demo.written
-    chances = demo.chances_of_a_flip
-    yield from (*written.notices, *written.audit.warnings)
-    yield Paragraph(
-        f"{written.summary['rows']:,} handwritten digits were labelled even or odd. Then each even digit's label was "
-        f"flipped with a chance of {chances['even']:.0%}, and each odd one's with {chances['odd']:.0%}. demur saw "
-        "only the pixels and the flipped labels."
-    )
-    yield from _result(written.audit)
-    yield BLANK
-    yield from _truth(demo)
-    yield from (BLANK, _files(written), BLANK)
-    yield Paragraph("You can try it yourself on this folder, since the digit column tells the truth.")
-    yield from _next_step(written, aside=False)
-    yield from (BLANK, Paragraph("For a table of your own:"), Command("demur audit FILE --label COL"), BLANK)
-    yield from _review_of_demo(demo.review, written.summary["rows"])
-
-
-def _result(audit: Audit) -> Iterator[Piece]:
+def result_printout(audit: Audit) -> Iterator[Piece]:
     findings = audit.estimate
     # With one file for each class, contamination leads.
     rates = ["contamination", "flip rate"] if audit.source.label is None else ["flip rate", "contamination"]
@@ -83,7 +62,7 @@ def _result(audit: Audit) -> Iterator[Piece]:
     yield from annotator_printout(audit.estimate)
 
 
-def _files(written: WrittenAudit) -> Paragraph:
+def files_paragraph(written: WrittenAudit) -> Paragraph:
     folder = written.folder
     advice = review_advice(written.audit.estimate, f"at the top of {folder / ROWS}")
     review = f"{advice} {flags_note(written.summary['flagged_rows'])}"
@@ -97,7 +76,7 @@ def _files(written: WrittenAudit) -> Paragraph:
     return Paragraph(f"{review} Open {folder / REPORT} to see the evidence. {folder / SUMMARY} has the figures.")
 
 
-def _next_step(written: WrittenAudit, *, aside: bool) -> Iterator[Piece]:
+def next_step(written: WrittenAudit, *, aside: bool) -> Iterator[Piece]:
     audit = written.audit
     steps = _spot_check_steps(written) if audit.review is None else _review_steps(written, audit.review)
     for sentence, command in steps:
@@ -150,38 +129,3 @@ def _possible_answers(classes: np.ndarray) -> str:
     if other_is_a_class:
         return f"{listed(classes)}, or ? if you cannot tell"
     return f"{listed(classes)}, ? if you cannot tell, or other for none of the classes"
-
-
-def _truth(demo: DemoOutcome) -> Iterator[Piece]:
-    found = demo.written.audit.estimate
-    all_rows = demo.written.summary["rows"]
-    rows = [
-        [f"flip rate of {name}", percent(truth), percent(rate), span(interval)]
-        for name, truth, rate, interval in zip(
-            found.classes, demo.true_flip_rates, found.flip_rates, found.flip_rates_interval, strict=True
-        )
-    ]
-    true_share = demo.wrong_rows / all_rows
-    rows.append(["wrong share", percent(true_share), percent(found.wrong_share), span(found.wrong_share_interval)])
-    yield from (Paragraph("The truth, which demur was not told:", bold=True), BLANK)
-    yield from (TextTable(["", "truth", "estimate", "95% interval"], rows), BLANK)
-    right_rows_flagged = demo.written.summary["flagged_rows"] - demo.wrong_rows_flagged
-    yield Paragraph(
-        f"demur flagged {demo.wrong_rows_flagged:,} of the {demo.wrong_rows:,} wrong labels, and "
-        f"{right_rows_flagged:,} of the {all_rows - demo.wrong_rows:,} right ones."
-    )
-
-
-def _review_of_demo(review: DemoReview, rows: int) -> Iterator[Piece]:
-    yield Paragraph(f"What a review achieves, with {review.looks:,} looks answered from the digit column:", bold=True)
-    table = [
-        ["as given", f"{review.wrong_before:,}", percent(review.wrong_before / rows)],
-        [
-            "with the checked rows corrected",
-            f"{review.wrong_if_checked_only:,}",
-            percent(review.wrong_if_checked_only / rows),
-        ],
-        ["with what the model learned from them", f"{review.wrong_after:,}", percent(review.wrong_after / rows)],
-    ]
-    yield from (BLANK, TextTable(["labels", "wrong", "share"], table), BLANK)
-    yield Paragraph(f"demur put what is left at {percent(review.remaining)} ({span(review.remaining_interval)}).")

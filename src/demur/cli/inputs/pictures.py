@@ -8,7 +8,7 @@ import pandas as pd
 
 from demur._core.errors import InputError, listed, quoted
 from demur._core.pictures import holds_picture_addresses, holds_pictures, sample_of_cells
-from demur.jobs.job_options import Listener
+from demur.cli.console import note
 from demur.pretrained.embedded_table import EmbeddedTable
 from demur.pretrained.identity import MODEL_FOR_OTHER_LANGUAGES, Choice, Embed, check_installed
 from demur.scoring.table_reading import embedded
@@ -21,6 +21,11 @@ PictureFolders = Mapping[str, tuple[str, ...]]  # by column, the folder in which
 def are_pictures(files: Sequence[Path]) -> bool:
     """Whether the input is a folder of pictures."""
     return len(files) == 1 and is_picture_folder(files[0])
+
+
+def is_for_dask(files: Sequence[Path], scheduler: str | None) -> bool:
+    """Any other folder is taken to hold Parquet files."""
+    return scheduler is not None or (any(path.is_dir() for path in files) and not are_pictures(files))
 
 
 def check_embed(embed: Embed, files: Sequence[Path]) -> None:
@@ -68,25 +73,23 @@ def check_located(frame: pd.DataFrame, folders: PictureFolders) -> None:
             )
 
 
-def with_vectors(
-    frame: pd.DataFrame, folders: PictureFolders, embed: Embed, jobs: int | None, listener: Listener
-) -> EmbeddedTable:
-    """The features as the learners take them. The listener hears which model read what."""
+def with_vectors(frame: pd.DataFrame, folders: PictureFolders, embed: Embed, jobs: int | None) -> EmbeddedTable:
+    """The features as the learners take them. Says which model read what."""
     check_located(frame, folders)
     features = embedded(frame, embed, jobs)
     for name, column in features.columns.items():
-        listener.note(f"Embedded {quoted(name)} with {column.model}")
+        note(f"Embedded {quoted(name)} with {column.model}")
     return features
 
 
-def tell_of_embedding(table: Table, features: Sequence[str], embed: Embed, listener: Listener) -> None:
-    """Say that a pretrained model would help with the texts, if none was asked for. Pictures get a warning."""
+def tell_of_embedding(table: Table, features: Sequence[str]) -> None:
+    """Say that a pretrained model would help with the texts. Pictures get a warning."""
     texts = [name for name in features if table.readings[name].kind == "text"]
     texts = [
         name for name in texts if not (holds_pictures(table.frame[name]) or holds_picture_addresses(table.frame[name]))
     ]
-    if texts and not Choice.of(embed):
-        listener.note(
+    if texts:
+        note(
             f"The text in {listed(texts)} is read by its words alone. With --embed, a pretrained model adds what they "
             f"mean, which usually finds more mistakes. For a language other than English, use --embed-model "
             f"{MODEL_FOR_OTHER_LANGUAGES}."

@@ -1,0 +1,296 @@
+"""`demur audit`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import demur
+from demur._core.errors import InputError, listed
+from demur.cli import options
+from demur.cli.console import log, note, progress, show, warn
+from demur.cli.options import Assumptions, EmbedOptions, FileOptions, FitOptions, Roles
+
+if TYPE_CHECKING:
+    from demur.cli.inputs.table import LabelledTable
+    from demur.distributed.parquet_folder import Dataset
+    from demur.pretrained.embedded_table import EmbeddedTable
+    from demur.tables.table import Table
+    from demur.workspace.folder import WrittenAudit
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Estimator(Assumptions):
+    method: Annotated[
+        str, Option("--method", metavar="NAME", help="auto, or for two classes vc, roc or posterior.")
+    ] = "auto"
+
+    @property
+    def not_for_votes(self) -> dict[str, object]:
+        return {**super().not_for_votes, "--method": self.method != "auto"}
+
+    def arguments(self, roles: Roles, classes: list[str]) -> dict[str, Any]:
+        from demur.cli.inputs.classes import assumed
+
+        return {"method": self.method, **assumed(self, roles, classes)}
+
+
+def audit(
+    files: options.Files,
+    *,
+    roles: Roles,
+    out: Annotated[
+        Path | None, Option("--out", metavar="DIR", help="The folder for the results.  [default: FILE's name + -audit]")
+    ] = None,
+    scores: Annotated[
+        list[str] | None,
+        Option(
+            "--scores", metavar="COL", help="Your own out-of-sample scores, once for each class; of two, one will do."
+        ),
+    ] = None,
+    embedding: EmbedOptions,
+    by: Annotated[
+        str | None, Option("--by", metavar="COL", help="Measure each source, batch or annotator in this column.")
+    ] = None,
+    answers: Annotated[
+        Path | None,
+        Option("--answers", metavar="DIR", help="The audit folder of an earlier version, whose answers to carry over."),
+    ] = None,
+    check: Annotated[
+        int, Option("--check", metavar="N", min=1, help="Rows to draw for check.csv.")
+    ] = options.CHECK_ROWS,
+    estimator: _Estimator,
+    fit: FitOptions,
+    scheduler: options.Scheduler = None,
+    reading: FileOptions,
+    as_json: options.Json = False,
+) -> None:
+    """Estimate how wrong the labels are, and which rows.
+
+    Writes report.html, summary.json, rows.csv (most suspect first) and check.csv, a sample for a person to check.
+    One folder of Parquet files, of any size, is audited on Dask. A folder of pictures has a subfolder for each class.
+    """
+    with progress():
+        from demur.audit.from_rows import METHODS
+        from demur.cli.inputs.pictures import is_for_dask
+        from demur.report.terminal_audit import audit_printout
+        from demur.tables.table import stem
+
+        if estimator.method not in METHODS:
+            raise InputError(f"--method must be one of {listed(METHODS)}, not {estimator.method!r}.")
+        roles = replace(roles, by=by, scores=scores or ())
+        name = files[0].resolve().name.removesuffix(".parquet") if files[0].is_dir() else stem(files[0])
+        out = out or Path(f"{name}-audit")
+        if is_for_dask(files, scheduler):
+            in_memory_only = {"--embed": embedding.argument, "--scores": scores, "--id": roles.id, "--answers": answers}
+            _check_for_dask(files, roles, reading, options.given(in_memory_only))
+            written = _audit_on_dask(files[0], out, roles, estimator, fit, check=check, scheduler=scheduler)
+        else:
+            written = _audit(files, out, roles, estimator, fit, reading, embedding, check=check, answers=answers)
+    show(audit_printout(written, as_json=as_json))
+
+
+def _audit(
+    files: list[Path],
+    out: Path,
+    roles: Roles,
+    estimator: _Estimator,
+    fit: FitOptions,
+    reading: FileOptions,
+    embedding: EmbedOptions,
+    *,
+    check: int,
+    answers: Path | None,
+) -> WrittenAudit:
+    from demur.audit.row_store import RowsInMemory
+    from demur.cli.inputs.pictures import check_embed
+    from demur.cli.inputs.table import read_labelled, tell_columns
+    from demur.jobs.carried_answers import EarlierAudit
+    from demur.jobs.row_matching import checked_ids
+    from demur.tables.formats.protocols import Request
+    from demur.workspace.files import check_free
+    from demur.workspace.state import InputFiles, file_states
+
+    if answers is not None and not (roles.id or roles.item):
+        raise InputError("--answers needs --id COL, a column by which each row is known in both tables.")
+    check_embed(embedding.argument, files)
+    check_free(out, files)
+    earlier = None if answers is None else EarlierAudit.open(answers)
+    states = file_states(files)
+    data = read_labelled(files, roles, reading, not_for_votes=estimator.not_for_votes)
+    request = Request(wanted=(*roles.columns, *roles.ignore), **reading.arguments)
+    input_files = None if files[0].is_dir() else InputFiles.of(files, request, states)
+    tell_columns(data.table, data.uses, data.pictures)
+    if data.roles.label is None and len(data.classes) > 2:
+        note("Each file is taken as a class. If they are all mixtures of two classes, use `demur unmix`.")
+
+    embedded = _embedded(data, embedding, fit.jobs)
+    if embedded is not None and roles.scores:  # the estimate never sees the vectors, so the table has their warnings
+        warn(embedded.notices)
+        data = replace(data, table=replace(data.table, notices=[*data.table.notices, *embedded.notices]))
+    found = _estimate(data, data.X if embedded is None else embedded, estimator, fit)
+    data = data if data.votes is None else data.with_labels_of(found)
+    warn(data.source.notices)
+
+    carried = None
+    if earlier is not None and data.ids is not None:
+        ids = checked_ids(data.ids, where=data.table.name, files=data.source.files)
+        carried = earlier.carry(data.table, data.source, ids, data.y)
+    written = write_audit(
+        out,
+        found,
+        data.source,
+        RowsInMemory(data.table.echo()),
+        check=check,
+        seed=fit.seed,
+        inputs=files,
+        input_files=input_files,
+        lineage=None if carried is None else carried.lineage,
+        vectors={} if embedded is None else embedded.columns,
+    )
+    return written if carried is None else carried.add_to(written)
+
+
+def _embedded(data: LabelledTable, embedding: EmbedOptions, jobs: int | None) -> EmbeddedTable | None:
+    """The features with their vectors, if those are asked for. With --scores, only a review will use them."""
+    from demur.cli.inputs.pictures import tell_of_embedding, with_located_pictures, with_vectors
+    from demur.cli.inputs.table import in_terms_of
+
+    if embedding.argument is None:
+        tell_of_embedding(data.table, data.features)
+        return None
+    # A picture's path is often the best ID that its row has.
+    columns = [*data.features, *(name for name in data.pictures if data.uses[name] == "id")]
+    with in_terms_of(data.table):
+        frame = with_located_pictures(data.table, columns, data.pictures)
+        return with_vectors(frame, data.pictures, embedding.argument, jobs) if columns or data.roles.scores else None
+
+
+def _estimate(data: LabelledTable, X: Any, estimator: _Estimator, fit: FitOptions) -> demur.NoiseEstimate:
+    """From the scores if the options name any, and otherwise from X. Votes need neither."""
+    from demur.cli.inputs.classes import scores_by_class
+    from demur.cli.inputs.table import in_terms_of, no_features
+    from demur.pretrained.embedded_table import plain_table
+    from demur.votes.combining import combine
+
+    scores = scores_by_class(data.table, data.roles.scores, data.classes) if data.roles.scores else None
+    X = X if len(plain_table(X).columns) else None
+    per_row = data.per_row
+    settings = estimator.arguments(data.roles, data.classes)
+    with in_terms_of(data.table):
+        if data.votes is not None:
+            return combine(
+                data.votes, X, scores=scores, **per_row, confidence=fit.confidence, seed=fit.seed, n_jobs=fit.jobs
+            )
+        if scores is not None:
+            return demur.estimate_noise_from_scores(
+                scores, data.y, **per_row, **settings, confidence=fit.confidence, random_state=fit.seed
+            )
+        if X is not None:
+            return demur.estimate_noise(X, data.y, **per_row, **settings, **fit.arguments)
+    advice = "Add --embed to read the pictures." if data.pictures else "Ignore fewer, or give --scores."
+    raise no_features(data.table, advice)
+
+
+def _check_for_dask(files: list[Path], roles: Roles, reading: FileOptions, unfit: list[str]) -> None:
+    if roles.has_votes:
+        raise InputError("Votes are combined in memory, and not on Dask. Name the files in place of their folder.")
+    if unfit:
+        raise InputError(
+            f"{unfit[0]} does not work on a folder of Parquet files, which is audited on Dask. Name the files in place "
+            "of their folder, or leave it out. A column that should be no feature then needs --ignore."
+        )
+    if len(files) > 1 or not files[0].is_dir():
+        raise InputError(
+            f"Dask works on one folder of Parquet files, not on {listed(map(str, files))}. Name that folder "
+            "alone, or name only files and leave out --scheduler."
+        )
+    if roles.label is None:
+        raise InputError("Name the column of labels (--label COL). Subfolders named like label=a make such a column.")
+    reading.check_unused_for(files[0])
+
+
+def _audit_on_dask(
+    folder: Path, out: Path, roles: Roles, estimator: _Estimator, fit: FitOptions, *, check: int, scheduler: str | None
+) -> WrittenAudit:
+    import uuid
+
+    from demur.audit.row_store import Partitioning
+    from demur.cli.inputs.table import features_of, in_terms_of, no_features, source_of, tell_columns, uses_of
+    from demur.distributed.cluster import cluster
+    from demur.distributed.estimate import estimate_folder
+    from demur.distributed.parquet_folder import Dataset
+    from demur.distributed.rows_in_parts import RowsInParts
+    from demur.workspace.files import check_free
+
+    check_free(out, [folder])
+    data = Dataset.open(folder)  # a bad folder is refused before any worker starts
+    with cluster(scheduler, fit.jobs):
+        log.info("Reading %s", data.root)
+        table, classes = _outline(data, roles)
+        uses = uses_of(table, roles)
+        source = source_of(table, roles, uses)
+        tell_columns(table, uses, {})
+        warn(source.notices)
+        features = features_of(table, uses)
+        if not features:
+            raise no_features(table)
+        per_row = {
+            "groups": roles.group,
+            "by": roles.by,
+            "sample_weight": roles.weight,
+            "true_labels": roles.true_labels,
+        }
+        columns = {name: table.column(column) for name, column in {"y": roles.label, **per_row}.items() if column}
+        settings = estimator.arguments(roles, classes)
+        with in_terms_of(table):
+            found = estimate_folder(data, features, columns, classes, **settings, **fit.arguments)
+        rows = RowsInParts(Partitioning(sizes=data.sizes, token=uuid.uuid4().hex, origin=table.name, stamp=data.stamp))
+        return write_audit(out, found, source, rows, check=check, seed=fit.seed, inputs=[folder])
+
+
+def _outline(data: Dataset, roles: Roles) -> tuple[Table, list[str]]:
+    """A table that describes the whole folder but holds only some rows, and the classes of all the rows."""
+    import numpy as np
+
+    from demur._core.cells.kinds import kind_of
+    from demur._core.cells.parsing import Reading
+    from demur._core.cells.spellings import match_answers, read_labels
+    from demur.cli.inputs.classes import classes_of, unknown_answer
+    from demur.tables.table import Table
+
+    rows = data.some_rows()
+    table = Table(
+        name=str(data.root),
+        frame=rows,
+        readings={name: Reading(kind_of(cells)) for name, cells in rows.items()},
+        notices=[*data.notices, *data.far_date_notices()],
+        file_rows=data.file_rows,
+        written=[rows],
+    )
+    texts = data.count_texts(table.column(str(roles.label)))
+    counts = np.array(list(texts.values()))
+    names, notices = read_labels(list(texts), counts)
+    classes = classes_of(table, roles.label, names, counts)
+    if roles.true_labels is not None:
+        column = table.column(roles.true_labels)
+        answers = np.array(list(data.count_texts(column)), object)
+        for text in answers[match_answers(answers, classes)[1]]:
+            raise unknown_answer(table, column, text, data.first_position(column, text), classes)
+    return replace(table, notices=[*table.notices, *notices]), classes
+
+
+def write_audit(
+    folder: Path, found: Any, source: Any, rows: Any, *, check: int, seed: int, inputs: Any = (), **more: Any
+) -> WrittenAudit:
+    """Draw the rows to check, and write the folder."""
+    from demur.report.pages.audit import folder_page
+    from demur.workspace.folder import write_new
+    from demur.workspace.state import Audit
+
+    log.info("Writing %s", folder)
+    state = Audit(estimate=found, plan=found.plan_check(check, random_state=seed), source=source, **more)
+    return write_new(folder, state, rows, folder_page, inputs=inputs)

@@ -1,0 +1,199 @@
+"""`demur compare`. The plan of rows to check follows from the file and the seed, so none is stored."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import demur
+from demur._core.errors import InputError
+from demur.cli import options
+from demur.cli.console import log, progress, show_result, warn
+from demur.cli.options import FileOptions
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from demur._core.summary import Summary
+    from demur.review.labellers import ComparisonPlan, LabellerComparison
+    from demur.tables.table import Table
+    from demur.workspace.comparison_sheet import ComparisonSheets
+
+_CHECK_ROWS = 150
+_ROWS_FOR_EACH_KEPT_LINE = 2  # sheets are recognised with up to half of their lines deleted
+
+
+def compare(
+    file: options.File,
+    *,
+    a: Annotated[str, Option("--a", metavar="COL", help="The labels of one prompt, vendor, rule or model.")],
+    b: Annotated[str, Option("--b", metavar="COL", help="The labels of the other.")],
+    label: Annotated[
+        str | None, Option("--label", metavar="COL", help="A third opinion, such as a test set's labels.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        Option("--ignore", metavar="COL", help="A column that the checker must not read, on the sheet. Repeatable."),
+    ] = None,
+    check: Annotated[int, Option("--check", metavar="N", min=1, help="Rows for the first sheet.")] = _CHECK_ROWS,
+    answers: Annotated[
+        list[Path] | None,
+        Option("--answers", metavar="SHEET", help="A sheet that this command wrote, filled in. Repeatable."),
+    ] = None,
+    more: Annotated[
+        int | None, Option("--more", metavar="N", min=1, help="With --answers, write a sheet of the next N rows.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option("--out", metavar="SHEET", help="The .xlsx or .csv to write.  [default: FILE's name + -compare.xlsx]"),
+    ] = None,
+    confidence: options.Confidence = options.CONFIDENCE,
+    seed: options.Seed = options.SEED,
+    reading: FileOptions,
+    as_json: options.Json = False,
+) -> None:
+    """Find out which of two labellers or models is better.
+
+    Writes a sheet of rows for a person to check, most of them where the two disagree. Run it again with --answers for
+    each one's accuracy and the difference, with intervals. To compare two models on test labels, with no checking, use
+    `demur evaluate --against`.
+    """
+    with progress():
+        from demur.tables.reading import read_table
+        from demur.workspace.sheet import ANSWER
+
+        out = _new_sheet(file, out, len(answers or ()), more)
+        labellers = [a, b] if label is None else [a, b, label]
+        log.info("Reading %s", file)
+        table = read_table(file, expect=labellers, ignore=ignore or (), kinds={}, **reading.arguments)
+        plan = _plan(table, labellers, confidence=confidence, seed=seed)
+        with _sheets(table, [*labellers, *(ignore or ())], plan.classes.tolist()) as sheets:
+            compared = None
+            new_rows = plan.rows[:check]
+            if answers:
+                rows, answered = sheets.read(answers)
+                new_rows = plan.rows[_rows_issued(plan, rows) :][: more or 0]
+                if not answered:
+                    raise InputError(f"{answers[0]} has no answers. Fill in its {ANSWER} column from the top.")
+                compared = plan.resolve(answered)
+            sheet = out if len(new_rows) else None
+            if sheet is not None:
+                sheets.write(sheet, new_rows)
+    content = {"sheet": None if sheet is None else str(sheet), "sheet_rows": len(new_rows), **_json(compared)}
+    show_result([_summary(compared, sheet, len(new_rows), wants_more=bool(more))], content, as_json=as_json)
+
+
+def _new_sheet(file: Path, out: Path | None, earlier_sheets: int, more: int | None) -> Path | None:
+    from demur.cli.outputs import check_output
+    from demur.tables.table import stem
+
+    if more and not earlier_sheets:
+        raise InputError("--more goes on from the sheets in --answers. For a first sheet, give --check N.")
+    if earlier_sheets and not more:
+        if out is not None:
+            raise InputError("With --answers, a sheet is written only for --more N. Add that, or leave out --out.")
+        return None
+    number = f"-{earlier_sheets + 1}" if earlier_sheets else ""
+    out = out or Path(f"{stem(file)}-compare{number}.xlsx")
+    check_output(out, [file])
+    if out.exists():
+        raise InputError(f"{out} exists, and may hold answers. Pass it as --answers, or give another --out.")
+    return out
+
+
+def _plan(table: Table, labellers: list[str], *, confidence: float, seed: int) -> ComparisonPlan:
+    """A plan of all the rows. The columns are read together, so that a class has one spelling in all."""
+    import numpy as np
+    import pandas as pd
+
+    from demur._core.cells.spellings import read_labels
+    from demur.cli.inputs.table import in_terms_of
+
+    names = list(map(table.column, labellers))
+    if len(set(names)) < len(names):
+        raise InputError("--a, --b and --label must each name a different column.")
+    labels, notices = read_labels(np.concatenate([table.cells_of(name).to_numpy(object) for name in names]))
+    warn([*table.notices, *notices])
+    a, b, *third = (
+        pd.Series(own, name=name, dtype=object) for name, own in zip(names, labels.reshape(len(names), -1), strict=True)
+    )
+    with in_terms_of(table):
+        given = third[0] if third else None
+        return demur.plan_comparison(a, b, given=given, size=len(a), confidence=confidence, random_state=seed)
+
+
+@contextmanager
+def _sheets(table: Table, hidden: list[str], classes: list[str]) -> Iterator[ComparisonSheets]:
+    from demur.workspace.cells import Cells
+    from demur.workspace.comparison_sheet import ComparisonSheets
+    from demur.workspace.state import Source
+
+    hidden = list(map(table.column, hidden))
+    shown = [name for name in table.readings if name not in hidden]
+    if not shown:
+        raise InputError(f"{table.name} has no other column for the checker to read. Add the items, or their IDs.")
+    source = Source.of(table.file_rows, None, dict.fromkeys(shown, "text"), ())
+    with tempfile.TemporaryDirectory() as scratch:
+        parts = (part[shown] for part in table.echo())
+        cells = Cells.write(parts, Path(scratch, "cells"), columns=len(shown), held=None)
+        yield ComparisonSheets(source=source, cells=cells, classes=classes)
+
+
+def _rows_issued(plan: ComparisonPlan, rows: np.ndarray) -> int:
+    """How far into the plan the sheets reach. They must hold its first rows, so that no chosen row can count."""
+    import pandas as pd
+
+    from demur.workspace.comparison_sheet import OTHER_TABLE
+
+    turns = pd.Index(plan.rows).get_indexer(rows)
+    if turns.min() < 0 or turns.max() >= _ROWS_FOR_EACH_KEPT_LINE * len(rows):
+        raise InputError(f"The sheets do not hold the rows that this comparison draws first. {OTHER_TABLE}")
+    return int(turns.max()) + 1
+
+
+def _summary(compared: LabellerComparison | None, sheet: Path | None, rows: int, *, wants_more: bool) -> Summary:
+    from demur._core.summary import Summary
+    from demur.review.labellers import accuracy_table, footing, verdict
+
+    to_fill = (
+        f"{sheet} has {rows:,} rows to check, without either one's label. Fill in its true_label column from the top. "
+        f"Then run the command again with --answers {sheet}"
+    )
+    if compared is None:
+        return Summary(headline=f"{to_fill}.")
+    advice = []
+    if sheet is not None:
+        advice = [f"{to_fill} as well, and without --more."]
+    elif wants_more:
+        advice = ["No row is left to put on a sheet."]
+    elif compared.better is None and compared.checked_disagreements < compared.disagreements:
+        advice = ["Further looks would narrow the interval. --more N writes a sheet of the next rows."]
+    summary = Summary(
+        headline=verdict(compared),
+        tables=[accuracy_table(compared)],
+        notes=[footing(compared)],
+        warnings=compared.warnings,
+    )
+    return replace(summary, notes=[*summary.notes, *advice])
+
+
+def _json(compared: LabellerComparison | None) -> dict[str, Any]:
+    if compared is None:
+        return {}
+    return {
+        "a": {"name": compared.names[0], **compared.a._asdict()},
+        "b": {"name": compared.names[1], **compared.b._asdict()},
+        "difference": compared.difference._asdict(),
+        "better": compared.better,
+        "rows": compared.rows,
+        "disagreements": compared.disagreements,
+        "checked": compared.checked,
+        "checked_disagreements": compared.checked_disagreements,
+        "confidence": compared.confidence,
+    }

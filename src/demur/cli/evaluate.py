@@ -1,0 +1,285 @@
+"""`demur evaluate`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+from typer import Option
+
+import demur
+from demur._core.errors import InputError, listed
+from demur.cli import options
+from demur.cli.console import log, note, progress, show_result, warn
+from demur.cli.options import FileOptions, FitOptions, NoiseOptions, Roles
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from demur._core.summary import Summary
+    from demur.cli.inputs.table import LabelledTable
+    from demur.metrics.results import Comparison, Evaluation
+
+_MOST_CLASSES_SHOWN = 30
+_YES = ["true", "1", "yes"]
+_NO = ["false", "0", "no"]
+
+
+class _Noise(NamedTuple):
+    """The noise, and where it came from: as the JSON names that, and in a sentence."""
+
+    found: demur.NoiseModel | demur.NoiseEstimate
+    source: str
+    origin: str
+
+
+def evaluate(
+    file: options.File,
+    *,
+    roles: Roles,
+    prediction: Annotated[
+        str, Option("--prediction", metavar="COL", help="The model's predictions. An empty cell is an abstention.")
+    ],
+    score: Annotated[
+        list[str] | None,
+        Option("--score", metavar="COL", help="The model's score for the positive class, or once for each class."),
+    ] = None,
+    positive: options.Positive = None,
+    abstained: Annotated[
+        str | None, Option("--abstained", metavar="COL", help="True or 1 where the model gave no answer.")
+    ] = None,
+    against: Annotated[
+        str | None, Option("--against", metavar="COL", help="A second model's predictions, to compare with.")
+    ] = None,
+    known: NoiseOptions,
+    estimate_from: Annotated[
+        str | None,
+        Option(
+            "--estimate-from", metavar="WHAT", help="columns or scores.  [default: columns, if the file has others]"
+        ),
+    ] = None,
+    class_prior: Annotated[
+        list[str] | None,
+        Option("--class-prior", metavar="LABEL=SHARE", help="Measure as if this were a class's true share."),
+    ] = None,
+    false_positive_rate: Annotated[
+        float | None,
+        Option("--false-positive-rate", metavar="RATE", help="Add the recall at this rate. Needs --score."),
+    ] = None,
+    average: Annotated[
+        str | None, Option("--average", metavar="NAME", help="binary, macro, weighted or micro.")
+    ] = None,
+    reject_cost: Annotated[
+        float | None, Option("--reject-cost", metavar="D", min=0, help="The price of abstaining; an error costs 1.")
+    ] = None,
+    fit: FitOptions,
+    reading: FileOptions,
+    report: options.Report = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure a model, corrected for wrong test labels.
+
+    The noise comes from --flip-rate or --audit, or is estimated from the file's other columns or its scores. Also
+    writes a page: FILE's name + -evaluation.html.
+    """
+    with progress():
+        import pandas as pd
+
+        from demur._core.validation import check_share
+        from demur.cli.inputs.classes import classes_in, positive_class, stated_prior
+        from demur.cli.inputs.noise import is_of_rows, read_with_noise
+        from demur.cli.inputs.table import in_terms_of
+        from demur.cli.outputs import PageFile
+        from demur.report.pages.evaluation import evaluation_file_page
+        from demur.tables.table import stem
+
+        page = PageFile.choose(report, Path(f"{stem(file)}-evaluation.html"), [file])
+        roles = replace(roles, prediction=prediction, against=against, abstained=abstained, scores=score or ())
+        _check_options(roles, known, estimate_from, class_prior)
+        if false_positive_rate is not None:
+            check_share("--false-positive-rate", false_positive_rate)
+        data, supplied = read_with_noise(
+            [file],
+            roles,
+            known,
+            fit,
+            reading,
+            not_for_votes={"--estimate-from": estimate_from},
+            needs_features=not (known.flip_rate or known.audit or roles.has_votes or estimate_from == "scores"),
+        )
+        table = data.table
+        warn(table.notices)
+        positive = positive_class(positive, data.classes)
+        predicted = classes_in(table, prediction, data.classes)
+        rival = None if against is None else classes_in(table, against, data.classes)
+        is_abstained = pd.isna(predicted)
+        if abstained is not None:
+            words = classes_in(table, abstained, [*_YES, *_NO], wanted="true or false")
+            is_abstained |= pd.Series(words).isin(_YES).to_numpy()
+        weight = None if roles.weight is None else table.numbers(roles.weight)
+        prior = stated_prior(class_prior or (), data.classes)
+        scores = _scores(data, positive)
+        if supplied is None:
+            noise = _estimated(data, scores, positive, known, fit, estimate_from)
+        else:
+            noise = _with_origin(supplied, data, known)
+
+        log.info("Measuring")
+        shared: dict[str, Any] = {
+            "noise": noise.found,
+            "pos_label": positive,
+            "average": average,
+            "sample_weight": weight,
+            "reject_cost": reject_cost,
+            "confidence": fit.confidence,
+            "random_state": fit.seed,
+        }
+        with in_terms_of(table):
+            judged = demur.evaluate(
+                data.y,
+                predicted,
+                scores=scores,
+                abstained=is_abstained,
+                class_prior=prior,
+                false_positive_rate=false_positive_rate,
+                **shared,
+            )
+            compared = None
+            if rival is not None:
+                masks = {"abstained_a": is_abstained, "abstained_b": pd.isna(rival)}
+                compared = demur.compare(data.y, predicted, rival, **masks, **shared)
+        about_votes = getattr(noise.found, "warnings", []) if noise.source == "votes" else []
+        warn(about_votes)
+        page.write(
+            lambda: evaluation_file_page(
+                judged,
+                compared=compared,
+                noise=noise.found,
+                origin=noise.origin,
+                warnings=[*table.notices, *about_votes],
+                title=file.name,
+                cells=data.cells if is_of_rows(noise.found, data) else None,
+            )
+        )
+    if as_json:
+        note(noise.origin)
+    show_result(_summaries(judged, compared, noise), _json(judged, compared, noise), as_json=as_json)
+
+
+def _check_options(roles: Roles, known: NoiseOptions, estimate_from: str | None, class_prior: list[str] | None) -> None:
+    if roles.label is None and not roles.has_votes:
+        raise InputError("Name the column of labels (--label COL), or each annotator's (--votes COL).")
+    for_estimating = {"--estimate-from": estimate_from, "--group": roles.group, "--true-labels": roles.true_labels}
+    known.check(sources={}, for_estimating=for_estimating)
+    if estimate_from not in (None, "columns", "scores"):
+        raise InputError(f"--estimate-from must be 'columns' or 'scores', not {estimate_from!r}.")
+    if class_prior and roles.against:
+        raise InputError("--against compares the models on these rows' own mix of classes. Leave out --class-prior.")
+
+
+def _scores(data: LabelledTable, positive: str | None) -> np.ndarray | None:
+    """A column for each class, or the positive class's score."""
+    from demur.cli.inputs.classes import score_of_positive, scores_by_class
+
+    names = data.roles.scores
+    if not names:
+        return None
+    if len(names) == len(data.classes):
+        return scores_by_class(data.table, names, data.classes)
+    if len(names) > 1:
+        raise InputError(f"Give --score once, or once for each of the classes {listed(data.classes)}.")
+    if positive is None:
+        raise InputError(f"One --score needs --positive, to say which of {listed(data.classes)} it is for.")
+    return score_of_positive(data.table, names[0], data.classes, positive)
+
+
+def _with_origin(found: demur.NoiseModel | demur.NoiseEstimate, data: LabelledTable, known: NoiseOptions) -> _Noise:
+    from demur.cli.inputs.noise import is_of_rows
+
+    if known.flip_rate:
+        return _Noise(found, "flip-rates", "The noise comes from the flip rates given.")
+    if known.audit is None:
+        return _Noise(found, "votes", "The labels and their noise come from the votes alone.")
+    rows = "these rows" if is_of_rows(found, data) else "other rows or labels, or of these in another order"
+    return _Noise(found, "audit", f"The noise comes from the audit in {known.audit}, which is of {rows}.")
+
+
+def _estimated(
+    data: LabelledTable,
+    scores: np.ndarray | None,
+    positive: str | None,
+    known: NoiseOptions,
+    fit: FitOptions,
+    estimate_from: str | None,
+) -> _Noise:
+    """From the other columns with the scores, or else from the scores alone."""
+    from demur.cli.inputs.classes import assumed, of_other_class
+    from demur.cli.inputs.table import in_terms_of, tell_columns
+
+    arguments = {**data.per_row, **assumed(known, data.roles, data.classes)}
+    if data.features and estimate_from != "scores":
+        tell_columns(data.table, data.uses, data.pictures)
+        X = data.X.assign(**{name: data.table.numbers(name) for name in data.roles.scores})
+        with in_terms_of(data.table):
+            found = demur.estimate_noise(X, data.y, **arguments, **fit.arguments)
+        return _Noise(found, "columns", f"The noise was estimated from the columns {listed(X.columns)}.")
+    if estimate_from == "columns":
+        raise InputError("No column is left to estimate the noise from. Ignore fewer, or estimate from scores.")
+    if scores is None or (scores.ndim == 1 and len(data.classes) > 2):
+        raise InputError(
+            "There is nothing to estimate the noise from. Add feature columns or a --score for each class, or "
+            "give --audit DIR or a --flip-rate LABEL=RATE for each class."
+        )
+    if scores.ndim == 1 and positive == data.classes[0]:
+        scores = of_other_class(scores)
+    with in_terms_of(data.table):
+        found = demur.estimate_noise_from_scores(
+            scores, data.y, **arguments, confidence=fit.confidence, random_state=fit.seed
+        )
+    origin = (
+        "The noise was estimated from the model's own scores, which takes its surest answers to be right and can "
+        "flatter it."
+    )
+    return _Noise(found, "scores", origin)
+
+
+def _summaries(judged: Evaluation, compared: Comparison | None, noise: _Noise) -> list[Summary]:
+    summary = judged._summary()
+    footing, *notes = summary.notes
+    if len(judged.classes) > _MOST_CLASSES_SHOWN:
+        notes.append(f"--json has all {len(judged.classes):,} classes.")
+    if "precision" not in judged.measures:
+        notes.append("Name a --positive class to get its precision, recall and F1 among the measures.")
+    tables = [table.head(_MOST_CLASSES_SHOWN) for table in summary.tables]
+    summary = replace(summary, tables=tables, notes=[f"{noise.origin} {footing}", *notes])
+    if compared is None:
+        return [summary]
+    difference = compared._summary()
+    return [
+        summary,
+        replace(difference, tables=difference.tables[:1], notes=["A is --prediction, and B is --against."]),
+    ]
+
+
+def _json(judged: Evaluation, compared: Comparison | None, noise: _Noise) -> dict[str, Any]:
+    from demur.cli.outputs import basis_json, measures_json
+
+    confusion = judged.confusion
+    prior = judged.class_prior
+    return {
+        **basis_json(judged, noise.source, noise.found.flip_rates),
+        "rests_on": f"{judged.footing} {noise.origin}",
+        "positive": judged.pos_label,
+        "average": judged.average,
+        "class_prior": None if prior is None else dict(zip(judged.classes.tolist(), prior.tolist(), strict=True)),
+        "false_positive_rate": judged.false_positive_rate,
+        **measures_json(judged.measures),
+        "by_class": {label: measures_json(measures) for label, measures in judged.by_class.items()},
+        "confusion": {
+            "counts": confusion.counts.tolist(),
+            "uncorrected": confusion.uncorrected.tolist(),
+            "other": confusion.other.tolist(),
+        },
+        "difference": None if compared is None else measures_json(compared.measures),
+    }

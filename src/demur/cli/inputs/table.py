@@ -1,0 +1,228 @@
+"""A table whose columns have been given their parts, as X, y and the other per-row arguments of the library."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from demur._core.cells.spellings import trimmed_texts
+from demur._core.cells.vectors import grouped
+from demur._core.errors import Argument, InputError, MessagePart, Position, listed, reworded
+from demur._core.rows import FileRows
+from demur._core.votes import Votes, table_of
+from demur.audit.scores import SwappedScoresError
+from demur.cli.console import log, note, warn
+from demur.cli.inputs.classes import MOST_COLUMNS_NAMED, answers_in, classes_in, classes_of, row_of
+from demur.cli.inputs.pictures import PictureFolders, are_pictures, picture_folders, with_located_pictures
+from demur.cli.inputs.votes import as_exported, read_votes, with_column
+from demur.cli.options import FileOptions, Roles
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.estimate_holder import combined_labels
+from demur.tables.picture_files import LABEL, read_picture_folder
+from demur.tables.reading import read_tables
+from demur.tables.table import Table
+from demur.workspace.state import Source
+
+IGNORED = "ignored"
+_KINDS_IN_WORDS = {"number": "numbers", "category": "categories", "date": "dates", "text": "text", "empty": "empty"}
+_OPTIONS = {
+    "class_prior": "--class-prior",
+    "embed": "--embed",
+    "false_positive_rate": "--false-positive-rate",
+    "noise": "--audit",
+    "pos_label": "--positive",
+    "reject_cost": "--reject-cost",
+    "sample_weight": "--weight",
+    "trusted_labels": "--trusted",
+}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LabelledTable:
+    """`y` has a class's name for each row, or None. With `votes`, it has none until `with_labels_of` an estimate."""
+
+    table: Table
+    roles: Roles
+    uses: Mapping[str, str]
+    pictures: PictureFolders
+    classes: list[str]
+    y: np.ndarray
+    votes: Votes | None
+    ids: np.ndarray | None
+
+    @cached_property
+    def features(self) -> list[str]:
+        return features_of(self.table, self.uses)
+
+    @property
+    def X(self) -> pd.DataFrame:
+        return self.table.frame[self.features]
+
+    @property
+    def per_row(self) -> dict[str, Any]:
+        """The other per-row arguments that the options name, under the library's names."""
+        table = self.table
+        roles = self.roles
+        arguments = {}
+        if roles.group is not None:
+            arguments["groups"] = trimmed_texts(table.cells_of(roles.group))
+        if roles.by is not None:
+            arguments["by"] = trimmed_texts(table.cells_of(roles.by))
+        if roles.weight is not None:
+            arguments["sample_weight"] = table.numbers(roles.weight)
+        if roles.true_labels is not None:
+            arguments["true_labels"] = answers_in(table, roles.true_labels, self.classes)
+        return arguments
+
+    @cached_property
+    def source(self) -> Source:
+        """The table as an audit folder and a page describe it."""
+        return replace(source_of(self.table, self.roles, self.uses), picture_folders=self.pictures)
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """What a page shows of each row."""
+        shown = [name for name, use in self.uses.items() if use != "label"]
+        return with_located_pictures(self.table, shown, self.pictures)
+
+    def with_labels_of(self, found: NoiseEstimate) -> Self:
+        """With the labels that this estimate made of the votes. It has taken in any checked labels."""
+        assert self.roles.label is not None
+        with in_terms_of(self.table):
+            y = combined_labels(self.votes, found)
+        table = with_column(self.table, self.roles.label, y)
+        return replace(self, table=table, y=y, roles=replace(self.roles, true_labels=None))
+
+
+def read_labelled(
+    files: Sequence[Path],
+    roles: Roles,
+    reading: FileOptions,
+    *,
+    not_for_votes: Mapping[str, object],
+    classes: list[str] | None = None,
+    needs_features: bool = True,
+) -> LabelledTable:
+    """`not_for_votes` has the command's options that take one label a row. `classes` are an audit's, if any."""
+    if roles.label is None and are_pictures(files):
+        roles = replace(roles, label=LABEL)
+    roles.check_votes(not_for_votes)
+    if roles.label is None and len(files) < 2 and not roles.votes:
+        raise InputError("Name the column of labels (--label COL), or give one file for each class.")
+    table = read_files(files, roles, reading, needs_features=needs_features)
+    table, roles = as_exported(table, roles, takes_votes=not any(not_for_votes.values()))
+    uses = uses_of(table, roles)
+    votes = None
+    if roles.has_votes:
+        with in_terms_of(table):
+            table, roles, votes = read_votes(table, roles)
+        uses = uses_of(table, roles)
+        classes = table_of(votes).classes.tolist()
+        y = np.full(len(table.frame), None)
+    elif classes is not None and roles.label is not None:
+        y = classes_in(table, roles.label, classes, wanted="one of the audit's classes")
+    else:
+        y, notices = table.labels(roles.label)
+        classes = classes_of(table, roles.label, y)
+        table = replace(table, notices=[*table.notices, *notices])
+    return LabelledTable(
+        table=table,
+        roles=roles,
+        uses=uses,
+        pictures=picture_folders(table, files[: len(table.file_rows)]),  # items count as rows of the first file
+        classes=classes,
+        y=y,
+        votes=votes,
+        ids=None if roles.id is None else ids_in(table, roles.id),
+    )
+
+
+def read_files(files: Sequence[Path], roles: Roles, reading: FileOptions, *, needs_features: bool = True) -> Table:
+    """Where the features are not needed, they stay as they were written, so that nothing in them can be refused."""
+    log.info("Reading %s", ", ".join(map(str, files)))
+    if are_pictures(files):
+        return read_picture_folder(files[0])
+    kinds: Any = None if needs_features else {}
+    if roles.has_own_scores:
+        kinds = dict.fromkeys(roles.scores, "number")
+    return read_tables(files, expect=roles.columns, ignore=roles.ignore, kinds=kinds, **reading.arguments)
+
+
+def uses_of(table: Table, roles: Roles) -> dict[str, str]:
+    """What becomes of each column: the option that names it, IGNORED, or its kind as a feature."""
+    options: dict[str, str] = {}
+    for option, name in roles.named:
+        column = table.column(name)
+        if column in options and {options[column], option} != {"group", "by"}:
+            raise InputError(
+                f"The column {column!r} is given to two options, to --{options[column]} and to --{option}. Choose one."
+            )
+        options[column] = option
+    ignored = set(table.readings if roles.has_own_scores else map(table.column, roles.ignore))
+    return {
+        name: options.get(name, IGNORED if name in ignored else reading.kind)
+        for name, reading in table.readings.items()
+    }
+
+
+def features_of(table: Table, uses: Mapping[str, str]) -> list[str]:
+    return [name for name, reading in table.readings.items() if uses[name] == reading.kind != "empty"]
+
+
+def source_of(table: Table, roles: Roles, uses: Mapping[str, str]) -> Source:
+    return Source.of(table.file_rows, None if roles.label is None else table.column(roles.label), uses, table.notices)
+
+
+def ids_in(table: Table, name: str) -> np.ndarray:
+    """The cells of a column that must name each row once."""
+    ids = trimmed_texts(table.cells_of(name))
+    where = f"{table.name}: The column {table.column(name)!r}"
+    if (is_empty := pd.isna(ids)).any():
+        raise InputError(f"{where} is empty in row {row_of(table, is_empty)}. --id needs a value in each.")
+    if (is_repeat := pd.Index(ids).duplicated()).any():
+        raise InputError(
+            f"{where} repeats {listed(ids[is_repeat][:1])} in row {row_of(table, is_repeat)}. --id needs a column that "
+            "differs in every row. For rows that belong together, use --group."
+        )
+    return ids
+
+
+def tell_columns(table: Table, uses: Mapping[str, str], pictures: PictureFolders) -> None:
+    """Say how the features were read and which columns are not used, and show the table's warnings."""
+    columns: dict[str, Collection[str]] = {
+        f"Read as {words}": grouped([name for name, use in uses.items() if use == kind and name not in pictures])
+        for kind, words in _KINDS_IN_WORDS.items()
+    }
+    columns["Read as pictures"] = list(pictures)
+    columns["Not used"] = [name for name, use in uses.items() if use == IGNORED]
+    for what, names in columns.items():
+        if names:
+            note(f"{what}: {listed(names, MOST_COLUMNS_NAMED)}")
+    warn(table.notices)
+
+
+def no_features(table: Table, advice: str = "Ignore fewer.") -> InputError:
+    return InputError(f"{table.name} has no column left as a feature. {advice}")
+
+
+@contextmanager
+def in_terms_of(table: Table) -> Iterator[None]:
+    """Make the library's errors speak of the table, its rows and the options, as the user of a command does."""
+
+    def for_a_command(part: MessagePart) -> str:
+        if isinstance(part, Position):
+            return f"row {FileRows.of(table.file_rows).where(part.index)}"
+        return _OPTIONS.get(part.name, part.name) if isinstance(part, Argument) else part
+
+    try:
+        yield
+    except SwappedScoresError as error:
+        raise InputError(f"{table.name}: {error} Or end each column's name with its class, as in p_CLASS.") from error
+    except InputError as error:
+        message = str(reworded(error, for_a_command)).removeprefix(f"{table.name}: ")
+        raise InputError(f"{table.name}: {message}") from error
