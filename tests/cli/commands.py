@@ -2,6 +2,8 @@
 
 import csv
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,13 @@ def refused(*arguments):
     result = run(*arguments, status=2)
     assert (result.stdout, result.stderr.count("Error: "), snapshot()) == ("", 1, before)
     return result.stderr.splitlines()[-1]
+
+
+def in_a_new_process(*arguments):
+    """What the command prints, and the modules that it imports."""
+    command = [sys.executable, "-X", "importtime", "-m", "demur", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    return done.stdout, {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
 
 def snapshot():

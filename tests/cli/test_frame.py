@@ -1,9 +1,8 @@
 import json
-import subprocess
-import sys
+import re
 
 import pytest
-from cli.commands import SCORED, refused, run, table
+from cli.commands import SCORED, codes, in_a_new_process, refused, run, table
 
 
 @pytest.fixture(autouse=True)
@@ -11,15 +10,46 @@ def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_help_loads_no_scientific_library():
-    shown = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "demur", "--help"], capture_output=True, text=True
-    )
-    loaded = {line.rpartition("|")[2].strip() for line in shown.stderr.splitlines()}
-    assert shown.returncode == 0
-    assert all(name in shown.stdout for name in ("demo", "audit", "verify"))
+@pytest.mark.parametrize(("command", "words"), [((), ("demo", "audit", "verify")), (("train",), ("--id", "--sheet"))])
+def test_help_loads_no_scientific_library(command, words):
+    shown, loaded = in_a_new_process(*command, "--help")
+    assert all(word in shown for word in words)
     assert "typer" in loaded
     assert not loaded & {"numpy", "pandas", "scipy", "sklearn", "lightgbm", "matplotlib"}
+
+
+def test_a_near_miss_leads_to_the_option():
+    assert "--scores" in run("audit", "t.csv", "--score", "p", status=2).stderr.splitlines()[-1]
+    assert "--score" in run("evaluate", "t.csv", "--scores", "p", status=2).stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("audit", *SCORED),
+        (
+            "evaluate",
+            "--label",
+            "label",
+            "--prediction",
+            "truth",
+            "--flip-rate",
+            "fine=0.1",
+            "--flip-rate",
+            "schön=0.3",
+        ),
+        ("compare", "--a", "label", "--b", "truth"),
+    ],
+)
+def test_json_has_each_warning_that_is_shown_and_none_of_an_earlier_command(words, tmp_path):
+    data = table(300)
+    (tmp_path / "t-evaluation.html").mkdir()  # so that no page can be written there
+    data.assign(label=data["label"].mask(data.index < 9, data["label"].str.upper())).to_csv("t.csv", index=False)
+    shown = run(*words, "t.csv", "--json")
+    assert "label_spellings" in codes(json.loads(shown.stdout))
+    assert sorted(codes(json.loads(shown.stdout))) == sorted(re.findall(r"^Warning \((\w+)\)", shown.stderr, re.M))
+    data.to_csv("u.csv", index=False)
+    assert "label_spellings" not in codes(json.loads(run(*words, "u.csv", "--json").stdout))
 
 
 def test_users_text_is_neither_markup_nor_escapes():

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from cli.commands import read, refused, run, table
+from cli.commands import in_a_new_process, read, refused, run, table
 
 import demur
 from demur.classifiers.table_model import prediction_rows
@@ -46,6 +46,14 @@ def test_columns_go_by_name_and_chunks_change_nothing(model, monkeypatch):
     assert predicted(model, shuffled).equals(whole)
     in_python = demur.load(model).predict_proba(new)
     assert whole.iloc[:, 3:].to_numpy(float) == pytest.approx(in_python, abs=1e-6)
+
+
+def test_predicting_loads_nothing_for_pages(model):
+    rows(3, 1).to_csv("new.csv", index=False)
+    shown, loaded = in_a_new_process("predict", model, "new.csv", "--out", "p.csv")
+    assert "Wrote 3 rows" in shown
+    assert "pandas" in loaded
+    assert not loaded & {"matplotlib", "jinja2", "dask"}
 
 
 def test_unseen_categories_gaps_and_kept_columns(model):

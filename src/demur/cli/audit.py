@@ -196,6 +196,8 @@ def _estimate(data: LabelledTable, X: Any, estimator: _Estimator, fit: FitOption
 
 
 def _check_for_dask(files: list[Path], roles: Roles, reading: FileOptions, unfit: list[str]) -> None:
+    import demur.distributed  # noqa: F401 (says what to install, if Dask is missing)
+
     if roles.has_votes:
         raise InputError("Votes are combined in memory, and not on Dask. Name the files in place of their folder.")
     if unfit:
