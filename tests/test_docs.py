@@ -49,6 +49,7 @@ def write_named_files():
     pictures(true, [f"pets/{name}" for name in CLASSES[given]])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # a reader sees them, and goes on
 @each([page for page in PAGES if examples(read(page))])
 def test_the_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
