@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from simulated import gaussians
 from sklearn.linear_model import LogisticRegression
 
-from demur import InputError, NoiseAwareClassifier, RejectSVC
+from demur import InputError, NoiseAwareClassifier, RejectSVC, load, save
 from demur.classifiers.table_model import TableModel
 
 DATA = gaussians(200, 0, distance=2)
@@ -52,3 +52,13 @@ def test_an_svm_gives_a_score_and_takes_no_gaps():
 def test_what_cannot_read_a_table_is_refused(make, message):
     with pytest.raises(InputError, match=message):
         TableModel.of(make())
+
+
+def test_the_rule_of_a_loaded_model_changes_without_refitting(tmp_path):
+    classifier = NoiseAwareClassifier(noise=None, cv=2, random_state=0, n_jobs=1).fit(X, DATA.given)
+    save(TableModel.of(classifier), tmp_path / "model.demur")
+    model = load(tmp_path / "model.demur")
+    model.estimator.set_params(reject_cost=0.3)
+    _, abstained = classifier.set_params(reject_cost=0.3).predict(X, return_abstained=True)
+    assert abstained.any()
+    assert_array_equal(model.results(X)["abstained"], abstained)

@@ -1,19 +1,28 @@
-"""Programs written against a release keep working. Each file here holds the Python blocks of one page of its manual."""
+"""Programs written against the last release keep working. Each file here holds the Python of one page of its manual."""
 
 from pathlib import Path
 
 import pytest
 from manual import run_examples
+from shown_examples import examples
 
-import demur
-
-# The manual's own tests already run those of the current release.
-PROGRAMS = [
-    pytest.param(path, marks=[pytest.mark.further] if path.parent.name == f"v{demur.__version__}" else [])
-    for path in sorted(Path(__file__).parent.glob("v*/*.txt"))
-]
+DOCS = Path(__file__).parents[2] / "docs"
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::demur.DemurWarning")]
+
+
+def python_of(page):
+    found = examples(page.read_text(encoding="utf-8"))
+    return "\n".join(example.source for example in found if example.language == "python")
+
+
+# The manual's own tests run the programs that it still shows.
+STILL_SHOWN = [python_of(page).split() for page in DOCS.glob("*.md")]
+PROGRAMS = [
+    path
+    for path in sorted(Path(__file__).parent.glob("v*/*.txt"))
+    if path.read_text(encoding="utf-8").split() not in STILL_SHOWN
+]
 
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: f"{path.parent.name}-{path.stem}")
