@@ -42,8 +42,11 @@ _HINGE_TOLERANCE = 1e-7  # the relative fall of the objective at which L-BFGS st
 _C_GRID = (0.3, 3.0, 30.0)
 _GAMMA_GRID = (0.25, 1.0, 4.0)  # multiples of one over the features' total variance
 _TUNING_ROWS = 1_500  # bounds the time, since each pair is fitted in each fold
-_HELD_OUT_ONE_IN = 4  # rows, on which `KernelLogistic` is tuned
-_SCORER_LANDMARKS = 400  # bounds the time of its fit
+
+# The paper's scorer has a finer grid, since a rate is read from the very ends of its ranking.
+_SCORER_PAIRS = list(product((0.1, 1.0, 10.0, 100.0), (0.15, 0.5, 1.5)))  # C and gamma, for rows of length about 1
+_SCORER_LANDMARKS = 400  # bounds the time of a fit
+_HELD_OUT_ONE_IN = 4  # rows, on which a pair is chosen
 
 
 def choose_landmarks(X: Matrix, count: int, rng: np.random.Generator) -> Matrix:
@@ -121,10 +124,13 @@ class KernelLogistic(ClassifierMixin, BaseEstimator):
         self.classes_, given = np.unique(y, return_inverse=True)
         rows = WeightedRows(X=self._design(X), given=given, weight=checked_weights(sample_weight, len(given)))
         held_out = np.arange(len(given)) % _HELD_OUT_ONE_IN == 0
-        splits = [(np.flatnonzero(~held_out), np.flatnonzero(held_out))]
+        held_out[np.unique(given, return_index=True)[1]] = False  # so that training has both classes
+        folds = [(rows.take(~held_out), rows.take(held_out))] if held_out.any() else []
         seed = as_seed(self.random_state)
-        C, gamma = choose_c_and_gamma(rows, splits, loss="logistic", C="cv", gamma="cv", seed=seed, run=in_turn)
-        self.machine_ = fit_machine(rows, loss="logistic", C=C, gamma=gamma, landmarks=_SCORER_LANDMARKS, seed=seed)
+        C, gamma = _best_pair(_SCORER_PAIRS, folds, loss="logistic", seed=seed, run=in_turn)
+        self.machine_ = fit_machine(
+            rows, loss="logistic", C=C, gamma=gamma, landmarks=_SCORER_LANDMARKS, seed=seed, rough=True
+        )
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -170,7 +176,12 @@ def choose_c_and_gamma(
     pairs = list(product(c_values, gammas))
     if len(pairs) == 1:
         return pairs[0]
-    folds = _tuning_folds(rows, splits, seed)
+    return _best_pair(pairs, _tuning_folds(rows, splits, seed), loss=loss, seed=seed, run=run)
+
+
+def _best_pair(
+    pairs: list[tuple[float, float]], folds: list[tuple[WeightedRows, WeightedRows]], *, loss: str, seed: int, run: Map
+) -> tuple[float, float]:
 
     def held_out_loss(pair: tuple[float, float]) -> float:
         total = 0.0
