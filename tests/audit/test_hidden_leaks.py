@@ -1,19 +1,23 @@
 """Near-copies, votes and drift, each beside ordinary data that must pass."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from simulated import codes
+from sklearn.linear_model import LogisticRegression
 
 from demur import estimate_noise
 from demur._core.threads import thread_map
-from demur.audit.detectors.drift import drift_notices
-from demur.audit.detectors.leaks import find_leaks
-from demur.audit.detectors.near_copies import linked_rows, near_copies_left_apart
-from demur.scoring.features import as_table, row_hashes
-from demur.scoring.folds import Links
+from demur.audit import scores
+from demur.audit.detectors import Screening
+from demur.audit.detectors.drift import find_drift
+from demur.audit.detectors.leaks import leaking_columns
+from demur.audit.detectors.near_copies import find_copies
+from demur.scoring.features import as_table
 
 RNG = np.random.default_rng(0)
 ROWS = 1_200
@@ -44,9 +48,18 @@ ORDINARY = {
 }
 
 
+def copies_in(features, labels, **options):
+    found = find_copies(Screening(table=as_table(features), given=labels, classes=np.arange(2), **options))
+    return found.links, list(found.notices)
+
+
+def drift_in(frame, labels):
+    return list(find_drift(Screening(table=frame, given=labels, classes=np.arange(2))).notices)
+
+
 @pytest.mark.parametrize("form", COPIES)
 def test_near_copies_share_a_cluster_but_are_not_copies(form):
-    links, (notice,) = linked_rows(as_table(COPIES[form]), GIVEN[ITEM], None)
+    links, (notice,) = copies_in(COPIES[form], GIVEN[ITEM])
     assert np.mean(np.ptp(links.clusters.reshape(-1, 3), axis=1) == 0) > 0.97
     assert links.clusters.max() > 380
     assert links.copies.max() == ROWS - 1
@@ -56,26 +69,40 @@ def test_near_copies_share_a_cluster_but_are_not_copies(form):
 @pytest.mark.parametrize("form", ORDINARY)
 def test_ordinary_rows_are_left_alone(form):
     features, labels = ORDINARY[form]
-    links, notices = linked_rows(as_table(features), labels, None)
+    links, notices = copies_in(features, labels)
     assert notices == []
     assert_array_equal(links.clusters, links.copies)
 
 
 def test_a_search_by_trees_finds_them_on_any_number_of_threads(monkeypatch):
     monkeypatch.setattr("demur.audit.detectors.near_copies._MOST_DISTANCES", 1e5)
-    alone, _ = linked_rows(as_table(JITTERED), GIVEN[ITEM], None)
+    alone, _ = copies_in(JITTERED, GIVEN[ITEM])
     with thread_map(3) as run:
-        together, _ = linked_rows(as_table(JITTERED), GIVEN[ITEM], None, run=run)
+        together, _ = copies_in(JITTERED, GIVEN[ITEM], run=run)
     assert_array_equal(together.clusters, alone.clusters)
     assert np.mean(np.ptp(alone.clusters.reshape(-1, 3), axis=1) == 0) > 0.97
 
 
 def test_a_sample_gets_a_warning_unless_its_groups_hold_the_copies():
-    table = as_table(JITTERED)
-    hashes = row_hashes(table)
-    (notice,) = near_copies_left_apart(table, GIVEN[ITEM], Links.find(hashes, None), ignored=[])
+    _, (notice,) = copies_in(JITTERED, GIVEN[ITEM], is_sample=True)
     assert "not kept in one fold" in notice.message
-    assert near_copies_left_apart(table, GIVEN[ITEM], Links.find(hashes, ITEM), ignored=[]) == []
+    assert copies_in(JITTERED, GIVEN[ITEM], is_sample=True, groups=ITEM)[1] == []
+
+
+def test_huge_numbers_and_empty_columns_hide_no_copies():
+    odd = np.column_stack([JITTERED, np.full(ROWS, np.nan), np.where(ITEM == 5, 1e300, 0), np.full(ROWS, np.inf)])
+    links, _ = copies_in(odd, GIVEN[ITEM])
+    assert np.mean(np.ptp(links.clusters.reshape(-1, 3), axis=1) == 0) > 0.97
+
+
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+def test_a_new_detector_gives_the_scored_rows_a_column(monkeypatch):
+    def find_doubt(screening):
+        return replace(screening, per_row={**screening.per_row, "doubt": 1 - screening.scores.max(axis=1)})
+
+    monkeypatch.setattr(scores, "DETECTORS", [*scores.DETECTORS, (find_doubt, "scores")])
+    found = estimate_noise(X[:200], GIVEN[:200], scorer=LogisticRegression(), random_state=0)
+    assert_array_equal(found._rows.extra["doubt"], 1 - found.scores.max(axis=1))
 
 
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")
@@ -92,7 +119,7 @@ MAJORITY = (VOTES.sum(axis=1) > 1).astype(int)
 
 
 def leaks_with(columns, labels, classes):
-    return find_leaks(FRAME.join(pd.DataFrame(columns)), labels, np.array(classes))
+    return leaking_columns(FRAME.join(pd.DataFrame(columns)), labels, np.array(classes))
 
 
 @pytest.mark.parametrize("values", [["no", "yes"], ["NO ", "Yes"], [0, 1], [2, 1], ["b", "a"]])
@@ -123,13 +150,13 @@ ORIGINS = {
 @pytest.mark.parametrize("name", ORIGINS)
 @pytest.mark.parametrize("labels", [np.where(ROW < 840, TRUE, 0), TRUE ^ (ROW >= 960)], ids=["stops", "flips"])
 def test_drift_is_named(name, labels):
-    (notice,) = drift_notices(FRAME.assign(**{name: ORIGINS[name]}), labels, np.arange(2))
+    (notice,) = drift_in(FRAME.assign(**{name: ORIGINS[name]}), labels)
     assert f"'{name}'" in notice.message
 
 
 def test_seasons_and_honest_categories_are_no_drift():
     true = (SQUARE[:, 0] < 0.5 + 0.45 * np.sin(ROW / 100)).astype(int)
     seasonal = FRAME.assign(x0=X[:, 5] + 2 * true, x5=0, day=ORIGINS["day"])
-    assert drift_notices(seasonal, true ^ (SQUARE[:, 1] < 0.1), np.arange(2)) == []
+    assert drift_in(seasonal, true ^ (SQUARE[:, 1] < 0.1)) == []
     colours = FRAME.assign(colour=np.array(list("rgb"))[LATTICE[:, 0]])
-    assert drift_notices(colours, TRUE * (LATTICE[:, 0] > 0), np.arange(2)) == []
+    assert drift_in(colours, TRUE * (LATTICE[:, 0] > 0)) == []

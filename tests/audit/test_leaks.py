@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from demur.audit.detectors.leaks import find_leaks, without_leaks
+from demur.audit.detectors.leaks import leaking_columns, without_leaks
 
 ROWS = 1_000
 ROW = np.arange(ROWS)
@@ -21,7 +21,7 @@ BY_GROUP = (RNG.random(100) < 0.3).astype(int)[GROUP]
 def leak_of(column, labels):
     """The code that the column earns beside an honest one, which keeps rows from being copies."""
     honest = np.random.default_rng(1).normal(size=len(labels))
-    leaks = find_leaks(pd.DataFrame({"honest": honest, "suspect": column}), labels, np.arange(labels.max() + 1))
+    leaks = leaking_columns(pd.DataFrame({"honest": honest, "suspect": column}), labels, np.arange(labels.max() + 1))
     assert list(leaks.values()) in ([], [["suspect"]])
     return next(iter(leaks), None)
 
@@ -121,8 +121,8 @@ def test_too_few_rows_show_nothing():
 
 def test_copies_of_rows_are_no_groups():
     copies = pd.DataFrame({"size": NOISE[GROUP], "shop": names(GROUP), "id": ROW})
-    assert find_leaks(copies, BY_GROUP, np.arange(2)) == {"id_column": ["id"]}
-    assert find_leaks(copies.assign(size=NOISE), BY_GROUP, np.arange(2)) == {
+    assert leaking_columns(copies, BY_GROUP, np.arange(2)) == {"id_column": ["id"]}
+    assert leaking_columns(copies.assign(size=NOISE), BY_GROUP, np.arange(2)) == {
         "id_column": ["id"],
         "group_column": ["shop"],
     }

@@ -38,7 +38,7 @@ def true_cost(model, share=0.5, costs=(1, 1)):
     return total
 
 
-@pytest.mark.filterwarnings("ignore:The least populated class")
+@pytest.mark.filterwarnings("ignore:These splits put groups or duplicate rows")  # as the checks of weights do
 @pytest.mark.parametrize(
     "model",
     [
@@ -102,11 +102,12 @@ def test_a_score_on_the_threshold_abstains():
 @pytest.mark.parametrize("options", [{}, {"threshold": 0.4}, {"reject_cost": 0.5}])
 def test_the_paths_costs_are_those_of_a_grid_search(options):
     X, y = gaussians(3, 150, 4, share=0.4, rates=(0.1, 0.3))
-    model = RejectSVC(noise=NOISE, error_costs={0: 1, 1: 0.8}, cv=3, fit_intercept=False, **options).fit(X, y)
+    cv = StratifiedKFold(3)
+    model = RejectSVC(noise=NOISE, error_costs={0: 1, 1: 0.8}, cv=cv, fit_intercept=False, **options).fit(X, y)
     found = model.path_
     grid = [{"alpha": [found.alphas[k]], "threshold": [found.thresholds[k]]} for k in (2, 5, -1)]
     scorer = cost_scorer(reject_cost=model.reject_cost, noise=NOISE, error_costs=model.error_costs)
-    scores = GridSearchCV(model, grid, scoring=scorer, cv=StratifiedKFold(3)).fit(X, y).cv_results_["mean_test_score"]
+    scores = GridSearchCV(model, grid, scoring=scorer, cv=cv).fit(X, y).cv_results_["mean_test_score"]
     assert -scores == pytest.approx(found.costs[[2, 5, -1]])
     is_usual = abs(found.thresholds - 0.5) < 0.01 if not options else slice(None)  # another must gain clearly
     assert found.costs[found.alphas == model.alpha_] <= found.costs[is_usual].min() + 1e-9
@@ -128,12 +129,36 @@ def test_sparse_input_threads_and_split_generators_change_nothing():
     assert other.coef_ == pytest.approx(dense.coef_)
 
 
-def test_groups_keep_copies_of_a_row_in_one_fold():
+@pytest.mark.filterwarnings("ignore:.*look like near-copies")
+@pytest.mark.parametrize(("jitter", "grouped"), [(0, False), (0.01, False), (0.7, True)])
+def test_copies_near_copies_and_groups_stay_in_one_fold(jitter, grouped):
     rng = np.random.default_rng(5)
-    groups = np.tile(np.arange(30), 3)
-    X, y = rng.normal(size=(30, 60))[groups], groups % 2
-    model = RejectSVC(alpha=0.01, cv=3, random_state=0)
-    assert model.fit(X, y).path_.costs[0] < 0.1 < 0.2 < model.fit(X, y, groups=groups).path_.costs[0]
+    item = np.tile(np.arange(40), 3)
+    X, y = rng.normal(size=(40, 60))[item] + rng.normal(0, jitter, (120, 60)), item % 2
+    model = RejectSVC(alpha=0.01, cv=3, random_state=0).fit(X, y, groups=item if grouped else None)
+    assert model.path_.costs[0] > 0.2  # the labels are noise, and only a leak would beat abstaining
+
+
+def test_the_folds_follow_the_seed_and_not_the_order_of_the_rows():
+    X, y = gaussians(0, 100)
+    order = np.argsort(X[:, 0])
+
+    def cost(rows, seed):
+        return RejectSVC(alpha=0.01, random_state=seed).fit(X[rows], y[rows]).path_.costs[0]
+
+    assert cost(order, None) == pytest.approx(cost(slice(None), None))
+    assert len({cost(order, seed) for seed in range(4)}) > 1
+
+
+def test_every_fold_sees_each_value_of_a_few_discrete_ones():
+    y = np.arange(30) % 2
+    assert RejectSVC().fit(y[:, None], y).score([[0], [1]], [0, 1]) == 1
+
+
+def test_splits_need_not_test_every_row():
+    X, y = gaussians(0, 100)
+    model = RejectSVC(alpha=0.01, threshold="cv", cv=[(np.arange(70), np.arange(70, 90))]).fit(X, y)
+    assert model.path_.abstention_rates[0] * 20 == pytest.approx(round(model.path_.abstention_rates[0] * 20))
 
 
 def test_a_supervised_dictionary_never_sees_held_out_labels():
@@ -250,7 +275,7 @@ def test_bad_data(X, y, message):
 @pytest.mark.parametrize("options", [{}, FIXED, {"alpha": 0.01, "reject_cost": 0.5}], ids=str)
 @pytest.mark.parametrize("noise", [None, NOISE, "estimate"], ids=["trusted", "known", "estimate"])
 def test_groups_of_the_wrong_length_are_refused_even_where_no_fold_needs_them(options, noise):
-    with pytest.raises(InputError, match="groups needs one value for each of 200 rows"):
+    with pytest.raises(InputError, match="groups must hold one value for each of the 200 rows"):
         RejectSVC(noise=noise, **options).fit(*gaussians(0, 200), groups=[1, 2, 3])
 
 

@@ -1,7 +1,7 @@
 """Out-of-fold scores, learned from the features or brought by the user, with the guards that keep them honest."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -9,74 +9,25 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 from scipy.stats import rankdata
 
-from demur._core.cells.parsing import Reading
 from demur._core.errors import InputError, Notice, Position, listed
 from demur._core.labels import by_class_names
 from demur._core.rows import Block
 from demur._core.threads import Map
 from demur._core.validation import NOT_NUMBERS
-from demur.audit.detectors.drift import drift_notices
-from demur.audit.detectors.leaks import find_leaks, without_leaks
-from demur.audit.detectors.near_copies import linked_rows
+from demur.audit.detectors import Detector, Screening
+from demur.audit.detectors.drift import find_drift
+from demur.audit.detectors.leaks import find_leaks
+from demur.audit.detectors.near_copies import find_copies
 from demur.audit.labelled import Labelled
-from demur.pretrained.vectors import comparable, plain_table, rows_without_evidence, with_table
+from demur.pretrained.vectors import rows_without_evidence
 from demur.scoring.blend import Blend
 from demur.scoring.crossfit import CrossFit, Learner, cross_fit
 from demur.scoring.features import as_table
 from demur.scoring.table_reading import training_table
 
+Stage = Literal["table", "scores"]  # before the rows are scored, or after
 
-def score_table(
-    X: Any, labels: Labelled, learner: Learner, cv: Any, run: Map, *, raw: bool
-) -> tuple[CrossFit, Block, list[Notice]]:
-    """With `raw`, the learner gets X exactly as it came, since a user's pipeline may rely on every column."""
-    count = len(labels.given)
-    screened = screened_table(X, labels.given, labels.classes, raw=raw)
-    table = screened.table
-    links, about_copies = linked_rows(
-        comparable(table), labels.given, labels.groups, run=run, ignored=screened.suspects
-    )
-    fitted = cross_fit(learner, X if raw else table, labels.given, weight=labels.weight, links=links, cv=cv, run=run)
-    if isinstance(fitted.model, Blend):
-        fitted = replace(fitted, model=fitted.model.remembering(screened.readings))
-    unseen = rows_without_evidence(table)
-    if len(unseen):
-        fitted.scores[unseen] = np.average(fitted.scores, axis=0, weights=labels.weight)
-
-    rows = Block(position=np.arange(count), given=labels.given, scores=fitted.scores, weight=labels.weight)
-    some_are_linked = links.clusters.max() + 1 < count
-    if some_are_linked:
-        rows = rows.attach(cluster=links.clusters)
-    return fitted, rows, [*screened.notices, *about_copies, *fitted.notices]
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Screened:
-    table: Any
-    readings: dict[str, Reading]  # how its strings were read
-    suspects: list[str]  # IDs and other labels, whether or not they were left out; they do not describe the items
-    notices: list[Notice]
-
-
-def screened_table(X: Any, given: np.ndarray, classes: np.ndarray, *, raw: bool) -> Screened:
-    """X as a table, with warnings. Unless `raw`, strings are parsed, and columns that surely leak are left out."""
-    table, readings, notices = (as_table(X), {}, []) if raw else training_table(X)
-    screened = screened_columns(plain_table(table), given, classes, may_drop=not raw)
-    table = with_table(table, screened.table)
-    return replace(screened, table=table, readings=readings, notices=[*notices, *screened.notices])
-
-
-def screened_columns(table: Any, given: np.ndarray, classes: np.ndarray, *, may_drop: bool) -> Screened:
-    """The same for a table whose columns already have their types."""
-    leaks = find_leaks(table, given, classes)
-    table, notices = without_leaks(table, leaks, may_drop=may_drop)
-    codes = ("id_column", "label_copy", "vote_columns", "other_labels")
-    suspects = [name for code in codes for name in leaks.get(code, [])]
-    notices += drift_notices(table, given, classes)
-    return Screened(table=table, readings={}, suspects=suspects, notices=notices)
-
-
-_ROWS_PER_STEP = 200_000  # the checks against the labels take every nth row, and so at most this many
+_MOST_ROWS_CHECKED = 200_000  # of a user's scores, against the labels
 
 # How far a row's sum may be from 1. Scores rounded to two decimals are each off by up to 0.005, and such errors grow
 # with the root of their number. The fixed part lets a sum of 0.99 or 1.01 pass whatever the classes.
@@ -92,6 +43,43 @@ _EMPTY_CLASS = 1e-9  # a divisor for a class with no row in the sample
 # deviations of a Poisson count. The share leaves room for scores that are held out and merely too modest.
 _IN_SAMPLE_SHARE = 0.4
 _IN_SAMPLE_DEVIATIONS = 2
+
+
+def score_table(
+    X: Any, labels: Labelled, learner: Learner, cv: Any, run: Map, *, raw: bool
+) -> tuple[CrossFit, Block, list[Notice]]:
+    """With `raw`, the learner gets X exactly as it came, since a user's pipeline may rely on every column."""
+    found = screen_table(X, labels.given, labels.classes, groups=labels.groups, raw=raw, run=run)
+    features = X if raw else found.table
+    fitted = cross_fit(learner, features, labels.given, weight=labels.weight, links=found.links, cv=cv, run=run)
+    if isinstance(fitted.model, Blend):
+        fitted = replace(fitted, model=fitted.model.remembering(found.readings))
+    unseen = rows_without_evidence(found.table)
+    if len(unseen):
+        fitted.scores[unseen] = np.average(fitted.scores, axis=0, weights=labels.weight)
+
+    found = screen(replace(found, scores=fitted.scores), "scores")
+    rows = Block(position=np.arange(len(labels.given)), given=labels.given, scores=fitted.scores, weight=labels.weight)
+    return fitted, rows.attach(**found.per_row), [*found.notices, *fitted.notices]
+
+
+def screen_table(X: Any, given: np.ndarray, classes: np.ndarray, *, raw: bool, **options: Any) -> Screening:
+    """Unless `raw`, strings are parsed, and columns that surely leak are left out. The options are a `Screening`'s."""
+    table, readings, notices = (as_table(X), {}, []) if raw else training_table(X)
+    screening = Screening(table=table, given=given, classes=classes, readings=readings, may_drop=not raw, **options)
+    return screen(screening.noting(*notices), "table")
+
+
+def screened_table(X: Any, given: np.ndarray, classes: np.ndarray, *, raw: bool) -> Screening:
+    found = screen_table(X, given, classes, raw=raw, is_sample=True)
+    return replace(found, notices=tuple(notice for notice in found.notices if notice.code != "near_copies"))
+
+
+def screen(screening: Screening, stage: Stage) -> Screening:
+    for detector, its_stage in DETECTORS:
+        if its_stage == stage:
+            screening = detector(screening)
+    return screening
 
 
 class SwappedScoresError(InputError):
@@ -117,12 +105,14 @@ def read_scores(scores: Any, classes: np.ndarray, given: np.ndarray) -> tuple[np
         are_probabilities = True
         values = _normalised(values)
 
-    rows = np.arange(0, len(given), 1 + len(given) // _ROWS_PER_STEP)
+    rows = np.arange(0, len(given), 1 + len(given) // _MOST_ROWS_CHECKED)
     rows = rows[given[rows] >= 0]
     sample = values if len(rows) == len(values) else values[rows]
     _check_order(sample, given[rows], classes)
-    notices = _in_sample_notices(sample, given[rows]) if are_probabilities else []
-    return values, notices
+    if not are_probabilities:
+        return values, []
+    found = screen(Screening(table=None, given=given[rows], classes=classes, scores=sample), "scores")
+    return values, list(found.notices)
 
 
 def _as_array(scores: Any, classes: np.ndarray) -> np.ndarray:
@@ -197,20 +187,32 @@ def _by_label(given: np.ndarray, classes: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(given)), (given, np.arange(len(given)))), shape=(classes, len(given)))
 
 
-def _in_sample_notices(scores: np.ndarray, given: np.ndarray) -> list[Notice]:
+def find_in_sample_scores(screening: Screening) -> Screening:
     """A model that saw the labels agrees with them far more often than its own probabilities claim."""
+    if screening.table is not None:  # demur made these scores, out of fold
+        return screening
+    scores, given = screening.scores, screening.given
     doubt = 1 - scores.max(axis=1)
     missed = scores.argmax(axis=1) != given
     surer_half = doubt <= np.median(doubt)
     if not _misses_too_few(missed, doubt) and not _misses_too_few(missed[surer_half], doubt[surer_half]):
-        return []
+        return screening
     message = (
         "The scores look in-sample: they agree with the labels far more often than they claim to. A model that has "
         "seen the labels hides their mistakes. Use scores from cross_val_predict or from held-out rows."
     )
-    return [Notice("scores_in_sample", message)]
+    return screening.noting(Notice("scores_in_sample", message))
 
 
 def _misses_too_few(missed: np.ndarray, doubt: np.ndarray) -> bool:
     expected = doubt.sum()
     return bool(missed.sum() < _IN_SAMPLE_SHARE * expected - _IN_SAMPLE_DEVIATIONS * np.sqrt(expected))
+
+
+# In order, since each sees what those before it left out or found.
+DETECTORS: list[tuple[Detector, Stage]] = [
+    (find_leaks, "table"),
+    (find_drift, "table"),
+    (find_copies, "table"),
+    (find_in_sample_scores, "scores"),
+]

@@ -74,16 +74,18 @@ def is_common(repeats: np.ndarray, rows: int) -> np.ndarray:
     return repeats > max(_MOST_COPIES, rows / _MOST_COPIES_AS_ONE_IN)
 
 
-def make_splits(cv: Any, X: Any, given: np.ndarray, links: Links, seed: int) -> tuple[list[Split], list[Notice]]:
-    """Training and test positions, such that each row is tested once and no cluster is on both sides."""
+def make_splits(
+    cv: Any, X: Any, given: np.ndarray, links: Links, seed: int, *, tests_each_row: bool = True
+) -> tuple[list[Split], list[Notice]]:
+    """Training and test positions with no cluster on both sides. Splits that only tune need not test each row once."""
     if cv is None or isinstance(cv, Integral):
         fold = _stratified_folds(_DEFAULT_FOLDS if cv is None else int(cv), given, links, seed)
         return splits_of(fold, fold.max() + 1), []
     positions = np.arange(len(given))
     with refusing("cv must be a number of folds, a splitter or a list of splits", (ValueError, TypeError, IndexError)):
         splits = [(positions[train], positions[test]) for train, test in check_cv(cv).split(X, given, links.groups)]
-    tested = [np.ravel(test) for _, test in splits]
-    if not splits or (np.bincount(np.concatenate(tested), minlength=len(given)) != 1).any():
+    tested = np.concatenate([positions[:0], *(np.ravel(test) for _, test in splits)])
+    if tests_each_row and (np.bincount(tested, minlength=len(given)) != 1).any():
         raise InputError("cv must put each row in exactly one test set, as KFold does, so that each gets one score.")
 
     apart = [(train[~np.isin(links.clusters[train], links.clusters[test])], test) for train, test in splits]

@@ -1,1 +1,51 @@
-"""Signs in a table that make its labels look better or worse than they are."""
+"""Signs in a table or its scores that make the labels look better than they are.
+
+A detector takes a `Screening`, and returns it with what it found. To add one, list it in `audit.scores.DETECTORS`, and
+count its hits and false alarms in `benchmarks/detectors.py`.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from demur._core.cells.parsing import Reading
+from demur._core.errors import Notice
+from demur._core.threads import Map, in_turn
+from demur.scoring.folds import Links
+
+_NO_LINKS = Links.find(np.empty(0), None)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Screening:
+    """Rows under examination, and what has been found in them so far."""
+
+    table: Any  # None if the user brought only scores
+    given: np.ndarray  # indexes `classes`, and is negative where there is no label
+    classes: np.ndarray
+    scores: np.ndarray = field(default_factory=lambda: np.empty(0))  # (rows, classes), once the rows are scored
+    groups: np.ndarray | None = None
+    readings: dict[str, Reading] = field(default_factory=dict)  # how the table's strings were read
+    may_drop: bool = True  # whether columns may be taken out of `table`
+    is_sample: bool = False  # of a table on Dask, whose rows cannot all be searched
+    run: Map = in_turn
+
+    notices: tuple[Notice, ...] = ()
+    suspects: tuple[str, ...] = ()  # IDs and other labels, left out or not; they do not describe the items
+    links: Links = _NO_LINKS
+    per_row: Mapping[str, np.ndarray] = field(default_factory=dict)  # these go with the scored rows, in `Block.extra`
+
+    def noting(self, *notices: Notice) -> Self:
+        return replace(self, notices=(*self.notices, *notices))
+
+
+Detector = Callable[[Screening], Screening]
+
+
+def has_word(name: str, words: str) -> bool:
+    """Whether a column's name has a word that matches this pattern, be it in snake case or camel case."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    return re.search(rf"(?<![a-z])(?:{words})(?![a-z])", spaced) is not None

@@ -5,19 +5,22 @@ of, the label should be that class about as often in one stretch of the column a
 shares change, as with the seasons, it is: the stretch then has fewer such rows, and not other labels on them.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import compress
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.naive_bayes import MultinomialNB
 
 from demur._core.cells.kinds import Kind, as_numbers
 from demur._core.errors import Notice, listed
 from demur._core.rows import hashed_uniform
-from demur.audit.detectors.near_copies import ColumnView, kinds_of, word_sets
+from demur.audit.detectors import Screening, has_word
+from demur.audit.detectors.near_copies import by_columns, kinds_of, numbers_of, word_sets
+from demur.pretrained.vectors import plain_table
 from demur.scoring.features import spelled
 
 # These bound the time and the memory.
@@ -33,11 +36,12 @@ _MOST_CLASSES = 50
 _STEPS = 10  # a stretch of a date or counter is one or more of this many equal parts, side by side
 _IN_ORDER = 0.98  # of a counter's steps from row to row go one way
 _MOST_RUNS_PER_LEVEL = 2  # batches follow one another down the table
-_BATCH_NAME = re.compile(
-    r"(?<![a-z])(?:batch|source|annotator|label+er|rater|coder|worker|reviewer|vendor|site|wave|round|run|session|"
-    r"shift|version|export|file|date|day|week|month|quarter|year|period|time|timestamp|epoch)(?![a-z])"
+_BATCH_WORDS = (
+    "batch|source|annotator|label+er|rater|coder|worker|reviewer|vendor|site|wave|round|run|session|shift|version|"
+    "export|file|date|day|week|month|quarter|year|period|time|timestamp|epoch"
 )
 
+_FOLDS = KFold(3, shuffle=True, random_state=0)
 _RIDGE = 10.0  # in rows; it only keeps the regression well posed
 _WORD_PRIOR = 0.1  # added to each word's weight in each class, so that a word seen once says little
 _SURE_SHARE = 2 / 3  # the surest rows for a class number this part of those with its label
@@ -49,30 +53,31 @@ _LEAST_Z_OF_EACH = 3.0  # where every class must fall
 _LEAST_PRESENCE = 0.6  # the sure rows' share of the stretch, over their share of the rest
 
 
-def drift_notices(table: Any, given: np.ndarray, classes: np.ndarray) -> list[Notice]:
-    """A warning for each column along which the labels drift."""
-    if not isinstance(table, pd.DataFrame) or table.shape[1] < 2 or len(classes) > _MOST_CLASSES:
-        return []
+def find_drift(screening: Screening) -> Screening:
+    """Warn of each column along which the labels drift."""
+    table = plain_table(screening.table)
+    if not isinstance(table, pd.DataFrame) or table.shape[1] < 2 or len(screening.classes) > _MOST_CLASSES:
+        return screening
     size = np.clip(_MOST_CELLS / table.shape[1], _LEAST_ROWS, _MOST_ROWS)
-    rows = np.flatnonzero(given >= 0)
+    rows = np.flatnonzero(screening.given >= 0)
     rows = rows[hashed_uniform(rows, 0) * len(rows) <= size]
+    if len(rows) < 2 * _LEAST_SURE_ROWS:
+        return screening
     frame = table.iloc[rows]
     kinds = kinds_of(frame)
     suspects = sorted(_suspects(frame, kinds), key=lambda suspect: not suspect.marks_origin)[:_MOST_SUSPECTS]
-    if not suspects or len(rows) < 2 * _LEAST_SURE_ROWS:
-        return []
+    if not suspects:
+        return screening
 
-    is_class = given[rows, None] == np.arange(len(classes))
+    is_class = screening.given[rows, None] == np.arange(len(screening.classes))
     # Dates and batches often say the same as each other, so none of them is in any regression.
     origins = {suspect.name for suspect in suspects if suspect.marks_origin}
     blocks = _design_blocks(frame, {name: kind for name, kind in kinds.items() if name not in origins}, is_class)
-    notices = []
     for suspect in suspects:
-        others = [block for name, block in blocks.items() if name != suspect.name]
-        fall = _greatest_fall(suspect, _left_out_scores(np.hstack(others), is_class), is_class) if others else None
-        if fall is not None:
-            notices.append(_notice(suspect.name, fall, classes))
-    return notices
+        if others := [block for name, block in blocks.items() if name != suspect.name]:
+            scores = cross_val_predict(Ridge(_RIDGE), np.hstack(others, dtype=float), is_class * 1.0, cv=_FOLDS)
+            screening = screening.noting(*_greatest_fall(suspect, scores, is_class, screening.classes))
+    return screening
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -83,18 +88,10 @@ class _Suspect:
     marks_origin: bool  # its type, name or order says that it tells when or by whom a row was made
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Fall:
-    label: int
-    inside: float  # the share of the sure rows that have the label, in the stretch
-    outside: float
-
-
 def _suspects(frame: pd.DataFrame, kinds: dict[str, Kind]) -> Iterator[_Suspect]:
-    numbers = [name for name, kind in kinds.items() if kind == "number"]
-    counters = _counters(frame[numbers])
+    counters = _counters(frame, {name: kind for name, kind in kinds.items() if kind == "number"})
     for name, kind in kinds.items():
-        is_named = _BATCH_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()) is not None
+        is_named = has_word(name, _BATCH_WORDS)
         if kind == "date" or name in counters or (kind == "number" and is_named):
             yield _in_steps(name, as_numbers(frame[name]))
         elif kind == "category":
@@ -107,16 +104,13 @@ def _suspects(frame: pd.DataFrame, kinds: dict[str, Kind]) -> Iterator[_Suspect]
                 yield _in_steps(name, pd.factorize(levels)[0] if is_in_runs else levels)
 
 
-def _counters(numbers: pd.DataFrame) -> set[str]:
+def _counters(frame: pd.DataFrame, numbers: dict[str, Kind]) -> set[str]:
     """The columns of whole numbers that rise, or fall, down the table."""
-    values = numbers.to_numpy()
-    if values.dtype.kind not in "iuf":
-        values = np.array([as_numbers(cells) for _, cells in numbers.items()]).reshape(numbers.shape[::-1]).T
-    values = np.nan_to_num(values.astype(float), posinf=0, neginf=0)
+    values = np.nan_to_num(numbers_of(frame, numbers))
     rises = (values[1:] > values[:-1]).sum(axis=0)
     falls = (values[1:] < values[:-1]).sum(axis=0)
     is_in_order = np.maximum(rises, falls) > _IN_ORDER * (rises + falls)
-    return set(numbers.columns[is_in_order & (values == np.floor(values)).all(axis=0)])
+    return set(compress(numbers, is_in_order & (values == np.floor(values)).all(axis=0)))
 
 
 def _in_steps(name: str, values: np.ndarray) -> _Suspect:
@@ -136,7 +130,7 @@ def _design_blocks(frame: pd.DataFrame, kinds: dict[str, Kind], is_class: np.nda
     blocks: dict[str | None, np.ndarray] = {}
     numbers = {name: kind for name, kind in kinds.items() if kind == "number"}
     if numbers:
-        points = ColumnView.fit(frame, numbers).points(frame)
+        points = by_columns(frame, numbers)(frame)
         blocks[None] = np.hstack([points, np.abs(points)])  # the second half lets a class lie between others
     for name in [name for name, kind in kinds.items() if kind == "category"][:_MOST_CATEGORIES]:
         levels = pd.factorize(spelled(frame[name]), sort=True)[0]
@@ -148,30 +142,20 @@ def _design_blocks(frame: pd.DataFrame, kinds: dict[str, Kind], is_class: np.nda
 
 
 def _word_scores(texts: pd.Series, is_class: np.ndarray) -> np.ndarray:
-    """Standardised naive Bayes scores for each class. Each half of the texts is scored by the other."""
+    """Standardised naive Bayes scores for each class, out of fold."""
     words = word_sets(texts)
-    is_second = pd.util.hash_array(spelled(texts).to_numpy()) % 2 == 1
+    classes = np.arange(is_class.shape[1])
     scores = np.empty(is_class.shape)
-    for half in (is_second, ~is_second):
-        totals = words[~half].T @ is_class[~half].astype(float)
-        totals += _WORD_PRIOR * (totals.sum(axis=0) + 1) / (totals.sum(axis=0).mean() + 1)
-        scores[half] = words[half] @ np.log(totals / totals.sum(axis=0))
+    for train, test in _FOLDS.split(words):
+        model = MultinomialNB(alpha=_WORD_PRIOR, fit_prior=False)
+        model.partial_fit(words[train], is_class[train].argmax(axis=1), classes)  # a fold may lack a class
+        scores[test] = model.predict_joint_log_proba(words[test])
     scores -= scores.mean(axis=1, keepdims=True)
     return scores / (scores.std() or 1)
 
 
-def _left_out_scores(design: np.ndarray, is_class: np.ndarray) -> np.ndarray:
-    """Each row's fitted classes in a ridge regression on the other rows, by the leverage formula (Allen, 1974)."""
-    design = design - design.mean(axis=0, dtype=float)
-    targets = is_class - is_class.mean(axis=0)
-    factor = linalg.cholesky(design.T @ design + _RIDGE * np.eye(design.shape[1]), lower=True)
-    whitened = linalg.solve_triangular(factor, design.T, lower=True).T
-    leverage = np.square(whitened).sum(axis=1, keepdims=True)
-    return (whitened @ (whitened.T @ targets) - leverage * targets) / (1 - leverage)
-
-
-def _greatest_fall(suspect: _Suspect, scores: np.ndarray, is_class: np.ndarray) -> _Fall | None:
-    """The clearest fall in a stretch, if any is clear.
+def _greatest_fall(suspect: _Suspect, scores: np.ndarray, is_class: np.ndarray, classes: np.ndarray) -> list[Notice]:
+    """A warning of the clearest fall in a stretch, if any is clear.
 
     An honest category that favours one class lowers the others. So unless the column marks the rows' origin, every
     class must fall in the same stretch, which no favour brings about.
@@ -200,15 +184,12 @@ def _greatest_fall(suspect: _Suspect, scores: np.ndarray, is_class: np.ndarray) 
     z = np.where(falls, z, 0)
     stretch, label = np.unravel_index(z.argmax(), z.shape)
     if z[stretch, label] < _LEAST_Z:
-        return None
-    return _Fall(label=int(label), inside=inside[stretch, label], outside=outside[stretch, label])
-
-
-def _notice(name: str, fall: _Fall, classes: np.ndarray) -> Notice:
+        return []
     message = (
-        f"The labels change along the column {listed([name])}. Of the rows that the other columns most clearly put in "
-        f"the class {listed([classes[fall.label]])}, {fall.inside:.0%} have that label in one part of it and "
-        f"{fall.outside:.0%} in the rest. If the labelling changed there, and not the items, those mistakes are learnt "
-        "as right and the rates come out too low. Then leave the column out (--ignore), or compare its parts (--by)."
+        f"The labels change along the column {listed([suspect.name])}. Of the rows that the other columns most clearly "
+        f"put in the class {listed([classes[label]])}, {inside[stretch, label]:.0%} have that label in one part of it "
+        f"and {outside[stretch, label]:.0%} in the rest. If the labelling changed there, and not the items, those "
+        "mistakes are learnt as right and the rates come out too low. Then leave the column out (--ignore), or compare "
+        "its parts (--by)."
     )
-    return Notice("label_drift", message)
+    return [Notice("label_drift", message)]

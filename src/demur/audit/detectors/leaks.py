@@ -4,7 +4,7 @@ The rules are heuristics, run on a sample of the rows. Those on order are a runs
 a threshold far beyond significance: sort the rows by the column, and count how often the label changes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,9 @@ import pandas as pd
 from demur._core.cells.kinds import as_numbers, kind_of
 from demur._core.errors import Notice, listed
 from demur._core.rows import class_quota, hashed_uniform, smallest_by_group
-from demur.audit.detectors.vote_columns import find_votes, most_values
+from demur.audit.detectors import Screening
+from demur.audit.detectors.vote_columns import most_values, vote_columns
+from demur.pretrained.vectors import plain_table, with_table
 from demur.scoring.features import as_frame, is_bag, row_hashes, take
 
 # The sample's rows. A wide table gets fewer, which bounds the work.
@@ -40,6 +42,7 @@ _MOST_NUMBERS_PER_CLASS = 2
 
 _MOST_GROUP_COLUMNS = 3  # more columns that are constant with the label describe the groups, and do not just name them
 
+_NOT_OF_THE_ITEMS = ("id_column", "label_copy", "vote_columns", "other_labels")
 _MESSAGES = {
     "id_column": "The column {} looks like an ID or a row number, which can give the label away.",
     "label_copy": "The column {} matches the given label almost exactly, so it would make every label look right.",
@@ -59,7 +62,16 @@ _MESSAGES = {
 }
 
 
-def find_leaks(table: Any, given: np.ndarray, classes: np.ndarray) -> dict[str, list[str]]:
+def find_leaks(screening: Screening) -> Screening:
+    """Warn of the columns that leak, and leave out those that surely do."""
+    table = plain_table(screening.table)
+    leaks = leaking_columns(table, screening.given, screening.classes)
+    table, notices = without_leaks(table, leaks, may_drop=screening.may_drop)
+    suspects = tuple(name for code in _NOT_OF_THE_ITEMS for name in leaks.get(code, []))
+    return replace(screening, table=with_table(screening.table, table), suspects=suspects).noting(*notices)
+
+
+def leaking_columns(table: Any, given: np.ndarray, classes: np.ndarray) -> dict[str, list[str]]:
     """Suspect columns, by the code of their warning. `given` indexes `classes`."""
     if is_bag(table):
         return {}
@@ -82,11 +94,7 @@ def find_leaks(table: Any, given: np.ndarray, classes: np.ndarray) -> dict[str, 
             if column.distinct <= most_values(len(classes)):
                 may_be_votes.append(name)
 
-    if may_be_votes:
-        votes = find_votes(frame[may_be_votes], sample.labels, classes)
-        found = {"vote_columns": votes.deciding, "other_labels": votes.agreeing}
-        leaks |= {code: names for code, names in found.items() if names}
-
+    leaks |= vote_columns(frame[may_be_votes], sample.labels, classes) if may_be_votes else {}
     if may_mark_groups:
         # Copies of a row share their label and every value, which would make any column look like a group.
         originals = _without_copies(frame.drop(columns=leaks.get("id_column", [])), sample.shuffled)

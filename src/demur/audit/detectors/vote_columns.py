@@ -13,6 +13,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.special import pdtr
 
+from demur.audit.detectors import has_word
 from demur.scoring.features import spelled
 
 _ABSTAINS = -1
@@ -30,17 +31,11 @@ _SIGNIFICANCE = 1e-5  # small, since several sets of columns are tried
 _MOST_RANKED = 15  # the sets tried are the best two columns, the best three and so on up to this, and all
 
 _EVERYDAY_VALUE = re.compile(r"[-+]?[\d.]+|.|yes|no|true|false|on|off|none|other|low|medium|high|small|large")
-_TELLING_NAME = re.compile(
-    r"(?<![a-z])(?:label(?:l?ers?|s)?|annot[a-z]*|raters?|coders?|judges?|workers?|turkers?|votes?|pred|predicted|"
-    r"predictions?|guess|llm|gpt|gold|truth|lf)(?![a-z])"
+_TELLING_WORDS = (
+    "label(?:l?ers?|s)?|annot[a-z]*|raters?|coders?|judges?|workers?|turkers?|votes?|pred|predicted|predictions?|"
+    "guess|llm|gpt|gold|truth|lf"
 )
 _SYNONYMS = {"true": "1", "yes": "1", "y": "1", "t": "1", "false": "0", "no": "0", "n": "0", "f": "0"}
-
-
-@dataclass(frozen=True, kw_only=True)
-class VoteColumns:
-    deciding: list[str]  # the label is their majority, or all but
-    agreeing: list[str]  # other labels, which the label may or may not have been made from
 
 
 def most_values(classes: int) -> int:
@@ -48,8 +43,8 @@ def most_values(classes: int) -> int:
     return _MOST_SPELLINGS * (classes + _SPARE_VALUES)
 
 
-def find_votes(frame: pd.DataFrame, labels: np.ndarray, classes: np.ndarray) -> VoteColumns:
-    """`frame` has the columns to consider, and `labels` indexes `classes`."""
+def vote_columns(frame: pd.DataFrame, labels: np.ndarray, classes: np.ndarray) -> dict[str, list[str]]:
+    """By the code of their warning: the columns whose majority is the label, and any other labels among these."""
     names = _plain(pd.Series(classes))
     read = (_Votes.read(str(name), cells, labels, names) for name, cells in frame.items())
     columns = [column for column in read if column is not None]
@@ -57,7 +52,7 @@ def find_votes(frame: pd.DataFrame, labels: np.ndarray, classes: np.ndarray) -> 
 
     agreeing = [column for column in columns if column.agrees]
     agreeing.sort(key=lambda column: -column.kappa)
-    evident = [column for column in agreeing if column.has_telling_name or (column.is_named and not is_everyday)]
+    evident = [one for one in agreeing if has_word(one.name, _TELLING_WORDS) or (one.is_named and not is_everyday)]
     # Annotators who each saw a few rows can only be judged together.
     partial = [column for column in columns if column.is_named and column.abstains]
     named = [column for column in columns if column.is_named]
@@ -66,10 +61,8 @@ def find_votes(frame: pd.DataFrame, labels: np.ndarray, classes: np.ndarray) -> 
 
     best_few = [agreeing[:count] for count in range(2, min(len(agreeing), _MOST_RANKED) + 1)]
     deciding = _deciding([evident, partial, agreeing, *best_few], labels, len(classes))
-    return VoteColumns(
-        deciding=[column.name for column in columns if column in deciding],
-        agreeing=[column.name for column in columns if column in evident and column not in deciding],
-    )
+    found = {"vote_columns": deciding, "other_labels": [column for column in evident if column not in deciding]}
+    return {code: [column.name for column in columns if column in some] for code, some in found.items() if some}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -104,11 +97,6 @@ class _Votes:
     @property
     def abstains(self) -> bool:
         return bool((self.votes == _ABSTAINS).any())
-
-    @property
-    def has_telling_name(self) -> bool:
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).casefold()
-        return _TELLING_NAME.search(words) is not None
 
 
 def _plain(values: pd.Series) -> pd.Index:

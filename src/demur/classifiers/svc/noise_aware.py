@@ -15,7 +15,8 @@ from demur._core.on_dask import by_partition
 from demur._core.rows import as_seed
 from demur._core.threads import thread_map
 from demur._core.validation import checked_weights
-from demur.audit.detectors.near_copies import linked_rows
+from demur.audit.detectors import Screening
+from demur.audit.detectors.near_copies import find_copies
 from demur.classifiers.input_checks import check_two_classes, checked_numbers, complete_labels
 from demur.classifiers.noise_source import model_to_train_under, resolve_noise
 from demur.scoring.features import as_table
@@ -163,11 +164,13 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
             raise InputError("sample_weight leaves only one class. NoiseAwareSVC needs weight on two.")
 
         group_of_row = None if groups is None else per_row("groups", groups, len(given))
-        links, about_copies = linked_rows(as_table(X), given, group_of_row)
-        splits, notices = make_splits(self.cv, X, given, links, seed)
+        with thread_map(self.n_jobs) as run:
+            rows_seen = Screening(table=as_table(X), given=given, classes=self.classes_, groups=group_of_row, run=run)
+            copies = find_copies(rows_seen)
+        splits, notices = make_splits(self.cv, X, given, copies.links, seed)
         # An estimate of the noise warns of the same splits itself, and with nothing to choose they are not used.
         if "cv" in (self.C, self.gamma) and not isinstance(self.noise, str):
-            for notice in [*about_copies, *notices]:
+            for notice in [*copies.notices, *notices]:
                 notice.warn()
 
         settled = resolve_noise(
@@ -185,7 +188,7 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
         flip_rates = np.zeros(2) if self.noise_ is None else self.noise_.flip_rates
         self.alpha_ = float(1 + flip_rates[0] - flip_rates[1]) / 2
 
-        kept, summed_weight = distinct_rows(np.flatnonzero(weight), weight[weight > 0], given, links, splits)
+        kept, summed_weight = distinct_rows(np.flatnonzero(weight), weight[weight > 0], given, copies.links, splits)
         label_weights = np.array([self.alpha_, 1 - self.alpha_])
         rows = WeightedRows(X=X[kept], given=given[kept], weight=summed_weight).reweighted(label_weights)
         landmarks = None if len(kept) <= self.max_exact else self.n_components

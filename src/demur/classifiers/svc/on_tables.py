@@ -10,8 +10,9 @@ from sklearn.base import clone
 
 from demur._core.errors import Notice
 from demur._core.labels import encode_labels, row_weights
-from demur.audit.detectors.near_copies import linked_rows
-from demur.audit.scores import screened_columns
+from demur._core.threads import thread_map
+from demur.audit.detectors import Screening
+from demur.audit.scores import screen
 from demur.classifiers.svc.noise_aware import NoiseAwareSVC
 from demur.classifiers.svc.reject import RejectSVC
 from demur.classifiers.table_model import TableModel
@@ -53,19 +54,18 @@ class TableSvm:
         seed: int,
     ) -> Self:
         classes, given = encode_labels(labels)
-        screened = screened_columns(as_table(features), given, classes, may_drop=True)
-        table = screened.table
-        links, about_copies = linked_rows(table, given, groups, ignored=screened.suspects)
-        notices = [*screened.notices, *about_copies]
+        with thread_map(estimator.n_jobs) as run:
+            table = as_table(features)
+            found = screen(Screening(table=table, given=given, classes=classes, groups=groups, run=run), "table")
         return cls(
             estimator=estimator,
-            table=table,
+            table=found.table,
             labels=labels,
             given=given,
             weight=None if weight is None else row_weights(weight, len(given)),
-            links=links,
+            links=found.links,
             seed=seed,
-            notices=notices,
+            notices=list(found.notices),
         )
 
     def fit(self, rows: np.ndarray) -> TableModel:

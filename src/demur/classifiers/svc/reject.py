@@ -15,10 +15,12 @@ from demur._core.errors import InputError
 from demur._core.frames import as_column, collected
 from demur._core.labels import per_row, positions
 from demur._core.on_dask import by_partition
+from demur._core.rows import as_seed
+from demur._core.threads import thread_map
 from demur._core.validation import NOT_NUMBERS, PerClass, check_number, checked_weights, cost_matrix, refusing
 from demur.classifiers.input_checks import check_two_classes
 from demur.classifiers.noise_source import model_to_train_under, resolve_noise
-from demur.classifiers.svc.reject_training import NUMBERS, Training, checked_groups, expanded, weighted_splits
+from demur.classifiers.svc.reject_training import NUMBERS, Training, expanded
 from demur.metrics.confusion import cost_table
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
@@ -52,9 +54,9 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
     error_costs : dict or array-like of shape (2, 2), optional
         The cost of an error on each true class, such as `{"fraud": 5, "ok": 1}`, or a matrix `[true, predicted]`.
     cv : int, splitter or list of splits, default=5
-        A number gives stratified folds.
+        A number gives stratified folds at random. Copies, near-copies and groups stay in one fold.
     random_state : int, RandomState or None, default=None
-        If set, shuffles the folds. It also seeds `noise="estimate"`.
+        Seeds the folds, which with None are the same each time, and `noise="estimate"`.
     n_jobs : int or None, default=None
         Threads for the folds. None uses every core.
 
@@ -156,6 +158,11 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
         -------
         RejectSVC
             This model, fitted.
+
+        Warns
+        -----
+        DemurWarning
+            With the code `folds_leak` or `near_copies`, as `NoiseAwareSVC` does.
         """
         self._check_parameters()
         alpha = _number_or_cv("alpha", self.alpha)
@@ -163,7 +170,7 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
         X = self._input(X, reset=True)
         y = self._checked_labels(X, y)
         weights = checked_weights(sample_weight, len(y))
-        groups = checked_groups(groups, len(y))
+        groups = None if groups is None else per_row("groups", groups, len(y))
         cv = list(self.cv) if isinstance(self.cv, Iterator) else self.cv  # it may be gone through twice
         self._fit_loss(X, y, sample_weight=sample_weight, groups=groups, cv=cv)
 
@@ -178,16 +185,22 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
         )
         self.dictionary_, solver = training.solver()
         if alpha is not None and (threshold is not None or not self.loss_.abstains):
-            choice = fixed_choice(solver, alpha=alpha, threshold=threshold or 0.0)
-        else:
+            self._keep(fixed_choice(solver, alpha=alpha, threshold=threshold or 0.0))
+            return self
+        seed = 0 if self.random_state is None else as_seed(self.random_state)
+        with thread_map(self.n_jobs) as run:
+            splits, notices = training.splits(cv, expanded(self.dictionary_, X), groups=groups, seed=seed, run=run)
+            if not isinstance(self.noise, str):  # an estimate of the noise warns of the same itself
+                for notice in notices:
+                    notice.warn()
             choice = training.cross_validate(
                 solver,
-                weighted_splits(cv, X, training.given, weights=weights, groups=groups, random_state=self.random_state),
+                splits,
                 alpha=alpha,
                 threshold=threshold,
                 costs=cost_table(self.classes_, self.reject_cost, self.error_costs, self.noise_),
                 errors=cost_table(self.classes_, 0, None, self.noise_),
-                n_jobs=self.n_jobs,
+                run=run,
             )
         self._keep(choice)
         return self

@@ -1,0 +1,231 @@
+"""Each detector's hits on faults that are planted in a table, and its false alarms where there are none."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from lightgbm import LGBMClassifier
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from tables import MANY_CLASSES, REAL_MISTAKES, TWO_CLASSES, Table, load
+
+import demur
+from demur.audit.detectors import Detector, Screening
+from demur.audit.detectors.drift import find_drift
+from demur.audit.detectors.leaks import find_leaks
+from demur.audit.detectors.near_copies import find_copies
+from demur.audit.scores import SwappedScoresError
+from demur.scoring.encoder import Encoder
+
+ROWS = 1_500  # of a table that gets a fault
+UNTOUCHED_ROWS = 5_000
+WRONG_SHARE = 0.15
+HOSTS = ("adult", "spambase", "pendigits", "sentiment_mturk", "agnews_rules")
+UNTOUCHED = (*TWO_CLASSES, *MANY_CLASSES, *REAL_MISTAKES, "agnews_rules", "trec_rules", "mammographic", "pima", "colon")
+LEAST_LINKED = 0.9  # of the planted near-copies must be kept in one fold, for a hit
+
+Generator = np.random.Generator
+Trial = tuple[str, str, bool, bool]  # the detector, the case, whether it is a fault, and whether the alarm went off
+
+
+def measure(folder: Path, seed: int) -> pd.DataFrame:
+    rng = np.random.default_rng(seed)
+    hosts = [*generated(rng), *(sample(load(folder, name), ROWS, rng) for name in HOSTS)]
+    untouched = [*generated(rng), *(sample(load(folder, name), UNTOUCHED_ROWS, rng) for name in UNTOUCHED)]
+    trials = []
+    for kind in (leak_trials, vote_trials, drift_trials, copy_trials, score_trials):
+        trials += [trial for host in hosts for trial in kind(noisy(host, rng), rng)]
+    for table in untouched:
+        for name, detector in {"leaks": find_leaks, "drift": find_drift, "near-copies": find_copies}.items():
+            trials.append((name, "untouched tables", False, bool(screened(detector, table.X, table.given).notices)))
+    results = pd.DataFrame(trials, columns=["detector", "case", "fault", "alarm"])
+    return results.groupby(["detector", "fault", "case"])["alarm"].agg(alarms="sum", tables="size").reset_index()
+
+
+def generated(rng: Generator) -> Iterator[Table]:
+    true = (rng.random(ROWS) < 0.3).astype(int)
+    numbers = pd.DataFrame(rng.normal(size=(ROWS, 6)) + 1.2 * true[:, None]).add_prefix("x")
+    yield Table("numbers", numbers, true, true)
+    vectors = pd.DataFrame(rng.normal(size=(ROWS, 200)) + 0.3 * true[:, None]).add_prefix("x")
+    yield Table("vectors", vectors, true, true)
+    true = rng.choice(4, ROWS, p=[0.4, 0.3, 0.2, 0.1])
+    mixed = pd.DataFrame(rng.normal(size=(ROWS, 4)) + 2.5 * np.eye(4)[true]).add_prefix("x")
+    mixed["colour"] = np.array(["red", "green", "blue", "grey"])[redrawn(true, 0.7, rng)]
+    mixed["visits"] = rng.poisson(2 + true)
+    mixed["member"] = rng.random(ROWS) < 0.3 + 0.1 * true
+    yield Table("mixed", mixed, true, true)
+
+
+def sample(table: Table, rows: int, rng: Generator) -> Table:
+    """Random rows, in the file's order."""
+    part = table.rows(np.sort(rng.permutation(len(table.true))[:rows]))
+    return part._replace(X=part.X.reset_index(drop=True))
+
+
+def noisy(table: Table, rng: Generator) -> Table:
+    part = table.rows(rng.permutation(len(table.true)))
+    return part._replace(X=part.X.reset_index(drop=True), given=redrawn(part.true, WRONG_SHARE, rng))
+
+
+def redrawn(labels: np.ndarray, share: float | np.ndarray, rng: Generator) -> np.ndarray:
+    """With this share of the labels moved to another class."""
+    classes = labels.max() + 1
+    return (labels + (rng.random(len(labels)) < share) * rng.integers(1, classes, len(labels))) % classes
+
+
+def names_of(labels: np.ndarray, word: str = "topic") -> np.ndarray:
+    return np.array([f"{word}{label}" for label in labels], dtype=object)
+
+
+def screened(detector: Detector, X: pd.DataFrame, given: np.ndarray) -> Screening:
+    return detector(Screening(table=X, given=given, classes=names_of(np.arange(given.max() + 1))))
+
+
+def leak_trials(table: Table, rng: Generator) -> Iterator[Trial]:
+    """In a file that is sorted by label, and then again in random order."""
+    table = table.rows(np.argsort(table.given, kind="stable"))
+    given, row = table.given, np.arange(len(table.given))
+    faults = {
+        "row number": row,
+        "rising ID with gaps": 10**9 + np.cumsum(rng.integers(1, 99, len(row))),
+        "count within each class": pd.Series(given).groupby(given).cumcount().to_numpy(),
+        "file name": names_of(row, "take_"),
+        "time of export": pd.date_range("2024-01-01", periods=len(row), freq="min"),
+        "copy of the label": names_of(redrawn(given, 0.002, rng), "code"),
+        "number that decides the label": given + rng.random(len(row)),
+        "groups with one label": names_of(100 * rng.permutation(len(row))[row // 6] + given, "batch"),
+    }
+    harmless = {
+        "strong measurement": 4 * table.true + rng.normal(size=len(row)),
+        "strong category": names_of(redrawn(table.true, 0.1, rng), "kind"),
+        "large whole numbers": rng.integers(10**6, size=len(row)),
+    }
+    for case, column in (faults | harmless).items():
+        for order in (row, rng.permutation(row)):
+            found = screened(find_leaks, table.X.assign(planted=column).iloc[order], given[order])
+            yield "leaks", case, case in faults, any("'planted'" in notice.message for notice in found.notices)
+
+
+def vote_trials(table: Table, rng: Generator) -> Iterator[Trial]:
+    def votes(annotators: int, wrong: float) -> np.ndarray:
+        return np.column_stack([redrawn(table.true, wrong, rng) for _ in range(annotators)])
+
+    def majority(cast: np.ndarray) -> np.ndarray:
+        tally = (cast[:, :, None] == np.arange(table.true.max() + 1)).sum(axis=1)
+        return (tally + rng.random(tally.shape)).argmax(axis=1)
+
+    def in_words(cast: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame({f"c{k}": names_of(column) for k, column in enumerate(cast.T)}).mask(cast < 0)
+
+    three = votes(3, 0.25)
+    sparse = np.where(rng.random((len(three), 40)).argsort(axis=1) < 3, votes(40, 0.25), -1)
+    faults = {
+        "three annotators, in words": (in_words(three), majority(three)),
+        "three annotators, in codes": (pd.DataFrame(three + 1).add_prefix("c"), majority(three)),
+        "40 annotators, three a row": (in_words(sparse), majority(sparse)),
+        "a second label, in words": (in_words(three[:, :1]), table.given),
+        "a prediction, in codes": (pd.DataFrame({"model_pred": three[:, 0]}), table.given),
+    }
+    harmless = {"three honest codes": (pd.DataFrame(three).add_prefix("c"), table.given)}
+    for case, (columns, given) in (faults | harmless).items():
+        found = screened(find_leaks, table.X.join(columns), given)
+        yield "votes", case, case in faults, any(f"'{columns.columns[0]}'" in one.message for one in found.notices)
+
+
+def drift_trials(table: Table, rng: Generator) -> Iterator[Trial]:
+    row = np.arange(len(table.true))
+    day = pd.date_range("2021-01-01", periods=len(row))
+    source = rng.integers(5, size=len(row))
+    late = row >= 0.7 * len(row)
+    seasons = table.rows(np.argsort(table.true + rng.normal(0, table.true.std(), len(row))))
+    faults = {
+        "a class stops, by date": (table.X.assign(planted=day), np.where(late & (table.given == 1), 0, table.given)),
+        "labels swap, by counter": (table.X.assign(planted=row // 12), redrawn(table.given, 1.0 * late, rng)),
+        "a poor batch": (
+            table.X.assign(planted=names_of(row // 300, "k")),
+            redrawn(table.given, 0.6 * (row < 300), rng),
+        ),
+        "a poor source": (table.X.assign(source=names_of(source, "k")), redrawn(table.given, 0.6 * (source == 0), rng)),
+        "a swap in any category": (
+            table.X.assign(planted=names_of(source, "k")),
+            redrawn(table.given, source == 0, rng),
+        ),
+    }
+    harmless = {
+        "a date that means nothing": (table.X.assign(planted=day), table.given),
+        "shares that change by date": (seasons.X.assign(planted=day), seasons.given),
+        "a category that favours a class": (table.X.assign(planted=names_of(source, "k")), table.given * (source > 0)),
+    }
+    for case, (X, given) in (faults | harmless).items():
+        yield "drift", case, case in faults, bool(screened(find_drift, X, given).notices)
+
+
+def copy_trials(table: Table, rng: Generator) -> Iterator[Trial]:
+    def altered(X: pd.DataFrame, jitter: float, words: int) -> pd.DataFrame:
+        X = X.reset_index(drop=True)
+        numbers = X.select_dtypes("number")
+        X[numbers.columns] = numbers + jitter * numbers.std().to_numpy() * rng.normal(size=numbers.shape)
+        if "text" in X:
+            X["text"] += [" ".join(["", *names_of(rng.integers(10**4, size=words), "w")]) for _ in range(len(X))]
+        return X
+
+    row = np.arange(len(table.true))
+    thrice, some = row // 3, np.where(row % 10 == 1, row - 1, row)
+    exported = table.X.iloc[thrice].assign(seconds=rng.exponential(size=len(row)))
+    faults = {
+        "three of each, slightly altered": (altered(table.X.iloc[thrice], 0.01, 1), thrice),
+        "three of each, much altered": (altered(table.X.iloc[thrice], 0.1, 4), thrice),
+        "a tenth repeated": (altered(table.X.iloc[some], 0.01, 1), some),
+        "exported again, with another duration": (exported, thrice),
+    }
+    for case, (X, item) in faults.items():
+        found = screened(find_copies, X, table.given[item])
+        is_repeat = np.diff(item) == 0
+        yield "near-copies", case, True, np.mean(np.diff(found.links.clusters)[is_repeat] == 0) >= LEAST_LINKED
+    found = screened(find_copies, altered(table.X.iloc[thrice], 0.01, 1), redrawn(table.true[thrice], 0.3, rng))
+    yield "near-copies", "close rows with labels of their own", False, bool(found.notices)
+
+
+def score_trials(table: Table, rng: Generator) -> Iterator[Trial]:
+    """Models are trained on one half of the rows, and score both halves."""
+    features = Encoder.fit(table.X).transform(table.X)
+    seen, unseen = np.arange(len(table.true)).reshape(2, -1)
+    models = {
+        "forest": (RandomForestClassifier(30, random_state=0), features.values),
+        "boosting": (LGBMClassifier(n_estimators=50, verbosity=-1, n_jobs=1), features.values),
+        "neighbours": (KNeighborsClassifier(10, weights="distance"), features.design),
+        "logistic": (LogisticRegression(), features.design),
+    }
+    for name, (model, X) in models.items():
+        clean = model.fit(X[seen], table.true[seen]).predict_proba(X[unseen])
+        yield "in-sample", f"held-out {name}", False, warns("scores_in_sample", clean, table.true[unseen])
+        scores = model.fit(X[seen], table.given[seen]).predict_proba(X)
+        yield "in-sample", f"held-out {name}", False, warns("scores_in_sample", scores[unseen], table.given[unseen])
+        yield "in-sample", f"in-sample {name}", True, warns("scores_in_sample", scores[seen], table.given[seen])
+
+    scores, true, given = scores[unseen], table.true[unseen], table.given[unseen]
+    swapped = scores[:, [1, 0, *range(2, scores.shape[1])]]
+    yield "swapped scores", "two columns swapped", True, is_refused(lambda: estimate(swapped, given))
+    yield "swapped scores", "columns in order", False, is_refused(lambda: estimate(scores, given))
+    by = rng.integers(3, size=len(true))
+    uneven = redrawn(true, np.where(by == 0, 0.4, 0.05), rng)
+    yield "slices", "40% wrong in one, 5% in two", True, warns("rates_differ", scores, uneven, by=by)
+    yield "slices", "equal rates", False, warns("rates_differ", scores, given, by=by)
+
+
+def estimate(scores: np.ndarray, given: np.ndarray, by: np.ndarray | None = None) -> demur.NoiseEstimate:
+    return demur.estimate_noise_from_scores(scores, given, by=by, random_state=0)
+
+
+def warns(code: str, scores: np.ndarray, given: np.ndarray, by: np.ndarray | None = None) -> bool:
+    return code in [notice.code for notice in estimate(scores, given, by).warnings]
+
+
+def is_refused(work: Callable[[], object]) -> bool:
+    try:
+        work()
+    except SwappedScoresError:
+        return True
+    return False
