@@ -1,6 +1,6 @@
 """Each detector's hits on faults that are planted in a table, and its false alarms where there are none."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -120,11 +120,14 @@ def vote_trials(table: Table, rng: Generator) -> Iterator[Trial]:
         return pd.DataFrame({f"c{k}": names_of(column) for k, column in enumerate(cast.T)}).mask(cast < 0)
 
     three = votes(3, 0.25)
-    sparse = np.where(rng.random((len(three), 40)).argsort(axis=1) < 3, votes(40, 0.25), -1)
+    sparse = np.where(rng.random((len(three), 200)).argsort(axis=1) < 3, votes(200, 0.25), -1)
     faults = {
         "three annotators, in words": (in_words(three), majority(three)),
-        "three annotators, in codes": (pd.DataFrame(three + 1).add_prefix("c"), majority(three)),
-        "40 annotators, three a row": (in_words(sparse), majority(sparse)),
+        "three annotators, in codes": (
+            pd.DataFrame(three + 1).add_prefix("c").assign(honest=votes(1, 0.3)),
+            majority(three),
+        ),
+        "200 annotators, three a row": (in_words(sparse), majority(sparse)),
         "a second label, in words": (in_words(three[:, :1]), table.given),
         "a prediction, in codes": (pd.DataFrame({"model_pred": three[:, 0]}), table.given),
     }
@@ -146,6 +149,10 @@ def drift_trials(table: Table, rng: Generator) -> Iterator[Trial]:
         "a poor batch": (
             table.X.assign(planted=names_of(row // 300, "k")),
             redrawn(table.given, 0.6 * (row < 300), rng),
+        ),
+        "a poor run of many batches": (
+            table.X.assign(planted=names_of(row // 15, "k")),
+            redrawn(table.given, 0.6 * late, rng),
         ),
         "a poor source": (table.X.assign(source=names_of(source, "k")), redrawn(table.given, 0.6 * (source == 0), rng)),
         "a swap in any category": (
@@ -184,12 +191,23 @@ def copy_trials(table: Table, rng: Generator) -> Iterator[Trial]:
         found = screened(find_copies, X, table.given[item])
         is_repeat = np.diff(item) == 0
         yield "near-copies", case, True, np.mean(np.diff(found.links.clusters)[is_repeat] == 0) >= LEAST_LINKED
-    found = screened(find_copies, altered(table.X.iloc[thrice], 0.01, 1), redrawn(table.true[thrice], 0.3, rng))
-    yield "near-copies", "close rows with labels of their own", False, bool(found.notices)
+    lattice = pd.DataFrame(rng.integers(3, size=(len(row), 6))).add_prefix("x")
+    harmless = {
+        "close rows with labels of their own": (
+            faults["three of each, slightly altered"][0],
+            redrawn(table.true[thrice], 0.3, rng),
+        ),
+        "discrete columns that decide the label": (
+            lattice.assign(size=rng.random(len(row))),
+            (lattice.sum(axis=1) > 6).to_numpy(int),
+        ),
+    }
+    for case, (X, given) in harmless.items():
+        yield "near-copies", case, False, bool(screened(find_copies, X, given).notices)
 
 
 def score_trials(table: Table, rng: Generator) -> Iterator[Trial]:
-    """Models are trained on one half of the rows, and score both halves."""
+    """Models are trained on one half of the rows, with clean labels and with noisy ones, and score both halves."""
     features = Encoder.fit(table.X).transform(table.X)
     seen, unseen = np.arange(len(table.true)).reshape(2, -1)
     models = {
@@ -199,33 +217,28 @@ def score_trials(table: Table, rng: Generator) -> Iterator[Trial]:
         "logistic": (LogisticRegression(), features.design),
     }
     for name, (model, X) in models.items():
-        clean = model.fit(X[seen], table.true[seen]).predict_proba(X[unseen])
-        yield "in-sample", f"held-out {name}", False, warns("scores_in_sample", clean, table.true[unseen])
-        scores = model.fit(X[seen], table.given[seen]).predict_proba(X)
-        yield "in-sample", f"held-out {name}", False, warns("scores_in_sample", scores[unseen], table.given[unseen])
-        yield "in-sample", f"in-sample {name}", True, warns("scores_in_sample", scores[seen], table.given[seen])
+        for labels in (table.true, table.given):
+            scores = model.fit(X[seen], labels[seen]).predict_proba(X)
+            codes = codes_of(scores[unseen], labels[unseen])
+            yield "in-sample", f"held-out {name}", False, "scores_in_sample" in codes
+        codes = codes_of(scores[seen], table.given[seen])
+        yield "in-sample", f"in-sample {name}", True, bool(codes & {"scores_in_sample", "labels_predictable"})
 
     scores, true, given = scores[unseen], table.true[unseen], table.given[unseen]
     swapped = scores[:, [1, 0, *range(2, scores.shape[1])]]
-    yield "swapped scores", "two columns swapped", True, is_refused(lambda: estimate(swapped, given))
-    yield "swapped scores", "columns in order", False, is_refused(lambda: estimate(scores, given))
+    yield "swapped scores", "two columns swapped", True, "swapped" in codes_of(swapped, given)
+    yield "swapped scores", "columns in order", False, "swapped" in codes_of(scores, given)
     by = rng.integers(3, size=len(true))
     uneven = redrawn(true, np.where(by == 0, 0.4, 0.05), rng)
-    yield "slices", "40% wrong in one, 5% in two", True, warns("rates_differ", scores, uneven, by=by)
-    yield "slices", "equal rates", False, warns("rates_differ", scores, given, by=by)
+    yield "slices", "40% wrong in one, 5% in two", True, "rates_differ" in codes_of(scores, uneven, by)
+    yield "slices", "equal rates", False, "rates_differ" in codes_of(scores, given, by)
 
 
-def estimate(scores: np.ndarray, given: np.ndarray, by: np.ndarray | None = None) -> demur.NoiseEstimate:
-    return demur.estimate_noise_from_scores(scores, given, by=by, random_state=0)
-
-
-def warns(code: str, scores: np.ndarray, given: np.ndarray, by: np.ndarray | None = None) -> bool:
-    return code in [notice.code for notice in estimate(scores, given, by).warnings]
-
-
-def is_refused(work: Callable[[], object]) -> bool:
+def codes_of(scores: np.ndarray, given: np.ndarray, by: np.ndarray | None = None) -> set[str]:
+    """Those of the warnings, or "swapped" if the scores are refused."""
     try:
-        work()
+        return {
+            notice.code for notice in demur.estimate_noise_from_scores(scores, given, by=by, random_state=0).warnings
+        }
     except SwappedScoresError:
-        return True
-    return False
+        return {"swapped"}

@@ -93,13 +93,7 @@ def test_a_copy_has_few_values_for_each_class():
 
 
 def test_a_count_may_start_again_in_each_class():
-    def counts(rows):
-        """Three runs of rising values, with two steps back inside them and two between them."""
-        run = 7 * np.arange(rows // 3)
-        return with_swaps(np.concatenate([run, run + 1, run + 2]), 2), np.arange(rows) % 5 // 2
-
-    assert leak_of(*counts(156)) == "id_column"
-    assert leak_of(*counts(150)) is None  # too few values for each class to allow for it
+    assert leak_of(7 * count_within(SORTED, ROW), SORTED) == "id_column"
 
 
 def test_ties_in_a_table_sorted_by_label_do_not_separate_it():

@@ -320,7 +320,8 @@ def test_a_fit_works_beside_the_callers_own_use_of_highs(n_jobs):
 
 
 def test_the_threshold_stays_near_one_half_where_few_rows_cannot_tell():
-    thresholds = [RejectSVC().fit(*gaussians(seed, 50, columns=200, share=0.35)).threshold_ for seed in range(8)]
+    model = RejectSVC(cv=StratifiedKFold(5))
+    thresholds = [model.fit(*gaussians(seed, 50, columns=200, share=0.35)).threshold_ for seed in range(8)]
     assert thresholds == pytest.approx([0.5] * 8, abs=0.1)
 
 

@@ -199,7 +199,8 @@ def find_in_sample_scores(screening: Screening) -> Screening:
         return screening
     message = (
         "The scores look in-sample: they agree with the labels far more often than they claim to. A model that has "
-        "seen the labels hides their mistakes. Use scores from cross_val_predict or from held-out rows."
+        "seen the labels hides their mistakes. Use scores from cross_val_predict or from held-out rows. If these are, "
+        "the model is only too modest, which does no harm."
     )
     return screening.noting(Notice("scores_in_sample", message))
 

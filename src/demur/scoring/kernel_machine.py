@@ -15,7 +15,6 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
@@ -33,11 +32,8 @@ _HINGE_SCORE_LIMIT = 1.0  # clipping a score to this size never raises its hinge
 _CHUNK_ROWS = 4_000  # bounds the block of the kernel that is in memory at once
 _LEAST_EIGENVALUE = 1e-8  # as a share of the largest, in double precision
 _ROUGH_LANDMARKS = 300  # bounds the time of a logistic fit that only compares settings
-_LOGISTIC_STEPS = 1_000
-_LOGISTIC_TOLERANCE = 1e-6
-_ROUGH_LOGISTIC_TOLERANCE = 1e-4
 _CORNER_WIDTHS = (0.3, 0.05, 0.01)  # of the rounded hinge, in margin units; each fit starts from the smoother one
-_HINGE_TOLERANCE = 1e-7  # the relative fall of the objective at which L-BFGS stops
+_TOLERANCES = {"hinge": 1e-7, "logistic": 1e-9}  # the relative fall of the objective at which L-BFGS stops
 
 _C_GRID = (0.3, 3.0, 30.0)
 _GAMMA_GRID = (0.25, 1.0, 4.0)  # multiples of one over the features' total variance
@@ -128,9 +124,7 @@ class KernelLogistic(ClassifierMixin, BaseEstimator):
         folds = [(rows.take(~held_out), rows.take(held_out))] if held_out.any() else []
         seed = as_seed(self.random_state)
         C, gamma = _best_pair(_SCORER_PAIRS, folds, loss="logistic", seed=seed, run=in_turn)
-        self.machine_ = fit_machine(
-            rows, loss="logistic", C=C, gamma=gamma, landmarks=_SCORER_LANDMARKS, seed=seed, rough=True
-        )
+        self.machine_ = fit_machine(rows, loss="logistic", C=C, gamma=gamma, landmarks=_SCORER_LANDMARKS, seed=seed)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -150,10 +144,7 @@ def fit_machine(
     centres = choose_landmarks(rows.X, count, np.random.default_rng(seed))
     to_features = whitening(rbf_kernel(centres, gamma=gamma), least_share=_LEAST_EIGENVALUE)
     features = kernel_times(partial(rbf_kernel, Y=centres, gamma=gamma), rows.X, to_features)
-    if loss == "hinge":
-        coef, intercept = _linear_hinge(features, rows, C=C)
-    else:
-        coef, intercept = _linear_logistic(features, rows, C=C, rough=rough)
+    coef, intercept = _linear_fit(features, rows, loss=loss, C=C)
     return KernelMachine(
         centres=centres,
         coef=to_features @ coef,
@@ -226,17 +217,13 @@ def _exact_hinge(rows: WeightedRows, *, C: float, gamma: float) -> KernelMachine
     )
 
 
-def _linear_logistic(features: np.ndarray, rows: WeightedRows, *, C: float, rough: bool) -> tuple[np.ndarray, float]:
-    tolerance = _ROUGH_LOGISTIC_TOLERANCE if rough else _LOGISTIC_TOLERANCE
-    model = LogisticRegression(C=C, max_iter=_LOGISTIC_STEPS, tol=tolerance).fit(features, rows.given, rows.weight)
-    return model.coef_[0], float(model.intercept_[0])
+def _linear_fit(features: np.ndarray, rows: WeightedRows, *, loss: str, C: float) -> tuple[np.ndarray, float]:
+    """The coefficients and intercept by L-BFGS, on the logistic loss or on a hinge whose corner is rounded ever less.
 
-
-def _linear_hinge(features: np.ndarray, rows: WeightedRows, *, C: float) -> tuple[np.ndarray, float]:
-    """The coefficients and intercept of a linear SVM, by L-BFGS on a hinge whose corner is rounded ever less.
-
-    With many wrong labels most rows sit near the margin, where liblinear's coordinate descent does not converge.
+    Both are a softplus of the margin. With many wrong labels most rows sit near the hinge's corner, where liblinear's
+    coordinate descent does not converge.
     """
+    corner, widths = (1, _CORNER_WIDTHS) if loss == "hinge" else (0, (1.0,))
     signs = 2.0 * rows.given - 1
     costs = C * rows.weight
     # The parameters are the coefficients and then the intercept, each scaled by its curvature under a squared loss.
@@ -249,14 +236,14 @@ def _linear_hinge(features: np.ndarray, rows: WeightedRows, *, C: float) -> tupl
 
     def objective(scaled: np.ndarray, width: float) -> tuple[float, np.ndarray]:
         coef, intercept = unscaled(scaled)
-        shortfalls = (1 - signs * (features @ coef + intercept)) / width
+        shortfalls = (corner - signs * (features @ coef + intercept)) / width
         value = width * costs @ np.logaddexp(0, shortfalls) + coef @ coef / 2
         score_gradient = -costs * signs * expit(shortfalls)
         gradient = np.append(coef + score_gradient @ features, score_gradient.sum())
         return value, gradient * scale
 
     scaled = np.zeros(len(scale))
-    options = {"ftol": _HINGE_TOLERANCE}
-    for width in _CORNER_WIDTHS:
+    options = {"ftol": _TOLERANCES[loss]}
+    for width in widths:
         scaled = minimize(objective, scaled, args=(width,), jac=True, method="L-BFGS-B", options=options).x
     return unscaled(scaled)

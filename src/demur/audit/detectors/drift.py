@@ -11,15 +11,15 @@ from itertools import compress
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import Ridge
-from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import KFold
 from sklearn.naive_bayes import MultinomialNB
 
-from demur._core.cells.kinds import Kind, as_numbers
+from demur._core.cells.kinds import Kind, as_numbers, kinds_of_columns
 from demur._core.errors import Notice, listed
 from demur._core.rows import hashed_uniform
 from demur.audit.detectors import Screening, has_word
-from demur.audit.detectors.near_copies import by_columns, kinds_of, numbers_of, word_sets
+from demur.audit.detectors.near_copies import by_columns, numbers_of, word_sets
 from demur.pretrained.vectors import plain_table
 from demur.scoring.features import spelled
 
@@ -41,9 +41,9 @@ _BATCH_WORDS = (
     "export|file|date|day|week|month|quarter|year|period|time|timestamp|epoch"
 )
 
-_FOLDS = KFold(3, shuffle=True, random_state=0)
 _RIDGE = 10.0  # in rows; it only keeps the regression well posed
 _WORD_PRIOR = 0.1  # added to each word's weight in each class, so that a word seen once says little
+_WORD_FOLDS = KFold(5, shuffle=True, random_state=0)
 _SURE_SHARE = 2 / 3  # the surest rows for a class number this part of those with its label
 _LEAST_SURE_ROWS = 10  # on each side of a comparison
 _LEAST_AGREEMENT = 0.6  # outside the stretch; below it, the other columns are sure of nothing
@@ -64,7 +64,7 @@ def find_drift(screening: Screening) -> Screening:
     if len(rows) < 2 * _LEAST_SURE_ROWS:
         return screening
     frame = table.iloc[rows]
-    kinds = kinds_of(frame)
+    kinds = kinds_of_columns(frame)
     suspects = sorted(_suspects(frame, kinds), key=lambda suspect: not suspect.marks_origin)[:_MOST_SUSPECTS]
     if not suspects:
         return screening
@@ -75,7 +75,7 @@ def find_drift(screening: Screening) -> Screening:
     blocks = _design_blocks(frame, {name: kind for name, kind in kinds.items() if name not in origins}, is_class)
     for suspect in suspects:
         if others := [block for name, block in blocks.items() if name != suspect.name]:
-            scores = cross_val_predict(Ridge(_RIDGE), np.hstack(others, dtype=float), is_class * 1.0, cv=_FOLDS)
+            scores = _left_out_scores(np.hstack(others, dtype=float), is_class)
             screening = screening.noting(*_greatest_fall(suspect, scores, is_class, screening.classes))
     return screening
 
@@ -146,12 +146,18 @@ def _word_scores(texts: pd.Series, is_class: np.ndarray) -> np.ndarray:
     words = word_sets(texts)
     classes = np.arange(is_class.shape[1])
     scores = np.empty(is_class.shape)
-    for train, test in _FOLDS.split(words):
+    for train, test in _WORD_FOLDS.split(words):
         model = MultinomialNB(alpha=_WORD_PRIOR, fit_prior=False)
         model.partial_fit(words[train], is_class[train].argmax(axis=1), classes)  # a fold may lack a class
         scores[test] = model.predict_joint_log_proba(words[test])
     scores -= scores.mean(axis=1, keepdims=True)
     return scores / (scores.std() or 1)
+
+
+def _left_out_scores(design: np.ndarray, is_class: np.ndarray) -> np.ndarray:
+    """Each row's fitted classes in a ridge regression on the other rows. Given a `scoring`, RidgeCV keeps them."""
+    ridge = RidgeCV(alphas=[_RIDGE], scoring="neg_mean_squared_error", store_cv_results=True)
+    return ridge.fit(design, is_class.astype(float)).cv_results_.reshape(is_class.shape)
 
 
 def _greatest_fall(suspect: _Suspect, scores: np.ndarray, is_class: np.ndarray, classes: np.ndarray) -> list[Notice]:

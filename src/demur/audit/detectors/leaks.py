@@ -2,22 +2,28 @@
 
 The rules are heuristics, run on a sample of the rows. Those on order are a runs test (Wald and Wolfowitz, 1940) with
 a threshold far beyond significance: sort the rows by the column, and count how often the label changes.
+
+Some columns are other labels for the same rows: votes, or a model's prediction. A column that holds the classes' own
+names and agrees with the label is one. Words such as yes and no, and small numbers, are as common in honest features,
+so those need more: a telling column name, or a majority that is the label.
 """
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from scipy.special import pdtr
 
 from demur._core.cells.kinds import as_numbers, kind_of
 from demur._core.errors import Notice, listed
 from demur._core.rows import class_quota, hashed_uniform, smallest_by_group
-from demur.audit.detectors import Screening
-from demur.audit.detectors.vote_columns import most_values, vote_columns
+from demur.audit.detectors import Screening, has_word
 from demur.pretrained.vectors import plain_table, with_table
-from demur.scoring.features import as_frame, is_bag, row_hashes, take
+from demur.scoring.features import as_frame, is_bag, row_hashes, spelled, take
 
 # The sample's rows. A wide table gets fewer, which bounds the work.
 _MOST_ROWS = 10_000
@@ -28,7 +34,6 @@ _MOST_CELLS = 5e6
 _LEAST_DISTINCT = 20  # fewer values can be all different, or in order, by accident
 _UNIQUE_SHARE = 0.98  # of the rows; this leaves room for a few repeated ones
 _NET_STEP_SHARE = 0.96  # of the steps from row to row, those one way less those the other; so 2% may go backwards
-_RESTARTS_ABOVE = 50  # distinct values for each class, from which a step back for each class cannot pass noise as order
 _MOST_RANGE_PER_ROW = 1.5  # row numbers span about as many values as there are rows, or a few more if some were dropped
 
 # What it takes to say that the label never changes. Changes are counted against those expected by chance.
@@ -61,6 +66,27 @@ _MESSAGES = {
     ),
 }
 
+_ABSTAINS = -1
+_SPARE_VALUES = 2  # in a column of votes besides the classes, such as a gap and "unsure"
+_MOST_SPELLINGS = 4  # of each value
+_LEAST_NAMED_SHARE = 0.9  # of a column's filled cells must be classes, if more than one other value is among them
+
+# Agreement with the label is Cohen's (1960) kappa: 0 by chance, and 1 at most.
+_LEAST_KAPPA = 0.2
+_LEAST_Z = 4.0  # standard errors above chance
+
+# A majority is the label if it errs far less than it would if the columns were independent signs of the label.
+_MOST_ERRORS = 0.25  # as a part of those
+_SIGNIFICANCE = 1e-5  # small, since several sets of columns are tried
+_MOST_RANKED = 15  # the sets tried are the best two columns, the best three and so on up to this, and all
+
+_EVERYDAY_VALUE = re.compile(r"[-+]?[\d.]+|.|yes|no|true|false|on|off|none|other|low|medium|high|small|large")
+_TELLING_WORDS = (
+    "label(?:l?ers?|s)?|annot[a-z]*|raters?|coders?|judges?|workers?|turkers?|votes?|pred|predicted|predictions?|"
+    "guess|llm|gpt|gold|truth|lf"
+)
+_SYNONYMS = {"true": "1", "yes": "1", "y": "1", "t": "1", "false": "0", "no": "0", "n": "0", "f": "0"}
+
 
 def find_leaks(screening: Screening) -> Screening:
     """Warn of the columns that leak, and leave out those that surely do."""
@@ -91,10 +117,10 @@ def leaking_columns(table: Any, given: np.ndarray, classes: np.ndarray) -> dict[
             leaks.setdefault(code, []).append(name)
         elif column.kind == "category" or column.is_whole:
             may_mark_groups[name] = column.values
-            if column.distinct <= most_values(len(classes)):
+            if column.distinct <= _MOST_SPELLINGS * (len(classes) + _SPARE_VALUES):
                 may_be_votes.append(name)
 
-    leaks |= vote_columns(frame[may_be_votes], sample.labels, classes) if may_be_votes else {}
+    leaks |= _vote_columns(frame[may_be_votes], sample.labels, classes) if may_be_votes else {}
     if may_mark_groups:
         # Copies of a row share their label and every value, which would make any column look like a group.
         originals = _without_copies(frame.drop(columns=leaks.get("id_column", [])), sample.shuffled)
@@ -205,26 +231,23 @@ def _leak_code(column: _Column, sample: _Sample) -> str | None:
         return "label_copy" if column.distinct <= _MOST_NAMES_PER_CLASS * sample.classes else None
     if column.distinct <= _MOST_NUMBERS_PER_CLASS * sample.classes:
         return "label_copy"
-    if _is_in_order(column, sample) or column.kind == "date" or (column.is_whole and column.is_unique):
+    if _is_in_order(column) or column.kind == "date" or (column.is_whole and column.is_unique):
         return "id_column"
     return "column_decides_label"
 
 
-def _is_in_order(column: _Column, sample: _Sample) -> bool:
+def _is_in_order(column: _Column) -> bool:
     """Whether the values rise, or fall, nearly all the way down the table."""
     if column.distinct < _LEAST_DISTINCT:
         return False
     steps = np.sign(np.diff(column.present))
-    needed = _NET_STEP_SHARE * np.abs(steps).sum()
-    if column.distinct > _RESTARTS_ABOVE * sample.classes:
-        needed -= 2 * sample.classes  # each class may start again, and a step back takes 2 from the net count
-    return bool(abs(steps.sum()) >= needed)
+    return bool(abs(steps.sum()) >= _NET_STEP_SHARE * np.abs(steps).sum())
 
 
 def _numbers_rows(column: _Column, sample: _Sample) -> bool:
     """Whether whole numbers count the rows, in order or shuffled."""
     mean_class_rows = len(column.values) / sample.classes  # a count that restarts in each class has at least these
-    if column.distinct > mean_class_rows / 2 and _is_in_order(column, sample):
+    if column.distinct > mean_class_rows / 2 and _is_in_order(column):
         return True
     return column.is_unique and bool(np.ptp(column.present) < _MOST_RANGE_PER_ROW * sample.table_rows)
 
@@ -266,3 +289,134 @@ def _chance_of_change(labels: np.ndarray) -> float:
     """The chance that two rows drawn at random differ in label, which is the Gini impurity."""
     shares = np.bincount(labels) / len(labels)
     return float(1 - np.sum(shares**2))
+
+
+def _vote_columns(frame: pd.DataFrame, labels: np.ndarray, classes: np.ndarray) -> dict[str, list[str]]:
+    """By the code of their warning: the columns whose majority is the label, and any other labels among these."""
+    names = _plain_words(pd.Series(classes))
+    read = (_Votes.read(str(name), cells, labels, names) for name, cells in frame.items())
+    columns = [column for column in read if column is not None]
+    is_everyday = all(_EVERYDAY_VALUE.fullmatch(name) for name in names)
+
+    agreeing = [column for column in columns if column.agrees]
+    agreeing.sort(key=lambda column: -column.kappa)
+    evident = [one for one in agreeing if has_word(one.name, _TELLING_WORDS) or (one.is_named and not is_everyday)]
+    # Annotators who each saw a few rows can only be judged together.
+    partial = [column for column in columns if column.is_named and column.abstains]
+
+    best_few = [agreeing[:count] for count in range(2, min(len(agreeing), _MOST_RANKED) + 1)]
+    deciding = _deciding([evident, partial, agreeing, *best_few], labels, len(classes))
+    found = {"vote_columns": deciding, "other_labels": [column for column in evident if column not in deciding]}
+    return {code: [column.name for column in columns if column in some] for code, some in found.items() if some}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Votes:
+    """A column read as a vote for a class in each row."""
+
+    name: str
+    votes: np.ndarray
+    is_named: bool  # its values are the classes' names, and not codes for them
+    kappa: float
+    z: float
+
+    @classmethod
+    def read(cls, name: str, cells: pd.Series, labels: np.ndarray, class_names: pd.Index) -> Self | None:
+        codes, distinct = pd.factorize(cells)
+        merged, values = pd.factorize(_plain_words(pd.Series(distinct)).to_series().replace("", None))
+        codes = np.append(merged, _ABSTAINS)[codes]
+        class_of_value = _by_name(values, codes, class_names)
+        is_named = class_of_value is not None
+        if class_of_value is None:
+            if not len(class_names) <= len(values) <= len(class_names) + 1:
+                return None
+            class_of_value = _by_agreement(codes, labels, values=len(values), classes=len(class_names))
+        votes = np.append(class_of_value, _ABSTAINS)[codes]
+        kappa, z = _agreement(votes, labels)
+        return cls(name=name, votes=votes, is_named=is_named, kappa=kappa, z=z)
+
+    @property
+    def agrees(self) -> bool:
+        return self.kappa >= _LEAST_KAPPA and self.z >= _LEAST_Z
+
+    @property
+    def abstains(self) -> bool:
+        return bool((self.votes == _ABSTAINS).any())
+
+
+def _plain_words(values: pd.Series) -> pd.Index:
+    """Without case, spacing or separators, and with the usual words for 0 and 1 as those."""
+    words = (re.sub(r"(?<=[^\W\d])[ _-]+", "", word) for word in spelled(values))
+    return pd.Index([_SYNONYMS.get(word, word) for word in words], dtype=object)
+
+
+def _by_name(values: pd.Index, codes: np.ndarray, class_names: pd.Index) -> np.ndarray | None:
+    """The class that each value names, if nearly all do. One other value may stand for no vote."""
+    position = {name: k for k, name in enumerate(class_names)}
+    class_of_value = np.array([position.get(value, _ABSTAINS) for value in values], dtype=int)
+    others = values[class_of_value == _ABSTAINS]
+    if len(others) == len(values):
+        return None
+    # A number beside the classes' is more likely a code that starts elsewhere, unless it is the usual -1.
+    is_abstention = len(others) == 1 and not others[0].isdigit()
+    named_share = np.mean(class_of_value[codes[codes >= 0]] >= 0)
+    return class_of_value if is_abstention or named_share >= _LEAST_NAMED_SHARE else None
+
+
+def _by_agreement(codes: np.ndarray, labels: np.ndarray, *, values: int, classes: int) -> np.ndarray:
+    """A value for each class, such that they agree with the labels furthest beyond chance."""
+    filled = codes >= 0
+    counts = np.bincount(codes[filled] * classes + labels[filled], minlength=values * classes).reshape(values, classes)
+    by_chance = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    chosen, their_classes = linear_sum_assignment(counts - by_chance, maximize=True)
+    class_of_value = np.full(values, _ABSTAINS)
+    class_of_value[chosen] = their_classes
+    return class_of_value
+
+
+def _agreement(votes: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """Kappa over the votes cast, and its z. Chance is that of all the labels, so a rule for one class can agree."""
+    cast = votes >= 0
+    if not cast.any():
+        return 0.0, 0.0
+    shares = np.bincount(labels, minlength=votes.max() + 1) / len(labels)
+    chance = shares[votes[cast]].mean()
+    if not 0 < chance < 1:
+        return 0.0, 0.0
+    excess = np.mean(votes[cast] == labels[cast]) - chance
+    return excess / (1 - chance), excess / np.sqrt(chance * (1 - chance) / cast.sum())
+
+
+def _deciding(sets: list[list[_Votes]], labels: np.ndarray, classes: int) -> list[_Votes]:
+    """The set whose majority is most surely the label, if there is one."""
+    rng = np.random.default_rng(0)
+    by_label = np.argsort(labels, kind="stable")
+    independent: dict[_Votes, np.ndarray] = {}
+
+    def shuffled_within_labels(column: _Votes) -> np.ndarray:
+        if column not in independent:
+            independent[column] = np.empty_like(column.votes)
+            independent[column][by_label] = column.votes[np.argsort(labels + rng.random(len(labels)))]
+        return independent[column]
+
+    best: list[_Votes] = []
+    least_tail = _SIGNIFICANCE
+    for columns in sets:
+        if len(columns) < 2:
+            continue
+        errors = _majority_errors([column.votes for column in columns], labels, classes)
+        expected = _majority_errors([shuffled_within_labels(column) for column in columns], labels, classes)
+        tail = pdtr(errors, expected)
+        if errors <= _MOST_ERRORS * expected and tail < least_tail:
+            best = columns
+            least_tail = tail
+    return best
+
+
+def _majority_errors(columns: list[np.ndarray], labels: np.ndarray, classes: int) -> int:
+    """The rows in which some class has more votes than the label."""
+    rows = np.arange(len(labels))
+    tally = np.zeros((len(labels), classes + 1), dtype=np.int16)  # the last counts the abstentions
+    for votes in columns:
+        tally[rows, votes] += 1
+    return int(np.count_nonzero(tally[:, :-1].max(axis=1) > tally[rows, labels]))

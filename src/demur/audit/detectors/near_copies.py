@@ -20,7 +20,7 @@ from scipy.special import gammaincc
 from sklearn.neighbors import KDTree, NearestNeighbors
 from sklearn.preprocessing import StandardScaler, normalize
 
-from demur._core.cells.kinds import Kind, as_numbers, kind_of
+from demur._core.cells.kinds import Kind, as_numbers, kinds_of_columns
 from demur._core.errors import Notice
 from demur._core.rows import hashed_uniform
 from demur._core.threads import Map
@@ -68,8 +68,11 @@ _MOST_PROBES = 1_000
 _MOST_COMPARISONS = 8e6  # in the sample
 _MOST_DISTANCES = 2e8  # in a search of all rows, unless its leaves are at their least
 _LEAST_LEAF = 512
-_TREES = 4  # a pair that one tree parts is likely to share a leaf in another
+
+# A pair that one tree parts is likely to share a leaf in another. Points that must be projected are parted more often.
 _TREE_DIMENSIONS = 12
+_TREES = 4
+_TREES_FOR_FEW_DIMENSIONS = 2
 
 _ADVICE = "If a column says which rows are one item, pass it as the group (--group, or groups=)."
 
@@ -258,8 +261,9 @@ def _leaves(points: np.ndarray) -> list[np.ndarray]:
         return [np.arange(len(points))]
     size = max(int(_MOST_DISTANCES / _TREES / len(points)), _LEAST_LEAF)
     halvings = max(int(np.ceil(np.log2(len(points) / size))), 0)
+    trees = _TREES if points.shape[1] > _TREE_DIMENSIONS else _TREES_FOR_FEW_DIMENSIONS
     leaves = []
-    for directions in np.random.default_rng(0).standard_normal((_TREES, points.shape[1], _TREE_DIMENSIONS), np.float32):
+    for directions in np.random.default_rng(0).standard_normal((trees, points.shape[1], _TREE_DIMENSIONS), np.float32):
         _, in_tree_order, _, _ = KDTree(points @ directions, leaf_size=size // 2).get_arrays()
         leaves += np.array_split(in_tree_order, 2**halvings)
     return leaves
@@ -298,7 +302,7 @@ def _placings(sample: Any, suspects: tuple[str, ...]) -> Iterator[tuple[Placing,
     if sparse.issparse(sample) and sample.shape[1] > _DIMENSIONS:
         yield lambda table: _projected(_folded(table)), None
         return
-    kinds = {name: kind for name, kind in kinds_of(as_frame(sample)).items() if name not in suspects}
+    kinds = {name: kind for name, kind in kinds_of_columns(as_frame(sample)).items() if name not in suspects}
     if columns := {name: kind for name, kind in kinds.items() if kind in ("number", "category")}:
         yield by_columns(sample, columns), None
     for name in [name for name, kind in kinds.items() if kind == "text"][:_MOST_TEXT_COLUMNS]:
@@ -346,11 +350,6 @@ def _unit_rows(values: np.ndarray, columns: np.ndarray, starts: np.ndarray) -> s
     rows = sparse.csr_array((values.astype(np.float32), buckets, starts), shape=(len(starts) - 1, _BUCKETS))
     rows.sum_duplicates()
     return normalize(rows)
-
-
-def kinds_of(frame: pd.DataFrame) -> dict[str, Kind]:
-    """NumPy's numbers are known by their type alone, as a wide table needs."""
-    return {name: "number" if _is_plain(dtype) else kind_of(frame[name]) for name, dtype in frame.dtypes.items()}
 
 
 def numbers_of(table: Any, kinds: Mapping[str, Kind]) -> np.ndarray:
