@@ -17,11 +17,10 @@ from scipy.special import softmax
 
 import demur
 from demur._core.labels import UNSURE
-from demur.noise.check.plan import sample_of
-from demur.review import engine
-from demur.review.asks import Ask, asks_of_plan
-from demur.review.candidates import Candidates
-from demur.review.progress import Progress
+from demur.review.progress import Progress, pool_of
+from demur.review.rounds import next_asks
+from demur.survey.looks import Answer, Ask, Looks, asks_of_sample
+from demur.survey.weights import Pool
 
 TABLES = 5
 
@@ -76,10 +75,21 @@ CASES = {
 }
 
 
+def part_of(whole: Pool, is_in: np.ndarray, inclusion: np.ndarray) -> Pool:
+    size = int(is_in.sum())
+    return replace(
+        whole,
+        rows=whole.rows[is_in],
+        inclusion=inclusion[is_in],
+        items=np.arange(size),
+        since_version=np.zeros(size, int),
+    )
+
+
 def reviewer(case: Case, table: Table) -> Callable[[int], Progress]:
     estimate = demur.estimate_noise_from_scores(table.scores, table.given, random_state=0)
-    found = estimate
-    whole = Candidates.of_table(found, table.X if case.features else None)
+    found = estimate._with_table(table.X if case.features else None)
+    whole = pool_of(found)
     is_wrong = table.given != table.true
 
     def run(seed: int) -> Progress:
@@ -89,24 +99,26 @@ def reviewer(case: Case, table: Table) -> Callable[[int], Progress]:
         if case.pool:
             inclusion = np.where(found.suspicion > np.quantile(found.suspicion, 0.95), 1, 0.2)
             is_in = rng.random(case.rows) < inclusion
-            candidates = Candidates.of_pool(found, whole.rows[is_in], inclusion[is_in])
+            candidates = part_of(whole, is_in, inclusion)
         before = candidates
         if case.added:
             is_new = rng.random(case.rows) < np.where(is_wrong, 0.5, 0.1)
             candidates = replace(whole, since_version=is_new.astype(int))
-            before = Candidates.of_pool(found, whole.rows[~is_new], np.ones((~is_new).sum()))
+            before = part_of(whole, ~is_new, whole.inclusion)
+
+        def looks(asks: list[Ask]) -> Looks:
+            return Looks(tuple(asks), tuple(Answer(ask.position, replies[ask.position]) for ask in asks))
 
         asks: list[Ask] = []
         if case.plan:
-            asks += asks_of_plan(sample_of(estimate.plan_check(case.plan, random_state=seed)))
-        answers = {ask.position: replies[ask.position] for ask in asks}
+            plan = estimate.plan_check(case.plan, random_state=seed)
+            asks += asks_of_sample(plan.rows, plan.probabilities)
         for turn in range(case.rounds):
             version = int(case.added and turn >= case.rounds // 2)
-            progress = engine.refit(candidates if version else before, asks, answers)
+            progress = Progress(found, candidates if version else before, looks(asks))
             size = case.looks // case.rounds
-            asks += engine.choose(progress, asks, answers, size=size, seed=seed, budget=case.looks, version=version)
-            answers = {ask.position: replies[ask.position] for ask in asks}
-        return engine.refit(candidates, asks, answers)
+            asks += next_asks(progress, progress.looks, size=size, seed=seed, budget=case.looks, version=version)
+        return Progress(found, candidates, looks(asks))
 
     return run
 
@@ -119,10 +131,10 @@ def coverage(case: Case, runs: int) -> pd.Series:
         wrong = (table.given != table.true).mean()
         for seed in range(number, runs, TABLES):
             progress = run(seed)
-            found = progress.findings
+            found = progress.estimate
             left = (found._rows.column(progress.beliefs.labels) != table.true).mean()
             low, high = found.wrong_share_interval
-            left_low, left_high = progress.remaining.interval
+            left_low, left_high = progress.remaining.ends
             results.append(
                 {
                     "wrong": wrong,
@@ -130,7 +142,7 @@ def coverage(case: Case, runs: int) -> pd.Series:
                     "covered": low - 1e-12 <= wrong <= high + 1e-12,
                     "width": high - low,
                     "left": left,
-                    "left_bias": progress.remaining.share - left,
+                    "left_bias": progress.remaining.value - left,
                     "left_covered": left_low - 1e-12 <= left <= left_high + 1e-12,
                     "left_width": left_high - left_low,
                 }
@@ -150,13 +162,16 @@ def speed(rows: int = 100_000, looks: int = 400) -> dict[str, float]:
         seconds[name] = time.process_time() - start
         return result
 
-    candidates = timed("encode", lambda: Candidates.of_table(found, table.X))
-    timed("neighbours", lambda: candidates.neighbours)
-    asks = engine.choose(engine.refit(candidates, [], {}), [], {}, size=looks, seed=0)
-    answers = {ask.position: table.true[ask.position] for ask in asks}
-    progress = timed("refit", lambda: engine.refit(candidates, asks, answers))
-    timed("choose", lambda: engine.choose(progress, asks, answers, size=50, seed=0))
-    timed("figures", lambda: (progress.findings, progress.remaining))
+    found = found._with_table(table.X)
+    pool = timed("encode", lambda: pool_of(found))
+    timed("neighbours", lambda: found._features.neighbours)
+    asks = next_asks(Progress(found, pool, Looks()), Looks(), size=looks, seed=0)
+    progress = Progress(
+        found, pool, Looks(tuple(asks), tuple(Answer(ask.position, table.true[ask.position]) for ask in asks))
+    )
+    timed("refit", lambda: progress.learned)
+    timed("choose", lambda: next_asks(progress, progress.looks, size=50, seed=0))
+    timed("figures", lambda: (progress.estimate, progress.remaining))
     return seconds
 
 

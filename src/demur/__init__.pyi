@@ -21,15 +21,17 @@ from .classifiers.svc.noise_aware import NoiseAwareSVC as NoiseAwareSVC
 from .classifiers.svc.reject import RejectSVC as RejectSVC
 from .metrics.evaluate import compare as compare
 from .metrics.evaluate import evaluate as evaluate
-from .noise.check.check_result import CheckSummary as CheckSummary
-from .noise.check.plan import CheckPlan as CheckPlan
+from .noise.check import CheckSummary as CheckSummary
 from .noise.estimate import NoiseEstimate as NoiseEstimate
 from .noise.model import NoiseModel as NoiseModel
 from .persist.archive import load as load
 from .persist.archive import save as save
 from .review.labellers import plan_comparison as plan_comparison
-from .review.public import Review as Review
+from .review.plan import CheckPlan as CheckPlan
+from .review.review import Review as Review
 from .votes.combined import CombinedVotes as CombinedVotes
 from .votes.combined import combine_votes as combine_votes
 
 __version__: str
+from .review.labellers import ComparisonPlan as ComparisonPlan
+from .review.labellers import LabellerComparison as LabellerComparison

@@ -68,7 +68,7 @@ def test_the_values_are_the_stratified_means_and_the_interval_is_the_mid_p_one()
     low = wins[(betabinom.cdf(wins, 165, 28, 7) + betabinom.cdf(wins, 165, 28, 8)) / 2 >= 0.025][0]
     high = wins[(betabinom.cdf(wins, 165, 28, 7) + betabinom.cdf(wins, 165, 29, 7)) / 2 >= 0.975][0]
     expected = [(2 * (28 + end) - 200) / 1000 for end in (low, high)]
-    assert compared.difference[1:] == pytest.approx(expected, abs=0.0041)
+    assert compared.difference[1:] == pytest.approx(expected, abs=0.005)  # each row is a step of 0.002
 
 
 def test_a_clean_sweep_leaves_room_for_the_unchecked_rows():
@@ -88,7 +88,7 @@ def test_an_undecided_or_skipped_row_widens_both_ends():
     answers[10:30] = "?"
     unsure = plan.resolve(answers).difference
     answers[10:30] = None
-    with pytest.warns(demur.DemurWarning, match="20 have none"):
+    with pytest.warns(demur.DemurWarning, match="20 before the last answer"):
         skipped = plan.resolve(answers).difference
     assert unsure.low < sure.low < sure.high < unsure.high
     assert skipped == unsure

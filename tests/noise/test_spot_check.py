@@ -1,17 +1,16 @@
+import warnings
 from dataclasses import fields
+from functools import cache
+from itertools import count
 
 import numpy as np
 import pandas as pd
 import pytest
-from demur.noise.check._survey import CrossTable, Survey
 from scipy.special import expit
-from scipy.stats import binom
 from simulated import assert_coverage, codes, flip, gaussians
 
 from demur import DemurWarning, InputError, estimate_noise_from_scores
-from demur._core.rows import Block
 
-RUNS = 150
 FIGURES = ["wrong_share", "flip_rates", "contamination", "true_prior"]
 PRIOR = (0.6, 0.33, 0.07)
 
@@ -64,24 +63,23 @@ def held(run, true, given):
     return {name: np.atleast_1d(inside(getattr(run, f"{name}_interval"), truth[name])) for name in FIGURES}
 
 
-def assert_all_cover(outcomes):
-    """Each figure of each class on its own. The runs draw their rows independently."""
+def assert_all_cover(outcome):
+    """Each figure of each class on its own. `outcome(seed)` is one run, which draws its rows independently."""
+    outcome = cache(outcome)
     for name in FIGURES:
-        by_class = np.array([outcome[name] for outcome in outcomes]).T
-        print(name, by_class.mean(axis=1).round(3))  # shown on failure
-        for runs in by_class:
-            assert_coverage(runs)
+        for k in range(len(outcome(0)[name])):
+            assert_coverage(outcome(seed)[name][k] for seed in count())
 
 
 @pytest.mark.slow
 def test_intervals_cover_when_mistakes_follow_a_pattern(patterned):
     found, true, given = patterned
-    runs = [checked(found, true, seed=seed) for seed in range(RUNS)]
-    outcomes = [held(run, true, given) for run in runs]
-    assert_all_cover(outcomes)
-    assert np.mean([np.concatenate(list(outcome.values())) for outcome in outcomes]) >= 0.945
-    assert np.mean([run.wrong_share for run in runs]) == pytest.approx((true != given).mean(), abs=0.005)
-    assert np.mean([run.check.agrees for run in runs]) < 0.2
+    run = cache(lambda seed: checked(found, true, seed=seed))
+    assert_all_cover(lambda seed: held(run(seed), true, given))
+    runs = [run(seed) for seed in range(150)]
+    assert np.mean([np.concatenate(list(held(one, true, given).values())) for one in runs]) >= 0.945
+    assert np.mean([one.wrong_share for one in runs]) == pytest.approx((true != given).mean(), abs=0.005)
+    assert np.mean([one.check.agrees for one in runs]) < 0.2
 
 
 @pytest.fixture(scope="module")
@@ -94,36 +92,65 @@ def clean():
 def test_intervals_cover_when_the_check_finds_few_mistakes_or_none(clean):
     found, given = clean
     rank = np.argsort(np.argsort(-found.scores.max(axis=1)))  # the mistakes hide where the labels look most right
-    outcomes = []
-    for mistakes in range(RUNS):
-        true = given ^ (rank < mistakes)
-        outcomes.append(held(checked(found, true, seed=mistakes), true, given))
-    assert_all_cover(outcomes)
-    assert np.mean([outcome["wrong_share"] for outcome in outcomes]) >= 0.94
+
+    @cache
+    def outcome(seed):
+        true = given ^ (rank < 37 * seed % 150)  # from 0 to 149 mistakes, mixed so that any first runs span them
+        return held(checked(found, true, seed=seed), true, given)
+
+    assert_all_cover(outcome)
+    assert np.mean([outcome(seed)["wrong_share"] for seed in range(150)]) >= 0.94
 
 
 @pytest.mark.slow
-@pytest.mark.further
 def test_intervals_cover_with_five_classes():
     data = gaussians(3_000, 4, rates=(0.05, 0.3, 0.1, 0.2, 0.15), prior=(0.45, 0.25, 0.15, 0.1, 0.05))
     found = estimate_noise_from_scores(data.scores, data.given, random_state=0)
-    assert_all_cover([held(checked(found, data.true, seed=seed), data.true, data.given) for seed in range(RUNS)])
+    assert_all_cover(lambda seed: held(checked(found, data.true, seed=seed), data.true, data.given))
 
 
 @pytest.mark.slow
-@pytest.mark.further
-def test_intervals_cover_when_the_checker_is_unsure_mostly_of_wrong_labels(constant):
+@pytest.mark.filterwarnings("ignore:Of the rows that were drawn")
+@pytest.mark.parametrize("evasion", ["?", None], ids=["unsure", "skipped"])
+def test_intervals_cover_when_the_checker_mostly_evades_wrong_labels(constant, evasion):
     found, true, given = constant
-    is_unsure = np.random.default_rng(0).random(len(true)) < np.where(true != given, 0.4, 0.01)
-    answers = np.where(is_unsure, "?", true.astype(object))
-    assert_all_cover([held(checked(found, answers, seed=seed), true, given) for seed in range(RUNS)])
+    is_evaded = np.random.default_rng(0).random(len(true)) < np.where(true != given, 0.4, 0.01)
+    answers = np.where(is_evaded, evasion, true.astype(object))
+    assert_all_cover(lambda seed: held(checked(found, answers, seed=seed), true, given))
 
 
 @pytest.mark.slow
-@pytest.mark.further
 def test_intervals_cover_when_only_the_first_rows_are_answered(patterned):
     found, true, given = patterned
-    assert_all_cover([held(partly_checked(found, true, seed), true, given) for seed in range(RUNS)])
+    assert_all_cover(lambda seed: held(partly_checked(found, true, seed), true, given))
+
+
+def test_skipping_every_wrong_row_does_not_make_the_labels_look_right(constant):
+    found, true, given = constant
+    with pytest.warns(DemurWarning, match="count as"):
+        result = checked(found, np.where(true == given, true, None))
+    assert inside(result.wrong_share_interval, (true != given).mean())
+
+
+def test_a_second_plan_adds_to_the_first(constant):
+    found, true, _ = constant
+    first = checked(found, true, size=100)
+    both = checked(first, true, size=400, seed=1)
+    assert both.check.rows_checked > 480
+    assert np.ptp(both.wrong_share_interval) < np.ptp(first.wrong_share_interval)
+
+
+def test_doubtful_rows_that_are_mostly_right_keep_their_labels():
+    scores = np.repeat([0.02, 0.98, 0.6], [400, 200, 400])
+    rng = np.random.default_rng(0)
+    true = (np.arange(1_000) >= 400).astype(int)
+    given = true.copy()
+    true[600:] = rng.random(400) > 0.3
+    true[:100] = 1
+    given[:600] ^= rng.random(600) < 0.02
+    with warnings.catch_warnings(action="ignore", category=DemurWarning):
+        result = checked(estimate_noise_from_scores(scores, given, random_state=0), true)
+    assert (result.suggested_labels != true).mean() <= (given != true).mean()
 
 
 def test_one_check_holds_the_truth_where_the_labels_alone_do_not(patterned):
@@ -139,38 +166,6 @@ def test_no_mistake_found_gives_the_rule_of_three(clean):
     assert checked(found, given).wrong_share_interval == pytest.approx([0, 3 / 200], abs=0.002)
 
 
-def plain_table(wrong, *, rows, weight, predicted):
-    """A simple random sample of rows with label 0, and a model that gives each the same chance of being wrong."""
-    answers = (np.arange(rows) < wrong).astype(int)
-    codes = np.zeros(rows, dtype=int)
-    posterior = np.array([1 - predicted, predicted])
-    survey = Survey(
-        checked=Block(position=np.arange(rows), given=codes, scores=np.ones((rows, 1)), weight=np.ones(rows)),
-        answers=answers,
-        design_weights=np.full(rows, weight),
-        largest_weight=np.array([weight]),
-        held_out=np.tile(posterior, (rows, 1)),
-        mistakes=None,
-        trusted=np.array([False]),
-    )
-    expected = rows * (weight - 1) * posterior[:, None]
-    nothing = np.zeros((2, 1))
-    return CrossTable(survey, codes, nothing, expected, unreached=nothing, largest_weight=np.array([weight]), seed=0)
-
-
-@pytest.mark.parametrize("predicted", [0, 0.2, 0.9])
-def test_a_wrong_model_does_not_move_the_total(predicted):
-    assert plain_table(7, rows=50, weight=10.0, predicted=predicted).totals.ravel() == pytest.approx([430, 70])
-
-
-@pytest.mark.parametrize("wrong", [0, 1, 5, 20])
-def test_with_no_model_the_high_end_is_the_mid_p_limit(wrong):
-    ends = plain_table(wrong, rows=100, weight=1e6, predicted=0).ends(np.array([[False], [True]]))
-    high = np.quantile(ends[1], 0.975) / 1e8
-    mid_p = binom.cdf(wrong, 100, high) - binom.pmf(wrong, 100, high) / 2
-    assert mid_p == pytest.approx(0.025, abs=0.009)  # three standard errors of 3,000 draws
-
-
 def test_the_summary_counts_the_answers_and_shows_nothing_else(constant):
     found, _, given = constant
     plan = found.plan_check(20, random_state=0)
@@ -181,7 +176,9 @@ def test_the_summary_counts_the_answers_and_shows_nothing_else(constant):
     summary = plan.resolve(answers).check
     assert (summary.rows_checked, summary.rows_wrong, summary.rows_unsure) == (18, 4, 2)
     assert summary.rows_to_halve == 54  # 1/72 - 1/4000 is just under a quarter of 1/18 - 1/4000
-    assert {name for name in dir(summary) if not name.startswith("_")} == {field.name for field in fields(summary)}
+    assert {name for name in dir(summary) if not name.startswith("_")} == {
+        field.name for field in fields(summary) if not field.name.startswith("_")
+    }
 
 
 def test_a_series_of_answers_is_matched_by_its_positions(constant):
@@ -271,7 +268,7 @@ def test_a_partial_check_is_wider_and_must_be_in_order(patterned):
     width = np.mean([np.ptp(run.wrong_share_interval) for run in runs])
     assert width > 2 * np.ptp(checked(found, true).wrong_share_interval)
     plan = found.plan_check(200, random_state=0)
-    with pytest.warns(DemurWarning, match="not the first"):
+    with pytest.warns(DemurWarning, match="before the last answer"):
         assert "check_out_of_order" in codes(plan.resolve({row: true[row] for row in plan.rows[100:]}))
 
 

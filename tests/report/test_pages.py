@@ -12,10 +12,10 @@ from report.cases import HOSTILE, SHAPES, Parsed, case, cells_for, page_of, pars
 import demur
 from demur._core.errors import Notice
 from demur._core.text import percent, span
-from demur.noise.check.plan import estimate_on_rows
 from demur.noise.wording import class_table, footing, headline
 from demur.report import audit_page, evaluation_page, training_page
 from demur.report.pages.evaluation import evaluation_file_page
+from demur.review.plan import estimate_on_rows
 
 EVERY = [*SHAPES, "checked"]
 

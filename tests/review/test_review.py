@@ -1,5 +1,7 @@
 """What a user of `Review` is promised, apart from coverage."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,7 @@ from simulated import codes, gaussians
 from sklearn.linear_model import LogisticRegression
 
 import demur
-from demur.review.copies import items_of
-from demur.review.public import state_of
+from demur.review.features import items_of
 from demur.scoring.features import as_table
 
 DATA = gaussians(400, 0)
@@ -29,7 +30,7 @@ def look(review, true, *sizes):
 
 
 def purposes(review):
-    return [ask.purpose for ask in state_of(review).asks]
+    return [ask.purpose for ask in review._looks.asks]
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +75,7 @@ def test_the_estimate_carries_the_answers_and_the_probabilities(ruled):
         lambda X, y, noise: demur.compare(y, X[:, 0] > 0, X[:, 1] > 0, noise=noise, random_state=0).accuracy.low,
         lambda X, y, noise: demur.metrics.roc_auc_score(y, X[:, 1], noise=noise),
         lambda X, y, noise: demur.metrics.get_scorer("accuracy", noise=noise)(LogisticRegression().fit(X, y), X, y),
-        lambda X, y, noise: demur.metrics.scorers(reject_cost=0.2, noise=noise).noise.flip_matrix,
+        lambda X, y, noise: demur.metrics.cost_scorer(reject_cost=0.2, noise=noise).noise.flip_matrix,
         lambda X, y, noise: demur.NoiseAwareSVC(noise=noise, C=1, gamma=1).fit(X, y).noise_.flip_matrix,
         lambda X, y, noise: (
             demur.NoiseAwareClassifier(LogisticRegression(), noise=noise, random_state=0).fit(X, y).predict_proba(X)
@@ -221,14 +222,51 @@ def test_rows_that_are_equal_by_chance_are_not_one_item():
     rng = np.random.default_rng(0)
     patients = pd.DataFrame({"age": rng.integers(20, 80, 500), "shape": rng.choice(list("abcd"), 500)})
     assert patients.duplicated().sum() > 100
-    assert items_of(as_table(patients)).tolist() == list(range(500))
-    assert items_of(sparse.csr_array(rng.integers(2, size=(50, 3)))).tolist() == list(range(50))
+    assert items_of(as_table(patients), np.zeros(500, int)).tolist() == list(range(500))
+    assert items_of(sparse.csr_array(rng.integers(2, size=(50, 3))), np.zeros(50, int)).tolist() == list(range(50))
 
 
 def test_equal_texts_are_one_item_unless_they_say_next_to_nothing():
     texts = [f"the parcel number {number} never came" for number in range(50)]
     texts += ["The parcel number 3  never came", "ok", "ok"]
-    assert items_of(as_table(pd.DataFrame({"text": texts})))[-3:].tolist() == [3, 51, 52]
+    assert items_of(as_table(pd.DataFrame({"text": texts})), np.zeros(53, int))[-3:].tolist() == [3, 51, 52]
+
+
+def test_a_placeholder_text_is_not_one_item():
+    texts = [f"the parcel number {number} never came" for number in range(50)] + ["No description provided"] * 10
+    assert items_of(as_table(pd.DataFrame({"text": texts})), np.arange(60) % 2).tolist() == list(range(60))
+
+
+def test_a_review_goes_on_from_a_checked_estimate():
+    found = demur.estimate_noise_from_scores(DATA.scores, DATA.given, random_state=0)
+    plan = found.plan_check(60, random_state=0)
+    checked = plan.resolve(DATA.true[plan.rows])
+    review = demur.Review(None, DATA.given, start=checked, random_state=0)
+    np.testing.assert_array_equal(review.labels, checked.suggested_labels)
+    np.testing.assert_array_equal(review.estimate.wrong_share_interval, checked.wrong_share_interval)
+    assert not set(look(review, DATA.true, 40)) & set(plan.rows)
+    assert review.estimate.check.rows_checked == 100
+
+
+def test_each_checker_has_an_answer_of_their_own():
+    review = from_scores()
+    row, given = 3, DATA.given[3]
+    review.answer([row, row], [1 - given, given], checker=["ana", "ben"])
+    assert review.source[row] == "given"
+    review.answer(row, 1 - given, checker="cy")
+    assert (review.labels[row], review.source[row]) == (1 - given, "checked")
+
+
+def test_a_plan_teaches_a_classifier_as_a_review_does(ruled):
+    _, X, true, given, _ = ruled
+    found = demur.estimate_noise(X, given, scorer=LogisticRegression(), random_state=0, n_jobs=1)
+    plan = found.plan_check(90, random_state=0)
+    checked = plan.resolve(true[plan.rows])
+    assert (checked.suggested_labels != true).mean() < 0.06
+    fresh = np.random.default_rng(1).normal(size=(2000, 3))
+    model = demur.NoiseAwareClassifier(LogisticRegression(), noise=checked, random_state=0, n_jobs=1).fit(X, given)
+    assert (model.predict(fresh) != (fresh[:, 0] + fresh[:, 1] > 0.5)).mean() < 0.06
+    assert X[:50].tobytes() not in pickle.dumps(model)
 
 
 def test_groups_may_name_a_column():
@@ -236,7 +274,7 @@ def test_groups_may_name_a_column():
     review = demur.Review(table, DATA.given, scorer=LogisticRegression(), groups="site", random_state=0, n_jobs=1)
     alone = demur.estimate_noise(table, DATA.given, scorer=LogisticRegression(), groups="site", random_state=0)
     np.testing.assert_array_equal(review.estimate.scores, alone.scores)
-    assert state_of(review).candidates.design.shape[1] < 50
+    assert review.estimate._features.encoded.design.shape[1] < 50
 
 
 def test_few_looks_measure_when_mistakes_are_rare_and_it_says_when_to_stop():
@@ -257,8 +295,9 @@ def test_few_looks_measure_when_mistakes_are_rare_and_it_says_when_to_stop():
     ("call", "message"),
     [
         (lambda: demur.Review(None, DATA.given), "features or scores"),
-        (lambda: from_scores(scorer=LogisticRegression()), "one of the two"),
+        (lambda: from_scores(scorer=LogisticRegression()), "only one of them"),
         (lambda: from_scores(X=DATA.X[1:]), "399 rows"),
+        (lambda: demur.Review(None, DATA.true, start=from_scores().estimate), "other rows or labels"),
         (lambda: from_scores(budget=0.5), "budget must be"),
         (lambda: from_scores().ask(0), "size must be"),
         (lambda: from_scores().answer([400], [0]), "400 rows"),

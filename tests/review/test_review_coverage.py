@@ -1,20 +1,18 @@
 """A review's intervals cover, although each round is chosen by the answers before it."""
 
 from functools import cache
+from itertools import count
 
 import numpy as np
 import pytest
 from scipy.special import softmax
-from simulated import assert_coverage, further, gaussians
+from simulated import assert_coverage, gaussians
 from sklearn.neighbors import KNeighborsClassifier
 
 import demur
 from demur.classifiers.table_model import held_out_evaluation
-from demur.review.candidates import Candidates
-from demur.review.public import ReviewState, review_of
 
 pytestmark = pytest.mark.slow
-RUNS = 140
 ROUNDING = 1e-12
 
 
@@ -37,15 +35,11 @@ CASES = {
 }
 
 
-def reviews(X, true, given, scores, *, runs, sizes):
-    """Independent reviews of one table, which is audited once."""
-    candidates = Candidates.of_table(demur.estimate_noise_from_scores(scores, given, random_state=0), X)
-    for seed in range(runs):
-        review = review_of(ReviewState(candidates=candidates, asks=(), answers={}, budget=sum(sizes), seed=seed))
-        for size in sizes:
-            rows = review.ask(size)
-            review.answer(rows, true[rows])
-        yield review
+def reviewed(review, true, sizes):
+    for size in sizes:
+        rows = review.ask(size)
+        review.answer(rows, true[rows])
+    return review
 
 
 def holds(interval, value):
@@ -53,42 +47,40 @@ def holds(interval, value):
 
 
 @cache
-def outcomes(case):
+def audited(case):
     X, true, given, scores = CASES[case]()
-    guess = np.random.default_rng(0).multinomial(1, scores).argmax(axis=1)
-    held = {"wrong share": [], "remaining": [], "accuracy": []}
-    for review in reviews(X, true, given, scores, runs=RUNS, sizes=(60, 60)):
-        held["wrong share"].append(holds(review.estimate.wrong_share_interval, (given != true).mean()))
-        held["remaining"].append(holds(review.remaining_interval, (review.labels != true).mean()))
-        if case == "systematic":
-            accuracy = demur.evaluate(given, guess, noise=review, random_state=0).accuracy
-            held["accuracy"].append(holds((accuracy.low, accuracy.high), (guess == true).mean()))
-    return held
+    return true, given, demur.Review(X, given, scores=scores, random_state=0).estimate
 
 
-@pytest.mark.parametrize("kind", ["wrong share", "remaining"])
-@pytest.mark.parametrize("case", [case if case == "systematic" else further(case) for case in CASES])
+@cache
+def run(case, seed):
+    """Independent reviews of one table, which is audited once."""
+    true, given, found = audited(case)
+    return reviewed(demur.Review(None, given, start=found, budget=120, random_state=seed), true, (60, 60))
+
+
+@pytest.mark.parametrize("case", CASES)
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # the labels alone cannot see a rule's mistakes
-def test_the_interval_covers(case, kind):
-    assert_coverage(outcomes(case)[kind])
+def test_the_intervals_cover(case):
+    true, given, _ = audited(case)
+    assert_coverage(holds(run(case, seed).estimate.wrong_share_interval, (given != true).mean()) for seed in count())
+    reviews = (run(case, seed) for seed in count())
+    assert_coverage(holds(review.remaining_interval, (review.labels != true).mean()) for review in reviews)
+    if case == "systematic":
+        guess = np.random.default_rng(0).multinomial(1, CASES[case]()[3]).argmax(axis=1)
+        judged = (demur.evaluate(given, guess, noise=run(case, seed), random_state=0).accuracy for seed in count())
+        assert_coverage(holds((accuracy.low, accuracy.high), (guess == true).mean()) for accuracy in judged)
 
 
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-def test_an_evaluation_by_a_review_covers():
-    assert_coverage(outcomes("systematic")["accuracy"])
-
-
-@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-@pytest.mark.further
 def test_the_held_out_accuracy_is_that_on_fresh_rows():
     """With many columns an answer moves its neighbours' labels, from which a fold could learn it back."""
     fresh, fresh_true, _, _ = ruled(2000, 99, classes=3, columns=20)
     excess = []
     for seed in range(24):
         X, true, given, scores = ruled(400, seed, classes=3, columns=20)
-        (review,) = reviews(X, true, given, scores, runs=1, sizes=(80, 80))
+        review = reviewed(demur.Review(X, given, scores=scores, budget=160, random_state=0), true, (80, 80))
         model = demur.NoiseAwareClassifier(KNeighborsClassifier(15), noise=review, random_state=0, n_jobs=1)
         model.fit(X, given)
         excess.append(held_out_evaluation(model).accuracy.value - (model.predict(fresh) == fresh_true).mean())
-    print(np.mean(excess), np.std(excess))
     assert -0.06 < np.mean(excess) < 0.015  # the mean of the folds' models, which new rows get, is a little better

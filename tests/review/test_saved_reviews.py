@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from simulated import gaussians
 
 import demur
-from demur.persist.forms.reviews import FORMS
+from demur.persist.forms import FORMS_BY_CLASS
 from demur.persist.record import DamagedError, Record
 
 DATA = gaussians(300, 0)
@@ -41,21 +43,23 @@ def test_a_saved_model_keeps_the_estimate_and_not_the_features(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("field", "change"),
+    ("part", "field", "change"),
     [
-        ("design", lambda design: design[1:]),
-        ("items", lambda items: np.roll(items, 1)),
-        ("asked", lambda asked: asked + 300),
-        ("purposes", lambda purposes: ["guess"] * len(purposes)),
-        ("probabilities", lambda probabilities: 0 * probabilities),
-        ("answered", lambda answered: answered[::-1]),
-        ("answers", lambda answers: answers + 5),
-        ("cross_fitted", lambda fitted: fitted[1:]),
+        ("encoded", "design", lambda design: design[1:]),
+        ("encoded", "items", lambda items: np.roll(items, 1)),
+        ("looks", "purposes", lambda purposes: ["guess"] * len(purposes)),
+        ("looks", "probabilities", lambda probabilities: 0 * probabilities),
+        ("looks", "answered", lambda answered: answered[1:]),
+        (None, "looks", lambda looks: looks.moved(np.arange(300) + 300)),
+        (None, "looks", lambda looks: replace(looks, answers=tuple(one._replace(code=7) for one in looks.answers))),
+        (None, "learned", lambda learned: learned._replace(cross_fitted=learned.cross_fitted[1:])),
     ],
 )
-def test_a_misshapen_review_is_refused(field, change):
-    (form,) = FORMS
-    fields = dict(form.write(started(DATA.X)))
-    fields[field] = change(fields[field])
-    with pytest.raises(DamagedError, match=field):
-        form.read(Record(form.kind, fields))
+def test_a_misshapen_review_is_refused(part, field, change):
+    thing = started(DATA.X)
+    if part is not None:
+        thing = FORMS_BY_CLASS[demur.Review].write(thing)[part]
+    form = FORMS_BY_CLASS[type(thing)]
+    fields = dict(form.write(thing))
+    with pytest.raises(DamagedError):
+        form.read(Record(form.kind, fields | {field: change(fields[field])}))

@@ -1,17 +1,19 @@
 """Saved plans and checks keep their meaning when the code is retuned, and misshapen ones are refused."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
 from simulated import gaussians
+from sklearn.linear_model import LogisticRegression
 from store.archives import again, rewrite
 from store.make_kept import KEPT
 
 import demur
-from demur.noise.check import mistakes, plan
 from demur.persist.record import Record
 from demur.persist.upgrades.v1_results import UPGRADES
+from demur.review import mistakes, plan
 
 DATA = gaussians(900, 0, rates=(0.1, 0.3, 0.2), prior=(0.5, 0.3, 0.2))
 
@@ -71,11 +73,26 @@ def test_a_changed_mistake_model_changes_new_checks_only(change, found, checked,
 def test_a_check_comes_back_whole(checked, path):
     now = again(checked, path).check
     then = checked.check
-    assert (now.summary, now.flag_above, now.notices) == (then.summary, then.flag_above, then.notices)
-    assert now.survey.answers.tolist() == then.survey.answers.tolist()
-    assert now.survey.design_weights.tolist() == then.survey.design_weights.tolist()
-    assert now.survey.held_out.tolist() == then.survey.held_out.tolist()
-    assert now.survey.largest_weight.tolist() == then.survey.largest_weight.tolist()
+    assert (repr(now), now._flag_above, now._notices) == (repr(then), then._flag_above, then._notices)
+    for name in ("answers", "design_weights", "held_out", "largest_weight"):
+        assert getattr(now._survey, name).tolist() == getattr(then._survey, name).tolist()
+    assert again(checked, path)._looks == checked._looks
+
+
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+def test_a_plan_learns_from_the_features_as_it_would_have_before_it_was_saved_or_pickled(path):
+    found = demur.estimate_noise(DATA.X, DATA.given, scorer=LogisticRegression(), cv=2, random_state=0, n_jobs=1)
+    drawn = found.plan_check(40, random_state=0)
+    plans = [
+        drawn,
+        again(drawn, path),
+        pickle.loads(pickle.dumps(drawn)),
+        again(found, path).plan_check(40, random_state=0),
+    ]
+    own, saved, pickled, without = (plan.resolve(DATA.true[drawn.rows]).wrong_probability for plan in plans)
+    np.testing.assert_array_equal(saved, own)
+    np.testing.assert_array_equal(pickled, own)
+    assert not np.allclose(without, own)  # an estimate alone is saved without the features
 
 
 @pytest.mark.parametrize(
@@ -121,7 +138,8 @@ def things(found, checked):
         ("check", "survey", "answers", "design_weights"),
         ("check", "survey", "design_weights", "answers"),
         ("check", "survey", "cross_fitted", "answers"),
-        ("check", "survey", "trusted", "answers"),
+        ("check", "beliefs", "trusted", "answers"),
+        ("check", "looks", "answered", "probabilities"),
         ("check", "mistake-model", "case_coefficients", "offset"),
         ("check", "mistake-model", "coefficients", "offset"),
         ("check", "mistake-model", "scales", "case_coefficients"),

@@ -17,7 +17,6 @@ from demur.audit.from_rows import Settings, estimate_from_rows
 from demur.audit.labelled import Labelled, check_enough_rows, split_off
 from demur.audit.scores import read_scores, score_table
 from demur.audit.slices import slice_panel
-from demur.noise.check.spot_check import check_random_subset
 from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.identity import Choice, Embed
 from demur.pretrained.vectors import plain_table
@@ -158,7 +157,7 @@ def estimate_noise(
     _log.info("Scoring %s rows", f"{len(labels.given):,}")
     with thread_map(n_jobs) as run:
         _, rows, notices = score_table(X, labels, settings.learner(scorer), cv, run, raw=scorer is not None)
-        return announced(audit_rows(rows, labels, settings, notices))
+        return announced(audit_rows(rows, labels, settings, notices, X=X, index=_index_of(y, rows_of_X)))
 
 
 def estimate_noise_from_scores(
@@ -265,10 +264,18 @@ def estimate_noise_from_scores(
         own_cluster = len(rows) + rows.position  # for a row with no group
         rows = rows.attach(cluster=np.where(codes < 0, own_cluster, codes))
     with thread_map(1):
-        return announced(audit_rows(rows, labels, settings, notices))
+        return announced(audit_rows(rows, labels, settings, notices, index=_index_of(y, scores)))
 
 
-def audit_rows(rows: Block, labels: Labelled, settings: Settings, notices: Iterable[Notice]) -> NoiseEstimate:
+def audit_rows(
+    rows: Block,
+    labels: Labelled,
+    settings: Settings,
+    notices: Iterable[Notice],
+    *,
+    X: Any = None,
+    index: pd.Index | None = None,
+) -> NoiseEstimate:
     """The estimate, with the slices compared and the checked labels taken in."""
     slices = None
     if labels.by is not None:
@@ -278,7 +285,8 @@ def audit_rows(rows: Block, labels: Labelled, settings: Settings, notices: Itera
     found = estimate_from_rows(rows, labels.counts, settings, [*labels.notices, *notices], slices)
     if slices is not None:
         found = replace(found, _panel=slice_panel(found, rows, slices))
-    return found if labels.answers is None else check_random_subset(found, rows, labels.answers)
+    found = found._with_table(X, index=index)
+    return found if labels.answers is None else found._with_random_answers(rows, labels.answers)
 
 
 def announced(found: NoiseEstimate) -> NoiseEstimate:
@@ -286,6 +294,10 @@ def announced(found: NoiseEstimate) -> NoiseEstimate:
     for notice in found.warnings:
         notice.warn()
     return found
+
+
+def _index_of(*arguments: Any) -> pd.Index | None:
+    return next((one.index for one in arguments if isinstance(one, pd.Series | pd.DataFrame)), None)
 
 
 def _settings(

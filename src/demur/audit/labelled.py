@@ -12,7 +12,7 @@ from demur._core.errors import Argument, InputError, Notice, listed, quoted
 from demur._core.frames import collected, column_names, without_columns
 from demur._core.labels import MISSING, answer_codes, encode_labels, index_notices, per_row, row_weights, trusted_mask
 from demur._core.limits import check_size
-from demur.noise.estimate import survey_of
+from demur.noise.estimate import NoiseEstimate
 from demur.scoring.features import row_count
 
 LEAST_ROWS = 20  # labelled ones, for an estimate
@@ -70,11 +70,12 @@ class Labelled:
     def repaired(self, noise: Any) -> np.ndarray:
         """The given labels, with checked ones in their place: those passed here, or a check of these same rows."""
         answers = np.full(len(self.given), MISSING) if self.answers is None else self.answers.copy()
-        survey = survey_of(noise, self.classes, self.given)
-        if survey is not None:
-            if survey.reviewed is not None:  # it also has the answers for rows without a label
-                answers[survey.reviewed.answered] = survey.reviewed.answers
-            answers[survey.checked.position] = survey.answers
+        if (
+            isinstance(noise, NoiseEstimate)
+            and noise._beliefs is not None
+            and noise._came_from(self.classes, self.given)
+        ):
+            answers[noise._beliefs.positions] = noise._beliefs.answers
         return np.where((answers >= 0) & (answers < len(self.classes)), answers, self.given)
 
 

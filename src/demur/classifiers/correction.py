@@ -17,12 +17,13 @@ from demur.classifiers.noise_source import (
     estimate_or_trust,
     model_to_train_under,
     supplied_noise_notices,
+    to_keep,
 )
 from demur.noise.calibration import Calibration
-from demur.noise.check.survey import Survey
 from demur.noise.estimate import NoiseEstimate, survey_of
-from demur.noise.logit import ConditionalLogit
 from demur.noise.rates.counts import inverse_design_effect
+from demur.survey.logit import ConditionalLogit
+from demur.survey.totals import Survey
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,10 +67,10 @@ class CheckedPosterior:
     @classmethod
     def fit(cls, scores: np.ndarray, targets: np.ndarray) -> Self:
         """`targets` has each row's weight on each true class."""
+        shared = _COVARIATES.alternative_specific(scores)
+        by_case = _COVARIATES.case_specific(scores)
         no_offset = np.zeros(scores.shape[1])
-        logit = ConditionalLogit.fit(
-            _COVARIATES.alternative_specific(scores), _COVARIATES.case_specific(scores), targets, no_offset
-        )
+        logit = ConditionalLogit.guess(shared.shape[2], by_case.shape[1], no_offset).fitted(shared, by_case, targets)
         return cls(covariates=_COVARIATES, logit=logit)
 
     def posterior(self, scores: np.ndarray) -> np.ndarray:
@@ -108,7 +109,7 @@ def correct(
         # These include the labels' and the scoring's. That there is no signal is said by the settled notices.
         inherited = [notice for notice in found.warnings if notice.code != "no_signal"]
     else:
-        inherited = [*labels.notices, *notices, *supplied_noise_notices(noise, labels.classes, labels.given)]
+        inherited = [*labels.notices, *notices, *supplied_noise_notices(noise)]
 
     size = max(_LEAST_KEPT_ROWS, _KEPT_CELLS // len(labels.classes))
     survey = survey_of(found, labels.classes, labels.given)
@@ -119,7 +120,9 @@ def correct(
     else:
         calibration, held_out = _by_rates(found, labels.classes, rows=rows, sample=sample, size=size)
         in_use = settled.usable
-    return Correction(noise=in_use, calibration=calibration, held_out=held_out, notices=[*inherited, *settled.notices])
+    return Correction(
+        noise=to_keep(in_use), calibration=calibration, held_out=held_out, notices=[*inherited, *settled.notices]
+    )
 
 
 def _by_rates(
@@ -156,7 +159,7 @@ def _by_check(found: NoiseEstimate, survey: Survey, *, rows: Block, size: int) -
     # The check's model reads the audit's scores, and the classifier's calibration reads the classifier's.
     kept = kept_rows(cast(Block, found._rows), survey, size)
     scores = rows.scores[kept.position]
-    posterior_given_label = survey.posterior_given_label(kept)[:, :-1]  # the last column is "none of the classes"
+    posterior_given_label = survey.beliefs.posterior(kept)[:, :-1]  # the last column is "none of the classes"
     relative_weight = kept.weight / kept.weight.mean()
     calibration = CheckedPosterior.fit(scores, posterior_given_label * relative_weight[:, None])
     return calibration, HeldOut(

@@ -9,10 +9,10 @@ from scipy.special import ndtri
 
 from demur._core.rows import Block, hashed_uniform
 from demur.noise.binomial import upper_bound
-from demur.noise.check.survey import Survey
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
 from demur.noise.wording import assumptions
+from demur.survey.totals import Survey
 
 # A bound splits its risk among the classes, so limits are kept down to very small risks, ten for each factor of ten.
 _RISKS = np.geomspace(0.2, 2e-4, 31)

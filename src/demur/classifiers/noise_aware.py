@@ -39,14 +39,13 @@ from demur.classifiers.rules.setting import (
     Rule,
     chosen_rule,
     decision_notices,
-    efficiency_of,
     set_rule,
-    with_efficiency,
 )
 from demur.classifiers.shares.estimator import ClassShares
 from demur.classifiers.true_weights import TrueWeights
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import unwrapped
+from demur.noise.following import followed
 from demur.pretrained.embedded_table import EmbeddedTable
 from demur.pretrained.identity import Embed
 from demur.review.teaching import Teaching
@@ -215,6 +214,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         )
         if isinstance(self.noise, str) and not isinstance(noise, str):
             true_labels = None  # they are in the estimate from the votes
+        as_passed = y
         y = checked_targets(self, y)
         has_index = isinstance(X, pd.DataFrame | pd.Series)
         X = checked_features(self, X, reset=True)
@@ -226,6 +226,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             rows_of_X, y, sample_weight=sample_weight, trusted_labels=trusted, groups=groups, true_labels=true_labels
         )
         labels = in_classes_of(noise, labels)
+        noise = followed(noise, X, as_passed if isinstance(as_passed, pd.Series) else y)
         check_class_prior(self.class_prior, labels.classes, labels.trusted)
         settings = Settings(
             classes=labels.classes,
@@ -243,7 +244,8 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             # The learners are taught the checked labels, where there are any. The noise is that of the given ones.
             taught = replace(labels, given=labels.repaired(noise))
             learner = settings.learner(self.estimator)
-            teaching = Teaching.of(noise, X, labels.classes, labels.given)
+            is_of_these_rows = isinstance(noise, NoiseEstimate) and noise._came_from(labels.classes, labels.given)
+            teaching = Teaching.of(noise, X) if isinstance(noise, NoiseEstimate) and is_of_these_rows else None
             if teaching is not None:
                 taught = replace(labels, given=teaching.labels)
                 learner = replace(learner, relabel=teaching.by_fold)
@@ -386,10 +388,6 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             self._set_rule = _SetRule(decision=decision, set_for=wanted)
             for notice in rule_notices(self):
                 notice.warn()
-        if self._set_rule.decision.efficiency is None:  # it was saved without one
-            decision = self._set_rule.decision
-            efficiency = efficiency_of(decision, cases_of(self).posterior, true_weights(self))
-            self._set_rule = _SetRule(decision=with_efficiency(decision, efficiency), set_for=wanted)
         return self._set_rule.decision
 
 

@@ -14,9 +14,9 @@ from demur._core.votes import as_votes, is_indicator, is_votes
 from demur.audit.estimate import announced, estimate_noise
 from demur.audit.labelled import LEAST_ROWS, Labelled
 from demur.metrics.truth import stated_rate_notices
-from demur.noise.edited_labels import edit_notices
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import combined_labels, unwrapped
+from demur.noise.following import fit_notices, followed
 from demur.noise.model import NoiseModel
 from demur.scoring.folds import Links, make_splits
 from demur.votes.combining import combine
@@ -93,7 +93,7 @@ def resolve_noise(
     """The argument with "estimate" carried out by an audit of X and y. Its notices are also raised."""
     noise = unwrapped(noise)
     check_noise(noise)
-    classes, given = encode_labels(y)
+    _, given = encode_labels(y)
     labelled_rows = int((given >= 0).sum())
 
     def audit() -> NoiseEstimate:
@@ -108,15 +108,21 @@ def resolve_noise(
         make_splits(cv, X, given, Links.find(np.arange(len(given)), labels.groups), as_seed(random_state))
 
     settled = estimate_or_trust(noise, labelled_rows=labelled_rows, estimate=audit)
-    settled = replace(settled, notices=[*supplied_noise_notices(noise, classes, given), *settled.notices])
+    settled = replace(settled, notices=[*supplied_noise_notices(followed(noise, X, y)), *settled.notices])
     for notice in settled.notices:
         notice.warn()
-    return settled
+    return replace(settled, found=to_keep(settled.found), usable=to_keep(settled.usable))
 
 
-def supplied_noise_notices(noise: object, classes: np.ndarray, given: np.ndarray) -> list[Notice]:
+def supplied_noise_notices(noise: object) -> list[Notice]:
     """What is wrong with training on these labels under rates that were stated, or estimated beforehand."""
-    return [*edit_notices(noise, classes, given), *stated_rate_notices(noise)]
+    return [*fit_notices(noise), *stated_rate_notices(noise)]
+
+
+def to_keep(noise: Noise) -> Noise:
+    """As a fitted model holds it: without the training table, and free to be matched with another."""
+    is_tied = isinstance(noise, NoiseEstimate) and (noise._features is not None or noise._fit is not None)
+    return replace(noise, _features=None, _fit=None) if isinstance(noise, NoiseEstimate) and is_tied else noise
 
 
 def as_declared(noise: Given, random_mistakes: bool | None) -> Given | NoiseEstimate:

@@ -25,7 +25,7 @@ from demur.metrics.cautions import Noise, allowing_for_overlap
 from demur.metrics.evaluate import evaluate_study
 from demur.metrics.results import Evaluation
 from demur.metrics.study import OutputColumns, study_of
-from demur.noise.edited_labels import EDITED
+from demur.noise.following import EDITED
 from demur.scoring.blend import Blend
 from demur.scoring.encoder import Encoder
 from demur.scoring.table_reading import new_table_notices

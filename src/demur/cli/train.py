@@ -330,11 +330,10 @@ def _unfitted_svm(data: LabelledTable, deciding: _RuleOptions, name: str) -> dem
 def _of_bounded_size(estimator: Any) -> Any:
     """A copy whose estimate, if it has very many rows, says that it has left them out."""
     from demur._core.rows import AbsentRows
-    from demur.noise.check.plan import estimate_on_rows
 
     def without_many_rows(noise: Any) -> Any:
         if isinstance(noise, demur.NoiseEstimate) and len(noise._rows) * len(noise.classes) > MOST_SCORES_SAVED:
-            return estimate_on_rows(noise, AbsentRows(len(noise._rows), _ROWS_LEFT_OUT))
+            return replace(noise, _rows=AbsentRows(len(noise._rows), _ROWS_LEFT_OUT), _keys=None)
         return noise
 
     estimator = copy(estimator)

@@ -41,7 +41,6 @@ from demur.distributed.partitions import (
     starts_of,
     weights_of,
 )
-from demur.noise.check.spot_check import check_random_subset
 from demur.noise.estimate import NoiseEstimate
 from demur.scoring.crossfit import Learner, SampleDesign, Scorer, score_rows, training_size, usable_labels
 from demur.scoring.features import as_table, row_hashes, take
@@ -228,7 +227,7 @@ def _checked(found: NoiseEstimate) -> NoiseEstimate:
         return np.where(block.extra["answer"] != MISSING, 0, -1)
 
     subset = found._rows.smallest(lambda block: block.position, group, np.array([MOST_CHECKED]))
-    return check_random_subset(found, subset, subset.extra["answer"].astype(int))
+    return found._with_random_answers(subset, subset.extra["answer"].astype(int))
 
 
 def _by_class(counts: Counter[Any], classes: np.ndarray) -> np.ndarray:

@@ -27,8 +27,8 @@ from demur.metrics.arguments import NOTHING_TO_MEASURE, no_scores, read_labels
 from demur.metrics.study import Study
 from demur.metrics.study_input import CodedRows, ModelArguments, PerRowArguments, StudyOptions, study_from
 from demur.metrics.truth import Noise, check_noise, truth_of
-from demur.noise.edited_labels import change_notices, count_changes, drop_notices, edit_notices
 from demur.noise.estimate import NoiseEstimate
+from demur.noise.following import label_changes, notices_by_counts, notices_by_labels
 
 
 def study_on_dask(arguments: PerRowArguments, options: StudyOptions) -> Study:
@@ -102,23 +102,20 @@ def _edit_notices(noise: Noise, rows: Partitions) -> list[Notice]:
     """Labels are compared row by row with an estimate that is in memory, or in the same partitions."""
     if not isinstance(noise, NoiseEstimate):
         return []
-    findings = noise
-    theirs = findings._rows
+    theirs = noise._rows
     if len(rows) > len(theirs):
         return []
     if isinstance(theirs, Block):  # so these labels fit in memory too
-        return edit_notices(noise, noise.classes, rows.column(lambda block: block.given).compute())
+        return notices_by_labels(noise, rows.column(lambda block: block.given).compute())
     if not isinstance(theirs, Partitions) or not theirs.available:
         return []
+    changes = None
     if np.array_equal(theirs.sizes, rows.sizes):
-        counts = each(
-            "changes", lambda old, new: count_changes(findings, old.block, new.given), theirs.pieces, rows.pieces
-        )
+        counts = each("changes", lambda old, new: label_changes(old.block, new.given), theirs.pieces, rows.pieces)
         changes = merged(counts, add_totals).compute()
-        if changes.changed:
-            return change_notices(findings, changes)
     classes = len(noise.classes)
-    return drop_notices(findings, rows.total(lambda block: np.bincount(block.labelled.given, minlength=classes)))
+    by_label = rows.total(lambda block: np.bincount(block.labelled.given, minlength=classes))
+    return notices_by_counts(noise, by_label, changes)
 
 
 def _with_scores(ours: Piece, theirs: Piece) -> Piece:

@@ -17,11 +17,12 @@ from demur._core.cells.column_names import find_columns
 from demur._core.cells.kinds import as_text
 from demur._core.cells.spellings import match_answers, match_labels, unescape
 from demur._core.errors import InputError, Notice, listed
+from demur._core.row_keys import GONE
 from demur.jobs.job_options import Unheard
 from demur.jobs.reviewer import first_sample
 from demur.jobs.row_matching import are_other_items, checked_ids, new_positions
 from demur.jobs.verify_job import VerifyJob
-from demur.review.asks import GONE, Ask
+from demur.survey.looks import Ask
 from demur.tables.table import Table
 from demur.workspace.folder import AuditFolder, WrittenAudit
 from demur.workspace.log import AnswerLog, Entry, History
@@ -92,7 +93,7 @@ class EarlierAudit:
         if self._were_mended_on_purpose(old_asks, moved, labels, classes):
             asks = []
             notices.append(_DRAWS_RETIRED)
-        named = {ask.position for ask in asks if ask.purpose != "plan"}
+        named = {ask.position for ask in asks if ask.purpose != "sample"}
         asks += [Ask(position, "known", version=audit.version) for position in answers if position not in named]
         return Carried(entries=entries, asks=asks, lineage=self._lineage(moved, len(ids)), notices=notices)
 

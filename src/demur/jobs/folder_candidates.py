@@ -1,14 +1,13 @@
 """The rows of an audit folder that a review can ask about, from the folder alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from demur._core.cells.spellings import unescape
-from demur._core.rows import Block
-from demur.noise.check.plan import sample_of
 from demur.pretrained.embedded_table import EmbeddedTable
-from demur.review.candidates import Candidates
-from demur.workspace import folder as audit_folder
+from demur.review.review import Review
 from demur.workspace.cells import Cells
 from demur.workspace.folder import AuditFolder
 
@@ -17,14 +16,15 @@ _FEATURE_KINDS = ("number", "category", "date", "text")
 MOST_FEATURE_CELLS = 50_000_000
 
 
-def candidates_of(folder: AuditFolder, cells: Cells) -> Candidates:
-    findings = folder.audit.plan.estimate
-    most_suspect = folder.rows.listed(findings)
+def candidates_of(folder: AuditFolder, cells: Cells) -> Review:
+    audit = folder.audit
+    found = audit.plan.estimate
+    most_suspect = folder.rows.listed(found)
     if most_suspect is None:
-        lineage = folder.audit.lineage
-        since_version = None if lineage is None else lineage.since_version
-        return Candidates.of_table(findings, _with_vectors(folder, cells), since_version=since_version)
-    return Candidates.of_pool(findings, *_pool(folder, most_suspect))
+        found = found._with_table(_with_vectors(folder, cells))
+    since_version = None if audit.lineage is None else audit.lineage.since_version
+    plan = replace(audit.plan, estimate=found)
+    return Review._of(plan, version=audit.version, since_version=since_version, most_suspect=most_suspect)
 
 
 def _with_vectors(folder: AuditFolder, cells: Cells) -> EmbeddedTable | pd.DataFrame | None:
@@ -48,24 +48,3 @@ def _features(folder: AuditFolder, cells: Cells) -> pd.DataFrame | None:
         if kind == "category":  # so that codes stay names
             table[name] = table[name].astype("category")
     return table
-
-
-def _pool(folder: AuditFolder, most_suspect: Block) -> tuple[Block, np.ndarray]:
-    """The rows whose cells an audit on Dask keeps, and each one's chance of being among them.
-
-    They are the most suspect rows and those of --true-labels, which are there for certain, and the first rows of the
-    plan's random sequence.
-    """
-    plan = folder.audit.plan
-    lacking = audit_folder.SPARE_CHECKS - len(plan.rows)
-    longer = plan.extend(lacking) if lacking > 0 else plan
-    survey = plan.estimate._survey
-    certain = [most_suspect] if survey is None else [most_suspect, survey.checked]
-    pool = Block.join([_without_extra(block) for block in [*certain, sample_of(longer).drawn]])
-    inclusion = np.concatenate([np.ones(sum(map(len, certain))), longer.probabilities])
-    _, firsts = np.unique(pool.position, return_index=True)
-    return pool[firsts], inclusion[firsts]
-
-
-def _without_extra(block: Block) -> Block:
-    return Block(position=block.position, given=block.given, scores=block.scores, weight=block.weight)

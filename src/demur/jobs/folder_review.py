@@ -95,7 +95,7 @@ class FolderReview:
     def progress(self) -> ShownProgress:
         fit = self._fit
         answers = self._history().answers()
-        candidates = self._reviewer.candidates
+        candidates = self._reviewer.candidates._pool
         given = candidates.rows.given[candidates.index_of(np.array(list(answers), dtype=int))].tolist()
         names = [*self.classes, None]  # the code of a missing label is -1
         remaining = fit.standing.remaining
@@ -145,7 +145,7 @@ class FolderReview:
         before = self._reviewer
         self._reviewer = Reviewer(before.folder.caught_up(history, ()), before.cells, before.candidates)
         progress = self._reviewer.refit(history.asks, history.answers())
-        found = progress.findings
+        found = progress.estimate
         low, high = found.wrong_share_interval.tolist()
         return _Fit(
             progress=progress,
@@ -160,7 +160,7 @@ class FolderReview:
         raise InputError("The review has not asked about ", Position(position), ".")
 
     def _label_and_guess(self, position: int) -> tuple[str | None, str]:
-        candidates = self._reviewer.candidates
+        candidates = self._reviewer.candidates._pool
         row = candidates.rows[candidates.index_of(np.array([position]))]
         chances = self._fit.progress.beliefs.model.posterior_given_label(row)[0, : len(self.classes)]
         given = int(row.given[0])

@@ -6,16 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from demur._core.labels import answer_codes, encode_labels
+from demur._core.labels import answer_codes
 from demur._core.rows import Block
 from demur.jobs.folder_candidates import candidates_of
 from demur.noise.estimate import NoiseEstimate
-from demur.review import engine
-from demur.review.asks import Ask
-from demur.review.candidates import Candidates
 from demur.review.progress import Progress
-from demur.review.relabelling import NEVER
-from demur.review.review_wording import outlook
+from demur.review.review import Review
+from demur.review.rounds import next_asks, open_asks
+from demur.survey.looks import Answer, Ask, Looks, answers_of
 from demur.workspace.cells import Cells
 from demur.workspace.folder import AuditFolder
 from demur.workspace.state import CHECKED, MODEL, Audit, Corrections, ReviewStanding
@@ -27,30 +25,36 @@ _NO_CLASS = "other"
 class Reviewer:
     """Its methods take the asks and the answers as the log has them. Making the candidates is the slow part."""
 
-    def __init__(self, folder: AuditFolder, cells: Cells, candidates: Candidates | None = None) -> None:
+    def __init__(self, folder: AuditFolder, cells: Cells, candidates: Review | None = None) -> None:
         self.folder = folder
         self.cells = cells
         # A pool holds the plan's rows, so it is made again if the plan has outgrown it.
-        if candidates is None or not np.isin(folder.audit.plan.rows, candidates.rows.position).all():
+        if candidates is None or not np.isin(folder.audit.plan.rows, candidates._pool.rows.position).all():
             candidates = candidates_of(folder, cells)
         self.candidates = candidates
 
+    def looks(self, asks: Sequence[Ask], answers: Answers) -> Looks:
+        codes = answer_codes(list(answers.values()), self.candidates.classes)
+        positions = np.array(list(answers), dtype=int)
+        self.candidates._pool.check_answers(positions, codes)
+        return self.folder.audit.plan._with_sample(
+            Looks(tuple(asks), answers_of(positions, codes)), self.folder.audit.version
+        )
+
     def refit(self, asks: Sequence[Ask], answers: Answers) -> Progress:
-        return engine.refit(self.candidates, self._with_first_sample(asks, answers), self._codes(answers))
+        return Progress(self.candidates._audit, self.candidates._pool, self.looks(asks, answers))
 
     def choose(
         self, progress: Progress, asks: Sequence[Ask], answers: Answers, *, size: int, budget: int | None = None
     ) -> list[Ask]:
         """The entries to add to the log for a round of `size` questions. `progress` may be stale."""
-        seed = self.candidates.findings._seed
-        every_ask = self._with_first_sample(asks, answers)
-        codes = self._codes(answers)
+        looks = self.looks(asks, answers)
         version = self.folder.audit.version
-        return engine.choose(progress, every_ask, codes, size=size, seed=seed, budget=budget, version=version)
+        return next_asks(progress, looks, size=size, seed=self.candidates._seed, budget=budget, version=version)
 
     def waiting(self, asks: Sequence[Ask], answers: Answers) -> list[int]:
         """The rows that were asked about and have no answer, in order."""
-        return [ask.position for ask in engine.waiting(self.candidates, asks, self._codes(answers))]
+        return [ask.position for ask in open_asks(self.candidates._pool, self.looks(asks, answers))]
 
     def standing(self, progress: Progress, asks: Sequence[Ask], on_sheet: np.ndarray) -> ReviewStanding:
         rows = _decided_rows(progress)
@@ -67,7 +71,7 @@ class Reviewer:
             changes={(names[given], str(names[label])): count for (given, label), count in pairs.most_common()},
             remaining=remaining_of(progress),
             worth_continuing=progress.worth_continuing,
-            outlook=outlook(progress),
+            outlook=progress.outlook,
         )
 
     def corrections(self, progress: Progress) -> Corrections:
@@ -81,71 +85,27 @@ class Reviewer:
             remaining=remaining_of(progress),
         )
 
-    def _codes(self, answers: Answers) -> dict[int, int]:
-        """The rows of --true-labels count too, unless a checker has answered them since."""
-        survey = self.folder.audit.plan.estimate._survey
-        codes: dict[int, int] = {}
-        if survey is not None:
-            codes.update(zip(survey.checked.position.tolist(), survey.answers.tolist(), strict=True))
-        if answers:
-            by_checker = answer_codes(list(answers.values()), self.candidates.findings.classes)
-            codes.update(zip(answers, by_checker.tolist(), strict=True))
-        return codes
-
-    def _with_first_sample(self, asks: Sequence[Ask], answers: Answers) -> list[Ask]:
-        """The asks, after the random rows that the audit itself drew or was given."""
-        sample = first_sample(self.folder.audit, asks, answers)
-        positions = np.array([ask.position for ask in sample], dtype=int)
-        # Given the pool, a row's chance is its chance in the table over its chance of being in the pool.
-        inclusion = self.candidates.inclusion[self.candidates.index_of(positions)].tolist()
-        in_pool = [
-            ask._replace(probability=ask.probability / share) for ask, share in zip(sample, inclusion, strict=True)
-        ]
-        return [*in_pool, *asks]
-
 
 def estimate_to_train_on(path: Path, labels: np.ndarray) -> NoiseEstimate:
-    """The folder's estimate. A plain spot check of these labels teaches as a review would, if that mends some."""
-    folder = AuditFolder.open(path)
-    audit = folder.audit
-    is_spot_check = audit.answers and audit.review is None and not audit.is_partitioned
-    if not is_spot_check or not audit.estimate._came_from(*encode_labels(labels)):
-        return audit.estimate
-    progress = Reviewer(folder, folder.cells()).refit((), audit.answers)
-    return audit.estimate if progress.beliefs.lead == NEVER else progress.findings
+    return AuditFolder.open(path).audit.estimate
 
 
 def first_sample(audit: Audit, asks: Sequence[Ask], answers: Answers) -> list[Ask]:
-    """The plan's rows as far as a checker has gone down them, or else those of --true-labels.
-
-    A row far down the plan may have an answer because the review asked about it, or from an earlier version of the
-    table. That does not mean that the rows above it were passed over.
-    """
-    plan = audit.plan
-    out_of_turn = {ask.position for ask in asks if ask.purpose != "known" or ask.version < audit.version}
-    is_done = [position in answers and position not in out_of_turn for position in plan.rows.tolist()]
-    reached = int(np.flatnonzero(is_done).max(initial=-1)) + 1
-    survey = plan.estimate._survey
-    if reached == 0 and survey is not None:
-        positions, probabilities = survey.checked.position, 1 / survey.design_weights
-    else:
-        positions, probabilities = plan.rows[:reached], plan.probabilities[:reached] * reached / len(plan.rows)
-    pairs = zip(positions.tolist(), probabilities.tolist(), strict=True)
-    return [Ask(position, "plan", probability, audit.version) for position, probability in pairs]
+    looks = Looks(tuple(asks), tuple(Answer(position, 0) for position in answers))
+    return [ask for ask in audit.plan._with_sample(looks, audit.version).asks if ask not in set(asks)]
 
 
 def remaining_of(progress: Progress) -> tuple[float, float, float] | None:
     """The share that is still wrong and its interval, once a random row has an answer."""
-    if progress.findings.check is None:
+    if progress.estimate.check is None:
         return None
-    low, high = progress.remaining.interval.tolist()
-    return progress.remaining.share, low, high
+    return (*progress.remaining,)
 
 
 def _decided_rows(progress: Progress) -> Block:
     """The rows of the whole table that an answer decides or that the model relabels, in order."""
     beliefs = progress.beliefs
-    rows = progress.candidates.findings._rows
+    rows = progress.audit._rows
 
     def is_decided(block: Block) -> np.ndarray:
         return (beliefs.answers_of(block) >= 0) | (beliefs.source(block) == MODEL)

@@ -7,8 +7,8 @@ import pandas as pd
 
 from demur._core.cells.spellings import fold
 from demur._core.errors import InputError, listed
+from demur._core.row_keys import GONE
 from demur._core.rows import FileRows
-from demur.review.asks import GONE
 
 _DIGITS_COMPARED = 4  # an export may round its numbers
 _LEAST_AGREEMENT = 0.5  # beyond chance, for a column to count as the same in both versions

@@ -13,9 +13,9 @@ from demur.jobs.job_options import FileOptions, Listener, Workers
 from demur.jobs.output_files import check_output
 from demur.jobs.reviewer import Reviewer
 from demur.report.pages.audit import folder_page
-from demur.review.asks import Ask
-from demur.review.candidates import Candidates
 from demur.review.progress import Progress
+from demur.review.review import Review
+from demur.survey.looks import Ask
 from demur.workspace.cells import Cells
 from demur.workspace.files import SUMMARY
 from demur.workspace.folder import AuditFolder, WrittenAudit
@@ -52,7 +52,7 @@ class VerifyJob:
     reading: FileOptions = field(default_factory=FileOptions)
     workers: Workers | None = None  # for an audit made on Dask; None leaves the work to this process's threads
 
-    def run(self, listener: Listener, *, candidates: Candidates | None = None) -> WrittenAudit:
+    def run(self, listener: Listener, *, candidates: Review | None = None) -> WrittenAudit:
         """`candidates` saves making those of the folder again."""
         self._check_tasks()
         _log.info("Reading %s", self.folder)
@@ -121,19 +121,15 @@ class VerifyJob:
             "--answers EXPORT"
         )
 
-    def _update(self, read: _Read, candidates: Candidates | None) -> WrittenAudit:
+    def _update(self, read: _Read, candidates: Review | None) -> WrittenAudit:
         intake = read.intake
         _log.info("Taking in %s answers", f"{len(intake.answers):,}")
         new_sheets = self._adds_rows or self.renews_sheets
         notices = intake.outdated if new_sheets else [*intake.gaps, *intake.outdated]  # new sheets have no gaps
         audit = read.folder.audit
         asks = self._logged_asks(audit, intake.since.asks)
-        is_spot_check = not asks and np.isin(list(intake.answers), audit.plan.rows).all()
-        if is_spot_check and not self.next_rows:
-            audit = audit.answered(intake.answers, notices).extended(self.more)
-        else:
-            audit = replace(audit, answers=intake.answers, check_notices=tuple(notices)).extended(self.more)
-            audit = self._reviewed(audit, Reviewer(replace(read.folder, audit=audit), read.cells, candidates), asks)
+        audit = replace(audit, answers=intake.answers, check_notices=tuple(notices)).extended(self.more)
+        audit = self._reviewed(audit, Reviewer(replace(read.folder, audit=audit), read.cells, candidates), asks)
         sheets = read.sheets if new_sheets else None
         return read.folder.update(audit, read.cells, folder_page, intake=intake, sheets=sheets)
 
@@ -150,7 +146,7 @@ class VerifyJob:
         progress = reviewer.refit(asks, audit.answers)
         asks, new_rows = self._next_round(audit, reviewer, progress, asks)
         on_sheet = np.array([*(() if audit.review is None else audit.review.on_sheet), *new_rows], dtype=int)
-        estimate = progress.findings if audit.answers else audit.plan.estimate
+        estimate = progress.estimate
         return replace(audit, estimate=estimate, review=reviewer.standing(progress, asks, on_sheet))
 
     def _next_round(

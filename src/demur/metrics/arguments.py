@@ -15,9 +15,9 @@ from demur._core.rows import Block
 from demur._core.validation import NOT_NUMBERS, checked_weights
 from demur.metrics.copied_labels import copy_notices
 from demur.metrics.truth import Noise, Truth, cautions, check_noise, truth_of
-from demur.noise.edited_labels import edit_notices
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import combined_labels, unwrapped
+from demur.noise.following import fit_notices, followed
 
 NOTHING_TO_MEASURE = "y_true has no label on any row that has a weight. There is nothing to measure against."
 _OTHER_CLASS = {0: 1, -1: 1, 1: 0}  # of the pairs whose positive class goes without saying
@@ -87,7 +87,9 @@ def no_scores(rows: int, classes: int) -> np.ndarray:
     return np.broadcast_to(0.0, (rows, classes))
 
 
-def read_labels(y_true: Any, noise: Noise, sample_weight: Any, *, also: Iterable[np.ndarray] = ()) -> Labels:
+def read_labels(
+    y_true: Any, noise: Noise, sample_weight: Any, *, also: Iterable[np.ndarray] = (), X: Any = None
+) -> Labels:
     """With no noise, the classes are those in `y_true` and in the arrays of `also`."""
     noise = unwrapped(noise)
     check_noise(noise)
@@ -100,6 +102,7 @@ def read_labels(y_true: Any, noise: Noise, sample_weight: Any, *, also: Iterable
     weight = checked_weights(sample_weight, len(labels))
     if not weight[given >= 0].any():
         raise InputError(NOTHING_TO_MEASURE)
+    noise = followed(noise, X, y_true if isinstance(y_true, pd.Series) else labels)
     scored = _rows_behind(noise, classes, given)
     if scored is not None:
         rows = replace(scored, weight=weight)
@@ -107,7 +110,7 @@ def read_labels(y_true: Any, noise: Noise, sample_weight: Any, *, also: Iterable
         scores = no_scores(len(given), len(classes))
         rows = Block(position=np.arange(len(given)), given=given, scores=scores, weight=weight)
     truth = truth_of(noise, len(classes), same_rows=scored is not None)
-    doubts = tuple(edit_notices(noise, classes, given))
+    doubts = tuple(fit_notices(noise))
     return Labels(classes=classes, rows=rows, truth=truth, unlabelled=int((given < 0).sum()), doubts=doubts)
 
 
@@ -177,8 +180,7 @@ def _rows_behind(noise: Noise, classes: np.ndarray, given: np.ndarray) -> Block 
     """The estimate's own rows, if it was made from these very labels in memory."""
     if not isinstance(noise, NoiseEstimate):
         return None
-    findings = noise
-    return findings._rows if isinstance(findings._rows, Block) and findings._came_from(classes, given) else None
+    return noise._rows if isinstance(noise._rows, Block) and noise._came_from(classes, given) else None
 
 
 def _classes_in(arrays: Iterable[np.ndarray]) -> np.ndarray:

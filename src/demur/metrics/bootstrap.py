@@ -25,8 +25,8 @@ from demur._core.labels import UNSURE
 from demur._core.rows import Block, Rows
 from demur.metrics.study import StratifiedSample, Study, clusters_of
 from demur.metrics.truth import ByCheck, ByRates, typical_weight
-from demur.noise.check.survey import Survey
 from demur.noise.estimate import NoiseEstimate
+from demur.survey.totals import Survey
 
 _PRIOR_WRONG_LABELS = 0.5  # for each class, spread over the other labels, so that one never seen stays possible
 _UNDERFLOW_GUARD = 1e-12  # gamma draws of a small shape can all round to 0, which would leave no proportions
@@ -123,7 +123,6 @@ _MOST_DRAWS = 1000
 _DRAWS_OUTSIDE_INTERVAL = 5  # at least, however high the confidence, so that its ends are not the extreme draws
 _CELLS_PER_BATCH = 2_000_000  # bounds the memory: 16 MB for each array of changes
 _RIDGE = 1e-12  # lets a drawn flip matrix that is exactly singular be inverted
-_SMALLEST_SHAPE = 1e-9  # a row that was certain to be checked has a gamma shape of 0, and no residual to redraw
 _LEAST_LABELLED_RIGHT = 0.5  # of a class whose rate is unmeasured, as in the estimate's own intervals
 
 Changes = Iterator[np.ndarray]  # batches of (rows, true classes, draws): changes to the rows' true-class weights
@@ -229,20 +228,16 @@ def _under_spot_check(
     survey = truth.survey
     checked = _checked_rows(study.rows, survey)
     rows = Block.join([checked, sample.rows])
-    posterior = survey.posterior_given_label(sample.rows)
+    posterior = survey.beliefs.posterior(sample.rows)
     width = posterior.shape[1]
     # The test set's own chance acts on true classes, which vary more than their posteriors do. So each is imputed.
     imputed = (rng.random((len(posterior), 1)) > posterior.cumsum(axis=1)[:, :-1]).sum(axis=1)
     sampled = np.arange(len(checked), len(rows))
-    # Gamma multipliers of mean 1 and this shape give the residuals the variance of sampling without replacement.
-    shape = np.maximum(1 - 1 / np.maximum(survey.design_weights, 1), _SMALLEST_SHAPE)[:, None]
-    is_drawn = survey.design_weights[:, None] > 1  # a row that a review chose to fix has no variance of its own
 
     def changes() -> Changes:
         for batch in perturbations.batches(cells_per_draw=len(rows) * width):
             draws = batch.shape[1]
-            multipliers = rng.gamma(shape, size=(len(checked), draws)) / shape
-            weight_changes = np.where(is_drawn, multipliers - 1, 0) * checked.weight[:, None]
+            weight_changes = (survey.sample.multipliers(rng, draws).T - 1) * checked.weight[:, None]
             change = np.zeros((len(rows), width, draws))
             change[: len(checked)] = truth.weighted_residuals[..., None] * weight_changes[:, None]
             change[sampled, imputed] = batch
@@ -260,13 +255,12 @@ def _under_spot_check(
             change[row] = weighted[:, batch]
             yield change
 
-    largest_design_weight = survey.largest_weight.max() / survey.checked.weight.max()
     return Resampling(
         rows=rows,
         scenarios=[changes()],
         undecided=map(if_decided, np.flatnonzero(survey.answers == UNSURE).tolist()),
-        largest_influence=largest_design_weight * typical_weight(sample.rows.weight),
-        unknown_weight=study.rows.total(lambda block: survey.unreached_weight(block.labelled).sum()),
+        largest_influence=survey.largest_design_weight * typical_weight(sample.rows.weight),
+        unknown_weight=study.rows.total(lambda block: survey.unreached(block.labelled) @ block.labelled.weight),
     )
 
 

@@ -26,6 +26,7 @@ def evaluate(
     scores: Any = None,
     abstained: Any = None,
     noise: Noise = None,
+    X: Any = None,
     pos_label: Any = None,
     average: str | None = None,
     sample_weight: Any = None,
@@ -56,6 +57,9 @@ def evaluate(
     noise : NoiseModel or NoiseEstimate, optional
         How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
         is used row by row. Otherwise only its rates are.
+    X : array-like, sparse matrix or data frame, optional
+        The rows' features, by which they are found among those of the estimate, so that its answers follow them into
+        a sorted, shortened or lengthened table. Without it, a row is known by the index of `y_true`, or its position.
     pos_label : label, optional
         The positive class. It is needed unless the labels are 0/1, -1/+1 or boolean.
     average : {"binary", "macro", "weighted", "micro"}, optional
@@ -109,6 +113,7 @@ def evaluate(
     options = StudyOptions(
         models=(_MODEL,),
         noise=noise,
+        X=X,
         pos_label=pos_label,
         average=average,
         reject_cost=reject_cost,
@@ -172,6 +177,7 @@ def compare(
     abstained_a: Any = None,
     abstained_b: Any = None,
     noise: Noise = None,
+    X: Any = None,
     pos_label: Any = None,
     average: str | None = None,
     sample_weight: Any = None,
@@ -198,6 +204,9 @@ def compare(
     noise : NoiseModel or NoiseEstimate, optional
         How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
         is used row by row. Otherwise only its rates are.
+    X : array-like, sparse matrix or data frame, optional
+        The rows' features, by which they are found among those of the estimate, so that its answers follow them into
+        a sorted, shortened or lengthened table. Without it, a row is known by the index of `y_true`, or its position.
     pos_label : label, optional
         The positive class. It is needed unless the labels are 0/1, -1/+1 or boolean.
     average : {"binary", "macro", "weighted", "micro"}, optional
@@ -246,6 +255,7 @@ def compare(
     options = StudyOptions(
         models=_MODELS,
         noise=noise,
+        X=X,
         pos_label=pos_label,
         average=average,
         reject_cost=reject_cost,

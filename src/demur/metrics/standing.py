@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from demur._core.errors import Notice
 from demur.metrics.copied_labels import COPIED
-from demur.noise.edited_labels import EDITED
+from demur.noise.following import EDITED
 
 NOT_CORRECTED = "error_not_corrected"
 # With any of these warnings, a correction by flip rates may be far off even if mistakes are random.

@@ -59,6 +59,7 @@ class StudyOptions:
 
     models: tuple[ModelArguments, ...]
     noise: Noise
+    X: Any = None
     pos_label: Any = None
     average: str | None = None
     reject_cost: float | None = None
@@ -149,7 +150,9 @@ class _Arrays:
     @classmethod
     def read(cls, arguments: PerRowArguments, options: StudyOptions) -> Self:
         predictions = [per_row(model.y_pred, arguments[model.y_pred]) for model in options.models]
-        labels = read_labels(arguments["y_true"], options.noise, arguments.get("sample_weight"), also=predictions)
+        labels = read_labels(
+            arguments["y_true"], options.noise, arguments.get("sample_weight"), also=predictions, X=options.X
+        )
         return cls(arguments=arguments, models=options.models, labels=labels.with_positive(options.pos_label))
 
     @property

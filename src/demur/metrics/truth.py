@@ -18,9 +18,10 @@ import numpy as np
 
 from demur._core.errors import InputError, Notice, listed
 from demur._core.rows import Block
-from demur.noise.check.survey import Survey
+from demur.noise.check import CheckSummary
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel, independence_notices
+from demur.survey.totals import Survey
 
 Noise = NoiseEstimate | NoiseModel | None
 
@@ -77,7 +78,7 @@ class ByCheck:
     It is unbiased over the draw of the spot check, however mistakes arise. A last class holds the rows of none.
     """
 
-    survey: Survey
+    check: CheckSummary
     estimate: NoiseEstimate
     basis = "spot-check"
     same_rows = True
@@ -87,21 +88,22 @@ class ByCheck:
     def random_mistakes(self) -> bool:
         return self.estimate.random_mistakes
 
+    @property
+    def survey(self) -> Survey:
+        return self.check._survey
+
     @cached_property
     def weighted_residuals(self) -> np.ndarray:
         """(checked, classes + 1): each answer minus its cross-fitted prediction, times the unchecked rows like it.
 
         A row that nobody could decide has no residual.
         """
-        survey = self.survey
-        answers = survey.answers[:, None]
-        observed = answers == np.arange(survey.held_out.shape[1])
-        residuals = np.where(answers >= 0, observed - survey.held_out, 0)
-        return residuals * (survey.design_weights - 1)[:, None]
+        sample = self.survey.sample
+        return (sample.observed - sample.held_out) * self.check._residual_weights[:, None]
 
     def weights(self, block: Block) -> np.ndarray:
         """(rows, classes + 1), for labelled rows."""
-        shares = self.survey.posterior_given_label(block)
+        shares = self.survey.beliefs.posterior(block)
         is_checked, index = self.survey.lookup(block)
         shares[is_checked] += self.weighted_residuals[index]
         return shares * block.weight[:, None]
@@ -138,9 +140,8 @@ def truth_of(noise: Noise, classes: int, *, same_rows: bool) -> Truth:
         return ByRates(flip_matrix=np.eye(classes), basis="given-labels")
     if isinstance(noise, NoiseModel):
         return ByRates(flip_matrix=noise.flip_matrix, basis="known-rates", stated=noise)
-    survey = noise._survey
-    if survey is not None and same_rows:
-        return ByCheck(survey=survey, estimate=noise)
+    if noise.check is not None and same_rows:
+        return ByCheck(check=noise.check, estimate=noise)
     rates = NoiseModel(noise.classes, noise.flip_matrix)  # refuses a matrix that cannot be inverted
     basis = noise.basis if noise.check is None else "checked-rates"
     return ByRates(flip_matrix=rates.flip_matrix, basis=basis, estimate=noise, same_rows=same_rows)

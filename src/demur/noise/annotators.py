@@ -19,12 +19,13 @@ from scipy import sparse
 from scipy.special import betaincinv, ndtri
 
 from demur._core.errors import listed
+from demur._core.interval import Interval
 from demur._core.rows import Block
 from demur._core.text import percent
 from demur._core.votes import VoteTable
-from demur.noise.check.survey import CrossTable, Survey
 from demur.noise.panel import Panel
 from demur.noise.rates.evidence import tail_levels
+from demur.survey.totals import CrossTable, Survey
 
 if TYPE_CHECKING:
     from demur.noise.estimate import NoiseEstimate
@@ -57,7 +58,7 @@ class Accuracies:
     @classmethod
     def _after_check(cls, found: NoiseEstimate, panel: Panel, survey: Survey) -> Self:
         table = panel.table
-        posterior = found._rows.column(survey.posterior_given_label)
+        posterior = found._rows.column(survey.beliefs.posterior)
         value = mean_by_annotator(table, posterior[table.item, table.label])
         interval = _model_interval(table, value, doubt_of(table, posterior), found.confidence)
 
@@ -68,10 +69,11 @@ class Accuracies:
         model_error = _ERROR_WITH_SLICES if panel.is_slices else _ERROR_WITH_VOTES
         domains = _Domains.of(found, table, survey, posterior)
         for annotator in np.flatnonzero(is_measured & (checked > 0)).tolist():
-            measured, interval[annotator] = domains.accuracy(annotator)
+            measured = domains.accuracy(annotator)
+            interval[annotator] = measured.ends
             error = np.ptp(interval[annotator]) / (2 * ndtri((1 + found.confidence) / 2))
             trust = model_error**2 / (model_error**2 + error**2)  # weighs the two by their precision
-            value[annotator] = np.clip(trust * measured + (1 - trust) * value[annotator], *interval[annotator])
+            value[annotator] = np.clip(trust * measured.value + (1 - trust) * value[annotator], *interval[annotator])
         return cls(value=value, interval=interval, checked=checked, is_measured=is_measured)
 
 
@@ -109,7 +111,7 @@ class _Domains:
     table: VoteTable
     survey: Survey
     checked_votes: np.ndarray  # indices into the votes
-    trusted: np.ndarray
+    known: np.ndarray
     expected: np.ndarray
     unreached: np.ndarray
 
@@ -118,9 +120,7 @@ class _Domains:
         rows = found._rows
         assert isinstance(rows, Block)
         is_checked, _ = survey.lookup(rows)
-        is_trusted = (rows.given >= 0) & survey.trusted[rows.given]
-        is_open = ~is_checked & ~is_trusted
-        unreached = np.zeros(len(rows)) if survey.reviewed is None else survey.reviewed.unreached(rows)
+        is_guessed = survey.is_guessed(rows)
         votes: sparse.csr_array = table.matrix(table.weight)
 
         def totals(share: np.ndarray) -> np.ndarray:
@@ -132,38 +132,28 @@ class _Domains:
             table=table,
             survey=survey,
             checked_votes=np.flatnonzero(is_checked[table.item]),
-            trusted=totals(is_trusted),
-            expected=totals(is_open),
-            unreached=totals(is_open * unreached),
+            known=totals(~is_checked & ~is_guessed),
+            expected=totals(is_guessed),
+            unreached=totals(survey.unreached(rows)),
         )
 
-    def accuracy(self, annotator: int) -> tuple[float, np.ndarray]:
+    def accuracy(self, annotator: int) -> Interval:
         """The estimate and its interval, from the annotator's checked votes."""
         table = self.table
         survey = self.survey
         own = self.checked_votes[table.annotator[self.checked_votes] == annotator]
         index = np.searchsorted(survey.checked.position, table.item[own])
-        domain = replace(
-            survey,
-            checked=replace(survey.checked[index], weight=table.weight[own]),
-            answers=survey.answers[index],
-            design_weights=survey.design_weights[index],
-            held_out=survey.held_out[index],
-        )
-        largest_weight = survey.largest_weight.max() / survey.checked.weight.max()
         cross = CrossTable(
-            survey=domain,
-            codes=table.label[own],
-            trusted=self.trusted[annotator],
+            sample=replace(survey.sample[index], weight=table.weight[own]),
+            columns=table.label[own],
+            known=self.known[annotator],
             expected=self.expected[annotator],
             unreached=self.unreached[annotator],
-            largest_weight=np.where(self.expected[annotator].any(axis=0), largest_weight, 0),
+            largest_weight=np.where(self.expected[annotator].any(axis=0), survey.largest_design_weight, 0),
             seed=self.found._seed,
         )
-        is_right = np.eye(len(cross.expected), len(table.classes), dtype=bool)
-        ends = [np.quantile(*end) for end in zip(cross.ends(is_right), tail_levels(self.found.confidence), strict=True)]
-        votes = table.cast[annotator].sum()
-        return float(cross.totals[is_right].sum() / votes), np.clip(np.sort(ends) / votes, 0, 1)
+        right = cross.total(np.eye(len(cross.expected), len(table.classes)))
+        return right.over(table.cast[annotator].sum()).interval(self.found.confidence)
 
 
 # The strength of each prior, in votes. On ten public tables the error moves by about 1% if one is halved or doubled.

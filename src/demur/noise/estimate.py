@@ -3,28 +3,31 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from demur._core.errors import Notice
-from demur._core.notebook import fragment
+from demur._core.row_keys import RowKeys
 from demur._core.rows import Block, Rows, as_seed
+from demur._core.summary import Summarised, Summary
 from demur.noise.annotators import annotator_table
 from demur.noise.calibration import Calibration
-from demur.noise.check.check_power import contamination_measured, flip_rates_measured
-from demur.noise.check.check_result import CheckSummary
-from demur.noise.check.survey import Survey
+from demur.noise.check import CheckSummary, contamination_measured, flip_rates_measured
 from demur.noise.figures import Rates
 from demur.noise.model import NoiseModel
 from demur.noise.panel import Panel
 from demur.noise.rates.counts import ScoreBins
 from demur.noise.rates.evidence import RateEvidence
-from demur.noise.wording import class_table, closing, describe, headline
+from demur.noise.wording import summary_of
+from demur.survey.beliefs import ALWAYS, Beliefs, relabelled
+from demur.survey.looks import Looks
+from demur.survey.totals import Survey
 
 if TYPE_CHECKING:
-    from demur.noise.check.plan import CheckPlan
+    from demur.review.features import Features
+    from demur.review.plan import CheckPlan
 
 VOTES = "votes"  # as a method and as a basis
 
@@ -39,8 +42,15 @@ _MOST_TO_REVIEW = 500
 _NO_CLASS = -1  # as a suggestion; it is also the code of a missing label
 
 
+class Fit(NamedTuple):
+    """How an estimate bears on a table that it has been matched with."""
+
+    same_rows: bool
+    notices: tuple[Notice, ...]
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class NoiseEstimate:
+class NoiseEstimate(Summarised):
     """How wrong the labels are, and which rows.
 
     `estimate_noise`, `estimate_noise_from_scores` and `CheckPlan.resolve` return one; it is not built directly. Classes
@@ -107,8 +117,9 @@ class NoiseEstimate:
     flagged : ndarray of bool of shape (n_rows,)
         Rows more likely wrong than right, under the noise that overlap and chance cannot explain.
     suggested_labels : ndarray of shape (n_rows,)
-        The given label; the likeliest other class if the row is flagged; the likeliest class if it has no label. After
-        a check with answers of "other", it is None for a flagged row that is likelier to be of none of the classes.
+        The given label; the likeliest other class if the row is flagged; the likeliest class if it has no label. Once
+        rows have answers, these are a review's labels: an unchecked one is changed only if the answers show that this
+        helps, and a row that was answered "other" has None.
     suspicion : ndarray of shape (n_rows,)
         An order for review, from 0 to 1, that stays useful when the rates come out too low.
     check : CheckSummary or None
@@ -157,6 +168,11 @@ class NoiseEstimate:
     _seed: int
     check: CheckSummary | None = None
     _panel: Panel | None = None  # the annotators or slices that the labels came from
+    _looks: Looks = Looks()  # noqa: RUF009 (it is frozen)
+    _beliefs: Beliefs | None = None  # once any row has an answer, even if none was drawn at random
+    _keys: RowKeys | None = None
+    _features: "Features | None" = None  # for the answers to teach. They are not saved or copied with the estimate.
+    _fit: Fit | None = None  # set by `on_table`, for that table alone
 
     @property
     def _has_votes(self) -> bool:
@@ -336,9 +352,10 @@ class NoiseEstimate:
     def suggested_labels(self) -> np.ndarray:
         """The given label; the likeliest other class if the row is flagged; the likeliest class if it has no label.
 
-        It is None for a flagged row that is likelier to be of none of the classes.
+        Once rows have answers, these are a review's labels, with None for a row that is of none of the classes.
         """
-        names = np.array([*self.classes, None], dtype=object) if self._has_rows_of_no_class else self.classes
+        has_other = self._beliefs is not None and len(self.classes) in self._beliefs.answers
+        names = np.array([*self.classes, None], dtype=object) if has_other else self.classes
         return self._rows.column(lambda block: names[self._suggestions(block)])
 
     @cached_property
@@ -349,7 +366,13 @@ class NoiseEstimate:
     def _came_from(self, classes: np.ndarray, given: np.ndarray) -> bool:
         """Whether these are the very labels that it was estimated from, as sorted classes and a code for each row."""
         same_classes = classes.tolist() == self.classes.tolist()
-        return same_classes and isinstance(self._rows, Block) and np.array_equal(given, self._rows.given)
+        is_ruled_out = self._fit is not None and not self._fit.same_rows
+        return (
+            same_classes
+            and not is_ruled_out
+            and isinstance(self._rows, Block)
+            and np.array_equal(given, self._rows.given)
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """Tabulate the figures for each class.
@@ -400,15 +423,32 @@ class NoiseEstimate:
         CheckPlan
             The rows. Its `resolve` takes the answers.
         """
-        from demur.noise.check.plan import CheckPlan, SampledRows  # a plan needs an estimate
+        from demur.review.plan import plan_check
 
-        return CheckPlan(SampledRows.draw(self, size, as_seed(random_state)))
+        return plan_check(self, size, as_seed(random_state))
 
-    def __repr__(self) -> str:
-        return describe(self)
+    # Like `plan_check`, the next three need the layers above this one.
 
-    def _repr_html_(self) -> str:
-        return fragment(headline(self), [class_table(self)], closing(self), self.warnings)
+    def _with_table(self, X: Any, ids: Any = None, *, index: pd.Index | None = None) -> "NoiseEstimate":
+        from demur.review.features import with_table
+
+        return with_table(self, X, ids, index)
+
+    def _match(self, X: Any, ids: Any, labels: tuple[np.ndarray, np.ndarray]) -> np.ndarray | None:
+        from demur.review.features import matched_rows
+
+        return matched_rows(self, X, ids, labels)
+
+    def _with_random_answers(self, rows: Block, answers: np.ndarray) -> "NoiseEstimate":
+        from demur.review.plan import with_random_answers
+
+        return with_random_answers(self, rows, answers)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_features": None}
+
+    def _summary(self) -> Summary:
+        return summary_of(self)
 
     def _frame_of(self, block: Block) -> pd.DataFrame:
         names = pd.Index(self.classes)
@@ -423,7 +463,7 @@ class NoiseEstimate:
 
     def _suspicion_of(self, block: Block) -> np.ndarray:
         chance = _against_label(self._posterior(block), block)
-        if self.check is None:
+        if self._beliefs is None:
             chance = self._suspicion_weight * chance + (1 - self._suspicion_weight) * self._score_doubt(block)
         return np.nan_to_num(chance)
 
@@ -441,15 +481,15 @@ class NoiseEstimate:
         return self._labels_alone if self.check is None else self.check._rates
 
     def _posterior(self, block: Block) -> np.ndarray:
-        """P(true class | x, given label). After a spot check, one more column is for none of the classes."""
-        if self.check is None:
-            return self._calibration.posterior_given_label(block)
-        return self.check._survey.posterior_given_label(block)
+        """P(true class | x, given label). Once rows have answers, one more column is for none of the classes."""
+        return (
+            self._calibration.posterior_given_label(block) if self._beliefs is None else self._beliefs.posterior(block)
+        )
 
     def _wrong_chance(self, block: Block) -> np.ndarray:
         """Where classes overlap, it is as likely that the rates are overlap as that they are noise."""
         chance = _against_label(self._posterior(block), block)
-        if self._weighs_overlap and self._classes_overlap:
+        if self._weighs_overlap and self._classes_overlap and self._beliefs is None:
             return (chance + self._cautious_chance(block)) / 2
         return chance
 
@@ -464,25 +504,20 @@ class NoiseEstimate:
         flags[flags] = self._cautious_chance(block[flags]) > _MORE_LIKELY_THAN_NOT
         if self._weighs_overlap and not self._classes_overlap:
             flags |= chance > _ALL_BUT_SURE
+        if self._beliefs is not None:
+            flags |= (self._beliefs.outcomes(block) != block.given) & (block.given >= 0)
         return flags
 
-    @property
-    def _has_rows_of_no_class(self) -> bool:
-        return self._survey is not None and bool(np.any(self._survey.answers == len(self.classes)))
-
     def _suggestions(self, block: Block) -> np.ndarray:
-        size = len(self.classes)
         # A combined label is the likeliest class already, even where it is more likely wrong than right.
-        change = (self._flags(block) & (not self._rests_on_votes)) | (block.given < 0)
-        given = block.given[change]
-        posterior = self._posterior(block[change])
-        # A flagged row's own label can still be the likeliest single class, but it is the one thing not to suggest.
-        others = np.where(np.arange(size) == given[:, None], -1, posterior[:, :size])
-        suggested = others.argmax(axis=1)
-        if self._has_rows_of_no_class:
-            suggested[(given >= 0) & (posterior[:, size] > others.max(axis=1))] = _NO_CLASS
+        is_combined = self._has_votes and self._beliefs is None
+        change = (self._flags(block) & (not is_combined)) | (block.given < 0)
+        rows = block[change]
+        best = (
+            relabelled(rows, self._posterior(rows), ALWAYS) if self._beliefs is None else self._beliefs.outcomes(rows)
+        )
         codes = block.given.copy()
-        codes[change] = suggested
+        codes[change] = np.where(best == len(self.classes), _NO_CLASS, best)
         return codes
 
 

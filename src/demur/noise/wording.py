@@ -6,7 +6,6 @@ headline gives no estimate and no ceiling, but only the low end of the interval,
 
 from __future__ import annotations
 
-import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,9 +13,9 @@ import pandas as pd
 
 from demur._core.errors import listed
 from demur._core.rows import AbsentRows
+from demur._core.summary import Summary
 from demur._core.text import percent, span
-from demur.noise.check.check_power import bears_out
-from demur.noise.check.check_result import CheckSummary
+from demur.noise.check import CheckSummary, bears_out
 from demur.noise.panel import VOTES_ASSUMPTION
 
 if TYPE_CHECKING:
@@ -27,9 +26,6 @@ BOTH_ASSUMPTIONS = "mistakes strike at random within each class and each class s
 
 _TOO_WIDE_FOR_A_FIGURE = 0.5  # an interval that spans more than half of all that is possible
 _MOST_SAMPLES_NAMED = 4
-_MOST_CLASSES_SHOWN = 12
-_LINE_WIDTH = 100
-_LONGEST_CELL = 40
 
 
 def assumptions(found: NoiseEstimate) -> str:
@@ -136,20 +132,20 @@ def footing(found: NoiseEstimate) -> str:
 def _footing_of_check(found: NoiseEstimate, check: CheckSummary) -> str:
     size = "one row" if check.rows_checked == 1 else f"{check.rows_checked:,} rows"
     unsure = f" and {check.rows_unsure:,} undecided" if check.rows_unsure else ""
-    is_review = check._survey.reviewed is not None
-    kind = "review" if is_review else "spot check"
+    has_picked = any(ask.purpose == "fix" and ask.position in found._looks.outcomes for ask in found._looks.asks)
+    kind = "review" if has_picked else "spot check"
     sentences = [
         f"This rests on a {kind} of {size}, with {check.rows_wrong:,} found wrong{unsure}, "
         "and assumes nothing about how mistakes arise."
     ]
-    if is_review:
+    if has_picked:
         sentences.append("Many of those rows were picked for being doubtful, which the figures allow for.")
     if not found.measured.all():
         names = listed(found.classes[~found.measured])
         sentences.append(f"It could not measure the flip rate of {names}, and unknown does not mean zero.")
     sentences.append(_verdict_on_labels_alone(found, check))
     if check.rows_to_halve:
-        rows = "random rows" if is_review else "rows"
+        rows = "random rows" if has_picked else "rows"
         sentences.append(f"About {check.rows_to_halve:,} more {rows} would halve the interval.")
     return " ".join(sentences)
 
@@ -169,6 +165,8 @@ def _verdict_on_labels_alone(found: NoiseEstimate, check: CheckSummary) -> str:
 
 def review_advice(found: NoiseEstimate, where: str) -> str:
     """How many rows to review first. `where` says where to find them in order, as in "at the top of rows.csv"."""
+    if found._beliefs is not None:
+        return "Go on with a review, which chooses the rows that most need a look."
     count = found._review_first
     if count == 0:
         return "No row is left to review."
@@ -209,20 +207,12 @@ def class_table(found: NoiseEstimate, *, contamination_first: bool = False) -> p
     return pd.DataFrame(columns, index=pd.Index(found.classes, name="class"))
 
 
-def closing(found: NoiseEstimate) -> str:
-    """What follows the table in Python: the footing, and the rows to review if the estimate still has its rows."""
-    if isinstance(found._rows, AbsentRows):
-        return footing(found)
-    return f"{footing(found)} {review_advice(found, 'with the highest suspicion')}"
-
-
-def describe(found: NoiseEstimate) -> str:
-    """The whole estimate, for a terminal."""
-    frame = class_table(found).map(" {}".format).reset_index()  # pandas leaves only one space between columns
-    table = frame.to_string(index=False, max_rows=_MOST_CLASSES_SHOWN, max_colwidth=_LONGEST_CELL)
-    notes = [closing(found), *(f"Warning ({notice.code}): {notice.message}" for notice in found.warnings)]
-    paragraphs = [textwrap.fill(note, _LINE_WIDTH) for note in notes]
-    return "\n\n".join([textwrap.fill(headline(found), _LINE_WIDTH), table, *paragraphs])
+def summary_of(found: NoiseEstimate) -> Summary:
+    """The first note is the footing. An estimate that still has its rows, and no answers, also says where to look."""
+    notes = [footing(found)]
+    if found._beliefs is None and not isinstance(found._rows, AbsentRows):
+        notes.append(review_advice(found, "with the highest suspicion"))
+    return Summary(headline=headline(found), tables=[class_table(found)], notes=notes, warnings=found.warnings)
 
 
 def samples_headline(found: NoiseEstimate) -> str:

@@ -1,1 +1,1 @@
-"""A person's looks at a table, chosen in rounds, which measure its wrong labels and fix them. Start at `engine`."""
+"""Choosing rows for a person to look at, and learning from the answers. `progress` is where every route meets."""

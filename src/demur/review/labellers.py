@@ -1,155 +1,46 @@
 """Which of two labellers is better? Spend a person's looks where they disagree.
 
-Where the two agree, they are right or wrong together, so those rows cancel from the difference exactly. Each total is
-what the checked rows show, plus each stratum's mean for its unchecked rows (Cochran, 1977, chapter 5).
-
-The intervals come from the Pólya posterior of the unchecked rows (Ghosh and Meeden, 1997). In half of the draws, each
-end adds a pseudo-observation that is as bad, or as good, as a row can be. For one share that gives the mid-p interval
-(Lancaster, 1961), which holds also when every checked row has the same outcome.
+Where the two agree, they are right or wrong together, so those rows cancel from the difference exactly. The two parts
+are sampled at different rates, and the survey estimator gives each accuracy and their difference.
 """
 
-import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, Notice, listed
+from demur._core.interval import Interval
 from demur._core.labels import MISSING, UNSURE, codes_of, encode_labels, index_notices, per_row
-from demur._core.notebook import fragment
 from demur._core.on_dask import is_dask
 from demur._core.rows import as_seed, hashed_uniform
+from demur._core.summary import Summarised, Summary
 from demur._core.text import name_of, percent
 from demur._core.validation import check_confidence, check_count
-from demur.noise.check.plan_answers import answers_in_order
+from demur.survey.looks import answers_in_order, rows_reached, skipped_notices
+from demur.survey.totals import CrossTable, Sample
 
-_DRAWS = 8_000  # 200 lie beyond each end of a 95% interval
-_PSEUDO_CHANCE = 0.5  # always adding the pseudo-observation would give the Clopper-Pearson interval
-_LEAST_CHECKED = 20  # in a post-stratum, the usual bound (Cochran, 1977, section 5A.9); smaller ones are merged
-_MERGED = -1
-_VALUES = np.array([-1, 0, 1])  # that a row can add to a total
+# One look in this many goes to a row where the two agree. Such looks say nothing of the difference, and widen its
+# interval by 7%, but without them neither accuracy could be measured.
+_LOOKS_PER_AGREEMENT = 8
+_DECIMALS = 10  # so that a tie is exactly 0, and a clean sweep exactly 1
+_UNNAMED = ("A", "B")
+_ROWS_OF_EVEN_PRIOR = 1e-9  # it counts only in a column with no other checked row
+_PRIOR_ROWS = 4.0  # with which the outcomes of one kind of row lean toward those of its whole column
 
-
-class Figure(NamedTuple):
-    """A share of the rows, with its interval."""
-
-    value: float
-    low: float
-    high: float
-
-
-class Outcome(NamedTuple):
-    """What each row can add to a total. The two are equal where the answer settles it."""
-
-    least: np.ndarray
-    most: np.ndarray
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class LabellerSurvey:
-    """Each array has a value for each row that at least one of the two has labelled."""
-
-    a: np.ndarray  # class codes, or MISSING, which is never right
-    b: np.ndarray
-    kinds: np.ndarray  # rows of one kind are expected to be alike, and make a post-stratum
-    answers: np.ndarray  # class codes, the class count for none of them, UNSURE, or MISSING if not checked
-    confidence: float
-    seed: int
-
-    def accuracy(self, labels: np.ndarray) -> Figure:
-        """Of `a` or of `b`."""
-        has_label = labels != MISSING
-        is_right = has_label & (labels == self.answers)
-        return self._mean(Outcome(least=is_right.astype(int), most=(is_right | (has_label & ~self._is_decided)) * 1))
-
-    def difference(self) -> Figure:
-        """The accuracy of `a` less that of `b`."""
-        differ = self.a != self.b
-        known = (self.a == self.answers).astype(int) - (self.b == self.answers)
-        least = -(differ & (self.b != MISSING)).astype(int)
-        most = (differ & (self.a != MISSING)).astype(int)
-        is_decided = self._is_decided
-        return self._mean(Outcome(least=np.where(is_decided, known, least), most=np.where(is_decided, known, most)))
-
-    @property
-    def _is_decided(self) -> np.ndarray:
-        return (self.answers != MISSING) & (self.answers != UNSURE)
-
-    def _mean(self, outcome: Outcome) -> Figure:
-        """A "?" counts against the low end and for the high end, and lies halfway in the estimate."""
-        rng = np.random.default_rng(self.seed)
-        is_checked = self.answers != MISSING
-        value = 0.0
-        low = np.zeros(_DRAWS)
-        high = np.zeros(_DRAWS)
-        for part in (self.a != self.b, self.a == self.b):
-            strata = list(_post_strata(self.kinds, part, is_checked))
-            value += sum(_total((outcome.least + outcome.most) / 2, rows, is_checked) for rows in strata)
-            low += _lowest_totals(outcome.least, strata, is_checked, rng)
-            high -= _lowest_totals(-outcome.most, strata, is_checked, rng)
-
-        tail = (1 - self.confidence) / 2
-        rows = len(self.answers)
-        return Figure(
-            value=value / rows,
-            low=min(float(np.quantile(low, tail)), value) / rows,
-            high=max(float(np.quantile(high, 1 - tail)), value) / rows + 0.0,  # adding 0 turns -0 into 0
-        )
-
-
-def _post_strata(kinds: np.ndarray, part: np.ndarray, is_checked: np.ndarray) -> Iterator[np.ndarray]:
-    """The rows of each. They depend on which rows were drawn, but on no answer, so each has a simple random sample."""
-    names, checked = np.unique(kinds[part & is_checked], return_counts=True)
-    by_size = np.argsort(-checked, kind="stable")
-    alone = names[by_size][checked[by_size] >= _LEAST_CHECKED]
-    if np.count_nonzero(part & is_checked & ~np.isin(kinds, alone)) < _LEAST_CHECKED:
-        has_rest = (part & ~np.isin(kinds, alone)).any()
-        alone = alone[:-1] if has_rest else alone
-    stratum = np.where(np.isin(kinds, alone), kinds, _MERGED)
-    for name in np.unique(stratum[part]):
-        yield np.flatnonzero(part & (stratum == name))
-
-
-def _total(values: np.ndarray, rows: np.ndarray, is_checked: np.ndarray) -> float:
-    """A stratum with no checked row counts as the middle of what it may be."""
-    checked = rows[is_checked[rows]]
-    return len(rows) * float(values[checked if len(checked) else rows].mean())
-
-
-def _lowest_totals(
-    values: np.ndarray, strata: Sequence[np.ndarray], is_checked: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Draws of the total over some strata, for an interval's low end. `values` has the least that each row can add."""
-    totals = np.zeros(_DRAWS)
-    if not strata:
-        return totals
-    sizes = np.array([len(rows) for rows in strata])
-    # The one pseudo-observation falls in a stratum as a row would.
-    pseudo_stratum = rng.choice(len(strata), size=_DRAWS, p=sizes / sizes.sum())
-    is_added = rng.random(_DRAWS) < _PSEUDO_CHANCE
-    for number, rows in enumerate(strata):
-        checked = values[rows[is_checked[rows]]]
-        unchecked = values[rows[~is_checked[rows]]]
-        if len(checked) == 0 or len(unchecked) == 0:
-            totals += values[rows].sum()
-            continue
-        counts = np.tile((checked[:, None] == _VALUES).sum(axis=0), (_DRAWS, 1))
-        counts[:, unchecked.min() == _VALUES] += (is_added & (pseudo_stratum == number))[:, None]
-        shares = rng.gamma(counts)
-        shares /= shares.sum(axis=1, keepdims=True)
-        drawn = rng.multinomial(len(unchecked), shares) @ _VALUES
-        totals += checked.sum() + np.maximum(drawn, unchecked.sum())
-    return totals
-
-
-_LINE_WIDTH = 100
+# A row's outcome is who is right. Its column is whether the two agree, differ, or only one of them has a label.
+_OUTCOMES = _NEITHER, _ONLY_A, _ONLY_B, _BOTH = range(4)
+_COLUMNS = _AGREE, _DIFFER, _A_ALONE, _B_ALONE = range(4)
+_POSSIBLE = np.array([[1, 1, 1, 1], [0, 1, 1, 0], [0, 1, 0, 1], [1, 0, 0, 0]])
+_A_IS_RIGHT = _POSSIBLE * np.isin(_OUTCOMES, [_ONLY_A, _BOTH])[:, None]
+_B_IS_RIGHT = _POSSIBLE * np.isin(_OUTCOMES, [_ONLY_B, _BOTH])[:, None]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class LabellerComparison:
+class LabellerComparison(Summarised):
     """Two labellers' accuracies on the rows of one table. `ComparisonPlan.resolve` returns it.
 
     Attributes
@@ -180,9 +71,9 @@ class LabellerComparison:
     (0.75, 0.25, 'A')
     """
 
-    a: Figure
-    b: Figure
-    difference: Figure
+    a: Interval
+    b: Interval
+    difference: Interval
     names: tuple[str, str]
     rows: int
     disagreements: int
@@ -198,14 +89,10 @@ class LabellerComparison:
             return self.names[0]
         return self.names[1] if self.difference.high < 0 else None
 
-    def __repr__(self) -> str:
-        table = accuracy_table(self).reset_index().to_string(index=False)
-        warnings = [f"Warning ({notice.code}): {notice.message}" for notice in self.warnings]
-        notes = [textwrap.fill(note, _LINE_WIDTH) for note in [footing(self), *warnings]]
-        return "\n\n".join([textwrap.fill(verdict(self), _LINE_WIDTH), table, *notes])
-
-    def _repr_html_(self) -> str:
-        return fragment(verdict(self), [accuracy_table(self)], footing(self), self.warnings)
+    def _summary(self) -> Summary:
+        return Summary(
+            headline=verdict(self), tables=[accuracy_table(self)], notes=[footing(self)], warnings=self.warnings
+        )
 
 
 def verdict(compared: LabellerComparison) -> str:
@@ -246,12 +133,6 @@ def footing(compared: LabellerComparison) -> str:
         f"disagree. Each accuracy also rests on {checked_agreements:,} of the {agreements:,} where they agree, and "
         "are right or wrong together. The figures are for these rows, and assume only that the answers are right."
     )
-
-
-# One look in this many goes to a row where the two agree. Such looks say nothing of the difference, and widen its
-# interval by 7%, but without them neither accuracy could be measured.
-_LOOKS_PER_AGREEMENT = 8
-_UNNAMED = ("A", "B")
 
 
 def plan_comparison(
@@ -377,28 +258,26 @@ class ComparisonPlan:
             Each one's accuracy and the difference, with intervals.
         """
         in_order = answers_in_order(true_labels, rows=self.rows, classes=self.classes)
-        reached = in_order[: np.flatnonzero(in_order != MISSING)[-1] + 1]
+        reached = in_order[: rows_reached(in_order != MISSING)]
         answers = np.full(len(self._a), MISSING)
         answers[self.rows[: len(reached)]] = np.where(reached == MISSING, UNSURE, reached)
 
         counted = self._is_labelled
-        survey = LabellerSurvey(
-            a=self._a[counted],
-            b=self._b[counted],
-            kinds=self._kinds()[counted],
-            answers=answers[counted],
-            confidence=self._confidence,
-            seed=self._seed,
-        )
+        table = _who_is_right(self._a[counted], self._b[counted], self._kinds()[counted], answers[counted], self._seed)
+
+        def share(values: np.ndarray) -> Interval:
+            interval = table.total(values).over(counted.sum()).interval(self._confidence, least=-1)
+            return Interval(*(round(figure, _DECIMALS) + 0.0 for figure in interval))
+
         skipped = int(np.count_nonzero(reached == MISSING))
-        notices = [*self._notices, *self._gap_notices(), *_skipped_notices(skipped)]
+        notices = [*self._notices, *self._gap_notices(), *skipped_notices(skipped)]
         for notice in notices:
             notice.warn()
         differ = self._a != self._b
         return LabellerComparison(
-            a=survey.accuracy(survey.a),
-            b=survey.accuracy(survey.b),
-            difference=survey.difference(),
+            a=share(_A_IS_RIGHT),
+            b=share(_B_IS_RIGHT),
+            difference=share(_A_IS_RIGHT - _B_IS_RIGHT),
             names=self._names,
             rows=int(counted.sum()),
             disagreements=int(differ.sum()),
@@ -446,6 +325,42 @@ class ComparisonPlan:
                 )
 
 
+def _who_is_right(a: np.ndarray, b: np.ndarray, kinds: np.ndarray, answers: np.ndarray, seed: int) -> CrossTable:
+    """Each array has a value for each row. The model of a row's outcome is the mean of the others of its kind."""
+    columns = np.select([a == b, b == MISSING, a == MISSING], [_AGREE, _A_ALONE, _B_ALONE], _DIFFER)
+    is_checked = answers != MISSING
+    outcomes = np.where(answers < 0, UNSURE, _ONLY_A * (a == answers) + _ONLY_B * (b == answers))
+    seen = (outcomes[:, None] == np.array(_OUTCOMES)).astype(float)
+    predicted = (_POSSIBLE / _POSSIBLE.sum(axis=0)).T[columns]
+    groups = kinds * len(_COLUMNS) + columns
+    for level, prior_rows in [(columns, _ROWS_OF_EVEN_PRIOR), (groups, _PRIOR_ROWS)]:
+        others = pd.DataFrame(seen).groupby(level).transform("sum").to_numpy() - seen
+        predicted = (others + prior_rows * predicted) / (others.sum(axis=1, keepdims=True) + prior_rows)
+    # An unchecked row gets the mean prediction of the checked ones of its kind, so that the priors bias nothing.
+    of_checked = pd.DataFrame(np.where(is_checked[:, None], predicted, np.nan)).groupby(groups).transform("mean")
+    predicted = np.where(is_checked[:, None] | of_checked.isna(), predicted, of_checked)
+
+    part = (columns != _AGREE).astype(int)  # each is sampled at a rate of its own
+    checked_in_part = np.bincount(part, is_checked, 2)
+    part_weights = np.bincount(part, minlength=2) / np.maximum(checked_in_part, 1)
+    part_of_column = (np.array(_COLUMNS) != _AGREE).astype(int)
+    expected = predicted[~is_checked].T @ (columns[~is_checked, None] == np.array(_COLUMNS))
+    return CrossTable(
+        sample=Sample(
+            answers=outcomes[is_checked],
+            held_out=predicted[is_checked],
+            weight=np.ones(is_checked.sum()),
+            design_weights=part_weights[part[is_checked]],
+        ),
+        columns=columns[is_checked],
+        known=np.zeros_like(expected),
+        expected=expected,
+        unreached=expected * (checked_in_part == 0)[part_of_column],
+        largest_weight=part_weights[part_of_column] * expected.any(axis=0),
+        seed=seed,
+    )
+
+
 def _names(a: Any, b: Any) -> tuple[str, str]:
     is_named = all(isinstance(column, pd.Series) and isinstance(column.name, str) for column in (a, b))
     return (a.name, b.name) if is_named and a.name != b.name else _UNNAMED
@@ -462,13 +377,3 @@ def _check_shared_classes(a: np.ndarray, b: np.ndarray, classes: np.ndarray, nam
             f"{listed(names[:1])} has the classes {listed(used[0])}, and {listed(names[1:])} has {listed(used[1])}. "
             "Give the classes the same names in both."
         )
-
-
-def _skipped_notices(skipped: int) -> list[Notice]:
-    if not skipped:
-        return []
-    message = (
-        f"Of the rows before the last answer, {skipped:,} have none. They may have been passed over for being hard, so "
-        "they count as ?, which widens the intervals. Answer them to narrow those."
-    )
-    return [Notice("check_out_of_order", message)]

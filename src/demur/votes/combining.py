@@ -23,7 +23,6 @@ from demur.audit.labelled import LEAST_ROWS, Labelled, allowed_flips, class_noti
 from demur.audit.scores import read_scores, score_table
 from demur.noise.annotators import doubt_of, mean_by_annotator
 from demur.noise.calibration import Calibration
-from demur.noise.check.spot_check import check_random_subset
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.figures import Rates
 from demur.noise.link import StackedEnsemble
@@ -243,8 +242,9 @@ def combine(
         fit = fit if prior is None else model.fit(prior)
         notices += [*about_prior, *vote_notices(model, fit)]
         found = vote_findings(model, fit, notices, confidence=confidence, seed=seed)
+        found = found._with_table(X)
         assert isinstance(found._rows, Block)
-        return found if answers is None else check_random_subset(found, found._rows, answers)
+        return found if answers is None else found._with_random_answers(found._rows, answers)
 
 
 def _codes(model: VoteModel, fit: VoteFit) -> np.ndarray:

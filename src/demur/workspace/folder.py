@@ -15,9 +15,9 @@ from demur._core.errors import InputError, Notice
 from demur._core.files import check_replaceable, checksum, replacing
 from demur._core.rows import Block
 from demur.audit.row_store import RESULT_PARTS, RowsInMemory, RowStore
-from demur.noise.check.plan import estimate_on_rows, plan_on_rows
 from demur.noise.estimate import NoiseEstimate
 from demur.persist.archive import load, save
+from demur.review.plan import estimate_on_rows, plan_on_rows
 from demur.workspace.cells import Cells
 from demur.workspace.files import (
     ABOUT_ANNOTATORS,

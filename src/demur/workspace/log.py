@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import Literal
 
 from demur._core.errors import InputError
-from demur.review.asks import Ask
+from demur.survey.looks import Ask
 
 LOG = "answers.sqlite"
 

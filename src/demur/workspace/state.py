@@ -14,10 +14,10 @@ from demur._core.errors import Notice, listed
 from demur._core.files import checksum
 from demur._core.rows import FileRows
 from demur.audit.row_store import Partitioning
-from demur.noise.check.plan import CheckPlan
 from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.vectors import ColumnVectors
-from demur.review.asks import Ask
+from demur.review.plan import CheckPlan
+from demur.survey.looks import Ask
 from demur.tables.formats.protocols import Request
 from demur.tables.picture_files import located
 

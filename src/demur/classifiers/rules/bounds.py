@@ -13,7 +13,7 @@ import numpy as np
 from demur._core.rows import Block
 from demur.classifiers.held_out import HeldOut, RateRange
 from demur.noise.binomial import lower_bound, upper_bound
-from demur.noise.check.survey import CrossTable, Survey, share_of
+from demur.survey.totals import CrossTable, Survey
 
 _TINY = 1e-300  # makes 0 / 0 give 0
 # Labels that say nothing of the class would have a bound divide by zero or less. These make it 1 instead.
@@ -130,7 +130,7 @@ def _error_by_check(held_out: HeldOut, survey: Survey, *, cell: np.ndarray, cuts
 
     wrong_weight = np.empty(cuts)
     for cut in range(cuts):
-        _, high_draws = table.ends(is_wrong & (cell_cut <= cut))
+        _, high_draws = table.total(is_wrong & (cell_cut <= cut)).ends
         wrong_weight[cut] = np.quantile(high_draws, 1 - step_risk)
     answered = _let_through(held_out, held_out.rows.weight, cell=cell, cuts=cuts).sum(axis=1)
     return upper_bound(wrong_weight * held_out.inverse_design_effect, answered, step_risk)
@@ -178,10 +178,8 @@ def _false_positives_by_check(
 
     bounds = np.empty(cuts)
     for cut in reversed(range(cuts)):
-        let_through = table.ends(is_negative & (column <= cut))
-        # These are other rows, so their draws are reversed, to pair each with a different pseudo-observation.
-        held_back = table.ends(is_negative & (column > cut))[:, ::-1]
-        _, high_draws = share_of(let_through, held_back)
+        let_through = table.total(is_negative & (column <= cut))
+        _, high_draws = let_through.beside(table.total(is_negative & (column > cut))).ends
         rate = np.quantile(high_draws, 1 - step_risk)
         bounds[cut] = upper_bound(rate * negatives, negatives, step_risk)
         if bounds[cut] <= cap:

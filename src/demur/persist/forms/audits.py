@@ -5,13 +5,13 @@ from typing import Any
 from demur._core.errors import Notice
 from demur._core.rows import FileRows
 from demur.audit.row_store import Partitioning
-from demur.noise.check.plan import CheckPlan
 from demur.noise.estimate import NoiseEstimate
 from demur.persist.fields import Array, ByName, Field, Many, Part, Table, declare
 from demur.persist.record import Form
 from demur.pretrained.identity import Pretrained
 from demur.pretrained.vectors import ColumnVectors
-from demur.review.asks import Ask
+from demur.review.plan import CheckPlan
+from demur.survey.looks import Ask
 from demur.tables.formats.protocols import Request
 from demur.workspace.state import Audit, CellIndex, InputFiles, Lineage, ReviewStanding, Source
 

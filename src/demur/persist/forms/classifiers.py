@@ -27,9 +27,7 @@ from demur.classifiers.shares.estimator import ClassShares
 from demur.classifiers.shares.unmixing import UnmixedSamples
 from demur.classifiers.table_model import BuiltInClassifier, TableModel
 from demur.noise.calibration import Calibration
-from demur.noise.check.survey import Survey
 from demur.noise.estimate_holder import unwrapped
-from demur.noise.logit import ConditionalLogit
 from demur.persist.fields import (
     Among,
     Array,
@@ -47,6 +45,8 @@ from demur.persist.fields import (
 from demur.persist.record import Form, Record
 from demur.scoring.blend import Blend
 from demur.scoring.encoder import Encoder
+from demur.survey.logit import ConditionalLogit
+from demur.survey.totals import Survey
 
 
 def _finds_its_columns(model: TableModel) -> bool:
@@ -112,7 +112,12 @@ FORMS: list[Form[Any]] = [
         Field("feature_count", Count("columns") | None, "n_features_in_"),
         Field("feature_names", Array("columns") | None, "feature_names_in_"),
         Field("scorer", Blend),
-        Field("noise_in_use", Noise, "noise_"),
+        Field(
+            "noise_in_use",
+            Noise,
+            "noise_",
+            check=lambda model: model.noise_ is None or len(model.noise_.classes) == len(model.classes_),
+        ),
         Field("calibration", Calibration | CheckedPosterior, check=_calibrates),
         Field("held_out", HeldOut, check=lambda model: np.array_equal(model.held_out_.classes, model.classes_)),
         Field("warnings", Many(Notice), read=list),

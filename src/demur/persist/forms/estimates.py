@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from demur._core.errors import Notice
+from demur._core.row_keys import RowKeys
 from demur._core.rows import AbsentRows, Block, Rows
 from demur._core.votes import VoteTable
 from demur.noise.calibration import Calibration
-from demur.noise.check.check_result import CheckSummary
+from demur.noise.check import CheckSummary
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.figures import Rates
 from demur.noise.link import StackedEnsemble
@@ -18,7 +19,10 @@ from demur.noise.panel import Panel
 from demur.noise.rates.counts import ScoreBins
 from demur.noise.rates.evidence import ClassRate, DisagreementCurve, RateEvidence
 from demur.persist.fields import Array, Count, Field, Flag, Many, Part, Recipe, Table, declare
+from demur.persist.forms.checks import fits_table
 from demur.persist.record import Form
+from demur.survey.beliefs import Beliefs
+from demur.survey.looks import Looks
 
 _CALIBRATION_RECIPE = "soft-inverse-and-scores"  # the two members that are blended
 _ROWS_ON_DASK = (
@@ -79,6 +83,14 @@ FORMS: list[Form[Any]] = [
         Field("notices", Many(Notice), "_notices", read=tuple),
         Field("settled_by_check", Many(str), "_settled_by_check", read=tuple),
         Field("check", CheckSummary | None),
+        Field("beliefs", Part(Beliefs, trusted=Array("classes")) | None, "_beliefs"),
+        Field(
+            "looks",
+            Looks,
+            "_looks",
+            check=lambda found: fits_table(found._looks, rows=len(found._rows), classes=len(found.classes)),
+        ),
+        Field("keys", Part(RowKeys, cells=Array("rows") | None, ids=Array("rows") | None) | None, "_keys"),
         Field(
             "panel",
             Part(Panel, table=Part(VoteTable, item_count=Count("rows"), classes=Array("classes"))) | None,
@@ -157,7 +169,7 @@ FORMS: list[Form[Any]] = [
         "noise-model",
         NoiseModel,
         Field("classes", Array("classes") | Many(object, "classes")),
-        Field("flip_matrix", Array("classes classes")),
+        Field("flip_matrix", Array("classes classes", "biuf")),
         Field("true_prior", check=_has_share_for_each_class),
     ),
     declare("notice", Notice, Field("code", str), Field("message", str)),

@@ -1,8 +1,106 @@
-"""From version 3 to 4."""
+"""The estimates, checks and reviews of format version 3, as records of version 4."""
+
+import numpy as np
 
 from demur.persist.record import Record, Upgrade
 
+_UNSURE = -2
+_ANY_LEAD = -1.0  # so that every flagged row keeps the suggestion that it had
+
+
+def _looks(asked: np.ndarray, purposes: list[str], probabilities: np.ndarray, answers: Record) -> Record:
+    answered = answers.array("answered", None)
+    fields = {
+        "asked": asked,
+        "purposes": purposes,
+        "probabilities": probabilities,
+        "versions": np.zeros(len(asked), dtype=int),
+        "answered": answered,
+        "answers": answers["answers"],
+        "checkers": [None] * len(answered),
+    }
+    return Record("looks", fields)
+
+
+def _survey(old: Record) -> Record:
+    """Its `looks` are for the estimate that holds it. A review's draws were not stored, so they only teach."""
+    checked = old.part("checked", Record).array("position", None)
+    answers = old.array("answers", len(checked))
+    review = old.part("review", Record | None)
+    if review is None:
+        chances = 1 / (old.array("design_weights", len(checked)) * len(checked))
+        answered = Record("answers", {"answered": checked, "answers": answers})
+        looks = _looks(checked, ["sample"] * len(checked), chances, answered)
+    else:
+        asked = review.array("answered", None)
+        asked = asked[~review.array("is_correction", len(asked))]
+        looks = _looks(asked, ["fix"] * len(asked), np.ones(len(asked)), review)
+    positions, firsts = np.unique(np.r_[checked, looks["answered"]], return_index=True)
+    beliefs = {
+        "trusted": old["trusted"],
+        "model": old["mistake_model"],
+        "answered": positions,
+        "answers": np.r_[answers, looks.array("answers", len(looks["answered"]))][firsts],
+        "least_lead": _ANY_LEAD,
+    }
+    new = {
+        "beliefs": Record("beliefs", beliefs),
+        "unreached_positions": np.empty(0, dtype=int) if review is None else review["unreached_positions"],
+        "unreached_shares": np.empty(0) if review is None else review["unreached_shares"],
+    }
+    kept = ("checked", "answers", "design_weights", "cross_fitted", "largest_weight")
+    return Record("survey", {name: old[name] for name in kept} | new | {"looks": looks})
+
+
+def _check(old: Record) -> Record:
+    survey = old.part("survey", Record)
+    answers = survey["answers"]
+    given = survey["checked"].array("given", len(answers))
+    new = {
+        "residual_weights": survey.array("design_weights", len(answers)) - 1,
+        "rows_checked": len(answers),
+        "rows_wrong": int(np.count_nonzero((answers != given) & (answers != _UNSURE))),
+        "rows_unsure": int(np.count_nonzero(answers == _UNSURE)),
+    }
+    return Record("spot-check", {**old.fields, **new})
+
+
+def _estimate(old: Record) -> Record:
+    check = old.part("check", Record | None)
+    if check is None:
+        nothing = np.empty(0, dtype=int)
+        no_answers = Record("answers", {"answered": nothing, "answers": nothing})
+        new = {"beliefs": None, "looks": _looks(nothing, [], np.empty(0), no_answers)}
+    else:
+        new = {name: check.part("survey", Record)[name] for name in ("beliefs", "looks")}
+    return Record("noise-estimate", {**old.fields, **new, "keys": None})
+
+
+def _plan(old: Record) -> Record:
+    kept = {name: old[name] for name in ("strata", "drawn", "stratum", "seed")}
+    return Record("check-plan", kept | {"estimate": old["findings"], "encoded": None})
+
+
+def _review(old: Record) -> Record:
+    encoded = Record("encoded-rows", {"design": old["design"], "items": old["items"]})
+    fields = {
+        "audit": old["findings"],
+        "encoded": None if old["design"] is None else encoded,
+        "since_version": np.zeros(len(old.array("items", None)), dtype=int),
+        "looks": _looks(old.array("asked", None), old["purposes"], old["probabilities"], old),
+        "learned": Record("learned", {name: old[name] for name in ("model", "least_lead", "cross_fitted")}),
+        "budget": old["budget"],
+        "seed": old["seed"],
+        "version": 0,
+    }
+    return Record("review", fields)
+
+
 UPGRADES: dict[str, Upgrade] = {
-    "findings": lambda record: Record("noise-estimate", record.fields),
-    "noise-estimate": lambda record: record.part("findings", Record),
+    "survey": _survey,
+    "spot-check": _check,
+    "findings": _estimate,
+    "noise-estimate": lambda old: old.part("findings", Record),
+    "check-plan": _plan,
+    "review": _review,
 }

@@ -1,46 +1,40 @@
 """The review that users hold."""
 
-import textwrap
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from demur._core.errors import InputError, Position
-from demur._core.labels import MISSING, answer_codes, per_row
-from demur._core.notebook import fragment
+from demur._core.labels import answer_codes, encode_labels, per_row
 from demur._core.on_dask import is_dask
-from demur._core.rows import as_seed
+from demur._core.rows import Block, as_seed
+from demur._core.summary import Summarised, Summary
+from demur._core.text import percent, span
 from demur._core.validation import check_count
 from demur._core.votes import as_votes, is_votes
 from demur.audit.estimate import announced, estimate_noise, estimate_noise_from_scores
 from demur.audit.labelled import split_off
 from demur.noise.estimate import NoiseEstimate
+from demur.noise.estimate_holder import combined_labels
+from demur.noise.wording import headline
 from demur.pretrained.embedded_table import EmbeddedTable
 from demur.pretrained.identity import Choice, Embed
-from demur.review import engine
-from demur.review.asks import Ask
-from demur.review.candidates import Candidates
-from demur.review.progress import Progress
-from demur.review.review_wording import outlook, source_table, standing
+from demur.review.features import KeepsFeatures
+from demur.review.plan import CheckPlan
+from demur.review.progress import Progress, pool_of
+from demur.review.rounds import next_asks, open_asks
+from demur.scoring.features import row_count
 from demur.scoring.table_reading import embedded
+from demur.survey.looks import Answer, Ask, Looks
+from demur.survey.weights import Pool
 from demur.votes.combining import combine
 
-_LINE_WIDTH = 100
+SAMPLED_IN_POOL = 2_000  # rows of a table on Dask that a review can draw from
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ReviewState:
-    """All that a review is. A new one takes its place at each change."""
-
-    candidates: Candidates
-    asks: tuple[Ask, ...]
-    answers: engine.Answers
-    budget: int | None
-    seed: int
-
-
-class Review:
+class Review(Summarised, KeepsFeatures):
     """Correct a table's labels with the fewest looks, and know how many are still wrong.
 
     Ask for a round of rows, have a person answer, and repeat. Some rows are drawn at random, to measure; the others
@@ -58,6 +52,9 @@ class Review:
         The looks that are planned in all. It is not a limit: a small one only spends fewer on measuring.
     scores : array-like of shape (rows, classes) or (rows,), optional
         Out-of-sample scores, as for `estimate_noise_from_scores`. By default they are learned from X.
+    start : NoiseEstimate, optional
+        An estimate of these very labels to go on from, with any answers that it has. It takes the place of `scores`,
+        `scorer`, `groups`, `trusted_labels` and `confidence`.
     scorer : scikit-learn classifier or Pipeline, optional
         Learns the scores in place of the default learners.
     embed : bool, str, path or list of those, optional
@@ -118,7 +115,13 @@ class Review:
     (True, True)
     """
 
-    _state: ReviewState
+    _audit: NoiseEstimate  # with any looks that it was made with
+    _pool: Pool
+    _plan: CheckPlan | None
+    _log: Looks
+    _budget: int | None
+    _seed: int
+    _version: int  # of the table
     _fitted: Progress | None
 
     def __init__(
@@ -128,6 +131,7 @@ class Review:
         *,
         budget: int | None = None,
         scores: Any = None,
+        start: NoiseEstimate | None = None,
         scorer: Any = None,
         embed: Embed = None,
         groups: Any = None,
@@ -136,21 +140,16 @@ class Review:
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        if is_dask(X, y) or is_dask(scores, y):
-            raise InputError("Review works in memory. Compute the table, or a sample of it, first.")
-        if X is None and scores is None and not is_votes(y):
-            raise InputError("A review needs features or scores. Pass X, or scores= from a model of these labels.")
-        if scores is not None and scorer is not None:
-            raise InputError("scorer is for learning scores, and scores are given already. Pass one of the two.")
-        if X is None and Choice.of(embed):
-            raise InputError("embed needs the texts or the pictures. Pass them as X.")
+        _check_sources(X, y, scores=scores, scorer=scorer, start=start, embed=embed)
         budget = None if budget is None else check_count("budget", budget)
         seed = as_seed(random_state)
         X, named = split_off(X, groups=groups)
         shared = {"trusted_labels": trusted_labels, "confidence": confidence, "random_state": seed, **named}
         features = embedded(X, embed, n_jobs)
         learned_from = features if scorer is None else X
-        if is_votes(y):
+        if start is not None:
+            found = _checked_start(start, X, y)
+        elif is_votes(y):
             found = _combined(learned_from, y, scores=scores, scorer=scorer, n_jobs=n_jobs, **shared)
         elif scores is None:
             found = estimate_noise(learned_from, y, scorer=scorer, n_jobs=n_jobs, **shared)
@@ -161,8 +160,50 @@ class Review:
         if isinstance(features, EmbeddedTable) and (scores is not None or scorer is not None):
             for notice in features.notices:  # the estimate has not seen them
                 notice.warn()
-        candidates = Candidates.of_table(found, features)
-        self._set(ReviewState(candidates=candidates, asks=(), answers={}, budget=budget, seed=seed))
+        if features is not None and (found._features is None or found._features.table is not features):
+            found = found._with_table(features)
+        self._begin(found, pool_of(found), budget=budget, seed=seed)
+
+    @classmethod
+    def _of(
+        cls,
+        plan: CheckPlan,
+        *,
+        budget: int | None = None,
+        version: int = 0,
+        since_version: np.ndarray | None = None,
+        most_suspect: Block | None = None,
+    ) -> Self:
+        """The review that begins with a plan's rows. On Dask it picks among the `most_suspect`, and the plan's next."""
+        found = plan.estimate
+        drawn = None
+        if not isinstance(found._rows, Block):
+            longer = plan.extend(SAMPLED_IN_POOL - len(plan.rows)) if len(plan.rows) < SAMPLED_IN_POOL else plan
+            drawn = (longer._drawn, longer.probabilities)
+        certain = [] if most_suspect is None else [most_suspect]
+        pool = pool_of(found, certain=certain, drawn=drawn, since_version=since_version)
+        review = cls.__new__(cls)
+        review._begin(found, pool, budget=budget, seed=found._seed, plan=plan, version=version)
+        return review
+
+    def _begin(
+        self,
+        found: NoiseEstimate,
+        pool: Pool,
+        *,
+        budget: int | None,
+        seed: int,
+        plan: CheckPlan | None = None,
+        version: int = 0,
+    ) -> None:
+        self._audit = found
+        self._pool = pool
+        self._plan = plan
+        self._log = Looks()
+        self._budget = budget
+        self._seed = seed
+        self._version = version
+        self._fitted = None
 
     def ask(self, size: int = 50) -> np.ndarray:
         """Choose the next rows to look at.
@@ -179,20 +220,10 @@ class Review:
         ndarray of int
             Their positions. No row is given twice, nor is one that has an answer, nor a copy of either.
         """
-        state = self._state
-        new = engine.choose(
-            self._progress,
-            state.asks,
-            state.answers,
-            size=check_count("size", size),
-            seed=state.seed,
-            budget=state.budget,
-        )
-        self._state = replace(state, asks=(*state.asks, *new))  # no figure changes until they are answered
-        return np.array([ask.position for ask in new if ask.purpose != "known"], dtype=int)
+        return self._ask(check_count("size", size), self._progress)
 
-    def answer(self, rows: Any, true_labels: Any) -> None:
-        """Take in answers, in place of any that these rows had.
+    def answer(self, rows: Any, true_labels: Any, *, checker: Any = None) -> None:
+        """Take in answers, in place of any that the same checker gave for these rows.
 
         Parameters
         ----------
@@ -202,50 +233,58 @@ class Review:
         true_labels : array-like
             For each of those rows: a class, "other" for none of them, "?" if the checker cannot decide, or None to
             withdraw an answer.
+        checker : str or array-like of str, optional
+            Who answered: one name, or one for each row. Where checkers differ, the answer that most of them give
+            counts, and a tie counts as "?". An answer without a name replaces all of its row's earlier ones.
         """
-        state = self._state
-        positions = _positions(rows, len(state.candidates.rows))
+        positions = _positions(rows, len(self._audit._rows))
         labels = [true_labels] if np.ndim(true_labels) == 0 else true_labels
         codes = answer_codes(per_row("true_labels", labels, len(positions)), self.classes)
-        merged = {**state.answers, **dict(zip(positions.tolist(), codes.tolist(), strict=True))}
-        answers = {position: code for position, code in merged.items() if code != MISSING}
-        state.candidates.own_answers(answers)  # refuses one that contradicts a trusted label
-        self._set(replace(state, answers=answers))
+        names = per_row("checker", [checker] * len(positions) if np.ndim(checker) == 0 else checker, len(positions))
+        checkers = [None if pd.isna(name) else str(name).strip() or None for name in names]
+        new = list(map(Answer, positions.tolist(), codes.tolist(), checkers))
+        repeated = pd.Index([(answer.position, answer.checker) for answer in new], tupleize_cols=False).duplicated()
+        if repeated.any():
+            raise InputError("rows names ", Position(int(positions[repeated][0])), " twice. Give each row one answer.")
+        self._pool.check_answers(positions, codes)
+        self._add_answers(new)
 
     @property
     def classes(self) -> np.ndarray:
         """The classes, sorted."""
-        return self._state.candidates.findings.classes
+        return self._audit.classes
 
     @property
     def labels(self) -> np.ndarray:
         """The best label for each row. A row that was answered "other" keeps its given one, and counts as wrong."""
-        return self.classes[self._progress.labels]
+        beliefs = self._progress.beliefs
+        return self._audit._rows.column(lambda block: self.classes[beliefs.labels(block)])
 
     @property
     def probabilities(self) -> np.ndarray:
         """P(true class) for each row. What a row lacks of 1 is its chance of being none of the classes."""
-        return self._state.candidates.rows.column(self._progress.beliefs.posterior)[:, :-1]
+        beliefs = self._progress.beliefs
+        return self._audit._rows.column(lambda block: beliefs.posterior(block)[:, :-1])
 
     @property
     def source(self) -> np.ndarray:
         """Where each label is from: "given", "checked" or "model"."""
-        return self._state.candidates.rows.column(self._progress.beliefs.source)
+        return self._audit._rows.column(self._progress.beliefs.source)
 
     @property
     def estimate(self) -> NoiseEstimate:
         """How wrong the labels were as they were given. It rests on the labels alone until a round is answered."""
-        return self._progress.findings
+        return self._progress.estimate
 
     @property
     def remaining(self) -> float:
         """The share of `labels` that is still wrong. Until a round is answered it is only the model's guess."""
-        return self._progress.remaining.share
+        return self._progress.remaining.value
 
     @property
     def remaining_interval(self) -> np.ndarray:
         """The low and high ends of `remaining`. They assume only that the answers are right."""
-        return self._progress.remaining.interval.copy()
+        return self._progress.remaining.ends
 
     @property
     def next_looks_fix(self) -> float:
@@ -260,50 +299,101 @@ class Review:
     @property
     def waiting(self) -> np.ndarray:
         """The rows that were asked about and have no answer, in the order to answer them."""
-        state = self._state
-        return np.array([ask.position for ask in engine.waiting(state.candidates, state.asks, state.answers)], int)
+        looks = self._all_looks
+        planned = [] if self._plan is None else [row for row in self._plan.rows.tolist() if row not in looks.outcomes]
+        return pd.unique(np.array([*planned, *(ask.position for ask in open_asks(self._pool, looks))], dtype=int))
 
-    def __repr__(self) -> str:
-        progress = self._progress
-        table = source_table(progress).reset_index().to_string(index=False)
-        warnings = [f"Warning ({notice.code}): {notice.message}" for notice in progress.findings.warnings]
-        notes = [textwrap.fill(note, _LINE_WIDTH) for note in [outlook(progress), *warnings]]
-        return "\n\n".join([textwrap.fill(standing(progress), _LINE_WIDTH), table, *notes])
+    # A review whose looks are kept elsewhere, as in an audit folder, overrides the next three.
 
-    def _repr_html_(self) -> str:
-        progress = self._progress
-        return fragment(standing(progress), [source_table(progress)], outlook(progress), progress.findings.warnings)
+    @property
+    def _looks(self) -> Looks:
+        return self._log
+
+    def _add_asks(self, new: Sequence[Ask], *, after: int) -> bool:
+        """Add them if the log has just `after` asks, and say whether it had."""
+        self._log += Looks(asks=tuple(new))
+        return True
+
+    def _add_answers(self, new: Sequence[Answer]) -> None:
+        self._log += Looks(answers=tuple(new))
+
+    @property
+    def _all_looks(self) -> Looks:
+        return self._after_earlier(self._looks)
+
+    def _after_earlier(self, looks: Looks) -> Looks:
+        return self._audit._looks + looks if self._plan is None else self._plan._with_sample(looks, self._version)
+
+    @property
+    def _progress(self) -> Progress:
+        """Refitted only when it is needed, so that answers may come one at a time. No ask changes it by itself."""
+        looks = self._all_looks
+        if self._fitted is None or self._fitted.looks.outcomes != looks.outcomes:
+            self._fitted = Progress(self._audit, self._pool, looks)
+        return self._fitted
+
+    def _ask(self, size: int, progress: Progress) -> np.ndarray:
+        while True:  # another process may ask at the same moment, and each draw must know of all before it
+            own = self._looks
+            new = next_asks(
+                progress,
+                self._after_earlier(own),
+                size=size,
+                seed=self._seed,
+                budget=self._budget,
+                version=self._version,
+            )
+            if self._add_asks(new, after=len(own.asks)):
+                return np.array([ask.position for ask in new if ask.purpose != "known"], dtype=int)
 
     def _as_estimate(self) -> NoiseEstimate:
         return self.estimate
 
-    def _set(self, state: ReviewState, progress: Progress | None = None) -> None:
-        self._state = state
-        self._fitted = progress
-
-    @property
-    def _progress(self) -> Progress:
-        """Refitted when it is first needed, so that answers may come one at a time."""
-        if self._fitted is None:
-            self._fitted = engine.refit(self._state.candidates, self._state.asks, self._state.answers)
-        return self._fitted
-
-
-def state_of(review: Review) -> ReviewState:
-    """What a review rests on. This is how the layers of demur reach what users are not promised."""
-    return review._state
+    def _summary(self) -> Summary:
+        progress = self._progress
+        found = progress.estimate
+        lead = "No row that was drawn at random has an answer yet, so it is not known how many labels are wrong."
+        if found.check is not None:
+            lead = (
+                f"As given: {headline(found)} After {progress.answered:,} answers, about {percent(self.remaining)} are "
+                f"still wrong ({100 * found.confidence:g}% interval: {span(self.remaining_interval)})."
+            )
+        return Summary(
+            headline=lead, tables=[_source_table(progress)], notes=[progress.outlook], warnings=found.warnings
+        )
 
 
-def progress_of(review: Review) -> Progress:
-    """Where it stands."""
-    return review._progress
+def _source_table(progress: Progress) -> pd.DataFrame:
+    """The rows by the source of their labels, and how many of each were changed."""
+    rows = progress.pool.rows
+    source = rows.column(progress.beliefs.source)
+    is_changed = progress.labels != rows.given
+    names = ["given", "checked", "model"]
+    columns = {
+        "rows": [f"{np.count_nonzero(source == name):,}" for name in names],
+        "changed": [f"{np.count_nonzero(is_changed[source == name]):,}" for name in names],
+    }
+    return pd.DataFrame(columns, index=pd.Index(names, name="source"))
 
 
-def review_of(state: ReviewState, progress: Progress | None = None) -> Review:
-    """The review that rests on this state."""
-    review = Review.__new__(Review)
-    review._set(state, progress)
-    return review
+def _check_sources(X: Any, y: Any, *, scores: Any, scorer: Any, start: Any, embed: Embed) -> None:
+    if is_dask(X, y) or is_dask(scores, y):
+        raise InputError("Review works in memory. Compute the table, or a sample of it, first.")
+    if X is None and scores is None and start is None and not is_votes(y):
+        raise InputError("A review needs features or scores. Pass X, or scores= from a model of these labels.")
+    if sum(source is not None for source in (scores, scorer, start)) > 1:
+        raise InputError("scores, scorer and start each supply the scores. Pass only one of them.")
+    if X is None and Choice.of(embed):
+        raise InputError("embed needs the texts or the pictures. Pass them as X.")
+
+
+def _checked_start(start: Any, X: Any, y: Any) -> NoiseEstimate:
+    if not isinstance(start, NoiseEstimate) or not isinstance(start._rows, Block):
+        raise InputError("start must be an estimate whose rows are in memory, such as estimate_noise gives.")
+    labels = per_row("y", combined_labels(y, start))
+    if not start._came_from(*encode_labels(labels)) or (X is not None and len(labels) != row_count(X)):
+        raise InputError("start was estimated from other rows or labels. Pass X and y as they were audited.")
+    return start
 
 
 def _combined(X: Any, votes: Any, *, trusted_labels: Any, random_state: int, **options: Any) -> NoiseEstimate:
@@ -321,7 +411,4 @@ def _positions(rows: Any, count: int) -> np.ndarray:
         raise InputError(
             f"The table has {count:,} rows, so there is none at ", Position(int(positions[outside][0])), "."
         )
-    distinct, repeats = np.unique(positions, return_counts=True)
-    if (repeats > 1).any():
-        raise InputError("rows names ", Position(int(distinct[repeats.argmax()])), " twice. Give each row one answer.")
     return positions.astype(int)

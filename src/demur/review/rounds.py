@@ -1,10 +1,14 @@
-"""Which rows to look at next: some drawn at random, to measure, and the rest where the label is least sure."""
+"""Which rows a review looks at next: some drawn at random, to measure, and the rest where the label is least sure."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from demur._core.labels import MISSING
+from demur._core.row_keys import GONE
 from demur.review.progress import NEXT_LOOKS, Progress
+from demur.survey.looks import Ask, Looks
+from demur.survey.weights import Pool
 
 # The share of the looks that measure. It follows the share of wrong labels between these, since rare mistakes can be
 # bounded by few draws, and could not be counted by many.
@@ -21,7 +25,57 @@ _EVEN_PART = 0.75  # of a draw's probability, which bounds a row's weight by 4/3
 _LEAST_DEVIATION = 1e-9  # makes the draws even if the model is sure of every row
 
 
-def draws_in_round(progress: Progress, *, size: int, looks: int, draws: int, budget: int | None) -> int:
+def next_asks(
+    progress: Progress, looks: Looks, *, size: int, seed: int, budget: int | None = None, version: int = 0
+) -> list[Ask]:
+    """The entries to add to `looks` for a round of `size` questions, or fewer if the rows run out.
+
+    `progress` may be of fewer answers than `looks` has, so that a page can refit on another thread.
+    """
+    pool = progress.pool
+    positions = pool.rows.position
+    own = pool.own_answers(looks.outcomes)
+    is_unnamed = pool.first_named(looks.asks) == len(looks.asks)
+    known = np.flatnonzero(is_unnamed & (own != MISSING))
+    is_left = is_unnamed & pool.is_open & (pool.with_copies(own) == MISSING)
+    size = min(size, int(is_left.sum()))
+
+    # A sample's rows count once they are answered. Each version of the table needs draws of its own.
+    spent = [
+        ask
+        for ask in looks.asks
+        if ask.purpose in ("measure", "fix") or (ask.purpose == "sample" and ask.position in looks.outcomes)
+    ]
+    recent = [ask for ask in spent if ask.version == version]
+    draws = sum(ask.is_random for ask in recent)
+    count = _draws_in_round(progress, size=size, looks=len(recent), draws=draws, budget=budget)
+    # Rows that joined later have been open to fewer draws, so each of those favours them in proportion.
+    draw_versions = np.sort([ask.version for ask in spent if ask.is_random])
+    draws_since = len(draw_versions) - np.searchsorted(draw_versions, pool.since_version)
+    emphasis = 1 / np.maximum(draws_since + count, 1)
+
+    rng = np.random.default_rng([seed, len(looks.asks)])
+    new = [Ask(int(positions[row]), "known", version=version) for row in known]
+    for row, probability in _next_round(progress, is_left, size=size, draws=count, emphasis=emphasis, rng=rng):
+        if probability is None:
+            new.append(Ask(int(positions[row]), "fix", version=version))
+        else:
+            new.append(Ask(int(positions[row]), "measure", probability, version))
+    return new
+
+
+def open_asks(pool: Pool, looks: Looks) -> list[Ask]:
+    """The questions of those rounds that have no answer, in the order in which to put them."""
+    is_unanswered = pool.is_open & (pool.with_copies(pool.own_answers(looks.outcomes)) == MISSING)
+    rows = pool.index_of([ask.position for ask in looks.asks])
+    return [
+        ask
+        for ask, row in zip(looks.asks, rows.tolist(), strict=True)
+        if ask.purpose in ("measure", "fix") and row != GONE and is_unanswered[row]
+    ]
+
+
+def _draws_in_round(progress: Progress, *, size: int, looks: int, draws: int, budget: int | None) -> int:
     """How many of a round's rows should measure, after so many looks of which so many did."""
     wanted = _draws_wanted(progress, looks=looks + size, budget=budget) - draws
     if not progress.is_early and progress.next_looks_fix < _NEXT_TO_NOTHING * NEXT_LOOKS:
@@ -31,17 +85,17 @@ def draws_in_round(progress: Progress, *, size: int, looks: int, draws: int, bud
 
 def _draws_wanted(progress: Progress, *, looks: int, budget: int | None) -> int:
     """How many of the first `looks` looks should measure."""
-    candidates = progress.candidates
-    rows = candidates.rows
+    pool = progress.pool
+    rows = pool.rows
     of_given = np.where(rows.given >= 0, progress.held_out[np.arange(len(rows)), rows.given], 0)
-    wrong_share = np.average(1 - of_given, weights=candidates.is_open / candidates.inclusion)
+    wrong_share = np.average(1 - of_given, weights=pool.is_open / pool.inclusion)
     share = np.clip(_MEASURING_PER_WRONG_SHARE * wrong_share, _LEAST_MEASURING_SHARE, _MOST_MEASURING_SHARE)
     steady = min(share * looks, _AMPLE_DRAWS + _LEAST_MEASURING_SHARE * looks)
     first = _FIRST_DRAWS if budget is None else min(_FIRST_DRAWS, _FIRST_DRAWS_OF_BUDGET * budget)
     return int(np.ceil(max(steady, min(first, _FIRST_DRAWS_OF_LOOKS * looks))))
 
 
-def next_round(
+def _next_round(
     progress: Progress, is_left: np.ndarray, *, size: int, draws: int, emphasis: np.ndarray, rng: np.random.Generator
 ) -> Iterator[tuple[int, float | None]]:
     """Rows, each with the probability that it had if it was drawn. A row's copies leave with it.
@@ -50,7 +104,7 @@ def next_round(
     """
     if not is_left.any():
         return
-    items = progress.candidates.items
+    items = progress.pool.items
     left = np.flatnonzero(is_left)
     sizes = _draw_sizes(progress, np.where(is_left, emphasis, 0))
     # Exponential clocks ring in the order of successive draws in proportion to size (Efraimidis and Spirakis, 2006).
@@ -73,7 +127,7 @@ def next_round(
 
 def _draw_sizes(progress: Progress, emphasis: np.ndarray) -> np.ndarray:
     """Beyond the even part, a row's probability follows the standard deviation of its outcome (Neyman, 1934)."""
-    represented = emphasis / progress.candidates.inclusion
+    represented = emphasis / progress.pool.inclusion
     wrong = _doubt(progress)
     deviation = np.sqrt(wrong * (1 - wrong)) + _LEAST_DEVIATION
     return represented * (_EVEN_PART + (1 - _EVEN_PART) * deviation / np.average(deviation, weights=represented))
@@ -85,7 +139,7 @@ def _priority(progress: Progress, is_left: np.ndarray) -> np.ndarray:
     That leaves it to the model to mend what it is sure of. Until the answers show that it may, such rows keep their
     given labels, which trail, and so they come first.
     """
-    items = progress.candidates.items
+    items = progress.pool.items
     if progress.answered == 0:
         doubt = _doubt(progress)
     else:
@@ -98,8 +152,8 @@ def _priority(progress: Progress, is_left: np.ndarray) -> np.ndarray:
 
 def _doubt(progress: Progress) -> np.ndarray:
     """The chance that a row's label is wrong. Before any answer the model is too sure, so the audit's is used."""
-    candidates = progress.candidates
+    pool = progress.pool
     if progress.answered > 0:
         return progress.wrong_chance.clip(0, 1)
-    suspicion = candidates.rows.column(candidates.findings._suspicion_of)
-    return np.where(candidates.rows.given >= 0, suspicion, progress.wrong_chance).clip(0, 1)
+    suspicion = pool.rows.column(progress.alone._suspicion_of)
+    return np.where(pool.rows.given >= 0, suspicion, progress.wrong_chance).clip(0, 1)

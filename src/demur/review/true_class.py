@@ -1,11 +1,14 @@
-"""P(true class | given label, scores, features), learned from the answers.
+"""P(true class | given label, scores, features), learned from the answers and cross-fitted.
 
-It is the spot check's conditional logit with two more terms, which let it undo mistakes that follow a pattern.
+It is a conditional logit on the scores and the label, with two more terms that undo mistakes which follow a pattern.
 
 - A kernel term, with a Gaussian process as its prior, carries each answer to the rows that are like it.
 - Self-training (Yarowsky, 1995) lets the unanswered rows help. A kernel ridge regression is fitted to the model's
   probabilities, and its leave-one-out prediction of each row becomes a covariate. That covariate's coefficient starts
   at 0 and is learned from the answers, so it counts only as far as it predicts them.
+
+The model with those terms is too sure of itself, and on some tables the features add nothing. A logarithmic pool with
+the model that lacks them, whose weights are fitted to the cross-fitted predictions (Wolpert, 1992), mends both.
 """
 
 from dataclasses import dataclass, replace
@@ -14,13 +17,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import softmax
 
-from demur._core.rows import Block
-from demur.noise.check.mistakes import MistakeDesign, Mistakes, other_offset
-from demur.noise.check.reviewed import RowPosteriors
-from demur.noise.logit import ConditionalLogit
-from demur.review.candidates import Candidates, is_open
-from demur.review.logit_fit import fit_logit
-from demur.review.neighbours import CentredKernel, Neighbours
+from demur._core.rows import Block, hashed_uniform
+from demur.noise.estimate import NoiseEstimate
+from demur.review.features import CentredKernel, Neighbours
+from demur.review.mistakes import MistakeDesign, Mistakes, other_offset
+from demur.survey.beliefs import NEVER, RowPosteriors, TrueClassModel, relabelled
+from demur.survey.logit import ConditionalLogit
+from demur.survey.weights import Pool
 
 # Prior standard deviations, in logits. On eight real tables, results barely move with a kernel's from 2 to 8.
 _KERNEL_SCALE = 4.0
@@ -34,16 +37,24 @@ _MOST_CENTRES = 800
 _LEAST_CENTRES = 200
 
 
+_FOLDS = 5  # bounds the time of a refit
+_FLOOR = 1e-6  # bounds how far one model can rule out a class
+# The model's lead is the probability of its class minus that of the given label. These are tried, the boldest first.
+_LEADS = (0.0, 0.2, 0.4, 0.6, 0.8)
+_LEAST_DEVIATIONS = 1.5  # by which mended labels must outnumber spoiled ones, in a sign test
+
+
 class Examples(NamedTuple):
     """The answers to learn from."""
 
-    rows: np.ndarray  # indices into the candidates
+    rows: np.ndarray  # indices into the pool
     answers: np.ndarray  # class codes, or the class count for none of the classes
-    is_correction: np.ndarray
+    is_own: np.ndarray  # the others are copies of those, and are predicted but not learned from
+    is_correction: np.ndarray  # whether the checker picked the row, perhaps for being wrong
 
 
 class Fitted(NamedTuple):
-    """The logit has the spot check's covariates first, and then those of the features."""
+    """The logit has the covariates of `MistakeDesign` first, and then those of the features."""
 
     logit: ConditionalLogit
     smoother: np.ndarray | None  # (landmarks, outcomes) the regression on the teachers
@@ -70,7 +81,7 @@ class _Inputs(NamedTuple):
 class TrueClassLearner:
     """Fits the model to any subset of the examples, at little more cost than the fit itself."""
 
-    candidates: Candidates
+    pool: Pool
     examples: Examples
     design: MistakeDesign
     features: _KernelTerm | None
@@ -78,13 +89,12 @@ class TrueClassLearner:
     of_teachers: _Inputs | None
 
     @classmethod
-    def prepare(cls, candidates: Candidates, examples: Examples) -> Self:
-        found = candidates.findings
+    def prepare(cls, found: NoiseEstimate, pool: Pool, examples: Examples, neighbours: Neighbours | None) -> Self:
         design = MistakeDesign.for_new_fit(found._calibration, len(found.classes))
-        features = _kernel_term(candidates, examples.rows)
+        features = None if neighbours is None else _kernel_term(neighbours, examples.rows, found._seed)
 
         def inputs(rows: np.ndarray) -> _Inputs:
-            block = candidates.rows[rows]
+            block = pool.rows[rows]
             case_covariates = design.case_covariates(block)
             if features is not None:
                 whitened = features.kernel.times(features.neighbours.design[rows], features.whitening)
@@ -92,7 +102,7 @@ class TrueClassLearner:
             return _Inputs(rows=rows, covariates=design.covariates(block), case_covariates=case_covariates)
 
         return cls(
-            candidates=candidates,
+            pool=pool,
             examples=examples,
             design=design,
             features=features,
@@ -106,19 +116,16 @@ class TrueClassLearner:
         answers = self.examples.answers[used]
         _, outcomes, shared = inputs.covariates.shape
         # As in a case-control study, an intercept of their own absorbs how the corrections were picked.
-        is_given = self.candidates.rows.given[inputs.rows, None] == np.arange(outcomes)
+        is_given = self.pool.rows.given[inputs.rows, None] == np.arange(outcomes)
         picked = _CORRECTION_SCALE * (is_given & self.examples.is_correction[used, None])
-        logit = ConditionalLogit(
-            coefficients=np.eye(shared + 2)[0],
-            case_coefficients=np.zeros((inputs.case_covariates.shape[1], outcomes)),
-            offset=other_offset(outcomes - 1, is_seen=bool((answers == outcomes - 1).any())),
-        )
+        offset = other_offset(outcomes - 1, is_seen=bool((answers == outcomes - 1).any()))
+        logit = ConditionalLogit.guess(shared + 2, inputs.case_covariates.shape[1], offset)
         fitted = Fitted(logit=logit, smoother=None, taught=None)
         for step in range(1 if self.features is None else 1 + _SELF_TRAINING_STEPS):
             if step > 0:
                 fitted = self._self_trained(fitted, inputs.rows, answers, teachers_among)
             covariates = np.dstack([inputs.covariates, self._from_neighbours(fitted, inputs.rows), picked])
-            logit = fit_logit(covariates, inputs.case_covariates, answers, logit)
+            logit = logit.fitted(covariates, inputs.case_covariates, np.eye(outcomes)[answers], rough=True)
             fitted = fitted._replace(logit=logit)
         return fitted
 
@@ -126,10 +133,9 @@ class TrueClassLearner:
         """(rows, classes + 1) the probabilities of the examples where the mask is true."""
         return self._probabilities(fitted, _Inputs(*(values[which] for values in self.of_examples)))
 
-    def of_all_rows(self, fitted: Fitted) -> Mistakes | RowPosteriors:
-        """The model in the form that a survey takes."""
+    def of_all_rows(self, fitted: Fitted) -> TrueClassModel:
         logit = fitted.logit
-        columns = self.design.case_covariates(self.candidates.rows[:0]).shape[1]
+        columns = self.design.case_covariates(self.pool.rows[:0]).shape[1]
         on_scores = ConditionalLogit(logit.coefficients[:-2], logit.case_coefficients[:columns], logit.offset)
         features = self.features
         if features is None:
@@ -137,13 +143,13 @@ class TrueClassLearner:
         on_centres = features.whitening @ logit.case_coefficients[columns:]
 
         def probabilities(block: Block) -> np.ndarray:
-            rows = slice(block.position[0], block.position[-1] + 1)  # with features, every row is a candidate
+            rows = slice(block.position[0], block.position[-1] + 1)  # with features, the pool has every row
             offset = logit.offset + features.kernel.times(features.neighbours.design[rows], on_centres)
             offset += logit.coefficients[-2] * self._from_neighbours(fitted, block.position)
             model = replace(on_scores, offset=offset)
             return model.probabilities(self.design.covariates(block), self.design.case_covariates(block))
 
-        return RowPosteriors(self.candidates.rows.column(probabilities))
+        return RowPosteriors(self.pool.rows.column(probabilities))
 
     def _probabilities(self, fitted: Fitted, inputs: _Inputs) -> np.ndarray:
         logit = fitted.logit
@@ -155,10 +161,9 @@ class TrueClassLearner:
         """With the regression fitted to what this model believes of the teachers, or to what is known of them."""
         assert self.features is not None
         assert self.of_teachers is not None
-        candidates = self.candidates
         teachers = self.of_teachers.rows
-        known = np.where(is_open(candidates.rows, candidates.findings.trusted), -1, candidates.rows.given)
-        known[candidates.items[rows]] = answers
+        known = np.where(self.pool.is_open, -1, self.pool.rows.given)
+        known[self.pool.items[rows]] = answers
         known = known[teachers]
         taught = self._probabilities(fitted, self.of_teachers)
         taught[known >= 0] = known[known >= 0, None] == np.arange(taught.shape[1])
@@ -172,22 +177,88 @@ class TrueClassLearner:
         if self.features is None or fitted.smoother is None or fitted.taught is None:
             return np.zeros((len(rows), len(fitted.logit.offset)))
         neighbours = self.features.neighbours
-        items = self.candidates.items[rows]
+        items = self.pool.items[rows]
         leverage = neighbours.leverage[items, None]
         # A row that is no teacher has no leverage, so it does not matter which target this finds for it.
         own = fitted.taught[np.minimum(np.searchsorted(neighbours.teachers, items), len(fitted.taught) - 1)]
         return _NEIGHBOURS_SCALE * (neighbours.basis[rows] @ fitted.smoother - leverage * own) / (1 - leverage)
 
 
-def _kernel_term(candidates: Candidates, answered: np.ndarray) -> _KernelTerm | None:
-    neighbours = candidates.neighbours if len(answered) > 0 else None
-    if neighbours is None:
-        return None
-    count = int(np.clip(_MOST_SIMILARITIES / len(candidates.rows), _LEAST_CENTRES, _MOST_CENTRES))
-    kernel = CentredKernel.at(neighbours.design[answered], count, np.random.default_rng(candidates.findings._seed))
+def _kernel_term(neighbours: Neighbours, answered: np.ndarray, seed: int) -> _KernelTerm:
+    count = int(np.clip(_MOST_SIMILARITIES / neighbours.design.shape[0], _LEAST_CENTRES, _MOST_CENTRES))
+    kernel = CentredKernel.at(neighbours.design[answered], count, np.random.default_rng(seed))
     return _KernelTerm(
         neighbours=neighbours,
         kernel=kernel,
         whitening=_KERNEL_SCALE * kernel.whitening(),
         teachers_basis=neighbours.basis[neighbours.teachers],
     )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CrossFit:
+    """The learners with features and without, and their pooled predictions of answers that they have not seen."""
+
+    examples: Examples
+    learners: tuple[TrueClassLearner, ...]
+    stack: ConditionalLogit | None  # None if there is only the learner without features
+    held_out: np.ndarray  # (examples, classes + 1) P(true class), by models that did not see that item's answer
+    lead: float  # by which another class must beat the given label to replace it
+
+    @classmethod
+    def of(cls, found: NoiseEstimate, pool: Pool, examples: Examples, neighbours: Neighbours | None) -> Self:
+        learners = [TrueClassLearner.prepare(found, pool, examples, neighbours)]
+        if neighbours is not None:
+            learners.append(TrueClassLearner.prepare(found, pool, examples, None))
+        classes = len(found.classes)
+        items = pool.rows.position[pool.items[examples.rows]]
+        folds = (_FOLDS * hashed_uniform(items, found._seed + 2)).astype(int)
+        members = np.empty((len(learners), len(folds), classes + 1))
+        for fold in np.unique(folds):
+            test = folds == fold
+            used = examples.is_own & ~test
+            members[:, test] = [learner.of_some_examples(learner.fit(used), test) for learner in learners]
+
+        judges = examples.is_own & ~examples.is_correction
+        stack = None
+        held_out = members[0]
+        if len(learners) > 1:
+            is_seen = bool((examples.answers == classes).any())
+            offset = np.zeros(classes + 1) if is_seen else other_offset(classes, is_seen=False)
+            targets = np.eye(classes + 1)[examples.answers[judges]]
+            stack = ConditionalLogit.guess(2, 0, offset).fitted(*_stacked(*members[:, judges]), targets)
+            held_out = stack.probabilities(*_stacked(*members))
+        lead = least_lead(pool.rows[examples.rows[judges]], held_out[judges], examples.answers[judges])
+        return cls(examples=examples, learners=tuple(learners), stack=stack, held_out=held_out, lead=lead)
+
+    def model(self, among: np.ndarray | None = None) -> TrueClassModel:
+        """From all the answers, or from only what is known of these rows of the pool."""
+        used = self.examples.is_own if among is None else self.examples.is_own & np.isin(self.examples.rows, among)
+        models = [learner.of_all_rows(learner.fit(used, teachers_among=among)) for learner in self.learners]
+        stack = self.stack
+        if stack is None:
+            return models[0]
+
+        def pooled(block: Block) -> np.ndarray:
+            return stack.probabilities(*_stacked(*(model.posterior_given_label(block) for model in models)))
+
+        return RowPosteriors(self.learners[0].pool.rows.column(pooled))
+
+
+def _stacked(with_features: np.ndarray, without: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of the logarithms, which is the starting guess, and half of their difference; and no case covariates."""
+    first = np.log(with_features + _FLOOR)
+    second = np.log(without + _FLOOR)
+    return np.dstack([first + second, first - second]) / 2, np.empty((len(first), 0))
+
+
+def least_lead(rows: Block, held_out: np.ndarray, answers: np.ndarray) -> float:
+    """The least lead above which relabelling helped on these answered rows, by models that had not seen them."""
+    for lead in _LEADS:
+        labels = relabelled(rows, held_out, lead)
+        is_changed = (labels != rows.given) & (rows.given >= 0)
+        mended = np.count_nonzero(is_changed & (labels == answers))
+        spoiled = np.count_nonzero(is_changed & (rows.given == answers))
+        if mended - spoiled > _LEAST_DEVIATIONS * np.sqrt(mended + spoiled):
+            return lead
+    return NEVER

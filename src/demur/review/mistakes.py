@@ -1,4 +1,4 @@
-"""What mistakes look like in this data, learned from the checked rows.
+"""What the scores and the given label say of a row's true class, as the covariates of a conditional logit.
 
 Saved models name their covariates. So a name keeps its meaning for good: give a changed formula a new name.
 """
@@ -12,10 +12,9 @@ import numpy as np
 
 from demur._core.rows import Block, PerRow
 from demur.noise.calibration import Calibration
-from demur.noise.logit import ConditionalLogit
+from demur.survey.logit import ConditionalLogit
 
 MOST_CLASSES_IN_PAIRS = 40  # beyond this, a check is far too small to learn which class passes for which
-_FOLDS = 10  # each held-out prediction comes from nine tenths of the answers, so it is nearly the final model's
 
 # The fixed logit of "none of the classes": unlikely if a checker has answered so, and otherwise ruled out.
 _OTHER_IF_SEEN = -2.0
@@ -146,24 +145,6 @@ class Mistakes:
 
     design: MistakeDesign
     model: ConditionalLogit
-
-    @classmethod
-    def fit(cls, calibration: Calibration, checked: Block, answers: np.ndarray) -> tuple[Self, np.ndarray]:
-        """The model, and for each checked row the posterior from a model that did not see its answer."""
-        classes = checked.scores.shape[1]
-        design = MistakeDesign.for_new_fit(calibration, classes)
-        covariates = design.covariates(checked)
-        case_covariates = design.case_covariates(checked)
-        targets = (answers[:, None] == np.arange(classes + 1)).astype(float)  # a "?" has no weight on any outcome
-        offset = other_offset(classes, is_seen=bool(targets[:, -1].any()))
-
-        held_out = np.empty(targets.shape)
-        folds = np.arange(len(answers)) % _FOLDS
-        for fold in np.unique(folds):
-            test = folds == fold
-            model = ConditionalLogit.fit(covariates[~test], case_covariates[~test], targets[~test], offset)
-            held_out[test] = model.probabilities(covariates[test], case_covariates[test])
-        return cls(design=design, model=ConditionalLogit.fit(covariates, case_covariates, targets, offset)), held_out
 
     def posterior_given_label(self, block: Block) -> np.ndarray:
         """(rows, classes + 1) P(true class | scores, given label)."""

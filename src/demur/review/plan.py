@@ -1,4 +1,4 @@
-"""Which rows a person should check: a stratified random sample without replacement (Cochran, 1977, chapter 5).
+"""A check of one round: a stratified random sample without replacement (Cochran, 1977, chapter 5), or the user's own.
 
 The strata are the given labels, each split into bands of doubt. Every row has a permanent random number (Ohlsson,
 1995), and a stratum gives up its rows in the order of those. So a longer plan begins with the rows of a shorter one.
@@ -6,18 +6,20 @@ The strata are the given labels, each split into bands of doubt. Every row has a
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import brentq
 
+from demur._core.errors import InputError, Notice
 from demur._core.labels import MISSING
 from demur._core.rows import Block, Rows, hashed_uniform
 from demur._core.validation import check_count
 from demur.noise.calibration import Calibration
-from demur.noise.check.plan_answers import answers_in_order, skipped_row_notices
-from demur.noise.check.spot_check import check_rows
 from demur.noise.estimate import NoiseEstimate
+from demur.review.features import KeepsFeatures
+from demur.review.progress import Progress, pool_of
+from demur.survey.looks import Looks, answers_in_order, answers_of, asks_of_sample, rows_reached
 
 NO_STRATUM = -1  # for rows with no label or a trusted one, which leave nothing to check
 
@@ -35,6 +37,9 @@ _LEAST_ROWS_OF_CLASS = 2
 _ROUNDING = 1e-9  # sums of rows that differ by less are equal
 _END_OF_TIME = 1e15  # by when every stratum has run out; it only brackets a root
 _MOST_ROOT_STEPS = 500  # SciPy's default is for narrower brackets
+
+_NOT_RANDOM_DEVIATIONS = 4  # a normal sum strays this many standard deviations once in 16,000 samples
+_NOT_RANDOM_SLACK = 0.5  # half of the most that one row can add, for samples too small to be normal
 
 
 def _mean_doubt(calibration: Calibration, block: Block) -> np.ndarray:
@@ -138,71 +143,6 @@ class Strata:
         return np.bincount(stratum[stratum != NO_STRATUM], minlength=len(self.sizes))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class SampledRows:
-    """A random sample of rows for a person to check, in order. Users see it through `CheckPlan`."""
-
-    findings: NoiseEstimate
-    strata: Strata
-    drawn: Block
-    stratum: np.ndarray  # of each drawn row
-    seed: int
-
-    @classmethod
-    def draw(cls, found: NoiseEstimate, size: int, seed: int, strata: Strata | None = None) -> Self:
-        """A sample from these strata, or from new ones."""
-        if strata is None:
-            strata = Strata.design(found, check_count("size", size))
-        stratum = strata.order(size, seed)
-        quota = np.bincount(stratum, minlength=len(strata.sizes))
-        by_stratum = found._rows.smallest(lambda block: strata.uniform(block.position, seed), strata.of, quota)
-        # A stable sort lists the turns by stratum, as those rows are. Its inverse gives each turn its row.
-        turns_by_stratum = np.argsort(stratum, kind="stable")
-        drawn = by_stratum[np.argsort(turns_by_stratum)]
-        return cls(findings=found, strata=strata, drawn=drawn, stratum=stratum, seed=seed)
-
-    @property
-    def rows(self) -> np.ndarray:
-        """Positions of the rows to check. There are fewer than asked for if the table runs out."""
-        return self.drawn.position
-
-    @property
-    def probabilities(self) -> np.ndarray:
-        """Each of those rows' chance of being drawn."""
-        return self.strata.probabilities(self.stratum)[self.stratum]
-
-    def extend(self, more: int) -> Self:
-        """A new plan: these rows, then `more` others."""
-        return self.draw(self.findings, len(self.rows) + check_count("more", more), self.seed, self.strata)
-
-    def resolve(self, true_labels: Any) -> NoiseEstimate:
-        """The estimate after the check.
-
-        `true_labels` has an answer for each of `rows`, in order, or maps positions to answers, as a Series whose
-        index is those positions does. An answer is a class, "other" for none of them, "?" for a row that the checker
-        cannot decide, or missing if not checked yet.
-        """
-        answers = answers_in_order(true_labels, rows=self.rows, classes=self.findings.classes)
-        answered = answers != MISSING
-        notices = skipped_row_notices(answered)
-        for notice in notices:
-            notice.warn()
-
-        stratum_weights = 1 / self.strata.probabilities(self.stratum[answered])
-        cell_weights = np.where(self.strata.index == NO_STRATUM, 1.0, stratum_weights[self.strata.index])
-        return check_rows(
-            self.findings,
-            checked=self.drawn[answered],
-            answers=answers[answered],
-            design_weights=stratum_weights[self.stratum[answered]],
-            largest_design_weights=cell_weights.max(axis=1),
-            notices=notices,
-        )
-
-    def __repr__(self) -> str:
-        return f"CheckPlan({len(self.rows):,} of {len(self.findings._rows):,} rows)"
-
-
 def _allocation(effort: np.ndarray, *, size: int, open_classes: int) -> np.ndarray:
     """Rows to check for each class: in proportion to its effort, with small classes raised at the others' expense."""
     proportional = effort / effort.sum() * size
@@ -215,7 +155,8 @@ def _allocation(effort: np.ndarray, *, size: int, open_classes: int) -> np.ndarr
     return np.maximum(scale * proportional, floors)
 
 
-class CheckPlan:
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class CheckPlan(KeepsFeatures):
     """A random sample of rows for a person to check, from `NoiseEstimate.plan_check`.
 
     Check them in order. Any first part is a fair sample, so you can stop early, at the price of a wider interval.
@@ -243,25 +184,33 @@ class CheckPlan:
     'spot-check'
     """
 
-    def __init__(self, sample: SampledRows) -> None:
-        self._sample = sample
+    estimate: NoiseEstimate
+    _strata: Strata
+    _drawn: Block
+    _stratum: np.ndarray  # of each drawn row
+    _seed: int
 
-    @property
-    def estimate(self) -> NoiseEstimate:
-        """The estimate that the rows were drawn from."""
-        return self._sample.findings
+    @classmethod
+    def _draw(cls, found: NoiseEstimate, strata: Strata, *, size: int, seed: int) -> Self:
+        stratum = strata.order(size, seed)
+        quota = np.bincount(stratum, minlength=len(strata.sizes))
+        by_stratum = found._rows.smallest(lambda block: strata.uniform(block.position, seed), strata.of, quota)
+        # A stable sort lists the turns by stratum, as those rows are. Its inverse gives each turn its row.
+        turns_by_stratum = np.argsort(stratum, kind="stable")
+        drawn = by_stratum[np.argsort(turns_by_stratum)]
+        return cls(estimate=found, _strata=strata, _drawn=drawn, _stratum=stratum, _seed=seed)
 
     @property
     def rows(self) -> np.ndarray:
-        """The positions of the rows to check, in the order to check them."""
-        return self._sample.rows
+        """The positions of the rows to check, in the order to check them. There are fewer if the table runs out."""
+        return self._drawn.position
 
     @property
     def probabilities(self) -> np.ndarray:
         """The chance that each of those rows had of being drawn."""
-        return self._sample.probabilities
+        return self._strata.probabilities(self._stratum)[self._stratum]
 
-    def extend(self, more: int) -> "CheckPlan":
+    def extend(self, more: int) -> Self:
         """Draw further rows.
 
         Parameters
@@ -274,7 +223,8 @@ class CheckPlan:
         CheckPlan
             A new plan: these rows, then the others.
         """
-        return CheckPlan(self._sample.extend(more))
+        size = len(self.rows) + check_count("more", more)
+        return self._draw(self.estimate, self._strata, size=size, seed=self._seed)
 
     def resolve(self, true_labels: Any) -> NoiseEstimate:
         """Take in the answers.
@@ -285,21 +235,107 @@ class CheckPlan:
             An answer for each of `rows`, in order, or a mapping from positions to answers, such as a Series whose index
             is those positions. An answer is a class, "other" for none of them, "?" for a row that the checker cannot
             decide, or missing if the row is not checked yet.
+            One that is missing before the last answer counts as "?".
 
         Returns
         -------
         NoiseEstimate
             A new estimate, which assumes nothing about how mistakes arise.
         """
-        return self._sample.resolve(true_labels)
+        codes = answers_in_order(true_labels, rows=self.rows, classes=self.estimate.classes)
+        looks = self._with_sample(Looks(answers=answers_of(self.rows, codes)))
+        found = Progress(self.estimate, pool_of(self.estimate, certain=[self._drawn]), looks).estimate
+        for notice in found.warnings:
+            if notice.code == "check_out_of_order":
+                notice.warn()
+        return found
 
     def __repr__(self) -> str:
-        return repr(self._sample)
+        return f"CheckPlan({len(self.rows):,} of {len(self.estimate._rows):,} rows)"
+
+    @property
+    def _audit(self) -> NoiseEstimate:
+        return self.estimate
+
+    def _with_sample(self, looks: Looks, version: int = 0) -> Looks:
+        """The estimate's own looks, then this plan's rows as far as a checker has gone down them, and then these.
+
+        A row far down the plan may have an answer because a review asked about it, or from an earlier version of the
+        table. That does not mean that the rows above it were passed over.
+        """
+        out_of_turn = {ask.position for ask in looks.asks if ask.purpose != "known" or ask.version < version}
+        reached = rows_reached([row in looks.outcomes and row not in out_of_turn for row in self.rows.tolist()])
+        stratum = self._stratum[:reached]
+        inclusion = self._strata.probabilities(stratum)[stratum] if reached else np.empty(0)
+        return self.estimate._looks + Looks(asks_of_sample(self.rows[:reached], inclusion, version=version)) + looks
 
 
-def sample_of(plan: CheckPlan) -> SampledRows:
-    """The same, for a plan."""
-    return plan._sample
+def plan_check(found: NoiseEstimate, size: int, seed: int) -> CheckPlan:
+    return CheckPlan._draw(found, Strata.design(found, check_count("size", size)), size=size, seed=seed)
+
+
+def with_random_answers(found: NoiseEstimate, rows: Block, answers: np.ndarray) -> NoiseEstimate:
+    """The estimate, given answers for some of these rows, which the user chose at random within each given label."""
+    is_answered = (answers != MISSING) & (rows.given >= 0)
+    pool = pool_of(found, certain=[rows[is_answered]])
+    pool.check_answers(rows.position[is_answered], answers[is_answered])
+    is_usable = is_answered & ~found.trusted[rows.given]
+    if not is_usable.any():
+        raise InputError("true_labels has no value on any row whose label could be wrong. Leave it out, or fill some.")
+    checked = rows[is_usable]
+    weights = _post_stratified_weights(checked.given, sizes=np.where(found.trusted, 0, found.label_counts))
+    looks = Looks(
+        asks_of_sample(checked.position, 1 / weights[checked.given]), answers_of(checked.position, answers[is_usable])
+    )
+    found = replace(found, _notices=(*_not_random_notices(found, checked), *found._notices))
+    return Progress(found, pool, looks).estimate
+
+
+def _post_stratified_weights(given: np.ndarray, *, sizes: np.ndarray) -> np.ndarray:
+    """For each label, its rows over its checked rows. If a label has none checked, all share the overall ratio."""
+    taken = np.bincount(given, minlength=len(sizes))
+    if taken[sizes > 0].all():
+        return sizes / np.maximum(taken, 1)
+    return np.full(len(sizes), sizes.sum() / taken.sum())
+
+
+class _DoubtSums(NamedTuple):
+    """By given label, where a row's doubt is 1 minus the score of its label."""
+
+    rows: np.ndarray
+    doubt: np.ndarray
+    squared_doubt: np.ndarray
+
+
+def _doubt_sums(block: Block) -> _DoubtSums:
+    block = block.labelled
+    classes = block.scores.shape[1]
+    doubt = 1 - block.scores[np.arange(len(block)), block.given]
+    return _DoubtSums(
+        rows=np.bincount(block.given, minlength=classes),
+        doubt=np.bincount(block.given, doubt, classes),
+        squared_doubt=np.bincount(block.given, doubt**2, classes),
+    )
+
+
+def _not_random_notices(found: NoiseEstimate, checked: Block) -> list[Notice]:
+    """A z-test of the checked rows' total doubt, against sampling without replacement within each given label."""
+    population = found._rows.total(_doubt_sums)
+    sample = _doubt_sums(checked)
+    sizes = np.maximum(population.rows, 1)  # a class of votes may be no row's label
+    means = population.doubt / sizes
+    variances = population.squared_doubt / sizes - means**2
+    finite_population_correction = 1 - sample.rows / sizes
+
+    excess = sample.doubt.sum() - sample.rows @ means
+    variance = sample.rows @ (variances * finite_population_correction)
+    if abs(excess) <= _NOT_RANDOM_DEVIATIONS * np.sqrt(max(variance, 0)) + _NOT_RANDOM_SLACK:
+        return []
+    message = (
+        "The checked rows do not look randomly chosen: the model doubts them much more, or much less, than the rest. "
+        "The figures are then biased. Let demur draw the rows to check."
+    )
+    return [Notice("check_not_random", message)]
 
 
 def estimate_on_rows(estimate: NoiseEstimate, rows: Rows) -> NoiseEstimate:
@@ -309,5 +345,4 @@ def estimate_on_rows(estimate: NoiseEstimate, rows: Rows) -> NoiseEstimate:
 
 def plan_on_rows(plan: CheckPlan, rows: Rows) -> CheckPlan:
     """The same plan, with the rows of its estimate held in another place."""
-    sample = sample_of(plan)
-    return CheckPlan(replace(sample, findings=replace(sample.findings, _rows=rows)))
+    return replace(plan, estimate=estimate_on_rows(plan.estimate, rows))

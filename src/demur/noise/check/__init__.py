@@ -1,1 +1,0 @@
-"""The spot check: which rows to draw, and what their answers show."""

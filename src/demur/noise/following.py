@@ -1,0 +1,204 @@
+"""An estimate's answers, followed into another table: the same rows sorted, some of them, or those and more.
+
+A row is known by its ID or its cells. Where there is neither, as for a bare array of labels, it is known by its pandas
+index or else its position, and then every label must bear that out.
+"""
+
+import zlib
+from dataclasses import replace
+from typing import Any, Final, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtrc
+
+from demur._core.errors import Notice
+from demur._core.labels import MISSING, per_row
+from demur._core.row_keys import GONE, index_hashes, paired, shares_most_rows
+from demur._core.rows import Block
+from demur.noise.estimate import Fit, NoiseEstimate
+from demur.survey.beliefs import RowPosteriors
+
+Noise = TypeVar("Noise")
+
+EDITED: Final = "labels_edited"
+
+_SIGNIFICANCE = 1e-5  # low, because the warning says not to rely on any figure
+_LEAST_SUSPECT = 0.75  # of the rows that were left out, for that to have been the reason
+# Labels that differ from the audited ones in their places are an edit of those if most of the changes are where the
+# scores disputed the label, or if there are far fewer changes than another table would show.
+_LEAST_DISPUTED = 0.8
+_FEW_CHANGES = 0.1
+# Labels that are sorted, or that cycle through the classes, agree with those of any other such table. They pack into
+# fewer bytes than this.
+_LABELS_PACKED = 2_000
+_LEAST_BYTES = 50
+_LEAST_BYTES_PER_CLASS = 5
+
+
+class LabelChanges(NamedTuple):
+    """Counts of rows, which add up over blocks."""
+
+    changed: int
+    disputed: int  # of those, the rows whose old label was not the scores' first choice
+    by_chance: int  # the rows whose old label differs from the next row's, as another table's might
+
+
+def on_table(found: NoiseEstimate, X: Any, y: Any, ids: Any = None) -> NoiseEstimate:
+    """The estimate as it bears on this table, whose features may be None.
+
+    If the table shares most of its rows, the result has the table's own, in its order, each with its answer. Rows that
+    are new have not been checked, and widen every interval by their whole weight. The rates stay those of the audit.
+    """
+    if found._fit is not None or not isinstance(found._rows, Block):
+        return found
+    labels = pd.Index(found.classes).get_indexer(per_row("y", y))
+    old = found._rows
+    moved = None if X is None and ids is None else found._match(X, ids, (old.given, labels))
+    if moved is None or not shares_most_rows(moved, len(labels)):
+        places = next((one.index for one in (y, X) if isinstance(one, pd.Series | pd.DataFrame)), None)
+        is_refuted = moved is not None and ids is not None  # without IDs, the features may only have been transformed
+        moved = None if is_refuted else _by_place(found, old, labels, places, only_if_telling=moved is not None)
+    if moved is None:
+        return replace(found, _fit=Fit(same_rows=False, notices=tuple(notices_by_labels(found, labels))))
+
+    is_kept = moved != GONE
+    dropped = _drop_notices(found, ~is_kept)
+    if dropped or not _keeps_some_draws(found, is_kept):
+        return replace(found, _fit=Fit(same_rows=False, notices=tuple(dropped)))
+    changed = label_changes(old, np.where(is_kept, labels[moved], MISSING)).changed
+    if not np.array_equal(moved, old.position) or not np.array_equal(labels, old.given):
+        found = _moved(found, old, moved, labels)
+    return replace(found, _fit=Fit(same_rows=True, notices=tuple(edit_notices(changed))))
+
+
+def followed(noise: Noise, X: Any, y: Any) -> Noise | NoiseEstimate:
+    """`on_table` for an estimate, and anything else as it is."""
+    return on_table(noise, X, y) if isinstance(noise, NoiseEstimate) else noise
+
+
+def fit_notices(noise: object) -> list[Notice]:
+    """What `on_table` had to say of the labels."""
+    return list(noise._fit.notices) if isinstance(noise, NoiseEstimate) and noise._fit is not None else []
+
+
+def notices_by_labels(found: NoiseEstimate, labels: np.ndarray) -> list[Notice]:
+    """For rows that cannot be told apart: whether these look like the audited labels, edited or without the flagged."""
+    rows = found._rows
+    changes = label_changes(rows, labels) if isinstance(rows, Block) and len(labels) == len(rows) else None
+    return notices_by_counts(found, np.bincount(labels[labels >= 0], minlength=len(found.classes)), changes)
+
+
+def label_changes(old: Block, labels: np.ndarray) -> LabelChanges:
+    """Compare audited rows with the labels that now stand in their places."""
+    is_changed = (old.given != labels) & (old.given >= 0) & (labels >= 0)
+    return LabelChanges(
+        changed=int(is_changed.sum()),
+        disputed=int(np.count_nonzero(old.scores[is_changed].argmax(axis=1) != old.given[is_changed])),
+        by_chance=int(np.count_nonzero(np.diff(old.given))),
+    )
+
+
+def notices_by_counts(found: NoiseEstimate, counts: np.ndarray, changes: LabelChanges | None) -> list[Notice]:
+    """The same, from the count of each label. `changes` is None if the two tables differ in length."""
+    if changes is not None and changes.changed:
+        is_mended = changes.disputed > _LEAST_DISPUTED * changes.changed
+        return edit_notices(changes.changed) if is_mended or changes.changed < _FEW_CHANGES * changes.by_chance else []
+    if counts.sum() >= found.label_counts.sum():
+        return []
+    flagged = found._rows.total(lambda block: np.bincount(block.given[found._flags(block)], minlength=len(counts)))
+    is_without_flagged = np.array_equal(found.label_counts - flagged, counts)
+    return [_edited(f"without {flagged.sum():,} of the suspect labels")] if is_without_flagged else []
+
+
+def edit_notices(changed: int) -> list[Notice]:
+    return [_edited(f"but the label has since changed in {changed:,} of them")] if changed else []
+
+
+def _edited(how: str) -> Notice:
+    message = (
+        f"These seem to be the rows that the noise was estimated from, {how}. The estimate describes the labels as "
+        "they were, so mistakes that are gone may be corrected for a second time. Pass the labels as they were "
+        "audited, or audit the present ones."
+    )
+    return Notice(EDITED, message)
+
+
+def _by_place(
+    found: NoiseEstimate, old: Block, labels: np.ndarray, index: pd.Index | None, *, only_if_telling: bool
+) -> np.ndarray | None:
+    candidates = [np.where(old.position < len(labels), old.position, GONE)]
+    if index is not None and index.is_unique:
+        audited = None if found._keys is None else found._keys.index
+        candidates.insert(0, paired(index_hashes(old.position) if audited is None else audited, index_hashes(index)))
+    for moved in candidates:
+        is_kept = moved != GONE
+        if shares_most_rows(moved, len(labels)) and np.array_equal(old.given[is_kept], labels[moved[is_kept]]):
+            is_whole = is_kept.all() and len(labels) == len(old) and not only_if_telling
+            is_named = not np.array_equal(moved[is_kept], old.position[is_kept]) and not only_if_telling
+            if is_whole or is_named or _is_telling(old.given[is_kept]):
+                return moved
+    return None
+
+
+def _is_telling(labels: np.ndarray) -> bool:
+    """Whether another table could hardly have these labels in these places."""
+    first = labels[:_LABELS_PACKED].astype(np.int16)
+    return len(zlib.compress(first.tobytes())) > _LEAST_BYTES + _LEAST_BYTES_PER_CLASS * len(np.unique(first))
+
+
+def _drop_notices(found: NoiseEstimate, is_dropped: np.ndarray) -> list[Notice]:
+    """Leaving out rows at random, as a split does, keeps the figures true. Leaving out the suspect ones does not."""
+    if not is_dropped.any():
+        return []
+    suspects = found.flagged
+    dropped = int(np.count_nonzero(suspects & is_dropped))
+    if dropped == 0 or bdtrc(dropped - 1, int(is_dropped.sum()), suspects.mean()) > _SIGNIFICANCE:
+        return []
+    is_mostly_suspects = dropped > _LEAST_SUSPECT * is_dropped.sum()  # and not a segment that has more of them
+    return [_edited(f"without {dropped:,} of the suspect labels")] if is_mostly_suspects else []
+
+
+def _keeps_some_draws(found: NoiseEstimate, is_kept: np.ndarray) -> bool:
+    survey = found._survey
+    return survey is None or bool((survey.design_weights[is_kept[survey.checked.position]] >= 1).any())
+
+
+def _moved(found: NoiseEstimate, old: Block, moved: np.ndarray, labels: np.ndarray) -> NoiseEstimate:
+    origin = np.full(len(labels), GONE)
+    origin[moved[moved != GONE]] = np.flatnonzero(moved != GONE)
+    is_new = origin == GONE
+    rows = replace(old[origin], position=np.arange(len(labels)), given=labels.astype(old.given.dtype))
+    rows.scores[is_new] = found.given_prior
+    rows.weight[is_new] = 1
+    if "cluster" in rows.extra:
+        rows.extra["cluster"][is_new] = old.extra["cluster"].max() + 1 + np.arange(is_new.sum())
+    result = replace(found, _rows=rows, _looks=found._looks.moved(moved), _keys=None, _features=None, _panel=None)
+    if found._beliefs is None:
+        return result
+
+    # Of a new row, only its label is known.
+    by_label = np.vstack([found.contamination_matrix, found.true_prior])
+    by_label = np.column_stack([by_label, (1 - by_label.sum(axis=1)).clip(0, 1)])
+    posterior = old.column(found._beliefs.model.posterior_given_label)[origin]
+    posterior[is_new] = by_label[labels[is_new]]
+    answers = np.where(is_new, MISSING, found._beliefs.answers_of(old)[origin])
+    answered = np.flatnonzero(answers != MISSING)
+    beliefs = replace(found._beliefs, positions=answered, answers=answers[answered], model=RowPosteriors(posterior))
+    if found.check is None:
+        return replace(result, _beliefs=beliefs)
+
+    survey = found.check._survey
+    places = moved[survey.checked.position]
+    is_there = (places != GONE) & (labels[places] >= 0)
+    order = np.flatnonzero(is_there)[np.argsort(places[is_there])]
+    unreached = np.where(is_new | (old.given[origin] < 0), answers == MISSING, survey.unreached(old)[origin])
+    survey = replace(
+        survey.among(order),
+        checked=rows[places[order]],
+        beliefs=beliefs,
+        unreached_positions=np.flatnonzero(unreached),
+        unreached_shares=unreached[unreached > 0].astype(float),
+    )
+    check = replace(found.check, _survey=survey, _residual_weights=found.check._residual_weights[order])
+    return replace(result, _beliefs=beliefs, check=check)

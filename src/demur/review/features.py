@@ -1,0 +1,267 @@
+"""What the features say of which rows are one item, and which are alike. No label shapes the likeness."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import cholesky, solve_triangular
+
+from demur._core.cells.kinds import kind_of
+from demur._core.errors import InputError
+from demur._core.row_keys import GONE, RowKeys, index_hashes, match_rows, shares_most_rows, steady_columns
+from demur._core.rows import Block, hashed_uniform
+from demur._core.threads import one_blas_thread
+from demur.noise.estimate import NoiseEstimate
+from demur.pretrained.embedded_table import EmbeddedTable, comparable
+from demur.scoring.encoder import Encoder
+from demur.scoring.features import as_frame, as_table, is_bag, row_hashes, spelled, take
+from demur.scoring.protocols import Matrix
+from demur.scoring.smooth import Landmarks
+from demur.scoring.table_reading import training_table
+
+# Each refit predicts its teachers a dozen times, so these bound its time, whatever the size of the table.
+_MOST_TEACHERS = 6_000
+_LEAST_TEACHERS = 1_000
+_MOST_TEACHER_SCORES = 100_000  # teachers x classes
+_ROWS_TO_FIT_ENCODER = 20_000
+
+
+# Two patients of one age and sex are not one patient. Equal rows count as copies only if fewer than this many rows
+# would be expected to equal them by chance, were the columns independent. It is small because they seldom are.
+_MOST_CHANCE_MATCHES = 1e-3
+_LEAST_WORDS = 3  # in a text or a bag of counts; "ok" or "thank you" can be said of many things
+_LEAST_MEASUREMENTS = 2  # numbers with a fraction that no different row has; one alone may be a price or a rating
+
+
+_ROWS_PER_CHUNK = 4_000  # bounds the similarities that are held at once
+_LEAST_EIGENVALUE = 1e-5  # as a share of their sum; smaller ones are lost in single precision
+_LEAST_SPREAD = 1e-6  # of the kernel among its centres; below it they are all one point
+
+# The smoother keeps rows x landmarks numbers in single precision, so a larger table gets fewer landmarks.
+_MOST_CELLS = 3e7
+_MOST_LANDMARKS = 1_200
+_LEAST_LANDMARKS = 100
+_RIDGE = 1.0  # the noise's variance over the signal's; results on real tables barely move between 0.3 and 4
+_JITTER = 1e-3  # keeps the smoother's equations solvable when landmarks repeat
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CentredKernel:
+    """The scorer's kernel, less its mean over some centres, and scaled so that they have a variance of 1."""
+
+    landmarks: Landmarks
+    column_means: np.ndarray
+    spread: float
+
+    @classmethod
+    def at(cls, design: Matrix, count: int, rng: np.random.Generator) -> Self:
+        """With up to `count` of these rows as its centres."""
+        landmarks = Landmarks.choose(design, count, rng)
+        among_centres = landmarks.similarity(landmarks.points)
+        spread = max(1 - float(among_centres.mean()), _LEAST_SPREAD)
+        return cls(landmarks=landmarks, column_means=among_centres.mean(axis=0), spread=spread)
+
+    def to_centres(self, design: Matrix) -> np.ndarray:
+        """(rows, centres)."""
+        similarity = self.landmarks.similarity(design)
+        similarity -= self.column_means
+        similarity -= similarity.mean(axis=1, keepdims=True)
+        similarity /= self.spread
+        return similarity
+
+    def times(self, design: Matrix, coefficients: np.ndarray) -> np.ndarray:
+        """`to_centres(design) @ coefficients`, for any number of rows."""
+        single = coefficients.astype(np.float32)
+        starts = range(0, design.shape[0], _ROWS_PER_CHUNK)
+        return np.vstack([self.to_centres(design[start : start + _ROWS_PER_CHUNK]) @ single for start in starts])
+
+    def whitening(self) -> np.ndarray:
+        """The map from `to_centres` to features whose dot product is the kernel (Williams and Seeger, 2001)."""
+        values, vectors = np.linalg.eigh(self.to_centres(self.landmarks.points).astype(float))
+        kept = values > _LEAST_EIGENVALUE * len(values)
+        return vectors[:, kept] / np.sqrt(values[kept])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Neighbours:
+    """The encoded rows, and a kernel ridge regression on some of them, which predicts each row from the others.
+
+    The regression's hat matrix is `basis @ basis[teachers].T`, so fitting it to new targets is one product.
+    """
+
+    design: Matrix
+    teachers: np.ndarray  # sorted indices of the rows that the regression is fitted to
+    basis: np.ndarray  # (rows, landmarks)
+    leverage: np.ndarray  # the hat matrix's diagonal, and 0 for a row that is no teacher
+
+    @classmethod
+    def of(cls, design: Matrix, *, teachers: np.ndarray, seed: int) -> Self:
+        count = int(np.clip(_MOST_CELLS / design.shape[0], _LEAST_LANDMARKS, _MOST_LANDMARKS))
+        kernel = CentredKernel.at(design[teachers], count, np.random.default_rng(seed))
+        of_teachers = kernel.to_centres(design[teachers]).astype(float)
+        among_centres = kernel.to_centres(kernel.landmarks.points)
+        identity = np.eye(len(among_centres))
+        root = cholesky(of_teachers.T @ of_teachers + _RIDGE * among_centres + _JITTER * identity)
+        basis = kernel.times(design, solve_triangular(root, identity))
+        leverage = np.zeros(len(basis))
+        leverage[teachers] = np.square(basis[teachers]).sum(axis=1)
+        return cls(design=design, teachers=teachers, basis=basis, leverage=leverage)
+
+
+class Encoded(NamedTuple):
+    design: Matrix  # as an `Encoder` makes it
+    items: np.ndarray  # for each row, the first that is the same item
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Features:
+    """The features of an audit's rows. Nothing is worked out until a review needs it, and then only once."""
+
+    table: Any = None  # as the user passed it, or None if only `saved` is left of it
+    keys: RowKeys | None = None  # of the table at the time of the audit
+    given: np.ndarray
+    classes: int
+    seed: int
+    saved: Encoded | None = None
+
+    @cached_property
+    def encoded(self) -> Encoded | None:
+        """None if the table has since been changed in place, or is one that only the user's own scorer can read."""
+        if self.table is None:
+            return self.saved
+        now = RowKeys.of(_cells_of(self.table)).cells
+        if self.keys is not None and self.keys.cells is not None and now is not None and (now != self.keys.cells).any():
+            return None
+        try:
+            table, _, _ = training_table(self.table)
+            sample = _sample(np.arange(table.shape[0]), _ROWS_TO_FIT_ENCODER, self.seed)
+            design = Encoder.fit(take(table, sample)).transform(table).design
+        except InputError:
+            return None
+        return Encoded(design=design.astype(np.float32, copy=False), items=items_of(comparable(table), self.given))
+
+    @cached_property
+    def neighbours(self) -> Neighbours | None:
+        """Only one row of each item teaches, or its copies would predict it."""
+        if self.encoded is None:
+            return None
+        design, items = self.encoded
+        count = int(np.clip(_MOST_TEACHER_SCORES / self.classes, _LEAST_TEACHERS, _MOST_TEACHERS))
+        with one_blas_thread():
+            return Neighbours.of(design, teachers=_sample(np.unique(items), count, self.seed), seed=self.seed)
+
+
+class KeepsFeatures:
+    """An estimate is pickled without its features, so a plan or a review, which needs them, takes them along."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def _audit(self) -> NoiseEstimate: ...
+
+    def __getstate__(self) -> tuple[dict[str, Any], Features | None]:
+        return vars(self), self._audit._features
+
+    def __setstate__(self, state: tuple[dict[str, Any], Features | None]) -> None:
+        vars(self).update(state[0])
+        vars(self._audit)["_features"] = state[1]
+
+
+def with_table(found: NoiseEstimate, X: Any, ids: Any, index: pd.Index | None) -> NoiseEstimate:
+    """The estimate with the features of its rows, which may be None, and the keys by which to know them again."""
+    if not isinstance(found._rows, Block):
+        return found
+    keys = RowKeys.of(_cells_of(X), ids)
+    earlier = found._keys or RowKeys.of(None)
+    keys = replace(
+        keys if keys.cells is not None else earlier,
+        ids=earlier.ids if ids is None else keys.ids,
+        index=earlier.index if index is None or index.equals(pd.RangeIndex(len(index))) else index_hashes(index),
+    )
+    if X is None:
+        return replace(found, _keys=keys)
+    features = Features(table=X, keys=keys, given=found._rows.given, classes=len(found.classes), seed=found._seed)
+    return replace(found, _keys=keys, _features=features)
+
+
+def with_encoded(found: NoiseEstimate, encoded: Encoded | None) -> NoiseEstimate:
+    """The same, from the features as a saved plan or review has them."""
+    if encoded is None or not isinstance(found._rows, Block):
+        return found
+    features = Features(given=found._rows.given, classes=len(found.classes), seed=found._seed, saved=encoded)
+    return replace(found, _features=features)
+
+
+def matched_rows(found: NoiseEstimate, X: Any, ids: Any, labels: tuple[np.ndarray, np.ndarray]) -> np.ndarray | None:
+    """Each audited row's position in this table, or GONE. None if the two have no IDs or cells to compare.
+
+    The table may have further columns. While the audited one is at hand it may also lack some, or have them rescaled.
+    """
+    audited = found._keys
+    table = _cells_of(X)
+    if audited is None or (table is not None and table.shape[0] != len(labels[1])):
+        return None
+    is_frame = isinstance(table, pd.DataFrame)
+    has_all = not is_frame or set(audited.columns) <= set(table.columns)
+    cells = table[list(audited.columns)] if is_frame and has_all else table
+    moved = match_rows(audited, RowKeys.of(cells if has_all else None, ids), labels)
+    old = None if found._features is None else _cells_of(found._features.table)
+    is_settled = has_all and moved is not None and shares_most_rows(moved, len(labels[1]))
+    if is_settled or not is_frame or not isinstance(old, pd.DataFrame) or old.columns.intersection(table.columns).empty:
+        return moved
+    steady = steady_columns(old, table)
+    again = match_rows(replace(RowKeys.of(old[steady]), ids=audited.ids), RowKeys.of(table[steady], ids), labels)
+    return again if steady and again is not None else np.full(len(labels[0]), GONE)
+
+
+def _cells_of(X: Any) -> Any:
+    """None for features that make no table, as a user's own scorer may take. A picture's path is not its content."""
+    if isinstance(X, EmbeddedTable):
+        return X.table.drop(columns=[name for name, one in X.columns.items() if one.model.medium == "picture"])
+    try:
+        return None if X is None else as_table(X)
+    except InputError:
+        return None
+
+
+def items_of(table: Any, given: np.ndarray) -> np.ndarray:
+    """For each row of `as_table(X)`, the index of the first row that is the same item.
+
+    Equal rows whose labels differ are not taken for one item, since a placeholder text looks just like that.
+    """
+    codes = pd.factorize(row_hashes(table))[0]
+    own = np.arange(len(codes))
+    labels_of_group = pd.Series(given).where(given >= 0).groupby(codes).nunique().to_numpy()
+    repeated = np.flatnonzero((np.bincount(codes) > 1)[codes] & (labels_of_group <= 1)[codes])
+    if len(repeated) == 0:
+        return own
+    _, first = np.unique(codes, return_index=True)
+    copies = repeated[_identify_an_item(table, repeated, np.bincount(codes)[codes[repeated]])]
+    own[copies] = first[codes[copies]]
+    return own
+
+
+def _identify_an_item(table: Any, rows: np.ndarray, repeats: np.ndarray) -> np.ndarray:
+    """Whether each of these rows, which occur so many times, says too much to be equalled by chance."""
+    if is_bag(table):
+        return np.asarray((table[rows] != 0).sum(axis=1)).ravel() >= _LEAST_WORDS
+    chance_matches = np.full(len(rows), float(table.shape[0]))
+    has_text = np.zeros(len(rows), dtype=bool)
+    measurements = np.zeros(len(rows), dtype=int)
+    for index in range(table.shape[1]):
+        column = table.iloc[:, index] if isinstance(table, pd.DataFrame) else as_frame(table[:, [index]]).iloc[:, 0]
+        codes = pd.factorize(spelled(column) if column.dtype.kind in "OU" else column, use_na_sentinel=False)[0]
+        occurrences = np.bincount(codes)[codes[rows]]
+        chance_matches *= occurrences / len(codes)
+        if column.dtype.kind == "f":
+            has_fraction = np.modf(column.to_numpy(float, na_value=np.nan)[rows])[0] != 0
+            measurements += has_fraction & column.notna().to_numpy()[rows] & (occurrences == repeats)
+        if kind_of(column) == "text":
+            has_text |= spelled(take(column, rows)).str.count(" ").to_numpy() + 1 >= _LEAST_WORDS
+    return has_text | (measurements >= _LEAST_MEASUREMENTS) | (chance_matches < _MOST_CHANCE_MATCHES)
+
+
+def _sample(rows: np.ndarray, size: int, seed: int) -> np.ndarray:
+    return np.sort(rows[np.argsort(hashed_uniform(rows, seed))[:size]])

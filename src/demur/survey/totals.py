@@ -1,0 +1,332 @@
+"""Any total over the true labels of all rows, from the checked ones, with an interval that does not rest on a model.
+
+**The estimate** is the difference estimator (Särndal, Swensson and Wretman, 1992, chapter 6). A total is what the
+checked rows show, plus the model's expectation for the rest, plus the model's residuals on checked rows, scaled up by
+their design weights. The residuals are cross-fitted. A poor model therefore widens the interval and does not bias it.
+
+**The interval** comes from a Bayesian bootstrap (Rubin, 1981) of those residuals. In half of the draws, each end adds
+a pseudo-observation whose residual and weight are as large as any row's could be. With equal weights and no model this
+is the mid-p binomial interval (Lancaster, 1961), so it stays valid when the check finds few mistakes or none.
+
+**Rows that were picked** and not drawn have design weights below 1. The drawn rows stand for them too, so their
+residuals, which are known exactly, are taken off the total and add no variance. Any weight that no draw could have
+reached counts as the least that it could for the low end, and as the most for the high end. So does a "?".
+
+`CrossTable` does this on plain arrays. `Survey` gathers those from a table's rows, wherever they are held.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from demur._core.interval import Interval
+from demur._core.labels import UNSURE
+from demur._core.rows import Block, PerRow, Rows
+from demur.survey.beliefs import Beliefs, find_positions, is_open
+
+TINY = 1e-300  # the least divisor, so that 0 / 0 comes out as 0
+
+_MOST_DRAWS = 3_000  # 75 lie beyond each end of a 95% interval
+_LEAST_DRAWS = 500
+_MOST_MULTIPLIERS = 2e7  # checked rows times draws, which is 160 MB; a larger check gets fewer draws
+# Always adding the pseudo-observation would give the Clopper-Pearson interval. The mid-p one adds it half of the time.
+_PSEUDO_CHANCE = 0.5
+_LEAST_PSEUDO_MULTIPLIER = 1e-9  # where no checked row has any weight, the pseudo-observation decides every draw
+# A few rows cannot show how far off the model can be. So the pseudo-observation's residual is at least 1 with no rows,
+# at least a half with this many, and so on down.
+_ROWS_TO_HALVE_RESIDUAL = 20
+
+
+class Total(NamedTuple):
+    """An estimate, with draws of what it might be in truth."""
+
+    value: float
+    ends: np.ndarray  # (2, draws): draws for an interval's low end, and for its high end
+
+    def over(self, whole: float) -> "Total":
+        """As a share of a known total."""
+        return Total(self.value / max(whole, TINY), self.ends / max(whole, TINY))
+
+    def plus(self, rest: "Total") -> "Total":
+        """With the total over some other rows. Reversing its draws gives it another pseudo-observation."""
+        return Total(self.value + rest.value, self.ends + rest.ends[:, ::-1])
+
+    def beside(self, rest: "Total") -> "Total":
+        """As a share of itself and the total over some other rows. With nothing in either, any share is possible."""
+        whole = self.plus(Total(rest.value, rest.ends[::-1])).ends  # the share is lowest where the rest is highest
+        ends = np.where(whole > 0, self.ends / np.maximum(whole, TINY), [[0.0], [1.0]])
+        return Total(self.value / max(self.value + rest.value, TINY), ends)
+
+    def interval(self, confidence: float, *, least: float = 0.0, most: float = 1.0) -> Interval:
+        """The equal-tailed percentile interval, widened if need be to hold the estimate."""
+        low = min(np.quantile(self.ends[0], (1 - confidence) / 2), self.value)
+        high = max(np.quantile(self.ends[1], (1 + confidence) / 2), self.value)
+        return Interval(*(np.clip([self.value, low, high], least, most) + 0.0).tolist())  # adding 0 turns -0 into 0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Sample:
+    """The checked rows. An outcome is any one of a few things that a row may turn out to be, such as its true class."""
+
+    answers: np.ndarray  # each row's outcome, or UNSURE
+    held_out: np.ndarray  # (rows, outcomes) their probabilities by a model that did not see the row's answer
+    weight: np.ndarray  # each row's own
+    design_weights: np.ndarray  # how many rows each stands for, itself included
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return type(self)(
+            answers=self.answers[rows],
+            held_out=self.held_out[rows],
+            weight=self.weight[rows],
+            design_weights=self.design_weights[rows],
+        )
+
+    @cached_property
+    def observed(self) -> np.ndarray:
+        """(rows, outcomes). A "?" is taken to be what the model expects, so it leaves no residual."""
+        answers = self.answers[:, None]
+        return np.where(answers == UNSURE, self.held_out, answers == np.arange(self.held_out.shape[1]))
+
+    def multipliers(self, rng: np.random.Generator, draws: int) -> np.ndarray:
+        """(draws, rows) gamma variables of mean 1 and variance 1 / (1 - p), for a row's inclusion probability p.
+
+        Times the expansion weight (1 - p) / p, that gives the variance (1 - p) / p² of sampling without replacement.
+        As p falls to 0 they become exponential, as in the plain Bayesian bootstrap. A row that was not drawn gets 1.
+        """
+        shape = 1 - 1 / np.maximum(self.design_weights, 1)
+        return np.where(shape > 0, rng.gamma(shape, size=(draws, len(shape))) / np.maximum(shape, TINY), 1.0)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CrossTable:
+    """The weight of all rows by outcome and by a column that is known for each, such as its label or its segment.
+
+    A quantity is an array of `values` in the table's shape, which says what a row in each cell adds to its total.
+    """
+
+    sample: Sample
+    columns: np.ndarray  # of the checked rows
+    known: np.ndarray  # the totals over the rows that need no check
+    expected: np.ndarray  # the model's totals over the other unchecked rows
+    unreached: np.ndarray  # the part of those that no draw could have reached
+    largest_weight: np.ndarray  # for each column, the most that an unchecked row would have weighed if drawn
+    seed: int
+
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """The estimate of each cell. None is negative, and each column keeps its known sum."""
+        return self.known + self._by_cell(self.sample.observed * self.sample.weight[:, None]) + self._unchecked_totals
+
+    def total(self, values: np.ndarray) -> Total:
+        """Over all rows."""
+        values = values.astype(float)
+        checked = self._least_and_most(values) @ self.sample.weight
+        ends = np.vdot(self.known, values) + checked[:, None] + self._unchecked_ends(values)
+        return Total(float(np.vdot(self.totals, values)), ends)
+
+    def unchecked_total(self, values: np.ndarray) -> Total:
+        """Over only the rows whose outcome the model has to guess."""
+        return Total(float(np.vdot(self._unchecked_totals, values)), self._unchecked_ends(values.astype(float)))
+
+    def split(self, k: int) -> tuple[Total, Total]:
+        """The rows of outcome k that are in column k, and those that are in any other."""
+        own = np.zeros(self.expected.shape, dtype=bool)
+        own[k, k] = True
+        elsewhere = np.zeros_like(own)
+        elsewhere[k] = ~own[k]
+        return self.total(own), self.total(elsewhere)
+
+    @cached_property
+    def residual_weights(self) -> np.ndarray:
+        """The weight of each checked row's residual in the total over the unchecked rows."""
+        return self._expansion_weights - self._deductions
+
+    @cached_property
+    def _unchecked_totals(self) -> np.ndarray:
+        residuals = (self.sample.observed - self.sample.held_out) * self.residual_weights[:, None]
+        return _onto_sums(self.expected + self._by_cell(residuals), self.expected.sum(axis=0))
+
+    def _by_cell(self, weights: np.ndarray) -> np.ndarray:
+        return _sums_by_column(weights, self.columns, self.expected.shape[1])
+
+    def _least_and_most(self, values: np.ndarray) -> np.ndarray:
+        """(2, checked) what each checked row adds. The two differ only for a "?"."""
+        answers = self.sample.answers
+        extremes = np.stack([values.min(axis=0), values.max(axis=0)])
+        return np.where(answers == UNSURE, extremes[:, self.columns], values[np.maximum(answers, 0), self.columns])
+
+    def _unchecked_ends(self, values: np.ndarray) -> np.ndarray:
+        """What a row adds for certain is set apart, and the rest is scaled to lie between 0 and 1."""
+        certain = values.min(axis=0)
+        scale = max((values.max(axis=0) - certain).max(), TINY)
+        varies = np.flatnonzero(values.max(axis=0) > certain)
+        shares = (values[:, varies] - certain[varies]) / scale
+        rows = np.flatnonzero(np.isin(self.columns, varies))
+        of_rows = (values[:, self.columns[rows]] - certain[self.columns[rows]]) / scale
+
+        predicted = (self.sample.held_out[rows] * of_rows.T).sum(axis=1)
+        residuals = (self._least_and_most(values)[:, rows] - certain[self.columns[rows]]) / scale - predicted
+        mean_residual = self._mean_residuals(rows, residuals, predicted, self.largest_weight[varies].max(initial=0))
+
+        reached = (self.expected - self.unreached)[:, varies]
+        deductions = self._deductions[rows]
+        correction = (reached.sum() + deductions.sum()) * mean_residual - (residuals @ deductions)[:, None]
+        most = shares.max(axis=0)
+        in_reached = np.clip(np.vdot(reached, shares) + correction, 0, reached.sum(axis=0) @ most)
+        in_unreached = np.array([[0.0], [self.unreached[:, varies].sum(axis=0) @ most]])
+        return self.expected.sum(axis=0) @ certain + scale * (in_reached + in_unreached)
+
+    def _mean_residuals(
+        self, rows: np.ndarray, residuals: np.ndarray, predicted: np.ndarray, largest_weight: float
+    ) -> np.ndarray:
+        """(2, draws) over these checked rows and the pseudo-observation."""
+        drawn_weights, pseudo_multipliers = self._bootstrap
+        weights = drawn_weights[rows]
+        pseudo_weight = pseudo_multipliers * largest_weight
+        extremes = _extreme_residuals(predicted[self.sample.design_weights[rows] >= 1])
+        return (residuals @ weights + extremes * pseudo_weight) / (weights.sum(axis=0) + pseudo_weight + TINY)
+
+    @cached_property
+    def _deductions(self) -> np.ndarray:
+        """The weight of each checked row that the drawn ones stand for as well."""
+        return np.maximum(1 - self.sample.design_weights, 0) * self.sample.weight
+
+    @cached_property
+    def _expansion_weights(self) -> np.ndarray:
+        """The weight of unchecked rows that each checked row stands for.
+
+        They are post-stratified to each column's known sum, or to the grand sum if some column has no checked row.
+        """
+        others = np.maximum(self.sample.design_weights - 1, 0)  # less 1 for the row itself
+        by_design = others * self.sample.weight
+        deducted = np.bincount(self.columns, self._deductions, self.expected.shape[1])
+        known_sums = (self.expected - self.unreached).sum(axis=0) + deducted
+        sample_sums = np.bincount(self.columns, by_design, len(known_sums))
+        if (sample_sums[known_sums > 0] > 0).all():
+            return by_design * (known_sums / np.maximum(sample_sums, TINY))[self.columns]
+        return by_design * known_sums.sum() / max(by_design.sum(), TINY)
+
+    @cached_property
+    def _bootstrap(self) -> tuple[np.ndarray, np.ndarray]:
+        """(checked, draws) random versions of the expansion weights, and (draws,) multipliers of the pseudo-weight."""
+        rng = np.random.default_rng(self.seed)
+        draws = int(np.clip(_MOST_MULTIPLIERS / max(len(self.columns), 1), _LEAST_DRAWS, _MOST_DRAWS))
+        weights = self.sample.multipliers(rng, draws) * self._expansion_weights
+        pseudo_multipliers = rng.exponential(size=draws)
+        is_added = rng.random(draws) < _PSEUDO_CHANCE
+        return np.ascontiguousarray(weights.T), np.where(is_added, pseudo_multipliers, 0) + _LEAST_PSEUDO_MULTIPLIER
+
+
+class _TableSums(NamedTuple):
+    unchecked: np.ndarray  # [given label, column] the weight of rows that are neither checked nor trusted
+    known: np.ndarray  # the next three are as in `CrossTable`
+    expected: np.ndarray
+    unreached: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Survey:
+    """A table's checked rows, in order of position, and what is believed of the others."""
+
+    checked: Block
+    answers: np.ndarray  # class codes; the class count for none of the classes; UNSURE
+    design_weights: np.ndarray
+    held_out: np.ndarray  # (checked, classes + 1) cross-fitted P(true class)
+    largest_weight: np.ndarray  # for each given label, the most that any of its rows would have weighed if drawn
+    beliefs: Beliefs
+    # The unanswered rows that some of the draws could not have reached, sorted, and the share of those draws.
+    unreached_positions: np.ndarray
+    unreached_shares: np.ndarray
+
+    @cached_property
+    def sample(self) -> Sample:
+        return Sample(
+            answers=self.answers, held_out=self.held_out, weight=self.checked.weight, design_weights=self.design_weights
+        )
+
+    @property
+    def largest_design_weight(self) -> float:
+        return float(self.largest_weight.max() / self.checked.weight.max())
+
+    def among(self, rows: np.ndarray) -> Self:
+        """With only these of the checked rows, as the survey of a part of the table."""
+        return replace(
+            self,
+            checked=self.checked[rows],
+            answers=self.answers[rows],
+            design_weights=self.design_weights[rows],
+            held_out=self.held_out[rows],
+        )
+
+    def lookup(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """Which of the block's rows were checked, and where each of those is in `checked`."""
+        return find_positions(self.checked.position, block)
+
+    def is_guessed(self, block: Block) -> np.ndarray:
+        """Whether each row is neither checked nor trusted."""
+        return is_open(block, self.beliefs.trusted) & ~self.lookup(block)[0]
+
+    def unreached(self, block: Block) -> np.ndarray:
+        """For each row, the share of the draws that could not have reached it."""
+        is_listed, index = find_positions(self.unreached_positions, block)
+        shares = np.zeros(len(block))
+        shares[is_listed] = self.unreached_shares[index]
+        return shares
+
+    def cross(self, rows: Rows, column: PerRow, width: int, seed: int) -> CrossTable:
+        """Of the labelled rows, true class against a code from 0 to `width` - 1, such as a label or a prediction."""
+        sums = rows.total(lambda block: self._sums(block.labelled, column, width))
+        return CrossTable(
+            sample=self.sample,
+            columns=column(self.checked),
+            known=sums.known,
+            expected=sums.expected,
+            unreached=np.minimum(sums.unreached, sums.expected),  # from a pool it is itself an estimate
+            largest_weight=np.where(sums.unchecked > 0, self.largest_weight[:, None], 0).max(axis=0),
+            seed=seed,
+        )
+
+    def _sums(self, block: Block, column: PerRow, width: int) -> _TableSums:
+        classes = block.scores.shape[1]
+        columns = column(block)
+        posterior = self.beliefs.posterior(block)
+        guessed = block.weight * self.is_guessed(block)
+        trusted = block.weight * self.beliefs.trusted[block.given]
+        cells = block.given.astype(int) * width + columns
+        return _TableSums(
+            unchecked=np.bincount(cells, guessed, classes * width).reshape(classes, width),
+            known=_sums_by_column(posterior, columns, width, trusted),
+            expected=_sums_by_column(posterior, columns, width, guessed),
+            unreached=_sums_by_column(posterior, columns, width, block.weight * self.unreached(block)),
+        )
+
+
+def _sums_by_column(
+    values: np.ndarray, columns: np.ndarray, width: int, weight: np.ndarray | None = None
+) -> np.ndarray:
+    """(outcomes, width) from (rows, outcomes)."""
+    weight = np.ones(len(columns)) if weight is None else weight
+    rows = np.flatnonzero(weight)
+    return (sparse.csr_array((weight[rows], (columns[rows], rows)), shape=(width, len(columns))) @ values).T
+
+
+def _extreme_residuals(predicted: np.ndarray) -> np.ndarray:
+    """(2, 1) the pseudo-observation's residual, for the low end and for the high end.
+
+    These are the residuals if the row that is expected to add most added nothing, and the other way round.
+    """
+    least_size = 1 / (1 + len(predicted) / _ROWS_TO_HALVE_RESIDUAL)
+    downward = max(predicted.max(initial=0), least_size)
+    upward = max(1 - predicted.min(initial=1), least_size)
+    return np.array([[-downward], [upward]])
+
+
+def _onto_sums(table: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Make each column non-negative with the given sum, leaving its diagonal cell as it is where possible."""
+    diagonal = np.eye(len(table), table.shape[1], dtype=bool)
+    own = np.clip(np.where(diagonal, table, 0).sum(axis=0), 0, sums)
+    others = np.where(diagonal, 0, np.maximum(table, 0))
+    return np.where(diagonal, own, others * (sums - own) / np.maximum(others.sum(axis=0), TINY))
