@@ -277,6 +277,19 @@ def test_the_page_of_a_file_numbers_rows_from_one_and_speaks_of_commands():
     assert page["warnings"].count("The file is odd.") == 1
 
 
+def test_costs_and_differences_are_shown_as_plain_numbers():
+    found, given, true = case("two")
+    judged = judged_by("two", found, abstained=found.scores.max(axis=1) < 0.6, reject_cost=0.2)
+    compared = demur.compare(given, true, np.roll(true, 1), noise=found)
+    page = Parsed(
+        evaluation_file_page(judged, compared=compared, noise=None, origin="", warnings=[], title="t", cells=None)
+    )
+    cost, gain = judged.expected_cost, compared.accuracy
+    assert f"{cost.value:.3f} {cost.low:.3f} to {cost.high:.3f}uncorrected {cost.uncorrected:.3f}" in page["measures"]
+    assert "A comes out ahead" in page["comparison"]
+    assert f"{gain.value:+.3f} {gain.low:+.3f} to {gain.high:+.3f}" in page["comparison"]
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [

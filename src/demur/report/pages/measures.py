@@ -24,7 +24,6 @@ _MEASURES = {
 }
 _BY_CLASS = ("precision", "recall", "f1")
 
-
 # In inches, and the same for both plots, which stand side by side.
 _HEIGHT = 3.4
 _TOP = 0.25
