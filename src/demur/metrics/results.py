@@ -252,8 +252,8 @@ class Judged(Summarised):
             scope.append("Accuracy, precision, recall and F1 count answered rows only.")
         return Summary(
             headline=headline,
-            tables=[measure_table(self, style), class_table(self, style)],
-            notes=[_FOOTINGS[self.basis], " ".join([*scope, *conditions])],
+            tables=[_measure_table(self, style), _class_table(self, style)],
+            notes=[assumptions(self), " ".join([*scope, *conditions])],
             warnings=self.warnings,
         )
 
@@ -323,7 +323,7 @@ class Evaluation(Judged):
     def _summary(self) -> Summary:
         rate = self.false_positive_rate
         cut = [] if rate is None else [f"recall_at_fpr is the recall at a false-positive rate of {100 * rate:g}%."]
-        return self._summarised(headline(self), ".3f", *cut)
+        return self._summarised(_headline(self), ".3f", *cut)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -369,7 +369,9 @@ class Comparison(Judged):
     b: Mapping[str, Measure]
 
     def _summary(self) -> Summary:
-        return self._summarised(headline(self), "+.3f")
+        words = standing(self)
+        headline = f"Model A minus model B, {words.phrase}: {_verdict(self)}. {words.caveat}"
+        return self._summarised(headline.strip(), "+.3f")
 
 
 def standing(judged: Judged) -> Standing:
@@ -378,18 +380,16 @@ def standing(judged: Judged) -> Standing:
 
 
 def assumptions(judged: Judged) -> str:
+    """The footing without its caveat, to follow a headline that has given it."""
     return _FOOTINGS[judged.basis]
 
 
-def headline(judged: Evaluation | Comparison) -> str:
-    words = standing(judged)
-    if isinstance(judged, Comparison):
-        return f"Model A minus model B, {words.phrase}: {_verdict(judged)}. {words.caveat}".strip()
+def _headline(judged: Evaluation) -> str:
     if np.isnan(judged.accuracy.value):
         return "The model answers no rows, so its accuracy is undefined."
     if _is_copy(judged):
         return "The predictions are the given labels, or nearly so: these labels cannot judge them."
-    sentences = [_how_often_right(judged), words.caveat]
+    sentences = [_how_often_right(judged), standing(judged).caveat]
     if judged.answered is not None:
         sentences.append(f"It hands {percent(1 - judged.answered.value)} to a person.")
     if judged.class_prior is not None:
@@ -434,7 +434,7 @@ def _is_copy(judged: Judged) -> bool:
     return any(notice.code == COPIED for notice in judged.warnings)
 
 
-def measure_table(judged: Judged, style: str = ".3f") -> pd.DataFrame:
+def _measure_table(judged: Judged, style: str) -> pd.DataFrame:
     return pd.DataFrame(
         [(f"{one.value:{style}}", _ends(one, style), f"{one.uncorrected:{style}}") for one in judged.measures.values()],
         index=pd.Index(list(judged.measures), name="measure"),
@@ -442,7 +442,7 @@ def measure_table(judged: Judged, style: str = ".3f") -> pd.DataFrame:
     )
 
 
-def class_table(judged: Judged, style: str = ".3f") -> pd.DataFrame:
+def _class_table(judged: Judged, style: str) -> pd.DataFrame:
     column = standing(judged).column
     suffix = "" if column == "value" else f", {column}"
     columns = {
