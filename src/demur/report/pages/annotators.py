@@ -9,6 +9,7 @@ import pandas as pd
 from demur._core.errors import listed
 from demur._core.interval import Interval
 from demur._core.printout import BLANK, Paragraph, Piece, TextTable
+from demur._core.summary import Summary
 from demur._core.text import percent
 from demur.noise.annotators import LEAST_CHECKED, as_text, most_harmful_first
 from demur.noise.estimate import NoiseEstimate
@@ -42,8 +43,7 @@ class Band(NamedTuple):
 
 class AnnotatorSection(NamedTuple):
     is_slices: bool
-    summary: str
-    footing: str
+    summary: Summary
     bands: list[Band]  # none if every annotator is in sight
     unfolded: list[AnnotatorLine]
     folded: list[AnnotatorLine]
@@ -69,8 +69,7 @@ def annotator_section(found: NoiseEstimate) -> AnnotatorSection | None:
     ]
     return AnnotatorSection(
         is_slices=panel.is_slices,
-        summary=_summary(annotators, panel),
-        footing=_footing(found, panel),
+        summary=_summary(found, annotators, panel),
         bands=_bands(annotators.dropna()) if len(annotators) > _UNFOLDED else [],
         unfolded=lines[:_UNFOLDED],
         folded=lines[_UNFOLDED:],
@@ -78,20 +77,30 @@ def annotator_section(found: NoiseEstimate) -> AnnotatorSection | None:
     )
 
 
+def annotator_summaries(found: NoiseEstimate) -> list[Summary]:
+    """For a terminal. There is none without annotators or slices."""
+    if found.annotators is None or found._panel is None:
+        return []
+    return [_summary(found, found.annotators, found._panel)]
+
+
 def annotator_printout(found: NoiseEstimate) -> Iterator[Piece]:
-    annotators = found.annotators
-    panel = found._panel
-    if annotators is None or panel is None:
-        return
+    for summary in annotator_summaries(found):
+        yield from (BLANK, Paragraph(summary.headline, bold=True), BLANK, TextTable.of(summary.tables[0]), BLANK)
+        yield from map(Paragraph, summary.notes)
+
+
+def _summary(found: NoiseEstimate, annotators: pd.DataFrame, panel: Panel) -> Summary:
     shown = as_text(most_harmful_first(annotators).head(_MOST_IN_A_TERMINAL))
     if panel.is_slices:
         shown = shown.rename(columns={"votes": "rows"}).rename_axis("slice")
-    yield from (BLANK, Paragraph(_summary(annotators, panel), bold=True), BLANK, TextTable.of(shown), BLANK)
-    which = f"These are the {len(shown)} most harmful, and {ANNOTATORS} has them all. "
-    yield Paragraph((which if len(shown) < len(annotators) else "") + _footing(found, panel))
+    notes = [_footing(found, panel)]
+    if len(shown) < len(annotators):
+        notes.append(f"The table has the {len(shown)} most harmful, and {ANNOTATORS} has them all.")
+    return Summary(headline=_headline(annotators, panel), tables=[shown], notes=notes)
 
 
-def _summary(annotators: pd.DataFrame, panel: Panel) -> str:
+def _headline(annotators: pd.DataFrame, panel: Panel) -> str:
     votes = annotators["votes"]
     if panel.is_slices:
         start = f"The {votes.sum():,} labels are in {len(annotators):,} slices."

@@ -11,11 +11,10 @@ import pandas as pd
 
 from demur._core.cells.spellings import unescape
 from demur._core.interval import Interval
-from demur._core.summary import Summary
 from demur._core.text import percent, span
 from demur.metrics.own_scores import own_score_curves
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.wording import BOTH_ASSUMPTIONS, footing, headline, review_advice, samples_headline
+from demur.noise.wording import BOTH_ASSUMPTIONS, review_advice, samples_headline
 from demur.report.pages.annotators import annotator_section
 from demur.report.pages.labels import Cells, RowNames, labels_section, suspects_section
 from demur.report.pages.measures import audit_curves
@@ -165,7 +164,7 @@ def _page(
 
 
 def _opening(found: NoiseEstimate, *, title: str, step: Step, samples: bool) -> Opening:
-    summary = Summary(headline=headline(found), notes=[footing(found)], warnings=found.warnings)
+    summary = found._summary()
     return Opening(
         kind="Label audit",
         title=title,

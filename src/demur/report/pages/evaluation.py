@@ -19,7 +19,7 @@ from demur.metrics.truth import check_noise
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import unwrapped
 from demur.noise.model import NoiseModel
-from demur.noise.wording import headline, samples_headline
+from demur.noise.wording import samples_headline
 from demur.report.pages.audit import row_names
 from demur.report.pages.labels import Cells, RowNames, labels_section, suspects_section
 from demur.report.pages.measures import (
@@ -253,7 +253,7 @@ def _about_labels(noise: Noise) -> str:
     if noise is None:
         return ""
     if isinstance(noise, NoiseEstimate):
-        return headline(noise)
+        return noise._summary().headline
     low = percent(noise.flip_rates.min())
     high = percent(noise.flip_rates.max())
     rates = low if low == high else f"{low} to {high}"
