@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from demur._core.errors import Notice, listed
+from demur._core.interval import Interval
 from demur._core.limits import MAX_FLIP_CELLS
 from demur._core.rows import Block
 from demur._core.votes import VoteTable
 from demur.noise.annotators import expected_counts, flip_matrices, mean_by_annotator
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.panel import Panel
-from demur.noise.rates import RateInterval, rate_of_one_class
+from demur.noise.rates.methods import rate_of_one_class
 
 MOST_SLICES = 50
 _LEAST_ROWS = 20  # with a class's label in a slice
@@ -67,7 +68,7 @@ def _counts(found: NoiseEstimate, slices: int) -> np.ndarray:
 def _differences(label: Any, tables: np.ndarray, names: np.ndarray, confidence: float) -> list[str]:
     """For one class, a phrase for each slice that is worse than the rest, worst first."""
 
-    def rates(stack: np.ndarray) -> list[RateInterval]:
+    def rates(stack: np.ndarray) -> list[Interval]:
         return [
             rate_of_one_class(agreeing=table[:, _AGREEING], disagreeing=table[:, _DISAGREEING], confidence=confidence)
             for table in stack
@@ -77,9 +78,9 @@ def _differences(label: Any, tables: np.ndarray, names: np.ndarray, confidence: 
     rest = rates(tables.sum(axis=0) - tables)
 
     def phrase(at: int) -> str:
-        return f"{listed([label])} has {own[at].rate:.0%} in {listed([names[at]])} and {rest[at].rate:.0%} elsewhere"
+        return f"{listed([label])} has {own[at].value:.0%} in {listed([names[at]])} and {rest[at].value:.0%} elsewhere"
 
-    worst_first = sorted(range(len(names)), key=lambda at: -own[at].rate)
+    worst_first = sorted(range(len(names)), key=lambda at: -own[at].value)
     worse = [at for at in worst_first if own[at].low > rest[at].high]
     if worse:
         return [phrase(at) for at in worse]
@@ -88,7 +89,7 @@ def _differences(label: Any, tables: np.ndarray, names: np.ndarray, confidence: 
     if not better:
         return []
     worst = worst_first[0]
-    return [f"{phrase(better[-1])}, with up to {own[worst].rate:.0%} in {listed([names[worst]])}"]
+    return [f"{phrase(better[-1])}, with up to {own[worst].value:.0%} in {listed([names[worst]])}"]
 
 
 def _rates_differ(differences: list[str]) -> Notice:

@@ -328,15 +328,13 @@ def _unseen_notices(unseen: Counter[str]) -> list[Notice]:
 
 def _show(done: _Done, out: Path | None, *, as_json: bool) -> None:
     from demur._core.summary import Summary
-    from demur.classifiers.shares.estimator import share_table
     from demur.cli.outputs import intervals_json
 
     rows, abstained, shares = done
     summaries = []
     content: dict[str, Any] = {"out": None if out is None else str(out), "rows": rows, "abstained": abstained}
     if shares is not None:
-        summary = Summary(headline="", tables=[share_table(shares)], notes=[shares.footing], warnings=shares.warnings)
-        summaries.append(replace(summary, headline=f"Each class's share of the {rows:,} rows."))
+        summaries.append(replace(shares._summary(), headline=f"Each class's share of the {rows:,} rows."))
         by_class = intervals_json(shares.classes.tolist(), shares.value, shares.interval)
         content |= {"shares": by_class, "confidence": shares.confidence, "rests_on": shares.footing}
     if out is not None:

@@ -30,8 +30,6 @@ def unmix(
     With three files or more, it also tests that two classes explain them all.
     """
     with progress():
-        from demur._core.summary import Summary
-        from demur.classifiers.shares.unmixing import footing_of, sample_table
         from demur.classifiers.table_model import TableModel
         from demur.cli.inputs.table import features_of, in_terms_of, no_features, read_files, tell_columns, uses_of
         from demur.cli.outputs import check_output, intervals_json, save_model, saved_note
@@ -62,12 +60,7 @@ def unmix(
             )
         if out is not None:
             save_model(TableModel.of(mixed.model), table, out)
-    summary = Summary(
-        headline="Each file's share of two classes.",
-        tables=[sample_table(mixed)],
-        notes=[footing_of(mixed)],
-        warnings=mixed.warnings,
-    )
+    summary = replace(mixed._summary(), headline="Each file's share of two classes.")
     advice = "Add --out MODEL to save a classifier of the two." if out is None else saved_note(out)
     content = {
         "confidence": mixed.confidence,

@@ -1,6 +1,5 @@
 """The combined votes that users hold."""
 
-import textwrap
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -9,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, Notice
-from demur._core.notebook import fragment
 from demur._core.rows import as_seed
+from demur._core.summary import Summarised, Summary
 from demur._core.votes import as_votes
 from demur.audit.estimate import announced
 from demur.noise.annotators import annotator_table, as_text, most_harmful_first, vote_values
@@ -22,8 +21,6 @@ from demur.scoring.table_reading import embedded
 from demur.votes.combining import combine
 
 _MOST_ANNOTATORS_SHOWN = 10
-_LINE_WIDTH = 100
-_LONGEST_CELL = 60
 
 
 def combine_votes(
@@ -99,7 +96,7 @@ def combine_votes(
     return CombinedVotes(found)
 
 
-class CombinedVotes:
+class CombinedVotes(Summarised):
     """One label for each item, and what the votes show of each annotator.
 
     `combine_votes` returns one; it is not built directly. Pass it as `noise=`, with the votes or its labels as `y`, to
@@ -186,14 +183,15 @@ class CombinedVotes:
             raise InputError(f"size must be a whole number of items, 1 or more, not {size!r}.")
         return np.argsort(-vote_values(self._panel, self.probabilities), kind="stable")[:size]
 
-    def __repr__(self) -> str:
-        table = self._shown.reset_index().to_string(index=False, max_colwidth=_LONGEST_CELL)
-        notes = [self._closing, *(f"Warning ({notice.code}): {notice.message}" for notice in self.warnings)]
-        paragraphs = [textwrap.fill(note, _LINE_WIDTH) for note in notes]
-        return "\n\n".join([textwrap.fill(headline(self._findings), _LINE_WIDTH), table, *paragraphs])
-
-    def _repr_html_(self) -> str:
-        return fragment(headline(self._findings), [self._shown], self._closing, self.warnings)
+    def _summary(self) -> Summary:
+        count = len(self.annotators)
+        shown = f"These are {_MOST_ANNOTATORS_SHOWN} of the {count:,} annotators, the most harmful first. "
+        return Summary(
+            headline=headline(self.estimate),
+            tables=[as_text(most_harmful_first(self.annotators).head(_MOST_ANNOTATORS_SHOWN))],
+            notes=[(shown if count > _MOST_ANNOTATORS_SHOWN else "") + footing(self.estimate)],
+            warnings=self.warnings,
+        )
 
     def _as_estimate(self) -> NoiseEstimate:
         return self.estimate
@@ -202,13 +200,3 @@ class CombinedVotes:
     def _panel(self) -> Panel:
         assert self._findings._panel is not None
         return self._findings._panel
-
-    @property
-    def _shown(self) -> pd.DataFrame:
-        return as_text(most_harmful_first(self.annotators).head(_MOST_ANNOTATORS_SHOWN))
-
-    @property
-    def _closing(self) -> str:
-        count = len(self.annotators)
-        shown = f"These are {_MOST_ANNOTATORS_SHOWN} of the {count:,} annotators, the most harmful first. "
-        return (shown if count > _MOST_ANNOTATORS_SHOWN else "") + footing(self._findings)

@@ -7,7 +7,6 @@ unbiased where the posterior is badly calibrated, so it gives the interval. EM v
 EM's, as far as that lies well inside the interval.
 """
 
-import textwrap
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,7 +15,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from demur._core.errors import Notice, listed
-from demur._core.notebook import fragment
+from demur._core.summary import Summarised, Summary
 from demur._core.text import percent, span
 from demur.classifiers.held_out import Footing, HeldOut
 from demur.classifiers.rules.decision import under_prior
@@ -24,12 +23,31 @@ from demur.classifiers.true_weights import Margins, TrueWeights
 from demur.metrics.truth import ByRates
 from demur.noise.rates.derived_figures import joint_shares
 
-_MOST_ROWS_SHOWN = 12
-_LINE_WIDTH = 100
+_EM_STEPS = 100
+_LEEWAY_OF_EM = 0.8  # standard errors by which the estimate may differ from the matched one
+_PULL_TO_TRAINING = 0.05  # of the statistic's prior toward the training shares, where the posterior is known best
+_LEAST_SINGULAR_VALUE = 1e-9
+_UNKNOWN_STANDARD_ERROR = 1 / 3  # a class is told from the others by fewer than three of these
+_MOST_CORRELATION = 0.8  # in size, since the anchor rows only approximate how a rate was read
+_LEAST_WITHIN = 0.1  # of the whole variance, since that within the classes is a difference of two estimates
+_HALF_A_ROW = 0.5
+_TINY = 1e-300
+
+# The test of the mixture counts rows in cells, by their likeliest class and by how sure the model is of it.
+_SURENESS_LEVELS = np.array([0.05, 0.15, 0.35, 0.7, 0.95])
+_MOST_CLASSES_IN_CELLS = 30
+_MISFIT_STANDARD_ERRORS = 4
+_LEAST_MISFIT = 0.005  # of the sample
+
+NOT_A_MIXTURE = "not_a_mixture"
+NOT_A_MIXTURE_ADVICE = (
+    "The sample is then not a mixture of the training classes, and the shares may be far off. It may hold another "
+    "class, or its classes may look different here."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ClassShares:
+class ClassShares(Summarised):
     """The share of each true class in an unlabelled sample. A model's `estimate_shares` returns it.
 
     Attributes
@@ -74,49 +92,17 @@ class ClassShares:
         columns = {"value": self.value, "low": self.interval[:, 0], "high": self.interval[:, 1]}
         return pd.DataFrame(columns, index=pd.Index(self.classes, name="class"))
 
-    def __repr__(self) -> str:
-        return in_words(share_table(self), self.footing, self.warnings)
-
-    def _repr_html_(self) -> str:
-        return fragment("The sample's share of each class", [share_table(self)], self.footing, self.warnings)
-
-
-def share_table(shares: ClassShares) -> pd.DataFrame:
-    """As text."""
-    columns = {
-        "share": list(map(percent, shares.value)),
-        f"{100 * shares.confidence:g}% interval": list(map(span, shares.interval)),
-    }
-    return pd.DataFrame(columns, index=pd.Index(shares.classes, name="class"))
-
-
-def in_words(table: pd.DataFrame, footing: str, warnings: list[Notice]) -> str:
-    notes = [footing, *(f"Warning ({notice.code}): {notice.message}" for notice in warnings)]
-    cells = table.reset_index().to_string(index=False, max_rows=_MOST_ROWS_SHOWN)
-    return "\n\n".join([cells, *(textwrap.fill(note, _LINE_WIDTH) for note in notes)])
-
-
-_EM_STEPS = 100
-_LEEWAY_OF_EM = 0.8  # standard errors by which the estimate may differ from the matched one
-_PULL_TO_TRAINING = 0.05  # of the statistic's prior toward the training shares, where the posterior is known best
-_LEAST_SINGULAR_VALUE = 1e-9
-_UNKNOWN_STANDARD_ERROR = 1 / 3  # a class is told from the others by fewer than three of these
-_MOST_CORRELATION = 0.8  # in size, since the anchor rows only approximate how a rate was read
-_LEAST_WITHIN = 0.1  # of the whole variance, since that within the classes is a difference of two estimates
-_HALF_A_ROW = 0.5
-_TINY = 1e-300
-
-# The test of the mixture counts rows in cells, by their likeliest class and by how sure the model is of it.
-_SURENESS_LEVELS = np.array([0.05, 0.15, 0.35, 0.7, 0.95])
-_MOST_CLASSES_IN_CELLS = 30
-_MISFIT_STANDARD_ERRORS = 4
-_LEAST_MISFIT = 0.005  # of the sample
-
-NOT_A_MIXTURE = "not_a_mixture"
-NOT_A_MIXTURE_ADVICE = (
-    "The sample is then not a mixture of the training classes, and the shares may be far off. It may hold another "
-    "class, or its classes may look different here."
-)
+    def _summary(self) -> Summary:
+        columns = {
+            "share": list(map(percent, self.value)),
+            f"{100 * self.confidence:g}% interval": list(map(span, self.interval)),
+        }
+        return Summary(
+            headline="The sample's share of each class.",
+            tables=[pd.DataFrame(columns, index=pd.Index(self.classes, name="class"))],
+            notes=[self.footing],
+            warnings=self.warnings,
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

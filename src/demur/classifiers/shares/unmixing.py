@@ -14,21 +14,40 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from demur._core.errors import DemurWarning, InputError, Notice, listed, quoted
-from demur._core.notebook import fragment
 from demur._core.rows import as_seed
+from demur._core.summary import Summarised, Summary
 from demur._core.text import percent, span
 from demur._core.validation import check_confidence
 from demur.audit.estimate import estimate_noise
 from demur.audit.labelled import LEAST_ROWS
 from demur.audit.samples import stacked, stacked_weights
 from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of, true_weights
-from demur.classifiers.shares.estimator import ClassShares, ShareEstimator, in_words
+from demur.classifiers.shares.estimator import ClassShares, ShareEstimator
 from demur.noise.rates.ranking_statistics import CROSS_FITTING_INFLATION
 from demur.scoring.features import take
 
 _FIRST_AXIS_LEVELS = np.array([0.02, 0.25, 0.5, 0.75, 0.98])
 _SECOND_AXIS_LEVELS = np.array([0.05, 0.5, 0.95])
 _LEAST_EXPECTED = 5  # rows of the smallest sample in a cell; smaller cells are pooled
+
+_MOST_SAMPLES = 100
+_MISFIT_LEVEL = 0.01
+# Two close mixtures are nearly independent of the class, and a lack of signal has a warning of its own here.
+_EXPECTED_OF_SAMPLES = ("nearly_independent", "noise_not_estimated")
+_ASSUMPTIONS = (
+    "This assumes that each class looks the same in every sample, and stands alone somewhere. Class 0 is the one that "
+    "the first sample has more of than the samples have together."
+)
+_NO_SIGNAL = Notice(
+    "no_signal",
+    "Nothing tells the samples apart, so their shares are unknown, and the values mean nothing. Add a sample with "
+    "another mix, or features that tell the classes apart.",
+)
+_MORE_SHAPES = Notice(
+    "more_than_two_classes",
+    "Two shapes do not explain all the samples, so the shares may be far off. A sample may hold a third class, or a "
+    "feature may differ between runs. Leave out such a feature, or audit the samples as classes of their own.",
+)
 
 
 class Shapes(NamedTuple):
@@ -93,28 +112,8 @@ def _without_small_cells(counts: np.ndarray) -> np.ndarray:
     return pooled[:, pooled.any(axis=0)]
 
 
-_MOST_SAMPLES = 100
-_MISFIT_LEVEL = 0.01
-# Two close mixtures are nearly independent of the class, and a lack of signal has a warning of its own here.
-_EXPECTED_OF_SAMPLES = ("nearly_independent", "noise_not_estimated")
-_ASSUMPTIONS = (
-    "This assumes that each class looks the same in every sample, and stands alone somewhere. Class 0 is the one that "
-    "the first sample has more of than the samples have together."
-)
-_NO_SIGNAL = Notice(
-    "no_signal",
-    "Nothing tells the samples apart, so their shares are unknown, and the values mean nothing. Add a sample with "
-    "another mix, or features that tell the classes apart.",
-)
-_MORE_SHAPES = Notice(
-    "more_than_two_classes",
-    "Two shapes do not explain all the samples, so the shares may be far off. A sample may hold a third class, or a "
-    "feature may differ between runs. Leave out such a feature, or audit the samples as classes of their own.",
-)
-
-
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class UnmixedSamples:
+class UnmixedSamples(Summarised):
     """Each sample's share of two classes, as `unmix_samples` gives it.
 
     The classes have no names. Class 0 is the one that the first sample has more of than the samples have together.
@@ -167,31 +166,25 @@ class UnmixedSamples:
             {"value": self.shares.ravel(), "low": low, "high": high}, index.set_names(["sample", "class"])
         )
 
-    def __repr__(self) -> str:
-        return in_words(sample_table(self), footing_of(self), self.warnings)
-
-    def _repr_html_(self) -> str:
-        return fragment("Each sample's share of two classes", [sample_table(self)], footing_of(self), self.warnings)
-
-
-def sample_table(mixed: UnmixedSamples) -> pd.DataFrame:
-    """As text."""
-    columns = {
-        f"class {k}": [
-            f"{percent(share)} ({span(interval)})"
-            for share, interval in zip(mixed.shares[:, k], mixed.shares_interval[:, k], strict=True)
-        ]
-        for k in (0, 1)
-    }
-    return pd.DataFrame(columns, index=pd.Index(list(map(str, mixed.samples)), name="sample"))
-
-
-def footing_of(mixed: UnmixedSamples) -> str:
-    level = f"The intervals are at {100 * mixed.confidence:g}%."
-    if np.isnan(mixed.p_value):
-        return f"{level} {_ASSUMPTIONS} Whether two shapes suffice was not tested, which takes three samples or more."
-    verdict = "explain" if mixed.p_value >= _MISFIT_LEVEL else "do not explain"
-    return f"{level} Two shapes {verdict} the samples (p = {mixed.p_value:.2g}). {_ASSUMPTIONS}"
+    def _summary(self) -> Summary:
+        columns = {
+            f"class {k}": [
+                f"{percent(share)} ({span(interval)})"
+                for share, interval in zip(self.shares[:, k], self.shares_interval[:, k], strict=True)
+            ]
+            for k in (0, 1)
+        }
+        if np.isnan(self.p_value):
+            footing = f"{_ASSUMPTIONS} Whether two shapes suffice was not tested, which takes three samples or more."
+        else:
+            verdict = "explain" if self.p_value >= _MISFIT_LEVEL else "do not explain"
+            footing = f"Two shapes {verdict} the samples (p = {self.p_value:.2g}). {_ASSUMPTIONS}"
+        return Summary(
+            headline="Each sample's share of two classes.",
+            tables=[pd.DataFrame(columns, index=pd.Index(list(map(str, self.samples)), name="sample"))],
+            notes=[f"The intervals are at {100 * self.confidence:g}%. {footing}"],
+            warnings=self.warnings,
+        )
 
 
 def unmix_samples(

@@ -1,10 +1,9 @@
 """The rate estimators, by the names that `method=` takes, and the default one's rates without an estimate."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from demur._core.errors import InputError, listed
+from demur._core.interval import Interval
 from demur._core.rows import Block
 from demur.noise.rates.counts import ScoreBins, ScoreCounts
 from demur.noise.rates.evidence import RateEstimator
@@ -19,6 +18,13 @@ ESTIMATORS: dict[str, RateEstimator] = {
 }
 
 
+_CONFIDENCE = 0.95  # the default method needs one, though a matrix has no interval
+
+
+_TOP_OF_RANGE = 0.35  # of the way from a class's highest score to its lowest; the line is fitted to the rows above
+_LEAST_VARIANCE = 1e-3  # of one label, which bounds a row's weight
+
+
 def estimator_for(method: str, classes: int) -> RateEstimator:
     """The estimator of this name, if it takes so many classes."""
     if not isinstance(method, str) or method not in ESTIMATORS:
@@ -27,15 +33,6 @@ def estimator_for(method: str, classes: int) -> RateEstimator:
     if estimator.two_classes_only and classes > 2:
         raise InputError(f"The {method} method takes two classes, not {classes}. Use method='auto'.")
     return estimator
-
-
-_CONFIDENCE = 0.95  # the default method needs one, though a matrix has no interval
-
-
-class RateInterval(NamedTuple):
-    rate: float
-    low: float
-    high: float
 
 
 def rough_flip_matrix(block: Block, allowed: np.ndarray) -> np.ndarray:
@@ -48,16 +45,11 @@ def rough_flip_matrix(block: Block, allowed: np.ndarray) -> np.ndarray:
     return PlateauEstimator().estimate(counts).matrix()
 
 
-def rate_of_one_class(*, agreeing: np.ndarray, disagreeing: np.ndarray, confidence: float) -> RateInterval:
+def rate_of_one_class(*, agreeing: np.ndarray, disagreeing: np.ndarray, confidence: float) -> Interval:
     """From the independent rows with the class's label and with another, in bins from its highest score down."""
     rows = agreeing + disagreeing
     found = read_plateau(rows[rows > 0], disagreeing[rows > 0], confidence)
-    low, high = found.interval(confidence)
-    return RateInterval(rate=found.rate, low=low, high=high)
-
-
-_TOP_OF_RANGE = 0.35  # of the way from a class's highest score to its lowest; the line is fitted to the rows above
-_LEAST_VARIANCE = 1e-3  # of one label, which bounds a row's weight
+    return Interval(found.rate, *found.interval(confidence))
 
 
 def scorer_rates(sample: Block) -> np.ndarray:
