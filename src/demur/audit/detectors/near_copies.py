@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import gammaincc
+from sklearn import config_context
 from sklearn.neighbors import KDTree, NearestNeighbors
 from sklearn.preprocessing import StandardScaler, normalize
 
@@ -68,11 +69,10 @@ _MOST_PROBES = 1_000
 _MOST_COMPARISONS = 8e6  # in the sample
 _MOST_DISTANCES = 2e8  # in a search of all rows, unless its leaves are at their least
 _LEAST_LEAF = 512
-
-# A pair that one tree parts is likely to share a leaf in another. Points that must be projected are parted more often.
+_TREES = 4  # a pair that one tree parts is likely to share a leaf in another
 _TREE_DIMENSIONS = 12
-_TREES = 4
-_TREES_FOR_FEW_DIMENSIONS = 2
+# A search is many small ones. For those, partitioning 4 MiB of distances at a time is quicker than keeping heaps.
+_SEARCH_CONFIG = {"enable_cython_pairwise_dist": False, "working_memory": 4, "skip_parameter_validation": True}
 
 _ADVICE = "If a column says which rows are one item, pass it as the group (--group, or groups=)."
 
@@ -175,8 +175,9 @@ class _Neighbours:
     @classmethod
     def find(cls, points: np.ndarray, probes: int) -> Self:
         points = points.astype(float)
-        search = NearestNeighbors(n_neighbors=_NEIGHBOURS + 1, algorithm="brute").fit(points)
-        distances, index = search.kneighbors(points[:probes])
+        with config_context(**_SEARCH_CONFIG):
+            search = NearestNeighbors(n_neighbors=_NEIGHBOURS + 1, algorithm="brute").fit(points)
+            distances, index = search.kneighbors(points[:probes])
         return cls.of(distances, index, length=np.linalg.norm(points) / np.sqrt(len(points)) or 1)
 
     @classmethod
@@ -261,9 +262,8 @@ def _leaves(points: np.ndarray) -> list[np.ndarray]:
         return [np.arange(len(points))]
     size = max(int(_MOST_DISTANCES / _TREES / len(points)), _LEAST_LEAF)
     halvings = max(int(np.ceil(np.log2(len(points) / size))), 0)
-    trees = _TREES if points.shape[1] > _TREE_DIMENSIONS else _TREES_FOR_FEW_DIMENSIONS
     leaves = []
-    for directions in np.random.default_rng(0).standard_normal((trees, points.shape[1], _TREE_DIMENSIONS), np.float32):
+    for directions in np.random.default_rng(0).standard_normal((_TREES, points.shape[1], _TREE_DIMENSIONS), np.float32):
         _, in_tree_order, _, _ = KDTree(points @ directions, leaf_size=size // 2).get_arrays()
         leaves += np.array_split(in_tree_order, 2**halvings)
     return leaves
