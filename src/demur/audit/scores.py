@@ -70,11 +70,6 @@ def screen_table(X: Any, given: np.ndarray, classes: np.ndarray, *, raw: bool, *
     return screen(screening.noting(*notices), "table")
 
 
-def screened_table(X: Any, given: np.ndarray, classes: np.ndarray, *, raw: bool) -> Screening:
-    found = screen_table(X, given, classes, raw=raw, is_sample=True)
-    return replace(found, notices=tuple(notice for notice in found.notices if notice.code != "near_copies"))
-
-
 def screen(screening: Screening, stage: Stage) -> Screening:
     for detector, its_stage in DETECTORS:
         if its_stage == stage:

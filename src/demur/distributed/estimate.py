@@ -22,10 +22,9 @@ from demur._core.errors import InputError, Notice
 from demur._core.labels import MISSING, answer_codes, codes_of, per_row, sorted_classes, trusted_mask
 from demur._core.rows import Block, as_seed, hashed_uniform
 from demur._core.threads import Map, thread_map
-from demur.audit.detectors.near_copies import near_copies_left_apart
 from demur.audit.from_rows import Settings, estimate_from_rows
 from demur.audit.labelled import check_class_weights, check_enough_rows, class_notices, split_off
-from demur.audit.scores import screened_table
+from demur.audit.scores import screen_table
 from demur.distributed.parquet_folder import Dataset, cells_of
 from demur.distributed.partitions import (
     Census,
@@ -297,7 +296,8 @@ class Scoring:
         X = sample.X
         rows = sample.rows
         raw = learner.estimator is not None
-        screened = screened_table(X, rows.given, learner.classes, raw=raw)
+        groups = np.where(rows.extra["group"] >= 0, rows.extra["group"], np.nan) if "group" in rows.extra else None
+        screened = screen_table(X, rows.given, learner.classes, raw=raw, groups=groups, is_sample=True, run=run)
         table = screened.table
         columns = list(table.columns)
         features = X if raw else table
@@ -307,7 +307,6 @@ class Scoring:
         halves = Halves.most_even(hashes, rows, learner.seed)
         clusters = halves.clusters(hashes, rows)
         links = Links.find(hashes, clusters if "group" in rows.extra else None)
-        about_copies = near_copies_left_apart(table, rows.given, links, ignored=screened.suspects)
         halved = splits_of(halves.folds(clusters), 2)
         splits, fold_notices = make_splits(halved, features, rows.given, links, learner.seed)
 
@@ -329,7 +328,7 @@ class Scoring:
             classes=len(learner.classes),
             raw=raw,
         )
-        return scoring, [*screened.notices, *about_copies, *fold_notices]
+        return scoring, [*screened.notices, *fold_notices]
 
     def scores(self, X: Any, rows: Block) -> tuple[np.ndarray, np.ndarray]:
         """Out-of-sample scores for one partition, and its clusters."""

@@ -99,11 +99,6 @@ def find_copies(screening: Screening) -> Screening:
     return replace(screening, per_row={**screening.per_row, "cluster": clusters}) if some_are_linked else screening
 
 
-def near_copies_left_apart(table: Any, given: np.ndarray, links: Links, *, ignored: tuple[str, ...]) -> list[Notice]:
-    sample = Screening(table=table, given=given, classes=given, groups=links.groups, suspects=ignored, is_sample=True)
-    return list(find_copies(sample).notices)
-
-
 def _joined(screening: Screening, pairs: np.ndarray) -> Screening:
     links = screening.links.joined(pairs)
     before = screening.links.clusters
