@@ -17,6 +17,7 @@ from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.embedded_table import EmbeddedTable, comparable
 from demur.scoring.encoder import Encoder
 from demur.scoring.features import as_frame, as_table, is_bag, row_hashes, spelled, take
+from demur.scoring.kernel_machine import kernel_times, whitening
 from demur.scoring.protocols import Matrix
 from demur.scoring.smooth import Landmarks
 from demur.scoring.table_reading import training_table
@@ -35,7 +36,6 @@ _LEAST_WORDS = 3  # in a text or a bag of counts; "ok" or "thank you" can be sai
 _LEAST_MEASUREMENTS = 2  # numbers with a fraction that no different row has; one alone may be a price or a rating
 
 
-_ROWS_PER_CHUNK = 4_000  # bounds the similarities that are held at once
 _LEAST_EIGENVALUE = 1e-5  # as a share of their sum; smaller ones are lost in single precision
 _LEAST_SPREAD = 1e-6  # of the kernel among its centres; below it they are all one point
 
@@ -73,15 +73,12 @@ class CentredKernel:
 
     def times(self, design: Matrix, coefficients: np.ndarray) -> np.ndarray:
         """`to_centres(design) @ coefficients`, for any number of rows."""
-        single = coefficients.astype(np.float32)
-        starts = range(0, design.shape[0], _ROWS_PER_CHUNK)
-        return np.vstack([self.to_centres(design[start : start + _ROWS_PER_CHUNK]) @ single for start in starts])
+        return kernel_times(self.to_centres, design, coefficients.astype(np.float32))
 
     def whitening(self) -> np.ndarray:
         """The map from `to_centres` to features whose dot product is the kernel (Williams and Seeger, 2001)."""
-        values, vectors = np.linalg.eigh(self.to_centres(self.landmarks.points).astype(float))
-        kept = values > _LEAST_EIGENVALUE * len(values)
-        return vectors[:, kept] / np.sqrt(values[kept])
+        among_centres = self.to_centres(self.landmarks.points).astype(float)
+        return whitening(among_centres, least_share=_LEAST_EIGENVALUE, scale=len(among_centres))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

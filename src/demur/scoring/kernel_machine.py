@@ -50,13 +50,13 @@ def choose_landmarks(X: Matrix, count: int, rng: np.random.Generator) -> Matrix:
     return X[np.sort(rng.permutation(X.shape[0])[:count])]
 
 
-def whitening(among_landmarks: np.ndarray, *, least_share: float) -> np.ndarray:
+def whitening(among_landmarks: np.ndarray, *, least_share: float, scale: float | None = None) -> np.ndarray:
     """The map from a kernel at some landmarks to features whose dot product approximates it.
 
-    Eigenvalues below `least_share` of the largest are dropped, since whitening by them would magnify rounding.
+    Eigenvalues below `least_share` of the largest, or else of `scale`, are dropped: they would magnify rounding.
     """
     values, vectors = np.linalg.eigh(among_landmarks)
-    kept = values > least_share * values[-1]
+    kept = values > least_share * (scale or values[-1])
     return vectors[:, kept] / np.sqrt(values[kept])
 
 
