@@ -5,7 +5,6 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import pytest
 from scipy.special import softmax
 from scipy.stats import binom
 
@@ -52,11 +51,6 @@ def realised_rates(data):
 
 def codes(result):
     return {notice.code for notice in result.warnings}
-
-
-def further(*values):
-    """A case of a simulation that CI leaves to `make test-further`."""
-    return pytest.param(*values, marks=[pytest.mark.slow, pytest.mark.further])
 
 
 def assert_mean(values, *, above=-np.inf, below=np.inf):

@@ -29,7 +29,7 @@ def test_the_scorers_flips_are_undone_exactly(found):
     unmixing = unmixing_by_anchors(np.vstack([block.scores, flips]))
     doubt_alone = replace(found, _suspicion_weight=0.0, _score_unmixing=unmixing)
     assert_allclose(doubt_alone._suspicion_of(block), [1, 0.25, 0.8])
-    assert_allclose(replace(doubt_alone, _score_unmixing=None).suspicion_of(block), [0.6, 0.15, 0.84])
+    assert_allclose(replace(doubt_alone, _score_unmixing=None)._suspicion_of(block), [0.6, 0.15, 0.84])
 
 
 def test_scores_that_never_favour_a_class_are_taken_as_they_are():

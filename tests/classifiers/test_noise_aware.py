@@ -155,7 +155,7 @@ def test_pipelines_and_searches(routing):
         pipeline = make_pipeline(StandardScaler(), linear(noise=NOISE, reject_cost=0.2))
         labels, abstained = pipeline.fit(TRAIN.X, TRAIN.given).predict(TEST.X, return_abstained=True)
         assert (labels != TEST.true)[~abstained].mean() < 0.04
-        scoring = demur.metrics.scorers(reject_cost=0.2, noise=NOISE)
+        scoring = demur.metrics.cost_scorer(reject_cost=0.2, noise=NOISE)
         grid = {"noiseawareclassifier__noise": [None, NOISE]}
         search = GridSearchCV(pipeline, grid, scoring=scoring, cv=3).fit(TRAIN.X, TRAIN.given)
         assert search.best_index_ == 1

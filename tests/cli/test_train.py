@@ -168,7 +168,6 @@ def test_a_model_is_the_same_for_the_command_and_the_library():
 
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 @pytest.mark.slow
-@pytest.mark.further  # the tutorial shows the same
 def test_a_plain_spot_check_teaches_the_model_a_rules_mistakes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, given, true = demur.datasets.make_tickets(600, random_state=0)

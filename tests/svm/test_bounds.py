@@ -1,3 +1,5 @@
+from itertools import count, tee
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest, norm
@@ -24,7 +26,7 @@ def held_out(signs, scores, flip_rates, confidence=0.9):
 
 def test_on_true_labels_the_bounds_are_clopper_pearson():
     found = held_out(np.ones(50), np.repeat([-1, 0, 1], [3, 10, 37]), CLEAN)
-    exact = [binomtest(count, 50, alternative="less").proportion_ci(0.9).high for count in (3, 10)]
+    exact = [binomtest(seen, 50, alternative="less").proportion_ci(0.9).high for seen in (3, 10)]
     assert (found.error_rate, found.abstention_rate) == (0.06, 0.2)
     assert [found.error_upper, found.abstention_upper] == pytest.approx(exact)
 
@@ -46,9 +48,9 @@ def test_under_noise_the_bound_is_just_above_the_corrected_error():
 )
 def test_the_held_out_bounds_cover(rows, rates, allowed):
     rng = np.random.default_rng(4)
-    found = [held_out(*draw(rng, rows, rates), allowed, confidence=0.95) for _ in range(400)]
-    assert_coverage([one.error_upper >= ERROR for one in found])
-    assert_coverage([one.abstention_upper >= ABSTENTION for one in found])
+    first, again = tee(held_out(*draw(rng, rows, rates), allowed, confidence=0.95) for _ in count())
+    assert_coverage(one.error_upper >= ERROR for one in first)
+    assert_coverage(one.abstention_upper >= ABSTENTION for one in again)
 
 
 @pytest.mark.slow
