@@ -1,7 +1,11 @@
 """What a rule buys, strict cuts, caps under a class prior, and figures by bin."""
 
+import itertools
+from functools import cache
+
 import numpy as np
 import pytest
+from simulated import assert_coverage
 from sklearn.linear_model import LogisticRegression
 
 import demur
@@ -122,6 +126,71 @@ def test_rates_that_differ_by_bin_are_found_and_a_thin_bin_has_none():
     found = demur.estimate_noise_from_scores(rng.normal(6 * true), given, random_state=0)
     table = demur.by_bin(found, energy, bins=[0, 0.5, 1, 2]).xs(True, level="class")
     assert table["flip_rate"].to_numpy() == pytest.approx([0.3, 0.1, np.nan], abs=0.03, nan_ok=True)
+
+
+def with_a_pattern(rows, seed):
+    """Above an energy of 0.5, the positives that look least like it are labelled negative."""
+    rng = np.random.default_rng(seed)
+    true = rng.random(rows) < 0.4
+    energy = rng.random(rows)
+    X = rng.normal(2.5 * true)[:, None]
+    given = (true & ~((energy > 0.5) & (X[:, 0] < 2.3))) ^ (rng.random(rows) < 0.03)
+    return X, given, true, energy
+
+
+@cache
+def checked_with_a_pattern(seed):
+    X, given, true, _ = with_a_pattern(2000, seed)
+    plan = demur.estimate_noise_from_scores(X[:, 0], given, random_state=0).plan_check(200, random_state=seed)
+    return plan.resolve(true[plan.rows])
+
+
+@cache
+def checked_bins_hold(seed):
+    _, given, true, energy = with_a_pattern(2000, seed)
+    row = demur.by_bin(checked_with_a_pattern(seed), energy, bins=[0, 0.5, 1]).xs(True, level="class").iloc[1]
+    upper = energy > 0.5
+    figures = {"flip_rate": ~given[upper & true], "contamination": ~true[upper & given], "true_prior": true[upper]}
+    assert row["true_prior_high"] - row["true_prior_low"] < 0.25
+    return {name: row[f"{name}_low"] <= rows.mean() <= row[f"{name}_high"] for name, rows in figures.items()}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("figure", ["flip_rate", "contamination", "true_prior"])
+def test_the_bins_of_a_checked_estimate_cover_whatever_the_mistakes(figure):
+    assert_coverage(checked_bins_hold(seed)[figure] for seed in itertools.count())
+
+
+@cache
+def checked_efficiencies_hold(seed):
+    X, given, _, energy = with_a_pattern(2000, seed)
+    model = fit(X, given, noise=checked_with_a_pattern(seed), reject_cost=0.3)
+    row = demur.by_bin(model, energy, bins=[0, 0.5, 1]).xs(True, level="class").iloc[1]
+    labels, abstained = model.predict(np.random.default_rng(seed).normal(2.5, size=(20_000, 1)), return_abstained=True)
+    efficiency = np.mean(labels & ~abstained)
+    low, high = model.decision_.efficiency_interval[1]
+    assert high - low < 0.35
+    return {"whole": low <= efficiency <= high, "bin": row["efficiency_low"] <= efficiency <= row["efficiency_high"]}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("part", ["whole", "bin"])
+def test_the_efficiency_after_a_check_covers_whatever_the_mistakes(part):
+    assert_coverage(checked_efficiencies_hold(seed)[part] for seed in itertools.count())
+
+
+def test_a_bin_without_a_checked_row_could_hold_anything():
+    X, given, true, _ = with_a_pattern(2000, 0)
+    plan = demur.estimate_noise_from_scores(X[:, 0], given, random_state=0).plan_check(200, random_state=0)
+    found = plan.resolve(true[plan.rows])
+    is_drawn = np.isin(np.arange(2000), plan.rows)
+    bins = {"values": is_drawn | (np.arange(2000) < 1000), "bins": [-1, 0, 1]}
+    unchecked = demur.by_bin(found, **bins).iloc[:2]
+    of_model = demur.by_bin(fit(X, given, noise=found, rule=ErrorCap(0.2)), **bins).iloc[:2]
+    for table, name in [(unchecked, "flip_rate"), (unchecked, "true_prior"), (of_model, "efficiency")]:
+        assert table[[f"{name}_low", f"{name}_high"]].to_numpy() == pytest.approx(np.tile([0, 1], (2, 1)), abs=1e-6)
+    assert unchecked[["flip_rate", "contamination", "true_prior"]].isna().all(axis=None)
+    assert not of_model["met"].any()
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,23 @@ def test_checked_labels_undo_mistakes_that_the_labels_alone_hide():
     assert passed < 0.075
 
 
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+def test_true_labels_teach_as_the_estimate_that_was_made_with_them():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1_500, 2))
+    true = (X[:, 0] > 0).astype(int)
+    given = np.where(X[:, 1] > 0.5, 0, true)  # one region always gets the same label
+    answers = np.where(rng.random(1_500) < 0.15, true, np.nan)
+    options = {"cv": 2, "random_state": 0, "n_jobs": 1}
+    found = demur.estimate_noise(X, given, true_labels=answers, **options)
+    direct = NoiseAwareClassifier(**options).fit(X, given, true_labels=answers)
+    passed = NoiseAwareClassifier(noise=found, **options).fit(X, given)
+    new = rng.normal(size=(2_000, 2))
+    assert np.array_equal(direct.predict_proba(new), passed.predict_proba(new))
+    assert direct.decision_.statement == passed.decision_.statement
+    assert direct.score(new, new[:, 0] > 0) > 0.95
+
+
 def test_class_prior_states_the_mix_in_use(fitted):
     model = pickle.loads(pickle.dumps(fitted)).set_params(class_prior={0: 0.2, 1: 0.8})
     shifted = POSTERIOR * [0.2 / 0.7, 0.8 / 0.3]

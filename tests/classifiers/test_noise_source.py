@@ -8,7 +8,7 @@ from sklearn.model_selection import ShuffleSplit
 
 import demur
 from demur import DemurWarning, InputError, NoiseAwareClassifier, NoiseAwareSVC, NoiseModel, RejectSVC
-from demur.classifiers.noise_source import resolve_noise, usable_noise
+from demur.classifiers.noise_source import noise_for_svm
 
 DATA = gaussians(300, 0)
 NO_SIGNAL = np.random.default_rng(5).normal(size=(300, 2))
@@ -48,7 +48,7 @@ def test_a_column_of_the_wrong_length_is_refused(name, rows, columns, message):
 @few_or_many_rows
 def test_weights_that_leave_out_a_class_are_refused(rows):
     with pytest.raises(InputError, match="zero for every row of the class 0"):
-        resolve_noise("estimate", DATA.X[:rows], DATA.given[:rows], sample_weight=DATA.given[:rows])
+        noise_for_svm("estimate", DATA.X[:rows], DATA.given[:rows], sample_weight=DATA.given[:rows])
 
 
 @each_estimator
@@ -65,7 +65,10 @@ def test_the_labels_are_trusted_with_a_warning(name, X, reason):
 def test_only_an_estimate_that_measured_nothing_is_unusable():
     measured = demur.estimate_noise_from_scores(DATA.scores, DATA.given, random_state=0)
     for noise in (measured, NoiseModel.from_flip_rates([0.1, 0.3]), None):
-        assert usable_noise(noise) == (noise, [])
-    usable, notices = usable_noise(demur.estimate_noise_from_scores(NO_SIGNAL[:, 0], DATA.given, random_state=0))
-    assert usable is None
-    assert [notice.code for notice in notices] == ["noise_not_estimated"]
+        truth = noise_for_svm(noise, DATA.X, DATA.given)
+        assert type(truth.noise) is type(noise)
+        assert truth.doubts == ()
+    no_signal = demur.estimate_noise_from_scores(NO_SIGNAL[:, 0], DATA.given, random_state=0)
+    truth = noise_for_svm(no_signal, NO_SIGNAL, DATA.given)
+    assert truth.noise is None
+    assert [notice.code for notice in truth.doubts] == ["noise_not_estimated"]

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 import demur
 from demur._core.text import percent
 from demur.audit.from_rows import METHODS
-from demur.classifiers.noise_source import model_to_train_under
+from demur.metrics.truth import truth_of
 from demur.noise.rates.evidence import ClassRate, RateEstimator, RateEvidence
 from demur.noise.rates.methods import ESTIMATORS
 from demur.report import EvidenceDisplay, audit_page
@@ -67,7 +67,7 @@ def test_its_rates_and_warnings_are_reported(found):
 
 def test_rows_and_classifiers_follow_its_rates(found):
     assert found.wrong_probability.mean() < 0.8 * audit().wrong_probability.mean()
-    assert_allclose(model_to_train_under(found, found.classes).flip_rates, TOY_RATES)
+    assert_allclose(truth_of(found, 2, same_rows=True).to_train_under(found.classes).flip_rates, TOY_RATES)
 
 
 @pytest.mark.usefixtures("found")

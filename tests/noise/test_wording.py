@@ -11,7 +11,8 @@ from simulated import codes, flip_matrix, gaussians
 import demur
 from demur._core.text import percent
 from demur.audit.suspect_rows import most_suspect_rows
-from demur.classifiers.noise_source import usable_noise
+from demur.classifiers.noise_source import usable
+from demur.metrics.truth import truth_of
 from demur.noise.model import independence_notices
 from demur.noise.wording import BOTH_ASSUMPTIONS, class_table, flags_note, footing, headline, samples_headline
 
@@ -161,7 +162,7 @@ def test_a_check_that_measures_no_class_still_gives_the_wrong_share():
     found = checked(plain(), DATA.given, 4)
     assert not found.measured.any()
     assert "of the 3,000 labels are wrong (95% interval" in said(found)
-    assert usable_noise(found) == (found, [])
+    assert usable(truth_of(found, 2, same_rows=True)).noise is found
     assert "Spot-checked" in demur.report.audit_page(found)
 
 

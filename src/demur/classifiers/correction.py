@@ -5,25 +5,18 @@ from typing import ClassVar, Self, cast
 
 import numpy as np
 
-from demur._core.errors import InputError, Notice
 from demur._core.rows import Block
-from demur.audit.estimate import audit_rows
-from demur.audit.from_rows import Settings
-from demur.audit.labelled import Labelled
-from demur.classifiers.held_out import LABELS_ARE_RIGHT, RATES_ARE_RIGHT, HeldOut, RateRange, kept_rows
-from demur.classifiers.noise_source import (
-    Noise,
-    NoiseArgument,
-    estimate_or_trust,
-    model_to_train_under,
-    supplied_noise_notices,
-    to_keep,
-)
+from demur.classifiers.held_out import HeldOut, RateRange, kept_rows
+from demur.metrics.truth import ByCheck, ByRates, Truth
 from demur.noise.calibration import Calibration
-from demur.noise.estimate import NoiseEstimate, survey_of
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.rates.counts import inverse_design_effect
 from demur.survey.logit import ConditionalLogit
 from demur.survey.totals import Survey
+
+# These bound the size of a model and the time to set a rule.
+_KEPT_CELLS = 400_000  # rows x classes of out-of-fold scores that a model keeps
+_LEAST_KEPT_ROWS = 20_000  # however many classes there are
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,57 +72,21 @@ class CheckedPosterior:
         return self.logit.probabilities(covariates.alternative_specific(scores), covariates.case_specific(scores))
 
 
-# These bound the size of a model and the time to set a rule.
-_KEPT_CELLS = 400_000  # rows x classes of out-of-fold scores that a model keeps
-_LEAST_KEPT_ROWS = 20_000  # however many classes there are
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Correction:
-    """All that a classifier learns besides its scorer."""
-
-    noise: Noise
-    calibration: Calibration | CheckedPosterior
-    held_out: HeldOut
-    notices: list[Notice]
-
-
 def correct(
-    noise: NoiseArgument, *, rows: Block, sample: Block, labels: Labelled, settings: Settings, notices: list[Notice]
-) -> Correction:
-    """`rows` are all the rows, `sample` those that the models were trained on, and `notices` those of the scoring."""
-    is_estimated_here = isinstance(noise, str)
-    if labels.answers is not None and not is_estimated_here:
-        raise InputError("true_labels are used to estimate the noise, so they need noise='estimate'.")
-    settled = estimate_or_trust(
-        noise, labelled_rows=labels.counts.sum(), estimate=lambda: audit_rows(rows, labels, settings, notices)
-    )
-    found = settled.found
-    if is_estimated_here and isinstance(found, NoiseEstimate):
-        # These include the labels' and the scoring's. That there is no signal is said by the settled notices.
-        inherited = [notice for notice in found.warnings if notice.code != "no_signal"]
-    else:
-        inherited = [*labels.notices, *notices, *supplied_noise_notices(noise)]
-
-    size = max(_LEAST_KEPT_ROWS, _KEPT_CELLS // len(labels.classes))
-    survey = survey_of(found, labels.classes, labels.given)
-    calibration: Calibration | CheckedPosterior
-    if isinstance(found, NoiseEstimate) and survey is not None:
-        calibration, held_out = _by_check(found, survey, rows=rows, size=size)
-        in_use: Noise = found  # the answers are used, whatever the rates came to
-    else:
-        calibration, held_out = _by_rates(found, labels.classes, rows=rows, sample=sample, size=size)
-        in_use = settled.usable
-    return Correction(
-        noise=to_keep(in_use), calibration=calibration, held_out=held_out, notices=[*inherited, *settled.notices]
-    )
+    truth: Truth, classes: np.ndarray, *, rows: Block, sample: Block
+) -> tuple[Calibration | CheckedPosterior, HeldOut]:
+    """`rows` are all the rows, and `sample` those that the models were trained on."""
+    size = max(_LEAST_KEPT_ROWS, _KEPT_CELLS // len(classes))
+    if isinstance(truth, ByCheck):
+        return _by_check(cast(NoiseEstimate, truth.estimate), truth.survey, rows=rows, size=size)
+    return _by_rates(truth, classes, rows=rows, sample=sample, size=size)
 
 
 def _by_rates(
-    noise: Noise, classes: np.ndarray, *, rows: Block, sample: Block, size: int
+    truth: ByRates, classes: np.ndarray, *, rows: Block, sample: Block, size: int
 ) -> tuple[Calibration, HeldOut]:
     """Correct by a flip matrix, which assumes that mistakes strike at constant rates within each class."""
-    model = model_to_train_under(noise, classes)
+    model = truth.to_train_under(classes)
     flip_matrix = np.eye(len(classes)) if model is None else model.flip_matrix
     step = 1 + len(sample) // size
     calibration = Calibration.fit(sample[::step], flip_matrix)
@@ -140,18 +97,8 @@ def _by_rates(
         posterior=calibration.posterior(kept.scores),
         posterior_given_label=calibration.posterior_given_label(kept),
         inverse_design_effect=inverse_design_effect(kept),
-        label_evidence=_rate_range(noise, flip_matrix),
+        label_evidence=RateRange.of(truth),
     )
-
-
-def _rate_range(noise: Noise, flip_matrix: np.ndarray) -> RateRange:
-    if noise is None:
-        return RateRange.known(flip_matrix, LABELS_ARE_RIGHT)
-    if not isinstance(noise, NoiseEstimate):
-        return RateRange.known(flip_matrix, RATES_ARE_RIGHT)
-    if noise.check is None:
-        return RateRange.from_labels_alone(noise)
-    return RateRange.from_check_of_other_rows(noise)
 
 
 def _by_check(found: NoiseEstimate, survey: Survey, *, rows: Block, size: int) -> tuple[CheckedPosterior, HeldOut]:

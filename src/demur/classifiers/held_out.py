@@ -1,6 +1,6 @@
 """The out-of-fold rows that a fitted model keeps, so that any decision rule can be set without refitting."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -8,18 +8,18 @@ import numpy as np
 from scipy.special import ndtri
 
 from demur._core.rows import Block, hashed_uniform
+from demur.metrics.truth import ASSUMPTIONS, ByRates
 from demur.noise.binomial import upper_bound
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.model import NoiseModel
-from demur.noise.wording import assumptions
-from demur.survey.totals import Survey
+from demur.survey.totals import CrossTable, Survey
 
 # A bound splits its risk among the classes, so limits are kept down to very small risks, ten for each factor of ten.
 _RISKS = np.geomspace(0.2, 2e-4, 31)
 # The risk of each limit on where wrong labels go. It is small, since no rule counts it in its own.
 _DESTINATION_RISK = 0.001
 _TINY = np.finfo(float).tiny  # makes 0 / 0 give 0
-_CONSTANT_RATES = "mistakes strike at constant rates within each class"
+# Each given label keeps at least this part of an even share of the rows, so that a rare class still has bounds.
+_LEAST_PART_OF_EVEN_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,6 +31,13 @@ class RateRange:
     high: np.ndarray  # (risks, classes)
     destinations: np.ndarray  # [i, j]: at most this share of class i's wrong labels are j
     assumption: str  # what the limits rest on, as a clause for a rule's statement
+
+    @classmethod
+    def of(cls, truth: ByRates) -> Self:
+        if truth.estimate is None:
+            return cls.known(truth.flip_matrix, truth.assumption)
+        of_estimate = cls._from_labels_alone if truth.estimate.check is None else cls._from_check_of_other_rows
+        return of_estimate(truth.estimate, truth.assumption)
 
     @classmethod
     def known(cls, flip_matrix: np.ndarray, assumption: str) -> Self:
@@ -46,12 +53,11 @@ class RateRange:
         )
 
     @classmethod
-    def from_labels_alone(cls, found: NoiseEstimate) -> Self:
+    def _from_labels_alone(cls, found: NoiseEstimate, assumption: str) -> Self:
         """Overlap passes for noise, so the rate of a class that overlaps may be as low as zero."""
         evidence = found._evidence
         wrong_rows = evidence.wrong_rows
         destinations = upper_bound(wrong_rows, wrong_rows.sum(axis=1, keepdims=True), _DESTINATION_RISK)
-        assumption = assumptions(found)
         if found._classes_overlap:
             assumption += ". The classes overlap, so it allows for there being no noise at all"
         return cls(
@@ -63,7 +69,7 @@ class RateRange:
         )
 
     @classmethod
-    def from_check_of_other_rows(cls, found: NoiseEstimate) -> Self:
+    def _from_check_of_other_rows(cls, found: NoiseEstimate, assumption: str) -> Self:
         """Only the check's intervals carry over. Each side is stretched to other risks as a normal interval is."""
         stretch = ndtri(_RISKS)[:, None] / ndtri((1 - found.confidence) / 2)
         rates = found.flip_rates
@@ -73,7 +79,7 @@ class RateRange:
             low=np.clip(rates + stretch * (low - rates), 0, 1),
             high=np.clip(rates + stretch * (high - rates), 0, 1),
             destinations=1 - np.eye(len(rates)),  # they may all go anywhere
-            assumption=f"{_CONSTANT_RATES}, as checked on other rows",
+            assumption=assumption,
         )
 
     @property
@@ -90,59 +96,6 @@ class RateRange:
         """For each class, a rate that the true one is above with at most this probability."""
         safe_enough = self.high[self.risks <= risk]
         return safe_enough[0] if len(safe_enough) else np.ones(self.high.shape[1])
-
-
-# Each reads on from "assumes that".
-LABELS_ARE_RIGHT = "the given labels are all right"
-RATES_ARE_RIGHT = "the stated flip rates are right and constant within each class"
-CHECK_IS_RIGHT = "the checked labels are right. It assumes nothing about how mistakes arise"
-CHECKED_RATES_HOLD = "mistakes strike at constant rates within each class, which are those of the spot check"
-
-_RANDOM_PART = (
-    "Corrected only for the random part of the label mistakes, so the truth may be well off in either direction."
-)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Footing:
-    """What a model takes its labels' mistakes to be."""
-
-    assumption: str
-    random_part_only: bool = False  # nobody has checked, or declared, that random mistakes are all there are
-
-    @classmethod
-    def of(cls, noise: NoiseEstimate | NoiseModel | None, *, row_by_row: bool = False) -> Self:
-        """`row_by_row` says that the model learned from a spot check's answers, and not only from its rates."""
-        if noise is None:
-            return cls(assumption=LABELS_ARE_RIGHT)
-        if isinstance(noise, NoiseModel):
-            return cls(assumption=RATES_ARE_RIGHT)
-        if noise.check is not None:
-            return cls(assumption=CHECK_IS_RIGHT if row_by_row else CHECKED_RATES_HOLD)
-        return cls(assumption=assumptions(noise), random_part_only=noise._random_part_only)
-
-    @property
-    def true(self) -> str:
-        """The word for an error or a cost that is corrected for the mistakes."""
-        return "corrected" if self.random_part_only else "true"
-
-    def leading(self, statement: str) -> str:
-        """The statement, after the caveat that it needs."""
-        return f"{_RANDOM_PART} {statement}" if self.random_part_only else statement
-
-    def aiming(self, aim: str) -> str:
-        """The whole statement of a rule that promises no bound. `aim` is its first sentence."""
-        return self.leading(f"{aim} This assumes that {self.assumption}.")
-
-    def least_cost(self, *, reject_cost: float | None, has_costs: bool) -> str:
-        """The statement of a model that aims at the least expected cost."""
-        if reject_cost is not None:
-            return self.aiming(f"Aims at the least {self.true} cost, where abstaining costs {reject_cost:g}.")
-        return self.aiming(f"Aims at the least {self.true} {'cost' if has_costs else 'error'}.")
-
-
-# Each given label keeps at least this part of an even share of the rows, so that a rare class still has bounds.
-_LEAST_PART_OF_EVEN_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -165,13 +118,29 @@ class HeldOut:
     def assumption(self) -> str:
         """What a bound on these rows assumes about the labels, as a clause for a rule's statement."""
         if isinstance(self.label_evidence, Survey):
-            return CHECK_IS_RIGHT
+            return ASSUMPTIONS["spot-check"]
         return self.label_evidence.assumption
 
     @cached_property
     def true_prior(self) -> np.ndarray:
         """The share of each true class among the training rows."""
         return self.rows.weight @ self.posterior_given_label / self.rows.weight.sum()
+
+    def among(self, inside: np.ndarray) -> Self:
+        """Only the rows in this mask, and only their part of a spot check."""
+        rows = self.rows[inside]
+        evidence = self.label_evidence
+        return replace(
+            self,
+            rows=rows,
+            posterior=self.posterior[inside],
+            posterior_given_label=self.posterior_given_label[inside],
+            label_evidence=evidence.among(evidence.lookup(rows)[1]) if isinstance(evidence, Survey) else evidence,
+        )
+
+    def true_class_by(self, survey: Survey, *, codes: np.ndarray, width: int) -> CrossTable:
+        """The check's table of true class against a code from 0 to `width` - 1, of which each row has one."""
+        return survey.cross(self.rows, lambda block: codes[self.rows.position.searchsorted(block.position)], width, 0)
 
 
 def kept_rows(rows: Block, survey: Survey | None, size: int) -> Block:

@@ -10,9 +10,9 @@ from demur._core.rows import hashed_uniform
 from demur._core.text import percent
 from demur._core.threads import thread_map
 from demur.classifiers.correction import CheckedPosterior
-from demur.classifiers.held_out import Footing, HeldOut
+from demur.classifiers.held_out import HeldOut
+from demur.classifiers.rules.decision import Cases
 from demur.classifiers.shares.estimator import NOT_A_MIXTURE, NOT_A_MIXTURE_ADVICE, ClassShares, ShareEstimator
-from demur.classifiers.true_weights import TrueWeights
 from demur.noise.calibration import Calibration
 from demur.pretrained.embedded_table import rows_without_evidence
 from demur.scoring.blend import Blend
@@ -66,14 +66,9 @@ class NewRows:
             posterior[without_evidence] = self.held_out.true_prior
         return posterior
 
-    def shares(
-        self, true: TrueWeights, weight: np.ndarray, *, footing: Footing, confidence: float, is_whole: bool
-    ) -> ClassShares:
+    def shares(self, cases: Cases, weight: np.ndarray, *, confidence: float, is_whole: bool) -> ClassShares:
         posterior = self.posterior(by_single_folds=True)
-        estimator = ShareEstimator(
-            held_out=self.held_out, true=true, posterior=posterior, weight=weight, is_whole=is_whole
-        )
-        found = estimator.result(footing, confidence)
+        found = ShareEstimator(cases=cases, posterior=posterior, weight=weight, is_whole=is_whole).result(confidence)
         if found.warnings or not isinstance(self.scorer, Blend):
             return found
         enrichment = (found.interval[:, 1] / self.held_out.true_prior).max()

@@ -1,8 +1,10 @@
 """Any classifier, corrected for wrong labels, with a decision rule that may abstain."""
 
 import logging
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,14 +18,14 @@ from demur._core.abstention import AbstainingMixin
 from demur._core.errors import InputError, Notice
 from demur._core.labels import trusted_mask
 from demur._core.on_dask import by_partition, dask_forms, is_dask
-from demur._core.rows import as_seed
-from demur._core.threads import thread_map
+from demur._core.rows import Block, as_seed
+from demur._core.threads import Map, thread_map
 from demur._core.validation import Shares, check_confidence, checked_weights
+from demur.audit.estimate import audit_rows
 from demur.audit.from_rows import Settings
 from demur.audit.labelled import Labelled
 from demur.audit.scores import score_table
 from demur.classifiers.correction import correct
-from demur.classifiers.held_out import Footing
 from demur.classifiers.input_checks import (
     ESTIMATE,
     check_class_prior,
@@ -33,7 +35,16 @@ from demur.classifiers.input_checks import (
     shares_in_use,
 )
 from demur.classifiers.new_rows import NewRows, sample_size, sampled_positions
-from demur.classifiers.noise_source import NoiseArgument, as_declared, check_noise, in_classes_of, with_votes_combined
+from demur.classifiers.noise_source import (
+    NoiseArgument,
+    as_declared,
+    estimated,
+    in_classes_of,
+    noise_argument,
+    to_keep,
+    usable,
+    with_votes_combined,
+)
 from demur.classifiers.rules.decision import Cases, Decision, under_prior
 from demur.classifiers.rules.setting import (
     Rule,
@@ -42,14 +53,13 @@ from demur.classifiers.rules.setting import (
     set_rule,
 )
 from demur.classifiers.shares.estimator import ClassShares
-from demur.classifiers.true_weights import TrueWeights
+from demur.metrics.truth import Truth, resolve_noise, truth_of
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.estimate_holder import unwrapped
-from demur.noise.following import followed
 from demur.pretrained.embedded_table import EmbeddedTable
 from demur.pretrained.identity import Embed
 from demur.review.teaching import Teaching
 from demur.scoring.blend import Blend
+from demur.scoring.crossfit import CrossFit
 from demur.scoring.features import row_count, take
 from demur.scoring.table_reading import check_default_learners, embedded, embedded_like, new_table
 
@@ -191,7 +201,8 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         groups : array-like of shape (n_rows,), optional
             Rows that share a value stay within one fold.
         true_labels : array-like of shape (n_rows,), optional
-            Checked labels of a random subset of the rows, missing elsewhere. It needs `noise="estimate"`.
+            Checked labels of a random subset of the rows, missing elsewhere. It needs `noise="estimate"`, and is short
+            for `noise=estimate_noise(X, y, true_labels=...)`.
 
         Returns
         -------
@@ -200,8 +211,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         """
         if is_dask(X, y):
             raise InputError("Models are fit in memory. Compute a sample of the rows, and predict on all of them.")
-        noise = unwrapped(self.noise)
-        check_noise(noise)
+        noise = noise_argument(self.noise)
         chosen_rule(self.rule, self.reject_cost)  # refuses a bad one before any training
         check_default_learners(self.embed, self.estimator, "estimator")
         if hasattr(self.estimator, "__sklearn_tags__") and get_tags(self.estimator).input_tags.pairwise:
@@ -226,7 +236,13 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             rows_of_X, y, sample_weight=sample_weight, trusted_labels=trusted, groups=groups, true_labels=true_labels
         )
         labels = in_classes_of(noise, labels)
-        noise = followed(noise, X, as_passed if isinstance(as_passed, pd.Series) else y)
+        if labels.answers is not None and not isinstance(noise, str):
+            raise InputError("true_labels are used to estimate the noise, so they need noise='estimate'.")
+        truth = None
+        if not isinstance(noise, str):
+            y = as_passed if isinstance(as_passed, pd.Series) else y
+            noise = as_declared(noise, self.random_mistakes)
+            truth = resolve_noise(noise, X, y, classes=labels.classes, given=labels.given)
         check_class_prior(self.class_prior, labels.classes, labels.trusted)
         settings = Settings(
             classes=labels.classes,
@@ -235,35 +251,19 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             confidence=_CONFIDENCE,
             seed=as_seed(self.random_state),
             random_mistakes=self.random_mistakes,
-            own_scorer=self.estimator is None and labels.answers is None,
+            own_scorer=self.estimator is None,
         )
 
         X = embedded(X, self.embed, self.n_jobs)
         _log.info("Training on %s rows", f"{len(labels.given):,}")
         with thread_map(self.n_jobs) as run:
-            # The learners are taught the checked labels, where there are any. The noise is that of the given ones.
-            taught = replace(labels, given=labels.repaired(noise))
-            learner = settings.learner(self.estimator)
-            is_of_these_rows = isinstance(noise, NoiseEstimate) and noise._came_from(labels.classes, labels.given)
-            teaching = Teaching.of(noise, X) if isinstance(noise, NoiseEstimate) and is_of_these_rows else None
-            if teaching is not None:
-                taught = replace(labels, given=teaching.labels)
-                learner = replace(learner, relabel=teaching.by_fold)
-            fitted, rows, notices = score_table(X, taught, learner, self.cv, run, raw=self.estimator is not None)
-            correction = correct(
-                as_declared(noise, self.random_mistakes),
-                rows=replace(rows, given=labels.given),
-                sample=fitted.sample,
-                labels=labels,
-                settings=settings,
-                notices=notices,
-            )
+            fitted, rows, truth, notices = self._train(X, labels, settings, truth, run)
+            self.calibration_, self.held_out_ = correct(truth, labels.classes, rows=rows, sample=fitted.sample)
+        in_use = usable(truth)
         self.classes_ = labels.classes
         self.scorer_ = fitted.model
-        self.noise_ = correction.noise
-        self.calibration_ = correction.calibration
-        self.held_out_ = correction.held_out
-        self.warnings_ = correction.notices
+        self.noise_ = to_keep(in_use.noise)
+        self.warnings_ = [*notices, *in_use.doubts]
         self._set_rule = None
         for notice in self.warnings_:
             notice.warn()
@@ -345,12 +345,39 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             chosen = sampled_positions(np.arange(rows), size)
             X = take(X, chosen)
             weight = weight[chosen]
-        found = self._new_rows(X).shares(
-            true_weights(self), weight, footing=cases_of(self).footing, confidence=confidence, is_whole=rows < size
-        )
+        found = self._new_rows(X).shares(cases_of(self), weight, confidence=confidence, is_whole=rows < size)
         for notice in found.warnings:
             notice.warn()
         return found
+
+    def _train(
+        self, X: Any, labels: Labelled, settings: Settings, truth: Truth | None, run: Map
+    ) -> tuple[CrossFit, Block, Truth, list[Notice]]:
+        """The folds' models, their out-of-fold rows, the noise, which is estimated if it is None, and warnings."""
+        learner = settings.learner(self.estimator)
+        cv = list(self.cv) if isinstance(self.cv, Iterator) else self.cv  # it may be gone through twice
+        score = partial(score_table, X, cv=cv, run=run, raw=self.estimator is not None)
+        if truth is not None:
+            notices = list(labels.notices)
+        else:
+            fitted, rows, of_scoring = score(labels, learner)
+            to_teach = None if labels.answers is None else X
+            truth = estimated(labels, lambda: audit_rows(rows, labels, settings, of_scoring, X=to_teach))
+            # An estimate's warnings include the labels' and the scoring's. That it has no signal is said by `usable`.
+            notices = [*labels.notices, *of_scoring] if truth.estimate is None else truth.estimate.warnings
+            notices = [notice for notice in notices if notice.code != "no_signal"]
+            if labels.answers is None:
+                return fitted, rows, truth, notices
+
+        # The learners are taught the checked labels, where there are any. The noise is that of the given ones.
+        teaching = Teaching.of(truth.estimate, X) if truth.estimate is not None and truth.same_rows else None
+        if teaching is not None:
+            learner = replace(learner, relabel=teaching.by_fold)
+        taught = labels.repaired(truth.noise) if teaching is None else teaching.labels
+        fitted, rows, of_scoring = score(replace(labels, given=taught), learner)
+        said = {notice.code for notice in notices}
+        notices += [notice for notice in of_scoring if notice.code not in said]
+        return fitted, replace(rows, given=labels.given), truth, notices
 
     def _for_sample(self, X: Any) -> Self:
         """Itself, or with `class_prior="estimate"` a copy that has this sample's shares."""
@@ -384,7 +411,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         """Set the current rule, unless that is the one that was set last."""
         wanted = _rule_fingerprint(self)
         if self._set_rule is None or self._set_rule.set_for != wanted:
-            decision = set_rule(chosen_rule(self.rule, self.reject_cost), cases_of(self), true_weights(self))
+            decision = set_rule(chosen_rule(self.rule, self.reject_cost), cases_of(self))
             self._set_rule = _SetRule(decision=decision, set_for=wanted)
             for notice in rule_notices(self):
                 notice.warn()
@@ -399,7 +426,7 @@ def for_sample(model: NoiseAwareClassifier, X: Any) -> NoiseAwareClassifier:
 def rule_notices(model: NoiseAwareClassifier) -> list[Notice]:
     """What to know about a fitted model's rule as it is now set."""
     rule = chosen_rule(model.rule, model.reject_cost)
-    return decision_notices(model.decision_, rule, cases_of(model), true_weights(model))
+    return decision_notices(model.decision_, rule, cases_of(model))
 
 
 def shares_for_use(model: NoiseAwareClassifier) -> np.ndarray | None:
@@ -417,15 +444,11 @@ def prior_ratio(model: NoiseAwareClassifier) -> np.ndarray:
     return np.ones(len(model.classes_)) if shares is None else shares / model.held_out_.true_prior
 
 
-def true_weights(model: NoiseAwareClassifier) -> TrueWeights:
-    is_own_audit = isinstance(model.noise, str) and getattr(model.noise_, "basis", None) == "labels"
-    return TrueWeights.of(model.held_out_, model.noise_, rates_from_these_rows=is_own_audit)
-
-
 def cases_of(model: NoiseAwareClassifier) -> Cases:
     """A fitted model's held-out rows, under its class prior."""
-    footing = Footing.of(model.noise_, row_by_row=model.held_out_.is_checked)
-    return Cases(held_out=model.held_out_, prior_ratio=prior_ratio(model), footing=footing)
+    is_own_audit = isinstance(model.noise, str) and getattr(model.noise_, "check", None) is None
+    truth = truth_of(model.noise_, len(model.classes_), same_rows=model.held_out_.is_checked or is_own_audit)
+    return Cases(held_out=model.held_out_, prior_ratio=prior_ratio(model), truth=truth)
 
 
 def adopt_decision(model: NoiseAwareClassifier, decision: Decision) -> None:

@@ -1,52 +1,47 @@
 """The `noise=` argument of the estimators: when the noise is estimated, and when the labels are trusted instead."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from demur._core.errors import InputError, Notice
+from demur._core.errors import Notice
 from demur._core.labels import MISSING, encode_labels, positions
 from demur._core.rows import as_seed
 from demur._core.threads import thread_count
 from demur._core.votes import as_votes, is_indicator, is_votes
 from demur.audit.estimate import announced, estimate_noise
 from demur.audit.labelled import LEAST_ROWS, Labelled
-from demur.metrics.truth import stated_rate_notices
+from demur.metrics.truth import Noise, Truth, checked_noise, resolve_noise, stated_rate_notices, trusting, truth_of
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.estimate_holder import combined_labels, unwrapped
-from demur.noise.following import fit_notices, followed
+from demur.noise.estimate_holder import combined_labels
 from demur.noise.model import NoiseModel
 from demur.scoring.folds import Links, make_splits
 from demur.votes.combining import combine
 
-Noise = NoiseEstimate | NoiseModel | None
 NoiseArgument = Noise | Literal["estimate"]
 Given = TypeVar("Given")
 
 
-@dataclass(frozen=True, kw_only=True)
-class SettledNoise:
-    """What became of a `noise=` argument."""
-
-    found: Noise  # as given or as estimated. An estimate that measured nothing still says how uncertain the rates are.
-    usable: Noise  # the same, or None if the labels are trusted
-    notices: list[Notice]  # why they are trusted, if that was not asked for, or why the noise does not fit them
+def noise_argument(noise: object) -> NoiseArgument:
+    """Refuse anything that an estimator's `noise=` cannot be."""
+    return "estimate" if isinstance(noise, str) and noise == "estimate" else checked_noise(noise, also="'estimate', ")
 
 
-def estimate_or_trust(
-    noise: NoiseArgument, *, labelled_rows: int, estimate: Callable[[], NoiseEstimate]
-) -> SettledNoise:
-    """Carry out "estimate". Only too few rows, or no signal, lead to trusting the labels; any error is raised."""
-    if not isinstance(noise, str):
-        found = noise
-    elif labelled_rows < LEAST_ROWS:
-        return SettledNoise(found=None, usable=None, notices=[_cannot_estimate("There are too few rows.")])
-    else:
-        found = estimate()
-    usable, notices = usable_noise(found)
-    return SettledNoise(found=found, usable=usable, notices=notices)
+def estimated(labels: Labelled, audit: Callable[[], NoiseEstimate]) -> Truth:
+    """Carry out "estimate". Too few rows lead to trusting the labels; any error is raised."""
+    if labels.counts.sum() < LEAST_ROWS:
+        return trusting(len(labels.classes), _cannot_estimate("There are too few rows."))
+    return truth_of(audit(), len(labels.classes), same_rows=True)
+
+
+def usable(truth: Truth) -> Truth:
+    """With all that speaks against training on it. An estimate that measured nothing leaves the labels trusted."""
+    if truth.estimate is not None and not truth.estimate._has_figures:
+        return trusting(truth.classes, *truth.doubts, _cannot_estimate("The scores are no better than chance."))
+    return replace(truth, doubts=(*truth.doubts, *stated_rate_notices(truth.noise)))
 
 
 def with_votes_combined(
@@ -72,14 +67,7 @@ def in_classes_of(noise: NoiseArgument, labels: Labelled) -> Labelled:
     return replace(labels, classes=noise.classes, given=codes[labels.given], trusted=noise.trusted)
 
 
-def usable_noise(noise: Noise) -> tuple[Noise, list[Notice]]:
-    """The noise as it is, or None and a notice if it is an estimate that measured nothing."""
-    if isinstance(noise, NoiseEstimate) and not noise._has_figures:
-        return None, [_cannot_estimate("The scores are no better than chance.")]
-    return noise, []
-
-
-def resolve_noise(
+def noise_for_svm(
     noise: Any,
     X: Any,
     y: np.ndarray,
@@ -89,34 +77,24 @@ def resolve_noise(
     cv: Any = 5,
     random_state: Any = None,
     n_jobs: int | None = None,
-) -> SettledNoise:
-    """The argument with "estimate" carried out by an audit of X and y. Its notices are also raised."""
-    noise = unwrapped(noise)
-    check_noise(noise)
-    _, given = encode_labels(y)
-    labelled_rows = int((given >= 0).sum())
-
-    def audit() -> NoiseEstimate:
-        return estimate_noise(
-            X, y, sample_weight=sample_weight, groups=groups, cv=cv, random_state=random_state, n_jobs=n_jobs
-        )
-
-    if isinstance(noise, str) and labelled_rows < LEAST_ROWS:
-        # No audit will run to check these, and a mistake in them must not depend on the table's size to be seen.
+) -> Truth:
+    """An SVM gives no scores to read the noise from, so "estimate" takes an audit of its own. Doubts are raised."""
+    noise = noise_argument(noise)
+    if isinstance(noise, str):
         labels = Labelled.read(X, y, sample_weight=sample_weight, groups=groups)
-        thread_count(n_jobs)
-        make_splits(cv, X, given, Links.find(np.arange(len(given)), labels.groups), as_seed(random_state))
-
-    settled = estimate_or_trust(noise, labelled_rows=labelled_rows, estimate=audit)
-    settled = replace(settled, notices=[*supplied_noise_notices(followed(noise, X, y)), *settled.notices])
-    for notice in settled.notices:
+        if labels.counts.sum() < LEAST_ROWS:
+            # No audit will run to check these, and a mistake in them must not depend on the table's size to be seen.
+            thread_count(n_jobs)
+            links = Links.find(np.arange(len(labels.given)), labels.groups)
+            make_splits(cv, X, labels.given, links, as_seed(random_state))
+        options = {"sample_weight": sample_weight, "groups": groups, "cv": cv, "random_state": random_state}
+        truth = usable(estimated(labels, partial(estimate_noise, X, y, n_jobs=n_jobs, **options)))
+    else:
+        classes, given = encode_labels(y)
+        truth = usable(resolve_noise(noise, X, y, classes=classes, given=given))
+    for notice in truth.doubts:
         notice.warn()
-    return replace(settled, found=to_keep(settled.found), usable=to_keep(settled.usable))
-
-
-def supplied_noise_notices(noise: object) -> list[Notice]:
-    """What is wrong with training on these labels under rates that were stated, or estimated beforehand."""
-    return [*fit_notices(noise), *stated_rate_notices(noise)]
+    return truth
 
 
 def to_keep(noise: Noise) -> Noise:
@@ -130,30 +108,6 @@ def as_declared(noise: Given, random_mistakes: bool | None) -> Given | NoiseEsti
     if not isinstance(noise, NoiseEstimate) or random_mistakes in (None, noise.random_mistakes):
         return noise
     return replace(noise, random_mistakes=bool(random_mistakes))
-
-
-def model_to_train_under(noise: Noise, classes: np.ndarray) -> NoiseModel | None:
-    """From labels alone, only the noise that overlap and chance cannot explain.
-
-    Taking overlap for noise would make a model sure of itself just where it should abstain. Classes that blur
-    together are left uncorrected, since unmixing them magnifies every error in their rates.
-    """
-    if noise is None:
-        return None
-    if isinstance(noise, NoiseModel):
-        return noise.for_classes(classes)
-    if noise.check is not None:
-        return noise.noise_model.for_classes(classes)
-    findings = noise
-    rates = np.where(findings._blurred, 0.0, findings._evidence.cautious_rates)
-    return NoiseModel(noise.classes, findings._evidence.matrix(rates)).for_classes(classes)
-
-
-def check_noise(noise: object) -> None:
-    """Refuse anything that `noise=` cannot be."""
-    is_estimate_word = isinstance(noise, str) and noise == "estimate"
-    if not (is_estimate_word or isinstance(noise, Noise)):
-        raise InputError(f"noise must be a NoiseModel, an estimate, 'estimate' or None, not {noise!r}.")
 
 
 def _cannot_estimate(reason: str) -> Notice:

@@ -323,16 +323,15 @@ def held_out_evaluation(
     """The model's rule as it is now set. The confidence and the seed default to those of its estimate."""
     held_out = model.held_out_
     classes = len(held_out.classes)
-    posterior = cases_of(model).posterior
+    cases = cases_of(model)
+    posterior = cases.posterior
     predicted, abstained = model.decision_.apply(posterior)
     action = np.where(abstained, classes, predicted)  # the code after the last class stands for abstaining
     rows = held_out.rows.attach(score=posterior, predicted=predicted, action=action)
     answers = OutputColumns("", tuple(range(classes)))
-    # Whether the noise was estimated on the very rows that are evaluated.
-    same_rows = held_out.is_checked or isinstance(model.noise, str)
 
     def evaluate_under(noise: Noise) -> Evaluation:
-        study = study_of(held_out.classes, rows, answers, noise, same_rows=same_rows, like=model.noise_)
+        study = study_of(held_out.classes, rows, answers, noise, same_rows=cases.truth.same_rows, like=model.noise_)
         return evaluate_study(study.drawn_with(confidence=confidence, seed=seed))
 
     judged = allowing_for_overlap(evaluate_under, model.noise_)

@@ -10,9 +10,8 @@ from scipy.special import ndtri
 
 from demur._core.rows import Block
 from demur.classifiers.held_out import HeldOut
-from demur.classifiers.noise_source import Noise, model_to_train_under
 from demur.metrics.bootstrap import independent_scenarios
-from demur.metrics.truth import ByRates, Truth, truth_or_trust
+from demur.metrics.truth import ByRates, Truth, invertible, truth_of
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.rates.evidence import tail_levels
 
@@ -55,19 +54,18 @@ class TrueWeights:
     design_effect: float  # of clusters alone, since each variance here has the weights in it
 
     @classmethod
-    def of(cls, held_out: HeldOut, noise: Noise, *, rates_from_these_rows: bool = False) -> Self:
+    def of(cls, held_out: HeldOut, truth: Truth) -> Self:
         """Where classes overlap, it corrects only for the noise that overlap cannot explain, as the model does."""
         rows = held_out.rows
-        estimate = noise if isinstance(noise, NoiseEstimate) else None
-        as_it_is = estimate is not None and not estimate._classes_overlap
-        corrected_for = noise if as_it_is else model_to_train_under(noise, held_out.classes)
-        truth = truth_or_trust(corrected_for, len(held_out.classes), same_rows=held_out.is_checked)
+        corrected_for = truth
+        if truth.overlaps:
+            corrected_for = truth_of(truth.to_train_under(held_out.classes), truth.classes, same_rows=False)
         by_weights = rows.weight.sum() / (rows.weight @ rows.weight)
         return cls(
             rows=rows,
-            truth=truth,
-            uncertain_rates=None if held_out.is_checked else estimate,
-            rates_from_these_rows=rates_from_these_rows,
+            truth=invertible(corrected_for),
+            uncertain_rates=None if held_out.is_checked else truth.estimate,
+            rates_from_these_rows=truth.same_rows and truth.basis == "labels",
             design_effect=max(by_weights / held_out.inverse_design_effect, 1.0),
         )
 

@@ -277,11 +277,12 @@ def _fit_svm(
 ) -> _Fitted:
     import numpy as np
 
-    from demur.classifiers.held_out import Footing
-    from demur.classifiers.noise_source import usable_noise
+    from demur.classifiers.noise_source import usable
+    from demur.classifiers.rules.aiming import least_cost_statement
     from demur.classifiers.svc.on_tables import TableSvm
     from demur.cli.inputs.classes import assumed
     from demur.cli.inputs.table import in_terms_of
+    from demur.metrics.truth import truth_of
 
     estimator = _unfitted_svm(data, deciding, name)
     per_row = data.per_row
@@ -291,7 +292,8 @@ def _fit_svm(
         with in_terms_of(data.table):
             noise = demur.estimate_noise(data.X, data.y, **per_row, **settings, **fit.arguments)
         notices = noise.warnings
-    noise, about_noise = usable_noise(noise)
+    truth = usable(truth_of(noise, len(data.classes), same_rows=False))  # an SVM takes only the rates of a check
+    noise = truth.noise
     estimator.set_params(noise=noise, random_state=fit.seed, n_jobs=fit.jobs)
     with in_terms_of(data.table):
         svm = TableSvm.prepare(
@@ -300,12 +302,12 @@ def _fit_svm(
     judged = svm.cross_validate(fit.confidence)
     log.info("Training on all rows")
     model = svm.fit(np.arange(len(data.y)))
-    notices = [*svm.notices, *about_noise, *notices, *model.estimator.warnings_]
+    notices = [*svm.notices, *truth.doubts, *notices, *model.estimator.warnings_]
     if isinstance(model.estimator, demur.RejectSVC) and not model.estimator.converged_:
         message = "The linear program was not solved exactly, so the model may not be the best. Cap extreme values."
         notices.append(Notice("not_converged", message))
     price = estimator.reject_cost if isinstance(estimator, demur.RejectSVC) else None
-    return _Fitted(model, judged, noise, Footing.of(noise).least_cost(reject_cost=price, has_costs=False), notices)
+    return _Fitted(model, judged, noise, least_cost_statement(truth, reject_cost=price, has_costs=False), notices)
 
 
 def _unfitted_svm(data: LabelledTable, deciding: _RuleOptions, name: str) -> demur.RejectSVC | demur.NoiseAwareSVC:

@@ -26,7 +26,7 @@ from demur.distributed.partitions import (
 from demur.metrics.arguments import NOTHING_TO_MEASURE, no_scores, read_labels
 from demur.metrics.study import Study
 from demur.metrics.study_input import CodedRows, ModelArguments, PerRowArguments, StudyOptions, study_from
-from demur.metrics.truth import Noise, check_noise, truth_of
+from demur.metrics.truth import Noise, truth_of
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.following import label_changes, notices_by_counts, notices_by_labels
 
@@ -44,7 +44,6 @@ class _Collections:
 
     @classmethod
     def read(cls, arguments: PerRowArguments, options: StudyOptions) -> Self:
-        check_noise(options.noise)
         required = ["y_true", *(model.y_pred for model in options.models)]
         if any(arguments[name] is None for name in required):
             raise InputError("The labels and the predictions must each hold one value for each row, not None.")

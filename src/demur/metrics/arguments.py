@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,8 @@ from demur._core.limits import MAX_CLASSES, check_size
 from demur._core.rows import Block
 from demur._core.validation import NOT_NUMBERS, checked_weights
 from demur.metrics.copied_labels import copy_notices
-from demur.metrics.truth import Noise, Truth, cautions, check_noise, truth_of
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.estimate_holder import combined_labels, unwrapped
-from demur.noise.following import fit_notices, followed
+from demur.metrics.truth import Noise, Truth, cautions, checked_noise, resolve_noise
+from demur.noise.estimate_holder import combined_labels
 
 NOTHING_TO_MEASURE = "y_true has no label on any row that has a weight. There is nothing to measure against."
 _OTHER_CLASS = {0: 1, -1: 1, 1: 0}  # of the pairs whose positive class goes without saying
@@ -34,18 +32,17 @@ class Labels:
     rows: Block
     truth: Truth
     unlabelled: int
-    doubts: tuple[Notice, ...]  # whether these labels fit the estimate, and can judge the predictions
 
     @property
     def notices(self) -> tuple[Notice, ...]:
-        return (*label_notices(self.unlabelled, self.truth), *self.doubts)
+        return (*label_notices(self.unlabelled, self.truth), *self.truth.doubts)
 
     def judging(self, predicted: np.ndarray) -> "Labels":
         """With a warning if the predictions are these labels. With no noise, a measure is as silent as scikit-learn."""
         if self.truth.basis == "given-labels":
             return self
         copied = copy_notices(self.rows, lambda block: predicted[block.position], self.truth, whose="The predictions")
-        return replace(self, doubts=(*self.doubts, *copied))
+        return replace(self, truth=replace(self.truth, doubts=(*self.truth.doubts, *copied)))
 
     def counted(self, **columns: np.ndarray) -> Block:
         """The rows that count, with these columns."""
@@ -91,8 +88,7 @@ def read_labels(
     y_true: Any, noise: Noise, sample_weight: Any, *, also: Iterable[np.ndarray] = (), X: Any = None
 ) -> Labels:
     """With no noise, the classes are those in `y_true` and in the arrays of `also`."""
-    noise = unwrapped(noise)
-    check_noise(noise)
+    noise = checked_noise(noise)
     labels = per_row("y_true", combined_labels(y_true, noise))
     check_size(len(labels), 2)
     if not len(labels):
@@ -102,16 +98,14 @@ def read_labels(
     weight = checked_weights(sample_weight, len(labels))
     if not weight[given >= 0].any():
         raise InputError(NOTHING_TO_MEASURE)
-    noise = followed(noise, X, y_true if isinstance(y_true, pd.Series) else labels)
-    scored = _rows_behind(noise, classes, given)
-    if scored is not None:
-        rows = replace(scored, weight=weight)
+    as_passed = y_true if isinstance(y_true, pd.Series) else labels
+    truth = resolve_noise(noise, X, as_passed, classes=classes, given=given)
+    if truth.same_rows and truth.estimate is not None:
+        rows = replace(cast(Block, truth.estimate._rows), weight=weight)
     else:
         scores = no_scores(len(given), len(classes))
         rows = Block(position=np.arange(len(given)), given=given, scores=scores, weight=weight)
-    truth = truth_of(noise, len(classes), same_rows=scored is not None)
-    doubts = tuple(fit_notices(noise))
-    return Labels(classes=classes, rows=rows, truth=truth, unlabelled=int((given < 0).sum()), doubts=doubts)
+    return Labels(classes=classes, rows=rows, truth=truth, unlabelled=int((given < 0).sum()))
 
 
 def label_notices(unlabelled: int, truth: Truth) -> list[Notice]:
@@ -174,13 +168,6 @@ def obvious_positive(classes: np.ndarray) -> int | None:
     with suppress(InputError):
         return positive_code(classes, None)
     return None
-
-
-def _rows_behind(noise: Noise, classes: np.ndarray, given: np.ndarray) -> Block | None:
-    """The estimate's own rows, if it was made from these very labels in memory."""
-    if not isinstance(noise, NoiseEstimate):
-        return None
-    return noise._rows if isinstance(noise._rows, Block) and noise._came_from(classes, given) else None
 
 
 def _classes_in(arrays: Iterable[np.ndarray]) -> np.ndarray:

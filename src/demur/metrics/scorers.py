@@ -24,8 +24,7 @@ from demur.metrics.classification import (
 )
 from demur.metrics.confusion import cost_table
 from demur.metrics.ranking import average_precision_score, roc_auc_score
-from demur.metrics.truth import Noise, cautions, check_noise, stated_rate_notices, truth_of
-from demur.noise.estimate_holder import unwrapped
+from demur.metrics.truth import Noise, cautions, checked_noise, stated_rate_notices, truth_of
 from demur.noise.model import NoiseModel
 
 
@@ -93,8 +92,7 @@ def get_scorer(scoring: str, *, noise: Noise = None, pos_label: Any = None) -> C
     """
     if scoring not in _RECIPES:
         raise InputError(f"scoring must be one of {listed(_RECIPES, len(_RECIPES))}, not {scoring!r}.")
-    noise = unwrapped(noise)
-    check_noise(noise)
+    noise = checked_noise(noise)
     recipe = _RECIPES[scoring]
     options = dict(recipe.options)
     if noise is not None:
@@ -139,8 +137,7 @@ def cost_scorer(*, reject_cost: float, noise: Noise = None, error_costs: PerClas
     >>> cost_scorer(reject_cost=0.25)(model, [[-3], [0.1], [3], [3]], ["a", "a", "a", "b"])
     -0.3125
     """
-    noise = unwrapped(noise)
-    check_noise(noise)
+    noise = checked_noise(noise)
     for notice in stated_rate_notices(noise):
         notice.warn()
     rates = None if noise is None else NoiseModel(noise.classes, noise.flip_matrix)

@@ -10,7 +10,7 @@ from demur._core.rows import Block, Rows, class_quota, hashed_uniform
 from demur._core.validation import check_confidence
 from demur.metrics.arguments import Answers, counted, is_counted, obvious_positive
 from demur.metrics.confusion import given_table
-from demur.metrics.truth import Noise, Truth, cautions, truth_or_trust
+from demur.metrics.truth import Noise, Truth, cautions, invertible, truth_of
 from demur.noise.estimate import NoiseEstimate
 
 # Those of `evaluate`, for a study that has no estimate to take them from.
@@ -94,7 +94,7 @@ def study_of(
     classes: np.ndarray, rows: Rows, model: OutputColumns, noise: Noise, *, same_rows: bool, like: Noise = None
 ) -> Study:
     """A study of rows that demur has scored itself. Its settings are those of the estimate `like`, or of `noise`."""
-    truth = truth_or_trust(noise, len(classes), same_rows=same_rows)
+    truth = invertible(truth_of(noise, len(classes), same_rows=same_rows))
     is_left_uncorrected = noise is not None and truth.basis == "given-labels"
     notices = (_NOT_INVERTIBLE,) if is_left_uncorrected else tuple(cautions(truth))
     like = like or noise

@@ -15,8 +15,7 @@ from demur.metrics.arguments import Labels, label_notices, obvious_positive, rea
 from demur.metrics.confusion import AVERAGES, true_prices
 from demur.metrics.copied_labels import copy_notices
 from demur.metrics.study import OutputColumns, Study
-from demur.metrics.truth import Noise, Truth
-from demur.noise.estimate_holder import unwrapped
+from demur.metrics.truth import Noise, Truth, checked_noise
 
 PerRowArguments = Mapping[str, Any]  # by name: "y_true", "sample_weight", and those of each model
 
@@ -91,7 +90,7 @@ class RowSource(Protocol):
 
 
 def read_study(arguments: PerRowArguments, options: StudyOptions) -> Study:
-    options = replace(options, noise=unwrapped(options.noise))
+    options = replace(options, noise=checked_noise(options.noise))
     labels_and_outputs = [values for name, values in arguments.items() if name != "sample_weight"]
     if is_dask(*labels_and_outputs):
         return dask_forms().study_on_dask(arguments, options)
@@ -168,7 +167,7 @@ class _Arrays:
             truth=self.labels.truth,
             some_rows=rows,
             unlabelled=self.labels.unlabelled,
-            notices=(*index_notices(self.arguments), *self.labels.doubts),
+            notices=(*index_notices(self.arguments), *self.labels.truth.doubts),
         )
 
 

@@ -1,6 +1,7 @@
-"""Each row's weight, shared out over the true classes so that any sum over rows is unbiased.
+"""What `noise=` says of a table's true labels. Measures, rules, shares and the SVMs all read it as a `Truth`.
 
-Every measure in this package is a function of such sums. A single row's shares can be negative or above 1.
+A `Truth` shares each row's weight out over the true classes, so that any sum over rows is unbiased. Every measure in
+this package is a function of such sums. A single row's shares can be negative or above 1.
 
 References
 ----------
@@ -13,6 +14,7 @@ Särndal, Swensson and Wretman (1992). Model Assisted Survey Sampling, chapter 6
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -20,25 +22,116 @@ from demur._core.errors import InputError, Notice, listed
 from demur._core.rows import Block
 from demur.noise.check import CheckSummary
 from demur.noise.estimate import NoiseEstimate
+from demur.noise.estimate_holder import unwrapped
+from demur.noise.following import fit_notices, on_table
 from demur.noise.model import NoiseModel, independence_notices
+from demur.noise.wording import assumptions
 from demur.survey.totals import Survey
 
 Noise = NoiseEstimate | NoiseModel | None
 
 
+# By basis, where that is not the labels or the votes alone. Each reads on from "assumes that".
+ASSUMPTIONS = {
+    "given-labels": "the given labels are all right",
+    "known-rates": "the stated flip rates are right and constant within each class",
+    "checked-rates": "mistakes strike at constant rates within each class, which are those of the spot check",
+    "spot-check": "the checked labels are right. It assumes nothing about how mistakes arise",
+}
+_RANDOM_PART = (
+    "Corrected only for the random part of the label mistakes, so the truth may be well off in either direction."
+)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ByRates:
+class _Mistakes:
+    """What the labels' mistakes are taken to be, and how a statement about them is worded."""
+
+    noise: Noise
+    classes: int
+    same_rows: bool = False  # whether the rows at hand are those that the estimate came from
+    doubts: tuple[Notice, ...] = ()  # whether the noise fits these labels
+
+    @property
+    def estimate(self) -> NoiseEstimate | None:
+        return self.noise if isinstance(self.noise, NoiseEstimate) else None
+
+    @property
+    def basis(self) -> str:
+        """What the figures rest on."""
+        if self.estimate is None:
+            return "given-labels" if self.noise is None else "known-rates"
+        return self.estimate.basis if self.estimate.check is None or self.same_rows else "checked-rates"
+
+    @property
+    def assumption(self) -> str:
+        """The same as a clause, which reads on from "assumes that"."""
+        estimate = self.estimate
+        return ASSUMPTIONS[self.basis] if estimate is None or estimate.check is not None else assumptions(estimate)
+
+    @property
+    def random_mistakes(self) -> bool:
+        """Whether the user knows that mistakes strike at random within each class. Stating the rates says so."""
+        return self.noise is not None if self.estimate is None else self.estimate.random_mistakes
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether the rates come from labels alone, of classes that overlap too much to tell."""
+        return self.estimate is not None and self.estimate._classes_overlap
+
+    @property
+    def true(self) -> str:
+        """The word for an error or a cost that is corrected for the mistakes."""
+        return "corrected" if self._random_part_only else "true"
+
+    def with_caveat(self, statement: str) -> str:
+        return f"{_RANDOM_PART} {statement}" if self._random_part_only else statement
+
+    def aiming(self, aim: str) -> str:
+        """The whole statement of a model that promises no bound. `aim` is its first sentence."""
+        return self.with_caveat(f"{aim} This assumes that {self.assumption}.")
+
+    def to_train_under(self, classes: np.ndarray) -> NoiseModel | None:
+        """From labels alone, only the noise that overlap and chance cannot explain.
+
+        Taking overlap for noise would make a model sure of itself just where it should abstain. Classes that blur
+        together are left uncorrected, since unmixing them magnifies every error in their rates.
+        """
+        noise = self.noise
+        if isinstance(noise, NoiseEstimate) and noise.check is None:
+            rates = np.where(noise._blurred, 0.0, noise._evidence.cautious_rates)
+            noise = NoiseModel(noise.classes, noise._evidence.matrix(rates))
+        elif isinstance(noise, NoiseEstimate):
+            noise = noise.noise_model
+        return None if noise is None else noise.for_classes(classes)
+
+    @property
+    def flip_rates_range(self) -> np.ndarray:
+        """(classes, 2). Overlap inflates rates that come from labels alone, so those may be anything down to zero."""
+        if self.estimate is None:
+            rates = np.zeros(self.classes) if self.noise is None else self.noise.flip_rates
+            return np.column_stack([rates, rates])
+        if self.estimate.check is None:
+            return np.column_stack([np.zeros(self.classes), self.estimate.flip_rates_upper])
+        return self.estimate.flip_rates_interval
+
+    @property
+    def _random_part_only(self) -> bool:
+        return self.estimate is not None and self.estimate._random_part_only
+
+
+class ByRates(_Mistakes):
     """The unbiased estimator under class-conditional noise.
 
     With T the flip matrix, a row with given label j counts as `inv(T)[j, k]` rows of true class k. For a row of true
     class i the expectation of that is `(T @ inv(T))[i, k]`, which is 1 for k = i and otherwise 0.
     """
 
-    flip_matrix: np.ndarray
-    basis: str
-    estimate: NoiseEstimate | None = None  # where the matrix came from, unless it was stated
-    stated: NoiseModel | None = None
-    same_rows: bool = False  # whether the rows being judged are those that the estimate came from
+    @cached_property
+    def flip_matrix(self) -> np.ndarray:
+        """An estimated one that cannot be inverted is refused here."""
+        noise = self.noise
+        return np.eye(self.classes) if noise is None else NoiseModel(noise.classes, noise.flip_matrix).flip_matrix
 
     @cached_property
     def inverse(self) -> np.ndarray:
@@ -48,19 +141,9 @@ class ByRates:
     def unmeasured(self) -> np.ndarray:
         """The classes whose rate stands at 0 for want of evidence, and not because the other labels are trusted."""
         if self.estimate is None:
-            return np.zeros(len(self.flip_matrix), dtype=bool)
+            return np.zeros(self.classes, dtype=bool)
         can_flip = self.estimate._evidence.allowed.sum(axis=1) > 1
         return can_flip & ~self.estimate.measured
-
-    @property
-    def random_mistakes(self) -> bool:
-        """Whether the user knows that mistakes strike at random within each class. Stating the rates says so."""
-        return self.basis == "known-rates" if self.estimate is None else self.estimate.random_mistakes
-
-    @property
-    def overlaps(self) -> bool:
-        """Whether the rates come from labels alone, of classes that overlap too much to tell."""
-        return self.estimate is not None and self.estimate._classes_overlap
 
     def weights(self, block: Block) -> np.ndarray:
         """(rows, classes), for labelled rows."""
@@ -72,21 +155,13 @@ class ByRates:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ByCheck:
+class ByCheck(_Mistakes):
     """The difference estimator, row by row: a model's prediction, plus its residuals on the checked rows scaled up.
 
     It is unbiased over the draw of the spot check, however mistakes arise. A last class holds the rows of none.
     """
 
     check: CheckSummary
-    estimate: NoiseEstimate
-    basis = "spot-check"
-    same_rows = True
-    overlaps = False
-
-    @property
-    def random_mistakes(self) -> bool:
-        return self.estimate.random_mistakes
 
     @property
     def survey(self) -> Survey:
@@ -127,35 +202,48 @@ def typical_weight(weight: np.ndarray) -> float:
     return float(weight @ weight / weight.sum())
 
 
-def check_noise(noise: object) -> None:
+def checked_noise(noise: object, *, also: str = "") -> Noise:
+    """The argument, with a review or combined votes as their present estimate. `also` names what else is allowed."""
+    noise = unwrapped(noise)
     if not isinstance(noise, Noise):
         raise InputError(
-            f"noise must be a NoiseModel, the result of estimate_noise, or None to trust the labels, not {noise!r}."
+            f"noise must be a NoiseModel, the result of estimate_noise, {also}or None to trust the labels, "
+            f"not {noise!r}."
         )
+    return noise
 
 
-def truth_of(noise: Noise, classes: int, *, same_rows: bool) -> Truth:
-    """`same_rows` says that the rows being judged are those that the estimate came from."""
-    if noise is None:
-        return ByRates(flip_matrix=np.eye(classes), basis="given-labels")
-    if isinstance(noise, NoiseModel):
-        return ByRates(flip_matrix=noise.flip_matrix, basis="known-rates", stated=noise)
-    if noise.check is not None and same_rows:
-        return ByCheck(check=noise.check, estimate=noise)
-    rates = NoiseModel(noise.classes, noise.flip_matrix)  # refuses a matrix that cannot be inverted
-    basis = noise.basis if noise.check is None else "checked-rates"
-    return ByRates(flip_matrix=rates.flip_matrix, basis=basis, estimate=noise, same_rows=same_rows)
+def resolve_noise(noise: Noise, X: Any, y: Any, *, classes: np.ndarray, given: np.ndarray) -> Truth:
+    """As it bears on this table, into which an estimate's answers are followed. `given` has the codes of `y`."""
+    if not isinstance(noise, NoiseEstimate):
+        return truth_of(noise, len(classes), same_rows=False)
+    found = on_table(noise, X, y)
+    return truth_of(found, len(classes), same_rows=found._came_from(classes, given), doubts=tuple(fit_notices(found)))
 
 
-def truth_or_trust(noise: Noise, classes: int, *, same_rows: bool) -> Truth:
-    """The same, but flip rates that cannot be inverted leave the labels as they are."""
+def truth_of(noise: Noise, classes: int, *, same_rows: bool, doubts: tuple[Notice, ...] = ()) -> Truth:
+    """For a caller who knows whether the rows at hand are those that the estimate came from."""
+    if isinstance(noise, NoiseEstimate) and noise.check is not None and same_rows:
+        return ByCheck(noise=noise, classes=classes, same_rows=True, doubts=doubts, check=noise.check)
+    return ByRates(noise=noise, classes=classes, same_rows=same_rows, doubts=doubts)
+
+
+def trusting(classes: int, *doubts: Notice) -> ByRates:
+    """The given labels, taken as true."""
+    return ByRates(noise=None, classes=classes, doubts=doubts)
+
+
+def invertible(truth: Truth) -> Truth:
+    """Flip rates that cannot be inverted leave the labels as they are."""
     try:
-        return truth_of(noise, classes, same_rows=same_rows)
+        if isinstance(truth, ByRates):
+            _ = truth.flip_matrix
     except InputError:
-        return truth_of(None, classes, same_rows=False)
+        return trusting(truth.classes)
+    return truth
 
 
-def stated_rate_notices(noise: object) -> list[Notice]:
+def stated_rate_notices(noise: Noise) -> list[Notice]:
     """A warning if these are stated rates that leave the label nearly independent of the class."""
     if not isinstance(noise, NoiseModel):
         return []
@@ -166,8 +254,7 @@ def cautions(truth: Truth) -> Iterator[Notice]:
     """What is known to be wrong with correcting by these rates."""
     if isinstance(truth, ByCheck):
         return
-    if truth.stated is not None:
-        yield from stated_rate_notices(truth.stated)
+    yield from stated_rate_notices(truth.noise)
     estimate = truth.estimate
     if estimate is None:
         return

@@ -9,6 +9,7 @@ from demur._core.errors import InputError
 from demur._core.text import percent
 from demur._core.validation import PerClass, cost_matrix
 from demur.classifiers.rules.decision import Cases, Decision, costs_for_cut, true_roc
+from demur.metrics.truth import Truth
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,8 +57,15 @@ class LeastCost:
         if price is not None and not (isinstance(price, Real) and price > 0):
             raise InputError(f"reject_cost must be a number above 0, where an error costs 1, not {price!r}.")
         costs = cost_matrix(cases.held_out.classes, self.error_costs)
-        statement = cases.footing.least_cost(reject_cost=price, has_costs=self.error_costs is not None)
+        statement = least_cost_statement(cases.truth, reject_cost=price, has_costs=self.error_costs is not None)
         return cases.decision(costs=costs, abstain_above=np.inf if price is None else price, statement=statement)
+
+
+def least_cost_statement(truth: Truth, *, reject_cost: float | None, has_costs: bool) -> str:
+    """The statement of a model that aims at the least expected cost."""
+    if reject_cost is not None:
+        return truth.aiming(f"Aims at the least {truth.true} cost, where abstaining costs {reject_cost:g}.")
+    return truth.aiming(f"Aims at the least {truth.true} {'cost' if has_costs else 'error'}.")
 
 
 @dataclass(frozen=True)
@@ -94,6 +102,6 @@ class MinMax:
         roc = true_roc(cases, positive=1, rule_name="MinMax")
         larger_error = np.maximum(roc.false_positive_rate, 1 - roc.true_positive_rate)
         best = larger_error.argmin()
-        footing = cases.footing
-        aim = f"Aims at equal {footing.true} error rates for both classes, estimated at {percent(larger_error[best])}."
-        return cases.decision(costs=costs_for_cut(roc.cuts[best], positive=1), statement=footing.aiming(aim))
+        truth = cases.truth
+        aim = f"Aims at equal {truth.true} error rates for both classes, estimated at {percent(larger_error[best])}."
+        return cases.decision(costs=costs_for_cut(roc.cuts[best], positive=1), statement=truth.aiming(aim))

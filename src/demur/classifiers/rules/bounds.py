@@ -10,10 +10,9 @@ noise: consistency and maximal denoising".
 
 import numpy as np
 
-from demur._core.rows import Block
 from demur.classifiers.held_out import HeldOut, RateRange
 from demur.noise.binomial import lower_bound, upper_bound
-from demur.survey.totals import CrossTable, Survey
+from demur.survey.totals import Survey
 
 _TINY = 1e-300  # makes 0 / 0 give 0
 # Labels that say nothing of the class would have a bound divide by zero or less. These make it 1 instead.
@@ -124,7 +123,7 @@ def _error_by_check(held_out: HeldOut, survey: Survey, *, cell: np.ndarray, cuts
     step_risk = risk / cuts / 2
     classes = len(held_out.classes)
     cells = (cuts + 1) * classes
-    table = _true_class_by(held_out, survey, codes=cell, width=cells)
+    table = held_out.true_class_by(survey, codes=cell, width=cells)
     cell_cut, cell_prediction = np.divmod(np.arange(cells), classes)
     is_wrong = np.arange(classes + 1)[:, None] != cell_prediction  # the last true class is "none of them"
 
@@ -171,7 +170,7 @@ def _false_positives_by_check(
     """The check bounds the rate among these rows, which are themselves a sample. Each step takes half the risk."""
     step_risk = risk / 2
     negative = 1 - positive
-    table = _true_class_by(held_out, survey, codes=first_cut, width=cuts + 1)
+    table = held_out.true_class_by(survey, codes=first_cut, width=cuts + 1)
     is_negative = np.arange(len(held_out.classes) + 1)[:, None] == negative
     column = np.arange(cuts + 1)
     negatives = table.totals[negative].sum() * held_out.inverse_design_effect
@@ -193,15 +192,6 @@ def _let_through(held_out: HeldOut, weight: np.ndarray, *, cell: np.ndarray, cut
     classes = len(held_out.classes)
     by_cell = np.bincount(cell, weight * held_out.inverse_design_effect, (cuts + 1) * classes)
     return by_cell.reshape(cuts + 1, classes).cumsum(axis=0)[:cuts]
-
-
-def _true_class_by(held_out: HeldOut, survey: Survey, *, codes: np.ndarray, width: int) -> CrossTable:
-    """The check's table of true class against a code from 0 to `width` - 1, of which each held-out row has one."""
-
-    def codes_of(block: Block) -> np.ndarray:
-        return codes[np.searchsorted(held_out.rows.position, block.position)]
-
-    return survey.cross(held_out.rows, codes_of, width, 0)
 
 
 def _beyond_noise(seen: np.ndarray, from_noise: np.ndarray) -> np.ndarray:

@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from demur._core.errors import InputError
-from demur.classifiers.held_out import Footing, HeldOut
+from demur.classifiers.held_out import HeldOut
+from demur.classifiers.true_weights import TrueWeights
+from demur.metrics.truth import Truth
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +81,11 @@ class Cases:
 
     held_out: HeldOut
     prior_ratio: np.ndarray  # each true class's share of the cases to come, over its share of the training rows
-    footing: Footing
+    truth: Truth
+
+    @cached_property
+    def true_weights(self) -> TrueWeights:
+        return TrueWeights.of(self.held_out, self.truth)
 
     @cached_property
     def posterior(self) -> np.ndarray:

@@ -73,11 +73,11 @@ class NeymanPearson:
         classes = cases.held_out.classes
         positive = positive_code(classes, self.pos_label)
         roc = true_roc(cases, positive=positive, rule_name="NeymanPearson")
-        aim = f"the {cases.footing.true} false-positive rate for {listed([classes[positive]])} under {percent(cap)}"
+        aim = f"the {cases.truth.true} false-positive rate for {listed([classes[positive]])} under {percent(cap)}"
         if self.confidence is None:
             cuts = roc.cuts
             rates = roc.false_positive_rate
-            statement = cases.footing.aiming(f"Aims to keep {aim}, with no margin for chance.")
+            statement = cases.truth.aiming(f"Aims to keep {aim}, with no margin for chance.")
         else:
             risk = 1 - check_share("confidence", self.confidence)
             # Counted from 1, and from the second cut, since the first passes no case.
@@ -148,7 +148,7 @@ class AbstainBudget:
             "parts."
         )
         if (cases.prior_ratio != 1).any():  # the rows are then weighted by their true classes
-            statement += f" The class prior also needs that {cases.footing.assumption}."
+            statement += f" The class prior also needs that {cases.truth.assumption}."
         return cases.decision(
             costs=cases.unit_costs,
             abstain_above=passing[0] + _ROUNDING_MARGIN if len(passing) else np.inf,
@@ -201,10 +201,10 @@ class ErrorCap:
         cuts[-1] = np.inf
         predicted = cases.posterior.argmax(axis=1)
         first_cut = np.searchsorted(cuts, cases.error_probability)
-        aim = f"the {cases.footing.true} error among answered cases under {percent(cap)}"
+        aim = f"the {cases.truth.true} error among answered cases under {percent(cap)}"
         if self.confidence is None:
             bounds = _estimated_errors(cases, predicted=predicted, first_cut=first_cut, cuts=len(cuts))
-            statement = cases.footing.aiming(f"Aims to keep {aim}, with no margin for chance.")
+            statement = cases.truth.aiming(f"Aims to keep {aim}, with no margin for chance.")
         else:
             risk = 1 - check_share("confidence", self.confidence)
             bounds = error_bounds_under_prior(
@@ -227,7 +227,7 @@ def _estimated_errors(cases: Cases, *, predicted: np.ndarray, first_cut: np.ndar
 
 
 def _promise(aim: str, confidence: float, cases: Cases) -> str:
-    return cases.footing.leading(
+    return cases.truth.with_caveat(
         f"Keeps {aim}, with {100 * confidence:g}% confidence. This assumes that new cases are like the training rows, "
         f"that the final model is no worse than its cross-validated parts, and that {cases.held_out.assumption}."
     )
@@ -235,7 +235,7 @@ def _promise(aim: str, confidence: float, cases: Cases) -> str:
 
 def _failure(aim: str, cases: Cases, *, least: float, outcome: str) -> str:
     advice = "" if cases.held_out.is_checked else " A spot check may narrow the doubt about the labels."
-    return cases.footing.leading(
+    return cases.truth.with_caveat(
         f"These data cannot keep {aim}: the least that can be promised is {percent(least)}. So the model {outcome}. "
         f"Raise the cap, lower the confidence or add rows.{advice} "
         f"That bound assumes that {cases.held_out.assumption}."

@@ -14,12 +14,11 @@ from demur._core.rows import Block
 from demur._core.validation import NOT_NUMBERS, check_count, refusing
 from demur.audit.from_rows import Settings, estimate_from_rows
 from demur.audit.labelled import LEAST_ROWS
-from demur.classifiers.held_out import HeldOut, RateRange
 from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of
 from demur.classifiers.rules.decision import Decision
 from demur.classifiers.rules.setting import Efficiency, chosen_rule, efficiency_of
 from demur.classifiers.table_model import TableModel
-from demur.classifiers.true_weights import TrueWeights
+from demur.noise.check import by_label, rates_of
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import unwrapped
 
@@ -34,6 +33,7 @@ def by_bin(result: Any, values: ArrayLike, *, bins: int | ArrayLike = 5) -> pd.D
 
     An estimate's rates are read anew from the labels and scores in each bin, which shows whether they are constant. A
     model keeps the flip rates that it was fitted with, and its rule is set anew on each bin's out-of-fold rows.
+    After a spot check, both go by the checked rows in each bin, so a bin with few of those gets wide intervals.
 
     Parameters
     ----------
@@ -137,38 +137,28 @@ def _binned(numbers: np.ndarray, bins: int | ArrayLike) -> pd.Categorical:
 
 
 def _rates(found: NoiseEstimate, rows: Block, counts: np.ndarray) -> dict[str, Any]:
-    settings = Settings(found.classes, found.trusted, found.method, found.confidence, found._seed)
-    with warnings.catch_warnings(action="ignore", category=DemurWarning):
-        own = estimate_from_rows(rows, counts, settings, ())
+    if found.check is None:
+        settings = Settings(found.classes, found.trusted, found.method, found.confidence, found._seed)
+        with warnings.catch_warnings(action="ignore", category=DemurWarning):
+            own = estimate_from_rows(rows, counts, settings, ())
+    else:
+        survey = found.check._survey.among(found.check._survey.lookup(rows)[1])
+        rates = rates_of(by_label(found, survey, rows), found)
+        own = replace(found, check=replace(found.check, _survey=survey, _rates=rates))
     figures = own.to_frame()[_RATE_COLUMNS]
-    figures.loc[~own.measured, ["flip_rate", "contamination", "true_prior"]] = np.nan
+    figures.loc[~own.measured, "flip_rate"] = np.nan
+    figures.loc[~own._contamination_measured, "contamination"] = np.nan
+    figures.loc[~own.measured & ~own._contamination_measured, "true_prior"] = np.nan
     return {name: column.to_numpy() for name, column in figures.items()} | {"overlap": own._overlapping}
 
 
 def _cuts(model: NoiseAwareClassifier, inside: np.ndarray) -> dict[str, Any]:
-    held_out = _within(model, inside)
-    cases = replace(cases_of(model), held_out=held_out)
-    true = TrueWeights.of(held_out, model.noise_)
+    cases = replace(cases_of(model), held_out=model.held_out_.among(inside))
     own = chosen_rule(model.rule, model.reject_cost).decide(cases)
-    columns = _efficiency_columns("efficiency", efficiency_of(model.decision_, cases.posterior, true))
-    if len(held_out.classes) == 2:
+    columns = _efficiency_columns("efficiency", efficiency_of(model.decision_, cases))
+    if len(model.classes_) == 2:
         columns["cut"] = _two_cuts(own)
-    return columns | _efficiency_columns("bin_efficiency", efficiency_of(own, cases.posterior, true)) | {"met": own.met}
-
-
-def _within(model: NoiseAwareClassifier, inside: np.ndarray) -> HeldOut:
-    """A spot check has too few rows in one bin, so only its flip rates carry over."""
-    held_out = model.held_out_
-    evidence = held_out.label_evidence
-    if held_out.is_checked:
-        evidence = RateRange.from_check_of_other_rows(cast(NoiseEstimate, model.noise_))
-    return replace(
-        held_out,
-        rows=held_out.rows[inside],
-        posterior=held_out.posterior[inside],
-        posterior_given_label=held_out.posterior_given_label[inside],
-        label_evidence=evidence,
-    )
+    return columns | _efficiency_columns("bin_efficiency", efficiency_of(own, cases)) | {"met": own.met}
 
 
 def _efficiency_columns(name: str, efficiency: Efficiency) -> dict[str, Any]:

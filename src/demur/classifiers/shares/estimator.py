@@ -17,8 +17,8 @@ from scipy.special import ndtri
 from demur._core.errors import Notice, listed
 from demur._core.summary import Summarised, Summary
 from demur._core.text import percent, span
-from demur.classifiers.held_out import Footing, HeldOut
-from demur.classifiers.rules.decision import under_prior
+from demur.classifiers.held_out import HeldOut
+from demur.classifiers.rules.decision import Cases, under_prior
 from demur.classifiers.true_weights import Margins, TrueWeights
 from demur.metrics.truth import ByRates
 from demur.noise.rates.derived_figures import joint_shares
@@ -109,13 +109,21 @@ class ClassShares(Summarised):
 class ShareEstimator:
     """`posterior` has P(true class | x) for the new rows, under the training shares, each by one fold's model."""
 
-    held_out: HeldOut
-    true: TrueWeights
+    cases: Cases
     posterior: np.ndarray
     weight: np.ndarray
     is_whole: bool = True  # or else the rows are a random part of the sample whose shares are wanted
 
-    def result(self, footing: Footing, confidence: float) -> ClassShares:
+    @property
+    def held_out(self) -> HeldOut:
+        return self.cases.held_out
+
+    @property
+    def true(self) -> TrueWeights:
+        return self.cases.true_weights
+
+    def result(self, confidence: float) -> ClassShares:
+        truth = self.cases.truth
         margins = self._margins(confidence)
         matched = self._shares.clip(0, 1)
         leeway = _LEEWAY_OF_EM / ndtri((1 + confidence) / 2)
@@ -126,13 +134,13 @@ class ShareEstimator:
         interval = np.column_stack([np.minimum(low, value), np.maximum(high, value)])
         unknown = self._unknown
         interval[unknown] = [0, 1]
-        assumptions = f"This assumes that each class looks as it did in training, and that {footing.assumption}."
+        assumptions = f"This assumes that each class looks as it did in training, and that {truth.assumption}."
         return ClassShares(
             classes=self.held_out.classes,
             value=value,
             interval=interval,
             confidence=confidence,
-            footing=footing.leading(assumptions),
+            footing=truth.with_caveat(assumptions),
             warnings=self._unknown_notices(unknown) or self._misfit_notices(margins),
         )
 

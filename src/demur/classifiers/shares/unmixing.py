@@ -21,7 +21,7 @@ from demur._core.validation import check_confidence
 from demur.audit.estimate import estimate_noise
 from demur.audit.labelled import LEAST_ROWS
 from demur.audit.samples import stacked, stacked_weights
-from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of, true_weights
+from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of
 from demur.classifiers.shares.estimator import ClassShares, ShareEstimator
 from demur.noise.rates.ranking_statistics import CROSS_FITTING_INFLATION
 from demur.scoring.features import take
@@ -307,10 +307,9 @@ def _held_out_shares(model: NoiseAwareClassifier, in_sample: np.ndarray, confide
     held_out = model.held_out_
     kept = in_sample[held_out.rows.position]
     estimator = ShareEstimator(
-        held_out=held_out,
-        true=true_weights(model),
+        cases=cases_of(model),
         posterior=held_out.posterior[kept],
         weight=held_out.rows.weight[kept],
         is_whole=kept.sum() == in_sample.sum(),
     )
-    return estimator.result(cases_of(model).footing, confidence)
+    return estimator.result(confidence)

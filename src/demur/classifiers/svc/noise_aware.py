@@ -18,7 +18,7 @@ from demur._core.validation import checked_weights
 from demur.audit.detectors import Screening
 from demur.audit.detectors.near_copies import find_copies
 from demur.classifiers.input_checks import check_two_classes, checked_numbers, complete_labels
-from demur.classifiers.noise_source import model_to_train_under, resolve_noise
+from demur.classifiers.noise_source import noise_for_svm
 from demur.scoring.features import as_table
 from demur.scoring.folds import distinct_rows, make_splits, splits_within
 from demur.scoring.kernel_machine import LOSSES, WeightedRows, choose_c_and_gamma, fit_machine
@@ -173,7 +173,7 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
             for notice in [*copies.notices, *notices]:
                 notice.warn()
 
-        settled = resolve_noise(
+        truth = noise_for_svm(
             self.noise,
             X,
             labels,
@@ -183,8 +183,8 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
             random_state=seed,
             n_jobs=self.n_jobs,
         )
-        self.warnings_ = settled.notices
-        self.noise_ = model_to_train_under(settled.usable, self.classes_)
+        self.warnings_ = list(truth.doubts)
+        self.noise_ = truth.to_train_under(self.classes_)
         flip_rates = np.zeros(2) if self.noise_ is None else self.noise_.flip_rates
         self.alpha_ = float(1 + flip_rates[0] - flip_rates[1]) / 2
 

@@ -19,11 +19,9 @@ from demur._core.rows import as_seed
 from demur._core.threads import thread_map
 from demur._core.validation import NOT_NUMBERS, PerClass, check_number, checked_weights, cost_matrix, refusing
 from demur.classifiers.input_checks import check_two_classes
-from demur.classifiers.noise_source import model_to_train_under, resolve_noise
+from demur.classifiers.noise_source import noise_for_svm
 from demur.classifiers.svc.reject_training import NUMBERS, Training, expanded
 from demur.metrics.confusion import cost_table
-from demur.noise.estimate import NoiseEstimate
-from demur.noise.model import NoiseModel
 from demur.svm import bounds
 from demur.svm.dictionaries import DecisionStumps, GaussianBumps, column_names
 from demur.svm.path import Choice, fixed_choice
@@ -355,7 +353,7 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
         costs = cost_matrix(self.classes_, self.error_costs)
         if np.trace(costs):
             raise InputError("RejectSVC takes a right answer to cost nothing: error_costs needs zeros on its diagonal.")
-        settled = resolve_noise(
+        truth = noise_for_svm(
             self.noise,
             X,
             y,
@@ -365,9 +363,9 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
             random_state=self.random_state,
             n_jobs=self.n_jobs,
         )
-        self.warnings_ = settled.notices
-        self.noise_ = model_to_train_under(settled.usable, self.classes_)
-        self.flip_rates_range_ = _flip_rates_range(settled.usable)
+        self.warnings_ = list(truth.doubts)
+        self.noise_ = truth.to_train_under(self.classes_)
+        self.flip_rates_range_ = truth.flip_rates_range
         self.loss_ = DoubleHinge.from_costs(
             reject_cost=self.reject_cost,
             error_costs=costs.sum(axis=1),
@@ -417,14 +415,3 @@ def feature_names(model: RejectSVC, used: np.ndarray) -> np.ndarray:
 def _number_or_cv(name: str, value: Any) -> float | None:
     """The number, or None where cross-validation is to choose."""
     return None if isinstance(value, str) and value == "cv" else check_number(name, value, otherwise="'cv' or ")
-
-
-def _flip_rates_range(noise: NoiseEstimate | NoiseModel | None) -> np.ndarray:
-    """Class overlap inflates rates that come from labels alone, so those may be anything down to zero."""
-    if noise is None:
-        return np.zeros((2, 2))
-    if isinstance(noise, NoiseModel):
-        return np.column_stack([noise.flip_rates, noise.flip_rates])
-    if noise.check:
-        return noise.flip_rates_interval
-    return np.column_stack([np.zeros(2), noise.flip_rates_upper])

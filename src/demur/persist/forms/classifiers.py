@@ -11,8 +11,7 @@ from demur._core.errors import Notice
 from demur._core.rows import Block
 from demur.classifiers.correction import CheckedPosterior, ScoreCovariates
 from demur.classifiers.held_out import HeldOut, RateRange
-from demur.classifiers.noise_aware import NoiseAwareClassifier, adopt_decision, cases_of, true_weights
-from demur.classifiers.noise_source import Noise
+from demur.classifiers.noise_aware import NoiseAwareClassifier, adopt_decision, cases_of
 from demur.classifiers.rules.decision import Decision
 from demur.classifiers.rules.setting import (
     AbstainBudget,
@@ -26,6 +25,7 @@ from demur.classifiers.rules.setting import (
 from demur.classifiers.shares.estimator import ClassShares
 from demur.classifiers.shares.unmixing import UnmixedSamples
 from demur.classifiers.table_model import BuiltInClassifier, TableModel
+from demur.metrics.truth import Noise
 from demur.noise.calibration import Calibration
 from demur.noise.estimate_holder import unwrapped
 from demur.persist.fields import (
@@ -75,7 +75,7 @@ def _keep_decision(model: NoiseAwareClassifier, fitted: Record) -> None:
     if decision is None:
         return
     if decision.efficiency is None:
-        decision = with_efficiency(decision, efficiency_of(decision, cases_of(model).posterior, true_weights(model)))
+        decision = with_efficiency(decision, efficiency_of(decision, cases_of(model)))
     adopt_decision(model, decision)
 
 

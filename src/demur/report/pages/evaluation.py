@@ -15,9 +15,8 @@ from demur._core.text import percent
 from demur.classifiers.noise_aware import NoiseAwareClassifier
 from demur.classifiers.table_model import held_out_evaluation
 from demur.metrics.results import Comparison, Evaluation, standing
-from demur.metrics.truth import check_noise
+from demur.metrics.truth import checked_noise
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.estimate_holder import unwrapped
 from demur.noise.model import NoiseModel
 from demur.noise.wording import samples_headline
 from demur.report.pages.audit import row_names
@@ -71,8 +70,7 @@ def evaluation_page(judged: Evaluation, *, noise: Noise = None, cells: Cells = N
     True
     """
     check_kind("judged", judged, Evaluation, "the result of evaluate")
-    noise = unwrapped(noise)
-    check_noise(noise)
+    noise = checked_noise(noise)
     if noise is not None and (judged.basis == "given-labels" or noise.classes.tolist() != judged.classes.tolist()):
         raise InputError(f"This evaluation was not corrected by noise for {listed(noise.classes)}. Pass both the same.")
     return _page(_opening(judged, noise, title), judged, noise, cells)
