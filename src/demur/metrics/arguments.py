@@ -1,19 +1,21 @@
 """From the arguments as users pass them to `Rows`. Nothing else here needs to know that they were arrays."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from demur._core.errors import InputError, Notice, Position, listed
-from demur._core.labels import MISSING, by_class_names, check_not_joined, codes_of, in_order, per_row, positive_code
+from demur._core.labels import MISSING, by_class_names, check_not_joined, codes_of, in_order, per_row
 from demur._core.limits import MAX_CLASSES, check_size
 from demur._core.rows import Block
 from demur._core.validation import NOT_NUMBERS, checked_weights
+from demur.metrics.cautions import range_notices
 from demur.metrics.copied_labels import copy_notices
+from demur.metrics.study import Answers, counted
 from demur.metrics.truth import Noise, Truth, cautions, checked_noise, resolve_noise
 from demur.noise.estimate_holder import combined_labels
 
@@ -44,6 +46,17 @@ class Labels:
         copied = copy_notices(self.rows, lambda block: predicted[block.position], self.truth, whose="The predictions")
         return replace(self, truth=replace(self.truth, doubts=(*self.truth.doubts, *copied)))
 
+    def warn_about(self, name: str, value: ArrayLike, *, misfit: bool, clip: bool = True) -> None:
+        """Raise the warnings that go with one measure. Whoever asks for it unclipped expects it to leave its range."""
+        for notice in [*self.notices, *range_notices({name: value} if clip else {}, misfit=misfit)]:
+            notice.warn()
+
+    def reported(self, name: str, value: Any, *, misfit: bool, clip: bool) -> Any:
+        """A measure that belongs between 0 and 1 as the caller gets it, a float or an array, after any warnings."""
+        self.warn_about(name, value, misfit=misfit, clip=clip)
+        value = np.clip(value, 0, 1) if clip else value
+        return value if np.ndim(value) else float(value)
+
     def counted(self, **columns: np.ndarray) -> Block:
         """The rows that count, with these columns."""
         return counted(self.rows.attach(**columns))
@@ -59,24 +72,6 @@ class Labels:
         values = np.full(len(self.rows), only, dtype=object)
         values[self.rows.given == MISSING] = None
         return read_labels(values, None, self.rows.weight, also=[per_row("pos_label", [absent])])
-
-
-class Answers(NamedTuple):
-    """A model's answers as class codes."""
-
-    predicted: np.ndarray
-    action: np.ndarray  # the prediction, or one past the last class where the model abstains
-
-
-def is_counted(block: Block) -> np.ndarray:
-    """Whether each row has a label and some weight."""
-    return (block.given >= 0) & (block.weight > 0)
-
-
-def counted(block: Block) -> Block:
-    """The rows that have a label and some weight."""
-    keep = is_counted(block)
-    return block if keep.all() else block[keep]
 
 
 def no_scores(rows: int, classes: int) -> np.ndarray:
@@ -161,13 +156,6 @@ def read_scores(name: str, scores: Any, classes: np.ndarray, rows: int) -> np.nd
             f"{name} is NaN or infinite at ", Position(int(finite.argmin())), ". Score that row or leave it out."
         )
     return values
-
-
-def obvious_positive(classes: np.ndarray) -> int | None:
-    """The positive class, if it goes without saying."""
-    with suppress(InputError):
-        return positive_code(classes, None)
-    return None
 
 
 def _classes_in(arrays: Iterable[np.ndarray]) -> np.ndarray:

@@ -7,14 +7,13 @@ one-sided test of that, with a Bonferroni correction for the number of sets. Rat
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from demur._core.errors import Notice, listed
-from demur.metrics.arguments import Labels
 from demur.metrics.confusion import divide, hits
 from demur.metrics.curves import Ranked
 from demur.metrics.results import Evaluation, Measure
@@ -57,19 +56,6 @@ def undefined_notice(name: str, classes: np.ndarray) -> Notice:
         "ranking": "it needs rows of that class and of another",
     }.get(name, "no answered row is of that class")
     return Notice("undefined_measure", f"The {name} of {listed(classes)} is undefined: {cause}. Disregard its value.")
-
-
-def warn_about(name: str, value: ArrayLike, labels: Labels, *, misfit: bool, clip: bool = True) -> None:
-    """Raise the warnings that go with one measure. Whoever asks for it unclipped expects it to leave its range."""
-    for notice in [*labels.notices, *range_notices({name: value} if clip else {}, misfit=misfit)]:
-        notice.warn()
-
-
-def reported(name: str, value: Any, labels: Labels, *, misfit: bool, clip: bool) -> Any:
-    """A measure that belongs between 0 and 1 as the caller gets it, a float or an array, after any warnings."""
-    warn_about(name, value, labels, misfit=misfit, clip=clip)
-    value = np.clip(value, 0, 1) if clip else value
-    return value if np.ndim(value) else float(value)
 
 
 _LEFT_UNCORRECTED = Notice(

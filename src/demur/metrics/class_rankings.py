@@ -8,11 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from demur._core.rows import Block
-from demur.metrics.arguments import counted
 from demur.metrics.confusion import Ratio, divide
 from demur.metrics.curves import Ranked, bin_floors, bins_of, precision_at, self_pair_correction, sums_by_level
 from demur.metrics.results import Curve
-from demur.metrics.study import OutputColumns, Study
+from demur.metrics.study import OutputColumns, Study, counted
 from demur.metrics.truth import typical_weight
 
 RECALL_AT_FPR = "recall_at_fpr"

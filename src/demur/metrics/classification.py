@@ -13,7 +13,7 @@ from demur._core.labels import codes_of, per_row, positive_code
 from demur._core.validation import PerClass
 from demur.metrics import confusion
 from demur.metrics.arguments import Labels, read_answers, read_labels
-from demur.metrics.cautions import MisfitTest, reported, undefined_notice, warn_about
+from demur.metrics.cautions import MisfitTest, undefined_notice
 from demur.metrics.confusion import AVERAGES, averaged, denominators, divide, true_prices, true_table
 from demur.metrics.truth import Noise, typical_weight
 
@@ -59,7 +59,7 @@ class PredictionCounts:
 
     def reported(self, name: str, value: np.ndarray, *, clip: bool) -> Any:
         """The value as the caller gets it, after any warnings."""
-        return reported(name, value, self.labels, misfit=self.misfit, clip=clip)
+        return self.labels.reported(name, value, misfit=self.misfit, clip=clip)
 
 
 _NORMALIZED_AXIS = {"true": 1, "pred": 0, "all": None}
@@ -122,7 +122,7 @@ def confusion_matrix(
     counts = PredictionCounts.read(
         y_true, y_pred, abstained=abstained, noise=noise, sample_weight=sample_weight, named=labels
     )
-    warn_about("accuracy", confusion.accuracy(counts.table).value, counts.labels, misfit=counts.misfit, clip=clip)
+    counts.labels.warn_about("accuracy", confusion.accuracy(counts.table).value, misfit=counts.misfit, clip=clip)
     classes = counts.chosen(labels)
     actions = classes if abstained is None else np.append(classes, -1)
     table = confusion.in_range(counts.table) if clip else counts.table

@@ -6,9 +6,10 @@ import numpy as np
 
 from demur._core.errors import Notice
 from demur._core.rows import Block, Rows
+from demur.metrics.standing import COPIED
+from demur.metrics.study import is_counted
 from demur.metrics.truth import ByCheck, Truth
 
-COPIED = "prediction_is_label"
 # On fewer rows, or with fewer outside the largest class, a merely good model is often right on all.
 _LEAST_ROWS = 100
 _LEAST_MINORITY_ROWS = 10
@@ -25,10 +26,10 @@ def copy_notices(rows: Rows, predicted: Callable[[Block], np.ndarray], truth: Tr
     """The warning, if one is due. A spot check of these rows can judge any prediction, the labels too."""
     if isinstance(truth, ByCheck):
         return []
-    classes = len(truth.flip_matrix)
+    classes = truth.classes
 
     def count(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        counts = (block.given >= 0) & (block.weight > 0)
+        counts = is_counted(block)
         given = block.given[counts]
         answers = predicted(block)[counts]
         by_label = np.bincount(given, minlength=classes)

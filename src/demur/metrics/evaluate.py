@@ -7,12 +7,11 @@ import numpy as np
 from demur._core.errors import InputError
 from demur._core.rows import Block
 from demur._core.validation import PerClass, Shares
-from demur.metrics.arguments import counted
 from demur.metrics.confusion import in_range, under_prior
 from demur.metrics.judging import Judgement
 from demur.metrics.results import Comparison, Confusion, Evaluation
 from demur.metrics.risk_coverage import risk_coverage_curve
-from demur.metrics.study import Study
+from demur.metrics.study import Study, counted
 from demur.metrics.study_input import ModelArguments, StudyOptions, read_study
 from demur.metrics.truth import Noise
 

@@ -6,17 +6,12 @@ Beta(x, n - x + 1) for the low end and Beta(x + 1, n - x) for the high end, whos
 and Pearson (1934). So the interval holds when there are few errors or none.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from demur.metrics.bootstrap import Changes, Resampling
 from demur.metrics.confusion import divide
-from demur.metrics.totals import MeasureKey, Ratios, Totals
-
-_Draws = dict[MeasureKey, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -90,41 +85,7 @@ class Bootstrapped:
         return np.clip(values, self._lowest, 1)
 
 
-BootstrappedMeasures = dict[MeasureKey, Bootstrapped]
-
-
-def bootstrap(models: list[Totals], resampling: Resampling) -> list[BootstrappedMeasures]:
-    """Each model's measures, all under the same draws."""
-    measurers = [totals.after_changes(resampling.rows) for totals in models]
-    scenarios = [_measure_draws(measurers, changes) for changes in resampling.scenarios]
-    undecided = [_measure_draws(measurers, changes) for changes in resampling.undecided]
-    results = []
-    for index, totals in enumerate(models):
-        uncorrected = totals.uncorrected()
-        measures = {}
-        for key, corrected in totals.corrected().items():
-            measures[key] = Bootstrapped(
-                value=corrected.value,
-                uncorrected=uncorrected[key].value,
-                support=corrected.support,
-                scenarios=[by_model[index][key] for by_model in scenarios],
-                undecided=[by_model[index][key] for by_model in undecided],
-            )
-        results.append(measures)
-    return results
-
-
 def exponential_weights(draws: int, seed: int) -> np.ndarray:
     """Standard exponentials, one from the middle of each of `draws` equally likely strata, so that few suffice."""
     rng = np.random.default_rng(seed + 1)  # `seed` itself draws the multipliers
     return -np.log((rng.permutation(draws) + 0.5) / draws)
-
-
-def _measure_draws(measurers: list[Callable[[np.ndarray], Ratios]], changes: Changes) -> list[_Draws]:
-    """For each model, its measures in every draw. Each batch of changes serves all models before the next is made."""
-    batches = [[measure(change) for measure in measurers] for change in changes]
-    return [_joined(of_model) for of_model in zip(*batches, strict=True)]
-
-
-def _joined(batches: tuple[Ratios, ...]) -> _Draws:
-    return {key: np.concatenate([batch[key].value for batch in batches]) for key in batches[0]}

@@ -1,6 +1,6 @@
 """The work that `evaluate` and `compare` share. It gathers only sums and a bounded sample from the rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypedDict
 
@@ -8,19 +8,22 @@ import numpy as np
 
 from demur._core.errors import Notice
 from demur._core.rows import Block
-from demur.metrics.arguments import counted
-from demur.metrics.bootstrap import Resampling, resample
+from demur.metrics.bootstrap import Changes, Resampling, resample
 from demur.metrics.cautions import SCORES_REVERSED, MisfitTest, range_notices, undefined_notice
 from demur.metrics.class_rankings import AREAS
-from demur.metrics.intervals import Bootstrapped, BootstrappedMeasures, bootstrap, exponential_weights
+from demur.metrics.intervals import Bootstrapped, exponential_weights
 from demur.metrics.results import Measure
-from demur.metrics.study import Study, draw_sample
-from demur.metrics.totals import MeasureKey, Totals
+from demur.metrics.study import Study, counted, draw_sample
+from demur.metrics.totals import MeasureKey, Ratios, Totals
 from demur.metrics.truth import ByCheck, typical_weight
 
 _ORDER = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", *AREAS, "answered", "expected_cost")
 _NOT_ABOUT_THE_RATES = {"missing_labels", "index_mismatch"}  # an estimate's warnings that are not carried over
 _CHANCE_AUC = 0.5
+
+
+BootstrappedMeasures = dict[MeasureKey, Bootstrapped]
+_Draws = dict[MeasureKey, np.ndarray]
 
 
 class SharedFields(TypedDict):
@@ -83,7 +86,7 @@ class Judgement:
             row_weight=row_weight,
             resampling=resampling,
             totals=totals,
-            bootstrapped=bootstrap(totals, resampling),
+            bootstrapped=_bootstrap(totals, resampling),
             misfit=any(of_model.refute_rates(test) for of_model in totals),
         )
 
@@ -153,6 +156,37 @@ class Judgement:
                     yield undefined_notice(name, self.study.classes[undefined])
             if "roc_auc" in overall and self._figures("roc_auc", overall["roc_auc"]).high < _CHANCE_AUC:
                 yield SCORES_REVERSED
+
+
+def _bootstrap(models: list[Totals], resampling: Resampling) -> list[BootstrappedMeasures]:
+    """Each model's measures, all under the same draws."""
+    measurers = [totals.after_changes(resampling.rows) for totals in models]
+    scenarios = [_measure_draws(measurers, changes) for changes in resampling.scenarios]
+    undecided = [_measure_draws(measurers, changes) for changes in resampling.undecided]
+    results = []
+    for index, totals in enumerate(models):
+        uncorrected = totals.uncorrected()
+        measures = {}
+        for key, corrected in totals.corrected().items():
+            measures[key] = Bootstrapped(
+                value=corrected.value,
+                uncorrected=uncorrected[key].value,
+                support=corrected.support,
+                scenarios=[by_model[index][key] for by_model in scenarios],
+                undecided=[by_model[index][key] for by_model in undecided],
+            )
+        results.append(measures)
+    return results
+
+
+def _measure_draws(measurers: list[Callable[[np.ndarray], Ratios]], changes: Changes) -> list[_Draws]:
+    """For each model, its measures in every draw. Each batch of changes serves all models before the next is made."""
+    batches = [[measure(change) for measure in measurers] for change in changes]
+    return [_joined(of_model) for of_model in zip(*batches, strict=True)]
+
+
+def _joined(batches: tuple[Ratios, ...]) -> _Draws:
+    return {key: np.concatenate([batch[key].value for batch in batches]) for key in batches[0]}
 
 
 def _in_order(drawn: BootstrappedMeasures, *, by_class: bool) -> dict[str, Bootstrapped]:

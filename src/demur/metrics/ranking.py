@@ -11,7 +11,7 @@ from demur._core.errors import InputError, listed
 from demur._core.labels import per_row, positive_code
 from demur._core.rows import Block
 from demur.metrics.arguments import Labels, read_answers, read_labels, read_scores
-from demur.metrics.cautions import MisfitTest, reported, undefined_notice, warn_about
+from demur.metrics.cautions import MisfitTest, undefined_notice
 from demur.metrics.confusion import Ratio, divide, mean_ratio, ratio
 from demur.metrics.curves import Ranked, bins_of
 from demur.metrics.truth import Noise, right_weights, typical_weight
@@ -178,7 +178,7 @@ def roc_auc_score(
         raise InputError(
             f"With {classes} classes, pass multi_class='ovr', or 'ovo' with a 'macro' or 'weighted' average."
         )
-    return reported("AUC", value, read, misfit=misfit, clip=clip)
+    return read.reported("AUC", value, misfit=misfit, clip=clip)
 
 
 def average_precision_score(
@@ -233,7 +233,7 @@ def average_precision_score(
     else:
         ranked, misfit = scored.ranking(positive_code(labels.classes, pos_label))
         value = np.nan_to_num(ranked.average_precision().value)
-    return reported("average precision", value, labels, misfit=misfit, clip=clip)
+    return labels.reported("average precision", value, misfit=misfit, clip=clip)
 
 
 def roc_curve(
@@ -402,7 +402,7 @@ def abstention_curve(
     right = rows.column(lambda block: right_weights(block, block.extra["predicted"], labels.truth))
     ranked = Ranked.of(rows.extra["certainty"], rows.weight, right)
     misfit = MisfitTest(labels.truth, typical_weight(rows.weight)).rejects_answers(ranked)
-    warn_about("accuracy", right.sum() / rows.weight.sum(), labels, misfit=misfit)
+    labels.warn_about("accuracy", right.sum() / rows.weight.sum(), misfit=misfit)
     answered = ranked.rows.cumsum()
     _, accuracy = ranked.recall_and_precision()
     return answered / answered[-1], 1 - accuracy, ranked.thresholds
@@ -413,5 +413,5 @@ def _one_class(
 ) -> Ranked:
     labels = read_labels(y_true, noise, sample_weight).with_positive(pos_label)
     ranked, misfit = ScoredRows.read(labels, y_score).ranking(positive_code(labels.classes, pos_label))
-    warn_about("AUC", ranked.auc().value, labels, misfit=misfit)
+    labels.warn_about("AUC", ranked.auc().value, misfit=misfit)
     return ranked

@@ -10,8 +10,7 @@ import pandas as pd
 from demur._core.errors import InputError, Notice, listed
 from demur._core.summary import Summarised, Summary
 from demur._core.text import percent
-from demur.metrics.copied_labels import COPIED
-from demur.metrics.standing import Standing, standing_of
+from demur.metrics.standing import COPIED, Standing, standing_of
 from demur.noise.wording import BOTH_ASSUMPTIONS
 
 _OTHERWISE = "If mistakes fall on hard items, or the model has learned them, only a spot check of these rows can tell."

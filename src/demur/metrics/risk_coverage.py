@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from demur._core.rows import Block
-from demur.metrics.arguments import counted
 from demur.metrics.class_rankings import CURVE_POINTS
 from demur.metrics.curves import Ranked, bin_floors, bins_of
 from demur.metrics.results import Curve
-from demur.metrics.study import OutputColumns, Study
+from demur.metrics.study import OutputColumns, Study, counted
 from demur.metrics.truth import right_weights
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from demur._core.errors import Notice
-from demur.metrics.copied_labels import COPIED
 from demur.noise.following import EDITED
 
+COPIED = "prediction_is_label"
 NOT_CORRECTED = "error_not_corrected"
 # With any of these warnings, a correction by flip rates may be far off even if mistakes are random.
 _DOUBTS = {

@@ -1,14 +1,15 @@
 """What is to be measured, on which rows. It holds `Rows`, so the work does not depend on where they are."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from demur._core.errors import Notice
+from demur._core.errors import InputError, Notice
+from demur._core.labels import positive_code
 from demur._core.rows import Block, Rows, class_quota, hashed_uniform
 from demur._core.validation import check_confidence
-from demur.metrics.arguments import Answers, counted, is_counted, obvious_positive
 from demur.metrics.confusion import given_table
 from demur.metrics.truth import Noise, Truth, cautions, invertible, truth_of
 from demur.noise.estimate import NoiseEstimate
@@ -22,6 +23,13 @@ _NOT_INVERTIBLE = Notice(
     "The estimated flip rates are too high to correct for, so these figures take the given labels as true. Check a "
     "sample of these rows by hand.",
 )
+
+
+class Answers(NamedTuple):
+    """A model's answers as class codes."""
+
+    predicted: np.ndarray
+    action: np.ndarray  # the prediction, or one past the last class where the model abstains
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +120,24 @@ def study_of(
         seed=_DEFAULT_SEED if estimate is None else estimate._seed,
         notices=notices,
     )
+
+
+def is_counted(block: Block) -> np.ndarray:
+    """Whether each row has a label and some weight."""
+    return (block.given >= 0) & (block.weight > 0)
+
+
+def counted(block: Block) -> Block:
+    """The rows that have a label and some weight."""
+    keep = is_counted(block)
+    return block if keep.all() else block[keep]
+
+
+def obvious_positive(classes: np.ndarray) -> int | None:
+    """The positive class, if it goes without saying."""
+    with suppress(InputError):
+        return positive_code(classes, None)
+    return None
 
 
 def _own_positive(classes: np.ndarray, estimate: NoiseEstimate | None) -> int | None:

@@ -11,10 +11,10 @@ from demur._core.labels import index_notices, per_row, positive_code
 from demur._core.on_dask import dask_forms, is_dask
 from demur._core.rows import Block, Rows, as_seed
 from demur._core.validation import PerClass, Shares, check_share, shares_by_class
-from demur.metrics.arguments import Labels, label_notices, obvious_positive, read_answers, read_labels, read_scores
+from demur.metrics.arguments import Labels, label_notices, read_answers, read_labels, read_scores
 from demur.metrics.confusion import AVERAGES, true_prices
 from demur.metrics.copied_labels import copy_notices
-from demur.metrics.study import OutputColumns, Study
+from demur.metrics.study import OutputColumns, Study, obvious_positive
 from demur.metrics.truth import Noise, Truth, checked_noise
 
 PerRowArguments = Mapping[str, Any]  # by name: "y_true", "sample_weight", and those of each model

@@ -8,11 +8,10 @@ import numpy as np
 
 from demur._core.rows import Block
 from demur.metrics import confusion
-from demur.metrics.arguments import counted
 from demur.metrics.cautions import MisfitTest
 from demur.metrics.class_rankings import Areas, ClassRanking, areas_after_changes, class_rankings, stacked
 from demur.metrics.confusion import Ratio, mean_ratio
-from demur.metrics.study import OutputColumns, Study
+from demur.metrics.study import OutputColumns, Study, counted
 
 
 class MeasureKey(NamedTuple):
