@@ -8,7 +8,7 @@ from sklearn.model_selection import ShuffleSplit
 
 import demur
 from demur import DemurWarning, InputError, NoiseAwareClassifier, NoiseAwareSVC, NoiseModel, RejectSVC
-from demur.classifiers.noise_source import noise_for_svm
+from demur.classifiers.correction import noise_for_svm
 
 DATA = gaussians(300, 0)
 NO_SIGNAL = np.random.default_rng(5).normal(size=(300, 2))

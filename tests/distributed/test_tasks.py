@@ -3,7 +3,7 @@ import dask.array as da
 import numpy as np
 from distributed.protocol import pickle as wire
 
-from demur.classifiers.new_rows import sampled_positions
+from demur.classifiers.noise_aware import sampled_positions
 from demur.distributed.partitions import each
 from demur.distributed.predict import sampled_rows
 

@@ -15,9 +15,9 @@ import demur
 from demur import DemurWarning, InputError, NoiseModel, metrics
 from demur._core.rows import add_totals
 from demur.metrics import study as stratified_sample
+from demur.metrics.arguments import ModelArguments, StudyOptions, read_study
 from demur.metrics.evaluate import evaluate_study
 from demur.metrics.study import OutputColumns, study_of
-from demur.metrics.study_input import ModelArguments, StudyOptions, read_study
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 NOISE = NoiseModel.from_flip_rates([0.1, 0.3])

@@ -8,7 +8,7 @@ import pytest
 import demur
 from demur import DemurWarning, NoiseModel
 from demur.metrics import Measure
-from demur.metrics.expected_errors import expected_errors
+from demur.metrics.evaluate import expected_errors
 
 PRIOR = np.array([0.2, 0.8])
 

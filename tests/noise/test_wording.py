@@ -11,7 +11,7 @@ from simulated import codes, flip_matrix, gaussians
 import demur
 from demur._core.text import percent
 from demur.audit.suspect_rows import most_suspect_rows
-from demur.classifiers.noise_source import usable
+from demur.classifiers.correction import usable
 from demur.metrics.truth import truth_of
 from demur.noise.model import independence_notices
 from demur.noise.wording import BOTH_ASSUMPTIONS, class_table, flags_note, footing, headline, samples_headline

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 import demur
 from demur.classifiers import correction
-from demur.classifiers.rules import promising
+from demur.classifiers.rules import kinds
 from demur.classifiers.table_model import TableModel
 from demur.persist.archive import decode
 from demur.persist.forms import FORMS_BY_CLASS
@@ -125,7 +125,7 @@ def test_a_users_own_estimator_is_what_the_refusal_names(tmp_path):
 def test_a_change_to_a_rules_algorithm_moves_only_rules_that_are_set_later(by_rates, tmp_path, monkeypatch):
     model = again(by_rates, tmp_path).set_params(rule=ErrorCap(0.12))  # saved before it is ever used
     demur.save(model, tmp_path / "model.demur")
-    monkeypatch.setattr(promising, "_ANSWERED_SHARES", np.array([0.33, 1]))
+    monkeypatch.setattr(kinds, "_ANSWERED_SHARES", np.array([0.33, 1]))
     loaded = demur.load(tmp_path / "model.demur")
     assert np.array_equal(demur.abstained(loaded, X), demur.abstained(model, X))
     assert loaded.decision_.abstention_rate < 0.5

@@ -22,6 +22,10 @@ from demur.pretrained.embedded_table import EmbeddedTable
 _LARGEST_NUMBER = 1e150  # a distance sums squares, and the largest float is about 1e308
 _CELLS_SEARCHED_FOR_TEXT = 100  # enough to get past a few gaps at the start of a list of texts
 
+ESTIMATE = "estimate"
+UNLABELLED = "unlabelled"
+_HALF_A_ROW = 0.5
+
 
 def checked_features(model: BaseEstimator, X: Any, *, reset: bool) -> Any:
     """X, after checking its shape and column names. Data frames and lists of texts are left as they are."""
@@ -109,11 +113,6 @@ def check_two_classes(classes: np.ndarray, *, model: str, way_out: str, list_the
         raise InputError(
             f"Only binary classification is supported by {model}, and y has {len(classes):,} classes{names}. {way_out}"
         )
-
-
-ESTIMATE = "estimate"
-UNLABELLED = "unlabelled"
-_HALF_A_ROW = 0.5
 
 
 def is_word(class_prior: Any, word: str) -> bool:

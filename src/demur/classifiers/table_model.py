@@ -16,8 +16,7 @@ from demur._core.errors import InputError, listed
 from demur._core.frames import in_pandas
 from demur._core.on_dask import by_partition, dask_forms, is_dask
 from demur.classifiers.input_checks import ESTIMATE, is_word
-from demur.classifiers.new_rows import sample_size
-from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of, for_sample
+from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of, for_sample, sample_size
 from demur.classifiers.shares.estimator import ClassShares
 from demur.classifiers.svc.noise_aware import NoiseAwareSVC
 from demur.classifiers.svc.reject import RejectSVC
@@ -31,6 +30,9 @@ from demur.scoring.encoder import Encoder
 from demur.scoring.table_reading import new_table_notices
 
 BuiltInClassifier = NoiseAwareClassifier | NoiseAwareSVC | RejectSVC
+
+ROWS_AT_ONCE = 20_000  # bounds the memory for the encoded features
+_DECIMALS = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -304,10 +306,6 @@ def picture_columns(model: TableModel) -> list[str]:
     """Those of its columns that hold pictures."""
     pretrained = {} if model._any_encoder is None else model._any_encoder.pretrained
     return [name for name, one in pretrained.items() if one.medium == "picture"]
-
-
-ROWS_AT_ONCE = 20_000  # bounds the memory for the encoded features
-_DECIMALS = 6
 
 
 def prediction_rows(model: TableModel, frame: pd.DataFrame) -> pd.DataFrame:

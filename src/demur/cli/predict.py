@@ -278,7 +278,7 @@ def _sample(
     import numpy as np
     import pandas as pd
 
-    from demur.classifiers.new_rows import sampled_positions
+    from demur.classifiers.noise_aware import sampled_positions
     from demur.classifiers.table_model import rows_for_shares
 
     size = rows_for_shares(model)

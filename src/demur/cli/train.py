@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from demur.classifiers.rules.setting import Rule
     from demur.classifiers.table_model import TableModel
     from demur.cli.inputs.table import LabelledTable
-    from demur.metrics.expected_errors import ExpectedErrors
+    from demur.metrics.evaluate import ExpectedErrors
     from demur.metrics.results import Evaluation
 
 # A model's file keeps its estimate's rows up to this many scores, 16 MB. Predicting does not need them.
@@ -167,12 +167,12 @@ def train(
     writes a page beside the model: its name + -report.html.
     """
     with progress():
-        from demur.classifiers.noise_source import as_declared
+        from demur.classifiers.correction import as_declared
         from demur.cli.inputs.noise import is_of_rows, read_with_noise
         from demur.cli.inputs.pictures import check_embed
         from demur.cli.inputs.table import no_features, tell_columns
         from demur.cli.outputs import PageFile, check_output, save_model
-        from demur.metrics.expected_errors import expected_errors
+        from demur.metrics.evaluate import expected_errors
         from demur.report.pages.evaluation import training_file_page
 
         deciding.check(model)
@@ -277,8 +277,8 @@ def _fit_svm(
 ) -> _Fitted:
     import numpy as np
 
-    from demur.classifiers.noise_source import usable
-    from demur.classifiers.rules.aiming import least_cost_statement
+    from demur.classifiers.correction import usable
+    from demur.classifiers.rules.kinds import least_cost_statement
     from demur.classifiers.svc.on_tables import TableSvm
     from demur.cli.inputs.classes import assumed
     from demur.cli.inputs.table import in_terms_of

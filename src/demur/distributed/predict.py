@@ -17,7 +17,7 @@ from demur._core.cells.from_arrow import as_frame
 from demur._core.errors import InputError
 from demur._core.rows import FileRows
 from demur._core.threads import thread_map
-from demur.classifiers.new_rows import sampled_positions
+from demur.classifiers.noise_aware import sampled_positions
 from demur.classifiers.table_model import ROWS_AT_ONCE, TableModel, prediction_rows
 from demur.distributed.parquet_folder import Dataset, write_parts
 from demur.distributed.partitions import Parts, aligned, as_array, each, gathered, merged, starts_of, within_parts

@@ -23,9 +23,17 @@ from demur.distributed.partitions import (
     starts_of,
     weights_of,
 )
-from demur.metrics.arguments import NOTHING_TO_MEASURE, no_scores, read_labels
+from demur.metrics.arguments import (
+    NOTHING_TO_MEASURE,
+    CodedRows,
+    ModelArguments,
+    PerRowArguments,
+    StudyOptions,
+    no_scores,
+    read_labels,
+    study_from,
+)
 from demur.metrics.study import Study
-from demur.metrics.study_input import CodedRows, ModelArguments, PerRowArguments, StudyOptions, study_from
 from demur.metrics.truth import Noise, truth_of
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.following import label_changes, notices_by_counts, notices_by_labels

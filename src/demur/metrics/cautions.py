@@ -1,4 +1,4 @@
-"""Signs that a correction cannot be trusted: values out of range, overlapping classes, and rates that do not fit.
+"""Signs that a correction cannot be trusted: values out of range, overlap, copied labels, and rates that do not fit.
 
 If the rates are right, no set of rows holds fewer than none of a class, or more than all of its rows. Each set gets a
 one-sided test of that, with a Bonferroni correction for the number of sets. Rates that are too low pass every test.
@@ -14,11 +14,12 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from demur._core.errors import Notice, listed
+from demur._core.rows import Block, Rows
 from demur.metrics.confusion import divide, hits
 from demur.metrics.curves import Ranked
-from demur.metrics.results import Evaluation, Measure
-from demur.metrics.standing import NOT_CORRECTED
-from demur.metrics.truth import ByRates, Noise, Truth
+from demur.metrics.results import COPIED, NOT_CORRECTED, Evaluation, Measure
+from demur.metrics.study import is_counted
+from demur.metrics.truth import ByCheck, ByRates, Noise, Truth
 from demur.noise.estimate import NoiseEstimate
 
 _WELL_OUTSIDE = 0.05  # a value further outside 0..1 gets a warning, even if chance explains it
@@ -29,6 +30,27 @@ SCORES_REVERSED = Notice(
     "The scores rank worse than chance. Check that they belong to the positive class, or that their columns follow "
     "the sorted classes.",
 )
+
+_LEFT_UNCORRECTED = Notice(
+    NOT_CORRECTED,
+    "Since the classes overlap, the errors to expect are left uncorrected, and their intervals run from no wrong "
+    "labels to as many as were estimated. A spot check would narrow them.",
+)
+
+_SIGNIFICANCE = 0.001  # of each family of tests; low, because the warning says not to rely on any figure
+_TOLERATED_BIAS = 0.005  # as a share of a set's rows, because no stated rate is exact
+_CUTS = 16  # of a ranking into a top and a bottom; nested sets are alike, so more would add little but tests
+
+# On fewer rows, or with fewer outside the largest class, a merely good model is often right on all.
+_LEAST_ROWS = 100
+_LEAST_MINORITY_ROWS = 10
+# The share of rows on which predictions may differ from the labels, and still count as all but the same.
+_MOST_DIFFERING = 0.005
+_MOST_DIFFERING_IF_TRUSTED = 0.001  # labels said to be right leave more room for an excellent model
+_MOST_DIFFERING_IF_NOISY = 0.02  # where even a perfect model would differ on several times as many
+_TIMES_AS_MANY = 4
+# Cohen's kappa. Always answering with a very common class also differs on few rows, but has a kappa of 0.
+_LEAST_KAPPA = 0.9
 
 
 def range_notices(values: Mapping[str, ArrayLike], *, misfit: bool) -> list[Notice]:
@@ -56,13 +78,6 @@ def undefined_notice(name: str, classes: np.ndarray) -> Notice:
         "ranking": "it needs rows of that class and of another",
     }.get(name, "no answered row is of that class")
     return Notice("undefined_measure", f"The {name} of {listed(classes)} is undefined: {cause}. Disregard its value.")
-
-
-_LEFT_UNCORRECTED = Notice(
-    NOT_CORRECTED,
-    "Since the classes overlap, the errors to expect are left uncorrected, and their intervals run from no wrong "
-    "labels to as many as were estimated. A spot check would narrow them.",
-)
 
 
 def allowing_for_overlap(evaluate_under: Callable[[Noise], Evaluation], noise: Noise) -> Evaluation:
@@ -94,11 +109,6 @@ def _spanning(plain: Mapping[str, Measure], corrected: Mapping[str, Measure]) ->
         )
         for name, measure in plain.items()
     }
-
-
-_SIGNIFICANCE = 0.001  # of each family of tests; low, because the warning says not to rely on any figure
-_TOLERATED_BIAS = 0.005  # as a share of a set's rows, because no stated rate is exact
-_CUTS = 16  # of a ranking into a top and a bottom; nested sets are alike, so more would add little but tests
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -213,3 +223,43 @@ def _at_lowest_rates(truth: ByRates) -> np.ndarray:
     identity = np.eye(len(truth.flip_matrix))
     shrinkage = divide(truth.estimate.flip_rates_interval[:, 0], truth.estimate.flip_rates, empty=0)
     return identity + (truth.flip_matrix - identity) * shrinkage[:, None]
+
+
+def copy_notices(rows: Rows, predicted: Callable[[Block], np.ndarray], truth: Truth, *, whose: str) -> list[Notice]:
+    """The warning, if one is due. A spot check of these rows can judge any prediction, the labels too."""
+    if isinstance(truth, ByCheck):
+        return []
+    classes = truth.classes
+
+    def count(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        counts = is_counted(block)
+        given = block.given[counts]
+        answers = predicted(block)[counts]
+        by_label = np.bincount(given, minlength=classes)
+        by_answer = np.bincount(answers[answers >= 0], minlength=classes)
+        return by_label, by_answer, np.sum(answers != given)
+
+    by_label, by_answer, differing = rows.total(count)
+    total = int(by_label.sum())
+    if total < _LEAST_ROWS or total - by_label.max() < _LEAST_MINORITY_ROWS:
+        return []
+    label_shares = by_label / total
+    differing_by_chance = 1 - label_shares @ by_answer / total
+    kappa = 1 - differing / total / differing_by_chance
+    if differing / total > _most_differing(truth, label_shares) or kappa < _LEAST_KAPPA:
+        return []
+    extent = f"all but {differing:,} of the {total:,} rows" if differing else f"all {total:,} rows"
+    message = (
+        f"{whose} equal the given labels on {extent}. They may be a copy of the label column, come from whatever "
+        "made the labels, or come from a model trained on these rows: the figures then say nothing of how good they "
+        "are. Or the model is excellent and the labels are right. A spot check of these rows tells which."
+    )
+    return [Notice(COPIED, message)]
+
+
+def _most_differing(truth: Truth, label_shares: np.ndarray) -> float:
+    if truth.basis == "given-labels" or isinstance(truth, ByCheck):
+        return _MOST_DIFFERING_IF_TRUSTED
+    true_shares = np.maximum(label_shares @ truth.inverse, 0)
+    wrong_share = true_shares @ (1 - np.diag(truth.flip_matrix)) / true_shares.sum()
+    return float(np.clip(wrong_share / _TIMES_AS_MANY, _MOST_DIFFERING, _MOST_DIFFERING_IF_NOISY))

@@ -17,6 +17,8 @@ from demur.metrics.cautions import MisfitTest, undefined_notice
 from demur.metrics.confusion import AVERAGES, averaged, denominators, divide, true_prices, true_table
 from demur.metrics.truth import Noise, typical_weight
 
+_NORMALIZED_AXIS = {"true": 1, "pred": 0, "all": None}
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PredictionCounts:
@@ -60,9 +62,6 @@ class PredictionCounts:
     def reported(self, name: str, value: np.ndarray, *, clip: bool) -> Any:
         """The value as the caller gets it, after any warnings."""
         return self.labels.reported(name, value, misfit=self.misfit, clip=clip)
-
-
-_NORMALIZED_AXIS = {"true": 1, "pred": 0, "all": None}
 
 
 def confusion_matrix(

@@ -19,6 +19,8 @@ from demur.noise.model import NoiseModel
 # estimated size is next to nothing from swamping the others.
 _WINSORIZED_RANGE = (-0.5, 1.5)
 
+AVERAGES = ("binary", "micro", "macro", "weighted", None)
+
 
 class Ratio(NamedTuple):
     """A measure, and the weight of rows that it rests on: one more row moves it by at most about 1 / `support`."""
@@ -48,9 +50,6 @@ def mean_ratio(terms: Ratio, weights: np.ndarray | None = None, *, winsorize: bo
     # One more row in a term moves the mean by the term's share over its support.
     largest_influence = divide(shares, terms.support, empty=0).max(axis=-1)
     return Ratio(value=(shares * np.nan_to_num(values)).sum(axis=-1), support=divide(1, largest_influence, empty=0))
-
-
-AVERAGES = ("binary", "micro", "macro", "weighted", None)
 
 
 def indicator_matrix(codes: np.ndarray, width: int) -> sparse.csc_array:

@@ -1,21 +1,44 @@
-"""How good is my model really, and which of two is better?"""
+"""How good is my model really, and which of two is better? Also the evaluations that `train` and `audit` show."""
 
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from demur._core.errors import InputError
+from demur._core.errors import DemurWarning, InputError, Notice
 from demur._core.rows import Block
 from demur._core.validation import PerClass, Shares
+from demur.metrics.arguments import ModelArguments, StudyOptions, read_study
+from demur.metrics.cautions import MisfitTest, range_notices
 from demur.metrics.confusion import in_range, under_prior
-from demur.metrics.judging import Judgement
-from demur.metrics.results import Comparison, Confusion, Evaluation
-from demur.metrics.risk_coverage import risk_coverage_curve
-from demur.metrics.study import Study, counted
-from demur.metrics.study_input import ModelArguments, StudyOptions, read_study
-from demur.metrics.truth import Noise
+from demur.metrics.curves import risk_coverage_curve
+from demur.metrics.measuring import Judgement, Totals
+from demur.metrics.results import Comparison, Confusion, Curve, Evaluation, Measure, standing, standing_of
+from demur.metrics.study import OutputColumns, Study, counted, draw_sample, study_of
+from demur.metrics.truth import Noise, typical_weight
+from demur.noise.estimate import NoiseEstimate
 
 _MODEL = ModelArguments(y_pred="y_pred", scores="scores", abstained="abstained", suffix="")
+
+_MODELS = (
+    ModelArguments(
+        y_pred="y_pred_a", scores="scores_a", abstained="abstained_a", suffix="_a", whose="Model A's predictions"
+    ),
+    ModelArguments(
+        y_pred="y_pred_b", scores="scores_b", abstained="abstained_b", suffix="_b", whose="Model B's predictions"
+    ),
+)
+
+_NEVER = Measure(value=0.0, low=0.0, high=0.0, uncorrected=0.0)
+_UNDEFINED = Measure(value=math.nan, low=math.nan, high=math.nan, uncorrected=math.nan)
+
+# Of more classes, ranking them all and drawing intervals would take many times as long as the rest of a page.
+_MOST_CLASSES_EVALUATED = 12
+# An evaluation's other warnings are about measures that are left out here.
+_WARNINGS_OF_CURVES = {"noise_misfit", "out_of_range", "uncorrected_class"}
 
 
 def evaluate(
@@ -156,16 +179,6 @@ def evaluate_study(study: Study) -> Evaluation:
     )
 
 
-_MODELS = (
-    ModelArguments(
-        y_pred="y_pred_a", scores="scores_a", abstained="abstained_a", suffix="_a", whose="Model A's predictions"
-    ),
-    ModelArguments(
-        y_pred="y_pred_b", scores="scores_b", abstained="abstained_b", suffix="_b", whose="Model B's predictions"
-    ),
-)
-
-
 def compare(
     y_true: Any,
     y_pred_a: Any,
@@ -282,3 +295,142 @@ def _disagreement(study: Study) -> float:
         return block.weight @ (a.action(block) != b.action(block))
 
     return float(study.rows.total(count))
+
+
+@dataclass(frozen=True)
+class ExpectedErrors:
+    """Errors count answered rows only, and are NaN where there are none.
+
+    Attributes
+    ----------
+    error : Measure
+        The share of answers that are wrong.
+    abstention_rate : Measure
+        The share of rows that get no answer.
+    by_class : dict
+        The error on each true class.
+    at_class_prior : dict or None
+        The "error" and the "abstention_rate" under another mix of true classes, without intervals. The error is None
+        if no row is answered. The whole is None if no mix was given, or if some class has no rows.
+    """
+
+    error: Measure
+    abstention_rate: Measure
+    by_class: dict[Any, Measure]
+    at_class_prior: dict[str, float | None] | None
+
+
+def expected_errors(judged: Evaluation, class_prior: np.ndarray | None) -> ExpectedErrors:
+    """`class_prior` has the share of each true class where the model will be used, in the order of `judged.classes`."""
+    answers_by_label = judged.confusion.uncorrected[:, :-1]
+    answers_by_class = judged.confusion.counts[:, :-1]
+    by_class = {
+        label: _complement(measures["recall"]) if answers.any() else _UNDEFINED
+        for (label, measures), answers in zip(judged.by_class.items(), answers_by_class, strict=True)
+    }
+    return ExpectedErrors(
+        error=_complement(judged.accuracy) if answers_by_label.any() else _UNDEFINED,
+        abstention_rate=_NEVER if judged.answered is None else _complement(judged.answered),
+        by_class=by_class,
+        at_class_prior=None if class_prior is None else _at_class_prior(judged.confusion.counts, class_prior),
+    )
+
+
+def _at_class_prior(counts: np.ndarray, class_prior: np.ndarray) -> dict[str, float | None] | None:
+    """Under label shift P(action | true class) stays as it is, so the rows of the table are only reweighted."""
+    if not counts.sum(axis=1).all():
+        return None
+    joint = under_prior(counts, class_prior) / counts.sum()
+    answered = joint[:, :-1].sum()
+    return {
+        "error": float(1 - np.trace(joint) / answered) if answered else None,
+        "abstention_rate": float(joint[:, -1].sum()),
+    }
+
+
+def _complement(share: Measure) -> Measure:
+    return Measure(value=1 - share.value, low=1 - share.high, high=1 - share.low, uncorrected=1 - share.uncorrected)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OwnScoreCurves:
+    """`roc_curves` and `areas` go by class. Of two classes they hold one: the positive, or else the rarer.
+
+    With `by_flip_rate` they hold the classes with the highest, a middling and the lowest flip rate, in that order, and
+    the areas have no interval.
+    """
+
+    corrected: bool
+    legend: str  # names a corrected curve
+    by_flip_rate: bool
+    roc_curves: Mapping[Any, Curve]
+    areas: Mapping[Any, Measure]
+    abstention_curve: Curve | None
+    warnings: Sequence[Notice]
+
+
+def own_score_curves(found: NoiseEstimate) -> OwnScoreCurves:
+    """Judge the scores that `found` was read from, as a model that answers with the highest. Raises no warning."""
+    size = len(found.classes)
+    noise = found if found._has_figures else None
+    model = _OwnScores("", tuple(range(size)))
+    study = study_of(found.classes, found._rows, model, noise, same_rows=True)
+    if size <= _MOST_CLASSES_EVALUATED:
+        return _of_all(study)
+    highest_first = np.argsort(-found.flip_rates, kind="stable")
+    return _of_some(study, highest_first[[0, size // 2, -1]].tolist())
+
+
+@dataclass(frozen=True, eq=False)
+class _OwnScores(OutputColumns):
+    """The rows' out-of-fold scores, as a model that answers with the highest."""
+
+    def predicted(self, block: Block) -> np.ndarray:
+        return block.scores.argmax(axis=1)
+
+    def action(self, block: Block) -> np.ndarray:
+        return self.predicted(block)
+
+    def scores(self, block: Block) -> np.ndarray:
+        return block.scores if len(self.scored) == block.scores.shape[1] else block.scores[:, self.scored]
+
+
+def _of_all(study: Study) -> OwnScoreCurves:
+    with warnings.catch_warnings(action="ignore", category=DemurWarning):  # they stay on the result
+        judged = evaluate_study(study)
+    labels = judged.classes.tolist()
+    if len(labels) == 2:  # each curve is the other's mirror image
+        rarer = labels[judged.confusion.counts.sum(axis=1).argmin()]
+        labels = [rarer if judged.pos_label is None else judged.pos_label]
+    return OwnScoreCurves(
+        corrected=judged.basis != "given-labels",
+        legend=standing(judged).legend,
+        by_flip_rate=False,
+        roc_curves={label: judged.roc_curves[label] for label in labels},
+        areas={label: judged.by_class[label].get("roc_auc") or judged.measures["roc_auc"] for label in labels},
+        abstention_curve=judged.abstention_curve,
+        warnings=[notice for notice in judged.warnings if notice.code in _WARNINGS_OF_CURVES],
+    )
+
+
+def _of_some(study: Study, chosen: list[int]) -> OwnScoreCurves:
+    sample = draw_sample(study).rows
+    totals = Totals.gather(study, _OwnScores("", tuple(chosen)), sample)
+    misfit = totals.refute_rates(MisfitTest(study.truth, typical_weight(sample.weight)))
+    notices = [*study.notices, *range_notices({}, misfit=misfit)]
+    curves = {}
+    areas = {}
+    for label, ranking in zip(study.classes[chosen].tolist(), totals.rankings, strict=True):
+        area = float(np.clip(ranking.corrected["roc_auc"].value, 0, 1))
+        uncorrected = float(np.clip(ranking.uncorrected["roc_auc"].value, 0, 1))
+        curves[label] = ranking.roc
+        areas[label] = Measure(value=area, low=area, high=area, uncorrected=uncorrected)
+    return OwnScoreCurves(
+        corrected=study.truth.basis != "given-labels",
+        legend=standing_of(study.truth.basis, notices, random_mistakes=study.truth.random_mistakes).legend,
+        by_flip_rate=True,
+        roc_curves=curves,
+        areas=areas,
+        abstention_curve=risk_coverage_curve(study, study.models[0], sample),
+        warnings=notices,
+    )

@@ -24,6 +24,16 @@ _NOT_INVERTIBLE = Notice(
     "sample of these rows by hand.",
 )
 
+SAMPLE_ROWS = 10_000  # bounds the bootstrap's time and memory, which grow as rows times draws
+_MOST_CLASSES_IN_CELLS = 30  # beyond it, a stratum for each cell of the confusion matrix would leave each too few rows
+_NO_STRATUM = -1
+
+# How the last model's answer stands to the first's. A difference between two models rests on the last two kinds.
+_SAME_ANSWER = 0
+_OTHER_ANSWER = 1
+_OTHER_ANSWER_IS_THE_LABEL = 2
+_KINDS_OF_ANSWER = 3
+
 
 class Answers(NamedTuple):
     """A model's answers as class codes."""
@@ -147,17 +157,6 @@ def _own_positive(classes: np.ndarray, estimate: NoiseEstimate | None) -> int | 
     if estimate is not None and estimate.trusted.any():
         return int(estimate.trusted.argmax())
     return obvious_positive(classes)
-
-
-SAMPLE_ROWS = 10_000  # bounds the bootstrap's time and memory, which grow as rows times draws
-_MOST_CLASSES_IN_CELLS = 30  # beyond it, a stratum for each cell of the confusion matrix would leave each too few rows
-_NO_STRATUM = -1
-
-# How the last model's answer stands to the first's. A difference between two models rests on the last two kinds.
-_SAME_ANSWER = 0
-_OTHER_ANSWER = 1
-_OTHER_ANSWER_IS_THE_LABEL = 2
-_KINDS_OF_ANSWER = 3
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

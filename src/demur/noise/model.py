@@ -17,6 +17,12 @@ _ROUNDING = 1e-12  # a corner of the feasible region is feasible
 _SUM_TOLERANCE = 1e-6  # lets probabilities be typed to a few digits, or held in single precision
 _LARGEST_CONDITION = 1e9  # beyond it, a matrix is singular for practical purposes
 
+# For two classes the gap is 1 minus both flip rates, which every correction divides by. Below this, a correction
+# magnifies errors more than fourfold.
+_LEAST_GAP = 0.25
+# A label that is rarely given, but hardly ever wrongly, has a small gap and still says much. Its odds ratio is higher.
+_LEAST_ODDS_RATIO = 10
+
 
 @dataclass(frozen=True, eq=False)
 class NoiseModel:
@@ -448,13 +454,6 @@ def _check_matrix(name: str, matrix: np.ndarray, size: int) -> None:
             f"With this {name} the labels do not tell the classes apart. "
             "It must be invertible; for two classes, the two rates must sum to less than 1."
         )
-
-
-# For two classes the gap is 1 minus both flip rates, which every correction divides by. Below this, a correction
-# magnifies errors more than fourfold.
-_LEAST_GAP = 0.25
-# A label that is rarely given, but hardly ever wrongly, has a small gap and still says much. Its odds ratio is higher.
-_LEAST_ODDS_RATIO = 10
 
 
 def independence_notices(classes: np.ndarray, flip_matrix: np.ndarray, *, measured: np.ndarray) -> list[Notice]:

@@ -39,6 +39,18 @@ SETTLED_BY_A_CHECK = ("few_votes", "votes_disagree")
 _LEAST_SHARE_WITH_COMPANY = 0.5  # of the items, which have a second vote that is no copy of the first
 _LEAST_KAPPA = 0.1
 
+# The model's own error in a share of wrong labels, as a standard deviation of its log odds. On real votes it is often
+# off by a factor of two, which this puts at the end of a 95% interval.
+_MODEL_ERROR = 0.35
+# Shrinking towards the pool holds the best annotators back about as far again as discounting the votes does.
+_SHIFT_FACTOR = 2
+_JEFFREYS = 0.5
+_LEVELS = np.array([0, 1e-4, 1e-3, 0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975, 0.995, 0.999, 0.9999, 1])
+_FLOOR = 1e-9  # keeps the logarithm of a probability finite
+
+_FOLDS = 5
+_log = logging.getLogger("demur")
+
 
 def vote_notices(model: VoteModel, fit: VoteFit) -> Iterator[Notice]:
     table = model.table
@@ -83,16 +95,6 @@ def _fleiss_kappa(table: VoteTable, items: np.ndarray) -> float:
     agreement = np.mean(((tally**2).sum(axis=1) - table.by_item(table.weight**2)[items]) / (votes * (votes - 1)))
     chance = np.sum((tally.sum(axis=0) / votes.sum()) ** 2)
     return float((agreement - chance) / (1 - chance)) if chance < 1 else 1.0
-
-
-# The model's own error in a share of wrong labels, as a standard deviation of its log odds. On real votes it is often
-# off by a factor of two, which this puts at the end of a 95% interval.
-_MODEL_ERROR = 0.35
-# Shrinking towards the pool holds the best annotators back about as far again as discounting the votes does.
-_SHIFT_FACTOR = 2
-_JEFFREYS = 0.5
-_LEVELS = np.array([0, 1e-4, 1e-3, 0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975, 0.995, 0.999, 0.9999, 1])
-_FLOOR = 1e-9  # keeps the logarithm of a probability finite
 
 
 def vote_findings(
@@ -202,10 +204,6 @@ def _passing_through(classes: int) -> Calibration:
     return Calibration(
         inverse=np.eye(classes), softness=np.zeros(classes), unmixed_floor=_FLOOR, score_floor=_FLOOR, stack=stack
     )
-
-
-_FOLDS = 5
-_log = logging.getLogger("demur")
 
 
 def combine(

@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from demur._core.errors import InputError
-from demur.classifiers.held_out import HeldOut
-from demur.classifiers.true_weights import TrueWeights
+from demur.classifiers.held_out import HeldOut, TrueWeights
 from demur.metrics.truth import Truth
 
 

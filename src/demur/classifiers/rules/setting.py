@@ -9,11 +9,9 @@ import numpy as np
 from demur._core.errors import InputError, Notice, listed
 from demur._core.labels import positive_code
 from demur._core.text import percent, span
-from demur.classifiers.held_out import HeldOut
-from demur.classifiers.rules.aiming import LeastCost, MinMax
+from demur.classifiers.held_out import HeldOut, Margins, TrueWeights
 from demur.classifiers.rules.decision import Cases, Decision
-from demur.classifiers.rules.promising import AbstainBudget, ErrorCap, NeymanPearson
-from demur.classifiers.true_weights import Margins, TrueWeights
+from demur.classifiers.rules.kinds import AbstainBudget, ErrorCap, LeastCost, MinMax, NeymanPearson
 from demur.metrics.confusion import given_table
 from demur.metrics.truth import typical_weight
 from demur.survey.totals import Survey

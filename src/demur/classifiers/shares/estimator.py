@@ -17,9 +17,8 @@ from scipy.special import ndtri
 from demur._core.errors import Notice, listed
 from demur._core.summary import Summarised, Summary
 from demur._core.text import percent, span
-from demur.classifiers.held_out import HeldOut
+from demur.classifiers.held_out import HeldOut, Margins, TrueWeights
 from demur.classifiers.rules.decision import Cases, under_prior
-from demur.classifiers.true_weights import Margins, TrueWeights
 from demur.metrics.truth import ByRates
 from demur.noise.rates.derived_figures import joint_shares
 

@@ -17,8 +17,8 @@ from demur._core.threads import thread_map
 from demur._core.validation import checked_weights
 from demur.audit.detectors import Screening
 from demur.audit.detectors.near_copies import find_copies
+from demur.classifiers.correction import noise_for_svm
 from demur.classifiers.input_checks import check_two_classes, checked_numbers, complete_labels
-from demur.classifiers.noise_source import noise_for_svm
 from demur.scoring.features import as_table
 from demur.scoring.folds import distinct_rows, make_splits, splits_within
 from demur.scoring.kernel_machine import LOSSES, WeightedRows, choose_c_and_gamma, fit_machine

@@ -18,8 +18,7 @@ from demur.classifiers.svc.reject import RejectSVC
 from demur.classifiers.table_model import TableModel
 from demur.metrics.cautions import Noise, allowing_for_overlap
 from demur.metrics.evaluate import evaluate
-from demur.metrics.results import Evaluation
-from demur.metrics.standing import COPIED
+from demur.metrics.results import COPIED, Evaluation
 from demur.scoring.encoder import Encoder
 from demur.scoring.features import as_table
 from demur.scoring.folds import Links, make_splits

@@ -18,8 +18,8 @@ from demur._core.on_dask import by_partition
 from demur._core.rows import as_seed
 from demur._core.threads import thread_map
 from demur._core.validation import NOT_NUMBERS, PerClass, check_number, checked_weights, cost_matrix, refusing
+from demur.classifiers.correction import noise_for_svm
 from demur.classifiers.input_checks import check_two_classes
-from demur.classifiers.noise_source import noise_for_svm
 from demur.classifiers.svc.reject_training import NUMBERS, Training, expanded
 from demur.metrics.confusion import cost_table
 from demur.svm import bounds

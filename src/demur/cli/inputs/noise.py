@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, listed
-from demur.classifiers.noise_source import as_declared
+from demur.classifiers.correction import as_declared
 from demur.cli.inputs.classes import numbers_by_class
 from demur.cli.inputs.table import LabelledTable, in_terms_of, read_labelled
 from demur.cli.options import FileOptions, FitOptions, NoiseOptions, Roles

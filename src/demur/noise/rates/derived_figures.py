@@ -17,6 +17,16 @@ _LEAST_SEEN = 0.05  # rows in a cell
 _STEPS = 15  # of Jacobi's iteration for the true shares, each of which shrinks the error by about the rates' odds
 _DAMPING = 0.75  # of a step, which keeps it stable up to rates of about 0.6
 
+_MOST_CLASSES_DENSE = 200
+_MOST_CELLS = 2e7  # over all the matrices drawn, which bounds the time with many classes
+_FEWEST_DRAWS = 200
+_MOST_DRAWS = 2000
+_JEFFREYS = 0.5  # rows of each label, as the Dirichlet prior on the label shares
+_RIDGE = 1e-12  # lets a singular flip matrix be solved
+_LEAST_TRUE_SHARE = 0.02  # of a class, as a fraction of its label's share
+_LEAST_SHARE_IN_A_TAIL = 1e-6  # the same, where the class was counted in a tail and so is known to be that small
+_UNMEASURED_FACTOR = 2  # a class that is labelled right half the time has at most twice the rows of its label
+
 
 class SparseDraws(NamedTuple):
     """(draws, classes)"""
@@ -55,17 +65,6 @@ def sparse_draws(evidence: RateEvidence, shares: np.ndarray, least: float, rng: 
     wrong = wrong_by_label(true_prior)
     contamination = wrong / np.maximum(wrong + (1 - rates) * true_prior, TINY)
     return SparseDraws(contamination=contamination, true_prior=true_prior / true_prior.sum(axis=1, keepdims=True))
-
-
-_MOST_CLASSES_DENSE = 200
-_MOST_CELLS = 2e7  # over all the matrices drawn, which bounds the time with many classes
-_FEWEST_DRAWS = 200
-_MOST_DRAWS = 2000
-_JEFFREYS = 0.5  # rows of each label, as the Dirichlet prior on the label shares
-_RIDGE = 1e-12  # lets a singular flip matrix be solved
-_LEAST_TRUE_SHARE = 0.02  # of a class, as a fraction of its label's share
-_LEAST_SHARE_IN_A_TAIL = 1e-6  # the same, where the class was counted in a tail and so is known to be that small
-_UNMEASURED_FACTOR = 2  # a class that is labelled right half the time has at most twice the rows of its label
 
 
 class _Derived(NamedTuple):

@@ -15,6 +15,8 @@ TINY = 1e-300  # a divisor's floor, which makes 0 / 0 come out as 0
 _CELLS_PER_STACK = 100_000  # bounds the memory of the matrices that are drawn at once
 _UNDERFLOW_FLOOR = 1e-12  # keeps a destination whose gamma draw underflows to 0
 
+ScorerName = Literal["default", "kernel-logistic"]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DisagreementCurve:
@@ -166,9 +168,6 @@ def _declared_zero(rate: ClassRate) -> ClassRate:
     """For a class whose every other label is trusted."""
     no_rates = np.zeros_like(rate.levels)
     return replace(rate, quantiles=no_rates, upper=0.0, cautious=0.0, overlaps=False, proportions=None)
-
-
-ScorerName = Literal["default", "kernel-logistic"]
 
 
 class RateEstimator(Protocol):

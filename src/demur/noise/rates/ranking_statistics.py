@@ -21,6 +21,28 @@ _SMALLEST_SET = 12  # rows; the bound tries no set of under twice as many, since
 _STANDING_OUT_RISK = 2e-5  # for one top set; a ranking has about fifty that are nearly independent
 _LEAST_DIVISOR = 1e-9
 
+# A tail is read on its own if it is small and sharp, and if the ranking is flat outside it.
+_LARGEST_TAIL = 0.15  # of all rows
+_LEAST_ENRICHMENT = 2  # the mixture's share in the tail, over the component's
+_LEAST_PROPORTION = 0.5
+_FLAT_STANDARD_ERRORS = 2.5
+
+# Each fold's scores were fitted to the other folds' labels. So a chance difference between the samples shows in every
+# fold, and at most doubles the variance of a count.
+CROSS_FITTING_INFLATION = np.sqrt(2)
+
+_PENALTY = 3  # in standard errors of the component's rows in a tail, so that luck does not choose a wide one
+_SELECTION_INFLATION = 1.15  # of the standard error of the tail that was chosen
+
+# The low end is read from a wider tail, to catch the stragglers of the rest. Its share of the component is that of the
+# sharp tail, plus these multiples of the rest's share, and of the component's share among the rest's better half.
+_WIDENING_BY_SIZE = 0.5
+_WIDENING_BY_OVERLAP = 100  # enough for two Gaussians at any distance
+_WIDEST_TAIL = 0.5
+_SMALLEST_TAIL = 8  # rows; the bound tries tails that double from this size, since each one tried costs risk
+_OUTERMOST_LEVEL = 1e-4  # keeps the normal quantiles finite
+_LEAST_SHARE = 1e-12
+
 
 class TopSet(NamedTuple):
     last_bin: int
@@ -112,29 +134,6 @@ def separation(rows: np.ndarray, disagreeing: np.ndarray, rate: float, floor: fl
     top_agreeing = np.interp(class_rows, np.append(0, rows.cumsum()), np.append(0, agreeing.cumsum()))
     purity = (top_agreeing / class_rows - floor) / height
     return Separation(auc=float(auc), impurity=float(np.clip(1 - purity, 0, 1)))
-
-
-# A tail is read on its own if it is small and sharp, and if the ranking is flat outside it.
-_LARGEST_TAIL = 0.15  # of all rows
-_LEAST_ENRICHMENT = 2  # the mixture's share in the tail, over the component's
-_LEAST_PROPORTION = 0.5
-_FLAT_STANDARD_ERRORS = 2.5
-
-# Each fold's scores were fitted to the other folds' labels. So a chance difference between the samples shows in every
-# fold, and at most doubles the variance of a count.
-CROSS_FITTING_INFLATION = np.sqrt(2)
-
-_PENALTY = 3  # in standard errors of the component's rows in a tail, so that luck does not choose a wide one
-_SELECTION_INFLATION = 1.15  # of the standard error of the tail that was chosen
-
-# The low end is read from a wider tail, to catch the stragglers of the rest. Its share of the component is that of the
-# sharp tail, plus these multiples of the rest's share, and of the component's share among the rest's better half.
-_WIDENING_BY_SIZE = 0.5
-_WIDENING_BY_OVERLAP = 100  # enough for two Gaussians at any distance
-_WIDEST_TAIL = 0.5
-_SMALLEST_TAIL = 8  # rows; the bound tries tails that double from this size, since each one tried costs risk
-_OUTERMOST_LEVEL = 1e-4  # keeps the normal quantiles finite
-_LEAST_SHARE = 1e-12
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

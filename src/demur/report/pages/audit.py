@@ -12,7 +12,7 @@ import pandas as pd
 from demur._core.cells.spellings import unescape
 from demur._core.interval import Interval
 from demur._core.text import percent, span
-from demur.metrics.own_scores import own_score_curves
+from demur.metrics.evaluate import own_score_curves
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.wording import BOTH_ASSUMPTIONS, review_advice, samples_headline
 from demur.report.pages.annotators import annotator_section

@@ -3,7 +3,7 @@
 import numpy as np
 
 from demur._core.text import name_of, percent, short_names, visible
-from demur.metrics.own_scores import OwnScoreCurves
+from demur.metrics.evaluate import OwnScoreCurves
 from demur.metrics.results import Comparison, Evaluation, Measure, standing
 from demur.report.pages.labels import Matrix, matrix_section
 from demur.report.pages.page import MOST_CLASSES_UNFOLDED, Line, Table, ends_text, value_text
