@@ -31,6 +31,7 @@ from .review.plan import CheckPlan as CheckPlan
 from .review.review import Review as Review
 from .votes.combined import CombinedVotes as CombinedVotes
 from .votes.combined import combine_votes as combine_votes
+from .workspace.folder import open_audit as open_audit
 
 __version__: str
 from .review.labellers import ComparisonPlan as ComparisonPlan

@@ -11,13 +11,14 @@ import pandas as pd
 from typer.testing import CliRunner
 
 from demur.cli import app
+from demur.workspace.log import AnswerLog
 
 SCORED = ("--label", "label", "--scores", "p")
 
 
 def run(*arguments, status=0):
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
+    assert status in (None, result.exit_code), result.output
     return result
 
 
@@ -60,6 +61,11 @@ def read(path):
 
 def summary(folder="t-audit"):
     return json.loads(Path(folder, "summary.json").read_text())
+
+
+def logged(folder="t-audit"):
+    """The answers that count, by position."""
+    return AnswerLog(Path(folder)).read().answers
 
 
 def codes(result):

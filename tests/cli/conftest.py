@@ -2,7 +2,6 @@ import pytest
 
 _PAGES = (
     "demur.report.pages.audit.folder_page",
-    "demur.jobs.verify_job.folder_page",
     "demur.report.pages.evaluation.evaluation_file_page",
     "demur.report.pages.evaluation.training_file_page",
 )

@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 from cli.commands import SCORED, codes, read, refused, run, summary, table
 
-from demur.jobs.apply_job import ApplyJob
+import demur
+from demur._core.interval import Interval
 from demur.persist.forms import audits
 from demur.persist.record import DamagedError, Record
 from demur.tables.formats.protocols import Request
 from demur.tables.writing_back import OwnFile
-from demur.workspace.state import Corrections, InputFiles, file_states
+from demur.workspace.folder import AuditFolder
+from demur.workspace.state import InputFiles, file_states
+from demur.workspace.views import Corrections
 
 NEW = ["given_label", "label_source"]
 ROWS = 300
@@ -55,10 +58,11 @@ def by_hand(monkeypatch):
     corrections = Corrections(
         positions=np.arange(6),
         labels=np.array(["schön", "fine", "schön", "other", "schön", "fine"], object),
-        sources=np.array(["checked", "checked", "model", "checked", "model", "checked"], object),
-        remaining=(0.05, 0.02, 0.1),
+        given=np.array(["fine"] * 4 + [None, "fine"], object),
+        is_checked=np.array([True, True, False, True, False, True]),
+        remaining=Interval(0.05, 0.02, 0.1),
     )
-    monkeypatch.setattr(ApplyJob, "_corrections", lambda _: corrections)
+    monkeypatch.setattr(AuditFolder, "corrections", lambda _: corrections)
 
 
 def applied(*options, folder="t-audit", out="new.csv"):
@@ -78,6 +82,7 @@ def assert_is_corrected(new):
 def test_it_writes_the_labels_and_counts_the_changes(audited, by_hand):
     assert applied() == {
         "format_version": 1,
+        "demur_version": demur.__version__,
         "out": "new.csv",
         "rows": ROWS,
         "columns": {"label": "label", "given_label": "given_label", "label_source": "label_source"},
@@ -134,7 +139,7 @@ def test_a_file_that_changed_during_the_reading_is_not_remembered():
 
 
 def test_a_record_of_inputs_that_does_not_fit_together_is_refused():
-    (form,) = audits.INPUT_FORMS
+    (form,) = (form for form in audits.FORMS if form.cls is InputFiles)
     files = InputFiles(paths=("/a", "/b"), checksums=("1", "2"), request=Request(wanted=("y",), sheet="s"))
     fields = form.write(files)
     assert form.read(Record(form.kind, fields)) == files

@@ -8,7 +8,6 @@ import pytest
 from cli.commands import SCORED, codes, read, refused, run, snapshot, summary, table
 
 import demur
-from demur.workspace.folder import load_audit
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +40,7 @@ def test_the_command_gives_the_librarys_result_row_for_row():
     order = list(zip(rows["flagged"] == "True", found.suspicion[at], strict=True))
     assert order == sorted(order, reverse=True)
     assert order[0][0]
-    assert list(check) == ["row", "true_label", *data]
+    assert list(check) == ["row", "true_label", *data.columns.drop("label"), "demur_key"]
     assert set(check["true_label"]) == {""}
     assert check["id"].tolist() == data["id"][found.plan_check(200, random_state=0).rows].tolist()
 
@@ -53,7 +52,7 @@ def test_json_is_the_summary_and_a_second_run_changes_nothing():
     assert (result["rows"], result["classes"], result["basis"]) == (1500, ["fine", "schön"], "labels")
     for name, rate in {"fine": 0.1, "schön": 0.3}.items():
         assert result["flip_rates"][name]["low"] < rate < result["flip_rates"][name]["high"]
-    assert load_audit("t-audit").wrong_share == result["wrong_share"]["value"]
+    assert demur.open_audit("t-audit").estimate.wrong_share == result["wrong_share"]["value"]
 
 
 def test_users_cells_and_names_come_back_apart_from_ours_and_as_text():
@@ -84,11 +83,14 @@ def test_one_file_for_each_class_leads_with_contamination():
     shown = run("audit", *parts, "--scores", "p", "--out", "t-audit").stdout
     assert shown.strip().startswith("Contamination")
     assert re.search("rows +contamination +flip rate", shown)
-    for written in read("t-audit/rows.csv"), (check := read("t-audit/check.csv")):
-        assert [parts[one.file]["id"][int(one.row) - 1] for one in written.itertuples()] == written["id"].tolist()
+    rows, check = read("t-audit/rows.csv"), read("t-audit/check.csv")
+    assert [parts[one.file]["id"][int(one.row) - 1] for one in rows.itertuples()] == rows["id"].tolist()
+    given = data.set_index("id")["label"][check["id"]].to_numpy()
+    assert "file" not in check
+    assert abs(np.corrcoef(check["row"].astype(int), given == "signal")[0, 1]) < 0.2
     check.assign(true_label=check["truth"]).sort_values("row").to_csv("t-audit/check.csv", index=False)
     run("verify", "t-audit")
-    assert summary()["check"]["rows_wrong"] == (check["truth"] + ".csv" != check["file"]).sum()
+    assert summary()["check"]["rows_wrong"] == (check["truth"] != given).sum()
 
 
 def test_score_columns_go_by_name_and_otherwise_by_the_classes_order():
@@ -96,7 +98,7 @@ def test_score_columns_go_by_name_and_otherwise_by_the_classes_order():
     data = data.assign(p_2=data["q"], p_10=data["p"])
     for columns in ["p"], ["p_2"], ["p_10"], ["p_10", "p_2"], ["p_2", "p_10"], ["q", "p"]:
         audit(data, "--label", "label", *(f"--scores={name}" for name in columns))
-        np.testing.assert_allclose(load_audit("t-audit").scores, data[["p", "q"]])  # "10" sorts first
+        np.testing.assert_allclose(demur.open_audit("t-audit").estimate.scores, data[["p", "q"]])  # "10" sorts first
 
 
 def test_trusted_checked_and_sliced_columns_reach_the_estimate():
@@ -104,7 +106,7 @@ def test_trusted_checked_and_sliced_columns_reach_the_estimate():
     positives = data.assign(label=data["label"].where(data["truth"] == "schön", "fine"))
     result = audit(positives, *SCORED, "--trusted", "SCHÖN", "--check", "30")
     assert "hidden" in result["headline"]
-    assert read("t-audit/check.csv")["label"].tolist() == ["fine"] * 30
+    assert positives["label"][read("t-audit/check.csv")["row"].astype(int) - 1].tolist() == ["fine"] * 30
 
     result = audit(data.assign(seen=data["truth"].str.upper()[:100]), *SCORED, "--true-labels", "seen")
     assert result["check"]["rows_wrong"] == (data["truth"] != data["label"])[:100].sum()

@@ -47,7 +47,7 @@ def carried(new):
 
 
 def answers_by_id(new, folder="new-audit"):
-    return {new["id"].iloc[position]: answer for position, answer in AnswerLog(Path(folder)).read().answers().items()}
+    return {new["id"].iloc[position]: answer for position, answer in AnswerLog(Path(folder)).read().answers.items()}
 
 
 def holds(result, new):
@@ -128,6 +128,27 @@ def test_ids_that_cannot_match_the_rows_are_refused(new, words):
     assert words in refused(*AUDIT)
 
 
-def test_answers_need_an_id():
-    OLD.to_csv("new.csv", index=False)
-    assert "--id" in refused("audit", "new.csv", *SCORED, "--answers", "t-audit")
+@pytest.mark.parametrize("options", [(), ("--id", "id")], ids=["by cells", "by ID"])
+def test_answers_follow_the_features_whatever_the_format_and_the_ignored_columns(options):
+    features = ("--label", "label", "--ignore", "truth", "--ignore", "p", "--ignore", "seen", *options)
+    old = table(120).assign(seen="monday")
+    old.to_csv("old.csv", index=False)
+    run("audit", "old.csv", *features, "--check", 30, "--jobs", 1)
+    checked = fill("old-audit")
+    new = old.assign(seen="friday", x=old["x"].mask(old["id"] == checked[0], 99))[::-1]
+    new.to_parquet("new.parquet", index=False)
+    run("audit", "new.parquet", *features, "--answers", "old-audit", "--jobs", 1)
+    assert answers_by_id(new) == old.set_index("id")["truth"][checked[1:]].to_dict()
+
+
+def test_a_column_that_changed_throughout_is_named_and_can_be_ignored(checked):
+    run("verify", "t-audit")
+    new = OLD.assign(x=OLD["x"] * 100)
+    new.to_csv("new.csv", index=False)
+    assert "Most cells differ in 'x'" in refused(*AUDIT)
+    run(*AUDIT, "--ignore", "x")
+    assert set(answers_by_id(new)) == set(checked)
+    fill("new-audit")
+    run("verify", "new-audit")
+    assert "has answers" in refused(*AUDIT, "--ignore", "x")
+    assert "has answers" in refused(*AUDIT, "--out", "t-audit")

@@ -81,7 +81,7 @@ def test_a_sheet_that_does_not_fit_is_refused(labels):
     assert "has no answers" in refused(*COMPARE, "--answers", "one.csv")
     sheet = filled("one.csv", labels)
     sheet.assign(row=sorted(sheet["row"])).to_csv("sorted.csv", index=False)
-    assert "does not hold this table's cells" in refused(*COMPARE, "--answers", "sorted.csv")
+    assert "does not hold its rows' own cells" in refused(*COMPARE, "--answers", "sorted.csv")
     sheet.assign(true_label="spma").to_csv("typo.csv", index=False)
     assert "The nearest is 'spam'" in refused(*COMPARE, "--answers", "typo.csv")
     sheet.assign(true_label="?").to_csv("unsure.csv", index=False)

@@ -71,7 +71,7 @@ def test_a_failure_while_writing_leaves_one_message_and_no_folder(error, status,
         raise error
 
     table().to_csv("t.csv", index=False)
-    monkeypatch.setattr("demur.workspace.folder.save", fail)
+    monkeypatch.setattr("demur.workspace.creation.save", fail)
     assert message in run("audit", "t.csv", *SCORED, status=status).stderr.splitlines()[-1]
     assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
 

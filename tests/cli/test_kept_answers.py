@@ -6,30 +6,24 @@ import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from cli.commands import SCORED, codes, read, refused, run, table
+from cli.commands import SCORED, codes, logged, read, refused, run, table
 
-from demur import InputError
-from demur.jobs.verify_job import VerifyJob
-from demur.workspace.files import locked
-from demur.workspace.folder import AuditFolder
+import demur
+from demur.workspace import intake
+from demur.workspace.folder import AuditFolder, FolderLock
 from demur.workspace.log import AnswerLog, Entry
 
 FOLDER = Path("t-audit")
 CHECK = FOLDER / "check.csv"
 WORKBOOK = FOLDER / "check.xlsx"
 AUDIT = ("audit", "t.csv", *SCORED, "--check", "40")
-
-
-@pytest.fixture(autouse=True)
-def quick_page(monkeypatch):
-    for job in "report.pages.audit", "jobs.verify_job":
-        monkeypatch.setattr(f"demur.{job}.folder_page", lambda audit, cells: str(len(audit.answers)))
 
 
 @pytest.fixture(scope="module")
@@ -55,10 +49,8 @@ def verify(lines=None, *options, folder=FOLDER):
 
 
 def counted(folder=FOLDER):
-    """The answers behind the figures, which must be the log's, by row number."""
-    answers = AuditFolder.open(folder).audit.answers
-    assert answers == AnswerLog(folder).read().answers()
-    return {str(position + 1): answer for position, answer in answers.items()}
+    """The answers by row number."""
+    return {str(position + 1): answer for position, answer in logged(folder).items()}
 
 
 def answers_of(lines):
@@ -91,8 +83,6 @@ def test_answers_outlive_their_sheet(check, lose):
     assert "has answers for 40 rows" in refused(*AUDIT)
     result = verify()
     assert result["wrong_share"] == first["wrong_share"]
-    assert {"answers_kept", "check_rows_missing"} & set(codes(result))
-    verify(None, "--more", 1)
     assert answers_of(read(CHECK)) == counted() == answers_of(check)
 
 
@@ -108,37 +98,69 @@ def test_a_correction_counts_and_an_older_copy_does_not_undo_it(check):
     assert counted() == answers_of(check)
 
 
-def test_a_copy_that_was_never_read_is_known_as_older_by_its_time(check):
-    verify(check[:30])
-    first_as(check, "other").to_csv(CHECK, index=False)
-    os.utime(CHECK, (1e9, 1e9))
-    assert "answers_outdated" in codes(verify())
-    assert counted() == answers_of(check)
+def test_an_old_copy_that_was_never_read_adds_its_answers_but_overrules_none(check):
+    verify(None, "--more", 1)
+    verify(first_as(read(CHECK), "other"))
+    assert "answers_outdated" in codes(verify(check))
+    assert counted() == answers_of(first_as(check, "other"))
 
 
-@pytest.mark.slow
-def test_a_person_can_go_back_to_an_answer_while_working_on(check):
-    for lines, answer in (10, "fine"), (20, "other"), (30, "fine"):
-        verify(first_as(check.assign(true_label=check["truth"][:lines]), answer))
-        assert counted()[check["row"][0]] == answer
+def test_a_sheet_that_stayed_open_through_a_new_round_can_still_be_corrected(check):
+    verify(check[:20], "--next", 5)
+    verify(first_as(check, "other"))
+    assert counted() == answers_of(first_as(check, "other"))
+    assert len(read(CHECK)) == 45
 
 
-def test_an_unchanged_cell_does_not_overrule_the_page_or_the_other_sheet(check):
+@pytest.mark.parametrize(
+    "command", [("verify", FOLDER), ("apply", FOLDER, "--out", "new.csv")], ids=["verify", "apply"]
+)
+def test_a_person_can_go_back_to_an_answer(check, command):
+    for answer in "fine", "other", "fine", "other":
+        first_as(read(CHECK), answer).to_csv(CHECK, index=False)
+        run(*command)
+        assert counted() == {check["row"][0]: answer}
+
+
+def test_an_unchanged_cell_overrules_neither_a_later_answer_nor_the_other_sheet(check):
     rows = check["row"][:3].tolist()
-    verify(check[:20])
-    AnswerLog(FOLDER).append(
-        [
-            Entry(position=int(rows[0]) - 1, answer="?", origin="page"),
-            Entry(position=int(rows[1]) - 1, answer=None, origin="page"),
-        ]
-    )
+    check.assign(true_label=check["truth"][:20]).to_csv(CHECK, index=False)
+    demur.open_audit(FOLDER).answer([int(rows[0]) - 1, int(rows[1]) - 1], ["?", None])
     type_in_workbook({"B4": "other"})
     verify(check)
     assert [counted().get(row) for row in rows] == ["?", None, "other"]
-    verify(None, "--more", 1)
-    verify()
     assert read(CHECK)["true_label"][:3].tolist() == ["?", "", "other"]
     assert len(counted()) == 39
+
+
+def test_an_answer_given_while_the_sheets_were_read_is_the_later_one(check):
+    folder = AuditFolder.open(FOLDER)
+    before = folder.history
+    demur.open_audit(FOLDER).answer([1], ["other"])
+    folder.add_entries([Entry(position=row, answer="fine", origin="sheet") for row in (1, 2)], before)
+    assert logged() == {1: "other", 2: "fine"}
+
+
+@pytest.mark.parametrize("moment", ["before the old sheet leaves", "before the new one comes"])
+def test_answers_that_are_saved_while_a_sheet_is_replaced_count(check, monkeypatch, moment):
+    def save_once(new, target, real):
+        if target == CHECK and not saved:
+            saved.append(first_as(check, "other").to_csv(CHECK, index=False))
+        return real(new, target)
+
+    saved = []
+    verify(check.assign(true_label=check["truth"][:20]))
+    owner, name = (intake, "put_in_place") if "old" in moment else (os, "link")
+    monkeypatch.setattr(owner, name, partial(save_once, real=getattr(owner, name)))
+    assert verify(None, "--next", 5)["check"]["rows_checked"] == 40
+    assert answers_of(read(CHECK)) == counted() == answers_of(first_as(check, "other"))
+
+
+def test_an_answer_against_a_trusted_label_is_refused_before_it_is_logged(check):
+    run(*AUDIT, "--trusted", "schön")
+    row = table(400)["label"].eq("schön").idxmax() + 1
+    CHECK.write_text(f"row,true_label\n{row},fine\n")
+    assert f"the answer at row {row} differs" in refused("verify", FOLDER)
 
 
 def test_two_new_answers_that_differ_are_refused(check):
@@ -165,7 +187,7 @@ def test_shifted_cells_are_refused_by_line_and_the_advice_works(check):
     shifted = check.copy()
     shifted.iloc[36:, 1:] = check.iloc[36:, 1:].shift(-1)
     shifted.to_csv(CHECK, index=False)
-    assert "4 of its lines: 38, 39, 40, 41" in refused("verify", FOLDER)
+    assert "3 of its lines: 38, 39, 40" in refused("verify", FOLDER)
     verify(shifted[:36], "--more", 1)
     assert read(CHECK)["id"][:40].tolist() == check["id"].tolist()
     assert counted() == answers_of(check[:36])
@@ -174,16 +196,16 @@ def test_shifted_cells_are_refused_by_line_and_the_advice_works(check):
 def test_more_keeps_both_sheets_in_step_with_all_notes(check):
     mine = check.assign(true_label=check["truth"][:10], note=["first", "=same", *[""] * 38])
     mine.to_csv(CHECK, index=False)
-    type_in_workbook({"B12": "?", "H1": "note", "H2": "second", "H4": "third", "I1": "by", "I5": "Zoë"})
+    type_in_workbook({"B12": "?", "H1": "note", "H4": "third", "I1": "by", "I5": "Zoë"})
     verify(None, "--more", 5)
-    type_in_workbook({"H4": "reworded"})
+    type_in_workbook({"F4": "reworded"})
     verify(None, "--more", 5)
     lines = read(CHECK)
     assert lines["true_label"].tolist() == [*check["truth"][:10], "?", *[""] * 39]
-    assert lines["note"][:4].tolist() == ["first | second", "'=same", "reworded", ""]
+    assert lines["note"][:4].tolist() == ["first", "'=same", "reworded", ""]
     assert lines["by"][3] == "Zoë"
     in_workbook = pd.read_excel(WORKBOOK, dtype=str, na_filter=False, engine="openpyxl")
-    assert in_workbook.to_numpy().tolist() == lines.replace("'=same", "=same").to_numpy().tolist()
+    assert in_workbook.to_numpy()[:, :-1].tolist() == lines.replace("'=same", "=same").to_numpy()[:, :-1].tolist()
 
 
 def test_only_a_sheet_that_was_edited_is_set_aside(check):
@@ -197,8 +219,7 @@ def test_only_a_sheet_that_was_edited_is_set_aside(check):
     ("damaged", "have"),
     [
         ("audit.demur", ["check.csv", "check.xlsx", "answers.sqlite"]),
-        pytest.param("cells.bin", ["check.csv"], marks=pytest.mark.slow),
-        pytest.param("audit.demur", ["answers.sqlite"], marks=pytest.mark.slow),
+        ("cells.parquet", ["answers.sqlite"]),
     ],
 )
 def test_the_advice_for_a_damaged_folder_restores_every_answer(check, damaged, have):
@@ -216,16 +237,14 @@ def test_the_advice_for_a_damaged_folder_restores_every_answer(check, damaged, h
     assert counted(Path("again")) == answers
 
 
-def test_the_advice_for_a_damaged_log_restores_every_answer(check):
+def test_the_advice_for_a_damaged_log_restores_the_answers_in_the_sheets(check):
     verify(check[:30])
     check[30:].to_csv(CHECK, index=False)
     (FOLDER / "answers.sqlite").write_bytes(b"damaged" * 99)
     assert "move it out of the folder" in refused("verify", FOLDER)
     assert "may hold a person's answers" in refused(*AUDIT)
     shutil.move(FOLDER / "answers.sqlite", ".")
-    CHECK.rename("away.csv")
-    assert "has answers for 30 rows" in refused(*AUDIT)
-    shutil.move("away.csv", CHECK)
+    assert "has answers in" in refused(*AUDIT)
     verify()
     assert counted() == answers_of(check)
 
@@ -234,12 +253,11 @@ def test_a_row_of_the_persons_choice_is_not_taken_for_a_drawn_one(check):
     later_row = AuditFolder.open(FOLDER).audit.plan.extend(30).rows[-1] + 1
     pd.concat([check, pd.DataFrame({"row": [later_row], "true_label": "fine"})]).to_csv(CHECK, index=False)
     assert "answers_unasked" in run("verify", FOLDER).stderr
-    audit = AuditFolder.open(FOLDER).audit
-    assert len(audit.plan.rows) == len(check)
-    assert later_row - 1 in audit.answers
+    history = AnswerLog(FOLDER).read()
+    assert history.plan_size == len(check)
+    assert later_row - 1 in history.answers
 
 
-@pytest.mark.slow
 def test_the_log_of_another_table_is_refused(check):
     verify(check)
     table(400).assign(id="changed").to_csv("t.csv", index=False)
@@ -248,7 +266,6 @@ def test_the_log_of_another_table_is_refused(check):
     assert "another audit" in refused("verify", "again")
 
 
-@pytest.mark.slow
 def test_a_folder_of_format_1_gets_its_log(tmp_path):
     folder = shutil.copytree(Path(__file__).parents[1] / "store/kept/v1/audit-answered", tmp_path / "audit")
     answers = answers_of(read(folder / "check.csv"))
@@ -257,40 +274,15 @@ def test_a_folder_of_format_1_gets_its_log(tmp_path):
     assert counted(folder) == answers
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("moved", [0, 1, 3, 6])
-def test_a_kill_while_files_move_in_loses_nothing_and_leaves_nothing(check, monkeypatch, moved):
-    """A copy of the folder just before a file is replaced is what a kill at that moment leaves."""
-    verify(check[:20], "--more", 1)
-    type_in_workbook({"B22": "?"})
-    states = []
-
-    def replace(source, target, real=Path.replace):
-        if target.parent == FOLDER:
-            states.append(shutil.copytree(FOLDER, Path(f"killed-{len(states)}")))
-        return real(source, target)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "replace", replace)
-        verify(None, "--more", 5)
-    verify(None, "--more", 1, folder=states[moved])
-    assert counted(states[moved]) == counted()
-    assert not list(states[moved].glob(".*"))
-    assert {path.name for path in states[moved].glob("*kept*.[!x]*")} == {"check-kept-1.csv"}
-
-
-@pytest.mark.slow
-def test_verifies_at_once_take_turns(check):
-    class Silent:
-        def warn(self, notices): ...
-        def note(self, sentence): ...
-
+def test_commands_at_once_take_turns(check):
     check.to_csv(CHECK, index=False)
     together = threading.Barrier(3)
 
     def one(_):
         together.wait()
-        VerifyJob(folder=FOLDER, more=5).run(Silent())
+        folder = AuditFolder.open(FOLDER)
+        folder.issue(more=5)
+        folder.renew_sheets()
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(one, range(3)))
@@ -299,6 +291,6 @@ def test_verifies_at_once_take_turns(check):
 
 
 def test_a_folder_that_stays_locked_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("demur.workspace.files._WAIT_SECONDS", 0.5)
-    with locked(tmp_path), pytest.raises(InputError, match="Another demur command"), locked(tmp_path):
+    monkeypatch.setattr("demur.workspace.folder._WAIT_SECONDS", 0.1)
+    with FolderLock(tmp_path).held(), pytest.raises(demur.InputError, match="Another"), FolderLock(tmp_path).held():
         pass

@@ -98,7 +98,9 @@ def test_one_annotation_for_each_task_is_a_label(form):
     assert features("a") == ["size"]
     assert not Path("a/annotators.csv").exists()
     sheet = read("a/check.csv")
-    sheet.assign(true_label=np.where(sheet["row"] == "1", "other", sheet["pet"])).to_csv("a/check.csv", index=False)
+    sheet.assign(true_label=np.where(sheet["row"] == "1", "other", DATA.true[sheet["row"].astype(int) - 1])).to_csv(
+        "a/check.csv", index=False
+    )
     run("apply", "a", "--out", "fixed.csv")
     assert read("fixed.csv")["given_label"].tolist() == DATA.true.tolist()
 
@@ -225,8 +227,8 @@ def test_tasks_go_out_blind_and_come_back_as_answers(form):
     export(done[::-1])
     more, further = issued("--answers", form, "--next", 10)
     log = AnswerLog(Path("t-audit")).read()
-    assert log.answers() == TABLE["truth"][rows[:-1]].to_dict()
-    assert {(entry.who, entry.time.year) for entry in log.entries} == {("Label Studio user 4", 2020)}
+    assert log.answers == TABLE["truth"][rows[:-1]].to_dict()
+    assert {(entry.checker, entry.time.year) for entry in log.entries} == {("Label Studio user 4", 2020)}
     assert len(further) == 10
     assert not set(further) & set(rows)
 
@@ -249,7 +251,25 @@ def test_the_later_of_an_export_and_a_sheet_counts_and_a_split_task_is_undecided
     assert "answers_outdated" in warnings
     assert "answers_differ" in warnings
     run("verify", "t-audit")
-    assert AnswerLog(Path("t-audit")).read().answers() == dict(zip(rows, ["fine", "schön", "?"], strict=False))
+    assert AnswerLog(Path("t-audit")).read().answers == dict(zip(rows, ["fine", "schön", "?"], strict=False))
+
+
+@pytest.mark.usefixtures("audited")
+def test_annotators_are_checkers_and_an_older_export_reverts_nothing():
+    def taken_in(*annotations):
+        export([tasks[0] | {"annotations": [annotation(*one, time=time) for *one, time in annotations]}])
+        run("verify", "t-audit", "--answers", "export.json")
+        return AnswerLog(Path("t-audit")).read().answers[rows[0]]
+
+    tasks, rows = issued()
+    first, second = (4, "true_label", ["fine"], EARLY), (5, "true_label", ["schön"], EARLY)
+    third = (6, "true_label", ["schön"], "2021-01-01T10:00:00Z")
+    edited = (4, "true_label", ["other"], LATE)
+    assert taken_in(first, second) == "?"
+    assert taken_in(first, second, third) == "schön"
+    assert taken_in(first, second) == "schön"
+    assert taken_in(edited) == "other"  # the others were deleted
+    assert taken_in(first) == "other"
 
 
 @pytest.mark.usefixtures("audited")

@@ -11,8 +11,9 @@ from cli.commands import read, run, summary
 from store.make_kept import KEPT, answer
 
 import demur
-from demur.jobs.folder_review import FolderReview
-from demur.workspace.log import LOG, AnswerLog
+from demur.review_page.desk import Desk
+from demur.tables.reading import read_table
+from demur.workspace.folder import AuditFolder
 
 FOLDER = Path("t-audit")
 CHECK = FOLDER / "check.csv"
@@ -58,6 +59,10 @@ def verify(*options):
     return json.loads(run("verify", FOLDER, "--json", *options).stdout)
 
 
+def open_desk(folder=FOLDER, budget=None):
+    return Desk(AuditFolder.open(folder), budget)
+
+
 def on_the_page(desk, rounds, size=20):
     for _ in range(rounds):
         desk.ask(size)
@@ -71,7 +76,7 @@ def holds(figure, value):
 
 
 def corrected_labels():
-    corrections = FolderReview.open(FOLDER, budget=None).corrections()
+    corrections = AuditFolder.open(FOLDER).corrections()
     labels = TABLE["label"].to_numpy(object).copy()
     labels[corrections.positions] = corrections.labels
     return labels, corrections
@@ -87,7 +92,7 @@ def test_rounds_through_the_sheet_undo_a_rule():
     labels, corrections = corrected_labels()
     left = np.mean(labels != TRUTH)
     assert left < WRONG_SHARE / 4
-    assert (corrections.sources == "checked").sum() == result["check"]["rows_checked"] == 130
+    assert corrections.is_checked.sum() == result["check"]["rows_checked"] == 130
     assert holds(result["wrong_share"], WRONG_SHARE)
     assert holds(result["review"]["remaining"], left)
     assert result["review"]["corrected"] + result["review"]["relabelled"] == (labels != TABLE["label"]).sum()
@@ -104,7 +109,7 @@ def test_the_plan_may_be_left_unanswered():
 
 
 def test_the_page_and_the_sheet_share_their_rows_and_answers():
-    desk = FolderReview.open(FOLDER, budget=120)
+    desk = open_desk(budget=120)
     on_the_page(desk, 4)
     desk.ask(5)
     left_open = [position for position in desk.waiting() if str(position + 1) not in read(CHECK)["row"].tolist()]
@@ -114,16 +119,15 @@ def test_the_page_and_the_sheet_share_their_rows_and_answers():
     fill()
     verify("--more", 10)
     fill()
-    FolderReview.open(FOLDER, budget=None)  # takes in the sheet
+    desk.refit()  # takes in the sheet
     assert desk.waiting() == []
-    desk.refit()
-    desk.write_results()
+    verify()
     assert desk.progress().answered == summary()["check"]["rows_checked"] > 120
     assert desk.progress().given_wrong.value == pytest.approx(summary()["wrong_share"]["value"])
 
 
 def test_a_row_that_measures_hides_its_label_and_an_answer_can_be_withdrawn():
-    desk = FolderReview.open(FOLDER, budget=None)
+    desk = open_desk()
     desk.ask(20)
     cards = list(map(desk.card, desk.waiting()))
     assert {card.measures for card in cards} == {True, False}
@@ -144,9 +148,9 @@ def test_a_row_that_measures_hides_its_label_and_an_answer_can_be_withdrawn():
 
 
 def test_two_desks_never_ask_about_one_row():
-    first, second = FolderReview.open(FOLDER, budget=None), FolderReview.open(FOLDER, budget=None)
+    first, second = open_desk(), open_desk()
     assert first.ask(10) + second.ask(10) == len(set(first.waiting())) == 20
-    assert not AnswerLog(FOLDER).add_asks(AnswerLog(FOLDER).read().asks[:1], after=19)
+    assert not demur.open_audit(FOLDER)._add_asks([], after=19)
 
 
 def test_answers_for_rows_that_were_not_asked_about_correct_them_and_bias_nothing():
@@ -165,11 +169,26 @@ def test_answers_for_rows_that_were_not_asked_about_correct_them_and_bias_nothin
     assert "own cells" in run("verify", FOLDER, status=2).stderr
 
 
-def test_a_lost_log_is_restored_with_its_draws():
-    on_the_page(FolderReview.open(FOLDER, budget=None), 3)
-    before = verify()
-    (FOLDER / LOG).unlink()
-    assert verify()["wrong_share"] == before["wrong_share"]
+def test_the_page_does_not_tell_whether_one_answer_agreed():
+    desk = open_desk()
+    desk.ask(1)
+    desk.record(desk.waiting()[0], "other", who="me", note="")
+    assert (desk.progress().answered, desk.progress().corrected) == (1, 0)
+    desk.refit()
+    assert desk.progress().corrected == 1
+
+
+def test_the_review_learns_from_the_typed_columns_that_the_audit_scored(tmp_path):
+    table = TABLE[:150].assign(
+        price=[f"{row * 17.5:,.2f} kg".translate(str.maketrans(",.", ".,")) for row in range(150)],
+        code=np.resize(["007", "7", "=1", ""], 150),
+        day=np.resize(["03/04/2020", "13/04/2020", ""], 150),
+    )
+    table.to_csv("typed.csv", index=False, sep=";")
+    run("audit", "typed.csv", "--label", "label", "--jobs", 1)
+    scored = read_table("typed.csv").frame.drop(columns="label")
+    kept = AuditFolder.open(Path("typed-audit")).features
+    pd.testing.assert_frame_equal(kept.astype(object).fillna(""), scored.astype(object).fillna(""))
 
 
 def test_the_gate_passes_only_on_a_checked_interval_below_the_limit():
@@ -199,7 +218,7 @@ def test_a_folder_of_format_1_can_be_reviewed(name):
     result = json.loads(run("verify", folder, "--json").stdout)
     assert result["check"]["rows_checked"] >= issued + 20
     assert result["review"]["remaining"]["value"] < result["wrong_share"]["value"]
-    desk = FolderReview.open(folder, budget=None)
+    desk = open_desk(folder)
     assert desk.ask(3) == 3
     for card in map(desk.card, desk.waiting()):
         assert float(dict(card.cells)["size"])

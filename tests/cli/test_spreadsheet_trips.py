@@ -8,9 +8,8 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from cli.commands import SCORED, codes, read, refused, run, summary, table
+from cli.commands import SCORED, codes, logged, read, refused, run, summary, table
 
-from demur.workspace.log import AnswerLog
 from demur.workspace.sheet import exposed, read_answers, twins, write_workbook
 
 CHECK = Path("t-audit/check.csv")
@@ -18,10 +17,8 @@ WORKBOOK = Path("t-audit/check.xlsx")
 
 
 @pytest.fixture(autouse=True)
-def quick_page(tmp_path, monkeypatch):
+def _here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for job in "report.pages.audit", "jobs.verify_job":
-        monkeypatch.setattr(f"demur.{job}.folder_page", lambda audit, cells: "")
 
 
 def audited(data):
@@ -32,31 +29,26 @@ def audited(data):
 
 def assert_taken_in(lines):
     run("verify", "t-audit")
-    assert AnswerLog(CHECK.parent).read().answers() == dict(
-        zip(lines["row"].astype(int) - 1, lines["truth"], strict=True)
-    )
+    assert logged() == dict(zip(lines["row"].astype(int) - 1, lines["truth"], strict=True))
 
 
-@pytest.mark.parametrize(
-    ("names", "labels"), [(("1.1", "1.10"), "rewritten"), (("7", "007"), "deleted"), (("1-2", "01-02"), "intact")]
-)
-def test_merged_classes_are_refused_and_a_mark_mends_them(names, labels):
+@pytest.mark.parametrize("names", [("1.1", "1.10"), ("7", "007"), ("1-2", "01-02")], ids=str)
+def test_merged_classes_are_refused_and_a_mark_mends_them(names):
     lines = audited(table(400, names=tuple(sorted(names))))
     assert "classes_rewritten" in codes(summary())
-    saved = lines.replace(names[1], names[0])
-    saved = {"rewritten": saved, "deleted": saved.drop(columns="label"), "intact": saved.assign(label=lines["label"])}
-    saved[labels].to_csv(CHECK, index=False)
-    assert "in check.xlsx, or with ! after each" in refused("verify", "t-audit")
-    saved[labels].assign(true_label=lines["truth"] + "!").to_csv(CHECK, index=False)
+    lines.replace(names[1], names[0]).to_csv(CHECK, index=False)
+    assert "with ! after each" in refused("verify", "t-audit")
+    lines.assign(true_label=lines["truth"] + "!").to_csv(CHECK, index=False)
     assert_taken_in(lines)
+    run("verify", "t-audit", "--more", 1)
+    assert read(CHECK)["true_label"].tolist() == [*lines["truth"] + "!", ""]
 
 
-@pytest.mark.slow
 def test_merged_classes_can_be_answered_in_the_workbook_but_not_as_numbers():
     lines = audited(table(400, names=("1.1", "1.10")))
     lines.replace("1.10", "1.1").assign(true_label="").to_csv(CHECK, index=False)
     lines.astype({"true_label": float}).to_excel(WORKBOOK, index=False)
-    assert "saves '1.1' and '1.10' alike" in refused("verify", "t-audit")
+    assert "made '1.1' out of another class" in refused("verify", "t-audit")
     lines.to_excel(WORKBOOK, index=False)
     assert_taken_in(lines)
 
@@ -86,9 +78,9 @@ def test_which_classes_are_exposed():
 
 
 def test_answers_in_other_spellings():
-    cells = ["VERDADERO", "FAŁSZ", "'1-2", "1-2!", "yes!", "yes!!", "vero", "!", ""]
+    cells = ["WAHR", "faux", "'1-2", "1-2!", "yes!", "yes!!", "vero", "!", ""]
     answers = read_answers(cells, ["True", "False", "1-2", "yes!", "vero"])
-    assert [one.answer for one in answers] == ["True", "False", "1-2", "1-2", "yes!", "yes!", "vero", None, None]
+    assert [answer for answer, _ in answers] == ["True", "False", "1-2", "1-2", "yes!", "yes!", "vero", None, None]
 
 
 TEXTS = ["plain", "a, b", 'said "no"', "one;fine", "two\n7,lines,here", "x; y\nz;fine", "=1+1"]
@@ -96,10 +88,10 @@ TEXTS = ["plain", "a, b", 'said "no"', "one;fine", "two\n7,lines,here", "x; y\nz
 
 @pytest.mark.parametrize(
     ("heading", "saved_as"),
-    [([], "csv"), ([""], "csv"), pytest.param(["true_label"], "xlsx", marks=pytest.mark.slow)],
+    [([], "csv"), ([""], "csv"), (["true_label"], "xlsx")],
     ids=str,
 )
-def test_answers_beside_whole_lines_in_column_a(heading, saved_as):
+def test_answers_beside_whole_lines_in_column_a_are_refused_with_advice(heading, saved_as):
     lines = audited(table(400).assign(id=lambda data: np.resize(TEXTS, 400) + data["id"], last=np.resize(TEXTS, 400)))
     header, *grid = [line.split(";") for line in CHECK.read_text("utf-8-sig").splitlines()]
     answers = dict(zip(lines["row"], lines["truth"], strict=True))
@@ -116,10 +108,8 @@ def test_answers_beside_whole_lines_in_column_a(heading, saved_as):
     else:
         with CHECK.open("w", encoding="cp1252", newline="") as file:
             csv.writer(file, delimiter=";").writerows(grid)
-    assert "has answers" in refused("audit", "t.csv", *SCORED)
-    assert_taken_in(lines)
-    run("verify", "t-audit", "--more", "1")
-    assert read(CHECK)[:40].equals(lines)
+    assert "may hold" in refused("audit", "t.csv", *SCORED)
+    assert "split the lines" in refused("verify", "t-audit", "--more", "1")
 
 
 def test_a_semicolon_in_a_text_is_no_answer():
@@ -132,7 +122,7 @@ def test_the_workbook_is_text_with_a_list_of_the_classes():
     texts = ["=1+1", "007", "<r>x</r>", "http://example.invalid", "\x01_x000D_", "😀" * 20_000]
     classes = [f'class, "{number}"' for number in range(500)]
     lines = pd.DataFrame({"row": "1", "true_label": "", "=text": texts})
-    write_workbook(lines, Path("c.xlsx"), answer_column="true_label", choices=classes)
+    write_workbook(lines, Path("c.xlsx"), choices=classes)
     book = openpyxl.load_workbook("c.xlsx")
     sheet = book["check"]
     assert {(cell.data_type, cell.number_format) for row in sheet["A:C"][::2] for cell in row} == {("s", "@")}
@@ -148,7 +138,7 @@ def test_the_workbook_is_text_with_a_list_of_the_classes():
 @pytest.mark.slow
 def test_the_workbook_stays_within_excels_columns():
     lines = pd.DataFrame([["x"] * 16_390], columns=["true_label", *map(str, range(16_389))], dtype=object)
-    write_workbook(lines, Path("c.xlsx"), answer_column="true_label", choices=["a"])
+    write_workbook(lines, Path("c.xlsx"), choices=["a"])
     assert openpyxl.load_workbook("c.xlsx", read_only=True)["check"].max_column == 16_384
 
 

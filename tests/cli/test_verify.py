@@ -8,7 +8,6 @@ import pytest
 from cli.commands import SCORED, codes, read, refused, run, summary, table
 
 import demur
-from demur.workspace.folder import load_audit
 
 CHECK = Path("t-audit/check.csv")
 
@@ -49,7 +48,7 @@ def expected(answers):
 def test_every_output_but_the_answers_is_updated(check):
     result = verify(check)
     assert result == summary() == verify()
-    assert result["basis"] == load_audit("t-audit").basis == "spot-check"
+    assert result["basis"] == demur.open_audit("t-audit").estimate.basis == "spot-check"
     assert result["wrong_share"] == expected(check["truth"])
     assert "label_spellings" in codes(result)
     rows = read("t-audit/rows.csv").set_index("row").loc[check["row"]]
@@ -59,7 +58,7 @@ def test_every_output_but_the_answers_is_updated(check):
 
 
 def german_excel(lines):
-    lines = lines.sort_values("x").astype({"x": float, "p": float}).assign(true_label=lines["truth"].str.upper() + " ")
+    lines = lines.sort_values("x").astype({"x": float}).assign(true_label=lines["truth"].str.upper() + " ")
     lines.round(2).iloc[:, ::-1].to_csv(CHECK, index=False, sep=";", decimal=",", encoding="cp1252")
 
 
@@ -90,17 +89,28 @@ def test_a_partly_filled_file_is_valid_and_skipping_is_warned_of(check):
     assert "check_out_of_order" in codes(verify(check))
 
 
-def test_answers_outlive_their_deleted_lines_and_more_puts_those_back(check):
+def test_answers_outlive_their_deleted_lines_which_are_put_back(check):
     verify(check[:20])
-    result = verify(check[20:])
-    assert result["wrong_share"] == expected(check["truth"])
-    assert "check_rows_missing" in codes(result)
-    assert "check_rows_missing" not in codes(verify(None, "--more", "1"))
-    assert read(CHECK)["true_label"].tolist() == [*check["truth"][20:], *check["truth"][:20], ""]
+    assert verify(check[20:])["wrong_share"] == expected(check["truth"])
+    assert read(CHECK)["true_label"].tolist() == check["truth"].tolist()
+
+
+def test_the_gate_does_not_pass_when_the_wrong_rows_are_skipped_or_the_table_has_changed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = table(600)
+    data.to_csv("t.csv", index=False)
+    run("audit", "t.csv", *SCORED)
+    lines = read(CHECK)
+    is_right = lines["truth"] == data["label"].to_numpy()[lines["row"].astype(int) - 1]
+    lines.assign(true_label=lines["truth"].where(is_right, "")).to_csv(CHECK, index=False)
+    run("verify", "t-audit", "--fail-above", 0.05, status=1)
+    run("verify", "t-audit", "--fail-above", 0.9)
+    data[::-1].to_csv("t.csv", index=False)
+    assert "has changed" in run("verify", "t-audit", "--fail-above", 0.9, status=1).stderr
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
-def test_more_rows_follow_the_persons_own_lines(check, suffix):
+def test_more_rows_follow_the_answered_ones_which_keep_their_notes(check, suffix):
     mine = check.sort_values("x", ignore_index=True).assign(
         note="ask; später", true_label=lambda f: f["truth"].str.title()
     )
@@ -108,7 +118,7 @@ def test_more_rows_follow_the_persons_own_lines(check, suffix):
     original = CHECK.with_suffix(suffix).read_bytes()
     verify(None, "--more", "40")
     longer = read(CHECK)
-    assert longer[:60].equals(mine)
+    assert longer[:60].drop(columns="demur_key").equals(check.drop(columns="demur_key").assign(note="ask; später"))
     assert set(longer["true_label"][60:]) == {""}
     assert longer["row"].nunique() == 100
     assert Path("t-audit", f"check-kept-1{suffix}").read_bytes() == original
@@ -141,27 +151,31 @@ def test_a_file_that_cannot_count_is_refused_and_left_alone(check, change, messa
     assert re.search(message, refused("verify", "t-audit"))
 
 
-def test_a_file_that_cannot_be_replaced_leaves_the_whole_folder_as_it_was(check, monkeypatch):
+@pytest.mark.parametrize("name", ["rows.csv", "check.xlsx"])
+def test_a_file_that_is_open_in_a_program_is_named_and_a_later_run_finishes_the_work(check, monkeypatch, name):
     def replace(source, target, real=Path.replace):
-        if target.name == "rows.csv":
+        if Path("t-audit", name) in (source, target):
             raise PermissionError(13, "Permission denied")
         return real(source, target)
 
     check.to_csv(CHECK, index=False)
-    monkeypatch.setattr(Path, "replace", replace)
-    assert "Close it" in refused("verify", "t-audit", "--more", "10")
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace)
+        run("verify", "t-audit", status=0 if name == "check.xlsx" else 2)  # no row is new to that sheet
+        assert "Close it" in run("verify", "t-audit", "--more", "10", status=2).stderr
+    assert verify()["wrong_share"] == expected(check["truth"])
+    assert len(pd.read_excel("t-audit/check.xlsx", engine="calamine")) == 70
 
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("summary.json", '{"format_version": 4}', "newer demur"),
-        ("cells.bin", "", "changed"),
+        ("cells.parquet", "", "changed"),
         ("audit.demur", "", "damaged"),
         ("answers.sqlite", "not a database" * 9, "damaged"),
     ],
 )
-def test_a_damaged_or_newer_folder_is_refused(check, name, content, message):
+def test_a_damaged_folder_is_refused(check, name, content, message):
     check.to_csv(CHECK, index=False)
     Path("t-audit", name).write_text(content)
     assert message in refused("verify", "t-audit")

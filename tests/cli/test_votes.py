@@ -30,7 +30,7 @@ def files(tmp_path, monkeypatch):
 
 def page_of(path):
     folder = AuditFolder.open(Path(path))
-    return folder_page(folder.audit, folder.cells())
+    return folder_page(folder.standing(), folder.cells)
 
 
 def answer(folder):

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from demur._core.cells.relabelling import Relabelling
 from demur.cli import app
-from demur.distributed.folder_relabelling import read_folder_labels, write_relabelled
+from demur.distributed.audit_folder import write_relabelled
 from demur.distributed.parquet_folder import Dataset
 
 
@@ -25,8 +25,6 @@ def test_the_parts_keep_their_order_and_types(tmp_path):
         pq.write_table(table, tmp_path / f"in/k={key}/part.parquet")
     data = Dataset.open(tmp_path / "in")
     positions = np.array([1, 3])
-    labels = read_folder_labels(data, "y", ["0", "300"], positions)
-    assert labels.at_positions.tolist() == [0, None]
     relabelling = Relabelling(
         rows=4,
         label_column="y",
@@ -37,7 +35,7 @@ def test_the_parts_keep_their_order_and_types(tmp_path):
         changed=positions,
         labels=np.array(["300", "0"], object),
     )
-    write_relabelled(data, relabelling, labels.cells, tmp_path / "out")
+    write_relabelled(data, relabelling, ["0", "300"], tmp_path / "out")
     new = pq.read_table(tmp_path / "out")
     assert new.to_pydict() == {
         "y": [0, 300, 300, 0],
@@ -58,8 +56,7 @@ def test_an_audited_folder_is_written_back_by_the_workers(scheduler, tmp_path, m
         return result
 
     monkeypatch.chdir(tmp_path)
-    for job in ("report.pages.audit", "jobs.verify_job"):
-        monkeypatch.setattr(f"demur.{job}.folder_page", lambda *_: "")
+    monkeypatch.setattr("demur.report.pages.audit.folder_page", lambda *_: "")
     rng = np.random.default_rng(0)
     true = rng.random(900) < 0.3
     given = true ^ (rng.random(900) < np.where(true, 0.3, 0.1))

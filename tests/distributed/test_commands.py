@@ -16,7 +16,6 @@ import demur
 from demur._core.errors import InputError
 from demur._core.files import replacing
 from demur.distributed import parquet_folder as parquet
-from demur.workspace.folder import load_audit
 
 pytestmark = pytest.mark.slow
 
@@ -42,8 +41,8 @@ def audited(tmp_path_factory, table, scheduler):
     (home / "t" / "_SUCCESS").touch()
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(home)
-        patch.setattr("demur.distributed.rows_in_parts.MOST_LISTED", LISTED)
-        patch.setattr("demur.workspace.folder.SPARE_CHECKS", 50)
+        patch.setattr("demur.distributed.audit_folder.MOST_LISTED", LISTED)
+        patch.setattr("demur.workspace.creation.SAMPLED_IN_POOL", 50)
         patch.setattr(parquet, "_BYTES_PER_SPAN", 40_000)
         yield home, run(*AUDIT, "--scheduler", scheduler).stdout
 
@@ -73,6 +72,13 @@ def assert_rows_are_the_tables(lines, table):
     assert lines["label"].tolist() == theirs["label"].tolist()
 
 
+def assert_sheet_is_blind_and_whole(table):
+    """The files' names would tell the labels."""
+    check = read("t-audit/check.csv")
+    assert list(check) == ["row", "true_label", "id", *FEATURES, "truth", "demur_key"]
+    assert check["truth"].tolist() == table.set_index("'" + table["id"])["truth"][check["id"]].tolist()
+
+
 def test_audit_writes_every_row_as_parquet_and_the_top_suspects_as_csv(audited, copied, table):
     result, every, top = summary(), pd.read_parquet("t-audit/rows"), read("t-audit/rows.csv")
     assert [one["value"] for one in result["flip_rates"].values()] == pytest.approx(realised_rates(table), abs=0.03)
@@ -84,10 +90,10 @@ def test_audit_writes_every_row_as_parquet_and_the_top_suspects_as_csv(audited, 
     assert (every["flagged"] == (table["label"] != table["truth"])).mean() > 0.97
     worst = every.sort_values(["flagged", "suspicion"], ascending=False, kind="stable")[:LISTED]
     assert top["id"].tolist() == ("'" + table["id"][worst.index]).tolist()
-    assert_rows_are_the_tables(read("t-audit/check.csv"), table)
-    assert f"lists the {LISTED} most suspect" in audited[1]
+    assert_sheet_is_blind_and_whole(table)
+    assert "lists the most suspect" in audited[1]
     assert top["id"][0][1:] in Path("t-audit/report.html").read_text(encoding="utf-8")
-    assert np.array_equal(load_audit("t-audit").flagged.compute(), every["flagged"])
+    assert np.array_equal(demur.open_audit("t-audit").estimate.flagged.compute(), every["flagged"])
 
 
 def test_verify_takes_answers_and_draws_more(copied, table, scheduler):
@@ -97,19 +103,22 @@ def test_verify_takes_answers_and_draws_more(copied, table, scheduler):
     assert result["wrong_share"]["low"] < (table["label"] != table["truth"]).mean() < result["wrong_share"]["high"]
     check = read("t-audit/check.csv")
     assert (len(check), (check["true_label"] != "").sum()) == (500, 200)
-    assert_rows_are_the_tables(check, table)
+    assert_sheet_is_blind_and_whole(table)
     assert_rows_are_the_tables(read("t-audit/rows.csv"), table)
-    every = pd.read_parquet("t-audit/rows").astype({"row": str, "file": str}).merge(check[:200], on=["file", "row"])
-    assert every["wrong_probability"].tolist() == (every["label"] != every["truth"]).tolist()
+    is_checked = ("'" + table["id"]).isin(check["id"][:200])
+    chances = pd.read_parquet("t-audit/rows")["wrong_probability"]
+    assert chances[is_checked].tolist() == (table["label"] != table["truth"])[is_checked].tolist()
 
 
 def test_verify_without_the_input(copied, input_gone, table, scheduler):
     message = refused("verify", "t-audit", "--more", 300, "--scheduler", scheduler)
-    assert 250 <= int(re.search(r"cells for only (\d+) lines", message)[1]) < 260  # a few more are among the suspects
+    assert (
+        250 <= int(re.search(r"cells for only (\d+) random rows", message)[1]) < 260
+    )  # a few more are among the suspects
     answer()
     run("verify", "t-audit", "--more", 50, "--scheduler", scheduler)
     assert summary()["basis"] == "spot-check"
-    assert_rows_are_the_tables(read("t-audit/check.csv"), table)
+    assert_sheet_is_blind_and_whole(table)
 
 
 def test_damaged_scores_are_refused(copied, scheduler):
@@ -125,7 +134,7 @@ def test_a_failure_at_the_last_step_leaves_the_folder_as_it_was(copied, monkeypa
             raise failure
 
     before = snapshot()
-    monkeypatch.setattr("demur._core.files._move_in", fail)
+    monkeypatch.setattr("demur._core.files.move_in", fail)
     with pytest.raises(failure), replacing(Path("t-audit")) as (stage, folders):
         (stage / "summary.json").write_text("new")
         (folders / "rows").mkdir()

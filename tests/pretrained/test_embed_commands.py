@@ -5,6 +5,7 @@ import io
 import json
 import re
 import shutil
+import zipfile
 from contextlib import chdir
 from pathlib import Path
 
@@ -15,8 +16,9 @@ from cli.commands import codes, read, refused, run, summary
 from PIL import Image
 from stand_ins import CLASSES, labels, pictures, sentences
 
-from demur.jobs.folder_review import FolderReview
+from demur.review_page.desk import Desk
 from demur.review_page.routes import row_content
+from demur.workspace.folder import AuditFolder
 
 TRUE, GIVEN = labels(120)
 SOURCE = re.compile(r'data:image/jpeg;base64,([^"]+)')
@@ -51,10 +53,14 @@ def test_a_folder_of_pictures_is_audited_reviewed_and_corrected(stand_in):
     page = Path("pets-audit/report.html").read_text()
     assert [colour(source) for source in SOURCE.findall(page)[:8]] == [truth[path] for path in rows["image"][:8]]
 
+    assert list(read("pets-audit/check.csv")) == ["row", "true_label", "demur_key"]  # a path names its class
+    with zipfile.ZipFile("pets-audit/check.xlsx") as workbook:
+        assert sum(name.startswith("xl/media/") for name in workbook.namelist()) >= 15
+
     # The folder has the vectors, so the review needs neither the model nor the cache.
     for folder in (stand_in.picture, "cache"):
         shutil.rmtree(folder)
-    desk = FolderReview.open(Path("pets-audit"), budget=40)
+    desk = Desk(AuditFolder.open(Path("pets-audit")), budget=40)
     desk.ask(40)
     for position in desk.waiting():
         content = row_content(desk.card(position))
@@ -116,5 +122,5 @@ def test_what_the_commands_cannot_embed_is_refused(stand_in):
     pd.DataFrame({"label": [0, 1]}).to_parquet("parts/0.parquet")
     assert "a subfolder of pictures for each class" in refused("audit", "flat", "--embed")
     assert "look like parts of a data set" in refused("audit", "split", "--embed")
-    assert "not on Dask" in refused("audit", "parts", "--label", "label", "--embed")
+    assert "on Dask" in refused("audit", "parts", "--label", "label", "--embed")
     assert "--model blend" in refused("train", "split/train", "--embed", "--model", "svc", "--out", "m.demur")

@@ -15,7 +15,6 @@ from demur._core.text import percent, span
 from demur.noise.wording import class_table, footing, headline
 from demur.report import audit_page, evaluation_page, training_page
 from demur.report.pages.evaluation import evaluation_file_page
-from demur.review.plan import estimate_on_rows
 
 EVERY = [*SHAPES, "checked"]
 
@@ -181,7 +180,7 @@ def test_rows_are_reached_only_through_the_protocol():
             return self.size
 
     found = case("two")[0]
-    page = Parsed(audit_page(estimate_on_rows(found, Elsewhere(found._rows)), cells=cells_for("two")))
+    page = Parsed(audit_page(replace(found, _rows=Elsewhere(found._rows)), cells=cells_for("two")))
     assert page["suspects"] == parsed_page_of("two")["suspects"]
     assert "Corrected" in page["curves"]
 

@@ -1,7 +1,8 @@
 """A desk in memory, and the page's application on it."""
 
 from demur._core.errors import InputError
-from demur.jobs.review_desk import Progress, RowCard, Share
+from demur._core.interval import Interval
+from demur.review_page.desk import RowCard, Tally
 from demur.review_page.routes import application
 from demur.review_page.server import Guard
 from demur.review_page.tabs import OpenTabs, Refitter
@@ -23,6 +24,7 @@ class FakeDesk:
         self.answers = {}
         self.log = []
         self.refits = []
+        self.corrected = 0
         self.broken = {}
         self.worth_continuing = True
 
@@ -52,14 +54,13 @@ class FakeDesk:
             self.answers[position] = answer
 
     def progress(self):
-        answers = list(self.answers.values())
-        return Progress(
-            answered=len(answers),
+        return Tally(
+            answered=len(self.answers),
             budget=self.budget,
-            corrected=sum(answer != self.classes[0] for answer in answers),
+            corrected=self.corrected,
             relabelled=212 if self.refits else 0,
-            given_wrong=Share(value=0.183, low=0.121, high=0.259) if self.refits else None,
-            still_wrong=Share(value=0.064, low=0.028, high=0.117) if self.refits else None,
+            given_wrong=Interval(value=0.183, low=0.121, high=0.259) if self.refits else None,
+            still_wrong=Interval(value=0.064, low=0.028, high=0.117) if self.refits else None,
             worth_continuing=self.worth_continuing,
             advice="Ten more looks should put about four labels right.",
         )
@@ -67,15 +68,13 @@ class FakeDesk:
     def refit(self):
         self._fail("refit")
         self.refits.append(len(self.answers))
+        self.corrected = sum(answer != self.classes[0] for answer in self.answers.values())
 
     def ask(self, count):
         self._fail("ask")
         added = min(count, self.rows - self.asked)
         self.asked += added
         return added
-
-    def write_results(self):
-        pass
 
     def _fail(self, member):
         if member in self.broken:

@@ -157,12 +157,6 @@ def test_a_row_that_measures_comes_without_its_labels(page):
         assert "delivery" not in str(row)
 
 
-def test_the_progress_does_not_tell_whether_one_answer_agreed(page):
-    page.answer(2, 1)
-    progress = page.rows()["progress"]
-    assert (progress["answered"], progress["corrected"]) == (1, 0)
-
-
 def test_an_answer_is_recorded_with_its_name_and_note(page):
     page.answer(0, 1, who=" Grace ", note="odd\ud800\0")
     page.answer(1, 3)

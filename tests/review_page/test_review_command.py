@@ -49,7 +49,7 @@ def start(audited, tmp_path, monkeypatch):
 
 
 def saved():
-    return AnswerLog(FOLDER).read().answers()
+    return AnswerLog(FOLDER).read().answers
 
 
 def opened(tabs, address):
@@ -90,7 +90,7 @@ def test_answers_survive_a_kill_and_the_page_says_that_the_server_is_gone(start,
 @pytest.mark.slow
 def test_two_tabs_a_closed_tab_and_a_verify_lose_nothing_and_ctrl_c_writes_the_results(start, tabs):
     report = (FOLDER / "report.html").read_bytes()
-    process, address = start("--budget", 40)
+    process, address = start("--budget", 40, "--checker", "ana")
     first = opened(tabs, address)
     answers = {answer(first, "!"): "other"}
     second = opened(tabs, address)
@@ -120,4 +120,5 @@ def test_two_tabs_a_closed_tab_and_a_verify_lose_nothing_and_ctrl_c_writes_the_r
     assert output.endswith("demur apply t-audit --out FILE\n")
     assert urlsplit(address).path.strip("/") not in errors
     assert (FOLDER / "report.html").read_bytes() != report
+    assert {entry.checker for entry in AnswerLog(FOLDER).read().entries} == {"ana"}
     assert saved() == answers

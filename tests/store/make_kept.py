@@ -12,11 +12,13 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import gettempdir
 
+import numpy as np
 import pandas as pd
 from typer.testing import CliRunner
 
 import demur
 from demur.cli import app
+from demur.workspace.folder import AuditFolder
 
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -54,8 +56,8 @@ def answer(folder, lines):
 def extended(folder, *options):
     """The rows to check after `verify --more`, which changes the folder."""
     run("verify", folder, "--more", MORE, *options)
-    sheet = pd.read_csv(folder / "check.csv")
-    return {name: sheet[name].tolist() for name in ("row", "file") if name in sheet}
+    opened = AuditFolder.open(folder)
+    return opened.audit.source.places(np.array(opened.history.issued)).to_dict("list")
 
 
 def write_by_commands():
@@ -109,7 +111,7 @@ def write(target):
             shutil.copy(path, target)
     for path in Path().glob("audit*"):
         if not (target / path.name).exists():
-            shutil.copytree(path, target / path.name, ignore=shutil.ignore_patterns("report.html", "*-kept-*"))
+            shutil.copytree(path, target / path.name, ignore=shutil.ignore_patterns("report.html", "*-kept-*", ".*"))
 
     for path in [*target.glob("*.demur"), *filter(Path.is_dir, target.iterdir())]:
         if not figures_path(path).exists():

@@ -2,12 +2,15 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
 import pytest
+from cli.commands import logged, read
 from store.kept_things import figures, sample, things
-from store.make_kept import KEPT, answer, extended, figures_path, run
+from store.make_kept import KEPT, answer, extended, figures_path, run, true_labels
 
 import demur
 
@@ -19,6 +22,7 @@ FOLDERS = [
     pytest.param(path, marks=[pytest.mark.slow] if "dask" in path.name else [])
     for path in sorted(KEPT.glob("v*/audit*/"))
 ]
+ANSWERED = [*sorted(KEPT.glob("v*/audit-answered/")), *sorted(KEPT.glob("v*/audit-reviewed/"))]
 CLOSE = {"rel": 1e-5, "abs": 1e-6}
 
 
@@ -87,7 +91,10 @@ def test_a_kept_folder_extends_by_the_rows_that_it_did_and_verifies(kept, tmp_pa
     folder = shutil.copytree(kept, tmp_path / "audit")
     before = read_json(kept / "summary.json")
     assert extended(folder, *cluster) == read_json(figures_path(kept))
-    assert read_json(folder / "summary.json")["check"] == before["check"]
+    now = read_json(folder / "summary.json")
+    assert logged(folder) == _answers_in_sheet(kept)
+    assert _counts(now["check"]) == _counts(before["check"])
+    assert now["wrong_share"] == pytest.approx(before["wrong_share"], abs=0.05 if before["check"] else 1e-6)
 
     issued = len(pd.read_csv(folder / "check.csv"))
     answer(folder, issued)
@@ -95,9 +102,51 @@ def test_a_kept_folder_extends_by_the_rows_that_it_did_and_verifies(kept, tmp_pa
     _, true, given = sample()
     if after["votes"]:
         given = pd.read_csv(kept / "rows.csv").sort_values("row")["given_label"]
-    assert after["check"]["rows_checked"] == issued
+    with_true_labels = range(40 if "true-labels" in kept.name else 0)
+    assert after["check"]["rows_checked"] == len({*logged(folder), *with_true_labels}) >= issued
     assert after["wrong_share"]["low"] <= np.mean(true != given) <= after["wrong_share"]["high"]
     assert _cells(folder).equals(_cells(kept))
+
+
+@pytest.mark.parametrize("kept", ANSWERED, ids=name_of)
+def test_what_was_typed_into_an_old_sheet_counts_and_what_was_set_aside_does_not(kept, tmp_path):
+    folder = shutil.copytree(kept, tmp_path / "audit")
+    lines = read(folder / "check.csv")
+    lines.assign(true_label="?").to_csv(folder / "check-kept-1.csv", index=False)
+    lines.assign(true_label=["other", *true_labels(lines)[1:]]).to_csv(folder / "check.csv", index=False)
+    typed = _answers_in_sheet(folder)
+    assert demur.open_audit(folder).estimate.check.rows_checked == len(lines)
+    assert logged(folder) == typed
+    assert "label" not in read(folder / "check.csv")
+    shutil.copy(kept / "check.csv", folder)
+    run("verify", folder)
+    assert logged(folder) == typed
+
+
+def test_an_old_log_keeps_its_latest_answers_and_its_carried_draws(tmp_path):
+    folder = shutil.copytree(KEPT / "v3" / "audit-answered", tmp_path / "audit")
+    row = next(iter(logged(folder)))
+    with closing(sqlite3.connect(folder / "answers.sqlite")) as database, database:
+        for given, who in ("fine", "ana"), ("fine", "ben"), ("other", "cy"):
+            entry = [row, given, who, "2024-01-01T00:00:00+00:00"]
+            database.execute("INSERT INTO answers VALUES (NULL, ?, ?, ?, ?, 'page', NULL)", entry)
+        database.executemany("INSERT INTO asks VALUES (NULL, ?, 'plan', 0.5, 0)", [[0], [1]])
+    asks = demur.open_audit(folder)._looks.asks
+    assert logged(folder)[row] == "other"
+    assert [ask[:3] for ask in asks] == [(0, "sample", 0.25), (1, "sample", 0.25)]
+
+
+def _answers_in_sheet(folder):
+    """By position. Each line is known by its size, since a blind sheet may not say which row it is."""
+    rows = pd.read_csv(folder / "rows.csv")
+    rows = rows.sort_values([key for key in ("file", "row") if key in rows], ignore_index=True)
+    lines = pd.read_csv(folder / "check.csv").dropna(subset="true_label")
+    positions = abs(lines["size"].to_numpy()[:, None] - rows["size"].to_numpy()).argmin(axis=1)
+    return dict(zip(positions.tolist(), lines["true_label"], strict=True))
+
+
+def _counts(check):
+    return check and [check[name] for name in ("rows_checked", "rows_wrong", "rows_unsure")]
 
 
 def _cells(folder):

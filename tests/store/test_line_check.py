@@ -1,8 +1,16 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from demur.workspace.sheet import LineCheck, moved_answers
+from demur import InputError
+from demur.workspace.cells import Cells
+from demur.workspace.intake import moved_answers
+from demur.workspace.log import Line
+from demur.workspace.sheet import SheetForm
+from demur.workspace.state import Source
 
 LINES = 120
 RNG = np.random.default_rng(0)
@@ -35,44 +43,52 @@ REWRITES = {
 }
 
 
-def misfits(found, issued):
-    check = LineCheck(found.fillna("").to_numpy(object), issued.to_numpy(object), np.arange(len(issued)))
-    assert not check.is_foreign
-    return check.misfits(found.notna().any(axis=1).to_numpy())
+@pytest.fixture(autouse=True)
+def _here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
-def shifted(cells, start):
-    return pd.concat([cells[:start], cells[start:].shift(-1)])
+def misfits(found, issued, keys=slice(None)):
+    """The lines that are refused, when a sheet of the issued cells comes back with those that are found."""
+    source = Source.of({"t.csv": LINES}, None, dict.fromkeys(issued, "text"), ())
+    form = SheetForm(source=source, cells=Cells.of([issued], list(issued)), classes=["a"], identity="x")
+    path = Path("check.csv")
+    form.write(path, [Line(row, 1, "a") for row in range(LINES)], notes={})
+    lines = pd.read_csv(path, dtype=str)
+    lines.assign(**found, demur_key=lines["demur_key"].to_numpy()[keys]).to_csv(path, index=False)
+    try:
+        assert [line.position for line in form.read(path).lines] == list(range(LINES))
+    except InputError as error:
+        return [int(line) - 2 for line in re.findall(r"\d+", re.search(r"of its lines: (.*?)\.", str(error))[1])]
+    return []
+
+
+def swap(one, other):
+    order = np.arange(LINES)
+    order[[one, other]] = other, one
+    return order
 
 
 def swapped(cells, one, other):
-    order = np.arange(len(cells))
-    order[[one, other]] = other, one
-    return cells.iloc[order].reset_index(drop=True)
+    return cells.iloc[swap(one, other)].reset_index(drop=True)
 
 
 @pytest.mark.parametrize(("name", "rewrite"), REWRITES.values(), ids=REWRITES)
-def test_a_rewritten_column_passes_and_still_shows_a_swap(name, rewrite):
+def test_a_rewritten_column_passes_and_a_swap_still_shows(name, rewrite):
     issued = CELLS[[name]]
     found = issued.map(rewrite)
     assert misfits(found, issued) == []
-    assert misfits(swapped(found, 20, 90), issued) == [20, 90]
+    assert misfits(swapped(found, 20, 90), issued, keys=swap(20, 90)) == [20, 90]
+    assert misfits(swapped(CELLS.assign(**found), 20, 90), CELLS) == [20, 90]
 
 
 @pytest.mark.parametrize("names", [list(CELLS), ["label", "text"], ["label", "site"], ["label"], ["rare"]], ids=str)
 def test_a_shift_is_found_however_few_the_cells(names):
     issued = CELLS[names]
-    found = shifted(issued, 100)
-    changed = np.flatnonzero((found != issued).any(axis=1)).tolist()
-    assert (
-        LineCheck(found.fillna("").to_numpy(object), issued.to_numpy(object), np.arange(LINES)).misfits(
-            np.arange(LINES) < LINES - 1
-        )
-        == changed
-    )
+    assert misfits(pd.concat([issued[:100], issued[100:].shift(-1)]), issued)
 
 
-def test_one_column_that_was_sorted_alone_is_found():
+def test_a_text_that_was_sorted_alone_is_found():
     assert misfits(CELLS.assign(text=swapped(CELLS, 3, 4)["text"]), CELLS) == [3, 4]
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import itertools
 import os
 import re
 import shutil
@@ -17,6 +18,7 @@ from types import FrameType
 from demur._core.errors import InputError
 
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)  # a write fails with these, and names no file
+_PART_OR_HIDDEN = re.compile(r"demur-\d+\.(parquet|npz)|\..*")
 _KILLED = 128  # a shell adds the signal's number to this for the exit status
 
 
@@ -26,7 +28,7 @@ def staged(folder: str | os.PathLike[str]) -> Iterator[Path]:
     folder = Path(folder)
     made = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
     stage = folder / f".demur-{uuid.uuid4().hex}"
-    with _unwinding_on_sigterm(), _naming_when_full(folder):
+    with unwinding(folder):
         try:
             try:
                 # Not tempfile.mkdtemp: on Windows, files made in its folder stay private after they have moved.
@@ -35,7 +37,7 @@ def staged(folder: str | os.PathLike[str]) -> Iterator[Path]:
             except OSError as error:
                 raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another folder.") from error
             yield stage
-            _move_in(sorted(stage.iterdir()), folder)
+            move_in(sorted(stage.iterdir()), folder)
         finally:
             shutil.rmtree(stage, ignore_errors=True)
             for path in made:
@@ -50,6 +52,13 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     _check_target(path)
     with staged(path.parent) as stage, _naming_when_full(path):
         yield stage / path.name
+
+
+@contextmanager
+def unwinding(folder: Path) -> Iterator[None]:
+    """For writing in a folder: SIGTERM lets the block clean up, and the error of a full disk names the folder."""
+    with _unwinding_on_sigterm(), _naming_when_full(folder):
+        yield
 
 
 @contextmanager
@@ -84,24 +93,36 @@ def _check_target(path: Path) -> None:
         raise InputError(f"{path} is a folder or a device, so no file can take its place. Choose another name.")
 
 
-def _move_in(files: list[Path], folder: Path) -> None:
+@contextmanager
+def _naming_when_open(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot replace {path}: {error.strerror}. Close it if another program has it open."
+        ) from error
+
+
+def _prepare(file: Path, target: Path) -> None:
+    """Get the file onto the disk, with the permissions of any that it is going to replace."""
+    _check_target(target)
+    if file.is_file():
+        with file.open("r+b") as written:
+            os.fsync(written.fileno())
+    if target.exists():
+        shutil.copymode(target, file)
+
+
+def move_in(files: list[Path], folder: Path) -> None:
+    """In this order, and all or none unless the process is killed."""
     for file in files:
-        _check_target(folder / file.name)
-        if file.is_file():
-            with file.open("r+b") as written:
-                os.fsync(written.fileno())
-        if (folder / file.name).exists():
-            shutil.copymode(folder / file.name, file)
+        _prepare(file, folder / file.name)
     with ExitStack() as undo:
         for file in files:
             target = folder / file.name
-            try:
+            with _naming_when_open(target):
                 old = _second_name(target, file.parent) if target.exists() and file != files[-1] else None
                 file.replace(target)
-            except OSError as error:
-                raise InputError(
-                    f"Cannot replace {target}: {error.strerror}. Close it if another program has it open."
-                ) from error
             undo.callback(partial(old.replace, target) if old else target.unlink)
         undo.pop_all()
 
@@ -116,7 +137,28 @@ def _second_name(path: Path, stage: Path) -> Path:
     return spare
 
 
-_PART_OR_HIDDEN = re.compile(r"demur-\d+\.(parquet|npz)|\..*")
+def set_aside(path: Path) -> Path:
+    """Rename a file to the first free name such as check-kept-1.csv."""
+    names = (path.with_stem(f"{path.stem}-kept-{number}") for number in itertools.count(1))
+    with _naming_when_open(path):
+        return path.replace(next(name for name in names if not os.path.lexists(name)))
+
+
+def put_in_place(new: Path, target: Path) -> list[Path]:
+    """Give `new` the name `target`, which someone may save to at any moment. Returns what was set aside for it."""
+    _prepare(new, target)
+    kept = []
+    while True:
+        if os.path.lexists(target):
+            kept.append(set_aside(target))
+        try:
+            os.link(new, target)  # unlike a renaming, this never replaces a file
+        except FileExistsError:
+            continue
+        except OSError:  # not every file system has hard links
+            new.replace(target)
+        new.unlink(missing_ok=True)
+        return kept
 
 
 def part_name(number: int, suffix: str) -> str:

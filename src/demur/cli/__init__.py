@@ -11,27 +11,16 @@ from typer.core import TyperCommand, TyperOption
 
 from demur import __version__
 from demur._core.printout import Paragraph
-from demur.cli import (
-    apply_command,
-    audit,
-    compare,
-    demo,
-    evaluate,
-    predict,
-    review_command,
-    train,
-    unmix,
-    verify_command,
-)
+from demur.cli import apply, audit, compare, demo, evaluate, predict, review, train, unmix, verify
 from demur.cli.console import fail, guarded, show
 from demur.cli.options import with_groups_spread
 
 _COMMANDS: list[Callable[..., None]] = [
     demo.demo,
     audit.audit,
-    review_command.review,
-    verify_command.verify,
-    apply_command.apply,
+    review.review,
+    verify.verify,
+    apply.apply,
     evaluate.evaluate,
     compare.compare,
     train.train,

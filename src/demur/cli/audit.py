@@ -11,7 +11,7 @@ from typer import Option
 import demur
 from demur._core.errors import InputError, listed
 from demur.cli import options
-from demur.cli.console import log, note, progress, show, warn
+from demur.cli.console import log, note, progress, warn
 from demur.cli.options import Assumptions, EmbedOptions, FileOptions, FitOptions, Roles
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from demur.distributed.parquet_folder import Dataset
     from demur.pretrained.embedded_table import EmbeddedTable
     from demur.tables.table import Table
-    from demur.workspace.folder import WrittenAudit
+    from demur.workspace.views import Standing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +76,7 @@ def audit(
     with progress():
         from demur.audit.from_rows import METHODS
         from demur.cli.inputs.pictures import is_for_dask
-        from demur.report.terminal_audit import audit_printout
+        from demur.cli.standing import show_standing
         from demur.tables.table import stem
 
         if estimator.method not in METHODS:
@@ -90,7 +90,7 @@ def audit(
             written = _audit_on_dask(files[0], out, roles, estimator, fit, check=check, scheduler=scheduler)
         else:
             written = _audit(files, out, roles, estimator, fit, reading, embedding, check=check, answers=answers)
-    show(audit_printout(written, as_json=as_json))
+    show_standing(written, as_json=as_json)
 
 
 def _audit(
@@ -104,21 +104,18 @@ def _audit(
     *,
     check: int,
     answers: Path | None,
-) -> WrittenAudit:
+) -> Standing:
     from demur.audit.row_store import RowsInMemory
     from demur.cli.inputs.pictures import check_embed
     from demur.cli.inputs.table import read_labelled, tell_columns
-    from demur.jobs.carried_answers import EarlierAudit
-    from demur.jobs.row_matching import checked_ids
+    from demur.report.pages.audit import folder_page
     from demur.tables.formats.protocols import Request
-    from demur.workspace.files import check_free
+    from demur.workspace.creation import check_free, create_audit, open_earlier
     from demur.workspace.state import InputFiles, file_states
 
-    if answers is not None and not (roles.id or roles.item):
-        raise InputError("--answers needs --id COL, a column by which each row is known in both tables.")
     check_embed(embedding.argument, files)
-    check_free(out, files)
-    earlier = None if answers is None else EarlierAudit.open(answers)
+    earlier = None if answers is None else open_earlier(answers)
+    check_free(out, files, earlier)
     states = file_states(files)
     data = read_labelled(files, roles, reading, not_for_votes=estimator.not_for_votes)
     request = Request(wanted=(*roles.columns, *roles.ignore), **reading.arguments)
@@ -131,27 +128,24 @@ def _audit(
     if embedded is not None and roles.scores:  # the estimate never sees the vectors, so the table has their warnings
         warn(embedded.notices)
         data = replace(data, table=replace(data.table, notices=[*data.table.notices, *embedded.notices]))
-    found = _estimate(data, data.X if embedded is None else embedded, estimator, fit)
+    X = data.X if embedded is None else embedded
+    found = _estimate(data, X, estimator, fit)
     data = data if data.votes is None else data.with_labels_of(found)
     warn(data.source.notices)
-
-    carried = None
-    if earlier is not None and data.ids is not None:
-        ids = checked_ids(data.ids, where=data.table.name, files=data.source.files)
-        carried = earlier.carry(data.table, data.source, ids, data.y)
-    written = write_audit(
+    return create_audit(
         out,
         found,
         data.source,
         RowsInMemory(data.table.echo()),
+        page=folder_page,
         check=check,
         seed=fit.seed,
+        X=X,
         inputs=files,
         input_files=input_files,
-        lineage=None if carried is None else carried.lineage,
-        vectors={} if embedded is None else embedded.columns,
+        earlier=earlier,
+        ignored=[data.table.column(name) for name in roles.ignore],
     )
-    return written if carried is None else carried.add_to(written)
 
 
 def _embedded(data: LabelledTable, embedding: EmbedOptions, jobs: int | None) -> EmbeddedTable | None:
@@ -217,16 +211,17 @@ def _check_for_dask(files: list[Path], roles: Roles, reading: FileOptions, unfit
 
 def _audit_on_dask(
     folder: Path, out: Path, roles: Roles, estimator: _Estimator, fit: FitOptions, *, check: int, scheduler: str | None
-) -> WrittenAudit:
+) -> Standing:
     import uuid
 
     from demur.audit.row_store import Partitioning
     from demur.cli.inputs.table import features_of, in_terms_of, no_features, source_of, tell_columns, uses_of
+    from demur.distributed.audit_folder import RowsInParts
     from demur.distributed.cluster import cluster
     from demur.distributed.estimate import estimate_folder
     from demur.distributed.parquet_folder import Dataset
-    from demur.distributed.rows_in_parts import RowsInParts
-    from demur.workspace.files import check_free
+    from demur.report.pages.audit import folder_page
+    from demur.workspace.creation import check_free, create_audit
 
     check_free(out, [folder])
     data = Dataset.open(folder)  # a bad folder is refused before any worker starts
@@ -251,7 +246,7 @@ def _audit_on_dask(
         with in_terms_of(table):
             found = estimate_folder(data, features, columns, classes, **settings, **fit.arguments)
         rows = RowsInParts(Partitioning(sizes=data.sizes, token=uuid.uuid4().hex, origin=table.name, stamp=data.stamp))
-        return write_audit(out, found, source, rows, check=check, seed=fit.seed, inputs=[folder])
+        return create_audit(out, found, source, rows, page=folder_page, check=check, seed=fit.seed, inputs=[folder])
 
 
 def _outline(data: Dataset, roles: Roles) -> tuple[Table, list[str]]:
@@ -283,16 +278,3 @@ def _outline(data: Dataset, roles: Roles) -> tuple[Table, list[str]]:
         for text in answers[match_answers(answers, classes)[1]]:
             raise unknown_answer(table, column, text, data.first_position(column, text), classes)
     return replace(table, notices=[*table.notices, *notices]), classes
-
-
-def write_audit(
-    folder: Path, found: Any, source: Any, rows: Any, *, check: int, seed: int, inputs: Any = (), **more: Any
-) -> WrittenAudit:
-    """Draw the rows to check, and write the folder."""
-    from demur.report.pages.audit import folder_page
-    from demur.workspace.folder import write_new
-    from demur.workspace.state import Audit
-
-    log.info("Writing %s", folder)
-    state = Audit(estimate=found, plan=found.plan_check(check, random_state=seed), source=source, **more)
-    return write_new(folder, state, rows, folder_page, inputs=inputs)

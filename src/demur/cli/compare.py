@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import demur
-from demur._core.errors import InputError
+from demur._core.errors import InputError, listed
 from demur.cli import options
 from demur.cli.console import log, progress, show_result, warn
 from demur.cli.options import FileOptions
@@ -23,7 +20,7 @@ if TYPE_CHECKING:
     from demur._core.summary import Summary
     from demur.review.labellers import ComparisonPlan, LabellerComparison
     from demur.tables.table import Table
-    from demur.workspace.comparison_sheet import ComparisonSheets
+    from demur.workspace.sheet import SheetForm
 
 _CHECK_ROWS = 150
 _ROWS_FOR_EACH_KEPT_LINE = 2  # sheets are recognised with up to half of their lines deleted
@@ -66,25 +63,25 @@ def compare(
     """
     with progress():
         from demur.tables.reading import read_table
-        from demur.workspace.sheet import ANSWER
+        from demur.workspace.state import ANSWER
 
         out = _new_sheet(file, out, len(answers or ()), more)
         labellers = [a, b] if label is None else [a, b, label]
         log.info("Reading %s", file)
         table = read_table(file, expect=labellers, ignore=ignore or (), kinds={}, **reading.arguments)
         plan = _plan(table, labellers, confidence=confidence, seed=seed)
-        with _sheets(table, [*labellers, *(ignore or ())], plan.classes.tolist()) as sheets:
-            compared = None
-            new_rows = plan.rows[:check]
-            if answers:
-                rows, answered = sheets.read(answers)
-                new_rows = plan.rows[_rows_issued(plan, rows) :][: more or 0]
-                if not answered:
-                    raise InputError(f"{answers[0]} has no answers. Fill in its {ANSWER} column from the top.")
-                compared = plan.resolve(answered)
-            sheet = out if len(new_rows) else None
-            if sheet is not None:
-                sheets.write(sheet, new_rows)
+        form = _form(table, [*labellers, *(ignore or ())], plan.classes.tolist())
+        compared = None
+        new_rows = plan.rows[:check]
+        if answers:
+            rows, answered = _read_sheets(answers, form)
+            new_rows = plan.rows[_rows_issued(plan, rows) :][: more or 0]
+            if not answered:
+                raise InputError(f"{answers[0]} has no answers. Fill in its {ANSWER} column from the top.")
+            compared = plan.resolve(answered)
+        sheet = out if len(new_rows) else None
+        if sheet is not None:
+            _write_sheet(sheet, form, new_rows)
     content = {"sheet": None if sheet is None else str(sheet), "sheet_rows": len(new_rows), **_json(compared)}
     show_result([_summary(compared, sheet, len(new_rows), wants_more=bool(more))], content, as_json=as_json)
 
@@ -128,10 +125,9 @@ def _plan(table: Table, labellers: list[str], *, confidence: float, seed: int) -
         return demur.plan_comparison(a, b, given=given, size=len(a), confidence=confidence, random_state=seed)
 
 
-@contextmanager
-def _sheets(table: Table, hidden: list[str], classes: list[str]) -> Iterator[ComparisonSheets]:
+def _form(table: Table, hidden: list[str], classes: list[str]) -> SheetForm:
     from demur.workspace.cells import Cells
-    from demur.workspace.comparison_sheet import ComparisonSheets
+    from demur.workspace.sheet import SheetForm
     from demur.workspace.state import Source
 
     hidden = list(map(table.column, hidden))
@@ -139,21 +135,46 @@ def _sheets(table: Table, hidden: list[str], classes: list[str]) -> Iterator[Com
     if not shown:
         raise InputError(f"{table.name} has no other column for the checker to read. Add the items, or their IDs.")
     source = Source.of(table.file_rows, None, dict.fromkeys(shown, "text"), ())
-    with tempfile.TemporaryDirectory() as scratch:
-        parts = (part[shown] for part in table.echo())
-        cells = Cells.write(parts, Path(scratch, "cells"), columns=len(shown), held=None)
-        yield ComparisonSheets(source=source, cells=cells, classes=classes)
+    return SheetForm(source=source, cells=Cells.of((part[shown] for part in table.echo()), shown), classes=classes)
 
 
-def _rows_issued(plan: ComparisonPlan, rows: np.ndarray) -> int:
+def _write_sheet(path: Path, form: SheetForm, rows: np.ndarray) -> None:
+    """Each sheet is written once, and never changed."""
+    from demur._core.files import atomic
+    from demur.workspace.log import Line
+    from demur.workspace.sheet import exposed
+
+    if path.suffix.lower() not in (".csv", ".xlsx"):
+        raise InputError(f"The sheet's name must end in .xlsx or .csv, and {path} does not.")
+    if path.suffix.lower() == ".csv" and (fragile := exposed(form.classes)):
+        raise InputError(f"A spreadsheet would rewrite classes such as {listed(fragile, 4)} in a CSV. Use .xlsx.")
+    with atomic(path) as temporary:
+        form.write(temporary, [Line(row, 0, None) for row in rows.tolist()], notes={})
+
+
+def _read_sheets(paths: list[Path], form: SheetForm) -> tuple[list[int], dict[int, str]]:
+    """The rows that the sheets hold, and their answers by position."""
+    lines = [(line, path) for path in paths for line in form.read(path).lines]
+    answers: dict[int, str] = {}
+    for line, path in lines:
+        if line.answer is not None and answers.setdefault(line.position, line.answer) != line.answer:
+            raise InputError(
+                f"Row {form.where(line.position)} is {line.answer!r} in {path}, but {answers[line.position]!r} in an "
+                "earlier line or sheet. Make them agree."
+            )
+    return sorted({line.position for line, _ in lines}), answers
+
+
+def _rows_issued(plan: ComparisonPlan, rows: list[int]) -> int:
     """How far into the plan the sheets reach. They must hold its first rows, so that no chosen row can count."""
     import pandas as pd
 
-    from demur.workspace.comparison_sheet import OTHER_TABLE
-
     turns = pd.Index(plan.rows).get_indexer(rows)
-    if turns.min() < 0 or turns.max() >= _ROWS_FOR_EACH_KEPT_LINE * len(rows):
-        raise InputError(f"The sheets do not hold the rows that this comparison draws first. {OTHER_TABLE}")
+    if not rows or turns.min() < 0 or turns.max() >= _ROWS_FOR_EACH_KEPT_LINE * len(rows):
+        raise InputError(
+            "The sheets do not hold the rows that this comparison draws first. Give the same file, columns and --seed "
+            "as when they were written."
+        )
     return int(turns.max()) + 1
 
 

@@ -92,13 +92,6 @@ def show(pieces: Iterable[Piece]) -> None:
                 warn([piece])
 
 
-class Listener:
-    """Shows at once what a job says along the way."""
-
-    note = staticmethod(note)
-    warn = staticmethod(warn)
-
-
 def guarded(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
     """The command, ending in one message if it fails. Its printout has its warnings, so Python's are silenced."""
 

@@ -36,10 +36,10 @@ def demo(
     """
     with progress():
         from demur.audit.row_store import RowsInMemory
-        from demur.cli.audit import write_audit
         from demur.cli.inputs.table import IGNORED
-        from demur.report.terminal_audit import files_paragraph, next_step, result_printout
-        from demur.workspace.files import check_free
+        from demur.cli.standing import show_figures, show_next_steps
+        from demur.report.pages.audit import folder_page
+        from demur.workspace.creation import check_free, create_audit
         from demur.workspace.state import Source
 
         check_free(out)
@@ -49,7 +49,10 @@ def demo(
         found = demur.estimate_noise(pixels, given, random_mistakes=True, random_state=seed, n_jobs=jobs)
         uses = {"label": "label", "digit": IGNORED} | dict.fromkeys(pixels.columns, "number")
         source = Source.of({"digits": len(table)}, "label", uses, ())
-        written = write_audit(out, found, source, RowsInMemory([table]), check=options.CHECK_ROWS, seed=seed)
+        store = RowsInMemory([table])
+        written = create_audit(
+            out, found, source, store, page=folder_page, check=options.CHECK_ROWS, seed=seed, X=pixels
+        )
 
         log.info("Reviewing")  # apart from the folder, which stays as it is for the user to try
         review = demur.Review(pixels, given, scores=found.scores, budget=_LOOKS, random_state=seed)
@@ -61,10 +64,11 @@ def demo(
         f"chance of {_FLIP_RATES['even']:.0%}, and each odd one's with {_FLIP_RATES['odd']:.0%}. demur saw only the "
         "pixels and the flipped labels."
     )
-    show([*written.notices, *written.audit.warnings, opening, *result_printout(written.audit), BLANK])
-    show([*_truth(found, given, true), BLANK, files_paragraph(written), BLANK])
+    show([opening, BLANK])
+    show_figures(written)
+    show([BLANK, *_truth(found, given, true), BLANK])
     show([Paragraph("You can try it yourself on this folder, since the digit column tells the truth.")])
-    show(next_step(written, aside=False))
+    show_next_steps(written)
     show([BLANK, Paragraph("For a table of your own:"), Command("demur audit FILE --label COL"), BLANK])
     show(_what_a_review_achieves(review, given, true))
 

@@ -19,6 +19,7 @@ CHECK_ROWS = 200
 _FORMATS = "CSV, TSV, JSON, JSON Lines (gzipped too), xlsx, Parquet, .npy, .npz, HDF5 or ROOT."
 
 Files = Annotated[list[Path], Argument(metavar="FILE", help=f"{_FORMATS} Several files make one table.")]
+AuditFolder = Annotated[Path, Argument(metavar="DIR", help="The folder that `demur audit` wrote.")]
 File = Annotated[Path, Argument(metavar="FILE", help=_FORMATS)]
 IGNORE = Option("--ignore", metavar="COL", help="A column that is no feature. Repeatable.")
 Weight = Annotated[str | None, Option("--weight", metavar="COL", help="The relative weight of each row.")]

@@ -167,7 +167,6 @@ def train(
     writes a page beside the model: its name + -report.html.
     """
     with progress():
-        from demur.classifiers.correction import as_declared
         from demur.cli.inputs.noise import is_of_rows, read_with_noise
         from demur.cli.inputs.pictures import check_embed
         from demur.cli.inputs.table import no_features, tell_columns
@@ -189,10 +188,6 @@ def train(
         if data.roles.label is None and known.trusted and not deciding.class_prior:
             note(_CASE_CONTROL)
 
-        if known.audit:
-            from demur.jobs.reviewer import estimate_to_train_on
-
-            supplied = as_declared(estimate_to_train_on(known.audit, data.y), known.random_mistakes)
         noise = None if trust_labels else "estimate" if supplied is None else supplied
         if model == "blend":
             fitted = _fit_blend(data, noise, deciding, known, fit, embedding)

@@ -13,7 +13,7 @@ from scipy.optimize import brentq
 
 from demur._core.errors import InputError, Notice
 from demur._core.labels import MISSING
-from demur._core.rows import Block, Rows, hashed_uniform
+from demur._core.rows import Block, hashed_uniform
 from demur._core.validation import check_count
 from demur.noise.calibration import Calibration
 from demur.noise.estimate import NoiseEstimate
@@ -336,13 +336,3 @@ def _not_random_notices(found: NoiseEstimate, checked: Block) -> list[Notice]:
         "The figures are then biased. Let demur draw the rows to check."
     )
     return [Notice("check_not_random", message)]
-
-
-def estimate_on_rows(estimate: NoiseEstimate, rows: Rows) -> NoiseEstimate:
-    """The same estimate, with its rows held in another place."""
-    return replace(estimate, _rows=rows)
-
-
-def plan_on_rows(plan: CheckPlan, rows: Rows) -> CheckPlan:
-    """The same plan, with the rows of its estimate held in another place."""
-    return replace(plan, estimate=estimate_on_rows(plan.estimate, rows))

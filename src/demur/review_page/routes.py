@@ -11,9 +11,10 @@ from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 
 from demur._core.errors import InputError
+from demur._core.interval import Interval
 from demur._core.pictures import UnusablePictureError, thumbnail
 from demur._core.text import name_of, percent, visible
-from demur.jobs.review_desk import Progress, ReviewDesk, RowCard, Share
+from demur.review_page.desk import Desk, RowCard, Tally
 from demur.review_page.tabs import ROWS_IN_HAND, AnsweredElsewhere, Given, OpenTabs, Refitter, reason_of
 
 MOST_KEYS = 26  # more buttons than this do not fit beside a row, so the page searches instead
@@ -104,7 +105,7 @@ def last_content(given: Given | None, texts: dict[str, str]) -> Content | None:
     }
 
 
-def progress_content(progress: Progress) -> Content:
+def progress_content(progress: Tally) -> Content:
     return {
         "answered": int(progress.answered),
         "budget": int(progress.budget),
@@ -117,7 +118,7 @@ def progress_content(progress: Progress) -> Content:
     }
 
 
-def _share_content(share: Share | None) -> Content | None:
+def _share_content(share: Interval | None) -> Content | None:
     if share is None:
         return None
     return {
@@ -144,7 +145,7 @@ _FILES = {
 }
 
 
-def application(desk: ReviewDesk, tabs: OpenTabs, refitter: Refitter, *, who: str, next_command: str) -> Flask:
+def application(desk: Desk, tabs: OpenTabs, refitter: Refitter, *, who: str, next_command: str) -> Flask:
     calls = _Calls(desk, tabs, refitter, who=who, next_command=next_command)
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MOST_REQUEST_BYTES
@@ -157,7 +158,7 @@ def application(desk: ReviewDesk, tabs: OpenTabs, refitter: Refitter, *, who: st
 
 
 class _Calls:
-    def __init__(self, desk: ReviewDesk, tabs: OpenTabs, refitter: Refitter, *, who: str, next_command: str) -> None:
+    def __init__(self, desk: Desk, tabs: OpenTabs, refitter: Refitter, *, who: str, next_command: str) -> None:
         self._desk = desk
         self._tabs = tabs
         self._refitter = refitter
@@ -183,7 +184,7 @@ class _Calls:
         going_on = _field("goingOn", bool)
         exhausted = self._refitter.exhausted  # read first, so that no row can have been asked about since
         waiting = self._desk.waiting()
-        progress = self._refitter.progress()
+        progress = self._desk.progress()
         hand = self._tabs.deal(tab, held=[row for row in held if type(row) is int], waiting=waiting)
         others_hold_the_rest = not hand and progress.answered < progress.budget <= progress.answered + len(waiting)
         if others_hold_the_rest or (going_on and progress.answered >= progress.budget):
@@ -214,7 +215,7 @@ class _Calls:
 
     def undo(self) -> Content:
         tab = _tab()
-        card = self._tabs.undo(tab, _field("position", int), who=self._checker())
+        card = self._tabs.undo(tab, _field("position", int))
         self._refitter.note_change()
         return {"row": row_content(card), "last": self._last(tab)}
 

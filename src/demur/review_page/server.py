@@ -1,16 +1,13 @@
 """Serves the page on loopback, to this machine's browser alone, until the process is told to stop."""
 
 import errno
-import getpass
 import logging
 import secrets
-import shlex
 import signal
 import socket
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from wsgiref.util import shift_path_info
@@ -18,11 +15,10 @@ from wsgiref.util import shift_path_info
 from waitress import create_server, wasyncore
 
 from demur._core.errors import InputError
-from demur._core.printout import BLANK, Command, Paragraph, Piece
-from demur._core.text import percent
-from demur.jobs.review_desk import Progress, ReviewDesk, Share
+from demur.review_page.desk import Desk
 from demur.review_page.routes import MOST_REQUEST_BYTES, application
 from demur.review_page.tabs import OpenTabs, Refitter
+from demur.workspace.log import login_name
 
 LOOPBACK = "127.0.0.1"
 
@@ -91,9 +87,10 @@ def listen(port: int | None) -> socket.socket:
 
 
 def serve(
-    desk: ReviewDesk,
+    desk: Desk,
     listener: socket.socket,
     *,
+    checker: str | None,
     next_command: str,
     on_start: Callable[[str], None],
     on_stop: Callable[[], None],
@@ -103,7 +100,7 @@ def serve(
     token = secrets.token_hex(_TOKEN_BYTES)
     tabs = OpenTabs(desk)
     refitter = Refitter(desk, tabs)
-    app = application(desk, tabs, refitter, who=_login_name(), next_command=next_command)
+    app = application(desk, tabs, refitter, who=checker or login_name(), next_command=next_command)
     connections: dict[int, Any] = {}
     server = create_server(
         Guard(app, token=token, port=port),
@@ -138,34 +135,3 @@ def _process_set_to_serve() -> Iterator[None]:
         server_log.setLevel(level)
         for one, handler in handlers.items():
             signal.signal(one, handler)
-
-
-def _login_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "unknown"
-
-
-def closing_words(progress: Progress, *, folder: Path, next_command: str) -> list[Piece]:
-    pieces: list[Piece] = [
-        Paragraph(f"Rows checked: {progress.answered:,}, of {progress.budget:,} planned.", bold=True),
-        Paragraph(f"Labels changed: {progress.corrected:,} by the answers, and {progress.relabelled:,} by the model."),
-        Paragraph(f"Wrong as given: {_share(progress.given_wrong)}."),
-        Paragraph(f"Still wrong: {_share(progress.still_wrong)}."),
-        Paragraph(progress.advice),
-        Paragraph(f"The report is {folder / 'report.html'}."),
-        BLANK,
-    ]
-    if progress.worth_continuing:
-        again = f"demur review {shlex.quote(str(folder))}"
-        if progress.answered < progress.budget:
-            again += f" --budget {progress.budget}"
-        pieces += [Paragraph("To go on:"), Command(again)]
-    return [*pieces, Paragraph("To write the corrected table:"), Command(next_command)]
-
-
-def _share(share: Share | None) -> str:
-    if share is None:
-        return "not known until more rows are checked"
-    return f"about {percent(share.value)} of the labels ({percent(share.low)} to {percent(share.high)})"

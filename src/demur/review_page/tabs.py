@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from demur._core.errors import InputError
-from demur.jobs.review_desk import Progress, ReviewDesk, RowCard
+from demur.review_page.desk import Desk, RowCard
 
 ROWS_IN_HAND = 4  # the row on the screen, and those that are fetched ahead
 # A tab that closes gives its rows back at once. One that crashes loses them after this long, which is more than the
@@ -27,6 +27,7 @@ class Given:
     position: int
     row_name: str
     answer: str
+    who: str
     note: str
 
 
@@ -39,7 +40,7 @@ class _Lease:
 class OpenTabs:
     """Safe to call from any thread. A call may be repeated, as the page does when it gets no reply."""
 
-    def __init__(self, desk: ReviewDesk, *, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, desk: Desk, *, clock: Callable[[], float] = time.monotonic) -> None:
         self._desk = desk
         self._clock = clock
         self._leases: dict[int, _Lease] = {}
@@ -72,14 +73,14 @@ class OpenTabs:
     def answer(self, tab: str, position: int, answer: str, *, who: str, note: str) -> None:
         with self._writing:
             card = self._desk.card(position)
-            given = Given(position=position, row_name=card.name, answer=answer, note=note)
+            given = Given(position=position, row_name=card.name, answer=answer, who=who, note=note)
             if card.answer is None:
                 self._desk.record(position, answer, who=who, note=note)
                 self._given[tab].append(given)
             elif self.last(tab) != given:
                 raise AnsweredElsewhere
 
-    def undo(self, tab: str, position: int, *, who: str) -> RowCard:
+    def undo(self, tab: str, position: int) -> RowCard:
         """Withdraw the tab's last answer, which must be for this row, and hand the row back to the tab."""
         with self._writing:
             card = self._desk.card(position)
@@ -87,7 +88,7 @@ class OpenTabs:
             if last is not None and last.position == position:
                 if card.answer == last.answer:
                     self._hold(tab, position)  # first, or another tab could be dealt the row
-                    self._desk.record(position, None, who=who, note=last.note)
+                    self._desk.record(position, None, who=last.who, note=last.note)
                     card = self._desk.card(position)
                 self._given[tab].pop()
             if card.answer is not None:
@@ -124,7 +125,7 @@ def reason_of(error: Exception) -> str:
 class Refitter:
     """Its attributes are for any thread to read."""
 
-    def __init__(self, desk: ReviewDesk, tabs: OpenTabs) -> None:
+    def __init__(self, desk: Desk, tabs: OpenTabs) -> None:
         self._desk = desk
         self._tabs = tabs
         self._thread = threading.Thread(target=self._run, name="refitter", daemon=True)
@@ -132,7 +133,7 @@ class Refitter:
         self._past_budget = threading.Event()
         self._changed = threading.Event()
         self._reserve = LEAST_RESERVE
-        self.fitted: Progress = desk.progress()  # as of the last refit
+        self.fitted = desk.progress()  # as of the last refit
         self.refitting = False
         self.exhausted = False  # there is no row left to ask about
         self.failure: str | None = None
@@ -152,10 +153,6 @@ class Refitter:
     def go_past_budget(self) -> None:
         """Until this is called, no more rows are asked about than the budget has room for."""
         self._past_budget.set()
-
-    def progress(self) -> Progress:
-        """The count of corrections is held back, since it would tell what the hidden label of the last row was."""
-        return replace(self._desk.progress(), corrected=self.fitted.corrected)
 
     def step(self) -> None:
         """Do whatever is due. A failure is kept for the page to show, until a step succeeds."""

@@ -1,87 +1,121 @@
-"""The user's cells, kept in the audit folder as ready-made lines of CSV that can be fetched in any order."""
+"""The audited table as its folder keeps it: every cell as it was written, and the features as they were typed.
 
-import csv
-import shutil
-from collections.abc import Iterable
-from dataclasses import dataclass
+Both are Parquet files. A row's cells are one list, and so are its numbers, since Parquet is slow for each column of a
+wide table.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from demur.tables.csv_writing import csv_lines
-from demur.tables.formats.text import MAX_LINE
-from demur.workspace.state import CellIndex
+from demur._core.cells.parsing import mark_typed
+from demur.tables.csv_writing import as_strings, joined_lines
 
-# Lines are fetched a few megabytes at a time.
 _BYTES_AT_ONCE = 2**23
-_MOST_ROWS_AT_ONCE = 50_000
+_QUICK = {"use_dictionary": False, "write_statistics": False, "compression": "lz4"}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Cells:
-    """The cells of a row that the file does not hold are empty."""
+    """A table's cells as text. Those of a row that is neither held nor fetched are empty."""
 
-    path: Path
-    index: CellIndex
-    columns: int
+    rows: pa.LargeListArray
+    names: Sequence[str]
+    held: np.ndarray | None = None  # the position of each of `rows`, unless they are all the table's
+    # The rows at some sorted positions from the audited folder, or None if that has gone or changed.
+    fetch: Callable[[np.ndarray], Iterable[pd.DataFrame] | None] = lambda _: None
 
     @classmethod
-    def write(cls, parts: Iterable[pd.DataFrame], path: Path, *, columns: int, held: np.ndarray | None) -> Self:
-        """From parts that follow one another. They have the rows at the positions `held`, or every row."""
-        with path.open("wb") as file:
-            ends = _append(parts, file)
-        return cls(path, CellIndex(offsets=np.r_[0, ends], held=held), columns)
+    def of(cls, parts: Iterable[pd.DataFrame], names: Sequence[str], held: np.ndarray | None = None) -> Self:
+        """From parts that follow one another."""
+        cells = pa.concat_arrays([pa.array([], pa.large_string()), *map(_row_by_row, parts)])
+        rows = pa.LargeListArray.from_arrays(np.arange(0, len(cells) + 1, len(names)), cells)
+        return cls(rows=rows, names=names, held=held)
 
-    def extended(self, parts: Iterable[pd.DataFrame], positions: np.ndarray, path: Path) -> Self:
-        """A copy at `path` that also holds the rows which were `lacking`."""
-        assert self.index.held is not None
-        shutil.copyfile(self.path, path)
-        with path.open("ab") as file:
-            ends = self.index.offsets[-1] + _append(parts, file)
-        index = CellIndex(offsets=np.r_[self.index.offsets, ends], held=np.r_[self.index.held, positions])
-        return type(self)(path, index, self.columns)
+    @classmethod
+    def read(cls, path: Path, names: Sequence[str]) -> Self:
+        table = _read(path)
+        held = table["position"].to_numpy() if "position" in table.column_names else None
+        return cls(rows=table["cells"].combine_chunks(), names=names, held=held)
+
+    def write(self, path: Path) -> None:
+        positions = {} if self.held is None else {"position": self.held}
+        pq.write_table(pa.table({**positions, "cells": self.rows}), path, **_QUICK)
 
     def __len__(self) -> int:
-        return len(self.index.offsets) - 1
+        return len(self.rows)
 
     @property
     def rows_at_once(self) -> int:
-        mean_bytes = self.index.offsets[-1] / len(self)
-        return int(np.clip(_BYTES_AT_ONCE / mean_bytes, 1, _MOST_ROWS_AT_ONCE))
+        """So many rows take a few megabytes."""
+        return max(_BYTES_AT_ONCE * len(self) // self.rows.nbytes, 1)
 
     def lacking(self, positions: np.ndarray) -> np.ndarray:
-        """Those of the positions that the file does not hold, in order and each once."""
-        return positions[:0] if self.index.held is None else np.setdiff1d(positions, self.index.held)
+        """Those of the positions that are not held, in order and each once."""
+        return positions[:0] if self.held is None else np.setdiff1d(positions, self.held)
 
-    def lines(self, positions: np.ndarray) -> list[bytes]:
-        """In UTF-8, each with its line end."""
-        numbers = positions if self.index.held is None else pd.Index(self.index.held).get_indexer(positions)
-        starts = self.index.offsets[numbers].tolist()
-        ends = self.index.offsets[numbers + 1].tolist()
-        empty = b'""' + b"," * (self.columns - 1) + b"\r\n"
-        lines = []
-        with self.path.open("rb", buffering=0) as file:
-            for number, start, end in zip(numbers.tolist(), starts, ends, strict=True):
-                file.seek(start)
-                lines.append(empty if number < 0 else file.read(end - start))
-        return lines
+    def including(self, positions: np.ndarray) -> Self:
+        """With these rows held too, if they can be fetched."""
+        lacking = self.lacking(positions)
+        parts = self.fetch(lacking) if len(lacking) else None
+        if parts is None:
+            return self
+        rows = pa.concat_arrays([self.rows, self.of(parts, self.names).rows.cast(self.rows.type)])
+        return replace(self, rows=rows, held=np.r_[self.held, lacking])
 
-    def frame(self, positions: np.ndarray, names: list[str]) -> pd.DataFrame:
-        """These rows as strings, with the apostrophes that keep them from running as formulas."""
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-        rows = csv.reader(line.decode() for line in self.lines(positions))  # pandas takes a moment for each column
-        cells = np.array(list(rows), dtype=object).reshape(len(positions), len(names))
-        return pd.DataFrame(cells, columns=names, dtype=object)
+    def frame(self, positions: np.ndarray) -> pd.DataFrame:
+        cells = self._taken(positions).to_numpy(zero_copy_only=False).reshape(len(positions), len(self.names))
+        return pd.DataFrame(cells, columns=self.names, dtype=object)
+
+    def column(self, name: str) -> pa.Array:
+        """In every row that is held."""
+        return self.rows.values.take(self.rows.offsets.to_numpy()[:-1] + self.names.index(name))
+
+    def csv_lines(self, positions: np.ndarray) -> pa.Array:
+        """Without line ends."""
+        return joined_lines(self._taken(positions), len(self.names))
+
+    def _taken(self, positions: np.ndarray) -> pa.Array:
+        """The cells of these rows, one row after another."""
+        if self.held is None:
+            return self.rows.take(positions).flatten()
+        empty = pa.array([[""] * len(self.names)], self.rows.type)
+        numbers = pd.Index(self.held).get_indexer(positions)
+        return pa.concat_arrays([empty, self.rows]).take(numbers + 1).flatten()
 
 
-def _append(parts: Iterable[pd.DataFrame], file: IO[bytes]) -> np.ndarray:
-    """Write a line for each row. Returns the bytes written up to the end of each."""
-    sizes = [np.empty(0, np.int64)]
-    for part in parts:
-        for lines in [part] if isinstance(part, list) else csv_lines(part):
-            encoded = [f"{line}\r\n".encode(errors="replace") for line in lines]
-            sizes.append(np.fromiter(map(len, encoded), np.int64, len(encoded)))
-            file.write(b"".join(encoded))
-    return np.concatenate(sizes).cumsum()
+def write_features(features: pd.DataFrame, path: Path) -> None:
+    is_float = (features.dtypes == np.float64).to_numpy()
+    floats = features.loc[:, is_float].to_numpy(float)
+    columns = {"floats": pa.LargeListArray.from_arrays(floats.shape[1] * np.arange(len(floats) + 1), floats.ravel())}
+    columns |= {str(at): pa.array(features.iloc[:, at]) for at in np.flatnonzero(~is_float)}
+    pq.write_table(pa.table(columns, metadata={"names": json.dumps(features.columns.tolist())}), path, **_QUICK)
+
+
+def read_features(path: Path) -> pd.DataFrame:
+    table = _read(path)
+    names = json.loads(table.schema.metadata[b"names"])
+    others = table.drop_columns("floats").to_pandas(use_threads=False).rename(columns=int)
+    floats = table["floats"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+    frame = pd.DataFrame(floats, columns=np.setdiff1d(np.arange(len(names)), others.columns))
+    return mark_typed(pd.concat([frame, others], axis=1).sort_index(axis=1).set_axis(names, axis=1))
+
+
+def _read(path: Path) -> pa.Table:
+    with pq.ParquetFile(path) as file:
+        return file.read(use_threads=False)
+
+
+def _row_by_row(part: pd.DataFrame) -> pa.Array:
+    rows, columns = part.shape
+    if set(part.dtypes) == {np.dtype(object)}:  # without a pass over the columns of a wide table
+        return as_strings(pd.Series(part.to_numpy().ravel(), dtype=object))
+    by_column = pa.concat_arrays([as_strings(column) for _, column in part.items()])
+    return by_column.take(np.arange(rows * columns).reshape(columns, rows).T.ravel())

@@ -1,258 +1,463 @@
-"""The audit folder. Its files change together or not at all, wherever its rows are held."""
+"""An audit folder, and its review.
 
-import hashlib
-import json
+The saved audit and the cells never change. Everything that does goes into the log first, and all other files are
+drawn from those three. So a command can be stopped at any point, and the next one finishes its work.
+"""
+
+import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+import shutil
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from filelock import FileLock, Timeout
 
-from demur._core.errors import InputError, Notice
-from demur._core.files import check_replaceable, checksum, replacing
+from demur._core.cells.spellings import match_answers
+from demur._core.errors import InputError, Notice, Position, reworded
+from demur._core.files import check_replaceable, checksum, move_in, set_aside, unwinding
+from demur._core.labels import MISSING, UNSURE, answer_codes
 from demur._core.rows import Block
 from demur.audit.row_store import RESULT_PARTS, RowsInMemory, RowStore
 from demur.noise.estimate import NoiseEstimate
-from demur.persist.archive import load, save
-from demur.review.plan import estimate_on_rows, plan_on_rows
-from demur.workspace.cells import Cells
-from demur.workspace.files import (
-    ABOUT_ANNOTATORS,
-    CELLS,
-    REPORT,
-    ROWS,
-    STATE,
-    SUMMARY,
-    as_written,
-    check_free,
-    check_version,
-    clear_leftovers,
-    locked,
-    set_aside,
-    vouching,
-)
-from demur.workspace.intake import Intake
-from demur.workspace.log import LOG, AnswerLog, History
-from demur.workspace.sheet import CHECK, NO_ROW, WORKBOOK, Sheet, check_files, exposure_notices
-from demur.workspace.sheet_writing import write_sheets
-from demur.workspace.state import Audit
-from demur.workspace.summary import summarise
-from demur.workspace.views import write_annotator_files, write_rows
+from demur.persist.archive import load
+from demur.pretrained.embedded_table import EmbeddedTable
+from demur.review.plan import CheckPlan
+from demur.review.progress import pool_of
+from demur.review.review import Review
+from demur.review.rounds import open_asks
+from demur.survey.looks import Answer, Ask, Looks
+from demur.workspace.cells import Cells, read_features
+from demur.workspace.intake import change_notices, kept_notice, new_entries, renew_sheet, sheet_files, unread_sheets
+from demur.workspace.log import LOG, VERSION, AnswerLog, Entry, History, Sheet, login_name
+from demur.workspace.sheet import SheetForm
+from demur.workspace.state import CELLS, CHECK, FEATURES, REPORT, ROWS, STATE, WORKBOOK, Audit, has_checksum
+from demur.workspace.upgrade import upgrade_cells, upgrade_log
+from demur.workspace.views import NO_CLASS, Corrections, Standing, write_tables
 
-Page = Callable[[Audit, Cells], str]
+LOCK = ".demur.lock"
 
-SPARE_CHECKS = 2_000  # rows that can still be drawn once the input has gone, where the folder holds only some cells
-_ROWS_FOR_EACH_KEPT_LINE = 2  # a copied sheet is recognised with up to half of its added lines deleted
+_DRAFT = ".demur.draft"
+_WAIT_SECONDS = 120  # long enough for another command to write a folder of millions of rows
 _AUDIT_AGAIN = (
     "Run the same `demur audit` command, with the same release of demur and another --out: the same seed draws the "
     f"same rows. Copy {CHECK}, {WORKBOOK} and {LOG} there, those that you have, and run `demur verify` on that folder."
 )
 
+Page = Callable[[Standing, Cells], str]
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class WrittenAudit:
-    """An audit as its folder now has it. It needs no pass over the rows to be shown."""
-
-    folder: Path
-    audit: Audit
-    summary: Mapping[str, Any]
-    rows_listed: int  # in rows.csv
-    notices: Sequence[Notice]  # about the folder's files
+_log = logging.getLogger("demur")
 
 
-@dataclass(frozen=True, eq=False)
+def open_audit(folder: str | os.PathLike[str]) -> Review:
+    """Open the folder that `demur audit` wrote, as a review with every answer so far.
+
+    That includes any in its check sheets that no command has read. What you ask and answer is saved in the folder at
+    once, and `demur verify` then brings its report up to date.
+
+    Parameters
+    ----------
+    folder : str or path
+        The audit folder, of this release or an earlier one.
+
+    Returns
+    -------
+    Review
+        Its rows are the audited table's, counted from 0, and its classes are strings. Its `waiting` begins with the
+        open rows of the check sheets.
+
+    Examples
+    --------
+    >>> import demur
+    >>> review = demur.open_audit("tickets-audit")  # doctest: +SKIP
+    >>> rows = review.ask(2)  # doctest: +SKIP
+    >>> review.answer(rows, ["billing", "returns"], checker="ana")  # doctest: +SKIP
+    """
+    opened = AuditFolder.open(Path(folder))
+    for notice in opened.notices:
+        notice.warn()
+    return opened.review()
+
+
+class FolderLock:
+    """Lets one command at a time write a folder's files. The log of answers stays open to other writers."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = FileLock(path.absolute() / LOCK)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        try:
+            lock = self._lock.acquire(_WAIT_SECONDS)
+        except Timeout as error:
+            message = f"Another demur command is writing in {self.path}. Run this one again when it has ended."
+            raise InputError(message) from error
+        except OSError as error:
+            raise InputError(f"Cannot write in {self.path}: {error.strerror}. Work on a copy of it.") from error
+        with lock:
+            yield
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        """An empty folder to write files in before they move into place. It replaces any that a killed command left."""
+        draft = self.path / _DRAFT
+        with self.held(), unwinding(self.path):
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            try:
+                yield draft
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+
+
 class AuditFolder:
-    """A folder that has been opened."""
+    """A folder that has been opened. `notices` gathers what has been done to it since."""
 
-    path: Path
-    audit: Audit
-    rows: RowStore
+    def __init__(self, path: Path, audit: Audit, rows: RowStore) -> None:
+        self.path = path
+        self.audit = audit
+        self.rows = rows
+        self.log = AnswerLog(path.absolute())
+        self.lock = FolderLock(path)
+        self.notices: list[Notice] = []
+        self._review: FolderReview | None = None
+        self._reading = threading.Lock()
+        self._last_read: tuple[object, History] = (None, History())
 
     @classmethod
     def open(cls, path: Path) -> Self:
-        audit = _saved_audit(path)
-        if audit.partitioning is None:
-            return cls(path, audit, RowsInMemory())
-        from demur.distributed.rows_in_parts import RowsInParts  # Dask is optional
-
-        store = RowsInParts(audit.partitioning)
-        rows = store.read_scores(path, _AUDIT_AGAIN)
-        audit = replace(audit, estimate=estimate_on_rows(audit.estimate, rows), plan=plan_on_rows(audit.plan, rows))
-        return cls(path, audit, store)
+        """With every answer in its log."""
+        folder = cls.load(path)
+        folder.take_in()
+        return folder
 
     @classmethod
-    @contextmanager
-    def held(cls, path: Path) -> Iterator[Self]:
-        """Opened for writing. Other commands wait until the block ends."""
-        if not (path / STATE).is_file():
-            _saved_audit(path)  # says what is wrong
-        with locked(path):
-            folder = cls.open(path)
-            clear_leftovers(path, folder.audit.checksums)
-            checksums = as_written(path, folder.audit.checksums)
-            yield replace(folder, audit=replace(folder.audit, checksums=checksums))
-
-    def cells(self) -> Cells:
-        path = self.path / CELLS
-        if self.audit.cell_index is None or not path.is_file() or checksum(path) != self.audit.checksums[CELLS]:
-            raise InputError(f"{path} is missing or has been changed. {_AUDIT_AGAIN}")
-        return Cells(path, self.audit.cell_index, len(self.audit.source.uses))
-
-    def history(self, cells: Cells) -> History:
-        """The log of answers, if it is this audit's."""
-        log = AnswerLog(self.path)
-        history = log.read()
-        if history.identity not in (None, self.identity(cells)):
-            raise InputError(
-                f"{log.path} has the answers of another audit, whose table or drawn rows differ. Move it back to that "
-                "audit's folder."
-            )
-        return history
-
-    def caught_up(self, history: History, sheets: Sequence[Sheet]) -> Self:
-        """With the rows that --more had drawn in the folder that this log and these sheets were copied from."""
-        audit = self.audit.extended(max(history.rows_issued - len(self.audit.plan.rows), 0))
-        named = np.array([position for sheet in sheets for position in sheet.positions.tolist()], int)
-        further = np.setdiff1d(named[named != NO_ROW], [*audit.sheet_rows, *(ask.position for ask in history.asks)])
-        if len(further):
-            # They must be the very rows that come next, but for deleted lines, so that no chosen row can pass.
-            next_rows = audit.extended(_ROWS_FOR_EACH_KEPT_LINE * len(further)).plan.rows[len(audit.plan.rows) :]
-            turns = np.flatnonzero(np.isin(next_rows, further))
-            if len(turns) == len(further):
-                audit = audit.extended(int(turns[-1]) + 1)
-        return replace(self, audit=audit)
-
-    def update(
-        self, audit: Audit, cells: Cells, page: Page, *, intake: Intake, sheets: Sequence[Sheet] | None
-    ) -> WrittenAudit:
-        """Write the results anew, and log the answers. The check sheets are touched only with `sheets`.
-
-        The log comes last, so that a failure changes nothing. A command that is killed before it has left the
-        answers in the sheets and in the saved audit, where the next one finds them.
-        """
+    def load(cls, path: Path) -> Self:
+        """Without a look at its sheets. A folder of an earlier format is brought up to this one."""
+        audit = _saved_audit(path)
+        rows: RowStore = RowsInMemory()
         if audit.partitioning is not None:
-            check_replaceable(self.path / RESULT_PARTS, Path(audit.partitioning.origin))
-        listed = self.rows.listed(audit.estimate)
-        identity = self.identity(cells)
-        with vouching(self.path, audit.checksums), replacing(self.path) as (stage, subfolders):
-            cells, notices = self._completed(cells, audit, listed, stage / CELLS)
-            self.rows.write_results(subfolders, audit.estimate, audit.source.files)
-            issued = [] if sheets is None else write_sheets(stage, audit, cells, sheets)
-            written = _write_files(stage, audit, cells, page=page, listed=listed)
-            notices += set_aside(stage, self.path, audit.checksums)
-        AnswerLog(self.path).take_in(
-            intake.entries,
-            [*intake.readings, *issued],
-            since=intake.since,
-            identity=identity,
-            rows_issued=len(audit.plan.rows),
-        )
-        return replace(written, folder=self.path, notices=[*intake.changes, *notices])
+            from demur.distributed.audit_folder import RowsInParts  # Dask is optional
 
-    def identity(self, cells: Cells) -> str:
-        """What the same command on the same table gives again. A Dask audit holds more cells as it goes on."""
-        audit = self.audit
-        first = audit.plan.rows[:1]
-        table = cells.lines(first)[0].hex() if audit.is_partitioned else audit.checksums[CELLS]
-        facts = [list(audit.source.file_rows.values()), audit.classes, first.tolist(), table]
-        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
-
-    def _completed(self, cells: Cells, audit: Audit, listed: Block | None, path: Path) -> tuple[Cells, list[Notice]]:
-        """The cells, with those of any rows that are new to rows.csv or to the plan, while the input still has them."""
-        lacking = cells.lacking(audit.sheet_rows if listed is None else np.r_[listed.position, audit.sheet_rows])
-        if audit.partitioning is None or not len(lacking):
-            return cells, []
-        parts = self.rows.cells(lacking)
-        if parts is not None:
-            return cells.extended(parts, lacking, path), []
-        gone = f"{audit.partitioning.origin} has gone or changed since the audit"
-        unknown = np.isin(audit.sheet_rows, lacking)
-        if unknown.any():
+            rows = parts = RowsInParts(audit.partitioning)
+            found = replace(audit.plan.estimate, _rows=parts.read_scores(path, _AUDIT_AGAIN))
+            audit = replace(audit, plan=replace(audit.plan, estimate=found))
+        folder = cls(path, audit, rows)
+        # The identity of a folder on Dask once came from cells that could change.
+        is_comparable = audit.legacy is None or audit.partitioning is None
+        if folder.log.read().identity not in (None, audit.identity) and is_comparable:
             raise InputError(
-                f"{gone}, and this folder has the cells for only {unknown.argmax():,} lines of {CHECK} in all. Draw "
-                "fewer rows, or put the files back as they were."
+                f"{path / LOG} has the answers of another audit, whose table or drawn rows differ. Move it back to "
+                "that audit's folder."
             )
-        message = f"{gone}, so your columns are empty for {len(lacking):,} rows that are new to {ROWS}."
-        return cells, [Notice("input_gone", message)]
+        if audit.legacy is not None and not (path / CELLS).exists():
+            with folder.lock.draft() as draft:
+                move_in(upgrade_cells(audit, path, draft, _AUDIT_AGAIN), path)
+        if folder.log.version() < VERSION:
+            folder.start_log()
+        return folder
+
+    def start_log(self) -> None:
+        """Make the log, or bring that of an earlier format up to date, in one transaction."""
+        with self.lock.held():
+            if self.log.version() == VERSION:  # another command came first
+                return
+            history = self.log.read()
+            plan = self.audit.plan
+            with self.log.writing() as changes:
+                changes.set_plan(history.identity or self.audit.identity, max(history.plan_size, len(plan.rows)))
+                changes.issue(plan.rows)
+                if self.audit.legacy is not None:
+                    upgrade_log(self.audit, self.path, history, changes)
+
+    @property
+    def history(self) -> History:
+        """As the log has it now. Any thread may ask."""
+        with self._reading:
+            stamp = self.log.stamp()
+            if stamp != self._last_read[0]:
+                self._last_read = (stamp, self.log.read())
+            return self._last_read[1]
+
+    @cached_property
+    def cells(self) -> Cells:
+        return replace(Cells.read(self._intact(CELLS), list(self.audit.source.uses)), fetch=self.rows.cells)
+
+    @cached_property
+    def features(self) -> pd.DataFrame | None:
+        """The typed columns that the audit scored."""
+        has_any = FEATURES in self.audit.checksums or (self.path / FEATURES).exists()
+        return read_features(self._intact(FEATURES)) if has_any else None
+
+    @cached_property
+    def form(self) -> SheetForm:
+        audit = self.audit
+        return SheetForm(source=audit.source, cells=self.cells, classes=audit.classes, identity=self.history.identity)
+
+    @cached_property
+    def estimate(self) -> NoiseEstimate:
+        """Before any answer in the log, and with the table."""
+        found = self.audit.plan.estimate
+        if self.audit.partitioning is not None:
+            return found
+        X: Any = self.features
+        if self.audit.vectors:
+            X = pd.DataFrame(index=range(self.audit.source.rows)) if X is None else X
+            X = EmbeddedTable.of(X.reindex(columns=list(dict.fromkeys([*X, *self.audit.vectors]))), self.audit.vectors)
+        id_column = self.audit.source.id_column if found._keys is None else None
+        return found._with_table(X, None if id_column is None else self.cells.column(id_column).to_pylist())
+
+    def plan(self, size: int) -> CheckPlan:
+        first = self.audit.plan
+        return first.extend(size - len(first.rows)) if size > len(first.rows) else first
+
+    def review(self, budget: int | None = None) -> "FolderReview":
+        """With the plan as far as it has been extended by now."""
+        size = self.history.plan_size
+        if self._review is None or self._review._plan_size != size:
+            lineage = self.audit.lineage
+            review = FolderReview._of(
+                replace(self.plan(size), estimate=self.estimate),
+                version=self.audit.version,
+                since_version=None if lineage is None else lineage.since_version,
+                most_suspect=self.rows.listed(self.estimate),
+            )
+            review._folder = self
+            review._plan_size = size
+            self._review = review
+        self._review._budget = budget or self._review._budget
+        return self._review
+
+    def corrections(self) -> Corrections:
+        return Corrections.of(self.review()._progress)
+
+    def workers(self, scheduler: str | None) -> AbstractContextManager[None]:
+        """The cluster, if the audit was made on Dask. Outside it, this process's threads do that work."""
+        if self.audit.partitioning is None:
+            return nullcontext()
+        from demur.distributed.cluster import cluster
+
+        return cluster(scheduler)
+
+    def standing(self) -> Standing:
+        history = self.history
+        before = Standing(folder=self.path, audit=self.audit, history=history, estimate=self.audit.plan.estimate)
+        if not history.answers and not before.estimate._looks.answers:
+            return before
+        _log.info("Learning from the answers")
+        progress = self.review()._progress
+        return replace(
+            before,
+            estimate=progress.estimate,
+            corrections=self.corrections(),
+            worth_continuing=progress.worth_continuing,
+            outlook=progress.outlook,
+        )
+
+    def take_in(self, *, encoding: str | None = None, sheet: str | None = None) -> None:
+        """Log any new answers in the sheets. A sheet that this leaves out of date is written anew, if it can be."""
+        if not unread_sheets(self.log):
+            return
+        with self.lock.held():
+            history = self.history
+            sheets = [
+                self.form.read(self.path / path.name, encoding=encoding, sheet=sheet)
+                for path in unread_sheets(self.log)
+            ]
+            if any(line.answer is not None for one in sheets for line in one.lines):
+                self._log_sheets(sheets, history)
+                self.renew_sheets()
+
+    def add_entries(self, entries: Sequence[Entry], since: History, sheets: Sequence[Sheet] = ()) -> None:
+        """Entries that were worked out from `since`. A row that has been answered in the meantime keeps that answer."""
+        self._check_answerable(entries, since)
+        with self.log.writing() as changes:
+            overtaken = changes.answered_since(len(since.entries))
+            entries = [entry for entry in entries if entry.position not in overtaken]
+            changes.add_entries(entries)
+            changes.add_sheets(sheets)
+            changes.issue(entry.position for entry in entries if entry.origin == "sheet")
+        self.notices += change_notices(entries, since, self.form)
+
+    def issue(self, *, more: int = 0, next_rows: int = 0) -> None:
+        """Add so many random rows to the sheets, and then so many of the review's next."""
+        with self.lock.held():
+            plan = self.plan(self.history.plan_size + more)
+            unknown = np.isin(plan.rows, self.cells.including(plan.rows).lacking(plan.rows))
+            if more and unknown.any():
+                raise InputError(
+                    f"{self._input_gone}, and this folder has the cells for only {unknown.argmax():,} random rows in "
+                    "all. Draw fewer rows, or put the files back as they were."
+                )
+            if not np.isin(plan.rows, self.history.issued).all() or len(plan.rows) > self.history.plan_size:
+                with self.log.writing() as changes:
+                    changes.set_plan(str(self.form.identity), len(plan.rows))
+                    changes.issue(plan.rows)
+            if next_rows:
+                rows = self.review()._next_rows(next_rows, apart_from=set(self.history.issued))
+                with self.log.writing() as changes:
+                    changes.issue(rows)
+
+    def renew_sheets(self, *, must: bool = False) -> None:
+        """Write those anew that differ from the log. Unless it `must`, it leaves one that is open in a program."""
+        with self.lock.draft() as draft:
+            self._read_sheets()
+            while True:
+                for name in (CHECK, WORKBOOK):
+                    with suppress(*([] if must else [InputError])):
+                        self.notices += renew_sheet(self.path / name, self.log, self.form, draft)
+                if not self._read_sheets():  # nothing was saved in the meantime
+                    break
+            drawn = self.log.checksums("drawn")
+            for path in sheet_files(self.path):
+                if "kept" in path.name and checksum(path) in drawn:
+                    path.unlink()
+
+    def draw(self, page: Page) -> Standing:
+        """Write every file but the sheets anew. One that a person has changed is set aside."""
+        partitioning = self.audit.partitioning
+        if partitioning is not None:
+            check_replaceable(self.path / RESULT_PARTS, Path(partitioning.origin))
+        with self.lock.draft() as draft:
+            standing = self.standing()
+            listed = self.rows.listed(standing.estimate)
+            cells = self._cells_for(listed)
+            write_tables(draft, standing, cells, listed)
+            (draft / REPORT).write_bytes(page(standing, cells).encode())
+            files = sorted(draft.iterdir())
+            self.rows.write_results(draft.resolve(), standing.estimate, self.audit.source.files)
+            new = set(map(checksum, files))
+            drawn = self.log.checksums("drawn")
+            if new - drawn:
+                with self.log.writing() as changes:
+                    changes.add_drawn(new)
+            for old in (self.path / file.name for file in files):
+                if old.is_file() and checksum(old) not in drawn | new:
+                    self.notices.append(kept_notice(old, set_aside(old)))
+            move_in(files, self.path)
+            if partitioning is not None:
+                shutil.rmtree(self.path / RESULT_PARTS, ignore_errors=True)
+                (draft / RESULT_PARTS).replace(self.path / RESULT_PARTS)
+        return replace(standing, notices=list(dict.fromkeys(self.notices)))
+
+    def _read_sheets(self) -> bool:
+        """Whether any was unread."""
+        history = self.history
+        sheets = [self.form.read(self.path / path.name) for path in unread_sheets(self.log)]
+        if sheets:
+            self._log_sheets(sheets, history)
+        return bool(sheets)
+
+    def _log_sheets(self, sheets: Sequence[Sheet], history: History) -> None:
+        self.add_entries(new_entries(sheets, self.log, history, self.form), history, sheets)
+
+    def _check_answerable(self, entries: Sequence[Entry], history: History) -> None:
+        """Any row of a table in memory can be answered. Of one on Dask, only those that were asked about."""
+        positions = np.array([entry.position for entry in entries], int)
+        found = self.audit.plan.estimate
+        try:
+            if self.audit.partitioning is None:
+                pool_of(found).check_answers(positions, answer_codes([one.answer for one in entries], found.classes))
+            else:
+                for row in np.setdiff1d(positions, [*history.issued, *(ask.position for ask in history.asks)]):
+                    raise InputError(
+                        "On Dask, only rows that were asked about count, and not ", Position(int(row)), "."
+                    )
+        except InputError as error:
+            named = reworded(
+                error, lambda at: f"row {self.form.where(at.index)}" if isinstance(at, Position) else str(at)
+            )
+            raise InputError(f"{self.path}: {named}") from error
+
+    def _cells_for(self, listed: Block | None) -> Cells:
+        if listed is None:
+            return self.cells
+        cells = self.cells.including(listed.position)
+        if lacking := len(cells.lacking(listed.position)):
+            message = f"{self._input_gone}, so your columns are empty for {lacking:,} rows that are new to {ROWS}."
+            self.notices.append(Notice("input_gone", message))
+        return cells
+
+    @property
+    def _input_gone(self) -> str:
+        assert self.audit.partitioning is not None
+        return f"{self.audit.partitioning.origin} has gone or changed since the audit"
+
+    def _intact(self, name: str) -> Path:
+        """The files that an upgrade wrote have their checksums in no saved audit."""
+        path = self.log.folder / name
+        if self.audit.legacy is None and not has_checksum(path, [self.audit.checksums.get(name, "")]):
+            raise InputError(f"{self.path / name} is missing or has been changed. {_AUDIT_AGAIN}")
+        return path
 
 
-def load_audit(folder: str | os.PathLike[str]) -> NoiseEstimate:
-    """The folder's current estimate: after the spot check, if one has been verified."""
-    return AuditFolder.open(Path(folder)).audit.estimate
+class FolderReview(Review):
+    """A review whose looks are in a folder's log, which other processes may add to at any time."""
 
+    _folder: AuditFolder
+    _plan_size: int
+    _saved_as = Review
 
-def write_new(folder: Path, audit: Audit, rows: RowStore, page: Page, *, inputs: Sequence[Path] = ()) -> WrittenAudit:
-    """Write a new audit. Each file of an earlier one that a person had changed is set aside, with a notice."""
-    findings = audit.estimate
-    audit = replace(audit, partitioning=rows.partitioning, check_notices=exposure_notices(audit.classes))
-    listed = rows.listed(findings)
-    held = None if listed is None else np.union1d(listed.position, audit.plan.extend(SPARE_CHECKS).rows)
-    parts = rows.cells(held)
-    if parts is None:
-        raise InputError("The input changed while demur was using it. Run the command again.")
-    with _taken_over(folder) as earlier_checksums, replacing(folder) as (stage, subfolders):
-        cells = Cells.write(parts, stage / CELLS, columns=len(audit.source.uses), held=held)
-        if len(cells) != len(findings._rows if held is None else held):
-            raise ValueError(f"The cells have {len(cells)} rows, which are not those of the estimate.")
-        rows.write_scores(subfolders, findings)
-        rows.write_results(subfolders, findings, audit.source.files)
-        write_sheets(stage, audit, cells, sheets=())
-        written = _write_files(stage, audit, cells, page=page, listed=listed)
-        check_free(folder, inputs)  # answers may have been saved in the meantime
-        notices = set_aside(stage, folder, earlier_checksums)
-    for path in (folder / name for name in ABOUT_ANNOTATORS if name not in written.audit.checksums):
-        if path.is_file() and checksum(path) == earlier_checksums.get(path.name):  # it describes the earlier audit
-            path.unlink()
-    if not audit.is_partitioned and any(folder.glob(f"{RESULT_PARTS}/demur-*.parquet")):
-        message = f"The subfolders rows and scores of {folder} are from an earlier audit of a folder. Delete them."
-        notices.append(Notice("earlier_rows", message))
-    return replace(written, folder=folder, notices=notices)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, as scikit-learn makes of a parameter, has the answers so far and leaves the folder alone."""
+        state, features = self.__getstate__()
+        own = {name: value for name, value in state.items() if name not in ("_folder", "_plan_size")}
+        return object.__new__, (Review,), (own | {"_log": self._looks}, features)
 
+    def ask(self, size: int = 50) -> np.ndarray:
+        self._folder.take_in()
+        return super().ask(size)
 
-@contextmanager
-def _taken_over(folder: Path) -> Iterator[Mapping[str, str]]:
-    """Hold the folder, made if need be, for a new audit. Gives the checksums of an earlier audit's files."""
-    made = [path for path in (folder, *folder.parents) if not path.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with locked(folder):
-            clear_leftovers(folder, {})
-            checksums = as_written(folder, _earlier_checksums(folder))
-            with vouching(folder, checksums):
-                yield checksums
-            if not AnswerLog(folder).read().entries:  # what is left of it describes the earlier audit
-                (folder / LOG).unlink(missing_ok=True)
-    finally:
-        for path in made:
-            with suppress(OSError):  # only a failed audit leaves it empty
-                path.rmdir()
+    def answer(self, rows: Any, true_labels: Any, *, checker: Any = None) -> None:
+        self._folder.take_in()  # what a sheet holds already is the earlier answer
+        typed = np.atleast_1d(np.asarray(true_labels, object))
+        if typed.ndim == 1:  # the folder's classes are text, whatever they are to the caller
+            names, is_unknown = match_answers(typed, self.classes)
+            true_labels = np.where(is_unknown, typed, names)
+        super().answer(rows, true_labels, checker=checker)
 
+    @property
+    def _looks(self) -> Looks:
+        return self._folder.history.looks(self.classes.tolist())
 
-def _write_files(stage: Path, audit: Audit, cells: Cells, *, page: Page, listed: Block | None) -> WrittenAudit:
-    summary = summarise(audit)
-    write_rows(stage / ROWS, audit, cells, listed)
-    write_annotator_files(stage, audit, cells)
-    (stage / SUMMARY).write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="ascii")
-    (stage / REPORT).write_bytes(page(audit, cells).encode())
+    def _add_asks(self, new: Sequence[Ask], *, after: int) -> bool:
+        with self._folder.log.writing() as changes:
+            is_next = changes.count("asks") == after
+            if is_next:
+                changes.add_asks(new)
+        return is_next
 
-    checksums = {**audit.checksums, **{path.name: checksum(path) for path in sorted(stage.iterdir())}}
-    audit = replace(audit, cell_index=cells.index, checksums=checksums)
-    save(audit, stage / STATE)
-    rows_listed = summary["rows"] if listed is None else len(listed)
-    return WrittenAudit(folder=stage, audit=audit, summary=summary, rows_listed=rows_listed, notices=())
+    def _add_answers(self, new: Sequence[Answer]) -> None:
+        names = {MISSING: None, UNSURE: "?", **dict(enumerate([*self.classes.tolist(), NO_CLASS]))}
+        with self._folder.log.writing() as changes:
+            changes.add_entries(
+                Entry(position=row, answer=names[code], origin="python", checker=checker, who=checker or login_name())
+                for row, code, checker in new
+            )
+
+    def _open_asks(self) -> list[int]:
+        """The rows of the review's own rounds that have no answer, in order."""
+        return [ask.position for ask in open_asks(self._pool, self._all_looks)]
+
+    def _next_rows(self, size: int, *, apart_from: set[int]) -> list[int]:
+        """First those that were asked about and left open, and then new ones."""
+        while True:
+            rows = [row for row in self._open_asks() if row not in apart_from][:size]
+            if len(rows) == size or not len(self._ask(size - len(rows), self._progress)):
+                return rows
 
 
 def _saved_audit(folder: Path) -> Audit:
-    check_version(folder)
     if not (folder / STATE).is_file():
-        advice = (
-            _AUDIT_AGAIN
-            if check_files(folder) or (folder / LOG).exists()
-            else "Name the folder that `demur audit` wrote."
-        )
+        has_parts = sheet_files(folder) or (folder / LOG).exists()
+        advice = _AUDIT_AGAIN if has_parts else "Name the folder that `demur audit` wrote."
         raise InputError(f"{folder} is not an audit folder: it has no {STATE}. {advice}")
     try:
         audit = load(folder / STATE)
@@ -261,10 +466,3 @@ def _saved_audit(folder: Path) -> Audit:
     if not isinstance(audit, Audit):
         raise InputError(f"{folder / STATE} holds a {type(audit).__name__}, not an audit. {_AUDIT_AGAIN}")
     return audit
-
-
-def _earlier_checksums(folder: Path) -> Mapping[str, str]:
-    try:
-        return _saved_audit(folder).checksums
-    except InputError:  # there is no earlier audit, or none that can vouch for its files
-        return {}

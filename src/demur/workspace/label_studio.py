@@ -1,11 +1,9 @@
 """Rows to check as tasks for Label Studio, and its export of them as answers."""
 
-import hashlib
 import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,35 +13,28 @@ import numpy as np
 import pandas as pd
 
 from demur._core.cells.kinds import as_text
-from demur._core.cells.spellings import match_answers, not_an_answer, unescape
+from demur._core.cells.spellings import match_answers, not_an_answer
 from demur._core.errors import InputError, Notice, quoted
 from demur._core.files import staged
-from demur._core.pictures import UnusablePictureError, thumbnail
 from demur.tables.formats.label_studio import ANNOTATOR, UPDATED
 from demur.tables.formats.protocols import Request
 from demur.tables.reading import read_cells
 from demur.tables.table import naming
-from demur.workspace.cells import Cells
-from demur.workspace.log import Entry
-from demur.workspace.sheet import ANSWER, saved_at
-from demur.workspace.sheet_writing import answer_choices
-from demur.workspace.state import Audit
+from demur.workspace.log import Entry, History
+from demur.workspace.sheet import SheetForm, answer_choices, picture_address, row_signature
+from demur.workspace.state import ANSWER, KEY
 
-KEY = "demur_key"
 _KEY = re.compile(r"p(\d{1,18})-[0-9a-f]+")
 _KEY_DIGITS = 12
 _PICTURE_SIDE = 512  # pixels; each picture travels inside its task, so that Label Studio needs no access to the files
-_UNDECIDED = "?"
 _CHOICES_AT_A_GLANCE = 12  # more of them go in a list that can be searched
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class Tasks:
     """Each task has a key that names its row and its audit, so that no answer can go to another."""
 
-    audit: Audit
-    cells: Cells
-    identity: str
+    form: SheetForm
 
     def write(self, path: Path, positions: Sequence[int]) -> None:
         """The tasks, and beside them the labelling interface. They show neither the given label nor any guess."""
@@ -52,42 +43,69 @@ class Tasks:
             (stage / path.name).write_text(json.dumps(tasks, indent=1) + "\n", encoding="ascii")
             (stage / interface_path(path).name).write_bytes(self._interface())
 
-    def answers(self, path: Path, *, encoding: str | None) -> tuple[list[Entry], list[Notice]]:
-        """An entry for each task that was answered, in an export as JSON, JSON-MIN or CSV."""
-        by_position = defaultdict(list)
+    def new_entries(self, path: Path, history: History, *, encoding: str | None) -> tuple[list[Entry], list[Notice]]:
+        """What an export as JSON, JSON-MIN or CSV adds to the history. Each annotator is a checker."""
         with naming(str(path)):
-            for entry in self._annotations(path, encoding):
-                by_position[entry.position].append(entry)
-        entries = [_settled(annotations) for annotations in by_position.values()]
-        split = [position for position, own in by_position.items() if len({entry.answer for entry in own}) > 1]
-        if not split:
-            return entries, []
-        message = (
-            f"Annotators differ on {len(split):,} tasks, such as row {self.audit.source.where(split[0])}. Those count "
-            "as ?. Settle them in Label Studio, and export again."
-        )
-        return entries, [Notice("answers_differ", message)]
+            exported = sorted(self._annotations(path, encoding), key=lambda entry: entry.time)
+        tasks: defaultdict[int, dict[str | None, Entry]] = defaultdict(dict)
+        for entry in exported:
+            tasks[entry.position][entry.checker] = entry
+        logged: defaultdict[int, dict[str | None, Entry]] = defaultdict(dict)
+        for entry in history.entries:
+            logged[entry.position][entry.checker] = entry
+
+        entries = []
+        outdated = set()
+        for row, annotations in tasks.items():
+            for checker, entry in annotations.items():
+                own, unnamed = logged[row].get(checker), logged[row].get(None)
+                if own is not None and own.answer == entry.answer:
+                    continue
+                if (own is not None and own.time > entry.time) or (unnamed is not None and unnamed.time >= entry.time):
+                    outdated |= {row} if history.answers.get(row) != entry.answer else set()
+                else:
+                    entries.append(entry)
+            # An annotation that an export lacks, though it has later ones, was deleted.
+            entries += [
+                replace(old, answer=None)
+                for checker, old in logged[row].items()
+                if checker and checker not in annotations and old.origin == "export" and old.answer is not None
+                if old.time <= exported[-1].time
+            ]
+        split = [row for row, annotations in tasks.items() if len({one.answer for one in annotations.values()}) > 1]
+        return entries, list(self._notices(split, len(outdated)))
+
+    def _notices(self, split: Sequence[int], outdated: int) -> Iterator[Notice]:
+        if split:
+            yield Notice(
+                "answers_differ",
+                f"Annotators differ on {len(split):,} tasks, such as row {self.form.where(split[0])}. The commonest "
+                "answer counts, and a tie counts as ?. Settle those in Label Studio, and export again.",
+            )
+        if outdated:
+            yield Notice("answers_outdated", f"Later answers count in place of {outdated:,} in the export.")
 
     def _key(self, position: int) -> str:
-        return f"p{position}-{hashlib.sha256(f'{self.identity} {position}'.encode()).hexdigest()[:_KEY_DIGITS]}"
+        return f"p{position}-{row_signature(str(self.form.identity), position)[:_KEY_DIGITS]}"
 
     def _task_data(self, positions: np.ndarray) -> Iterator[dict[str, str]]:
-        source = self.audit.source
-        shown = [name for name in source.uses if name not in source.telling_columns]
-        rows = self.cells.frame(positions, source.columns).set_axis(list(source.uses), axis=1).map(unescape)
-        paths = [source.pictures(name, rows[name], positions) for name in source.picture_folders]
-        for line, position in enumerate(positions.tolist()):
-            cells = rows.iloc[line][shown]
-            text = cells.iloc[0] if len(shown) == 1 else "\n".join(f"{name}: {cell}" for name, cell in cells.items())
-            pictures = {_picture_field(turn): _picture(column[line]) for turn, column in enumerate(paths)}
-            yield {"text": text, **pictures, KEY: self._key(position)}
+        source = self.form.source
+        rows = self.form.cells.including(positions).frame(positions)
+        paths = source.pictures(rows, positions).values()
+        shown = rows.drop(columns=source.telling_columns)
+        for line, (position, cells) in enumerate(zip(positions.tolist(), shown.to_numpy(), strict=True)):
+            named = (f"{name}: {cell}" for name, cell in zip(shown, cells, strict=True))
+            pictures = {
+                _picture_field(turn): picture_address(own[line], _PICTURE_SIDE) for turn, own in enumerate(paths)
+            }
+            yield {"text": cells[0] if len(cells) == 1 else "\n".join(named), **pictures, KEY: self._key(position)}
 
     def _interface(self) -> bytes:
         view = ElementTree.Element("View")
-        for field in map(_picture_field, range(len(self.audit.source.picture_folders))):
+        for field in map(_picture_field, range(len(self.form.source.picture_folders))):
             ElementTree.SubElement(view, "Image", name=field, value=f"${field}", maxWidth=f"{_PICTURE_SIDE}px")
         ElementTree.SubElement(view, "Text", name="text", value="$text")
-        answers = answer_choices(self.audit.classes)
+        answers = answer_choices(self.form.classes)
         layout = "select" if len(answers) > _CHOICES_AT_A_GLANCE else "vertical"
         choices = ElementTree.SubElement(view, "Choices", name=ANSWER, toName="text", required="true", layout=layout)
         for answer in answers:
@@ -105,14 +123,14 @@ class Tasks:
         if ANSWER not in lines:
             raise InputError(f"No task has an answer called {ANSWER}. Label them in the interface that demur wrote.")
         lines = lines[lines[ANSWER] != ""]
-        answers, is_unknown = match_answers(lines[ANSWER], self.audit.classes)
+        answers, is_unknown = match_answers(lines[ANSWER], self.form.classes)
         for line, answer, unknown in zip(lines.to_dict("records"), answers, is_unknown, strict=True):
             position = self._position(line[KEY])
             if unknown:
-                where = f"The answer for row {self.audit.source.where(position)}"
-                raise InputError(not_an_answer(where, line[ANSWER], self.audit.classes))
+                where = f"The answer for row {self.form.where(position)}"
+                raise InputError(not_an_answer(where, line[ANSWER], list(self.form.classes)))
             who = f"Label Studio user {line.get(ANNOTATOR, '')}".strip()
-            yield Entry(position=position, answer=answer, origin="export", who=who, time=_time(line, path))
+            yield Entry(position=position, answer=answer, origin="export", checker=who, who=who, time=_time(line))
 
     def _position(self, key: str) -> int:
         found = _KEY.fullmatch(key)
@@ -140,20 +158,7 @@ def _picture_field(turn: int) -> str:
     return f"picture_{turn + 1}"
 
 
-def _picture(path: str | None) -> str:
-    with suppress(UnusablePictureError):
-        return "" if path is None else thumbnail(path, side=_PICTURE_SIDE)
-    return ""
-
-
-def _time(line: Mapping[str, str], path: Path) -> datetime:
-    """When it was last edited, or else when the export was saved."""
+def _time(line: Mapping[str, str]) -> datetime:
+    """When it was last edited, or else now."""
     time = pd.to_datetime(line.get(UPDATED), utc=True, errors="coerce")
-    return saved_at(path) if pd.isna(time) else time.to_pydatetime().astimezone(UTC)
-
-
-def _settled(annotations: list[Entry]) -> Entry:
-    """The latest of one task's annotations, which is undecided unless they all agree."""
-    latest = max(annotations, key=lambda entry: entry.time)
-    agree = all(entry.answer == latest.answer for entry in annotations)
-    return latest if agree else replace(latest, answer=_UNDECIDED)
+    return datetime.now(UTC) if pd.isna(time) else time.to_pydatetime().astimezone(UTC)

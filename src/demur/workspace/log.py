@@ -1,4 +1,4 @@
-"""Every answer that a checker has given, in an SQLite file to which entries are only ever added.
+"""All that changes in an audit folder, in an SQLite file that is written before any other, and only ever added to.
 
 Each call opens the file, makes one transaction and closes it, so any thread or process may call at any time. The file
 keeps a rollback journal, not a write-ahead log: that works on a shared drive, and leaves one file to copy.
@@ -7,10 +7,14 @@ answers
     One entry for each answer or withdrawal. `position` is any row of the table, counted from 0.
 asks
     What a review has asked, in order: each row, its purpose, and the probability with which it was drawn.
-sheet_readings
-    Each version of a check sheet that was read or issued, and its answers by position, as JSON.
+issued
+    The rows on the check sheets, in order.
+sheets
+    Each version of a check sheet that was written or read, with its lines and a person's notes as JSON.
+drawn
+    The checksum of each file that demur wrote. Any other file has a person's work in it.
 audit
-    One row: which audit the positions belong to, and how many rows it has issued.
+    One row: which audit the positions belong to, and how far its plan has been extended.
 """
 
 import getpass
@@ -20,48 +24,61 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from demur._core.errors import InputError
-from demur.survey.looks import Ask
+from demur._core.labels import MISSING, UNSURE
+from demur.survey.looks import Answer, Ask, Looks
 
 LOG = "answers.sqlite"
+VERSION = 2  # of the tables
 
-_VERSION = 1  # of the tables. One that earlier releases can pass over needs no new version.
 _WAIT_SECONDS = 30  # for another writer, whose transaction takes milliseconds
-_SCHEMA = (
-    """CREATE TABLE answers (
-        id INTEGER PRIMARY KEY,
-        position INTEGER NOT NULL CHECK (position >= 0),
-        answer TEXT,
-        who TEXT NOT NULL,
-        time TEXT NOT NULL,
-        origin TEXT NOT NULL,
-        note TEXT
-    )""",
-    """CREATE TABLE asks (
-        id INTEGER PRIMARY KEY,
-        position INTEGER NOT NULL,
-        purpose TEXT NOT NULL,
-        probability REAL NOT NULL CHECK (probability > 0),
-        version INTEGER NOT NULL
-    )""",
-    """CREATE TABLE sheet_readings (
-        id INTEGER PRIMARY KEY,
-        sheet TEXT NOT NULL,
-        checksum TEXT NOT NULL,
-        saved TEXT NOT NULL,
-        cells TEXT NOT NULL
-    )""",
-    "CREATE TABLE audit (id INTEGER PRIMARY KEY CHECK (id = 1), identity TEXT NOT NULL, rows_issued INTEGER NOT NULL)",
-    "CREATE TRIGGER no_change BEFORE UPDATE ON answers BEGIN SELECT RAISE(ABORT, 'answers are only added'); END",
-    "CREATE TRIGGER no_removal BEFORE DELETE ON answers BEGIN SELECT RAISE(ABORT, 'answers are only added'); END",
-    f"PRAGMA user_version = {_VERSION}",
-)
+# What each version of the tables adds to the one before.
+_SCHEMA = {
+    1: (
+        """CREATE TABLE answers (
+            id INTEGER PRIMARY KEY,
+            position INTEGER NOT NULL CHECK (position >= 0),
+            answer TEXT,
+            who TEXT NOT NULL,
+            time TEXT NOT NULL,
+            origin TEXT NOT NULL,
+            note TEXT
+        )""",
+        """CREATE TABLE asks (
+            id INTEGER PRIMARY KEY,
+            position INTEGER NOT NULL,
+            purpose TEXT NOT NULL,
+            probability REAL NOT NULL CHECK (probability > 0),
+            version INTEGER NOT NULL
+        )""",
+        """CREATE TABLE audit (
+            id INTEGER PRIMARY KEY CHECK (id = 1),
+            identity TEXT NOT NULL,
+            rows_issued INTEGER NOT NULL
+        )""",
+        "CREATE TRIGGER no_change BEFORE UPDATE ON answers BEGIN SELECT RAISE(ABORT, 'answers are only added'); END",
+        "CREATE TRIGGER no_removal BEFORE DELETE ON answers BEGIN SELECT RAISE(ABORT, 'answers are only added'); END",
+    ),
+    2: (
+        "ALTER TABLE answers ADD COLUMN checker TEXT",
+        "CREATE TABLE issued (id INTEGER PRIMARY KEY, position INTEGER NOT NULL UNIQUE)",
+        """CREATE TABLE sheets (
+            id INTEGER PRIMARY KEY,
+            name TEXT NOT NULL,
+            checksum TEXT NOT NULL,
+            lines TEXT NOT NULL,
+            notes TEXT NOT NULL
+        )""",
+        "CREATE TABLE drawn (checksum TEXT PRIMARY KEY)",
+    ),
+}
 
 
-def _user() -> str:
+def login_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
@@ -70,47 +87,105 @@ def _user() -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """`answer` is a class, "?" or "other". None withdraws the row's answer."""
+    """`answer` is a class, "?" or "other", and None withdraws one. With no `checker`, it replaces all earlier ones."""
 
     position: int
     answer: str | None
-    origin: Literal["sheet", "page", "export"]
-    who: str = field(default_factory=_user)
+    origin: Literal["sheet", "page", "export", "python"]
+    checker: str | None = None
+    who: str = field(default_factory=login_name)  # the checker, or else whoever ran demur
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
     note: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reading:
-    """One version of a check sheet: its file's name, checksum and time, and its filled cells by position."""
+class Line(NamedTuple):
+    """A line of a check sheet."""
 
-    sheet: str
+    position: int
+    edition: int  # counts the sheets that demur has written; 0 for a line without a key
+    answer: str | None
+    is_marked: bool = False  # with !, which keeps the answer text and says that it is meant
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sheet:
+    """One version of a check sheet."""
+
+    name: str
     checksum: str
-    saved: datetime
-    cells: Mapping[int, str]
+    lines: Sequence[Line]
+    notes: Mapping[str, Mapping[int, str]] = field(default_factory=dict)  # a person's own columns, by position
 
 
 @dataclass(frozen=True, kw_only=True)
 class History:
-    """The log at one moment, oldest first. `identity` is None until a verify has ended."""
+    """The answers and the questions at one moment, oldest first."""
 
     entries: Sequence[Entry] = ()
     asks: Sequence[Ask] = ()
-    readings: Sequence[Reading] = ()
+    issued: Sequence[int] = ()
     identity: str | None = None
-    rows_issued: int = 0
+    plan_size: int = 0
 
-    def latest(self) -> dict[int, Entry]:
-        """The entry that counts for each row."""
-        return {entry.position: entry for entry in self.entries}
+    def looks(self, classes: Sequence[str]) -> Looks:
+        codes = {None: MISSING, "?": UNSURE, "other": len(classes)} | {name: k for k, name in enumerate(classes)}
+        answers = (Answer(entry.position, codes[entry.answer], entry.checker) for entry in self.entries)
+        return Looks(tuple(self.asks), tuple(answers))
 
+    @cached_property
     def answers(self) -> dict[int, str]:
-        return {position: entry.answer for position, entry in self.latest().items() if entry.answer is not None}
+        """The one that counts for each row."""
+        names = list({entry.answer or "?" for entry in self.entries} - {"?"})
+        return {row: "?" if code == UNSURE else names[code] for row, code in self.looks(names).outcomes.items()}
+
+
+@dataclass(frozen=True)
+class Transaction:
+    """Changes that all reach the disk, or none. No other writer comes between them."""
+
+    database: sqlite3.Connection
+
+    def count(self, table: Literal["answers", "asks"]) -> int:
+        return self.database.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+
+    def answered_since(self, count: int) -> set[int]:
+        """The rows of the entries after the first `count`."""
+        later = self.database.execute("SELECT position FROM answers ORDER BY id LIMIT -1 OFFSET ?", [count])
+        return {position for (position,) in later}
+
+    def add_entries(self, entries: Iterable[Entry]) -> None:
+        self.database.executemany(
+            "INSERT INTO answers (position, answer, checker, who, time, origin, note) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [
+                (int(one.position), one.answer, one.checker, one.who, one.time.isoformat(), one.origin, one.note)
+                for one in entries
+            ],
+        )
+
+    def add_asks(self, asks: Iterable[Ask]) -> None:
+        self.database.executemany(
+            "INSERT INTO asks (position, purpose, probability, version) VALUES (?, ?, ?, ?)", asks
+        )
+
+    def issue(self, positions: Iterable[int]) -> None:
+        self.database.executemany("INSERT OR IGNORE INTO issued (position) VALUES (?)", zip(map(int, positions)))
+
+    def add_sheets(self, sheets: Iterable[Sheet]) -> None:
+        self.database.executemany(
+            "INSERT INTO sheets (name, checksum, lines, notes) VALUES (?, ?, ?, ?)",
+            [(one.name, one.checksum, json.dumps(one.lines), json.dumps(one.notes)) for one in sheets],
+        )
+
+    def add_drawn(self, checksums: Iterable[str]) -> None:
+        self.database.executemany("INSERT OR IGNORE INTO drawn VALUES (?)", zip(checksums))
+
+    def set_plan(self, identity: str, size: int) -> None:
+        self.database.execute("REPLACE INTO audit VALUES (1, ?, ?)", [identity, size])
 
 
 @dataclass(frozen=True)
 class AnswerLog:
-    """The log of an audit folder. Its file is made by the first write."""
+    """The log of an audit folder. The first write makes its file, or brings that of an earlier release up to date."""
 
     folder: Path
 
@@ -118,66 +193,92 @@ class AnswerLog:
     def path(self) -> Path:
         return self.folder / LOG
 
-    def read(self) -> History:
+    def version(self) -> int:
+        """0 if nothing has been written."""
         if not self.path.exists():
+            return 0
+        with self.reading() as database:
+            return self._version(database)
+
+    def read(self) -> History:
+        version = self.version()
+        if not version:
             return History()
+        with self.reading() as database:
+            if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                raise ValueError("its pages do not fit together")
+            answers = database.execute(
+                f"SELECT position, answer, origin, {'checker' if version > 1 else 'NULL'}, who, time, note "
+                "FROM answers ORDER BY id"
+            )
+            entries = [
+                Entry(
+                    position=position,
+                    answer=answer,
+                    origin=origin,
+                    checker=checker,
+                    who=who,
+                    time=datetime.fromisoformat(time),
+                    note=note,
+                )
+                for position, answer, origin, checker, who, time, note in answers
+            ]
+            asks = database.execute("SELECT position, purpose, probability, version FROM asks ORDER BY id")
+            issued = database.execute("SELECT position FROM issued ORDER BY id") if version > 1 else ()
+            identity, plan_size = database.execute("SELECT identity, rows_issued FROM audit").fetchone() or (None, 0)
+            return History(
+                entries=entries,
+                asks=[Ask(*ask) for ask in asks],
+                issued=[position for (position,) in issued],
+                identity=identity,
+                plan_size=plan_size,
+            )
+
+    def stamp(self) -> tuple[int | None, ...]:
+        """Changes whenever the history does, and is quicker to get."""
+        with self.reading() as database:
+            latest = ", ".join(f"(SELECT max(id) FROM {table})" for table in ("answers", "asks", "issued"))
+            return database.execute(f"SELECT {latest}, (SELECT rows_issued FROM audit)").fetchone()
+
+    def sheets(self) -> list[Sheet]:
+        """Oldest first."""
+        with self.reading() as database:
+            stored = database.execute("SELECT name, checksum, lines, notes FROM sheets ORDER BY id")
+            return [
+                Sheet(
+                    name=name,
+                    checksum=checksum,
+                    lines=[Line(*line) for line in json.loads(lines)],
+                    notes={
+                        column: {int(position): note for position, note in cells.items()}
+                        for column, cells in json.loads(notes).items()
+                    },
+                )
+                for name, checksum, lines, notes in stored
+            ]
+
+    def checksums(self, table: Literal["sheets", "drawn"]) -> set[str]:
+        with self.reading() as database:
+            return {checksum for (checksum,) in database.execute(f"SELECT checksum FROM {table}")}
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
         with self._transaction("DEFERRED") as database:
-            if not self._has_tables(database):
-                return History()
             try:
-                return _history(database)
+                yield database
+            except InputError:
+                raise
             except (ValueError, TypeError, AttributeError) as error:
                 raise self._damaged(error) from error
 
-    def append(self, entries: Iterable[Entry]) -> None:
-        """Add all of the entries or none. They are on the disk when this returns."""
-        with self._writing() as database:
-            _insert(database, entries)
-
-    def add_asks(self, asks: Sequence[Ask], *, after: int) -> bool:
-        """Add them if the log has just `after` asks, and say whether it had. If not, choose again."""
-        with self._writing() as database:
-            (count,) = database.execute("SELECT count(*) FROM asks").fetchone()
-            if count == after:
-                rows = [(ask.position, ask.purpose, ask.probability, ask.version) for ask in asks]
-                database.executemany(
-                    "INSERT INTO asks (position, purpose, probability, version) VALUES (?, ?, ?, ?)", rows
-                )
-            return count == after
-
-    def stamp(self) -> tuple[int | None, ...]:
-        """Changes whenever an answer, an ask or a drawn row is added, and is quicker to get than the history."""
-        if not self.path.exists():
-            return ()
-        with self._transaction("DEFERRED") as database:
-            if not self._has_tables(database):
-                return ()
-            return database.execute(
-                "SELECT (SELECT max(id) FROM answers), (SELECT max(id) FROM asks), (SELECT rows_issued FROM audit)"
-            ).fetchone()
-
-    def take_in(
-        self, entries: Iterable[Entry], readings: Iterable[Reading], *, since: History, identity: str, rows_issued: int
-    ) -> None:
-        """Add what the sheets held. A row that got an entry after `since` was read keeps that later one."""
-        with self._writing() as database:
-            later = database.execute("SELECT position FROM answers ORDER BY id LIMIT -1 OFFSET ?", [len(since.entries)])
-            overtaken = {position for (position,) in later}
-            _insert(database, (entry for entry in entries if entry.position not in overtaken))
-            database.executemany(
-                "INSERT INTO sheet_readings (sheet, checksum, saved, cells) VALUES (?, ?, ?, ?)",
-                [(one.sheet, one.checksum, one.saved.isoformat(), json.dumps(dict(one.cells))) for one in readings],
-            )
-            if (identity, rows_issued) != (since.identity, since.rows_issued):
-                database.execute("REPLACE INTO audit VALUES (1, ?, ?)", [identity, rows_issued])
-
     @contextmanager
-    def _writing(self) -> Iterator[sqlite3.Connection]:
+    def writing(self) -> Iterator[Transaction]:
+        """The changes are on the disk when the block has ended."""
         with self._transaction("IMMEDIATE") as database:
-            if not self._has_tables(database):
-                for statement in _SCHEMA:
+            for version in range(self._version(database) + 1, VERSION + 1):
+                for statement in (*_SCHEMA[version], f"PRAGMA user_version = {version}"):
                     database.execute(statement)
-            yield database
+            yield Transaction(database)
 
     @contextmanager
     def _transaction(self, kind: Literal["DEFERRED", "IMMEDIATE"]) -> Iterator[sqlite3.Connection]:
@@ -201,52 +302,14 @@ class AnswerLog:
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             raise self._damaged(error) from error
 
-    def _has_tables(self, database: sqlite3.Connection) -> bool:
+    def _version(self, database: sqlite3.Connection) -> int:
         (version,) = database.execute("PRAGMA user_version").fetchone()
-        if version > _VERSION:
+        if version > VERSION:
             raise InputError(f"{self.path} has version {version}, from a newer demur. Upgrade demur.")
-        return bool(version)
+        return version
 
     def _damaged(self, cause: object) -> InputError:
         return InputError(
-            f"{self.path}, the log of answers, is damaged ({cause}). Put back a copy, or move it out of the folder. "
-            "Then run `demur verify`, which restores the answers that it last counted and those in the check sheets."
+            f"{self.path}, the log of answers, is damaged ({cause}). Put back a copy. Or move it out of the folder, "
+            "and `demur verify` starts a new one from the answers in the check sheets."
         )
-
-
-def _insert(database: sqlite3.Connection, entries: Iterable[Entry]) -> None:
-    database.executemany(
-        "INSERT INTO answers (position, answer, who, time, origin, note) VALUES (?, ?, ?, ?, ?, ?)",
-        [(int(one.position), one.answer, one.who, one.time.isoformat(), one.origin, one.note) for one in entries],
-    )
-
-
-def _history(database: sqlite3.Connection) -> History:
-    (verdict,) = database.execute("PRAGMA quick_check(1)").fetchone()
-    if verdict != "ok":
-        raise ValueError("its pages do not fit together")
-    entries = [
-        Entry(position=position, answer=answer, who=who, time=datetime.fromisoformat(time), origin=origin, note=note)
-        for position, answer, who, time, origin, note in database.execute(
-            "SELECT position, answer, who, time, origin, note FROM answers ORDER BY id"
-        )
-    ]
-    asks = [
-        Ask(position=position, purpose=purpose, probability=probability, version=version)
-        for position, purpose, probability, version in database.execute(
-            "SELECT position, purpose, probability, version FROM asks ORDER BY id"
-        )
-    ]
-    readings = [
-        Reading(
-            sheet=sheet,
-            checksum=checksum,
-            saved=datetime.fromisoformat(saved),
-            cells={int(position): cell for position, cell in json.loads(cells).items()},
-        )
-        for sheet, checksum, saved, cells in database.execute(
-            "SELECT sheet, checksum, saved, cells FROM sheet_readings ORDER BY id"
-        )
-    ]
-    identity, rows_issued = database.execute("SELECT identity, rows_issued FROM audit").fetchone() or (None, 0)
-    return History(entries=entries, asks=asks, readings=readings, identity=identity, rows_issued=rows_issued)

@@ -1,25 +1,55 @@
-"""What an audit folder remembers, so that it can be brought up to date without the input and without refitting."""
+"""The files of an audit folder, and the part of it that never changes after the audit."""
 
+import hashlib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from demur._core.cells.spellings import fold
+from demur._core.cells.spellings import fold, match_labels
 from demur._core.errors import Notice, listed
 from demur._core.files import checksum
 from demur._core.rows import FileRows
 from demur.audit.row_store import Partitioning
-from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.vectors import ColumnVectors
 from demur.review.plan import CheckPlan
 from demur.survey.looks import Ask
 from demur.tables.formats.protocols import Request
 from demur.tables.picture_files import located
+
+FORMAT_VERSION = 4  # of the folder as a whole
+
+# Written once.
+STATE = "audit.demur"
+CELLS = "cells.parquet"
+FEATURES = "features.parquet"
+OLD_CELLS = "cells.bin"  # up to format 3
+# Drawn from those and the log of answers.
+CHECK = "check.csv"
+WORKBOOK = "check.xlsx"
+SUMMARY = "summary.json"
+ROWS = "rows.csv"
+REPORT = "report.html"
+ANNOTATORS = "annotators.csv"
+ANNOTATOR_FLIPS = "annotator-flips.csv"
+NEXT_VOTES = "next-votes.csv"
+VIEWS = (CHECK, WORKBOOK, SUMMARY, ROWS, REPORT, ANNOTATORS, ANNOTATOR_FLIPS, NEXT_VOTES)
+
+# The columns that demur writes.
+ANSWER = "true_label"
+KEY = "demur_key"
+RESULT_COLUMNS = ("given_label", "suggested_label", "wrong_probability", "flagged")
+APPLIED_COLUMNS = ("given_label", "label_source")
+
+FEATURE_KINDS = ("number", "category", "date", "text")
+_TELLING_USES = ("label", "scores", "true-labels", "votes", "tally")
 
 FileStates = list[tuple[int, int] | None]
 
@@ -41,9 +71,9 @@ class InputFiles:
     def find(self, folder: Path) -> list[Path | None]:
         """Each file, if it is unchanged. One that has moved is looked for beside the audit folder, and here."""
         found = []
-        for path, wanted in zip(self.paths, self.checksums, strict=True):
-            alike = (place for place in _places(Path(path), folder) if has_checksum(place, [wanted]))
-            found.append(next(alike, None))
+        for path, wanted in zip(map(Path, self.paths), self.checksums, strict=True):
+            places = dict.fromkeys([path, folder.resolve().parent / path.name, Path.cwd() / path.name])
+            found.append(next((place for place in places if has_checksum(place, [wanted])), None))
         return found
 
 
@@ -64,41 +94,6 @@ def has_checksum(path: Path, checksums: Sequence[str]) -> bool:
         return path.is_file() and checksum(path) in checksums
     except OSError:
         return False
-
-
-def _places(path: Path, folder: Path) -> Iterator[Path]:
-    yield from dict.fromkeys([path, folder.resolve().parent / path.name, Path.cwd() / path.name])
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ReviewStanding:
-    """The counts are of rows. Those that share one item's answer each count."""
-
-    asks: tuple[Ask, ...]  # a copy of the log's, from which a lost log is restored
-    on_sheet: np.ndarray  # the asked rows that were put on the check sheets, in order
-    corrected: int  # by an answer
-    relabelled: int  # by the model
-    changes: Mapping[tuple[str | None, str], int]  # by given and new label, commonest first
-    remaining: tuple[float, float, float] | None  # the share still wrong with its interval, once it is measured
-    worth_continuing: bool
-    outlook: str  # a sentence on whether further looks pay
-
-    def summary(self) -> dict[str, Any]:
-        """As summary.json holds it."""
-        remaining = None if self.remaining is None else dict(zip(("value", "low", "high"), self.remaining, strict=True))
-        return {
-            "corrected": self.corrected,
-            "relabelled": self.relabelled,
-            "remaining": remaining,
-            "worth_continuing": self.worth_continuing,
-            "changes": [
-                {"given": given, "label": label, "rows": rows} for (given, label), rows in self.changes.items()
-            ],
-        }
-
-
-RESULT_COLUMNS = ("given_label", "suggested_label", "wrong_probability", "flagged")
-_TELLING_USES = ("label", "scores", "true-labels", "votes", "tally")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -129,13 +124,17 @@ class Source:
         return self.files.counts
 
     @property
+    def rows(self) -> int:
+        return sum(self.file_rows.values())
+
+    @property
     def keys(self) -> list[str]:
         return self.files.keys
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         """The user's columns as the outputs name them: apart from demur's own, in any case."""
-        ours = {*self.keys, "true_label", *RESULT_COLUMNS}
+        ours = {*self.keys, ANSWER, KEY, *RESULT_COLUMNS}
         taken = ours | set(map(fold, self.uses))
         names = []
         for name in self.uses:
@@ -147,34 +146,42 @@ class Source:
         return names
 
     @property
-    def label_column(self) -> str | None:
-        """As the outputs name it."""
-        return dict(zip(self.uses, self.columns, strict=True)).get(self.label or "")
+    def uses_by_column(self) -> dict[str, str]:
+        """Under the names of `columns`."""
+        return dict(zip(self.columns, self.uses.values(), strict=True))
+
+    @property
+    def id_column(self) -> str | None:
+        return next((name for name, use in self.uses.items() if use in ("id", "item")), None)
 
     @property
     def telling_columns(self) -> set[str]:
         """Those that would tell a checker the given label, or another's opinion of it. A picture's path often does."""
-        return {name for name, use in self.uses.items() if use in _TELLING_USES} | set(self.picture_folders)
+        ours = (*RESULT_COLUMNS, *APPLIED_COLUMNS)
+        return {name for name, use in self.uses.items() if use in _TELLING_USES or name in ours} | {
+            *self.picture_folders
+        }
 
-    def pictures(self, column: str, cells: Iterable[str], positions: np.ndarray) -> list[str | None]:
-        """The paths that these rows' cells stand for. The working folder stands in for one that has gone."""
-        folders = [folder if Path(folder).is_dir() else "." for folder in self.picture_folders[column]]
+    def has_telling_files(self, classes: Sequence[str]) -> bool:
+        """Whether each file is named for a class, or lies in a folder that is."""
+        parts = (re.split(r"[/\\=]", re.sub(r"\.\w+(\.gz)?$", "", name)) for name in self.file_rows)
+        are_named = all(not match_labels(own, classes)[1].all() for own in parts)
+        return len(self.file_rows) > 1 and (self.label is None or are_named)
+
+    def pictures(self, cells: pd.DataFrame, positions: np.ndarray) -> dict[str, list[str | None]]:
+        """By column, the paths that these rows' cells stand for. The working folder stands in for one that has gone."""
         file_of_row = np.searchsorted(np.cumsum(list(self.file_rows.values())), positions, side="right")
-        return located(cells, [folders[file] for file in file_of_row])
+        paths = {}
+        for name, folders in self.picture_folders.items():
+            present = [folder if Path(folder).is_dir() else "." for folder in folders]
+            paths[name] = located(cells[name], [present[file] for file in file_of_row])
+        return paths
 
     def places(self, positions: np.ndarray) -> pd.DataFrame:
         return self.files.places(positions)
 
     def where(self, position: int) -> str:
         return self.files.where(position)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class CellIndex:
-    """Where each row is in the file of cells."""
-
-    offsets: np.ndarray  # of each line's first byte, and then of the end
-    held: np.ndarray | None = None  # the position of each line's row, unless the file has every row in order
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -186,29 +193,31 @@ class Lineage:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Legacy:
+    """What a saved audit held up to format 3, and the log and the file of cells do now."""
+
+    answers: Mapping[int, str]
+    asks: tuple[Ask, ...]
+    on_sheet: np.ndarray  # the rows that a review added to the sheets
+    held: np.ndarray | None  # the position of each line of the old cells, unless they have every row in order
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Audit:
-    """`estimate` is the current one: the plan's own, or that after `answers`, which go by position.
+    """What audit.demur holds."""
 
-    Those are a copy of what the log of answers held when the estimate was made.
-    """
-
-    estimate: NoiseEstimate
-    plan: CheckPlan
+    plan: CheckPlan  # as first drawn, with the estimate before any answer in the folder
     source: Source
-    answers: Mapping[int, str] = field(default_factory=dict)
-    check_notices: tuple[Notice, ...] = ()  # from the last reading of the answers
-    review: ReviewStanding | None = None  # None while the answers are only those of a spot check
+    checksums: Mapping[str, str]  # of the files that were written with it
     lineage: Lineage | None = None  # None unless answers were carried over
     input_files: InputFiles | None = None  # None on Dask, for the demo, and in a folder of format 1
     vectors: Mapping[str, ColumnVectors] = field(default_factory=dict)  # by column; a review learns from them
-    partitioning: Partitioning | None = None
-    cell_index: CellIndex | None = None  # None until the folder is written
-    checksums: Mapping[str, str] = field(default_factory=dict)  # of the files as demur last wrote them
+    partitioning: Partitioning | None = None  # if it was made on Dask, and keeps its rows in parts
+    legacy: Legacy | None = None
 
     @property
-    def is_partitioned(self) -> bool:
-        """Whether it was made on Dask, and keeps its rows in parts."""
-        return self.partitioning is not None
+    def classes(self) -> list[str]:
+        return self.plan.estimate.classes.tolist()
 
     @property
     def version(self) -> int:
@@ -216,58 +225,8 @@ class Audit:
         return 0 if self.lineage is None else self.lineage.version
 
     @property
-    def asks(self) -> tuple[Ask, ...]:
-        return () if self.review is None else self.review.asks
-
-    @property
-    def sheet_rows(self) -> np.ndarray:
-        """The rows that the check sheets were issued with: the plan's, and those that a review added."""
-        return self.plan.rows if self.review is None else pd.unique(np.r_[self.plan.rows, self.review.on_sheet])
-
-    @property
-    def open_rows(self) -> int:
-        """How many of those have no answer."""
-        return sum(position not in self.answers for position in self.sheet_rows.tolist())
-
-    @property
-    def classes(self) -> list[str]:
-        return self.estimate.classes.tolist()
-
-    @property
-    def warnings(self) -> list[Notice]:
-        return list(dict.fromkeys([*self.source.notices, *self.check_notices, *self.estimate.warnings]))
-
-    def answered(self, answers: Mapping[int, str], notices: Iterable[Notice] = ()) -> Self:
-        """The audit with these answers in place of any earlier ones."""
-        unchecked = self.plan.estimate
-        notices = tuple(notices)
-        if answers and unchecked.check is not None:
-            message = (
-                f"The figures now rest on the {len(answers):,} answers in check.csv alone. The "
-                f"{unchecked.check.rows_checked:,} rows of --true-labels were drawn in another way, and no longer "
-                "count."
-            )
-            notices += (Notice("true_labels_replaced", message),)
-        estimate = self.plan.resolve(answers) if answers else unchecked
-        return replace(self, estimate=estimate, answers=answers, check_notices=notices, review=None)
-
-    def extended(self, more: int) -> Self:
-        """The audit with more rows to check."""
-        return replace(self, plan=self.plan.extend(more)) if more else self
-
-
-CHECKED = "checked"
-MODEL = "model"
-
-
-@dataclass(frozen=True, eq=False)
-class Corrections:
-    """Every row that a person checked, also where its label stands, or that the model relabelled.
-
-    All other rows keep their given labels.
-    """
-
-    positions: np.ndarray  # sorted, each once
-    labels: np.ndarray  # of objects: a class's name, or "other"
-    sources: np.ndarray  # of objects: CHECKED or MODEL
-    remaining: tuple[float, float, float] | None  # the share that is still wrong, and its low and high end
+    def identity(self) -> str:
+        """What the same command on the same table gives again."""
+        cells = self.checksums[CELLS if self.legacy is None else OLD_CELLS]
+        facts = [list(self.source.file_rows.values()), self.classes, self.plan.rows[:1].tolist(), cells]
+        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()

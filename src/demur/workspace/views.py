@@ -1,52 +1,274 @@
-"""The tables of an audit folder that are drawn from its state: rows.csv and those about annotators."""
+"""Where an audit stands, and the files that are drawn from that: summary.json, rows.csv and those about annotators."""
 
-import itertools
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from demur._core.cells.spellings import unescape
+from demur import __version__
+from demur._core.errors import Notice
+from demur._core.interval import Interval
 from demur._core.rows import Block
+from demur._core.summary import Summary
+from demur._core.text import percent, span
 from demur.noise.annotators import most_harmful_first, vote_values
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.panel import Panel
+from demur.noise.wording import class_table, samples_headline
+from demur.review.progress import Progress
 from demur.tables.csv_writing import csv_header, csv_lines, write_csv
 from demur.workspace.cells import Cells
-from demur.workspace.files import ANNOTATOR_FLIPS, ANNOTATORS, NEXT_VOTES
-from demur.workspace.state import RESULT_COLUMNS, Audit
+from demur.workspace.intake import exposure_notices
+from demur.workspace.log import History
+from demur.workspace.state import (
+    ANNOTATOR_FLIPS,
+    ANNOTATORS,
+    ANSWER,
+    CHECK,
+    FORMAT_VERSION,
+    NEXT_VOTES,
+    RESULT_COLUMNS,
+    ROWS,
+    SUMMARY,
+    WORKBOOK,
+    Audit,
+)
 
+NO_CLASS = "other"
+
+_NEXT_ROUND = 50  # rows to suggest for a round through the sheet
 _DECIMALS = 4
-
-
-def write_rows(path: Path, audit: Audit, cells: Cells, listed: Block | None) -> None:
-    """Every row, or only those `listed`: flagged rows first, and within each part the most suspect first."""
-    source = audit.source
-    results = audit.estimate.rows_frame() if listed is None else audit.estimate._frame_of(listed)
-    order = np.lexsort((-results["suspicion"].to_numpy(), ~results["flagged"].to_numpy()))
-    our_columns = ["row", *RESULT_COLUMNS, *source.keys[1:]]
-    with path.open("wb") as file:
-        file.write(f"{csv_header([*our_columns, *source.columns])}\r\n".encode("utf-8-sig", "replace"))
-        for start in range(0, len(order), cells.rows_at_once):
-            part = results.iloc[order[start : start + cells.rows_at_once]].round({"wrong_probability": _DECIMALS})
-            positions = part.index.to_numpy()
-            ours = part.reset_index(drop=True).join(source.places(positions))[our_columns]
-            halves = zip(itertools.chain.from_iterable(csv_lines(ours)), cells.lines(positions), strict=True)
-            file.write(b"".join([b"%b,%b" % (left.encode(errors="replace"), right) for left, right in halves]))
-
-
 _MOST_NEXT_VOTES = 10_000
 
 
-def write_annotator_files(stage: Path, audit: Audit, cells: Cells) -> None:
-    """Those that this audit has: none without votes or slices."""
-    findings = audit.estimate
-    annotators = audit.estimate.annotators
-    if annotators is None or findings._panel is None:
-        return
-    write_csv(most_harmful_first(annotators).round(_DECIMALS).reset_index(), stage / ANNOTATORS)
-    if findings._has_votes:
-        write_csv(_flips(findings._panel), stage / ANNOTATOR_FLIPS)
-        write_csv(_next_votes(audit, findings._panel, cells), stage / NEXT_VOTES)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Corrections:
+    """Every row that an answer decides, also where its label stands, or that the model relabels, in order."""
+
+    positions: np.ndarray
+    given: np.ndarray  # of objects: a class, or None
+    labels: np.ndarray  # of objects: a class, or NO_CLASS
+    is_checked: np.ndarray
+    remaining: Interval | None  # the share that is wrong afterwards, once a random row has an answer
+
+    @classmethod
+    def of(cls, progress: Progress) -> Self:
+        beliefs = progress.beliefs
+
+        def stratum(block: Block) -> np.ndarray:
+            return np.where((beliefs.answers_of(block) >= 0) | (beliefs.outcomes(block) != block.given), 0, -1)
+
+        table = progress.audit._rows
+        count = table.total(lambda block: np.array([np.count_nonzero(stratum(block) == 0)]))
+        rows = table.smallest(lambda block: block.position, stratum, count)
+        classes = progress.audit.classes.tolist()
+        return cls(
+            positions=rows.position,
+            given=np.array([*classes, None], object)[rows.given],
+            labels=np.array([*classes, NO_CLASS], object)[beliefs.outcomes(rows)],
+            is_checked=beliefs.answers_of(rows) >= 0,
+            remaining=None if progress.estimate.check is None else progress.remaining,
+        )
+
+    @cached_property
+    def is_changed(self) -> np.ndarray:
+        return self.labels != self.given
+
+    @property
+    def corrected(self) -> int:
+        """The labels that an answer changes."""
+        return int(np.count_nonzero(self.is_changed & self.is_checked))
+
+    @property
+    def relabelled(self) -> int:
+        """The labels that the model changes."""
+        return int(np.count_nonzero(~self.is_checked))
+
+    @property
+    def changes(self) -> list[tuple[str | None, str, int]]:
+        """Each given label, new label and number of rows, commonest first."""
+        pairs = Counter(zip(self.given[self.is_changed], self.labels[self.is_changed], strict=True))
+        return [(given, label, rows) for (given, label), rows in pairs.most_common()]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Standing:
+    """An audit with all its answers so far."""
+
+    folder: Path
+    audit: Audit
+    history: History
+    estimate: NoiseEstimate
+    corrections: Corrections | None = None  # None until there is an answer
+    worth_continuing: bool = True
+    outlook: str = ""  # a sentence on whether further looks pay
+    notices: Sequence[Notice] = ()  # about what has just been done to the folder
+
+    @property
+    def open_rows(self) -> list[int]:
+        """Those on the sheets that have no answer."""
+        return [row for row in self.history.issued if row not in self.history.answers]
+
+    @cached_property
+    def summary(self) -> Summary:
+        """Its one note is the footing. With one file for each class, contamination leads."""
+        found = self.estimate
+        source = self.audit.source
+        own = found._summary()
+        if source.label is None:
+            own = replace(own, headline=samples_headline(found), tables=[class_table(found, contamination_first=True)])
+        warnings = dict.fromkeys([*source.notices, *exposure_notices(self.audit.classes), *own.warnings])
+        return replace(own, notes=own.notes[:1], warnings=list(warnings))
+
+    @property
+    def review_sentence(self) -> str:
+        """What the answers have changed, if there are any."""
+        done = self.corrections
+        if done is None:
+            return ""
+        changed = f"The answers have corrected {done.corrected:,} labels"
+        if done.relabelled:
+            changed += f", and the model has learned from them to change {done.relabelled:,} more"
+        if done.remaining is None:
+            return f"{changed}. How many are still wrong is unknown until rows that were drawn at random have answers."
+        return (
+            f"{changed}. With those changes, about {percent(done.remaining.value)} are still wrong "
+            f"({100 * self.estimate.confidence:g}% interval: {span(done.remaining.ends)})."
+        )
+
+    def next_steps(self, folder: str) -> Iterator[tuple[str, str]]:
+        """What there is to do, in words that read on from "to", and the command for each."""
+        check = self.estimate.check
+        open_rows = len(self.open_rows)
+        if self.worth_continuing:
+            yield "count and correct the wrong labels in your browser", f"demur review {folder}"
+        if open_rows and (self.worth_continuing or check is None):
+            rows = f"{open_rows:,} {'open rows' if self.history.answers else 'rows'}"
+            purpose = f"take in the {ANSWER} that a person fills in for the {rows} of {CHECK} or {WORKBOOK}"
+            yield purpose, f"demur verify {folder}"
+        elif self.worth_continuing:
+            yield "put the next rows on the sheets", f"demur verify {folder} --next {_NEXT_ROUND}"
+        if not open_rows and check is not None and check.rows_to_halve:
+            yield "halve the interval with more random rows", f"demur verify {folder} --more {check.rows_to_halve}"
+        if self.corrections is not None:
+            yield "write the corrected table", f"demur apply {folder} --out FILE"
+
+    @cached_property
+    def content(self) -> dict[str, Any]:
+        """As summary.json holds it."""
+        found = self.estimate
+        source = self.audit.source
+        classes = self.audit.classes
+
+        def by_class(values: np.ndarray, ends: np.ndarray, **more: np.ndarray) -> dict[str, Any]:
+            return {
+                name: Interval.of(values[k], ends[k])._asdict() | {key: each[k].item() for key, each in more.items()}
+                for k, name in enumerate(classes)
+            }
+
+        return {
+            "format_version": FORMAT_VERSION,
+            "demur_version": __version__,
+            "headline": self.summary.headline,
+            "basis": found.basis,
+            "rests_on": self.summary.notes[0],
+            "warnings": [{"code": notice.code, "message": notice.message} for notice in self.summary.warnings],
+            "rows": source.rows,
+            "classes": classes,
+            "label_counts": dict(zip(classes, found.label_counts.tolist(), strict=True)),
+            "wrong_share": Interval.of(found.wrong_share, found.wrong_share_interval)._asdict(),
+            "flip_rates": by_class(
+                found.flip_rates, found.flip_rates_interval, upper=found.flip_rates_upper, measured=found.measured
+            ),
+            "contamination": by_class(found.contamination, found.contamination_interval),
+            "true_prior": by_class(found.true_prior, found.true_prior_interval),
+            "flip_matrix": found.flip_matrix.tolist(),
+            "contamination_matrix": found.contamination_matrix.tolist(),
+            "other_share": found.other_share,
+            "disagreement": found.disagreement,
+            "flagged_rows": int(found.flagged.sum()),
+            "review_first": found._review_first,
+            "rows_issued": len(self.history.issued),
+            "check": _check_content(found),
+            "review": self._review_content(),
+            "votes": _votes_content(found),
+            "trusted_labels": found.classes[found.trusted].tolist(),
+            "random_mistakes": found.random_mistakes,
+            "method": found.method,
+            "confidence": found.confidence,
+            "seed": found._seed,
+            "input": {"files": dict(source.file_rows), "label": source.label, "columns": dict(source.uses)},
+            "embedded": {
+                name: {"model": column.model.name, "revision": column.model.revision}
+                for name, column in self.audit.vectors.items()
+            },
+        }
+
+    def _review_content(self) -> dict[str, Any] | None:
+        done = self.corrections
+        if done is None:
+            return None
+        return {
+            "corrected": done.corrected,
+            "relabelled": done.relabelled,
+            "remaining": None if done.remaining is None else done.remaining._asdict(),
+            "worth_continuing": self.worth_continuing,
+            "changes": [{"given": given, "label": label, "rows": rows} for given, label, rows in done.changes],
+        }
+
+
+def _check_content(found: NoiseEstimate) -> dict[str, Any] | None:
+    if found.check is None:
+        return None
+    counts = ("rows_checked", "rows_wrong", "rows_unsure", "rows_to_halve")
+    return {name: int(getattr(found.check, name)) for name in counts} | {"agrees": bool(found.check.agrees)}
+
+
+def _votes_content(found: NoiseEstimate) -> dict[str, Any] | None:
+    if found._panel is None or not found._has_votes:
+        return None
+    table = found._panel.table
+    return {"votes": round(table.weight.sum()), "annotators": len(table.annotators)}
+
+
+def write_tables(folder: Path, standing: Standing, cells: Cells, listed: Block | None) -> None:
+    """rows.csv has only the rows that are `listed`, if any are."""
+    found = standing.estimate
+    (folder / SUMMARY).write_text(json.dumps(standing.content, indent=2, allow_nan=False) + "\n", encoding="ascii")
+    _write_rows(folder / ROWS, standing, cells, found.rows_frame() if listed is None else found._frame_of(listed))
+    if found.annotators is not None and found._panel is not None:
+        write_csv(most_harmful_first(found.annotators).round(_DECIMALS).reset_index(), folder / ANNOTATORS)
+        if found._has_votes:
+            write_csv(_flips(found._panel), folder / ANNOTATOR_FLIPS)
+            write_csv(_next_votes(standing, found._panel, cells), folder / NEXT_VOTES)
+
+
+def _write_rows(path: Path, standing: Standing, cells: Cells, results: pd.DataFrame) -> None:
+    """Flagged rows first, and within each part the most suspect first."""
+    source = standing.audit.source
+    order = np.lexsort((-results["suspicion"].to_numpy(), ~results["flagged"].to_numpy()))
+    if NO_CLASS not in standing.audit.classes:
+        results["suggested_label"] = results["suggested_label"].cat.add_categories(NO_CLASS).fillna(NO_CLASS)
+    our_columns = ["row", *RESULT_COLUMNS, *source.keys[1:]]
+    comma, line_end, nothing = (pa.scalar(text, pa.large_string()) for text in (",", "\r\n", ""))
+    step = cells.rows_at_once
+    with path.open("wb") as file:
+        file.write(f"{csv_header([*our_columns, *source.columns])}\r\n".encode("utf-8-sig", "replace"))
+        for start in range(0, len(order), step):
+            part = results.iloc[order[start : start + step]].round({"wrong_probability": _DECIMALS})
+            positions = part.index.to_numpy()
+            ours = part.reset_index(drop=True).join(source.places(positions))[our_columns]
+            starts = pa.array([line for lines in csv_lines(ours) for line in lines], pa.large_string())
+            lines = pc.binary_join_element_wise(starts, comma, cells.csv_lines(positions), line_end, nothing)
+            file.write(pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), nothing)[0].as_buffer())
 
 
 def _flips(panel: Panel) -> pd.DataFrame:
@@ -57,18 +279,17 @@ def _flips(panel: Panel) -> pd.DataFrame:
     return pd.DataFrame(shares, index=index, columns=[f"votes_{name}" for name in table.classes]).reset_index()
 
 
-def _next_votes(audit: Audit, panel: Panel, cells: Cells) -> pd.DataFrame:
+def _next_votes(standing: Standing, panel: Panel, cells: Cells) -> pd.DataFrame:
     """The items that most need another vote, with their IDs if they have any. A checked one needs none."""
-    findings = audit.estimate
-    values = vote_values(panel, findings.scores)
+    source = standing.audit.source
+    values = vote_values(panel, standing.estimate.scores)
     is_open = np.ones(len(values), dtype=bool)
-    is_open[[position for position, answer in audit.answers.items() if answer != "?"]] = False
+    is_open[[position for position, answer in standing.history.answers.items() if answer != "?"]] = False
     order = np.argsort(-values, kind="stable")
     positions = order[is_open[order]][:_MOST_NEXT_VOTES]
-    source = audit.source
-    ids = [name for name, use in zip(source.columns, source.uses.values(), strict=True) if use == "id"]
     lines = source.places(positions)
-    if ids and len(positions):
-        lines[ids] = cells.frame(positions, source.columns)[ids].map(unescape).to_numpy()
+    for name, column in zip(source.uses, source.columns, strict=True):
+        if name == source.id_column:
+            lines[column] = cells.column(name).take(positions).to_pylist()
     lines.insert(lines.shape[1], "expected_gain", values[positions].round(_DECIMALS), allow_duplicates=True)
     return lines

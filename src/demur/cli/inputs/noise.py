@@ -8,13 +8,14 @@ import pandas as pd
 
 from demur._core.errors import InputError, listed
 from demur.classifiers.correction import as_declared
+from demur.cli.console import warn
 from demur.cli.inputs.classes import numbers_by_class
 from demur.cli.inputs.table import LabelledTable, in_terms_of, read_labelled
 from demur.cli.options import FileOptions, FitOptions, NoiseOptions, Roles
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
 from demur.votes.combining import combine
-from demur.workspace.folder import load_audit
+from demur.workspace.folder import AuditFolder
 
 _STANDARD_ERRORS_TO_REFUTE = 3  # right rates are refused about once in a thousand tables, at the worst
 
@@ -32,7 +33,7 @@ def read_with_noise(
     """The table with its labels, and the noise, which is None if it has yet to be estimated."""
     unfit = {**known.not_for_votes, **(not_for_votes or {})}
     roles.check_votes(unfit)
-    found = None if known.audit is None else as_declared(load_audit(known.audit), known.random_mistakes)
+    found = None if known.audit is None else as_declared(_audited(known.audit), known.random_mistakes)
     classes = None if found is None else found.classes.tolist()
     data = read_labelled(files, roles, reading, not_for_votes=unfit, classes=classes, needs_features=needs_features)
     if known.flip_rate:
@@ -52,6 +53,12 @@ def is_of_rows(noise: object, data: LabelledTable) -> bool:
     return isinstance(noise, NoiseEstimate) and noise._came_from(
         noise.classes, pd.Index(noise.classes).get_indexer(data.y)
     )
+
+
+def _audited(path: Path) -> NoiseEstimate:
+    folder = AuditFolder.open(path)
+    warn(folder.notices)
+    return folder.review().estimate
 
 
 def _stated_noise(typed: Sequence[str], classes: list[str], labels: np.ndarray) -> NoiseModel:

@@ -14,7 +14,6 @@ FORMS = [
     *classifiers.FORMS,
     *svms.FORMS,
     *audits.FORMS,
-    *audits.INPUT_FORMS,
 ]
 FORMS_BY_CLASS = {form.cls: form for form in FORMS}
 _FORMS_BY_KIND = {form.kind: form for form in FORMS}

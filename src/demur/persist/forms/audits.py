@@ -5,7 +5,6 @@ from typing import Any
 from demur._core.errors import Notice
 from demur._core.rows import FileRows
 from demur.audit.row_store import Partitioning
-from demur.noise.estimate import NoiseEstimate
 from demur.persist.fields import Array, ByName, Field, Many, Part, Table, declare
 from demur.persist.record import Form
 from demur.pretrained.identity import Pretrained
@@ -13,7 +12,7 @@ from demur.pretrained.vectors import ColumnVectors
 from demur.review.plan import CheckPlan
 from demur.survey.looks import Ask
 from demur.tables.formats.protocols import Request
-from demur.workspace.state import Audit, CellIndex, InputFiles, Lineage, ReviewStanding, Source
+from demur.workspace.state import Audit, InputFiles, Legacy, Lineage, Source
 
 
 def _tuple_or_none(items: Any) -> tuple[Any, ...] | None:
@@ -24,7 +23,6 @@ FORMS: list[Form[Any]] = [
     declare(
         "audit",
         Audit,
-        Field("estimate", NoiseEstimate),
         Field("plan", CheckPlan),
         Table(
             "source",
@@ -39,41 +37,29 @@ FORMS: list[Form[Any]] = [
                 check=lambda source: source.picture_folders.keys() <= source.uses.keys(),
             ),
         ),
-        Table(
-            "cell_index",
-            CellIndex,
-            Field("cell_offsets", Array("rows+1"), "offsets"),
-            Field("cell_positions", Array("rows") | None, "held"),
-        ),
         Field(
             "vectors",
             ByName(Part(ColumnVectors, vectors=Array("rows _"))),
             check=lambda audit: audit.vectors.keys() <= audit.source.uses.keys(),
         ),
-        Field("answers", dict),
-        Field("answer_notices", Many(Notice), "check_notices", read=tuple),
-        Field("review", ReviewStanding | None),
         Field("lineage", Lineage | None),
         Field("checksums", dict),
         Field("input_files", InputFiles | None),
         Field("partitioning", Partitioning | None),
+        Field("legacy", Legacy | None),
     ),
     declare(
-        "review-standing",
-        ReviewStanding,
+        "legacy",
+        Legacy,
+        Field("answers", dict),
         Field(
             "asks",
             Many(Many(object, "4")),
-            write=lambda standing: [[ask.position, ask.purpose, ask.probability, ask.version] for ask in standing.asks],
-            read=lambda entries: tuple(Ask(*entry) for entry in entries),
+            read=lambda asks: tuple(Ask(*ask) for ask in asks),
+            write=lambda old: list(map(list, old.asks)),
         ),
         Field("on_sheet", Array("_")),
-        Field("corrected", int),
-        Field("relabelled", int),
-        Field("changes", dict),
-        Field("remaining", tuple | None),
-        Field("worth_continuing", bool),
-        Field("outlook", str),
+        Field("cell_positions", Array("_") | None, "held"),
     ),
     declare(
         "column-vectors", ColumnVectors, Field("model", Pretrained), Field("vectors", Array("rows dimensions", "f"))
@@ -87,9 +73,6 @@ FORMS: list[Form[Any]] = [
         Field("origin", str),
         Field("stamp", str),
     ),
-]
-
-INPUT_FORMS: list[Form[Any]] = [
     declare(
         "input-files",
         InputFiles,
@@ -103,5 +86,5 @@ INPUT_FORMS: list[Form[Any]] = [
             Field("encoding", str | None),
             Field("sheet", str | None),
         ),
-    )
+    ),
 ]

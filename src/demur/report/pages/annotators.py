@@ -1,6 +1,5 @@
 """What a page and a terminal say about the annotators, however many there are."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +7,12 @@ import pandas as pd
 
 from demur._core.errors import listed
 from demur._core.interval import Interval
-from demur._core.printout import BLANK, Paragraph, Piece, TextTable
 from demur._core.summary import Summary
 from demur._core.text import percent
 from demur.noise.annotators import LEAST_CHECKED, as_text, most_harmful_first
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.panel import Panel
-from demur.workspace.files import ANNOTATORS
+from demur.workspace.state import ANNOTATORS
 
 _UNFOLDED = 15
 _MOST_ON_A_PAGE = 200
@@ -82,12 +80,6 @@ def annotator_summaries(found: NoiseEstimate) -> list[Summary]:
     if found.annotators is None or found._panel is None:
         return []
     return [_summary(found, found.annotators, found._panel)]
-
-
-def annotator_printout(found: NoiseEstimate) -> Iterator[Piece]:
-    for summary in annotator_summaries(found):
-        yield from (BLANK, Paragraph(summary.headline, bold=True), BLANK, TextTable.of(summary.tables[0]), BLANK)
-        yield from map(Paragraph, summary.notes)
 
 
 def _summary(found: NoiseEstimate, annotators: pd.DataFrame, panel: Panel) -> Summary:

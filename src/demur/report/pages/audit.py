@@ -3,30 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from demur._core.cells.spellings import unescape
 from demur._core.interval import Interval
-from demur._core.text import percent, span
+from demur._core.text import percent
 from demur.metrics.evaluate import own_score_curves
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.wording import BOTH_ASSUMPTIONS, review_advice, samples_headline
 from demur.report.pages.annotators import annotator_section
 from demur.report.pages.labels import Cells, RowNames, labels_section, suspects_section
 from demur.report.pages.measures import audit_curves
-from demur.report.pages.page import Bar, Line, Opening, Step, Table, level_text, render, sure_if
+from demur.report.pages.page import Bar, Line, Opening, Step, Table, render, sure_if
 from demur.report.plots.display import check_kind
-from demur.workspace.files import ROWS
-from demur.workspace.sheet import ANSWER, CHECK
-from demur.workspace.state import Audit, ReviewStanding, Source
+from demur.workspace.cells import Cells as StoredCells
+from demur.workspace.state import ROWS, Source
+from demur.workspace.views import Standing
 
 _MOST_SAMPLES = 4  # bars that leave room on the first screen for what to do next
 _MOST_CHANGES_LISTED = 12
-NEXT_ROUND = 50  # rows to suggest for a round through the sheet
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,46 +32,6 @@ class ReviewSection:
     before_and_after: Table | None  # None until a random row has an answer
     changes: Sequence[tuple[str | None, str, int]]  # the given label, the new one, and the rows
     rows_not_listed: int
-
-
-def review_section(standing: ReviewStanding, found: NoiseEstimate) -> ReviewSection:
-    changes = [(given, new, rows) for (given, new), rows in islice(standing.changes.items(), _MOST_CHANGES_LISTED)]
-    return ReviewSection(
-        sentence=review_sentence(standing, found.confidence),
-        outlook=standing.outlook,
-        before_and_after=_before_and_after(standing, found),
-        changes=changes,
-        rows_not_listed=sum(standing.changes.values()) - sum(rows for _, _, rows in changes),
-    )
-
-
-def review_sentence(standing: ReviewStanding, confidence: float) -> str:
-    changed = f"The answers have corrected {standing.corrected:,} labels"
-    if standing.relabelled:
-        changed += f", and the model has learned from them to change {standing.relabelled:,} more"
-    if standing.remaining is None:
-        return f"{changed}. How many are still wrong is unknown until rows that were drawn at random have answers."
-    share, *interval = standing.remaining
-    return (
-        f"{changed}. With those changes, about {percent(share)} are still wrong "
-        f"({level_text(confidence)} interval: {span(np.array(interval))})."
-    )
-
-
-def _before_and_after(standing: ReviewStanding, found: NoiseEstimate) -> Table | None:
-    if standing.remaining is None:
-        return None
-    lines = [
-        Line("Before", [Interval.of(found.wrong_share, found.wrong_share_interval)], "as they were given"),
-        Line("After", [Interval(*standing.remaining)], "as demur apply writes them"),
-    ]
-    return Table(heading="Labels", columns=[("Wrong", "")], lines=lines)
-
-
-class StoredCells(Protocol):
-    """The audited table as its folder keeps it."""
-
-    def frame(self, positions: np.ndarray, names: list[str], /) -> pd.DataFrame: ...
 
 
 def audit_page(found: NoiseEstimate, *, cells: Cells = None, title: str = "", samples: bool = False) -> str:
@@ -116,24 +72,21 @@ def audit_page(found: NoiseEstimate, *, cells: Cells = None, title: str = "", sa
     return _page(found, opening, cells, samples=samples)
 
 
-def folder_page(audit: Audit, cells: StoredCells) -> str:
+def folder_page(standing: Standing, cells: StoredCells) -> str:
     """The page of an audit folder, which speaks of the files beside it."""
-    found = audit.estimate
-    source = audit.source
+    found = standing.estimate
+    source = standing.audit.source
     samples = source.label is None
 
     def content(positions: np.ndarray) -> pd.DataFrame:
-        table = cells.frame(positions, source.columns).set_axis(list(source.uses), axis=1)
-        table = pd.DataFrame(np.frompyfunc(unescape, 1, 1)(table.to_numpy()), columns=table.columns, dtype=object)
-        for name in source.picture_folders:
-            table[name] = source.pictures(name, table[name], positions)
+        table = cells.frame(positions)
+        for name, paths in source.pictures(table, positions).items():
+            table[name] = paths
         return table.drop(columns=[source.label], errors="ignore")
 
-    review = None if audit.review is None else review_section(audit.review, found)
-    opening = _opening(found, title=", ".join(source.file_rows), step=_folder_step(audit), samples=samples)
-    summary = replace(opening.summary, warnings=audit.warnings)
-    opening = replace(opening, summary=summary, lede="" if review is None else review.sentence)
-    return _page(found, opening, content, partial(row_names, source), samples=samples, review=review)
+    opening = _opening(found, title=", ".join(source.file_rows), step=_folder_step(standing), samples=samples)
+    opening = replace(opening, summary=standing.summary, lede=standing.review_sentence)
+    return _page(found, opening, content, partial(row_names, source), samples=samples, review=_review_section(standing))
 
 
 def row_names(source: Source, positions: np.ndarray) -> Sequence[str]:
@@ -256,26 +209,30 @@ def _step_in_python(found: NoiseEstimate) -> Step:
     )
 
 
-def _folder_step(audit: Audit) -> Step:
-    if audit.review is not None:
-        if audit.review.worth_continuing:
-            advice = "In its folder, go on with the review, and then write the corrected table:"
-            return Step(advice, "demur review .\ndemur apply . --out FILE")
-        return Step(
-            "Further looks have stopped paying. In its folder, write the corrected table:", "demur apply . --out FILE"
-        )
-    advice = review_advice(audit.estimate, f"at the top of {ROWS}")
-    if audit.open_rows:
-        rows = "open rows" if audit.answers else "rows"
-        return Step(
-            f"{advice} To count and correct the wrong labels, run the first command in its folder. Or have a person "
-            f"fill in {ANSWER} for the {audit.open_rows:,} {rows} in {CHECK}, from the top, and run the second:",
-            "demur review .\ndemur verify .",
-        )
-    check = audit.estimate.check
-    if check is None or not check.rows_to_halve:
-        return Step(f"{advice} To write the corrected table, run this in its folder:", "demur apply . --out FILE")
-    return Step(
-        f"{advice} In its folder, the first command corrects more labels, and the second halves the range:",
-        f"demur review .\ndemur verify . --more {check.rows_to_halve}",
+def _folder_step(standing: Standing) -> Step:
+    purposes, commands = zip(*standing.next_steps("."), strict=True)
+    advice = f"{ROWS} suggests the corrected labels. {standing.outlook}"
+    if standing.corrections is None:
+        advice = review_advice(standing.estimate, f"at the top of {ROWS}")
+    return Step(f"{advice} In its folder, you can {', or '.join(purposes)}:", "\n".join(commands))
+
+
+def _review_section(standing: Standing) -> ReviewSection | None:
+    found = standing.estimate
+    done = standing.corrections
+    if done is None:
+        return None
+    before_and_after = None
+    if done.remaining is not None:
+        lines = [
+            Line("Before", [Interval.of(found.wrong_share, found.wrong_share_interval)], "as they were given"),
+            Line("After", [done.remaining], "as demur apply writes them"),
+        ]
+        before_and_after = Table(heading="Labels", columns=[("Wrong", "")], lines=lines)
+    return ReviewSection(
+        sentence=standing.review_sentence,
+        outlook=standing.outlook,
+        before_and_after=before_and_after,
+        changes=done.changes[:_MOST_CHANGES_LISTED],
+        rows_not_listed=sum(rows for _, _, rows in done.changes[_MOST_CHANGES_LISTED:]),
     )

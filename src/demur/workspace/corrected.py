@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from demur._core.cells.relabelling import free_names
-from demur._core.cells.spellings import match_labels, unescape
+from demur._core.cells.spellings import match_labels
 from demur._core.errors import Notice, listed
 from demur.tables.table import stem
 from demur.tables.writing_back import Columns, OwnFile, writer_for
@@ -66,20 +66,16 @@ def _are_the_audited(labels: pd.Series, audit: Audit) -> bool:
 
 
 def _given_labels(audit: Audit) -> np.ndarray:
-    codes = audit.estimate._rows.column(lambda block: block.given)
+    codes = audit.plan.estimate._rows.column(lambda block: block.given)
     return np.array([*audit.classes, None], dtype=object)[np.where(codes < 0, -1, codes)]
 
 
 def _from_copy(folder: AuditFolder, out: Path, why: str | None) -> AuditedTable:
     writer_for(out, None)
     audit = folder.audit
-    cells = folder.cells()
+    cells = folder.cells
     names = list(audit.source.uses)
-    parts = []
-    for start in range(0, len(cells), cells.rows_at_once):
-        frame = cells.frame(np.arange(start, min(start + cells.rows_at_once, len(cells))), names)
-        parts.append(pa.table({name: pa.array(map(unescape, frame[name]), pa.large_string()) for name in names}))
-    table = pa.concat_tables(parts)
+    table = pa.table({name: cells.column(name) for name in names})
     label = audit.source.label
     labels = None if label is None else pd.Series(table[label].to_pylist(), dtype=object)
     message = (

@@ -1,6 +1,10 @@
-"""The `RowStore` of a table that no one machine holds. The workers write and read all that grows with the rows."""
+"""The audit folder of a table that no one machine holds, and that table with its labels corrected.
+
+The workers write and read all that grows with the rows.
+"""
 
 import zipfile
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -8,13 +12,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
+from demur._core.cells.from_arrow import as_frame, plain_type
+from demur._core.cells.relabelling import Relabelling, commonest_spellings, options_like, relabelled
 from demur._core.errors import InputError
 from demur._core.files import part_name
 from demur._core.rows import Block, FileRows
 from demur.audit.row_store import RESULT_PARTS, SCORE_PARTS, Partitioning
-from demur.distributed.parquet_folder import Dataset, as_frame, write_parts
-from demur.distributed.partitions import Partitions, Parts, Piece, each, starts_of
+from demur.distributed.parquet_folder import Dataset, Span, opened, write_parts
+from demur.distributed.partitions import Partitions, Parts, Piece, each, gathered, starts_of
 from demur.noise.estimate import NoiseEstimate
 
 MOST_LISTED = 10_000  # rows in rows.csv, which a spreadsheet has to open
@@ -34,12 +43,16 @@ class RowsInParts:
         quota = np.array([min(MOST_LISTED, len(findings._rows))])
         return findings._rows.smallest(rank, lambda block: np.zeros(len(block), int), quota)
 
-    def cells(self, positions: np.ndarray | None) -> list[pd.DataFrame] | None:
+    def unchanged_input(self) -> Dataset | None:
         try:
             data = Dataset.open(Path(self.partitioning.origin))
         except (InputError, OSError):
             return None
-        if data.stamp != self.partitioning.stamp:
+        return data if data.stamp == self.partitioning.stamp else None
+
+    def cells(self, positions: np.ndarray | None) -> list[pd.DataFrame] | None:
+        data = self.unchanged_input()
+        if data is None:
             return None
         wanted = np.arange(data.sizes.sum()) if positions is None else positions
         return data.take(wanted, partial(as_frame, exact=True))
@@ -84,3 +97,36 @@ def _read_scores(token: str, advice: str, path: str, start: int) -> Piece:
             extra = {"cluster": saved["cluster"]}
             return Piece(start=start, given=saved["given"], scores=saved["scores"], weight=None, extra=extra)
     raise InputError(f"{path} is missing or has been changed. {advice}")
+
+
+def write_relabelled(data: Dataset, relabelling: Relabelling, classes: Sequence[str], folder: Path) -> None:
+    """A part for each of the input's, in the same order. A new label is its class's commonest value."""
+    label = relabelling.label_column
+    counted = gathered(data.map(lambda table, _: pc.value_counts(table[label]), [label]))
+    values, counts = pa.concat_arrays(counted).flatten()
+    spellings = commonest_spellings(as_frame(pa.table({label: values}), exact=True)[label], classes, counts.to_numpy())
+    cells = {name: values[spelling.position] for name, spelling in spellings.items()}
+    starts = starts_of(data.sizes)
+    parts = [_Part(span, relabelling.part(start, span.rows)) for span, start in zip(data.spans, starts, strict=True)]
+    chosen = each("choose", lambda at: parts[at], range(len(parts)))
+    write_parts(folder, chosen, "parquet", partial(_write_relabelled, data.schema, cells))
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    span: Span
+    relabelling: Relabelling
+
+
+def _write_relabelled(schema: pa.Schema, cells: Mapping[str, pa.Scalar], part: _Part, path: Path) -> None:
+    """Each column keeps the type that its file stores, unless other files need a wider one."""
+    with opened(part.span.path) as file:
+        table = file.read_row_groups(part.span.groups, use_threads=False)
+        options = options_like(file.metadata)
+    for name, value in part.span.keys.items():
+        table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(table)))
+    for field in schema:
+        at = table.schema.get_field_index(field.name)
+        if plain_type(table.field(at).type) != field.type:
+            table = table.set_column(at, field.name, table.column(at).cast(field.type))
+    pq.write_table(relabelled(table, part.relabelling, cells), path, **options)

@@ -3,20 +3,23 @@
 import shlex
 import threading
 import webbrowser
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from demur._core.printout import Command, Paragraph
-from demur.cli.console import log, progress, show
+from demur._core.printout import BLANK, Command, Paragraph
+from demur.cli import options
+from demur.cli.console import log, progress, show, warn
 
 
 def review(
-    folder: Annotated[Path, Argument(metavar="DIR", help="The folder that `demur audit` wrote.")],
+    folder: options.AuditFolder,
     *,
     budget: Annotated[
         int | None, Option("--budget", metavar="N", min=1, help="The rows that you plan to check in all. Not a limit.")
+    ] = None,
+    checker: Annotated[
+        str | None, Option("--checker", metavar="NAME", help="Who answers.  [default: your login name]")
     ] = None,
     port: Annotated[
         int | None,
@@ -29,7 +32,9 @@ def review(
     demur chooses the rows and learns from your answers. Each answer is saved at once. Ctrl-C ends the review and
     brings the folder's report up to date, and the same command takes it up again.
     """
+    from demur.review_page.desk import Desk
     from demur.review_page.server import listen, serve
+    from demur.workspace.folder import AuditFolder
 
     def announce(address: str) -> None:
         show([Paragraph("Check rows at this address:"), Command(address), Paragraph("Press Ctrl-C to finish.")])
@@ -42,13 +47,16 @@ def review(
     next_command = f"demur apply {shlex.quote(str(folder))} --out FILE"
     with listen(port) as listener:
         with progress():
-            from demur.jobs.folder_review import FolderReview
-            from demur.review_page.server import closing_words
-
-            desk = FolderReview.open(folder, budget=budget)
-        serve(desk, listener, next_command=next_command, on_start=announce, on_stop=say_stopping)
+            opened = AuditFolder.open(folder)
+            desk = Desk(opened, budget)
+        warn(opened.notices)
+        serve(desk, listener, checker=checker, next_command=next_command, on_start=announce, on_stop=say_stopping)
     with progress():
+        from demur.cli.standing import show_standing
+        from demur.report.pages.audit import folder_page
+
         log.info("Writing the results")
-        desk.refit()
-        desk.write_results()
-    show(closing_words(desk.progress(), folder=folder, next_command=next_command))
+        opened.renew_sheets()
+        standing = opened.draw(folder_page)
+    show([Paragraph(f"Rows checked: {len(standing.history.answers):,}, of {desk.budget:,} planned.", bold=True), BLANK])
+    show_standing(standing)

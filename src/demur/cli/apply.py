@@ -1,0 +1,241 @@
+"""`demur apply`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from demur._core.errors import InputError, Notice, listed
+from demur._core.text import percent, span
+from demur.cli import options
+from demur.cli.console import log, progress, show_result, warn
+
+if TYPE_CHECKING:
+    from demur._core.cells.relabelling import Relabelling
+    from demur._core.summary import Summary
+    from demur.workspace.folder import AuditFolder
+    from demur.workspace.views import Corrections
+
+
+def apply(
+    folder: options.AuditFolder,
+    *,
+    out: Annotated[
+        Path, Option("--out", metavar="FILE", help="The table to write. Another format's suffix converts it.")
+    ],
+    checked_only: Annotated[
+        bool, Option("--checked-only", help="Change only the labels that a person checked.")
+    ] = False,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write the audited table with its labels corrected.
+
+    The table keeps its order, its format and all its other cells, and gains the columns given_label and label_source.
+    The input is never overwritten. For a folder of Parquet files, --out is such a folder too.
+    """
+    with progress():
+        from demur.workspace.folder import AuditFolder
+
+        log.info("Reading %s", folder)
+        opened = AuditFolder.load(folder)
+        _check_spares_audit(out, folder)
+        if opened.audit.partitioning is None:
+            corrections, relabelling = _write_file(opened, out, checked_only=checked_only)
+        else:
+            corrections, relabelling = _write_folder(opened, out, scheduler, checked_only=checked_only)
+    content = _content(corrections, relabelling, opened, out)
+    show_result([_summary(content, corrections)], content, as_json=as_json)
+
+
+def _write_file(folder: AuditFolder, out: Path, *, checked_only: bool) -> tuple[Corrections, Relabelling]:
+    from demur._core.cells.relabelling import commonest_spellings
+    from demur.workspace.corrected import audited_table
+
+    audit = folder.audit
+    found = [] if audit.input_files is None else audit.input_files.find(folder.path)
+    _check_spares_input(out, folder, found)
+    table = audited_table(folder, found, out)
+    corrections, relabelling = _relabelling(folder, table.label_column, checked_only=checked_only)
+    log.info("Writing %s", out)
+    notices = table.writable.write(relabelling, commonest_spellings(table.labels, audit.classes), out)
+    warn([*table.notices, *notices])
+    return corrections, relabelling
+
+
+def _write_folder(
+    folder: AuditFolder, out: Path, scheduler: str | None, *, checked_only: bool
+) -> tuple[Corrections, Relabelling]:
+    from demur._core.files import check_replaceable, replacing
+    from demur.distributed.audit_folder import RowsInParts, write_relabelled
+    from demur.distributed.parquet_folder import Dataset
+    from demur.tables.formats.registry import SINGLE_FILE_SUFFIXES
+
+    rows = folder.rows
+    assert isinstance(rows, RowsInParts)
+    origin = Path(rows.partitioning.origin)
+    target = out.resolve()
+
+    def checked_input() -> Dataset:
+        check_replaceable(target, origin)
+        data = rows.unchanged_input()
+        if data is None:
+            raise InputError(
+                f"{origin} has gone or changed since the audit, and {folder.path} holds only some of its rows. Put "
+                "the files back as they were, with their times, or audit them again."
+            )
+        return data
+
+    if out.suffix.lower() in SINGLE_FILE_SUFFIXES:
+        raise InputError(
+            f"An audited folder is written back as a folder of Parquet files, so --out cannot end in {out.suffix}."
+        )
+    data = checked_input()
+    with replacing(target.parent) as (_, subfolders), folder.workers(scheduler):
+        corrections, relabelling = _relabelling(folder, str(folder.audit.source.label), checked_only=checked_only)
+        log.info("Writing %s", out)
+        write_relabelled(data, relabelling, folder.audit.classes, subfolders / target.name)
+        checked_input()  # a person may have changed either in the meantime
+    return corrections, relabelling
+
+
+def _relabelling(folder: AuditFolder, label_column: str, *, checked_only: bool) -> tuple[Corrections, Relabelling]:
+    """All the corrections that the answers lead to, and those that are to be written."""
+    import numpy as np
+
+    from demur._core.cells.relabelling import Relabelling, free_names
+    from demur.workspace.state import APPLIED_COLUMNS
+
+    folder.take_in()
+    warn(folder.notices)
+    log.info("Learning from the answers")
+    corrections = folder.corrections()
+    is_used = corrections.is_checked | (not checked_only)
+    is_changed = is_used & corrections.is_changed
+    given_column, source_column = names = tuple(free_names(APPLIED_COLUMNS, folder.audit.source.uses))
+    if names != APPLIED_COLUMNS:
+        message = (
+            f"The table already has a column like {listed(APPLIED_COLUMNS)}, which stays as it is. The new ones are "
+            f"called {listed(names)}."
+        )
+        warn([Notice("columns_numbered", message)])
+    relabelling = Relabelling(
+        rows=folder.audit.source.rows,
+        label_column=label_column,
+        given_column=given_column,
+        source_column=source_column,
+        decided=corrections.positions[is_used],
+        sources=np.where(corrections.is_checked, "checked", "model").astype(object)[is_used],
+        changed=corrections.positions[is_changed],
+        labels=corrections.labels[is_changed],
+    )
+    # What remains is known only with all the changes.
+    return corrections if is_used.all() else replace(corrections, remaining=None), relabelling
+
+
+def _check_spares_audit(out: Path, folder: Path) -> None:
+    """Its names are kept with any suffix, since a check sheet may be saved in other formats."""
+    from demur.audit.row_store import RESULT_PARTS, SCORE_PARTS
+    from demur.workspace.log import LOG
+    from demur.workspace.state import CELLS, FEATURES, STATE, VIEWS
+
+    stems = "|".join(Path(name).stem for name in (*VIEWS, STATE, CELLS, FEATURES, LOG, RESULT_PARTS, SCORE_PARTS))
+    own_name = re.compile(rf"(?:{stems})(?:-kept-\d+)?(?:\..*)?|\.demur.*", re.IGNORECASE)
+    target = Path(os.path.realpath(out))
+    home = folder.resolve()
+    is_own = target.is_relative_to(home) and target != home and own_name.fullmatch(target.relative_to(home).parts[0])
+    own_files = (path for path in home.iterdir() if own_name.fullmatch(path.name) and path.exists())
+    if is_own or (target.exists() and any(map(target.samefile, own_files))):
+        raise InputError(f"--out {out} would take the place of a file of the audit in {folder}. Choose another name.")
+
+
+def _check_spares_input(out: Path, folder: AuditFolder, found: Sequence[Path | None]) -> None:
+    """`found` has each input that is unchanged."""
+    from demur.cli.outputs import check_output
+    from demur.workspace.state import has_checksum
+
+    inputs = folder.audit.input_files
+    check_output(out, [*map(Path, () if inputs is None else inputs.paths), *filter(None, found)])
+    if found and all(found):
+        return
+    # Where an input is now is not known, so a file with its name or its content may be it.
+    names = {Path(name).name for name in folder.audit.source.file_rows}
+    has_its_name = out.exists() and not names.isdisjoint([out.name, Path(os.path.realpath(out)).name])
+    if has_its_name or (inputs is not None and has_checksum(out, inputs.checksums)):
+        raise InputError(f"--out {out} seems to be the audited file, which is never overwritten. Choose another name.")
+
+
+def _content(corrections: Corrections, written: Relabelling, folder: AuditFolder, out: Path) -> dict[str, Any]:
+    """The JSON output."""
+    import numpy as np
+
+    changed = len(written.changed)
+    given = corrections.given[np.isin(corrections.positions, written.changed)]
+    return {
+        "out": str(out),
+        "rows": written.rows,
+        "columns": {
+            "label": written.label_column,
+            "given_label": written.given_column,
+            "label_source": written.source_column,
+        },
+        "rows_checked": int(corrections.is_checked.sum()),
+        "changed": changed,
+        "changed_by": {"checked": corrections.corrected, "model": changed - corrections.corrected},
+        "filled": given.tolist().count(None),
+        "other": changed - int(np.isin(written.labels, np.array(folder.audit.classes, object)).sum()),
+        "left_out": int(corrections.is_changed.sum()) - changed,
+        "remaining": None if corrections.remaining is None else corrections.remaining._asdict(),
+        "confidence": folder.audit.plan.estimate.confidence,
+    }
+
+
+def _summary(content: dict[str, Any], corrections: Corrections) -> Summary:
+    from demur._core.summary import Summary
+
+    headline = f"No label changed in {content['rows']:,} rows."
+    if content["changed"]:
+        headline = (
+            f"Labels changed in {content['changed']:,} of {content['rows']:,} rows: {corrections.corrected:,} by a "
+            f"checker and {content['changed_by']['model']:,} by the model."
+        )
+    if corrections.remaining is not None:
+        remaining = (
+            f"About {percent(corrections.remaining.value)} of the labels are still wrong "
+            f"({100 * content['confidence']:g}% interval: {span(corrections.remaining.ends)})."
+        )
+    elif content["left_out"]:
+        remaining = (
+            "The share that is still wrong is estimated only with the model's changes, so without --checked-only."
+        )
+    else:
+        remaining = (
+            "How many labels are still wrong is not known until randomly drawn rows have been checked. Answer the "
+            "audit's check sheet from the top, and run this again."
+        )
+    label, given, source = content["columns"].values()
+    columns = (
+        f"{content['out']} has the labels in {label!r}. {given} has them as they were, and {source} says where each "
+        f"comes from. To audit it or train on it, add --ignore {given} --ignore {source}."
+    )
+    return Summary(headline=headline, notes=[*filter(None, [" ".join(_details(content))]), remaining, columns])
+
+
+def _details(content: dict[str, Any]) -> Iterator[str]:
+    if content["rows_checked"]:
+        yield f"Rows checked: {content['rows_checked']:,}."
+    if content["filled"]:
+        yield f"Rows that had no label before: {content['filled']:,}."
+    if content["other"]:
+        yield (
+            f"Rows of none of the classes: {content['other']:,}. Their label is 'other', or empty in a typed column "
+            "that cannot hold text; leave them out before you train."
+        )
+    if content["left_out"]:
+        yield f"Changes by the model that were left out: {content['left_out']:,}."

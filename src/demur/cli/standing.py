@@ -1,0 +1,71 @@
+"""What `audit`, `verify`, `review` and `demo` show of an audit folder."""
+
+import shlex
+from dataclasses import replace
+
+import numpy as np
+
+from demur._core.errors import listed
+from demur._core.printout import BLANK, Command, Paragraph
+from demur._core.summary import Summary
+from demur.audit.row_store import RESULT_PARTS
+from demur.cli.console import show, show_result, warn
+from demur.noise.wording import flags_note, review_advice
+from demur.report.pages.annotators import annotator_summaries
+from demur.workspace.sheet import answer_choices
+from demur.workspace.state import NEXT_VOTES, REPORT, ROWS, SUMMARY
+from demur.workspace.views import Standing
+
+_MOST_CLASSES_SHOWN = 20  # so that the headline stays on the screen
+_MEANINGS = (
+    "Flip rate: the share of a true class that carries a wrong label. Contamination: the share of a given label that "
+    "is wrong."
+)
+
+
+def show_standing(standing: Standing, *, as_json: bool = False) -> None:
+    """The result, ending with what to do next."""
+    show_figures(standing, as_json=as_json)
+    show_next_steps(standing, aside=as_json)
+
+
+def show_figures(standing: Standing, *, as_json: bool = False) -> None:
+    found = standing.estimate
+    summary = standing.summary
+    (table,) = summary.tables
+    worst = np.sort(np.argsort(-found.contamination, kind="stable")[:_MOST_CLASSES_SHOWN])
+    notes = [_MEANINGS, *summary.notes]
+    if len(worst) < len(table):
+        notes[0] += f" These are the {len(worst)} most contaminated of {len(table):,} classes; {SUMMARY} has them all."
+    if found._random_part_only and not found._has_votes:
+        notes[-1] += " If you know that the mistakes are random, pass --random-mistakes."
+    summaries = [replace(summary, tables=[table.iloc[worst]], notes=notes), *annotator_summaries(found)]
+    if standing.corrections is not None:
+        summaries.append(Summary(headline=standing.review_sentence, notes=[standing.outlook]))
+    warn([*standing.notices, *summary.warnings])
+    show_result(summaries, standing.content, as_json=as_json)
+
+
+def show_next_steps(standing: Standing, *, aside: bool = False) -> None:
+    blank = replace(BLANK, aside=aside)
+    show([blank, Paragraph(_files(standing), aside=aside), blank])
+    if standing.open_rows:
+        classes = standing.audit.classes
+        other = ", or other for none of the classes" if "other" in answer_choices(classes)[len(classes) :] else ""
+        answers = f"Answer the sheets from the top, with {listed(classes)}, ? if you cannot tell{other}."
+        show([Paragraph(answers, aside=aside)])
+    for purpose, command in standing.next_steps(shlex.quote(str(standing.folder))):
+        show([Paragraph(f"To {purpose}:", aside=aside), Command(command, aside=aside)])
+
+
+def _files(standing: Standing) -> str:
+    folder = standing.folder
+    found = standing.estimate
+    sentences = [] if standing.corrections else [review_advice(found, f"at the top of {folder / ROWS}")]
+    if found._has_votes:
+        sentences.append(f"{folder / NEXT_VOTES} has the items that most need another vote.")
+    else:
+        sentences.append(flags_note(standing.content["flagged_rows"]))
+    if standing.audit.partitioning is not None:
+        sentences.append(f"{ROWS} lists the most suspect, and {folder / RESULT_PARTS} has every row as Parquet.")
+    return " ".join([*sentences, f"Open {folder / REPORT} to see the evidence. {folder / SUMMARY} has the figures."])

@@ -1,1 +1,0 @@
-"""The work of each command: files in, results out. Nothing here prints."""

@@ -1,0 +1,381 @@
+"""A new audit folder, with any answers and draws that it takes over from an earlier version of its table.
+
+An answer is about an item, so it holds wherever the item has moved and whatever its label is now. A random draw goes
+on measuring only if the table was not changed because of what the draws found.
+"""
+
+import logging
+import shutil
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binomtest
+
+from demur._core.cells.column_names import find_columns, has_names
+from demur._core.cells.kinds import as_text
+from demur._core.cells.spellings import fold, match_answers, match_labels
+from demur._core.errors import InputError, Notice, listed
+from demur._core.files import check_replaceable, checksum, move_in, set_aside, staged
+from demur._core.row_keys import GONE, RowKeys, match_rows, steady_columns
+from demur.audit.row_store import RESULT_PARTS, SCORE_PARTS, RowStore
+from demur.noise.estimate import NoiseEstimate
+from demur.persist.archive import load, save
+from demur.pretrained.embedded_table import EmbeddedTable, plain_table
+from demur.review.review import SAMPLED_IN_POOL
+from demur.survey.looks import Ask, Looks
+from demur.workspace.cells import Cells, write_features
+from demur.workspace.folder import LOCK, AuditFolder, FolderLock, Page
+from demur.workspace.intake import kept_notice, sheet_files
+from demur.workspace.log import LOG, VERSION, AnswerLog, Entry, History
+from demur.workspace.sheet import sheet_cells
+from demur.workspace.state import (
+    ANSWER,
+    CELLS,
+    FEATURE_KINDS,
+    FEATURES,
+    OLD_CELLS,
+    STATE,
+    VIEWS,
+    Audit,
+    InputFiles,
+    Lineage,
+    Source,
+)
+from demur.workspace.views import Standing
+
+_OTHER_FOLDER = "For a new audit, choose another folder (--out)."
+_MOST_CHANGED_SHARE = 0.9  # of the answered rows that keep their IDs, for those to name the same items
+# Mistakes that the draws found are taken to have been mended on purpose if this share of them is gone, or more of them
+# than chance would allow at this level. The level is generous, since a false alarm only costs new draws.
+_MENDED_SHARE = 0.5
+_MENDED_LEVEL = 0.1
+_DRAWS_RETIRED = Notice(
+    "draws_retired",
+    "Mistakes that the earlier random rows showed have been corrected or removed, so those rows no longer stand for "
+    "the rest. Their answers are kept, but it takes new random rows to measure this table: fill in check.csv.",
+)
+
+_log = logging.getLogger("demur")
+
+
+def open_earlier(path: Path) -> AuditFolder:
+    """The folder whose answers are to be carried over."""
+    earlier = AuditFolder.open(path)
+    if earlier.audit.partitioning is not None:
+        raise InputError(f"--answers takes the audit of a file, and {path} is that of a folder of Parquet files.")
+    if not earlier.history.answers:
+        raise InputError(f"{path} has no answers to carry over. Leave out --answers.")
+    return earlier
+
+
+def check_free(folder: Path, inputs: Sequence[Path] = (), earlier: AuditFolder | None = None) -> None:
+    """Refuse a folder that a new audit cannot be written in, or not without harm. Call it before any long work."""
+    for path in inputs:
+        if path.is_dir():
+            check_replaceable(folder / RESULT_PARTS, path)
+            check_replaceable(folder / SCORE_PARTS, path)
+        for output in (folder / name for name in (*VIEWS, STATE, CELLS, FEATURES, OLD_CELLS)):
+            if path.exists() and output.exists() and path.samefile(output):
+                raise InputError(f"The audit would overwrite its input, {path}. Choose another folder (--out).")
+    with staged(folder):
+        pass
+    with _as_holding_answers(folder / LOG):
+        entries = AnswerLog(folder).read().entries
+    # Those that were carried over before can be again, as they must after a command that was stopped.
+    is_other = earlier is not None and not (folder.exists() and earlier.path.samefile(folder))
+    copies = {(entry.time, entry.who) for entry in earlier.history.entries} if earlier and is_other else set()
+    answered = {entry.position for entry in entries if (entry.time, entry.who) not in copies}
+    drawn, old_answers = _as_left(folder)
+    if answered or old_answers:
+        count = len(answered | old_answers)
+        raise InputError(f"{folder} has answers for {count:,} rows, so it was left alone. {_OTHER_FOLDER}")
+    for path in sheet_files(folder):
+        with _as_holding_answers(path):
+            count = 0 if checksum(path) in drawn else sum(bool(fold(as_text(one))) for one in sheet_cells(path)[ANSWER])
+        if count:
+            raise InputError(
+                f"{path} has answers in {count:,} rows, so it was left alone. `demur verify` takes them in. "
+                f"{_OTHER_FOLDER} Or move that file away."
+            )
+
+
+def create_audit(
+    path: Path,
+    found: NoiseEstimate,
+    source: Source,
+    rows: RowStore,
+    *,
+    page: Page,
+    check: int,
+    seed: int,
+    X: pd.DataFrame | EmbeddedTable | None = None,
+    inputs: Sequence[Path] = (),
+    input_files: InputFiles | None = None,
+    earlier: AuditFolder | None = None,
+    ignored: Collection[str] = (),
+) -> Standing:
+    """Draw `check` rows and write the folder. `X` has the features, and `ignored` the columns that --ignore names."""
+    _log.info("Writing %s", path)
+    plan = replace(found, _features=None).plan_check(check, random_state=seed)
+    listed_rows = rows.listed(found)
+    held = None if listed_rows is None else np.union1d(listed_rows.position, plan.extend(SAMPLED_IN_POOL).rows)
+    parts = rows.cells(held)
+    if parts is None:
+        raise InputError("The input changed while demur was using it. Run the command again.")
+    cells = replace(Cells.of(parts, list(source.uses), held), fetch=rows.cells)
+    features = plain_table(X) if X is not None and X.shape[1] else None
+    audit = Audit(
+        plan=plan,
+        source=source,
+        checksums={},
+        input_files=input_files,
+        vectors=X.columns if isinstance(X, EmbeddedTable) else {},
+        partitioning=rows.partitioning,
+    )
+    carried = None if earlier is None else _Carrying(earlier, audit, cells, features, ignored).carried()
+
+    with _made(path), FolderLock(path).draft() as draft:
+        cells.write(draft / CELLS)
+        if features is not None:
+            write_features(features, draft / FEATURES)
+        checksums = {file.name: checksum(file) for file in draft.iterdir()}
+        audit = replace(audit, checksums=checksums, lineage=None if carried is None else carried.lineage)
+        save(audit, draft / STATE)
+        rows.write_scores(draft.resolve(), found)
+
+        new = AuditFolder(draft, audit, rows)
+        new.cells = cells
+        new.start_log()
+        if carried is not None:
+            new.notices += carried.notices
+            with new.log.writing() as changes:
+                changes.add_asks(carried.asks)
+                changes.add_entries(carried.entries)
+        new.renew_sheets(must=True)
+        standing = new.draw(page)
+        check_free(path, inputs, earlier)  # answers may have been saved in the meantime
+        notices = _take_over(path, draft)
+    return replace(
+        standing, folder=path, notices=[*([] if earlier is None else earlier.notices), *standing.notices, *notices]
+    )
+
+
+@contextmanager
+def _as_holding_answers(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(
+            f"{path} may hold a person's answers, so it was left alone. {_OTHER_FOLDER} ({error})"
+        ) from error
+
+
+def _as_left(folder: Path) -> tuple[set[str], set[int]]:
+    """Of any audit in the folder: the checksums of its own files, and the answered rows that its log lacks."""
+    log = AnswerLog(folder)
+    if log.version() == VERSION:
+        return log.checksums("drawn"), set()
+    with suppress(InputError):  # a saved audit that cannot be read has no answers to lose
+        saved = load(folder / STATE) if (folder / STATE).is_file() else None
+        if isinstance(saved, Audit) and saved.legacy is not None:
+            return set(saved.checksums.values()), set(saved.legacy.answers)
+    return set(), set()
+
+
+@contextmanager
+def _made(folder: Path) -> Iterator[None]:
+    """The folder, made if need be. A failed audit leaves none that it made."""
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    finally:
+        if made and [path.name for path in folder.iterdir()] in ([], [LOCK]):
+            (folder / LOCK).unlink(missing_ok=True)
+            for path in made:
+                with suppress(OSError):
+                    path.rmdir()
+
+
+def _take_over(folder: Path, draft: Path) -> list[Notice]:
+    """Move the new audit in. Without its saved audit, which goes first and comes last, the folder is none."""
+    drawn, _ = _as_left(folder)
+    (folder / STATE).unlink(missing_ok=True)
+    notices = []
+    for old in (folder / name for name in VIEWS if (folder / name).is_file()):
+        if checksum(old) in drawn:
+            old.unlink()
+        elif (draft / old.name).exists():
+            notices.append(kept_notice(old, set_aside(old)))
+    for name in (FEATURES, OLD_CELLS, f"{LOG}-journal"):
+        (folder / name).unlink(missing_ok=True)
+    if (draft / SCORE_PARTS).exists():
+        for name in (SCORE_PARTS, RESULT_PARTS):
+            shutil.rmtree(folder / name, ignore_errors=True)
+            (draft / name).replace(folder / name)
+    elif any(folder.glob(f"{RESULT_PARTS}/demur-*.parquet")):
+        message = f"The subfolders rows and scores of {folder} are from an earlier audit of a folder. Delete them."
+        notices.append(Notice("earlier_rows", message))
+    files = [draft / name for name in (LOG, CELLS, FEATURES, *VIEWS, STATE)]
+    move_in([file for file in files if file.exists()], folder)
+    return notices
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Carried:
+    """By positions in the new table."""
+
+    entries: Sequence[Entry]
+    asks: Sequence[Ask]
+    lineage: Lineage
+    notices: Sequence[Notice]
+
+
+class _Carrying:
+    """From an earlier folder to the audit of a new table."""
+
+    def __init__(
+        self, earlier: AuditFolder, audit: Audit, cells: Cells, features: pd.DataFrame | None, ignored: Collection[str]
+    ) -> None:
+        earlier.take_in()  # the new audit may have taken a while
+        self._earlier = earlier
+        self._audit = audit
+        self._cells = cells
+        self._features = features
+        self._ignored = ignored
+        self._history = earlier.history
+        self._old_given, self._given = (
+            one.plan.estimate._rows.column(lambda block: block.given) for one in (earlier.audit, audit)
+        )
+        # The old labels as codes of the new classes, or as a code that no class has.
+        codes = pd.Index(audit.classes).get_indexer(match_labels(earlier.audit.classes, audit.classes)[0])
+        self._old_labels = np.append(np.where(codes < 0, len(audit.classes), codes), -1)[self._old_given]
+
+    def carried(self) -> _Carried:
+        earlier = self._earlier
+        history = self._history
+        moved, notices = self._moved()
+        entries, class_notices = self._entries(moved)
+        answers = History(entries=entries).answers
+        message = f"{len(answers):,} of the {len(history.answers):,} answers in {earlier.path} were carried over."
+        if len(answers) < len(history.answers):
+            message += " The others are for rows that are gone or have changed, and stay in that folder."
+        notices = [Notice("answers_carried", message), *notices, *class_notices]
+
+        plan = earlier.plan(history.plan_size)
+        looks = plan._with_sample(history.looks(earlier.audit.classes), earlier.audit.version)
+        old_asks = looks.asks[len(plan.estimate._looks.asks) :]  # a column of true labels stays with its table
+        asks = list(Looks(old_asks).moved(moved).asks)
+        if self._were_mended_on_purpose(old_asks, moved):
+            asks = []
+            notices.append(_DRAWS_RETIRED)
+        # Without an ask, an answer that was carried over could pass for that of a new draw.
+        named = {ask.position for ask in asks if ask.purpose != "sample"}
+        asks += [Ask(position, "known", version=earlier.audit.version) for position in answers if position not in named]
+        return _Carried(entries=entries, asks=asks, lineage=self._lineage(moved), notices=notices)
+
+    def _moved(self) -> tuple[np.ndarray, list[Notice]]:
+        """Each old row's new position, or GONE. A row whose cells have changed is gone, even under its ID."""
+        earlier = self._earlier
+        old, new = self._items()
+        old_ids, new_ids = self._ids()
+        old_keys, new_keys = RowKeys.of(old, old_ids), RowKeys.of(new, new_ids)
+        moved = match_rows(old_keys, new_keys, labels=(self._old_labels, self._given))
+        if moved is None:
+            raise InputError(
+                f"The columns that this table shares with that of {earlier.path} do not tell its rows apart. Name a "
+                "column that does in both, with --id."
+            )
+        answered = np.array(list(self._history.answers))
+        by_id = match_rows(replace(old_keys, cells=None), new_keys)
+        changed = answered[:0] if by_id is None else answered[by_id[answered] != moved[answered]]
+        kept = np.count_nonzero(moved[answered] != GONE)
+        if len(changed) >= _MOST_CHANGED_SHARE * (kept + len(changed)):
+            altered = old.columns.difference(steady_columns(old, new))
+            advice = f" Most cells differ in {listed(altered)}. If those are the same items, --ignore it."
+            raise InputError(
+                f"Few or none of the rows that are answered in {earlier.path} are in this table with the same cells"
+                f"{'' if by_id is None else ' and the same ID'}.{advice if len(altered) else ''}"
+            )
+        if not len(changed):
+            return moved, []
+        message = (
+            f"{len(changed):,} answered rows of {earlier.path} now hold other cells, such as its row "
+            f"{earlier.audit.source.where(changed[0])}. They count as new items, without their answers."
+        )
+        return moved, [Notice("items_changed", message)]
+
+    def _ids(self) -> tuple[np.ndarray, np.ndarray] | tuple[None, None]:
+        """Those of the old rows and of the new. The old audit need not have named their column."""
+        name = self._audit.source.id_column
+        old = self._earlier.cells
+        if name is None or not has_names(old.names, [name]):
+            return None, None
+        old_ids = old.column(find_columns([name], old.names)[name])
+        return old_ids.to_numpy(zero_copy_only=False), self._cells.column(name).to_numpy(zero_copy_only=False)
+
+    def _items(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The columns that say what each old and new row is: the features, or without any the other content."""
+        earlier = self._earlier
+        old, new = earlier.audit.source, self._audit.source
+        uses = {name: {use, new.uses[name]} for name, use in old.uses.items() if name in new.uses}
+        content = [name for name in uses if uses[name] <= {*FEATURE_KINDS, "ignored"} and name not in self._ignored]
+        names = [name for name in content if uses[name] != {"ignored"}] or content
+        if not names and new.id_column is None:
+            names = [name for name in uses if uses[name] == {"scores"}]
+        both = (earlier.features, self._features)
+        typed = {name for name in names if name not in new.picture_folders and all(_has(one, name) for one in both)}
+
+        def table(cells: Cells, features: pd.DataFrame | None) -> pd.DataFrame:
+            columns: Mapping[str, pd.Series] = {} if features is None else features
+            return pd.DataFrame(
+                {name: columns[name] if name in typed else cells.column(name).to_pandas() for name in names}
+            )
+
+        return table(earlier.cells, both[0]), table(self._cells, both[1])
+
+    def _entries(self, moved: np.ndarray) -> tuple[list[Entry], list[Notice]]:
+        """The whole history of each row that is still there, with who gave each answer and when."""
+        kept = [entry for entry in self._history.entries if moved[entry.position] != GONE]
+        answers, unknown = match_answers([entry.answer for entry in kept], self._audit.classes)
+        entries = [
+            replace(entry, position=int(moved[entry.position]), answer="?" if is_unknown else answer)
+            for entry, answer, is_unknown in zip(kept, answers, unknown, strict=True)
+        ]
+        lost = sorted({str(entry.answer) for entry, is_unknown in zip(kept, unknown, strict=True) if is_unknown})
+        message = f"The class {listed(lost)} is no longer among the labels, so answers that name it count as ?."
+        return entries, [Notice("answer_class_gone", message)] if lost else []
+
+    def _lineage(self, moved: np.ndarray) -> Lineage:
+        """A row that the earlier draws could not reach, for want of a label or by trust, counts as new."""
+        old = self._earlier.audit
+        was_drawable = (moved != GONE) & (self._old_given >= 0) & ~old.plan.estimate.trusted[self._old_given]
+        since_version = np.full(len(self._given), old.version + 1)
+        since_version[moved[was_drawable]] = 0 if old.lineage is None else old.lineage.since_version[was_drawable]
+        return Lineage(version=old.version + 1, since_version=since_version)
+
+    def _were_mended_on_purpose(self, asks: Sequence[Ask], moved: np.ndarray) -> bool:
+        """Whether the mistakes that the draws found were corrected or removed more often than other rows were changed.
+
+        The drawn rows would then look better than the rest of the table, which they stand for.
+        """
+        answers = self._history.answers
+        labels = np.array([*self._earlier.audit.classes, None], object)[self._old_given]
+        is_changed = (moved == GONE) | (self._given[moved] != self._old_labels)
+        drawn = {ask.position for ask in asks if ask.is_random}
+        found_wrong = [row for row in drawn if answers.get(row, "?") not in ("?", labels[row])]
+        mended = int(is_changed[found_wrong].sum())
+        if mended == 0:
+            return False
+        unchecked = np.delete(is_changed, list(answers))
+        by_chance = unchecked.mean() if len(unchecked) else 1.0
+        is_beyond_chance = binomtest(mended, len(found_wrong), by_chance, alternative="greater").pvalue < _MENDED_LEVEL
+        return bool(mended >= _MENDED_SHARE * len(found_wrong) or is_beyond_chance)
+
+
+def _has(features: pd.DataFrame | None, name: str) -> bool:
+    return features is not None and name in features
