@@ -132,6 +132,13 @@ def test_skipping_every_wrong_row_does_not_make_the_labels_look_right(constant):
     assert inside(result.wrong_share_interval, (true != given).mean())
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_no_seed_of_a_plan_spoils_the_cross_fitting(patterned, seed):
+    found, true, _ = patterned
+    sample = checked(found, true, seed=seed)._survey.sample
+    assert np.abs(sample.observed - sample.held_out).mean(axis=0).max() < 0.25
+
+
 def test_a_second_plan_adds_to_the_first(constant):
     found, true, _ = constant
     first = checked(found, true, size=100)

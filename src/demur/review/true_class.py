@@ -211,8 +211,9 @@ class CrossFit:
         if neighbours is not None:
             learners.append(TrueClassLearner.prepare(found, pool, examples, None))
         classes = len(found.classes)
-        items = pool.rows.position[pool.items[examples.rows]]
-        folds = (_FOLDS * hashed_uniform(items, found._seed + 2)).astype(int)
+        # Items are dealt to the folds in turn. Their random numbers alone will not do: a plan takes the lowest.
+        keys = hashed_uniform(pool.rows.position[pool.items[examples.rows]], found._seed + 2)
+        folds = np.unique(keys, return_inverse=True)[1] % _FOLDS
         members = np.empty((len(learners), len(folds), classes + 1))
         for fold in np.unique(folds):
             test = folds == fold
