@@ -27,7 +27,6 @@ from demur.audit.from_rows import Settings
 from demur.audit.labelled import Labelled
 from demur.audit.scores import score_table
 from demur.classifiers.correction import (
-    CheckedPosterior,
     NoiseArgument,
     as_declared,
     correct,
@@ -38,7 +37,6 @@ from demur.classifiers.correction import (
     usable,
     with_votes_combined,
 )
-from demur.classifiers.held_out import HeldOut
 from demur.classifiers.input_checks import (
     ESTIMATE,
     check_class_prior,
@@ -56,13 +54,12 @@ from demur.classifiers.rules.setting import (
 )
 from demur.classifiers.shares.estimator import NOT_A_MIXTURE, NOT_A_MIXTURE_ADVICE, ClassShares, ShareEstimator
 from demur.metrics.truth import Truth, resolve_noise, truth_of
-from demur.noise.calibration import Calibration
 from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.embedded_table import EmbeddedTable, rows_without_evidence
 from demur.pretrained.identity import Embed
 from demur.review.teaching import Teaching
 from demur.scoring.blend import Blend
-from demur.scoring.crossfit import CrossFit, Scorer, score_rows
+from demur.scoring.crossfit import CrossFit, score_rows
 from demur.scoring.features import row_count, take
 from demur.scoring.novelty import far_share
 from demur.scoring.table_reading import check_default_learners, embedded, embedded_like, new_table
@@ -76,55 +73,6 @@ _MOST_SAMPLE_ROWS = 1_000_000
 
 _CONFIDENCE = 0.95  # of the intervals in `noise_`; a rule has a confidence of its own
 _log = logging.getLogger("demur")
-
-
-def sample_size(columns: int, classes: int) -> int:
-    return int(np.clip(_MOST_SAMPLE_CELLS / (columns + classes), _LEAST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS))
-
-
-def sampled_positions(positions: np.ndarray, size: int) -> np.ndarray:
-    """The indices of a random `size` of these positions, in order. A sample of samples is the sample of the whole."""
-    return np.sort(np.argsort(hashed_uniform(positions, 0))[:size])
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class NewRows:
-    """`X` is checked, and read as the training table was."""
-
-    X: Any
-    scorer: Scorer
-    calibration: Calibration | CheckedPosterior
-    held_out: HeldOut
-    n_jobs: int | None
-
-    def posterior(self, *, by_single_folds: bool = False) -> np.ndarray:
-        """P(true class | x) under the training shares.
-
-        The mean of the folds' models is the better score. Taking the models in turn gives scores that are distributed
-        as the held-out rows' are, which a comparison with those needs.
-        """
-        rows = np.arange(row_count(self.X))
-        scores = np.empty((len(rows), len(self.held_out.classes)))
-        folds = self.scorer.folds
-        parts = [(fold, rows[fold::folds]) for fold in range(folds)] if by_single_folds else [(None, rows)]
-        with thread_map(self.n_jobs if len(rows) > _MOST_ROWS_ON_ONE_THREAD else 1) as run:
-            for fold, part in parts:
-                score_rows(self.scorer, self.X, part, fold, scores, run)
-        posterior = self.calibration.posterior(scores)
-        without_evidence = rows_without_evidence(self.X)
-        if len(without_evidence):
-            posterior[without_evidence] = self.held_out.true_prior
-        return posterior
-
-    def shares(self, cases: Cases, weight: np.ndarray, *, confidence: float, is_whole: bool) -> ClassShares:
-        posterior = self.posterior(by_single_folds=True)
-        found = ShareEstimator(cases=cases, posterior=posterior, weight=weight, is_whole=is_whole).result(confidence)
-        if found.warnings or not isinstance(self.scorer, Blend):
-            return found
-        enrichment = (found.interval[:, 1] / self.held_out.true_prior).max()
-        far = far_share(self.scorer, self.X, most_enrichment=max(enrichment, 1))
-        message = f"About {percent(far)} of the rows are unlike any training row. {NOT_A_MIXTURE_ADVICE}"
-        return replace(found, warnings=[Notice(NOT_A_MIXTURE, message)]) if far else found
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -405,7 +353,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             chosen = sampled_positions(np.arange(rows), size)
             X = take(X, chosen)
             weight = weight[chosen]
-        found = self._new_rows(X).shares(cases_of(self), weight, confidence=confidence, is_whole=rows < size)
+        found = self._shares(self._read(X), weight, confidence, is_whole=rows < size)
         for notice in found.warnings:
             notice.warn()
         return found
@@ -445,20 +393,49 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             return self
         return copy(self).set_params(class_prior=self.estimate_shares(X))
 
-    def _new_rows(self, X: Any) -> NewRows:
+    def _read(self, X: Any) -> Any:
+        """Checked features, read as the training table was."""
         if isinstance(self.scorer_, Blend):
             X, notices = new_table(X, self.scorer_)
             X = embedded_like(X, self.scorer_.encoder.pretrained, self.embed, self.n_jobs)
             for notice in [*notices, *(X.notices if isinstance(X, EmbeddedTable) else ())]:
                 notice.warn()
-        return NewRows(
-            X=X, scorer=self.scorer_, calibration=self.calibration_, held_out=self.held_out_, n_jobs=self.n_jobs
-        )
+        return X
+
+    def _posterior(self, X: Any, *, by_single_folds: bool = False) -> np.ndarray:
+        """P(true class | x) under the training shares.
+
+        The mean of the folds' models is the better score. Taking the models in turn gives scores that are distributed
+        as the held-out rows' are, which a comparison with those needs.
+        """
+        rows = np.arange(row_count(X))
+        scores = np.empty((len(rows), len(self.classes_)))
+        folds = self.scorer_.folds
+        parts = [(fold, rows[fold::folds]) for fold in range(folds)] if by_single_folds else [(None, rows)]
+        with thread_map(self.n_jobs if len(rows) > _MOST_ROWS_ON_ONE_THREAD else 1) as run:
+            for fold, part in parts:
+                score_rows(self.scorer_, X, part, fold, scores, run)
+        posterior = self.calibration_.posterior(scores)
+        without_evidence = rows_without_evidence(X)
+        if len(without_evidence):
+            posterior[without_evidence] = self.held_out_.true_prior
+        return posterior
+
+    def _shares(self, X: Any, weight: np.ndarray, confidence: float, *, is_whole: bool) -> ClassShares:
+        posterior = self._posterior(X, by_single_folds=True)
+        estimator = ShareEstimator(cases=cases_of(self), posterior=posterior, weight=weight, is_whole=is_whole)
+        found = estimator.result(confidence)
+        if found.warnings or not isinstance(self.scorer_, Blend):
+            return found
+        enrichment = (found.interval[:, 1] / self.held_out_.true_prior).max()
+        far = far_share(self.scorer_, X, most_enrichment=max(enrichment, 1))
+        message = f"About {percent(far)} of the rows are unlike any training row. {NOT_A_MIXTURE_ADVICE}"
+        return replace(found, warnings=[Notice(NOT_A_MIXTURE, message)]) if far else found
 
     @by_partition
     def _probabilities(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "held_out_")
-        posterior = self._new_rows(checked_features(self, X, reset=False)).posterior()
+        posterior = self._posterior(self._read(checked_features(self, X, reset=False)))
         return under_prior(posterior, prior_ratio(self))
 
     @by_partition
@@ -476,6 +453,15 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             for notice in rule_notices(self):
                 notice.warn()
         return self._set_rule.decision
+
+
+def sample_size(columns: int, classes: int) -> int:
+    return int(np.clip(_MOST_SAMPLE_CELLS / (columns + classes), _LEAST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS))
+
+
+def sampled_positions(positions: np.ndarray, size: int) -> np.ndarray:
+    """The indices of a random `size` of these positions, in order. A sample of samples is the sample of the whole."""
+    return np.sort(np.argsort(hashed_uniform(positions, 0))[:size])
 
 
 def for_sample(model: NoiseAwareClassifier, X: Any) -> NoiseAwareClassifier:

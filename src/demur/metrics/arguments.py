@@ -1,8 +1,10 @@
 """From the arguments as users pass them to `Rows` and a `Study`. Nothing else here needs to know what form they had."""
 
-from collections.abc import Iterable, Mapping
+import inspect
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self, cast
+from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -22,7 +24,15 @@ from demur._core.labels import (
 from demur._core.limits import MAX_CLASSES, check_size
 from demur._core.on_dask import dask_forms, is_dask
 from demur._core.rows import Block, Rows, as_seed
-from demur._core.validation import NOT_NUMBERS, PerClass, Shares, check_share, checked_weights, shares_by_class
+from demur._core.validation import (
+    NOT_NUMBERS,
+    PerClass,
+    Shares,
+    check_share,
+    checked_weights,
+    refusing,
+    shares_by_class,
+)
 from demur.metrics.cautions import copy_notices, range_notices
 from demur.metrics.confusion import AVERAGES, true_prices
 from demur.metrics.study import Answers, OutputColumns, Study, counted, obvious_positive
@@ -38,6 +48,57 @@ _SCORES_UNUSED = Notice(
     "scores_unused",
     "Under a class prior, areas and curves are given for two classes only. Leave out the prior to get them.",
 )
+
+
+_COMMON_PARAMETERS = """
+y_true : array-like of shape (rows,)
+    The given labels, some of them wrong. Rows with a missing label are left out.
+y_pred : array-like of shape (rows,)
+    The predicted classes, from a model that did not see these labels.
+y_score : array-like of shape (rows,) or (rows, classes)
+    The positive class's score, or a column for each class in sorted order.
+labels : array-like, optional
+    The classes to report on, in this order. The default is all of them, sorted.
+pos_label : label, optional
+    The positive class. It is needed unless the labels are 0/1, -1/+1 or boolean.
+average : {"binary", "micro", "macro", "weighted"} or None, default "binary"
+    Report on the positive class; pool the classes' counts; take their mean; weight that mean by their true sizes;
+    or give a value for each.
+sample_weight : array-like of shape (rows,), optional
+    The relative weight of each row.
+zero_division : {"warn", 0, 1, nan}, default "warn"
+    The value of a class whose denominator is 0, or is estimated at less. "warn" gives 0 and a warning.
+abstained : array-like of bool of shape (rows,), optional
+    True where the model gave no answer. Those rows are left out.
+noise : NoiseModel or NoiseEstimate, optional
+    How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
+    is used row by row. Otherwise only its rates are.
+X : array-like, sparse matrix or data frame, optional
+    The rows' features, by which they are found among those of the estimate, so that its answers follow them into
+    a sorted, shortened or lengthened table. Without it, a row is known by the index of `y_true`, or its position.
+reject_cost : float, optional
+    The price of abstaining, where an error costs 1. Adds the expected cost.
+clip : bool, default True
+    Keep the result in its range. False leaves it as estimated, which is the better choice for averaging.
+confidence : float, default 0.95
+    The level of the intervals.
+random_state : int, RandomState, Generator or None, default 0
+    Seeds the draws behind the intervals. The values do not depend on it.
+"""
+_PARAMETERS = "Parameters\n----------\n"
+_PARAMETER = re.compile(r"^(\w+).*\n(?:    .*\n)+", re.MULTILINE)
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def with_common_parameters(measure: Function) -> Function:
+    """Complete a measure's docstring with those of its parameters that it does not describe itself."""
+    start, returns, end = inspect.cleandoc(measure.__doc__ or "").partition("Returns\n-------\n")
+    summary, _, own = start.partition(_PARAMETERS)
+    entries = {entry[1]: entry[0] for entry in _PARAMETER.finditer(_COMMON_PARAMETERS + own)}
+    parameters = "".join(entries.get(name, "") for name in inspect.signature(measure).parameters)
+    measure.__doc__ = f"{summary}{_PARAMETERS}{parameters}\n{returns}{end}"
+    return measure
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -173,6 +234,14 @@ def read_scores(name: str, scores: Any, classes: np.ndarray, rows: int) -> np.nd
             f"{name} is NaN or infinite at ", Position(int(finite.argmin())), ". Score that row or leave it out."
         )
     return values
+
+
+def finite_numbers(values: ArrayLike, rows: int | None) -> np.ndarray:
+    """The argument `values`, with NaN wherever it is missing or infinite."""
+    cells = per_row("values", values, rows)
+    with refusing("values must hold a number for each row", NOT_NUMBERS):
+        numbers = np.where(pd.isna(cells), np.nan, cells).astype(float)
+    return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
 def _classes_in(arrays: Iterable[np.ndarray]) -> np.ndarray:

@@ -12,7 +12,7 @@ from demur._core.frames import as_column
 from demur._core.labels import codes_of, per_row, positive_code
 from demur._core.validation import PerClass
 from demur.metrics import confusion
-from demur.metrics.arguments import Labels, read_answers, read_labels
+from demur.metrics.arguments import Labels, read_answers, read_labels, with_common_parameters
 from demur.metrics.cautions import MisfitTest, undefined_notice
 from demur.metrics.confusion import AVERAGES, averaged, denominators, divide, true_prices, true_table
 from demur.metrics.truth import Noise, typical_weight
@@ -64,6 +64,7 @@ class PredictionCounts:
         return self.labels.reported(name, value, misfit=self.misfit, clip=clip)
 
 
+@with_common_parameters
 def confusion_matrix(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -81,21 +82,10 @@ def confusion_matrix(
 
     Parameters
     ----------
-    y_true : array-like of shape (rows,)
-        The given labels, some of them wrong. Rows with a missing label are left out.
-    y_pred : array-like of shape (rows,)
-        The predicted classes, from a model that did not see these labels.
-    labels : array-like, optional
-        The classes to report on, in this order. The default is all of them, sorted.
-    sample_weight : array-like of shape (rows,), optional
-        The relative weight of each row.
     normalize : {"true", "pred", "all"}, optional
         Make each row, each column or the whole matrix sum to 1.
     abstained : array-like of bool of shape (rows,), optional
         True where the model gave no answer. A last column then holds those rows.
-    noise : NoiseModel or NoiseEstimate, optional
-        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
-        is used row by row. Otherwise only its rates are.
     clip : bool, default True
         Keep cells from going negative, while each column keeps its sum. False leaves the counts unbiased.
 
@@ -132,6 +122,7 @@ def confusion_matrix(
     return table.astype(np.int64) if noise is None and whole_weights else table
 
 
+@with_common_parameters
 def accuracy_score(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -146,21 +137,8 @@ def accuracy_score(
 
     Parameters
     ----------
-    y_true : array-like of shape (rows,)
-        The given labels, some of them wrong. Rows with a missing label are left out.
-    y_pred : array-like of shape (rows,)
-        The predicted classes, from a model that did not see these labels.
     normalize : bool, default True
         False gives the weight of the right answers in place of their share.
-    sample_weight : array-like of shape (rows,), optional
-        The relative weight of each row.
-    abstained : array-like of bool of shape (rows,), optional
-        True where the model gave no answer. Those rows are left out.
-    noise : NoiseModel or NoiseEstimate, optional
-        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
-        is used row by row. Otherwise only its rates are.
-    clip : bool, default True
-        Keep the result in its range. False leaves it as estimated, which is the better choice for averaging.
 
     Returns
     -------
@@ -182,6 +160,7 @@ def accuracy_score(
     return float(np.clip(right, 0, accuracy.support) if clip else right)
 
 
+@with_common_parameters
 def balanced_accuracy_score(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -196,21 +175,8 @@ def balanced_accuracy_score(
 
     Parameters
     ----------
-    y_true : array-like of shape (rows,)
-        The given labels, some of them wrong. Rows with a missing label are left out.
-    y_pred : array-like of shape (rows,)
-        The predicted classes, from a model that did not see these labels.
-    sample_weight : array-like of shape (rows,), optional
-        The relative weight of each row.
     adjusted : bool, default False
         Rescale the result so that chance is 0 and the best is 1.
-    abstained : array-like of bool of shape (rows,), optional
-        True where the model gave no answer. Those rows are left out.
-    noise : NoiseModel or NoiseEstimate, optional
-        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
-        is used row by row. Otherwise only its rates are.
-    clip : bool, default True
-        Keep the result in its range. False leaves it as estimated, which is the better choice for averaging.
 
     Returns
     -------
@@ -235,6 +201,7 @@ def balanced_accuracy_score(
     return float(divide(value * present - 1, present - 1, empty=np.nan))
 
 
+@with_common_parameters
 def expected_cost(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -250,23 +217,12 @@ def expected_cost(
 
     Parameters
     ----------
-    y_true : array-like of shape (rows,)
-        The given labels, some of them wrong. Rows with a missing label are left out.
-    y_pred : array-like of shape (rows,)
-        The predicted classes, from a model that did not see these labels.
     abstained : array-like of bool of shape (rows,), optional
         True where the model gave no answer.
     reject_cost : float, optional
         The price of abstaining, where an error costs 1. It is needed if the model abstains on any row.
     error_costs : mapping or array-like of shape (classes, classes), optional
         The cost of an error on each true class, or a matrix `[true, predicted]` in sorted order. The default is 1.
-    sample_weight : array-like of shape (rows,), optional
-        The relative weight of each row.
-    noise : NoiseModel or NoiseEstimate, optional
-        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
-        is used row by row. Otherwise only its rates are.
-    clip : bool, default True
-        Keep the result in its range. False leaves it as estimated, which is the better choice for averaging.
 
     Returns
     -------
@@ -289,6 +245,7 @@ def expected_cost(
     return float(counts.reported("cost, over the highest price,", share, clip=clip) * highest)
 
 
+@with_common_parameters
 def precision_score(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -303,31 +260,6 @@ def precision_score(
     clip: bool = True,
 ) -> Any:
     """The share of the rows predicted as a class that truly belong to it.
-
-    Parameters
-    ----------
-    y_true : array-like of shape (rows,)
-        The given labels, some of them wrong. Rows with a missing label are left out.
-    y_pred : array-like of shape (rows,)
-        The predicted classes, from a model that did not see these labels.
-    labels : array-like, optional
-        The classes to report on, in this order. The default is all of them, sorted.
-    pos_label : label, optional
-        The positive class. It is needed unless the labels are 0/1, -1/+1 or boolean.
-    average : {"binary", "micro", "macro", "weighted"} or None, default "binary"
-        Report on the positive class; pool the classes' counts; take their mean; weight that mean by their true sizes;
-        or give a value for each.
-    sample_weight : array-like of shape (rows,), optional
-        The relative weight of each row.
-    zero_division : {"warn", 0, 1, nan}, default "warn"
-        The value of a class whose denominator is 0, or is estimated at less. "warn" gives 0 and a warning.
-    abstained : array-like of bool of shape (rows,), optional
-        True where the model gave no answer. Those rows are left out.
-    noise : NoiseModel or NoiseEstimate, optional
-        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
-        is used row by row. Otherwise only its rates are.
-    clip : bool, default True
-        Keep the result in its range. False leaves it as estimated, which is the better choice for averaging.
 
     Returns
     -------
@@ -350,6 +282,7 @@ def precision_score(
     return _averaged("precision", counts, chosen=chosen, average=average, zero_division=zero_division, clip=clip)
 
 
+@with_common_parameters
 def recall_score(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -364,31 +297,6 @@ def recall_score(
     clip: bool = True,
 ) -> Any:
     """The share of a true class's answered rows that are predicted as it.
-
-    Parameters
-    ----------
-    y_true : array-like of shape (rows,)
-        The given labels, some of them wrong. Rows with a missing label are left out.
-    y_pred : array-like of shape (rows,)
-        The predicted classes, from a model that did not see these labels.
-    labels : array-like, optional
-        The classes to report on, in this order. The default is all of them, sorted.
-    pos_label : label, optional
-        The positive class. It is needed unless the labels are 0/1, -1/+1 or boolean.
-    average : {"binary", "micro", "macro", "weighted"} or None, default "binary"
-        Report on the positive class; pool the classes' counts; take their mean; weight that mean by their true sizes;
-        or give a value for each.
-    sample_weight : array-like of shape (rows,), optional
-        The relative weight of each row.
-    zero_division : {"warn", 0, 1, nan}, default "warn"
-        The value of a class whose denominator is 0, or is estimated at less. "warn" gives 0 and a warning.
-    abstained : array-like of bool of shape (rows,), optional
-        True where the model gave no answer. Those rows are left out.
-    noise : NoiseModel or NoiseEstimate, optional
-        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
-        is used row by row. Otherwise only its rates are.
-    clip : bool, default True
-        Keep the result in its range. False leaves it as estimated, which is the better choice for averaging.
 
     Returns
     -------
@@ -411,6 +319,7 @@ def recall_score(
     return _averaged("recall", counts, chosen=chosen, average=average, zero_division=zero_division, clip=clip)
 
 
+@with_common_parameters
 def f1_score(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -425,31 +334,6 @@ def f1_score(
     clip: bool = True,
 ) -> Any:
     """The harmonic mean of precision and recall.
-
-    Parameters
-    ----------
-    y_true : array-like of shape (rows,)
-        The given labels, some of them wrong. Rows with a missing label are left out.
-    y_pred : array-like of shape (rows,)
-        The predicted classes, from a model that did not see these labels.
-    labels : array-like, optional
-        The classes to report on, in this order. The default is all of them, sorted.
-    pos_label : label, optional
-        The positive class. It is needed unless the labels are 0/1, -1/+1 or boolean.
-    average : {"binary", "micro", "macro", "weighted"} or None, default "binary"
-        Report on the positive class; pool the classes' counts; take their mean; weight that mean by their true sizes;
-        or give a value for each.
-    sample_weight : array-like of shape (rows,), optional
-        The relative weight of each row.
-    zero_division : {"warn", 0, 1, nan}, default "warn"
-        The value of a class whose denominator is 0, or is estimated at less. "warn" gives 0 and a warning.
-    abstained : array-like of bool of shape (rows,), optional
-        True where the model gave no answer. Those rows are left out.
-    noise : NoiseModel or NoiseEstimate, optional
-        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
-        is used row by row. Otherwise only its rates are.
-    clip : bool, default True
-        Keep the result in its range. False leaves it as estimated, which is the better choice for averaging.
 
     Returns
     -------

@@ -11,7 +11,7 @@ import numpy as np
 from demur._core.errors import DemurWarning, InputError, Notice
 from demur._core.rows import Block
 from demur._core.validation import PerClass, Shares
-from demur.metrics.arguments import ModelArguments, StudyOptions, read_study
+from demur.metrics.arguments import ModelArguments, StudyOptions, read_study, with_common_parameters
 from demur.metrics.cautions import MisfitTest, range_notices
 from demur.metrics.confusion import in_range, under_prior
 from demur.metrics.curves import risk_coverage_curve
@@ -41,6 +41,7 @@ _MOST_CLASSES_EVALUATED = 12
 _WARNINGS_OF_CURVES = {"noise_misfit", "out_of_range", "uncorrected_class"}
 
 
+@with_common_parameters
 def evaluate(
     y_true: Any,
     y_pred: Any,
@@ -68,39 +69,19 @@ def evaluate(
 
     Parameters
     ----------
-    y_true : array-like of shape (rows,)
-        The given labels, some of them wrong. Rows with a missing label are left out.
-    y_pred : array-like of shape (rows,)
-        The predicted classes, from a model that did not see these labels.
     scores : array-like of shape (rows,) or (rows, classes), optional
         The positive class's score, or a column for each class. Adds AUC, average precision and curves.
     abstained : array-like of bool of shape (rows,), optional
         True where the model gave no answer. Accuracy, precision, recall and F1 then count the other rows.
-    noise : NoiseModel or NoiseEstimate, optional
-        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
-        is used row by row. Otherwise only its rates are.
-    X : array-like, sparse matrix or data frame, optional
-        The rows' features, by which they are found among those of the estimate, so that its answers follow them into
-        a sorted, shortened or lengthened table. Without it, a row is known by the index of `y_true`, or its position.
-    pos_label : label, optional
-        The positive class. It is needed unless the labels are 0/1, -1/+1 or boolean.
     average : {"binary", "macro", "weighted", "micro"}, optional
         How measures are averaged over classes. The default is "binary" if there are two classes or a `pos_label`, and
         otherwise "macro".
-    sample_weight : array-like of shape (rows,), optional
-        The relative weight of each row.
-    reject_cost : float, optional
-        The price of abstaining, where an error costs 1. Adds the expected cost.
     error_costs : mapping or array-like of shape (classes, classes), optional
         The cost of an error on each true class, or a matrix `[true, predicted]`. Adds the expected cost.
     class_prior : mapping, array-like of shape (classes,) or ClassShares, optional
         The true class shares where the model will be used. The measures are then those of a sample with that mix.
     false_positive_rate : float, optional
         Adds `recall_at_fpr`, the recall of the cut on `scores` that lets this share of the other classes through.
-    confidence : float, default 0.95
-        The level of the intervals.
-    random_state : int, RandomState, Generator or None, default 0
-        Seeds the draws behind the intervals. The values do not depend on it.
 
     Returns
     -------
@@ -179,6 +160,7 @@ def evaluate_study(study: Study) -> Evaluation:
     )
 
 
+@with_common_parameters
 def compare(
     y_true: Any,
     y_pred_a: Any,
@@ -205,35 +187,17 @@ def compare(
 
     Parameters
     ----------
-    y_true : array-like of shape (rows,)
-        The given labels, some of them wrong. Rows with a missing label are left out.
     y_pred_a, y_pred_b : array-like of shape (rows,)
         Each model's predicted classes. Neither model may have seen these labels.
     scores_a, scores_b : array-like of shape (rows,) or (rows, classes), optional
         The positive class's score, or a column for each class. Pass both or neither. Adds AUC and average precision.
     abstained_a, abstained_b : array-like of bool of shape (rows,), optional
         True where that model gave no answer. Its accuracy, precision, recall and F1 then count the other rows.
-    noise : NoiseModel or NoiseEstimate, optional
-        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
-        is used row by row. Otherwise only its rates are.
-    X : array-like, sparse matrix or data frame, optional
-        The rows' features, by which they are found among those of the estimate, so that its answers follow them into
-        a sorted, shortened or lengthened table. Without it, a row is known by the index of `y_true`, or its position.
-    pos_label : label, optional
-        The positive class. It is needed unless the labels are 0/1, -1/+1 or boolean.
     average : {"binary", "macro", "weighted", "micro"}, optional
         How measures are averaged over classes. The default is "binary" if there are two classes or a `pos_label`, and
         otherwise "macro".
-    sample_weight : array-like of shape (rows,), optional
-        The relative weight of each row.
-    reject_cost : float, optional
-        The price of abstaining, where an error costs 1. Adds the expected cost.
     error_costs : mapping or array-like of shape (classes, classes), optional
         The cost of an error on each true class, or a matrix `[true, predicted]`. Adds the expected cost.
-    confidence : float, default 0.95
-        The level of the intervals.
-    random_state : int, RandomState, Generator or None, default 0
-        Seeds the draws behind the intervals. The values do not depend on it.
 
     Returns
     -------

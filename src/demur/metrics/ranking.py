@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from demur._core.errors import InputError, listed
 from demur._core.labels import per_row, positive_code
 from demur._core.rows import Block
-from demur.metrics.arguments import Labels, read_answers, read_labels, read_scores
+from demur.metrics.arguments import Labels, read_answers, read_labels, read_scores, with_common_parameters
 from demur.metrics.cautions import MisfitTest, undefined_notice
 from demur.metrics.confusion import Ratio, divide, mean_ratio, ratio
 from demur.metrics.curves import Ranked, bins_of
@@ -100,6 +100,7 @@ class ScoredRows:
         return Ranked.of(self._scores.T.ravel(), np.tile(self.rows.weight, classes), positives)
 
 
+@with_common_parameters
 def roc_auc_score(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -116,26 +117,17 @@ def roc_auc_score(
 
     Parameters
     ----------
-    y_true : array-like of shape (rows,)
-        The given labels, some of them wrong. Rows with a missing label are left out.
     y_score : array-like of shape (rows,) or (rows, classes)
         For two classes, one score that rises with the second in sorted order; or a column for each class.
     average : {"macro", "weighted", "micro"} or None, default "macro"
         With more than two classes: take their mean; weight that mean by their true sizes; pool them in one ranking;
         or give a value for each.
-    sample_weight : array-like of shape (rows,), optional
-        The relative weight of each row.
     max_fpr : float, optional
         For two classes, give the area up to this false positive rate, rescaled so that chance is 1/2.
     multi_class : {"raise", "ovr", "ovo"}, default "raise"
         With more than two classes, set each against the rest ("ovr") or against each other class ("ovo").
     labels : array-like, optional
         All the classes in sorted order, in case `y_true` lacks some.
-    noise : NoiseModel or NoiseEstimate, optional
-        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
-        is used row by row. Otherwise only its rates are.
-    clip : bool, default True
-        Keep the result in its range. False leaves it as estimated, which is the better choice for averaging.
 
     Returns
     -------
@@ -181,6 +173,7 @@ def roc_auc_score(
     return read.reported("AUC", value, misfit=misfit, clip=clip)
 
 
+@with_common_parameters
 def average_precision_score(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -195,22 +188,11 @@ def average_precision_score(
 
     Parameters
     ----------
-    y_true : array-like of shape (rows,)
-        The given labels, some of them wrong. Rows with a missing label are left out.
-    y_score : array-like of shape (rows,) or (rows, classes)
-        The positive class's score, or a column for each class in sorted order.
     average : {"macro", "weighted", "micro"} or None, default "macro"
         With more than two classes: take their mean; weight that mean by their true sizes; pool them in one ranking;
         or give a value for each.
     pos_label : label, optional
         The positive class. Two classes need it unless they are 0/1, -1/+1 or boolean. Of more, it picks out one.
-    sample_weight : array-like of shape (rows,), optional
-        The relative weight of each row.
-    noise : NoiseModel or NoiseEstimate, optional
-        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
-        is used row by row. Otherwise only its rates are.
-    clip : bool, default True
-        Keep the result in its range. False leaves it as estimated, which is the better choice for averaging.
 
     Returns
     -------
@@ -236,6 +218,7 @@ def average_precision_score(
     return labels.reported("average precision", value, misfit=misfit, clip=clip)
 
 
+@with_common_parameters
 def roc_curve(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -251,19 +234,8 @@ def roc_curve(
 
     Parameters
     ----------
-    y_true : array-like of shape (rows,)
-        The given labels, some of them wrong. Rows with a missing label are left out.
-    y_score : array-like of shape (rows,) or (rows, classes)
-        The positive class's score, or a column for each class in sorted order.
-    pos_label : label, optional
-        The positive class. It is needed unless the labels are 0/1, -1/+1 or boolean.
-    sample_weight : array-like of shape (rows,), optional
-        The relative weight of each row.
     drop_intermediate : bool, default True
         Leave out points that lie midway on a straight line between their neighbours.
-    noise : NoiseModel or NoiseEstimate, optional
-        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
-        is used row by row. Otherwise only its rates are.
 
     Returns
     -------
@@ -299,6 +271,7 @@ def roc_curve(
     return fpr, tpr, np.r_[np.inf, ranked.thresholds[keep]]
 
 
+@with_common_parameters
 def precision_recall_curve(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -312,19 +285,8 @@ def precision_recall_curve(
 
     Parameters
     ----------
-    y_true : array-like of shape (rows,)
-        The given labels, some of them wrong. Rows with a missing label are left out.
-    y_score : array-like of shape (rows,) or (rows, classes)
-        The positive class's score, or a column for each class in sorted order.
-    pos_label : label, optional
-        The positive class. It is needed unless the labels are 0/1, -1/+1 or boolean.
-    sample_weight : array-like of shape (rows,), optional
-        The relative weight of each row.
     drop_intermediate : bool, default False
         Leave out points that have the same recall as both their neighbours.
-    noise : NoiseModel or NoiseEstimate, optional
-        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
-        is used row by row. Otherwise only its rates are.
 
     Returns
     -------
@@ -356,6 +318,7 @@ def precision_recall_curve(
     return np.append(precision[rising], 1), np.append(recall[rising], 0), ranked.thresholds[rising]
 
 
+@with_common_parameters
 def abstention_curve(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -368,17 +331,8 @@ def abstention_curve(
 
     Parameters
     ----------
-    y_true : array-like of shape (rows,)
-        The given labels, some of them wrong. Rows with a missing label are left out.
-    y_pred : array-like of shape (rows,)
-        The predicted classes, from a model that did not see these labels.
     certainty : array-like of shape (rows,)
         Any number that is higher where the model is surer.
-    sample_weight : array-like of shape (rows,), optional
-        The relative weight of each row.
-    noise : NoiseModel or NoiseEstimate, optional
-        How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
-        is used row by row. Otherwise only its rates are.
 
     Returns
     -------

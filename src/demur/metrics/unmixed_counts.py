@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from demur._core.errors import InputError, Notice, listed
-from demur._core.labels import per_row
-from demur.metrics.arguments import read_labels
+from demur.metrics.arguments import finite_numbers, read_labels
 from demur.metrics.bootstrap import independent_scenarios
 from demur.metrics.truth import ByRates, Truth
 from demur.noise.estimate import NoiseEstimate
@@ -49,7 +47,7 @@ def unmixed_counts(
     and its standard error the root of the sum of their squares, as for any weighted Poisson count.
     """
     read = read_labels(y, noise, sample_weight)
-    rows = read.counted(value=_numbers(per_row("values", values, len(read.rows))))
+    rows = read.counted(value=finite_numbers(values, len(read.rows)))
     rows = rows[np.isfinite(rows.extra["value"])]
     if not len(rows):
         raise InputError("values has no finite number on any row that has a label.")
@@ -89,13 +87,6 @@ def _rate_errors(by_label: np.ndarray, truth: Truth) -> np.ndarray:
         drawn = np.linalg.pinv(np.array(list(matrices))).mT @ by_label
         errors = np.maximum(errors, abs(np.quantile(drawn, _ONE_SIGMA_LEVELS, axis=0) - counts).mean(axis=0))
     return errors
-
-
-def _numbers(values: np.ndarray) -> np.ndarray:
-    try:
-        return np.where(pd.isna(values), np.nan, values).astype(float)
-    except (TypeError, ValueError):
-        raise InputError("values must hold a number for each row.") from None
 
 
 def _code_of(label: Any, classes: np.ndarray) -> int:

@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from demur._core.errors import DemurWarning, InputError, Notice
-from demur._core.labels import per_row
 from demur._core.rows import Block
 from demur._core.validation import NOT_NUMBERS, check_count, refusing
 from demur.audit.from_rows import Settings, estimate_from_rows
@@ -18,6 +17,7 @@ from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of
 from demur.classifiers.rules.decision import Decision
 from demur.classifiers.rules.setting import Efficiency, chosen_rule, efficiency_of
 from demur.classifiers.table_model import TableModel
+from demur.metrics.arguments import finite_numbers
 from demur.noise.check import by_label, rates_of
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.estimate_holder import unwrapped
@@ -76,7 +76,7 @@ def by_bin(result: Any, values: ArrayLike, *, bins: int | ArrayLike = 5) -> pd.D
     result = result.estimator if isinstance(result, TableModel) else unwrapped(result)
     if isinstance(result, NoiseEstimate):
         rows = _rows_of(result)
-        numbers = _numbers(values, len(rows))
+        numbers = finite_numbers(values, len(rows))
     elif isinstance(result, NoiseAwareClassifier) and hasattr(result, "held_out_"):
         rows = result.held_out_.rows
         numbers = _numbers_of_training_rows(values, result)[rows.position]
@@ -109,18 +109,11 @@ def _rows_of(found: NoiseEstimate) -> Block:
     return found._rows
 
 
-def _numbers(values: ArrayLike, rows: int | None) -> np.ndarray:
-    cells = per_row("values", values, rows)
-    with refusing("values must hold a number for each row", NOT_NUMBERS):
-        numbers = np.where(pd.isna(cells), np.nan, cells).astype(float)
-    return np.where(np.isfinite(numbers), numbers, np.nan)
-
-
 def _numbers_of_training_rows(values: ArrayLike, model: NoiseAwareClassifier) -> np.ndarray:
     """Only an estimate of the training rows knows how many they were. Without one, values must reach the last."""
     is_of_these_rows = isinstance(model.noise, str) and isinstance(model.noise_, NoiseEstimate)
     rows = len(cast(NoiseEstimate, model.noise_)._rows) if is_of_these_rows else None
-    numbers = _numbers(values, rows)
+    numbers = finite_numbers(values, rows)
     if len(numbers) <= model.held_out_.rows.position.max():
         raise InputError(f"values needs a number for each training row, and has only {len(numbers):,}.")
     return numbers
