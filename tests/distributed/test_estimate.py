@@ -73,7 +73,7 @@ def test_sorted_and_empty_partitions_give_the_rates_and_flags_found_in_memory(fo
 def test_the_same_scores_give_the_same_numbers(found, twin):
     pd.testing.assert_frame_equal(found.to_frame(), twin.to_frame(), atol=1e-9)
     assert isinstance(found.rows_frame(), dd.DataFrame)
-    pd.testing.assert_frame_equal(found.rows_frame().compute(), twin._rows_frame(), atol=1e-6)
+    pd.testing.assert_frame_equal(found.rows_frame().compute(), twin.rows_frame(), atol=1e-6)
     assert isinstance(found.scores, da.Array)
     assert found.scores.shape == (12_000, 2)
     assert found.suggested_labels.compute().tolist() == twin.suggested_labels.tolist()

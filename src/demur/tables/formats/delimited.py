@@ -385,7 +385,8 @@ class _Fields:
         self.separator = dialect.separator
         self._quoted = dialect.quoted
         separator = re.escape(dialect.separator)
-        in_quotes = r'"[^"]*+(?:"\0*+"[^"]*+)*+"\0*+|' if dialect.quoted else ""  # the reader passes over NULs
+        # An atomic group, since Python 3.11.2 mismatches a group with a possessive repeat.
+        in_quotes = r'"[^"]*+(?>(?:"\0*+"[^"]*+)*)"\0*+|' if dialect.quoted else ""  # the reader passes over NULs
         self._field = re.compile(rf"([ \0]*+(?:{in_quotes}[^{separator}]*+)){separator}")
         self._needs_quotes = re.compile(rf'^ |["\r\n{separator}]')
 
