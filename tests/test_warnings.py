@@ -4,12 +4,14 @@ A scenario is a use of the library or the command whose defaults are sound. Each
 one change that calls for it.
 """
 
+import json
 import re
 import warnings
 from contextlib import chdir
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import get_args
 from unittest import mock
 
 import numpy as np
@@ -17,8 +19,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from cli.commands import run, table
-from matplotlib.figure import Figure
+import xlsxwriter
+from cli.commands import read, run, table
 from simulated import gaussians
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
@@ -27,7 +29,7 @@ from voting import CLASSES, SKILLS, crowd
 
 import demur
 from demur import NoiseModel
-from demur.report.plots.display import Display
+from demur._core.codes import Code
 from demur.rules import NeymanPearson
 from demur.svm import restricted
 
@@ -43,6 +45,8 @@ CROWD = crowd(300, 0)
 ROWS = table(400)[["x", "p", "label", "truth"]]
 SCORES = ("--scores", "p")  # which spare an audit its learning
 LABELLED = ROWS[["x", "label", "p"]]
+SHORT = LABELLED[:60]  # for an audit that has to learn
+NAMED = table(400)[["id", "x", "label", "p"]]
 TEXT = LABELLED.to_csv(index=False, lineterminator="\n")
 CHANCE = np.random.default_rng(1).random(1500)
 
@@ -93,10 +97,10 @@ def audit_of_texts(texts=None):
 
 
 def audit_of_pictures(*, embed=True, lost=0, with_pictures=True):
-    paths = pictures(FEW.true, "pictures")
-    X = pd.DataFrame(FEW.X, columns=["a", "b"]).assign(picture=first(lost, "pictures/lost.png", paths))
+    paths = pictures(FEW.true[:40], "pictures")
+    X = pd.DataFrame(FEW.X[:40], columns=["a", "b"]).assign(picture=first(lost, "pictures/lost.png", paths))
     with standing_in(Path.cwd()):
-        return demur.estimate_noise(X if with_pictures else X[["a", "b"]], FEW.given, embed=embed, cv=2, **QUICK)
+        return demur.estimate_noise(X if with_pictures else X[["a", "b"]], FEW.given[:40], embed=embed, cv=2, **QUICK)
 
 
 def spot_check(true=TWO.true, *, skipped=0):
@@ -189,7 +193,11 @@ def unmix(*, third_shape=0):
 
 def command(*arguments):
     """Drawing its page would take most of a small command's time."""
-    with mock.patch.object(Display, "plot"), mock.patch.object(Figure, "savefig"):
+    with (
+        mock.patch("demur.report.pages.audit.folder_page", return_value=""),
+        mock.patch("demur.report.pages.evaluation.evaluation_file_page", return_value=""),
+        mock.patch("demur.report.pages.evaluation.training_file_page", return_value=""),
+    ):
         return run(*arguments)
 
 
@@ -212,12 +220,12 @@ def audit_labels(labels=ROWS["label"]):
 
 
 def audit_features(**columns):
-    LABELLED.assign(**columns).to_csv("t.csv", index=False)
+    SHORT.assign(**columns).to_csv("t.csv", index=False)
     return audit_file()
 
 
 def audit_headless(first_lines=""):
-    lines = pd.DataFrame({"size": np.where(ROWS["x"] > 2, "large", "small"), "label": ROWS["label"]})
+    lines = pd.DataFrame({"size": np.where(SHORT["x"] > 2, "large", "small"), "label": SHORT["label"]})
     Path("t.csv").write_text(first_lines + lines.to_csv(index=False, header=False), encoding="utf-8")
     return audit_file("t.csv", "--columns", "size,label")
 
@@ -237,30 +245,56 @@ def audit_workbook(change=lambda book, sheet: None):
 
 
 def audit_parquet(**columns):
-    pq.write_table(pa.table(LABELLED.to_dict("list") | columns), "t.parquet")
+    pq.write_table(pa.table(SHORT.to_dict("list") | columns), "t.parquet")
     return audit_file("t.parquet")
 
 
-def audit_json(rows=LABELLED):
+def audit_json(rows=SHORT):
     rows.to_json("t.jsonl", orient="records", lines=True)
     return audit_file("t.jsonl")
 
 
 def audit_arrays(**arrays):
-    np.savez("t.npz", x=FEW.X, label=FEW.given, **arrays)
+    np.savez("t.npz", x=FEW.X[:60], label=FEW.given[:60], **arrays)
     return audit_file("t.npz")
 
 
-def audit_parts(other="more.parquet"):
+def on_dask(*arguments):
+    """On a worker in this process, which starts at once."""
+    distributed = pytest.importorskip("distributed")
+    local = {
+        "protocol": "tcp",
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local) as cluster:
+        return command(*arguments, "--scheduler", cluster.scheduler_address)
+
+
+def audit_parts(last="last.parquet"):
     Path("parts").mkdir()
-    LABELLED[:200].to_parquet("parts/first.parquet")
-    LABELLED[200:300].to_parquet("parts/second.parquet")
-    LABELLED[300:].to_parquet(f"parts/{other}")
-    return audit_file("parts")
+    LABELLED[:300].to_parquet("parts/first.parquet")
+    LABELLED[300:].to_parquet(f"parts/{last}")
+    return on_dask("audit", "parts", "--label", "label", "--out", "a", "--check", 50)
+
+
+def verify_parts(place="parts"):
+    """Only a table too long for all its rows to be listed has cells that the folder lacks."""
+    with mock.patch("demur.distributed.audit_folder.MOST_LISTED", 20):
+        audit_parts()
+        Path("parts").rename(place)
+        fill_in()
+        return on_dask("verify", "a")
+
+
+def audit_again(earlier=audit_text):
+    earlier()
+    return audit_text()
 
 
 def audit_picture_folder(*others):
-    pictures(FEW.true, np.take(["pets/cat", "pets/dog"], FEW.given))
+    pictures(FEW.true[:40], np.take(["pets/cat", "pets/dog"], FEW.given[:40]))
     for name in others:
         Path("pets", name).write_text("No picture.")
     with standing_in(Path.cwd()):
@@ -273,6 +307,90 @@ def audit_batch(rejected=""):
         "t.csv", index=False
     )
     return command("audit", "t.csv", "--label", "Answer.pet", "--jobs", 1)
+
+
+def fill_in(answers=ROWS["truth"], more_rows=()):
+    sheet = pd.concat([read("a/check.csv"), pd.DataFrame({"row": more_rows}, dtype=object)])
+    sheet.assign(true_label=np.take(np.array(answers), sheet["row"].astype(int) - 1)).to_csv("a/check.csv", index=False)
+
+
+def verify(*, unasked=0, edited="notes.txt"):
+    audit_text()
+    Path("a", edited).write_text("My notes")
+    fill_in(more_rows=np.setdiff1d(np.arange(1, 401), read("a/check.csv")["row"].astype(int))[:unasked])
+    return command("verify", "a")
+
+
+def verify_again(answers=ROWS["truth"]):
+    verify()
+    fill_in(answers)
+    return command("verify", "a")
+
+
+def verify_export(second_answer="fine"):
+    audit_text()
+    command("verify", "a", "--tasks", "tasks.json")
+    task = json.loads(Path("tasks.json").read_text())[0]
+    lines = [
+        task["data"]
+        | {"id": 1, "annotation_id": who, "annotator": who, "true_label": answer, "updated_at": "2024-01-01T00:00:00Z"}
+        for who, answer in enumerate(["fine", second_answer], 1)
+    ]
+    Path("export.json").write_text(json.dumps(lines))
+    return command("verify", "a", "--answers", "export.json")
+
+
+def audit_new_version(rows=NAMED, *, carried=False):
+    """Of a table that has answers."""
+    options = (*SCORES, "--id", "id", "--label", "label")
+    NAMED.to_csv("t.csv", index=False)
+    command("audit", "t.csv", *options, "--out", "a")
+    fill_in()
+    rows.to_csv("t.csv", index=False)
+    return command("audit", "t.csv", *options, "--out", "b", *(("--answers", "a") if carried else ()))
+
+
+def carry(rows=NAMED):
+    return audit_new_version(rows, carried=True)
+
+
+def apply(*, kept_as="t.csv", **columns):
+    audit_text(LABELLED.assign(**columns).to_csv(index=False))
+    Path("t.csv").rename(kept_as)
+    fill_in()
+    return command("apply", "a", "--out", "new.csv")
+
+
+def apply_without_input(note="none"):
+    return apply(kept_as="moved.csv", note=note)
+
+
+def apply_to_workbook(*, formulas=False):
+    with xlsxwriter.Workbook("t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["x", "p", "label"])
+        for at, row in enumerate(ROWS.itertuples(), 1):
+            sheet.write_row(at, 0, [row.x, row.p, row.label])
+            if formulas:
+                sheet.write_formula(at, 2, f'="{row.label}"', None, row.label)
+    audit_file("t.xlsx", *SCORES)
+    fill_in()
+    return command("apply", "a", "--out", "new.xlsx")
+
+
+def apply_to_tree(out="new.parquet"):
+    with pytest.importorskip("uproot").recreate("t.root") as file:
+        file["events"] = {"x": FEW.X[:, 0], "p": FEW.scores[:, 1], "label": FEW.given}
+    audit_file("t.root", *SCORES)
+    fill_in(FEW.true)
+    return command("apply", "a", "--out", out)
+
+
+def evaluate_file(folder="other"):
+    ROWS.to_csv("t.csv", index=False)
+    Path(folder).mkdir()
+    rates = ("--flip-rate", "fine=0.1", "--flip-rate", "schön=0.3")
+    return command("evaluate", "t.csv", "--label", "label", "--prediction", "truth", *rates)
 
 
 NO_SIGNAL = gaussians(1500, 0, distance=0)
@@ -359,25 +477,51 @@ CASES = {
     "sheets": partial(audit_workbook, lambda book, _: book.create_sheet("notes").append(["A note"])),
     "title_rows": partial(audit_text, f"Tickets of May\n\n{TEXT}"),
     "blank_rows": partial(audit_text, TEXT.replace("\n", "\n\n", 3)),
-    "totals_row": partial(audit_features, size=[*["large", "small", "tiny"] * 133, "Total"]),
+    "totals_row": partial(audit_features, size=[*first(30, "large", ["small"] * 59), "Total"]),
     "header_as_row": partial(audit_headless, "kind,class\n"),
     "unnamed_column": partial(audit_text, TEXT.removeprefix("x")),
     "short_rows": partial(audit_text, TEXT.replace("\n", ",note\n", 1)),
     "quoted_lines": partial(audit_notes, ('"the first', "the second", 'the third"')),
-    "mixed_column": partial(audit_features, size=first(100, "small", np.arange(400) % 30)),
-    "codes": partial(audit_features, area=[f"00{at % 7}" for at in range(400)]),
+    "mixed_column": partial(audit_features, size=first(15, "small", np.arange(60) % 30)),
+    "codes": partial(audit_features, area=[f"00{at % 7}" for at in range(60)]),
     "label_spellings": partial(audit_labels, first(5, "Fine", ROWS["label"])),
     "label_like_gap": partial(audit_labels, ROWS["label"].replace("fine", "NA")),
     "merged_cells": partial(audit_workbook, lambda _, sheet: sheet.merge_cells("B2:B4")),
     "formulas_not_computed": partial(audit_workbook, lambda _, sheet: sheet.cell(2, 1, "=1+1")),
     "far_dates": partial(
-        audit_parquet, day=pa.array(first(1, 2**31 - 1, np.arange(400) % 7), pa.int32()).cast(pa.date32())
+        audit_parquet, day=pa.array(first(1, 2**31 - 1, np.arange(60) % 7), pa.int32()).cast(pa.date32())
     ),
-    "json_text": partial(audit_json, LABELLED.assign(tags=[["new", "urgent"][: at % 3] for at in range(400)])),
+    "json_text": partial(audit_json, SHORT.assign(tags=[["new", "urgent"][: at % 3] for at in range(60)])),
     "columns_left_out": partial(audit_arrays, edges=np.arange(5)),
-    "files_skipped": partial(audit_parts, "more.old"),
+    "files_skipped": partial(audit_parts, "last.old"),
     "other_files": partial(audit_picture_folder, "notes.txt"),
+    "classes_rewritten": partial(audit_labels, ROWS["label"].replace("fine", "1-2")),
+    "answers_unasked": partial(verify, unasked=1),
+    "answers_changed": partial(verify_again, ROWS["label"]),
+    "answers_outdated": partial(verify_again, ROWS["truth"].mask(CHANCE[:400] < 0.1, "")),
+    "answers_differ": partial(verify_export, "schön"),
+    "answers_carried": partial(audit_new_version, carried=True),
+    "items_changed": partial(carry, NAMED.assign(x=first(20, 99, NAMED["x"]))),
+    "answer_class_gone": partial(carry, NAMED.replace("schön", "schöner")),
+    "draws_retired": partial(carry, NAMED.assign(label=ROWS["truth"])),
+    "file_kept": partial(verify, edited="report.html"),
+    "renamed_column": partial(audit_text, TEXT.replace("x", "flagged", 1)),
+    "columns_numbered": partial(apply, label_source="a rule"),
+    "input_not_used": partial(apply, kept_as="moved.csv"),
+    "input_gone": partial(verify_parts, "moved"),
+    "labels_were_formulas": partial(apply_to_workbook, formulas=True),
+    "formula_text": partial(apply_without_input, note="=1+1"),
+    "tree_only": partial(apply_to_tree, "new.root"),
+    "earlier_rows": partial(audit_again, audit_parts),
+    "no_report": partial(evaluate_file, "t-evaluation.html"),
 }
+
+
+def test_the_manual_and_the_cases_have_each_declared_code_once():
+    manual = (Path(__file__).parents[1] / "docs" / "warnings.md").read_text(encoding="utf-8")
+    documented = re.findall(r"\w+", " ".join(re.findall(r"^\| (`.*?) \|", manual, re.MULTILINE)))
+    assert sorted(documented) == sorted(get_args(Code))
+    assert sorted(CASES) == sorted(get_args(Code))
 
 
 @pytest.mark.parametrize("code", CASES)

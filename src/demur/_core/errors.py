@@ -9,6 +9,7 @@ from typing import Any
 from demur._core.text import shortened
 
 _LONGEST_VALUE = 100  # characters, so that a message with several values still fits on a screen
+_BRIEF = 80  # likewise, for a value that is given without quotes
 _LONGEST_PART = 1_200  # of an error's message; only one that quotes something huge gets there
 
 
@@ -64,6 +65,10 @@ class InputError(ValueError):
     def __init__(self, *parts: MessagePart) -> None:
         super().__init__("".join(shortened(str(part), _LONGEST_PART) for part in parts))
         self._parts = parts
+
+
+class InputTypeError(InputError, TypeError):
+    """For input on which scikit-learn's conventions ask for a TypeError."""
 
 
 def reworded(error: InputError, reword: Callable[[MessagePart], MessagePart]) -> InputError:
@@ -167,17 +172,10 @@ def quoted(value: object) -> str:
     return shortened(repr(str(value) if isinstance(value, str) else value), _LONGEST_VALUE)
 
 
-class InputTypeError(InputError, TypeError):
-    """For input on which scikit-learn's conventions ask for a TypeError."""
-
-
-_WIDTH = 80  # so that a message with several of them still fits on a screen
-
-
 def briefly(value: object) -> str:
     """The value as text, with its middle left out if it is long.
 
     >>> briefly("short"), len(briefly("long" * 100))
     ('short', 80)
     """
-    return shortened(str(value), _WIDTH)
+    return shortened(str(value), _BRIEF)

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from demur._core.codes import Code
 from demur._core.errors import InputError, Notice, listed
 from demur._core.summary import Summarised, Summary
 from demur._core.text import percent
 from demur.noise.following import EDITED
 from demur.noise.wording import BOTH_ASSUMPTIONS
 
-COPIED = "prediction_is_label"
-NOT_CORRECTED = "error_not_corrected"
+COPIED: Code = "prediction_is_label"
+NOT_CORRECTED: Code = "error_not_corrected"
 # With any of these warnings, a correction by flip rates may be far off even if mistakes are random.
 _DOUBTS = {
     "overlap",

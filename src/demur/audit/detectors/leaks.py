@@ -19,6 +19,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import pdtr
 
 from demur._core.cells.kinds import as_numbers, kind_of
+from demur._core.codes import Code
 from demur._core.errors import Notice, listed
 from demur._core.rows import class_quota, hashed_uniform, smallest_by_group
 from demur.audit.detectors import Screening, has_word
@@ -47,7 +48,7 @@ _MOST_NUMBERS_PER_CLASS = 2
 
 _MOST_GROUP_COLUMNS = 3  # more columns that are constant with the label describe the groups, and do not just name them
 
-_NOT_OF_THE_ITEMS = ("id_column", "label_copy", "vote_columns", "other_labels")
+_NOT_OF_THE_ITEMS: tuple[Code, ...] = ("id_column", "label_copy", "vote_columns", "other_labels")
 _MESSAGES = {
     "id_column": "The column {} looks like an ID or a row number, which can give the label away.",
     "label_copy": "The column {} matches the given label almost exactly, so it would make every label look right.",
@@ -97,7 +98,7 @@ def find_leaks(screening: Screening) -> Screening:
     return replace(screening, table=with_table(screening.table, table), suspects=suspects).noting(*notices)
 
 
-def leaking_columns(table: Any, given: np.ndarray, classes: np.ndarray) -> dict[str, list[str]]:
+def leaking_columns(table: Any, given: np.ndarray, classes: np.ndarray) -> dict[Code, list[str]]:
     """Suspect columns, by the code of their warning. `given` indexes `classes`."""
     if is_bag(table):
         return {}
@@ -107,7 +108,7 @@ def leaking_columns(table: Any, given: np.ndarray, classes: np.ndarray) -> dict[
         labels=given[rows], shuffled=np.random.default_rng(0).permutation(len(rows)), table_rows=table.shape[0]
     )
 
-    leaks: dict[str, list[str]] = {}
+    leaks: dict[Code, list[str]] = {}
     may_mark_groups = {}
     may_be_votes = []
     for name, cells in frame.drop(columns=_plain_measurements(frame, sample)).items():
@@ -130,7 +131,7 @@ def leaking_columns(table: Any, given: np.ndarray, classes: np.ndarray) -> dict[
     return leaks
 
 
-def without_leaks(table: Any, leaks: dict[str, list[str]], *, may_drop: bool) -> tuple[Any, list[Notice]]:
+def without_leaks(table: Any, leaks: dict[Code, list[str]], *, may_drop: bool) -> tuple[Any, list[Notice]]:
     """The table without the columns that surely leak, if any are left then, and a warning for each kind."""
     sure = {"id_column", "label_copy", "vote_columns"}
     if len(leaks.get("group_column", [])) <= _MOST_GROUP_COLUMNS:
@@ -218,7 +219,7 @@ def _plain_measurements(frame: pd.DataFrame, sample: _Sample) -> pd.Index:
     return floats.columns[(values % 1 > 0).any(axis=0) & ~_sorts_labels(values.T, sample)]
 
 
-def _leak_code(column: _Column, sample: _Sample) -> str | None:
+def _leak_code(column: _Column, sample: _Sample) -> Code | None:
     """The code of the warning that this column earns on its own, if any."""
     if column.is_words and column.distinct > len(column.values) / 2:  # too few repeats to compare with the label
         return "id_column" if column.kind == "category" and column.is_unique else None
@@ -291,7 +292,7 @@ def _chance_of_change(labels: np.ndarray) -> float:
     return float(1 - np.sum(shares**2))
 
 
-def _vote_columns(frame: pd.DataFrame, labels: np.ndarray, classes: np.ndarray) -> dict[str, list[str]]:
+def _vote_columns(frame: pd.DataFrame, labels: np.ndarray, classes: np.ndarray) -> dict[Code, list[str]]:
     """By the code of their warning: the columns whose majority is the label, and any other labels among these."""
     names = _plain_words(pd.Series(classes))
     read = (_Votes.read(str(name), cells, labels, names) for name, cells in frame.items())
@@ -306,7 +307,10 @@ def _vote_columns(frame: pd.DataFrame, labels: np.ndarray, classes: np.ndarray) 
 
     best_few = [agreeing[:count] for count in range(2, min(len(agreeing), _MOST_RANKED) + 1)]
     deciding = _deciding([evident, partial, agreeing, *best_few], labels, len(classes))
-    found = {"vote_columns": deciding, "other_labels": [column for column in evident if column not in deciding]}
+    found: dict[Code, list[_Votes]] = {
+        "vote_columns": deciding,
+        "other_labels": [column for column in evident if column not in deciding],
+    }
     return {code: [column.name for column in columns if column in some] for code, some in found.items() if some}
 
 

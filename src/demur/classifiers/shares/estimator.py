@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from demur._core.codes import Code
 from demur._core.errors import Notice, listed
 from demur._core.summary import Summarised, Summary
 from demur._core.text import percent, span
@@ -38,7 +39,7 @@ _MOST_CLASSES_IN_CELLS = 30
 _MISFIT_STANDARD_ERRORS = 4
 _LEAST_MISFIT = 0.005  # of the sample
 
-NOT_A_MIXTURE = "not_a_mixture"
+NOT_A_MIXTURE: Code = "not_a_mixture"
 NOT_A_MIXTURE_ADVICE = (
     "The sample is then not a mixture of the training classes, and the shares may be far off. It may hold another "
     "class, or its classes may look different here."

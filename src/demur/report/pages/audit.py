@@ -56,13 +56,9 @@ def audit_page(found: NoiseEstimate, *, cells: Cells = None, title: str = "", sa
 
     Examples
     --------
-    >>> import numpy as np
     >>> import demur
-    >>> rng = np.random.default_rng(0)
-    >>> true = rng.random(2000) < 0.4
-    >>> given = true ^ (rng.random(2000) < np.where(true, 0.2, 0.1))
-    >>> scores = np.where(true, 0.75, 0.05) + 0.1 * rng.random(2000)
-    >>> found = demur.estimate_noise_from_scores(scores, given, random_state=0)
+    >>> X, given, _ = demur.datasets.make_noisy_classification(random_state=0)
+    >>> found = demur.estimate_noise_from_scores(X["x1"] - X["x0"], given, random_state=0)
     >>> page = demur.report.audit_page(found, title="tickets")
     >>> "<title>Label audit: tickets</title>" in page
     True
