@@ -21,8 +21,8 @@ from sklearn.metrics import average_precision_score
 from tables import Table, load
 
 import demur
+from demur.pretrained.column_vectors import embed_column
 from demur.pretrained.identity import DEFAULT_MODELS, Pretrained
-from demur.pretrained.vectors import embed_column
 
 TEXT_TABLES = ("agnews_rules", "sentiment_mturk", "trec_rules")
 TIMED_TEXTS = 2_000

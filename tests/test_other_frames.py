@@ -18,7 +18,7 @@ from stand_ins import CLASSES, labels, pictures, sentences, standing_in
 import demur
 from demur._core.frames import in_pandas
 from demur._core.labels import encode_labels, per_row
-from demur.audit.labelled import class_notices
+from demur.audit.from_rows import class_notices
 from demur.classifiers.table_model import TableModel
 from demur.report.pages.labels import suspects_section
 

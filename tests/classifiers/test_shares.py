@@ -101,7 +101,7 @@ def test_a_class_between_the_others_is_warned_of(model):
 
 
 def test_rows_far_from_all_training_rows_are_found():
-    from demur.scoring.novelty import far_share
+    from demur.scoring.blend import far_share
 
     rng = np.random.default_rng(0)
     X, true = drawn(rng, 1400, (0.6, 0.4))

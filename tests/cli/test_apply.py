@@ -12,8 +12,8 @@ import demur
 from demur._core.interval import Interval
 from demur.persist.forms import audits
 from demur.persist.record import DamagedError, Record
-from demur.tables.formats.protocols import Request
-from demur.tables.writing_back import OwnFile
+from demur.tables.formats.base import Request
+from demur.tables.writing import OwnFile
 from demur.workspace.folder import AuditFolder
 from demur.workspace.state import InputFiles, file_states
 from demur.workspace.views import Corrections

@@ -10,7 +10,7 @@ import demur
 from demur import InputError
 from demur._core.errors import listed
 from demur._core.labels import codes_of, encode_labels
-from demur.audit.labelled import class_notices
+from demur.audit.from_rows import class_notices
 
 BIG = 2**60
 Y = (np.arange(120) % 3 == 0).astype(int)

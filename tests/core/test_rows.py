@@ -8,8 +8,8 @@ from scipy.stats import kstest
 from simulated import gaussians
 
 from demur._core.rows import Block, add_totals, hashed_uniform, sample_by_class, smallest_by_group
-from demur.noise.link import LabelLikelihood, fit_stack_and_flips
-from demur.noise.rates.counts import ScoreBins, inverse_design_effect
+from demur.noise.calibration import LabelLikelihood, fit_stack_and_flips
+from demur.noise.rates.evidence import ScoreBins, inverse_design_effect
 
 
 def block(rows, seed=0, **options):

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import beta, norm
 from simulated import assert_coverage, assert_mean
 
-from demur.noise.binomial import lower_bound, upper_bound
+from demur._core.interval import lower_bound, upper_bound
 from demur.noise.rates.plateau import read_plateau
 from demur.noise.rates.ranking_statistics import assumption_free_bound
 

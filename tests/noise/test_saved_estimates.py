@@ -49,8 +49,8 @@ def test_retuned_constants_change_new_estimates_only(found, tmp_path, monkeypatc
     for path, expected in zip(paths, before, strict=True):
         assert np.array_equal(results(demur.load(path)), expected)
     new = demur.estimate_noise_from_scores(DATA.scores, DATA.given, random_state=0)
-    assert len(new.evidence.by_class[0].levels) == 1001
-    assert new.calibration.score_floor == 0.1
+    assert len(new._evidence.by_class[0].levels) == 1001
+    assert new._calibration.score_floor == 0.1
 
 
 def test_of_the_extra_columns_only_the_clusters_are_saved(found, tmp_path):

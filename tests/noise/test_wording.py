@@ -10,11 +10,11 @@ from simulated import codes, flip_matrix, gaussians
 
 import demur
 from demur._core.text import percent
-from demur.audit.suspect_rows import most_suspect_rows
 from demur.classifiers.correction import usable
 from demur.metrics.truth import truth_of
 from demur.noise.model import independence_notices
 from demur.noise.wording import BOTH_ASSUMPTIONS, class_table, flags_note, footing, headline, samples_headline
+from demur.report.pages.labels import most_suspect_rows
 
 DATA = gaussians(3_000, 0)
 may_warn = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
@@ -181,14 +181,20 @@ def test_only_a_check_that_could_disagree_makes_constant_rates_believable():
     distance=st.sampled_from([1.5, 4.0]),
     other_share=st.sampled_from([0, 0.1, 0.5]),
 )
-def test_a_flagged_row_is_never_suggested_its_own_label(seed, prior, distance, other_share):
+def test_only_a_flagged_row_is_suggested_another_label_and_a_surely_wrong_one_always(
+    seed, prior, distance, other_share
+):
     data = gaussians(400, seed, distance=distance, rates=(0.2, 0.35, 0.3)[: len(prior)], prior=prior)
     answers = np.where(np.random.default_rng(seed).random(400) < other_share, "other", data.true.astype(object))
     found = estimate(data)
-    for result in found, checked(found, answers, 60):
-        assert ((result.suggested_labels != data.given) == result.flagged).all()
-        suggested = result.rows_frame()["suggested_label"].cat.codes
-        assert ((suggested != data.given) == result.flagged).all()
+    assert ((found.suggested_labels != data.given) == found.flagged).all()
+    result = checked(found, answers, 60)
+    is_changed = result.suggested_labels != data.given
+    assert result.flagged[is_changed].all()
+    assert ((result.rows_frame()["suggested_label"].cat.codes != data.given) == is_changed).all()
+    assert (result.suggested_labels[result.flagged] != data.given[result.flagged])[
+        result.wrong_probability[result.flagged] == 1
+    ].all()
 
 
 def test_a_row_of_no_class_is_flagged_and_suggested_none():
@@ -197,4 +203,4 @@ def test_a_row_of_no_class_is_flagged_and_suggested_none():
     assert found.flagged[plan.rows[:40]].all()
     assert found.suggested_labels[plan.rows[:40]].tolist() == [None] * 40
     shown = most_suspect_rows(found, 30).rows
-    assert [row.instead for row in shown] == [found.suggested_labels[row.position] for row in shown]
+    assert {row.instead for row in shown} == {None}

@@ -15,7 +15,7 @@ from stand_ins import CLASSES, labels, pictures, sentences
 
 import demur
 from demur.pretrained import identity
-from demur.pretrained.vectors import comparable
+from demur.pretrained.column_vectors import comparable
 from demur.review.features import items_of
 from demur.scoring.encoder import Encoder
 from demur.scoring.table_reading import embedded, media_of

@@ -11,8 +11,8 @@ from PIL import Image
 from stand_ins import labels, pictures
 
 import demur
+from demur.pretrained.column_vectors import embed_column
 from demur.pretrained.identity import DEFAULT_MODELS, Pretrained
-from demur.pretrained.vectors import embed_column
 
 pytestmark = [
     pytest.mark.slow,

@@ -10,8 +10,8 @@ import pytest
 from stand_ins import labels, pictures, sentences
 
 import demur
+from demur.pretrained.column_vectors import embed_column
 from demur.pretrained.identity import Pretrained
-from demur.pretrained.vectors import embed_column
 
 
 def vectors(cells, folder):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from report.cases import case
 
-from demur.audit.suspect_rows import most_suspect_rows
+from demur.report.pages.labels import most_suspect_rows
 
 
 @pytest.mark.parametrize("shape", ["two", "hostile"])

@@ -11,10 +11,10 @@ import demur
 from demur._core.labels import MISSING, UNSURE
 from demur._core.row_keys import GONE
 from demur._core.rows import Block
+from demur.classifiers.correction import Teaching
 from demur.review.features import Neighbours
 from demur.review.progress import Progress, pool_of
 from demur.review.rounds import _next_round, next_asks, open_asks
-from demur.review.teaching import Teaching
 from demur.review.true_class import least_lead
 from demur.survey.beliefs import NEVER
 from demur.survey.looks import Answer, Ask, Looks, asks_of_sample

@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold
 
 from demur import InputError, estimate_noise
 from demur._core.threads import in_turn
-from demur.noise.link import LabelLikelihood
+from demur.noise.calibration import LabelLikelihood
 from demur.scoring import blend, encoder
 from demur.scoring.protocols import Features, Training, Widths
 from demur.scoring.smooth import RidgePath, penalised_loss

@@ -6,7 +6,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import demur
 from demur._core.threads import in_turn
-from demur.noise.link import LabelLikelihood
+from demur.noise.calibration import LabelLikelihood
 from demur.noise.rates import derived_figures
 from demur.scoring.smooth import Discriminant
 

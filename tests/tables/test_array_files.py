@@ -26,7 +26,7 @@ from tables.test_writing_back import written_back
 
 from demur._core import limits
 from demur._core.errors import InputError
-from demur.tables.formats import protocols
+from demur.tables.formats import base
 from demur.tables.reading import read_chunks, read_table
 
 PULSE = np.array([[0.5, 1, 2], [3, 4, 5], [6, 7, np.nan], [9, 10, 11]], np.float32)
@@ -82,8 +82,8 @@ def check_is(frame, expected):
 
 
 def test_every_format_gives_the_same_table_whatever_its_name(saved, tmp_path, monkeypatch):
-    monkeypatch.setattr(protocols, "_CELLS_AT_ONCE", 1)
-    monkeypatch.setattr(protocols, "_LEAST_ROWS_AT_ONCE", 3)
+    monkeypatch.setattr(base, "_CELLS_AT_ONCE", 1)
+    monkeypatch.setattr(base, "_LEAST_ROWS_AT_ONCE", 3)
     renamed = tmp_path / "a:b.dat"
     renamed.write_bytes(saved.read_bytes())
     table = read_table(renamed, expect=["y"])

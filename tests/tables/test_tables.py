@@ -18,7 +18,7 @@ from demur._core import limits
 from demur._core.errors import InputError
 from demur.tables.csv_writing import csv_lines
 from demur.tables.formats import registry
-from demur.tables.formats.protocols import ArrowFile
+from demur.tables.formats.base import ArrowFile
 from demur.tables.reading import read_chunks, read_table, read_tables
 
 CLEAN = """id,size,day,city,label

@@ -22,9 +22,9 @@ from hypothesis import strategies as st
 from demur._core.cells.relabelling import Relabelling, commonest_spellings
 from demur._core.cells.spellings import read_labels
 from demur._core.errors import InputError
-from demur.tables.formats.protocols import Request
+from demur.tables.formats.base import Request
 from demur.tables.reading import read_table
-from demur.tables.writing_back import Columns, OwnFile
+from demur.tables.writing import Columns, OwnFile
 
 
 def written_back(paths, changes, name=None, *, meanwhile=lambda: None, **request):

@@ -9,8 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from demur._core.errors import InputError
-from demur._core.frames import collected
-from demur._core.on_dask import is_dask
+from demur._core.frames import collected, is_dask
 
 
 class AbstainingMixin:

@@ -1,10 +1,13 @@
-"""Tables and columns of libraries other than pandas: Polars, Arrow, and Hugging Face's datasets.
+"""Tables and columns of libraries other than pandas: Polars, Arrow, Hugging Face's datasets and Dask.
 
 Narwhals knows the first two, and others like them. None of those libraries is imported unless the user has done so.
 """
 
 import sys
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from types import ModuleType
+from typing import Any, TypeVar, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -12,7 +15,32 @@ import pandas as pd
 import pyarrow as pa
 
 from demur._core.errors import InputError, listed
-from demur._core.on_dask import is_dask
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def is_dask(*values: Any) -> bool:
+    """Whether any of them is a Dask collection."""
+    return any(hasattr(type(value), "__dask_graph__") for value in values)
+
+
+def dask_forms() -> ModuleType:
+    """The functions that turn Dask collections into demur's rows. Dask is optional, so they load only now."""
+    import demur.distributed.dask_forms
+
+    return demur.distributed.dask_forms
+
+
+def by_partition(method: Method) -> Method:
+    """Let a model's method that works row by row take a Dask collection as X, and give lazy arrays for it."""
+
+    @wraps(method)
+    def dispatch(self: Any, X: Any, **options: Any) -> Any:
+        if not is_dask(X):
+            return method(self, X, **options)
+        return dask_forms().predicted(self, method.__name__, X, options)
+
+    return cast(Method, dispatch)
 
 
 def collected(values: Any) -> Any:

@@ -1,8 +1,12 @@
-"""The one type for a value and its two ends."""
+"""The one type for a value and its two ends, and exact binomial bounds (Clopper and Pearson, 1934)."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betaincinv
+
+_NO_MISSES = 1e-9  # a weighted count below this is rounding error
 
 
 class Interval(NamedTuple):
@@ -20,3 +24,19 @@ class Interval(NamedTuple):
     @property
     def ends(self) -> np.ndarray:
         return np.array([self.low, self.high])
+
+
+def upper_bound(hits: ArrayLike, trials: ArrayLike, risk: float) -> np.ndarray:
+    """A rate that the true one exceeds with probability at most `risk`.
+
+    >>> round(float(upper_bound(0, 100, 0.05)), 4)
+    0.0295
+    """
+    misses = np.subtract(trials, hits)
+    beta_quantile = betaincinv(np.add(hits, 1), np.maximum(misses, _NO_MISSES), 1 - risk)
+    return np.where(misses > _NO_MISSES, beta_quantile, 1.0)
+
+
+def lower_bound(hits: ArrayLike, trials: ArrayLike, risk: float) -> np.ndarray:
+    """A rate that the true one falls below with probability at most `risk`."""
+    return 1 - upper_bound(np.subtract(trials, hits), trials, risk)

@@ -10,10 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from demur._core.errors import InputError, Notice, Position, listed, quoted
-from demur._core.frames import collected, column_names, in_pandas
+from demur._core.frames import collected, column_names, in_pandas, is_dask
 from demur._core.labels import encode_labels, per_row
 from demur._core.limits import check_size, check_votes
-from demur._core.on_dask import is_dask
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

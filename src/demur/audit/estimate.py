@@ -9,17 +9,15 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, Notice
-from demur._core.frames import collected
-from demur._core.on_dask import dask_forms, is_dask
+from demur._core.frames import collected, dask_forms, is_dask
 from demur._core.rows import Block, as_seed
 from demur._core.threads import thread_map
-from demur.audit.from_rows import Settings, estimate_from_rows
-from demur.audit.labelled import Labelled, check_enough_rows, split_off
+from demur.audit.from_rows import Labelled, Settings, check_enough_rows, estimate_from_rows, split_off
 from demur.audit.scores import read_scores, score_table
 from demur.audit.slices import slice_panel
 from demur.noise.estimate import NoiseEstimate
+from demur.pretrained.column_vectors import plain_table
 from demur.pretrained.identity import Choice, Embed
-from demur.pretrained.vectors import plain_table
 from demur.scoring.features import as_table, row_count
 from demur.scoring.table_reading import check_default_learners, embedded
 

@@ -13,19 +13,16 @@ from scipy.stats import rankdata
 from sklearn.neighbors import NearestNeighbors
 
 from demur._core.errors import DemurWarning, InputError, Notice, listed
-from demur._core.frames import in_pandas
-from demur._core.on_dask import is_dask
+from demur._core.frames import in_pandas, is_dask
 from demur._core.rows import Block, as_seed
 from demur._core.summary import Summarised, Summary
 from demur._core.text import percent, span
 from demur._core.validation import checked_weights
 from demur.audit.estimate import estimate_noise, estimate_noise_from_scores
-from demur.audit.from_rows import SETTLED_BY_A_CHECK
-from demur.audit.labelled import LEAST_ROWS
+from demur.audit.from_rows import LEAST_ROWS, SETTLED_BY_A_CHECK
 from demur.audit.scores import SwappedScoresError
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.rates.counts import inverse_design_effect
-from demur.noise.rates.evidence import tail_levels
+from demur.noise.rates.evidence import inverse_design_effect, tail_levels
 from demur.noise.rates.ranking_statistics import Tails
 from demur.scoring.encoder import Encoder
 from demur.scoring.features import as_table, evenly_spaced

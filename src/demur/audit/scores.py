@@ -18,8 +18,8 @@ from demur.audit.detectors import Detector, Screening
 from demur.audit.detectors.drift import find_drift
 from demur.audit.detectors.leaks import find_leaks
 from demur.audit.detectors.near_copies import find_copies
-from demur.audit.labelled import Labelled
-from demur.pretrained.vectors import rows_without_evidence
+from demur.audit.from_rows import Labelled
+from demur.pretrained.column_vectors import rows_without_evidence
 from demur.scoring.blend import Blend
 from demur.scoring.crossfit import CrossFit, Learner, cross_fit
 from demur.scoring.features import as_table

@@ -9,9 +9,8 @@ from demur._core.interval import Interval
 from demur._core.limits import MAX_FLIP_CELLS
 from demur._core.rows import Block
 from demur._core.votes import VoteTable
-from demur.noise.annotators import expected_counts, flip_matrices, mean_by_annotator
+from demur.noise.annotators import Panel, expected_counts, flip_matrices, mean_by_annotator
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.panel import Panel
 from demur.noise.rates.methods import rate_of_one_class
 
 MOST_SLICES = 50

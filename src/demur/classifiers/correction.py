@@ -1,4 +1,10 @@
-"""From an estimator's `noise=` argument and its out-of-fold scores to probabilities of the true class."""
+"""From an estimator's `noise=` argument and its out-of-fold scores to probabilities of the true class.
+
+A review's own labels will not do for its folds. An answer shapes the labels of the rows around it, so a fold's
+model would have learned, through them, the answers of the very rows that it is then judged on. Each fold is therefore
+taught by a model of the true class that has seen only the answers among its training rows. Only the two
+weights that pool its parts, and the lead that a change needs, come from all of them.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,10 +16,10 @@ import numpy as np
 from demur._core.errors import Notice
 from demur._core.labels import MISSING, encode_labels, positions
 from demur._core.rows import Block, as_seed
-from demur._core.threads import thread_count
+from demur._core.threads import one_blas_thread, thread_count
 from demur._core.votes import as_votes, is_indicator, is_votes
 from demur.audit.estimate import announced, estimate_noise
-from demur.audit.labelled import LEAST_ROWS, Labelled
+from demur.audit.from_rows import LEAST_ROWS, Labelled
 from demur.classifiers.held_out import HeldOut, RateRange, kept_rows
 from demur.metrics.truth import (
     ByCheck,
@@ -28,10 +34,12 @@ from demur.metrics.truth import (
 )
 from demur.noise.calibration import Calibration
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.estimate_holder import combined_labels
+from demur.noise.following import combined_labels
 from demur.noise.model import NoiseModel
-from demur.noise.rates.counts import inverse_design_effect
-from demur.scoring.folds import Links, make_splits
+from demur.noise.rates.evidence import inverse_design_effect
+from demur.review.progress import Progress, pool_of
+from demur.scoring.folds import Links, Split, make_splits
+from demur.survey.beliefs import NEVER, Beliefs, RowPosteriors
 from demur.survey.logit import ConditionalLogit
 from demur.survey.totals import Survey
 from demur.votes.combining import combine
@@ -232,3 +240,37 @@ def _by_check(found: NoiseEstimate, survey: Survey, *, rows: Block, size: int) -
         inverse_design_effect=inverse_design_effect(kept),
         label_evidence=survey,
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Teaching:
+    """Labels are codes for every row, and are missing where a row has neither a label nor an answer."""
+
+    progress: Progress
+
+    @classmethod
+    def of(cls, found: NoiseEstimate, X: Any) -> Self | None:
+        """`found` is of the rows of X. None unless its answers show that a model can mend other labels too."""
+        beliefs = found._beliefs
+        if beliefs is None or beliefs.lead == NEVER:
+            return None
+        if found._features is None and isinstance(beliefs.model, RowPosteriors):  # they are not saved with it
+            found = found._with_table(X)
+        progress = Progress(found, pool_of(found), found._looks)
+        return None if progress.cross_fit.lead == NEVER else cls(progress)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """From all the answers. They only weigh the folds' models, and choose their penalties."""
+        return self._labels(self.progress.beliefs)
+
+    def by_fold(self, splits: list[Split]) -> np.ndarray:
+        """(folds, rows) the labels to train each fold on."""
+        with one_blas_thread():
+            models = [self.progress.cross_fit.model(among=train) for train, _ in splits]
+            return np.array([self._labels(replace(self.progress.beliefs, model=model)) for model in models])
+
+    def _labels(self, beliefs: Beliefs) -> np.ndarray:
+        rows = self.progress.pool.rows
+        is_guess = (rows.given < 0) & (rows.column(beliefs.source) != "checked")
+        return np.where(is_guess, MISSING, rows.column(beliefs.labels))

@@ -8,10 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtri
 
+from demur._core.interval import upper_bound
 from demur._core.rows import Block, hashed_uniform
 from demur.metrics.bootstrap import independent_scenarios
 from demur.metrics.truth import ASSUMPTIONS, ByRates, Truth, invertible, truth_of
-from demur.noise.binomial import upper_bound
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.rates.evidence import tail_levels
 from demur.survey.totals import CrossTable, Survey

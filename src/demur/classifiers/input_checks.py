@@ -17,7 +17,7 @@ from demur._core.frames import as_column, collected, in_pandas
 from demur._core.labels import check_not_joined, is_blank, per_row
 from demur._core.validation import NOT_NUMBERS, refusing, shares_by_class
 from demur.classifiers.held_out import HeldOut
-from demur.pretrained.embedded_table import EmbeddedTable
+from demur.pretrained.column_vectors import EmbeddedTable
 
 _LARGEST_NUMBER = 1e150  # a distance sums squares, and the largest float is about 1e308
 _CELLS_SEARCHED_FOR_TEXT = 100  # enough to get past a few gaps at the start of a list of texts

@@ -16,18 +16,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from demur._core.abstention import AbstainingMixin
 from demur._core.errors import InputError, Notice
+from demur._core.frames import by_partition, dask_forms, is_dask
 from demur._core.labels import trusted_mask
-from demur._core.on_dask import by_partition, dask_forms, is_dask
 from demur._core.rows import Block, as_seed, hashed_uniform
 from demur._core.text import percent
 from demur._core.threads import Map, thread_map
 from demur._core.validation import Shares, check_confidence, checked_weights
 from demur.audit.estimate import audit_rows
-from demur.audit.from_rows import Settings
-from demur.audit.labelled import Labelled
+from demur.audit.from_rows import Labelled, Settings
 from demur.audit.scores import score_table
 from demur.classifiers.correction import (
     NoiseArgument,
+    Teaching,
     as_declared,
     correct,
     estimated,
@@ -55,13 +55,11 @@ from demur.classifiers.rules.setting import (
 from demur.classifiers.shares.estimator import NOT_A_MIXTURE, NOT_A_MIXTURE_ADVICE, ClassShares, ShareEstimator
 from demur.metrics.truth import Truth, resolve_noise, truth_of
 from demur.noise.estimate import NoiseEstimate
-from demur.pretrained.embedded_table import EmbeddedTable, rows_without_evidence
+from demur.pretrained.column_vectors import EmbeddedTable, rows_without_evidence
 from demur.pretrained.identity import Embed
-from demur.review.teaching import Teaching
-from demur.scoring.blend import Blend
+from demur.scoring.blend import Blend, far_share
 from demur.scoring.crossfit import CrossFit, score_rows
 from demur.scoring.features import row_count, take
-from demur.scoring.novelty import far_share
 from demur.scoring.table_reading import check_default_learners, embedded, embedded_like, new_table
 
 _MOST_ROWS_ON_ONE_THREAD = 500  # so few rows are scored as one chunk, which more threads cannot speed up

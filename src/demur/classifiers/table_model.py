@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from demur._core.abstention import decisions
-from demur._core.cells.column_names import find_columns
 from demur._core.cells.kinds import Kind
 from demur._core.cells.parsing import Reading, mark_typed, typed_column
+from demur._core.cells.spellings import find_columns
 from demur._core.errors import InputError, listed
-from demur._core.frames import in_pandas
-from demur._core.on_dask import by_partition, dask_forms, is_dask
+from demur._core.frames import by_partition, dask_forms, in_pandas, is_dask
 from demur.classifiers.input_checks import ESTIMATE, is_word
 from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of, for_sample, sample_size
 from demur.classifiers.shares.estimator import ClassShares

@@ -10,9 +10,8 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from demur import __version__
-from demur._core.printout import Paragraph
 from demur.cli import apply, audit, compare, demo, evaluate, predict, review, train, unmix, verify
-from demur.cli.console import fail, guarded, show
+from demur.cli.console import Paragraph, fail, guarded, show
 from demur.cli.options import with_groups_spread
 
 _COMMANDS: list[Callable[..., None]] = [

@@ -17,8 +17,8 @@ from demur.cli.options import Assumptions, EmbedOptions, FileOptions, FitOptions
 if TYPE_CHECKING:
     from demur.cli.inputs.table import LabelledTable
     from demur.distributed.parquet_folder import Dataset
-    from demur.pretrained.embedded_table import EmbeddedTable
-    from demur.tables.table import Table
+    from demur.pretrained.column_vectors import EmbeddedTable
+    from demur.tables.reading import Table
     from demur.workspace.views import Standing
 
 
@@ -77,7 +77,7 @@ def audit(
         from demur.audit.from_rows import METHODS
         from demur.cli.inputs.pictures import is_for_dask
         from demur.cli.standing import show_standing
-        from demur.tables.table import stem
+        from demur.tables.reading import stem
 
         if estimator.method not in METHODS:
             raise InputError(f"--method must be one of {listed(METHODS)}, not {estimator.method!r}.")
@@ -109,7 +109,7 @@ def _audit(
     from demur.cli.inputs.pictures import check_embed
     from demur.cli.inputs.table import read_labelled, tell_columns
     from demur.report.pages.audit import folder_page
-    from demur.tables.formats.protocols import Request
+    from demur.tables.formats.base import Request
     from demur.workspace.creation import check_free, create_audit, open_earlier
     from demur.workspace.state import InputFiles, file_states
 
@@ -167,7 +167,7 @@ def _estimate(data: LabelledTable, X: Any, estimator: _Estimator, fit: FitOption
     """From the scores if the options name any, and otherwise from X. Votes need neither."""
     from demur.cli.inputs.classes import scores_by_class
     from demur.cli.inputs.table import in_terms_of, no_features
-    from demur.pretrained.embedded_table import plain_table
+    from demur.pretrained.column_vectors import plain_table
     from demur.votes.combining import combine
 
     scores = scores_by_class(data.table, data.roles.scores, data.classes) if data.roles.scores else None
@@ -257,7 +257,7 @@ def _outline(data: Dataset, roles: Roles) -> tuple[Table, list[str]]:
     from demur._core.cells.parsing import Reading
     from demur._core.cells.spellings import match_answers, read_labels
     from demur.cli.inputs.classes import classes_of, unknown_answer
-    from demur.tables.table import Table
+    from demur.tables.reading import Table
 
     rows = data.some_rows()
     table = Table(

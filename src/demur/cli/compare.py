@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from demur._core.summary import Summary
     from demur.review.labellers import ComparisonPlan, LabellerComparison
-    from demur.tables.table import Table
+    from demur.tables.reading import Table
     from demur.workspace.sheet import SheetForm
 
 _CHECK_ROWS = 150
@@ -88,7 +88,7 @@ def compare(
 
 def _new_sheet(file: Path, out: Path | None, earlier_sheets: int, more: int | None) -> Path | None:
     from demur.cli.outputs import check_output
-    from demur.tables.table import stem
+    from demur.tables.reading import stem
 
     if more and not earlier_sheets:
         raise InputError("--more goes on from the sheets in --answers. For a first sheet, give --check N.")

@@ -11,6 +11,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec
 
@@ -22,12 +23,8 @@ from rich.text import Text
 
 from demur import __version__
 from demur._core.errors import DemurWarning, InputError, Notice
-from demur._core.printout import BLANK, Command, Json, Paragraph, Piece, TextTable
 from demur._core.progress import SHARE_DONE
 from demur._core.text import shortened
-
-if TYPE_CHECKING:
-    from demur._core.summary import Summary
 
 Arguments = ParamSpec("Arguments")
 log = logging.getLogger("demur")
@@ -48,6 +45,54 @@ _SECONDS_IN_A_MINUTE = 60
 _LONGEST_IN_SECONDS = 100
 
 _warned: list[Notice] = []  # what the running command has shown so far
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    """An `aside` is no part of the result, so it goes to standard error."""
+
+    text: str
+    _: KW_ONLY
+    bold: bool = False
+    aside: bool = False
+
+
+@dataclass(frozen=True)
+class Command:
+    """A command to copy, so it stays on one line."""
+
+    text: str
+    _: KW_ONLY
+    aside: bool = False
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """Ready-made text. The first cell of a row names it."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    @classmethod
+    def of(cls, frame: Any) -> "TextTable":
+        """From a data frame, with its index as the first column."""
+        rows = [list(map(str, row)) for row in frame.itertuples(name=None)]
+        return cls([str(frame.index.name or ""), *map(str, frame.columns)], rows)
+
+
+@dataclass(frozen=True)
+class Json:
+    """Plain Python values, with None for a figure that is missing."""
+
+    content: Mapping[str, Any]
+
+
+Piece = Paragraph | Command | TextTable | Json | Notice
+BLANK = Paragraph("")
+
+
+if TYPE_CHECKING:
+    from demur._core.summary import Summary
 
 
 def show_result(summaries: Sequence["Summary"], content: Mapping[str, Any], *, as_json: bool) -> None:

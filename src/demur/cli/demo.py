@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import demur
-from demur._core.printout import BLANK, Command, Paragraph, Piece, TextTable
 from demur._core.text import percent, span
 from demur.cli import options
-from demur.cli.console import log, progress, show
+from demur.cli.console import BLANK, Command, Paragraph, Piece, TextTable, log, progress, show
 
 if TYPE_CHECKING:
     import numpy as np

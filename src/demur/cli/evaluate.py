@@ -92,7 +92,7 @@ def evaluate(
         from demur.cli.inputs.table import in_terms_of
         from demur.cli.outputs import PageFile
         from demur.report.pages.evaluation import evaluation_file_page
-        from demur.tables.table import stem
+        from demur.tables.reading import stem
 
         page = PageFile.choose(report, Path(f"{stem(file)}-evaluation.html"), [file])
         roles = replace(roles, prediction=prediction, against=against, abstained=abstained, scores=score or ())

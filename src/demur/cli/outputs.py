@@ -16,7 +16,7 @@ from demur.classifiers.table_model import TableModel
 from demur.cli.console import log, note, warn
 from demur.metrics.results import Evaluation, Measure
 from demur.persist.archive import save
-from demur.tables.table import Table
+from demur.tables.reading import Table
 
 
 def check_output(out: Path, inputs: Iterable[Path], *, option: str = "--out") -> None:

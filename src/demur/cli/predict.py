@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from demur.classifiers.table_model import TableModel
-    from demur.tables.table import Table
+    from demur.tables.reading import Table
 
 # A chunk of a wide file has fewer rows, so that its cells and probabilities stay within some tens of megabytes.
 _MOST_CELLS_AT_ONCE = 2_000_000
@@ -99,7 +99,7 @@ def _load(path: Path, class_prior: list[str] | None, embed: list[str] | None, jo
     from demur.classifiers.table_model import TableModel, under_class_prior
     from demur.cli.inputs.classes import prior_of_model
     from demur.pretrained.identity import Choice
-    from demur.tables.table import naming
+    from demur.tables.reading import naming
 
     saved = demur.load(path)
     with naming(str(path)):
@@ -125,7 +125,7 @@ def _check_kept(keep: Sequence[str], our_columns: Sequence[str]) -> None:
 
 def _predict_file(model: TableModel, file: Path, wanted: _Wanted, reading: FileOptions, model_file: Path) -> _Done:
     from demur.cli.outputs import check_output
-    from demur.tables.results_writing import results_writer, write_results
+    from demur.tables.writing import results_writer, write_results
 
     if wanted.out is not None:
         results_writer(wanted.out)
@@ -155,8 +155,8 @@ def _predict_file(model: TableModel, file: Path, wanted: _Wanted, reading: FileO
 
 
 def _predict_folder(model: TableModel, folder: Path, wanted: _Wanted, scheduler: str | None, jobs: int | None) -> _Done:
-    from demur._core.cells.column_names import find_columns
     from demur._core.cells.parsing import Reading, typed_column
+    from demur._core.cells.spellings import find_columns
     from demur._core.files import check_replaceable, replacing
     from demur._core.rows import FileRows
     from demur.classifiers.table_model import picture_columns, rows_for_shares
@@ -164,7 +164,7 @@ def _predict_folder(model: TableModel, folder: Path, wanted: _Wanted, scheduler:
     from demur.distributed.parquet_folder import Dataset
     from demur.distributed.predict import sampled_cells, write_predictions
     from demur.tables.formats.registry import SINGLE_FILE_SUFFIXES
-    from demur.tables.table import naming
+    from demur.tables.reading import naming
 
     if not folder.is_dir():
         raise InputError(f"Dask works on a folder of Parquet files, which {folder} is not. Leave out --scheduler.")
@@ -252,7 +252,7 @@ def _chunks(model: TableModel, file: Path, wanted: _Wanted, reading: FileOptions
 
 def _check_like_training(model: TableModel, chunk: Table, keep: Sequence[str]) -> None:
     """Another unit, or the start of a longer vector such as another model's, would give answers that mean nothing."""
-    from demur._core.cells.vectors import element_name, vector_lengths
+    from demur._core.cells.arrow import element_name, vector_lengths
 
     for name, unit in model.units.items():
         their_unit = chunk.readings[name].unit
@@ -306,7 +306,7 @@ def _predict_chunk(model: TableModel, chunk: Table, keep: Sequence[str]) -> pd.D
     import pandas as pd
 
     from demur.classifiers.table_model import prediction_rows
-    from demur.tables.table import naming
+    from demur.tables.reading import naming
 
     kept = pd.DataFrame({chunk.column(name): chunk.cells_of(name) for name in keep}, chunk.frame.index)
     # A model has no result to carry its warnings, so it raises them.

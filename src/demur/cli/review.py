@@ -7,9 +7,8 @@ from typing import Annotated
 
 from typer import Option
 
-from demur._core.printout import BLANK, Command, Paragraph
 from demur.cli import options
-from demur.cli.console import log, progress, show, warn
+from demur.cli.console import BLANK, Command, Paragraph, log, progress, show, warn
 
 
 def review(

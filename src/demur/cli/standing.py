@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from demur._core.errors import listed
-from demur._core.printout import BLANK, Command, Paragraph
 from demur._core.summary import Summary
 from demur.audit.row_store import RESULT_PARTS
-from demur.cli.console import show, show_result, warn
+from demur.cli.console import BLANK, Command, Paragraph, show, show_result, warn
 from demur.noise.wording import flags_note, review_advice
 from demur.report.pages.annotators import annotator_summaries
 from demur.workspace.sheet import answer_choices

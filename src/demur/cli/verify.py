@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from demur._core.errors import InputError
-from demur._core.printout import Paragraph
 from demur._core.text import percent
 from demur.cli import options
-from demur.cli.console import log, note, progress, show
+from demur.cli.console import Paragraph, log, note, progress, show
 
 if TYPE_CHECKING:
     from demur.workspace.folder import AuditFolder

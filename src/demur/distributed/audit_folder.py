@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from demur._core.cells.from_arrow import as_frame, plain_type
+from demur._core.cells.arrow import as_frame, plain_type
 from demur._core.cells.relabelling import Relabelling, commonest_spellings, options_like, relabelled
 from demur._core.errors import InputError
 from demur._core.files import part_name

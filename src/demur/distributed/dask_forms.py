@@ -1,4 +1,4 @@
-"""All that the layers below may ask of Dask, through `demur._core.on_dask`."""
+"""All that the layers below may ask of Dask, through `demur._core.frames`."""
 
 from demur.distributed.estimate import estimate_on_dask
 from demur.distributed.predict import predicted, sampled_rows

@@ -15,15 +15,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from demur._core.cells.from_arrow import as_frame, check_is_flat
+from demur._core.cells.arrow import as_frame, check_is_flat
 from demur._core.cells.parsing import Reading, mark_typed, read_like, typed_column
 from demur._core.cells.spellings import match_answers, match_labels, trimmed_texts
 from demur._core.errors import InputError, Notice
 from demur._core.labels import MISSING, answer_codes, codes_of, per_row, sorted_classes, trusted_mask
 from demur._core.rows import Block, as_seed, hashed_uniform
 from demur._core.threads import Map, thread_map
-from demur.audit.from_rows import Settings, estimate_from_rows
-from demur.audit.labelled import check_class_weights, check_enough_rows, class_notices, split_off
+from demur.audit.from_rows import (
+    Settings,
+    check_class_weights,
+    check_enough_rows,
+    class_notices,
+    estimate_from_rows,
+    split_off,
+)
 from demur.audit.scores import screen_table
 from demur.distributed.parquet_folder import Dataset, cells_of
 from demur.distributed.partitions import (

@@ -20,9 +20,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from demur._core.cells.column_names import check_names
-from demur._core.cells.from_arrow import as_frame, data_fields, far_dates_notice, is_dated, open_parquet, with_far_dates
-from demur._core.cells.spellings import distinct_texts
+from demur._core.cells.arrow import as_frame, data_fields, far_dates_notice, is_dated, open_parquet, with_far_dates
+from demur._core.cells.spellings import check_names, distinct_texts
 from demur._core.errors import InputError, Notice, briefly, listed
 from demur._core.files import part_name
 from demur.distributed.partitions import Parts, added, each, gathered, merged, starts_of, within_parts

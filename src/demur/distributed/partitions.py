@@ -22,8 +22,8 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
 
 from demur._core.errors import InputError, MessagePart, Notice, Position, listed, reworded
+from demur._core.frames import is_dask
 from demur._core.labels import index_notices, is_blank, per_row
-from demur._core.on_dask import is_dask
 from demur._core.rows import Block, PerRow, Total, add_totals
 from demur._core.validation import checked_weights
 from demur.noise.estimate import NoiseEstimate

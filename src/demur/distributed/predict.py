@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from demur._core.cells.from_arrow import as_frame
+from demur._core.cells.arrow import as_frame
 from demur._core.errors import InputError
 from demur._core.rows import FileRows
 from demur._core.threads import thread_map

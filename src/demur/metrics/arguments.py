@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from demur._core.errors import Argument, InputError, Notice, Position, listed
+from demur._core.frames import dask_forms, is_dask
 from demur._core.labels import (
     MISSING,
     by_class_names,
@@ -22,7 +23,6 @@ from demur._core.labels import (
     positive_code,
 )
 from demur._core.limits import MAX_CLASSES, check_size
-from demur._core.on_dask import dask_forms, is_dask
 from demur._core.rows import Block, Rows, as_seed
 from demur._core.validation import (
     NOT_NUMBERS,
@@ -37,7 +37,7 @@ from demur.metrics.cautions import copy_notices, range_notices
 from demur.metrics.confusion import AVERAGES, true_prices
 from demur.metrics.study import Answers, OutputColumns, Study, counted, obvious_positive
 from demur.metrics.truth import Noise, Truth, cautions, checked_noise, resolve_noise
-from demur.noise.estimate_holder import combined_labels
+from demur.noise.following import combined_labels
 
 NOTHING_TO_MEASURE = "y_true has no label on any row that has a weight. There is nothing to measure against."
 _OTHER_CLASS = {0: 1, -1: 1, 1: 0}  # of the pairs whose positive class goes without saying

@@ -22,8 +22,7 @@ from demur._core.errors import InputError, Notice, listed
 from demur._core.rows import Block
 from demur.noise.check import CheckSummary
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.estimate_holder import unwrapped
-from demur.noise.following import fit_notices, on_table
+from demur.noise.following import fit_notices, on_table, unwrapped
 from demur.noise.model import NoiseModel, independence_notices
 from demur.noise.wording import assumptions
 from demur.survey.totals import Survey

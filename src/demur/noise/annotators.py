@@ -23,17 +23,49 @@ from demur._core.interval import Interval
 from demur._core.rows import Block
 from demur._core.text import percent
 from demur._core.votes import VoteTable
-from demur.noise.panel import Panel
 from demur.noise.rates.evidence import tail_levels
 from demur.survey.totals import CrossTable, Survey
 
-if TYPE_CHECKING:
-    from demur.noise.estimate import NoiseEstimate
+# What every figure from votes alone assumes. It reads on from "assumes that" or "holds if".
+VOTES_ASSUMPTION = "the annotators make few mistakes in common"
 
 LEAST_CHECKED = 10  # votes; fewer give an interval that spans most of what is possible
 # How far off a model's accuracy typically is after a check. That of slices knows nothing of who gave each label.
 _ERROR_WITH_VOTES = 0.05
 _ERROR_WITH_SLICES = 0.15
+
+# The strength of each prior, in votes. On ten public tables the error moves by about 1% if one is halved or doubled.
+_SKILL_PRIOR = 5.0
+_HABIT_PRIOR = 2.0  # for each label
+_ROW_PRIOR = 30.0
+_SCALING_STEPS = 3  # of iterative proportional fitting (Deming and Stephan, 1940), before the habits and after them
+
+GOOD = "better than most"
+_LEAST_VOTES = 20  # for a verdict
+_MOST_GUESSING_SKILL = 0.25  # of the way from guessing to always being right
+_LEAST_GAP = 0.02  # between an interval and the typical accuracy, so that a verdict is worth acting on
+
+_CORRELATION = 0.1  # between two votes on one item. The more it has, the less another tells.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Panel:
+    """A slice of a table, such as one source's rows, counts as an annotator with the only vote on each of them.
+
+    The arrays have a value for each annotator.
+    """
+
+    table: VoteTable
+    is_slices: bool
+    used_features: bool  # or a model's scores
+    flip_matrices: np.ndarray
+    accuracy: np.ndarray  # NaN if nothing tells
+    doubt: np.ndarray  # (annotators, 2) how far below and above that it may lie because the true classes are unknown
+    closest: np.ndarray  # the annotator whose votes they have in common, or -1
+
+
+if TYPE_CHECKING:
+    from demur.noise.estimate import NoiseEstimate
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -156,13 +188,6 @@ class _Domains:
         return right.over(table.cast[annotator].sum()).interval(self.found.confidence)
 
 
-# The strength of each prior, in votes. On ten public tables the error moves by about 1% if one is halved or doubled.
-_SKILL_PRIOR = 5.0
-_HABIT_PRIOR = 2.0  # for each label
-_ROW_PRIOR = 30.0
-_SCALING_STEPS = 3  # of iterative proportional fitting (Deming and Stephan, 1940), before the habits and after them
-
-
 def expected_counts(votes: sparse.csr_array, posterior: np.ndarray) -> np.ndarray:
     """`[annotator, true class, label]`, from `VoteTable.matrix` and each item's P(true class)."""
     classes = posterior.shape[1]
@@ -206,12 +231,6 @@ def _odds(share: np.ndarray) -> np.ndarray:
 
 def _normalised(weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum(axis=-1, keepdims=True)
-
-
-GOOD = "better than most"
-_LEAST_VOTES = 20  # for a verdict
-_MOST_GUESSING_SKILL = 0.25  # of the way from guessing to always being right
-_LEAST_GAP = 0.02  # between an interval and the typical accuracy, so that a verdict is worth acting on
 
 
 def annotator_table(found: NoiseEstimate) -> pd.DataFrame | None:
@@ -289,9 +308,6 @@ def most_harmful_first(annotators: pd.DataFrame) -> pd.DataFrame:
 
 def _joined(first: str, second: str) -> str:
     return f"{first}; {second}" if first else second
-
-
-_CORRELATION = 0.1  # between two votes on one item. The more it has, the less another tells.
 
 
 def vote_values(panel: Panel, posterior: np.ndarray) -> np.ndarray:

@@ -1,16 +1,32 @@
-"""Probabilities of the true class, from scores of the given label and a flip matrix."""
+"""Probabilities of the true class, from scores of the given label and a flip matrix.
+
+This is the forward correction of Patrini, Rozza, Menon, Nock and Qu (2017).
+A model trained through this link has no reason to chase a wrong label, since the flip matrix already explains it.
+Logits are laid out (outputs, rows), with one output for two classes and one per class otherwise.
+"""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize
+from scipy.special import softmax
 
 from demur._core.rows import Block
-from demur.noise.link import LabelLikelihood, StackedEnsemble, as_logits, fit_stack
 from demur.noise.model import condition_on_label
+
+_TINY = 1e-12  # keeps a logarithm or a quotient finite
+_LARGEST_LOGIT = 30.0  # keeps every probability above 0, in single precision too
+_JEFFREYS = 0.5  # rows added to each class's count
+_PRIOR_ROWS = 4  # for each row of a flip matrix that is learned; they hold it where the labels say little
+_LARGEST_CURVATURE = 1 / 4  # of the logistic loss, for one row
+_MILD_NOISE = 0.1  # the share of labels that are drawn afresh
+_SOLVER_OPTIONS = {"maxiter": 100, "ftol": 1e-7}
 
 _LEAST_SINGULAR_VALUE = 1e-3  # relative to the largest; inverting a smaller one would only magnify the scores' errors
 _SOFTNESS = 0.02  # of a label's share: the width over which an unmixed probability is bent away from 0
@@ -23,6 +39,162 @@ _CELLS_IN_CACHE = 500_000  # rows x classes that are worked on at once
 # These keep the two members' logarithms finite.
 _UNMIXED_FLOOR = 1e-12
 _SCORE_FLOOR = 1e-6
+
+
+def as_logits(log_weights: np.ndarray) -> np.ndarray:
+    """Logits from one log weight per class, on the first axis."""
+    return log_weights[1:] - log_weights[:1] if len(log_weights) == 2 else log_weights
+
+
+def probabilities(logits: np.ndarray, largest_logit: float = _LARGEST_LOGIT) -> np.ndarray:
+    """(classes, rows) probabilities."""
+    if len(logits) == 1:
+        odds = np.exp(np.clip(logits, -largest_logit, largest_logit))
+        return np.concatenate([np.ones_like(odds), odds]) / (1 + odds)
+    odds = np.exp(np.maximum(logits - logits.max(axis=0), -largest_logit))
+    return odds / odds.sum(axis=0)
+
+
+@dataclass(frozen=True)
+class LabelLikelihood:
+    """What each row's label says: `likelihood[k, i]` is the chance of row i's label if its true class is k."""
+
+    likelihood: np.ndarray
+    weight: np.ndarray
+    by_fold: tuple["LabelLikelihood", ...] = ()  # what each fold is trained on, if it has labels of its own
+
+    @classmethod
+    def of_labels(cls, given: np.ndarray, flip_matrix: np.ndarray, weight: np.ndarray) -> "LabelLikelihood":
+        return cls(np.ascontiguousarray(flip_matrix[:, given], dtype=np.float32), weight.astype(np.float32))
+
+    def of_fold(self, fold: int) -> "LabelLikelihood":
+        return self.by_fold[fold] if self.by_fold else self
+
+    def take(self, rows: np.ndarray) -> "LabelLikelihood":
+        by_fold = tuple(of_fold.take(rows) for of_fold in self.by_fold)
+        return LabelLikelihood(np.ascontiguousarray(self.likelihood[:, rows]), self.weight[rows], by_fold)
+
+    def start(self) -> np.ndarray:
+        """Logits of a rough class prior."""
+        class_rows = (self.likelihood / self.likelihood.sum(axis=0)) @ self.weight
+        return as_logits(np.log(class_rows + _JEFFREYS))
+
+    def loss(self, logits: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The negative log likelihood, its gradient in the logits, and the probabilities of the outputs."""
+        true = probabilities(logits)
+        joint = true * self.likelihood
+        chance = joint.sum(axis=0) + _TINY
+        kept = slice(-len(logits), None)  # of two classes, only the second has a logit
+        gradient = (true[kept] - joint[kept] / chance) * self.weight
+        return -float(np.sum(self.weight * np.log(chance), dtype=float)), gradient, true[kept]
+
+
+@dataclass(frozen=True, eq=False)
+class StackedEnsemble:
+    """A weighted sum of several models' logits (Wolpert, 1992), and the flip matrix that links it to the labels."""
+
+    weights: np.ndarray
+    bias: np.ndarray
+    flip_matrix: np.ndarray
+    largest_logit: float = _LARGEST_LOGIT
+
+    def logits(self, members: np.ndarray) -> np.ndarray:
+        weighted = sum(float(weight) * member for weight, member in zip(self.weights, members, strict=True))
+        return weighted + self.bias[:, None].astype(members.dtype)
+
+    def posterior(self, members: np.ndarray) -> np.ndarray:
+        """(rows, classes) P(true class | x)."""
+        return probabilities(self.logits(members), self.largest_logit).T
+
+    def scores(self, members: np.ndarray) -> np.ndarray:
+        """(rows, classes) P(given label | x)."""
+        return self.posterior(members) @ self.flip_matrix
+
+
+def fit_stack(members: np.ndarray, evidence: LabelLikelihood, flip_matrix: np.ndarray) -> StackedEnsemble:
+    """Weigh `members` (models, outputs, rows) by likelihood, under a known flip matrix."""
+
+    def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        stack = _stack_loss(parameters, members, evidence)
+        return stack.loss, stack.gradient
+
+    best = _minimise(objective, _stack_start(members), weight_count=len(members))
+    weights, bias = np.split(best, [len(members)])
+    return StackedEnsemble(weights=weights, bias=bias, flip_matrix=flip_matrix)
+
+
+def fit_stack_and_flips(
+    members: np.ndarray, given: np.ndarray, weight: np.ndarray, start: np.ndarray
+) -> StackedEnsemble:
+    """Like `fit_stack`, but learn the flip matrix too, from a start whose zeros stay zero.
+
+    Each row of the matrix is a softmax, and the parameters after the stack's own are the steps of its logits.
+    """
+    classes = len(start)
+    stack_start = _stack_start(members)
+    labels = sparse.csr_array((weight, (given, np.arange(len(given)))), shape=(classes, len(given)))
+    prior = _PRIOR_ROWS * start
+    # In these units the loss curves about as much in each entry as in the weights, which the optimiser needs.
+    entry_curvature = start * (labels.sum(axis=1)[:, None] + _PRIOR_ROWS) + 1
+    unit = np.sqrt(weight.sum() * _LARGEST_CURVATURE / entry_curvature)
+
+    def flips_of(steps: np.ndarray) -> np.ndarray:
+        flip_logits = np.log(start + _TINY) + unit * steps.reshape(classes, classes)
+        return softmax(np.where(start > 0, flip_logits, -np.inf), axis=1)
+
+    def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        stack_parameters, steps = np.split(parameters, [len(stack_start)])
+        flips = flips_of(steps)
+        evidence = LabelLikelihood(flips[:, given], weight)
+        stack = _stack_loss(stack_parameters, members, evidence)
+        joint = probabilities(stack.logits) * evidence.likelihood
+        posterior = joint / (joint.sum(axis=0) + _TINY)
+        expected_counts = (labels @ posterior.T).T + prior  # by true class and given label
+        flips_gradient = flips * expected_counts.sum(axis=1, keepdims=True) - expected_counts
+        loss = stack.loss - np.sum(prior * np.log(flips + _TINY))
+        return loss, np.concatenate([stack.gradient, (unit * flips_gradient).ravel()])
+
+    best = _minimise(objective, np.concatenate([stack_start, np.zeros(classes**2)]), weight_count=len(members))
+    weights, bias, steps = np.split(best, [len(members), len(stack_start)])
+    return StackedEnsemble(weights=weights, bias=bias, flip_matrix=flips_of(steps))
+
+
+def mild_flips(given: np.ndarray, weight: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """A little noise that any class shares are consistent with: some labels are drawn afresh from those shares."""
+    shares = np.bincount(given, weight, len(allowed)) / weight.sum()
+    flips = ((1 - _MILD_NOISE) * np.eye(len(allowed)) + _MILD_NOISE * shares) * allowed
+    return flips / flips.sum(axis=1, keepdims=True)
+
+
+class _StackLoss(NamedTuple):
+    loss: float
+    gradient: np.ndarray
+    logits: np.ndarray
+
+
+def _stack_start(members: np.ndarray) -> np.ndarray:
+    """The parameters of the plain average: a weight for each model, and then a bias for each output."""
+    models, outputs, _ = members.shape
+    return np.concatenate([np.full(models, 1 / models), np.zeros(outputs)])
+
+
+def _stack_loss(parameters: np.ndarray, members: np.ndarray, evidence: LabelLikelihood) -> _StackLoss:
+    """With a weak ridge penalty towards the plain average, which keeps separable data finite."""
+    weights, bias = np.split(parameters, [len(members)])
+    logits = np.tensordot(weights.astype(members.dtype), members, axes=1) + bias[:, None].astype(members.dtype)
+    loss, logit_gradient, _ = evidence.loss(logits)
+    weight_gradient = members.reshape(len(members), -1) @ logit_gradient.ravel()
+    gradient = np.concatenate([weight_gradient, logit_gradient.sum(axis=1)])
+    shift = parameters - _stack_start(members)
+    return _StackLoss(loss=loss + shift @ shift, gradient=gradient + 2 * shift, logits=logits)
+
+
+def _minimise(
+    objective: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray, *, weight_count: int
+) -> np.ndarray:
+    # A negative weight could only exploit the way one fold's labels echo in the others' scores.
+    bounds = [(0, None)] * weight_count + [(None, None)] * (len(start) - weight_count)
+    return minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=_SOLVER_OPTIONS).x
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

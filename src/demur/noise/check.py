@@ -10,8 +10,7 @@ import numpy as np
 from demur._core.errors import Notice, listed
 from demur._core.labels import UNSURE
 from demur._core.rows import Block, Rows
-from demur.noise.figures import Rates
-from demur.noise.model import independence_notices
+from demur.noise.model import Rates, independence_notices
 from demur.survey.looks import skipped_notices
 from demur.survey.totals import TINY, CrossTable, Survey, Total
 

@@ -12,14 +12,11 @@ from demur._core.errors import Notice
 from demur._core.row_keys import RowKeys
 from demur._core.rows import Block, Rows, as_seed
 from demur._core.summary import Summarised, Summary
-from demur.noise.annotators import annotator_table
+from demur.noise.annotators import Panel, annotator_table
 from demur.noise.calibration import Calibration
 from demur.noise.check import CheckSummary, contamination_measured, flip_rates_measured
-from demur.noise.figures import Rates
-from demur.noise.model import NoiseModel
-from demur.noise.panel import Panel
-from demur.noise.rates.counts import ScoreBins
-from demur.noise.rates.evidence import RateEvidence
+from demur.noise.model import NoiseModel, Rates
+from demur.noise.rates.evidence import RateEvidence, ScoreBins
 from demur.noise.wording import summary_of
 from demur.survey.beliefs import ALWAYS, Beliefs, relabelled
 from demur.survey.looks import Looks
@@ -538,10 +535,3 @@ def _holding(interval: np.ndarray, value: np.ndarray | float) -> np.ndarray:
     low = np.minimum(interval[..., 0], value)
     high = np.maximum(interval[..., 1], value)
     return np.stack([low, high], axis=-1)
-
-
-def survey_of(noise: Any, classes: np.ndarray, given: np.ndarray) -> Survey | None:
-    """The checked rows, if `noise` is an estimate after a spot check of these very labels."""
-    if isinstance(noise, NoiseEstimate) and noise._came_from(classes, given):
-        return noise._survey
-    return None

@@ -1,4 +1,4 @@
-"""An estimate's answers, followed into another table: the same rows sorted, some of them, or those and more.
+"""How `noise=` meets a table: an estimate's answers follow its rows, whether those are sorted, fewer or more.
 
 A row is known by its ID or its cells. Where there is neither, as for a bare array of labels, it is known by its pandas
 index or else its position, and then every label must bear that out.
@@ -6,20 +6,19 @@ index or else its position, and then every label must bear that out.
 
 import zlib
 from dataclasses import replace
-from typing import Any, Final, NamedTuple, TypeVar
+from typing import Any, Final, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from demur._core.errors import Notice
+from demur._core.errors import Argument, InputError, Notice
 from demur._core.labels import MISSING, per_row
 from demur._core.row_keys import GONE, index_hashes, paired, shares_most_rows
 from demur._core.rows import Block
+from demur._core.votes import as_votes, is_indicator, is_votes, table_of
 from demur.noise.estimate import Fit, NoiseEstimate
 from demur.survey.beliefs import RowPosteriors
-
-Noise = TypeVar("Noise")
 
 EDITED: Final = "labels_edited"
 
@@ -34,6 +33,8 @@ _FEW_CHANGES = 0.1
 _LABELS_PACKED = 2_000
 _LEAST_BYTES = 50
 _LEAST_BYTES_PER_CLASS = 5
+
+Other = TypeVar("Other")
 
 
 class LabelChanges(NamedTuple):
@@ -70,11 +71,6 @@ def on_table(found: NoiseEstimate, X: Any, y: Any, ids: Any = None) -> NoiseEsti
     if not np.array_equal(moved, old.position) or not np.array_equal(labels, old.given):
         found = _moved(found, old, moved, labels)
     return replace(found, _fit=Fit(same_rows=True, notices=tuple(edit_notices(changed))))
-
-
-def followed(noise: Noise, X: Any, y: Any) -> Noise | NoiseEstimate:
-    """`on_table` for an estimate, and anything else as it is."""
-    return on_table(noise, X, y) if isinstance(noise, NoiseEstimate) else noise
 
 
 def fit_notices(noise: object) -> list[Notice]:
@@ -202,3 +198,38 @@ def _moved(found: NoiseEstimate, old: Block, moved: np.ndarray, labels: np.ndarr
     )
     check = replace(found.check, _survey=survey, _residual_weights=found.check._residual_weights[order])
     return replace(result, _beliefs=beliefs, check=check)
+
+
+@runtime_checkable
+class EstimateHolder(Protocol):
+    """Whatever stands for an estimate that may yet change."""
+
+    def _as_estimate(self) -> NoiseEstimate: ...
+
+
+def unwrapped(noise: EstimateHolder | Other) -> NoiseEstimate | Other:
+    """A holder's estimate as it is now, and anything else as it is."""
+    return noise._as_estimate() if isinstance(noise, EstimateHolder) else noise
+
+
+def combined_labels(y: Any, noise: object) -> Any:
+    """In place of votes, the labels that this estimate made of them, with None where there is no vote."""
+    if not is_votes(y):
+        return y
+    found = noise if isinstance(noise, NoiseEstimate) else None
+    if found is None or found._panel is None or not found._has_votes:
+        if is_indicator(y):  # it is refused later, as several labels for each row
+            return y
+        raise InputError(
+            "Votes need to be combined before they can serve as labels. Pass ",
+            Argument("noise"),
+            " the result of combining or reviewing these votes.",
+        )
+    if not found._panel.table.same_votes(table_of(as_votes(y))):
+        raise InputError(
+            "These votes are not those that ",
+            Argument("noise"),
+            " was made from, or the items are in another order. Combine or audit these ones.",
+        )
+    given = found._rows.column(lambda block: block.given)
+    return found.classes[given] if (given >= 0).all() else np.array([*found.classes.tolist(), None], object)[given]

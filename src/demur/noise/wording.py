@@ -15,8 +15,8 @@ from demur._core.errors import listed
 from demur._core.rows import AbsentRows
 from demur._core.summary import Summary
 from demur._core.text import percent, span
+from demur.noise.annotators import VOTES_ASSUMPTION
 from demur.noise.check import CheckSummary, bears_out
-from demur.noise.panel import VOTES_ASSUMPTION
 
 if TYPE_CHECKING:
     from demur.noise.estimate import NoiseEstimate

@@ -14,7 +14,7 @@ from demur._core.row_keys import GONE, RowKeys, index_hashes, match_rows, shares
 from demur._core.rows import Block, hashed_uniform
 from demur._core.threads import one_blas_thread
 from demur.noise.estimate import NoiseEstimate
-from demur.pretrained.embedded_table import EmbeddedTable, comparable
+from demur.pretrained.column_vectors import EmbeddedTable, comparable
 from demur.scoring.encoder import Encoder
 from demur.scoring.features import as_frame, as_table, is_bag, row_hashes, spelled, take
 from demur.scoring.kernel_machine import kernel_times, whitening

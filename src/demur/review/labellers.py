@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, Notice, listed
+from demur._core.frames import is_dask
 from demur._core.interval import Interval
 from demur._core.labels import MISSING, UNSURE, codes_of, encode_labels, index_notices, per_row
-from demur._core.on_dask import is_dask
 from demur._core.rows import as_seed, hashed_uniform
 from demur._core.summary import Summarised, Summary
 from demur._core.text import name_of, percent

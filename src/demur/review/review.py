@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, Position
+from demur._core.frames import is_dask
 from demur._core.labels import answer_codes, encode_labels, per_row
-from demur._core.on_dask import is_dask
 from demur._core.rows import Block, as_seed
 from demur._core.summary import Summarised, Summary
 from demur._core.text import percent, span
 from demur._core.validation import check_count
 from demur._core.votes import as_votes, is_votes
 from demur.audit.estimate import announced, estimate_noise, estimate_noise_from_scores
-from demur.audit.labelled import split_off
+from demur.audit.from_rows import split_off
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.estimate_holder import combined_labels
+from demur.noise.following import combined_labels
 from demur.noise.wording import headline
-from demur.pretrained.embedded_table import EmbeddedTable
+from demur.pretrained.column_vectors import EmbeddedTable
 from demur.pretrained.identity import Choice, Embed
 from demur.review.features import KeepsFeatures
 from demur.review.plan import CheckPlan

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from demur._core.cells.parsing import Reading
+from demur._core.interval import lower_bound, upper_bound
 from demur._core.progress import Progress
 from demur._core.rows import Block
 from demur._core.threads import Map
-from demur.noise.binomial import lower_bound, upper_bound
-from demur.noise.link import LabelLikelihood, StackedEnsemble, fit_stack, fit_stack_and_flips, mild_flips
+from demur.noise.calibration import LabelLikelihood, StackedEnsemble, fit_stack, fit_stack_and_flips, mild_flips
 from demur.noise.rates.methods import rough_flip_matrix
 from demur.scoring.encoder import Encoder
 from demur.scoring.features import evenly_spaced, take

@@ -17,8 +17,8 @@ from scipy import sparse
 
 from demur._core.cells.kinds import Kind, as_numbers
 from demur._core.errors import InputError
+from demur.pretrained.column_vectors import EmbeddedTable
 from demur.pretrained.identity import Pretrained
-from demur.pretrained.vectors import EmbeddedTable
 from demur.scoring.features import evenly_spaced, spelled
 from demur.scoring.protocols import Features, Matrix, Widths
 

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from demur._core.cells.kinds import Kind, kinds_of_columns
 from demur._core.errors import InputError, listed
+from demur.pretrained.column_vectors import EmbeddedTable, plain_table
 from demur.pretrained.identity import Pretrained
-from demur.pretrained.vectors import EmbeddedTable, plain_table
 from demur.scoring.columns import Bag, CategoryEncoder, NumberEncoder, TextEncoder, VectorEncoder
 from demur.scoring.features import as_frame, evenly_spaced, is_bag, take
 from demur.scoring.protocols import ColumnEncoder, ColumnEncoderType, Features, Matrix, Widths

@@ -13,7 +13,7 @@ from demur._core.errors import InputError, InputTypeError, listed, quoted
 from demur._core.frames import in_pandas
 from demur._core.limits import MAX_COLUMNS
 from demur._core.validation import NOT_NUMBERS, check_unicode, refusing
-from demur.pretrained.vectors import EmbeddedTable
+from demur.pretrained.column_vectors import EmbeddedTable
 
 _MOST_DENSE_COLUMNS = 1_000  # of a sparse matrix; beyond it, the matrix is read as a bag of counts
 _MOST_COLUMNS_HASHED_IN_TURN = 1_000  # pandas takes a moment for each, so the floats of a wider table go together

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from demur._core.cells.kinds import Kind
 from demur._core.threads import Map
-from demur.noise.link import LabelLikelihood
+from demur.noise.calibration import LabelLikelihood
 from demur.scoring.folds import Split
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array

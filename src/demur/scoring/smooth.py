@@ -13,7 +13,7 @@ from scipy.linalg import solve
 from scipy.optimize import minimize
 
 from demur._core.threads import Map
-from demur.noise.link import LabelLikelihood, probabilities
+from demur.noise.calibration import LabelLikelihood, probabilities
 from demur.scoring.features import evenly_spaced
 from demur.scoring.folds import Split, splits_within
 from demur.scoring.kernel_machine import choose_landmarks, whitening

@@ -10,8 +10,8 @@ from demur._core.cells.kinds import kind_of
 from demur._core.cells.parsing import Reading, is_typed, may_hold_strings, read_frame, read_like
 from demur._core.errors import Argument, InputError, Notice, listed, quoted
 from demur._core.pictures import holds_picture_addresses, holds_pictures
+from demur.pretrained.column_vectors import EmbeddedTable, embed_column, with_table
 from demur.pretrained.identity import Choice, Embed, Medium, Pretrained
-from demur.pretrained.vectors import EmbeddedTable, embed_column, with_table
 from demur.scoring.blend import Blend
 from demur.scoring.columns import LONGEST_TEXT, CategoryEncoder, TextEncoder
 from demur.scoring.encoder import Encoder

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from demur._core.errors import InputError
-from demur.noise.link import LabelLikelihood
+from demur.noise.calibration import LabelLikelihood
 from demur.scoring.folds import Split
 from demur.scoring.protocols import Features, Training
 

@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 from scipy import optimize, special
 
+from demur._core.interval import upper_bound
 from demur._core.validation import check_share
-from demur.noise.binomial import upper_bound
 
 # Both grids are fixed before any row is seen, and each costs its bound the logarithm of its length.
 _BETS = np.geomspace(1e-3, 0.999, 24)  # the share of the wealth that is staked on each row

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.types import infer_dtype
 
-from demur._core.cells.from_arrow import arrow_strings
+from demur._core.cells.arrow import arrow_strings
 from demur._core.cells.spellings import NEGATIVE_NUMBER, SIGNS, escape
 from demur._core.files import atomic
 

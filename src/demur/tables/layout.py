@@ -7,11 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from demur._core.cells.column_names import check_names, check_width, has_names
 from demur._core.cells.parsing import is_value
-from demur._core.cells.spellings import unescape
+from demur._core.cells.spellings import check_names, check_width, has_names, unescape
 from demur._core.errors import InputError, Notice, briefly, listed
-from demur.tables.formats.protocols import Request
+from demur.tables.formats.base import Request
 
 NO_HEADER_ADVICE = "name the columns in order (--columns A,B,C)"
 _ROWS_FOR_VALUES = 20  # a column holds numbers or dates if so many rows show nothing else

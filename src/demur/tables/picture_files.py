@@ -12,7 +12,7 @@ from demur._core.errors import InputError, Notice, listed
 from demur._core.limits import check_rows
 from demur._core.pictures import has_picture_ending, sample_of_cells
 from demur._core.validation import check_unicode
-from demur.tables.table import Table
+from demur.tables.reading import Table
 
 PICTURE = "image"
 LABEL = "label"

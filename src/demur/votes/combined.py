@@ -12,9 +12,8 @@ from demur._core.rows import as_seed
 from demur._core.summary import Summarised, Summary
 from demur._core.votes import as_votes
 from demur.audit.estimate import announced
-from demur.noise.annotators import annotator_table, as_text, most_harmful_first, vote_values
+from demur.noise.annotators import Panel, annotator_table, as_text, most_harmful_first, vote_values
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.panel import Panel
 from demur.noise.wording import footing, headline
 from demur.pretrained.identity import Choice, Embed
 from demur.scoring.table_reading import embedded

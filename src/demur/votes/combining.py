@@ -13,23 +13,20 @@ import pandas as pd
 from scipy.special import expit, ndtri
 
 from demur._core.errors import InputError, Notice, listed
+from demur._core.frames import is_dask
 from demur._core.labels import MISSING, answer_codes, index_notices, per_row
-from demur._core.on_dask import is_dask
 from demur._core.rows import Block
 from demur._core.threads import one_blas_thread, thread_map
 from demur._core.validation import check_confidence
 from demur._core.votes import Votes, VoteTable, notices_of, table_of
-from demur.audit.labelled import LEAST_ROWS, Labelled, allowed_flips, class_notices
+from demur.audit.from_rows import LEAST_ROWS, Labelled, allowed_flips, class_notices
 from demur.audit.scores import read_scores, score_table
-from demur.noise.annotators import doubt_of, mean_by_annotator
-from demur.noise.calibration import Calibration
+from demur.noise.annotators import Panel, doubt_of, mean_by_annotator
+from demur.noise.calibration import Calibration, StackedEnsemble
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.figures import Rates
-from demur.noise.link import StackedEnsemble
-from demur.noise.panel import Panel
-from demur.noise.rates.counts import ScoreBins
-from demur.noise.rates.evidence import ClassRate, RateEvidence, tail_levels
-from demur.pretrained.embedded_table import plain_table
+from demur.noise.model import Rates
+from demur.noise.rates.evidence import ClassRate, RateEvidence, ScoreBins, tail_levels
+from demur.pretrained.column_vectors import plain_table
 from demur.scoring.crossfit import Learner
 from demur.scoring.features import as_table, row_count
 from demur.votes.model import VoteFit, VoteModel

@@ -11,8 +11,8 @@ import pyarrow as pa
 from demur._core.cells.relabelling import free_names
 from demur._core.cells.spellings import match_labels
 from demur._core.errors import Notice, listed
-from demur.tables.table import stem
-from demur.tables.writing_back import Columns, OwnFile, writer_for
+from demur.tables.reading import stem
+from demur.tables.writing import Columns, OwnFile, writer_for
 from demur.workspace.folder import AuditFolder
 from demur.workspace.state import Audit
 

@@ -15,16 +15,15 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from demur._core.cells.column_names import find_columns, has_names
 from demur._core.cells.kinds import as_text
-from demur._core.cells.spellings import fold, match_answers, match_labels
+from demur._core.cells.spellings import find_columns, fold, has_names, match_answers, match_labels
 from demur._core.errors import InputError, Notice, listed
 from demur._core.files import check_replaceable, checksum, move_in, set_aside, staged
 from demur._core.row_keys import GONE, RowKeys, match_rows, steady_columns
 from demur.audit.row_store import RESULT_PARTS, SCORE_PARTS, RowStore
 from demur.noise.estimate import NoiseEstimate
 from demur.persist.archive import load, save
-from demur.pretrained.embedded_table import EmbeddedTable, plain_table
+from demur.pretrained.column_vectors import EmbeddedTable, plain_table
 from demur.review.review import SAMPLED_IN_POOL
 from demur.survey.looks import Ask, Looks
 from demur.workspace.cells import Cells, write_features

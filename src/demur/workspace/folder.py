@@ -27,7 +27,7 @@ from demur._core.rows import Block
 from demur.audit.row_store import RESULT_PARTS, RowsInMemory, RowStore
 from demur.noise.estimate import NoiseEstimate
 from demur.persist.archive import load
-from demur.pretrained.embedded_table import EmbeddedTable
+from demur.pretrained.column_vectors import EmbeddedTable
 from demur.review.plan import CheckPlan
 from demur.review.progress import pool_of
 from demur.review.review import Review

@@ -16,10 +16,9 @@ from demur._core.cells.kinds import as_text
 from demur._core.cells.spellings import match_answers, not_an_answer
 from demur._core.errors import InputError, Notice, quoted
 from demur._core.files import staged
+from demur.tables.formats.base import Request
 from demur.tables.formats.label_studio import ANNOTATOR, UPDATED
-from demur.tables.formats.protocols import Request
-from demur.tables.reading import read_cells
-from demur.tables.table import naming
+from demur.tables.reading import naming, read_cells
 from demur.workspace.log import Entry, History
 from demur.workspace.sheet import SheetForm, answer_choices, picture_address, row_signature
 from demur.workspace.state import ANSWER, KEY

@@ -27,9 +27,8 @@ from demur._core.errors import InputError, listed
 from demur._core.files import checksum
 from demur._core.pictures import UnusablePictureError, thumbnail
 from demur.tables.csv_writing import write_csv
-from demur.tables.formats.protocols import Request
-from demur.tables.reading import read_cells
-from demur.tables.table import naming
+from demur.tables.formats.base import Request
+from demur.tables.reading import naming, read_cells
 from demur.workspace.cells import Cells
 from demur.workspace.log import Line, Sheet
 from demur.workspace.state import ANSWER, KEY, Source

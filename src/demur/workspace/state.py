@@ -18,10 +18,10 @@ from demur._core.errors import Notice, listed
 from demur._core.files import checksum
 from demur._core.rows import FileRows
 from demur.audit.row_store import Partitioning
-from demur.pretrained.vectors import ColumnVectors
+from demur.pretrained.column_vectors import ColumnVectors
 from demur.review.plan import CheckPlan
 from demur.survey.looks import Ask
-from demur.tables.formats.protocols import Request
+from demur.tables.formats.base import Request
 from demur.tables.picture_files import located
 
 FORMAT_VERSION = 4  # of the folder as a whole

@@ -19,9 +19,8 @@ from demur._core.interval import Interval
 from demur._core.rows import Block
 from demur._core.summary import Summary
 from demur._core.text import percent, span
-from demur.noise.annotators import most_harmful_first, vote_values
+from demur.noise.annotators import Panel, most_harmful_first, vote_values
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.panel import Panel
 from demur.noise.wording import class_table, samples_headline
 from demur.review.progress import Progress
 from demur.tables.csv_writing import csv_header, csv_lines, write_csv

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from demur._core.cells.from_arrow import arrow_strings
+from demur._core.cells.arrow import arrow_strings
 
 GAPS = frozenset(
     {"", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "missing", "?", "-", "--", ".", "\u2013", "\u2014"}

@@ -12,9 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from demur._core.cells.from_arrow import plain_type
+from demur._core.cells.arrow import is_list, plain_type
 from demur._core.cells.spellings import distinct_texts, fold, match_labels
-from demur._core.cells.vectors import is_list
 
 GIVEN = "given"  # the source of a label that nobody has decided on
 

@@ -20,7 +20,7 @@ from demur._core.errors import Notice, listed
 from demur._core.rows import hashed_uniform
 from demur.audit.detectors import Screening, has_word
 from demur.audit.detectors.near_copies import by_columns, numbers_of, word_sets
-from demur.pretrained.vectors import plain_table
+from demur.pretrained.column_vectors import plain_table
 from demur.scoring.features import spelled
 
 # These bound the time and the memory.

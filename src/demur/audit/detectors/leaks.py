@@ -23,7 +23,7 @@ from demur._core.codes import Code
 from demur._core.errors import Notice, listed
 from demur._core.rows import class_quota, hashed_uniform, smallest_by_group
 from demur.audit.detectors import Screening, has_word
-from demur.pretrained.vectors import plain_table, with_table
+from demur.pretrained.column_vectors import plain_table, with_table
 from demur.scoring.features import as_frame, is_bag, row_hashes, spelled, take
 
 # The sample's rows. A wide table gets fewer, which bounds the work.

@@ -26,7 +26,7 @@ from demur._core.errors import Notice
 from demur._core.rows import hashed_uniform
 from demur._core.threads import Map
 from demur.audit.detectors import Screening
-from demur.pretrained.vectors import comparable
+from demur.pretrained.column_vectors import comparable
 from demur.scoring.features import as_frame, evenly_spaced, row_hashes, take
 from demur.scoring.folds import Links
 

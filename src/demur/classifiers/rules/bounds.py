@@ -10,8 +10,8 @@ noise: consistency and maximal denoising".
 
 import numpy as np
 
+from demur._core.interval import lower_bound, upper_bound
 from demur.classifiers.held_out import HeldOut, RateRange
-from demur.noise.binomial import lower_bound, upper_bound
 from demur.survey.totals import Survey
 
 _TINY = 1e-300  # makes 0 / 0 give 0

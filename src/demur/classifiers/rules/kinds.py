@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from demur._core.errors import InputError, listed
+from demur._core.interval import upper_bound
 from demur._core.labels import positive_code
 from demur._core.text import percent
 from demur._core.validation import PerClass, check_share, cost_matrix
 from demur.classifiers.rules.bounds import error_bounds_under_prior, false_positive_bounds
 from demur.classifiers.rules.decision import Cases, Decision, costs_for_cut, true_roc
 from demur.metrics.truth import Truth
-from demur.noise.binomial import upper_bound
 
 # The shares of cases to answer that an error cap tries. Its risk is split over them, so more would widen each bound.
 _ANSWERED_SHARES = np.concatenate([[0.02, 0.05], np.linspace(0.1, 1, 19)])

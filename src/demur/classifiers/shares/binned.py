@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 from demur._core.errors import DemurWarning, InputError, Notice
 from demur._core.rows import Block
 from demur._core.validation import NOT_NUMBERS, check_count, refusing
-from demur.audit.from_rows import Settings, estimate_from_rows
-from demur.audit.labelled import LEAST_ROWS
+from demur.audit.from_rows import LEAST_ROWS, Settings, estimate_from_rows
 from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of
 from demur.classifiers.rules.decision import Decision
 from demur.classifiers.rules.setting import Efficiency, chosen_rule, efficiency_of
@@ -20,7 +19,7 @@ from demur.classifiers.table_model import TableModel
 from demur.metrics.arguments import finite_numbers
 from demur.noise.check import by_label, rates_of
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.estimate_holder import unwrapped
+from demur.noise.following import unwrapped
 
 _MOST_BINS = 100
 _RATE_COLUMNS = [

@@ -19,8 +19,8 @@ from demur._core.summary import Summarised, Summary
 from demur._core.text import percent, span
 from demur._core.validation import check_confidence
 from demur.audit.estimate import estimate_noise
-from demur.audit.labelled import LEAST_ROWS
-from demur.audit.samples import stacked, stacked_weights
+from demur.audit.from_rows import LEAST_ROWS
+from demur.audit.mixture import stacked, stacked_weights
 from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of
 from demur.classifiers.shares.estimator import ClassShares, ShareEstimator
 from demur.noise.rates.ranking_statistics import CROSS_FITTING_INFLATION

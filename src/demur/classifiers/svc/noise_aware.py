@@ -10,8 +10,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from demur._core.errors import InputError, listed
+from demur._core.frames import by_partition
 from demur._core.labels import per_row
-from demur._core.on_dask import by_partition
 from demur._core.rows import as_seed
 from demur._core.threads import thread_map
 from demur._core.validation import checked_weights

@@ -1,31 +1,127 @@
 """Wegkamp and Yuan's L1-penalised support vector machine with a reject option."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, assert_all_finite, check_consistent_length, column_or_1d, get_tags, indexable
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
+from sklearn.utils import (
+    Tags,
+    _safe_indexing,
+    assert_all_finite,
+    check_array,
+    check_consistent_length,
+    column_or_1d,
+    get_tags,
+    indexable,
+)
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from demur._core.abstention import AbstainingMixin
-from demur._core.errors import InputError
-from demur._core.frames import as_column, collected
+from demur._core.errors import InputError, Notice
+from demur._core.frames import as_column, by_partition, collected
 from demur._core.labels import per_row, positions
-from demur._core.on_dask import by_partition
 from demur._core.rows import as_seed
-from demur._core.threads import thread_map
+from demur._core.threads import Map, thread_map
 from demur._core.validation import NOT_NUMBERS, PerClass, check_number, checked_weights, cost_matrix, refusing
+from demur.audit.detectors import Screening
+from demur.audit.detectors.near_copies import find_copies
 from demur.classifiers.correction import noise_for_svm
 from demur.classifiers.input_checks import check_two_classes
-from demur.classifiers.svc.reject_training import NUMBERS, Training, expanded
 from demur.metrics.confusion import cost_table
+from demur.scoring.folds import Links, Split, make_splits
 from demur.svm import bounds
 from demur.svm.dictionaries import DecisionStumps, GaussianBumps, column_names
-from demur.svm.path import Choice, fixed_choice
-from demur.svm.problem import SCORE_DECIMALS, DoubleHinge, Matrix, largest_size, scores_of
+from demur.svm.path import Choice, Fold, Validation, candidate_thresholds, choose_alpha, choose_threshold, fixed_choice
+from demur.svm.problem import SCORE_DECIMALS, DoubleHinge, Matrix, Problem, as_matrix, largest_size, scores_of
+from demur.svm.solver import Solver
+
+# Gaps are let through, for `as_matrix` to refuse with the way out.
+NUMBERS: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": np.float64, "ensure_all_finite": False}
+# Fewer different rows are the values of discrete features, and not records. Each fold needs to see them all.
+_LEAST_RECORDS = 20
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Training:
+    """Training rows, and what turns them into a linear program."""
+
+    X: Any  # numbers, or whatever the dictionary takes
+    y: np.ndarray  # the labels as they were passed, for a dictionary that learns from them
+    given: np.ndarray  # the same as 0 and 1
+    weights: np.ndarray
+    dictionary: TransformerMixin | None  # never fitted itself
+    loss: DoubleHinge
+    fit_intercept: bool
+
+    def solver(self) -> tuple[TransformerMixin | None, Solver]:
+        """A dictionary fitted to these rows, and a solver for their features."""
+        dictionary = None
+        features = self.X
+        if self.dictionary is not None:
+            dictionary = clone(self.dictionary)
+            weighted = (self.weights != 1).any() and has_fit_parameter(dictionary, "sample_weight")
+            options = {"sample_weight": self.weights} if weighted else {}
+            features = check_array(dictionary.fit_transform(self.X, self.y, **options), **NUMBERS)
+        problem = Problem.build(
+            features, self.given, loss=self.loss, sample_weight=self.weights, fit_intercept=self.fit_intercept
+        )
+        return dictionary, Solver(problem)
+
+    def splits(
+        self, cv: Any, features: Matrix, *, groups: np.ndarray | None, seed: int, run: Map
+    ) -> tuple[list[Split], list[Notice]]:
+        """Training and held-out rows that have weight. X may be anything, so copies are known by their `features`."""
+        table = sparse.csr_array(features) if sparse.issparse(features) else pd.DataFrame(features, copy=False)
+        found = find_copies(Screening(table=table, given=self.given, classes=np.arange(2), groups=groups, run=run))
+        are_records = found.links.copies.max() + 1 >= _LEAST_RECORDS
+        links = found.links if are_records else Links.find(np.arange(len(self.given)), groups)
+        splits, notices = make_splits(cv, self.X, self.given, links, seed, tests_each_row=False)
+        splits = [(train[self.weights[train] > 0], test[self.weights[test] > 0]) for train, test in splits]
+        splits = [(train, test) for train, test in splits if len(train) and len(test)]
+        if not splits:
+            raise InputError("No split has weighted rows on both sides. Change cv, or set alpha and threshold.")
+        return splits, [*found.notices, *notices]
+
+    def cross_validate(
+        self,
+        solver: Solver,
+        splits: list[Split],
+        *,
+        alpha: float | None,
+        threshold: float | None,
+        costs: np.ndarray,
+        errors: np.ndarray,
+        run: Map,
+    ) -> Choice:
+        """Choose whichever of `alpha` and `threshold` is None. `costs` and `errors` are as in `Validation`."""
+        validation = Validation(
+            folds=[self._fold(train, test) for train, test in splits],
+            given=self.given,
+            weights=self.weights,
+            costs=costs,
+            errors=errors,
+            thresholds=candidate_thresholds(self.loss, threshold),
+            each=run,
+        )
+        return choose_alpha(solver, validation) if alpha is None else choose_threshold(solver, validation, alpha=alpha)
+
+    def _fold(self, train: np.ndarray, test: np.ndarray) -> Fold:
+        part = replace(
+            self, X=_safe_indexing(self.X, train), y=self.y[train], given=self.given[train], weights=self.weights[train]
+        )
+        dictionary, solver = part.solver()
+        return Fold(solver=solver, X=expanded(dictionary, _safe_indexing(self.X, test)), rows=test)
+
+
+def expanded(dictionary: TransformerMixin | None, X: Any) -> Matrix:
+    """The features of these rows: a fitted dictionary's outputs, or else the rows themselves."""
+    return as_matrix(X if dictionary is None else check_array(dictionary.transform(X), **NUMBERS))
 
 
 class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):

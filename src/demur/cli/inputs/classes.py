@@ -18,7 +18,7 @@ from demur._core.validation import shares_by_class
 from demur.classifiers.input_checks import ESTIMATE, UNLABELLED
 from demur.cli.console import note
 from demur.cli.options import Assumptions, Roles
-from demur.tables.table import Table, naming
+from demur.tables.reading import Table, naming
 
 MOST_COLUMNS_NAMED = 30
 _PRIOR_WORDS = {ESTIMATE: ESTIMATE, UNLABELLED: UNLABELLED, "unlabeled": UNLABELLED}

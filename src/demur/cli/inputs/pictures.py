@@ -9,11 +9,11 @@ import pandas as pd
 from demur._core.errors import InputError, listed, quoted
 from demur._core.pictures import holds_picture_addresses, holds_pictures, sample_of_cells
 from demur.cli.console import note
-from demur.pretrained.embedded_table import EmbeddedTable
+from demur.pretrained.column_vectors import EmbeddedTable
 from demur.pretrained.identity import MODEL_FOR_OTHER_LANGUAGES, Choice, Embed, check_installed
 from demur.scoring.table_reading import embedded
 from demur.tables.picture_files import is_picture_folder, located, starting_folder
-from demur.tables.table import Table
+from demur.tables.reading import Table
 
 PictureFolders = Mapping[str, tuple[str, ...]]  # by column, the folder in which each file's paths start
 

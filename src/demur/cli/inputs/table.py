@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from demur._core.cells.arrow import grouped
 from demur._core.cells.spellings import trimmed_texts
-from demur._core.cells.vectors import grouped
 from demur._core.errors import Argument, InputError, MessagePart, Position, listed, reworded
 from demur._core.rows import FileRows
 from demur._core.votes import Votes, table_of
@@ -22,10 +22,9 @@ from demur.cli.inputs.pictures import PictureFolders, are_pictures, picture_fold
 from demur.cli.inputs.votes import as_exported, read_votes, with_column
 from demur.cli.options import FileOptions, Roles
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.estimate_holder import combined_labels
+from demur.noise.following import combined_labels
 from demur.tables.picture_files import LABEL, read_picture_folder
-from demur.tables.reading import read_tables
-from demur.tables.table import Table
+from demur.tables.reading import Table, read_tables
 from demur.workspace.state import Source
 
 IGNORED = "ignored"

@@ -20,7 +20,7 @@ from demur.cli.console import note
 from demur.cli.inputs.classes import MOST_COLUMNS_NAMED
 from demur.cli.options import Roles
 from demur.tables.formats import argilla, label_studio
-from demur.tables.table import Table
+from demur.tables.reading import Table
 
 # How R, pandas, SQL and spreadsheets write a gap, of which a table of votes has many.
 _NO_VOTE = frozenset({"na", "nan", "<na>", "null", "#n/a", "\\n"})

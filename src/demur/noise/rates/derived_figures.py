@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from demur.noise.figures import Rates
+from demur.noise.model import Rates
 from demur.noise.rates.evidence import TINY, RateEvidence, tail_levels
 
 _LEAST_SEEN = 0.05  # rows in a cell

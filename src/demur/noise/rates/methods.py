@@ -5,8 +5,7 @@ import numpy as np
 from demur._core.errors import InputError, listed
 from demur._core.interval import Interval
 from demur._core.rows import Block
-from demur.noise.rates.counts import ScoreBins, ScoreCounts
-from demur.noise.rates.evidence import RateEstimator
+from demur.noise.rates.evidence import RateEstimator, ScoreBins, ScoreCounts
 from demur.noise.rates.paper import PosteriorEstimator, RocEstimator, VcEstimator
 from demur.noise.rates.plateau import PlateauEstimator, read_plateau
 

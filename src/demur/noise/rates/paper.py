@@ -11,9 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from demur._core.errors import Notice
-from demur.noise.binomial import lower_bound, upper_bound
-from demur.noise.rates.counts import ScoreCounts
-from demur.noise.rates.evidence import TINY, ClassRate, RateEstimator, RateEvidence, ScorerName
+from demur._core.interval import lower_bound, upper_bound
+from demur.noise.rates.evidence import TINY, ClassRate, RateEstimator, RateEvidence, ScoreCounts, ScorerName
 from demur.noise.rates.plateau import PlateauEstimator, anchor_share
 
 _LARGEST_PROPORTION = 0.99  # at 1 the labels would say nothing, and the flip matrix could not be inverted

@@ -21,10 +21,9 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import expit
 
+from demur._core.interval import upper_bound
 from demur._core.progress import Progress
-from demur.noise.binomial import upper_bound
-from demur.noise.rates.counts import ScoreCounts
-from demur.noise.rates.evidence import TINY, ClassRate, DisagreementCurve, RateEstimator, RateEvidence
+from demur.noise.rates.evidence import TINY, ClassRate, DisagreementCurve, RateEstimator, RateEvidence, ScoreCounts
 from demur.noise.rates.ranking_statistics import (
     LUCKY_SET_RISK,
     Tails,

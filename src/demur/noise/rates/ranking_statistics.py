@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import chdtri, ndtri, xlogy
 
-from demur.noise.binomial import lower_bound, upper_bound
+from demur._core.interval import lower_bound, upper_bound
 
 LUCKY_SET_RISK = 0.001  # sets are compared by their bounds at this risk, so that a small and lucky one does not win
 _SMALLEST_SET = 12  # rows; the bound tries no set of under twice as many, since each one tried costs risk

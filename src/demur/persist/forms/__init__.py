@@ -3,13 +3,12 @@
 from typing import Any
 
 from demur._core.errors import InputError
-from demur.persist.forms import audits, checks, classifiers, estimates, scorers, svms, votes
+from demur.persist.forms import audits, checks, classifiers, estimates, scorers, svms
 from demur.persist.record import Record, rebuilt
 
 FORMS = [
     *estimates.FORMS,
     *checks.FORMS,
-    *votes.FORMS,
     *scorers.FORMS,
     *classifiers.FORMS,
     *svms.FORMS,

@@ -7,11 +7,11 @@ from demur._core.rows import FileRows
 from demur.audit.row_store import Partitioning
 from demur.persist.fields import Array, ByName, Field, Many, Part, Table, declare
 from demur.persist.record import Form
+from demur.pretrained.column_vectors import ColumnVectors
 from demur.pretrained.identity import Pretrained
-from demur.pretrained.vectors import ColumnVectors
 from demur.review.plan import CheckPlan
 from demur.survey.looks import Ask
-from demur.tables.formats.protocols import Request
+from demur.tables.formats.base import Request
 from demur.workspace.state import Audit, InputFiles, Legacy, Lineage, Source
 
 

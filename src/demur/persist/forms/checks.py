@@ -14,7 +14,7 @@ from demur.audit.mixture import MixtureProportion
 from demur.noise.calibration import Calibration
 from demur.noise.check import CheckSummary
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.figures import Rates
+from demur.noise.model import Rates
 from demur.persist.fields import Among, Array, Codes, Count, Field, Many, Part, Recipe, declare
 from demur.persist.record import Form, Record
 from demur.review.features import Encoded, with_encoded

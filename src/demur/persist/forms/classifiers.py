@@ -27,7 +27,7 @@ from demur.classifiers.shares.unmixing import UnmixedSamples
 from demur.classifiers.table_model import BuiltInClassifier, TableModel
 from demur.metrics.truth import Noise
 from demur.noise.calibration import Calibration
-from demur.noise.estimate_holder import unwrapped
+from demur.noise.following import unwrapped
 from demur.persist.fields import (
     Among,
     Array,

@@ -1,4 +1,4 @@
-"""The saved forms of estimates."""
+"""The saved forms of estimates and of votes."""
 
 from numbers import Integral, Real
 from typing import Any
@@ -9,20 +9,18 @@ from demur._core.errors import Notice
 from demur._core.row_keys import RowKeys
 from demur._core.rows import AbsentRows, Block, Rows
 from demur._core.votes import VoteTable
-from demur.noise.calibration import Calibration
+from demur.noise.annotators import Panel
+from demur.noise.calibration import Calibration, StackedEnsemble
 from demur.noise.check import CheckSummary
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.figures import Rates
-from demur.noise.link import StackedEnsemble
-from demur.noise.model import NoiseModel
-from demur.noise.panel import Panel
-from demur.noise.rates.counts import ScoreBins
-from demur.noise.rates.evidence import ClassRate, DisagreementCurve, RateEvidence
-from demur.persist.fields import Array, Count, Field, Flag, Many, Part, Recipe, Table, declare
+from demur.noise.model import NoiseModel, Rates
+from demur.noise.rates.evidence import ClassRate, DisagreementCurve, RateEvidence, ScoreBins
+from demur.persist.fields import Array, Codes, Count, Field, Flag, Many, Part, Recipe, Table, declare
 from demur.persist.forms.checks import fits_table
 from demur.persist.record import Form
 from demur.survey.beliefs import Beliefs
 from demur.survey.looks import Looks
+from demur.votes.combined import CombinedVotes
 
 _CALIBRATION_RECIPE = "soft-inverse-and-scores"  # the two members that are blended
 _ROWS_ON_DASK = (
@@ -171,6 +169,31 @@ FORMS: list[Form[Any]] = [
         Field("classes", Array("classes") | Many(object, "classes")),
         Field("flip_matrix", Array("classes classes", "biuf")),
         Field("true_prior", check=_has_share_for_each_class),
+    ),
+    declare(
+        "combined-votes",
+        CombinedVotes,
+        Field("findings", NoiseEstimate, write=lambda votes: votes.estimate, check=lambda v: v.estimate._has_votes),
+    ),
+    declare(
+        "panel",
+        Panel,
+        Table(
+            "table",
+            VoteTable,
+            Field("item_count", Count("items")),
+            Field("annotators", Array("annotators")),
+            Field("classes", Array("classes")),
+            Field("item", Codes("votes", below="items"), check=lambda table: np.all(np.diff(table.item) >= 0)),
+            Field("annotator", Codes("votes", below="annotators")),
+            Field("label", Codes("votes", below="classes")),
+        ),
+        Field("is_slices", bool),
+        Field("used_features", bool),
+        Field("flip_matrices", Array("annotators classes classes")),
+        Field("accuracy", Array("annotators")),
+        Field("doubt", Array("annotators 2")),
+        Field("closest", Codes("annotators", below="annotators", least=-1)),
     ),
     declare("notice", Notice, Field("code", str), Field("message", str)),
 ]

@@ -7,7 +7,7 @@ import numpy as np
 
 from demur._core.cells.kinds import Kind
 from demur._core.cells.parsing import Reading
-from demur.noise.link import StackedEnsemble
+from demur.noise.calibration import StackedEnsemble
 from demur.persist.fields import Among, Array, ByName, Codes, Field, Many, Part, Positive, Recipe, Table, declare
 from demur.persist.record import Form, Text
 from demur.persist.tree_text import check_trees, shape_of

@@ -8,7 +8,7 @@ import numpy as np
 from demur._core.errors import Notice
 from demur.classifiers.svc.noise_aware import NoiseAwareSVC
 from demur.classifiers.svc.reject import RejectSVC
-from demur.noise.estimate_holder import unwrapped
+from demur.noise.following import unwrapped
 from demur.noise.model import NoiseModel
 from demur.persist.fields import Array, Codes, Count, Field, Flag, Many, Part, declare, declare_estimator
 from demur.persist.record import Form

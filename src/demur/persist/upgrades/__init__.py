@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from demur.persist.record import Record, Upgrade, rebuilt
-from demur.persist.upgrades import v1_models, v1_results, v3, v3_audits, v3_models
+from demur.persist.upgrades import v1_models, v1_results, v3
 
 FORMAT_VERSION = 4
 
@@ -29,8 +29,6 @@ _STEPS = [
     (1, v1_results.UPGRADES | v1_models.UPGRADES),
     (2, _FROM_VERSION_2),
     (3, v3.UPGRADES),
-    (3, v3_models.UPGRADES),
-    (3, v3_audits.UPGRADES),
 ]
 
 

@@ -1,4 +1,4 @@
-"""The estimates, checks and reviews of format version 3, as records of version 4."""
+"""The records of format version 3, as those of version 4."""
 
 import numpy as np
 
@@ -6,6 +6,23 @@ from demur.persist.record import Record, Upgrade
 
 _UNSURE = -2
 _ANY_LEAD = -1.0  # so that every flagged row keeps the suggestion that it had
+
+_FITTED = (
+    "classes",
+    "feature_count",
+    "feature_names",
+    "scorer",
+    "noise_in_use",
+    "calibration",
+    "held_out",
+    "warnings",
+    "decision",
+)
+
+_KEPT = (
+    *("plan", "file_rows", "label_column", "column_uses", "reading_notices", "picture_folders"),
+    *("vectors", "lineage", "checksums", "input_files", "partitioning"),
+)
 
 
 def _looks(asked: np.ndarray, purposes: list[str], probabilities: np.ndarray, answers: Record) -> Record:
@@ -96,6 +113,24 @@ def _review(old: Record) -> Record:
     return Record("review", fields)
 
 
+def _classifier(old: Record) -> Record:
+    """What was fitted moves into a dict, as in every other estimator."""
+    parameters = {name: value for name, value in old.fields.items() if name not in _FITTED}
+    fitted = {name: old[name] for name in _FITTED} if old.part("fitted", bool) else None
+    return Record(old.kind, parameters | {"fitted": fitted})
+
+
+def _audit(old: Record) -> Record:
+    review = old.part("review", Record | None)
+    legacy = {
+        "answers": old["answers"],
+        "asks": [] if review is None else review["asks"],
+        "on_sheet": np.empty(0, int) if review is None else review["on_sheet"],
+        "cell_positions": old["cell_positions"],
+    }
+    return Record("audit", {name: old[name] for name in _KEPT} | {"legacy": Record("legacy", legacy)})
+
+
 UPGRADES: dict[str, Upgrade] = {
     "survey": _survey,
     "spot-check": _check,
@@ -103,4 +138,6 @@ UPGRADES: dict[str, Upgrade] = {
     "noise-estimate": lambda old: old.part("findings", Record),
     "check-plan": _plan,
     "review": _review,
+    "noise-aware-classifier": _classifier,
+    "audit": _audit,
 }

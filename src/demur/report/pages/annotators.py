@@ -9,9 +9,8 @@ from demur._core.errors import listed
 from demur._core.interval import Interval
 from demur._core.summary import Summary
 from demur._core.text import percent
-from demur.noise.annotators import LEAST_CHECKED, as_text, most_harmful_first
+from demur.noise.annotators import LEAST_CHECKED, Panel, as_text, most_harmful_first
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.panel import Panel
 from demur.workspace.state import ANNOTATORS
 
 _UNFOLDED = 15

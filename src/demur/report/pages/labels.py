@@ -1,6 +1,7 @@
 """What a page says about the labels: the rates, the flip matrix, the evidence and the most suspect rows."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,17 +12,21 @@ from demur._core.errors import InputError
 from demur._core.frames import in_pandas
 from demur._core.interval import Interval
 from demur._core.pictures import UnusablePictureError, holds_pictures, thumbnail
+from demur._core.rows import Block
 from demur._core.text import percent, short_names
-from demur.audit.suspect_rows import SuspectRow, most_suspect_rows
+from demur.noise.annotators import VOTES_ASSUMPTION
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
-from demur.noise.panel import VOTES_ASSUMPTION
 from demur.noise.rates.evidence import RateEvidence
 from demur.noise.wording import BOTH_ASSUMPTIONS, flags_note, review_advice
 from demur.report.pages.page import MOST_CLASSES_UNFOLDED, Line, Table, ends_text, value_text
 from demur.report.plots.display import Plot, plot_of
 from demur.report.plots.evidence import EvidenceDisplay
 from demur.report.plots.rates import FlipMatrixDisplay, highest_first, known_flips, rates_of
+
+# Flagged rows come first, but need not have the highest suspicion. They are sought among this many of the most
+# suspect, which bounds what is gathered from a cluster.
+_CANDIDATES = 2000
 
 _PANELS_OF_MANY = 6  # evidence plots, where there are too many classes to show each
 _MOST_CELLS_LISTED = 8  # a list about as tall as the matrix beside it
@@ -48,6 +53,76 @@ _PROSE_CHARACTERS = 40  # a column with a longer cell gets a line of its own
 
 Cells: TypeAlias = pd.DataFrame | Callable[[np.ndarray], pd.DataFrame] | None
 RowNames: TypeAlias = Callable[[np.ndarray], Sequence[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuspectRow:
+    """`instead` is the suggested label of a flagged row, and otherwise the model's first choice; None if that is the
+    given label, or none of the classes. `chance` is P(the label is wrong), and None where it cannot be told.
+    """
+
+    position: int
+    given: Any
+    instead: Any
+    flagged: bool
+    chance: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuspectRows:
+    """`flagged` and `audited` count all of the estimate's rows, and not only `rows`."""
+
+    rows: list[SuspectRow]
+    flagged: int
+    audited: int
+
+
+def most_suspect_rows(found: NoiseEstimate, most: int) -> SuspectRows:
+    """Up to `most` rows: the flagged ones first, and then by falling suspicion.
+
+    Rows with no label, with a trusted one, or that a person has checked are left out. Scores that are no better than
+    chance single out no row.
+    """
+    findings = found
+    flagged = int(found.flagged.sum())
+    rows = _worst(findings, most) if findings._has_figures else []
+    return SuspectRows(rows=rows, flagged=flagged, audited=len(findings._rows))
+
+
+def _worst(findings: NoiseEstimate, most: int) -> list[SuspectRow]:
+    def group(block: Block) -> np.ndarray:
+        """All candidates are in group 0, and -1 leaves a row out."""
+        left_out = (block.given < 0) | findings.trusted[block.given]
+        if findings._survey is not None:
+            left_out |= findings._survey.lookup(block)[0]
+        return np.where(left_out, -1, 0)
+
+    candidates = findings._rows.smallest(lambda block: -findings._suspicion_of(block), group, np.array([_CANDIDATES]))
+    if not len(candidates):
+        return []
+    flagged = findings._frame_of(candidates)["flagged"].to_numpy()
+    flagged_first = np.argsort(~flagged, kind="stable")
+    return _described(findings, candidates[flagged_first[:most]])
+
+
+def _described(findings: NoiseEstimate, block: Block) -> list[SuspectRow]:
+    results = findings._frame_of(block)
+    flagged = results["flagged"].to_numpy()
+    chances = results["wrong_probability"].tolist()
+    instead = np.where(flagged, results["suggested_label"].cat.codes, block.scores.argmax(axis=1))
+    # Overlap passes for noise in a row's chance, so there a high one on a row without a flag means nothing.
+    is_clear = (findings._evidence.measured & ~findings._overlapping) | (findings.check is not None)
+    has_chance = flagged | (is_clear[block.given] & is_clear[instead])
+    return [
+        SuspectRow(
+            position=int(block.position[at]),
+            given=findings.classes[given],
+            instead=None if instead[at] in (given, -1) else findings.classes[instead[at]],
+            flagged=bool(flagged[at]),
+            chance=chances[at] if has_chance[at] else None,
+        )
+        for at, given in enumerate(block.given)
+    ]
 
 
 class Matrix(NamedTuple):

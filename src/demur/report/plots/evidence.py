@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from demur._core.errors import InputError, listed
+from demur._core.interval import lower_bound, upper_bound
 from demur._core.text import percent, short_names, span
-from demur.noise.binomial import lower_bound, upper_bound
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
 from demur.noise.rates.evidence import ClassRate, DisagreementCurve

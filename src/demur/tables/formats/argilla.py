@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from demur._core.errors import InputError
-from demur.tables.formats.protocols import Record
+from demur.tables.formats.base import Record
 
 RECORD = "id"
 ANNOTATOR = "user_id"

@@ -17,12 +17,12 @@ import numpy as np
 import pyarrow as pa
 
 from demur._core import limits
-from demur._core.cells import vectors
-from demur._core.cells.column_names import check_names, has_names, is_among
-from demur._core.cells.from_arrow import as_strings, plain_type
+from demur._core.cells import arrow
+from demur._core.cells.arrow import as_strings, plain_type
 from demur._core.cells.relabelling import Relabelling, Spellings
+from demur._core.cells.spellings import check_names, has_names, is_among
 from demur._core.errors import InputError, Notice, listed
-from demur.tables.formats.protocols import ArrowFile, Request, TableFile, refusing_damage, rows_at_once
+from demur.tables.formats.base import ArrowFile, Request, TableFile, refusing_damage, rows_at_once
 
 Arrays = Mapping[str, Any]  # each has a shape and a dtype, and gives a NumPy array when it is sliced
 _OTHER_TYPES = {"U": pa.large_string(), "S": pa.large_binary(), "M": pa.timestamp("us"), "m": pa.duration("us")}
@@ -99,7 +99,7 @@ class ArrayFile(ArrowFile):
                 yield pa.table(columns, list(names))
 
     def _wanted_among(self, places: Mapping[str, Place]) -> int:
-        wanted = {*self.request.wanted, *filter(None, map(vectors.vector_of, self.request.wanted))}
+        wanted = {*self.request.wanted, *filter(None, map(arrow.vector_of, self.request.wanted))}
         return sum(map(is_among(places), wanted - set(self.request.ignored)))
 
     def _check_wanted_together(self, tables: Mapping[int, Mapping[str, Place]]) -> None:
@@ -234,15 +234,15 @@ def as_arrays(table: pa.Table, *, keeps_dates: bool = True) -> dict[str, np.ndar
 def as_array(column: pa.ChunkedArray, *, keeps_dates: bool = True) -> np.ndarray:
     """A gap is NaN, NaT or an empty string. What no array of numbers holds exactly becomes text."""
     column = column.cast(plain_type(column.type))
-    if vectors.is_list(column.type):
+    if arrow.is_list(column.type):
         table = pa.table({"cells": column})
-        width = vectors.widths_of(table.schema, [table]).get("cells")
+        width = arrow.widths_of(table.schema, [table]).get("cells")
         if width == 1:
-            return as_array(vectors.spread(table, {"cells": 1})["cells"], keeps_dates=keeps_dates)
+            return as_array(arrow.spread(table, {"cells": 1})["cells"], keeps_dates=keeps_dates)
         if width is not None:
-            matrix = vectors.as_matrix(column, width)
+            matrix = arrow.as_matrix(column, width)
             return matrix.astype(float) if matrix.dtype == object else matrix
-    elif pa.types.is_floating(column.type) or (vectors.holds_numbers(column.type) and not column.null_count):
+    elif pa.types.is_floating(column.type) or (arrow.holds_numbers(column.type) and not column.null_count):
         return column.to_numpy()
     elif pa.types.is_integer(column.type):
         floats = column.to_numpy()
@@ -263,7 +263,7 @@ class NpyFile(ArrayFile):
         super().__init__(path, request)
         with self.open() as arrays:
             self.choose_table(arrays)
-        unknown = [name for name in request.wanted if vectors.vector_of(name) != _NAME]
+        unknown = [name for name in request.wanted if arrow.vector_of(name) != _NAME]
         if list(self.places) == [_NAME] and not has_names([_NAME], unknown):
             raise InputError(
                 f"There is no column {unknown[0]!r}, since a plain array has no names. Its columns are x:0, x:1 and so "

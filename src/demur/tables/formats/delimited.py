@@ -20,14 +20,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from demur._core.cells.column_names import has_names
-from demur._core.cells.from_arrow import as_strings
+from demur._core.cells.arrow import as_strings
 from demur._core.cells.numbers_and_dates import decimal_mark
 from demur._core.cells.parsing import is_value
 from demur._core.cells.relabelling import Relabelling, Spellings
-from demur._core.cells.spellings import NEGATIVE_NUMBER, SIGNS
+from demur._core.cells.spellings import NEGATIVE_NUMBER, SIGNS, has_names
 from demur._core.errors import InputError, Notice, listed
-from demur.tables.formats.protocols import Request, TableFile, in_frames, suffix_of
+from demur.tables.formats.base import Request, TableFile, in_frames, suffix_of
 from demur.tables.formats.text import MAX_LINE, TABBED, TextFile, lines, next_block, text_to_write, tidied
 from demur.tables.layout import HEAD_ROWS, HEADER_WITHIN, find_layout, is_blank
 

@@ -20,13 +20,13 @@ import pyarrow as pa
 import pyarrow.json
 
 from demur._core import limits
-from demur._core.cells import vectors
-from demur._core.cells.column_names import check_width, has_names
-from demur._core.cells.from_arrow import as_strings, plain_type
+from demur._core.cells import arrow
+from demur._core.cells.arrow import as_strings, plain_type
 from demur._core.cells.relabelling import Relabelling, Spellings
+from demur._core.cells.spellings import check_width, has_names
 from demur._core.errors import InputError, Notice, briefly, listed
 from demur.tables.formats import argilla, label_studio, text
-from demur.tables.formats.protocols import ArrowFile, Record, Request, TableFile, suffix_of
+from demur.tables.formats.base import ArrowFile, Record, Request, TableFile, suffix_of
 
 MAX_VALUE = 2**30  # characters; an object is held whole, as Python objects of several times its size
 _LINE_SUFFIXES = (".jsonl", ".ndjson")
@@ -88,7 +88,7 @@ class JsonFile(ArrowFile):
 
     def table(self) -> pa.Table:
         """A list of one number is that number, as one of one word is."""
-        return vectors.spread(super().table(), {name: 1 for name, width in self.widths.items() if width == 1})
+        return arrow.spread(super().table(), {name: 1 for name, width in self.widths.items() if width == 1})
 
     def copy(self, relabelling: Relabelling, spellings: Spellings, target: Path) -> list[Notice]:
         document = None if self._is_lines else self._document(_DIGITS.__add__)
@@ -433,7 +433,7 @@ def _merged(key: str, first: list[Any], second: list[Any]) -> list[Any]:
 
 def _is_plain(stored: pa.DataType) -> bool:
     """Whether it is of strings, numbers or lists of numbers."""
-    return stored == pa.string() or vectors.holds_numbers(stored) or vectors.element_type(stored) == pa.null()
+    return stored == pa.string() or arrow.holds_numbers(stored) or arrow.element_type(stored) == pa.null()
 
 
 def _common_type(types: Iterable[pa.DataType]) -> pa.DataType:
@@ -442,7 +442,7 @@ def _common_type(types: Iterable[pa.DataType]) -> pa.DataType:
         (common,) = pa.unify_schemas(schemas, promote_options="permissive").types
     except _NO_TYPE:
         return pa.large_string()
-    return common if vectors.holds_numbers(common) else pa.large_string()
+    return common if arrow.holds_numbers(common) else pa.large_string()
 
 
 def _cast(column: pa.Array, to: pa.DataType) -> pa.Array:
@@ -501,7 +501,7 @@ def _values(column: pa.ChunkedArray) -> list[Any]:
     column = column.cast(plain_type(column.type))
     if pa.types.is_float32(column.type):  # by way of the text, so that it gains no digits
         column = column.cast(pa.string()).cast(pa.float64())
-    if vectors.holds_numbers(column.type) or pa.types.is_nested(column.type):
+    if arrow.holds_numbers(column.type) or pa.types.is_nested(column.type):
         return list(map(_finite, column.to_pylist()))
     return as_strings(column).to_pylist()
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from demur._core.errors import InputError
-from demur.tables.formats.protocols import Record
+from demur.tables.formats.base import Record
 
 TASK = "id"
 ANNOTATOR = "annotator"

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from demur._core import limits
-from demur._core.cells.from_arrow import data_fields, open_parquet
+from demur._core.cells.arrow import data_fields, open_parquet
 from demur._core.cells.relabelling import Relabelling, Spellings, cells_at, options_like, relabelled
 from demur._core.errors import Notice
-from demur.tables.formats.protocols import ArrowFile, Request, TableFile, refusing_damage, rows_at_once
+from demur.tables.formats.base import ArrowFile, Request, TableFile, refusing_damage, rows_at_once
 
 _SIGNATURE = b"PAR1"
 _BUFFER_BYTES = 2**16  # for each column; with no buffer, a whole row group is read at once

@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from demur._core import limits
-from demur._core.cells import vectors
-from demur._core.cells.column_names import check_width, has_names
+from demur._core.cells import arrow
 from demur._core.cells.relabelling import Relabelling, Spellings
+from demur._core.cells.spellings import check_width, has_names
 from demur._core.errors import InputError, Notice, listed
 from demur.tables.formats.arrays import ArrayFile, Arrays, as_array, as_arrays
-from demur.tables.formats.protocols import ArrowFile, Request, TableFile, refusing_damage, rows_at_once
+from demur.tables.formats.base import ArrowFile, Request, TableFile, refusing_damage, rows_at_once
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _ROOT_SIGNATURE = b"root\0"
@@ -149,9 +149,7 @@ class RootFile(ArrowFile):
         schema = pa.schema(map(self.schema.field, names))
         with self._open() as file:
             tree = file[self.tree]
-            for start, stop in self._spans(
-                tree, branches, sum(vectors.fixed_width(kind) or 1 for kind in schema.types)
-            ):
+            for start, stop in self._spans(tree, branches, sum(arrow.fixed_width(kind) or 1 for kind in schema.types)):
                 columns = [column for branch in branches for column in self._columns(tree, branch, start, stop)]
                 yield pa.table(dict(columns)).select(names).cast(schema)
 
@@ -197,7 +195,7 @@ class RootFile(ArrowFile):
         trees = list(dict.fromkeys(file.keys(cycle=False, filter_classname=list(_TREE_CLASSES))))
         if not trees:
             raise InputError(f"The file has no tree, only {listed(file.keys(cycle=False)) or 'its header'}.")
-        wanted = {vectors.vector_of(name) or name for name in self.request.wanted}
+        wanted = {arrow.vector_of(name) or name for name in self.request.wanted}
         return self.choose("tree", trees, lambda name: has_names(file[name].keys(), wanted))
 
     @contextmanager
@@ -240,9 +238,9 @@ def _counter_name(name: str, branches: Mapping[str, Any]) -> str:
 
 def _as_branch(column: pa.ChunkedArray) -> Any:
     awkward = _library("awkward")
-    if vectors.is_list(column.type) and vectors.holds_numbers(column.type):
+    if arrow.is_list(column.type) and arrow.holds_numbers(column.type):
         lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-        if np.ptp(lengths) and not vectors.is_list(column.type.value_type):
+        if np.ptp(lengths) and not arrow.is_list(column.type.value_type):
             return awkward.unflatten(as_array(pc.list_flatten(column)), lengths)
     array = as_array(column, keeps_dates=False)
     return awkward.Array(array.tolist() if array.dtype.kind == "U" else array)

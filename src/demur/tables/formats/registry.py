@@ -6,11 +6,11 @@ from pathlib import Path
 from demur._core import limits
 from demur._core.errors import InputError
 from demur.tables.formats.arrays import NpyFile, NpzFile
+from demur.tables.formats.base import Request, TableFile
 from demur.tables.formats.delimited import Delimited
 from demur.tables.formats.json import JsonFile
 from demur.tables.formats.parquet import ParquetFile
 from demur.tables.formats.physics import Hdf5File, RootFile
-from demur.tables.formats.protocols import Request, TableFile
 from demur.tables.formats.workbook import Workbook
 
 # The first that recognises a file reads it. Delimited text has no signature, so it comes last and takes the rest.

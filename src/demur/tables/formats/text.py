@@ -16,7 +16,7 @@ import charset_normalizer
 
 from demur._core import limits
 from demur._core.errors import InputError, Notice
-from demur.tables.formats.protocols import Request
+from demur.tables.formats.base import Request
 
 BLOCK = 2**22  # bytes or characters read at once: enough to hide the cost of a call, and little to hold
 MAX_LINE = 2**26  # characters; bounds the memory that a file without line ends can take

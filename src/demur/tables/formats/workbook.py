@@ -18,13 +18,13 @@ import xlsxwriter
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from demur._core import limits
-from demur._core.cells.column_names import has_names
-from demur._core.cells.from_arrow import as_frame, as_strings, of_cells, plain_type
+from demur._core.cells.arrow import as_frame, as_strings, of_cells, plain_type
 from demur._core.cells.kinds import as_text
 from demur._core.cells.numbers_and_dates import decimal_mark
 from demur._core.cells.relabelling import Relabelling, Spellings
+from demur._core.cells.spellings import has_names
 from demur._core.errors import InputError, Notice, briefly, listed
-from demur.tables.formats.protocols import Request, TableFile, refusing_damage, suffix_of
+from demur.tables.formats.base import Request, TableFile, refusing_damage, suffix_of
 from demur.tables.formats.workbook_xml import (
     MAX_COLUMNS,
     OTHER_FORMAT,

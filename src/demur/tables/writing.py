@@ -1,7 +1,7 @@
-"""A user's table with corrected labels: as a copy of its own file, or as a new file in any format."""
+"""Writing in any format: a user's table with corrected labels, as a copy or as a new file, and a table of results."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,19 +12,22 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from demur._core.cells.column_names import find_columns, has_names
-from demur._core.cells.from_arrow import as_strings, plain_type
+from demur._core.cells.arrow import as_strings, of_cells, plain_type
 from demur._core.cells.numbers_and_dates import decimal_mark
 from demur._core.cells.relabelling import Relabelling, Spellings, cells_at, relabelled
+from demur._core.cells.spellings import find_columns, has_names
 from demur._core.errors import InputError, Notice, listed
 from demur._core.files import atomic
-from demur.tables.formats.protocols import Request, TableFile, suffix_of
+from demur.tables.csv_writing import write_csv
+from demur.tables.formats.base import Request, TableFile, suffix_of
 from demur.tables.formats.registry import FORMATS, open_reader
-from demur.tables.table import naming
+from demur.tables.reading import naming
 
 _ROWS_AT_ONCE = 100_000  # bounds the cells of other columns that are held while one is read
 _WHOLE = r"-?(?:0|[1-9][0-9]{0,14})"  # no zero in front, as a code has, and no more digits than a float holds
 _CELLS_FOR_DECIMAL_MARK = 1_000
+
+_NOT_CSV = {".xls", ".ods"}.union(*(one.suffixes for one in FORMATS)) - {".csv", ".txt"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,3 +169,20 @@ def _as_numbers_if_plain(strings: pa.ChunkedArray, mark: str | None) -> pa.Chunk
 
 def _all_match(strings: pa.ChunkedArray, pattern: str) -> bool:
     return bool(pc.all(pc.match_substring_regex(strings, f"^(?:{pattern})$")).as_py())
+
+
+def results_writer(out: Path) -> type[TableFile] | None:
+    """None for CSV, which any name gets that asks for no other format. A format that is only read is refused."""
+    return writer_for(out, None) if suffix_of(out) in _NOT_CSV else None
+
+
+def write_results(frames: Iterable[pd.DataFrame], out: Path) -> list[Notice]:
+    """CSV is written as the frames come. For another format they are gathered first, since all decide the types."""
+    writer = results_writer(out)
+    if writer is None:
+        write_csv(frames, out)
+        return []
+    parts = [pa.table({name: of_cells(column) for name, column in frame.items()}) for frame in frames]
+    table = pa.table({name: stacked([part[name] for part in parts]) for name in parts[0].column_names})
+    with whole_or_not(out) as target:
+        return writer.create(table, target, None)

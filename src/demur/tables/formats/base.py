@@ -11,10 +11,10 @@ import pandas as pd
 import pyarrow as pa
 
 from demur._core import limits
-from demur._core.cells import vectors
-from demur._core.cells.column_names import check_names, check_width, has_names, is_among
-from demur._core.cells.from_arrow import as_frame, far_dates_notice, is_category, with_far_dates
+from demur._core.cells import arrow
+from demur._core.cells.arrow import as_frame, far_dates_notice, is_category, with_far_dates
 from demur._core.cells.relabelling import Relabelling, Spellings, cells_at, relabelled
+from demur._core.cells.spellings import check_names, check_width, has_names, is_among
 from demur._core.errors import InputError, Notice, briefly, listed
 
 Record = dict[str, Any]  # a row of JSON
@@ -123,7 +123,7 @@ class ArrowFile(TableFile):
         if request.columns is not None and not self.may_lack_names:
             raise InputError("This file names its own columns. Leave out --columns.")
         self.is_named = is_among(request.wanted)  # such a column is never taken apart
-        self._has_named_element = is_among(filter(None, map(vectors.vector_of, request.wanted)))
+        self._has_named_element = is_among(filter(None, map(arrow.vector_of, request.wanted)))
 
     @abstractmethod
     def stored(self, names: Sequence[str]) -> Iterator[pa.Table]:
@@ -135,13 +135,13 @@ class ArrowFile(TableFile):
             raise InputError("The file has no columns. Export it again.")
         check_names(schema.names)
         self.schema = schema  # the columns as they are stored
-        self.check_size(rows, rows * sum(vectors.fixed_width(field.type) or 1 for field in schema))
+        self.check_size(rows, rows * sum(arrow.fixed_width(field.type) or 1 for field in schema))
         self.widths = self._measured()  # of the lists that are vectors
         self._read = self._without_ragged() if self.leaves_out_ragged else schema.names
         self._spread = {name: width for name, width in self.widths.items() if width == 1 or self._is_spread(name)}
         check_width(sum(self._spread.get(name, 1) for name in self._read))
         self.check_size(rows, rows * sum(self.widths.get(name, 1) for name in self._read))
-        names = [vectors.spread_names(name, self._spread.get(name, 1)) for name in self._read]
+        names = [arrow.spread_names(name, self._spread.get(name, 1)) for name in self._read]
         self.names = check_names([name for own in names for name in own])
         self.categories = [field.name for field in schema if is_category(field)]
 
@@ -154,11 +154,11 @@ class ArrowFile(TableFile):
     def with_named_elements(self, table: pa.Table) -> pa.Table:
         """The table with a vector spread out if an option names one of its elements, which may be the label."""
         named = {name: width for name, width in self._spread.items() if width > 1 and self._has_named_element(name)}
-        return vectors.spread(table, named) if named else table
+        return arrow.spread(table, named) if named else table
 
     def as_read(self, table: pa.Table) -> pa.Table:
-        lists = {field.name for field in table.schema if vectors.is_list(field.type)}
-        return vectors.spread(table, {name: self._spread[name] for name in lists & self._spread.keys()}).select(
+        lists = {field.name for field in table.schema if arrow.is_list(field.type)}
+        return arrow.spread(table, {name: self._spread[name] for name in lists & self._spread.keys()}).select(
             self.names
         )
 
@@ -172,11 +172,11 @@ class ArrowFile(TableFile):
             self.notices.append(Notice("columns_left_out", f"Left out, {why}: {listed(map(briefly, names))}."))
 
     def _measured(self) -> dict[str, int]:
-        lists = [field for field in self.schema if vectors.is_list(field.type)]
-        fixed = {field.name: vectors.fixed_width(field.type) for field in lists if vectors.holds_numbers(field.type)}
+        lists = [field for field in self.schema if arrow.is_list(field.type)]
+        fixed = {field.name: arrow.fixed_width(field.type) for field in lists if arrow.holds_numbers(field.type)}
         widths = {name: width for name, width in fixed.items() if width}
         others = pa.schema(field for field in lists if field.name not in widths)
-        return widths | (vectors.widths_of(others, self.stored(others.names)) if others else {})
+        return widths | (arrow.widths_of(others, self.stored(others.names)) if others else {})
 
     def _without_ragged(self) -> list[str]:
         nested = [field.name for field in self.schema if pa.types.is_nested(field.type)]
@@ -197,10 +197,10 @@ class ArrowFile(TableFile):
     def _flat(self, block: pa.Table) -> pa.Table:
         """Lists of numbers that are only passed through become text here, which pandas would be slow to make."""
         for at, field in enumerate(block.schema):
-            is_whole = vectors.is_list(field.type) and field.name not in self._spread
-            if is_whole and vectors.holds_numbers(field.type) and self._is_ignored(field.name):
-                block = block.set_column(at, field.name, vectors.as_written(block.column(at)))
-        return vectors.spread(block, self._spread) if self._spread else block
+            is_whole = arrow.is_list(field.type) and field.name not in self._spread
+            if is_whole and arrow.holds_numbers(field.type) and self._is_ignored(field.name):
+                block = block.set_column(at, field.name, arrow.as_written(block.column(at)))
+        return arrow.spread(block, self._spread) if self._spread else block
 
     def _as_frame(self, table: pa.Table) -> pd.DataFrame:
         self.notices += [
