@@ -69,10 +69,10 @@ def test_an_audit_lends_its_spot_check_to_the_same_rows_and_its_rates_to_others(
     result = evaluate("--audit", "t-audit")
     assert (result["basis"], result["noise"]["source"]) == ("spot-check", "audit")
     assert holds(result, data)
-    data[::-1].to_csv("t.csv", index=False)
+    table(seed=1).assign(guess=lambda rows: rows["truth"]).to_csv("t.csv", index=False)
     result = evaluate("--audit", "t-audit")
     assert result["basis"] == "checked-rates"
-    assert "in another order" in result["rests_on"]
+    assert "which is of other rows" in result["rests_on"]
 
 
 def test_checked_labels_in_a_column_are_a_spot_check(data):

@@ -81,6 +81,21 @@ def test_evaluate_takes_votes():
     assert accuracy["low"] < np.mean(predicted == DATA.true) < accuracy["high"]
 
 
+def test_an_audits_answers_follow_their_items_unless_the_votes_are_others():
+    run("audit", *WIDE, "--out", "a", "--check", 100)
+    answer("a")
+    items = FEATURES.join(DATA.votes).assign(model=np.where(np.arange(600) % 5 == 0, "dog", DATA.true))
+    evaluate = ("evaluate", *WIDE, "--prediction", "model", "--audit", "a", "--json")
+    results = []
+    for rows in items, items.sort_values("a"), items[:50:-1]:
+        rows.to_csv("wide.csv", index=False)
+        results.append(json.loads(run(*evaluate).stdout))
+    assert [result["basis"] for result in results] == ["spot-check"] * 3
+    assert results[1]["accuracy"]["value"] == pytest.approx(results[0]["accuracy"]["value"])
+    items.assign(poor="dog").to_csv("wide.csv", index=False)
+    assert "These votes are not those" in refused(*evaluate)
+
+
 def test_what_differs_within_an_item_is_no_feature():
     assert "differ within an item: 'seconds'" in run("audit", *LONG, "--out", "a").stderr
     assert "seconds" not in read("a/rows.csv")

@@ -129,7 +129,7 @@ def _audit(
         warn(embedded.notices)
         data = replace(data, table=replace(data.table, notices=[*data.table.notices, *embedded.notices]))
     X = data.X if embedded is None else embedded
-    found = _estimate(data, X, estimator, fit)
+    found = _estimate(data, X, estimator, fit)._with_table(None, data.ids)
     data = data if data.votes is None else data.with_labels_of(found)
     warn(data.source.notices)
     return create_audit(

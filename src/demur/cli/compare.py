@@ -180,7 +180,6 @@ def _rows_issued(plan: ComparisonPlan, rows: list[int]) -> int:
 
 def _summary(compared: LabellerComparison | None, sheet: Path | None, rows: int, *, wants_more: bool) -> Summary:
     from demur._core.summary import Summary
-    from demur.review.labellers import accuracy_table, footing, verdict
 
     to_fill = (
         f"{sheet} has {rows:,} rows to check, without either one's label. Fill in its true_label column from the top. "
@@ -195,12 +194,7 @@ def _summary(compared: LabellerComparison | None, sheet: Path | None, rows: int,
         advice = ["No row is left to put on a sheet."]
     elif compared.better is None and compared.checked_disagreements < compared.disagreements:
         advice = ["Further looks would narrow the interval. --more N writes a sheet of the next rows."]
-    summary = Summary(
-        headline=verdict(compared),
-        tables=[accuracy_table(compared)],
-        notes=[footing(compared)],
-        warnings=compared.warnings,
-    )
+    summary = compared._summary()
     return replace(summary, notes=[*summary.notes, *advice])
 
 

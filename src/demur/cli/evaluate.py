@@ -201,7 +201,7 @@ def _with_origin(found: demur.NoiseModel | demur.NoiseEstimate, data: LabelledTa
         return _Noise(found, "flip-rates", "The noise comes from the flip rates given.")
     if known.audit is None:
         return _Noise(found, "votes", "The labels and their noise come from the votes alone.")
-    rows = "these rows" if is_of_rows(found, data) else "other rows or labels, or of these in another order"
+    rows = "these rows" if is_of_rows(found, data) else "other rows"
     return _Noise(found, "audit", f"The noise comes from the audit in {known.audit}, which is of {rows}.")
 
 

@@ -325,8 +325,9 @@ def _unfitted_svm(data: LabelledTable, deciding: _RuleOptions, name: str) -> dem
 
 
 def _of_bounded_size(estimator: Any) -> Any:
-    """A copy whose estimate, if it has very many rows, says that it has left them out."""
+    """A copy whose estimate holds no features, and, if it has very many rows, says that it has left them out."""
     from demur._core.rows import AbsentRows
+    from demur.classifiers.correction import to_keep
 
     def without_many_rows(noise: Any) -> Any:
         if isinstance(noise, demur.NoiseEstimate) and len(noise._rows) * len(noise.classes) > MOST_SCORES_SAVED:
@@ -334,7 +335,7 @@ def _of_bounded_size(estimator: Any) -> Any:
         return noise
 
     estimator = copy(estimator)
-    estimator.noise = without_many_rows(estimator.noise)
+    estimator.noise = without_many_rows(to_keep(estimator.noise))
     estimator.noise_ = without_many_rows(estimator.noise_)
     return estimator
 

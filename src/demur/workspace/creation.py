@@ -6,10 +6,11 @@ on measuring only if the table was not changed because of what the draws found.
 
 import logging
 import shutil
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -224,6 +225,43 @@ def _take_over(folder: Path, draft: Path) -> list[Notice]:
     return notices
 
 
+class Items(NamedTuple):
+    """What the rows of a table are known by."""
+
+    cells: pd.DataFrame
+    ids: np.ndarray | None
+
+
+def items_in_both(
+    earlier: AuditFolder,
+    new: Source,
+    texts: Callable[[str], pd.Series],
+    features: pd.DataFrame | None,
+    ignored: Collection[str],
+) -> tuple[Items, Items]:
+    """Those of a folder's table and of a new one, whose columns as written `texts` gives, and `features` as typed.
+
+    A row is known by the features, or without any by the other content. The audit need not have named the ID column.
+    """
+    old = earlier.audit.source
+    uses = {name: {use, new.uses[name]} for name, use in old.uses.items() if name in new.uses}
+    content = [name for name in uses if uses[name] <= {*FEATURE_KINDS, "ignored"} and name not in ignored]
+    names = [name for name in content if uses[name] != {"ignored"}] or content
+    if not names and new.id_column is None:
+        names = [name for name in uses if old.uses[name] == "scores"]
+    typed = set() if earlier.features is None or features is None else set(earlier.features) & set(features)
+    typed -= set(new.picture_folders)
+    has_ids = new.id_column is not None and has_names(list(old.uses), [new.id_column])
+    id_names = find_columns([str(new.id_column)], list(old.uses)) if has_ids else {}
+
+    def items(texts: Callable[[str], pd.Series], features: Any, id_columns: Collection[str]) -> Items:
+        cells = pd.DataFrame({name: features[name] if name in typed else texts(name) for name in names})
+        return Items(cells, next((texts(name).to_numpy() for name in id_columns), None))
+
+    old_items = items(lambda name: earlier.cells.column(name).to_pandas(), earlier.features, id_names.values())
+    return old_items, items(texts, features, id_names)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Carried:
     """By positions in the new table."""
@@ -280,9 +318,14 @@ class _Carrying:
     def _moved(self) -> tuple[np.ndarray, list[Notice]]:
         """Each old row's new position, or GONE. A row whose cells have changed is gone, even under its ID."""
         earlier = self._earlier
-        old, new = self._items()
-        old_ids, new_ids = self._ids()
-        old_keys, new_keys = RowKeys.of(old, old_ids), RowKeys.of(new, new_ids)
+        old, new = items_in_both(
+            earlier,
+            self._audit.source,
+            lambda name: self._cells.column(name).to_pandas(),
+            self._features,
+            self._ignored,
+        )
+        old_keys, new_keys = RowKeys.of(*old), RowKeys.of(*new)
         moved = match_rows(old_keys, new_keys, labels=(self._old_labels, self._given))
         if moved is None:
             raise InputError(
@@ -294,7 +337,7 @@ class _Carrying:
         changed = answered[:0] if by_id is None else answered[by_id[answered] != moved[answered]]
         kept = np.count_nonzero(moved[answered] != GONE)
         if len(changed) >= _MOST_CHANGED_SHARE * (kept + len(changed)):
-            altered = old.columns.difference(steady_columns(old, new))
+            altered = old.cells.columns.difference(steady_columns(old.cells, new.cells))
             advice = f" Most cells differ in {listed(altered)}. If those are the same items, --ignore it."
             raise InputError(
                 f"Few or none of the rows that are answered in {earlier.path} are in this table with the same cells"
@@ -307,35 +350,6 @@ class _Carrying:
             f"{earlier.audit.source.where(changed[0])}. They count as new items, without their answers."
         )
         return moved, [Notice("items_changed", message)]
-
-    def _ids(self) -> tuple[np.ndarray, np.ndarray] | tuple[None, None]:
-        """Those of the old rows and of the new. The old audit need not have named their column."""
-        name = self._audit.source.id_column
-        old = self._earlier.cells
-        if name is None or not has_names(old.names, [name]):
-            return None, None
-        old_ids = old.column(find_columns([name], old.names)[name])
-        return old_ids.to_numpy(zero_copy_only=False), self._cells.column(name).to_numpy(zero_copy_only=False)
-
-    def _items(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The columns that say what each old and new row is: the features, or without any the other content."""
-        earlier = self._earlier
-        old, new = earlier.audit.source, self._audit.source
-        uses = {name: {use, new.uses[name]} for name, use in old.uses.items() if name in new.uses}
-        content = [name for name in uses if uses[name] <= {*FEATURE_KINDS, "ignored"} and name not in self._ignored]
-        names = [name for name in content if uses[name] != {"ignored"}] or content
-        if not names and new.id_column is None:
-            names = [name for name in uses if uses[name] == {"scores"}]
-        both = (earlier.features, self._features)
-        typed = {name for name in names if name not in new.picture_folders and all(_has(one, name) for one in both)}
-
-        def table(cells: Cells, features: pd.DataFrame | None) -> pd.DataFrame:
-            columns: Mapping[str, pd.Series] = {} if features is None else features
-            return pd.DataFrame(
-                {name: columns[name] if name in typed else cells.column(name).to_pandas() for name in names}
-            )
-
-        return table(earlier.cells, both[0]), table(self._cells, both[1])
 
     def _entries(self, moved: np.ndarray) -> tuple[list[Entry], list[Notice]]:
         """The whole history of each row that is still there, with who gave each answer and when."""
@@ -374,7 +388,3 @@ class _Carrying:
         by_chance = unchecked.mean() if len(unchecked) else 1.0
         is_beyond_chance = binomtest(mended, len(found_wrong), by_chance, alternative="greater").pvalue < _MENDED_LEVEL
         return bool(mended >= _MENDED_SHARE * len(found_wrong) or is_beyond_chance)
-
-
-def _has(features: pd.DataFrame | None, name: str) -> bool:
-    return features is not None and name in features

@@ -1,21 +1,32 @@
 """The noise that `train` and `evaluate` need not estimate: that of an audit, of stated rates, or of votes."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
+from demur._core.cells.kinds import Kind
+from demur._core.cells.parsing import Reading, mark_typed, typed_column
 from demur._core.errors import InputError, listed
+from demur._core.row_keys import GONE
+from demur._core.votes import table_of
 from demur.classifiers.correction import as_declared
-from demur.cli.console import warn
+from demur.cli.console import note, warn
 from demur.cli.inputs.classes import numbers_by_class
-from demur.cli.inputs.table import LabelledTable, in_terms_of, read_labelled
+from demur.cli.inputs.table import IGNORED, LabelledTable, in_terms_of, read_labelled
 from demur.cli.options import FileOptions, FitOptions, NoiseOptions, Roles
-from demur.noise.estimate import NoiseEstimate
+from demur.noise.estimate import Fit, NoiseEstimate
+from demur.noise.following import _is_telling, on_table
 from demur.noise.model import NoiseModel
+from demur.tables.table import Table
 from demur.votes.combining import combine
+from demur.workspace.creation import items_in_both
 from demur.workspace.folder import AuditFolder
+from demur.workspace.state import FEATURE_KINDS
 
 _STANDARD_ERRORS_TO_REFUTE = 3  # right rates are refused about once in a thousand tables, at the worst
 
@@ -33,32 +44,87 @@ def read_with_noise(
     """The table with its labels, and the noise, which is None if it has yet to be estimated."""
     unfit = {**known.not_for_votes, **(not_for_votes or {})}
     roles.check_votes(unfit)
-    found = None if known.audit is None else as_declared(_audited(known.audit), known.random_mistakes)
-    classes = None if found is None else found.classes.tolist()
+    folder = None if known.audit is None else AuditFolder.open(known.audit)
+    warn([] if folder is None else folder.notices)
+    classes = None if folder is None else folder.audit.classes
     data = read_labelled(files, roles, reading, not_for_votes=unfit, classes=classes, needs_features=needs_features)
+    if folder is not None:
+        data, found = _followed(folder, data)
+        return data, as_declared(found, known.random_mistakes)
     if known.flip_rate:
         with in_terms_of(data.table):
             return data, _stated_noise(known.flip_rate, data.classes, data.y)
     if data.votes is None:
-        return data, found
-    if found is None:  # from the votes alone, since labels that the features had a say in would flatter any model
-        checked = data.per_row.get("true_labels")
-        with in_terms_of(data.table):
-            found = combine(data.votes, true_labels=checked, confidence=fit.confidence, seed=fit.seed)
+        return data, None
+    checked = data.per_row.get("true_labels")
+    with in_terms_of(data.table):  # from the votes alone, since labels that the features had a say in would flatter
+        found = combine(data.votes, true_labels=checked, confidence=fit.confidence, seed=fit.seed)
     return data.with_labels_of(found), found
 
 
 def is_of_rows(noise: object, data: LabelledTable) -> bool:
     """Whether it is an estimate of this table's own rows."""
-    return isinstance(noise, NoiseEstimate) and noise._came_from(
-        noise.classes, pd.Index(noise.classes).get_indexer(data.y)
-    )
+    if not isinstance(noise, NoiseEstimate):
+        return False
+    return noise._came_from(noise.classes, pd.Index(noise.classes).get_indexer(data.y))
 
 
-def _audited(path: Path) -> NoiseEstimate:
-    folder = AuditFolder.open(path)
-    warn(folder.notices)
-    return folder.review().estimate
+def _followed(folder: AuditFolder, data: LabelledTable) -> tuple[LabelledTable, NoiseEstimate]:
+    """The folder's estimate on the rows of this table, each with its answer, if they are the audited ones."""
+    found = folder.review().estimate
+    if folder.audit.partitioning is not None:  # it holds the cells of only some rows
+        return data if data.votes is None else data.with_labels_of(found), found
+    id_column = folder.audit.source.id_column
+    if data.ids is None and data.uses.get(id_column or "") in (*FEATURE_KINDS, IGNORED):
+        data = replace(data, uses={**data.uses, str(id_column): "id"})
+    table = data.table
+    ignored = list(map(table.column, data.roles.ignore))
+    old, new = items_in_both(folder, data.source, table.cells_of, _typed_as_audited(folder, table), ignored)
+    X = None if new.cells.empty else mark_typed(new.cells)
+    keyed = replace(found, _keys=None)._with_table(None if X is None else mark_typed(old.cells), old.ids)
+    found = replace(keyed, _features=found._features)
+    if data.votes is not None:
+        data = _with_audited_labels(data, found, X, new.ids)
+
+    labels = pd.Index(found.classes).get_indexer(data.y)
+    given = found._rows.column(lambda block: block.given)
+    if data.votes is None and found._match(X, new.ids, (given, labels)) is None and not _is_telling(labels):
+        found = replace(found, _fit=Fit(same_rows=False, notices=()))
+    found = on_table(found, X, data.y, new.ids)
+    if found.check is not None and not is_of_rows(found, data):
+        note(
+            f"The answers in {folder.path} only lend their rates, since few of its rows are known in this table. If "
+            "these are the audited rows, keep their features as they were, or their column of IDs (--id)."
+        )
+    return data, found
+
+
+def _typed_as_audited(folder: AuditFolder, table: Table) -> pd.DataFrame:
+    """Those of the audit's features that the table has, and that can still be read as they were then."""
+    columns = {}
+    for name, kind in folder.audit.source.uses.items():
+        if kind in FEATURE_KINDS and name in table.readings:
+            with suppress(InputError):
+                is_typed = table.readings[name].kind == kind
+                like = Reading(cast(Kind, kind))
+                columns[name] = table.frame[name] if is_typed else typed_column(table.cells_of(name), like, None)[0]
+    return pd.DataFrame(columns)
+
+
+def _with_audited_labels(data: LabelledTable, found: NoiseEstimate, X: Any, ids: Any) -> LabelledTable:
+    """The audit's label for each item of a table of votes. An item that is new, or has other votes, is refused."""
+    assert data.votes is not None
+    if found._has_votes and found._panel is not None and data.classes == found.classes.tolist():
+        tallies = [votes.tally(votes.weight) for votes in (found._panel.table, table_of(data.votes))]
+        codes = np.unique(np.vstack(tallies), axis=0, return_inverse=True)[1]
+        old, new = np.split(codes, [len(tallies[0])])
+        moved = found._match(X, ids, (old, new))
+        moved = np.full(len(old), GONE) if moved is None else moved
+        kept = np.flatnonzero((moved != GONE) & (old == new[moved]))
+        if len(kept) == len(new):
+            given = found._rows.column(lambda block: block.given)[kept[np.argsort(moved[kept])]]
+            return data.with_labels(np.array([*data.classes, None], object)[given])
+    return data.with_labels_of(found)
 
 
 def _stated_noise(typed: Sequence[str], classes: list[str], labels: np.ndarray) -> NoiseModel:

@@ -90,10 +90,13 @@ class LabelledTable:
         return with_located_pictures(self.table, shown, self.pictures)
 
     def with_labels_of(self, found: NoiseEstimate) -> Self:
-        """With the labels that this estimate made of the votes. It has taken in any checked labels."""
-        assert self.roles.label is not None
+        """With the labels that this estimate made of these very votes."""
         with in_terms_of(self.table):
-            y = combined_labels(self.votes, found)
+            return self.with_labels(combined_labels(self.votes, found))
+
+    def with_labels(self, y: np.ndarray) -> Self:
+        """With the combined votes, which have taken in any checked labels."""
+        assert self.roles.label is not None
         table = with_column(self.table, self.roles.label, y)
         return replace(self, table=table, y=y, roles=replace(self.roles, true_labels=None))
 
@@ -115,12 +118,12 @@ def read_labelled(
         raise InputError("Name the column of labels (--label COL), or give one file for each class.")
     table = read_files(files, roles, reading, needs_features=needs_features)
     table, roles = as_exported(table, roles, takes_votes=not any(not_for_votes.values()))
-    uses = uses_of(table, roles)
+    uses = uses_of(table, roles, needs_features=needs_features)
     votes = None
     if roles.has_votes:
         with in_terms_of(table):
             table, roles, votes = read_votes(table, roles)
-        uses = uses_of(table, roles)
+        uses = uses_of(table, roles, needs_features=needs_features)
         classes = table_of(votes).classes.tolist()
         y = np.full(len(table.frame), None)
     elif classes is not None and roles.label is not None:
@@ -152,7 +155,7 @@ def read_files(files: Sequence[Path], roles: Roles, reading: FileOptions, *, nee
     return read_tables(files, expect=roles.columns, ignore=roles.ignore, kinds=kinds, **reading.arguments)
 
 
-def uses_of(table: Table, roles: Roles) -> dict[str, str]:
+def uses_of(table: Table, roles: Roles, *, needs_features: bool = True) -> dict[str, str]:
     """What becomes of each column: the option that names it, IGNORED, or its kind as a feature."""
     options: dict[str, str] = {}
     for option, name in roles.named:
@@ -162,7 +165,7 @@ def uses_of(table: Table, roles: Roles) -> dict[str, str]:
                 f"The column {column!r} is given to two options, to --{options[column]} and to --{option}. Choose one."
             )
         options[column] = option
-    ignored = set(table.readings if roles.has_own_scores else map(table.column, roles.ignore))
+    ignored = set(map(table.column, roles.ignore) if needs_features and not roles.has_own_scores else table.readings)
     return {
         name: options.get(name, IGNORED if name in ignored else reading.kind)
         for name, reading in table.readings.items()
