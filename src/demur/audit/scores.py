@@ -46,19 +46,23 @@ _IN_SAMPLE_DEVIATIONS = 2
 
 
 def score_table(
-    X: Any, labels: Labelled, learner: Learner, cv: Any, run: Map, *, raw: bool
+    X: Any, labels: Labelled, learner: Learner, cv: Any, run: Map, *, raw: bool, taught: np.ndarray | None = None
 ) -> tuple[CrossFit, Block, list[Notice]]:
-    """With `raw`, the learner gets X exactly as it came, since a user's pipeline may rely on every column."""
+    """With `raw`, the learner gets X exactly as it came, since a user's pipeline may rely on every column.
+
+    The learner gets any `taught` labels in place of the given. Those follow the features, so no leak is judged by them.
+    """
+    y = labels.given if taught is None else taught
     found = screen_table(X, labels.given, labels.classes, groups=labels.groups, raw=raw, run=run)
     features = X if raw else found.table
-    fitted = cross_fit(learner, features, labels.given, weight=labels.weight, links=found.links, cv=cv, run=run)
+    fitted = cross_fit(learner, features, y, weight=labels.weight, links=found.links, cv=cv, run=run)
     if isinstance(fitted.model, Blend):
         fitted = replace(fitted, model=fitted.model.remembering(found.readings))
     unseen = rows_without_evidence(found.table)
     if len(unseen):
         fitted.scores[unseen] = np.average(fitted.scores, axis=0, weights=labels.weight)
 
-    found = screen(replace(found, scores=fitted.scores), "scores")
+    found = screen(replace(found, given=y, scores=fitted.scores), "scores")
     rows = Block(position=np.arange(len(labels.given)), given=labels.given, scores=fitted.scores, weight=labels.weight)
     return fitted, rows.attach(**found.per_row), [*found.notices, *fitted.notices]
 

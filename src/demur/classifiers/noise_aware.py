@@ -380,10 +380,10 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         if teaching is not None:
             learner = replace(learner, relabel=teaching.by_fold)
         taught = labels.repaired(truth.noise) if teaching is None else teaching.labels
-        fitted, rows, of_scoring = score(replace(labels, given=taught), learner)
+        fitted, rows, of_scoring = score(labels, learner, taught=taught)
         said = {notice.code for notice in notices}
         notices += [notice for notice in of_scoring if notice.code not in said]
-        return fitted, replace(rows, given=labels.given), truth, notices
+        return fitted, rows, truth, notices
 
     def _for_sample(self, X: Any) -> Self:
         """Itself, or with `class_prior="estimate"` a copy that has this sample's shares."""
