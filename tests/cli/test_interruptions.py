@@ -74,6 +74,7 @@ def interrupted(home, command):
         if next(calls) <= point:
             return
         assert status == 130
+        assert (state / CHECK).exists()
         yield state
 
 

@@ -268,8 +268,8 @@ def test_annotators_are_checkers_and_an_older_export_reverts_nothing():
     assert taken_in(first, second) == "?"
     assert taken_in(first, second, third) == "schön"
     assert taken_in(first, second) == "schön"
-    assert taken_in(edited) == "other"  # the others were deleted
-    assert taken_in(first) == "other"
+    assert taken_in(edited, (5, "true_label", ["other"], LATE)) == "other"
+    assert taken_in(first, second, third) == "other"
 
 
 @pytest.mark.usefixtures("audited")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from cli.commands import read, run, summary
+from cli.commands import logged, read, run, summary
 from store.make_kept import KEPT, answer
 
 import demur
@@ -167,6 +167,16 @@ def test_answers_for_rows_that_were_not_asked_about_correct_them_and_bias_nothin
     misplaced = TABLE.iloc[[0]].assign(row=next(n for n in range(2, 99) if str(n) not in set(sheet["row"])))
     pd.concat([sheet, misplaced.assign(true_label="eel")]).to_csv(CHECK, index=False)
     assert "own cells" in run("verify", FOLDER, status=2).stderr
+
+
+def test_an_answer_on_the_page_is_later_than_one_that_a_sheet_holds_unread():
+    desk = open_desk()
+    verify("--next", 2)
+    fill()
+    position = int(read(CHECK)["row"].iloc[-1]) - 1
+    desk.record(position, "other", who="me", note="")
+    verify()
+    assert (logged()[position], len(logged())) == ("other", 42)
 
 
 def test_the_page_does_not_tell_whether_one_answer_agreed():

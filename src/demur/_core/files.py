@@ -148,17 +148,21 @@ def put_in_place(new: Path, target: Path) -> list[Path]:
     """Give `new` the name `target`, which someone may save to at any moment. Returns what was set aside for it."""
     _prepare(new, target)
     kept = []
-    while True:
-        if os.path.lexists(target):
-            kept.append(set_aside(target))
-        try:
-            os.link(new, target)  # unlike a renaming, this never replaces a file
-        except FileExistsError:
-            continue
-        except OSError:  # not every file system has hard links
-            new.replace(target)
-        new.unlink(missing_ok=True)
-        return kept
+    try:
+        while True:
+            if os.path.lexists(target):
+                kept.append(set_aside(target))
+            try:
+                os.link(new, target)  # unlike a renaming, this never replaces a file
+            except FileExistsError:
+                continue
+            except OSError:  # not every file system has hard links
+                new.replace(target)
+            new.unlink(missing_ok=True)
+            return kept
+    finally:
+        if kept and not os.path.lexists(target):  # it was interrupted in between
+            kept[-1].replace(target)
 
 
 def part_name(number: int, suffix: str) -> str:

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from demur._core.errors import InputError, Position, listed
 from demur._core.interval import Interval
 from demur.workspace.folder import AuditFolder
+from demur.workspace.intake import unread_sheets
 from demur.workspace.log import Entry
 from demur.workspace.views import NO_CLASS
 
@@ -61,6 +63,7 @@ class Desk:
         self.budget = budget or int(min(np.clip(_BUDGET_SHARE * rows, _LEAST_BUDGET, _MOST_BUDGET), rows))
         self._folder = folder
         self._cells = folder.cells
+        self._left_unread: dict[Path, str] = {}
         self.refit()
 
     def waiting(self) -> list[int]:
@@ -94,6 +97,7 @@ class Desk:
         self._purpose(position)
         if answer is not None and answer not in (*self.classes, "?", NO_CLASS):
             raise InputError(f"{listed([answer])} is not one of the classes {listed(self.classes)}, ? or other.")
+        self._take_in()  # what a sheet holds already is the earlier answer
         entry = Entry(position=position, answer=answer, origin="page", checker=who, who=who, note=note or None)
         with self._folder.log.writing() as changes:
             changes.add_entries([entry])
@@ -103,8 +107,7 @@ class Desk:
 
     def refit(self) -> None:
         """Learn from all the answers so far, also those that have been saved in a sheet."""
-        with suppress(InputError):  # a sheet that cannot be read is refused when the review ends
-            self._folder.take_in()
+        self._take_in()
         review = self._folder.review(self.budget)
         fitted = review._progress
         found = fitted.estimate
@@ -124,6 +127,14 @@ class Desk:
     def ask(self, count: int) -> int:
         """Add up to so many rows to those waiting, chosen by the last refit. Returns how many there were."""
         return len(self._review._ask(count, self._fitted))
+
+    def _take_in(self) -> None:
+        """Each version of a sheet is tried once. One that cannot be read is refused when the review ends."""
+        unread = unread_sheets(self._folder.log)
+        if unread != self._left_unread:
+            self._left_unread = unread
+            with suppress(InputError):
+                self._folder.take_in()
 
     def _purpose(self, position: int) -> str:
         for ask in self._folder.history.asks:

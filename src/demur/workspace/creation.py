@@ -159,9 +159,9 @@ def create_audit(
         standing = new.draw(page)
         check_free(path, inputs, earlier)  # answers may have been saved in the meantime
         notices = _take_over(path, draft)
-    return replace(
-        standing, folder=path, notices=[*([] if earlier is None else earlier.notices), *standing.notices, *notices]
-    )
+    standing.folder = path
+    standing.notices = [*([] if earlier is None else earlier.notices), *standing.notices, *notices]
+    return standing
 
 
 @contextmanager

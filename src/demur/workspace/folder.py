@@ -34,7 +34,15 @@ from demur.review.review import Review
 from demur.review.rounds import open_asks
 from demur.survey.looks import Answer, Ask, Looks
 from demur.workspace.cells import Cells, read_features
-from demur.workspace.intake import change_notices, kept_notice, new_entries, renew_sheet, sheet_files, unread_sheets
+from demur.workspace.intake import (
+    change_notices,
+    is_set_aside,
+    kept_notice,
+    new_entries,
+    renew_sheet,
+    sheet_files,
+    unread_sheets,
+)
 from demur.workspace.log import LOG, VERSION, AnswerLog, Entry, History, Sheet, login_name
 from demur.workspace.sheet import SheetForm
 from demur.workspace.state import CELLS, CHECK, FEATURES, REPORT, ROWS, STATE, WORKBOOK, Audit, has_checksum
@@ -79,7 +87,7 @@ def open_audit(folder: str | os.PathLike[str]) -> Review:
     >>> rows = review.ask(2)  # doctest: +SKIP
     >>> review.answer(rows, ["billing", "returns"], checker="ana")  # doctest: +SKIP
     """
-    opened = AuditFolder.open(Path(folder))
+    opened = AuditFolder.open(Path(folder).absolute())
     for notice in opened.notices:
         notice.warn()
     return opened.review()
@@ -124,7 +132,7 @@ class AuditFolder:
         self.path = path
         self.audit = audit
         self.rows = rows
-        self.log = AnswerLog(path.absolute())
+        self.log = AnswerLog(path)
         self.lock = FolderLock(path)
         self.notices: list[Notice] = []
         self._review: FolderReview | None = None
@@ -267,10 +275,7 @@ class AuditFolder:
             return
         with self.lock.held():
             history = self.history
-            sheets = [
-                self.form.read(self.path / path.name, encoding=encoding, sheet=sheet)
-                for path in unread_sheets(self.log)
-            ]
+            sheets = [self.form.read(path, encoding=encoding, sheet=sheet) for path in unread_sheets(self.log)]
             if any(line.answer is not None for one in sheets for line in one.lines):
                 self._log_sheets(sheets, history)
                 self.renew_sheets()
@@ -317,7 +322,7 @@ class AuditFolder:
                     break
             drawn = self.log.checksums("drawn")
             for path in sheet_files(self.path):
-                if "kept" in path.name and checksum(path) in drawn:
+                if is_set_aside(path.name) and checksum(path) in drawn:
                     path.unlink()
 
     def draw(self, page: Page) -> Standing:
@@ -345,12 +350,13 @@ class AuditFolder:
             if partitioning is not None:
                 shutil.rmtree(self.path / RESULT_PARTS, ignore_errors=True)
                 (draft / RESULT_PARTS).replace(self.path / RESULT_PARTS)
-        return replace(standing, notices=list(dict.fromkeys(self.notices)))
+        standing.notices = list(dict.fromkeys(self.notices))
+        return standing
 
     def _read_sheets(self) -> bool:
         """Whether any was unread."""
         history = self.history
-        sheets = [self.form.read(self.path / path.name) for path in unread_sheets(self.log)]
+        sheets = [self.form.read(path) for path in unread_sheets(self.log)]
         if sheets:
             self._log_sheets(sheets, history)
         return bool(sheets)
@@ -392,9 +398,9 @@ class AuditFolder:
 
     def _intact(self, name: str) -> Path:
         """The files that an upgrade wrote have their checksums in no saved audit."""
-        path = self.log.folder / name
+        path = self.path / name
         if self.audit.legacy is None and not has_checksum(path, [self.audit.checksums.get(name, "")]):
-            raise InputError(f"{self.path / name} is missing or has been changed. {_AUDIT_AGAIN}")
+            raise InputError(f"{path} is missing or has been changed. {_AUDIT_AGAIN}")
         return path
 
 

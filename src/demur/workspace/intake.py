@@ -8,6 +8,7 @@ the earlier answer can be given again.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,9 +34,19 @@ def sheet_files(folder: Path) -> list[Path]:
     return [folder / name for _, name in sorted((float(match[1] or "inf"), match[0]) for match in matches)]
 
 
-def unread_sheets(log: AnswerLog) -> list[Path]:
+def is_set_aside(name: str) -> bool:
+    return "-kept-" in name
+
+
+def unread_sheets(log: AnswerLog) -> dict[Path, str]:
+    """With their checksums."""
     known = log.checksums("sheets")
-    return [path for path in sheet_files(log.folder) if checksum(path) not in known]
+    unread = {}
+    for path in sheet_files(log.folder):
+        with suppress(FileNotFoundError):  # another command has just set it aside, and reads it
+            if (own := checksum(path)) not in known:
+                unread[path] = own
+    return unread
 
 
 class Editions:
@@ -92,8 +103,8 @@ def new_entries(sheets: Sequence[Sheet], log: AnswerLog, history: History, form:
     answers = dict(history.answers)
     entries = []
     # The versions that were set aside follow one another. Those in use may have been saved in any order.
-    kept = [[sheet] for sheet in sheets if "kept" in sheet.name]
-    for together in [*kept, [sheet for sheet in sheets if "kept" not in sheet.name]]:
+    kept = [[sheet] for sheet in sheets if is_set_aside(sheet.name)]
+    for together in [*kept, [sheet for sheet in sheets if not is_set_aside(sheet.name)]]:
         offers: dict[int, tuple[str, Path]] = {}
         for sheet in together:
             path = log.folder / sheet.name

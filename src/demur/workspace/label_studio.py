@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from xml.etree import ElementTree
@@ -64,13 +64,6 @@ class Tasks:
                     outdated |= {row} if history.answers.get(row) != entry.answer else set()
                 else:
                     entries.append(entry)
-            # An annotation that an export lacks, though it has later ones, was deleted.
-            entries += [
-                replace(old, answer=None)
-                for checker, old in logged[row].items()
-                if checker and checker not in annotations and old.origin == "export" and old.answer is not None
-                if old.time <= exported[-1].time
-            ]
         split = [row for row, annotations in tasks.items() if len({one.answer for one in annotations.values()}) > 1]
         return entries, list(self._notices(split, len(outdated)))
 
@@ -79,7 +72,7 @@ class Tasks:
             yield Notice(
                 "answers_differ",
                 f"Annotators differ on {len(split):,} tasks, such as row {self.form.where(split[0])}. The commonest "
-                "answer counts, and a tie counts as ?. Settle those in Label Studio, and export again.",
+                "answer counts, and a tie counts as ?. Settle those by changing an annotation, or in the sheet.",
             )
         if outdated:
             yield Notice("answers_outdated", f"Later answers count in place of {outdated:,} in the export.")

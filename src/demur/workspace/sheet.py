@@ -102,6 +102,7 @@ class SheetForm:
         if checksum(path) != before:
             raise InputError(f"{path} was saved while demur was reading it. Run the command again.")
         texts = pd.DataFrame(np.frompyfunc(as_text, 1, 1)(cells.to_numpy()), columns=cells.columns, dtype=object)
+        texts = texts.rename(columns=lambda name: fold(name) if fold(name) in self.source.keys else name)
         positions = self._positions(texts)
         editions = self._editions(texts, positions)
         is_filled = (texts[ANSWER].map(fold) != "").to_numpy()
@@ -171,8 +172,6 @@ class SheetForm:
             for at, key in enumerate(map(fold, texts[KEY])):
                 if found := _KEY.fullmatch(key):
                     editions[at] = int(found[1]) if found[2] == self._signature(int(positions[at])) else -1
-                elif key:
-                    editions[at] = -1
         return editions
 
     def _check_lines(
@@ -259,7 +258,7 @@ def sheet_cells(path: Path, *, encoding: str | None = None, sheet: str | None = 
         # What is typed beside a line that was not split ends up in its last cell.
         if any(re.match(rf"(?:{KEY}|{_KEY.pattern})[;\t]", as_text(cell)) for cell in [*cells, *cells.iloc[:, -1]]):
             raise InputError(f"Its lines have cells beside them, and not in them. {_UNSPLIT}")
-    return cells.rename(columns=lambda name: "file" if fold(name) == "file" and "file" not in cells else name)
+    return cells
 
 
 def read_answers(cells: Iterable[str], classes: Sequence[str]) -> list[tuple[str | None, bool]]:

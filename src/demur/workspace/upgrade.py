@@ -18,7 +18,7 @@ from demur._core.errors import InputError
 from demur._core.files import checksum
 from demur.tables.formats.text import MAX_LINE
 from demur.workspace.cells import Cells, write_features
-from demur.workspace.intake import sheet_files
+from demur.workspace.intake import is_set_aside, sheet_files
 from demur.workspace.log import Entry, History, Line, Sheet, Transaction
 from demur.workspace.sheet import read_answers
 from demur.workspace.state import CELLS, FEATURE_KINDS, FEATURES, OLD_CELLS, Audit, has_checksum
@@ -77,7 +77,7 @@ def upgrade_log(audit: Audit, folder: Path, history: History, changes: Transacti
         answers = read_answers(held.values(), audit.classes)
         lines = [Line(int(position), 0, *answer) for position, answer in zip(held, answers, strict=True)]
         changes.add_sheets([Sheet(name=name, checksum=f"before {name}", lines=lines)])
-    kept = [path for path in sheet_files(folder) if "kept" in path.name]
+    kept = [path for path in sheet_files(folder) if is_set_aside(path.name)]
     changes.add_sheets(Sheet(name=path.name, checksum=checksum(path), lines=[]) for path in kept)
 
 

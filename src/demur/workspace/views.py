@@ -98,9 +98,9 @@ class Corrections:
         return [(given, label, rows) for (given, label), rows in pairs.most_common()]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Standing:
-    """An audit with all its answers so far."""
+    """An audit with all its answers so far. Once its files are drawn, showing it needs no pass over the rows."""
 
     folder: Path
     audit: Audit
