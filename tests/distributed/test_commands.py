@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from cli.commands import read, refused, run, snapshot, summary
+from cli.commands import logged, read, refused, run, snapshot, summary
 from partitioned import FEATURES, cut, noisy_table, realised_rates
 
 import demur
@@ -99,7 +99,8 @@ def test_audit_writes_every_row_as_parquet_and_the_top_suspects_as_csv(audited, 
 def test_verify_takes_answers_and_draws_more(copied, table, scheduler):
     answer()
     result = json.loads(run("verify", "t-audit", "--more", 300, "--json", "--scheduler", scheduler).stdout)
-    assert (result, result["basis"], result["check"]["rows_checked"]) == (summary(), "spot-check", 200)
+    assert result | {"warnings": []} == summary() | {"warnings": []}  # it also tells of the sheet that was set aside
+    assert (result["basis"], result["check"]["rows_checked"]) == ("spot-check", 200)
     assert result["wrong_share"]["low"] < (table["label"] != table["truth"]).mean() < result["wrong_share"]["high"]
     check = read("t-audit/check.csv")
     assert (len(check), (check["true_label"] != "").sum()) == (500, 200)
@@ -124,7 +125,9 @@ def test_verify_without_the_input(copied, input_gone, table, scheduler):
 def test_damaged_scores_are_refused(copied, scheduler):
     answer()
     shutil.copy("t-audit/scores/demur-000000.npz", "t-audit/scores/demur-000001.npz")
-    assert "demur-000001.npz is missing or has been changed" in refused("verify", "t-audit", "--scheduler", scheduler)
+    refusal = run("verify", "t-audit", "--scheduler", scheduler, status=2).stderr
+    assert "demur-000001.npz is missing or has been changed" in refusal
+    assert len(logged()) == 200
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError])

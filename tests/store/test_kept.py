@@ -123,6 +123,14 @@ def test_what_was_typed_into_an_old_sheet_counts_and_what_was_set_aside_does_not
     assert logged(folder) == typed
 
 
+def test_an_old_folder_without_its_log_has_its_saved_answers_and_draws(tmp_path):
+    kept = KEPT / "v3" / "audit-reviewed"
+    folder = shutil.copytree(kept, tmp_path / "audit", ignore=shutil.ignore_patterns("answers.sqlite"))
+    whole = demur.open_audit(shutil.copytree(kept, tmp_path / "whole"))
+    assert demur.open_audit(folder).estimate.wrong_share == whole.estimate.wrong_share
+    assert logged(folder) == logged(tmp_path / "whole")
+
+
 def test_an_old_log_keeps_its_latest_answers_and_its_carried_draws(tmp_path):
     folder = shutil.copytree(KEPT / "v3" / "audit-answered", tmp_path / "audit")
     row = next(iter(logged(folder)))

@@ -409,7 +409,7 @@ class FolderReview(Review):
 
     _folder: AuditFolder
     _plan_size: int
-    _saved_as = Review
+    _saved_as = Review  # by `demur.save`, with the answers so far
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, as scikit-learn makes of a parameter, has the answers so far and leaves the folder alone."""

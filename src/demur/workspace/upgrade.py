@@ -77,8 +77,13 @@ def upgrade_log(audit: Audit, folder: Path, history: History, changes: Transacti
         answers = read_answers(held.values(), audit.classes)
         lines = [Line(int(position), 0, *answer) for position, answer in zip(held, answers, strict=True)]
         changes.add_sheets([Sheet(name=name, checksum=f"before {name}", lines=lines)])
-    kept = [path for path in sheet_files(folder) if is_set_aside(path.name)]
-    changes.add_sheets(Sheet(name=path.name, checksum=checksum(path), lines=[]) for path in kept)
+    # One that was set aside has been read. So has one that demur wrote, unless that command did not get to the log.
+    checksums = {path.name: checksum(path) for path in sheet_files(folder)}
+    changes.add_sheets(
+        Sheet(name=name, checksum=own, lines=[])
+        for name, own in checksums.items()
+        if is_set_aside(name) or (own == audit.checksums.get(name) and not readings)
+    )
 
 
 def _old_cells(path: Path, columns: int) -> Iterator[pd.DataFrame]:
