@@ -1,1 +1,1 @@
-"""The local web page on which a person checks rows. It works against `jobs.review_desk.ReviewDesk`."""
+"""The local page on which a checker answers a review. It works on an audit folder through `desk`."""
