@@ -22,7 +22,7 @@ from demur.cli.options import FileOptions, FitOptions, NoiseOptions, Roles
 from demur.noise.estimate import Fit, NoiseEstimate
 from demur.noise.following import _is_telling, on_table
 from demur.noise.model import NoiseModel
-from demur.tables.table import Table
+from demur.tables.reading import Table
 from demur.votes.combining import combine
 from demur.workspace.creation import items_in_both
 from demur.workspace.folder import AuditFolder
