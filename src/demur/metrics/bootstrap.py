@@ -226,7 +226,7 @@ def _under_rates(
 def _under_spot_check(
     study: Study, truth: ByCheck, sample: StratifiedSample, perturbations: _Perturbations, rng: np.random.Generator
 ) -> Resampling:
-    """Which rows were checked varies, and so does which rows are in the test set at all.
+    """Which rows were checked varies, with what they truly are, and so does which rows are in the test set at all.
 
     The first acts on the checked rows' residuals and the second on the sample, so the changes are to both, in turn.
     """
@@ -242,9 +242,10 @@ def _under_spot_check(
     def changes() -> Changes:
         for batch in perturbations.batches(cells_per_draw=len(rows) * width):
             draws = batch.shape[1]
-            weight_changes = (survey.sample.multipliers(rng, draws).T - 1) * checked.weight[:, None]
             change = np.zeros((len(rows), width, draws))
-            change[: len(checked)] = truth.weighted_residuals[..., None] * weight_changes[:, None]
+            change[: len(checked)] = (
+                survey.sample.redrawn(truth.check._residual_weights, rng, draws) * checked.weight[:, None, None]
+            )
             change[sampled, imputed] = batch
             yield change
 
@@ -253,8 +254,8 @@ def _under_spot_check(
     possible = width if (survey.answers == none_of_the_classes).any() else len(study.classes)
 
     def if_decided(row: int) -> Changes:
-        residuals = np.eye(width, possible) - survey.held_out[row, :, None]  # a column for each answer
-        weighted = residuals * survey.design_weights[row] * checked.weight[row]
+        residuals = np.eye(width, possible) - survey.sample.held_out[row, :, None]  # a column for each answer
+        weighted = residuals * survey.sample.design_weights[row] * checked.weight[row]
         for batch in _batches(possible, len(rows) * width):
             change = np.zeros((len(rows), *weighted[:, batch].shape))
             change[row] = weighted[:, batch]
@@ -265,7 +266,7 @@ def _under_spot_check(
         scenarios=[changes()],
         undecided=map(if_decided, np.flatnonzero(survey.answers == UNSURE).tolist()),
         largest_influence=survey.largest_design_weight * typical_weight(sample.rows.weight),
-        unknown_weight=study.rows.total(lambda block: survey.unreached(block.labelled) @ block.labelled.weight),
+        unknown_weight=study.rows.total(lambda block: survey.unknown(block.labelled) @ block.labelled.weight),
     )
 
 

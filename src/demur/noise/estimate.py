@@ -405,13 +405,16 @@ class NoiseEstimate(Summarised):
         """For each annotator or slice: `votes`, `accuracy`, `low`, `high`, `basis`, `checked` and `verdict`."""
         return annotator_table(self)
 
-    def plan_check(self, size: int = 200, *, random_state: Any = None) -> "CheckPlan":
+    def plan_check(self, size: int = 200, *, checkers_right: bool = False, random_state: Any = None) -> "CheckPlan":
         """Draw a random sample of rows for a person to check.
 
         Parameters
         ----------
         size : int, default=200
             The number of rows.
+        checkers_right : bool, default=False
+            Whether every answer is right, as an expert's or a simulation's may be. By default the figures allow for
+            slips, which one look at each row cannot measure. `Review` asks for second looks.
         random_state : int, Generator, RandomState or None, default=None
             The same seed draws the same rows.
 
@@ -422,7 +425,7 @@ class NoiseEstimate(Summarised):
         """
         from demur.review.plan import plan_check
 
-        return plan_check(self, size, as_seed(random_state))
+        return plan_check(self, size, as_seed(random_state), checkers_right=bool(checkers_right))
 
     # Like `plan_check`, the next three need the layers above this one.
 

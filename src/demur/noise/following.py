@@ -157,7 +157,7 @@ def _drop_notices(found: NoiseEstimate, is_dropped: np.ndarray) -> list[Notice]:
 
 def _keeps_some_draws(found: NoiseEstimate, is_kept: np.ndarray) -> bool:
     survey = found._survey
-    return survey is None or bool((survey.design_weights[is_kept[survey.checked.position]] >= 1).any())
+    return survey is None or bool((survey.sample.design_weights[is_kept[survey.checked.position]] >= 1).any())
 
 
 def _moved(found: NoiseEstimate, old: Block, moved: np.ndarray, labels: np.ndarray) -> NoiseEstimate:
@@ -180,7 +180,15 @@ def _moved(found: NoiseEstimate, old: Block, moved: np.ndarray, labels: np.ndarr
     posterior[is_new] = by_label[labels[is_new]]
     answers = np.where(is_new, MISSING, found._beliefs.answers_of(old)[origin])
     answered = np.flatnonzero(answers != MISSING)
-    beliefs = replace(found._beliefs, positions=answered, answers=answers[answered], model=RowPosteriors(posterior))
+    index = np.searchsorted(found._beliefs.positions, origin[answered])
+    beliefs = replace(
+        found._beliefs,
+        positions=answered,
+        answers=answers[answered],
+        posteriors=found._beliefs.posteriors[index],
+        is_overruled=found._beliefs.is_overruled[index],
+        model=RowPosteriors(posterior),
+    )
     if found.check is None:
         return replace(result, _beliefs=beliefs)
 

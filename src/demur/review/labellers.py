@@ -346,8 +346,8 @@ def _who_is_right(a: np.ndarray, b: np.ndarray, kinds: np.ndarray, answers: np.n
     part_of_column = (np.array(_COLUMNS) != _AGREE).astype(int)
     expected = predicted[~is_checked].T @ (columns[~is_checked, None] == np.array(_COLUMNS))
     return CrossTable(
-        sample=Sample(
-            answers=outcomes[is_checked],
+        sample=Sample.of_sure(
+            outcomes[is_checked],
             held_out=predicted[is_checked],
             weight=np.ones(is_checked.sum()),
             design_weights=part_weights[part[is_checked]],

@@ -189,16 +189,19 @@ class CheckPlan(KeepsFeatures):
     _drawn: Block
     _stratum: np.ndarray  # of each drawn row
     _seed: int
+    _checkers_right: bool
 
     @classmethod
-    def _draw(cls, found: NoiseEstimate, strata: Strata, *, size: int, seed: int) -> Self:
+    def _draw(cls, found: NoiseEstimate, strata: Strata, *, size: int, seed: int, checkers_right: bool) -> Self:
         stratum = strata.order(size, seed)
         quota = np.bincount(stratum, minlength=len(strata.sizes))
         by_stratum = found._rows.smallest(lambda block: strata.uniform(block.position, seed), strata.of, quota)
         # A stable sort lists the turns by stratum, as those rows are. Its inverse gives each turn its row.
         turns_by_stratum = np.argsort(stratum, kind="stable")
         drawn = by_stratum[np.argsort(turns_by_stratum)]
-        return cls(estimate=found, _strata=strata, _drawn=drawn, _stratum=stratum, _seed=seed)
+        return cls(
+            estimate=found, _strata=strata, _drawn=drawn, _stratum=stratum, _seed=seed, _checkers_right=checkers_right
+        )
 
     @property
     def rows(self) -> np.ndarray:
@@ -224,7 +227,7 @@ class CheckPlan(KeepsFeatures):
             A new plan: these rows, then the others.
         """
         size = len(self.rows) + check_count("more", more)
-        return self._draw(self.estimate, self._strata, size=size, seed=self._seed)
+        return self._draw(self.estimate, self._strata, size=size, seed=self._seed, checkers_right=self._checkers_right)
 
     def resolve(self, true_labels: Any) -> NoiseEstimate:
         """Take in the answers.
@@ -243,7 +246,9 @@ class CheckPlan(KeepsFeatures):
             A new estimate, which assumes nothing about how mistakes arise.
         """
         codes = answers_in_order(true_labels, rows=self.rows, classes=self.estimate.classes)
-        looks = self._with_sample(Looks(answers=answers_of(self.rows, codes)))
+        looks = self._with_sample(
+            Looks(answers=answers_of(self.rows, codes, "right" if self._checkers_right else "fallible"))
+        )
         found = Progress(self.estimate, pool_of(self.estimate, certain=[self._drawn]), looks).estimate
         for notice in found.warnings:
             if notice.code == "check_out_of_order":
@@ -263,15 +268,19 @@ class CheckPlan(KeepsFeatures):
         A row far down the plan may have an answer because a review asked about it, or from an earlier version of the
         table. That does not mean that the rows above it were passed over.
         """
-        out_of_turn = {ask.position for ask in looks.asks if ask.purpose != "known" or ask.version < version}
+        out_of_turn = {
+            ask.position for ask in looks.asks if ask.purpose not in ("known", "again") or ask.version < version
+        }
         reached = rows_reached([row in looks.outcomes and row not in out_of_turn for row in self.rows.tolist()])
         stratum = self._stratum[:reached]
         inclusion = self._strata.probabilities(stratum)[stratum] if reached else np.empty(0)
         return self.estimate._looks + Looks(asks_of_sample(self.rows[:reached], inclusion, version=version)) + looks
 
 
-def plan_check(found: NoiseEstimate, size: int, seed: int) -> CheckPlan:
-    return CheckPlan._draw(found, Strata.design(found, check_count("size", size)), size=size, seed=seed)
+def plan_check(found: NoiseEstimate, size: int, seed: int, *, checkers_right: bool) -> CheckPlan:
+    return CheckPlan._draw(
+        found, Strata.design(found, check_count("size", size)), size=size, seed=seed, checkers_right=checkers_right
+    )
 
 
 def with_random_answers(found: NoiseEstimate, rows: Block, answers: np.ndarray) -> NoiseEstimate:
@@ -285,7 +294,8 @@ def with_random_answers(found: NoiseEstimate, rows: Block, answers: np.ndarray) 
     checked = rows[is_usable]
     weights = _post_stratified_weights(checked.given, sizes=np.where(found.trusted, 0, found.label_counts))
     looks = Looks(
-        asks_of_sample(checked.position, 1 / weights[checked.given]), answers_of(checked.position, answers[is_usable])
+        asks_of_sample(checked.position, 1 / weights[checked.given]),
+        answers_of(checked.position, answers[is_usable], "right"),
     )
     found = replace(found, _notices=(*_not_random_notices(found, checked), *found._notices))
     return Progress(found, pool, looks).estimate

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from demur._core.errors import Notice
 from demur._core.interval import Interval
@@ -17,13 +18,18 @@ from demur.noise.check import check_of
 from demur.noise.estimate import NoiseEstimate
 from demur.review.true_class import CrossFit, Examples
 from demur.survey.beliefs import Beliefs, TrueClassModel, relabelled
+from demur.survey.checkers import Evidence, Skill, Verdicts, accuracy_table, fit_skill, weigh
 from demur.survey.looks import Looks
-from demur.survey.totals import CrossTable, Survey, Total
+from demur.survey.totals import LOW_AND_HIGH, CrossTable, Sample, Survey, Total
 from demur.survey.weights import Design, Pool, design_of
 
 NEXT_LOOKS = 50  # the forecast is for this many
 _LEAST_WORTH = 0.05  # labels mended by a look, below which looks have stopped paying
 _LEAST_ANSWERS = 50  # before which the model is too green to say so
+# Checkers who often differ from each other also agree on wrong answers, and more so where labels are often wrong. This
+# is the room that is left for that, as a part of their slip rate or of the wrong share, whichever is less.
+_SHARED_PART = 0.5
+UNNAMED = "unnamed"
 
 _NOT_MEASURED = Notice(
     "review_not_measured",
@@ -71,15 +77,13 @@ class Learned(NamedTuple):
     model: TrueClassModel
     lead: float  # by which another class must beat the given label to replace it
     cross_fitted: np.ndarray  # for each row with a decided answer, P(true class) by a model that did not see its item's
+    verdicts: Verdicts  # for the same rows
 
 
 class _WrongSums(NamedTuple):
     """Weights of rows."""
 
     total: float
-    of_no_class: float  # these are known to be wrong
-    undecided: float
-    wrong_if_undecided: float  # as the model expects
     guessed: np.ndarray  # (2,) expected to be right and to be wrong
     unreached: np.ndarray  # (2,) the part of that which no draw could have reached
 
@@ -107,37 +111,105 @@ class Progress:
         return design_of(self.pool, self.looks.asks, self._answers)
 
     @cached_property
-    def cross_fit(self) -> CrossFit:
-        rows = np.flatnonzero(self._answers >= 0)
-        examples = Examples(
-            rows=rows,
-            answers=self._answers[rows],
-            is_own=self.own_answers[rows] >= 0,
-            is_correction=self._is_correction[rows],
+    def decided(self) -> np.ndarray:
+        """The rows that have an answer other than "?", of their own or of a copy's."""
+        return np.flatnonzero(self._answers >= 0)
+
+    @cached_property
+    def checker_names(self) -> list[str]:
+        return sorted({answer.checker or UNNAMED for answers in self.looks.standing.values() for answer in answers})
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """For the decided rows that have answers of their own."""
+        rows = self.pool.rows[self.own_answers >= 0]
+        codes = {name: code for code, name in enumerate(self.checker_names)}
+        answers = [
+            (row, codes[answer.checker or UNNAMED], answer.code)
+            for row, position in enumerate(rows.position.tolist())
+            for answer in self.looks.standing[position]
+            if answer.code != UNSURE
+        ]
+        row, checker, code = np.array(answers, dtype=int).reshape(-1, 3).T
+        return Evidence(
+            given=rows.given,
+            scores=rows.scores,
+            difficulty=self.pool.rows.scores.max(axis=1).mean() - rows.scores.max(axis=1),
+            sure=np.array([self.looks.sure.get(position, MISSING) for position in rows.position.tolist()], dtype=int),
+            row=row,
+            checker=checker,
+            answer=code,
         )
+
+    @cached_property
+    def cross_fit(self) -> CrossFit:
+        """The folds are fitted under a guess at the checkers' skill, which their predictions then put right."""
+        rows = self.decided
+        is_own = self.own_answers[rows] >= 0
+
+        def likelihood(held_out: np.ndarray | None = None) -> np.ndarray:
+            evidence = self.evidence
+            skill = (
+                Skill.guess(evidence)
+                if held_out is None or self._is_sure
+                else fit_skill(evidence, self._unless_picked(held_out[is_own]))
+            )
+            return skill.likelihood(evidence)[self._answered_copy]
+
+        examples = Examples(rows=rows, likelihood=likelihood(), is_own=is_own, is_correction=self._is_correction[rows])
         features = self.audit._features
         neighbours = features.neighbours if features is not None and len(rows) else None
         with one_blas_thread():
-            return CrossFit.of(self.audit, self.pool, examples, neighbours)
+            return CrossFit.of(self.audit, self.pool, examples, neighbours, likelihood)
 
     @cached_property
     def learned(self) -> Learned:
         if self.saved is not None:
             return self.saved
+        fit = self.cross_fit
         with one_blas_thread():
-            return Learned(model=self.cross_fit.model(), lead=self.cross_fit.lead, cross_fitted=self.cross_fit.held_out)
+            own = self._verdicts(fit.held_out[fit.examples.is_own])
+            copy = self._answered_copy
+            verdicts = own._replace(posterior=own.posterior[copy], imputed=own.imputed[:, copy])
+            return Learned(model=fit.model(), lead=fit.lead, cross_fitted=fit.held_out, verdicts=verdicts)
 
     @cached_property
     def beliefs(self) -> Beliefs:
-        """The best label and its source, for any rows."""
+        """The best label and its source, for any rows. A checked row keeps its label, or takes one of its answers."""
+        evidence = self.evidence
+        is_named = (evidence.by_row @ evidence.is_answer)[self._answered_copy] > 0
+        is_given = self.pool.rows.given[self.decided, None] == np.arange(evidence.outcomes)
+        outcomes = np.where(is_named | is_given, self.learned.verdicts.posterior, -1).argmax(axis=1)
+
         is_answered = self._answers != MISSING
+        answers = self._answers[is_answered]
+        is_decided = answers >= 0
+        answers[is_decided] = outcomes
+        is_overruled = np.zeros(len(answers), dtype=bool)
+        is_overruled[is_decided] = ~is_named[np.arange(len(outcomes)), outcomes]
         return Beliefs(
             positions=self.pool.rows.position[is_answered],
-            answers=self._answers[is_answered],
+            answers=answers,
+            posteriors=self.posterior[is_answered],
+            is_overruled=is_overruled,
             model=self.learned.model,
             lead=self.learned.lead,
             trusted=self.pool.trusted,
         )
+
+    @cached_property
+    def posterior(self) -> np.ndarray:
+        """(rows, classes + 1) P(true class), given any answers."""
+        posterior = self.held_out.copy()
+        posterior[self.decided] = self.learned.verdicts.posterior
+        return posterior
+
+    @cached_property
+    def checkers(self) -> pd.DataFrame:
+        is_own = self.own_answers[self.decided] >= 0
+        verdicts = self.learned.verdicts
+        own = verdicts._replace(posterior=verdicts.posterior[is_own], imputed=verdicts.imputed[:, is_own])
+        return accuracy_table(self.evidence, own, self.checker_names, self.audit.confidence)
 
     @cached_property
     def held_out(self) -> np.ndarray:
@@ -174,17 +246,16 @@ class Progress:
         A checked row's outcome is whether the label that it would have had without its answer is wrong, which makes
         it like the unchecked rows.
         """
-        survey = self._survey(self.design.answers != MISSING)
+        is_checked = self.design.answers != MISSING
+        survey = self._survey(is_checked)
+        sample = survey.sample
         sums = self.audit._rows.total(lambda block: _wrong_sums(block, survey))
         if self.design.draws == 0:
-            guessed = Total(sums.guessed[1], np.array([[0.0], [sums.guessed.sum()]]))
+            guessed = Total(sums.guessed[1], LOW_AND_HIGH * sums.guessed.sum())
         else:
-            labels = relabelled(survey.checked, survey.held_out, self.learned.lead)
-            right = survey.held_out[np.arange(len(labels)), labels]
-            is_wrong = np.where(survey.answers == UNSURE, UNSURE, survey.answers != labels)
             table = CrossTable(
-                sample=replace(survey.sample, answers=is_wrong, held_out=np.column_stack([right, 1 - right])),
-                columns=np.zeros(len(labels), dtype=int),
+                sample=_right_or_wrong(sample, relabelled(survey.checked, sample.held_out, self.learned.lead)),
+                columns=np.zeros(len(sample.weight), dtype=int),
                 known=np.zeros((2, 1)),
                 expected=sums.guessed[:, None],
                 unreached=sums.unreached[:, None],
@@ -193,8 +264,11 @@ class Progress:
             )
             with one_blas_thread():
                 guessed = table.unchecked_total(np.array([[0], [1]]))
-        seen = Total(sums.of_no_class + sums.wrong_if_undecided, sums.of_no_class + np.array([[0], [sums.undecided]]))
-        return guessed.plus(seen).over(sums.total).interval(self.audit.confidence)
+        final = _right_or_wrong(sample, self.labels[is_checked])
+        ends = np.where(final.imputed == UNSURE, LOW_AND_HIGH, final.imputed) @ sample.weight
+        hidden = LOW_AND_HIGH * sample.hidden_share * sums.total
+        checked = Total(final.observed[:, 1] @ sample.weight, ends[..., None] + hidden)
+        return guessed.plus(checked).over(sums.total).interval(self.audit.confidence)
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -203,8 +277,8 @@ class Progress:
 
     @cached_property
     def wrong_chance(self) -> np.ndarray:
-        """For a row with no answer, the chance that its best label is wrong."""
-        return 1 - self.held_out[np.arange(len(self.labels)), self.labels]
+        """The chance that a row's best label is wrong."""
+        return 1 - self.posterior[np.arange(len(self.labels)), self.labels]
 
     @property
     def answered(self) -> int:
@@ -245,9 +319,36 @@ class Progress:
         return self.pool.with_copies(self.own_answers)
 
     @cached_property
+    def _answered_copy(self) -> np.ndarray:
+        """For each decided row, where it or else its first answered copy is among the rows of `evidence`."""
+        own = np.flatnonzero(self.own_answers >= 0)
+        by_item = np.zeros(len(self.pool.items), dtype=int)
+        by_item[self.pool.items[own[::-1]]] = np.arange(len(own))[::-1]
+        is_own = self.own_answers[self.decided] >= 0
+        return np.where(is_own, np.searchsorted(own, self.decided), by_item[self.pool.items[self.decided]])
+
+    @property
+    def _is_sure(self) -> bool:
+        return bool((self.evidence.sure >= 0).all())
+
+    def _unless_picked(self, predicted: np.ndarray) -> np.ndarray:
+        """A checker who picks a row has a reason that the model does not know, so its outcomes start out even."""
+        return np.where(self._is_correction[self.own_answers >= 0, None], 1 / predicted.shape[1], predicted)
+
+    def _verdicts(self, held_out: np.ndarray) -> Verdicts:
+        evidence = self.evidence
+        if self._is_sure:
+            return Verdicts.of_sure(evidence.sure, evidence.outcomes)
+        predicted = self._unless_picked(held_out)
+        draw_weights = self.design.expansion[self.own_answers >= 0]
+        return weigh(
+            evidence, fit_skill(evidence, predicted), predicted, draw_weights=draw_weights, seed=self.audit._seed
+        )
+
+    @cached_property
     def _is_correction(self) -> np.ndarray:
         """Whether nobody asked about the item, so that a checker who answers it has picked it."""
-        asked = self.pool.index_of([ask.position for ask in self.looks.asks if ask.purpose != "known"])
+        asked = self.pool.index_of([ask.position for ask in self.looks.asks if ask.purpose not in ("known", "again")])
         return ~np.isin(self.pool.items, self.pool.items[asked[asked != GONE]])
 
     @property
@@ -262,11 +363,22 @@ class Progress:
         rows = self.pool.rows
         design = self.design
         is_unreached = design.unreached > 0
+        verdicts = self.learned.verdicts
+        imputed = np.full((len(verdicts.imputed), is_checked.sum()), UNSURE, dtype=np.int16)
+        imputed[:, self._answers[is_checked] >= 0] = verdicts.imputed[:, is_checked[self.decided]]
+        of_given = self.posterior[np.arange(len(rows)), rows.given]
+        wrong_share = np.average(1 - of_given, weights=(rows.given >= 0) * self.pool.is_open / self.pool.inclusion)
+        sample = Sample(
+            observed=self.posterior[is_checked],
+            imputed=imputed,
+            held_out=self.held_out[is_checked],
+            weight=rows.weight[is_checked],
+            design_weights=design.weights[is_checked],
+            hidden_share=_SHARED_PART * min(verdicts.slip_rate, wrong_share),
+        )
         return Survey(
             checked=rows[is_checked],
-            answers=design.answers[is_checked],
-            design_weights=design.weights[is_checked],
-            held_out=self.held_out[is_checked],
+            sample=sample,
             largest_weight=design.largest_weight * rows.weight[is_checked].max(initial=0),
             beliefs=self.beliefs,
             unreached_positions=rows.position[is_unreached],
@@ -275,16 +387,21 @@ class Progress:
 
 
 def _wrong_sums(block: Block, survey: Survey) -> _WrongSums:
-    beliefs = survey.beliefs
-    answers = beliefs.answers_of(block)
-    right = beliefs.posterior(block)[np.arange(len(block)), beliefs.labels(block)]
+    right = survey.beliefs.posterior(block)[np.arange(len(block)), survey.beliefs.labels(block)]
     outcomes = np.column_stack([right, 1 - right])
-    undecided = block.weight * (survey.lookup(block)[0] & (answers < 0))
     return _WrongSums(
         total=block.weight.sum(),
-        of_no_class=block.weight @ (answers == len(beliefs.trusted)),
-        undecided=undecided.sum(),
-        wrong_if_undecided=undecided @ (1 - right),
         guessed=(block.weight * survey.is_guessed(block)) @ outcomes,
         unreached=(block.weight * survey.unreached(block)) @ outcomes,
+    )
+
+
+def _right_or_wrong(sample: Sample, labels: np.ndarray) -> Sample:
+    """With two outcomes: that each of these labels is right, and that it is wrong."""
+    observed, held_out = (one[np.arange(len(labels)), labels] for one in (sample.observed, sample.held_out))
+    return replace(
+        sample,
+        observed=np.column_stack([observed, 1 - observed]),
+        held_out=np.column_stack([held_out, 1 - held_out]),
+        imputed=np.where(sample.imputed == UNSURE, UNSURE, sample.imputed != labels),
     )

@@ -27,7 +27,7 @@ from demur.review.progress import Progress, pool_of
 from demur.review.rounds import next_asks, open_asks
 from demur.scoring.features import row_count
 from demur.scoring.table_reading import embedded
-from demur.survey.looks import Answer, Ask, Looks
+from demur.survey.looks import Answer, Ask, Authority, Looks
 from demur.survey.weights import Pool
 from demur.votes.combining import combine
 
@@ -121,6 +121,7 @@ class Review(Summarised, KeepsFeatures):
     _log: Looks
     _budget: int | None
     _seed: int
+    _checkers_right: bool
     _version: int  # of the table
     _fitted: Progress | None
 
@@ -130,6 +131,7 @@ class Review(Summarised, KeepsFeatures):
         y: Any,
         *,
         budget: int | None = None,
+        checkers_right: bool = False,
         scores: Any = None,
         start: NoiseEstimate | None = None,
         scorer: Any = None,
@@ -162,7 +164,7 @@ class Review(Summarised, KeepsFeatures):
                 notice.warn()
         if features is not None and (found._features is None or found._features.table is not features):
             found = found._with_table(features)
-        self._begin(found, pool_of(found), budget=budget, seed=seed)
+        self._begin(found, pool_of(found), budget=budget, seed=seed, checkers_right=bool(checkers_right))
 
     @classmethod
     def _of(
@@ -183,7 +185,15 @@ class Review(Summarised, KeepsFeatures):
         certain = [] if most_suspect is None else [most_suspect]
         pool = pool_of(found, certain=certain, drawn=drawn, since_version=since_version)
         review = cls.__new__(cls)
-        review._begin(found, pool, budget=budget, seed=found._seed, plan=plan, version=version)
+        review._begin(
+            found,
+            pool,
+            budget=budget,
+            seed=found._seed,
+            checkers_right=plan._checkers_right,
+            plan=plan,
+            version=version,
+        )
         return review
 
     def _begin(
@@ -193,6 +203,7 @@ class Review(Summarised, KeepsFeatures):
         *,
         budget: int | None,
         seed: int,
+        checkers_right: bool,
         plan: CheckPlan | None = None,
         version: int = 0,
     ) -> None:
@@ -202,10 +213,11 @@ class Review(Summarised, KeepsFeatures):
         self._log = Looks()
         self._budget = budget
         self._seed = seed
+        self._checkers_right = checkers_right
         self._version = version
         self._fitted = None
 
-    def ask(self, size: int = 50) -> np.ndarray:
+    def ask(self, size: int = 50, *, checker: str | None = None) -> np.ndarray:
         """Choose the next rows to look at.
 
         Small rounds learn fastest. Answer them in order, and without a look at the given label if you can.
@@ -220,9 +232,9 @@ class Review(Summarised, KeepsFeatures):
         ndarray of int
             Their positions. No row is given twice, nor is one that has an answer, nor a copy of either.
         """
-        return self._ask(check_count("size", size), self._progress)
+        return self._ask(check_count("size", size), self._progress, _name(checker))
 
-    def answer(self, rows: Any, true_labels: Any, *, checker: Any = None) -> None:
+    def answer(self, rows: Any, true_labels: Any, *, checker: Any = None, final: bool = False) -> None:
         """Take in answers, in place of any that the same checker gave for these rows.
 
         Parameters
@@ -241,8 +253,12 @@ class Review(Summarised, KeepsFeatures):
         labels = [true_labels] if np.ndim(true_labels) == 0 else true_labels
         codes = answer_codes(per_row("true_labels", labels, len(positions)), self.classes)
         names = per_row("checker", [checker] * len(positions) if np.ndim(checker) == 0 else checker, len(positions))
-        checkers = [None if pd.isna(name) else str(name).strip() or None for name in names]
-        new = list(map(Answer, positions.tolist(), codes.tolist(), checkers))
+        authority: Authority = "final" if final else "right" if self._checkers_right else "fallible"
+        looks = self._all_looks
+        new = [
+            Answer(position, code, name, looks.look_of(position, name, code), authority)
+            for position, code, name in zip(positions.tolist(), codes.tolist(), map(_name, names), strict=True)
+        ]
         repeated = pd.Index([(answer.position, answer.checker) for answer in new], tupleize_cols=False).duplicated()
         if repeated.any():
             raise InputError("rows names ", Position(int(positions[repeated][0])), " twice. Give each row one answer.")
@@ -303,6 +319,11 @@ class Review(Summarised, KeepsFeatures):
         planned = [] if self._plan is None else [row for row in self._plan.rows.tolist() if row not in looks.outcomes]
         return pd.unique(np.array([*planned, *(ask.position for ask in open_asks(self._pool, looks))], dtype=int))
 
+    @property
+    def checkers(self) -> pd.DataFrame:
+        """For each checker: the `answers` that were not "?", and their `accuracy` with its `low` and `high` ends."""
+        return self._progress.checkers.copy()
+
     # A review whose looks are kept elsewhere, as in an audit folder, overrides the next three.
 
     @property
@@ -328,11 +349,11 @@ class Review(Summarised, KeepsFeatures):
     def _progress(self) -> Progress:
         """Refitted only when it is needed, so that answers may come one at a time. No ask changes it by itself."""
         looks = self._all_looks
-        if self._fitted is None or self._fitted.looks.outcomes != looks.outcomes:
+        if self._fitted is None or self._fitted.looks.standing != looks.standing:
             self._fitted = Progress(self._audit, self._pool, looks)
         return self._fitted
 
-    def _ask(self, size: int, progress: Progress) -> np.ndarray:
+    def _ask(self, size: int, progress: Progress, checker: str | None = None) -> np.ndarray:
         while True:  # another process may ask at the same moment, and each draw must know of all before it
             own = self._looks
             new = next_asks(
@@ -342,6 +363,7 @@ class Review(Summarised, KeepsFeatures):
                 seed=self._seed,
                 budget=self._budget,
                 version=self._version,
+                checker=checker,
             )
             if self._add_asks(new, after=len(own.asks)):
                 return np.array([ask.position for ask in new if ask.purpose != "known"], dtype=int)
@@ -400,6 +422,10 @@ def _combined(X: Any, votes: Any, *, trusted_labels: Any, random_state: int, **o
     if np.size(trusted_labels):
         raise InputError("trusted_labels is for one label a row, and no combined label is always right. Leave it out.")
     return announced(combine(as_votes(votes), X, seed=random_state, **options))
+
+
+def _name(checker: Any) -> str | None:
+    return None if pd.isna(checker) else str(checker).strip() or None
 
 
 def _positions(rows: Any, count: int) -> np.ndarray:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from demur._core.labels import MISSING
+from demur._core.labels import MISSING, UNSURE
 from demur._core.row_keys import GONE
 from demur.review.progress import NEXT_LOOKS, Progress
-from demur.survey.looks import Ask, Looks
+from demur.survey.looks import QUESTIONS, Ask, Looks
 from demur.survey.weights import Pool
 
 # The share of the looks that measure. It follows the share of wrong labels between these, since rare mistakes can be
@@ -24,9 +24,21 @@ _NEXT_TO_NOTHING = 0.01  # labels mended by a look; below it, half of the looks 
 _EVEN_PART = 0.75  # of a draw's probability, which bounds a row's weight by 4/3 of that in an even draw
 _LEAST_DEVIATION = 1e-9  # makes the draws even if the model is sure of every row
 
+# A drawn row is looked at again while the chance that its outcome is wrong is above this, since it stands for many.
+_DOUBT_OF_DRAW = 0.05
+_MOST_LOOKS_AT_DRAW = 3
+_MOST_LOOKS = 5  # at any row. One that is still in doubt is for a lead to settle.
+
 
 def next_asks(
-    progress: Progress, looks: Looks, *, size: int, seed: int, budget: int | None = None, version: int = 0
+    progress: Progress,
+    looks: Looks,
+    *,
+    size: int,
+    seed: int,
+    budget: int | None = None,
+    version: int = 0,
+    checker: str | None = None,
 ) -> list[Ask]:
     """The entries to add to `looks` for a round of `size` questions, or fewer if the rows run out.
 
@@ -38,17 +50,24 @@ def next_asks(
     is_unnamed = pool.first_named(looks.asks) == len(looks.asks)
     known = np.flatnonzero(is_unnamed & (own != MISSING))
     is_left = is_unnamed & pool.is_open & (pool.with_copies(own) == MISSING)
-    size = min(size, int(is_left.sum()))
+    times_seen = _open_to_second_look(progress, looks, checker)
+    size = min(size, int(is_left.sum() + np.count_nonzero(times_seen)))
+    is_unsettled_draw = (times_seen > 0) & (times_seen < _MOST_LOOKS_AT_DRAW) & (progress.design.expansion > 0)
+    doubt = np.where(is_unsettled_draw, 1 - progress.posterior.max(axis=1), 0)
+    redrawn = np.argsort(-doubt, kind="stable")[: min(np.count_nonzero(doubt > _DOUBT_OF_DRAW), size // 2 + 1, size)]
+    times_seen[redrawn] = 0
 
     # A sample's rows count once they are answered. Each version of the table needs draws of its own.
     spent = [
         ask
         for ask in looks.asks
-        if ask.purpose in ("measure", "fix") or (ask.purpose == "sample" and ask.position in looks.outcomes)
+        if ask.purpose in QUESTIONS or (ask.purpose == "sample" and ask.position in looks.outcomes)
     ]
     recent = [ask for ask in spent if ask.version == version]
     draws = sum(ask.is_random for ask in recent)
     count = _draws_in_round(progress, size=size, looks=len(recent), draws=draws, budget=budget)
+    size -= len(redrawn)
+    count = min(count, size, int(is_left.sum()))
     # Rows that joined later have been open to fewer draws, so each of those favours them in proportion.
     draw_versions = np.sort([ask.version for ask in spent if ask.is_random])
     draws_since = len(draw_versions) - np.searchsorted(draw_versions, pool.since_version)
@@ -56,11 +75,20 @@ def next_asks(
 
     rng = np.random.default_rng([seed, len(looks.asks)])
     new = [Ask(int(positions[row]), "known", version=version) for row in known]
-    for row, probability in _next_round(progress, is_left, size=size, draws=count, emphasis=emphasis, rng=rng):
-        if probability is None:
-            new.append(Ask(int(positions[row]), "fix", version=version))
+    again = redrawn.tolist()
+    is_open = is_left | (times_seen > 0)
+    for row, probability in _next_round(progress, is_left, is_open, size=size, draws=count, emphasis=emphasis, rng=rng):
+        if not is_left[row]:
+            again.append(row)
+        elif probability is None:
+            new.append(Ask(int(positions[row]), "fix", version=version, checker=checker))
         else:
-            new.append(Ask(int(positions[row]), "measure", probability, version))
+            new.append(Ask(int(positions[row]), "measure", probability, version, checker))
+    # Second looks come last, so that a checker who works alone has had time to forget the first.
+    for position in positions[again].tolist():
+        new.append(
+            Ask(position, "again", version=version, checker=checker, answers_before=len(looks.standing[position]))
+        )
     return new
 
 
@@ -71,8 +99,32 @@ def open_asks(pool: Pool, looks: Looks) -> list[Ask]:
     return [
         ask
         for ask, row in zip(looks.asks, rows.tolist(), strict=True)
-        if ask.purpose in ("measure", "fix") and row != GONE and is_unanswered[row]
+        if row != GONE
+        and (
+            looks.open_second_looks.get(ask.position) is ask
+            or (ask.purpose in ("measure", "fix") and is_unanswered[row])
+        )
     ]
+
+
+def _open_to_second_look(progress: Progress, looks: Looks, checker: str | None) -> np.ndarray:
+    """For each row, the number of its answers if this checker may be asked for another, and otherwise 0.
+
+    It goes to someone else if there is anyone. A row whose last checker could not tell is left alone.
+    """
+    team = ({ask.checker for ask in looks.asks} | {answer.checker for answer in looks.answers}) - {None}
+    has_others = checker is not None and bool(team - {checker})
+    counts = {
+        position: len(answers)
+        for position, answers in looks.standing.items()
+        if answers == progress.looks.standing.get(position)
+        and len(answers) < _MOST_LOOKS
+        and answers[-1].code != UNSURE
+        and position not in looks.sure
+        and position not in looks.open_second_looks
+        and not (has_others and any(answer.checker == checker for answer in answers))
+    }
+    return np.maximum(progress.pool.own_answers(counts), 0)
 
 
 def _draws_in_round(progress: Progress, *, size: int, looks: int, draws: int, budget: int | None) -> int:
@@ -96,20 +148,28 @@ def _draws_wanted(progress: Progress, *, looks: int, budget: int | None) -> int:
 
 
 def _next_round(
-    progress: Progress, is_left: np.ndarray, *, size: int, draws: int, emphasis: np.ndarray, rng: np.random.Generator
+    progress: Progress,
+    is_left: np.ndarray,
+    is_open: np.ndarray,
+    *,
+    size: int,
+    draws: int,
+    emphasis: np.ndarray,
+    rng: np.random.Generator,
 ) -> Iterator[tuple[int, float | None]]:
     """Rows, each with the probability that it had if it was drawn. A row's copies leave with it.
 
+    Rows are drawn from those `is_left`, and picked from those `is_open`, which may have answers already.
     The draws are spread through the round, so that a checker can stop anywhere and have done some of both.
     """
-    if not is_left.any():
+    if not is_open.any():
         return
     items = progress.pool.items
     left = np.flatnonzero(is_left)
-    sizes = _draw_sizes(progress, np.where(is_left, emphasis, 0))
+    sizes = _draw_sizes(progress, np.where(is_left, emphasis, 0)) if is_left.any() else np.zeros(len(items))
     # Exponential clocks ring in the order of successive draws in proportion to size (Efraimidis and Spirakis, 2006).
     to_draw = iter(left[np.argsort(rng.exponential(size=len(left)) / sizes[left])])
-    to_pick = iter(left[np.argsort(-_priority(progress, is_left)[left], kind="stable")])
+    to_pick = iter(np.flatnonzero(is_open)[np.argsort(-_priority(progress, is_open)[is_open], kind="stable")])
     draw_turns = {turn * size // draws for turn in range(draws)}
 
     item_sizes = np.bincount(items, sizes)
@@ -118,6 +178,8 @@ def _next_round(
     for turn in range(size):
         is_drawn = turn in draw_turns
         row = next((row for row in (to_draw if is_drawn else to_pick) if items[row] not in taken), None)
+        if row is None and is_drawn:  # only second looks are left
+            row, is_drawn = next((row for row in to_pick if items[row] not in taken), None), False
         if row is None:
             return
         yield int(row), float(sizes[row] / max(total, sizes[row])) if is_drawn else None
@@ -133,7 +195,7 @@ def _draw_sizes(progress: Progress, emphasis: np.ndarray) -> np.ndarray:
     return represented * (_EVEN_PART + (1 - _EVEN_PART) * deviation / np.average(deviation, weights=represented))
 
 
-def _priority(progress: Progress, is_left: np.ndarray) -> np.ndarray:
+def _priority(progress: Progress, is_open: np.ndarray) -> np.ndarray:
     """Highest where the best label has the least lead over its rival (Scheffer, Decomain and Wrobel, 2001).
 
     That leaves it to the model to mend what it is sure of. Until the answers show that it may, such rows keep their
@@ -144,10 +206,10 @@ def _priority(progress: Progress, is_left: np.ndarray) -> np.ndarray:
         doubt = _doubt(progress)
     else:
         own = (np.arange(len(items)), progress.labels)
-        rivals = progress.held_out.copy()
+        rivals = progress.posterior.copy()
         rivals[own] = 0
-        doubt = 1 + rivals.max(axis=1) - progress.held_out[own]
-    return np.bincount(items, np.where(is_left, doubt, 0))[items]  # a look at a repeated item mends every copy
+        doubt = 1 + rivals.max(axis=1) - progress.posterior[own]
+    return np.bincount(items, np.where(is_open, doubt, 0))[items]  # a look at a repeated item mends every copy
 
 
 def _doubt(progress: Progress) -> np.ndarray:

@@ -11,6 +11,7 @@ The model with those terms is too sure of itself, and on some tables the feature
 the model that lacks them, whose weights are fitted to the cross-fitted predictions (Wolpert, 1992), mends both.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -41,6 +42,7 @@ _FOLDS = 5  # bounds the time of a refit
 _FLOOR = 1e-6  # bounds how far one model can rule out a class
 # The model's lead is the probability of its class minus that of the given label. These are tried, the boldest first.
 _LEADS = (0.0, 0.2, 0.4, 0.6, 0.8)
+_LEAST_JUDGES = 30  # answered rows. With fewer, a lucky run would change labels all over the table.
 _LEAST_DEVIATIONS = 1.5  # by which mended labels must outnumber spoiled ones, in a sign test
 
 
@@ -48,7 +50,7 @@ class Examples(NamedTuple):
     """The answers to learn from."""
 
     rows: np.ndarray  # indices into the pool
-    answers: np.ndarray  # class codes, or the class count for none of the classes
+    likelihood: np.ndarray  # (rows, classes + 1) of each row's answers, in proportion; the last is for none of them
     is_own: np.ndarray  # the others are copies of those, and are predicted but not learned from
     is_correction: np.ndarray  # whether the checker picked the row, perhaps for being wrong
 
@@ -113,19 +115,19 @@ class TrueClassLearner:
     def fit(self, used: np.ndarray, *, teachers_among: np.ndarray | None = None) -> Fitted:
         """The model that has seen only the examples where the mask is true, and self-trained only on these rows."""
         inputs = _Inputs(*(values[used] for values in self.of_examples))
-        answers = self.examples.answers[used]
+        likelihood = self.examples.likelihood[used]
         _, outcomes, shared = inputs.covariates.shape
         # As in a case-control study, an intercept of their own absorbs how the corrections were picked.
         is_given = self.pool.rows.given[inputs.rows, None] == np.arange(outcomes)
         picked = _CORRECTION_SCALE * (is_given & self.examples.is_correction[used, None])
-        offset = other_offset(outcomes - 1, is_seen=bool((answers == outcomes - 1).any()))
+        offset = other_offset(outcomes - 1, is_seen=_has_other(likelihood))
         logit = ConditionalLogit.guess(shared + 2, inputs.case_covariates.shape[1], offset)
         fitted = Fitted(logit=logit, smoother=None, taught=None)
         for step in range(1 if self.features is None else 1 + _SELF_TRAINING_STEPS):
             if step > 0:
-                fitted = self._self_trained(fitted, inputs.rows, answers, teachers_among)
+                fitted = self._self_trained(fitted, inputs.rows, likelihood, teachers_among)
             covariates = np.dstack([inputs.covariates, self._from_neighbours(fitted, inputs.rows), picked])
-            logit = logit.fitted(covariates, inputs.case_covariates, np.eye(outcomes)[answers], rough=True)
+            logit = logit.fitted(covariates, inputs.case_covariates, likelihood, rough=True, as_likelihood=True)
             fitted = fitted._replace(logit=logit)
         return fitted
 
@@ -157,16 +159,19 @@ class TrueClassLearner:
         logits += logit.coefficients[-2] * self._from_neighbours(fitted, inputs.rows)
         return softmax(logits + logit.offset, axis=1)
 
-    def _self_trained(self, fitted: Fitted, rows: np.ndarray, answers: np.ndarray, among: np.ndarray | None) -> Fitted:
+    def _self_trained(
+        self, fitted: Fitted, rows: np.ndarray, likelihood: np.ndarray, among: np.ndarray | None
+    ) -> Fitted:
         """With the regression fitted to what this model believes of the teachers, or to what is known of them."""
         assert self.features is not None
         assert self.of_teachers is not None
         teachers = self.of_teachers.rows
-        known = np.where(self.pool.is_open, -1, self.pool.rows.given)
-        known[self.pool.items[rows]] = answers
-        known = known[teachers]
         taught = self._probabilities(fitted, self.of_teachers)
-        taught[known >= 0] = known[known >= 0, None] == np.arange(taught.shape[1])
+        is_trusted = ~self.pool.is_open[teachers]
+        taught[is_trusted] = self.pool.rows.given[teachers[is_trusted], None] == np.arange(taught.shape[1])
+        _, answered, index = np.intersect1d(self.pool.items[rows], teachers, return_indices=True)
+        joint = (taught[index] + _FLOOR) * likelihood[answered]
+        taught[index] = joint / joint.sum(axis=1, keepdims=True)
         taught -= taught.mean(axis=0)
         if among is not None:
             taught[~np.isin(teachers, among)] = 0
@@ -206,7 +211,15 @@ class CrossFit:
     lead: float  # by which another class must beat the given label to replace it
 
     @classmethod
-    def of(cls, found: NoiseEstimate, pool: Pool, examples: Examples, neighbours: Neighbours | None) -> Self:
+    def of(
+        cls,
+        found: NoiseEstimate,
+        pool: Pool,
+        examples: Examples,
+        neighbours: Neighbours | None,
+        reweigh: Callable[[np.ndarray], np.ndarray],
+    ) -> Self:
+        """`reweigh` gives the examples a better likelihood, from predictions that were made under the first one."""
         learners = [TrueClassLearner.prepare(found, pool, examples, neighbours)]
         if neighbours is not None:
             learners.append(TrueClassLearner.prepare(found, pool, examples, None))
@@ -220,16 +233,19 @@ class CrossFit:
             used = examples.is_own & ~test
             members[:, test] = [learner.of_some_examples(learner.fit(used), test) for learner in learners]
 
+        examples = examples._replace(likelihood=reweigh(members.mean(axis=0)))
+        learners = [replace(learner, examples=examples) for learner in learners]
         judges = examples.is_own & ~examples.is_correction
         stack = None
         held_out = members[0]
         if len(learners) > 1:
-            is_seen = bool((examples.answers == classes).any())
+            is_seen = _has_other(examples.likelihood)
             offset = np.zeros(classes + 1) if is_seen else other_offset(classes, is_seen=False)
-            targets = np.eye(classes + 1)[examples.answers[judges]]
-            stack = ConditionalLogit.guess(2, 0, offset).fitted(*_stacked(*members[:, judges]), targets)
+            stack = ConditionalLogit.guess(2, 0, offset).fitted(
+                *_stacked(*members[:, judges]), examples.likelihood[judges], as_likelihood=True
+            )
             held_out = stack.probabilities(*_stacked(*members))
-        lead = least_lead(pool.rows[examples.rows[judges]], held_out[judges], examples.answers[judges])
+        lead = least_lead(pool.rows[examples.rows[judges]], held_out[judges], examples.likelihood[judges])
         return cls(examples=examples, learners=tuple(learners), stack=stack, held_out=held_out, lead=lead)
 
     def model(self, among: np.ndarray | None = None) -> TrueClassModel:
@@ -246,6 +262,10 @@ class CrossFit:
         return RowPosteriors(self.learners[0].pool.rows.column(pooled))
 
 
+def _has_other(likelihood: np.ndarray) -> bool:
+    return bool((likelihood.argmax(axis=1) == likelihood.shape[1] - 1).any())
+
+
 def _stacked(with_features: np.ndarray, without: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean of the logarithms, which is the starting guess, and half of their difference; and no case covariates."""
     first = np.log(with_features + _FLOOR)
@@ -253,13 +273,15 @@ def _stacked(with_features: np.ndarray, without: np.ndarray) -> tuple[np.ndarray
     return np.dstack([first + second, first - second]) / 2, np.empty((len(first), 0))
 
 
-def least_lead(rows: Block, held_out: np.ndarray, answers: np.ndarray) -> float:
-    """The least lead above which relabelling helped on these answered rows, by models that had not seen them."""
-    for lead in _LEADS:
+def least_lead(rows: Block, held_out: np.ndarray, likelihood: np.ndarray) -> float:
+    """The least lead above which relabelling helped on these answered rows, by models that had not seen them.
+
+    Each change is judged by the answers alone, so that the model does not vouch for itself.
+    """
+    for lead in _LEADS if len(rows) >= _LEAST_JUDGES else ():
         labels = relabelled(rows, held_out, lead)
-        is_changed = (labels != rows.given) & (rows.given >= 0)
-        mended = np.count_nonzero(is_changed & (labels == answers))
-        spoiled = np.count_nonzero(is_changed & (rows.given == answers))
-        if mended - spoiled > _LEAST_DEVIATIONS * np.sqrt(mended + spoiled):
+        changed = np.flatnonzero((labels != rows.given) & (rows.given >= 0))
+        gains = likelihood[changed, labels[changed]] - likelihood[changed, rows.given[changed]]
+        if gains.sum() > _LEAST_DEVIATIONS * np.sqrt(gains @ gains):
             return lead
     return NEVER

@@ -33,7 +33,9 @@ class Beliefs:
     """Its methods take any block of the table."""
 
     positions: np.ndarray  # of the rows that have an answer, of their own or of a copy's, sorted
-    answers: np.ndarray
+    answers: np.ndarray  # what each row's answers come to: an outcome, or UNSURE
+    posteriors: np.ndarray  # (rows, classes + 1) P(true class) for each of those that is decided
+    is_overruled: np.ndarray  # whether that outcome is the given label, which no answer named
     model: TrueClassModel
     lead: float  # by which another class must beat the given label to replace it
     trusted: np.ndarray  # for each label, whether it is never wrong
@@ -46,10 +48,13 @@ class Beliefs:
         return answers
 
     def posterior(self, block: Block) -> np.ndarray:
-        """(rows, classes + 1) P(true class), certain for rows that are decided or carry a trusted label."""
-        known = np.where(is_open(block, self.trusted), self.answers_of(block), block.given)
+        """(rows, classes + 1) P(true class), given any answers. It is certain for a trusted label."""
         posterior = self.model.posterior_given_label(block)
-        posterior[known >= 0] = known[known >= 0, None] == np.arange(posterior.shape[1])
+        is_answered, index = find_positions(self.positions, block)
+        is_decided = self.answers[index] >= 0
+        posterior[np.flatnonzero(is_answered)[is_decided]] = self.posteriors[index[is_decided]]
+        is_trusted = ~is_open(block, self.trusted)
+        posterior[is_trusted] = block.given[is_trusted, None] == np.arange(posterior.shape[1])
         return posterior
 
     def outcomes(self, block: Block) -> np.ndarray:
@@ -70,7 +75,8 @@ class Beliefs:
         """Where each of `labels` is from: "given", "checked" or "model"."""
         answers = self.answers_of(block)
         unchecked = np.where(self.labels(block) == block.given, "given", "model")
-        return np.where((answers >= 0) & (answers < len(self.trusted)), "checked", unchecked)
+        is_overruled = np.isin(block.position, self.positions[self.is_overruled])
+        return np.where((answers >= 0) & (answers < len(self.trusted)) & ~is_overruled, "checked", unchecked)
 
 
 def relabelled(rows: Block, posterior: np.ndarray, lead: float) -> np.ndarray:

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from demur._core.threads import one_blas_thread
 
+_TINY = 1e-300
 _GUESSED_CURVATURE = 0.1  # p(1 - p) of a typical row; it only scales the variables, and does not move the optimum
 # A fit stops when a step improves the objective by less than `ftol` of it. Each round of a review needs dozens of fits.
 _EXACT = {"ftol": 1e-6}
@@ -33,10 +34,17 @@ class ConditionalLogit:
         return cls(np.eye(covariates)[0], np.zeros((case_covariates, len(offset))), offset)
 
     def fitted(
-        self, covariates: np.ndarray, case_covariates: np.ndarray, targets: np.ndarray, *, rough: bool = False
+        self,
+        covariates: np.ndarray,
+        case_covariates: np.ndarray,
+        targets: np.ndarray,
+        *,
+        rough: bool = False,
+        as_likelihood: bool = False,
     ) -> "ConditionalLogit":
         """The posterior mode, sought from this model. `targets` is (rows, outcomes), each row's weight on each outcome.
 
+        With `as_likelihood`, a row's outcome is hidden, and its targets are the likelihood of what was seen of it.
         The coefficients have independent normal priors of variance 1 around `guess`. Diagonal preconditioning by a
         guess at the curvature cuts the number of steps several times over.
         """
@@ -60,8 +68,15 @@ class ConditionalLogit:
             logits -= logits.max(axis=1, keepdims=True)
             odds = np.exp(logits)
             totals = odds.sum(axis=1)
-            loss = shift @ shift / 2 + row_totals @ np.log(totals) - np.vdot(targets, logits)
-            residuals = odds * (row_totals / totals)[:, None] - targets
+            loss = shift @ shift / 2 + row_totals @ np.log(totals)
+            if as_likelihood:
+                joint = odds * targets + _TINY
+                loss -= np.log(joint.sum(axis=1)).sum()
+                observed = joint / joint.sum(axis=1, keepdims=True)
+            else:
+                loss -= np.vdot(targets, logits)
+                observed = targets
+            residuals = odds * (row_totals / totals)[:, None] - observed
             gradient = np.append(residuals.ravel() @ flat_covariates, case_covariates.T @ residuals)
             return loss, (gradient + shift) * scale
 

@@ -13,8 +13,12 @@ from demur._core.errors import InputError, Notice, listed
 from demur._core.labels import MISSING, UNSURE, answer_codes
 from demur._core.row_keys import GONE
 
-Purpose = Literal["measure", "fix", "sample", "known"]
+Purpose = Literal["measure", "fix", "again", "sample", "known"]
 PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
+QUESTIONS = ("measure", "fix", "again")  # the purposes of a round's rows
+# An answer may be a slip, or is by a checker who was declared always right, or settles its row for good.
+Authority = Literal["fallible", "right", "final"]
+AUTHORITIES: tuple[Authority, ...] = get_args(Authority)
 
 
 class Ask(NamedTuple):
@@ -22,6 +26,7 @@ class Ask(NamedTuple):
 
     - "measure": drawn at random from the rows that no earlier entry names, with this `probability`.
     - "fix": picked because its label is in doubt.
+    - "again": a second look at a row whose answers leave it in doubt. The checker should not see those.
     - "sample": one of a sample that was drawn from all the labelled rows at once. See `asks_of_sample`.
     - "known": not a question. The row had an answer already, so the draws after this entry left it out.
     """
@@ -30,6 +35,8 @@ class Ask(NamedTuple):
     purpose: Purpose
     probability: float = 1.0
     version: int = 0  # of the table, when the entry was made
+    checker: str | None = None  # whom it is for, if not anyone
+    answers_before: int = 0  # of a second look, which is open until the row has more
 
     @property
     def is_random(self) -> bool:
@@ -43,6 +50,8 @@ class Answer(NamedTuple):
     position: int
     code: int
     checker: str | None = None
+    look: int = 0  # which of this checker's looks at the row. A later answer for the same look replaces this one.
+    authority: Authority = "fallible"
 
 
 @dataclass(frozen=True)
@@ -56,25 +65,57 @@ class Looks:
         return type(self)(self.asks + later.asks, self.answers + later.answers)
 
     @cached_property
-    def standing(self) -> dict[int, dict[str | None, int]]:
-        """For each row, each checker's latest answer.
+    def standing(self) -> dict[int, list[Answer]]:
+        """For each row, the answers that have not been replaced or withdrawn, oldest first.
 
-        An answer that names no checker takes the place of all earlier ones, and gives way to any later one.
+        A right answer that names no checker takes the place of all the row's earlier ones that are not final.
         """
-        by_row: dict[int, dict[str | None, int]] = {}
-        for position, code, checker in self.answers:
-            earlier = {} if checker is None else by_row.get(position, {})
-            by_row[position] = {name: one for name, one in (earlier | {checker: code}).items() if one != MISSING}
-        return {
-            position: {name: code for name, code in codes.items() if name is not None} or codes
-            for position, codes in by_row.items()
-            if codes
-        }
+        by_row: dict[int, list[Answer]] = {}
+        for answer in self.answers:
+            kept = [earlier for earlier in by_row.get(answer.position, ()) if not _replaces(answer, earlier)]
+            by_row[answer.position] = kept if answer.code == MISSING else [*kept, answer]
+        return {position: answers for position, answers in by_row.items() if answers}
+
+    @cached_property
+    def sure(self) -> dict[int, int]:
+        """The outcome of each row that has a final answer or right ones. If those are tied, it is undecided."""
+        outcomes = {}
+        for position, answers in self.standing.items():
+            final = [answer.code for answer in answers if answer.authority == "final"]
+            right = [answer for answer in answers if answer.authority == "right"]
+            named = [answer for answer in right if answer.checker is not None]
+            if final or right:
+                outcomes[position] = final[-1] if final else _majority(answer.code for answer in named or right)
+        return outcomes
 
     @cached_property
     def outcomes(self) -> dict[int, int]:
-        """For each row, the answer of most of the checkers who could decide it. A tie leaves it undecided."""
-        return {position: _majority(codes.values()) for position, codes in self.standing.items()}
+        """For each row that has an answer, its sure outcome, or else its latest answer that is not "?" if it has one.
+
+        What fallible answers come to is for `checkers.weigh` to say.
+        """
+        latest = {
+            position: next((answer.code for answer in reversed(answers) if answer.code != UNSURE), UNSURE)
+            for position, answers in self.standing.items()
+        }
+        return latest | self.sure
+
+    @cached_property
+    def open_second_looks(self) -> dict[int, Ask]:
+        """By row, those that were asked for and have no answer. A row has one at a time."""
+        latest = {ask.position: ask for ask in self.asks if ask.purpose == "again"}
+        return {
+            position: ask
+            for position, ask in latest.items()
+            if 0 < len(self.standing.get(position, ())) <= ask.answers_before and position not in self.sure
+        }
+
+    def look_of(self, position: int, checker: str | None, code: int) -> int:
+        """The look that a new answer is for: a further one if that was asked of this checker, or else their latest."""
+        own = [answer.look for answer in self.standing.get(position, ()) if answer.checker == checker]
+        again = self.open_second_looks.get(position)
+        is_further = code != MISSING and again is not None and again.checker in (None, checker)
+        return max(own) + is_further if own else 0
 
     def moved(self, positions: np.ndarray) -> Self:
         """In another table. `positions` has each row's place there, or GONE."""
@@ -82,6 +123,13 @@ class Looks:
         asks = [ask._replace(position=int(places[ask.position])) for ask in self.asks]
         answers = [answer._replace(position=int(places[answer.position])) for answer in self.answers]
         return type(self)(tuple(asks), tuple(answer for answer in answers if answer.position != GONE))
+
+
+def _replaces(later: Answer, earlier: Answer) -> bool:
+    if earlier.authority == "final" or later.authority == "final":
+        return earlier.authority == later.authority
+    is_same_look = (later.checker, later.look) == (earlier.checker, earlier.look)
+    return is_same_look or (later.authority == "right" and later.checker is None)
 
 
 def _majority(codes: Iterable[int]) -> int:
@@ -96,10 +144,10 @@ def asks_of_sample(positions: np.ndarray, inclusion: np.ndarray, *, version: int
     return tuple(Ask(position, "sample", chance / len(positions), version) for position, chance in pairs)
 
 
-def answers_of(positions: np.ndarray, codes: np.ndarray) -> tuple[Answer, ...]:
+def answers_of(positions: np.ndarray, codes: np.ndarray, authority: Authority) -> tuple[Answer, ...]:
     """Of these rows, those that have one."""
     pairs = zip(positions.tolist(), codes.tolist(), strict=True)
-    return tuple(Answer(position, code) for position, code in pairs if code != MISSING)
+    return tuple(Answer(position, code, authority=authority) for position, code in pairs if code != MISSING)
 
 
 def answers_in_order(true_labels: Any, *, rows: np.ndarray, classes: np.ndarray) -> np.ndarray:

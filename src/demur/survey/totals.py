@@ -12,6 +12,10 @@ is the mid-p binomial interval (Lancaster, 1961), so it stays valid when the che
 residuals, which are known exactly, are taken off the total and add no variance. Any weight that no draw could have
 reached counts as the least that it could for the low end, and as the most for the high end. So does a "?".
 
+**Checkers slip,** so the estimate takes each checked row's posterior, and each draw takes one imputation of their true
+outcomes. Mistakes that all checkers share cannot be seen, so each end also leaves room for a share of the rows being
+something other than they seem.
+
 `CrossTable` does this on plain arrays. `Survey` gathers those from a table's rows, wherever they are held.
 """
 
@@ -28,6 +32,7 @@ from demur._core.rows import Block, PerRow, Rows
 from demur.survey.beliefs import Beliefs, find_positions, is_open
 
 TINY = 1e-300  # the least divisor, so that 0 / 0 comes out as 0
+LOW_AND_HIGH = np.array([0.0, 1.0])[:, None, None]  # times an amount that only the high end has
 
 _MOST_DRAWS = 3_000  # 75 lie beyond each end of a 95% interval
 _LEAST_DRAWS = 500
@@ -44,7 +49,7 @@ class Total(NamedTuple):
     """An estimate, with draws of what it might be in truth."""
 
     value: float
-    ends: np.ndarray  # (2, draws): draws for an interval's low end, and for its high end
+    ends: np.ndarray  # (2, imputations, draws): draws for an interval's low end, and for its high end
 
     def over(self, whole: float) -> "Total":
         """As a share of a known total."""
@@ -52,12 +57,12 @@ class Total(NamedTuple):
 
     def plus(self, rest: "Total") -> "Total":
         """With the total over some other rows. Reversing its draws gives it another pseudo-observation."""
-        return Total(self.value + rest.value, self.ends + rest.ends[:, ::-1])
+        return Total(self.value + rest.value, self.ends + rest.ends[..., ::-1])
 
     def beside(self, rest: "Total") -> "Total":
         """As a share of itself and the total over some other rows. With nothing in either, any share is possible."""
         whole = self.plus(Total(rest.value, rest.ends[::-1])).ends  # the share is lowest where the rest is highest
-        ends = np.where(whole > 0, self.ends / np.maximum(whole, TINY), [[0.0], [1.0]])
+        ends = np.where(whole > 0, self.ends / np.maximum(whole, TINY), LOW_AND_HIGH)
         return Total(self.value / max(self.value + rest.value, TINY), ends)
 
     def interval(self, confidence: float, *, least: float = 0.0, most: float = 1.0) -> Interval:
@@ -71,24 +76,28 @@ class Total(NamedTuple):
 class Sample:
     """The checked rows. An outcome is any one of a few things that a row may turn out to be, such as its true class."""
 
-    answers: np.ndarray  # each row's outcome, or UNSURE
-    held_out: np.ndarray  # (rows, outcomes) their probabilities by a model that did not see the row's answer
+    observed: np.ndarray  # (rows, outcomes) their probabilities given the answers. A "?" has those of `held_out`.
+    imputed: np.ndarray  # (imputations, rows) outcomes that they may have in truth, or UNSURE
+    held_out: np.ndarray  # (rows, outcomes) their probabilities by a model that did not see the row's answers
     weight: np.ndarray  # each row's own
     design_weights: np.ndarray  # how many rows each stands for, itself included
+    hidden_share: float = 0.0  # of all rows, that may be other than any checker would think
+
+    @classmethod
+    def of_sure(cls, answers: np.ndarray, *, held_out: np.ndarray, **weights: np.ndarray) -> Self:
+        """From answers that are right. Each is an outcome, or UNSURE."""
+        observed = np.where(answers[:, None] == UNSURE, held_out, answers[:, None] == np.arange(held_out.shape[1]))
+        return cls(observed=observed, imputed=answers[None], held_out=held_out, hidden_share=0.0, **weights)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        return type(self)(
-            answers=self.answers[rows],
+        return replace(
+            self,
+            observed=self.observed[rows],
+            imputed=self.imputed[:, rows],
             held_out=self.held_out[rows],
             weight=self.weight[rows],
             design_weights=self.design_weights[rows],
         )
-
-    @cached_property
-    def observed(self) -> np.ndarray:
-        """(rows, outcomes). A "?" is taken to be what the model expects, so it leaves no residual."""
-        answers = self.answers[:, None]
-        return np.where(answers == UNSURE, self.held_out, answers == np.arange(self.held_out.shape[1]))
 
     def multipliers(self, rng: np.random.Generator, draws: int) -> np.ndarray:
         """(draws, rows) gamma variables of mean 1 and variance 1 / (1 - p), for a row's inclusion probability p.
@@ -98,6 +107,16 @@ class Sample:
         """
         shape = 1 - 1 / np.maximum(self.design_weights, 1)
         return np.where(shape > 0, rng.gamma(shape, size=(draws, len(shape))) / np.maximum(shape, TINY), 1.0)
+
+    def redrawn(self, residual_weights: np.ndarray, rng: np.random.Generator, draws: int) -> np.ndarray:
+        """(rows, outcomes, draws) how each row's part in a total changes with a new multiplier and an imputation."""
+        weights = residual_weights[:, None] * self.multipliers(rng, draws).T
+        changes = (self.observed - self.held_out)[..., None] * (weights - residual_weights[:, None])[:, None]
+        if len(self.imputed) > 1:
+            imputed = self.imputed[rng.integers(len(self.imputed), size=draws)].T[:, None]
+            surprises = (imputed == np.arange(self.observed.shape[1])[:, None]) - self.observed[..., None]
+            changes += np.where(imputed == UNSURE, 0, surprises) * (1 + weights[:, None])
+        return changes
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -124,7 +143,7 @@ class CrossTable:
         """Over all rows."""
         values = values.astype(float)
         checked = self._least_and_most(values) @ self.sample.weight
-        ends = np.vdot(self.known, values) + checked[:, None] + self._unchecked_ends(values)
+        ends = np.vdot(self.known, values) + checked[..., None] + self._unchecked_ends(values) + self._hidden(values)
         return Total(float(np.vdot(self.totals, values)), ends)
 
     def unchecked_total(self, values: np.ndarray) -> Total:
@@ -153,10 +172,19 @@ class CrossTable:
         return _sums_by_column(weights, self.columns, self.expected.shape[1])
 
     def _least_and_most(self, values: np.ndarray) -> np.ndarray:
-        """(2, checked) what each checked row adds. The two differ only for a "?"."""
-        answers = self.sample.answers
-        extremes = np.stack([values.min(axis=0), values.max(axis=0)])
-        return np.where(answers == UNSURE, extremes[:, self.columns], values[np.maximum(answers, 0), self.columns])
+        """(2, imputations, checked) what each checked row adds. The two differ only for a "?"."""
+        imputed = self.sample.imputed
+        extremes = np.stack([values.min(axis=0), values.max(axis=0)])[:, None, self.columns]
+        return np.where(imputed == UNSURE, extremes, values[np.maximum(imputed, 0), self.columns])
+
+    def _hidden(self, values: np.ndarray) -> np.ndarray | float:
+        """How far shared mistakes could move each end, if a row that they hide is of any other outcome by its size."""
+        if not self.sample.hidden_share:
+            return 0.0
+        sizes = self.totals.sum(axis=1)[:, None]
+        if_other = (sizes.T @ values - sizes * values) / np.maximum(sizes.sum() - sizes, TINY)
+        moves = self.sample.hidden_share * (self.totals - self.known) * (if_other - values)
+        return np.array([moves[moves < 0].sum(), moves[moves > 0].sum()])[:, None, None]
 
     def _unchecked_ends(self, values: np.ndarray) -> np.ndarray:
         """What a row adds for certain is set apart, and the rest is scaled to lie between 0 and 1."""
@@ -168,26 +196,27 @@ class CrossTable:
         of_rows = (values[:, self.columns[rows]] - certain[self.columns[rows]]) / scale
 
         predicted = (self.sample.held_out[rows] * of_rows.T).sum(axis=1)
-        residuals = (self._least_and_most(values)[:, rows] - certain[self.columns[rows]]) / scale - predicted
+        residuals = (self._least_and_most(values)[..., rows] - certain[self.columns[rows]]) / scale - predicted
         mean_residual = self._mean_residuals(rows, residuals, predicted, self.largest_weight[varies].max(initial=0))
 
         reached = (self.expected - self.unreached)[:, varies]
         deductions = self._deductions[rows]
-        correction = (reached.sum() + deductions.sum()) * mean_residual - (residuals @ deductions)[:, None]
+        correction = (reached.sum() + deductions.sum()) * mean_residual - (residuals @ deductions)[..., None]
         most = shares.max(axis=0)
         in_reached = np.clip(np.vdot(reached, shares) + correction, 0, reached.sum(axis=0) @ most)
-        in_unreached = np.array([[0.0], [self.unreached[:, varies].sum(axis=0) @ most]])
+        in_unreached = LOW_AND_HIGH * (self.unreached[:, varies].sum(axis=0) @ most)
         return self.expected.sum(axis=0) @ certain + scale * (in_reached + in_unreached)
 
     def _mean_residuals(
         self, rows: np.ndarray, residuals: np.ndarray, predicted: np.ndarray, largest_weight: float
     ) -> np.ndarray:
-        """(2, draws) over these checked rows and the pseudo-observation."""
+        """(2, imputations, draws) over these checked rows and the pseudo-observation."""
         drawn_weights, pseudo_multipliers = self._bootstrap
-        weights = drawn_weights[rows]
+        weights = drawn_weights[:, rows]
         pseudo_weight = pseudo_multipliers * largest_weight
         extremes = _extreme_residuals(predicted[self.sample.design_weights[rows] >= 1])
-        return (residuals @ weights + extremes * pseudo_weight) / (weights.sum(axis=0) + pseudo_weight + TINY)
+        sums = (residuals.swapaxes(0, 1) @ weights).swapaxes(0, 1)
+        return (sums + extremes * pseudo_weight) / (weights.sum(axis=1) + pseudo_weight + TINY)
 
     @cached_property
     def _deductions(self) -> np.ndarray:
@@ -211,13 +240,16 @@ class CrossTable:
 
     @cached_property
     def _bootstrap(self) -> tuple[np.ndarray, np.ndarray]:
-        """(checked, draws) random versions of the expansion weights, and (draws,) multipliers of the pseudo-weight."""
+        """Random expansion weights (imputations, checked, draws), and multipliers of the pseudo-observation's."""
         rng = np.random.default_rng(self.seed)
         draws = int(np.clip(_MOST_MULTIPLIERS / max(len(self.columns), 1), _LEAST_DRAWS, _MOST_DRAWS))
-        weights = self.sample.multipliers(rng, draws) * self._expansion_weights
-        pseudo_multipliers = rng.exponential(size=draws)
-        is_added = rng.random(draws) < _PSEUDO_CHANCE
-        return np.ascontiguousarray(weights.T), np.where(is_added, pseudo_multipliers, 0) + _LEAST_PSEUDO_MULTIPLIER
+        shape = (len(self.sample.imputed), draws // len(self.sample.imputed))
+        weights = (self.sample.multipliers(rng, shape[0] * shape[1]) * self._expansion_weights).reshape(
+            *shape, len(self.columns)
+        )
+        pseudo_multipliers = rng.exponential(size=shape)
+        is_added = rng.random(shape) < _PSEUDO_CHANCE
+        return np.ascontiguousarray(weights.mT), np.where(is_added, pseudo_multipliers, 0) + _LEAST_PSEUDO_MULTIPLIER
 
 
 class _TableSums(NamedTuple):
@@ -232,20 +264,17 @@ class Survey:
     """A table's checked rows, in order of position, and what is believed of the others."""
 
     checked: Block
-    answers: np.ndarray  # class codes; the class count for none of the classes; UNSURE
-    design_weights: np.ndarray
-    held_out: np.ndarray  # (checked, classes + 1) cross-fitted P(true class)
+    sample: Sample  # whose outcomes are the classes, and one more for none of them
     largest_weight: np.ndarray  # for each given label, the most that any of its rows would have weighed if drawn
     beliefs: Beliefs
     # The unanswered rows that some of the draws could not have reached, sorted, and the share of those draws.
     unreached_positions: np.ndarray
     unreached_shares: np.ndarray
 
-    @cached_property
-    def sample(self) -> Sample:
-        return Sample(
-            answers=self.answers, held_out=self.held_out, weight=self.checked.weight, design_weights=self.design_weights
-        )
+    @property
+    def answers(self) -> np.ndarray:
+        """The likeliest outcome of each checked row, or UNSURE."""
+        return np.where(self.sample.imputed[0] == UNSURE, UNSURE, self.sample.observed.argmax(axis=1))
 
     @property
     def largest_design_weight(self) -> float:
@@ -253,13 +282,7 @@ class Survey:
 
     def among(self, rows: np.ndarray) -> Self:
         """With only these of the checked rows, as the survey of a part of the table."""
-        return replace(
-            self,
-            checked=self.checked[rows],
-            answers=self.answers[rows],
-            design_weights=self.design_weights[rows],
-            held_out=self.held_out[rows],
-        )
+        return replace(self, checked=self.checked[rows], sample=self.sample[rows])
 
     def lookup(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Which of the block's rows were checked, and where each of those is in `checked`."""
@@ -275,6 +298,10 @@ class Survey:
         shares = np.zeros(len(block))
         shares[is_listed] = self.unreached_shares[index]
         return shares
+
+    def unknown(self, block: Block) -> np.ndarray:
+        """The same, with the room that is left for mistakes which the checkers share."""
+        return self.unreached(block) + self.sample.hidden_share * is_open(block, self.beliefs.trusted)
 
     def cross(self, rows: Rows, column: PerRow, width: int, seed: int) -> CrossTable:
         """Of the labelled rows, true class against a code from 0 to `width` - 1, such as a label or a prediction."""
@@ -314,14 +341,14 @@ def _sums_by_column(
 
 
 def _extreme_residuals(predicted: np.ndarray) -> np.ndarray:
-    """(2, 1) the pseudo-observation's residual, for the low end and for the high end.
+    """The pseudo-observation's residual, for the low end and for the high end.
 
     These are the residuals if the row that is expected to add most added nothing, and the other way round.
     """
     least_size = 1 / (1 + len(predicted) / _ROWS_TO_HALVE_RESIDUAL)
     downward = max(predicted.max(initial=0), least_size)
     upward = max(1 - predicted.min(initial=1), least_size)
-    return np.array([[-downward], [upward]])
+    return np.array([-downward, upward])[:, None, None]
 
 
 def _onto_sums(table: np.ndarray, sums: np.ndarray) -> np.ndarray:

@@ -95,10 +95,11 @@ class Pool:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Design:
-    """The first three have a value for each row of the pool."""
+    """The first four have a value for each row of the pool."""
 
     answers: np.ndarray  # with "?" for a drawn row that was passed over, since it may have been for being hard
     weights: np.ndarray  # they mean something only for rows with an answer
+    expansion: np.ndarray  # the part of those that comes from being drawn at random
     unreached: np.ndarray  # for a row with no answer, the share of the draws that could not have reached it
     largest_weight: np.ndarray  # for each label, about the most that a row would have weighed if it had been drawn
     draws: int  # those that count
@@ -149,6 +150,7 @@ def design_of(pool: Pool, asks: Sequence[Ask], answers: np.ndarray) -> Design:
     return Design(
         answers=answers,
         weights=weights,
+        expansion=expansion / pool.inclusion,
         unreached=np.where(answers == MISSING, (1 - reached) * population, 0),
         largest_weight=largest,
         draws=len(draws.row),

@@ -417,17 +417,17 @@ class FolderReview(Review):
         own = {name: value for name, value in state.items() if name not in ("_folder", "_plan_size")}
         return object.__new__, (Review,), (own | {"_log": self._looks}, features)
 
-    def ask(self, size: int = 50) -> np.ndarray:
+    def ask(self, size: int = 50, *, checker: str | None = None) -> np.ndarray:
         self._folder.take_in()
-        return super().ask(size)
+        return super().ask(size, checker=checker)
 
-    def answer(self, rows: Any, true_labels: Any, *, checker: Any = None) -> None:
+    def answer(self, rows: Any, true_labels: Any, *, checker: Any = None, final: bool = False) -> None:
         self._folder.take_in()  # what a sheet holds already is the earlier answer
         typed = np.atleast_1d(np.asarray(true_labels, object))
         if typed.ndim == 1:  # the folder's classes are text, whatever they are to the caller
             names, is_unknown = match_answers(typed, self.classes)
             true_labels = np.where(is_unknown, typed, names)
-        super().answer(rows, true_labels, checker=checker)
+        super().answer(rows, true_labels, checker=checker, final=final)
 
     @property
     def _looks(self) -> Looks:
@@ -444,8 +444,16 @@ class FolderReview(Review):
         names = {MISSING: None, UNSURE: "?", **dict(enumerate([*self.classes.tolist(), NO_CLASS]))}
         with self._folder.log.writing() as changes:
             changes.add_entries(
-                Entry(position=row, answer=names[code], origin="python", checker=checker, who=checker or login_name())
-                for row, code, checker in new
+                Entry(
+                    position=row,
+                    answer=names[code],
+                    origin="python",
+                    checker=checker,
+                    look=look,
+                    authority=authority,
+                    who=checker or login_name(),
+                )
+                for row, code, checker, look, authority in new
             )
 
     def _open_asks(self) -> list[int]:

@@ -30,7 +30,7 @@ from typing import Literal, NamedTuple
 
 from demur._core.errors import InputError
 from demur._core.labels import MISSING, UNSURE
-from demur.survey.looks import Answer, Ask, Looks
+from demur.survey.looks import Answer, Ask, Authority, Looks
 
 LOG = "answers.sqlite"
 VERSION = 2  # of the tables
@@ -65,6 +65,10 @@ _SCHEMA = {
     ),
     2: (
         "ALTER TABLE answers ADD COLUMN checker TEXT",
+        "ALTER TABLE answers ADD COLUMN look INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE answers ADD COLUMN authority TEXT NOT NULL DEFAULT 'right'",  # as earlier releases took them
+        "ALTER TABLE asks ADD COLUMN checker TEXT",
+        "ALTER TABLE asks ADD COLUMN answers_before INTEGER NOT NULL DEFAULT 0",
         "CREATE TABLE issued (id INTEGER PRIMARY KEY, position INTEGER NOT NULL UNIQUE)",
         """CREATE TABLE sheets (
             id INTEGER PRIMARY KEY,
@@ -93,6 +97,8 @@ class Entry:
     answer: str | None
     origin: Literal["sheet", "page", "export", "python"]
     checker: str | None = None
+    look: int = 0
+    authority: Authority = "right"
     who: str = field(default_factory=login_name)  # the checker, or else whoever ran demur
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
     note: str | None = None
@@ -129,7 +135,10 @@ class History:
 
     def looks(self, classes: Sequence[str]) -> Looks:
         codes = {None: MISSING, "?": UNSURE, "other": len(classes)} | {name: k for k, name in enumerate(classes)}
-        answers = (Answer(entry.position, codes[entry.answer], entry.checker) for entry in self.entries)
+        answers = (
+            Answer(entry.position, codes[entry.answer], entry.checker, entry.look, entry.authority)
+            for entry in self.entries
+        )
         return Looks(tuple(self.asks), tuple(answers))
 
     @cached_property
@@ -155,16 +164,29 @@ class Transaction:
 
     def add_entries(self, entries: Iterable[Entry]) -> None:
         self.database.executemany(
-            "INSERT INTO answers (position, answer, checker, who, time, origin, note) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO answers (position, answer, checker, look, authority, who, time, origin, note) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [
-                (int(one.position), one.answer, one.checker, one.who, one.time.isoformat(), one.origin, one.note)
+                (
+                    int(one.position),
+                    one.answer,
+                    one.checker,
+                    one.look,
+                    one.authority,
+                    one.who,
+                    one.time.isoformat(),
+                    one.origin,
+                    one.note,
+                )
                 for one in entries
             ],
         )
 
     def add_asks(self, asks: Iterable[Ask]) -> None:
         self.database.executemany(
-            "INSERT INTO asks (position, purpose, probability, version) VALUES (?, ?, ?, ?)", asks
+            "INSERT INTO asks (position, purpose, probability, version, checker, answers_before) "
+            "VALUES (?, ?, ?, ?, ?, ?)",
+            asks,
         )
 
     def issue(self, positions: Iterable[int]) -> None:
@@ -207,9 +229,11 @@ class AnswerLog:
         with self.reading() as database:
             if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 raise ValueError("its pages do not fit together")
+            of_answers, of_asks = (
+                ("checker, look, authority", ", checker, answers_before") if version > 1 else ("NULL, 0, 'right'", "")
+            )
             answers = database.execute(
-                f"SELECT position, answer, origin, {'checker' if version > 1 else 'NULL'}, who, time, note "
-                "FROM answers ORDER BY id"
+                f"SELECT position, answer, origin, {of_answers}, who, time, note FROM answers ORDER BY id"
             )
             entries = [
                 Entry(
@@ -217,13 +241,15 @@ class AnswerLog:
                     answer=answer,
                     origin=origin,
                     checker=checker,
+                    look=look,
+                    authority=authority,
                     who=who,
                     time=datetime.fromisoformat(time),
                     note=note,
                 )
-                for position, answer, origin, checker, who, time, note in answers
+                for position, answer, origin, checker, look, authority, who, time, note in answers
             ]
-            asks = database.execute("SELECT position, purpose, probability, version FROM asks ORDER BY id")
+            asks = database.execute(f"SELECT position, purpose, probability, version{of_asks} FROM asks ORDER BY id")
             issued = database.execute("SELECT position FROM issued ORDER BY id") if version > 1 else ()
             identity, plan_size = database.execute("SELECT identity, rows_issued FROM audit").fetchone() or (None, 0)
             return History(

@@ -15,7 +15,7 @@ from demur.noise.calibration import Calibration
 from demur.noise.check import CheckSummary
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import Rates
-from demur.persist.fields import Among, Array, Codes, Count, Field, Many, Part, Recipe, declare
+from demur.persist.fields import Among, Array, Codes, Count, Field, Many, Part, Recipe, Table, declare
 from demur.persist.record import Form, Record
 from demur.review.features import Encoded, with_encoded
 from demur.review.mistakes import CASE_COVARIATES, COVARIATES, Floors, MistakeDesign, Mistakes, case_covariate_width
@@ -23,9 +23,10 @@ from demur.review.plan import DOUBT_RECIPES, DRAW_RECIPES, NO_STRATUM, CheckPlan
 from demur.review.progress import Learned, Progress, pool_of
 from demur.review.review import Review
 from demur.survey.beliefs import Beliefs, RowPosteriors
+from demur.survey.checkers import Verdicts
 from demur.survey.logit import ConditionalLogit
-from demur.survey.looks import PURPOSES, Answer, Ask, Looks, Purpose
-from demur.survey.totals import Survey
+from demur.survey.looks import AUTHORITIES, PURPOSES, Answer, Ask, Authority, Looks, Purpose
+from demur.survey.totals import Sample, Survey
 
 _MODEL = Part(Mistakes, model=Part(ConditionalLogit, offset=Array("classes+1"))) | Part(
     RowPosteriors, probabilities=Array("rows classes+1")
@@ -45,11 +46,32 @@ def _of_asks(name: str, kind: type = int) -> Any:
     return lambda looks: np.array([getattr(ask, name) for ask in looks.asks], dtype=kind)
 
 
-def _looks(*, purposes: list[Purpose], checkers: list[str | None], **arrays: np.ndarray) -> Looks:
+def _of_answers(name: str) -> Any:
+    return lambda looks: np.array([getattr(answer, name) for answer in looks.answers], dtype=int)
+
+
+def _looks(
+    *,
+    purposes: list[Purpose],
+    asked_of: list[str | None],
+    checkers: list[str | None],
+    authorities: list[Authority],
+    **arrays: np.ndarray,
+) -> Looks:
     lists = {name: values.tolist() for name, values in arrays.items()}
     return Looks(
-        asks=tuple(map(Ask, lists["asked"], purposes, lists["probabilities"], lists["versions"])),
-        answers=tuple(map(Answer, lists["answered"], lists["answers"], checkers)),
+        asks=tuple(
+            map(
+                Ask,
+                lists["asked"],
+                purposes,
+                lists["probabilities"],
+                lists["versions"],
+                asked_of,
+                lists["answers_before"],
+            )
+        ),
+        answers=tuple(map(Answer, lists["answered"], lists["answers"], checkers, lists["look_numbers"], authorities)),
     )
 
 
@@ -172,13 +194,17 @@ FORMS: list[Form[Any]] = [
             check=lambda looks: all(0 < ask.probability <= 1 for ask in looks.asks),
         ),
         Field("versions", Codes("asks"), write=_of_asks("version")),
-        Field("answered", Codes("answers"), write=lambda looks: np.array([one[0] for one in looks.answers], int)),
-        Field(
-            "answers",
-            Codes("answers", least=UNSURE),
-            write=lambda looks: np.array([one[1] for one in looks.answers], int),
-        ),
+        Field("asked_of", Many(str | None, "asks"), write=lambda looks: [ask.checker for ask in looks.asks]),
+        Field("answers_before", Codes("asks"), write=_of_asks("answers_before")),
+        Field("answered", Codes("answers"), write=_of_answers("position")),
+        Field("answers", Codes("answers", least=UNSURE), write=_of_answers("code")),
         Field("checkers", Many(str | None, "answers"), write=lambda looks: [one.checker for one in looks.answers]),
+        Field("look_numbers", Codes("answers"), write=_of_answers("look")),
+        Field(
+            "authorities",
+            Many(Among(AUTHORITIES), "answers"),
+            write=lambda looks: [one.authority for one in looks.answers],
+        ),
         build=_looks,
     ),
     declare(
@@ -206,6 +232,7 @@ FORMS: list[Form[Any]] = [
         Field("drawn", Part(Block, scores=Array("drawn classes")), "_drawn"),
         Field("stratum", Codes("drawn", below="strata"), "_stratum"),
         Field("seed", int, "_seed"),
+        Field("checkers_right", bool, "_checkers_right"),
         build=_plan,
     ),
     declare(
@@ -239,6 +266,7 @@ FORMS: list[Form[Any]] = [
         ),
         Field("budget", int | None, write=lambda review: review._budget),
         Field("seed", int, write=lambda review: review._seed),
+        Field("checkers_right", bool, write=lambda review: review._checkers_right),
         Field("version", Count(), write=lambda review: review._version),
         build=_review,
     ),
@@ -247,12 +275,19 @@ FORMS: list[Form[Any]] = [
         Learned,
         Field("model", _MODEL),
         Field("least_lead", float, "lead"),
-        Field("cross_fitted", Array("_ classes+1")),
+        Field("cross_fitted", Array("decided classes+1")),
+        Table(
+            "verdicts",
+            Verdicts,
+            Field("posterior", Array("decided classes+1")),
+            Field("imputed", Codes("_ decided", below="classes+1")),
+            Field("slip_rate", float),
+        ),
     ),
     declare(
         "spot-check",
         CheckSummary,
-        Field("survey", Part(Survey, held_out=Array("checked classes+1")), "_survey"),
+        Field("survey", Part(Survey, sample=Part(Sample, held_out=Array("checked classes+1"))), "_survey"),
         Field("rates", Part(Rates, joint=Array("classes+1 classes")), "_rates"),
         Field("residual_weights", Array("checked"), "_residual_weights"),
         Field("rows_checked", Count()),
@@ -271,13 +306,20 @@ FORMS: list[Form[Any]] = [
             Part(Block, scores=Array("checked classes")),
             check=lambda survey: len(survey.checked) > 0 and _rises(survey.checked.position),
         ),
-        Field(
-            "answers",
-            Codes("checked", below="classes+1", least=UNSURE),
-            check=lambda survey: MISSING not in survey.answers,
+        Table(
+            "sample",
+            Sample,
+            Field("observed", Array("checked classes+1")),
+            Field(
+                "imputed",
+                Codes("_ checked", below="classes+1", least=UNSURE),
+                check=lambda one: MISSING not in one.imputed,
+            ),
+            Field("cross_fitted", Array("checked classes+1"), "held_out"),
+            Field("weight", Array("checked")),
+            Field("design_weights", Array("checked"), check=lambda sample: (sample.design_weights >= 0).all()),
+            Field("hidden_share", float),
         ),
-        Field("design_weights", Array("checked"), check=lambda survey: (survey.design_weights >= 0).all()),
-        Field("cross_fitted", Array("checked classes+1"), "held_out"),
         Field("largest_weight", Array("classes")),
         Field("beliefs", Part(Beliefs, trusted=Array("classes"))),
         Field("unreached_positions", Codes("unreached"), check=lambda survey: _rises(survey.unreached_positions)),
@@ -290,6 +332,8 @@ FORMS: list[Form[Any]] = [
         Field("model", _MODEL),
         Field("answered", Codes("answered"), "positions", check=_are_rows_of_model),
         Field("answers", Codes("answered", below="classes+1", least=UNSURE)),
+        Field("posteriors", Array("answered classes+1")),
+        Field("is_overruled", Array("answered", "b")),
         Field("least_lead", float, "lead"),
     ),
     declare("row-posteriors", RowPosteriors, Field("probabilities", Array("rows outcomes"))),

@@ -32,11 +32,19 @@ def _looks(asked: np.ndarray, purposes: list[str], probabilities: np.ndarray, an
         "purposes": purposes,
         "probabilities": probabilities,
         "versions": np.zeros(len(asked), dtype=int),
+        "asked_of": [None] * len(asked),
+        "answers_before": np.zeros(len(asked), dtype=int),
         "answered": answered,
         "answers": answers["answers"],
         "checkers": [None] * len(answered),
+        "look_numbers": np.zeros(len(answered), dtype=int),
+        "authorities": ["right"] * len(answered),
     }
     return Record("looks", fields)
+
+
+def _certain(codes: np.ndarray, like: np.ndarray) -> np.ndarray:
+    return (codes[:, None] == np.arange(like.shape[1])).astype(float)
 
 
 def _survey(old: Record) -> Record:
@@ -53,25 +61,34 @@ def _survey(old: Record) -> Record:
         asked = asked[~review.array("is_correction", len(asked))]
         looks = _looks(asked, ["fix"] * len(asked), np.ones(len(asked)), review)
     positions, firsts = np.unique(np.r_[checked, looks["answered"]], return_index=True)
+    codes = np.r_[answers, looks.array("answers", len(looks["answered"]))][firsts]
+    held_out = old.array("cross_fitted", len(checked), None)
+    observed = np.where(answers[:, None] == _UNSURE, held_out, _certain(answers, held_out))
     beliefs = {
         "trusted": old["trusted"],
         "model": old["mistake_model"],
         "answered": positions,
-        "answers": np.r_[answers, looks.array("answers", len(looks["answered"]))][firsts],
+        "answers": codes,
+        "posteriors": _certain(codes, held_out),
+        "is_overruled": np.zeros(len(codes), dtype=bool),
         "least_lead": _ANY_LEAD,
     }
     new = {
+        "observed": observed,
+        "imputed": answers[None],
+        "weight": old["checked"]["weight"],
+        "hidden_share": 0.0,
         "beliefs": Record("beliefs", beliefs),
         "unreached_positions": np.empty(0, dtype=int) if review is None else review["unreached_positions"],
         "unreached_shares": np.empty(0) if review is None else review["unreached_shares"],
     }
-    kept = ("checked", "answers", "design_weights", "cross_fitted", "largest_weight")
+    kept = ("checked", "design_weights", "cross_fitted", "largest_weight")
     return Record("survey", {name: old[name] for name in kept} | new | {"looks": looks})
 
 
 def _check(old: Record) -> Record:
     survey = old.part("survey", Record)
-    answers = survey["answers"]
+    (answers,) = survey["imputed"]
     given = survey["checked"].array("given", len(answers))
     new = {
         "residual_weights": survey.array("design_weights", len(answers)) - 1,
@@ -95,19 +112,30 @@ def _estimate(old: Record) -> Record:
 
 def _plan(old: Record) -> Record:
     kept = {name: old[name] for name in ("strata", "drawn", "stratum", "seed")}
-    return Record("check-plan", kept | {"estimate": old["findings"], "encoded": None})
+    return Record("check-plan", kept | {"estimate": old["findings"], "encoded": None, "checkers_right": False})
 
 
 def _review(old: Record) -> Record:
+    """A row without an answer of its own took that of its first answered copy."""
+    items = old.array("items", None)
+    answers = old.array("answers", None)
+    answered = old.array("answered", len(answers))[answers >= 0]
+    by_item = dict(zip(items[answered].tolist()[::-1], answers[answers >= 0].tolist()[::-1], strict=True))
+    codes = np.array([by_item.get(item, -1) for item in items.tolist()], dtype=int)
+    codes[answered] = answers[answers >= 0]
+    codes = codes[codes >= 0]
+    cross_fitted = old.array("cross_fitted", None, None)
+    verdicts = {"posterior": _certain(codes, cross_fitted), "imputed": codes[None], "slip_rate": 0.0}
     encoded = Record("encoded-rows", {"design": old["design"], "items": old["items"]})
     fields = {
         "audit": old["findings"],
         "encoded": None if old["design"] is None else encoded,
         "since_version": np.zeros(len(old.array("items", None)), dtype=int),
         "looks": _looks(old.array("asked", None), old["purposes"], old["probabilities"], old),
-        "learned": Record("learned", {name: old[name] for name in ("model", "least_lead", "cross_fitted")}),
+        "learned": Record("learned", {name: old[name] for name in ("model", "least_lead", "cross_fitted")} | verdicts),
         "budget": old["budget"],
         "seed": old["seed"],
+        "checkers_right": False,
         "version": 0,
     }
     return Record("review", fields)

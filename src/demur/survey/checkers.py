@@ -1,0 +1,271 @@
+"""An answer is evidence: how often each checker slips, and what a row's answers then say of its true class.
+
+A checker slips with a probability whose logit has a term for everyone, for the checker, for the true class and for how
+hard the row looks, after Dawid and Skene (1979) and Whitehill and others (2009). A slip goes to any other class, or to
+one that the row's scores favour. These are learned from rows with several answers, and from answers that contradict a
+model which has not seen them. The choice of rows for a second look depends only on what was seen, so it biases nothing.
+
+A slip and a mistake that the model did not expect look alike until someone looks again. So the doubt is carried by
+multiple imputation (Rubin, 1987), from a joint posterior of the slip rate and of how far off the model is.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.optimize import Bounds, minimize
+from scipy.special import expit, logit, logsumexp, softmax
+
+IMPUTATIONS = 100
+
+# Checkers who slipped more often than this could not be told from a table whose labels are nearly all wrong.
+_MOST_SLIPS = 0.5
+
+# The priors are normal, on the logit of a slip rate as a part of that.
+# Before any answer, the rate is between 0.4% and 18% with a probability of 95%.
+_USUAL_SLIP = float(logit(0.03 / _MOST_SLIPS))
+_SLIP_SCALE = 1.1
+_CHECKER_SCALE = 0.8
+_CLASS_SCALE = 0.5
+_DIFFICULTY_SCALE = 3.0  # for a row's difficulty, which spans about a half
+_LURE_SCALE = 1.5  # of the share of the slips that follow the scores
+_SHIFT_SCALE = 1.5  # of the model's odds that a label is wrong
+_SHARPNESS_SCALE = 0.4  # of the logarithm of the factor on the model's logits
+_MOST_DEVIATIONS = 4  # of any term from its prior mean, which keeps the search from a far and foolish mode
+
+# The grid of the joint posterior.
+_SLIPS = np.linspace(-6.5, 2.0, 23)
+_SHIFTS = np.linspace(-3.0, 3.0, 13)
+_UNSEEN_MISTAKES = np.array([0, 0.003, 0.01, 0.025, 0.06, 0.12, 0.25])  # the share of labels that only look right
+_UNSEEN_PRIOR = np.array([0.4, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03])
+
+_FLOOR = 1e-6  # bounds how far a model or a score can rule out a class
+_RULED_OUT = -1e3  # as a logarithm
+_ROWS_OF_TEAM_PRIOR = 4  # with which a checker's accuracy leans toward the team's
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Evidence:
+    """The answers that name an outcome, for some rows. An outcome is a class, or one past the last for none of them."""
+
+    given: np.ndarray  # each row's label, or a negative code
+    scores: np.ndarray  # (rows, classes), which say how hard a row is and which classes it resembles
+    difficulty: np.ndarray  # of each row, less that of the table's typical row
+    sure: np.ndarray  # each row's outcome if it is beyond doubt, or else a negative code
+    row: np.ndarray  # the next three have a value for each answer
+    checker: np.ndarray  # a code from 0
+    answer: np.ndarray
+
+    @property
+    def outcomes(self) -> int:
+        return self.scores.shape[1] + 1
+
+    @property
+    def checkers(self) -> int:
+        return int(self.checker.max(initial=-1)) + 1
+
+    @cached_property
+    def is_possible(self) -> np.ndarray:
+        """For each outcome. None of the classes is ruled out until someone has answered so."""
+        last = self.outcomes - 1
+        return np.append(np.ones(last, dtype=bool), (self.answer == last).any() or (self.sure == last).any())
+
+    @cached_property
+    def is_answer(self) -> np.ndarray:
+        return self.answer[:, None] == np.arange(self.outcomes)
+
+    @cached_property
+    def by_row(self) -> sparse.csr_array:
+        """Sums over each row's answers."""
+        count = len(self.row)
+        return sparse.csr_array((np.ones(count), (self.row, np.arange(count))), shape=(len(self.given), count))
+
+    @cached_property
+    def destinations(self) -> tuple[float, np.ndarray]:
+        """The chance that a slip gives each answer: if it goes anywhere, and by outcome if it follows the scores."""
+        scores = np.column_stack([self.scores, np.zeros(len(self.scores))]) + _FLOOR
+        scores = (scores / scores.sum(axis=1, keepdims=True))[self.row]
+        lured = scores[np.arange(len(self.row)), self.answer, None] / (1 - scores)
+        return 1 / (self.is_possible.sum() - 1), lured.clip(max=1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Skill:
+    """The terms of a slip's logit."""
+
+    overall: float
+    by_checker: np.ndarray
+    by_outcome: np.ndarray
+    by_difficulty: float
+    lure: float  # the logit of the share of the slips that follow the scores
+
+    @classmethod
+    def guess(cls, evidence: Evidence) -> Self:
+        """It errs toward more slips, which teach a model less harm than too few."""
+        by_checker = np.zeros(evidence.checkers)
+        overall = _USUAL_SLIP + _SLIP_SCALE
+        return cls(
+            overall=overall, by_checker=by_checker, by_outcome=np.zeros(evidence.outcomes), by_difficulty=0, lure=0
+        )
+
+    def slips(self, evidence: Evidence) -> np.ndarray:
+        """(answers, outcomes) the chance of a slip."""
+        by_answer = self.by_checker[evidence.checker] + self.by_difficulty * evidence.difficulty[evidence.row]
+        return _MOST_SLIPS * expit(self.overall + by_answer[:, None] + self.by_outcome)
+
+    def destinations(self, evidence: Evidence) -> np.ndarray:
+        anywhere, lured = evidence.destinations
+        return anywhere + expit(self.lure) * (lured - anywhere)
+
+    def log_likelihood(self, evidence: Evidence) -> np.ndarray:
+        """(rows, outcomes) of each row's answers. For a sure row, it rules out every other outcome."""
+        slips = self.slips(evidence)
+        by_row = evidence.by_row @ np.log(np.where(evidence.is_answer, 1 - slips, slips * self.destinations(evidence)))
+        sure = evidence.sure[:, None]
+        return by_row + _RULED_OUT * (~evidence.is_possible | ((sure >= 0) & (sure != np.arange(evidence.outcomes))))
+
+    def likelihood(self, evidence: Evidence) -> np.ndarray:
+        """The same, as weights that sum to 1 in each row."""
+        return softmax(self.log_likelihood(evidence), axis=1)
+
+
+def fit_skill(evidence: Evidence, predicted: np.ndarray) -> Skill:
+    """The posterior mode. `predicted` has each row's P(outcome) by a model that did not see its answers.
+
+    That model is recalibrated along the way, so that its own errors are not put down to the checkers.
+    """
+    checkers = evidence.checkers
+    sizes = np.cumsum([checkers, evidence.outcomes])
+    scales = np.r_[
+        np.full(checkers, _CHECKER_SCALE),
+        np.full(evidence.outcomes, _CLASS_SCALE),
+        [_SLIP_SCALE, _DIFFICULTY_SCALE, _LURE_SCALE, _SHIFT_SCALE, _SHARPNESS_SCALE],
+    ]
+    log_predicted = np.log(predicted + _FLOOR)
+    is_given = evidence.given[:, None] == np.arange(evidence.outcomes)
+    anywhere, lured = evidence.destinations
+
+    def skill_at(point: np.ndarray) -> tuple[Skill, float, float]:
+        """The optimiser's vector has each term's distance from its prior mean, in prior standard deviations."""
+        by_checker, by_outcome, (overall, difficulty, lure, shift, sharpness) = np.split(point * scales, sizes)
+        skill = Skill(
+            overall=_USUAL_SLIP + overall,
+            by_checker=by_checker,
+            by_outcome=by_outcome,
+            by_difficulty=difficulty,
+            lure=lure,
+        )
+        return skill, shift, sharpness
+
+    def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+        skill, shift, sharpness = skill_at(point)
+        prior = np.exp(sharpness) * log_predicted + shift * is_given + _RULED_OUT * ~evidence.is_possible
+        joint = prior + skill.log_likelihood(evidence)
+        loss = point @ point / 2 + np.sum(logsumexp(prior, axis=1) - logsumexp(joint, axis=1))
+        posterior = softmax(joint, axis=1)
+        of_prior = softmax(prior, axis=1) - posterior
+        slipped = posterior[evidence.row] * ~evidence.is_answer
+        slips = skill.slips(evidence)
+        of_logits = ((posterior[evidence.row] - slipped) * slips / (1 - slips) - slipped) * (1 - slips / _MOST_SLIPS)
+        by_answer = of_logits.sum(axis=1)
+        lure_slope = expit(skill.lure) * expit(-skill.lure) * (lured - anywhere) / skill.destinations(evidence)
+        gradient = np.r_[
+            np.bincount(evidence.checker, by_answer, checkers),
+            of_logits.sum(axis=0),
+            by_answer.sum(),
+            by_answer @ evidence.difficulty[evidence.row],
+            -np.vdot(slipped, lure_slope),
+            np.vdot(of_prior, is_given),
+            np.exp(sharpness) * np.vdot(of_prior, log_predicted),
+        ]
+        return loss, point + gradient * scales
+
+    bounds = Bounds(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+    return skill_at(minimize(loss_and_gradient, np.zeros(len(scales)), jac=True, method="L-BFGS-B", bounds=bounds).x)[0]
+
+
+class Verdicts(NamedTuple):
+    """What the answers come to, for each of their rows."""
+
+    posterior: np.ndarray  # (rows, outcomes)
+    imputed: np.ndarray  # (imputations, rows) outcomes that they may have in truth; a single one if all are sure
+    slip_rate: float  # of the team on a typical row
+
+    @classmethod
+    def of_sure(cls, outcomes: np.ndarray, width: int) -> Self:
+        return cls(posterior=np.eye(width)[outcomes], imputed=outcomes[None].astype(np.int16), slip_rate=0.0)
+
+
+def weigh(evidence: Evidence, skill: Skill, predicted: np.ndarray, *, draw_weights: np.ndarray, seed: int) -> Verdicts:
+    """`draw_weights` is what each row stands for if it was drawn at random, and otherwise 0.
+
+    The drawn rows say how far off the model is on the whole table, and the others how far off it is where it doubts.
+    """
+    rng = np.random.default_rng(seed)
+    is_drawn = draw_weights > 0
+    drawn = draw_weights[is_drawn]
+    effective = drawn * drawn.sum() / max(drawn @ drawn, _FLOOR)  # these sum to the effective number (Kish, 1965)
+    is_given = evidence.given[:, None] == np.arange(evidence.outcomes)
+    predicted = softmax(np.log(predicted + _FLOOR) + _RULED_OUT * ~evidence.is_possible, axis=1)
+    rivals = np.where(is_given, 0, predicted)
+    wrong = rivals.sum(axis=1)
+    rivals /= wrong[:, None]
+
+    # For each way in which the model may be off, each row's chance of a wrong label.
+    shifted = expit(logit(wrong.clip(max=1 - _FLOOR)) + _SHIFTS[:, None, None])
+    chances = np.where(evidence.given < 0, 1, shifted + (1 - shifted) * _UNSEEN_MISTAKES[:, None]).reshape(
+        -1, len(wrong)
+    )
+    log_prior = (np.log(_UNSEEN_PRIOR) - (_SHIFTS[:, None] / _SHIFT_SCALE) ** 2 / 2).ravel()
+
+    log_likelihoods = [replace(skill, overall=slip).log_likelihood(evidence) for slip in _SLIPS]
+    of_drawn = np.empty((len(_SLIPS), len(chances)))
+    of_picked = np.empty_like(of_drawn)
+    for index, log_likelihood in enumerate(log_likelihoods):
+        largest = log_likelihood.max(axis=1)
+        likelihood = np.exp(log_likelihood - largest[:, None])
+        if_wrong = (rivals * likelihood).sum(axis=1)
+        if_right = (is_given * likelihood).sum(axis=1)
+        by_row = np.log(chances * if_wrong + (1 - chances) * if_right) + largest
+        of_drawn[index] = by_row[:, is_drawn] @ effective + log_prior
+        of_picked[index] = by_row[:, ~is_drawn].sum(axis=1) + log_prior
+    # The checkers' own terms could absorb part of any change in the common one, which the wider prior allows for.
+    of_slips = -(((_SLIPS - _USUAL_SLIP) / _SLIP_SCALE) ** 2) / 2
+    of_slips = softmax(of_slips + logsumexp(of_drawn, axis=1) + logsumexp(of_picked, axis=1))
+
+    posterior = np.zeros_like(predicted)
+    imputed = np.empty((IMPUTATIONS, len(wrong)), np.int16)
+    levels = (np.arange(IMPUTATIONS) + 0.5) / IMPUTATIONS
+    for draw, slip in enumerate(np.searchsorted(of_slips.cumsum(), levels)):
+        of_table, of_doubtful = (rng.choice(len(chances), p=softmax(part[slip])) for part in (of_drawn, of_picked))
+        chance = np.where(is_drawn, chances[of_table], chances[of_doubtful])[:, None]
+        prior = np.where(is_given, 1 - chance, chance * rivals)
+        believed = softmax(np.log(prior + _FLOOR**2) + log_likelihoods[slip], axis=1)
+        posterior += believed / IMPUTATIONS
+        imputed[draw] = (rng.random((len(wrong), 1)) > believed.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    slipped = imputed[:, evidence.row] != evidence.answer
+    typical = _MOST_SLIPS * expit(_SLIPS[:, None] + skill.by_checker[evidence.checker]).mean(axis=1) @ of_slips
+    return Verdicts(posterior=posterior, imputed=imputed, slip_rate=float(min(typical, slipped.mean())))
+
+
+def accuracy_table(evidence: Evidence, verdicts: Verdicts, names: list[str], confidence: float) -> pd.DataFrame:
+    """Indexed by checker: their `answers` that name an outcome, and their `accuracy` with its `low` and `high` ends."""
+    answers = np.bincount(evidence.checker, minlength=len(names))
+    is_right = verdicts.imputed[:, evidence.row] == evidence.answer
+    right = np.array([np.bincount(evidence.checker, one, len(names)) for one in is_right])
+    team = (right.sum(axis=1, keepdims=True) + 0.5) / (answers.sum() + 1)
+    rng = np.random.default_rng(0)
+    shape = (IMPUTATIONS * 20 // len(right), *right.shape)
+    draws = rng.beta(right + _ROWS_OF_TEAM_PRIOR * team, answers - right + _ROWS_OF_TEAM_PRIOR * (1 - team), shape)
+    low, high = np.quantile(draws, [(1 - confidence) / 2, (1 + confidence) / 2], axis=(0, 1))
+    accuracy = draws.mean(axis=(0, 1))
+    columns = {
+        "answers": answers,
+        "accuracy": accuracy,
+        "low": np.minimum(low, accuracy),
+        "high": np.maximum(high, accuracy),
+    }
+    return pd.DataFrame(columns, index=pd.Index(names, name="checker", dtype=object))
