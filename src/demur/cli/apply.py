@@ -107,8 +107,6 @@ def _write_folder(
 
 def _relabelling(folder: AuditFolder, label_column: str, *, checked_only: bool) -> tuple[Corrections, Relabelling]:
     """All the corrections that the answers lead to, and those that are to be written."""
-    import numpy as np
-
     from demur._core.cells.relabelling import Relabelling, free_names
     from demur.workspace.state import APPLIED_COLUMNS
 
@@ -131,7 +129,7 @@ def _relabelling(folder: AuditFolder, label_column: str, *, checked_only: bool) 
         given_column=given_column,
         source_column=source_column,
         decided=corrections.positions[is_used],
-        sources=np.where(corrections.is_checked, "checked", "model").astype(object)[is_used],
+        sources=corrections.sources[is_used],
         changed=corrections.positions[is_changed],
         labels=corrections.labels[is_changed],
     )

@@ -62,6 +62,9 @@ def audit(
     check: Annotated[
         int, Option("--check", metavar="N", min=1, help="Rows to draw for check.csv.")
     ] = options.CHECK_ROWS,
+    checkers_right: Annotated[
+        bool, Option("--checkers-right", help="Take every answer as right, as an expert's or a biopsy's is.")
+    ] = False,
     estimator: _Estimator,
     fit: FitOptions,
     scheduler: options.Scheduler = None,
@@ -84,12 +87,13 @@ def audit(
         roles = replace(roles, by=by, scores=scores or ())
         name = files[0].resolve().name.removesuffix(".parquet") if files[0].is_dir() else stem(files[0])
         out = out or Path(f"{name}-audit")
+        plan = {"check": check, "checkers_right": checkers_right, "seed": fit.seed}
         if is_for_dask(files, scheduler):
             in_memory_only = {"--embed": embedding.argument, "--scores": scores, "--id": roles.id, "--answers": answers}
             _check_for_dask(files, roles, reading, options.given(in_memory_only))
-            written = _audit_on_dask(files[0], out, roles, estimator, fit, check=check, scheduler=scheduler)
+            written = _audit_on_dask(files[0], out, roles, estimator, fit, plan=plan, scheduler=scheduler)
         else:
-            written = _audit(files, out, roles, estimator, fit, reading, embedding, check=check, answers=answers)
+            written = _audit(files, out, roles, estimator, fit, reading, embedding, plan=plan, answers=answers)
     show_standing(written, as_json=as_json)
 
 
@@ -102,7 +106,7 @@ def _audit(
     reading: FileOptions,
     embedding: EmbedOptions,
     *,
-    check: int,
+    plan: dict[str, Any],
     answers: Path | None,
 ) -> Standing:
     from demur.audit.row_store import RowsInMemory
@@ -138,8 +142,7 @@ def _audit(
         data.source,
         RowsInMemory(data.table.echo()),
         page=folder_page,
-        check=check,
-        seed=fit.seed,
+        **plan,
         X=X,
         inputs=files,
         input_files=input_files,
@@ -210,7 +213,14 @@ def _check_for_dask(files: list[Path], roles: Roles, reading: FileOptions, unfit
 
 
 def _audit_on_dask(
-    folder: Path, out: Path, roles: Roles, estimator: _Estimator, fit: FitOptions, *, check: int, scheduler: str | None
+    folder: Path,
+    out: Path,
+    roles: Roles,
+    estimator: _Estimator,
+    fit: FitOptions,
+    *,
+    plan: dict[str, Any],
+    scheduler: str | None,
 ) -> Standing:
     import uuid
 
@@ -246,7 +256,7 @@ def _audit_on_dask(
         with in_terms_of(table):
             found = estimate_folder(data, features, columns, classes, **settings, **fit.arguments)
         rows = RowsInParts(Partitioning(sizes=data.sizes, token=uuid.uuid4().hex, origin=table.name, stamp=data.stamp))
-        return create_audit(out, found, source, rows, page=folder_page, check=check, seed=fit.seed, inputs=[folder])
+        return create_audit(out, found, source, rows, page=folder_page, **plan, inputs=[folder])
 
 
 def _outline(data: Dataset, roles: Roles) -> tuple[Table, list[str]]:

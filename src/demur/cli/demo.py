@@ -50,11 +50,19 @@ def demo(
         source = Source.of({"digits": len(table)}, "label", uses, ())
         store = RowsInMemory([table])
         written = create_audit(
-            out, found, source, store, page=folder_page, check=options.CHECK_ROWS, seed=seed, X=pixels
+            out,
+            found,
+            source,
+            store,
+            page=folder_page,
+            check=options.CHECK_ROWS,
+            checkers_right=True,
+            seed=seed,
+            X=pixels,
         )
 
         log.info("Reviewing")  # apart from the folder, which stays as it is for the user to try
-        review = demur.Review(pixels, given, scores=found.scores, budget=_LOOKS, random_state=seed)
+        review = demur.Review(pixels, given, scores=found.scores, budget=_LOOKS, checkers_right=True, random_state=seed)
         for _ in range(_ROUNDS):
             rows = review.ask(_LOOKS_PER_ROUND)
             review.answer(rows, true[rows])

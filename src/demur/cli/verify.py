@@ -65,7 +65,7 @@ def verify(
             opened.take_in(encoding=encoding, sheet=sheet)
             for path in exports:
                 history = opened.history
-                entries, notices = Tasks(opened.form).new_entries(path, history, encoding=encoding)
+                entries, notices = Tasks(opened.form, opened.authority).new_entries(path, history, encoding=encoding)
                 opened.add_entries(entries, history)
                 opened.notices += notices
             if not (opened.history.entries or wanted or tasks or fail_above is not None):

@@ -67,7 +67,7 @@ def open_earlier(path: Path) -> AuditFolder:
     earlier = AuditFolder.open(path)
     if earlier.audit.partitioning is not None:
         raise InputError(f"--answers takes the audit of a file, and {path} is that of a folder of Parquet files.")
-    if not earlier.history.answers:
+    if not earlier.history.standing:
         raise InputError(f"{path} has no answers to carry over. Leave out --answers.")
     return earlier
 
@@ -111,6 +111,7 @@ def create_audit(
     *,
     page: Page,
     check: int,
+    checkers_right: bool,
     seed: int,
     X: pd.DataFrame | EmbeddedTable | None = None,
     inputs: Sequence[Path] = (),
@@ -120,7 +121,7 @@ def create_audit(
 ) -> Standing:
     """Draw `check` rows and write the folder. `X` has the features, and `ignored` the columns that --ignore names."""
     _log.info("Writing %s", path)
-    plan = replace(found, _features=None).plan_check(check, random_state=seed)
+    plan = replace(found, _features=None).plan_check(check, checkers_right=checkers_right, random_state=seed)
     listed_rows = rows.listed(found)
     held = None if listed_rows is None else np.union1d(listed_rows.position, plan.extend(SAMPLED_IN_POOL).rows)
     parts = rows.cells(held)
@@ -297,9 +298,10 @@ class _Carrying:
         history = self._history
         moved, notices = self._moved()
         entries, class_notices = self._entries(moved)
-        answers = History(entries=entries).answers
-        message = f"{len(answers):,} of the {len(history.answers):,} answers in {earlier.path} were carried over."
-        if len(answers) < len(history.answers):
+        answers = History(entries=entries).standing
+        kept, count = (sum(map(len, by_row.values())) for by_row in (answers, history.standing))
+        message = f"{kept:,} of the {count:,} answers in {earlier.path} were carried over."
+        if kept < count:
             message += " The others are for rows that are gone or have changed, and stay in that folder."
         notices = [Notice("answers_carried", message), *notices, *class_notices]
 
@@ -311,7 +313,7 @@ class _Carrying:
             asks = []
             notices.append(_DRAWS_RETIRED)
         # Without an ask, an answer that was carried over could pass for that of a new draw.
-        named = {ask.position for ask in asks if ask.purpose != "sample"}
+        named = {ask.position for ask in asks if ask.purpose not in ("sample", "again")}
         asks += [Ask(position, "known", version=earlier.audit.version) for position in answers if position not in named]
         return _Carried(entries=entries, asks=asks, lineage=self._lineage(moved), notices=notices)
 
@@ -332,7 +334,7 @@ class _Carrying:
                 f"The columns that this table shares with that of {earlier.path} do not tell its rows apart. Name a "
                 "column that does in both, with --id."
             )
-        answered = np.array(list(self._history.answers))
+        answered = np.array(list(self._history.standing))
         by_id = match_rows(replace(old_keys, cells=None), new_keys)
         changed = answered[:0] if by_id is None else answered[by_id[answered] != moved[answered]]
         kept = np.count_nonzero(moved[answered] != GONE)
@@ -376,15 +378,16 @@ class _Carrying:
 
         The drawn rows would then look better than the rest of the table, which they stand for.
         """
-        answers = self._history.answers
-        labels = np.array([*self._earlier.audit.classes, None], object)[self._old_given]
         is_changed = (moved == GONE) | (self._given[moved] != self._old_labels)
         drawn = {ask.position for ask in asks if ask.is_random}
-        found_wrong = [row for row in drawn if answers.get(row, "?") not in ("?", labels[row])]
+        if not is_changed[list(drawn)].any():
+            return False
+        done = self._earlier.corrections()
+        found_wrong = [row for row in done.positions[done.is_checked & done.is_changed].tolist() if row in drawn]
         mended = int(is_changed[found_wrong].sum())
         if mended == 0:
             return False
-        unchecked = np.delete(is_changed, list(answers))
+        unchecked = np.delete(is_changed, list(self._history.standing))
         by_chance = unchecked.mean() if len(unchecked) else 1.0
         is_beyond_chance = binomtest(mended, len(found_wrong), by_chance, alternative="greater").pvalue < _MENDED_LEVEL
         return bool(mended >= _MENDED_SHARE * len(found_wrong) or is_beyond_chance)

@@ -32,7 +32,7 @@ from demur.review.plan import CheckPlan
 from demur.review.progress import pool_of
 from demur.review.review import Review
 from demur.review.rounds import open_asks
-from demur.survey.looks import Answer, Ask, Looks
+from demur.survey.looks import Answer, Ask, Authority, Looks
 from demur.workspace.cells import Cells, read_features
 from demur.workspace.intake import (
     change_notices,
@@ -194,6 +194,11 @@ class AuditFolder:
                 self._last_read = (stamp, self.log.read())
             return self._last_read[1]
 
+    @property
+    def authority(self) -> Authority:
+        """That of a new answer."""
+        return "right" if self.audit.plan._checkers_right else "fallible"
+
     @cached_property
     def cells(self) -> Cells:
         return replace(Cells.read(self._intact(CELLS), list(self.audit.source.uses)), fetch=self.rows.cells)
@@ -257,7 +262,7 @@ class AuditFolder:
     def standing(self) -> Standing:
         history = self.history
         before = Standing(folder=self.path, audit=self.audit, history=history, estimate=self.audit.plan.estimate)
-        if not history.answers and not before.estimate._looks.answers:
+        if not history.standing and not before.estimate._looks.answers:
             return before
         _log.info("Learning from the answers")
         progress = self.review()._progress
@@ -362,7 +367,9 @@ class AuditFolder:
         return bool(sheets)
 
     def _log_sheets(self, sheets: Sequence[Sheet], history: History) -> None:
-        self.add_entries(new_entries(sheets, self.log, history, self.form), history, sheets)
+        is_old = self.audit.legacy is not None and not any(line.edition for one in sheets for line in one.lines)
+        authority = "right" if is_old else self.authority
+        self.add_entries(new_entries(sheets, self.log, history, self.form, authority), history, sheets)
 
     def _check_answerable(self, entries: Sequence[Entry], history: History) -> None:
         """Any row of a table in memory can be answered. Of one on Dask, only those that were asked about."""

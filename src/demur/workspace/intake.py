@@ -16,6 +16,7 @@ import numpy as np
 
 from demur._core.errors import InputError, Notice, listed
 from demur._core.files import checksum, put_in_place
+from demur.survey.looks import Authority
 from demur.workspace.log import LOG, AnswerLog, Entry, History, Line, Sheet
 from demur.workspace.sheet import SheetForm, exposed
 from demur.workspace.state import ANSWER, CHECK, WORKBOOK
@@ -97,7 +98,9 @@ class Editions:
         )
 
 
-def new_entries(sheets: Sequence[Sheet], log: AnswerLog, history: History, form: SheetForm) -> list[Entry]:
+def new_entries(
+    sheets: Sequence[Sheet], log: AnswerLog, history: History, form: SheetForm, authority: Authority
+) -> list[Entry]:
     """What these unread sheets add to the history. They are in the order of `sheet_files`."""
     editions = Editions(log)
     answers = dict(history.answers)
@@ -118,7 +121,9 @@ def new_entries(sheets: Sequence[Sheet], log: AnswerLog, history: History, form:
                             f"in {path}. Make them agree, or keep only one of the two."
                         )
         new = {row: answer for row, (answer, _) in offers.items() if answer != answers.get(row)}
-        entries += [Entry(position=row, answer=answer, origin="sheet") for row, answer in new.items()]
+        entries += [
+            Entry(position=row, answer=answer, origin="sheet", authority=authority) for row, answer in new.items()
+        ]
         answers |= new
         for sheet in together:
             editions.add(sheet)

@@ -16,6 +16,7 @@ from demur._core.cells.kinds import as_text
 from demur._core.cells.spellings import match_answers, not_an_answer
 from demur._core.errors import InputError, Notice, quoted
 from demur._core.files import staged
+from demur.survey.looks import Authority
 from demur.tables.formats.base import Request
 from demur.tables.formats.label_studio import ANNOTATOR, UPDATED
 from demur.tables.reading import naming, read_cells
@@ -34,6 +35,7 @@ class Tasks:
     """Each task has a key that names its row and its audit, so that no answer can go to another."""
 
     form: SheetForm
+    authority: Authority = "fallible"
 
     def write(self, path: Path, positions: Sequence[int]) -> None:
         """The tasks, and beside them the labelling interface. They show neither the given label nor any guess."""
@@ -122,7 +124,15 @@ class Tasks:
                 where = f"The answer for row {self.form.where(position)}"
                 raise InputError(not_an_answer(where, line[ANSWER], list(self.form.classes)))
             who = f"Label Studio user {line.get(ANNOTATOR, '')}".strip()
-            yield Entry(position=position, answer=answer, origin="export", checker=who, who=who, time=_time(line))
+            yield Entry(
+                position=position,
+                answer=answer,
+                origin="export",
+                checker=who,
+                authority=self.authority,
+                who=who,
+                time=_time(line),
+            )
 
     def _position(self, key: str) -> int:
         found = _KEY.fullmatch(key)

@@ -91,14 +91,14 @@ def login_name() -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """`answer` is a class, "?" or "other", and None withdraws one. With no `checker`, it replaces all earlier ones."""
+    """`answer` is a class, "?" or "other", and None withdraws one. The rest is as for `Answer`."""
 
     position: int
     answer: str | None
-    origin: Literal["sheet", "page", "export", "python"]
+    origin: Literal["sheet", "page", "export", "python", "command"]
     checker: str | None = None
     look: int = 0
-    authority: Authority = "right"
+    authority: Authority = "fallible"
     who: str = field(default_factory=login_name)  # the checker, or else whoever ran demur
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
     note: str | None = None
@@ -140,6 +140,16 @@ class History:
             for entry in self.entries
         )
         return Looks(tuple(self.asks), tuple(answers))
+
+    @cached_property
+    def standing(self) -> dict[int, list[Entry]]:
+        """For each row, the entries that have not been replaced or withdrawn. The review says what they come to."""
+        numbered = (
+            Answer(entry.position, MISSING if entry.answer is None else at, entry.checker, entry.look, entry.authority)
+            for at, entry in enumerate(self.entries)
+        )
+        standing = Looks(answers=tuple(numbered)).standing
+        return {position: [self.entries[one.code] for one in answers] for position, answers in standing.items()}
 
     @cached_property
     def answers(self) -> dict[int, str]:

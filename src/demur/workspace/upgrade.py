@@ -50,7 +50,7 @@ def upgrade_log(audit: Audit, folder: Path, history: History, changes: Transacti
     # Format 1 has no log, and later ones may have lost theirs.
     logged = {entry.position for entry in history.entries}
     changes.add_entries(
-        Entry(position=position, answer=answer, origin="sheet", who="unknown")
+        Entry(position=position, answer=answer, origin="sheet", authority="right", who="unknown")
         for position, answer in legacy.answers.items()
         if position not in logged
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from demur import __version__
 from demur._core.errors import Notice
 from demur._core.interval import Interval
+from demur._core.labels import MISSING, UNSURE
 from demur._core.rows import Block
 from demur._core.summary import Summary
 from demur._core.text import percent, span
@@ -48,6 +49,18 @@ _DECIMALS = 4
 _MOST_NEXT_VOTES = 10_000
 
 
+class Counts(NamedTuple):
+    """Of rows, as every output gives them."""
+
+    checked: int = 0  # with an answer of their own, "?" included
+    corrected: int = 0  # whose label the answers change, also to none of the classes, and also as copies
+    relabelled: int = 0  # whose label the model changes
+    undecided: int = 0  # checked, with answers that come to "?"
+    disputed: int = 0  # checked, and in need of another look or of a lead to settle them
+    other: int = 0  # of none of the classes, by the answers
+    copies: int = 0  # not checked, but the same as a row that is, whose answers they share
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Corrections:
     """Every row that an answer decides, also where its label stands, or that the model relabels, in order."""
@@ -56,6 +69,8 @@ class Corrections:
     given: np.ndarray  # of objects: a class, or None
     labels: np.ndarray  # of objects: a class, or NO_CLASS
     is_checked: np.ndarray
+    sources: np.ndarray  # "checked", "model", or "given" for a label that stands against its answers
+    counts: Counts
     remaining: Interval | None  # the share that is wrong afterwards, once a random row has an answer
 
     @classmethod
@@ -69,11 +84,32 @@ class Corrections:
         count = table.total(lambda block: np.array([np.count_nonzero(stratum(block) == 0)]))
         rows = table.smallest(lambda block: block.position, stratum, count)
         classes = progress.audit.classes.tolist()
+        outcomes = beliefs.outcomes(rows)
+        is_checked = beliefs.answers_of(rows) >= 0
+        is_overruled = np.isin(rows.position, beliefs.positions[beliefs.is_overruled])
+        own = dict(zip(beliefs.positions.tolist(), beliefs.answers.tolist(), strict=True))
+        counts = Counts(
+            checked=progress.answered,
+            corrected=int(np.sum(is_checked & (outcomes != rows.given))),
+            relabelled=int(np.sum(~is_checked)),
+            undecided=int(
+                np.sum((progress.own_answers != MISSING) & (beliefs.answers_of(progress.pool.rows) == UNSURE))
+            ),
+            disputed=sum(
+                position not in progress.looks.sure
+                and any(one.code not in (UNSURE, own.get(position)) for one in answers)
+                for position, answers in progress.looks.standing.items()
+            ),
+            other=int(np.sum(outcomes == len(classes))),
+            copies=len(beliefs.positions) - progress.answered,
+        )
         return cls(
             positions=rows.position,
             given=np.array([*classes, None], object)[rows.given],
-            labels=np.array([*classes, NO_CLASS], object)[beliefs.outcomes(rows)],
-            is_checked=beliefs.answers_of(rows) >= 0,
+            labels=np.array([*classes, NO_CLASS], object)[outcomes],
+            is_checked=is_checked,
+            sources=np.where(is_overruled, "given", np.where(is_checked, "checked", "model")).astype(object),
+            counts=counts,
             remaining=None if progress.estimate.check is None else progress.remaining,
         )
 
@@ -84,12 +120,12 @@ class Corrections:
     @property
     def corrected(self) -> int:
         """The labels that an answer changes."""
-        return int(np.count_nonzero(self.is_changed & self.is_checked))
+        return self.counts.corrected
 
     @property
     def relabelled(self) -> int:
         """The labels that the model changes."""
-        return int(np.count_nonzero(~self.is_checked))
+        return self.counts.relabelled
 
     @property
     def changes(self) -> list[tuple[str | None, str, int]]:
@@ -114,7 +150,11 @@ class Standing:
     @property
     def open_rows(self) -> list[int]:
         """Those on the sheets that have no answer."""
-        return [row for row in self.history.issued if row not in self.history.answers]
+        return [row for row in self.history.issued if row not in self.history.standing]
+
+    @property
+    def counts(self) -> Counts:
+        return Counts() if self.corrections is None else self.corrections.counts
 
     @cached_property
     def summary(self) -> Summary:
@@ -150,7 +190,7 @@ class Standing:
         if self.worth_continuing:
             yield "count and correct the wrong labels in your browser", f"demur review {folder}"
         if open_rows and (self.worth_continuing or check is None):
-            rows = f"{open_rows:,} {'open rows' if self.history.answers else 'rows'}"
+            rows = f"{open_rows:,} {'open rows' if self.history.standing else 'rows'}"
             purpose = f"take in the {ANSWER} that a person fills in for the {rows} of {CHECK} or {WORKBOOK}"
             yield purpose, f"demur verify {folder}"
         elif self.worth_continuing:
@@ -216,8 +256,7 @@ class Standing:
         if done is None:
             return None
         return {
-            "corrected": done.corrected,
-            "relabelled": done.relabelled,
+            **done.counts._asdict(),
             "remaining": None if done.remaining is None else done.remaining._asdict(),
             "worth_continuing": self.worth_continuing,
             "changes": [{"given": given, "label": label, "rows": rows} for given, label, rows in done.changes],
@@ -283,7 +322,8 @@ def _next_votes(standing: Standing, panel: Panel, cells: Cells) -> pd.DataFrame:
     source = standing.audit.source
     values = vote_values(panel, standing.estimate.scores)
     is_open = np.ones(len(values), dtype=bool)
-    is_open[[position for position, answer in standing.history.answers.items() if answer != "?"]] = False
+    if (done := standing.corrections) is not None:
+        is_open[done.positions[done.is_checked]] = False
     order = np.argsort(-values, kind="stable")
     positions = order[is_open[order]][:_MOST_NEXT_VOTES]
     lines = source.places(positions)
