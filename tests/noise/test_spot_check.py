@@ -198,7 +198,7 @@ def test_a_series_of_answers_is_matched_by_its_positions(constant):
 def test_one_unsure_answer_shows_nothing(constant):
     result = constant[0].plan_check(1, random_state=0).resolve(["?"])
     assert result.wrong_share_interval == pytest.approx([0, 1], abs=0.001)
-    assert "too small" in repr(result)
+    assert "not known yet" in repr(result)
 
 
 def test_a_good_model_beats_a_plain_sample_and_agrees(constant):

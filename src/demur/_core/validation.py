@@ -50,6 +50,13 @@ def check_confidence(confidence: Any) -> float:
     return float(confidence)
 
 
+def check_flag(name: str, value: Any) -> bool:
+    """Anything else, such as "no", would pass for true."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(Argument(name), f" must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def check_count(name: str, value: Any) -> int:
     """An argument that is a number of rows."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:

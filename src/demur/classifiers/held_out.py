@@ -11,9 +11,10 @@ from scipy.special import ndtri
 from demur._core.interval import upper_bound
 from demur._core.rows import Block, hashed_uniform
 from demur.metrics.bootstrap import independent_scenarios
-from demur.metrics.truth import ASSUMPTIONS, ByRates, Truth, invertible, truth_of
+from demur.metrics.truth import ByRates, Truth, invertible, truth_of
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.rates.evidence import tail_levels
+from demur.noise.wording import check_assumption
 from demur.survey.totals import CrossTable, Survey
 
 # A bound splits its risk among the classes, so limits are kept down to very small risks, ten for each factor of ten.
@@ -131,7 +132,7 @@ class HeldOut:
     def assumption(self) -> str:
         """What a bound on these rows assumes about the labels, as a clause for a rule's statement."""
         if isinstance(self.label_evidence, Survey):
-            return ASSUMPTIONS["spot-check"]
+            return check_assumption(self.label_evidence)
         return self.label_evidence.assumption
 
     @cached_property

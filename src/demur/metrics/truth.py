@@ -24,18 +24,17 @@ from demur.noise.check import CheckSummary
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.following import fit_notices, on_table, unwrapped
 from demur.noise.model import NoiseModel, independence_notices
-from demur.noise.wording import assumptions
+from demur.noise.wording import assumptions, check_assumption
 from demur.survey.totals import Survey
 
 Noise = NoiseEstimate | NoiseModel | None
 
 
-# By basis, where that is not the labels or the votes alone. Each reads on from "assumes that".
+# By basis, where that is not an estimate's own labels, votes or check. Each reads on from "assumes that".
 ASSUMPTIONS = {
     "given-labels": "the given labels are all right",
     "known-rates": "the stated flip rates are right and constant within each class",
     "checked-rates": "mistakes strike at constant rates within each class, which are those of the spot check",
-    "spot-check": "the checked labels are right. It assumes nothing about how mistakes arise",
 }
 _RANDOM_PART = (
     "Corrected only for the random part of the label mistakes, so the truth may be well off in either direction."
@@ -66,7 +65,9 @@ class _Mistakes:
     def assumption(self) -> str:
         """The same as a clause, which reads on from "assumes that"."""
         estimate = self.estimate
-        return ASSUMPTIONS[self.basis] if estimate is None or estimate.check is not None else assumptions(estimate)
+        if estimate is None or self.basis == "checked-rates":
+            return ASSUMPTIONS[self.basis]
+        return assumptions(estimate) if estimate._survey is None else check_assumption(estimate._survey)
 
     @property
     def random_mistakes(self) -> bool:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from demur._core.errors import Notice, listed
-from demur._core.labels import UNSURE
 from demur._core.rows import Block, Rows
 from demur.noise.model import Rates, independence_notices
 from demur.survey.looks import skipped_notices
@@ -52,7 +51,8 @@ class CheckSummary:
     rows_checked : int
         The rows that have an answer, "?" included.
     rows_wrong : int
-        Those whose answer is another class than the given label, or "other".
+        Those whose answers come to another class than the given label, or to "other". A label that stands against a
+        likely slip does not count.
     rows_unsure : int
         Those whose answer is "?".
     agrees : bool
@@ -102,11 +102,11 @@ def check_of(found: NoiseEstimate, survey: Survey, *, is_seen: np.ndarray, draws
         cause = "are not those that votes show" if found._has_votes else "do not follow constant rates per class"
         advice = f"The mistakes here {cause}, so rely on the checked figures alone."
         notices.append(Notice("check_disagrees", f"{conflict} {advice}"))
-    answers = survey.answers[is_seen]
+    answers = survey.beliefs.answers_of(survey.checked)[is_seen]  # a row that was passed over has none
     check = CheckSummary(
         rows_checked=len(answers),
-        rows_wrong=int(np.count_nonzero((answers != UNSURE) & (answers != survey.checked.given[is_seen]))),
-        rows_unsure=int(np.count_nonzero(answers == UNSURE)),
+        rows_wrong=int(np.count_nonzero((answers >= 0) & (answers != survey.checked.given[is_seen]))),
+        rows_unsure=int(np.count_nonzero(answers < 0)),
         agrees=not conflict,
         rows_to_halve=_rows_to_halve(draws, population=int(found.label_counts[~found.trusted].sum())),
         _survey=survey,
@@ -177,9 +177,9 @@ def bears_out(check: CheckSummary, alone: Rates) -> bool:
 
 def _mistakes(check: CheckSummary) -> tuple[np.ndarray, np.ndarray]:
     """The answers and the given labels of the rows that were found wrong."""
-    answers = check._survey.answers
+    answers = check._survey.beliefs.answers_of(check._survey.checked)
     given = check._survey.checked.given
-    is_wrong = (answers != UNSURE) & (answers != given)
+    is_wrong = (answers >= 0) & (answers != given)
     return answers[is_wrong], given[is_wrong]
 
 

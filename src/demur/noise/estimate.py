@@ -12,6 +12,7 @@ from demur._core.errors import Notice
 from demur._core.row_keys import RowKeys
 from demur._core.rows import Block, Rows, as_seed
 from demur._core.summary import Summarised, Summary
+from demur._core.validation import check_flag
 from demur.noise.annotators import Panel, annotator_table
 from demur.noise.calibration import Calibration
 from demur.noise.check import CheckSummary, contamination_measured, flip_rates_measured
@@ -425,7 +426,9 @@ class NoiseEstimate(Summarised):
         """
         from demur.review.plan import plan_check
 
-        return plan_check(self, size, as_seed(random_state), checkers_right=bool(checkers_right))
+        return plan_check(
+            self, size, as_seed(random_state), checkers_right=check_flag("checkers_right", checkers_right)
+        )
 
     # Like `plan_check`, the next three need the layers above this one.
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import listed
+from demur._core.interval import Interval
 from demur._core.rows import AbsentRows
 from demur._core.summary import Summary
 from demur._core.text import percent, span
@@ -20,9 +21,14 @@ from demur.noise.check import CheckSummary, bears_out
 
 if TYPE_CHECKING:
     from demur.noise.estimate import NoiseEstimate
+    from demur.survey.totals import Survey
 
 # What every figure from labels alone assumes. It reads on from "assumes that" or "holds if".
 BOTH_ASSUMPTIONS = "mistakes strike at random within each class and each class stands alone somewhere"
+
+# What a check's figures say of its answers. Each reads on from "The figures".
+TAKEN_AS_RIGHT = "take the answers as right"
+PLAUSIBLE_SLIPS = "allow for checkers' slips at plausible rates, which one look at each row cannot measure"
 
 _TOO_WIDE_FOR_A_FIGURE = 0.5  # an interval that spans more than half of all that is possible
 _MOST_SAMPLES_NAMED = 4
@@ -35,6 +41,37 @@ def assumptions(found: NoiseEstimate) -> str:
         if found._has_votes
         else BOTH_ASSUMPTIONS
     )
+
+
+def check_assumption(survey: Survey) -> str:
+    """What a check of these very rows assumes. It reads on from "assumes that"."""
+    has_slips = len(survey.sample.imputed) > 1
+    answers = (
+        "the checkers, whose slips it allows for, share few mistakes" if has_slips else "the checked labels are right"
+    )
+    return f"{answers}. It assumes nothing about how mistakes arise"
+
+
+def says_little(low: float, high: float) -> bool:
+    """Whether a share's interval is so wide that the share is "not known yet"."""
+    return bool(high - low > _TOO_WIDE_FOR_A_FIGURE)
+
+
+def share_text(share: Interval) -> str:
+    """A share that answers have measured.
+
+    >>> share_text(Interval(0.123, 0.08, 0.17)), share_text(Interval(0.56, 0.01, 0.99))
+    ('about 12.3% (8.0% to 17.0%)', 'not known yet')
+    """
+    return "not known yet" if says_little(*share.ends) else f"about {percent(share.value)} ({span(share.ends)})"
+
+
+def left_sentence(found: NoiseEstimate, remaining: Interval) -> str:
+    """How many of a review's labels are still wrong."""
+    interval = f"({_level(found)}: {span(remaining.ends)})"
+    if says_little(*remaining.ends):
+        return f"How many labels are still wrong is not known yet {interval}."
+    return f"About {percent(remaining.value)} of the labels are still wrong {interval}."
 
 
 def headline(found: NoiseEstimate) -> str:
@@ -60,10 +97,11 @@ def headline(found: NoiseEstimate) -> str:
             return f"The classes overlap too much to count wrong labels. {most}"
         return f"The labels alone show no clear sign of random mistakes, which does not prove them right. {most}"
     labels = "combined labels" if found._has_votes else "labels"
-    wrong = f"of the {total:,} {labels} are wrong ({_level(found)}: {span(found.wrong_share_interval)})"
-    if found.check is not None and high - low > _TOO_WIDE_FOR_A_FIGURE:
-        return f"The spot check is too small to tell how many {wrong}."
-    return f"About {percent(found.wrong_share)} {wrong}."
+    wrong = f"of the {total:,} {labels} are wrong"
+    interval = f"({_level(found)}: {span(found.wrong_share_interval)})"
+    if found.check is not None and says_little(low, high):
+        return f"How many {wrong} is not known yet {interval}."
+    return f"About {percent(found.wrong_share)} {wrong} {interval}."
 
 
 def _floor(found: NoiseEstimate, floor: str | None) -> str:
@@ -129,6 +167,25 @@ def footing(found: NoiseEstimate) -> str:
     )
 
 
+def answers_footing(found: NoiseEstimate) -> str:
+    """Whether the answers were taken as right, or else what is known of the checkers' slips."""
+    beliefs = found._beliefs
+    right: list[float] = []  # the chance of that, for each answer that may be a slip
+    has_second_look = False
+    if beliefs is not None:
+        for position, posterior in zip(beliefs.positions.tolist(), beliefs.posteriors, strict=True):
+            answers = [answer for answer in found._looks.standing.get(position, ()) if answer.code >= 0]
+            fallible = [posterior[answer.code] for answer in answers if answer.authority == "fallible"]
+            right += fallible
+            has_second_look |= bool(fallible) and len(answers) > 1
+    if not has_second_look:
+        return f"The figures {PLAUSIBLE_SLIPS if right else TAKEN_AS_RIGHT}."
+    return (
+        f"The figures allow for checkers' slips, in about {percent(1 - np.mean(right))} of the answers, and leave "
+        "room for mistakes that they share."
+    )
+
+
 def _footing_of_check(found: NoiseEstimate, check: CheckSummary) -> str:
     size = "one row" if check.rows_checked == 1 else f"{check.rows_checked:,} rows"
     unsure = f" and {check.rows_unsure:,} undecided" if check.rows_unsure else ""
@@ -136,7 +193,8 @@ def _footing_of_check(found: NoiseEstimate, check: CheckSummary) -> str:
     kind = "review" if has_picked else "spot check"
     sentences = [
         f"This rests on a {kind} of {size}, with {check.rows_wrong:,} found wrong{unsure}, "
-        "and assumes nothing about how mistakes arise."
+        "and assumes nothing about how mistakes arise.",
+        answers_footing(found),
     ]
     if has_picked:
         sentences.append("Many of those rows were picked for being doubtful, which the figures allow for.")

@@ -160,6 +160,8 @@ class CheckPlan(KeepsFeatures):
     """A random sample of rows for a person to check, from `NoiseEstimate.plan_check`.
 
     Check them in order. Any first part is a fair sample, so you can stop early, at the price of a wider interval.
+    Unless it was planned with `checkers_right=True`, the figures allow for a checker's slips. One look at each row
+    cannot measure those, so for narrower intervals go on with `Review(X, y, start=plan.resolve(answers))`.
 
     Attributes
     ----------
@@ -243,7 +245,7 @@ class CheckPlan(KeepsFeatures):
         Returns
         -------
         NoiseEstimate
-            A new estimate, which assumes nothing about how mistakes arise.
+            A new estimate, which assumes nothing about how the labels' mistakes arise.
         """
         codes = answers_in_order(true_labels, rows=self.rows, classes=self.estimate.classes)
         looks = self._with_sample(

@@ -8,17 +8,16 @@ import pandas as pd
 
 from demur._core.errors import InputError, Position
 from demur._core.frames import is_dask
-from demur._core.labels import answer_codes, encode_labels, per_row
+from demur._core.labels import UNSURE, answer_codes, encode_labels, per_row
 from demur._core.rows import Block, as_seed
 from demur._core.summary import Summarised, Summary
-from demur._core.text import percent, span
-from demur._core.validation import check_count
+from demur._core.validation import check_count, check_flag
 from demur._core.votes import as_votes, is_votes
 from demur.audit.estimate import announced, estimate_noise, estimate_noise_from_scores
 from demur.audit.from_rows import split_off
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.following import combined_labels
-from demur.noise.wording import headline
+from demur.noise.wording import answers_footing, headline, left_sentence
 from demur.pretrained.column_vectors import EmbeddedTable
 from demur.pretrained.identity import Choice, Embed
 from demur.review.features import KeepsFeatures
@@ -27,7 +26,7 @@ from demur.review.progress import Progress, pool_of
 from demur.review.rounds import next_asks, open_asks
 from demur.scoring.features import row_count
 from demur.scoring.table_reading import embedded
-from demur.survey.looks import Answer, Ask, Authority, Looks
+from demur.survey.looks import Answer, Ask, Authority, Looks, checker_name
 from demur.survey.weights import Pool
 from demur.votes.combining import combine
 
@@ -41,6 +40,9 @@ class Review(Summarised, KeepsFeatures):
     are those whose label is least sure. A model learns from the answers, and changes labels that nobody has checked
     only if the answers show that this helps. Pass the review as `noise=` to train or evaluate with all that it knows.
 
+    An answer is evidence, since checkers slip too. The review learns how often each of them does, asks for a second
+    look where that pays, and allows for slips in its labels and in every interval.
+
     Parameters
     ----------
     X : array-like, sparse matrix, data frame or None
@@ -50,6 +52,8 @@ class Review(Summarised, KeepsFeatures):
         need no X or scores. Their combined labels count as the given ones, and `estimate.annotators` has their table.
     budget : int, optional
         The looks that are planned in all. It is not a limit: a small one only spends fewer on measuring.
+    checkers_right : bool, default=False
+        Whether every answer is right, as an expert's or a simulation's may be. No row then gets a second look.
     scores : array-like of shape (rows, classes) or (rows,), optional
         Out-of-sample scores, as for `estimate_noise_from_scores`. By default they are learned from X.
     start : NoiseEstimate, optional
@@ -92,7 +96,11 @@ class Review(Summarised, KeepsFeatures):
     worth_continuing : bool
         Whether further looks still pay.
     waiting : ndarray of int
-        The rows that were asked about and have no answer.
+        The rows that were asked about and have no answer, or still lack their second look.
+    answers : pandas.DataFrame
+        Each standing answer, with what its row's answers come to.
+    checkers : pandas.DataFrame
+        Each checker's accuracy, with its interval.
 
     References
     ----------
@@ -144,6 +152,7 @@ class Review(Summarised, KeepsFeatures):
     ) -> None:
         _check_sources(X, y, scores=scores, scorer=scorer, start=start, embed=embed)
         budget = None if budget is None else check_count("budget", budget)
+        checkers_right = check_flag("checkers_right", checkers_right)
         seed = as_seed(random_state)
         X, named = split_off(X, groups=groups)
         shared = {"trusted_labels": trusted_labels, "confidence": confidence, "random_state": seed, **named}
@@ -164,7 +173,7 @@ class Review(Summarised, KeepsFeatures):
                 notice.warn()
         if features is not None and (found._features is None or found._features.table is not features):
             found = found._with_table(features)
-        self._begin(found, pool_of(found), budget=budget, seed=seed, checkers_right=bool(checkers_right))
+        self._begin(found, pool_of(found), budget=budget, seed=seed, checkers_right=checkers_right)
 
     @classmethod
     def _of(
@@ -226,16 +235,22 @@ class Review(Summarised, KeepsFeatures):
         ----------
         size : int, default=50
             The number of rows. There are fewer if the table runs out.
+        checker : str, optional
+            Who will answer them, in upper or lower case. A second look then goes to someone else than the first did,
+            if there is anyone.
 
         Returns
         -------
         ndarray of int
-            Their positions. No row is given twice, nor is one that has an answer, nor a copy of either.
+            Their positions. They differ, and none is a copy of another. A row from an earlier round may come back for
+            a second look, which should be taken without its earlier answers in view.
         """
-        return self._ask(check_count("size", size), self._progress, _name(checker))
+        return self._ask(check_count("size", size), self._progress, checker_name(checker, self._all_looks.checkers))
 
     def answer(self, rows: Any, true_labels: Any, *, checker: Any = None, final: bool = False) -> None:
         """Take in answers, in place of any that the same checker gave for these rows.
+
+        Where the review has asked that checker for a second look, the answer stands beside their first.
 
         Parameters
         ----------
@@ -246,18 +261,27 @@ class Review(Summarised, KeepsFeatures):
             For each of those rows: a class, "other" for none of them, "?" if the checker cannot decide, or None to
             withdraw an answer.
         checker : str or array-like of str, optional
-            Who answered: one name, or one for each row. Where checkers differ, the answer that most of them give
-            counts, and a tie counts as "?". An answer without a name replaces all of its row's earlier ones.
+            Who answered: one name, or one for each row, in upper or lower case. Nobody's answer replaces another's, and
+            each is weighed by its checker's accuracy. With `checkers_right`, the majority counts instead, a tie counts
+            as "?", and an answer without a name replaces all of its row's earlier ones.
+        final : bool, default=False
+            Whether these answers settle their rows, whatever else is answered. Only another final one, or a final
+            None, undoes that.
         """
         positions = _positions(rows, len(self._audit._rows))
         labels = [true_labels] if np.ndim(true_labels) == 0 else true_labels
         codes = answer_codes(per_row("true_labels", labels, len(positions)), self.classes)
         names = per_row("checker", [checker] * len(positions) if np.ndim(checker) == 0 else checker, len(positions))
-        authority: Authority = "final" if final else "right" if self._checkers_right else "fallible"
+        names = np.where(pd.isna(names), "", names.astype(object))
+        authority: Authority = "right" if self._checkers_right else "fallible"
+        authority = "final" if check_flag("final", final) else authority
         looks = self._all_looks
+        spelled: dict[Any, Any] = {}
+        for name in dict.fromkeys(names):
+            spelled[name] = checker_name(name, [*looks.checkers, *filter(None, spelled.values())])
         new = [
             Answer(position, code, name, looks.look_of(position, name, code), authority)
-            for position, code, name in zip(positions.tolist(), codes.tolist(), map(_name, names), strict=True)
+            for position, code, name in zip(positions.tolist(), codes.tolist(), map(spelled.get, names), strict=True)
         ]
         repeated = pd.Index([(answer.position, answer.checker) for answer in new], tupleize_cols=False).duplicated()
         if repeated.any():
@@ -299,7 +323,7 @@ class Review(Summarised, KeepsFeatures):
 
     @property
     def remaining_interval(self) -> np.ndarray:
-        """The low and high ends of `remaining`. They assume only that the answers are right."""
+        """The low and high ends of `remaining`. They allow for slips, unless the checkers are taken as right."""
         return self._progress.remaining.ends
 
     @property
@@ -314,10 +338,20 @@ class Review(Summarised, KeepsFeatures):
 
     @property
     def waiting(self) -> np.ndarray:
-        """The rows that were asked about and have no answer, in the order to answer them."""
+        """The rows that still wait for a first or a second look, in the order to answer them."""
         looks = self._all_looks
         planned = [] if self._plan is None else [row for row in self._plan.rows.tolist() if row not in looks.outcomes]
         return pd.unique(np.array([*planned, *(ask.position for ask in open_asks(self._pool, looks))], dtype=int))
+
+    @property
+    def answers(self) -> pd.DataFrame:
+        """A line for each answer that has not been replaced or withdrawn, by row and then oldest first.
+
+        It has the `row`, the `checker`, which `look` of theirs it was, from 0, the `answer`, and whether that is
+        `final`. Then come the `outcome` of all the row's answers, its `probability`, and whether the row is
+        `disputed`: its answers differ, or its label stands against one, and no final answer has settled it.
+        """
+        return answers_frame(self._progress)
 
     @property
     def checkers(self) -> pd.DataFrame:
@@ -375,14 +409,39 @@ class Review(Summarised, KeepsFeatures):
         progress = self._progress
         found = progress.estimate
         lead = "No row that was drawn at random has an answer yet, so it is not known how many labels are wrong."
+        notes = [progress.outlook]
         if found.check is not None:
-            lead = (
-                f"As given: {headline(found)} After {progress.answered:,} answers, about {percent(self.remaining)} are "
-                f"still wrong ({100 * found.confidence:g}% interval: {span(self.remaining_interval)})."
-            )
-        return Summary(
-            headline=lead, tables=[_source_table(progress)], notes=[progress.outlook], warnings=found.warnings
-        )
+            left = left_sentence(found, progress.remaining)
+            lead = f"As given: {headline(found)} With {progress.answered:,} of the rows checked: {left}"
+            notes.append(answers_footing(found))
+        return Summary(headline=lead, tables=[_source_table(progress)], notes=notes, warnings=found.warnings)
+
+
+def answers_frame(progress: Progress) -> pd.DataFrame:
+    """See `Review.answers`."""
+    answers = [answer for _, own in sorted(progress.looks.standing.items()) for answer in own]
+    frame = pd.DataFrame(
+        {
+            "row": np.array([answer.position for answer in answers], dtype=int),
+            "checker": pd.Series([answer.checker for answer in answers], dtype=object),
+            "look": np.array([answer.look for answer in answers], dtype=int),
+        }
+    )
+    codes = np.array([answer.code for answer in answers], dtype=int)
+    is_final = np.array([answer.authority == "final" for answer in answers], dtype=bool)
+    rows = progress.pool.rows[progress.pool.index_of(frame["row"].to_numpy())]
+    beliefs = progress.beliefs
+    outcomes = np.where(beliefs.answers_of(rows) == UNSURE, UNSURE, beliefs.outcomes(rows))
+    names = pd.Series({UNSURE: "?", **dict(enumerate([*progress.pool.classes.tolist(), "other"]))}, dtype=object)
+    probability = beliefs.posterior(rows)[np.arange(len(rows)), outcomes].clip(0, 1)
+    is_against = (codes >= 0) & (codes != outcomes)
+    return frame.assign(
+        answer=names[codes].reset_index(drop=True),
+        final=is_final,
+        outcome=names[outcomes].reset_index(drop=True),
+        probability=np.where(outcomes >= 0, probability, np.nan),
+        disputed=np.isin(rows.position, np.setdiff1d(rows.position[is_against], rows.position[is_final])),
+    )
 
 
 def _source_table(progress: Progress) -> pd.DataFrame:
@@ -422,10 +481,6 @@ def _combined(X: Any, votes: Any, *, trusted_labels: Any, random_state: int, **o
     if np.size(trusted_labels):
         raise InputError("trusted_labels is for one label a row, and no combined label is always right. Leave it out.")
     return announced(combine(as_votes(votes), X, seed=random_state, **options))
-
-
-def _name(checker: Any) -> str | None:
-    return None if pd.isna(checker) else str(checker).strip() or None
 
 
 def _positions(rows: Any, count: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 import numpy as np
 import pandas as pd
 
-from demur._core.errors import InputError, Notice, listed
+from demur._core.errors import InputError, Notice, listed, quoted
 from demur._core.labels import MISSING, UNSURE, answer_codes
 from demur._core.row_keys import GONE
 
@@ -110,6 +110,12 @@ class Looks:
             if 0 < len(self.standing.get(position, ())) <= ask.answers_before and position not in self.sure
         }
 
+    @cached_property
+    def checkers(self) -> list[str]:
+        """Those who were asked or have answered, as each name was first spelled."""
+        entries: tuple[Ask | Answer, ...] = (*self.asks, *self.answers)
+        return list(dict.fromkeys(entry.checker for entry in entries if entry.checker is not None))
+
     def look_of(self, position: int, checker: str | None, code: int) -> int:
         """The look that a new answer is for: a further one if that was asked of this checker, or else their latest."""
         own = [answer.look for answer in self.standing.get(position, ()) if answer.checker == checker]
@@ -123,6 +129,18 @@ class Looks:
         asks = [ask._replace(position=int(places[ask.position])) for ask in self.asks]
         answers = [answer._replace(position=int(places[answer.position])) for answer in self.answers]
         return type(self)(tuple(asks), tuple(answer for answer in answers if answer.position != GONE))
+
+
+def checker_name(name: Any, known: Iterable[str]) -> str | None:
+    """The name as it is spelled among the `known`, whatever its case and outer spaces. None if it is blank.
+
+    >>> checker_name(" ANA", ["Ana"]), checker_name("Ben ", ["Ana"]), checker_name("", ["Ana"])
+    ('Ana', 'Ben', None)
+    """
+    if not pd.api.types.is_scalar(name) or isinstance(name, bool | np.bool_):
+        raise InputError(f"checker must be one person's name, not {quoted(name)}.")
+    text = "" if pd.isna(name) else str(name).strip()
+    return next((one for one in known if one.casefold() == text.casefold()), text or None)
 
 
 def _replaces(later: Answer, earlier: Answer) -> bool:
