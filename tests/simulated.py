@@ -36,6 +36,11 @@ def flip(true, matrix, rng):
     return (rng.random(len(true))[:, None] > matrix.cumsum(axis=1)[true, :-1]).sum(axis=1)
 
 
+def slipped(true, chance, classes, rng):
+    """A checker's answers. With this `chance`, which may be by row, one is any of the other classes."""
+    return (true + (rng.random(len(true)) < chance) * rng.integers(1, classes, len(true))) % classes
+
+
 def gaussians(rows, seed, *, distance=4.0, rates=RATES, prior=(0.7, 0.3), columns=None):
     """Unit Gaussians whose means are all `distance` apart."""
     rng, classes, matrix = np.random.default_rng(seed), len(prior), flip_matrix(rates)
