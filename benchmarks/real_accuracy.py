@@ -25,7 +25,10 @@ def judge(table: pd.DataFrame, seed: int) -> Iterator[dict]:
     train, test = train_test_split(table, test_size=0.5, random_state=seed)
     given, true = test["noisy_label"].to_numpy(), test["label"].to_numpy()
     found = demur.estimate_noise(test[["text"]], given, random_state=seed)
-    plans = [found.plan_check(CHECKED_ROWS, random_state=seed * CHECKS + repeat) for repeat in range(CHECKS)]
+    plans = [
+        found.plan_check(CHECKED_ROWS, checkers_right=True, random_state=seed * CHECKS + repeat)
+        for repeat in range(CHECKS)
+    ]
     checks = [plan.resolve(true[plan.rows]) for plan in plans]
     for trained_on, column in [("given labels", "noisy_label"), ("true labels", "label")]:
         model = make_pipeline(TfidfVectorizer(sublinear_tf=True), LogisticRegression(C=10, max_iter=1000))

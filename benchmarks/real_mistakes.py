@@ -20,7 +20,7 @@ def audit(table: Table, seed: int) -> dict:
     found, share = demur.estimate_noise(table.X, table.given, random_state=seed), table.wrong.mean()
     their_flags, checks = find_label_issues(table.given, found.scores, n_jobs=1), []
     for repeat in range(40):
-        plan = found.plan_check(200, random_state=1_000 * seed + repeat)
+        plan = found.plan_check(200, checkers_right=True, random_state=1_000 * seed + repeat)
         checked, rest = plan.resolve(table.true[plan.rows]), np.setdiff1d(np.arange(len(table.true)), plan.rows)
         low, high = checked.wrong_share_interval
         checks.append(

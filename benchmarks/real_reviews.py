@@ -25,7 +25,7 @@ def looks_for(table: Table) -> int:
 
 def reviewed(table: Table, seed: int, **options: object) -> demur.Review:
     looks = looks_for(table)
-    review = demur.Review(table.X, table.given, budget=looks, random_state=seed, **options)
+    review = demur.Review(table.X, table.given, budget=looks, checkers_right=True, random_state=seed, **options)
     for _ in range(ROUNDS):
         rows = review.ask(looks // ROUNDS)
         review.answer(rows, table.true[rows])

@@ -2,7 +2,8 @@
 
     python benchmarks/review.py [--runs N] [CASE...]
 
-Each case is a few simulated tables, and each run is a review of one of them with a seed of its own.
+Each case is a few simulated tables, and each run is a review of one of them with a seed of its own. The checker
+is declared right, except where a round is timed. checkers.py has checkers who slip.
 """
 
 import argparse
@@ -107,7 +108,9 @@ def reviewer(case: Case, table: Table) -> Callable[[int], Progress]:
             before = part_of(whole, ~is_new, whole.inclusion)
 
         def looks(asks: list[Ask]) -> Looks:
-            return Looks(tuple(asks), tuple(Answer(ask.position, replies[ask.position]) for ask in asks))
+            return Looks(
+                tuple(asks), tuple(Answer(ask.position, replies[ask.position], authority="right") for ask in asks)
+            )
 
         asks: list[Ask] = []
         if case.plan:

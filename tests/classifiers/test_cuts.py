@@ -141,7 +141,8 @@ def with_a_pattern(rows, seed):
 @cache
 def checked_with_a_pattern(seed):
     X, given, true, _ = with_a_pattern(2000, seed)
-    plan = demur.estimate_noise_from_scores(X[:, 0], given, random_state=0).plan_check(200, random_state=seed)
+    found = demur.estimate_noise_from_scores(X[:, 0], given, random_state=0)
+    plan = found.plan_check(200, checkers_right=True, random_state=seed)
     return plan.resolve(true[plan.rows])
 
 

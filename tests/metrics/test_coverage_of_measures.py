@@ -67,7 +67,7 @@ def spot_check(classes, seed):
     copied = np.arange(400) % 2 == 0
     data = data._replace(given=np.where(copied, model(data.true, classes, seed).predicted, data.given))
     found = demur.estimate_noise_from_scores(data.scores, data.given, random_state=seed)
-    plan = found.plan_check(100, random_state=seed)
+    plan = found.plan_check(100, checkers_right=True, random_state=seed)
     return data, plan.resolve(data.true[plan.rows])
 
 

@@ -52,7 +52,7 @@ def estimated(scores, given, **options):
 
 
 def with_check(found, true, size, seed=0, answers=lambda true: true):
-    plan = found.plan_check(size, random_state=seed)
+    plan = found.plan_check(size, checkers_right=True, random_state=seed)
     with warnings.catch_warnings(action="ignore", category=DemurWarning):
         return plan.resolve(answers(true[plan.rows]))
 

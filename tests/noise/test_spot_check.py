@@ -13,6 +13,7 @@ from demur import DemurWarning, InputError, estimate_noise_from_scores
 
 FIGURES = ["wrong_share", "flip_rates", "contamination", "true_prior"]
 PRIOR = (0.6, 0.33, 0.07)
+by_default_too = pytest.mark.parametrize("checkers_right", [True, False], ids=["right", "fallible"])
 
 
 @pytest.fixture(scope="module")
@@ -33,13 +34,13 @@ def constant():
     return estimate_noise_from_scores(data.scores, data.given, random_state=0), data.true, data.given
 
 
-def checked(found, true, size=200, seed=0):
-    plan = found.plan_check(size, random_state=seed)
+def checked(found, true, size=200, seed=0, checkers_right=True):
+    plan = found.plan_check(size, checkers_right=checkers_right, random_state=seed)
     return plan.resolve(true[plan.rows])
 
 
 def partly_checked(found, true, seed):
-    plan = found.plan_check(200, random_state=seed)
+    plan = found.plan_check(200, checkers_right=True, random_state=seed)
     return plan.resolve([*true[plan.rows[:25]], *[None] * 175])
 
 
@@ -125,10 +126,11 @@ def test_intervals_cover_when_only_the_first_rows_are_answered(patterned):
     assert_all_cover(lambda seed: held(partly_checked(found, true, seed), true, given))
 
 
-def test_skipping_every_wrong_row_does_not_make_the_labels_look_right(constant):
+@by_default_too
+def test_skipping_every_wrong_row_does_not_make_the_labels_look_right(constant, checkers_right):
     found, true, given = constant
     with pytest.warns(DemurWarning, match="count as"):
-        result = checked(found, np.where(true == given, true, None))
+        result = checked(found, np.where(true == given, true, None), checkers_right=checkers_right)
     assert inside(result.wrong_share_interval, (true != given).mean())
 
 
@@ -147,7 +149,8 @@ def test_a_second_plan_adds_to_the_first(constant):
     assert np.ptp(both.wrong_share_interval) < np.ptp(first.wrong_share_interval)
 
 
-def test_doubtful_rows_that_are_mostly_right_keep_their_labels():
+@by_default_too
+def test_doubtful_rows_that_are_mostly_right_keep_their_labels(checkers_right):
     scores = np.repeat([0.02, 0.98, 0.6], [400, 200, 400])
     rng = np.random.default_rng(0)
     true = (np.arange(1_000) >= 400).astype(int)
@@ -156,13 +159,14 @@ def test_doubtful_rows_that_are_mostly_right_keep_their_labels():
     true[:100] = 1
     given[:600] ^= rng.random(600) < 0.02
     with warnings.catch_warnings(action="ignore", category=DemurWarning):
-        result = checked(estimate_noise_from_scores(scores, given, random_state=0), true)
+        result = checked(estimate_noise_from_scores(scores, given, random_state=0), true, checkers_right=checkers_right)
     assert (result.suggested_labels != true).mean() <= (given != true).mean()
 
 
-def test_one_check_holds_the_truth_where_the_labels_alone_do_not(patterned):
+@by_default_too
+def test_one_check_holds_the_truth_where_the_labels_alone_do_not(patterned, checkers_right):
     found, true, given = patterned
-    result = checked(found, true)
+    result = checked(found, true, checkers_right=checkers_right)
     assert not held(found, true, given)["wrong_share"].any()
     assert held(result, true, given)["wrong_share"].all()
     assert "check_disagrees" in codes(result)
@@ -175,7 +179,7 @@ def test_no_mistake_found_gives_the_rule_of_three(clean):
 
 def test_the_summary_counts_the_answers_and_shows_nothing_else(constant):
     found, _, given = constant
-    plan = found.plan_check(20, random_state=0)
+    plan = found.plan_check(20, checkers_right=True, random_state=0)
     answers = given[plan.rows].astype(object)
     answers[:3] = 1 - answers[:3]
     answers[3:6] = ["other", "?", "?"]
@@ -237,7 +241,7 @@ def test_extending_keeps_the_first_rows_and_halves_the_interval(patterned):
     found, true, _ = patterned
     ratios = []
     for seed in range(8):
-        plan = found.plan_check(150, random_state=seed)
+        plan = found.plan_check(150, checkers_right=True, random_state=seed)
         first = plan.resolve(true[plan.rows])
         longer = plan.extend(first.check.rows_to_halve)
         assert longer.rows[:150].tolist() == plan.rows.tolist()
@@ -257,15 +261,18 @@ def test_checking_every_row_is_exact():
     assert result.check.rows_to_halve == 0
 
 
-def test_the_check_teaches_the_flags(patterned):
+@by_default_too
+def test_the_check_teaches_the_flags(patterned, checkers_right):
     found, true, given = patterned
-    plan = found.plan_check(300, random_state=0)
+    plan = found.plan_check(300, checkers_right=checkers_right, random_state=0)
     result, wrong, rest = plan.resolve(true[plan.rows]), true != given, np.setdiff1d(np.arange(3_000), plan.rows)
     brier = [np.mean((one.wrong_probability - wrong)[rest] ** 2) for one in (found, result)]
     assert brier[1] < 0.9 * brier[0]
     assert result.flagged.mean() == pytest.approx(result.wrong_share, abs=0.03)
-    assert result.suggested_labels[plan.rows].tolist() == true[plan.rows].tolist()
-    assert result.wrong_probability[plan.rows].tolist() == wrong[plan.rows].tolist()
+    assert np.mean(result.suggested_labels[plan.rows] == true[plan.rows]) > 0.95
+    if checkers_right:
+        assert result.suggested_labels[plan.rows].tolist() == true[plan.rows].tolist()
+        assert result.wrong_probability[plan.rows].tolist() == wrong[plan.rows].tolist()
 
 
 def test_a_partial_check_is_wider_and_must_be_in_order(patterned):

@@ -37,7 +37,9 @@ def first_rows(count, **changes):
 
 
 def answered(asks):
-    return Looks(tuple(asks), tuple(Answer(ask.position, int(DATA.true[ask.position])) for ask in asks))
+    return Looks(
+        tuple(asks), tuple(Answer(ask.position, int(DATA.true[ask.position]), authority="right") for ask in asks)
+    )
 
 
 def refit(pool, asks):
@@ -62,8 +64,9 @@ def one_round(pool, asks=(), size=80, **options):
         ([(0, "ana"), (MISSING, None)], None),
     ],
 )
-def test_the_outcome_of_several_answers(answers, outcome):
-    assert Looks(answers=tuple(Answer(7, *answer) for answer in answers)).outcomes.get(7) == outcome
+def test_the_outcome_of_several_answers_by_checkers_who_are_right(answers, outcome):
+    looks = Looks(answers=tuple(Answer(7, *answer, authority="right") for answer in answers))
+    assert looks.outcomes.get(7) == outcome
 
 
 @pytest.mark.parametrize("since", [[0] * 6, [0, 0, 0, 0, 1, 1]], ids=["one-version", "rows-added"])
@@ -96,8 +99,9 @@ def test_the_recorded_probability_is_the_one_that_a_draw_had():
     progress = Progress(ESTIMATE, pool, Looks())
     rng = np.random.default_rng(0)
     emphasis = np.arange(1.0, 8)
+    is_left = np.ones(7, bool)
     rounds = [
-        list(_next_round(progress, np.ones(7, bool), size=3, draws=2, emphasis=emphasis, rng=rng)) for _ in range(1500)
+        list(_next_round(progress, is_left, is_left, size=3, draws=2, emphasis=emphasis, rng=rng)) for _ in range(1500)
     ]
     # Over any set of rows, the mean of (drawn from it) / probability is the number of its rows that were left.
     for rows in ([0, 1], [2, 3], [4, 5, 6]):
@@ -108,7 +112,7 @@ def test_the_recorded_probability_is_the_one_that_a_draw_had():
 
 def test_a_plan_alone_has_the_inverse_of_its_probabilities_as_weights():
     plan = ESTIMATE.plan_check(60, random_state=0).extend(20)
-    weights = plan.resolve(DATA.true[plan.rows])._survey.design_weights
+    weights = plan.resolve(DATA.true[plan.rows])._survey.sample.design_weights
     np.testing.assert_allclose(weights, 1 / plan.probabilities[np.argsort(plan.rows)])
 
 
@@ -171,13 +175,13 @@ def test_the_smoother_is_kernel_ridge_regression():
 
 
 @pytest.mark.parametrize(
-    ("bold_mended", "timid_mended", "lead"), [(10, 10, 0.0), (10, 0, 0.2), (6, 6, NEVER), (0, 0, NEVER)]
+    ("bold_mended", "timid_mended", "lead"), [(20, 20, 0.0), (20, 0, 0.2), (12, 12, NEVER), (0, 0, NEVER)]
 )
 def test_the_model_relabels_only_as_boldly_as_the_answers_bear_out(bold_mended, timid_mended, lead):
-    rows = Block(position=np.arange(20), given=np.zeros(20, int), scores=np.zeros((20, 2)), weight=np.ones(20))
-    held_out = np.repeat([[0.05, 0.95, 0], [0.45, 0.55, 0]], 10, axis=0)
-    answers = np.append(np.arange(10) < bold_mended, np.arange(10) < timid_mended).astype(int)
-    assert least_lead(rows, held_out, answers) == lead
+    rows = Block(position=np.arange(40), given=np.zeros(40, int), scores=np.zeros((40, 2)), weight=np.ones(40))
+    held_out = np.repeat([[0.05, 0.95, 0], [0.45, 0.55, 0]], 20, axis=0)
+    answers = np.append(np.arange(20) < bold_mended, np.arange(20) < timid_mended).astype(int)
+    assert least_lead(rows, held_out, np.eye(3)[answers]) == lead
 
 
 def test_a_fold_is_taught_without_the_answers_that_it_is_judged_on():
@@ -191,8 +195,9 @@ def test_a_fold_is_taught_without_the_answers_that_it_is_judged_on():
     test = np.union1d(rows[40:], np.arange(0, 400, 5))
     train = np.setdiff1d(np.arange(400), test)
     fit = teaching.progress.cross_fit
-    reversed_answers = fit.examples.answers ^ np.isin(fit.examples.rows, rows[40:])
-    misled = tuple(replace(one, examples=one.examples._replace(answers=reversed_answers)) for one in fit.learners)
+    likelihood = fit.examples.likelihood
+    reversed_ones = np.where(np.isin(fit.examples.rows, rows[40:])[:, None], likelihood[:, [1, 0, 2]], likelihood)
+    misled = tuple(replace(one, examples=one.examples._replace(likelihood=reversed_ones)) for one in fit.learners)
     honest, other = (one.model(among=train).probabilities for one in (fit, replace(fit, learners=misled)))
     np.testing.assert_array_equal(other, honest)
     assert not np.allclose(replace(fit, learners=misled).model().probabilities, fit.model().probabilities, atol=0.1)

@@ -1,4 +1,4 @@
-"""What a user of `Review` is promised, apart from coverage."""
+"""What a user of `Review` is promised, apart from coverage and from what allows for slips."""
 
 import pickle
 
@@ -33,15 +33,21 @@ def purposes(review):
     return [ask.purpose for ask in review._looks.asks]
 
 
-@pytest.fixture(scope="module")
-def ruled():
+@pytest.fixture(scope="module", params=[False, True], ids=["fallible", "right"])
+def ruled(request):
     """A rule that overlooks the second column. Its own scores agree with it, so only the features can undo it."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(500, 3))
     true = (X[:, 0] + X[:, 1] > 0.5).astype(int)
     given = (X[:, 0] + rng.logistic(scale=0.1, size=500) > 0.5).astype(int)
-    review = demur.Review(X, given, scorer=LogisticRegression(), budget=90, random_state=0, n_jobs=1)
+    review = demur.Review(
+        X, given, scorer=LogisticRegression(), budget=90, checkers_right=request.param, random_state=0, n_jobs=1
+    )
     return review, X, true, given, look(review, true, 30, 30, 30)
+
+
+if_right = pytest.mark.parametrize("ruled", [True], ids=["right"], indirect=True)
+if_fallible = pytest.mark.parametrize("ruled", [False], ids=["fallible"], indirect=True)
 
 
 def test_the_answers_undo_a_rule_through_the_features(ruled):
@@ -50,6 +56,7 @@ def test_the_answers_undo_a_rule_through_the_features(ruled):
     assert (review.labels != true).sum() < 20
 
 
+@if_right
 def test_each_label_says_where_it_is_from(ruled):
     review, _, true, given, looked = ruled
     assert np.flatnonzero(review.source == "checked").tolist() == sorted(looked)
@@ -61,10 +68,18 @@ def test_each_label_says_where_it_is_from(ruled):
     np.testing.assert_allclose(review.probabilities.sum(axis=1), 1)
 
 
+@if_fallible
+def test_rows_follow_answers_that_might_have_been_slips(ruled):
+    review, _, true, _, looked = ruled
+    assert (review.labels[looked] == true[looked]).mean() > 0.95
+    assert (review.source[looked] == "checked").mean() > 0.95
+    assert "checked" not in np.delete(review.source, looked)
+
+
 def test_the_estimate_carries_the_answers_and_the_probabilities(ruled):
     review, _, _, given, looked = ruled
-    assert review.estimate.check.rows_checked == len(looked)
-    assert "a review of 90 rows" in repr(review.estimate)
+    assert review.estimate.check.rows_checked == len(set(looked))
+    assert f"a review of {len(set(looked))} rows" in repr(review.estimate)
     np.testing.assert_allclose(review.estimate.wrong_probability, 1 - review.probabilities[np.arange(500), given])
 
 
@@ -84,6 +99,7 @@ def test_the_estimate_carries_the_answers_and_the_probabilities(ruled):
     ids=["evaluate", "compare", "metric", "scorer", "cost-scorer", "svc", "classifier"],
 )
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # flip rates alone cannot describe this rule
+@if_fallible
 def test_a_review_stands_for_its_estimate(ruled, use):
     review, X, _, given, _ = ruled
     np.testing.assert_array_equal(use(X, given, review), use(X, given, review.estimate))
@@ -107,7 +123,7 @@ def test_before_any_answer_nothing_is_changed_or_claimed():
 
 
 def test_no_row_is_asked_twice_and_the_table_can_run_out():
-    review = from_scores()
+    review = from_scores(checkers_right=True)
     review.answer([5, 6], DATA.true[[5, 6]])
     asked = [*review.ask(30), *review.ask(30)]
     assert review.waiting.tolist() == asked
@@ -137,14 +153,15 @@ def test_a_changed_or_withdrawn_answer_leaves_no_trace():
     assert wavering.source[rows[3]] != "checked"
 
 
-def test_corrections_count_in_no_sample_and_do_not_licence_relabelling():
-    review = from_scores()
+@pytest.mark.parametrize("checkers_right", [False, True])
+def test_corrections_count_in_no_sample_and_do_not_licence_relabelling(checkers_right):
+    review = from_scores(checkers_right=checkers_right)
     wrong = np.flatnonzero(DATA.given != DATA.true)[:40]
     review.answer(wrong, DATA.true[wrong])
     assert review.estimate.basis == "labels"
     assert "review_not_measured" in codes(review.estimate)
     assert np.flatnonzero(review.labels != DATA.given).tolist() == wrong.tolist()
-    assert review.remaining_interval.tolist() == pytest.approx([0, 0.9])
+    assert review.remaining_interval.tolist() == pytest.approx([0, 0.9], abs=1e-6 if checkers_right else 0.03)
     is_right = DATA.given == DATA.true
     assert review.probabilities[is_right, DATA.given[is_right]].mean() > 0.9
 
@@ -173,7 +190,7 @@ def test_stopping_partway_through_a_round_is_no_fault():
 
 
 def test_a_row_of_no_class_keeps_its_label_and_counts_as_wrong():
-    review = from_scores()
+    review = from_scores(checkers_right=True)
     rows = review.ask(400)
     review.answer(rows, ["other"] * 8 + DATA.true[rows[8:]].tolist())
     np.testing.assert_array_equal(review.labels[rows[:8]], DATA.given[rows[:8]])
@@ -207,7 +224,9 @@ def test_a_trusted_label_is_never_asked_about_changed_or_contradicted():
 
 def test_a_repeated_item_is_asked_once_and_its_copies_take_the_answer():
     twice = np.tile(np.arange(200), 2)
-    review = demur.Review(DATA.X[twice], DATA.given[twice], scores=DATA.scores[twice], random_state=0)
+    review = demur.Review(
+        DATA.X[twice], DATA.given[twice], scores=DATA.scores[twice], checkers_right=True, random_state=0
+    )
     looked = np.array(look(review, DATA.true[twice], 60, 60))
     assert len(set(looked % 200)) == 120
     copies = (looked + 200) % 400
@@ -239,7 +258,7 @@ def test_a_placeholder_text_is_not_one_item():
 
 def test_a_review_goes_on_from_a_checked_estimate():
     found = demur.estimate_noise_from_scores(DATA.scores, DATA.given, random_state=0)
-    plan = found.plan_check(60, random_state=0)
+    plan = found.plan_check(60, checkers_right=True, random_state=0)
     checked = plan.resolve(DATA.true[plan.rows])
     review = demur.Review(None, DATA.given, start=checked, random_state=0)
     np.testing.assert_array_equal(review.labels, checked.suggested_labels)
@@ -249,7 +268,7 @@ def test_a_review_goes_on_from_a_checked_estimate():
 
 
 def test_each_checker_has_an_answer_of_their_own():
-    review = from_scores()
+    review = from_scores(checkers_right=True)
     row, given = 3, DATA.given[3]
     review.answer([row, row], [1 - given, given], checker=["ana", "ben"])
     assert review.source[row] == "given"
@@ -258,14 +277,17 @@ def test_each_checker_has_an_answer_of_their_own():
 
 
 def test_a_plan_teaches_a_classifier_as_a_review_does(ruled):
-    _, X, true, given, _ = ruled
+    review, X, true, given, _ = ruled
     found = demur.estimate_noise(X, given, scorer=LogisticRegression(), random_state=0, n_jobs=1)
-    plan = found.plan_check(90, random_state=0)
-    checked = plan.resolve(true[plan.rows])
-    assert (checked.suggested_labels != true).mean() < 0.06
     fresh = np.random.default_rng(1).normal(size=(2000, 3))
-    model = demur.NoiseAwareClassifier(LogisticRegression(), noise=checked, random_state=0, n_jobs=1).fit(X, given)
-    assert (model.predict(fresh) != (fresh[:, 0] + fresh[:, 1] > 0.5)).mean() < 0.06
+    errors = []
+    for seed in range(3):
+        plan = found.plan_check(90, checkers_right=review._checkers_right, random_state=seed)
+        checked = plan.resolve(true[plan.rows])
+        model = demur.NoiseAwareClassifier(LogisticRegression(), noise=checked, random_state=0, n_jobs=1).fit(X, given)
+        is_missed = model.predict(fresh) != (fresh[:, 0] + fresh[:, 1] > 0.5)
+        errors.append([(checked.suggested_labels != true).mean(), is_missed.mean()])
+    assert (np.mean(errors, axis=0) < 0.06).all()
     assert X[:50].tobytes() not in pickle.dumps(model)
 
 

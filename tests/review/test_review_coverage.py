@@ -56,7 +56,8 @@ def audited(case):
 def run(case, seed):
     """Independent reviews of one table, which is audited once."""
     true, given, found = audited(case)
-    return reviewed(demur.Review(None, given, start=found, budget=120, random_state=seed), true, (60, 60))
+    review = demur.Review(None, given, start=found, budget=120, checkers_right=True, random_state=seed)
+    return reviewed(review, true, (60, 60))
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -79,7 +80,8 @@ def test_the_held_out_accuracy_is_that_on_fresh_rows():
     excess = []
     for seed in range(24):
         X, true, given, scores = ruled(400, seed, classes=3, columns=20)
-        review = reviewed(demur.Review(X, given, scores=scores, budget=160, random_state=0), true, (80, 80))
+        review = demur.Review(X, given, scores=scores, budget=160, checkers_right=True, random_state=0)
+        reviewed(review, true, (80, 80))
         model = demur.NoiseAwareClassifier(KNeighborsClassifier(15), noise=review, random_state=0, n_jobs=1)
         model.fit(X, given)
         excess.append(held_out_evaluation(model).accuracy.value - (model.predict(fresh) == fresh_true).mean())

@@ -74,8 +74,8 @@ def test_a_check_comes_back_whole(checked, path):
     now = again(checked, path).check
     then = checked.check
     assert (repr(now), now._flag_above, now._notices) == (repr(then), then._flag_above, then._notices)
-    for name in ("answers", "design_weights", "held_out", "largest_weight"):
-        assert getattr(now._survey, name).tolist() == getattr(then._survey, name).tolist()
+    np.testing.assert_equal(vars(now._survey.sample), vars(then._survey.sample))
+    assert now._survey.largest_weight.tolist() == then._survey.largest_weight.tolist()
     assert again(checked, path)._looks == checked._looks
 
 
@@ -135,9 +135,10 @@ def things(found, checked):
         ("plan", "strata", "shares", "band_edges"),
         ("plan", "strata", "band_edges", "shares"),
         ("check", "spot-check", "rates", "survey"),
-        ("check", "survey", "answers", "design_weights"),
-        ("check", "survey", "design_weights", "answers"),
-        ("check", "survey", "cross_fitted", "answers"),
+        ("check", "survey", "imputed", "design_weights"),
+        ("check", "survey", "design_weights", "imputed"),
+        ("check", "survey", "cross_fitted", "weight"),
+        ("check", "survey", "observed", "weight"),
         ("check", "beliefs", "trusted", "answers"),
         ("check", "looks", "answered", "probabilities"),
         ("check", "mistake-model", "case_coefficients", "offset"),

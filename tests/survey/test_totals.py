@@ -19,8 +19,8 @@ def table_of(answers, *, weight, predicted):
     rows = len(answers)
     expected = rows * (weight - 1) * np.array(predicted)[:, None]
     return CrossTable(
-        sample=Sample(
-            answers=answers,
+        sample=Sample.of_sure(
+            answers,
             held_out=np.tile(predicted, (rows, 1)),
             weight=np.ones(rows),
             design_weights=np.full(rows, weight),

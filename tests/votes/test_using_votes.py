@@ -17,8 +17,8 @@ DATA = crowd(1000, 0, shared=0.15, answered=0.9)
 COMBINED = demur.combine_votes(DATA.votes)
 
 
-def checked(combined, true, size, seed=0):
-    plan = combined.estimate.plan_check(size, random_state=seed)
+def checked(combined, true, size, seed=0, checkers_right=False):
+    plan = combined.estimate.plan_check(size, checkers_right=checkers_right, random_state=seed)
     return plan.resolve(true[plan.rows])
 
 
@@ -35,7 +35,7 @@ def held_after_a_check(seed):
     """Whether the interval held the truth, for the wrong share and then each annotator's accuracy."""
     data = crowd(600, seed, shared=0.15, answered=0.7)
     combined = demur.combine_votes(data.votes)
-    found = checked(combined, data.true, 120, seed)
+    found = checked(combined, data.true, 120, seed, checkers_right=True)
     has_vote = data.votes.notna().any(axis=1)
     low, high = found.wrong_share_interval
     wrong = error(combined.labels[has_vote], data.true[has_vote])
