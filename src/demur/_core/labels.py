@@ -246,7 +246,9 @@ def _are_fractional(labels: np.ndarray) -> bool:
     return bool(np.isfinite(numbers).all() and (numbers % 1 != 0).any())
 
 
-def codes_of(name: str, values: Any, classes: np.ndarray, also: dict[str, int] | None = None) -> np.ndarray:
+def codes_of(
+    name: str, values: Any, classes: np.ndarray, also: dict[str, int] | None = None, way_out: str = ""
+) -> np.ndarray:
     """Codes of values that must be known classes, missing, or one of the words in `also`."""
     array = per_row(name, values)
     codes = _looked_up(array, classes, also or {})
@@ -257,7 +259,7 @@ def codes_of(name: str, values: Any, classes: np.ndarray, also: dict[str, int] |
         raise InputError(
             f"{name} has {quoted(value)} at ",
             Position(int(unknown[0])),
-            f", which is not a class. The nearest is {quoted(nearest(value, classes.tolist()))}.",
+            f", which is not a class. The nearest is {quoted(nearest(value, classes.tolist()))}.{way_out}",
         )
     return codes
 
@@ -282,9 +284,9 @@ def _recoded(codes: np.ndarray, new_codes: list[int]) -> np.ndarray:
     return np.array([*new_codes, MISSING])[codes]
 
 
-def answer_codes(true_labels: Any, classes: np.ndarray) -> np.ndarray:
+def answer_codes(true_labels: Any, classes: np.ndarray, way_out: str = "") -> np.ndarray:
     """Codes of checked labels, where "other", for none of the classes, is one past the last class."""
-    return codes_of("true_labels", true_labels, classes, {"?": UNSURE, "other": len(classes)})
+    return codes_of("true_labels", true_labels, classes, {"?": UNSURE, "other": len(classes)}, way_out)
 
 
 def trusted_mask(trusted_labels: Any, classes: np.ndarray) -> np.ndarray:

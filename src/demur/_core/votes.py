@@ -93,8 +93,9 @@ class VoteTable:
 
     def same_votes(self, other: "VoteTable") -> bool:
         """Whether the two have the same votes on the same items, however they name and order their annotators."""
-        is_alike = (self.item_count, self.classes.tolist()) == (other.item_count, other.classes.tolist())
-        return is_alike and np.allclose(self.tally(self.weight), other.tally(other.weight))
+        own, others = self.cast.any(axis=0), other.cast.any(axis=0)  # a class may have no vote
+        is_alike = (self.item_count, self.classes[own].tolist()) == (other.item_count, other.classes[others].tolist())
+        return is_alike and np.allclose(self.tally(self.weight)[:, own], other.tally(other.weight)[:, others])
 
 
 _ABSTENTIONS = ("-1", "-1.0", "abstain")  # as labelling rules write "no vote"

@@ -87,8 +87,8 @@ def with_votes_combined(
 
 
 def in_classes_of(noise: NoiseArgument, labels: Labelled) -> Labelled:
-    """With every class that has votes, since one of them may be no row's label."""
-    if not isinstance(noise, NoiseEstimate) or not noise._has_votes:
+    """With every class that has votes or was added in a review, since one of those may be no row's label."""
+    if not isinstance(noise, NoiseEstimate) or (not noise._has_votes and noise.label_counts.all()):
         return labels
     codes = np.append(positions(labels.classes, noise.classes), MISSING).astype(np.int16)
     return replace(labels, classes=noise.classes, given=codes[labels.given], trusted=noise.trusted)

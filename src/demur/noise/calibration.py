@@ -229,6 +229,11 @@ class Calibration:
             stack=fit_stack(members, likelihood, flip_matrix),
         )
 
+    @property
+    def never_given(self) -> np.ndarray:
+        """For each class, whether it was added to the labels' own. The scores then say nothing of it."""
+        return self.stack.flip_matrix.sum(axis=0) == 0
+
     @cached_property
     def _single_inverse(self) -> np.ndarray:
         return self.inverse.astype(np.float32)

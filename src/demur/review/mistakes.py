@@ -19,6 +19,7 @@ MOST_CLASSES_IN_PAIRS = 40  # beyond this, a check is far too small to learn whi
 # The fixed logit of "none of the classes": unlikely if a checker has answered so, and otherwise ruled out.
 _OTHER_IF_SEEN = -2.0
 _OTHER_IF_UNSEEN = -1e3
+_SHARE_OF_ADDED = 0.05  # the starting guess for all the classes that no label has, on any row
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,9 @@ class MistakeDesign:
         values = np.zeros((len(block), inputs.classes + 1, len(self.scales)))
         for column, (name, scale) in enumerate(self.scales.items()):
             values[:, :-1, column] = scale * COVARIATES[name](inputs)
+        added = np.flatnonzero(self.calibration.never_given)
+        values[:, added] = 0
+        values[:, added, 0] = np.log(_SHARE_OF_ADDED / max(len(added), 1))
         return values
 
     def case_covariates(self, block: Block) -> np.ndarray:

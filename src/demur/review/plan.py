@@ -15,6 +15,7 @@ from demur._core.errors import InputError, Notice
 from demur._core.labels import MISSING
 from demur._core.rows import Block, hashed_uniform
 from demur._core.validation import check_count
+from demur.noise.added_classes import Widening
 from demur.noise.calibration import Calibration
 from demur.noise.estimate import NoiseEstimate
 from demur.review.features import KeepsFeatures
@@ -263,6 +264,15 @@ class CheckPlan(KeepsFeatures):
     @property
     def _audit(self) -> NoiseEstimate:
         return self.estimate
+
+    def _widened(self, widening: Widening) -> Self:
+        strata = replace(
+            self._strata,
+            calibration=widening.calibration(self._strata.calibration),
+            index=widening.padded(self._strata.index, NO_STRATUM),
+        )
+        estimate = widening.estimate(self.estimate)
+        return replace(self, estimate=estimate, _strata=strata, _drawn=widening.block(self._drawn))
 
     def _with_sample(self, looks: Looks, version: int = 0) -> Looks:
         """The estimate's own looks, then this plan's rows as far as a checker has gone down them, and then these.

@@ -1,12 +1,13 @@
 """The review that users hold."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from demur._core.errors import InputError, Position
+from demur._core.errors import InputError, Position, listed, quoted
 from demur._core.frames import is_dask
 from demur._core.labels import UNSURE, answer_codes, encode_labels, per_row
 from demur._core.rows import Block, as_seed
@@ -15,6 +16,7 @@ from demur._core.validation import check_count, check_flag
 from demur._core.votes import as_votes, is_votes
 from demur.audit.estimate import announced, estimate_noise, estimate_noise_from_scores
 from demur.audit.from_rows import split_off
+from demur.noise.added_classes import Widening, with_classes
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.following import combined_labels
 from demur.noise.wording import answers_footing, headline, left_sentence
@@ -31,6 +33,7 @@ from demur.survey.weights import Pool
 from demur.votes.combining import combine
 
 SAMPLED_IN_POOL = 2_000  # rows of a table on Dask that a review can draw from
+_IF_MISSING = " If a class is missing, add it with add_class."
 
 
 class Review(Summarised, KeepsFeatures):
@@ -50,6 +53,8 @@ class Review(Summarised, KeepsFeatures):
     y : array-like of shape (rows,), or votes
         The given labels. A row without one gets the model's, and may be asked about. Votes, as for `combine_votes`,
         need no X or scores. Their combined labels count as the given ones, and `estimate.annotators` has their table.
+    classes : array-like, optional
+        All the classes, if some are no row's label. They must include every given label. See `add_class`.
     budget : int, optional
         The looks that are planned in all. It is not a limit: a small one only spends fewer on measuring.
     checkers_right : bool, default=False
@@ -78,7 +83,7 @@ class Review(Summarised, KeepsFeatures):
     Attributes
     ----------
     classes : ndarray of shape (n_classes,)
-        The classes, sorted.
+        The classes, sorted, with any that were added.
     labels : ndarray of shape (rows,)
         The best label for each row.
     probabilities : ndarray of shape (rows, n_classes)
@@ -138,6 +143,7 @@ class Review(Summarised, KeepsFeatures):
         X: Any,
         y: Any,
         *,
+        classes: Any = None,
         budget: int | None = None,
         checkers_right: bool = False,
         scores: Any = None,
@@ -173,6 +179,8 @@ class Review(Summarised, KeepsFeatures):
                 notice.warn()
         if features is not None and (found._features is None or found._features.table is not features):
             found = found._with_table(features)
+        if classes is not None:
+            found = with_classes(found, _checked_classes(classes, found))
         self._begin(found, pool_of(found), budget=budget, seed=seed, checkers_right=checkers_right)
 
     @classmethod
@@ -270,7 +278,7 @@ class Review(Summarised, KeepsFeatures):
         """
         positions = _positions(rows, len(self._audit._rows))
         labels = [true_labels] if np.ndim(true_labels) == 0 else true_labels
-        codes = answer_codes(per_row("true_labels", labels, len(positions)), self.classes)
+        codes = answer_codes(per_row("true_labels", labels, len(positions)), self.classes, _IF_MISSING)
         names = per_row("checker", [checker] * len(positions) if np.ndim(checker) == 0 else checker, len(positions))
         names = np.where(pd.isna(names), "", names.astype(object))
         authority: Authority = "right" if self._checkers_right else "fallible"
@@ -288,6 +296,23 @@ class Review(Summarised, KeepsFeatures):
             raise InputError("rows names ", Position(int(positions[repeated][0])), " twice. Give each row one answer.")
         self._pool.check_answers(positions, codes)
         self._add_answers(new)
+
+    def add_class(self, name: Any) -> None:
+        """Add a class that no given label has. Answers may then name it, and the model learns it from those.
+
+        Rows that were answered "other" stay so until they are answered again. `classes` stays sorted, so the columns of
+        `probabilities` may move.
+
+        Parameters
+        ----------
+        name : str or number
+            The class, of the same type as the others. Nothing happens if it is one already.
+        """
+        if not pd.api.types.is_scalar(name):
+            raise InputError(f"add_class takes the name of one class, not {quoted(name)}.")
+        if with_classes(self._audit, [name]) is not self._audit:  # what cannot be added is refused before it is kept
+            self._keep_class(name)
+            self._widen([name])
 
     @property
     def classes(self) -> np.ndarray:
@@ -358,7 +383,7 @@ class Review(Summarised, KeepsFeatures):
         """For each checker: the `answers` that were not "?", and their `accuracy` with its `low` and `high` ends."""
         return self._progress.checkers.copy()
 
-    # A review whose looks are kept elsewhere, as in an audit folder, overrides the next three.
+    # A review whose looks are kept elsewhere, as in an audit folder, overrides the next four.
 
     @property
     def _looks(self) -> Looks:
@@ -371,6 +396,21 @@ class Review(Summarised, KeepsFeatures):
 
     def _add_answers(self, new: Sequence[Answer]) -> None:
         self._log += Looks(answers=tuple(new))
+
+    def _keep_class(self, name: Any) -> None:
+        """Record an added class, to pass to `_widen` when the review is opened again."""
+
+    def _widen(self, names: Sequence[Any]) -> None:
+        """Take in those of these classes that are new. The codes of the others move."""
+        widening = Widening.of(self.classes, names)
+        if not widening.is_new.any():
+            return
+        self._plan = None if self._plan is None else self._plan._widened(widening)
+        self._audit = widening.estimate(self._audit) if self._plan is None else self._plan.estimate
+        rows = widening.block(self._pool.rows)
+        self._pool = replace(self._pool, rows=rows, classes=widening.classes, trusted=self._audit.trusted)
+        self._log = widening.looks(self._log)
+        self._fitted = None
 
     @property
     def _all_looks(self) -> Looks:
@@ -472,9 +512,19 @@ def _checked_start(start: Any, X: Any, y: Any) -> NoiseEstimate:
     if not isinstance(start, NoiseEstimate) or not isinstance(start._rows, Block):
         raise InputError("start must be an estimate whose rows are in memory, such as estimate_noise gives.")
     labels = per_row("y", combined_labels(y, start))
-    if not start._came_from(*encode_labels(labels)) or (X is not None and len(labels) != row_count(X)):
+    classes, given = encode_labels(labels)
+    widening = Widening(start.classes, pd.Index(start.classes).get_indexer(classes))  # it may have further classes
+    is_same = (widening.places >= 0).all() and start._came_from(start.classes, widening.codes(given))
+    if not is_same or (X is not None and len(labels) != row_count(X)):
         raise InputError("start was estimated from other rows or labels. Pass X and y as they were audited.")
     return start
+
+
+def _checked_classes(classes: Any, found: NoiseEstimate) -> list[Any]:
+    names = per_row("classes", classes).tolist()
+    if outside := [label for label in found.classes[found.label_counts > 0].tolist() if label not in names]:
+        raise InputError(f"y has the label {listed(outside)}, which classes lacks. List every given label there.")
+    return names
 
 
 def _combined(X: Any, votes: Any, *, trusted_labels: Any, random_state: int, **options: Any) -> NoiseEstimate:
