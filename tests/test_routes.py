@@ -158,7 +158,7 @@ def test_a_reviews_rows(fresh):
     for route in in_the_sheet, in_label_studio, in_python, on_the_page:
         fresh(route.__name__)
         assert demur.open_audit(FOLDER).ask(LOOKS).tolist() == rows.tolist()
-        run("verify", FOLDER, "--next", LOOKS - np.isin(rows, AuditFolder.open(FOLDER).history.issued).sum())
+        run("verify", FOLDER, "--next", LOOKS - np.isin(rows, read(FOLDER / "check.csv")["row"].astype(int) - 1).sum())
         route(rows)
         results[route.__name__] = of_folder()
     assert_same(results)

@@ -4,7 +4,6 @@ A scenario is a use of the library or the command whose defaults are sound. Each
 one change that calls for it.
 """
 
-import json
 import re
 import warnings
 from contextlib import chdir
@@ -327,19 +326,6 @@ def verify_again(answers=ROWS["truth"]):
     return command("verify", "a")
 
 
-def verify_export(second_answer="fine"):
-    audit_text()
-    command("verify", "a", "--tasks", "tasks.json")
-    task = json.loads(Path("tasks.json").read_text())[0]
-    lines = [
-        task["data"]
-        | {"id": 1, "annotation_id": who, "annotator": who, "true_label": answer, "updated_at": "2024-01-01T00:00:00Z"}
-        for who, answer in enumerate(["fine", second_answer], 1)
-    ]
-    Path("export.json").write_text(json.dumps(lines))
-    return command("verify", "a", "--answers", "export.json")
-
-
 def audit_new_version(rows=NAMED, *, carried=False):
     """Of a table that has answers."""
     options = (*SCORES, "--id", "id", "--label", "label")
@@ -499,7 +485,6 @@ CASES = {
     "answers_unasked": partial(verify, unasked=1),
     "answers_changed": partial(verify_again, ROWS["label"]),
     "answers_outdated": partial(verify_again, ROWS["truth"].mask(CHANCE[:400] < 0.1, "")),
-    "answers_differ": partial(verify_export, "schön"),
     "answers_carried": partial(audit_new_version, carried=True),
     "items_changed": partial(carry, NAMED.assign(x=first(20, 99, NAMED["x"]))),
     "answer_class_gone": partial(carry, NAMED.replace("schön", "schöner")),

@@ -64,8 +64,8 @@ def summary(folder="t-audit"):
 
 
 def logged(folder="t-audit"):
-    """The answers that count, by position."""
-    return AnswerLog(Path(folder)).read().answers
+    """Each row's latest standing answer, by position."""
+    return {row: entries[-1].answer for row, entries in AnswerLog(Path(folder)).read().standing.items()}
 
 
 def codes(result):

@@ -2,14 +2,11 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from cli.commands import SCORED, read, refused, run, summary, table
-
-from demur.workspace.log import AnswerLog
+from cli.commands import SCORED, logged, read, refused, run, summary, table
 
 OLD = table(1000)
 AUDIT = ("audit", "new.csv", *SCORED, "--id", "id", "--answers", "t-audit", "--check", 60)
@@ -47,7 +44,7 @@ def carried(new):
 
 
 def answers_by_id(new, folder="new-audit"):
-    return {new["id"].iloc[position]: answer for position, answer in AnswerLog(Path(folder)).read().answers.items()}
+    return {new["id"].iloc[position]: answer for position, answer in logged(folder).items()}
 
 
 def holds(result, new):

@@ -255,7 +255,7 @@ def test_a_row_of_the_persons_choice_is_not_taken_for_a_drawn_one(check):
     assert "answers_unasked" in run("verify", FOLDER).stderr
     history = AnswerLog(FOLDER).read()
     assert history.plan_size == len(check)
-    assert later_row - 1 in history.answers
+    assert later_row - 1 in history.standing
 
 
 def test_the_log_of_another_table_is_refused(check):

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from cli.commands import SCORED, codes, read, refused, run, summary, table
+from cli.commands import SCORED, codes, logged, read, refused, run, summary, table
 from voting import crowd
 
 from demur.workspace.folder import AuditFolder
@@ -227,7 +227,7 @@ def test_tasks_go_out_blind_and_come_back_as_answers(form):
     export(done[::-1])
     more, further = issued("--answers", form, "--next", 10)
     log = AnswerLog(Path("t-audit")).read()
-    assert log.answers == TABLE["truth"][rows[:-1]].to_dict()
+    assert logged() == TABLE["truth"][rows[:-1]].to_dict()
     assert {(entry.checker, entry.time.year) for entry in log.entries} == {("Label Studio user 4", 2020)}
     assert len(further) == 10
     assert not set(further) & set(rows)
@@ -251,7 +251,7 @@ def test_the_later_of_an_export_and_a_sheet_counts_and_a_split_task_is_undecided
     assert "answers_outdated" in warnings
     assert "answers_differ" in warnings
     run("verify", "t-audit")
-    assert AnswerLog(Path("t-audit")).read().answers == dict(zip(rows, ["fine", "schön", "?"], strict=False))
+    assert logged() == dict(zip(rows, ["fine", "schön", "?"], strict=False))
 
 
 @pytest.mark.usefixtures("audited")
@@ -259,7 +259,7 @@ def test_annotators_are_checkers_and_an_older_export_reverts_nothing():
     def taken_in(*annotations):
         export([tasks[0] | {"annotations": [annotation(*one, time=time) for *one, time in annotations]}])
         run("verify", "t-audit", "--answers", "export.json")
-        return AnswerLog(Path("t-audit")).read().answers[rows[0]]
+        return logged()[rows[0]]
 
     tasks, rows = issued()
     first, second = (4, "true_label", ["fine"], EARLY), (5, "true_label", ["schön"], EARLY)

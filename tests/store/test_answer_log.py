@@ -6,6 +6,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from cli.commands import logged
 
 from demur import InputError
 from demur.workspace.log import AnswerLog, Entry, History
@@ -40,7 +41,7 @@ def test_the_latest_entry_counts_and_all_are_kept(log):
     ]
     append(log, entries)
     assert log.read().entries == entries
-    assert log.read().answers == {7: "?", 2: "1.10"}
+    assert logged(log.folder) == {7: "?", 2: "1.10"}
 
 
 def test_entries_are_added_all_or_none_and_never_changed(log):
@@ -50,7 +51,7 @@ def test_entries_are_added_all_or_none_and_never_changed(log):
     for statement in "DELETE FROM answers", "UPDATE answers SET position = 5":
         with closing(sqlite3.connect(log.path)) as database, pytest.raises(sqlite3.IntegrityError):
             database.execute(statement)
-    assert log.read().answers == {1: "a"}
+    assert logged(log.folder) == {1: "a"}
 
 
 def test_several_writers_lose_nothing(log):
@@ -76,7 +77,7 @@ with log.writing() as changes:
     ) as writer:
         writer.stdout.readline()
         writer.kill()
-    assert log.read().answers == {1: "a"}
+    assert logged(log.folder) == {1: "a"}
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,6 @@ Code: TypeAlias = Literal[
     "answers_unasked",
     "answers_changed",
     "answers_outdated",
-    "answers_differ",
     "answers_carried",
     "items_changed",
     "answer_class_gone",

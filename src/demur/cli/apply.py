@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from demur._core.errors import InputError, Notice, listed
-from demur._core.text import percent, span
 from demur.cli import options
 from demur.cli.console import log, progress, show_result, warn
 
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from demur._core.cells.relabelling import Relabelling
     from demur._core.summary import Summary
     from demur.workspace.folder import AuditFolder
-    from demur.workspace.views import Corrections
+    from demur.workspace.views import Corrections, Counts
 
 
 def apply(
@@ -30,7 +29,7 @@ def apply(
         Path, Option("--out", metavar="FILE", help="The table to write. Another format's suffix converts it.")
     ],
     checked_only: Annotated[
-        bool, Option("--checked-only", help="Change only the labels that a person checked.")
+        bool, Option("--checked-only", help="Write only what the answers come to, without the model's changes.")
     ] = False,
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
@@ -51,7 +50,7 @@ def apply(
         else:
             corrections, relabelling = _write_folder(opened, out, scheduler, checked_only=checked_only)
     content = _content(corrections, relabelling, opened, out)
-    show_result([_summary(content, corrections)], content, as_json=as_json)
+    show_result([_summary(content, corrections, opened)], content, as_json=as_json)
 
 
 def _write_file(folder: AuditFolder, out: Path, *, checked_only: bool) -> tuple[Corrections, Relabelling]:
@@ -144,7 +143,7 @@ def _check_spares_audit(out: Path, folder: Path) -> None:
     from demur.workspace.state import CELLS, FEATURES, STATE, VIEWS
 
     stems = "|".join(Path(name).stem for name in (*VIEWS, STATE, CELLS, FEATURES, LOG, RESULT_PARTS, SCORE_PARTS))
-    own_name = re.compile(rf"(?:{stems})(?:-kept-\d+)?(?:\..*)?|\.demur.*", re.IGNORECASE)
+    own_name = re.compile(rf"(?:{stems}|check-.+)(?:-kept-\d+)?(?:\..*)?|\.demur.*", re.IGNORECASE)
     target = Path(os.path.realpath(out))
     home = folder.resolve()
     is_own = target.is_relative_to(home) and target != home and own_name.fullmatch(target.relative_to(home).parts[0])
@@ -173,6 +172,7 @@ def _content(corrections: Corrections, written: Relabelling, folder: AuditFolder
     """The JSON output."""
     import numpy as np
 
+    counts = corrections.counts
     changed = len(written.changed)
     given = corrections.given[np.isin(corrections.positions, written.changed)]
     return {
@@ -183,31 +183,33 @@ def _content(corrections: Corrections, written: Relabelling, folder: AuditFolder
             "given_label": written.given_column,
             "label_source": written.source_column,
         },
-        "rows_checked": int(corrections.is_checked.sum()),
+        "rows_checked": counts.checked,
+        "undecided": counts.undecided,
+        "disputed": counts.disputed,
+        "copies": counts.copies,
         "changed": changed,
-        "changed_by": {"checked": corrections.corrected, "model": changed - corrections.corrected},
+        "changed_by": {"checked": counts.corrected, "model": changed - counts.corrected},
         "filled": given.tolist().count(None),
-        "other": changed - int(np.isin(written.labels, np.array(folder.audit.classes, object)).sum()),
+        "other": counts.other,
         "left_out": int(corrections.is_changed.sum()) - changed,
         "remaining": None if corrections.remaining is None else corrections.remaining._asdict(),
         "confidence": folder.audit.plan.estimate.confidence,
     }
 
 
-def _summary(content: dict[str, Any], corrections: Corrections) -> Summary:
+def _summary(content: dict[str, Any], corrections: Corrections, folder: AuditFolder) -> Summary:
     from demur._core.summary import Summary
+    from demur.noise.wording import left_sentence
 
+    counts = corrections.counts
     headline = f"No label changed in {content['rows']:,} rows."
     if content["changed"]:
         headline = (
-            f"Labels changed in {content['changed']:,} of {content['rows']:,} rows: {corrections.corrected:,} by a "
+            f"Labels changed in {content['changed']:,} of {content['rows']:,} rows: {counts.corrected:,} by a "
             f"checker and {content['changed_by']['model']:,} by the model."
         )
     if corrections.remaining is not None:
-        remaining = (
-            f"About {percent(corrections.remaining.value)} of the labels are still wrong "
-            f"({100 * content['confidence']:g}% interval: {span(corrections.remaining.ends)})."
-        )
+        remaining = left_sentence(folder.audit.plan.estimate, corrections.remaining)
     elif content["left_out"]:
         remaining = (
             "The share that is still wrong is estimated only with the model's changes, so without --checked-only."
@@ -222,12 +224,13 @@ def _summary(content: dict[str, Any], corrections: Corrections) -> Summary:
         f"{content['out']} has the labels in {label!r}. {given} has them as they were, and {source} says where each "
         f"comes from. To audit it or train on it, add --ignore {given} --ignore {source}."
     )
-    return Summary(headline=headline, notes=[*filter(None, [" ".join(_details(content))]), remaining, columns])
+    notes = [" ".join(_details(content, counts)), counts.dispute_advice(folder.path, folder.audit)]
+    return Summary(headline=headline, notes=[*filter(None, notes), remaining, columns])
 
 
-def _details(content: dict[str, Any]) -> Iterator[str]:
+def _details(content: dict[str, Any], counts: Counts) -> Iterator[str]:
     if content["rows_checked"]:
-        yield f"Rows checked: {content['rows_checked']:,}."
+        yield counts.sentence
     if content["filled"]:
         yield f"Rows that had no label before: {content['filled']:,}."
     if content["other"]:

@@ -7,15 +7,17 @@ import numpy as np
 
 from demur._core.errors import listed
 from demur._core.summary import Summary
+from demur._core.text import percent, span
 from demur.audit.row_store import RESULT_PARTS
 from demur.cli.console import BLANK, Command, Paragraph, show, show_result, warn
 from demur.noise.wording import flags_note, review_advice
 from demur.report.pages.annotators import annotator_summaries
 from demur.workspace.sheet import answer_choices
-from demur.workspace.state import NEXT_VOTES, REPORT, ROWS, SUMMARY
+from demur.workspace.state import CHECKERS, NEXT_VOTES, REPORT, ROWS, SUMMARY
 from demur.workspace.views import Standing
 
 _MOST_CLASSES_SHOWN = 20  # so that the headline stays on the screen
+_MOST_CHECKERS_SHOWN = 5
 _MEANINGS = (
     "Flip rate: the share of a true class that carries a wrong label. Contamination: the share of a given label that "
     "is wrong."
@@ -40,7 +42,10 @@ def show_figures(standing: Standing, *, as_json: bool = False) -> None:
         notes[-1] += " If you know that the mistakes are random, pass --random-mistakes."
     summaries = [replace(summary, tables=[table.iloc[worst]], notes=notes), *annotator_summaries(found)]
     if standing.corrections is not None:
-        summaries.append(Summary(headline=standing.review_sentence, notes=[standing.outlook]))
+        counts = standing.counts
+        disputes = counts.dispute_advice(standing.folder, standing.audit)
+        notes = [counts.sentence, _checkers(standing), disputes, standing.outlook]
+        summaries.append(Summary(headline=standing.review_sentence, notes=list(filter(None, notes))))
     warn([*standing.notices, *summary.warnings])
     show_result(summaries, standing.content, as_json=as_json)
 
@@ -48,13 +53,20 @@ def show_figures(standing: Standing, *, as_json: bool = False) -> None:
 def show_next_steps(standing: Standing, *, aside: bool = False) -> None:
     blank = replace(BLANK, aside=aside)
     show([blank, Paragraph(_files(standing), aside=aside), blank])
-    if standing.open_rows:
+    if standing.history.open_seats:
         classes = standing.audit.classes
         other = ", or other for none of the classes" if "other" in answer_choices(classes)[len(classes) :] else ""
         answers = f"Answer the sheets from the top, with {listed(classes)}, ? if you cannot tell{other}."
         show([Paragraph(answers, aside=aside)])
     for purpose, command in standing.next_steps(shlex.quote(str(standing.folder))):
         show([Paragraph(f"To {purpose}:", aside=aside), Command(command, aside=aside)])
+
+
+def _checkers(standing: Standing) -> str:
+    """The least accurate first. Nothing if every answer was declared right."""
+    lines = standing.checkers.query("low < 1").sort_values("accuracy")[:_MOST_CHECKERS_SHOWN].to_numpy()
+    each = "; ".join(f"{name} {percent(value)} ({span(ends)})" for name, _, value, *ends in lines)
+    return each and f"How often the checkers are right: {each}. {standing.folder / CHECKERS} has them all."
 
 
 def _files(standing: Standing) -> str:

@@ -179,7 +179,7 @@ def _as_left(folder: Path) -> tuple[set[str], set[int]]:
     """Of any audit in the folder: the checksums of its own files, and the answered rows that its log lacks."""
     log = AnswerLog(folder)
     if log.version() == VERSION:
-        return log.checksums("drawn"), set()
+        return log.drawn(), set()
     with suppress(InputError):  # a saved audit that cannot be read has no answers to lose
         saved = load(folder / STATE) if (folder / STATE).is_file() else None
         if isinstance(saved, Audit) and saved.legacy is not None:
@@ -207,7 +207,7 @@ def _take_over(folder: Path, draft: Path) -> list[Notice]:
     drawn, _ = _as_left(folder)
     (folder / STATE).unlink(missing_ok=True)
     notices = []
-    for old in (folder / name for name in VIEWS if (folder / name).is_file()):
+    for old in dict.fromkeys([*(folder / name for name in VIEWS if (folder / name).is_file()), *sheet_files(folder)]):
         if checksum(old) in drawn:
             old.unlink()
         elif (draft / old.name).exists():

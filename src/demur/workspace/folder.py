@@ -8,7 +8,7 @@ import logging
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -33,17 +33,24 @@ from demur.review.progress import pool_of
 from demur.review.review import Review
 from demur.review.rounds import open_asks
 from demur.survey.looks import Answer, Ask, Authority, Looks
+from demur.tables.reading import naming
 from demur.workspace.cells import Cells, read_features
 from demur.workspace.intake import (
+    Editions,
+    Intake,
+    as_sheet_of,
     change_notices,
+    checked_name,
+    checker_of,
     is_set_aside,
     kept_notice,
-    new_entries,
+    outdated_notices,
     renew_sheet,
     sheet_files,
+    sheet_names,
     unread_sheets,
 )
-from demur.workspace.log import LOG, VERSION, AnswerLog, Entry, History, Sheet, login_name
+from demur.workspace.log import LOG, VERSION, AnswerLog, Entry, History, Origin, Seat, Sheet, login_name
 from demur.workspace.sheet import SheetForm
 from demur.workspace.state import CELLS, CHECK, FEATURES, REPORT, ROWS, STATE, WORKBOOK, Audit, has_checksum
 from demur.workspace.upgrade import upgrade_cells, upgrade_log
@@ -181,7 +188,7 @@ class AuditFolder:
             plan = self.audit.plan
             with self.log.writing() as changes:
                 changes.set_plan(history.identity or self.audit.identity, max(history.plan_size, len(plan.rows)))
-                changes.issue(plan.rows)
+                changes.issue(map(Seat, plan.rows.tolist()))
                 if self.audit.legacy is not None:
                     upgrade_log(self.audit, self.path, history, changes)
 
@@ -262,13 +269,14 @@ class AuditFolder:
     def standing(self) -> Standing:
         history = self.history
         before = Standing(folder=self.path, audit=self.audit, history=history, estimate=self.audit.plan.estimate)
-        if not history.standing and not before.estimate._looks.answers:
+        if not history.entries and not before.estimate._looks.answers:
             return before
         _log.info("Learning from the answers")
         progress = self.review()._progress
         return replace(
             before,
             estimate=progress.estimate,
+            progress=progress,
             corrections=self.corrections(),
             worth_continuing=progress.worth_continuing,
             outlook=progress.outlook,
@@ -280,24 +288,43 @@ class AuditFolder:
             return
         with self.lock.held():
             history = self.history
-            sheets = [self.form.read(path, encoding=encoding, sheet=sheet) for path in unread_sheets(self.log)]
+            sheets = self._read(self._unread(), encoding=encoding, sheet=sheet)
             if any(line.answer is not None for one in sheets for line in one.lines):
                 self._log_sheets(sheets, history)
                 self.renew_sheets()
 
-    def add_entries(self, entries: Sequence[Entry], since: History, sheets: Sequence[Sheet] = ()) -> None:
-        """Entries that were worked out from `since`. A row that has been answered in the meantime keeps that answer."""
+    def hand_in(self, copies: Mapping[Path, str], *, encoding: str | None = None, sheet: str | None = None) -> None:
+        """Log the answers in copies of the sheets, each as its checker's. The files stay as they are."""
+        history = self.history
+        sheets = self._read(copies, encoding=encoding, sheet=sheet)
+        self._log_sheets(sheets, history, are_kept=False)
+        for one in sheets:
+            self.notices += outdated_notices(one, Editions(self.log), self.history, self.form)
+
+    def settle(self, labels: Mapping[int, str | None]) -> None:
+        """For good, by position. None leaves a row to its answers again."""
+        entries = [
+            Entry(position=row, answer=label, origin="command", authority="final") for row, label in labels.items()
+        ]
+        self.add_entries(entries, self.history)
+
+    def add_entries(
+        self, entries: Sequence[Entry], since: History, sheets: Sequence[Sheet] = (), seats: Sequence[Seat] = ()
+    ) -> None:
+        """Entries that were worked out from `since`. An answer that a checker has given in the meantime is later."""
+        if not (entries or sheets):
+            return
         self._check_answerable(entries, since)
         with self.log.writing() as changes:
             overtaken = changes.answered_since(len(since.entries))
-            entries = [entry for entry in entries if entry.position not in overtaken]
+            entries = [entry for entry in entries if entry.seat not in overtaken or entry.authority == "final"]
             changes.add_entries(entries)
             changes.add_sheets(sheets)
-            changes.issue(entry.position for entry in entries if entry.origin == "sheet")
+            changes.issue(seats)
         self.notices += change_notices(entries, since, self.form)
 
-    def issue(self, *, more: int = 0, next_rows: int = 0) -> None:
-        """Add so many random rows to the sheets, and then so many of the review's next."""
+    def issue(self, *, more: int = 0, next_looks: int = 0, checkers: Sequence[str | None] = (None,)) -> None:
+        """Add so many random rows to the unnamed sheets, and share so many of the review's next looks among these."""
         with self.lock.held():
             plan = self.plan(self.history.plan_size + more)
             unknown = np.isin(plan.rows, self.cells.including(plan.rows).lacking(plan.rows))
@@ -306,26 +333,31 @@ class AuditFolder:
                     f"{self._input_gone}, and this folder has the cells for only {unknown.argmax():,} random rows in "
                     "all. Draw fewer rows, or put the files back as they were."
                 )
-            if not np.isin(plan.rows, self.history.issued).all() or len(plan.rows) > self.history.plan_size:
+            if (
+                not set(self.history.issued).issuperset(map(Seat, plan.rows.tolist()))
+                or len(plan.rows) > self.history.plan_size
+            ):
                 with self.log.writing() as changes:
                     changes.set_plan(str(self.form.identity), len(plan.rows))
-                    changes.issue(plan.rows)
-            if next_rows:
-                rows = self.review()._next_rows(next_rows, apart_from=set(self.history.issued))
+                    changes.issue(map(Seat, plan.rows.tolist()))
+            for turn, checker in enumerate(checkers if next_looks else ()):
+                seats = self.review()._next_seats(-(-next_looks // (len(checkers) - turn)), checker)
                 with self.log.writing() as changes:
-                    changes.issue(rows)
+                    changes.issue(seats)
+                next_looks -= len(seats)
 
     def renew_sheets(self, *, must: bool = False) -> None:
         """Write those anew that differ from the log. Unless it `must`, it leaves one that is open in a program."""
         with self.lock.draft() as draft:
             self._read_sheets()
             while True:
-                for name in (CHECK, WORKBOOK):
-                    with suppress(*([] if must else [InputError])):
-                        self.notices += renew_sheet(self.path / name, self.log, self.form, draft)
+                for checker in dict.fromkeys(seat.checker for seat in self.history.issued):
+                    for name in sheet_names(checker):
+                        with suppress(*([] if must else [InputError])):
+                            self.notices += renew_sheet(self.path / name, checker, self.log, self.form, draft)
                 if not self._read_sheets():  # nothing was saved in the meantime
                     break
-            drawn = self.log.checksums("drawn")
+            drawn = self.log.drawn()
             for path in sheet_files(self.path):
                 if is_set_aside(path.name) and checksum(path) in drawn:
                     path.unlink()
@@ -339,12 +371,12 @@ class AuditFolder:
             standing = self.standing()
             listed = self.rows.listed(standing.estimate)
             cells = self._cells_for(listed)
-            write_tables(draft, standing, cells, listed)
+            write_tables(draft, standing, cells, listed, Editions(self.log).notes)
             (draft / REPORT).write_bytes(page(standing, cells).encode())
             files = sorted(draft.iterdir())
             self.rows.write_results(draft.resolve(), standing.estimate, self.audit.source.files)
             new = set(map(checksum, files))
-            drawn = self.log.checksums("drawn")
+            drawn = self.log.drawn()
             if new - drawn:
                 with self.log.writing() as changes:
                     changes.add_drawn(new)
@@ -361,15 +393,31 @@ class AuditFolder:
     def _read_sheets(self) -> bool:
         """Whether any was unread."""
         history = self.history
-        sheets = [self.form.read(path) for path in unread_sheets(self.log)]
+        sheets = self._read(self._unread())
         if sheets:
             self._log_sheets(sheets, history)
         return bool(sheets)
 
-    def _log_sheets(self, sheets: Sequence[Sheet], history: History) -> None:
-        is_old = self.audit.legacy is not None and not any(line.edition for one in sheets for line in one.lines)
-        authority = "right" if is_old else self.authority
-        self.add_entries(new_entries(sheets, self.log, history, self.form, authority), history, sheets)
+    def _unread(self) -> dict[Path, str | None]:
+        return {path: checker_of(path) for path in unread_sheets(self.log)}
+
+    def _read(self, checkers: Mapping[Path, str | None], **how: str | None) -> list[Sheet]:
+        history = self.history
+        sheets = []
+        for path, name in checkers.items():
+            if name is not None:
+                with naming(str(path)):
+                    name = history.checker(checked_name(name))
+                history = replace(history, checkers=[*history.checkers, name])
+            sheets.append(as_sheet_of(self.form.read(path, **how), name, history))
+        return sheets
+
+    def _log_sheets(self, sheets: Sequence[Sheet], history: History, *, are_kept: bool = True) -> None:
+        """Sheets that `are_kept` in the folder go on showing their lines when they are written anew."""
+        is_old = self.audit.legacy is not None
+        intake = Intake(sheets, self.log, history, self.form, authority=self.authority, is_old=is_old)
+        self.add_entries(intake.entries, history, sheets, intake.seats if are_kept else ())
+        self.notices += intake.notices
 
     def _check_answerable(self, entries: Sequence[Entry], history: History) -> None:
         """Any row of a table in memory can be answered. Of one on Dask, only those that were asked about."""
@@ -379,7 +427,7 @@ class AuditFolder:
             if self.audit.partitioning is None:
                 pool_of(found).check_answers(positions, answer_codes([one.answer for one in entries], found.classes))
             else:
-                for row in np.setdiff1d(positions, [*history.issued, *(ask.position for ask in history.asks)]):
+                for row in np.setdiff1d(positions, list(history.asked)):
                     raise InputError(
                         "On Dask, only rows that were asked about count, and not ", Position(int(row)), "."
                     )
@@ -447,15 +495,17 @@ class FolderReview(Review):
                 changes.add_asks(new)
         return is_next
 
-    def _add_answers(self, new: Sequence[Answer]) -> None:
+    def _add_answers(self, new: Sequence[Answer], *, origin: Origin = "python", note: str | None = None) -> None:
+        history = self._folder.history
         names = {MISSING: None, UNSURE: "?", **dict(enumerate([*self.classes.tolist(), NO_CLASS]))}
         with self._folder.log.writing() as changes:
             changes.add_entries(
                 Entry(
                     position=row,
                     answer=names[code],
-                    origin="python",
-                    checker=checker,
+                    origin=origin,
+                    note=note,
+                    checker=checker and history.checker(checker),
                     look=look,
                     authority=authority,
                     who=checker or login_name(),
@@ -467,12 +517,21 @@ class FolderReview(Review):
         """The rows of the review's own rounds that have no answer, in order."""
         return [ask.position for ask in open_asks(self._pool, self._all_looks)]
 
-    def _next_rows(self, size: int, *, apart_from: set[int]) -> list[int]:
-        """First those that were asked about and left open, and then new ones."""
+    def _next_seats(self, size: int, checker: str | None) -> list[Seat]:
+        """First for looks that were asked for and are on no sheet, and then for new ones."""
+        issued = set(self._folder.history.issued)
+        on_a_sheet = {seat.position for seat in issued}
         while True:
-            rows = [row for row in self._open_asks() if row not in apart_from][:size]
-            if len(rows) == size or not len(self._ask(size - len(rows), self._progress)):
-                return rows
+            looks = self._all_looks
+            seats = []
+            for ask in open_asks(self._pool, looks):
+                # A further look is numbered after all the row's answers, so that it can replace none of them.
+                look = max((answer.look + 1 for answer in looks.standing.get(ask.position, ())), default=0)
+                seat = Seat(ask.position, checker, look)
+                if seat not in issued and (ask.checker == checker or not (look or ask.position in on_a_sheet)):
+                    seats.append(seat)
+            if len(seats) >= size or not len(self._ask(size - len(seats), self._progress, checker)):
+                return seats[:size]
 
 
 def _saved_audit(folder: Path) -> Audit:

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,11 +19,11 @@ from demur.survey.looks import Authority
 from demur.tables.formats.base import Request
 from demur.tables.formats.label_studio import ANNOTATOR, UPDATED
 from demur.tables.reading import naming, read_cells
-from demur.workspace.log import Entry, History
-from demur.workspace.sheet import SheetForm, answer_choices, picture_address, row_signature
+from demur.workspace.log import Entry, History, Seat
+from demur.workspace.sheet import SheetForm, answer_choices, look_mark, picture_address, row_signature
 from demur.workspace.state import ANSWER, KEY
 
-_KEY = re.compile(r"p(\d{1,18})-[0-9a-f]+")
+_KEY = re.compile(r"p(\d{1,18})(?:\.(\d{1,4}))?-[0-9a-f]{12}")
 _KEY_DIGITS = 12
 _PICTURE_SIDE = 512  # pixels; each picture travels inside its task, so that Label Studio needs no access to the files
 _CHOICES_AT_A_GLANCE = 12  # more of them go in a list that can be searched
@@ -32,14 +31,14 @@ _CHOICES_AT_A_GLANCE = 12  # more of them go in a list that can be searched
 
 @dataclass(frozen=True, eq=False)
 class Tasks:
-    """Each task has a key that names its row and its audit, so that no answer can go to another."""
+    """Each task has a key that names its row, its look and its audit, so that no answer can go to another."""
 
     form: SheetForm
     authority: Authority = "fallible"
 
-    def write(self, path: Path, positions: Sequence[int]) -> None:
+    def write(self, path: Path, seats: Sequence[Seat]) -> None:
         """The tasks, and beside them the labelling interface. They show neither the given label nor any guess."""
-        tasks = [{"data": data} for data in self._task_data(np.array(positions, dtype=int))]
+        tasks = [{"data": data} for data in self._task_data(seats)]
         with staged(path.parent) as stage:
             (stage / path.name).write_text(json.dumps(tasks, indent=1) + "\n", encoding="ascii")
             (stage / interface_path(path).name).write_bytes(self._interface())
@@ -48,51 +47,41 @@ class Tasks:
         """What an export as JSON, JSON-MIN or CSV adds to the history. Each annotator is a checker."""
         with naming(str(path)):
             exported = sorted(self._annotations(path, encoding), key=lambda entry: entry.time)
-        tasks: defaultdict[int, dict[str | None, Entry]] = defaultdict(dict)
-        for entry in exported:
-            tasks[entry.position][entry.checker] = entry
-        logged: defaultdict[int, dict[str | None, Entry]] = defaultdict(dict)
-        for entry in history.entries:
-            logged[entry.position][entry.checker] = entry
-
+        logged = {entry.seat: entry for entry in history.entries if entry.authority != "final"}
         entries = []
-        outdated = set()
-        for row, annotations in tasks.items():
-            for checker, entry in annotations.items():
-                own, unnamed = logged[row].get(checker), logged[row].get(None)
-                if own is not None and own.answer == entry.answer:
-                    continue
-                if (own is not None and own.time > entry.time) or (unnamed is not None and unnamed.time >= entry.time):
-                    outdated |= {row} if history.answers.get(row) != entry.answer else set()
-                else:
-                    entries.append(entry)
-        split = [row for row, annotations in tasks.items() if len({one.answer for one in annotations.values()}) > 1]
-        return entries, list(self._notices(split, len(outdated)))
+        outdated = 0
+        for seat, entry in {entry.seat: entry for entry in exported}.items():
+            own, unnamed = logged.get(seat), logged.get(Seat(seat.position))
+            if own is not None and own.answer == entry.answer:
+                continue
+            if own is not None and own.time > entry.time:
+                outdated += 1
+            elif unnamed is not None and unnamed.authority == "right" and unnamed.time >= entry.time:
+                outdated += unnamed.answer != entry.answer
+            else:
+                entries.append(entry)
+        message = f"Later answers count in place of {outdated:,} in the export."
+        return entries, [Notice("answers_outdated", message)] if outdated else []
 
-    def _notices(self, split: Sequence[int], outdated: int) -> Iterator[Notice]:
-        if split:
-            yield Notice(
-                "answers_differ",
-                f"Annotators differ on {len(split):,} tasks, such as row {self.form.where(split[0])}. The commonest "
-                "answer counts, and a tie counts as ?. Settle those by changing an annotation, or in the sheet.",
-            )
-        if outdated:
-            yield Notice("answers_outdated", f"Later answers count in place of {outdated:,} in the export.")
+    def _key(self, position: int, look: int) -> str:
+        return f"p{position}{look_mark(look)}-{row_signature(str(self.form.identity), position)[:_KEY_DIGITS]}"
 
-    def _key(self, position: int) -> str:
-        return f"p{position}-{row_signature(str(self.form.identity), position)[:_KEY_DIGITS]}"
-
-    def _task_data(self, positions: np.ndarray) -> Iterator[dict[str, str]]:
+    def _task_data(self, seats: Sequence[Seat]) -> Iterator[dict[str, str]]:
+        positions = np.array([seat.position for seat in seats], int)
         source = self.form.source
         rows = self.form.cells.including(positions).frame(positions)
         paths = source.pictures(rows, positions).values()
         shown = rows.drop(columns=source.telling_columns)
-        for line, (position, cells) in enumerate(zip(positions.tolist(), shown.to_numpy(), strict=True)):
+        for line, ((position, _, look), cells) in enumerate(zip(seats, shown.to_numpy(), strict=True)):
             named = (f"{name}: {cell}" for name, cell in zip(shown, cells, strict=True))
             pictures = {
                 _picture_field(turn): picture_address(own[line], _PICTURE_SIDE) for turn, own in enumerate(paths)
             }
-            yield {"text": cells[0] if len(cells) == 1 else "\n".join(named), **pictures, KEY: self._key(position)}
+            yield {
+                "text": cells[0] if len(cells) == 1 else "\n".join(named),
+                **pictures,
+                KEY: self._key(position, look),
+            }
 
     def _interface(self) -> bytes:
         view = ElementTree.Element("View")
@@ -119,7 +108,7 @@ class Tasks:
         lines = lines[lines[ANSWER] != ""]
         answers, is_unknown = match_answers(lines[ANSWER], self.form.classes)
         for line, answer, unknown in zip(lines.to_dict("records"), answers, is_unknown, strict=True):
-            position = self._position(line[KEY])
+            position, look = self._task(line[KEY])
             if unknown:
                 where = f"The answer for row {self.form.where(position)}"
                 raise InputError(not_an_answer(where, line[ANSWER], list(self.form.classes)))
@@ -129,23 +118,31 @@ class Tasks:
                 answer=answer,
                 origin="export",
                 checker=who,
+                look=look,
                 authority=self.authority,
                 who=who,
                 time=_time(line),
             )
 
-    def _position(self, key: str) -> int:
+    def _task(self, key: str) -> tuple[int, int]:
+        """Its position and its look."""
         found = _KEY.fullmatch(key)
-        if found is None or key != self._key(int(found[1])):
+        if found is None or key != self._key(int(found[1]), int(found[2] or 0)):
             raise InputError(
                 f"The task with the {KEY} {quoted(key)} is not one of this audit's. Take it in at its own audit's "
                 "folder, and keep one project in Label Studio for each audit."
             )
-        return int(found[1])
+        return int(found[1]), int(found[2] or 0)
 
 
 def interface_path(tasks: Path) -> Path:
     return tasks.with_suffix(".xml")
+
+
+def is_export(path: Path) -> bool:
+    """Whether it has tasks in it, and so is no copy of a sheet."""
+    with naming(str(path)):
+        return path.suffix.lower() == ".json" or bool(_KEY.search(path.read_bytes().decode("latin-1")))
 
 
 def holds_only_tasks(path: Path) -> bool:

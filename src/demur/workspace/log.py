@@ -8,7 +8,9 @@ answers
 asks
     What a review has asked, in order: each row, its purpose, and the probability with which it was drawn.
 issued
-    The rows on the check sheets, in order.
+    The lines of the check sheets, in order: a row, whose sheet it is on, and which look it is.
+classes
+    Those that checkers have added.
 sheets
     Each version of a check sheet that was written or read, with its lines and a person's notes as JSON.
 drawn
@@ -20,9 +22,9 @@ audit
 import getpass
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -34,6 +36,8 @@ from demur.survey.looks import Answer, Ask, Authority, Looks
 
 LOG = "answers.sqlite"
 VERSION = 2  # of the tables
+
+Origin = Literal["sheet", "page", "export", "python", "command"]
 
 _WAIT_SECONDS = 30  # for another writer, whose transaction takes milliseconds
 # What each version of the tables adds to the one before.
@@ -69,10 +73,13 @@ _SCHEMA = {
         "ALTER TABLE answers ADD COLUMN authority TEXT NOT NULL DEFAULT 'right'",  # as earlier releases took them
         "ALTER TABLE asks ADD COLUMN checker TEXT",
         "ALTER TABLE asks ADD COLUMN answers_before INTEGER NOT NULL DEFAULT 0",
-        "CREATE TABLE issued (id INTEGER PRIMARY KEY, position INTEGER NOT NULL UNIQUE)",
+        "CREATE TABLE issued (id INTEGER PRIMARY KEY, position INTEGER NOT NULL, checker TEXT, look INTEGER NOT NULL)",
+        "CREATE UNIQUE INDEX issued_once ON issued (position, ifnull(checker, ''), look)",
+        "CREATE TABLE classes (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
         """CREATE TABLE sheets (
             id INTEGER PRIMARY KEY,
             name TEXT NOT NULL,
+            checker TEXT,
             checksum TEXT NOT NULL,
             lines TEXT NOT NULL,
             notes TEXT NOT NULL
@@ -89,19 +96,31 @@ def login_name() -> str:
         return "unknown"
 
 
+class Seat(NamedTuple):
+    """The place for one answer. A later answer in the same place replaces it, and no other does."""
+
+    position: int
+    checker: str | None = None
+    look: int = 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Entry:
     """`answer` is a class, "?" or "other", and None withdraws one. The rest is as for `Answer`."""
 
     position: int
     answer: str | None
-    origin: Literal["sheet", "page", "export", "python", "command"]
+    origin: Origin
     checker: str | None = None
     look: int = 0
     authority: Authority = "fallible"
     who: str = field(default_factory=login_name)  # the checker, or else whoever ran demur
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
     note: str | None = None
+
+    @property
+    def seat(self) -> Seat:
+        return Seat(self.position, self.checker, self.look)
 
 
 class Line(NamedTuple):
@@ -111,6 +130,7 @@ class Line(NamedTuple):
     edition: int  # counts the sheets that demur has written; 0 for a line without a key
     answer: str | None
     is_marked: bool = False  # with !, which keeps the answer text and says that it is meant
+    look: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +140,11 @@ class Sheet:
     name: str
     checksum: str
     lines: Sequence[Line]
-    notes: Mapping[str, Mapping[int, str]] = field(default_factory=dict)  # a person's own columns, by position
+    notes: Sequence[tuple[str, int, int, str]] = ()  # in a person's own columns: the column, position, look and text
+    checker: str | None = None
+
+    def seat(self, line: Line) -> Seat:
+        return Seat(line.position, self.checker, line.look)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,7 +153,9 @@ class History:
 
     entries: Sequence[Entry] = ()
     asks: Sequence[Ask] = ()
-    issued: Sequence[int] = ()
+    issued: Sequence[Seat] = ()
+    checkers: Sequence[str] = ()
+    added_classes: Sequence[str] = ()
     identity: str | None = None
     plan_size: int = 0
 
@@ -152,6 +178,38 @@ class History:
         return {position: [self.entries[one.code] for one in answers] for position, answers in standing.items()}
 
     @cached_property
+    def seated(self) -> dict[Seat, str | None]:
+        """Each checker's own standing answers, which are what their sheets show."""
+        entries = (entry for entries in self.standing.values() for entry in entries)
+        return {entry.seat: entry.answer for entry in entries if entry.authority != "final"}
+
+    @property
+    def asked(self) -> set[int]:
+        return {one.position for one in self.issued} | {ask.position for ask in self.asks}
+
+    @property
+    def open_seats(self) -> list[Seat]:
+        """Those on the sheets whose look nobody has given yet, on a row that is not settled."""
+        return [
+            seat
+            for seat in self.issued
+            if not any(one.look >= seat.look or one.authority != "fallible" for one in self.standing.get(seat[0], ()))
+            and not (seat.look and self._has_second_look(seat.position))
+        ]
+
+    def checker(self, name: str) -> str:
+        """As it was first spelt here, whatever its case."""
+        return next((known for known in self.checkers if known.casefold() == name.casefold()), name)
+
+    def _has_second_look(self, position: int) -> bool:
+        """Whether the last one that was asked for has been given."""
+        return len(self.standing.get(position, ())) > self._answers_before.get(position, 0)
+
+    @cached_property
+    def _answers_before(self) -> dict[int, int]:
+        return {ask.position: ask.answers_before for ask in self.asks if ask.purpose == "again"}
+
+    @cached_property
     def answers(self) -> dict[int, str]:
         """The one that counts for each row."""
         names = list({entry.answer or "?" for entry in self.entries} - {"?"})
@@ -167,10 +225,10 @@ class Transaction:
     def count(self, table: Literal["answers", "asks"]) -> int:
         return self.database.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
 
-    def answered_since(self, count: int) -> set[int]:
-        """The rows of the entries after the first `count`."""
-        later = self.database.execute("SELECT position FROM answers ORDER BY id LIMIT -1 OFFSET ?", [count])
-        return {position for (position,) in later}
+    def answered_since(self, count: int) -> set[Seat]:
+        """Those of the entries after the first `count`."""
+        later = "SELECT position, checker, look FROM answers ORDER BY id LIMIT -1 OFFSET ?"
+        return {Seat(*seat) for seat in self.database.execute(later, [count])}
 
     def add_entries(self, entries: Iterable[Entry]) -> None:
         self.database.executemany(
@@ -199,13 +257,16 @@ class Transaction:
             asks,
         )
 
-    def issue(self, positions: Iterable[int]) -> None:
-        self.database.executemany("INSERT OR IGNORE INTO issued (position) VALUES (?)", zip(map(int, positions)))
+    def issue(self, seats: Iterable[Seat]) -> None:
+        self.database.executemany("INSERT OR IGNORE INTO issued (position, checker, look) VALUES (?, ?, ?)", seats)
+
+    def add_class(self, name: str) -> None:
+        self.database.execute("INSERT OR IGNORE INTO classes (name) VALUES (?)", [name])
 
     def add_sheets(self, sheets: Iterable[Sheet]) -> None:
         self.database.executemany(
-            "INSERT INTO sheets (name, checksum, lines, notes) VALUES (?, ?, ?, ?)",
-            [(one.name, one.checksum, json.dumps(one.lines), json.dumps(one.notes)) for one in sheets],
+            "INSERT INTO sheets (name, checker, checksum, lines, notes) VALUES (?, ?, ?, ?, ?)",
+            [(one.name, one.checker, one.checksum, json.dumps(one.lines), json.dumps(one.notes)) for one in sheets],
         )
 
     def add_drawn(self, checksums: Iterable[str]) -> None:
@@ -260,42 +321,50 @@ class AnswerLog:
                 for position, answer, origin, checker, look, authority, who, time, note in answers
             ]
             asks = database.execute(f"SELECT position, purpose, probability, version{of_asks} FROM asks ORDER BY id")
-            issued = database.execute("SELECT position FROM issued ORDER BY id") if version > 1 else ()
             identity, plan_size = database.execute("SELECT identity, rows_issued FROM audit").fetchone() or (None, 0)
-            return History(
-                entries=entries,
-                asks=[Ask(*ask) for ask in asks],
-                issued=[position for (position,) in issued],
-                identity=identity,
-                plan_size=plan_size,
+            history = History(entries=entries, asks=[Ask(*ask) for ask in asks], identity=identity, plan_size=plan_size)
+            if version == 1:
+                return history
+            issued = database.execute("SELECT position, checker, look FROM issued ORDER BY id")
+            names = " UNION ".join(f"SELECT checker FROM {table}" for table in ("answers", "asks", "issued", "sheets"))
+            return replace(
+                history,
+                issued=[Seat(*seat) for seat in issued],
+                checkers=[name for (name,) in database.execute(names) if name is not None],
+                added_classes=[name for (name,) in database.execute("SELECT name FROM classes ORDER BY id")],
             )
 
     def stamp(self) -> tuple[int | None, ...]:
         """Changes whenever the history does, and is quicker to get."""
         with self.reading() as database:
-            latest = ", ".join(f"(SELECT max(id) FROM {table})" for table in ("answers", "asks", "issued"))
+            tables = ("answers", "asks", "issued", "sheets", "classes")
+            latest = ", ".join(f"(SELECT max(id) FROM {table})" for table in tables)
             return database.execute(f"SELECT {latest}, (SELECT rows_issued FROM audit)").fetchone()
 
     def sheets(self) -> list[Sheet]:
         """Oldest first."""
         with self.reading() as database:
-            stored = database.execute("SELECT name, checksum, lines, notes FROM sheets ORDER BY id")
+            stored = database.execute("SELECT name, checker, checksum, lines, notes FROM sheets ORDER BY id")
             return [
                 Sheet(
                     name=name,
+                    checker=checker,
                     checksum=checksum,
                     lines=[Line(*line) for line in json.loads(lines)],
-                    notes={
-                        column: {int(position): note for position, note in cells.items()}
-                        for column, cells in json.loads(notes).items()
-                    },
+                    notes=json.loads(notes),
                 )
-                for name, checksum, lines, notes in stored
+                for name, checker, checksum, lines, notes in stored
             ]
 
-    def checksums(self, table: Literal["sheets", "drawn"]) -> set[str]:
+    def sheets_read(self) -> set[tuple[str, str]]:
+        """Each one's checker, folded and empty if there is none, and checksum. Two checkers may fill in one alike."""
         with self.reading() as database:
-            return {checksum for (checksum,) in database.execute(f"SELECT checksum FROM {table}")}
+            read = database.execute("SELECT ifnull(checker, ''), checksum FROM sheets")
+            return {(checker.casefold(), checksum) for checker, checksum in read}
+
+    def drawn(self) -> set[str]:
+        with self.reading() as database:
+            return {checksum for (checksum,) in database.execute("SELECT checksum FROM drawn")}
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:

@@ -1,7 +1,7 @@
 """A sheet of rows to check: what it shows, and how it is read when it comes back from a person and a spreadsheet.
 
 A sheet is blind. It shows nothing that tells the given label, or another's opinion of it. Each line ends in a key,
-which ties it to its audit and its row, and says in which edition of the sheets it was written.
+which ties it to its audit and its row, and says in which edition of the sheets it was written and which look it is.
 """
 
 import base64
@@ -36,7 +36,7 @@ from demur.workspace.state import ANSWER, KEY, Source
 FIRST_LINE = 2  # as a spreadsheet counts, below the header
 
 _NO_ROW = -1
-_KEY = re.compile(r"k(\d{1,9})-([0-9a-f]+)")
+_KEY = re.compile(r"k(?P<edition>\d{1,9})(?:\.(?P<look>\d{1,4}))?-(?P<signature>[0-9a-f]+)")
 _KEY_DIGITS = 8
 _ROW_NUMBER = re.compile(r"[0-9]{1,18}")
 _GROUPING = re.compile(r"(?<=\d)[., '\u2019](?=\d{3}\b)")  # which a spreadsheet may put between digits
@@ -74,14 +74,14 @@ class SheetForm:
     classes: Sequence[str]
     identity: str | None = None
 
-    def write(self, path: Path, lines: Sequence[Line], notes: Mapping[str, Mapping[int, str]]) -> None:
-        """As CSV or as a workbook, by the suffix. `notes` are a person's own columns."""
+    def write(self, path: Path, lines: Sequence[Line], notes: Mapping[str, Mapping[tuple[int, int], str]]) -> None:
+        """As CSV or as a workbook, by the suffix. `notes` are a person's own columns, by position and look."""
         positions = np.array([line.position for line in lines], int)
         front = self._places(positions).astype(str)
         front.insert(1, ANSWER, [(line.answer or "") + "!" * line.is_marked for line in lines])
-        back = {name: [own.get(position, "") for position in positions.tolist()] for name, own in notes.items()}
+        back = {name: [own.get((line.position, line.look), "") for line in lines] for name, own in notes.items()}
         if self.identity is not None:
-            back[KEY] = [f"k{line.edition}-{self._signature(line.position)}" for line in lines]
+            back[KEY] = [f"k{line.edition}{look_mark(line.look)}-{self._signature(line.position)}" for line in lines]
         shown = self._shown(positions)
         # From one array, since a wide frame is slow to build up.
         cells = np.column_stack([front, np.frompyfunc(_cut, 1, 1)(shown.to_numpy()), *back.values()])
@@ -104,7 +104,7 @@ class SheetForm:
         texts = pd.DataFrame(np.frompyfunc(as_text, 1, 1)(cells.to_numpy()), columns=cells.columns, dtype=object)
         texts = texts.rename(columns=lambda name: fold(name) if fold(name) in self.source.keys else name)
         positions = self._positions(texts)
-        editions = self._editions(texts, positions)
+        editions, looks = self._editions(texts, positions)
         is_filled = (texts[ANSWER].map(fold) != "").to_numpy()
         with naming(str(path)):
             if is_filled.any():
@@ -116,8 +116,13 @@ class SheetForm:
         return Sheet(
             name=path.name,
             checksum=before,
-            lines=[Line(int(positions[at]), int(editions[at]), *answers[at]) for at in own],
-            notes={name: {int(positions[at]): texts[name][at] for at in own if texts[name][at]} for name in added},
+            lines=[Line(int(positions[at]), int(editions[at]), *answers[at], int(looks[at])) for at in own],
+            notes=[
+                (name, int(positions[at]), int(looks[at]), texts[name][at])
+                for name in added
+                for at in own
+                if texts[name][at]
+            ],
         )
 
     def _shown(self, positions: np.ndarray) -> pd.DataFrame:
@@ -166,12 +171,13 @@ class SheetForm:
         return np.where(is_row, [number * back % rows for number in numbers.tolist()], _NO_ROW).astype(int)
 
     def _editions(self, texts: pd.DataFrame, positions: np.ndarray) -> np.ndarray:
-        """Each line's edition: 0 if it has no key, and -1 if the key is not that of its row."""
-        editions = np.zeros(len(texts), int)
+        """Each line's edition, which is 0 if it has no key and -1 if the key is not that of its row, and its look."""
+        editions = np.zeros((2, len(texts)), int)
         if self.identity is not None and KEY in texts:
             for at, key in enumerate(map(fold, texts[KEY])):
                 if found := _KEY.fullmatch(key):
-                    editions[at] = int(found[1]) if found[2] == self._signature(int(positions[at])) else -1
+                    is_own = found["signature"] == self._signature(int(positions[at]))
+                    editions[:, at] = int(found["edition"]) if is_own else -1, int(found["look"] or 0)
         return editions
 
     def _check_lines(
@@ -239,6 +245,11 @@ class SheetForm:
     def where(self, position: int) -> str:
         """A row as the sheets name it."""
         return " of ".join(map(str, self._places(np.array([position])).iloc[0]))
+
+
+def look_mark(look: int) -> str:
+    """What a key says of a further look."""
+    return f".{look}" if look else ""
 
 
 def row_signature(identity: str, position: int) -> str:

@@ -40,7 +40,9 @@ REPORT = "report.html"
 ANNOTATORS = "annotators.csv"
 ANNOTATOR_FLIPS = "annotator-flips.csv"
 NEXT_VOTES = "next-votes.csv"
-VIEWS = (CHECK, WORKBOOK, SUMMARY, ROWS, REPORT, ANNOTATORS, ANNOTATOR_FLIPS, NEXT_VOTES)
+CHECKERS = "checkers.csv"
+ANSWERS = "answers.csv"
+VIEWS = (CHECK, WORKBOOK, SUMMARY, ROWS, REPORT, ANNOTATORS, ANNOTATOR_FLIPS, NEXT_VOTES, CHECKERS, ANSWERS)
 
 # The columns that demur writes.
 ANSWER = "true_label"

@@ -18,8 +18,8 @@ from demur._core.errors import InputError
 from demur._core.files import checksum
 from demur.tables.formats.text import MAX_LINE
 from demur.workspace.cells import Cells, write_features
-from demur.workspace.intake import is_set_aside, sheet_files
-from demur.workspace.log import Entry, History, Line, Sheet, Transaction
+from demur.workspace.intake import checker_of, is_set_aside, sheet_files
+from demur.workspace.log import Entry, History, Line, Seat, Sheet, Transaction
 from demur.workspace.sheet import read_answers
 from demur.workspace.state import CELLS, FEATURE_KINDS, FEATURES, OLD_CELLS, Audit, has_checksum
 
@@ -64,7 +64,7 @@ def upgrade_log(audit: Audit, folder: Path, history: History, changes: Transacti
             "UPDATE asks SET purpose = 'sample', probability = probability / ? WHERE purpose = 'plan' AND version = ?",
             [size, version],
         )
-    changes.issue(legacy.on_sheet)
+    changes.issue(map(Seat, legacy.on_sheet.tolist()))
     changes.add_drawn(audit.checksums.values())
 
     # What the sheets held is known without their checksums, so that they are read once more.
@@ -78,7 +78,7 @@ def upgrade_log(audit: Audit, folder: Path, history: History, changes: Transacti
         lines = [Line(int(position), 0, *answer) for position, answer in zip(held, answers, strict=True)]
         changes.add_sheets([Sheet(name=name, checksum=f"before {name}", lines=lines)])
     # One that was set aside has been read. So has one that demur wrote, unless that command did not get to the log.
-    checksums = {path.name: checksum(path) for path in sheet_files(folder)}
+    checksums = {path.name: checksum(path) for path in sheet_files(folder) if checker_of(path) is None}
     changes.add_sheets(
         Sheet(name=name, checksum=own, lines=[])
         for name, own in checksums.items()

@@ -1,8 +1,9 @@
-"""Where an audit stands, and the files that are drawn from that: summary.json, rows.csv and those about annotators."""
+"""Where an audit stands, and the files that are drawn from that: summary.json, rows.csv and those about people."""
 
 import json
+import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,23 +17,25 @@ import pyarrow.compute as pc
 from demur import __version__
 from demur._core.errors import Notice
 from demur._core.interval import Interval
-from demur._core.labels import MISSING, UNSURE
 from demur._core.rows import Block
 from demur._core.summary import Summary
-from demur._core.text import percent, span
 from demur.noise.annotators import Panel, most_harmful_first, vote_values
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.wording import class_table, samples_headline
+from demur.noise.wording import class_table, left_sentence, samples_headline
 from demur.review.progress import Progress
+from demur.review.review import answers_frame
 from demur.tables.csv_writing import csv_header, csv_lines, write_csv
+from demur.tables.reading import stem
 from demur.workspace.cells import Cells
 from demur.workspace.intake import exposure_notices
-from demur.workspace.log import History
+from demur.workspace.log import History, Seat
 from demur.workspace.state import (
     ANNOTATOR_FLIPS,
     ANNOTATORS,
     ANSWER,
+    ANSWERS,
     CHECK,
+    CHECKERS,
     FORMAT_VERSION,
     NEXT_VOTES,
     RESULT_COLUMNS,
@@ -56,9 +59,26 @@ class Counts(NamedTuple):
     corrected: int = 0  # whose label the answers change, also to none of the classes, and also as copies
     relabelled: int = 0  # whose label the model changes
     undecided: int = 0  # checked, with answers that come to "?"
-    disputed: int = 0  # checked, and in need of another look or of a lead to settle them
+    disputed: int = 0  # checked, with an answer that differs from the outcome, and not settled
     other: int = 0  # of none of the classes, by the answers
     copies: int = 0  # not checked, but the same as a row that is, whose answers they share
+
+    @property
+    def sentence(self) -> str:
+        parts = {"undecided": self.undecided, "disputed": self.disputed, "of none of the classes": self.other}
+        among = ", ".join(f"{count:,} {name}" for name, count in parts.items() if count)
+        copies = f" Copies that share their answers: {self.copies:,}." if self.copies else ""
+        return f"Rows checked: {self.checked:,}{f' ({among})' if among else ''}.{copies}"
+
+    def dispute_advice(self, folder: Path, audit: Audit) -> str:
+        """Empty if no row is disputed."""
+        again = f" With `--next {_NEXT_ROUND}` it asks for a second look at those most in doubt."
+        advice = (
+            f"Disputed rows, where an answer differs from the outcome: {self.disputed:,}. `demur verify "
+            f"{shlex.quote(str(folder))}` lists them first in {ANSWERS}.{'' if audit.plan._checkers_right else again} "
+            "With `--settle ROW=LABEL` it settles one for good."
+        )
+        return advice if self.disputed else ""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -87,21 +107,15 @@ class Corrections:
         outcomes = beliefs.outcomes(rows)
         is_checked = beliefs.answers_of(rows) >= 0
         is_overruled = np.isin(rows.position, beliefs.positions[beliefs.is_overruled])
-        own = dict(zip(beliefs.positions.tolist(), beliefs.answers.tolist(), strict=True))
+        answered = answers_frame(progress).drop_duplicates("row")
         counts = Counts(
-            checked=progress.answered,
+            checked=len(answered),
             corrected=int(np.sum(is_checked & (outcomes != rows.given))),
             relabelled=int(np.sum(~is_checked)),
-            undecided=int(
-                np.sum((progress.own_answers != MISSING) & (beliefs.answers_of(progress.pool.rows) == UNSURE))
-            ),
-            disputed=sum(
-                position not in progress.looks.sure
-                and any(one.code not in (UNSURE, own.get(position)) for one in answers)
-                for position, answers in progress.looks.standing.items()
-            ),
+            undecided=int(np.sum(answered["outcome"] == "?")),
+            disputed=int(answered["disputed"].sum()),
             other=int(np.sum(outcomes == len(classes))),
-            copies=len(beliefs.positions) - progress.answered,
+            copies=len(beliefs.positions) - len(answered),
         )
         return cls(
             positions=rows.position,
@@ -142,15 +156,18 @@ class Standing:
     audit: Audit
     history: History
     estimate: NoiseEstimate
-    corrections: Corrections | None = None  # None until there is an answer
+    progress: Progress | None = None  # None until there is an answer, like the next
+    corrections: Corrections | None = None
     worth_continuing: bool = True
     outlook: str = ""  # a sentence on whether further looks pay
     notices: Sequence[Notice] = ()  # about what has just been done to the folder
 
     @property
-    def open_rows(self) -> list[int]:
-        """Those on the sheets that have no answer."""
-        return [row for row in self.history.issued if row not in self.history.standing]
+    def checkers(self) -> pd.DataFrame:
+        """As `Review.checkers`, with the names in a column."""
+        if self.progress is None:
+            return pd.DataFrame(columns=["checker", "answers", "accuracy", "low", "high"])
+        return self.progress.checkers.reset_index()
 
     @property
     def counts(self) -> Counts:
@@ -173,32 +190,36 @@ class Standing:
         done = self.corrections
         if done is None:
             return ""
-        changed = f"The answers have corrected {done.corrected:,} labels"
-        if done.relabelled:
-            changed += f", and the model has learned from them to change {done.relabelled:,} more"
+        changed = f"The answers have corrected {done.counts.corrected:,} labels"
+        if done.counts.relabelled:
+            changed += f", and the model has learned from them to change {done.counts.relabelled:,} more"
         if done.remaining is None:
             return f"{changed}. How many are still wrong is unknown until rows that were drawn at random have answers."
-        return (
-            f"{changed}. With those changes, about {percent(done.remaining.value)} are still wrong "
-            f"({100 * self.estimate.confidence:g}% interval: {span(done.remaining.ends)})."
-        )
+        return f"{changed}. {left_sentence(self.estimate, done.remaining)}"
 
     def next_steps(self, folder: str) -> Iterator[tuple[str, str]]:
         """What there is to do, in words that read on from "to", and the command for each."""
         check = self.estimate.check
-        open_rows = len(self.open_rows)
+        open_seats = self.history.open_seats
+        open_rows = len(open_seats)
         if self.worth_continuing:
             yield "count and correct the wrong labels in your browser", f"demur review {folder}"
         if open_rows and (self.worth_continuing or check is None):
             rows = f"{open_rows:,} {'open rows' if self.history.standing else 'rows'}"
-            purpose = f"take in the {ANSWER} that a person fills in for the {rows} of {CHECK} or {WORKBOOK}"
+            sheets = "the sheets" if any(seat.checker for seat in open_seats) else f"{CHECK} or {WORKBOOK}"
+            purpose = f"take in the {ANSWER} that a person fills in for the {rows} of {sheets}"
             yield purpose, f"demur verify {folder}"
         elif self.worth_continuing:
             yield "put the next rows on the sheets", f"demur verify {folder} --next {_NEXT_ROUND}"
         if not open_rows and check is not None and check.rows_to_halve:
             yield "halve the interval with more random rows", f"demur verify {folder} --more {check.rows_to_halve}"
         if self.corrections is not None:
-            yield "write the corrected table", f"demur apply {folder} --out FILE"
+            yield "write the corrected table", self.apply_command(folder)
+
+    def apply_command(self, folder: str) -> str:
+        name = next(iter(self.audit.source.file_rows))
+        out = f"{stem(Path(name))}-corrected{Path(name).suffix if self.audit.input_files else '.csv'}"
+        return f"demur apply {folder} --out {shlex.quote(out if self.audit.partitioning is None else 'corrected')}"
 
     @cached_property
     def content(self) -> dict[str, Any]:
@@ -238,6 +259,7 @@ class Standing:
             "rows_issued": len(self.history.issued),
             "check": _check_content(found),
             "review": self._review_content(),
+            "checkers": json.loads(self.checkers.to_json(orient="records")),
             "votes": _votes_content(found),
             "trusted_labels": found.classes[found.trusted].tolist(),
             "random_mistakes": found.random_mistakes,
@@ -277,11 +299,16 @@ def _votes_content(found: NoiseEstimate) -> dict[str, Any] | None:
     return {"votes": round(table.weight.sum()), "annotators": len(table.annotators)}
 
 
-def write_tables(folder: Path, standing: Standing, cells: Cells, listed: Block | None) -> None:
-    """rows.csv has only the rows that are `listed`, if any are."""
+def write_tables(
+    folder: Path, standing: Standing, cells: Cells, listed: Block | None, notes: Mapping[Seat, Mapping[str, str]]
+) -> None:
+    """rows.csv has only the rows that are `listed`, if any are. The `notes` are from the sheets."""
     found = standing.estimate
     (folder / SUMMARY).write_text(json.dumps(standing.content, indent=2, allow_nan=False) + "\n", encoding="ascii")
     _write_rows(folder / ROWS, standing, cells, found.rows_frame() if listed is None else found._frame_of(listed))
+    if standing.progress is not None:
+        write_csv(standing.checkers.round(_DECIMALS), folder / CHECKERS)
+        write_csv(_answers(standing, notes), folder / ANSWERS)
     if found.annotators is not None and found._panel is not None:
         write_csv(most_harmful_first(found.annotators).round(_DECIMALS).reset_index(), folder / ANNOTATORS)
         if found._has_votes:
@@ -307,6 +334,23 @@ def _write_rows(path: Path, standing: Standing, cells: Cells, results: pd.DataFr
             starts = pa.array([line for lines in csv_lines(ours) for line in lines], pa.large_string())
             lines = pc.binary_join_element_wise(starts, comma, cells.csv_lines(positions), line_end, nothing)
             file.write(pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), nothing)[0].as_buffer())
+
+
+def _answers(standing: Standing, notes: Mapping[Seat, Mapping[str, str]]) -> pd.DataFrame:
+    """A line for each standing answer. Disputed rows come first, and among those the least sure."""
+    assert standing.progress is not None
+    lines = answers_frame(standing.progress)
+    lines = lines.sort_values(["disputed", "probability", "row"], ascending=[False, True, True], ignore_index=True)
+    typed = {one.seat: one.note for one in standing.history.entries if one.authority != "final"}
+    seats = map(Seat, lines["row"], lines["checker"], lines["look"])
+    lines["note"] = [
+        "" if is_final else "; ".join(filter(None, [typed.get(seat), *notes.get(seat, {}).values()]))
+        for seat, is_final in zip(seats, lines["final"], strict=True)
+    ]
+    positions = lines.pop("row").to_numpy()
+    pool = standing.progress.pool
+    given = np.array([*standing.audit.classes, None], object)[pool.rows.given[pool.index_of(positions)]]
+    return standing.audit.source.places(positions).assign(given_label=given).join(lines.round(_DECIMALS))
 
 
 def _flips(panel: Panel) -> pd.DataFrame:
