@@ -16,7 +16,7 @@ from demur.tables.formats.base import Request
 from demur.tables.writing import OwnFile
 from demur.workspace.folder import AuditFolder
 from demur.workspace.state import InputFiles, file_states
-from demur.workspace.views import Corrections
+from demur.workspace.views import Corrections, Counts
 
 NEW = ["given_label", "label_source"]
 ROWS = 300
@@ -60,6 +60,8 @@ def by_hand(monkeypatch):
         labels=np.array(["schön", "fine", "schön", "other", "schön", "fine"], object),
         given=np.array(["fine"] * 4 + [None, "fine"], object),
         is_checked=np.array([True, True, False, True, False, True]),
+        sources=np.array(["checked", "checked", "model", "checked", "model", "checked"], object),
+        counts=Counts(checked=4, corrected=2, relabelled=2, other=1),
         remaining=Interval(0.05, 0.02, 0.1),
     )
     monkeypatch.setattr(AuditFolder, "corrections", lambda _: corrections)

@@ -238,7 +238,8 @@ def test_tasks_go_out_blind_and_come_back_as_answers(form):
 
 
 @pytest.mark.usefixtures("audited")
-def test_the_later_of_an_export_and_a_sheet_counts_and_a_split_task_is_undecided():
+def test_of_right_answers_the_later_of_an_export_and_a_sheet_counts_and_a_split_task_is_undecided():
+    run("audit", "t.csv", *SCORED, "--check", 30, "--checkers-right")
     tasks, rows = issued()
     sheet = read("t-audit/check.csv")
     sheet.loc[:1, "true_label"] = "fine"
@@ -249,9 +250,10 @@ def test_the_later_of_an_export_and_a_sheet_counts_and_a_split_task_is_undecided
     export(done)
     warnings = run("verify", "t-audit", "--answers", "export.json").stderr
     assert "answers_outdated" in warnings
-    assert "answers_differ" in warnings
     run("verify", "t-audit")
-    assert logged() == dict(zip(rows, ["fine", "schön", "?"], strict=False))
+    outcomes = read("t-audit/answers.csv").set_index("row")["outcome"].to_dict()
+    assert [outcomes[str(row + 1)] for row in rows[:3]] == ["fine", "schön", "?"]
+    assert (summary()["review"]["undecided"], summary()["review"]["disputed"]) == (1, 1)
 
 
 @pytest.mark.usefixtures("audited")
@@ -259,17 +261,32 @@ def test_annotators_are_checkers_and_an_older_export_reverts_nothing():
     def taken_in(*annotations):
         export([tasks[0] | {"annotations": [annotation(*one, time=time) for *one, time in annotations]}])
         run("verify", "t-audit", "--answers", "export.json")
-        return logged()[rows[0]]
+        return read("t-audit/answers.csv").sort_values("checker")["answer"].tolist()
 
-    tasks, rows = issued()
+    tasks, _ = issued()
     first, second = (4, "true_label", ["fine"], EARLY), (5, "true_label", ["schön"], EARLY)
     third = (6, "true_label", ["schön"], "2021-01-01T10:00:00Z")
     edited = (4, "true_label", ["other"], LATE)
-    assert taken_in(first, second) == "?"
-    assert taken_in(first, second, third) == "schön"
-    assert taken_in(first, second) == "schön"
-    assert taken_in(edited, (5, "true_label", ["other"], LATE)) == "other"
-    assert taken_in(first, second, third) == "other"
+    assert taken_in(first, second) == ["fine", "schön"]
+    assert taken_in(first, second, third) == taken_in(first, second) == ["fine", "schön", "schön"]
+    assert taken_in(edited) == taken_in(first, second, third) == ["other", "schön", "schön"]
+
+
+@pytest.mark.usefixtures("audited")
+def test_each_checker_gets_tasks_and_a_second_look_is_a_new_answer_once():
+    tasks, _ = issued()
+    done = answered(tasks, ["fine"] * 30)
+    export(done)
+    team = ("--checker", "ana", "--checker", "ben")
+    run("verify", "t-audit", "--answers", "export.json", "--next", 20, *team, "--tasks", "tasks.json")
+    ana, ben = (json.loads(Path(f"tasks-{name}.json").read_text()) for name in ("ana", "ben"))
+    assert len(ana) == len(ben) == 10
+    assert {task["data"]["text"] for task in ana} & {task["data"]["text"] for task in tasks}
+    export([*done, *answered([*ana, *ben], ["schön"] * 20)])
+    for form in FORMS:
+        run("verify", "t-audit", "--answers", form)
+        assert read("t-audit/answers.csv")["answer"].value_counts().to_dict() == {"fine": 30, "schön": 20}
+    assert len(AnswerLog(Path("t-audit")).read().entries) == 50
 
 
 @pytest.mark.usefixtures("audited")
@@ -281,6 +298,6 @@ def test_exports_and_names_that_do_not_fit_are_refused():
     assert "may hold answers" in refused("verify", "t-audit", "--tasks", "export.json")
     assert "ends in .json" in refused("verify", "t-audit", "--tasks", "t.csv")
     assert "No task has an answer" in refused("verify", "t-audit", "--answers", "tasks.json")
-    assert "demur_key" in refused("verify", "t-audit", "--answers", "t.csv")
+    assert "no column 'row'" in refused("verify", "t-audit", "--answers", "t.csv")
     export(answered(tasks, ["fien"] * 30))
     assert "The nearest is 'fine'" in refused("verify", "t-audit", "--answers", "export.csv")

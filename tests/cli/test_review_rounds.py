@@ -86,13 +86,14 @@ def test_rounds_through_the_sheet_undo_a_rule():
     for lines in (70, 100, 130):
         fill()
         verify("--next", 30)
-        assert read(CHECK)["row"].nunique() == len(read(CHECK)) == lines
+        assert read(CHECK)["demur_key"].nunique() == len(read(CHECK)) == lines
     fill()
     result = verify()
     labels, corrections = corrected_labels()
     left = np.mean(labels != TRUTH)
     assert left < WRONG_SHARE / 4
-    assert corrections.is_checked.sum() == result["check"]["rows_checked"] == 130
+    assert corrections.is_checked.sum() == result["check"]["rows_checked"] == read(CHECK)["row"].nunique()
+    assert (result["review"]["checked"], result["checkers"][0]["answers"]) == (corrections.is_checked.sum(), 130)
     assert holds(result["wrong_share"], WRONG_SHARE)
     assert holds(result["review"]["remaining"], left)
     assert result["review"]["corrected"] + result["review"]["relabelled"] == (labels != TABLE["label"]).sum()

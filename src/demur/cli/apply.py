@@ -63,7 +63,7 @@ def _write_file(folder: AuditFolder, out: Path, *, checked_only: bool) -> tuple[
     table = audited_table(folder, found, out)
     corrections, relabelling = _relabelling(folder, table.label_column, checked_only=checked_only)
     log.info("Writing %s", out)
-    notices = table.writable.write(relabelling, commonest_spellings(table.labels, audit.classes), out)
+    notices = table.writable.write(relabelling, commonest_spellings(table.labels, folder.audit.classes), out)
     warn([*table.notices, *notices])
     return corrections, relabelling
 

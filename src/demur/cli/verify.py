@@ -186,8 +186,8 @@ def _write_tasks(path: Path, folder: AuditFolder, seats: Sequence[Seat]) -> None
         return
     Tasks(folder.form).write(path, seats)
     note(
-        f"Wrote {len(seats):,} tasks to {path}. Import them into a Label Studio project that has {interface_path(path)} "
-        f"as its interface. Then export it, and run: demur verify {folder.path} --answers EXPORT"
+        f"Wrote {len(seats):,} tasks to {path}. Import them into a Label Studio project with {interface_path(path)} "
+        f"as its labelling interface. Then export it, and run: demur verify {folder.path} --answers EXPORT"
     )
 
 

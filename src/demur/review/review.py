@@ -277,13 +277,13 @@ class Review(Summarised, KeepsFeatures):
             None, undoes that.
         """
         positions = _positions(rows, len(self._audit._rows))
+        looks = self._all_looks  # first, since those of a folder may bring a class
         labels = [true_labels] if np.ndim(true_labels) == 0 else true_labels
         codes = answer_codes(per_row("true_labels", labels, len(positions)), self.classes, _IF_MISSING)
         names = per_row("checker", [checker] * len(positions) if np.ndim(checker) == 0 else checker, len(positions))
         names = np.where(pd.isna(names), "", names.astype(object))
         authority: Authority = "right" if self._checkers_right else "fallible"
         authority = "final" if check_flag("final", final) else authority
-        looks = self._all_looks
         spelled: dict[Any, Any] = {}
         for name in dict.fromkeys(names):
             spelled[name] = checker_name(name, [*looks.checkers, *filter(None, spelled.values())])

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -154,6 +155,8 @@ def create_audit(
         if carried is not None:
             new.notices += carried.notices
             with new.log.writing() as changes:
+                for name in carried.classes:
+                    changes.add_class(name)
                 changes.add_asks(carried.asks)
                 changes.add_entries(carried.entries)
         new.renew_sheets(must=True)
@@ -269,6 +272,7 @@ class _Carried:
 
     entries: Sequence[Entry]
     asks: Sequence[Ask]
+    classes: Sequence[str]  # that checkers added, and that no label of the new table has
     lineage: Lineage
     notices: Sequence[Notice]
 
@@ -297,7 +301,9 @@ class _Carrying:
         earlier = self._earlier
         history = self._history
         moved, notices = self._moved()
-        entries, class_notices = self._entries(moved)
+        is_lacking = match_labels(history.added_classes, self._audit.classes)[1]
+        added = list(compress(history.added_classes, is_lacking))
+        entries, class_notices = self._entries(moved, [*self._audit.classes, *added])
         answers = History(entries=entries).standing
         kept, count = (sum(map(len, by_row.values())) for by_row in (answers, history.standing))
         message = f"{kept:,} of the {count:,} answers in {earlier.path} were carried over."
@@ -315,7 +321,7 @@ class _Carrying:
         # Without an ask, an answer that was carried over could pass for that of a new draw.
         named = {ask.position for ask in asks if ask.purpose not in ("sample", "again")}
         asks += [Ask(position, "known", version=earlier.audit.version) for position in answers if position not in named]
-        return _Carried(entries=entries, asks=asks, lineage=self._lineage(moved), notices=notices)
+        return _Carried(entries=entries, asks=asks, classes=added, lineage=self._lineage(moved), notices=notices)
 
     def _moved(self) -> tuple[np.ndarray, list[Notice]]:
         """Each old row's new position, or GONE. A row whose cells have changed is gone, even under its ID."""
@@ -353,10 +359,10 @@ class _Carrying:
         )
         return moved, [Notice("items_changed", message)]
 
-    def _entries(self, moved: np.ndarray) -> tuple[list[Entry], list[Notice]]:
+    def _entries(self, moved: np.ndarray, classes: Sequence[str]) -> tuple[list[Entry], list[Notice]]:
         """The whole history of each row that is still there, with who gave each answer and when."""
         kept = [entry for entry in self._history.entries if moved[entry.position] != GONE]
-        answers, unknown = match_answers([entry.answer for entry in kept], self._audit.classes)
+        answers, unknown = match_answers([entry.answer for entry in kept], classes)
         entries = [
             replace(entry, position=int(moved[entry.position]), answer="?" if is_unknown else answer)
             for entry, answer, is_unknown in zip(kept, answers, unknown, strict=True)

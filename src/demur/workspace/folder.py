@@ -19,12 +19,14 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from demur._core.cells.kinds import as_text
 from demur._core.cells.spellings import match_answers
 from demur._core.errors import InputError, Notice, Position, reworded
 from demur._core.files import check_replaceable, checksum, move_in, set_aside, unwinding
 from demur._core.labels import MISSING, UNSURE, answer_codes
 from demur._core.rows import Block
 from demur.audit.row_store import RESULT_PARTS, RowsInMemory, RowStore
+from demur.noise.added_classes import Widening
 from demur.noise.estimate import NoiseEstimate
 from demur.persist.archive import load
 from demur.pretrained.column_vectors import EmbeddedTable
@@ -177,6 +179,7 @@ class AuditFolder:
                 move_in(upgrade_cells(audit, path, draft, _AUDIT_AGAIN), path)
         if folder.log.version() < VERSION:
             folder.start_log()
+        folder._add_classes(folder.history)
         return folder
 
     def start_log(self) -> None:
@@ -199,6 +202,7 @@ class AuditFolder:
             stamp = self.log.stamp()
             if stamp != self._last_read[0]:
                 self._last_read = (stamp, self.log.read())
+                self._add_classes(self._last_read[1])
             return self._last_read[1]
 
     @property
@@ -218,8 +222,8 @@ class AuditFolder:
 
     @cached_property
     def form(self) -> SheetForm:
-        audit = self.audit
-        return SheetForm(source=audit.source, cells=self.cells, classes=audit.classes, identity=self.history.identity)
+        identity = self.history.identity
+        return SheetForm(source=self.audit.source, cells=self.cells, classes=self.audit.classes, identity=identity)
 
     @cached_property
     def estimate(self) -> NoiseEstimate:
@@ -252,6 +256,7 @@ class AuditFolder:
             review._folder = self
             review._plan_size = size
             self._review = review
+        self._review._widen(self.audit.classes)
         self._review._budget = budget or self._review._budget
         return self._review
 
@@ -390,6 +395,15 @@ class AuditFolder:
         standing.notices = list(dict.fromkeys(self.notices))
         return standing
 
+    def _add_classes(self, history: History) -> None:
+        """Give `audit` those that checkers have added."""
+        plan = self.audit.plan
+        if not set(self.audit.classes).issuperset(history.added_classes):
+            widening = Widening.of(plan.estimate.classes, history.added_classes)
+            self.audit = replace(self.audit, plan=plan._widened(widening))
+            for name in ("form", "estimate"):
+                vars(self).pop(name, None)
+
     def _read_sheets(self) -> bool:
         """Whether any was unread."""
         history = self.history
@@ -478,15 +492,30 @@ class FolderReview(Review):
 
     def answer(self, rows: Any, true_labels: Any, *, checker: Any = None, final: bool = False) -> None:
         self._folder.take_in()  # what a sheet holds already is the earlier answer
+        self._widen(self._folder.history.added_classes)
         typed = np.atleast_1d(np.asarray(true_labels, object))
         if typed.ndim == 1:  # the folder's classes are text, whatever they are to the caller
             names, is_unknown = match_answers(typed, self.classes)
             true_labels = np.where(is_unknown, typed, names)
         super().answer(rows, true_labels, checker=checker, final=final)
 
+    def add_class(self, name: Any) -> None:
+        self._widen(self._folder.history.added_classes)
+        super().add_class(as_text(name).strip() if pd.api.types.is_scalar(name) else name)
+
     @property
     def _looks(self) -> Looks:
-        return self._folder.history.looks(self.classes.tolist())
+        history = self._folder.history
+        self._widen(history.added_classes)
+        return history.looks(self.classes.tolist())
+
+    def _widen(self, names: Sequence[Any]) -> None:
+        if not set(self.classes.tolist()).issuperset(names):
+            super()._widen(names)
+
+    def _keep_class(self, name: Any) -> None:
+        with self._folder.log.writing() as changes:
+            changes.add_class(name)
 
     def _add_asks(self, new: Sequence[Ask], *, after: int) -> bool:
         with self._folder.log.writing() as changes:
