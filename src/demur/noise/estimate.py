@@ -354,7 +354,7 @@ class NoiseEstimate(Summarised):
         """
         has_other = self._beliefs is not None and len(self.classes) in self._beliefs.answers
         names = np.array([*self.classes, None], dtype=object) if has_other else self.classes
-        return self._rows.column(lambda block: names[self._suggestions(block)])
+        return self._rows.column(lambda block: names[self._suggestions(block, self._flags(block))])
 
     @cached_property
     def suspicion(self) -> np.ndarray:
@@ -455,17 +455,23 @@ class NoiseEstimate(Summarised):
 
     def _frame_of(self, block: Block) -> pd.DataFrame:
         names = pd.Index(self.classes)
+        chance = self._chance(block)
+        flags = self._flags(block, chance)
         columns = {
             "given_label": pd.Categorical.from_codes(block.given, names),
-            "suggested_label": pd.Categorical.from_codes(self._suggestions(block), names),
-            "wrong_probability": self._wrong_chance(block),
-            "flagged": self._flags(block),
-            "suspicion": self._suspicion_of(block),
+            "suggested_label": pd.Categorical.from_codes(self._suggestions(block, flags), names),
+            "wrong_probability": self._wrong_chance(block, chance),
+            "flagged": flags,
+            "suspicion": self._suspicion_of(block, chance),
         }
         return pd.DataFrame(columns, index=pd.Index(block.position, name="position"))
 
-    def _suspicion_of(self, block: Block) -> np.ndarray:
-        chance = _against_label(self._posterior(block), block)
+    def _chance(self, block: Block) -> np.ndarray:
+        """That each label is wrong, by the posterior. It is slow, so what follows from it may be handed it."""
+        return _against_label(self._posterior(block), block)
+
+    def _suspicion_of(self, block: Block, chance: np.ndarray | None = None) -> np.ndarray:
+        chance = self._chance(block) if chance is None else chance
         if self._beliefs is None:
             chance = self._suspicion_weight * chance + (1 - self._suspicion_weight) * self._score_doubt(block)
         return np.nan_to_num(chance)
@@ -489,9 +495,9 @@ class NoiseEstimate(Summarised):
             self._calibration.posterior_given_label(block) if self._beliefs is None else self._beliefs.posterior(block)
         )
 
-    def _wrong_chance(self, block: Block) -> np.ndarray:
+    def _wrong_chance(self, block: Block, chance: np.ndarray | None = None) -> np.ndarray:
         """Where classes overlap, it is as likely that the rates are overlap as that they are noise."""
-        chance = _against_label(self._posterior(block), block)
+        chance = self._chance(block) if chance is None else chance
         if self._weighs_overlap and self._classes_overlap and self._beliefs is None:
             return (chance + self._cautious_chance(block)) / 2
         return chance
@@ -499,8 +505,8 @@ class NoiseEstimate(Summarised):
     def _cautious_chance(self, block: Block) -> np.ndarray:
         return _against_label(self._cautious.posterior_given_label(block), block)
 
-    def _flags(self, block: Block) -> np.ndarray:
-        chance = _against_label(self._posterior(block), block)
+    def _flags(self, block: Block, chance: np.ndarray | None = None) -> np.ndarray:
+        chance = self._chance(block) if chance is None else chance
         if self.check is not None:
             return chance > self.check._flag_above
         flags = chance > _MORE_LIKELY_THAN_NOT
@@ -511,10 +517,10 @@ class NoiseEstimate(Summarised):
             flags |= (self._beliefs.outcomes(block) != block.given) & (block.given >= 0)
         return flags
 
-    def _suggestions(self, block: Block) -> np.ndarray:
+    def _suggestions(self, block: Block, flags: np.ndarray) -> np.ndarray:
         # A combined label is the likeliest class already, even where it is more likely wrong than right.
         is_combined = self._has_votes and self._beliefs is None
-        change = (self._flags(block) & (not is_combined)) | (block.given < 0)
+        change = (flags & (not is_combined)) | (block.given < 0)
         rows = block[change]
         best = (
             relabelled(rows, self._posterior(rows), ALWAYS) if self._beliefs is None else self._beliefs.outcomes(rows)
