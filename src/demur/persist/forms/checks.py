@@ -114,7 +114,7 @@ def _review(
 
 def _has_each_decided_row(review: Review) -> bool:
     progress = review._progress
-    return len(progress.learned.cross_fitted) == np.count_nonzero(progress.beliefs.answers >= 0)
+    return len(progress.learned.cross_fitted) == len(progress.decided)
 
 
 def _write_mistakes(mistakes: Mistakes) -> dict[str, Any]:
