@@ -53,7 +53,7 @@ def width_by_hand(gain: np.ndarray, differ: np.ndarray) -> float:
 def width_by_spot_check(labels: pd.DataFrame, seed: int) -> float:
     given = labels.get("given", labels["a"])
     found = demur.estimate_noise(labels[["b"]].astype("category"), given, random_state=seed)
-    plan = found.plan_check(LOOKS, random_state=seed)
+    plan = found.plan_check(LOOKS, checkers_right=True, random_state=seed)
     checked = plan.resolve(labels["true"].to_numpy()[plan.rows])
     difference = demur.compare(given, labels["a"], labels["b"], noise=checked).accuracy
     return difference.high - difference.low
@@ -65,7 +65,9 @@ def of_case(labels: pd.DataFrame, seed: int) -> dict[str, float]:
     gain = (labels["a"] == true).to_numpy(int) - (labels["b"] == true).to_numpy(int)
     runs = []
     for run in range(seed, seed + RUNS):
-        plan = demur.plan_comparison(labels["a"], labels["b"], size=LOOKS, given=labels.get("given"), random_state=run)
+        plan = demur.plan_comparison(
+            labels["a"], labels["b"], size=LOOKS, given=labels.get("given"), checkers_right=True, random_state=run
+        )
         found = plan.resolve(true[plan.rows])
         runs.append(
             {

@@ -1,6 +1,6 @@
 """Two labellers compared by looks at their disagreements."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import count
 
 import numpy as np
@@ -12,6 +12,8 @@ from scipy.stats import betabinom
 from simulated import assert_coverage, assert_mean, codes
 
 import demur
+
+plan_right = partial(demur.plan_comparison, checkers_right=True)
 
 
 def labellers(rows, seed, *, errors=(0.08, 0.14), shared=0.05, prior=(0.6, 0.3, 0.1)):
@@ -30,14 +32,14 @@ def holds(figure, value):
 
 def test_seven_looks_in_eight_go_to_disagreements_in_any_first_part():
     _, a, b = labellers(3000, 0)
-    rows = demur.plan_comparison(a, b, size=160).rows
+    rows = plan_right(a, b, size=160).rows
     assert len(set(rows)) == 160
     assert [(a != b)[rows[:size]].sum() for size in (8, 40, 160)] == [7, 35, 140]
 
 
 def test_looks_go_to_agreements_once_the_disagreements_run_out():
     true, a, b = labellers(300, 0)
-    plan = demur.plan_comparison(a, b)
+    plan = plan_right(a, b)
     compared = plan.resolve(true[plan.rows])
     exact = (a == true).mean() - (b == true).mean()
     assert (compared.checked, compared.checked_disagreements) == (150, (a != b).sum())
@@ -46,16 +48,16 @@ def test_looks_go_to_agreements_once_the_disagreements_run_out():
 
 def test_a_longer_plan_begins_with_the_shorter_one():
     _, a, b = labellers(1000, 0)
-    plan = demur.plan_comparison(a, b, size=30, random_state=4)
+    plan = plan_right(a, b, size=30, random_state=4)
     assert plan.extend(20).rows[:30].tolist() == plan.rows.tolist()
-    assert plan.extend(20).rows.tolist() == demur.plan_comparison(a, b, size=50, random_state=4).rows.tolist()
-    assert plan.rows.tolist() != demur.plan_comparison(a, b, size=30, random_state=5).rows.tolist()
+    assert plan.extend(20).rows.tolist() == plan_right(a, b, size=50, random_state=4).rows.tolist()
+    assert plan.rows.tolist() != plan_right(a, b, size=30, random_state=5).rows.tolist()
 
 
 def test_the_values_are_the_stratified_means_and_the_interval_is_the_mid_p_one():
     a = np.zeros(1000, int)
     b = (np.arange(1000) < 200).astype(int)
-    plan = demur.plan_comparison(a, b, size=40)
+    plan = plan_right(a, b, size=40)
     differ = b[plan.rows] == 1
     answers = np.zeros(40, int)
     answers[np.flatnonzero(differ)[:7]] = 1  # B is right in 7 of 35 disagreements
@@ -73,7 +75,7 @@ def test_the_values_are_the_stratified_means_and_the_interval_is_the_mid_p_one()
 
 def test_a_clean_sweep_leaves_room_for_the_unchecked_rows():
     true, _, b = labellers(3000, 0, shared=0)
-    plan = demur.plan_comparison(true, b)
+    plan = plan_right(true, b)
     compared = plan.resolve(true[plan.rows])
     assert compared.a.value == compared.a.high == 1
     assert compared.a.low < 0.95
@@ -82,7 +84,7 @@ def test_a_clean_sweep_leaves_room_for_the_unchecked_rows():
 
 def test_an_undecided_or_skipped_row_widens_both_ends():
     true, a, b = labellers(3000, 0)
-    plan = demur.plan_comparison(a, b)
+    plan = plan_right(a, b)
     answers = true[plan.rows].astype(object)
     sure = plan.resolve(answers).difference
     answers[10:30] = "?"
@@ -95,7 +97,7 @@ def test_an_undecided_or_skipped_row_widens_both_ends():
 
 
 def test_a_gap_counts_against_its_labeller_and_a_row_without_labels_is_left_out():
-    plan = demur.plan_comparison(["x", "y", None, None, "y"], ["x", "x", "y", None, "y"])
+    plan = plan_right(["x", "y", None, None, "y"], ["x", "x", "y", None, "y"])
     with pytest.warns(demur.DemurWarning, match="'A' has no label in 1 of"):
         compared = plan.resolve({0: "x", 1: "y", 2: "y", 4: "other"})
     assert (compared.rows, compared.a.value, compared.b.value) == (4, 0.5, 0.5)
@@ -106,7 +108,7 @@ def test_a_gap_counts_against_its_labeller_and_a_row_without_labels_is_left_out(
 def test_the_wording_names_the_better_one_only_when_the_interval_does():
     true, a, b = labellers(3000, 0)
     table = pd.DataFrame({"<old>": b, "new": a})
-    plan = demur.plan_comparison(table["<old>"], table["new"])
+    plan = plan_right(table["<old>"], table["new"])
     compared = plan.resolve(true[plan.rows])
     assert compared.better == "new"
     assert str(compared).startswith(f"new is more accurate than <old>, by {-100 * compared.difference.value:.1f}")
@@ -127,19 +129,19 @@ def test_the_wording_names_the_better_one_only_when_the_interval_does():
 )
 def test_columns_that_cannot_be_compared_are_refused(a, b, message):
     with pytest.raises(demur.InputError, match=message):
-        demur.plan_comparison(a, b)
+        plan_right(a, b)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(rows=st.integers(30, 400), size=st.integers(1, 400), seed=st.integers(0, 99))
 def test_the_figures_are_ordered_consistent_and_exact_after_a_census(rows, size, seed):
     true, a, b = labellers(rows, seed)
-    plan = demur.plan_comparison(a, b, size=size, random_state=seed)
+    plan = plan_right(a, b, size=size, random_state=seed)
     compared = plan.resolve(true[plan.rows])
     for figure in (compared.a, compared.b):
         assert 0 <= figure.low <= figure.value <= figure.high <= 1
     assert compared.difference.value == pytest.approx(compared.a.value - compared.b.value)
-    assert max(map(abs, compared.difference)) <= (a != b).mean() + 1e-12
+    assert max(map(abs, compared.difference)) <= (a != b).mean() + 1e-10  # the figures are rounded
     if size >= rows:
         assert compared.a == pytest.approx([(a == true).mean()] * 3)
 
@@ -152,7 +154,7 @@ def test_the_intervals_cover_and_are_near_those_of_looks_at_disagreements_alone(
 
     @cache
     def compared(seed):
-        plan = demur.plan_comparison(a, b, given=third if has_third_opinion else None, random_state=seed)
+        plan = plan_right(a, b, given=third if has_third_opinion else None, random_state=seed)
         return plan.resolve(true[plan.rows])
 
     assert_coverage(holds(compared(seed).difference, gain.mean()) for seed in count())
@@ -162,3 +164,32 @@ def test_the_intervals_cover_and_are_near_those_of_looks_at_disagreements_alone(
     by_hand = 2 * 1.96 * differ.mean() * gain[differ].std() * np.sqrt(1 / 150 - 1 / differ.sum())
     widths = (compared(seed).difference.high - compared(seed).difference.low for seed in count())
     assert_mean(widths, below=(0.95 if has_third_opinion else 1.15) * by_hand)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("prior", "slips"), [((0.6, 0.3, 0.1), 0), ((0.6, 0.3, 0.1), 0.1), ((0.7, 0.3), 0.1)])
+def test_by_default_the_intervals_cover_whether_or_not_the_checker_slips(prior, slips):
+    true, a, b = labellers(3000, 1, errors=(0.03, 0.12), prior=prior)
+
+    @cache
+    def compared(seed):
+        plan = demur.plan_comparison(a, b, random_state=seed)
+        rng = np.random.default_rng(seed)
+        shift = (rng.random(150) < slips) * rng.integers(1, len(prior), 150)
+        return plan.resolve((true[plan.rows] + shift) % len(prior))
+
+    assert_coverage(holds(compared(seed).difference, (a == true).mean() - (b == true).mean()) for seed in count())
+    assert_coverage(holds(compared(seed).a, (a == true).mean()) for seed in count())
+    assert_coverage(holds(compared(seed).b, (b == true).mean()) for seed in count())
+
+
+def test_allowing_for_slips_widens_the_difference_and_is_said():
+    true, a, b = labellers(3000, 0, errors=(0.03, 0.12))
+    plans = demur.plan_comparison(a, b), plan_right(a, b)
+    fallible, right = (plan.resolve([*true[plan.rows[:-2]].tolist(), "?", "other"]) for plan in plans)
+    assert fallible.better == "A"
+    assert fallible.difference.value > right.difference.value
+    assert np.ptp(fallible.difference) > np.ptp(right.difference)
+    assert "slips" in str(fallible)
+    assert "take the answers as right" in str(right)
+    assert plans[0].resolve({plans[0].rows[0]: "?"}).better is None

@@ -50,6 +50,9 @@ def compare(
         Path | None,
         Option("--out", metavar="SHEET", help="The .xlsx or .csv to write.  [default: FILE's name + -compare.xlsx]"),
     ] = None,
+    checkers_right: Annotated[
+        bool, Option("--checkers-right", help="Take every answer as right, and allow for no slips.")
+    ] = False,
     confidence: options.Confidence = options.CONFIDENCE,
     seed: options.Seed = options.SEED,
     reading: FileOptions,
@@ -69,7 +72,7 @@ def compare(
         labellers = [a, b] if label is None else [a, b, label]
         log.info("Reading %s", file)
         table = read_table(file, expect=labellers, ignore=ignore or (), kinds={}, **reading.arguments)
-        plan = _plan(table, labellers, confidence=confidence, seed=seed)
+        plan = _plan(table, labellers, checkers_right=checkers_right, confidence=confidence, random_state=seed)
         form = _form(table, [*labellers, *(ignore or ())], plan.classes.tolist())
         compared = None
         new_rows = plan.rows[:check]
@@ -104,7 +107,7 @@ def _new_sheet(file: Path, out: Path | None, earlier_sheets: int, more: int | No
     return out
 
 
-def _plan(table: Table, labellers: list[str], *, confidence: float, seed: int) -> ComparisonPlan:
+def _plan(table: Table, labellers: list[str], **options: Any) -> ComparisonPlan:
     """A plan of all the rows. The columns are read together, so that a class has one spelling in all."""
     import numpy as np
     import pandas as pd
@@ -122,7 +125,7 @@ def _plan(table: Table, labellers: list[str], *, confidence: float, seed: int) -
     )
     with in_terms_of(table):
         given = third[0] if third else None
-        return demur.plan_comparison(a, b, given=given, size=len(a), confidence=confidence, random_state=seed)
+        return demur.plan_comparison(a, b, given=given, size=len(a), **options)
 
 
 def _form(table: Table, hidden: list[str], classes: list[str]) -> SheetForm:
@@ -210,5 +213,6 @@ def _json(compared: LabellerComparison | None) -> dict[str, Any]:
         "disagreements": compared.disagreements,
         "checked": compared.checked,
         "checked_disagreements": compared.checked_disagreements,
+        "checkers_right": compared.checkers_right,
         "confidence": compared.confidence,
     }

@@ -2,6 +2,9 @@
 
 Where the two agree, they are right or wrong together, so those rows cancel from the difference exactly. The two parts
 are sampled at different rates, and the survey estimator gives each accuracy and their difference.
+
+A checker's slips lower both accuracies and shrink the difference. One look at each row cannot measure them, so who is
+right is imputed (Rubin, 1987) under each of many slip rates from their prior.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,9 +22,12 @@ from demur._core.labels import MISSING, UNSURE, codes_of, encode_labels, index_n
 from demur._core.rows import as_seed, hashed_uniform
 from demur._core.summary import Summarised, Summary
 from demur._core.text import name_of, percent
-from demur._core.validation import check_confidence, check_count
+from demur._core.validation import check_confidence, check_count, check_flag
+from demur.noise.wording import PLAUSIBLE_SLIPS, TAKEN_AS_RIGHT
+from demur.review.progress import _SHARED_PART
+from demur.survey.checkers import plausible_slips
 from demur.survey.looks import answers_in_order, rows_reached, skipped_notices
-from demur.survey.totals import CrossTable, Sample
+from demur.survey.totals import TINY, CrossTable, Sample
 
 # One look in this many goes to a row where the two agree. Such looks say nothing of the difference, and widen its
 # interval by 7%, but without them neither accuracy could be measured.
@@ -30,6 +36,8 @@ _DECIMALS = 10  # so that a tie is exactly 0, and a clean sweep exactly 1
 _UNNAMED = ("A", "B")
 _ROWS_OF_EVEN_PRIOR = 1e-9  # it counts only in a column with no other checked row
 _PRIOR_ROWS = 4.0  # with which the outcomes of one kind of row lean toward those of its whole column
+_JEFFREYS = 0.5  # rows of each outcome
+_GIBBS_STEPS = 40
 
 # A row's outcome is who is right. Its column is whether the two agree, differ, or only one of them has a label.
 _OUTCOMES = _NEITHER, _ONLY_A, _ONLY_B, _BOTH = range(4)
@@ -59,13 +67,15 @@ class LabellerComparison(Summarised):
         How many of each have an answer.
     confidence : float
         The level of the intervals.
+    checkers_right : bool
+        Whether the answers were taken as right. If not, the figures allow for slips.
     warnings : list of Notice
         What else to know before acting on the figures.
 
     Examples
     --------
     >>> import demur
-    >>> plan = demur.plan_comparison(["x", "y", "y", "y"], ["x", "y", "x", "x"])
+    >>> plan = demur.plan_comparison(["x", "y", "y", "y"], ["x", "y", "x", "x"], checkers_right=True)
     >>> compared = plan.resolve({0: "x", 1: "x", 2: "y", 3: "y"})
     >>> compared.a.value, compared.b.value, compared.better
     (0.75, 0.25, 'A')
@@ -80,6 +90,7 @@ class LabellerComparison(Summarised):
     checked: int
     checked_disagreements: int
     confidence: float
+    checkers_right: bool
     warnings: Sequence[Notice]
 
     @property
@@ -131,12 +142,20 @@ def footing(compared: LabellerComparison) -> str:
     return (
         f"The difference rests on {compared.checked_disagreements:,} of the {compared.disagreements:,} rows where they "
         f"disagree. Each accuracy also rests on {checked_agreements:,} of the {agreements:,} where they agree, and "
-        "are right or wrong together. The figures are for these rows, and assume only that the answers are right."
+        "are right or wrong together. The figures are for these rows, and "
+        f"{TAKEN_AS_RIGHT if compared.checkers_right else PLAUSIBLE_SLIPS}."
     )
 
 
 def plan_comparison(
-    a: Any, b: Any, *, size: int = 150, given: Any = None, confidence: float = 0.95, random_state: Any = 0
+    a: Any,
+    b: Any,
+    *,
+    size: int = 150,
+    given: Any = None,
+    checkers_right: bool = False,
+    confidence: float = 0.95,
+    random_state: Any = 0,
 ) -> "ComparisonPlan":
     """Choose the rows that show, with the fewest looks, which of two labellers or models is more accurate.
 
@@ -152,6 +171,8 @@ def plan_comparison(
         The number of looks.
     given : array-like of shape (rows,), optional
         A third opinion, such as a test set's own labels. It may be wrong. The better it is, the narrower the intervals.
+    checkers_right : bool, default False
+        Whether every answer is right, as an expert's or a simulation's may be. By default the figures allow for slips.
     confidence : float, default 0.95
         The level of the intervals.
     random_state : int, RandomState, Generator or None, default 0
@@ -191,6 +212,7 @@ def plan_comparison(
         _given=codes.get("given"),
         _names=names,
         _size=check_count("size", size),
+        _checkers_right=check_flag("checkers_right", checkers_right),
         _confidence=check_confidence(confidence),
         _seed=as_seed(random_state),
         _notices=tuple(index_notices({"a": a, "b": b, "given": given})),
@@ -219,6 +241,7 @@ class ComparisonPlan:
     _given: np.ndarray | None
     _names: tuple[str, str]
     _size: int
+    _checkers_right: bool
     _confidence: float
     _seed: int
     _notices: tuple[Notice, ...]
@@ -263,7 +286,11 @@ class ComparisonPlan:
         answers[self.rows[: len(reached)]] = np.where(reached == MISSING, UNSURE, reached)
 
         counted = self._is_labelled
-        table = _who_is_right(self._a[counted], self._b[counted], self._kinds()[counted], answers[counted], self._seed)
+        table = _who_is_right(
+            *(values[counted] for values in (self._a, self._b, self._kinds(), answers)),
+            choices=None if self._checkers_right else len(self.classes) + int(len(self.classes) in answers),
+            seed=self._seed,
+        )
 
         def share(values: np.ndarray) -> Interval:
             interval = table.total(values).over(counted.sum()).interval(self._confidence, least=-1)
@@ -284,6 +311,7 @@ class ComparisonPlan:
             checked=len(reached),
             checked_disagreements=int(np.count_nonzero(answers[differ] != MISSING)),
             confidence=self._confidence,
+            checkers_right=self._checkers_right,
             warnings=notices,
         )
 
@@ -325,12 +353,24 @@ class ComparisonPlan:
                 )
 
 
-def _who_is_right(a: np.ndarray, b: np.ndarray, kinds: np.ndarray, answers: np.ndarray, seed: int) -> CrossTable:
-    """Each array has a value for each row. The model of a row's outcome is the mean of the others of its kind."""
+def _who_is_right(
+    a: np.ndarray, b: np.ndarray, kinds: np.ndarray, answers: np.ndarray, *, choices: int | None, seed: int
+) -> CrossTable:
+    """Each array has a value for each row. The model of a row's outcome is the mean of the others of its kind.
+
+    A checker may slip among so many `choices`, or never if that is None.
+    """
     columns = np.select([a == b, b == MISSING, a == MISSING], [_AGREE, _A_ALONE, _B_ALONE], _DIFFER)
     is_checked = answers != MISSING
     outcomes = np.where(answers < 0, UNSURE, _ONLY_A * (a == answers) + _ONLY_B * (b == answers))
     seen = (outcomes[:, None] == np.array(_OUTCOMES)).astype(float)
+    imputed = outcomes[None, is_checked]
+    hidden_share = 0.0
+    if choices is not None and (is_decided := outcomes >= 0).any():
+        seen[is_decided], guesses = _despite_slips(outcomes[is_decided], columns[is_decided], choices, seed)
+        imputed = imputed.repeat(len(guesses), axis=0)
+        imputed[:, is_decided[is_checked]] = guesses
+        hidden_share = _SHARED_PART * float(np.mean(guesses != outcomes[is_decided]))
     predicted = (_POSSIBLE / _POSSIBLE.sum(axis=0)).T[columns]
     groups = kinds * len(_COLUMNS) + columns
     for level, prior_rows in [(columns, _ROWS_OF_EVEN_PRIOR), (groups, _PRIOR_ROWS)]:
@@ -346,8 +386,10 @@ def _who_is_right(a: np.ndarray, b: np.ndarray, kinds: np.ndarray, answers: np.n
     part_of_column = (np.array(_COLUMNS) != _AGREE).astype(int)
     expected = predicted[~is_checked].T @ (columns[~is_checked, None] == np.array(_COLUMNS))
     return CrossTable(
-        sample=Sample.of_sure(
-            outcomes[is_checked],
+        sample=Sample(
+            observed=np.where(outcomes[:, None] == UNSURE, predicted, seen)[is_checked],
+            imputed=imputed,
+            hidden_share=hidden_share,
             held_out=predicted[is_checked],
             weight=np.ones(is_checked.sum()),
             design_weights=part_weights[part[is_checked]],
@@ -359,6 +401,35 @@ def _who_is_right(a: np.ndarray, b: np.ndarray, kinds: np.ndarray, answers: np.n
         largest_weight=part_weights[part_of_column] * expected.any(axis=0),
         seed=seed,
     )
+
+
+def _despite_slips(outcomes: np.ndarray, columns: np.ndarray, choices: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """From who is right by the answers: (rows, outcomes) who is in truth, and (imputations, rows) draws of that.
+
+    A slip goes to any other choice, or is lured to one of the two labels. Under each slip rate, Gibbs sampling draws
+    the shares of the true outcomes in each column. The arrays' axes are imputation, column, answered and true outcome.
+    """
+    rng = np.random.default_rng(seed)
+    slips, lure = (values[:, None, None, None] for values in plausible_slips(rng))
+    is_same = np.eye(len(_OUTCOMES))
+    is_label = np.array(_OUTCOMES) != _NEITHER
+    ways = np.where(is_label, _POSSIBLE.T, np.maximum(choices - _POSSIBLE[is_label].sum(axis=0), 0)[:, None])
+    others = np.maximum(ways[..., None] - is_same, 0)
+    destinations = others * (1 - lure) / (choices - 1)
+    lured = others * is_label[:, None]
+    destinations = destinations + lure * lured / np.maximum(lured.sum(axis=1, keepdims=True), 1)
+    destinations /= destinations.sum(axis=2, keepdims=True)
+    likelihood = ((1 - slips) * is_same + slips * destinations) * (ways[:, None] > 0)
+
+    counts = np.zeros(ways.shape, dtype=int)
+    np.add.at(counts, (columns, outcomes), 1)
+    true_counts = np.broadcast_to(counts, (len(slips), *counts.shape))
+    for _ in range(_GIBBS_STEPS):
+        joint = likelihood * rng.gamma(true_counts + _JEFFREYS)[:, :, None] + TINY
+        posterior = joint / joint.sum(axis=3, keepdims=True)
+        true_counts = rng.multinomial(counts, posterior).sum(axis=2)
+    by_row = posterior[:, columns, outcomes]
+    return by_row.mean(axis=0), rng.multinomial(1, by_row).argmax(axis=2)
 
 
 def _names(a: Any, b: Any) -> tuple[str, str]:

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.optimize import Bounds, minimize
-from scipy.special import expit, logit, logsumexp, softmax
+from scipy.special import expit, logit, logsumexp, ndtri, softmax
 
 IMPUTATIONS = 100
 
@@ -249,6 +249,17 @@ def weigh(evidence: Evidence, skill: Skill, predicted: np.ndarray, *, draw_weigh
     slipped = imputed[:, evidence.row] != evidence.answer
     typical = _MOST_SLIPS * expit(_SLIPS[:, None] + skill.by_checker[evidence.checker]).mean(axis=1) @ of_slips
     return Verdicts(posterior=posterior, imputed=imputed, slip_rate=float(min(typical, slipped.mean())))
+
+
+def plausible_slips(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """For each imputation, a slip rate and the share of the slips that are lured, from their priors.
+
+    The lowest fifth of the rates are 0, or an interval could not reach the truth where a checker never slips.
+    """
+    normal = ndtri((np.arange(IMPUTATIONS) + 0.5) / IMPUTATIONS)
+    slips = _MOST_SLIPS * expit(_USUAL_SLIP + _SLIP_SCALE * normal)
+    slips[: IMPUTATIONS // 5] = 0
+    return slips, expit(_LURE_SCALE * rng.permutation(normal))
 
 
 def accuracy_table(evidence: Evidence, verdicts: Verdicts, names: list[str], confidence: float) -> pd.DataFrame:
