@@ -449,6 +449,11 @@ def _check_matrix(name: str, matrix: np.ndarray, size: int) -> None:
         raise InputError(f"The {name} must be square, with a row for each of two or more classes.")
     if not (matrix >= 0).all() or not np.allclose(matrix.sum(axis=1), 1, atol=_SUM_TOLERANCE):
         raise InputError(f"Each row of the {name} must hold probabilities that sum to 1. Is it transposed?")
+    if not matrix.any(axis=0).all():
+        raise InputError(
+            f"With this {name} some class is never given as a label, so the labels cannot be corrected by it. "
+            "Such a class can be measured only on rows of which a sample was checked."
+        )
     if (size == 2 and np.trace(matrix) <= 1) or np.linalg.cond(matrix) > _LARGEST_CONDITION:
         raise InputError(
             f"With this {name} the labels do not tell the classes apart. "
