@@ -6,6 +6,7 @@ A kill leaves the folder as it is at that moment, so a copy of it stands for tha
 import os
 import shutil
 import sqlite3
+from collections import Counter
 from contextlib import chdir, contextmanager
 from functools import partial
 from itertools import count
@@ -16,6 +17,7 @@ from cli.commands import SCORED, logged, read, run, summary, table
 from store.make_kept import KEPT, true_labels
 
 from demur.workspace.folder import AuditFolder
+from demur.workspace.log import AnswerLog
 from demur.workspace.views import Standing
 
 FOLDER = Path("t-audit")
@@ -124,7 +126,8 @@ def assert_whole(folder, answers):
     shown = {int(row) - 1: answer for row, answer in zip(lines["row"], lines["true_label"], strict=True) if answer}
     assert logged(folder) == answers
     assert shown == {row: answers[row] for row in lines["row"].astype(int) - 1 if row in answers}
-    assert len(lines) == lines["row"].nunique() == summary(folder)["rows_issued"]
+    assert (lines["true_label"] != "").sum() == len(shown)
+    assert len(lines) == lines["demur_key"].nunique() == summary(folder)["rows_issued"]
     assert {path.name for path in folder.glob(".*")} <= {".demur.lock"}
     assert {path.name for path in folder.glob("*kept*")} <= {"check-kept-1.csv", "check-kept-2.csv"}
 
@@ -137,6 +140,28 @@ def test_verify(home, stop, options):
     assert len(states) > 10
     for state in states:
         assert_whole(state / FOLDER, answers)
+
+
+@STOPS
+def test_verify_with_checkers_sheets_and_a_copy(home, stop):
+    place, answers = home
+    sheet = FOLDER / "check-ana.csv"
+    with chdir(place):
+        read(CHECK).assign(true_label="?").to_csv("ben.csv", index=False)
+        run("verify", FOLDER, "--next", 4, "--checker", "ana")
+        read(sheet).assign(true_label="fine").to_csv(sheet, index=False)
+    command = ("verify", FOLDER, "--answers", "ben.csv")
+    states = list(stop(place, (*command, "--next", 2, "--checker", "ben")))
+    assert len(states) > 10
+    for state in states:
+        with chdir(state):
+            run(*command)
+            given = Counter(
+                (entry.checker, entry.answer) for entry in AnswerLog(FOLDER).read().entries if entry.checker
+            )
+            assert given == {("ana", "fine"): 4, ("ben", "?"): len(answers)}
+            assert read(sheet)["true_label"].tolist() == ["fine"] * 4
+            assert read(CHECK)["true_label"].tolist() == list(answers.values())
 
 
 @STOPS

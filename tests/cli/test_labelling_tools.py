@@ -253,7 +253,7 @@ def test_of_right_answers_the_later_of_an_export_and_a_sheet_counts_and_a_split_
     run("verify", "t-audit")
     outcomes = read("t-audit/answers.csv").set_index("row")["outcome"].to_dict()
     assert [outcomes[str(row + 1)] for row in rows[:3]] == ["fine", "schön", "?"]
-    assert (summary()["review"]["undecided"], summary()["review"]["disputed"]) == (1, 1)
+    assert (summary()["review"]["undecided"], summary()["review"]["disputed"]) == (1, 2)
 
 
 @pytest.mark.usefixtures("audited")
@@ -274,18 +274,18 @@ def test_annotators_are_checkers_and_an_older_export_reverts_nothing():
 
 @pytest.mark.usefixtures("audited")
 def test_each_checker_gets_tasks_and_a_second_look_is_a_new_answer_once():
-    tasks, _ = issued()
-    done = answered(tasks, ["fine"] * 30)
+    tasks, rows = issued()
+    done = answered(tasks, ["other", "schön", "schön", "fine", *TABLE["truth"][rows[4:]]])
     export(done)
     team = ("--checker", "ana", "--checker", "ben")
     run("verify", "t-audit", "--answers", "export.json", "--next", 20, *team, "--tasks", "tasks.json")
     ana, ben = (json.loads(Path(f"tasks-{name}.json").read_text()) for name in ("ana", "ben"))
     assert len(ana) == len(ben) == 10
     assert {task["data"]["text"] for task in ana} & {task["data"]["text"] for task in tasks}
-    export([*done, *answered([*ana, *ben], ["schön"] * 20)])
+    export([*done, *answered([*ana, *ben], ["?"] * 20)])
     for form in FORMS:
         run("verify", "t-audit", "--answers", form)
-        assert read("t-audit/answers.csv")["answer"].value_counts().to_dict() == {"fine": 30, "schön": 20}
+        assert read("t-audit/answers.csv")["answer"].eq("?").value_counts().to_dict() == {False: 30, True: 20}
     assert len(AnswerLog(Path("t-audit")).read().entries) == 50
 
 

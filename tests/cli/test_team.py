@@ -83,7 +83,7 @@ def test_looks_are_shared_out_and_second_ones_go_to_the_other_checker():
 @pytest.mark.parametrize("dropped", [[], ["demur_key"]], ids=["with keys", "without"])
 def test_a_lone_checkers_second_look_is_a_new_line(dropped):
     filled(slips=8).assign(note="seen").to_csv(CHECK, index=False)
-    first = filled()["true_label"].tolist()
+    first = read(CHECK)["true_label"].tolist()
     verify("--next", 20)
     lines = read(CHECK)
     again = lines[lines["row"].duplicated()]
