@@ -165,6 +165,40 @@ def test_a_reviews_rows(fresh):
     np.testing.assert_allclose(trained(), predictions(review), atol=1e-6)
 
 
+def test_a_teams_slips_and_second_looks(fresh):
+    def said(rows, checker):
+        slips = (rows + len(checker)) % 7 == 0
+        return np.where(slips ^ (TRUE[rows] == "dog"), "dog", "cat")
+
+    def rounds(review):
+        for _ in range(3):
+            asked = {checker: review.ask(20, checker=checker) for checker in team}
+            for checker, rows in asked.items():
+                review.answer(rows, said(rows, checker), checker=checker)
+
+    team = ["ana", "boris"]
+    review = demur.Review(X, GIVEN, random_state=0, n_jobs=1)
+    rounds(review)
+    assert review.answers["disputed"].any()
+    assert review.answers["row"].duplicated().any()
+    results = {"review": of_estimate(review.estimate)}
+
+    fresh("python")
+    rounds(demur.open_audit(FOLDER))
+    results["python"] = of_folder()
+
+    fresh("sheets")
+    for _ in range(3):
+        run("verify", FOLDER, "--next", 40, *(f"--checker={checker}" for checker in team))
+        for checker in team:
+            lines = read(FOLDER / f"check-{checker}.csv")
+            answers = said(lines["row"].to_numpy(int) - 1, checker)
+            lines.assign(true_label=answers).to_csv(FOLDER / f"check-{checker}.csv", index=False)
+    results["sheets"] = of_folder()
+    assert_same(results)
+    np.testing.assert_allclose(pd.read_csv(FOLDER / "checkers.csv", index_col=0), review.checkers, atol=1e-4)
+
+
 def test_evaluate_sees_the_answers_in_a_sheet_that_was_not_read(fresh):
     fresh("unread")
     in_the_sheet(demur.open_audit(FOLDER).waiting)

@@ -80,7 +80,7 @@ def test_one_file_for_each_class_leads_with_contamination():
     parts = {f"{name}.csv": part.drop(columns="label").reset_index(drop=True) for name, part in data.groupby("label")}
     for name, part in parts.items():
         part.to_csv(name, index=False)
-    shown = run("audit", *parts, "--scores", "p", "--out", "t-audit").stdout
+    shown = run("audit", *parts, "--scores", "p", "--checkers-right", "--out", "t-audit").stdout
     assert shown.strip().startswith("Contamination")
     assert re.search("rows +contamination +flip rate", shown)
     rows, check = read("t-audit/rows.csv"), read("t-audit/check.csv")

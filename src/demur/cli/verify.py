@@ -100,9 +100,11 @@ def verify(
             opened.renew_sheets(must=bool(wanted))
             standing = opened.draw(folder_page)
             added = standing.history.issued[len(history.issued) :]
+            fresh = set(added)
+            to_do = [seat for seat in standing.history.open_seats if not wanted or seat in fresh]
             for name, path in task_files.items():
-                own = (seat for seat in standing.history.open_seats if seat.checker == (name and history.checker(name)))
-                _write_tasks(path, opened, [seat for seat in own if not wanted or seat in added])
+                who = name and history.checker(name)
+                _write_tasks(path, opened, [seat for seat in to_do if seat.checker == who])
     if wanted:
         note(" ".join(_what_was_added(added, wanted, folder)))
     show_standing(standing, as_json=as_json)
