@@ -3,6 +3,7 @@
 import shlex
 import threading
 import webbrowser
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -15,11 +16,19 @@ def review(
     folder: options.AuditFolder,
     *,
     budget: Annotated[
-        int | None, Option("--budget", metavar="N", min=1, help="The rows that you plan to check in all. Not a limit.")
+        int | None, Option("--budget", metavar="N", min=1, help="The answers that you plan in all. Not a limit.")
     ] = None,
     checker: Annotated[
-        str | None, Option("--checker", metavar="NAME", help="Who answers.  [default: your login name]")
+        str | None,
+        Option("--checker", metavar="NAME", help="Who answers, unless a tab says.  [default: your login name]"),
     ] = None,
+    guide: Annotated[
+        Path | None,
+        Option("--guide", metavar="FILE", help="A table of each class and what it means. The folder remembers it."),
+    ] = None,
+    lead: Annotated[
+        bool, Option("--lead", help="Also serve a page that shows everyone's answers, and settles disputed rows.")
+    ] = False,
     port: Annotated[
         int | None,
         Option("--port", metavar="N", min=0, max=65_535, help="The port on this machine.  [default: any free one]"),
@@ -29,27 +38,35 @@ def review(
     """Check rows one at a time, on a page in your browser.
 
     demur chooses the rows and learns from your answers. Each answer is saved at once. Ctrl-C ends the review and
-    brings the folder's report up to date, and the same command takes it up again.
+    brings the folder's report up to date, and the same command takes it up again. For a second checker, open the
+    address in another tab, and give their name there.
     """
-    from demur.review_page.desk import Desk
+    from demur.review_page.desk import Desk, only_page
     from demur.review_page.server import listen, serve
     from demur.workspace.folder import AuditFolder
 
-    def announce(address: str) -> None:
-        show([Paragraph("Check rows at this address:"), Command(address), Paragraph("Press Ctrl-C to finish.")])
+    def announce(address: str, for_lead: str | None) -> None:
+        show([Paragraph("Check rows at this address:"), Command(address)])
+        if for_lead:
+            show([Paragraph("Settle disputes at this one, which checkers should not see:"), Command(for_lead)])
+        show([Paragraph("Press Ctrl-C to finish.")])
         if not no_browser:  # a browser that runs in the terminal would not return
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=[for_lead or address], daemon=True).start()
 
     def say_stopping() -> None:
         show([Paragraph("The page is closed, and every answer is saved.", aside=True)])
 
-    next_command = f"demur apply {shlex.quote(str(folder))} --out FILE"
     with listen(port) as listener:
         with progress():
             opened = AuditFolder.open(folder)
-            desk = Desk(opened, budget)
-        warn(opened.notices)
-        serve(desk, listener, checker=checker, next_command=next_command, on_start=announce, on_stop=say_stopping)
+        with only_page(opened):
+            with progress():
+                desk = Desk(opened, budget, guide)
+            warn(opened.notices)
+            command = opened.standing().apply_command(shlex.quote(str(folder)))
+            serve(
+                desk, listener, checker=checker, lead=lead, next_command=command, on_start=announce, on_stop=say_stopping
+            )
     with progress():
         from demur.cli.standing import show_standing
         from demur.report.pages.audit import folder_page
@@ -57,5 +74,5 @@ def review(
         log.info("Writing the results")
         opened.renew_sheets()
         standing = opened.draw(folder_page)
-    show([Paragraph(f"Rows checked: {len(standing.history.answers):,}, of {desk.budget:,} planned.", bold=True), BLANK])
+    show([Paragraph(f"Answers: {desk.progress().answered:,}, of {desk.budget:,} planned.", bold=True), BLANK])
     show_standing(standing)

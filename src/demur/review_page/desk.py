@@ -1,19 +1,31 @@
 """An audit folder as the review page works with it."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+import json
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock, Timeout
 
+from demur._core.cells.spellings import match_labels
 from demur._core.errors import InputError, Position, listed
 from demur._core.interval import Interval
+from demur._core.labels import MISSING, answer_codes
+from demur.review.rounds import open_asks
+from demur.survey.looks import Answer, Authority, Looks, checker_name
+from demur.tables.formats.base import Request
+from demur.tables.reading import read_cells
 from demur.workspace.folder import AuditFolder
 from demur.workspace.intake import unread_sheets
-from demur.workspace.log import Entry
+from demur.workspace.log import Entry, History
 from demur.workspace.views import NO_CLASS
 
+GUIDE = "guide.json"
+
+_LOCK = ".demur.review.lock"
 # Without --budget: a fifth of the rows, which is where most of the gain lies, but no more than a sitting.
 _BUDGET_SHARE = 0.2
 _LEAST_BUDGET = 50
@@ -22,111 +34,206 @@ _MOST_BUDGET = 400
 
 @dataclass(frozen=True, kw_only=True)
 class RowCard:
-    """A row as a checker may see it. One that was drawn to measure shows neither its given label nor a guess."""
+    """A row as a checker may see it. An answer counts as evidence of its own, so nothing here tells the label."""
 
     position: int
     name: str  # such as "Row 12 of a.csv"
     cells: Sequence[tuple[str, str]]  # each column's name and text
     pictures: Sequence[tuple[str, str]] = ()  # the name of each column of pictures, and this row's path
-    measures: bool
-    given_label: str | None
-    guess: str | None
-    answer: str | None
-    note: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tally:
-    """All but the first two are as of the last refit. The shares are None until a random row has an answer."""
+    """All but the first three are as of the last refit. The shares are None until a random row has an answer."""
 
-    answered: int
+    answered: int  # the answers that stand, of which a row may have several
+    entries: int  # in the log, so that it also grows when an answer is changed
     budget: int
-    corrected: int  # labels that the answers have changed
-    relabelled: int  # unchecked rows that the model has changed
+    changes: str  # what the answers have done, in the words of the report
     given_wrong: Interval | None
     still_wrong: Interval | None
     worth_continuing: bool
     advice: str  # a sentence on whether further looks pay
 
 
+@contextmanager
+def only_page(folder: AuditFolder) -> Iterator[None]:
+    """Two servers would deal the same rows."""
+    try:
+        lock = FileLock(folder.path.absolute() / _LOCK).acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(
+            f"Another `demur review` is serving {folder.path}. To join it, open the address that it printed, and give "
+            "your name at the top of the page."
+        ) from error
+    except OSError as error:
+        raise InputError(f"Cannot write in {folder.path}: {error.strerror}. Work on a copy of it.") from error
+    with lock:
+        yield
+
+
+def read_guide(path: Path, classes: Sequence[str]) -> dict[str, str]:
+    """What each class means, from a table's first two columns."""
+    table = read_cells(path, Request()).fillna("")
+    if table.shape[1] < 2:
+        raise InputError(f"{path} needs two columns: each class, and what it means.")
+    names, meanings = ([str(column), *map(str, cells)] for column, cells in table.iloc[:, :2].items())
+    matched, is_unknown = match_labels(names, classes)  # a header matches no class, and is passed over
+    if unknown := [name for name, is_odd in zip(names[1:], is_unknown[1:], strict=True) if is_odd]:
+        raise InputError(f"{path} has {listed(unknown)} in its first column, but the classes are {listed(classes)}.")
+    return {name: meaning for name, meaning in zip(matched, meanings, strict=True) if name is not None}
+
+
 class Desk:
-    """`refit` and `ask` may take seconds, and must be called by one thread at a time.
+    """`refit`, `ask` and `add_class` may take seconds, and wait for each other.
 
     The other members are quick, and safe to call from any thread meanwhile. They see what other processes have
     recorded in the folder.
     """
 
-    def __init__(self, folder: AuditFolder, budget: int | None) -> None:
+    def __init__(self, folder: AuditFolder, budget: int | None, guide: Path | None = None) -> None:
         rows = folder.audit.source.rows
         self.title = ", ".join(folder.audit.source.file_rows)
-        self.classes = folder.audit.classes
         self.budget = budget or int(min(np.clip(_BUDGET_SHARE * rows, _LEAST_BUDGET, _MOST_BUDGET), rows))
+        self.classes: list[str] = []  # one that is added comes last, so that the others keep their keys
         self._folder = folder
         self._cells = folder.cells
         self._left_unread: dict[Path, str] = {}
+        self._last_read: tuple[History | None, list[Entry]] = (None, [])
+        self._fitting = threading.RLock()
         self.refit()
+        self.meanings = self._meanings(guide)
 
-    def waiting(self) -> list[int]:
-        """The positions of the rows that were asked about and have no answer, in the order to show them."""
-        return self._review._open_asks()
+    def known_as(self, name: str) -> str:
+        """The spelling that the log has for this checker."""
+        return checker_name(name, {entry.checker for entry in self.answers()}) or name
 
-    def card(self, position: int) -> RowCard:
+    def waiting(self, checker: str) -> dict[int, int]:
+        """The rows to show to a checker, in order, each with the number of their earlier looks at it.
+
+        Anyone may take a row that is not on another's sheet, so that none is left behind when a checker stops. But
+        nobody gets a row that they have answered, unless it was asked of them again.
+        """
+        looks = self._review._all_looks
+        on_sheets = self._folder.history.issued
+
+        def is_open_to_checker(position: int) -> bool:
+            answered_by = [answer.checker for answer in looks.standing.get(position, ())]
+            return position not in on_sheets and checker not in answered_by
+
+        return {
+            ask.position: looks.look_of(ask.position, checker, code=0)
+            for ask in open_asks(self._review._pool, looks)
+            if ask.checker in (None, checker) or is_open_to_checker(ask.position)
+        }
+
+    def answers(self) -> list[Entry]:
+        """Those that stand, newest first."""
         history = self._folder.history
-        source = self._folder.audit.source
-        measures = self._purpose(position) == "measure"
-        positions = np.array([position])
-        cells = self._cells.including(positions).frame(positions)
-        hidden = source.telling_columns if measures else {source.label}
-        given_label, guess = (None, None) if measures else self._label_and_guess(position)
-        # The rows of a folder of pictures are in order of class.
-        hides_name = measures and (source.has_telling_files(self.classes) or bool(source.picture_folders))
-        return RowCard(
-            position=position,
-            name="A row drawn at random" if hides_name else f"Row {source.where(position)}",
-            cells=[(name, text) for name, text in cells.iloc[0].items() if name not in hidden],
-            pictures=[(name, path) for name, (path,) in source.pictures(cells, positions).items() if path is not None],
-            measures=measures,
-            given_label=given_label,
-            guess=guess,
-            answer=history.answers.get(position),
-            note=next((entry.note or "" for entry in reversed(history.entries) if entry.position == position), ""),
-        )
+        read, standing = self._last_read
+        if history is not read:
+            numbered = tuple(  # each has its place in the log for a code
+                Answer(one.position, MISSING if one.answer is None else place, one.checker, one.look, one.authority)
+                for place, one in enumerate(history.entries)
+            )
+            places = [answer.code for answers in Looks(answers=numbered).standing.values() for answer in answers]
+            standing = [history.entries[place] for place in sorted(places, reverse=True)]
+            self._last_read = (history, standing)
+        return standing
 
-    def record(self, position: int, answer: str | None, *, who: str, note: str) -> None:
-        """Returns once the answer is on disk. It is a class, "?" or "other"; None withdraws the checker's own."""
-        self._purpose(position)
+    def cards(self, rows: Sequence[int]) -> list[RowCard]:
+        if not rows:
+            return []
+        source = self._folder.audit.source
+        turns = self._turns(rows)
+        positions = np.array(rows)
+        cells = self._cells.including(positions).frame(positions)
+        pictures = source.pictures(cells, positions)
+        shown = cells.drop(columns=list(source.telling_columns), errors="ignore")
+        # The rows of a folder of pictures are in order of class.
+        hides_place = source.has_telling_files(self.classes) or bool(source.picture_folders)
+        return [
+            RowCard(
+                position=position,
+                name=f"Item {turns[position]:,}" if hides_place else f"Row {source.where(position)}",
+                cells=list(zip(shown.columns, texts, strict=True)),
+                pictures=[(name, path) for name, paths in pictures.items() if (path := paths[at]) is not None],
+            )
+            for at, (position, texts) in enumerate(zip(rows, shown.to_numpy(object).tolist(), strict=True))
+        ]
+
+    def given_label(self, position: int) -> str | None:
+        """For a lead's eyes only."""
+        pool = self._fitted.pool
+        (code,) = pool.rows.given[pool.index_of([position])]
+        return None if code < 0 else str(pool.classes[code])
+
+    def record(
+        self, position: int, answer: str | None, *, checker: str, look: int = 0, note: str = "", final: bool = False
+    ) -> None:
+        """Returns once the answer is on disk. It is a class, "?" or "other", and None withdraws that of this look."""
+        self._turns([position])
         if answer is not None and answer not in (*self.classes, "?", NO_CLASS):
             raise InputError(f"{listed([answer])} is not one of the classes {listed(self.classes)}, ? or other.")
         self._take_in()  # what a sheet holds already is the earlier answer
-        entry = Entry(position=position, answer=answer, origin="page", checker=who, who=who, note=note or None)
+        authority: Authority = "final" if final else "right" if self._review._checkers_right else "fallible"
+        entry = Entry(
+            position=position,
+            answer=answer,
+            origin="page",
+            checker=checker,
+            look=look,
+            authority=authority,
+            who=checker,
+            note=note or None,
+        )
         with self._folder.log.writing() as changes:
             changes.add_entries([entry])
 
+    def add_class(self, name: str) -> None:
+        with self._fitting:
+            if name not in self.classes:
+                self._review.add_class(name)
+                self.refit()
+
     def progress(self) -> Tally:
-        return replace(self._tally, answered=len(self._folder.history.answers))
+        return replace(self._tally, answered=len(self.answers()), entries=len(self._folder.history.entries))
 
     def refit(self) -> None:
         """Learn from all the answers so far, also those that have been saved in a sheet."""
-        self._take_in()
-        review = self._folder.review(self.budget)
-        fitted = review._progress
-        found = fitted.estimate
-        corrections = self._folder.corrections()
-        self._tally = Tally(
-            answered=fitted.answered,
-            budget=self.budget,
-            corrected=corrections.corrected,
-            relabelled=corrections.relabelled,
-            given_wrong=None if found.check is None else Interval.of(found.wrong_share, found.wrong_share_interval),
-            still_wrong=corrections.remaining,
-            worth_continuing=fitted.worth_continuing,
-            advice=fitted.outlook,
-        )
-        self._review, self._fitted = review, fitted
+        with self._fitting:
+            self._take_in()
+            review = self._folder.review(self.budget)
+            standing = self._folder.standing()
+            fitted = review._progress
+            found = standing.estimate
+            self._tally = Tally(
+                answered=0,
+                entries=0,
+                budget=self.budget,
+                changes=standing.changes_sentence,
+                given_wrong=None if found.check is None else Interval.of(found.wrong_share, found.wrong_share_interval),
+                still_wrong=None if standing.corrections is None else standing.corrections.remaining,
+                worth_continuing=standing.worth_continuing,
+                advice=standing.outlook,
+            )
+            self._review, self._fitted = review, fitted
+            self.classes = list(dict.fromkeys([*self.classes, *review.classes.tolist()]))
 
-    def ask(self, count: int) -> int:
+    def ask(self, count: int, checker: str) -> int:
         """Add up to so many rows to those waiting, chosen by the last refit. Returns how many there were."""
-        return len(self._review._ask(count, self._fitted))
+        with self._fitting:
+            return len(self._review._ask(count, self._fitted, checker))
+
+    def _meanings(self, guide: Path | None) -> dict[str, str]:
+        """The folder remembers the last guide."""
+        kept = self._folder.path / GUIDE
+        if guide is not None:
+            kept.write_text(json.dumps(read_guide(guide, self.classes), indent=2) + "\n", encoding="ascii")
+        try:
+            return dict(json.loads(kept.read_bytes())) if kept.exists() else {}
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{kept} is damaged. Delete it, or give --guide again.") from error
 
     def _take_in(self) -> None:
         """Each version of a sheet is tried once. One that cannot be read is refused when the review ends."""
@@ -136,15 +243,11 @@ class Desk:
             with suppress(InputError):
                 self._folder.take_in()
 
-    def _purpose(self, position: int) -> str:
-        for ask in self._folder.history.asks:
-            if ask.position == position and ask.purpose in ("measure", "fix"):
-                return ask.purpose
-        raise InputError("The review has not asked about ", Position(position), ".")
-
-    def _label_and_guess(self, position: int) -> tuple[str | None, str]:
-        fitted = self._fitted
-        row = fitted.pool.rows[fitted.pool.index_of([position])]
-        chances = fitted.beliefs.model.posterior_given_label(row)[0, : len(self.classes)]
-        given = int(row.given[0])
-        return None if given < 0 else self.classes[given], self.classes[int(chances.argmax())]
+    def _turns(self, rows: Sequence[int]) -> dict[int, int]:
+        """Each row's place among those that were put to a person. Any other row is refused."""
+        history = self._folder.history
+        named = [*(ask.position for ask in history.asks), *(entry.position for entry in history.entries)]
+        turns = {position: turn for turn, position in enumerate(dict.fromkeys(named), 1)}
+        for position in set(rows) - set(turns):
+            raise InputError("The review has not asked about ", Position(position), ".")
+        return turns

@@ -1,10 +1,13 @@
 """The page's files, and the calls that it makes."""
 
+import secrets
 import string
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 from importlib.resources import files
+from pathlib import PurePath
 from typing import Any, TypeVar
 
 from flask import Flask, Response, abort, request
@@ -14,12 +17,25 @@ from demur._core.errors import InputError
 from demur._core.interval import Interval
 from demur._core.pictures import UnusablePictureError, thumbnail
 from demur._core.text import name_of, percent, visible
+from demur.noise.wording import says_little
 from demur.review_page.desk import Desk, RowCard, Tally
-from demur.review_page.tabs import ROWS_IN_HAND, AnsweredElsewhere, Given, OpenTabs, Refitter, reason_of
+from demur.review_page.tabs import ROWS_IN_HAND, OpenTabs, Refitter, reason_of
+from demur.workspace.log import Entry
 
 MOST_KEYS = 26  # more buttons than this do not fit beside a row, so the page searches instead
+LONGEST_NOTE = 2_000
+LONGEST_NAME = 100
+MOST_REQUEST_BYTES = 32_768  # holds the longest note and name, even if JSON escapes every character
 
 _DIGITS = "1234567890"  # as on the keyboard
+_PICTURE_SIDE = 1_024  # pixels; enough to fill the page
+_SEARCHED_CHARACTERS = 1_000  # of a row's cells, in the list of past answers
+_FILES = {"page.html": "text/html", "page.css": "text/css"} | dict.fromkeys(
+    ["page.js", "view.js", "picker.js", "lists.js"], "text/javascript"
+)
+
+Content = dict[str, Any]
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,51 +82,38 @@ def _is_number(name: str) -> bool:
     return name.strip().lstrip("+-").replace(".", "", 1).isdecimal()
 
 
-Content = dict[str, Any]
-
-_PICTURE_SIDE = 1_024  # pixels; enough to fill the page
-
-
 def row_content(card: RowCard) -> Content:
-    content: Content = {
+    return {
         "position": card.position,
         "name": visible(card.name),
         "cells": [[name_of(column), visible(text)] for column, text in card.cells],
         "pictures": [_picture_content(column, path) for column, path in card.pictures],
-        "measures": card.measures,
-        "note": visible(card.note),
     }
-    if not card.measures:
-        content["given"] = None if card.given_label is None else name_of(card.given_label)
-        content["guess"] = None if card.guess is None else name_of(card.guess)
-    return content
 
 
 def _picture_content(column: str, path: str) -> Content:
     try:
         return {"column": name_of(column), "source": thumbnail(path, side=_PICTURE_SIDE)}
-    except UnusablePictureError as fault:
-        return {"column": name_of(column), "fault": f"The picture {fault}."}
+    except UnusablePictureError as fault:  # its folder could tell the label
+        return {"column": name_of(column), "fault": f"The picture {name_of(PurePath(path).name)} {fault}."}
 
 
-def last_content(given: Given | None, texts: dict[str, str]) -> Content | None:
-    """`texts` has the wording of each answer."""
-    if given is None:
-        return None
+def _answer_content(entry: Entry) -> Content:
     return {
-        "position": given.position,
-        "name": visible(given.row_name),
-        "answer": texts[given.answer],
-        "note": given.note,
+        "position": entry.position,
+        "look": entry.look,
+        "final": entry.authority == "final",
+        "answer": entry.answer,
+        "note": visible(entry.note or ""),
+        "checker": name_of(entry.checker or "unnamed"),
     }
 
 
-def progress_content(progress: Tally) -> Content:
+def _progress_content(progress: Tally) -> Content:
     return {
         "answered": int(progress.answered),
         "budget": int(progress.budget),
-        "corrected": int(progress.corrected),
-        "relabelled": int(progress.relabelled),
+        "changes": visible(progress.changes),
         "givenWrong": _share_content(progress.given_wrong),
         "stillWrong": _share_content(progress.still_wrong),
         "worthContinuing": bool(progress.worth_continuing),
@@ -119,115 +122,135 @@ def progress_content(progress: Tally) -> Content:
 
 
 def _share_content(share: Interval | None) -> Content | None:
-    if share is None:
+    if share is None or says_little(share.low, share.high):
         return None
-    return {
-        "value": float(share.value),
-        "low": float(share.low),
-        "high": float(share.high),
-        "text": percent(share.value),
-        "range": f"{percent(share.low)} to {percent(share.high)}",
-    }
+    return share._asdict() | {"text": percent(share.value), "range": f"{percent(share.low)} to {percent(share.high)}"}
 
 
-Value = TypeVar("Value")
-
-LONGEST_NOTE = 2_000
-LONGEST_NAME = 100
-MOST_REQUEST_BYTES = 32_768  # holds the longest note and name, even if JSON escapes every character
-
-_FILES = {
-    "page.html": "text/html",
-    "page.css": "text/css",
-    "page.js": "text/javascript",
-    "view.js": "text/javascript",
-    "picker.js": "text/javascript",
-}
-
-
-def application(desk: Desk, tabs: OpenTabs, refitter: Refitter, *, who: str, next_command: str) -> Flask:
-    calls = _Calls(desk, tabs, refitter, who=who, next_command=next_command)
+def application(
+    desk: Desk, tabs: OpenTabs, refitter: Refitter, *, who: str, next_command: str, lead_key: str | None = None
+) -> Flask:
+    """Only a tab that sends the `lead_key` sees the answers of others, and can settle a row."""
+    calls = _Calls(desk, tabs, refitter, who, next_command, lead_key)
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MOST_REQUEST_BYTES
     app.add_url_rule("/", view_func=_file, defaults={"name": "page.html"})
     app.add_url_rule("/static/<name>", "static", view_func=_file)
-    for call in (calls.setup, calls.rows, calls.answer, calls.undo, calls.leave):
+    for call in (calls.setup, calls.rows, calls.row, calls.answer, calls.undo, calls.past, calls.add, calls.leave):
         app.add_url_rule(f"/api/{call.__name__}", view_func=call, methods=["POST"])
     app.register_error_handler(Exception, _failure)
     return app
 
 
+@dataclass(frozen=True)
 class _Calls:
-    def __init__(self, desk: Desk, tabs: OpenTabs, refitter: Refitter, *, who: str, next_command: str) -> None:
-        self._desk = desk
-        self._tabs = tabs
-        self._refitter = refitter
-        self._who = who
-        self._next_command = next_command
-        self._choices = choices_for(desk.classes)
-        self._texts = {choice.answer: choice.text for choice in self._choices}
+    """Each may be repeated, as the page does when it gets no reply: an answer replaces that of the same look."""
+
+    desk: Desk
+    tabs: OpenTabs
+    refitter: Refitter
+    who: str
+    next_command: str
+    lead_key: str | None
 
     def setup(self) -> Content:
+        choices = [
+            vars(choice) | {"meaning": visible(str(self.desk.meanings.get(choice.answer, "")))}
+            for choice in choices_for(self.desk.classes)
+        ]
         return {
-            "title": name_of(self._desk.title),
-            "choices": [{"text": one.text, "key": one.key, "isClass": one.is_class} for one in self._choices],
-            "who": visible(self._who),
-            "nextCommand": visible(self._next_command),
+            "title": name_of(self.desk.title),
+            "choices": choices,
+            "who": visible(self.who),
+            "isLead": self._is_lead(),
+            "nextCommand": visible(self.next_command),
             "longestNote": LONGEST_NOTE,
             "longestName": LONGEST_NAME,
         }
 
     def rows(self) -> Content:
         """Renew the tab's hold on its rows, and send it those that it lacks, with the progress."""
-        tab = _tab()
-        held = _field("held", list)[:ROWS_IN_HAND]
+        checker = self._checker()
+        held = [row for row in _field("held", list)[:ROWS_IN_HAND] if type(row) is int]
         going_on = _field("goingOn", bool)
-        exhausted = self._refitter.exhausted  # read first, so that no row can have been asked about since
-        waiting = self._desk.waiting()
-        progress = self._desk.progress()
-        hand = self._tabs.deal(tab, held=[row for row in held if type(row) is int], waiting=waiting)
+        exhausted = self.refitter.exhausted.get(checker, False)  # read first, so that no row was asked about since
+        waiting = self.desk.waiting(checker)
+        progress = self.desk.progress()
+        hand = self.tabs.deal(_tab(), checker, held=held, waiting=waiting)
         others_hold_the_rest = not hand and progress.answered < progress.budget <= progress.answered + len(waiting)
         if others_hold_the_rest or (going_on and progress.answered >= progress.budget):
-            self._refitter.go_past_budget()
-        cards = [self._desk.card(row) for row in hand if row not in held]
+            self.refitter.go_past_budget()
+        cards = self.desk.cards([row for row in hand if row not in held])
         return {
             "hand": hand,
-            "rows": [row_content(card) for card in cards if card.answer is None],
+            "rows": [row_content(card) | {"look": waiting[card.position]} for card in cards],
             "waiting": len(waiting),
             "exhausted": exhausted,
-            "progress": progress_content(progress),
-            "fittedAt": int(self._refitter.fitted.answered),
-            "refitting": self._refitter.refitting,
-            "failure": self._refitter.failure and visible(self._refitter.failure),
-            "last": self._last(tab),
+            "classes": len(self.desk.classes),
+            "progress": _progress_content(progress),
+            "fittedAt": int(self.refitter.fitted.answered),
+            "refitting": self.refitter.refitting,
+            "failure": self.refitter.failure and visible(self.refitter.failure),
+            "last": self._last(),
         }
 
+    def row(self) -> Content:
+        (card,) = self.desk.cards([_field("position", int)])
+        return row_content(card)
+
     def answer(self) -> Content:
-        """An answer comes as its place among the choices, since the page has only their visible forms."""
-        tab = _tab()
-        place = _field("choice", int)
-        if not 0 <= place < len(self._choices):
-            abort(HTTPStatus.BAD_REQUEST, f"There is no answer number {place}.")
-        answer = self._choices[place].answer
-        note = _text("note", LONGEST_NOTE)
-        self._tabs.answer(tab, _field("position", int), answer, who=self._checker(), note=note)
-        return {"last": self._last(tab)}
+        self._record(_field("answer", str), _text("note", LONGEST_NOTE))
+        return {"last": self._last()}
 
     def undo(self) -> Content:
-        tab = _tab()
-        card = self._tabs.undo(tab, _field("position", int))
-        self._refitter.note_change()
-        return {"row": row_content(card), "last": self._last(tab)}
+        self.tabs.hold(_tab(), _field("position", int))  # first, or another tab could be dealt the row
+        self._record(None, "")
+        return {"row": self.row(), "last": self._last()}
+
+    def past(self) -> Content:
+        """The rows that the checker has answered, with only those answers. A lead gets all, and the given labels."""
+        checker, is_lead = self._checker(), self._is_lead()
+        by_row = defaultdict(list)
+        for entry in self.desk.answers():
+            if is_lead or entry.checker == checker:
+                by_row[entry.position].append(_answer_content(entry))
+        rows = []
+        for card in self.desk.cards(list(by_row)):
+            label = self.desk.given_label(card.position) if is_lead else None
+            text = visible(" · ".join(text for _, text in card.cells)[:_SEARCHED_CHARACTERS])
+            answers = by_row[card.position]
+            rows.append({"name": visible(card.name), "text": text, "label": label, "answers": answers})
+        return {"rows": rows}
+
+    def add(self) -> Content:
+        self.desk.add_class(_text("name", LONGEST_NAME))
+        return self.setup()
 
     def leave(self) -> Content:
-        self._tabs.leave(_tab())
+        self.tabs.leave(_tab())
         return {}
 
-    def _last(self, tab: str) -> Content | None:
-        return last_content(self._tabs.last(tab), self._texts)
+    def _record(self, answer: str | None, note: str) -> None:
+        position, look, final = _field("position", int), _field("look", int), _field("final", bool)
+        if final and not self._is_lead():
+            abort(HTTPStatus.BAD_REQUEST, "Only the lead's page of `demur review --lead` can settle a row.")
+        self.desk.record(position, answer, checker=self._checker(), look=look, note=note, final=final)
+
+    def _last(self) -> Content | None:
+        """The answer that an undo would withdraw."""
+        checker = self._checker()
+        for entry in self.desk.answers():
+            if (entry.checker, entry.origin) == (checker, "page"):
+                (card,) = self.desk.cards([entry.position])
+                return _answer_content(entry) | {"name": visible(card.name)}
+        return None
 
     def _checker(self) -> str:
-        return _text("who", LONGEST_NAME) or self._who
+        return self.desk.known_as(_text("who", LONGEST_NAME) or self.who)
+
+    def _is_lead(self) -> bool:
+        key = _text("lead", LONGEST_NAME)
+        return self.lead_key is not None and secrets.compare_digest(key.encode(), self.lead_key.encode())
 
 
 def _file(name: str) -> Response:
@@ -258,7 +281,5 @@ def _tab() -> str:
 def _failure(error: Exception) -> tuple[Content, int]:
     if isinstance(error, HTTPException):
         return {"error": error.description}, error.code or HTTPStatus.BAD_REQUEST
-    if isinstance(error, AnsweredElsewhere):
-        return {"error": "The row has an answer from elsewhere."}, HTTPStatus.CONFLICT
     status = HTTPStatus.BAD_REQUEST if isinstance(error, InputError) else HTTPStatus.INTERNAL_SERVER_ERROR
     return {"error": visible(reason_of(error))}, status

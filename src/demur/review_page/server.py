@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import os
 import secrets
 import signal
 import socket
@@ -91,16 +92,21 @@ def serve(
     listener: socket.socket,
     *,
     checker: str | None,
+    lead: bool,
     next_command: str,
-    on_start: Callable[[str], None],
+    on_start: Callable[[str, str | None], None],
     on_stop: Callable[[], None],
 ) -> None:
-    """Returns after Ctrl-C or SIGTERM, once the desk is idle. `on_start` is given the page's address."""
+    """Returns after Ctrl-C, SIGTERM or a hangup, once the desk is idle.
+
+    `on_start` is given the page's address, and that of the lead's page if there is one.
+    """
     port = listener.getsockname()[1]
     token = secrets.token_hex(_TOKEN_BYTES)
-    tabs = OpenTabs(desk)
+    lead_key = secrets.token_hex(_TOKEN_BYTES // 2) if lead else None
+    tabs = OpenTabs()
     refitter = Refitter(desk, tabs)
-    app = application(desk, tabs, refitter, who=checker or login_name(), next_command=next_command)
+    app = application(desk, tabs, refitter, who=checker or login_name(), next_command=next_command, lead_key=lead_key)
     connections: dict[int, Any] = {}
     server = create_server(
         Guard(app, token=token, port=port),
@@ -113,11 +119,21 @@ def serve(
     with _process_set_to_serve():
         refitter.start()
         with suppress(KeyboardInterrupt):
-            on_start(f"http://{LOOPBACK}:{port}/{token}/")
+            address = f"http://{LOOPBACK}:{port}/{token}/"
+            on_start(address, lead_key and f"{address}#{lead_key}")
             server.run()
         wasyncore.close_all(connections)  # so that the page learns of it at once
         on_stop()
         refitter.stop()
+
+
+def _hang_up(number: int, _frame: object) -> None:
+    """The terminal has been closed. The review ends as after Ctrl-C, but can print nothing."""
+    signal.signal(number, signal.SIG_IGN)  # the shell sends it a second time
+    with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(nowhere.fileno(), stream.fileno())
+    raise KeyboardInterrupt
 
 
 @contextmanager
@@ -126,6 +142,8 @@ def _process_set_to_serve() -> Iterator[None]:
     level = server_log.level
     interval = sys.getswitchinterval()
     handlers = {one: signal.signal(one, signal.default_int_handler) for one in (signal.SIGINT, signal.SIGTERM)}
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # nohup has it ignored
+        signal.signal(signal.SIGHUP, _hang_up)
     server_log.setLevel(logging.CRITICAL)  # its messages quote paths, which hold the token
     sys.setswitchinterval(_SWITCH_SECONDS)
     try:

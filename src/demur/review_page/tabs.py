@@ -3,107 +3,16 @@
 import math
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 from demur._core.errors import InputError
-from demur.review_page.desk import Desk, RowCard
+from demur.review_page.desk import Desk
 
 ROWS_IN_HAND = 4  # the row on the screen, and those that are fetched ahead
 # A tab that closes gives its rows back at once. One that crashes loses them after this long, which is more than the
 # minute that a browser may let pass between the calls of a tab in the background.
 LEASE_SECONDS = 90
-
-
-class AnsweredElsewhere(Exception):
-    """The row's answer comes from another tab or from the check sheet, so this tab must leave it alone."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Given:
-    """An answer that a tab gave."""
-
-    position: int
-    row_name: str
-    answer: str
-    who: str
-    note: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Lease:
-    tab: str
-    until: float
-
-
-class OpenTabs:
-    """Safe to call from any thread. A call may be repeated, as the page does when it gets no reply."""
-
-    def __init__(self, desk: Desk, *, clock: Callable[[], float] = time.monotonic) -> None:
-        self._desk = desk
-        self._clock = clock
-        self._leases: dict[int, _Lease] = {}
-        self._given: defaultdict[str, list[Given]] = defaultdict(list)
-        self._leasing = threading.Lock()  # never held while the desk works
-        self._writing = threading.Lock()  # makes one step of looking at a row's answer and changing it
-
-    def deal(self, tab: str, *, held: Sequence[int], waiting: Sequence[int]) -> list[int]:
-        """The tab's rows: those of `held` that may still be its own, and then the first that are free."""
-        with self._leasing:
-            now = self._clock()
-            self._leases = {row: lease for row, lease in self._leases.items() if lease.tab != tab and lease.until > now}
-            free = [row for row in waiting if row not in self._leases]
-            kept = [row for row in held if row in free]
-            hand = list(dict.fromkeys(kept + free))[:ROWS_IN_HAND]
-            for row in hand:
-                self._leases[row] = _Lease(tab=tab, until=now + LEASE_SECONDS)
-            return hand
-
-    def count_free(self, waiting: Sequence[int]) -> int:
-        """How many of the rows no tab holds."""
-        with self._leasing:
-            now = self._clock()
-            held = {row for row, lease in self._leases.items() if lease.until > now}
-        return len(set(waiting) - held)
-
-    def leave(self, tab: str) -> None:
-        self.deal(tab, held=[], waiting=[])
-
-    def answer(self, tab: str, position: int, answer: str, *, who: str, note: str) -> None:
-        with self._writing:
-            card = self._desk.card(position)
-            given = Given(position=position, row_name=card.name, answer=answer, who=who, note=note)
-            if card.answer is None:
-                self._desk.record(position, answer, who=who, note=note)
-                self._given[tab].append(given)
-            elif self.last(tab) != given:
-                raise AnsweredElsewhere
-
-    def undo(self, tab: str, position: int) -> RowCard:
-        """Withdraw the tab's last answer, which must be for this row, and hand the row back to the tab."""
-        with self._writing:
-            card = self._desk.card(position)
-            last = self.last(tab)
-            if last is not None and last.position == position:
-                if card.answer == last.answer:
-                    self._hold(tab, position)  # first, or another tab could be dealt the row
-                    self._desk.record(position, None, who=last.who, note=last.note)
-                    card = self._desk.card(position)
-                self._given[tab].pop()
-            if card.answer is not None:
-                raise AnsweredElsewhere
-            return card
-
-    def last(self, tab: str) -> Given | None:
-        """The answer that an undo would withdraw."""
-        latest = self._given.get(tab, [])[-1:]
-        return latest[0] if latest else None
-
-    def _hold(self, tab: str, position: int) -> None:
-        with self._leasing:
-            self._leases[position] = _Lease(tab=tab, until=self._clock() + LEASE_SECONDS)
-
 
 # A row is chosen at most about two rounds before it is seen, so the choice rests on nearly all the answers.
 ROUND = 10  # rows asked about at once, and answers between refits
@@ -113,6 +22,52 @@ MOST_RESERVE = 100
 _ROWS_A_SECOND = 2  # of a quick checker. The reserve grows to last such a one through a refit.
 _PAUSE_SECONDS = 0.5  # between looks at the folder, to which other processes add answers too
 _RETRY_SECONDS = 15  # after a failure
+
+
+class _Lease(NamedTuple):
+    checker: str
+    rows: Sequence[int]
+    until: float
+
+
+class OpenTabs:
+    """Safe to call from any thread."""
+
+    def __init__(self, *, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._leases: dict[str, _Lease] = {}  # by tab
+        self._lock = threading.RLock()
+
+    def deal(self, tab: str, checker: str, *, held: Sequence[int], waiting: Collection[int]) -> list[int]:
+        """The tab's rows: those of `held` that may still be its own, and then the first that are free."""
+        with self._lock:
+            self.leave(tab)
+            free = self.free(waiting)
+            hand = list(dict.fromkeys([*(row for row in held if row in free), *free]))[:ROWS_IN_HAND]
+            self._leases[tab] = _Lease(checker, hand, self._clock() + LEASE_SECONDS)
+            return hand
+
+    def hold(self, tab: str, position: int) -> None:
+        with self._lock:
+            if lease := self._leases.get(tab):
+                self._leases[tab] = lease._replace(rows=[position, *lease.rows])
+
+    def leave(self, tab: str) -> None:
+        with self._lock:
+            self._leases.pop(tab, None)
+
+    def free(self, waiting: Collection[int]) -> list[int]:
+        """Those that no tab holds."""
+        held = {row for lease in self._running() for row in lease.rows}
+        return [row for row in waiting if row not in held]
+
+    def checkers(self) -> set[str]:
+        """Those who have a tab open."""
+        return {lease.checker for lease in self._running()}
+
+    def _running(self) -> list[_Lease]:
+        with self._lock:
+            return [lease for lease in self._leases.values() if lease.until > self._clock()]
 
 
 def reason_of(error: Exception) -> str:
@@ -131,11 +86,11 @@ class Refitter:
         self._thread = threading.Thread(target=self._run, name="refitter", daemon=True)
         self._stopping = threading.Event()
         self._past_budget = threading.Event()
-        self._changed = threading.Event()
+        self._asked_at: dict[str, float] = {}  # by checker
         self._reserve = LEAST_RESERVE
-        self.fitted = desk.progress()  # as of the last refit
+        self.fitted = desk.progress()  # its counts are those at the last refit
         self.refitting = False
-        self.exhausted = False  # there is no row left to ask about
+        self.exhausted: dict[str, bool] = {}  # by checker, whether no row is left to ask them about
         self.failure: str | None = None
 
     def start(self) -> None:
@@ -145,10 +100,6 @@ class Refitter:
         """Returns once any refit has ended."""
         self._stopping.set()
         self._thread.join()
-
-    def note_change(self) -> None:
-        """An answer was withdrawn, which the count of answers alone may not show."""
-        self._changed.set()
 
     def go_past_budget(self) -> None:
         """Until this is called, no more rows are asked about than the budget has room for."""
@@ -173,33 +124,33 @@ class Refitter:
 
     def _refit_is_due(self) -> bool:
         now = self._desk.progress()
-        new_answers = abs(now.answered - self.fitted.answered)
-        is_at_an_end = now.answered == now.budget or self.fitted.answered < now.budget <= now.answered
-        if is_at_an_end or not self._desk.waiting():
-            return new_answers > 0 or self._changed.is_set()
-        return new_answers >= ROUND
+        new_entries = now.entries - self.fitted.entries
+        if new_entries >= ROUND or new_entries == 0:
+            return new_entries > 0
+        is_at_budget = now.answered == now.budget or self.fitted.answered < now.budget <= now.answered
+        return is_at_budget or not all(map(self._desk.waiting, self._tabs.checkers()))
 
     def _refit(self) -> None:
         self.refitting = True
         try:
-            self._changed.clear()
-            answered = self._desk.progress().answered  # those that come during the refit count toward the next
+            before = self._desk.progress()  # answers that come during the refit count toward the next
             start = time.monotonic()
             self._desk.refit()
             answerable = math.ceil((time.monotonic() - start) * _ROWS_A_SECOND)
             self._reserve = min(max(answerable, LEAST_RESERVE), MOST_RESERVE)
-            self.fitted = replace(self._desk.progress(), answered=answered)
+            self.fitted = before
         finally:
             self.refitting = False
 
     def _top_up(self) -> None:
-        waiting = self._desk.waiting()
-        lacking = self._reserve - self._tabs.count_free(waiting)
-        if lacking <= 0:
-            return
-        count = max(ROUND, lacking)
-        if not self._past_budget.is_set():
-            now = self._desk.progress()
-            count = min(count, now.budget - now.answered - len(waiting))
-        if count > 0:
-            self.exhausted = self._desk.ask(count) == 0
+        """The checkers take turns, since a round has second looks only at what the others have answered."""
+        for checker in sorted(self._tabs.checkers(), key=lambda name: self._asked_at.get(name, 0)):
+            waiting = self._desk.waiting(checker)
+            lacking = self._reserve - len(self._tabs.free(waiting))
+            count = max(ROUND, lacking)
+            if not self._past_budget.is_set():
+                now = self._desk.progress()
+                count = min(count, now.budget - now.answered - len(waiting))
+            if lacking > 0 and count > 0:
+                self.exhausted[checker] = self._desk.ask(count, checker) == 0
+                self._asked_at[checker] = time.monotonic()

@@ -1,5 +1,6 @@
 // The review's course: which row is shown, and saving an answer before the next one is.
 
+import { Lists } from "./lists.js";
 import { Picker } from "./picker.js";
 import { byId, isolated, say, showEnd, showLast, showProgress, showRow, showSetup, showWait } from "./view.js";
 
@@ -8,36 +9,30 @@ const POLL_MS = 1000;
 const HURRIED_POLL_MS = 200; // while the checker waits for a row
 const TIMEOUT_MS = 8000;
 const FORBIDDEN = 403;
-const CONFLICT = 409;
 
-// A reload hands the tab's name on, and so its undo. While the page is open nothing is stored for a copy to inherit.
-const tab = sessionStorage.getItem("tab") ?? crypto.randomUUID();
-sessionStorage.removeItem("tab");
+const tab = crypto.randomUUID();
+const lead = location.hash.slice(1);
+const picker = new Picker(answer);
+const lists = new Lists({ call, reopen, offer, textOf: picker.textOf });
 
-let picker;
+let who = sessionStorage.getItem("who") ?? ""; // if empty, the name that the command was given
 let news; // the server's last word on the progress
 let current = null; // the row on the screen
 let ahead = []; // the rows that follow it
 let last = null; // the answer that Undo would withdraw
 let unsaved = null; // the parts of a phrase for what is being saved
 let changes = 0; // answers and undos so far, to tell a reply that one of them has overtaken
+let isCutOff = false;
 let seen = false;
 let seenTimer;
 let pollNow = () => {};
-const passed = new Set(); // the reasons to stop that the checker has gone on from
-
-class Refused extends Error {
-  constructor(status, message) {
-    super(message);
-    this.status = status;
-  }
-}
+const passed = new Set(JSON.parse(sessionStorage.getItem("passed"))); // the reasons to stop that the checker has gone on from
 
 function post(name, body, options) {
   const headers = { "Content-Type": "application/json" };
   // Under the page's own policy, no-referrer, a browser may send its Origin as "null".
   const referrer = { referrer: "", referrerPolicy: "same-origin" };
-  return fetch(`api/${name}`, { method: "POST", headers, body: JSON.stringify({ tab, ...body }), ...referrer, ...options });
+  return fetch(`api/${name}`, { method: "POST", headers, body: JSON.stringify({ tab, who, lead, ...body }), ...referrer, ...options });
 }
 
 /** Tries until the server replies, and says so meanwhile. Every call is safe to repeat. */
@@ -51,9 +46,11 @@ async function call(name, body = {}) {
     } catch {
       // The server is gone, or slow.
     }
+    isCutOff = !content;
+    markBusy();
     if (content) {
       say("connection");
-      if (!reply.ok) throw new Refused(reply.status, content.error);
+      if (!reply.ok) throw new Error(content.error);
       return content;
     }
     sayGone(reply?.status === FORBIDDEN);
@@ -86,7 +83,7 @@ function draw() {
     else if (news.exhausted && news.hand.length === 0) showWait("The last rows are open in another tab. Answer them there, or close it.");
     else showWait("Choosing the next rows…");
   }
-  showLast(last);
+  showLast(last, picker.textOf);
   showProgress(news);
   markBusy();
 }
@@ -94,7 +91,7 @@ function draw() {
 function present(row) {
   current = row;
   showRow(row);
-  picker.reset(row);
+  picker.reset();
   picker.focus();
   seen = false;
   clearTimeout(seenTimer);
@@ -104,7 +101,7 @@ function present(row) {
   }, UNSEEN_MS);
 }
 
-const mayAnswer = () => current !== null && seen && !unsaved;
+const mayAnswer = () => current !== null && seen && !unsaved && !isCutOff;
 
 function markBusy() {
   byId("ask").ariaBusy = String(!mayAnswer());
@@ -112,11 +109,13 @@ function markBusy() {
 
 async function fetchRows() {
   const before = changes;
-  const held = [current, ...ahead].filter(Boolean);
+  const held = [current, ...ahead].filter((row) => row && !row.isReopened);
   const reply = await call("rows", { held: held.map((row) => row.position), goingOn: passed.has("budget") });
+  if (reply.classes !== picker.classes.length) offer(await call("setup"));
   if (changes !== before || unsaved) return;
+  if (!news && reply.progress.answered > reply.progress.budget) passed.add("budget");
   const known = new Map([...held, ...reply.rows].map((row) => [row.position, row]));
-  const following = reply.hand.filter((position) => position !== current?.position && known.has(position));
+  const following = reply.hand.filter((position) => (position !== current?.position || current.isReopened) && known.has(position));
   ahead = following.map((position) => known.get(position));
   news = reply;
   last = reply.last;
@@ -139,22 +138,17 @@ async function poll() {
   }
 }
 
-/** Makes one change. `phrase` names it for the checker, and `done` and `overtaken` move the page on. */
-async function save(name, body, { phrase, done, overtaken }) {
+/** Makes one change. `phrase` names it for the checker, and `done` moves the page on. */
+async function save(name, body, { phrase, done }) {
   unsaved = phrase;
   markBusy();
   try {
-    const reply = await call(name, { ...body, who: byId("who").value });
+    const reply = await call(name, body);
     say("notice");
     done(reply);
     last = reply.last;
   } catch (error) {
-    if (error.status === CONFLICT) {
-      say("notice", ...phrase, " was not saved, because someone has answered that row elsewhere.");
-      overtaken();
-    } else {
-      say("notice", ...phrase, " was not saved. ", isolated(error.message), " Then try again.");
-    }
+    say("notice", ...phrase, " was not saved. ", isolated(error.message), " Then try again.");
   }
   unsaved = null;
   changes += 1;
@@ -167,33 +161,66 @@ function answer(choice) {
   const note = byId("note").value;
   const noted = note ? [", with the note “", isolated(note), "”,"] : [];
   const phrase = ["Your answer “", isolated(choice.text), "” for ", isolated(current.name), ...noted];
-  const overtaken = () => (current = null);
+  const { position, look, final = false, isReopened } = current;
   const done = () => {
     current = null;
+    if (isReopened) return;
     news.progress.answered += 1;
     news.waiting -= 1;
   };
-  save("answer", { position: current.position, choice: choice.place, note }, { phrase, done, overtaken });
+  save("answer", { position, look, final, answer: choice.answer, note }, { phrase, done });
+}
+
+/** Shows a row out of turn. The one on the screen comes next. */
+function interrupt(row) {
+  if (current && !current.isReopened) ahead.unshift({ ...current, note: byId("note").value });
+  changes += 1;
+  present(row);
 }
 
 function undo() {
-  if (!last || unsaved) return;
-  const { position, name, note } = last;
+  if (!last || unsaved || isCutOff) return;
+  const { position, look, final, name, note, answer } = last;
   const done = ({ row }) => {
-    if (current) ahead.unshift({ ...current, note: byId("note").value });
+    interrupt({ ...row, look, final, note, earlier: ["You have withdrawn “", isolated(picker.textOf(answer)), "”."] });
     ahead = ahead.filter((one) => one.position !== position);
     news.progress.answered -= 1;
     news.waiting += 1;
-    present({ ...row, note });
   };
-  save("undo", { position }, { phrase: ["Your undo of ", isolated(name)], done, overtaken: () => (last = null) });
+  save("undo", { position, look, final }, { phrase: ["Your undo of ", isolated(name)], done });
+}
+
+/** To change an answer, or to settle the row. */
+async function reopen({ position, ...more }) {
+  interrupt({ ...(await call("row", { position })), ...more, isReopened: true });
+}
+
+function leaveAsItIs() {
+  current = null;
+  draw();
 }
 
 function goOn() {
   passed.add(reasonToStop());
   if (!news.progress.worthContinuing) passed.add("advice");
+  sessionStorage.setItem("passed", JSON.stringify([...passed]));
   draw();
   pollNow();
+}
+
+/** The rows in hand may be second looks at the new checker's own answers, so the tab starts afresh. */
+function rename() {
+  who = byId("who").value;
+  sessionStorage.setItem("who", who);
+  [current, ahead, last] = [null, [], null];
+  changes += 1;
+  showWait("Fetching rows…");
+  pollNow();
+}
+
+function offer(setup) {
+  picker.offer(setup.choices);
+  lists.offer(setup);
 }
 
 function actionOf(event) {
@@ -209,13 +236,13 @@ function actionOf(event) {
 
 function onKey(event) {
   const { key, target } = event;
-  if (event.isComposing || !key) return;
+  if (event.isComposing || !key || document.querySelector("dialog[open]")) return;
   if (key === "Enter" && event.repeat) event.preventDefault(); // it would press a button again and again
   if (target === byId("note") || target === byId("who")) {
     if (key === "Enter" || key === "Escape") picker.focus();
     return;
   }
-  if (target === byId("search") && target.value) return;
+  if (target === byId("search") && target.value && (picker.matches.length || !picker.withKey(key))) return;
   const action = actionOf(event);
   if (action) {
     event.preventDefault();
@@ -226,19 +253,18 @@ function onKey(event) {
 }
 
 addEventListener("beforeunload", (event) => {
-  if (unsaved || (current && byId("note").value !== current.note)) event.preventDefault();
+  if (unsaved || (current && byId("note").value !== (current.note ?? ""))) event.preventDefault();
 });
 addEventListener("pagehide", () => {
-  sessionStorage.setItem("tab", tab);
   post("leave", {}, { keepalive: true }).catch(() => {}); // otherwise the rows come back after a while
 });
-addEventListener("pageshow", () => sessionStorage.removeItem("tab"));
 
 const setup = await call("setup");
 showSetup(setup);
-picker = new Picker(setup.choices, answer);
-byId("who").value = sessionStorage.getItem("who") ?? setup.who;
-byId("who").addEventListener("input", () => sessionStorage.setItem("who", byId("who").value));
+offer(setup);
+byId("who").value = who || setup.who;
+byId("who").addEventListener("change", rename);
+byId("keep").addEventListener("click", leaveAsItIs);
 byId("undo").addEventListener("click", undo);
 byId("go-on").addEventListener("click", goOn);
 addEventListener("keydown", onKey);

@@ -1,41 +1,41 @@
 // The answers: a button with a key for each, or a search among many classes.
 
-import { byId, element, isolated, thousands } from "./view.js";
+import { byId, element, folded, isolated, thousands } from "./view.js";
 
-const MOST_MATCHES = 50; // nobody scrolls further rather than type another letter
+const MOST_MATCHES = 200; // nobody scrolls further rather than type another letter
 const ONE_COLUMN = 7; // more buttons than these stand in two columns
 
-/** Without case or accents. */
-const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().trim();
-
 export class Picker {
-  /** `choose` is called with the chosen answer, which has its `place` among the choices. */
-  constructor(choices, choose) {
+  /** `choose` is called with the chosen one of the choices. */
+  constructor(choose) {
     this.choose = choose;
-    this.choices = choices.map((choice, place) => ({ ...choice, place, folded: folded(choice.text) }));
-    this.classes = this.choices.filter((choice) => choice.isClass);
-    this.searches = this.classes.some((choice) => !choice.key);
-    this.row = {};
     this.matches = [];
     this.active = -1;
-
-    for (const choice of this.choices.filter((one) => one.key)) {
-      byId(choice.isClass ? "classes" : "others").append(this.button(choice));
-    }
-    byId("classes").classList.toggle("many", this.classes.length > ONE_COLUMN);
-    byId("finder").hidden = !this.searches;
-    byId("search").placeholder = `Type to search ${thousands(this.classes.length)} classes`;
     byId("search").addEventListener("input", () => this.list());
     byId("search").addEventListener("keydown", (event) => this.onSearchKey(event));
   }
+
+  offer(choices) {
+    this.choices = choices.map((choice, place) => ({ ...choice, place, folded: folded(choice.text) }));
+    this.classes = this.choices.filter((choice) => choice.is_class);
+    this.searches = this.classes.some((choice) => !choice.key);
+    const buttons = (isClass) => this.choices.filter((one) => one.key && one.is_class === isClass).map((one) => this.button(one));
+    byId("classes").replaceChildren(...buttons(true));
+    byId("others").replaceChildren(...buttons(false));
+    byId("classes").classList.toggle("many", this.classes.length > ONE_COLUMN);
+    byId("finder").hidden = !this.searches;
+    byId("search").placeholder = `Type to search ${thousands(this.classes.length)} classes`;
+    this.reset();
+  }
+
+  textOf = (answer) => this.choices.find((choice) => choice.answer === answer)?.text ?? answer;
 
   withKey(key) {
     return this.choices.find((choice) => choice.key === key.toLowerCase());
   }
 
   /** Starts afresh for a new row. */
-  reset(row) {
-    this.row = row;
+  reset() {
     byId("search").value = "";
     if (this.searches) this.list();
   }
@@ -51,6 +51,7 @@ export class Picker {
     key.ariaHidden = "true";
     const button = element("button", key, isolated(choice.text));
     button.type = "button";
+    button.title = choice.meaning;
     button.ariaKeyShortcuts = choice.key;
     this.chooseOnClick(button, choice);
     return button;
@@ -63,13 +64,11 @@ export class Picker {
     });
   }
 
-  /** The classes that hold every typed word, the closest first. With nothing typed, the row's own come first. */
+  /** The classes that hold every typed word, the closest first. */
   found(typed) {
     const query = folded(typed);
     const words = query.split(/\s+/);
-    const tests = query
-      ? [(one) => one.text === typed, (one) => one.folded === query, (one) => one.folded.startsWith(query)]
-      : [(one) => one.text === this.row.given, (one) => one.text === this.row.guess];
+    const tests = [(one) => one.text === typed, (one) => one.folded === query, (one) => one.folded.startsWith(query)];
     const holding = this.classes.filter((one) => words.every((word) => one.folded.includes(word)));
     return [...new Set([...tests.flatMap((test) => holding.filter(test)), ...holding])];
   }
@@ -82,15 +81,14 @@ export class Picker {
     byId("matches").scrollTop = 0;
     let hint = "Choose with ↑ and ↓, and answer with Enter.";
     if (found.length === 0) hint = "No class has that in its name.";
-    if (typed && found.length > MOST_MATCHES) hint = `The first ${MOST_MATCHES} of ${thousands(found.length)}. Type more.`;
+    if (found.length > MOST_MATCHES) hint = `The first ${MOST_MATCHES} of ${thousands(found.length)}. Type to narrow them.`;
     byId("match-count").textContent = hint;
     this.activate(typed && found.length ? 0 : -1); // Enter alone must not answer
   }
 
   option(choice) {
     const option = element("li", isolated(choice.text));
-    if (choice.text === this.row.given) option.append(element("small", "its label"));
-    else if (choice.text === this.row.guess) option.append(element("small", "the guess"));
+    if (choice.meaning) option.append(element("small", isolated(choice.meaning)));
     option.id = `class-${choice.place}`;
     option.role = "option";
     this.chooseOnClick(option, choice);
@@ -109,7 +107,7 @@ export class Picker {
     if (event.isComposing) return;
     if (event.key === "ArrowDown") this.activate(Math.min(this.active + 1, this.matches.length - 1));
     else if (event.key === "ArrowUp") this.activate(Math.max(this.active - 1, -1));
-    else if (event.key === "Escape") this.reset(this.row);
+    else if (event.key === "Escape") this.reset();
     else if (event.key === "Enter" && this.active >= 0 && !event.repeat) this.choose(this.matches[this.active]);
     else return;
     event.preventDefault();

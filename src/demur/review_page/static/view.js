@@ -15,7 +15,10 @@ export function element(tag, ...children) {
 /** A user's text, isolated so that right-to-left writing cannot reorder the sentence around it. */
 export const isolated = (text) => element("bdi", text);
 export const thousands = (count) => count.toLocaleString("en");
-const counted = (count, noun) => `${thousands(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) => `${thousands(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/** Without case or accents. */
+export const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().trim();
 
 /** Sets an element's content, and hides it if there is none. The same text is not set twice, nor read out twice. */
 export function say(id, ...parts) {
@@ -30,7 +33,8 @@ export function showSetup(setup) {
   byId("title").textContent = setup.title;
   byId("command").textContent = setup.nextCommand;
   byId("note").maxLength = setup.longestNote;
-  byId("who").maxLength = setup.longestName;
+  byId("who").maxLength = byId("new-class").maxLength = setup.longestName;
+  byId("who").placeholder = setup.who;
 }
 
 function showOnly(...ids) {
@@ -42,19 +46,18 @@ export function showWait(text) {
   showOnly("wait");
 }
 
+/** A row that comes back has the parts of a sentence on its `earlier` answers. */
 export function showRow(row) {
   byId("row").dataset.position = row.position;
   byId("row-name").replaceChildren(isolated(row.name));
-  byId("blind").hidden = !row.measures;
-  byId("labels").hidden = row.measures;
-  for (const id of ["given", "guess"]) {
-    byId(id).textContent = row[id] ?? "";
-    byId(id).closest("span").hidden = !row[id];
-  }
-  byId("note").value = row.note;
+  say("earlier", ...(row.earlier ?? []));
+  byId("keep").hidden = !row.isReopened;
+  say("question", row.final ? "Settle it for good. What is the true label?" : "What is the true label?");
+  byId("note").value = row.note ?? "";
   byId("pictures").replaceChildren(...row.pictures.map(figure));
   showCells(row.cells, CELLS_UNFOLDED);
   showOnly("row", "ask");
+  byId("row").parentElement.scrollTop = 0;
   scrollTo(0, 0);
 }
 
@@ -83,7 +86,7 @@ function showCells(cells, most) {
 /** `reason` is "budget", "advice" or "complete". */
 export function showEnd(reason, progress) {
   const titles = {
-    budget: `That makes the ${counted(progress.budget, "row")} you planned.`,
+    budget: `That makes the ${counted(progress.budget, "answer")} you planned.`,
     advice: "This is a good place to stop.",
     complete: "There is no row left to check.",
   };
@@ -98,15 +101,15 @@ export function showEnd(reason, progress) {
   }
 }
 
-export function showLast(last) {
+export function showLast(last, textOf) {
   byId("undo").disabled = !last;
-  if (last) say("last", "Saved ", element("b", isolated(last.answer)), " for ", isolated(last.name));
+  if (last) say("last", isolated(last.name), last.final ? ": settled as " : ": saved ", element("b", isolated(textOf(last.answer))));
   else say("last", "Nothing to undo.");
 }
 
 export function showProgress({ progress, fittedAt, refitting }) {
-  const { answered, budget, corrected, relabelled } = progress;
-  const plan = answered > budget ? ` checked, ${thousands(budget)} planned` : ` of ${thousands(budget)} checked`;
+  const { answered, budget } = progress;
+  const plan = answered > budget ? ` answers, ${thousands(budget)} planned` : ` of ${thousands(budget)} answers`;
   say("count", element("b", thousands(answered)), plan);
   byId("bar").max = Math.max(budget, 1);
   byId("bar").value = answered;
@@ -114,8 +117,7 @@ export function showProgress({ progress, fittedAt, refitting }) {
   const axisEnd = 1.1 * Math.max(progress.givenWrong?.high ?? 0, progress.stillWrong?.high ?? 0, 0.001);
   showShare("givenWrong", progress.givenWrong, axisEnd);
   showShare("stillWrong", progress.stillWrong, axisEnd);
-  const learned = relabelled ? ` Learning from them, demur changed ${thousands(relabelled)} more.` : "";
-  say("changed", "The answers corrected ", element("b", counted(corrected, "label")), `.${learned}`);
+  say("changed", progress.changes || "Nothing yet.");
   say("advice", byId("end").hidden ? progress.advice : "");
   const asOf = fittedAt ? `These figures are as of ${counted(fittedAt, "answer")}.` : "";
   say("as-of", refitting ? `${asOf} Updating…` : asOf);
@@ -126,7 +128,7 @@ function showShare(id, share, axisEnd) {
   const [, sentence, gauge] = byId(id).children;
   gauge.hidden = !share;
   if (!share) {
-    sentence.textContent = "Not known yet. It takes more of the rows that are drawn at random.";
+    sentence.textContent = "Not known yet. It takes more answers.";
     return;
   }
   sentence.replaceChildren("About ", element("b", share.text), " of the labels, ", element("br"), `probably ${share.range}.`);
