@@ -4,7 +4,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from itertools import accumulate, takewhile
+from itertools import accumulate, pairwise, takewhile
+from os.path import commonprefix
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # errors use this module, and `demur --help` must not wait for NumPy
@@ -49,10 +50,30 @@ def shortened(text: str, width: int) -> str:
 
 
 def short_names(values: Iterable[object], width: int) -> list[str]:
-    """Names for a plot. Those that shortening makes equal are numbered by their place."""
-    names = [shortened(name_of(value), width) for value in values]
+    """Names for a plot, each keeping the part where it differs. Those that are still equal are numbered by place.
+
+    >>> short_names(["billing: late refund of a deposit", "billing: lost refund of a deposit"], 20)
+    ['billin…late ref…osit', 'billin…lost ref…osit']
+    """
+    whole = [name_of(value) for value in values]
+    shared = dict.fromkeys(whole, 0)  # the length of the longest start that a name has in common with another
+    for pair in pairwise(sorted(shared)):
+        for name in pair:
+            shared[name] = max(shared[name], len(commonprefix(pair)))
+    names = [_shortened_around(name, shared[name], width) for name in whole]
     counts = Counter(names)
     return [name if counts[name] == 1 else f"{name} #{place}" for place, name in enumerate(names, 1)]
+
+
+def _shortened_around(name: str, place: int, width: int) -> str:
+    """It resumes at the word that has this place, unless plain shortening keeps that."""
+    head = _leading(name, width // 3)
+    if len(_leading(name, width)) == len(name) or place <= len(head):
+        return shortened(name, width)
+    start = max(name.rfind(" ", 0, place) + 1, place - width // 4, len(head))
+    room = width - width // 3 - 1
+    start = min(start, len(name) - len(_leading(name[::-1], room)))
+    return f"{head}…{shortened(name[start:], room)}"
 
 
 def _leading(text: str, width: int) -> str:

@@ -357,13 +357,18 @@ def _summaries(fitted: _Fitted, expected: ExpectedErrors, out: Path, warnings: l
     from demur._core.summary import Summary
     from demur.cli.outputs import saved_note
     from demur.metrics.results import assumptions, standing
+    from demur.noise.wording import says_little
 
     judged = fitted.judged
     words = standing(judged)
     measures = {"error among answered cases": expected.error, "abstention rate": expected.abstention_rate}
     measures |= {f"error on {name!r}": one for name, one in islice(expected.by_class.items(), _MOST_CLASSES_SHOWN)}
     rows = {
-        name: [percent(one.value), f"{percent(one.low)} to {percent(one.high)}", percent(one.uncorrected)]
+        name: [
+            "not known yet" if says_little(one.low, one.high) else percent(one.value),
+            f"{percent(one.low)} to {percent(one.high)}",
+            percent(one.uncorrected),
+        ]
         for name, one in measures.items()
         if not math.isnan(one.value)
     }

@@ -13,14 +13,13 @@ from filelock import FileLock, Timeout
 from demur._core.cells.spellings import match_labels
 from demur._core.errors import InputError, Position, listed
 from demur._core.interval import Interval
-from demur._core.labels import MISSING, answer_codes
+from demur.review.review import answers_frame
 from demur.review.rounds import open_asks
-from demur.survey.looks import Answer, Authority, Looks, checker_name
 from demur.tables.formats.base import Request
 from demur.tables.reading import read_cells
 from demur.workspace.folder import AuditFolder
 from demur.workspace.intake import unread_sheets
-from demur.workspace.log import Entry, History
+from demur.workspace.log import Entry
 from demur.workspace.views import NO_CLASS
 
 GUIDE = "guide.json"
@@ -85,7 +84,7 @@ def read_guide(path: Path, classes: Sequence[str]) -> dict[str, str]:
 
 
 class Desk:
-    """`refit`, `ask` and `add_class` may take seconds, and wait for each other.
+    """`refit`, `ask`, `add_class` and `for_lead` may take seconds, and wait for each other.
 
     The other members are quick, and safe to call from any thread meanwhile. They see what other processes have
     recorded in the folder.
@@ -99,47 +98,37 @@ class Desk:
         self._folder = folder
         self._cells = folder.cells
         self._left_unread: dict[Path, str] = {}
-        self._last_read: tuple[History | None, list[Entry]] = (None, [])
         self._fitting = threading.RLock()
         self.refit()
         self.meanings = self._meanings(guide)
 
     def known_as(self, name: str) -> str:
         """The spelling that the log has for this checker."""
-        return checker_name(name, {entry.checker for entry in self.answers()}) or name
+        return self._folder.history.checker(name)
 
     def waiting(self, checker: str) -> dict[int, int]:
-        """The rows to show to a checker, in order, each with the number of their earlier looks at it.
+        """The rows to show to a checker, in order, each with the number of the look.
 
         Anyone may take a row that is not on another's sheet, so that none is left behind when a checker stops. But
         nobody gets a row that they have answered, unless it was asked of them again.
         """
         looks = self._review._all_looks
-        on_sheets = self._folder.history.issued
+        on_sheets = {seat.position for seat in self._folder.history.issued}
 
         def is_open_to_checker(position: int) -> bool:
             answered_by = [answer.checker for answer in looks.standing.get(position, ())]
             return position not in on_sheets and checker not in answered_by
 
         return {
-            ask.position: looks.look_of(ask.position, checker, code=0)
+            ask.position: max((answer.look + 1 for answer in looks.standing.get(ask.position, ())), default=0)
             for ask in open_asks(self._review._pool, looks)
             if ask.checker in (None, checker) or is_open_to_checker(ask.position)
         }
 
     def answers(self) -> list[Entry]:
         """Those that stand, newest first."""
-        history = self._folder.history
-        read, standing = self._last_read
-        if history is not read:
-            numbered = tuple(  # each has its place in the log for a code
-                Answer(one.position, MISSING if one.answer is None else place, one.checker, one.look, one.authority)
-                for place, one in enumerate(history.entries)
-            )
-            places = [answer.code for answers in Looks(answers=numbered).standing.values() for answer in answers]
-            standing = [history.entries[place] for place in sorted(places, reverse=True)]
-            self._last_read = (history, standing)
-        return standing
+        standing = [entry for entries in self._folder.history.standing.values() for entry in entries]
+        return sorted(standing, key=lambda entry: entry.time, reverse=True)
 
     def cards(self, rows: Sequence[int]) -> list[RowCard]:
         if not rows:
@@ -162,11 +151,13 @@ class Desk:
             for at, (position, texts) in enumerate(zip(rows, shown.to_numpy(object).tolist(), strict=True))
         ]
 
-    def given_label(self, position: int) -> str | None:
-        """For a lead's eyes only."""
-        pool = self._fitted.pool
-        (code,) = pool.rows.given[pool.index_of([position])]
-        return None if code < 0 else str(pool.classes[code])
+    def for_lead(self, rows: Sequence[int]) -> list[tuple[str | None, bool]]:
+        """Each row's given label and whether it is disputed, by all the answers so far."""
+        self.refit()
+        fitted = self._fitted
+        disputed = set(answers_frame(fitted).query("disputed")["row"])
+        labels = np.array([*fitted.pool.classes, None], object)[fitted.pool.rows.given[fitted.pool.index_of(rows)]]
+        return [(label, row in disputed) for row, label in zip(rows, labels, strict=True)]
 
     def record(
         self, position: int, answer: str | None, *, checker: str, look: int = 0, note: str = "", final: bool = False
@@ -176,14 +167,13 @@ class Desk:
         if answer is not None and answer not in (*self.classes, "?", NO_CLASS):
             raise InputError(f"{listed([answer])} is not one of the classes {listed(self.classes)}, ? or other.")
         self._take_in()  # what a sheet holds already is the earlier answer
-        authority: Authority = "final" if final else "right" if self._review._checkers_right else "fallible"
         entry = Entry(
             position=position,
             answer=answer,
             origin="page",
             checker=checker,
             look=look,
-            authority=authority,
+            authority="final" if final else self._folder.authority,
             who=checker,
             note=note or None,
         )

@@ -214,12 +214,18 @@ class _Calls:
         for entry in self.desk.answers():
             if is_lead or entry.checker == checker:
                 by_row[entry.position].append(_answer_content(entry))
-        rows = []
-        for card in self.desk.cards(list(by_row)):
-            label = self.desk.given_label(card.position) if is_lead else None
-            text = visible(" · ".join(text for _, text in card.cells)[:_SEARCHED_CHARACTERS])
-            answers = by_row[card.position]
-            rows.append({"name": visible(card.name), "text": text, "label": label, "answers": answers})
+        positions = list(by_row)
+        facts = self.desk.for_lead(positions) if is_lead else [(None, False)] * len(positions)
+        rows = [
+            {
+                "name": visible(card.name),
+                "text": visible(" · ".join(text for _, text in card.cells)[:_SEARCHED_CHARACTERS]),
+                "label": label,
+                "disputed": is_disputed,
+                "answers": by_row[card.position],
+            }
+            for card, (label, is_disputed) in zip(self.desk.cards(positions), facts, strict=True)
+        ]
         return {"rows": rows}
 
     def add(self) -> Content:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,27 +13,40 @@ from demur._core.interval import Interval
 from demur._core.text import percent
 from demur.metrics.evaluate import own_score_curves
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.wording import BOTH_ASSUMPTIONS, review_advice, samples_headline
+from demur.noise.wording import BOTH_ASSUMPTIONS, answers_footing, review_advice, samples_headline
 from demur.report.pages.annotators import annotator_section
 from demur.report.pages.labels import Cells, RowNames, labels_section, suspects_section
 from demur.report.pages.measures import audit_curves
 from demur.report.pages.page import Bar, Line, Opening, Step, Table, render, sure_if
 from demur.report.plots.display import check_kind
+from demur.review.review import answers_frame
 from demur.workspace.cells import Cells as StoredCells
 from demur.workspace.state import ROWS, Source
 from demur.workspace.views import Standing
 
 _MOST_SAMPLES = 4  # bars that leave room on the first screen for what to do next
 _MOST_CHANGES_LISTED = 12
+_MOST_DISPUTES_LISTED = 12
+
+
+class Dispute(NamedTuple):
+    row: str
+    answers: Sequence[tuple[str | None, str]]  # each checker, and their answer
+    outcome: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReviewSection:
+    as_of: str
     sentence: str
     outlook: str
     before_and_after: Table | None  # None until a random row has an answer
     changes: Sequence[tuple[str | None, str, int]]  # the given label, the new one, and the rows
     rows_not_listed: int
+    footing: str  # on the checkers' slips
+    checkers: Table
+    disputed: int
+    disputes: Sequence[Dispute]  # the least sure of those
 
 
 def audit_page(found: NoiseEstimate, *, cells: Cells = None, title: str = "", samples: bool = False) -> str:
@@ -173,7 +188,8 @@ def _contamination(found: NoiseEstimate, k: int) -> Interval:
 
 def _sureness(found: NoiseEstimate) -> str:
     if found.check is not None:
-        return sure_if("the checked labels are right", found.confidence)
+        may_slip = found._survey is not None and len(found._survey.sample.imputed) > 1
+        return sure_if("the checkers share few mistakes" if may_slip else "the checked labels are right", found.confidence)
     if not found._has_figures:
         return "Not at all. Nothing could be measured, which is no sign that the labels are right."
     if found._has_votes:
@@ -216,7 +232,7 @@ def _folder_step(standing: Standing) -> Step:
 def _review_section(standing: Standing) -> ReviewSection | None:
     found = standing.estimate
     done = standing.corrections
-    if done is None:
+    if done is None or standing.progress is None:
         return None
     before_and_after = None
     if done.remaining is not None:
@@ -225,7 +241,23 @@ def _review_section(standing: Standing) -> ReviewSection | None:
             Line("After", [done.remaining], "as demur apply writes them"),
         ]
         before_and_after = Table(heading="Labels", columns=[("Wrong", "")], lines=lines)
+    latest = max((entry.time for entry in standing.history.entries), default=None)
+    checkers = [
+        Line(one.checker, [Interval(one.accuracy, one.low, one.high)], f"{one.answers:,} answers")
+        for one in standing.checkers.sort_values("accuracy").itertuples()
+    ]
+    disputed = answers_frame(standing.progress).query("disputed").sort_values("probability", kind="stable")
+    disputes = [
+        Dispute(standing.audit.source.where(row), own[["checker", "answer"]].to_numpy().tolist(), own["outcome"].iloc[0])
+        for row, own in islice(disputed.groupby("row", sort=False), _MOST_DISPUTES_LISTED)
+    ]
+    accuracy = ("Accuracy", "Of the answers other than “cannot tell”, the share that are right")
     return ReviewSection(
+        as_of="" if latest is None else f"{latest.astimezone():%Y-%m-%d at %H:%M %Z}",
+        footing=answers_footing(found),
+        checkers=Table(heading="Checker", columns=[accuracy], lines=checkers, subject="checkers"),
+        disputed=standing.counts.disputed,
+        disputes=disputes,
         sentence=standing.review_sentence,
         outlook=standing.outlook,
         before_and_after=before_and_after,

@@ -18,7 +18,7 @@ from demur.noise.annotators import VOTES_ASSUMPTION
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
 from demur.noise.rates.evidence import RateEvidence
-from demur.noise.wording import BOTH_ASSUMPTIONS, flags_note, review_advice
+from demur.noise.wording import BOTH_ASSUMPTIONS, flags_note, review_advice, says_little
 from demur.report.pages.page import MOST_CLASSES_UNFOLDED, Line, Table, ends_text, value_text
 from demur.report.plots.display import Plot, plot_of
 from demur.report.plots.evidence import EvidenceDisplay
@@ -36,6 +36,10 @@ _COLUMNS = {
     "flip_rates": ("Flip rate", "Of the rows truly in this class, the share with a wrong label"),
     "contamination": ("Contamination", "Of the rows with this label, the share that are wrong"),
     "true_prior": ("True share", "Of all rows, the share truly in this class"),
+}
+_QUALITY_COLUMNS = {  # 1 less each of these rates
+    "contamination": ("Precision", "Of the rows with this label, the share that are right"),
+    "flip_rates": ("Recall", "Of the rows truly in this class, the share that have its label"),
 }
 _RANDOM_PART_COLUMNS = {
     "flip_rates": ("Flip rate, random part", "Of the rows truly in this class, the share mislabelled at random"),
@@ -143,6 +147,7 @@ class Estimated(NamedTuple):
     assumptions: str
     any_measured: bool
     may_be_overlap: bool
+    quality: Table | None  # precision and recall, which lead unless each class is a sample of its own
     rates: Table
     evidence: list[Plot]
 
@@ -184,6 +189,7 @@ def matrix_section(classes: np.ndarray, shares: np.ndarray, column_name: str) ->
 
 def _estimated(found: NoiseEstimate, *, samples: bool) -> Estimated:
     return Estimated(
+        quality=None if samples else _quality_table(found),
         random_part_only=_is_random_part(found),
         assumptions=VOTES_ASSUMPTION if found._has_votes else BOTH_ASSUMPTIONS,
         any_measured=found._has_figures,
@@ -198,12 +204,26 @@ def _is_random_part(found: NoiseEstimate) -> bool:
     return found._random_part_only and not found._has_votes
 
 
+def _quality_table(found: NoiseEstimate) -> Table:
+    rates = [rates_of(found, kind) for kind in _QUALITY_COLUMNS]
+    lines = _class_lines(found, [(1 - values, 1 - ends[:, ::-1]) for values, ends in rates], highest_first(*rates[0]))
+    condition = ", if all mistakes are random" if found._random_part_only else ""
+    condition = ", by the votes" if found._rests_on_votes else condition
+    columns = [(heading + condition, meaning) for heading, meaning in _QUALITY_COLUMNS.values()]
+    return Table(heading="Class", columns=columns, lines=lines, shared_scale=2)
+
+
 def _rates_table(found: NoiseEstimate, *, samples: bool) -> Table:
     kinds = ["contamination", "flip_rates", "true_prior"] if samples else list(_COLUMNS)
     columns = [rates_of(found, kind) for kind in kinds]
-    order = np.arange(len(found.classes))
-    if len(order) > MOST_CLASSES_UNFOLDED:
-        order = highest_first(*columns[0])
+    lines = _class_lines(found, columns, highest_first(*columns[0]))
+    headings = _RANDOM_PART_COLUMNS if _is_random_part(found) else _COLUMNS
+    return Table(heading="Class", columns=[headings[kind] for kind in kinds], lines=lines, shared_scale=2)
+
+
+def _class_lines(found: NoiseEstimate, columns: list[tuple[np.ndarray, np.ndarray]], worst: np.ndarray) -> list[Line]:
+    """Each column is values and their intervals. Of many classes, the `worst` come first."""
+    order = worst if len(worst) > MOST_CLASSES_UNFOLDED else np.arange(len(worst))
     overlapping = found._overlapping
     lines = []
     for k in order.tolist():
@@ -214,8 +234,7 @@ def _rates_table(found: NoiseEstimate, *, samples: bool) -> Table:
             notes.append("no plateau" if found._evidence.has_curves else "overlap")
         figures = [Interval.of(values[k], ends[k]) for values, ends in columns]
         lines.append(Line(found.classes[k], figures, " · ".join(notes)))
-    headings = _RANDOM_PART_COLUMNS if _is_random_part(found) else _COLUMNS
-    return Table(heading="Class", columns=[headings[kind] for kind in kinds], lines=lines, shared_scale=2)
+    return lines
 
 
 def _classes_with_panels(evidence: RateEvidence) -> list[int]:
@@ -238,7 +257,8 @@ def _evidence_panel(found: NoiseEstimate, k: int) -> Plot:
     caption = "This shows only the random part of the flip rate." if found._random_part_only else ""
     if found.check is not None:
         rate = Interval.of(found.flip_rates[k], found.flip_rates_interval[k])
-        finding = f"puts this flip rate at {value_text(rate)}" if found.measured[k] else "leaves this flip rate unknown"
+        is_known = found.measured[k] and not says_little(rate.low, rate.high)
+        finding = f"puts this flip rate at {value_text(rate)}" if is_known else "leaves this flip rate unknown"
         caption = f"The spot check {finding} ({ends_text(rate)})."
     return plot_of(display, description, caption, height=3.1, top=0.62)
 
@@ -276,7 +296,9 @@ def suspects_section(found: NoiseEstimate, cells: Cells, names: RowNames | None 
             f"cells must be a data frame, or a function from positions to one, not {type(cells).__name__}."
         )
     chosen = most_suspect_rows(found, _MOST_ROWS)
-    advice = f"{review_advice(found, 'that are most suspect')} {flags_note(chosen.flagged)}"
+    advice = flags_note(chosen.flagged)
+    if found._beliefs is None:  # otherwise the review's own outlook says whether to go on
+        advice = f"{review_advice(found, 'that are most suspect')} {advice}"
     if not chosen.rows:
         return Suspects([], advice, columns_left_out=0)
     positions = np.array([row.position for row in chosen.rows])

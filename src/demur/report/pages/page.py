@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
 from typing import NamedTuple, Self
 
@@ -16,6 +17,7 @@ from demur._core.interval import Interval
 from demur._core.summary import Summary
 from demur._core.text import name_of, percent, shortened, visible
 from demur.metrics.results import Measure
+from demur.noise.wording import says_little
 
 # A table of this many classes fills about a screen. Of more, a page puts the worst first and folds the rest away.
 MOST_CLASSES_UNFOLDED = 12
@@ -43,6 +45,7 @@ class Table:
     columns: Sequence[tuple[str, str]]
     lines: Sequence[Line]
     shared_scale: int = 1
+    subject: str = "classes"
     corrected: bool = False  # whether the figures are measures, each shown beside its uncorrected value
 
     @property
@@ -105,7 +108,9 @@ class Opening:
 def value_text(figure: Interval | Measure, style: str = "") -> str:
     if not _is_defined(figure):
         return "undefined"
-    return "unknown" if np.isnan(figure.value) else _spelled(figure.value, style)
+    if np.isnan(figure.value):
+        return "unknown"
+    return _spelled(figure.value, style) if style or _is_known(figure) else "not known yet"
 
 
 def ends_text(figure: Interval | Measure, style: str = "") -> str:
@@ -121,7 +126,12 @@ def sure_if(condition: str, confidence: float) -> str:
 
 
 def render(template: str, opening: Opening, **sections: object) -> str:
-    return _environment().get_template(template).render(opening=opening, version=__version__, **sections)
+    today = datetime.now().astimezone().date()
+    return _environment().get_template(template).render(opening=opening, version=__version__, today=today, **sections)
+
+
+def _is_known(share: Interval | Measure) -> bool:
+    return math.isfinite(share.value) and not says_little(share.low, share.high)
 
 
 def _is_defined(figure: Interval | Measure) -> bool:
@@ -160,7 +170,7 @@ def _environment() -> Environment:
         "spelled": _spelled,
         "along": _along,
     }
-    environment.tests |= {"finite": math.isfinite, "meaningful": _is_defined}
+    environment.tests |= {"finite": math.isfinite, "meaningful": _is_defined, "known": _is_known}
     environment.globals["most_classes_unfolded"] = MOST_CLASSES_UNFOLDED
     return environment
 

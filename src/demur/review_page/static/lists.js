@@ -4,13 +4,12 @@ import { byId, counted, element, folded, isolated, say, thousands } from "./view
 
 const MOST_LISTED = 200; // nobody scrolls further rather than search
 
-const differ = (answers) => new Set(answers.map((one) => one.answer).filter((answer) => answer !== "?")).size > 1;
 const FILTERS = {
   all: () => true,
-  noted: (answers) => answers.some((one) => one.note),
-  unsure: (answers) => answers.some((one) => one.answer === "?"),
-  other: (answers) => answers.some((one) => one.answer === "other"),
-  disputed: (answers) => differ(answers) && !answers.some((one) => one.final),
+  noted: (row) => row.answers.some((one) => one.note),
+  unsure: (row) => row.answers.some((one) => one.answer === "?"),
+  other: (row) => row.answers.some((one) => one.answer === "other"),
+  disputed: (row) => row.disputed,
 };
 
 export class Lists {
@@ -67,7 +66,7 @@ export class Lists {
     const found = this.rows.filter((row) => {
       const said = row.answers.flatMap((one) => [this.page.textOf(one.answer), one.note, this.isLead ? one.checker : ""]);
       row.folded ??= folded([row.name, row.text, ...said].join(" "));
-      return FILTERS[byId("past-filter").value](row.answers) && words.every((word) => row.folded.includes(word));
+      return FILTERS[byId("past-filter").value](row) && words.every((word) => row.folded.includes(word));
     });
     byId("past-rows").replaceChildren(...found.slice(0, MOST_LISTED).map((row) => this.item(row)));
     const cut = found.length > MOST_LISTED ? `, of which these are the newest ${MOST_LISTED}` : "";
