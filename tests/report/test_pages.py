@@ -35,7 +35,7 @@ def test_the_first_screen_and_the_rates_say_what_the_terminal_says(shape):
 def test_every_warning_is_on_the_page(shape, code):
     notices = case(shape)[0].warnings
     assert code in [notice.code for notice in notices]
-    assert parsed_page_of(shape)["warnings"] == " ".join(["Warnings", *(f"{n.message} {n.code}" for n in notices)])
+    assert parsed_page_of(shape)["warnings"] == " ".join(["Warnings", *(notice.message for notice in notices)])
 
 
 @pytest.mark.parametrize("shape", EVERY)
@@ -45,7 +45,7 @@ def test_a_page_has_as_many_warnings_as_its_estimate(shape):
     counted = re.search(r"(\d+) warning", page["header"])
     assert (int(counted[1]) if counted else 0) == len(codes)
     assert ("warnings" in page.raw) == bool(codes)
-    assert [code for code in codes if code not in page["warnings"]] == []
+    assert [code for code in codes if "_" in code and code in page["warnings"]] == []
 
 
 @pytest.mark.parametrize("shape", EVERY)

@@ -6,12 +6,14 @@ from demur.review_page.desk import RowCard, Tally
 from demur.review_page.routes import application
 from demur.review_page.server import Guard
 from demur.review_page.tabs import OpenTabs, Refitter
+from demur.workspace.log import Entry
 
 TOKEN = "0123456789abcdef"
+LEAD_KEY = "fedcba98"
 
 
 class FakeDesk:
-    """Every third row measures, and its card carelessly holds the labels. Each member in `broken` raises its error."""
+    """A row has one answer at most. Each member in `broken` raises its error."""
 
     title = "tickets.csv"
 
@@ -21,44 +23,45 @@ class FakeDesk:
         self.asked = asked
         self.budget = budget
         self.cells = cells or (lambda position: [("text", f"Ticket {position}")])
-        self.answers = {}
+        self.meanings = {}
+        self.entries = {}
         self.log = []
         self.refits = []
-        self.corrected = 0
         self.broken = {}
         self.worth_continuing = True
 
-    def waiting(self):
-        return [position for position in range(self.asked) if position not in self.answers]
+    @property
+    def saved(self):
+        return {position: entry.answer for position, entry in self.entries.items()}
 
-    def card(self, position):
-        if not 0 <= position < self.asked:
-            raise InputError(f"Position {position} was not asked about.")
-        return RowCard(
-            position=position,
-            name=f"Row {position + 1}",
-            cells=self.cells(position),
-            measures=position % 3 == 2,
-            given_label=self.classes[0],
-            guess=self.classes[1],
-            answer=self.answers.get(position),
-            note="",
-        )
+    def known_as(self, name):
+        return name
 
-    def record(self, position, answer, *, who, note):
+    def waiting(self, checker="ada"):
+        return {position: 0 for position in range(self.asked) if position not in self.entries}
+
+    def answers(self):
+        return list(self.entries.values())[::-1]
+
+    def cards(self, rows):
+        if not all(0 <= row < self.asked for row in rows):
+            raise InputError("That position was not asked about.")
+        return [RowCard(position=row, name=f"Row {row + 1}", cells=self.cells(row)) for row in rows]
+
+    def record(self, position, answer, *, checker, look=0, note="", final=False):
         self._fail("record")
-        self.log.append((position, answer, who, note))
-        if answer is None:
-            del self.answers[position]
-        else:
-            self.answers[position] = answer
+        self.cards([position])
+        self.log.append((position, answer, checker, note))
+        self.entries.pop(position, None)
+        if answer is not None:
+            self.entries[position] = Entry(position=position, answer=answer, origin="page", checker=checker, note=note)
 
     def progress(self):
         return Tally(
-            answered=len(self.answers),
+            answered=len(self.entries),
+            entries=len(self.log),
             budget=self.budget,
-            corrected=self.corrected,
-            relabelled=212 if self.refits else 0,
+            changes=f"Refits: {len(self.refits)}.",
             given_wrong=Interval(value=0.183, low=0.121, high=0.259) if self.refits else None,
             still_wrong=Interval(value=0.064, low=0.028, high=0.117) if self.refits else None,
             worth_continuing=self.worth_continuing,
@@ -67,10 +70,9 @@ class FakeDesk:
 
     def refit(self):
         self._fail("refit")
-        self.refits.append(len(self.answers))
-        self.corrected = sum(answer != self.classes[0] for answer in self.answers.values())
+        self.refits.append(len(self.entries))
 
-    def ask(self, count):
+    def ask(self, count, checker):
         self._fail("ask")
         added = min(count, self.rows - self.asked)
         self.asked += added
@@ -83,7 +85,7 @@ class FakeDesk:
 
 def guarded_application(desk, port):
     """With its refitter, which has not been started."""
-    tabs = OpenTabs(desk)
+    tabs = OpenTabs()
     refitter = Refitter(desk, tabs)
-    app = application(desk, tabs, refitter, who="ada", next_command="demur apply tickets-audit --out FILE")
+    app = application(desk, tabs, refitter, who="ada", next_command="demur apply t --out u.csv", lead_key=LEAD_KEY)
     return Guard(app, token=TOKEN, port=port), refitter

@@ -1,10 +1,13 @@
 """The server's side of the page, on a desk in memory."""
 
+from dataclasses import replace
+
 import pytest
 from review_page.fake_desk import TOKEN, FakeDesk, guarded_application
 from werkzeug.test import Client
 
 from demur import InputError
+from demur._core.interval import Interval
 from demur.review_page.routes import LONGEST_NAME, LONGEST_NOTE, MOST_REQUEST_BYTES, choices_for
 from demur.review_page.server import listen
 from demur.review_page.tabs import LEASE_SECONDS, ROUND, OpenTabs
@@ -23,22 +26,22 @@ class Page:
         return self.client.get(path, base_url=ORIGIN, headers=headers)
 
     def post(self, name, body, *, token=TOKEN, **headers):
+        body = {"tab": "a", "who": "", "lead": "", "look": 0, "final": False} | body
         return self.client.post(f"/{token}/api/{name}", base_url=ORIGIN, json=body, headers=headers)
 
     def rows(self, tab="a", held=(), going_on=False):
         return self.post("rows", {"tab": tab, "held": list(held), "goingOn": going_on}).json
 
-    def answer(self, position, choice=0, *, tab="a", who="", note="", **more):
-        return self.post(
-            "answer", {"tab": tab, "position": position, "choice": choice, "who": who, "note": note}, **more
-        )
+    def answer(self, position, answer="billing", *, token=TOKEN, headers=None, **more):
+        body = {"position": position, "answer": answer, "note": ""} | more
+        return self.post("answer", body, token=token, **headers or {})
 
     def undo(self, position, tab="a"):
         return self.post("undo", {"tab": tab, "position": position, "who": ""})
 
     def answer_next(self, count):
-        for position in self.desk.waiting()[:count]:
-            assert self.answer(position, 1).status_code == 200
+        for position in list(self.desk.waiting())[:count]:
+            assert self.answer(position).status_code == 200
 
 
 @pytest.fixture
@@ -91,9 +94,10 @@ def test_everything_needs_the_token(page, token):
     ],
 )
 def test_other_hosts_and_origins_are_refused(page, headers):
-    assert page.answer(0, **headers).status_code == 403
+    assert page.answer(0, headers=headers).status_code == 403
     assert not page.desk.log
-    assert page.answer(0, Host=f"localhost:{PORT}", Origin=f"http://localhost:{PORT}").status_code == 200
+    own = {"Host": f"localhost:{PORT}", "Origin": f"http://localhost:{PORT}"}
+    assert page.answer(0, headers=own).status_code == 200
 
 
 @pytest.mark.parametrize("path", ["static/../routes.py", "static/%2e%2e%2froutes.py", "static/", "check.csv"])
@@ -127,9 +131,10 @@ def test_the_server_listens_on_loopback_and_names_a_port_that_is_taken():
         ({"position": -1}, 400),
         ({"position": True}, 400),
         ({"position": "0"}, 400),
-        ({"choice": -1}, 400),
-        ({"choice": 5}, 400),
-        ({"tab": None}, 400),
+        ({"answer": None}, 400),
+        ({"final": True}, 400),
+        ({"final": True, "lead": "x"}, 400),
+        ({"who": None}, 400),
         ({"note": "x" * (LONGEST_NOTE + 1)}, 400),
         ({"note": "x" * MOST_REQUEST_BYTES}, 413),
     ],
@@ -148,37 +153,18 @@ def test_a_row_that_was_not_asked_about_cannot_be_fetched(page):
     assert page.undo(50).status_code == 400
 
 
-def test_a_row_that_measures_comes_without_its_labels(page):
-    fixing, _, measuring, _ = page.rows()["rows"]
-    assert (fixing["given"], fixing["guess"]) == ("billing", "delivery")
-    page.answer(2, 2)
-    for row in measuring, page.undo(2).json["row"]:
-        assert "billing" not in str(row)
-        assert "delivery" not in str(row)
+def test_a_range_too_wide_to_mean_anything_is_left_out(page):
+    tally = replace(page.desk.progress(), given_wrong=Interval(0.56, 0.01, 0.99), still_wrong=Interval(0.2, 0.1, 0.3))
+    page.desk.progress = lambda: tally
+    shown = page.rows()["progress"]
+    assert (shown["givenWrong"], shown["stillWrong"]["text"]) == (None, "20.0%")
 
 
 def test_an_answer_is_recorded_with_its_name_and_note(page):
-    page.answer(0, 1, who=" Grace ", note="odd\ud800\0")
-    page.answer(1, 3)
-    page.answer(2, 4)
+    page.answer(0, "delivery", who=" Grace ", note="odd\ud800\0")
+    page.answer(1, "?")
+    page.answer(2, "other")
     assert page.desk.log == [(0, "delivery", "Grace", r"odd\ud800\x00"), (1, "?", "ada", ""), (2, "other", "ada", "")]
-
-
-def test_a_repeated_call_counts_once(page):
-    replies = [page.answer(0), page.answer(1), page.answer(1), page.undo(1), page.undo(1)]
-    assert [reply.status_code for reply in replies] == [200] * 5
-    assert [entry[:2] for entry in page.desk.log] == [(0, "billing"), (1, "billing"), (1, None)]
-
-
-def test_a_tab_changes_no_answer_from_elsewhere(page):
-    page.answer(0, tab="b")
-    assert [page.answer(0).status_code, page.answer(0, 1).status_code, page.undo(0).status_code] == [409] * 3
-    page.answer(1)
-    page.answer(2)
-    page.desk.answers[2] = "returns"
-    assert page.undo(2).status_code == 409
-    assert page.undo(1).status_code == 200
-    assert page.desk.answers == {0: "billing", 2: "returns"}
 
 
 def test_an_undone_row_stays_with_its_tab(page):
@@ -190,18 +176,19 @@ def test_an_undone_row_stays_with_its_tab(page):
 
 def test_the_rows_of_a_silent_tab_come_back():
     now = [0]
-    tabs = OpenTabs(FakeDesk(), clock=lambda: now[0])
+    tabs = OpenTabs(clock=lambda: now[0])
     rows = list(range(12))
-    first = tabs.deal("a", held=[], waiting=rows)
+    first = tabs.deal("a", "ada", held=[], waiting=rows)
     now[0] = LEASE_SECONDS - 1
-    assert tabs.deal("b", held=[], waiting=rows) == [4, 5, 6, 7]
+    assert tabs.deal("b", "ada", held=[], waiting=rows) == [4, 5, 6, 7]
     now[0] = LEASE_SECONDS + 1
-    assert tabs.deal("c", held=[], waiting=rows) == first
-    assert tabs.deal("a", held=first, waiting=rows) == [8, 9, 10, 11]
+    assert tabs.deal("c", "ada", held=[], waiting=rows) == first
+    assert tabs.deal("a", "ada", held=first, waiting=rows) == [8, 9, 10, 11]
 
 
 def test_it_refits_each_round_and_at_the_budget_and_asks_no_further():
     page = Page(FakeDesk(asked=0, budget=35))
+    page.rows()
     for _ in range(36):
         page.refitter.step()
         assert len(page.desk.waiting()) < 2 * ROUND
@@ -221,13 +208,15 @@ def test_a_tab_gets_rows_when_others_hold_the_rest_of_the_budget():
 
 
 def test_answers_from_elsewhere_bring_a_refit(page):
-    page.desk.answers = dict.fromkeys(range(ROUND), "returns")
+    for position in range(ROUND):
+        page.desk.record(position, "returns", checker="ben")
     page.refitter.step()
-    assert page.rows()["progress"]["corrected"] == ROUND
+    assert page.rows()["progress"]["changes"] == "Refits: 1."
 
 
 def test_a_failed_refit_is_shown_until_one_succeeds(page):
     page.desk.broken["refit"] = MemoryError()
+    page.rows()
     page.answer_next(15)
     page.refitter.step()
     assert page.rows()["failure"] == "MemoryError."

@@ -14,7 +14,10 @@ from cli.commands import refused, run, table
 from playwright.sync_api import expect
 from review_page.browsing import answer, shown
 
+import demur
+from demur.review_page.desk import Desk, read_guide
 from demur.review_page.server import listen
+from demur.workspace.folder import AuditFolder
 from demur.workspace.log import AnswerLog
 
 FOLDER = Path("t-audit")
@@ -49,7 +52,7 @@ def start(audited, tmp_path, monkeypatch):
 
 
 def saved():
-    return AnswerLog(FOLDER).read().answers
+    return {row: entries[0].answer for row, entries in AnswerLog(FOLDER).read().standing.items()}
 
 
 def opened(tabs, address):
@@ -74,51 +77,87 @@ def test_answers_survive_a_kill_and_the_page_says_that_the_server_is_gone(start,
     process.kill()
     process.wait()
     assert saved() == answers
-    unsaved = shown(page)
+    expect(page.locator("#connection")).to_contain_text("All your answers are saved")
+    unsaved = int(page.get_attribute("#row", "data-position"))
     page.keyboard.press("1")
-    expect(page.locator("#connection")).to_contain_text("Your answer “fine”")
 
     process, new_address = start("--port", urlsplit(address).port)
-    expect(page.locator("#connection")).to_contain_text("started again")
+    expect(page.locator("#connection")).to_contain_text("started again. Go on at the new address in the terminal. All")
     page = opened(tabs, new_address)
     assert (shown(page), saved()) == (unsaved, answers)
     expect(page.locator("#count")).to_contain_text("2 of")
-    process.send_signal(signal.SIGTERM)
+    page.click("#open-past")
+    page.select_option("#past-filter", "Cannot tell")
+    page.click("#past-rows button")
+    expect(page.locator("#earlier")).to_contain_text("You answered Cannot tell.")
+    answers[answer(page, "1")] = "fine"
+    assert (shown(page), saved(), len(answers)) == (unsaved, answers, 2)
+
+    process.send_signal(signal.SIGHUP)
     assert process.wait() == 0
+    assert "Rows checked: 2" in (FOLDER / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow
-def test_two_tabs_a_closed_tab_and_a_verify_lose_nothing_and_ctrl_c_writes_the_results(start, tabs):
-    report = (FOLDER / "report.html").read_bytes()
-    process, address = start("--budget", 40, "--checker", "ana")
-    first = opened(tabs, address)
-    answers = {answer(first, "!"): "other"}
-    second = opened(tabs, address)
+def test_two_checkers_share_the_rows_and_a_lead_settles_their_dispute(start, tabs):
+    Path("guide.csv").write_text("class,meaning\nFINE,Nothing is amiss\n")
+    process, address = start("--budget", 40, "--checker", "ana", "--guide", "guide.csv", "--lead")
+    for_lead = next(line.strip() for line in process.stdout if "http://" in line)
+    assert "Another `demur review` is serving" in refused("review", FOLDER)
+    ana = opened(tabs, address)
+    disputed = answer(ana, "1")
+    demur.open_audit(FOLDER).answer([disputed], ["schön"], checker="ben")
+    ben = opened(tabs, address)
+    shown(ben)
+    ben.fill("#who", "Ben")
+    ben.keyboard.press("Enter")
     with ThreadPoolExecutor(1) as pool:
-        shown(second)
         verify = pool.submit(run, "verify", FOLDER)
-        for _ in range(5):
-            answers[answer(first, "1")] = "fine"
-            undone = answer(second, "2")
-            answers[undone] = "schön"
+        rows = [answer(page, "1") for page in [ana, ben] * 3]
         verify.result()
-    assert len(answers) == 11
-    answers[answer(first, "?")] = "?"
-    answer(second, "ArrowLeft")
-    del answers[undone]
-    assert (shown(second), saved()) == (undone, answers)
-    expect(first.locator("#as-of")).to_contain_text("as of")
-    expect(first.locator("#failure")).to_be_hidden()
+    assert len(set(rows)) == 6
 
-    second.goto("about:blank")
-    assert shown(opened(tabs, address)) == undone
+    ben.click("#open-guide")
+    expect(ben.locator("#meanings dd")).to_have_text("Nothing is amiss")
+    ben.fill("#new-class", "broken")
+    ben.click("#add-class")
+    expect(ana.locator("#classes bdi")).to_have_text(["fine", "schön", "broken"])
+    ana.click("#open-past")
+    expect(ana.locator("#past-rows b")).to_have_text(["fine"] * 4)
+
+    lead = opened(tabs, for_lead)
+    lead.get_by_role("button", name="Disputes").click()
+    lead.get_by_role("button", name="ana answered fine. ben answered schön.").click()
+    expect(lead.locator("#question")).to_contain_text("Settle it")
+    assert answer(lead, "3") == disputed
 
     process.send_signal(signal.SIGINT)
     output, errors = process.communicate()
     assert process.returncode == 0, errors
-    assert "Rows checked: 11, of 40 planned." in output
-    assert output.endswith("demur apply t-audit --out FILE\n")
+    assert output.endswith("demur apply t-audit --out t-corrected.csv\n")
     assert urlsplit(address).path.strip("/") not in errors
-    assert (FOLDER / "report.html").read_bytes() != report
-    assert {entry.checker for entry in AnswerLog(FOLDER).read().entries} == {"ana"}
-    assert saved() == answers
+    review = demur.open_audit(FOLDER)
+    assert (review.labels[disputed], list(review.checkers.index)) == ("broken", ["ana", "ben"])
+    assert "Nothing is amiss" in (FOLDER / "guide.json").read_text()
+
+
+def test_a_second_look_goes_to_the_other_checker_and_a_repeated_answer_counts_once(start):
+    desk = Desk(AuditFolder.open(FOLDER), budget=None)
+    desk.ask(30, "ana")
+    first = list(desk.waiting("ana"))
+    for turn, position in enumerate(first * 2):
+        desk.record(position, desk.classes[turn % 2], checker="ana")
+    assert desk.progress().answered == 30
+    desk.refit()
+    desk.ask(20, "ben")
+    again = {position: look for position, look in desk.waiting("ben").items() if position in first}
+    assert set(again.values()) == {1}
+    assert set(desk.waiting("ana")) == set(desk.waiting("ben")) - set(again)
+
+
+def test_a_guide_needs_no_header_and_names_only_classes(tmp_path):
+    guide = tmp_path / "guide.csv"
+    guide.write_text("cat;A small feline\nDog;It barks, often\n")
+    assert read_guide(guide, ["cat", "dog"]) == {"cat": "A small feline", "dog": "It barks, often"}
+    with pytest.raises(demur.InputError, match="'Dog' in its first column"):
+        read_guide(guide, ["cat", "cow"])

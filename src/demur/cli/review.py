@@ -65,7 +65,13 @@ def review(
             warn(opened.notices)
             command = opened.standing().apply_command(shlex.quote(str(folder)))
             serve(
-                desk, listener, checker=checker, lead=lead, next_command=command, on_start=announce, on_stop=say_stopping
+                desk,
+                listener,
+                checker=checker,
+                lead=lead,
+                next_command=command,
+                on_start=announce,
+                on_stop=say_stopping,
             )
     with progress():
         from demur.cli.standing import show_standing

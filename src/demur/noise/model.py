@@ -474,7 +474,8 @@ def independence_notices(classes: np.ndarray, flip_matrix: np.ndarray, *, measur
     message = (
         f"At these flip rates, the label is nearly independent of the true class for {names}. "
         "Such labels are little better than guesses, unless the rates are too high because the features can barely "
-        "tell the classes apart. Whatever is corrected by these rates can be far off."
+        "tell the classes apart. Measures that are corrected by these rates can be far off. The labels that a review "
+        "corrects do not rest on them."
     )
     return [Notice("nearly_independent", message)]
 

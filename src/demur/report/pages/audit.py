@@ -189,7 +189,9 @@ def _contamination(found: NoiseEstimate, k: int) -> Interval:
 def _sureness(found: NoiseEstimate) -> str:
     if found.check is not None:
         may_slip = found._survey is not None and len(found._survey.sample.imputed) > 1
-        return sure_if("the checkers share few mistakes" if may_slip else "the checked labels are right", found.confidence)
+        return sure_if(
+            "the checkers share few mistakes" if may_slip else "the checked labels are right", found.confidence
+        )
     if not found._has_figures:
         return "Not at all. Nothing could be measured, which is no sign that the labels are right."
     if found._has_votes:
@@ -248,7 +250,9 @@ def _review_section(standing: Standing) -> ReviewSection | None:
     ]
     disputed = answers_frame(standing.progress).query("disputed").sort_values("probability", kind="stable")
     disputes = [
-        Dispute(standing.audit.source.where(row), own[["checker", "answer"]].to_numpy().tolist(), own["outcome"].iloc[0])
+        Dispute(
+            standing.audit.source.where(row), own[["checker", "answer"]].to_numpy().tolist(), own["outcome"].iloc[0]
+        )
         for row, own in islice(disputed.groupby("row", sort=False), _MOST_DISPUTES_LISTED)
     ]
     accuracy = ("Accuracy", "Of the answers other than “cannot tell”, the share that are right")

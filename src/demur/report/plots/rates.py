@@ -236,7 +236,7 @@ class FlipMatrixDisplay(Display):
             title(ax, "Grey rows are unknown", "small")
 
     def _name_classes(self, ax: Axes) -> None:
-        names = short_names(self.classes, 14)
+        names = short_names(self.classes, 20)
         places = np.arange(len(names))
         size = "medium" if len(names) <= _MOST_CLASSES_IN_FIGURES else "x-small"
         ax.set_yticks(places, names, fontsize=size, **LITERAL)
