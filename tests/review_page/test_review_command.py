@@ -125,7 +125,10 @@ def test_two_checkers_share_the_rows_and_a_lead_settles_their_dispute(start, tab
     ana.click("#open-past")
     expect(ana.locator("#past-rows b")).to_have_text(["fine"] * 4)
 
+    left_open = shown(ben)
+    ben.goto("about:blank")
     lead = opened(tabs, for_lead)
+    assert shown(lead) == left_open
     lead.get_by_role("button", name="Disputes").click()
     lead.get_by_role("button", name="ana answered fine. ben answered schön.").click()
     expect(lead.locator("#question")).to_contain_text("Settle it")
@@ -141,7 +144,8 @@ def test_two_checkers_share_the_rows_and_a_lead_settles_their_dispute(start, tab
     assert "Nothing is amiss" in (FOLDER / "guide.json").read_text()
 
 
-def test_a_second_look_goes_to_the_other_checker_and_a_repeated_answer_counts_once(start):
+@pytest.mark.usefixtures("start")
+def test_a_second_look_goes_to_the_other_checker_and_a_repeated_answer_counts_once():
     desk = Desk(AuditFolder.open(FOLDER), budget=None)
     desk.ask(30, "ana")
     first = list(desk.waiting("ana"))

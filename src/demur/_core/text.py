@@ -59,7 +59,7 @@ def short_names(values: Iterable[object], width: int) -> list[str]:
     shared = dict.fromkeys(whole, 0)  # the length of the longest start that a name has in common with another
     for pair in pairwise(sorted(shared)):
         for name in pair:
-            shared[name] = max(shared[name], len(commonprefix(pair)))
+            shared[name] = max(shared[name], len(commonprefix(pair)))  # noqa: RUF071
     names = [_shortened_around(name, shared[name], width) for name in whole]
     counts = Counter(names)
     return [name if counts[name] == 1 else f"{name} #{place}" for place, name in enumerate(names, 1)]
