@@ -48,7 +48,7 @@ class Tally:
     answered: int  # the answers that stand, of which a row may have several
     entries: int  # in the log, so that it also grows when an answer is changed
     budget: int
-    changes: str  # what the answers have done, in the words of the report
+    changes: str  # the counts that the report and `apply` give
     given_wrong: Interval | None
     still_wrong: Interval | None
     worth_continuing: bool
@@ -196,12 +196,13 @@ class Desk:
             review = self._folder.review(self.budget)
             standing = self._folder.standing()
             fitted = review._progress
-            found = standing.estimate
+            found, counts = standing.estimate, standing.counts
             self._tally = Tally(
                 answered=0,
                 entries=0,
                 budget=self.budget,
-                changes=standing.changes_sentence,
+                changes=f"{counts.sentence} Labels corrected by the answers: {counts.corrected:,}. "
+                f"Changed by the model: {counts.relabelled:,}.",
                 given_wrong=None if found.check is None else Interval.of(found.wrong_share, found.wrong_share_interval),
                 still_wrong=None if standing.corrections is None else standing.corrections.remaining,
                 worth_continuing=standing.worth_continuing,

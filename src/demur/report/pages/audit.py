@@ -262,7 +262,7 @@ def _review_section(standing: Standing) -> ReviewSection | None:
         checkers=Table(heading="Checker", columns=[accuracy], lines=checkers, subject="checkers"),
         disputed=standing.counts.disputed,
         disputes=disputes,
-        sentence=standing.review_sentence,
+        sentence=f"{standing.counts.sentence} {standing.review_sentence}",
         outlook=standing.outlook,
         before_and_after=before_and_after,
         changes=done.changes[:_MOST_CHANGES_LISTED],

@@ -117,7 +117,7 @@ export function showProgress({ progress, fittedAt, refitting }) {
   const axisEnd = 1.1 * Math.max(progress.givenWrong?.high ?? 0, progress.stillWrong?.high ?? 0, 0.001);
   showShare("givenWrong", progress.givenWrong, axisEnd);
   showShare("stillWrong", progress.stillWrong, axisEnd);
-  say("changed", progress.changes || "Nothing yet.");
+  say("changed", progress.changes);
   say("advice", byId("end").hidden ? progress.advice : "");
   const asOf = fittedAt ? `These figures are as of ${counted(fittedAt, "answer")}.` : "";
   say("as-of", refitting ? `${asOf} Updating…` : asOf);
