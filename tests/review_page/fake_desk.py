@@ -29,6 +29,7 @@ class FakeDesk:
         self.refits = []
         self.broken = {}
         self.worth_continuing = True
+        self.fitted = self.progress()
 
     @property
     def saved(self):
@@ -71,6 +72,7 @@ class FakeDesk:
     def refit(self):
         self._fail("refit")
         self.refits.append(len(self.entries))
+        self.fitted = self.progress()
 
     def ask(self, count, checker):
         self._fail("ask")

@@ -43,7 +43,7 @@ class RowCard:
 
 @dataclass(frozen=True, kw_only=True)
 class Tally:
-    """All but the first three are as of the last refit. The shares are None until a random row has an answer."""
+    """Where a review stands. The shares are None until a random row has an answer."""
 
     answered: int  # the answers that stand, of which a row may have several
     entries: int  # in the log, so that it also grows when an answer is changed
@@ -154,7 +154,7 @@ class Desk:
     def for_lead(self, rows: Sequence[int]) -> list[tuple[str | None, bool]]:
         """Each row's given label and whether it is disputed, by all the answers so far."""
         self.refit()
-        fitted = self._fitted
+        fitted = self._progress
         disputed = set(answers_frame(fitted).query("disputed")["row"])
         labels = np.array([*fitted.pool.classes, None], object)[fitted.pool.rows.given[fitted.pool.index_of(rows)]]
         return [(label, row in disputed) for row, label in zip(rows, labels, strict=True)]
@@ -187,7 +187,9 @@ class Desk:
                 self.refit()
 
     def progress(self) -> Tally:
-        return replace(self._tally, answered=len(self.answers()), entries=len(self._folder.history.entries))
+        """The tally of the last refit, with the answers and entries as they are now."""
+        history = self._folder.history
+        return replace(self.fitted, answered=sum(map(len, history.standing.values())), entries=len(history.entries))
 
     def refit(self) -> None:
         """Learn from all the answers so far, also those that have been saved in a sheet."""
@@ -197,9 +199,9 @@ class Desk:
             standing = self._folder.standing()
             fitted = review._progress
             found, counts = standing.estimate, standing.counts
-            self._tally = Tally(
-                answered=0,
-                entries=0,
+            self.fitted = Tally(
+                answered=sum(map(len, standing.history.standing.values())),
+                entries=len(standing.history.entries),
                 budget=self.budget,
                 changes=f"{counts.sentence} Labels corrected by the answers: {counts.corrected:,}. "
                 f"Changed by the model: {counts.relabelled:,}.",
@@ -208,13 +210,13 @@ class Desk:
                 worth_continuing=standing.worth_continuing,
                 advice=standing.outlook,
             )
-            self._review, self._fitted = review, fitted
+            self._review, self._progress = review, fitted
             self.classes = list(dict.fromkeys([*self.classes, *review.classes.tolist()]))
 
     def ask(self, count: int, checker: str) -> int:
         """Add up to so many rows to those waiting, chosen by the last refit. Returns how many there were."""
         with self._fitting:
-            return len(self._review._ask(count, self._fitted, checker))
+            return len(self._review._ask(count, self._progress, checker))
 
     def _meanings(self, guide: Path | None) -> dict[str, str]:
         """The folder remembers the last guide."""

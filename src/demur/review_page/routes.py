@@ -188,7 +188,7 @@ class _Calls:
             "exhausted": exhausted,
             "classes": len(self.desk.classes),
             "progress": _progress_content(progress),
-            "fittedAt": int(self.refitter.fitted.answered),
+            "fittedAt": int(self.desk.fitted.answered),
             "refitting": self.refitter.refitting,
             "failure": self.refitter.failure and visible(self.refitter.failure),
             "last": self._last(),
@@ -209,11 +209,10 @@ class _Calls:
 
     def past(self) -> Content:
         """The rows that the checker has answered, with only those answers. A lead gets all, and the given labels."""
-        checker, is_lead = self._checker(), self._is_lead()
+        is_lead = self._is_lead()
         by_row = defaultdict(list)
-        for entry in self.desk.answers():
-            if is_lead or entry.checker == checker:
-                by_row[entry.position].append(_answer_content(entry))
+        for entry in self.desk.answers() if is_lead else self._own_answers():
+            by_row[entry.position].append(_answer_content(entry))
         positions = list(by_row)
         facts = self.desk.for_lead(positions) if is_lead else [(None, False)] * len(positions)
         rows = [
@@ -244,12 +243,15 @@ class _Calls:
 
     def _last(self) -> Content | None:
         """The answer that an undo would withdraw."""
-        checker = self._checker()
-        for entry in self.desk.answers():
-            if (entry.checker, entry.origin) == (checker, "page"):
+        for entry in self._own_answers():
+            if entry.origin == "page":
                 (card,) = self.desk.cards([entry.position])
                 return _answer_content(entry) | {"name": visible(card.name)}
         return None
+
+    def _own_answers(self) -> list[Entry]:
+        checker, is_lead = self._checker(), self._is_lead()
+        return [one for one in self.desk.answers() if one.checker == checker and (is_lead or one.authority != "final")]
 
     def _checker(self) -> str:
         return self.desk.known_as(_text("who", LONGEST_NAME) or self.who)

@@ -88,7 +88,6 @@ class Refitter:
         self._past_budget = threading.Event()
         self._asked_at: dict[str, float] = {}  # by checker
         self._reserve = LEAST_RESERVE
-        self.fitted = desk.progress()  # its counts are those at the last refit
         self.refitting = False
         self.exhausted: dict[str, bool] = {}  # by checker, whether no row is left to ask them about
         self.failure: str | None = None
@@ -124,21 +123,19 @@ class Refitter:
 
     def _refit_is_due(self) -> bool:
         now = self._desk.progress()
-        new_entries = now.entries - self.fitted.entries
+        new_entries = now.entries - self._desk.fitted.entries
         if new_entries >= ROUND or new_entries == 0:
             return new_entries > 0
-        is_at_budget = now.answered == now.budget or self.fitted.answered < now.budget <= now.answered
+        is_at_budget = now.answered == now.budget or self._desk.fitted.answered < now.budget <= now.answered
         return is_at_budget or not all(map(self._desk.waiting, self._tabs.checkers()))
 
     def _refit(self) -> None:
         self.refitting = True
         try:
-            before = self._desk.progress()  # answers that come during the refit count toward the next
             start = time.monotonic()
             self._desk.refit()
             answerable = math.ceil((time.monotonic() - start) * _ROWS_A_SECOND)
             self._reserve = min(max(answerable, LEAST_RESERVE), MOST_RESERVE)
-            self.fitted = before
         finally:
             self.refitting = False
 

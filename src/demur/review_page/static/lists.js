@@ -3,6 +3,7 @@
 import { byId, counted, element, folded, isolated, say, thousands } from "./view.js";
 
 const MOST_LISTED = 200; // nobody scrolls further rather than search
+const REFIT_MS = 300_000; // the patience for a call that may refit
 
 const FILTERS = {
   all: () => true,
@@ -40,7 +41,7 @@ export class Lists {
     say("past-count", "Fetching…");
     byId("past").showModal();
     try {
-      const { rows } = await this.page.call("past");
+      const { rows } = await this.page.call("past", {}, REFIT_MS);
       // A checker who has had a row twice can change either answer.
       this.rows = this.isLead ? rows : rows.flatMap((row) => row.answers.map((one) => ({ ...row, answers: [one] })));
       this.list();
@@ -75,7 +76,7 @@ export class Lists {
   }
 
   item(row) {
-    const button = element("button", element("small", isolated(row.name), "  ", isolated(row.text)), ...this.told(row));
+    const button = element("button", element("small", isolated(row.name), row.text && ": ", isolated(row.text)), ...this.told(row));
     button.type = "button";
     button.onclick = () => {
       const [{ position, look, note }] = row.answers;
@@ -90,7 +91,7 @@ export class Lists {
     if (!name) return;
     say("added", "Adding it…");
     try {
-      this.page.offer(await this.page.call("add", { name }));
+      this.page.offer(await this.page.call("add", { name }, REFIT_MS));
       byId("new-class").value = "";
       say("added", "“", isolated(name), "” is now one of the classes.");
     } catch (error) {

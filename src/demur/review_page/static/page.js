@@ -36,12 +36,12 @@ function post(name, body, options) {
 }
 
 /** Tries until the server replies, and says so meanwhile. Every call is safe to repeat. */
-async function call(name, body = {}) {
+async function call(name, body = {}, timeout = TIMEOUT_MS) {
   for (;;) {
     let reply;
     let content;
     try {
-      reply = await post(name, body, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+      reply = await post(name, body, { signal: AbortSignal.timeout(timeout) });
       if (reply.status !== FORBIDDEN) content = await reply.json();
     } catch {
       // The server is gone, or slow.
