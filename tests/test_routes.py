@@ -84,11 +84,10 @@ def in_python(rows):
 
 def on_the_page(rows):
     desk = Desk(AuditFolder.open(FOLDER), budget=None)
-    tabs = OpenTabs(desk)
+    tabs = OpenTabs()
     client = application(desk, tabs, Refitter(desk, tabs), who="ana", next_command="").test_client()
     for row, answer in answer_for(rows).items():
-        choice = ["cat", "dog", "?", "other"].index(answer)
-        call = {"tab": "a", "position": row, "choice": choice, "who": "", "note": ""}
+        call = {"position": row, "look": 0, "final": False, "answer": answer, "who": "", "lead": "", "note": ""}
         assert client.post("/api/answer", json=call).status_code == 200
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from cli.commands import logged, read, run, summary
+from cli.commands import read, run, summary
 from store.make_kept import KEPT, answer
 
 import demur
@@ -65,9 +65,9 @@ def open_desk(folder=FOLDER, budget=None):
 
 def on_the_page(desk, rounds, size=20):
     for _ in range(rounds):
-        desk.ask(size)
-        for position in desk.waiting():
-            desk.record(position, TRUTH[position], who="me", note="")
+        desk.ask(size, "me")
+        for position, look in desk.waiting("me").items():
+            desk.record(position, TRUTH[position], checker="me", look=look)
         desk.refit()
 
 
@@ -112,8 +112,8 @@ def test_the_plan_may_be_left_unanswered():
 def test_the_page_and_the_sheet_share_their_rows_and_answers():
     desk = open_desk(budget=120)
     on_the_page(desk, 4)
-    desk.ask(5)
-    left_open = [position for position in desk.waiting() if str(position + 1) not in read(CHECK)["row"].tolist()]
+    desk.ask(5, "me")
+    left_open = [position for position in desk.waiting("me") if str(position + 1) not in read(CHECK)["row"].tolist()]
     result = verify("--next", 12)
     assert result["check"]["rows_unsure"] == 0  # the page's answers for rows far down the plan skip none above them
     assert (read(CHECK)["row"][40:].astype(int) - 1).tolist()[: len(left_open)] == left_open
@@ -121,36 +121,31 @@ def test_the_page_and_the_sheet_share_their_rows_and_answers():
     verify("--more", 10)
     fill()
     desk.refit()  # takes in the sheet
-    assert desk.waiting() == []
+    assert desk.waiting("me") == []
     verify()
     assert desk.progress().answered == summary()["check"]["rows_checked"] > 120
     assert desk.progress().given_wrong.value == pytest.approx(summary()["wrong_share"]["value"])
 
 
-def test_a_row_that_measures_hides_its_label_and_an_answer_can_be_withdrawn():
+def test_no_row_shows_its_label_and_an_answer_can_be_withdrawn():
     desk = open_desk()
-    desk.ask(20)
-    cards = list(map(desk.card, desk.waiting()))
-    assert {card.measures for card in cards} == {True, False}
-    for card in cards:
-        assert [name for name, _ in card.cells] == ["x", "y", "z"]
-        assert card.given_label == (None if card.measures else TABLE["label"][card.position])
-        assert (card.guess is None) == card.measures
-    position = cards[0].position
-    desk.record(position, "?", who="me", note="blurred")
-    assert (desk.card(position).answer, desk.card(position).note) == ("?", "blurred")
-    assert position not in desk.waiting()
-    desk.record(position, None, who="me", note="")
-    assert desk.waiting()[0] == position
+    desk.ask(20, "me")
+    rows = list(desk.waiting("me"))
+    assert {tuple(name for name, _ in card.cells) for card in desk.cards(rows)} == {("x", "y", "z")}
+    desk.record(rows[0], "?", checker="me", note="blurred")
+    assert [(entry.answer, entry.note) for entry in desk.answers()] == [("?", "blurred")]
+    assert list(desk.waiting("me")) == rows[1:]
+    desk.record(rows[0], None, checker="me")
+    assert list(desk.waiting("me")) == rows
     with pytest.raises(demur.InputError, match="not one of the classes"):
-        desk.record(position, "cow", who="me", note="")
+        desk.record(rows[0], "cow", checker="me")
     with pytest.raises(demur.InputError, match="not asked"):
-        desk.card(next(row for row in range(ROWS) if row not in desk.waiting()))
+        desk.cards([min(set(range(ROWS)) - set(rows))])
 
 
 def test_two_desks_never_ask_about_one_row():
     first, second = open_desk(), open_desk()
-    assert first.ask(10) + second.ask(10) == len(set(first.waiting())) == 20
+    assert first.ask(10, "me") + second.ask(10, "me") == len(set(first.waiting("me"))) == 20
     assert not demur.open_audit(FOLDER)._add_asks([], after=19)
 
 
@@ -170,23 +165,25 @@ def test_answers_for_rows_that_were_not_asked_about_correct_them_and_bias_nothin
     assert "own cells" in run("verify", FOLDER, status=2).stderr
 
 
-def test_an_answer_on_the_page_is_later_than_one_that_a_sheet_holds_unread():
+def test_an_answer_on_the_page_stands_beside_one_that_a_sheet_holds_unread():
     desk = open_desk()
     verify("--next", 2)
     fill()
     position = int(read(CHECK)["row"].iloc[-1]) - 1
-    desk.record(position, "other", who="me", note="")
+    desk.record(position, "other", checker="me")
     verify()
-    assert (logged()[position], len(logged())) == ("other", 42)
+    assert [entry.answer for entry in desk.answers() if entry.position == position] == ["other", TRUTH[position]]
 
 
 def test_the_page_does_not_tell_whether_one_answer_agreed():
     desk = open_desk()
-    desk.ask(1)
-    desk.record(desk.waiting()[0], "other", who="me", note="")
-    assert (desk.progress().answered, desk.progress().corrected) == (1, 0)
+    desk.ask(1, "me")
+    desk.record(*desk.waiting("me"), "other", checker="me")
+    assert desk.progress().answered == 1
+    assert "corrected by the answers: 0." in desk.progress().changes
     desk.refit()
-    assert desk.progress().corrected == 1
+    assert f"corrected by the answers: {verify()['review']['corrected']}." in desk.progress().changes
+    assert "Rows checked: 1" in desk.progress().changes
 
 
 def test_the_review_learns_from_the_typed_columns_that_the_audit_scored(tmp_path):
@@ -230,7 +227,7 @@ def test_a_folder_of_format_1_can_be_reviewed(name):
     assert result["check"]["rows_checked"] >= issued + 20
     assert result["review"]["remaining"]["value"] < result["wrong_share"]["value"]
     desk = open_desk(folder)
-    assert desk.ask(3) == 3
-    for card in map(desk.card, desk.waiting()):
+    assert desk.ask(3, "me") == 3
+    for card in desk.cards(list(desk.waiting("me"))):
         assert float(dict(card.cells)["size"])
-        assert not (card.measures and ("poor" in card.name or "fine" in card.name))
+        assert card.name.startswith("Item")

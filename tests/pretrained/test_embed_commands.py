@@ -61,13 +61,13 @@ def test_a_folder_of_pictures_is_audited_reviewed_and_corrected(stand_in):
     for folder in (stand_in.picture, "cache"):
         shutil.rmtree(folder)
     desk = Desk(AuditFolder.open(Path("pets-audit")), budget=40)
-    desk.ask(40)
-    for position in desk.waiting():
-        content = row_content(desk.card(position))
+    desk.ask(40, "me")
+    for position in desk.waiting("me"):
+        content = row_content(*desk.cards([position]))
         (picture,) = content["pictures"]
-        assert bool(content["cells"]) != content["measures"]  # the path would tell a blind checker the given label
+        assert not content["cells"]  # the path would tell the checker the given label
         answer = CLASSES[colour(SOURCE.match(picture["source"])[1])] if "source" in picture else "?"
-        desk.record(position, str(answer), who="", note="")
+        desk.record(position, str(answer), checker="me")
     assert "Warning (input" not in run("apply", "pets-audit", "--out", "fixed.csv").stderr
     fixed = read("fixed.csv").query("image != 'red/empty.JPG'")
     assert (fixed["label"] == CLASSES[fixed["image"].map(truth)]).all()

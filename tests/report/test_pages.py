@@ -75,9 +75,19 @@ def test_names_and_cells_stay_text():
     assert "<img src=x onerror=alert(1)>" in page["suspects"]
 
 
+def test_precision_and_recall_lead_and_a_wide_range_is_not_known_yet():
+    found, _, true = case("checked")
+    rates = parsed_page_of("checked")["rates"]
+    assert rates.index("Precision") < rates.index("Recall") < rates.index("Flip rate")
+    for share in 1 - found.contamination[0], 1 - found.flip_rates[0]:
+        assert rates.index(percent(share)) < rates.index("Flip rate")
+    plan = case("two")[0].plan_check(200, random_state=0)
+    assert "not known yet" in Parsed(audit_page(plan.resolve({row: true[row] for row in plan.rows[:6]})))["rates"]
+
+
 def test_what_was_not_measured_is_unknown():
     page = parsed_page_of("no signal")
-    assert page["rates"].count("unknown") == 6
+    assert page["rates"].count("unknown") == 10
     assert page["evidence"].count("flip rate unknown") == 2
     assert "unknown" in page["flips"]
     assert "No row can be singled out" in page["suspects"]
@@ -97,7 +107,7 @@ def test_an_estimator_with_no_curve_gets_no_panels_and_keeps_its_doubt():
     found = replace(findings, _evidence=replace(findings._evidence, by_class=by_class))
     page = Parsed(audit_page(found))
     assert "evidence" not in page.raw
-    assert page["rates"].count("· overlap") == 2
+    assert page["rates"].count("· overlap") == 4
     assert "In a class that overlaps others, these may be overlap" in page["flips"]
 
 
@@ -128,7 +138,7 @@ def test_after_a_check_the_evidence_is_still_that_of_the_labels_alone():
 
 
 def test_a_check_that_finds_only_one_class_leaves_its_curve_undefined():
-    plan = simulate(["a", "b"], rows=120)[0].plan_check(120)
+    plan = simulate(["a", "b"], rows=120)[0].plan_check(120, checkers_right=True)
     page = Parsed(audit_page(plan.resolve(["a"] * 120)))
     assert "has undefined" in page["curves"]
     assert "nan" not in page["curves"]

@@ -52,7 +52,7 @@ from demur.workspace.intake import (
     sheet_names,
     unread_sheets,
 )
-from demur.workspace.log import LOG, VERSION, AnswerLog, Entry, History, Origin, Seat, Sheet, login_name
+from demur.workspace.log import LOG, VERSION, AnswerLog, Entry, History, Seat, Sheet, login_name
 from demur.workspace.sheet import SheetForm
 from demur.workspace.state import CELLS, CHECK, FEATURES, REPORT, ROWS, STATE, WORKBOOK, Audit, has_checksum
 from demur.workspace.upgrade import upgrade_cells, upgrade_log
@@ -524,7 +524,7 @@ class FolderReview(Review):
                 changes.add_asks(new)
         return is_next
 
-    def _add_answers(self, new: Sequence[Answer], *, origin: Origin = "python", note: str | None = None) -> None:
+    def _add_answers(self, new: Sequence[Answer]) -> None:
         history = self._folder.history
         names = {MISSING: None, UNSURE: "?", **dict(enumerate([*self.classes.tolist(), NO_CLASS]))}
         with self._folder.log.writing() as changes:
@@ -532,8 +532,7 @@ class FolderReview(Review):
                 Entry(
                     position=row,
                     answer=names[code],
-                    origin=origin,
-                    note=note,
+                    origin="python",
                     checker=checker and history.checker(checker),
                     look=look,
                     authority=authority,
@@ -541,10 +540,6 @@ class FolderReview(Review):
                 )
                 for row, code, checker, look, authority in new
             )
-
-    def _open_asks(self) -> list[int]:
-        """The rows of the review's own rounds that have no answer, in order."""
-        return [ask.position for ask in open_asks(self._pool, self._all_looks)]
 
     def _next_seats(self, size: int, checker: str | None) -> list[Seat]:
         """First for looks that were asked for and are on no sheet, and then for new ones."""
