@@ -113,7 +113,8 @@ def test_the_page_and_the_sheet_share_their_rows_and_answers():
     desk = open_desk(budget=120)
     on_the_page(desk, 4)
     desk.ask(5, "me")
-    left_open = [position for position in desk.waiting("me") if str(position + 1) not in read(CHECK)["row"].tolist()]
+    first_looks = [position for position, look in desk.waiting("me").items() if look == 0]
+    left_open = [position for position in first_looks if str(position + 1) not in read(CHECK)["row"].tolist()]
     result = verify("--next", 12)
     assert result["check"]["rows_unsure"] == 0  # the page's answers for rows far down the plan skip none above them
     assert (read(CHECK)["row"][40:].astype(int) - 1).tolist()[: len(left_open)] == left_open
@@ -121,9 +122,9 @@ def test_the_page_and_the_sheet_share_their_rows_and_answers():
     verify("--more", 10)
     fill()
     desk.refit()  # takes in the sheet
-    assert desk.waiting("me") == []
+    assert 0 not in desk.waiting("me").values()
     verify()
-    assert desk.progress().answered == summary()["check"]["rows_checked"] > 120
+    assert len({entry.position for entry in desk.answers()}) == summary()["check"]["rows_checked"] > 120
     assert desk.progress().given_wrong.value == pytest.approx(summary()["wrong_share"]["value"])
 
 

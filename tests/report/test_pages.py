@@ -82,7 +82,7 @@ def test_precision_and_recall_lead_and_a_wide_range_is_not_known_yet():
     for share in 1 - found.contamination[0], 1 - found.flip_rates[0]:
         assert rates.index(percent(share)) < rates.index("Flip rate")
     plan = case("two")[0].plan_check(200, random_state=0)
-    assert "not known yet" in Parsed(audit_page(plan.resolve({row: true[row] for row in plan.rows[:6]})))["rates"]
+    assert "not known yet" in Parsed(audit_page(plan.resolve({row: true[row] for row in plan.rows[:30]})))["rates"]
 
 
 def test_what_was_not_measured_is_unknown():

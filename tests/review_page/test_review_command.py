@@ -153,7 +153,7 @@ def test_a_second_look_goes_to_the_other_checker_and_a_repeated_answer_counts_on
         desk.record(position, desk.classes[turn % 2], checker="ana")
     assert desk.progress().answered == 30
     desk.refit()
-    desk.ask(20, "ben")
+    desk.ask(400, "ben")
     again = {position: look for position, look in desk.waiting("ben").items() if position in first}
     assert set(again.values()) == {1}
     assert set(desk.waiting("ana")) == set(desk.waiting("ben")) - set(again)

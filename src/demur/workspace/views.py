@@ -132,16 +132,6 @@ class Corrections:
         return self.labels != self.given
 
     @property
-    def corrected(self) -> int:
-        """The labels that an answer changes."""
-        return self.counts.corrected
-
-    @property
-    def relabelled(self) -> int:
-        """The labels that the model changes."""
-        return self.counts.relabelled
-
-    @property
     def changes(self) -> list[tuple[str | None, str, int]]:
         """Each given label, new label and number of rows, commonest first."""
         pairs = Counter(zip(self.given[self.is_changed], self.labels[self.is_changed], strict=True))

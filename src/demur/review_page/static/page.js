@@ -94,6 +94,7 @@ function present(row) {
   picker.reset();
   picker.focus();
   seen = false;
+  markBusy();
   clearTimeout(seenTimer);
   seenTimer = setTimeout(() => {
     seen = true;
