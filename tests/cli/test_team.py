@@ -113,6 +113,14 @@ def test_copies_are_handed_in_together_without_the_answers_that_they_inherited(b
     assert len(read(FOLDER / "check-cy.csv")) == 20
 
 
+def test_a_spare_copy_of_a_half_filled_sheet_is_no_second_checker():
+    fill(lines=10)
+    shutil.copy(CHECK, FOLDER / "check-backup.csv")
+    fill()
+    assert "not counted again" in verify().stderr
+    assert answers_by_checker() == {"unnamed": 30}
+
+
 def test_copies_that_were_filled_in_apart_all_count_and_can_be_corrected():
     for name in "ab":
         filled().to_csv(f"{name}.csv", index=False)

@@ -44,7 +44,7 @@ def audited(tmp_path_factory, table, scheduler):
         patch.setattr("demur.distributed.audit_folder.MOST_LISTED", LISTED)
         patch.setattr("demur.workspace.creation.SAMPLED_IN_POOL", 50)
         patch.setattr(parquet, "_BYTES_PER_SPAN", 40_000)
-        yield home, run(*AUDIT, "--scheduler", scheduler).stdout
+        yield home, run(*AUDIT, "--checkers-right", "--scheduler", scheduler).stdout
 
 
 @pytest.fixture

@@ -152,6 +152,8 @@ class Editions:
             allowed = min(len(theirs) // _ANSWERS_PER_CHANGE, _MOST_CHANGES)
             if version.checksum in self.drawn or len(theirs - kept) <= allowed:
                 inherited |= kept
+            elif all(line in kept for line in sheet.lines if line.answer is not None):  # a spare copy, since overtaken
+                return kept
         return inherited
 
     def is_current(self, sheet: Sheet, history: History) -> bool:
