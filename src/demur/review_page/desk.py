@@ -113,7 +113,7 @@ class Desk:
         nobody gets a row that they have answered, unless it was asked of them again.
         """
         looks = self._review._all_looks
-        on_sheets = {seat.position for seat in self._folder.history.issued}
+        on_sheets = {seat.position for seat in self._folder.history.issued if seat.checker is not None}
 
         def is_open_to_checker(position: int) -> bool:
             answered_by = [answer.checker for answer in looks.standing.get(position, ())]

@@ -5,6 +5,8 @@ import { byId, element, folded, isolated, thousands } from "./view.js";
 const MOST_MATCHES = 200; // nobody scrolls further rather than type another letter
 const ONE_COLUMN = 7; // more buttons than these stand in two columns
 
+const hasKeyboard = () => matchMedia("(any-hover: hover), (pointer: none)").matches; // a phone's would cover the row
+
 export class Picker {
   /** `choose` is called with the chosen one of the choices. */
   constructor(choose) {
@@ -42,8 +44,7 @@ export class Picker {
 
   /** Puts the focus where the next key will answer. */
   focus() {
-    const hasKeyboard = matchMedia("(any-hover: hover), (pointer: none)").matches; // a phone's would cover the row
-    byId(this.searches && hasKeyboard ? "search" : "row-name").focus({ preventScroll: true });
+    byId(this.searches && hasKeyboard() ? "search" : "row-name").focus({ preventScroll: true });
   }
 
   button(choice) {
@@ -79,7 +80,7 @@ export class Picker {
     this.matches = found.slice(0, MOST_MATCHES);
     byId("matches").replaceChildren(...this.matches.map((choice) => this.option(choice)));
     byId("matches").scrollTop = 0;
-    let hint = "Choose with ↑ and ↓, and answer with Enter.";
+    let hint = hasKeyboard() ? "Choose with ↑ and ↓, and answer with Enter." : "";
     if (found.length === 0) hint = "No class has that in its name.";
     if (found.length > MOST_MATCHES) hint = `The first ${MOST_MATCHES} of ${thousands(found.length)}. Type to narrow them.`;
     byId("match-count").textContent = hint;
