@@ -231,4 +231,4 @@ def test_a_folder_of_format_1_can_be_reviewed(name):
     assert desk.ask(3, "me") == 3
     for card in desk.cards(list(desk.waiting("me"))):
         assert float(dict(card.cells)["size"])
-        assert card.name.startswith("Item")
+        assert not ("poor" in card.name or "fine" in card.name)
