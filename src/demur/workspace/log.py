@@ -209,12 +209,6 @@ class History:
     def _answers_before(self) -> dict[int, int]:
         return {ask.position: ask.answers_before for ask in self.asks if ask.purpose == "again"}
 
-    @cached_property
-    def answers(self) -> dict[int, str]:
-        """The one that counts for each row."""
-        names = list({entry.answer or "?" for entry in self.entries} - {"?"})
-        return {row: "?" if code == UNSURE else names[code] for row, code in self.looks(names).outcomes.items()}
-
 
 @dataclass(frozen=True)
 class Transaction:
