@@ -280,11 +280,14 @@ def audit_parts(last="last.parquet"):
 
 def verify_parts(place="parts"):
     """Only a table too long for all its rows to be listed has cells that the folder lacks."""
-    with mock.patch("demur.distributed.audit_folder.MOST_LISTED", 20):
+    with (
+        mock.patch("demur.distributed.audit_folder.MOST_LISTED", 20),
+        mock.patch("demur.workspace.creation.SAMPLED_IN_POOL", 1),
+    ):
         audit_parts()
-        Path("parts").rename(place)
-        fill_in()
-        return on_dask("verify", "a")
+    Path("parts").rename(place)
+    fill_in()
+    return on_dask("verify", "a")
 
 
 def audit_again(earlier=audit_text):
