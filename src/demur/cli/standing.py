@@ -64,7 +64,9 @@ def show_next_steps(standing: Standing, *, aside: bool = False) -> None:
 
 def _checkers(standing: Standing) -> str:
     """The least accurate first. Nothing if every answer was declared right."""
-    lines = standing.checkers.query("low < 1").sort_values("accuracy")[:_MOST_CHECKERS_SHOWN].to_numpy()
+    if not any(entry.authority == "fallible" for entry in standing.history.entries):
+        return ""
+    lines = standing.checkers.dropna().sort_values("accuracy")[:_MOST_CHECKERS_SHOWN].to_numpy()
     each = "; ".join(f"{name} {percent(value)} ({span(ends)})" for name, _, value, *ends in lines)
     return each and f"How often the checkers are right: {each}. {standing.folder / CHECKERS} has them all."
 
