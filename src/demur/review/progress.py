@@ -18,7 +18,7 @@ from demur.noise.check import check_of
 from demur.noise.estimate import NoiseEstimate
 from demur.review.true_class import CrossFit, Examples
 from demur.survey.beliefs import Beliefs, TrueClassModel, relabelled
-from demur.survey.checkers import Evidence, Skill, Verdicts, accuracy_table, fit_skill, weigh
+from demur.survey.checkers import Evidence, Skill, Verdicts, Weighing, accuracy_table
 from demur.survey.looks import Looks
 from demur.survey.totals import LOW_AND_HIGH, CrossTable, Sample, Survey, Total
 from demur.survey.weights import Design, Pool, design_of
@@ -148,13 +148,12 @@ class Progress:
         is_own = self.own_answers[rows] >= 0
 
         def likelihood(held_out: np.ndarray | None = None) -> np.ndarray:
-            evidence = self.evidence
             skill = (
-                Skill.guess(evidence)
-                if held_out is None or self._is_sure
-                else fit_skill(evidence, self._unless_picked(held_out[is_own]))
+                Skill.guess(self.evidence)
+                if held_out is None or self.is_sure
+                else self._weighing(held_out[is_own]).skill
             )
-            return skill.likelihood(evidence)[self._answered_copy]
+            return skill.likelihood(self.evidence)[self._answered_copy]
 
         examples = Examples(rows=rows, likelihood=likelihood(), is_own=is_own, is_correction=self._is_correction[rows])
         features = self.audit._features
@@ -168,7 +167,10 @@ class Progress:
             return self.saved
         fit = self.cross_fit
         with one_blas_thread():
-            own = self._verdicts(fit.held_out[fit.examples.is_own])
+            if self.is_sure:
+                own = Verdicts.of_sure(self.evidence.sure, self.evidence.outcomes)
+            else:
+                own = self._weighing(fit.held_out[fit.examples.is_own]).verdicts(self.audit._seed)
             copy = self._answered_copy
             verdicts = own._replace(posterior=own.posterior[copy], imputed=own.imputed[:, copy])
             return Learned(model=fit.model(), lead=fit.lead, cross_fitted=fit.held_out, verdicts=verdicts)
@@ -268,7 +270,12 @@ class Progress:
         ends = np.where(final.imputed == UNSURE, LOW_AND_HIGH, final.imputed) @ sample.weight
         hidden = LOW_AND_HIGH * sample.hidden_share * sums.total
         checked = Total(final.observed[:, 1] @ sample.weight, ends[..., None] + hidden)
-        return guessed.plus(checked).over(sums.total).interval(self.audit.confidence)
+        left = guessed.plus(checked).over(sums.total).interval(self.audit.confidence)
+        # The model expects to find this much, and changes labels only where that was shown to help.
+        value = min(max(left.value, self.forecast / len(self.audit._rows)), left.high)
+        if self.estimate.check is not None and (self.pool.rows.given >= 0).all():
+            value = min(value, self.estimate.wrong_share)
+        return Interval(value, min(left.low, value), left.high)
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -280,16 +287,28 @@ class Progress:
         """The chance that a row's best label is wrong."""
         return 1 - self.posterior[np.arange(len(self.labels)), self.labels]
 
+    @cached_property
+    def wrong_guess(self) -> float:
+        """The share of the labels in doubt that the model takes for wrong or missing."""
+        rows = self.pool.rows
+        of_given = np.where(rows.given >= 0, self.posterior[np.arange(len(rows)), rows.given], 0)
+        return float(np.average(1 - of_given, weights=self.pool.is_open / self.pool.inclusion))
+
     @property
     def answered(self) -> int:
         """The number of rows that have an answer of their own, of any kind."""
         return int((self.own_answers != MISSING).sum())
 
     @cached_property
-    def next_looks_fix(self) -> float:
+    def forecast(self) -> float:
         """The labels that the model expects the next `NEXT_LOOKS` looks to mend, without what they would teach it."""
         by_item = np.bincount(self.pool.items, np.where(self._is_left, self.wrong_chance, 0))
         return float(np.sort(by_item)[-NEXT_LOOKS:].sum())
+
+    @property
+    def next_looks_fix(self) -> float:
+        """The same, but no more than are thought to be left."""
+        return min(self.forecast, self.remaining.value * len(self.audit._rows))
 
     @property
     def is_early(self) -> bool:
@@ -307,7 +326,7 @@ class Progress:
         if self._next_looks == 0:
             return "No row is left to look at."
         if self.is_early:
-            return "It is too early to tell what further looks will fix. Go on."
+            return "It is too early to tell what further looks will fix."
         forecast = f"The next {self._next_looks} looks should fix about {self.next_looks_fix:,.0f} of the labels"
         if self.worth_continuing:
             return f"{forecast}, so it pays to go on."
@@ -328,22 +347,15 @@ class Progress:
         return np.where(is_own, np.searchsorted(own, self.decided), by_item[self.pool.items[self.decided]])
 
     @property
-    def _is_sure(self) -> bool:
+    def is_sure(self) -> bool:
+        """Whether no answer so far could be a slip."""
         return bool((self.evidence.sure >= 0).all())
 
-    def _unless_picked(self, predicted: np.ndarray) -> np.ndarray:
+    def _weighing(self, held_out: np.ndarray) -> Weighing:
         """A checker who picks a row has a reason that the model does not know, so its outcomes start out even."""
-        return np.where(self._is_correction[self.own_answers >= 0, None], 1 / predicted.shape[1], predicted)
-
-    def _verdicts(self, held_out: np.ndarray) -> Verdicts:
-        evidence = self.evidence
-        if self._is_sure:
-            return Verdicts.of_sure(evidence.sure, evidence.outcomes)
-        predicted = self._unless_picked(held_out)
-        draw_weights = self.design.expansion[self.own_answers >= 0]
-        return weigh(
-            evidence, fit_skill(evidence, predicted), predicted, draw_weights=draw_weights, seed=self.audit._seed
-        )
+        has_own = self.own_answers >= 0
+        predicted = np.where(self._is_correction[has_own, None], 1 / held_out.shape[1], held_out)
+        return Weighing(self.evidence, predicted, self.design.expansion[has_own])
 
     @cached_property
     def _is_correction(self) -> np.ndarray:
@@ -366,15 +378,13 @@ class Progress:
         verdicts = self.learned.verdicts
         imputed = np.full((len(verdicts.imputed), is_checked.sum()), UNSURE, dtype=np.int16)
         imputed[:, self._answers[is_checked] >= 0] = verdicts.imputed[:, is_checked[self.decided]]
-        of_given = self.posterior[np.arange(len(rows)), rows.given]
-        wrong_share = np.average(1 - of_given, weights=(rows.given >= 0) * self.pool.is_open / self.pool.inclusion)
         sample = Sample(
             observed=self.posterior[is_checked],
             imputed=imputed,
             held_out=self.held_out[is_checked],
             weight=rows.weight[is_checked],
             design_weights=design.weights[is_checked],
-            hidden_share=_SHARED_PART * min(verdicts.slip_rate, wrong_share),
+            hidden_share=_SHARED_PART * min(verdicts.slip_rate, self.wrong_guess),
         )
         return Survey(
             checked=rows[is_checked],

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from sklearn.metrics.pairwise import cosine_similarity
 
 from demur._core.labels import MISSING, UNSURE
 from demur._core.row_keys import GONE
@@ -11,7 +12,7 @@ from demur.survey.looks import QUESTIONS, Ask, Looks
 from demur.survey.weights import Pool
 
 # The share of the looks that measure. It follows the share of wrong labels between these, since rare mistakes can be
-# bounded by few draws, and could not be counted by many.
+# bounded by few draws, and could not be counted by many. Where checkers may slip, the draws must measure that too.
 _LEAST_MEASURING_SHARE = 0.08
 _MOST_MEASURING_SHARE = 0.25
 _MEASURING_PER_WRONG_SHARE = 2.0
@@ -19,14 +20,21 @@ _FIRST_DRAWS = 30  # these come early, since they show what kind of table it is
 _FIRST_DRAWS_OF_BUDGET = 0.25  # but they take no more than this share of a budget
 _FIRST_DRAWS_OF_LOOKS = 0.5  # nor of the looks so far
 _AMPLE_DRAWS = 400  # they give about five points either way, so after them the least share will do
-_NEXT_TO_NOTHING = 0.01  # labels mended by a look; below it, half of the looks go to narrowing the intervals
+_NEXT_TO_NOTHING = 0.01  # labels mended by a look; below it, most looks go to narrowing the intervals
+_SHARE_WHEN_NOTHING_IS_LEFT = 0.8
 
 _EVEN_PART = 0.75  # of a draw's probability, which bounds a row's weight by 4/3 of that in an even draw
+_RARE_MISTAKES = 0.1  # below this share the draws grow more even, since the interval then rests on the heaviest row
 _LEAST_DEVIATION = 1e-9  # makes the draws even if the model is sure of every row
 
+_LIKENESS_PENALTY = 0.7  # against a priority from 0 to 1
+_RIVALS_PER_PICK = 5
+_MOST_RIVALS = 2_000  # bounds the time
+
 # A drawn row is looked at again while the chance that its outcome is wrong is above this, since it stands for many.
-_DOUBT_OF_DRAW = 0.05
+_DOUBT_OF_DRAW = 0.2
 _MOST_LOOKS_AT_DRAW = 3
+_SECOND_LOOK_HANDICAP = 0.3  # off its priority, since a new row teaches the model more
 _MOST_LOOKS = 5  # at any row. One that is still in doubt is for a lead to settle.
 
 
@@ -130,18 +138,16 @@ def _open_to_second_look(progress: Progress, looks: Looks, checker: str | None) 
 def _draws_in_round(progress: Progress, *, size: int, looks: int, draws: int, budget: int | None) -> int:
     """How many of a round's rows should measure, after so many looks of which so many did."""
     wanted = _draws_wanted(progress, looks=looks + size, budget=budget) - draws
-    if not progress.is_early and progress.next_looks_fix < _NEXT_TO_NOTHING * NEXT_LOOKS:
-        wanted = max(wanted, size // 2)
+    if not progress.is_early and progress.forecast < _NEXT_TO_NOTHING * NEXT_LOOKS:
+        wanted = max(wanted, int(_SHARE_WHEN_NOTHING_IS_LEFT * size))
     return int(np.clip(wanted, 0, size))
 
 
 def _draws_wanted(progress: Progress, *, looks: int, budget: int | None) -> int:
     """How many of the first `looks` looks should measure."""
-    pool = progress.pool
-    rows = pool.rows
-    of_given = np.where(rows.given >= 0, progress.held_out[np.arange(len(rows)), rows.given], 0)
-    wrong_share = np.average(1 - of_given, weights=pool.is_open / pool.inclusion)
-    share = np.clip(_MEASURING_PER_WRONG_SHARE * wrong_share, _LEAST_MEASURING_SHARE, _MOST_MEASURING_SHARE)
+    share = np.clip(_MEASURING_PER_WRONG_SHARE * progress.wrong_guess, _LEAST_MEASURING_SHARE, _MOST_MEASURING_SHARE)
+    if not progress.is_sure:
+        share = _MOST_MEASURING_SHARE
     steady = min(share * looks, _AMPLE_DRAWS + _LEAST_MEASURING_SHARE * looks)
     first = _FIRST_DRAWS if budget is None else min(_FIRST_DRAWS, _FIRST_DRAWS_OF_BUDGET * budget)
     return int(np.ceil(max(steady, min(first, _FIRST_DRAWS_OF_LOOKS * looks))))
@@ -169,7 +175,7 @@ def _next_round(
     sizes = _draw_sizes(progress, np.where(is_left, emphasis, 0)) if is_left.any() else np.zeros(len(items))
     # Exponential clocks ring in the order of successive draws in proportion to size (Efraimidis and Spirakis, 2006).
     to_draw = iter(left[np.argsort(rng.exponential(size=len(left)) / sizes[left])])
-    to_pick = iter(np.flatnonzero(is_open)[np.argsort(-_priority(progress, is_open)[is_open], kind="stable")])
+    to_pick = iter(_picking_order(progress, is_open, size))
     draw_turns = {turn * size // draws for turn in range(draws)}
 
     item_sizes = np.bincount(items, sizes)
@@ -192,7 +198,26 @@ def _draw_sizes(progress: Progress, emphasis: np.ndarray) -> np.ndarray:
     represented = emphasis / progress.pool.inclusion
     wrong = _doubt(progress)
     deviation = np.sqrt(wrong * (1 - wrong)) + _LEAST_DEVIATION
-    return represented * (_EVEN_PART + (1 - _EVEN_PART) * deviation / np.average(deviation, weights=represented))
+    uneven = (1 - _EVEN_PART) * min(progress.wrong_guess / _RARE_MISTAKES, 1)
+    return represented * (1 - uneven + uneven * deviation / np.average(deviation, weights=represented))
+
+
+def _picking_order(progress: Progress, is_open: np.ndarray, size: int) -> np.ndarray:
+    """By priority, but a row gives way by its likeness to those before it, which teach the same (Brinker, 2003)."""
+    priority = _priority(progress, is_open)
+    order = np.flatnonzero(is_open)[np.argsort(-priority[is_open], kind="stable")]
+    features = progress.audit._features
+    if features is None or progress.answered == 0 or features.neighbours is None:
+        return order
+    rivals = order[: min(_RIVALS_PER_PICK * size, _MOST_RIVALS)]
+    likeness = cosine_similarity(features.neighbours.basis[rivals])
+    penalty = np.zeros(len(rivals))
+    chosen = []
+    for _ in range(min(size, len(rivals))):
+        chosen.append(int(np.argmax(priority[rivals] - _LIKENESS_PENALTY * penalty)))
+        penalty = np.maximum(penalty, likeness[chosen[-1]])
+        penalty[chosen[-1]] = np.inf
+    return np.r_[rivals[chosen], np.delete(order, chosen)]
 
 
 def _priority(progress: Progress, is_open: np.ndarray) -> np.ndarray:
@@ -209,6 +234,7 @@ def _priority(progress: Progress, is_open: np.ndarray) -> np.ndarray:
         rivals = progress.posterior.copy()
         rivals[own] = 0
         doubt = 1 + rivals.max(axis=1) - progress.posterior[own]
+        doubt *= np.where(progress.own_answers >= 0, 1 - _SECOND_LOOK_HANDICAP, 1)
     return np.bincount(items, np.where(is_open, doubt, 0))[items]  # a look at a repeated item mends every copy
 
 

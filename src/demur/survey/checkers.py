@@ -28,6 +28,7 @@ _MOST_SLIPS = 0.5
 # Before any answer, the rate is between 0.4% and 18% with a probability of 95%.
 _USUAL_SLIP = float(logit(0.03 / _MOST_SLIPS))
 _SLIP_SCALE = 1.1
+_FLAWLESS_PRIOR = 0.15  # beside that, the chance that the checkers all but never slip
 _CHECKER_SCALE = 0.8
 _CLASS_SCALE = 0.5
 _DIFFICULTY_SCALE = 3.0  # for a row's difficulty, which spans about a half
@@ -39,8 +40,9 @@ _MOST_DEVIATIONS = 4  # of any term from its prior mean, which keeps the search 
 # The grid of the joint posterior.
 _SLIPS = np.linspace(-6.5, 2.0, 23)
 _SHIFTS = np.linspace(-3.0, 3.0, 13)
-_UNSEEN_MISTAKES = np.array([0, 0.003, 0.01, 0.025, 0.06, 0.12, 0.25])  # the share of labels that only look right
-_UNSEEN_PRIOR = np.array([0.4, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03])
+# The share of the labels that only look right. Its prior is broad, since a model of the labels cannot see them.
+_UNSEEN_MISTAKES = np.array([0, 0.004, 0.012, 0.025, 0.05, 0.08, 0.12, 0.17, 0.24, 0.35])
+_UNSEEN_PRIOR = np.array([0.3, 0.1, 0.1, 0.1, 0.09, 0.08, 0.08, 0.06, 0.05, 0.04])
 
 _FLOOR = 1e-6  # bounds how far a model or a score can rule out a class
 _RULED_OUT = -1e3  # as a logarithm
@@ -72,6 +74,10 @@ class Evidence:
         """For each outcome. None of the classes is ruled out until someone has answered so."""
         last = self.outcomes - 1
         return np.append(np.ones(last, dtype=bool), (self.answer == last).any() or (self.sure == last).any())
+
+    @cached_property
+    def is_given(self) -> np.ndarray:
+        return self.given[:, None] == np.arange(self.outcomes)
 
     @cached_property
     def is_answer(self) -> np.ndarray:
@@ -145,7 +151,6 @@ def fit_skill(evidence: Evidence, predicted: np.ndarray) -> Skill:
         [_SLIP_SCALE, _DIFFICULTY_SCALE, _LURE_SCALE, _SHIFT_SCALE, _SHARPNESS_SCALE],
     ]
     log_predicted = np.log(predicted + _FLOOR)
-    is_given = evidence.given[:, None] == np.arange(evidence.outcomes)
     anywhere, lured = evidence.destinations
 
     def skill_at(point: np.ndarray) -> tuple[Skill, float, float]:
@@ -162,7 +167,7 @@ def fit_skill(evidence: Evidence, predicted: np.ndarray) -> Skill:
 
     def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         skill, shift, sharpness = skill_at(point)
-        prior = np.exp(sharpness) * log_predicted + shift * is_given + _RULED_OUT * ~evidence.is_possible
+        prior = np.exp(sharpness) * log_predicted + shift * evidence.is_given + _RULED_OUT * ~evidence.is_possible
         joint = prior + skill.log_likelihood(evidence)
         loss = point @ point / 2 + np.sum(logsumexp(prior, axis=1) - logsumexp(joint, axis=1))
         posterior = softmax(joint, axis=1)
@@ -178,13 +183,24 @@ def fit_skill(evidence: Evidence, predicted: np.ndarray) -> Skill:
             by_answer.sum(),
             by_answer @ evidence.difficulty[evidence.row],
             -np.vdot(slipped, lure_slope),
-            np.vdot(of_prior, is_given),
+            np.vdot(of_prior, evidence.is_given),
             np.exp(sharpness) * np.vdot(of_prior, log_predicted),
         ]
         return loss, point + gradient * scales
 
     bounds = Bounds(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
-    return skill_at(minimize(loss_and_gradient, np.zeros(len(scales)), jac=True, method="L-BFGS-B", bounds=bounds).x)[0]
+    skill, _, _ = skill_at(
+        minimize(loss_and_gradient, np.zeros(len(scales)), jac=True, method="L-BFGS-B", bounds=bounds).x
+    )
+    # What the checkers or the outcomes have in common belongs to the common term, whose doubt `Weighing` carries.
+    of_checkers = skill.by_checker[evidence.checker].mean()
+    of_outcomes = skill.by_outcome[evidence.answer].mean()
+    return replace(
+        skill,
+        overall=skill.overall + of_checkers + of_outcomes,
+        by_checker=skill.by_checker - of_checkers,
+        by_outcome=skill.by_outcome - of_outcomes,
+    )
 
 
 class Verdicts(NamedTuple):
@@ -199,56 +215,90 @@ class Verdicts(NamedTuple):
         return cls(posterior=np.eye(width)[outcomes], imputed=outcomes[None].astype(np.int16), slip_rate=0.0)
 
 
-def weigh(evidence: Evidence, skill: Skill, predicted: np.ndarray, *, draw_weights: np.ndarray, seed: int) -> Verdicts:
-    """`draw_weights` is what each row stands for if it was drawn at random, and otherwise 0.
+@dataclass(frozen=True, eq=False)
+class Weighing:
+    """The joint posterior of the common slip rate and of how far off the model is, on a grid.
 
-    The drawn rows say how far off the model is on the whole table, and the others how far off it is where it doubts.
+    The drawn rows say how far off it is on the whole table, and the others how far off it is where it doubts.
     """
-    rng = np.random.default_rng(seed)
-    is_drawn = draw_weights > 0
-    drawn = draw_weights[is_drawn]
-    effective = drawn * drawn.sum() / max(drawn @ drawn, _FLOOR)  # these sum to the effective number (Kish, 1965)
-    is_given = evidence.given[:, None] == np.arange(evidence.outcomes)
-    predicted = softmax(np.log(predicted + _FLOOR) + _RULED_OUT * ~evidence.is_possible, axis=1)
-    rivals = np.where(is_given, 0, predicted)
-    wrong = rivals.sum(axis=1)
-    rivals /= wrong[:, None]
 
-    # For each way in which the model may be off, each row's chance of a wrong label.
-    shifted = expit(logit(wrong.clip(max=1 - _FLOOR)) + _SHIFTS[:, None, None])
-    chances = np.where(evidence.given < 0, 1, shifted + (1 - shifted) * _UNSEEN_MISTAKES[:, None]).reshape(
-        -1, len(wrong)
-    )
-    log_prior = (np.log(_UNSEEN_PRIOR) - (_SHIFTS[:, None] / _SHIFT_SCALE) ** 2 / 2).ravel()
+    evidence: Evidence
+    predicted: np.ndarray  # each row's P(outcome) by a model that did not see its answers
+    draw_weights: np.ndarray  # what each row stands for if it was drawn at random, and otherwise 0
 
-    log_likelihoods = [replace(skill, overall=slip).log_likelihood(evidence) for slip in _SLIPS]
-    of_drawn = np.empty((len(_SLIPS), len(chances)))
-    of_picked = np.empty_like(of_drawn)
-    for index, log_likelihood in enumerate(log_likelihoods):
-        largest = log_likelihood.max(axis=1)
-        likelihood = np.exp(log_likelihood - largest[:, None])
-        if_wrong = (rivals * likelihood).sum(axis=1)
-        if_right = (is_given * likelihood).sum(axis=1)
-        by_row = np.log(chances * if_wrong + (1 - chances) * if_right) + largest
-        of_drawn[index] = by_row[:, is_drawn] @ effective + log_prior
-        of_picked[index] = by_row[:, ~is_drawn].sum(axis=1) + log_prior
-    # The checkers' own terms could absorb part of any change in the common one, which the wider prior allows for.
-    of_slips = -(((_SLIPS - _USUAL_SLIP) / _SLIP_SCALE) ** 2) / 2
-    of_slips = softmax(of_slips + logsumexp(of_drawn, axis=1) + logsumexp(of_picked, axis=1))
+    @property
+    def skill(self) -> Skill:
+        """At the mean of the common term."""
+        return replace(self._mode, overall=float(self._of_slips @ _SLIPS))
 
-    posterior = np.zeros_like(predicted)
-    imputed = np.empty((IMPUTATIONS, len(wrong)), np.int16)
-    levels = (np.arange(IMPUTATIONS) + 0.5) / IMPUTATIONS
-    for draw, slip in enumerate(np.searchsorted(of_slips.cumsum(), levels)):
-        of_table, of_doubtful = (rng.choice(len(chances), p=softmax(part[slip])) for part in (of_drawn, of_picked))
-        chance = np.where(is_drawn, chances[of_table], chances[of_doubtful])[:, None]
-        prior = np.where(is_given, 1 - chance, chance * rivals)
-        believed = softmax(np.log(prior + _FLOOR**2) + log_likelihoods[slip], axis=1)
-        posterior += believed / IMPUTATIONS
-        imputed[draw] = (rng.random((len(wrong), 1)) > believed.cumsum(axis=1)[:, :-1]).sum(axis=1)
-    slipped = imputed[:, evidence.row] != evidence.answer
-    typical = _MOST_SLIPS * expit(_SLIPS[:, None] + skill.by_checker[evidence.checker]).mean(axis=1) @ of_slips
-    return Verdicts(posterior=posterior, imputed=imputed, slip_rate=float(min(typical, slipped.mean())))
+    def verdicts(self, seed: int) -> Verdicts:
+        evidence = self.evidence
+        rng = np.random.default_rng(seed)
+        posterior = np.zeros_like(self.predicted)
+        imputed = np.empty((IMPUTATIONS, len(posterior)), np.int16)
+        slips = np.searchsorted(self._of_slips.cumsum(), (np.arange(IMPUTATIONS) + 0.5) / IMPUTATIONS)
+        for draw, slip in enumerate(slips):
+            of_table, of_doubtful = (
+                rng.choice(self._wrong_chances, p=softmax(part[slip])) for part in self._log_joints
+            )
+            chance = np.where(self.draw_weights > 0, of_table, of_doubtful)[:, None]
+            prior = np.where(evidence.is_given, 1 - chance, chance * self._rivals)
+            believed = softmax(np.log(prior + _FLOOR**2) + self._log_likelihoods[slip], axis=1)
+            posterior += believed / IMPUTATIONS
+            imputed[draw] = (rng.random((len(posterior), 1)) > believed.cumsum(axis=1)[:, :-1]).sum(axis=1)
+        typical = _MOST_SLIPS * expit(_SLIPS[:, None] + self._mode.by_checker[evidence.checker]).mean(axis=1)
+        return Verdicts(posterior=posterior, imputed=imputed, slip_rate=float(typical @ self._of_slips))
+
+    @cached_property
+    def _mode(self) -> Skill:
+        return fit_skill(self.evidence, self.predicted)
+
+    @cached_property
+    def _log_likelihoods(self) -> list[np.ndarray]:
+        return [replace(self._mode, overall=slip).log_likelihood(self.evidence) for slip in _SLIPS]
+
+    @cached_property
+    def _of_other_outcomes(self) -> np.ndarray:
+        """(rows, outcomes) the model's probabilities, with 0 for the given label."""
+        predicted = softmax(np.log(self.predicted + _FLOOR) + _RULED_OUT * ~self.evidence.is_possible, axis=1)
+        return np.where(self.evidence.is_given, 0, predicted)
+
+    @cached_property
+    def _rivals(self) -> np.ndarray:
+        """The same, if the label is wrong."""
+        return self._of_other_outcomes / self._of_other_outcomes.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def _wrong_chances(self) -> np.ndarray:
+        """(ways in which the model may be off, rows) the chance of a wrong label."""
+        wrong = self._of_other_outcomes.sum(axis=1).clip(max=1 - _FLOOR)
+        shifted = expit(logit(wrong) + _SHIFTS[:, None, None])
+        chances = np.where(self.evidence.given < 0, 1, shifted + (1 - shifted) * _UNSEEN_MISTAKES[:, None])
+        return chances.reshape(-1, len(wrong))
+
+    @cached_property
+    def _log_joints(self) -> np.ndarray:
+        """(2, slip rates, ways) for the drawn rows and for the others, without the prior of the slip rate."""
+        weights = self.draw_weights
+        effective = weights * weights.sum() / max(weights @ weights, _FLOOR)  # they sum to the effective number
+        by_part = np.column_stack([effective, weights == 0])
+        log_prior = (np.log(_UNSEEN_PRIOR) - (_SHIFTS[:, None] / _SHIFT_SCALE) ** 2 / 2).ravel()
+        joints = []
+        for log_likelihood in self._log_likelihoods:
+            largest = log_likelihood.max(axis=1)
+            likelihood = np.exp(log_likelihood - largest[:, None])
+            if_wrong = (self._rivals * likelihood).sum(axis=1)
+            if_right = (self.evidence.is_given * likelihood).sum(axis=1)
+            by_row = np.log(self._wrong_chances * if_wrong + (1 - self._wrong_chances) * if_right) + largest
+            joints.append((by_row @ by_part).T + log_prior)
+        return np.stack(joints, axis=1)
+
+    @cached_property
+    def _of_slips(self) -> np.ndarray:
+        """The posterior of the common term."""
+        usual = softmax(-(((_SLIPS - _USUAL_SLIP) / _SLIP_SCALE) ** 2) / 2)
+        prior = (1 - _FLAWLESS_PRIOR) * usual + _FLAWLESS_PRIOR * (np.arange(len(_SLIPS)) == 0)
+        return softmax(np.log(prior) + logsumexp(self._log_joints, axis=2).sum(axis=0))
 
 
 def plausible_slips(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -92,7 +92,7 @@ class Looks:
     def outcomes(self) -> dict[int, int]:
         """For each row that has an answer, its sure outcome, or else its latest answer that is not "?" if it has one.
 
-        What fallible answers come to is for `checkers.weigh` to say.
+        What fallible answers come to is for `checkers.Weighing` to say.
         """
         latest = {
             position: next((answer.code for answer in reversed(answers) if answer.code != UNSURE), UNSURE)
