@@ -7,6 +7,7 @@ one change that calls for it.
 import re
 import warnings
 from contextlib import chdir
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -275,7 +276,7 @@ def audit_parts(last="last.parquet"):
     Path("parts").mkdir()
     LABELLED[:300].to_parquet("parts/first.parquet")
     LABELLED[300:].to_parquet(f"parts/{last}")
-    return on_dask("audit", "parts", "--label", "label", "--out", "a", "--check", 50)
+    return on_dask("audit", "parts", "--label", "label", "--out", "a", "--check", 20)
 
 
 def verify_parts(place="parts"):
@@ -516,3 +517,9 @@ def test_the_manual_and_the_cases_have_each_declared_code_once():
 def test_a_code_is_issued_where_it_applies_and_not_for_sound_input(code):
     assert code in issued(CASES[code])
     assert code not in issued_by_default(CASES[code].func)
+
+
+def test_a_saved_result_keeps_a_code_that_is_no_longer_issued(tmp_path):
+    gone = demur.Notice("true_labels_replaced", "The figures now rest on the sheet alone.")
+    demur.save(replace(audit(), _notices=(gone,)), tmp_path / "found.demur")
+    assert demur.load(tmp_path / "found.demur").warnings == [gone]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from demur._core.codes import Code
 from demur._core.text import shortened
 
 _LONGEST_VALUE = 100  # characters, so that a message with several values still fits on a screen
@@ -128,7 +129,7 @@ class Notice:
     Collect more rows.
     """
 
-    code: str
+    code: Code
     message: str
 
     def __str__(self) -> str:
