@@ -98,7 +98,9 @@ def label_changes(old: Block, labels: np.ndarray) -> LabelChanges:
 def notices_by_counts(found: NoiseEstimate, counts: np.ndarray, changes: LabelChanges | None) -> list[Notice]:
     """The same, from the count of each label. `changes` is None if the two tables differ in length."""
     if changes is not None and changes.changed:
-        is_mended = changes.disputed > _LEAST_DISPUTED * changes.changed
+        # Two sorted tables differ in only a few places, which may all be disputed by chance.
+        is_beyond_chance = bdtrc(changes.disputed - 1, changes.changed, found.disagreement) < _SIGNIFICANCE
+        is_mended = is_beyond_chance and changes.disputed > _LEAST_DISPUTED * changes.changed
         return edit_notices(changes.changed) if is_mended or changes.changed < _FEW_CHANGES * changes.by_chance else []
     if counts.sum() >= found.label_counts.sum():
         return []
