@@ -8,6 +8,7 @@ from scipy.stats import binom
 from simulated import assert_coverage
 from sklearn.linear_model import LogisticRegression
 
+from demur._core.labels import UNSURE
 from demur.survey.logit import ConditionalLogit
 from demur.survey.totals import CrossTable, Sample
 
@@ -19,8 +20,9 @@ def table_of(answers, *, weight, predicted):
     rows = len(answers)
     expected = rows * (weight - 1) * np.array(predicted)[:, None]
     return CrossTable(
-        sample=Sample.of_sure(
-            answers,
+        sample=Sample(
+            observed=np.where(answers[:, None] == UNSURE, predicted, answers[:, None] == np.arange(len(predicted))),
+            imputed=answers[None],
             held_out=np.tile(predicted, (rows, 1)),
             weight=np.ones(rows),
             design_weights=np.full(rows, weight),

@@ -24,8 +24,7 @@ from demur._core.summary import Summarised, Summary
 from demur._core.text import name_of, percent
 from demur._core.validation import check_confidence, check_count, check_flag
 from demur.noise.wording import PLAUSIBLE_SLIPS, TAKEN_AS_RIGHT
-from demur.review.progress import _SHARED_PART
-from demur.survey.checkers import plausible_slips
+from demur.survey.checkers import SHARED_PART, plausible_slips
 from demur.survey.looks import answers_in_order, rows_reached, skipped_notices
 from demur.survey.totals import TINY, CrossTable, Sample
 
@@ -370,7 +369,7 @@ def _who_is_right(
         seen[is_decided], guesses = _despite_slips(outcomes[is_decided], columns[is_decided], choices, seed)
         imputed = imputed.repeat(len(guesses), axis=0)
         imputed[:, is_decided[is_checked]] = guesses
-        hidden_share = _SHARED_PART * float(np.mean(guesses != outcomes[is_decided]))
+        hidden_share = SHARED_PART * float(np.mean(guesses != outcomes[is_decided]))
     predicted = (_POSSIBLE / _POSSIBLE.sum(axis=0)).T[columns]
     groups = kinds * len(_COLUMNS) + columns
     for level, prior_rows in [(columns, _ROWS_OF_EVEN_PRIOR), (groups, _PRIOR_ROWS)]:

@@ -18,7 +18,7 @@ from demur.noise.check import check_of
 from demur.noise.estimate import NoiseEstimate
 from demur.review.true_class import CrossFit, Examples
 from demur.survey.beliefs import Beliefs, TrueClassModel, relabelled
-from demur.survey.checkers import Evidence, Skill, Verdicts, Weighing, accuracy_table
+from demur.survey.checkers import SHARED_PART, Evidence, Skill, Verdicts, Weighing, accuracy_table
 from demur.survey.looks import Looks
 from demur.survey.totals import LOW_AND_HIGH, CrossTable, Sample, Survey, Total
 from demur.survey.weights import Design, Pool, design_of
@@ -26,9 +26,6 @@ from demur.survey.weights import Design, Pool, design_of
 NEXT_LOOKS = 50  # the forecast is for this many
 _LEAST_WORTH = 0.05  # labels mended by a look, below which looks have stopped paying
 _LEAST_ANSWERS = 50  # before which the model is too green to say so
-# Checkers who often differ from each other also agree on wrong answers, and more so where labels are often wrong. This
-# is the room that is left for that, as a part of their slip rate or of the wrong share, whichever is less.
-_SHARED_PART = 0.5
 UNNAMED = "unnamed"
 
 _NOT_MEASURED = Notice(
@@ -384,7 +381,7 @@ class Progress:
             held_out=self.held_out[is_checked],
             weight=rows.weight[is_checked],
             design_weights=design.weights[is_checked],
-            hidden_share=_SHARED_PART * min(verdicts.slip_rate, self.wrong_guess),
+            hidden_share=SHARED_PART * min(verdicts.slip_rate, self.wrong_guess),
         )
         return Survey(
             checked=rows[is_checked],

@@ -21,6 +21,10 @@ from scipy.special import expit, logit, logsumexp, ndtri, softmax
 
 IMPUTATIONS = 100
 
+# Checkers who often differ from each other also agree on wrong answers, and more so where labels are often wrong. This
+# is the room that is left for that, as a part of their slip rate or of the wrong share, whichever is less.
+SHARED_PART = 0.5
+
 # Checkers who slipped more often than this could not be told from a table whose labels are nearly all wrong.
 _MOST_SLIPS = 0.5
 

@@ -83,12 +83,6 @@ class Sample:
     design_weights: np.ndarray  # how many rows each stands for, itself included
     hidden_share: float = 0.0  # of all rows, that may be other than any checker would think
 
-    @classmethod
-    def of_sure(cls, answers: np.ndarray, *, held_out: np.ndarray, **weights: np.ndarray) -> Self:
-        """From answers that are right. Each is an outcome, or UNSURE."""
-        observed = np.where(answers[:, None] == UNSURE, held_out, answers[:, None] == np.arange(held_out.shape[1]))
-        return cls(observed=observed, imputed=answers[None], held_out=held_out, hidden_share=0.0, **weights)
-
     def __getitem__(self, rows: np.ndarray) -> Self:
         return replace(
             self,
