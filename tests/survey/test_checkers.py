@@ -12,7 +12,7 @@ from scipy.special import logit
 
 from demur._core.labels import MISSING, UNSURE
 from demur.survey import checkers
-from demur.survey.checkers import Evidence, Skill, Verdicts, accuracy_table, fit_skill, weigh
+from demur.survey.checkers import Evidence, Skill, Verdicts, Weighing, accuracy_table, fit_skill
 from demur.survey.looks import Answer, Looks
 
 NEVER = -50.0  # as a logit
@@ -69,8 +69,9 @@ def test_a_sure_outcome_outweighs_any_answers():
 def test_with_a_known_slip_rate_and_model_the_posterior_is_by_bayes_rule(monkeypatch, draw_weight):
     for name, value in {"_SLIPS": 0.0, "_SHIFTS": 0.0, "_UNSEEN_MISTAKES": 0.0, "_UNSEEN_PRIOR": 1.0}.items():
         monkeypatch.setattr(checkers, name, np.array([value]))
+    monkeypatch.setattr(checkers, "fit_skill", lambda *_: skill_of(0.1))
     predicted = np.array([[0.8, 0.15, 0.05, 0]])
-    verdicts = weigh(one_row(1), skill_of(0.1), predicted, draw_weights=np.array([draw_weight]), seed=0)
+    verdicts = Weighing(one_row(1), predicted, np.array([draw_weight])).verdicts(seed=0)
     joint = np.array([0.8 * 0.05, 0.15 * 0.9, 0.05 * 0.05, 0])
     assert_allclose(verdicts.posterior, [joint / joint.sum()], atol=1e-5)
     assert_allclose(
