@@ -303,7 +303,7 @@ def test_few_looks_measure_when_mistakes_are_rare_and_it_says_when_to_stop():
     shares = {}
     for name, rates in {"rare": (0.01, 0.03), "common": (0.1, 0.3)}.items():
         data = gaussians(6000, 0, rates=rates, distance=2.5)
-        review = demur.Review(None, data.given, scores=data.scores, budget=400, random_state=0)
+        review = demur.Review(None, data.given, scores=data.scores, budget=400, checkers_right=True, random_state=0)
         look(review, data.true, *[100] * 4)
         shares[name] = purposes(review).count("measure") / 400
         assert review.worth_continuing == (name == "common")
