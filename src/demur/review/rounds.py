@@ -20,7 +20,8 @@ _FIRST_DRAWS = 30  # these come early, since they show what kind of table it is
 _FIRST_DRAWS_OF_BUDGET = 0.25  # but they take no more than this share of a budget
 _FIRST_DRAWS_OF_LOOKS = 0.5  # nor of the looks so far
 _AMPLE_DRAWS = 400  # they give about five points either way, so after them the least share will do
-_NEXT_TO_NOTHING = 0.01  # labels mended by a look; below it, most looks go to narrowing the intervals
+# As the labels that a look mends fall through this range, more and more of the looks go to narrowing the intervals.
+_DWINDLING_YIELD = (0.01, 0.05)
 _SHARE_WHEN_NOTHING_IS_LEFT = 0.8
 
 _EVEN_PART = 0.75  # of a draw's probability, which bounds a row's weight by 4/3 of that in an even draw
@@ -138,8 +139,9 @@ def _open_to_second_look(progress: Progress, looks: Looks, checker: str | None) 
 def _draws_in_round(progress: Progress, *, size: int, looks: int, draws: int, budget: int | None) -> int:
     """How many of a round's rows should measure, after so many looks of which so many did."""
     wanted = _draws_wanted(progress, looks=looks + size, budget=budget) - draws
-    if not progress.is_early and progress.forecast < _NEXT_TO_NOTHING * NEXT_LOOKS:
-        wanted = max(wanted, int(_SHARE_WHEN_NOTHING_IS_LEFT * size))
+    if not progress.is_early:
+        share = np.interp(progress.forecast / NEXT_LOOKS, _DWINDLING_YIELD, [_SHARE_WHEN_NOTHING_IS_LEFT, 0])
+        wanted = max(wanted, int(share * size))
     return int(np.clip(wanted, 0, size))
 
 
