@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime, minimize
 from scipy.special import logit
+from scipy.stats import beta
 
 from demur._core.labels import MISSING, UNSURE
 from demur.survey import checkers
@@ -134,6 +135,12 @@ def test_against_sure_outcomes_an_accuracy_is_a_binomial_share():
     margin = 1.96 * np.sqrt(share * (1 - share) / 1_000)
     assert table["answers"].to_dict() == {"ana": 1_000, "ben": 1_000}
     assert_allclose(table[["low", "accuracy", "high"]].T, [share - margin, share, share + margin], atol=0.004)
+
+
+def test_a_checker_with_no_slip_in_200_answers_may_still_slip_on_one_in_a_hundred():
+    evidence, _, true = planted([0.0], rows=200)
+    (low,) = accuracy_table(evidence, Verdicts.of_sure(true, 4), ["ana"], 0.95)["low"]
+    assert low == pytest.approx(beta.ppf(0.025, 200.5, 0.5), abs=0.003)
 
 
 def answers_by(names, authorities):
