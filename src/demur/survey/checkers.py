@@ -251,7 +251,21 @@ class Weighing:
             posterior += believed / IMPUTATIONS
             imputed[draw] = (rng.random((len(posterior), 1)) > believed.cumsum(axis=1)[:, :-1]).sum(axis=1)
         typical = _MOST_SLIPS * expit(_SLIPS[:, None] + self._mode.by_checker[evidence.checker]).mean(axis=1)
+        imputed = self._with_false_finds(imputed, typical[slips], rng)
         return Verdicts(posterior=posterior, imputed=imputed, slip_rate=float(typical @ self._of_slips))
+
+    def _with_false_finds(self, imputed: np.ndarray, slip_rates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The imputations with the most slips give some overturned rows their labels back.
+
+        Slips gather on the rows that mislead the model too, where they pass for mistakes that were found. The part of
+        the slips that does so rises from 0 in the middle imputation to `SHARED_PART` in the last.
+        """
+        given = self.evidence.given
+        is_overturned = (imputed != given) & (given >= 0) & (self.evidence.sure < 0)
+        slips_per_find = slip_rates * len(given) / np.maximum(is_overturned.sum(axis=1), 1)
+        chances = np.linspace(-SHARED_PART, SHARED_PART, len(imputed)) * slips_per_find.clip(max=1)
+        is_false = is_overturned & (rng.random(imputed.shape) < chances[:, None])
+        return np.where(is_false, given, imputed).astype(imputed.dtype)
 
     @cached_property
     def _mode(self) -> Skill:
