@@ -14,8 +14,6 @@ from demur.rules import ErrorCap
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::demur.DemurWarning")]
 
-low_end_too_high = pytest.mark.xfail(reason="the low end is above the truth in about one run in four", strict=True)
-
 TABLES = 6
 RATES = {"nearly clean": (0.01, 0.02, 0.02), "noisy": (0.1, 0.25, 0.2)}
 POPULATION = {"distance": 3.0, "prior": (0.5, 0.3, 0.2)}
@@ -65,7 +63,7 @@ def reviewed(team, labels, seed):
     [
         ("independent", "nearly clean"),
         ("hard rows", "noisy"),
-        pytest.param("hard rows", "nearly clean", marks=low_end_too_high),
+        ("hard rows", "nearly clean"),
         ("one careless", "nearly clean"),
     ],
 )
@@ -82,7 +80,7 @@ def checked(slips, seed):
     return data, plan.resolve(slipped(data.true[plan.rows], slips, 3, np.random.default_rng(seed)))
 
 
-@pytest.mark.parametrize("slips", [0, pytest.param(0.1, marks=low_end_too_high)])
+@pytest.mark.parametrize("slips", [0, 0.1])
 def test_the_wrong_share_is_covered_without_second_looks(slips):
     runs = (checked(slips, seed) for seed in count())
     assert_coverage(holds(*found.wrong_share_interval, (data.given != data.true).mean()) for data, found in runs)

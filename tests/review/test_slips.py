@@ -183,7 +183,7 @@ def assert_sound(review, true, tmp_path):
     """Its figures are in order and near the truth, and it can be shown, saved and continued."""
     low, high = review.remaining_interval
     assert 0 <= low <= review.remaining <= high <= 1
-    assert low - 0.003 <= (review.labels != true).mean() <= high + 1e-9
+    assert low <= (review.labels != true).mean() <= high + 1e-9
     low, high = review.estimate.wrong_share_interval
     assert 0 <= low <= review.estimate.wrong_share <= high <= 1
     assert (review.probabilities >= 0).all()

@@ -128,10 +128,12 @@ class Progress:
             if answer.code != UNSURE
         ]
         row, checker, code = np.array(answers, dtype=int).reshape(-1, 3).T
+        table = self.audit._rows
+        typical = table.total(lambda block: block.scores.max(axis=1).sum()) / len(table)
         return Evidence(
             given=rows.given,
             scores=rows.scores,
-            difficulty=self.pool.rows.scores.max(axis=1).mean() - rows.scores.max(axis=1),
+            difficulty=typical - rows.scores.max(axis=1),
             sure=np.array([self.looks.sure.get(position, MISSING) for position in rows.position.tolist()], dtype=int),
             row=row,
             checker=checker,

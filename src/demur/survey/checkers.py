@@ -338,8 +338,9 @@ def accuracy_table(evidence: Evidence, verdicts: Verdicts, names: list[str], con
     team = (right.sum(axis=1, keepdims=True) + 0.5) / (answers.sum() + 1)
     rng = np.random.default_rng(0)
     shape = (IMPUTATIONS * 20 // len(right), *right.shape)
-    # Jeffreys's half an answer each way leaves room for slips where the whole team has shown none.
-    prior_right, prior_slips = (0.5 + _ROWS_OF_TEAM_PRIOR * share for share in (team, 1 - team))
+    # As a checker's own answers take over, Jeffreys's half an answer each way leaves room for slips that none showed.
+    jeffreys = 0.5 * answers / (answers + _ROWS_OF_TEAM_PRIOR)
+    prior_right, prior_slips = (jeffreys + _ROWS_OF_TEAM_PRIOR * share for share in (team, 1 - team))
     draws = rng.beta(right + prior_right, answers - right + prior_slips, shape)
     low, high = np.quantile(draws, [(1 - confidence) / 2, (1 + confidence) / 2], axis=(0, 1))
     accuracy = draws.mean(axis=(0, 1))
