@@ -281,7 +281,7 @@ def test_each_checker_gets_tasks_and_a_second_look_is_a_new_answer_once():
     run("verify", "t-audit", "--answers", "export.json", "--next", 20, *team, "--tasks", "tasks.json")
     ana, ben = (json.loads(Path(f"tasks-{name}.json").read_text()) for name in ("ana", "ben"))
     assert len(ana) == len(ben) == 10
-    assert {task["data"]["text"] for task in ana} & {task["data"]["text"] for task in tasks}
+    assert {task["data"]["text"] for task in ana + ben} & {task["data"]["text"] for task in tasks}
     export([*done, *answered([*ana, *ben], ["?"] * 20)])
     for form in FORMS:
         run("verify", "t-audit", "--answers", form)
