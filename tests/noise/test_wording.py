@@ -158,10 +158,10 @@ def test_a_class_that_the_check_misses_is_unknown():
     assert rare["contamination"].startswith(percent(found.contamination[1]))
 
 
-def test_a_check_that_measures_no_class_still_gives_the_wrong_share():
+def test_a_check_that_measures_no_class_still_bounds_the_wrong_share():
     found = checked(plain(), DATA.given, 4)
     assert not found.measured.any()
-    assert "of the 3,000 labels are wrong (95% interval" in said(found)
+    assert "of the 3,000 labels are wrong is not known yet (95% interval: 0.0% to" in said(found)
     assert usable(truth_of(found, 2, same_rows=True)).noise is found
     assert "Spot-checked" in demur.report.audit_page(found)
 
