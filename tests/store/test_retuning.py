@@ -26,8 +26,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 RETUNED = {
     "scoring/smooth.py": "_SQUARED_WIDTH = 1.0",
     "noise/rates/plateau.py": "LEVELS = np.linspace(0, 1, 1001)",
-    "noise/check/plan.py": "_BAND_EDGES = np.array([0.03, 0.15, 0.4]); _BAND_EFFORT = np.array([1.0, 1.2, 1.5, 2.0])",
-    "noise/check/mistakes.py": "COVARIATES['again'] = list(COVARIATES.values())[1]",
+    "review/plan.py": "_BAND_EDGES = np.array([0.03, 0.15, 0.4]); _BAND_EFFORT = np.array([1.0, 1.2, 1.5, 2.0])",
+    "review/mistakes.py": "COVARIATES['again'] = list(COVARIATES.values())[1]",
 }
 
 
@@ -44,6 +44,9 @@ def after_changes(tmp_path_factory):
     root = tmp_path_factory.mktemp("retuned")
     package = shutil.copytree(Path(demur.__file__).parent, root / "demur", ignore=shutil.ignore_patterns("__pycache__"))
     assert sum(rename(path, "cautious", "guardedc") for path in package.rglob("*.py")) >= 2
+    # A record's table names the attribute beside the stored name, which stays.
+    forms = package / "persist" / "forms" / "estimates.py"
+    forms.write_text(forms.read_text(encoding="utf-8").replace('"cautious")', '"guardedc")'), encoding="utf-8")
     for module, line in RETUNED.items():
         with (package / module).open("a", encoding="utf-8") as file:
             file.write(f"\n{line}\n")
