@@ -137,7 +137,8 @@ class CrossTable:
         """Over all rows."""
         values = values.astype(float)
         checked = self._least_and_most(values) @ self.sample.weight
-        ends = np.vdot(self.known, values) + checked[..., None] + self._unchecked_ends(values) + self._hidden(values)
+        ends = np.vdot(self.known, values) + checked[..., None] + self._unchecked_ends(values)
+        ends = ends + self._hidden(values) * np.linspace(0, 1, ends.shape[-1])  # any part of that is equally likely
         return Total(float(np.vdot(self.totals, values)), ends)
 
     def unchecked_total(self, values: np.ndarray) -> Total:
