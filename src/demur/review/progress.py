@@ -266,9 +266,10 @@ class Progress:
             with one_blas_thread():
                 guessed = table.unchecked_total(np.array([[0], [1]]))
         final = _right_or_wrong(sample, self.labels[is_checked])
-        # The doubt about checked rows rests on the model, so the low end takes them all as right.
+        # The doubt about checked rows rests on the model, so the low end counts only those that are surely wrong.
+        least = (final.imputed == 1).all(axis=0) @ sample.weight
         most = (final.imputed != 0) @ sample.weight + sample.hidden_share * sums.total
-        checked = Total(final.observed[:, 1] @ sample.weight, LOW_AND_HIGH * most[:, None])
+        checked = Total(final.observed[:, 1] @ sample.weight, least + LOW_AND_HIGH * (most[:, None] - least))
         left = guessed.plus(checked).over(sums.total).interval(self.audit.confidence)
         # The model expects to find this much, and changes labels only where that was shown to help.
         value = min(max(left.value, self.forecast / len(self.audit._rows)), left.high)
