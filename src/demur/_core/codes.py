@@ -79,6 +79,7 @@ Code: TypeAlias = Literal[
     # Reading files
     "encoding",
     "sheets",
+    "rows_skipped",
     "title_rows",
     "blank_rows",
     "totals_row",
