@@ -1,23 +1,30 @@
-"""Votes as users pass them, a column for each annotator or a line for each vote, and as codes."""
+"""Votes as users pass them, by annotator, by vote, in lists or as tallies, and as codes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from scipy import sparse
 
+from demur._core.cells.kinds import as_numbers
+from demur._core.cells.lists import unpacked
+from demur._core.cells.spellings import fold
 from demur._core.errors import InputError, Notice, Position, listed, quoted
 from demur._core.frames import collected, column_names, in_pandas, is_dask
 from demur._core.labels import encode_labels, per_row
-from demur._core.limits import check_size, check_votes
+from demur._core.limits import MAX_ROWS, check_size, check_votes
+from demur._core.validation import refusing
+
+CROWD = "(the crowd)"  # the one annotator of votes that name none
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class VoteTable:
-    """The first three arrays have a value for each distinct vote, in order of item, annotator and label."""
+    """The first three arrays have a value for each vote, in order of item, annotator and label."""
 
     item: np.ndarray  # a position
     annotator: np.ndarray  # indexes `annotators`
@@ -37,11 +44,12 @@ class VoteTable:
         annotators: np.ndarray,
         classes: np.ndarray,
     ) -> Self:
-        """From codes in any order. A repeated vote counts once, and annotators without a vote are left out."""
+        """From codes in any order. An annotator's repeated vote counts once, and one without a vote is left out."""
         is_active = np.bincount(annotator, minlength=len(annotators)) > 0
         shape = (item_count, int(is_active.sum()), len(classes))
         keys = np.sort(np.ravel_multi_index((item, (is_active.cumsum() - 1)[annotator], label), shape))
-        item, annotator, label = np.unravel_index(keys[np.diff(keys, prepend=-1) > 0], shape)
+        is_kept = (np.diff(keys, prepend=-1) > 0) | _is_crowd(annotators[is_active])
+        item, annotator, label = np.unravel_index(keys[is_kept], shape)
         return cls(
             item=item.astype(np.int32),
             annotator=annotator.astype(np.int32),
@@ -54,9 +62,16 @@ class VoteTable:
     def __len__(self) -> int:
         return len(self.item)
 
+    @property
+    def is_crowd(self) -> bool:
+        """Whether nobody knows who cast which vote. Those on an item are then by different, exchangeable people."""
+        return _is_crowd(self.annotators)
+
     @cached_property
     def weight(self) -> np.ndarray:
         """1, except that an annotator's conflicting votes on one item share that 1."""
+        if self.is_crowd:
+            return np.ones(len(self))
         is_first = (np.diff(self.item, prepend=-1) != 0) | (np.diff(self.annotator, prepend=-1) != 0)
         sizes = np.diff(np.flatnonzero(is_first), append=len(self))
         return np.repeat(1 / sizes, sizes)
@@ -98,8 +113,15 @@ class VoteTable:
         return is_alike and np.allclose(self.tally(self.weight)[:, own], other.tally(other.weight)[:, others])
 
 
+def _is_crowd(annotators: np.ndarray) -> bool:
+    return len(annotators) == 1 and annotators[0] == CROWD
+
+
 _ABSTENTIONS = ("-1", "-1.0", "abstain")  # as labelling rules write "no vote"
 _LEAST_ITEMS_OF_A_RULE = 20  # with fewer, a person may well have used only two of the classes
+_LEAST_ITEMS_OF_TALLIES = 30  # with fewer, annotators' numbers may trade off by chance
+_ITEMS_SAMPLED = 2_000
+_MOST_VARIANCE_OF_SUM = 0.5  # as a share of what independent columns would give
 
 
 class Votes:
@@ -109,8 +131,10 @@ class Votes:
 
     Parameters
     ----------
-    table : data frame or array-like of shape (items, annotators)
-        A row for each item and a column for each annotator, with a gap where there is no vote.
+    table : data frame, array-like of shape (items, annotators), dict, or series of lists
+        A row for each item and a column for each annotator, with a gap where there is no vote. Or a dict with each
+        annotator's series, indexed by item. Or one column with each item's votes, as a list or as text such as
+        `"cat|dog|cat"`, which are then taken as those of one crowd.
 
     Attributes
     ----------
@@ -133,14 +157,13 @@ class Votes:
     _notices: tuple[Notice, ...]
 
     def __init__(self, table: Any) -> None:
-        frame = _as_frame(table)
-        columns = [per_row("y", cells) for _, cells in frame.items()]
-        items = [np.flatnonzero(~pd.isna(cells)) for cells in columns]
-        labels = [cells[rows] for cells, rows in zip(columns, items, strict=True) if len(rows)]
-        if len({cells.dtype for cells in labels}) != 1:
-            labels = [np.empty(0, dtype=object), *(cells.astype(object) for cells in labels)]
-        annotator = np.repeat(np.arange(len(columns)), [len(rows) for rows in items])
-        self._read(np.concatenate(items), annotator, np.concatenate(labels), frame.index, frame.columns)
+        table = in_pandas(table)
+        column = _one_column(table)
+        item, labels = unpacked(column)
+        if (np.diff(item) == 0).any():
+            self._read_crowd(item, labels, column.index)
+        else:
+            self._read_columns(_as_frame(table))
 
     @classmethod
     def from_long(cls, item: Any, annotator: Any, label: Any, *, items: Any = None) -> Self:
@@ -151,7 +174,7 @@ class Votes:
         item : array-like of shape (votes,)
             What each vote is on.
         annotator : array-like of shape (votes,)
-            The person, rule or model that cast it.
+            The person, rule or model that cast it. Names that differ only in case or spaces are one.
         label : array-like of shape (votes,)
             The class that it is for. A missing one is no vote.
         items : array-like, optional
@@ -166,10 +189,37 @@ class Votes:
             raise InputError("Votes are combined in memory. Compute the three columns first.")
         item_codes, item_names = _coded("item", per_row("item", item))
         annotator_codes, annotators = _coded("annotator", per_row("annotator", annotator, len(item_codes)))
+        annotator_codes, annotators = _spelled_alike(annotator_codes, annotators)
         if items is not None:
             item_codes, item_names = _among(item_codes, item_names, pd.Index(per_row("items", items)))
         votes = cls.__new__(cls)
         votes._read(item_codes, annotator_codes, per_row("label", label, len(item_codes)), item_names, annotators)
+        return votes
+
+    @classmethod
+    def from_tallies(cls, tallies: Any) -> Self:
+        """Take each item's number of votes for each class. They are taken as the votes of one crowd.
+
+        Parameters
+        ----------
+        tallies : data frame or array-like of shape (items, classes)
+            Whole numbers, where a gap is 0. The columns' names are the classes.
+
+        Returns
+        -------
+        Votes
+            For `combine_votes`, or as the `y` of a review or a classifier.
+
+        Examples
+        --------
+        >>> import demur
+        >>> demur.Votes.from_tallies({"cat": [3, 1, 0], "dog": [0, 2, 4]})
+        Votes(10 votes on 3 items by one crowd)
+        """
+        frame = _as_frame(tallies)
+        item, column = tallied(frame)
+        votes = cls.__new__(cls)
+        votes._read_crowd(item, frame.columns.to_numpy()[column], frame.index)
         return votes
 
     @property
@@ -179,7 +229,25 @@ class Votes:
 
     def __repr__(self) -> str:
         table = self._table
-        return f"Votes({len(table):,} votes on {table.item_count:,} items by {len(table.annotators):,} annotators)"
+        who = "one crowd" if table.is_crowd else f"{len(table.annotators):,} annotators"
+        return f"Votes({len(table):,} votes on {table.item_count:,} items by {who})"
+
+    def _read_columns(self, frame: pd.DataFrame) -> None:
+        if are_tallies(frame):
+            raise InputError(
+                f"The columns {listed(frame.columns)} seem to count each class's votes. Pass them as "
+                "demur.Votes.from_tallies(table), or if they are annotators, use Votes.from_long."
+            )
+        columns = [per_row("y", cells) for _, cells in frame.items()]
+        items = [np.flatnonzero(~pd.isna(cells)) for cells in columns]
+        labels = [cells[rows] for cells, rows in zip(columns, items, strict=True) if len(rows)]
+        if len({cells.dtype for cells in labels}) != 1:
+            labels = [np.empty(0, dtype=object), *(cells.astype(object) for cells in labels)]
+        annotator = np.repeat(np.arange(len(columns)), [len(rows) for rows in items])
+        self._read(np.concatenate(items), annotator, np.concatenate(labels), frame.index, frame.columns)
+
+    def _read_crowd(self, item: np.ndarray, labels: np.ndarray, items: pd.Index) -> None:
+        self._read(item, np.zeros_like(item), labels, items, pd.Index([CROWD]))
 
     def _read(
         self, item: np.ndarray, annotator: np.ndarray, labels: np.ndarray, items: pd.Index, annotators: pd.Index
@@ -237,12 +305,15 @@ def _as_frame(table: Any) -> pd.DataFrame:
     if is_dask(table):
         raise InputError("Votes are combined in memory. Compute the table first.")
     table = in_pandas(table)
+    if isinstance(table, Mapping):
+        with refusing("Each annotator needs one vote for an item, in series or in lists of one length"):
+            table = pd.DataFrame(table)
     if not isinstance(table, pd.DataFrame):
         cells = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
         if cells.ndim != 2:
             raise InputError(
                 "votes must have a row for each item and a column for each annotator, not "
-                f"{quoted(table)}. For a list of votes, use demur.Votes.from_long(item, annotator, label)."
+                f"{quoted(table)}. For a line for each vote, use demur.Votes.from_long(item, annotator, label)."
             )
         table = pd.DataFrame(cells)
     if table.empty:
@@ -252,6 +323,49 @@ def _as_frame(table: Any) -> pd.DataFrame:
     if {"item", "task"} & set(table.columns) and {"annotator", "worker"} & set(table.columns):
         raise InputError("votes has a line for each vote. Pass it as demur.Votes.from_long(item, annotator, label).")
     return table
+
+
+def _one_column(table: Any) -> pd.Series:
+    """The cells, if they are one column, and otherwise none. Lists that all have one length are a table's rows."""
+    if isinstance(table, pd.DataFrame) and table.shape[1] == 1:
+        return table.iloc[:, 0]
+    if isinstance(table, list | tuple) and table:
+        is_column = len({len(row) if is_list_like(row) else None for row in table}) > 1 or not is_list_like(table[0])
+    else:
+        is_column = isinstance(table, pd.Series | np.ndarray) and table.ndim == 1
+    return pd.Series(table if is_column else [], dtype=object)
+
+
+def tallied(tallies: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the column of each vote that is counted here."""
+    counts = np.column_stack([np.where(cells.isna(), 0, as_numbers(cells)) for _, cells in tallies.items()])
+    is_count = (counts >= 0) & (counts % 1 == 0)
+    if not is_count.all():
+        row, column = np.argwhere(~is_count)[0].tolist()
+        raise InputError(
+            f"Column {quoted(tallies.columns[column])} has {quoted(tallies.iloc[row, column])} at ",
+            Position(row),
+            ", which is no number of votes. If it is a share, multiply it by the item's number of votes.",
+        )
+    if counts.sum() > MAX_ROWS:
+        raise InputError(f"{counts.sum():,.0f} votes are past the limit of {MAX_ROWS:,}. Use a sample of them.")
+    return np.divmod(np.repeat(np.arange(counts.size), counts.ravel().astype(int)), counts.shape[1])
+
+
+def are_tallies(table: pd.DataFrame) -> bool:
+    """Annotators' numbers rise and fall together. Tallies trade off, so their sum varies less than they do."""
+    counts = table.iloc[:: len(table) // _ITEMS_SAMPLED + 1].select_dtypes("number").to_numpy(float, na_value=np.nan)
+    if counts.shape[1] < table.shape[1] or len(counts) < _LEAST_ITEMS_OF_TALLIES or not (counts >= 0).all():
+        return False
+    has_many_levels = max(len(np.unique(column)) for column in counts.T) > 2  # a rule has two
+    return bool(has_many_levels and counts.sum(axis=1).var() < _MOST_VARIANCE_OF_SUM * counts.var(axis=0).sum())
+
+
+def _spelled_alike(codes: np.ndarray, names: pd.Index) -> tuple[np.ndarray, pd.Index]:
+    """Each annotator under their commonest spelling."""
+    person, _ = pd.factorize(pd.Index([fold(name) if isinstance(name, str) else name for name in names]))
+    commonest_first = np.lexsort((-np.bincount(codes), person))
+    return person[codes], names[commonest_first[np.diff(person[commonest_first], prepend=-1) > 0]]
 
 
 def _coded(name: str, values: np.ndarray) -> tuple[np.ndarray, pd.Index]:
@@ -306,7 +420,7 @@ def _repeat_notices(table: VoteTable, lines: int) -> Iterator[Notice]:
     repeats = lines - round(table.weight.sum())
     if repeats:
         yield Notice(
-            "repeated_votes",
+            "abstentions",
             f"{repeats:,} votes are by an annotator who had voted on that item already. Each annotator has one vote "
             "for an item, which is split if they gave different labels.",
         )

@@ -1,0 +1,77 @@
+"""Cells that hold several values: real lists, lists written out as text, and values with a sign between them."""
+
+import ast
+import json
+import re
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from demur._core.errors import InputError, Position, quoted
+
+_SEPARATORS = ("|", ";", "\t", "\n", ",")  # a later one is likelier to be part of a name
+
+_COLLECTIONS = (list, tuple, np.ndarray)
+_WRITTEN = re.compile(r"(?:\[|\{|c?\()(.*)[])}]", re.DOTALL)  # as Python, NumPy, R and SQL write a list
+_QUOTED = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
+_BEFORE_SPACE = r"""(?:[-+.\d]+|nan|None)(?=\s+(?:[-+.\d'"]|nan|None))"""  # NumPy writes no commas
+_ELEMENT = re.compile(rf"\s*({_QUOTED}|{_BEFORE_SPACE}|[^,]+)")
+_NULLS = ("None", "null", "NULL", "nan", "NaN")
+
+
+def list_in(cell: Any, separator: str | None = None) -> list[Any]:
+    """The values in a cell. An empty one has none.
+
+    >>> list_in("['a, b' None 'c']"), list_in("{cat,dog}"), list_in("cat| dog", "|"), list_in("cat|dog")
+    (['a, b', None, 'c'], ['cat', 'dog'], ['cat', 'dog'], ['cat|dog'])
+    """
+    if isinstance(cell, _COLLECTIONS):
+        return cell.tolist() if isinstance(cell, np.ndarray) else list(cell)
+    if not isinstance(cell, str):
+        return [] if pd.isna(cell) is True else [cell]
+    text = cell.strip()
+    written = _WRITTEN.fullmatch(text)
+    if written is None or separator is not None:
+        return [part.strip() for part in (text.split(separator) if separator else [text]) if part.strip()]
+    with suppress(ValueError, RecursionError):
+        parsed = json.loads(text)
+        return parsed if isinstance(parsed, list) else [parsed]
+    return [_unquoted(element.strip()) for element in _ELEMENT.findall(written[1]) if element.strip()]
+
+
+def _unquoted(element: str) -> str | None:
+    if element.startswith(("'", '"')):
+        with suppress(SyntaxError, ValueError):
+            return str(ast.literal_eval(element))
+    return None if element in _NULLS else element
+
+
+def unpacked(cells: Any) -> tuple[np.ndarray, np.ndarray]:
+    """For each value in a column of lists, the position of its cell, and the value itself.
+
+    >>> [part.tolist() for part in unpacked(["cat;dog", None, "Health, Beauty"])]
+    [[0, 0, 2], ['cat', 'dog', 'Health, Beauty']]
+    """
+    cells = list(cells)
+    texts = {cell for cell in cells if isinstance(cell, str)}
+    separator = next((sign for sign in _SEPARATORS if any(sign in text for text in texts)), None)
+    if any(_is_written_list(text.strip()) for text in texts):
+        separator = None
+    parsed = {text: list_in(text, separator) for text in texts}
+    lists = [parsed[cell] if isinstance(cell, str) else list_in(cell) for cell in cells]
+    positions = np.repeat(np.arange(len(lists)), list(map(len, lists)))
+    values = np.fromiter(chain.from_iterable(lists), object, len(positions))
+    for at, value in enumerate(values):
+        if isinstance(value, (*_COLLECTIONS, dict, set)):
+            raise InputError(
+                "The cell at ", Position(int(positions[at])), f" holds {quoted(value)}. List only plain values there."
+            )
+    return positions, values
+
+
+def _is_written_list(text: str) -> bool:
+    """Unlike "[none]|cat|[none]", which starts and ends as one does."""
+    return bool(_WRITTEN.fullmatch(text)) and not re.search(r"[])}]\s*[|;]|[|;]\s*[\[({]", text)
