@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from demur import InputError
-from demur.datasets import make_noisy_classification, make_tickets
+from demur.datasets import make_noisy_classification, make_tickets, make_verdicts
 
 
 def test_the_classes_have_the_stated_shares_rates_and_distances():
@@ -21,7 +21,7 @@ def test_the_classes_have_the_stated_shares_rates_and_distances():
     assert np.linalg.norm(means - np.roll(means, 1, axis=0), axis=1) == pytest.approx(3, abs=0.05)
 
 
-@pytest.mark.parametrize("make", [make_noisy_classification, make_tickets])
+@pytest.mark.parametrize("make", [make_noisy_classification, make_tickets, make_verdicts])
 def test_the_seed_decides_the_table(make):
     first, again, other = (make(50, random_state=seed) for seed in (1, 1, 2))
     assert first[0].equals(again[0])
@@ -38,9 +38,25 @@ def test_a_side_remark_misleads_the_tickets_rule():
     assert np.mean(given[is_late] == "delivery") > 0.6
 
 
+def test_a_reader_can_tell_each_true_grade_and_only_the_first_judge_flatters():
+    table, true = make_verdicts(2_000, random_state=0)
+    product = table["prompt"].str.extract(r"(\d+) times (\d+)").astype(int).prod(axis=1)
+    miss = (table["response"].str.extract(r"(\d+)")[0].astype(int) / product - 1).abs()
+    assert np.array_equal(true["grade"], 5 - np.searchsorted([0, 0.05, 0.2, 0.5], miss))
+    assert np.array_equal(true["verdict"] == "pass", miss < 0.05)
+    assert (table.groupby("prompt_id")["system"].nunique() == 4).all()
+
+    passes = table[["verdict", "second_verdict"]].eq("pass").astype(int)
+    bias = passes.sub(true["verdict"] == "pass", axis=0).groupby(table["system"]).mean()
+    assert bias.abs().gt(0.06).stack().loc[lambda is_large: is_large].index.tolist() == [("delta", "verdict")]
+    is_right = table["verdict"] == true["verdict"]
+    assert table["confidence"][is_right].mean() > table["confidence"][~is_right].mean() + 0.05
+
+
 @pytest.mark.parametrize(
     ("make", "options", "message"),
     [
+        (make_verdicts, {"n_prompts": 10**6}, "at most 250,000"),
         (make_tickets, {"n_rows": 0}, "n_rows"),
         (make_tickets, {"n_rows": 10**7}, "at most 1,000,000"),
         (make_noisy_classification, {"n_rows": 10**9}, "past the limit"),
