@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from demur._core.errors import InputError, listed
-from demur._core.text import percent
 from demur.cli import options
 from demur.cli.console import Paragraph, log, note, progress, show
 
 if TYPE_CHECKING:
     from demur.workspace.folder import AuditFolder
     from demur.workspace.log import Seat
-    from demur.workspace.views import Standing
 
 
 def verify(
@@ -60,12 +58,13 @@ def verify(
 ) -> None:
     """Update an audit from the answers in its check sheets.
 
-    The result then assumes nothing about how mistakes arise. A partly filled file will do. The audited table is not
-    needed.
+    The result then assumes nothing about how mistakes arise. A partly filled file will do. The audited table is
+    needed only for a gate.
     """
     answers = answers or []
     wanted = max(more or 0, next_looks or 0)
     with progress():
+        from demur.cli.gate import gate
         from demur.cli.standing import show_standing
         from demur.report.pages.audit import folder_page
         from demur.workspace.folder import AuditFolder
@@ -109,7 +108,7 @@ def verify(
         note(" ".join(_what_was_added(added, wanted, folder)))
     show_standing(standing, as_json=as_json)
     if fail_above is not None:
-        passes, reason = _gate(standing, fail_above)
+        passes, reason = gate(opened, standing, fail_above)
         show([Paragraph(f"{'Passed' if passes else 'Failed'} --fail-above: {reason}", bold=True, aside=True)])
         if not passes:
             raise Exit(1)
@@ -204,22 +203,3 @@ def _nothing_to_do(folder: Path, answers: Sequence[Path]) -> InputError:
         f"{folder / CHECK} has no answers. Fill in its {ANSWER} column from the top, and save it there as {CHECK} or "
         f"{WORKBOOK}."
     )
-
-
-def _gate(standing: Standing, limit: float) -> tuple[bool, str]:
-    """Whether the table's labels are shown to be wrong in at most this share of rows, and why."""
-    from demur.workspace.state import has_checksum
-
-    found = standing.estimate
-    if inputs := standing.audit.input_files:
-        for path, checksum in zip(map(Path, inputs.paths), inputs.checksums, strict=True):
-            if path.exists() and not has_checksum(path, [checksum]):
-                return False, f"{path} has changed since the audit. Audit it again, with --answers {standing.folder}."
-    if found.check is None:
-        return False, "no row that was drawn at random has an answer, and labels alone cannot show that few are wrong."
-    low, high = found.wrong_share_interval.tolist()
-    figures = f"up to {percent(high)} of the table's labels may be wrong, and the limit is {percent(limit)}."
-    if high <= limit:
-        return True, figures
-    advice = "More answers may narrow the interval." if low <= limit else "Correct the table, and audit it again."
-    return False, f"{figures} {advice}"

@@ -135,6 +135,7 @@ def create_audit(
         source=source,
         checksums={},
         input_files=input_files,
+        made_in=str(path.absolute()),
         vectors=X.columns if isinstance(X, EmbeddedTable) else {},
         partitioning=rows.partitioning,
     )

@@ -331,6 +331,7 @@ class AuditFolder:
     def issue(self, *, more: int = 0, next_looks: int = 0, checkers: Sequence[str | None] = (None,)) -> None:
         """Add so many random rows to the unnamed sheets, and share so many of the review's next looks among these."""
         with self.lock.held():
+            next_looks = min(next_looks, self.audit.source.rows - len(self.history.open_seats))  # to share them evenly
             plan = self.plan(self.history.plan_size + more)
             unknown = np.isin(plan.rows, self.cells.including(plan.rows).lacking(plan.rows))
             if more and unknown.any():
@@ -345,7 +346,7 @@ class AuditFolder:
                 with self.log.writing() as changes:
                     changes.set_plan(str(self.form.identity), len(plan.rows))
                     changes.issue(map(Seat, plan.rows.tolist()))
-            for turn, checker in enumerate(checkers if next_looks else ()):
+            for turn, checker in enumerate(checkers if next_looks > 0 else ()):
                 seats = self.review()._next_seats(-(-next_looks // (len(checkers) - turn)), checker)
                 with self.log.writing() as changes:
                     changes.issue(seats)

@@ -16,6 +16,7 @@ import pandas as pd
 from demur._core.cells.spellings import fold, match_labels
 from demur._core.errors import Notice, listed
 from demur._core.files import checksum
+from demur._core.own_columns import own_columns
 from demur._core.rows import FileRows
 from demur.audit.row_store import Partitioning
 from demur.pretrained.column_vectors import ColumnVectors
@@ -159,10 +160,8 @@ class Source:
     @property
     def telling_columns(self) -> set[str]:
         """Those that would tell a checker the given label, or another's opinion of it. A picture's path often does."""
-        ours = (*RESULT_COLUMNS, *APPLIED_COLUMNS)
-        return {name for name, use in self.uses.items() if use in _TELLING_USES or name in ours} | {
-            *self.picture_folders
-        }
+        by_use = (name for name, use in self.uses.items() if use in _TELLING_USES)
+        return {*by_use, *own_columns(self.uses), *self.picture_folders}
 
     def has_telling_files(self, classes: Sequence[str]) -> bool:
         """Whether each file is named for a class, or lies in a folder that is."""
@@ -213,6 +212,7 @@ class Audit:
     checksums: Mapping[str, str]  # of the files that were written with it
     lineage: Lineage | None = None  # None unless answers were carried over
     input_files: InputFiles | None = None  # None on Dask, for the demo, and in a folder of format 1
+    made_in: str | None = None  # the folder's absolute path at the time; None up to format 3
     vectors: Mapping[str, ColumnVectors] = field(default_factory=dict)  # by column; a review learns from them
     partitioning: Partitioning | None = None  # if it was made on Dask, and keeps its rows in parts
     legacy: Legacy | None = None

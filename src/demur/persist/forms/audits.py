@@ -45,6 +45,7 @@ FORMS: list[Form[Any]] = [
         Field("lineage", Lineage | None),
         Field("checksums", dict),
         Field("input_files", InputFiles | None),
+        Field("made_in", str | None),
         Field("partitioning", Partitioning | None),
         Field("legacy", Legacy | None),
     ),
