@@ -16,10 +16,9 @@ def test_spellings_fold_whatever_the_order(cells):
     assert [notice.code for notice in notices] == ["label_spellings"]
 
 
-def test_only_an_empty_cell_is_missing():
-    labels, (notice,) = read_labels(["None", "NA", " ", None, float("nan"), "a"])
-    assert labels.tolist() == ["None", "NA", None, None, None, "a"]
-    assert "'NA', 'None'" in notice.message
+def test_an_empty_cell_is_missing_without_a_notice():
+    labels, notices = read_labels(["b", " ", None, float("nan"), "a"])
+    assert (labels.tolist(), notices) == (["b", None, None, None, "a"], [])
 
 
 def test_codes_stay_apart():
@@ -43,4 +42,4 @@ def test_escaped_names_match(tmp_path):
     classes = ["+", "-", "-x", "+1", "-1", "=a", "@b", "a;=b"]
     write_csv(pd.DataFrame({"-y": classes, "x": 1}), tmp_path / "t.csv")
     table = read_table(tmp_path / "t.csv", expect=["-y"])
-    assert match_labels(table.cells_of("-y"), classes)[0].tolist() == table.labels("-y")[0].tolist() == classes
+    assert match_labels(table.cells_of("-y"), classes)[0].tolist() == table.labels("-y", classes)[0].tolist() == classes

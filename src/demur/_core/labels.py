@@ -1,6 +1,7 @@
-"""Labels and other per-row arguments as users pass them, turned into codes. Rows are matched by position."""
+"""Labels and other per-row arguments as users pass them, turned into codes."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
@@ -10,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from demur._core.cells.kinds import as_numbers
-from demur._core.cells.spellings import nearest
+from demur._core.cells.spellings import NAME_THE_CLASSES, are_markers, label_key, match_labels, nearest, read_classes
 from demur._core.errors import Argument, InputError, Notice, Position, listed, quoted
 from demur._core.frames import as_column, in_pandas
 from demur._core.limits import MAX_CLASSES
@@ -118,6 +119,7 @@ _UNKNOWN = -3  # a value that is no class; it never leaves this module
 _MOST_FRACTIONAL_CLASSES = 20
 # They look like IDs if most values occur once, and there are more values than a small trial table would have.
 _MOST_SINGLETON_CLASSES = 10
+_MOST_SPELLINGS = 50 * MAX_CLASSES  # more distinct labels are refused without being read
 _LABEL_ARGUMENTS = ("y", "y_true", "y_pred", "true_labels")
 
 
@@ -199,11 +201,58 @@ def is_blank(label: Any) -> bool:
     return isinstance(label, str | bytes) and not label.strip()
 
 
-def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each row's code. None, NaN, blanks and their like are missing; "NA" is a class."""
+def encode_labels(y: Any, classes: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes that some row has, and each row's code. With named `classes`, all else is no label."""
+    found, codes, _ = encode_with_notices(y, classes)
+    return found, codes
+
+
+def encode_with_notices(y: Any, classes: Any = None) -> tuple[np.ndarray, np.ndarray, list[Notice]]:
+    """The same, and notices of the spellings that were merged and the values that are no label.
+
+    >>> [part.tolist() for part in encode_with_notices(["yes", "no", "Yes.", None, "N/A"])[:2]]
+    [['no', 'yes'], [1, 0, 1, -1, -1]]
+    """
     codes, distinct = pd.factorize(per_row("y", y))
-    classes = sorted_classes(distinct, np.bincount(codes[codes >= 0], minlength=len(distinct)))
-    return classes, _recoded(codes, pd.Index(classes).get_indexer(distinct).tolist()).astype(np.int16)
+    counts = np.bincount(codes[codes >= 0], minlength=len(distinct))
+    if classes is None and len(distinct) > _MOST_SPELLINGS:
+        sorted_classes(distinct, counts)  # which refuses them
+    names, notices = read_classes(dict(zip(distinct.tolist(), counts.tolist(), strict=True)), named_classes(classes))
+    rows: Counter[Any] = Counter()
+    for name, count in zip(names.values(), counts.tolist(), strict=True):
+        rows[name] += count
+    del rows[None]
+    is_own = classes is None and len(rows) == len(distinct)
+    kept = distinct if is_own else np.fromiter(rows, object)
+    found = sorted_classes(kept, np.array(list(rows.values())), are_named=classes is not None)
+    places = {name: code for code, name in enumerate(found.tolist())}
+    return found, _recoded(codes, [places.get(name, MISSING) for name in names.values()]).astype(np.int16), notices
+
+
+def named_classes(classes: Any) -> list[Any] | None:
+    """The argument `classes`, in the order given."""
+    if classes is None:
+        return None
+    if isinstance(classes, str) or not np.iterable(classes):
+        raise InputError(f"classes must be a list of the classes, not {quoted(classes)}.")
+    return per_row("classes", list(classes)).tolist()
+
+
+def shared_classes(
+    labels: np.ndarray, predictions: Iterable[np.ndarray], classes: Any = None
+) -> tuple[list[Any], list[Notice]]:
+    """The classes in labels and predictions together, however few and in no order, and notices of the labels.
+
+    >>> shared_classes(np.array([0, 1, 1]), [np.array([0, -1, 1])])[0]
+    [0, 1]
+    """
+    codes, distinct = pd.factorize(labels)
+    counts = dict(zip(distinct.tolist(), np.bincount(codes[codes >= 0]).tolist(), strict=True))
+    predicted = {label for values in predictions for label in pd.factorize(values)[1].tolist()}
+    if classes is None and len(counts) + len(predicted) > _MOST_SPELLINGS:
+        return list({*counts, *predicted}), []  # too many to be classes
+    names, notices = read_classes(counts, named_classes(classes), predicted=predicted)
+    return named_classes(classes) or list(set(names.values()) - {None}), notices
 
 
 def in_order(labels: np.ndarray) -> np.ndarray:
@@ -219,9 +268,9 @@ def in_order(labels: np.ndarray) -> np.ndarray:
         raise InputError(f"The labels ({listed(labels)}) cannot be put in order. Convert them to strings.") from None
 
 
-def sorted_classes(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The distinct labels in order, after checking that they are classes."""
-    if distinct.dtype.kind in "OU":
+def sorted_classes(distinct: np.ndarray, counts: np.ndarray, *, are_named: bool = False) -> np.ndarray:
+    """The distinct labels in order, after checking that they are classes, unless the user has named them."""
+    if distinct.dtype.kind in "OU" and not are_named:
         check_not_joined(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
     classes = in_order(distinct)
     if classes.dtype.kind == "c":
@@ -231,10 +280,11 @@ def sorted_classes(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
         raise InputError(f"The labels hold {held}. Give rows of two or more. An empty label counts as missing.")
     looks_continuous = len(classes) > _MOST_FRACTIONAL_CLASSES and _are_fractional(classes)
     looks_like_ids = len(distinct) > _MOST_SINGLETON_CLASSES and np.median(counts) < 2
-    if looks_continuous or looks_like_ids:
+    if (looks_continuous or looks_like_ids) and not are_named:
         raise InputError(
             f"The label has {len(distinct):,} distinct values in {counts.sum():,} rows ({listed(distinct, 3)}), so it "
-            "looks continuous or like an ID. Name the column of classes, or bin the values into classes."
+            "looks continuous or like an ID. Name the column of classes, or bin the values into classes. If some of "
+            f"the values are no labels, {NAME_THE_CLASSES}."
         )
     if len(distinct) > MAX_CLASSES:
         raise InputError(f"{len(distinct):,} classes are past the limit of {MAX_CLASSES:,}. Merge the rare ones.")
@@ -249,7 +299,7 @@ def _are_fractional(labels: np.ndarray) -> bool:
 def codes_of(
     name: str, values: Any, classes: np.ndarray, also: dict[str, int] | None = None, way_out: str = ""
 ) -> np.ndarray:
-    """Codes of values that must be known classes, missing, or one of the words in `also`."""
+    """Codes of values that must be known classes in any spelling, missing, a marker such as NA, or a word in `also`."""
     array = per_row(name, values)
     codes = _looked_up(array, classes, also or {})
     unknown = np.flatnonzero(codes == _UNKNOWN)
@@ -264,6 +314,14 @@ def codes_of(
     return codes
 
 
+def codes_among(name: str, values: Any, classes: np.ndarray) -> np.ndarray:
+    """Codes of labels whose classes the user has named, so that anything else is missing."""
+    codes, distinct = pd.factorize(per_row(name, values))
+    names, _ = match_labels(distinct.tolist(), classes.tolist())
+    places = {label: code for code, label in enumerate(classes.tolist())}
+    return _recoded(codes, [places.get(label, MISSING) for label in names])
+
+
 def positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Codes of labels that must all be known classes, with none missing."""
     codes = _looked_up(labels.ravel(), classes, {}).reshape(labels.shape)
@@ -274,9 +332,18 @@ def positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 def _looked_up(values: np.ndarray, classes: np.ndarray, also: Mapping[str, int]) -> np.ndarray:
     """Each value's code, MISSING or _UNKNOWN. A class wins over a word in `also` that is spelled the same."""
-    known = {**also, **{label: code for code, label in enumerate(classes.tolist())}}
+    known = {label: code for code, label in enumerate(classes.tolist())}
+    if also:
+        taken = set(map(label_key, known))
+        known |= {word: code for word, code in also.items() if word not in taken}
     codes, distinct = pd.factorize(values)
-    return _recoded(codes, [known.get(value, MISSING if is_blank(value) else _UNKNOWN) for value in distinct.tolist()])
+    cells = distinct.tolist()
+    found = np.array([known.get(cell, _UNKNOWN) for cell in cells], int)
+    if (found == _UNKNOWN).any() and len(cells) <= _MOST_SPELLINGS:
+        names, is_unknown = match_labels(cells, known)
+        respelled = np.where(is_unknown & ~are_markers(cells), _UNKNOWN, [known.get(name, MISSING) for name in names])
+        found = np.where(found == _UNKNOWN, respelled, found)
+    return _recoded(codes, found.tolist())
 
 
 def _recoded(codes: np.ndarray, new_codes: list[int]) -> np.ndarray:

@@ -1,16 +1,19 @@
 """Checks of the arguments that several functions share."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
+from functools import wraps
 from numbers import Integral, Real
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, cast, runtime_checkable
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from demur._core.errors import Argument, InputError, InputTypeError, listed, quoted
-from demur._core.frames import as_column
+from demur._core.frames import Method, as_column
 from demur._core.text import shortened
 
 
@@ -155,3 +158,80 @@ def cost_matrix(classes: np.ndarray, error_costs: PerClass | None) -> np.ndarray
     if not (np.isfinite(matrix) & (matrix >= 0)).all():
         raise InputError(f"error_costs must be finite and not negative, not {error_costs!r}.")
     return matrix
+
+
+def by_index(*names: str) -> Callable[[Method], Method]:
+    """Make a function take these per-row arguments `aligned`. The first that is in pandas sets the rows' order."""
+
+    def decorate(function: Method) -> Method:
+        parameters = list(inspect.signature(function).parameters)
+        assert set(names) <= set(parameters)
+
+        @wraps(function)
+        def call(*positional: Any, **keywords: Any) -> Any:
+            leading = dict(zip(parameters, positional, strict=False))
+            passed = leading | keywords
+            matched = aligned({name: passed[name] for name in names if name in passed})
+            return function(
+                *(matched.get(name, value) for name, value in leading.items()),
+                *positional[len(leading) :],
+                **{name: matched.get(name, value) for name, value in keywords.items()},
+            )
+
+        return cast(Method, call)
+
+    return decorate
+
+
+def aligned(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The per-row arguments, with the rows of those in pandas in the order of the first one's index.
+
+    An index of 0, 1, 2 and so on that cannot be matched says nothing, as after `reset_index`, and goes by position.
+    `true_labels` may hold only the rows that were checked. Other lengths that differ are left for the caller to refuse.
+
+    >>> aligned({"y": pd.Series([1, 2], ["a", "b"]), "by": pd.Series([20, 10], ["b", "a"])})["by"].tolist()
+    [10, 20]
+    """
+    indexed = {name: one for name, one in arguments.items() if isinstance(one, pd.Series | pd.DataFrame)}
+    matched = dict(arguments)
+    first = next(iter(indexed), "")
+    for name, values in indexed.items():
+        index, own = indexed[first].index, values.index
+        if own.equals(index):
+            continue
+        is_among = own.is_unique and index.is_unique and own.nlevels == index.nlevels and own.isin(index).all()
+        if len(own) != len(index):
+            if name == "true_labels" and is_among and not _is_numbered(own):
+                matched[name] = values.astype(object).reindex(index)
+        elif is_among:
+            _check_may_reorder(arguments, first, name)
+            matched[name] = values.reindex(index)
+        elif _is_numbered(index):
+            first = name
+        elif not _is_numbered(own):
+            raise InputError(
+                f"The index of {name} cannot be matched with that of {first}: it has other entries, or repeats some. "
+                f"Give them one index, or pass {name}.to_numpy() if the rows are in the same order."
+            )
+    return matched
+
+
+def _is_numbered(index: pd.Index) -> bool:
+    return index.equals(pd.RangeIndex(len(index)))
+
+
+def _check_may_reorder(arguments: Mapping[str, Any], first: str, second: str) -> None:
+    """Two arguments have one index in two orders. An array, bare or just wrapped in pandas, could be in either."""
+    are_named = any(_is_named(arguments[name]) for name in (first, second))
+    for name, values in arguments.items():
+        is_wrapped = name in (first, second) and _is_numbered(values.index) and are_named and not _is_named(values)
+        if is_wrapped or isinstance(values, np.ndarray | list | tuple):
+            raise InputError(
+                f"{first} and {second} have the same index in different orders, and {name} has no index of its own to "
+                "show which order it is in. Put them in one order, as with sort_index(), or pass arrays, as with "
+                "to_numpy(), if the rows are in the same order already."
+            )
+
+
+def _is_named(values: pd.Series | pd.DataFrame) -> bool:
+    return values.name is not None if isinstance(values, pd.Series) else not _is_numbered(values.columns)

@@ -52,6 +52,9 @@ Encoding = Annotated[
 Sheet = Annotated[
     str | None, Option("--sheet", metavar="NAME", help="The sheet, ROOT tree, HDF5 group or JSON key to read.")
 ]
+Classes = Annotated[
+    str | None, Option("--classes", metavar="A,B,C", help="The classes, in order. Any other value is then no label.")
+]
 Report = Annotated[Path | None, Option("--report", metavar="PATH", help="Where to write the HTML page.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
@@ -64,6 +67,7 @@ class Roles:
         str | None,
         Option("--label", metavar="COL", help="The column of given labels. Without it, several files are the classes."),
     ] = None
+    classes: Classes = None
     votes: Annotated[
         list[str],
         Option("--votes", metavar="COL", help="One annotator's labels, with gaps. Once for each, in place of --label."),
@@ -110,6 +114,11 @@ class Roles:
     @property
     def columns(self) -> list[str]:
         return [name for _, name in self.named]
+
+    @property
+    def class_names(self) -> list[str] | None:
+        """Those of --classes, in the order given."""
+        return names_in(self.classes)
 
     @property
     def has_votes(self) -> bool:
@@ -237,20 +246,23 @@ class FileOptions:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """As the readers take them.
-
-        >>> FileOptions(columns='label, "size, in cm"').arguments["columns"]
-        ['label', 'size, in cm']
-        """
-        names = None
-        if self.columns is not None:
-            header = next(csv.reader([" ".join(self.columns.splitlines())], skipinitialspace=True))
-            names = [name.strip() for name in header]
-        return {"columns": names, "encoding": self.encoding, "sheet": self.sheet}
+        """As the readers take them."""
+        return {"columns": names_in(self.columns), "encoding": self.encoding, "sheet": self.sheet}
 
     def check_unused_for(self, folder: Path) -> None:
         if self.columns is not None:
             raise InputError(f"The Parquet files in {folder} name their own columns. Leave out --columns.")
+
+
+def names_in(option: str | None) -> list[str] | None:
+    """The names in an option such as A,B,C.
+
+    >>> names_in('label, "size, in cm"')
+    ['label', 'size, in cm']
+    """
+    if option is None:
+        return None
+    return [name.strip() for name in next(csv.reader([" ".join(option.splitlines())], skipinitialspace=True))]
 
 
 def given(options: Mapping[str, object]) -> list[str]:

@@ -20,7 +20,7 @@ from demur._core.cells.arrow import arrow_strings
 from demur._core.cells.kinds import Kind, as_numbers, as_text
 from demur._core.cells.numbers_and_dates import plain_floats
 from demur._core.cells.parsing import IGNORED, AmbiguousError, Reading, mark_typed, typed_column
-from demur._core.cells.spellings import find_columns, fold, read_labels
+from demur._core.cells.spellings import find_columns, fold, read_labels, same_names
 from demur._core.errors import InputError, Notice, briefly, listed
 from demur._core.labels import COLLECTIONS
 from demur.tables.csv_writing import in_slices
@@ -86,14 +86,17 @@ class Table:
             values, _ = typed_column(self.cells_of(column), Reading("number"), None)
         return values.to_numpy()
 
-    def labels(self, name: str | None = None) -> tuple[np.ndarray, list[Notice]]:
+    def labels(self, name: str | None = None, classes: Sequence[str] | None = None) -> tuple[np.ndarray, list[Notice]]:
         """Class names and notices, from a column or, with no name, from each row's file."""
         if name is not None:
-            return read_labels(self.cells_of(name))
-        classes = list(map(stem, self.file_rows))
-        if len(set(read_labels(classes)[0])) < len(classes):
+            with naming(f"{self.name}, column {self.column(name)!r}"):
+                return read_labels(self.cells_of(name), classes=classes)
+        stems = list(map(stem, self.file_rows))
+        if len(set(same_names(stems))) < len(stems):
             raise InputError(f"Each file names a class, but two of {listed(self.file_rows)} have one name. Rename one.")
-        return np.repeat(np.array(classes, object), list(self.file_rows.values())), []
+        rows = np.array(list(self.file_rows.values()))
+        names, notices = (np.array(stems, object), []) if classes is None else read_labels(stems, rows, classes=classes)
+        return np.repeat(names, rows), notices
 
 
 def stem(path: FilePath) -> str:

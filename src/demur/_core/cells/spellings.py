@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -13,7 +13,7 @@ import pandas as pd
 
 from demur._core import limits
 from demur._core.cells.kinds import as_text
-from demur._core.cells.numbers_and_dates import GAPS
+from demur._core.cells.label_text import markers_among, markers_beside_classes, undressed
 from demur._core.errors import InputError, Notice, briefly, listed
 
 SIGNS = "-+=@\uff0d\uff0b\uff1d\uff20"  # what a formula can start with, also in the wide forms of East Asian keyboards
@@ -28,6 +28,9 @@ _INNER_FORMULA = re.compile(rf"[;\t\r\n](?={_INNER_START})")
 _ESCAPE = re.compile(rf"^'(?={_FORMULA_START})|(?<=[;\t\r\n])'(?={_INNER_START})")
 
 _WHOLE = re.compile(r"([+-]?\d+)[.,](?:0|00|0{4,})")  # 1,000 may be a thousand
+NAME_THE_CLASSES = "name the classes (--classes A,B,C, or classes= in Python)"
+_MOST_LETTERS_AS_CHOICES = 10  # more than so many in both cases are an alphabet, in which a is not A
+_LEAST_LIKENESS = 0.65  # of a name to its misspelling, as difflib measures it
 _SHOWN_MERGES = 6  # in one notice
 _SHOWN_LENGTH = 60  # of a cell in a message
 _COMPARED_LENGTH = 200  # bounds the cost of finding the nearest name, which is quadratic
@@ -54,8 +57,106 @@ def unescape(text: str) -> str:
     return _ESCAPE.sub("", text) if "'" in text else text
 
 
-def read_labels(cells: Iterable[Any], counts: np.ndarray | None = None) -> tuple[np.ndarray, list[Notice]]:
-    """Class names as strings, None for an empty cell, and notices. A class takes its commonest spelling.
+def read_classes(
+    counts: Mapping[Any, float], classes: Sequence[Any] | None = None, *, predicted: Collection[Any] = ()
+) -> tuple[dict[Any, Any], list[Notice]]:
+    """The class of each distinct label, or None where it is no label, and notices. `counts` has the rows of each.
+
+    Unless the `classes` are named, each is called by the commonest of its plainest spellings, and markers such as NA
+    are no labels. Labels that were `predicted` for the same rows are read too, and settle whether a marker is a class.
+
+    >>> read_classes({"dog": 2, "**Dog**": 5, "cat": 4, "N/A": 1})[0]
+    {'dog': 'dog', '**Dog**': 'dog', 'cat': 'cat', 'N/A': None}
+    """
+    rows = dict.fromkeys(predicted, 0.0) | dict(counts)
+    if classes is None:
+        names = _own_classes(rows, labels=counts, predicted=predicted)
+    else:
+        names = dict(zip(rows, match_labels(rows, classes)[0].tolist(), strict=True))
+        _check_named(names, classes)
+    return names, _label_notices({label: names[label] for label in counts}, counts, are_named=classes is not None)
+
+
+def _own_classes(rows: Mapping[Any, float], *, labels: Collection[Any], predicted: Collection[Any]) -> dict[Any, Any]:
+    keys = {label: label_key(label) for label in rows}
+    letters = [label for label in rows if isinstance(label, str) and len(label) == 1 and label.isupper()]
+    if sum(letter.lower() in rows for letter in letters) > _MOST_LETTERS_AS_CHOICES:
+        keys |= {letter: letter for letter in letters}
+    spellings: dict[str, dict[Any, float]] = defaultdict(dict)
+    for label, key in keys.items():
+        spellings[key][label] = rows[label]
+    spellings.pop("", None)
+    names = {key: _commonest(found) for key, found in spellings.items()}
+    markers, doubtful = markers_among({key: undressed(_tidy(as_text(name))) for key, name in names.items()})
+    for key in sorted(doubtful):
+        if spellings[key].keys().isdisjoint(labels):
+            markers.add(key)
+        elif spellings[key].keys().isdisjoint(predicted):
+            others = sorted((name for other, name in names.items() if other not in {key, *markers}), key=as_text)
+            beside = f" beside {listed(others)}" if others else ""
+            raise InputError(
+                f'The label {listed([names[key]])} may be a class{beside}, or may mean "no label". To say which, '
+                f"{NAME_THE_CLASSES}. Any other value is then no label."
+            )
+    return {label: None if key in markers else names.get(key) for label, key in keys.items()}
+
+
+def _commonest(spellings: Mapping[Any, float]) -> Any:
+    """Spellings that differ only in white space, or as 1 and 1.0 do, count together."""
+    if len(spellings) == 1:
+        return next(iter(spellings))
+    tidy = {label: _tidy(as_text(label)) for label in spellings}
+    counts: dict[str, float] = defaultdict(float)
+    for label, text in tidy.items():
+        counts[text] += spellings[label]
+    best = min(counts, key=lambda text: (not counts[text], undressed(text) != text, -counts[text], len(text), text))
+    return min((label for label in tidy if tidy[label] == best), key=lambda label: (len(str(label)), repr(label)))
+
+
+def _check_named(names: Mapping[Any, Any], classes: Sequence[Any]) -> None:
+    """A slip in a class's name would take the label from all of its rows."""
+    if len(set(classes)) < max(len(classes), 2) or not all(map(label_key, classes)):
+        raise InputError(f"Name two or more classes, each once, not {listed(classes) or 'none'}.")
+    found = set(names.values())
+    outside = {label_key(label): label for label, name in names.items() if name is None}
+    for name in classes:
+        if name not in found and (near := difflib.get_close_matches(label_key(name), outside, 1, _LEAST_LIKENESS)):
+            raise InputError(
+                f"No row has the class {listed([name])}, but some have {listed([outside[near[0]]])}, which is not "
+                "among the classes. Spell the class as the labels do, or name both."
+            )
+
+
+def _label_notices(names: Mapping[Any, Any], counts: Mapping[Any, float], *, are_named: bool) -> list[Notice]:
+    spellings = defaultdict(list)
+    for label, name in names.items():
+        spellings[name].append(label)
+    outside = sorted((label for label in spellings.pop(None, []) if as_text(label).strip()), key=lambda x: -counts[x])
+    merged = [
+        f"{listed(sorted(map(briefly, spellings[name])))} as {briefly(name)!r}"
+        for name in sorted(spellings, key=as_text)
+        if len(spellings[name]) > 1
+    ]
+    notices = []
+    if merged:
+        shown = "; ".join(merged[:_SHOWN_MERGES])
+        if len(merged) > _SHOWN_MERGES:
+            shown += f"; and {len(merged) - _SHOWN_MERGES:,} more"
+        message = f"Spellings were read as one class: {shown}. If any are different classes, {NAME_THE_CLASSES}."
+        notices.append(Notice("label_spellings", message))
+    if outside:
+        way_out = "They are not among the classes named." if are_named else f"If one is a class, {NAME_THE_CLASSES}."
+        cells = round(sum(counts[label] for label in outside))
+        notices.append(
+            Notice("label_spellings", f"{cells:,} cells were read as no label: {listed(outside)}. {way_out}")
+        )
+    return notices
+
+
+def read_labels(
+    cells: Iterable[Any], counts: np.ndarray | None = None, *, classes: Sequence[str] | None = None
+) -> tuple[np.ndarray, list[Notice]]:
+    """`read_classes` for a file's cells: class names as tidy strings, None for no label, and notices.
 
     A cell stands for `counts` rows, or for one.
 
@@ -63,35 +164,40 @@ def read_labels(cells: Iterable[Any], counts: np.ndarray | None = None) -> tuple
     ['yes', 'yes', 'yes', None, '1']
     """
     codes, written = distinct_texts(cells)
-    spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    for cell, count in zip(written, np.bincount(codes, counts), strict=True):
-        spellings[fold(cell)][cell] += count
-    spellings.pop("", None)
-    names = {key: _commonest(found) for key, found in spellings.items()}
-    labels = np.array([names.get(fold(cell)) for cell in written], object)[codes]
-    return labels, _label_notices(spellings, names)
+    rows: dict[str, float] = defaultdict(float)
+    for cell, count in zip(written, np.bincount(codes, counts).tolist(), strict=True):
+        rows[cell] += count
+    names, notices = read_classes(rows, classes)
+    if classes is None:
+        names = {cell: name and _tidy(name) for cell, name in names.items()}
+    return np.array([names[cell] for cell in written], object)[codes], notices
 
 
-def _label_notices(spellings: dict[str, Counter[str]], names: dict[str, str]) -> list[Notice]:
-    """Both arguments are keyed by the folded spelling."""
-    notices = []
-    merged = [
-        f"{listed(map(briefly, sorted(spellings[key])))} as {briefly(names[key])!r}"
-        for key in sorted(names)
-        if len(spellings[key]) > 1
-    ]
-    if merged:
-        shown = "; ".join(merged[:_SHOWN_MERGES])
-        if len(merged) > _SHOWN_MERGES:
-            shown += f"; and {len(merged) - _SHOWN_MERGES:,} more"
-        message = f"Spellings were read as one class: {shown}. Rename any that are different classes."
-        notices.append(Notice("label_spellings", message))
-    gap_spellings = GAPS - {"-"} if "+" in names else GAPS
-    gaps = sorted(name for key, name in names.items() if key in gap_spellings)
-    if gaps:
-        message = f"Read as a class: {listed(gaps)}. If it means that there is no label, empty the cell."
-        notices.append(Notice("label_like_gap", message))
-    return notices
+def same_names(cells: Iterable[Any]) -> np.ndarray:
+    """Names of people or files, each in the commonest of its spellings, and None for an empty cell.
+
+    >>> same_names(["Ann", "ann ", "Ann", "NA", ""]).tolist()
+    ['Ann', 'Ann', 'Ann', 'NA', None]
+    """
+    codes, distinct = pd.factorize(pd.Series(cells, dtype=object), use_na_sentinel=False)
+    keys = [fold(as_text(name)) for name in distinct]
+    spellings: dict[str, dict[Any, float]] = defaultdict(dict)
+    for key, name, count in zip(keys, distinct, np.bincount(codes), strict=True):
+        spellings[key][name] = count
+    names = {key: _commonest(found) for key, found in spellings.items() if key}
+    return np.array([names.get(key) for key in keys], object)[codes]
+
+
+def are_markers(values: Iterable[Any]) -> np.ndarray:
+    """Which cells of a column, if they are none of the known classes, mean "no label", as NA and -1 do.
+
+    >>> are_markers(["cat", "dog", "NA", "-1", "cow"]).tolist()
+    [False, False, True, True, False]
+    """
+    codes, written = distinct_texts(values)
+    keys = list(map(label_key, written))
+    markers = markers_beside_classes(keys)
+    return np.array([key in markers for key in keys], bool)[codes]
 
 
 def match_labels(values: Iterable[Any], classes: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
@@ -101,7 +207,13 @@ def match_labels(values: Iterable[Any], classes: Iterable[Any]) -> tuple[np.ndar
     [['yes', None, '+1', None], [False, False, False, True]]
     """
     classes = list(classes)
-    forms = (as_text, fold, _after_excel)  # from the strictest; the first under which one class fits decides
+    forms = (
+        as_text,
+        _tidy,
+        fold,
+        label_key,
+        _after_excel,
+    )  # from the strictest; the first under which one class fits decides
     known: dict[tuple[Any, Any], list[Any]] = defaultdict(list)
     for name in classes:
         for form in forms:
@@ -167,6 +279,15 @@ def fold(text: str) -> str:
     return re.sub(r"^\+(?=\d+$)", "", _tidy(text).replace("\u2212", "-")).casefold()
 
 
+def label_key(label: Any) -> str:
+    """What the spellings of one class have in common, also when a chat model has dressed them.
+
+    >>> label_key("Label: **Dog**."), label_key(1.0)
+    ('dog', '1')
+    """
+    return fold(undressed(_tidy(as_text(label))))
+
+
 def _tidy(text: str) -> str:
     text = " ".join(unicodedata.normalize("NFC", unescape(text.strip())).split())
     whole = _WHOLE.fullmatch(text)
@@ -179,13 +300,6 @@ def _after_excel(text: str) -> str | Decimal:
     if _NUMBER.fullmatch(text) and not re.search(r",\d{3}$", text):
         return Decimal(text.replace(",", "."))
     return {"wahr": "true", "falsch": "false", "vrai": "true", "faux": "false"}.get(text, text)
-
-
-def _commonest(spellings: Counter[str]) -> str:
-    counts: Counter[str] = Counter()
-    for cell, count in spellings.items():
-        counts[_tidy(cell)] += count
-    return min(counts, key=lambda name: (-counts[name], len(name), name))
 
 
 def distinct_texts(cells: Iterable[Any]) -> tuple[np.ndarray, list[str]]:

@@ -10,7 +10,15 @@ import numpy as np
 import pandas as pd
 
 from demur._core.cells.kinds import as_text
-from demur._core.cells.spellings import fold, match_answers, match_label, match_labels, nearest, not_an_answer
+from demur._core.cells.spellings import (
+    are_markers,
+    fold,
+    match_answers,
+    match_label,
+    match_labels,
+    nearest,
+    not_an_answer,
+)
 from demur._core.errors import InputError, listed, quoted
 from demur._core.labels import sorted_classes
 from demur._core.rows import FileRows
@@ -25,19 +33,21 @@ _PRIOR_WORDS = {ESTIMATE: ESTIMATE, UNLABELLED: UNLABELLED, "unlabeled": UNLABEL
 _NEGATIVE_THEN_POSITIVE = (["0", "1"], ["-1", "1"], ["false", "true"])
 
 
-def classes_of(table: Table, label: str | None, y: np.ndarray, counts: np.ndarray | None = None) -> list[str]:
+def classes_of(
+    table: Table, label: str | None, y: np.ndarray, counts: np.ndarray | None = None, *, are_named: bool = False
+) -> list[str]:
     """The sorted classes of the column `label`, or of the files. `counts` has the rows that each of `y` stands for."""
     codes, names = pd.factorize(y)
     rows = np.bincount(codes + 1, counts, minlength=1)[1:].astype(int)  # a missing label has the code -1
     with naming(table.name if label is None else f"{table.name}, column {table.column(label)!r}"):
-        return sorted_classes(names, rows).tolist()
+        return sorted_classes(names, rows, are_named=are_named).tolist()
 
 
 def classes_in(table: Table, name: str, classes: Sequence[str], *, wanted: str = "one of the labels") -> np.ndarray:
-    """A column in which each cell is empty or names one of these classes, which `wanted` describes."""
+    """A column in which each cell is empty, a marker such as NA, or one of these classes, which `wanted` describes."""
     cells = table.cells_of(name)
     matched, unknown = match_labels(cells, classes)
-    if unknown.any():
+    if unknown.any() and (unknown := unknown & ~are_markers(cells)).any():
         text = as_text(cells.iloc[unknown.argmax()])
         raise InputError(
             f"{table.name}: column {name!r} has {quoted(text)} in row {row_of(table, unknown)}, which is not "
@@ -50,7 +60,7 @@ def answers_in(table: Table, name: str, classes: list[str]) -> np.ndarray:
     """A column of checked labels."""
     cells = table.cells_of(name)
     answers, unknown = match_answers(cells, classes)
-    if unknown.any():
+    if unknown.any() and (unknown := unknown & ~are_markers(cells)).any():
         raise unknown_answer(table, name, cells.iloc[unknown.argmax()], int(unknown.argmax()), classes)
     return answers
 

@@ -31,6 +31,7 @@ IGNORED = "ignored"
 _KINDS_IN_WORDS = {"number": "numbers", "category": "categories", "date": "dates", "text": "text", "empty": "empty"}
 _OPTIONS = {
     "class_prior": "--class-prior",
+    "classes": "--classes",
     "embed": "--embed",
     "false_positive_rate": "--false-positive-rate",
     "noise": "--audit",
@@ -127,10 +128,12 @@ def read_labelled(
         classes = table_of(votes).classes.tolist()
         y = np.full(len(table.frame), None)
     elif classes is not None and roles.label is not None:
+        if roles.classes is not None:
+            table = with_column(table, table.column(roles.label), table.labels(roles.label, roles.class_names)[0])
         y = classes_in(table, roles.label, classes, wanted="one of the audit's classes")
     else:
-        y, notices = table.labels(roles.label)
-        classes = classes_of(table, roles.label, y)
+        y, notices = table.labels(roles.label, roles.class_names)
+        classes = classes_of(table, roles.label, y, are_named=roles.classes is not None)
         table = replace(table, notices=[*table.notices, *notices])
     return LabelledTable(
         table=table,
