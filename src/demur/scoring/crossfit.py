@@ -26,7 +26,7 @@ from demur._core.rows import Block, class_quota, hashed_uniform, smallest_by_gro
 from demur._core.threads import Map
 from demur._core.validation import NOT_NUMBERS, refusing
 from demur.scoring.blend import Blend, fit_blend
-from demur.scoring.features import take
+from demur.scoring.features import has_no_columns, take
 from demur.scoring.folds import Links, Split, distinct_rows, make_splits, splits_within
 from demur.scoring.smooth import MOST_CLASSES_FOR_LOGISTIC
 
@@ -50,10 +50,10 @@ _MOST_CHUNK = 8_000
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Wrapped:
-    """A fitted copy of a user's classifier for each fold; None where the fold's training rows hold one class."""
+    """A fitted copy of a user's classifier for each fold; None where there are no features, or one class to learn."""
 
     models: tuple[Any, ...]
-    classes: np.ndarray
+    known: tuple[np.ndarray, ...] = ()  # for each model, the classes that its codes 0, 1 and so on stand for
     shares: np.ndarray  # of the given labels, which are the scores of a fold with no model
 
     @property
@@ -62,10 +62,11 @@ class Wrapped:
 
     def scores(self, X: Any, fold: int | None = None) -> np.ndarray:
         """(rows, classes) scores by the model that never saw `fold`, or for new rows by all of them."""
-        models = self.models if fold is None else self.models[fold : fold + 1]
-        return np.mean([self._scores(model, X) for model in models], axis=0)
+        folds = range(self.folds) if fold is None else [fold]
+        return np.mean([self._scores(X, fold) for fold in folds], axis=0)
 
-    def _scores(self, model: Any, X: Any) -> np.ndarray:
+    def _scores(self, X: Any, fold: int) -> np.ndarray:
+        model = self.models[fold]
         if model is None:
             return np.tile(self.shares, (np.shape(X)[0], 1))
         with _refusing_for(model):
@@ -79,7 +80,7 @@ class Wrapped:
         if not np.isfinite(seen).all():
             raise InputError(f"{name} gave scores that are NaN. Check its settings and the features.")
         scores = np.zeros((len(seen), len(self.shares)))
-        scores[:, np.searchsorted(self.classes, model.classes_)] = seen
+        scores[:, self.known[fold][np.asarray(model.classes_, dtype=int)]] = seen
         return scores
 
 
@@ -123,7 +124,10 @@ class Learner:
         X = take(X, sample)
         given = given[sample]
         model: Scorer
-        if self.estimator is None:
+        if has_no_columns(X):
+            model = Wrapped(models=(None,) * len(splits), shares=_shares(given, weight, len(self.classes)))
+            scores = model.scores(X, 0)
+        elif self.estimator is None:
             model, scores = fit_blend(
                 X,
                 given,
@@ -202,7 +206,7 @@ def score_rows(
     progress: Progress | None = None,
 ) -> None:
     """Write the scores of these rows into `out`, a chunk at a time."""
-    columns = 1 if sparse.issparse(X) or not hasattr(X, "shape") else np.prod(X.shape[1:])
+    columns = 1 if sparse.issparse(X) or not hasattr(X, "shape") else np.prod(X.shape[1:]) or 1
     step = int(np.clip(_CELLS_PER_CHUNK / columns, _LEAST_CHUNK, _MOST_CHUNK))
 
     def score(start: int) -> None:
@@ -216,7 +220,7 @@ def score_rows(
 
 def training_size(X: Any, classes: int) -> int:
     """The most rows that the default learners train on."""
-    columns = 1 if sparse.issparse(X) else X.shape[1]
+    columns = 1 if sparse.issparse(X) else X.shape[1] or 1
     affordable = min(_MOST_FEATURE_CELLS / columns, _MOST_SCORE_CELLS / classes)
     return int(np.clip(affordable, _LEAST_SIZE, _MOST_SIZE))
 
@@ -265,33 +269,37 @@ def fit_wrapped(
     run: Map,
     by_fold: Sequence[np.ndarray] = (),
 ) -> tuple[Wrapped, np.ndarray]:
-    """The fitted copies and their out-of-fold scores. `by_fold` may have labels for each in place of `given`."""
+    """The fitted copies and their out-of-fold scores. `by_fold` may have labels for each in place of `given`.
+
+    Each copy gets the classes of its own rows as codes from 0 without a gap, since XGBoost and others take no other.
+    """
     _check_scorer(scorer)
-    overrides = _overrides(scorer, seed)
-    if not _are_plain(classes):
-        classes = np.arange(len(classes))
     weight_name = _weight_parameter(scorer) if np.ptp(weight) > 0 else None
+    taught = [(by_fold[fold] if by_fold else given)[train] for fold, (train, _) in enumerate(splits)]
+    known = tuple(map(np.unique, taught))
 
     def fit_fold(fold: int) -> Any:
         train, _ = splits[fold]
-        labels = by_fold[fold] if by_fold else given
-        if np.ptp(labels[train]) == 0:
+        if len(known[fold]) == 1:
             return None
         weights = {weight_name: weight[train]} if weight_name else {}
-        model = clone(scorer).set_params(**overrides)
+        codes = dict.fromkeys(classes.tolist()) | {name: code for code, name in enumerate(classes[known[fold]].tolist())}
+        model = _adapted(scorer, seed, codes)
         with _refusing_for(scorer):
-            return model.fit(take(X, train), classes[labels[train]], **weights)
+            return model.fit(take(X, train), known[fold].searchsorted(taught[fold]), **weights)
 
     progress = Progress("Training", len(splits))
-    shares = np.bincount(given, weight, len(classes)) / weight.sum()
-    wrapped = Wrapped(
-        models=tuple(run(progress.counting(fit_fold), range(len(splits)))), classes=classes, shares=shares
-    )
+    models = tuple(run(progress.counting(fit_fold), range(len(splits))))
+    wrapped = Wrapped(models=models, known=known, shares=_shares(given, weight, len(classes)))
     scores = np.empty((len(given), len(classes)))
     for fold, (_, test) in enumerate(splits):
         if len(test):
             scores[test] = wrapped.scores(take(X, test), fold)
     return wrapped, scores
+
+
+def _shares(given: np.ndarray, weight: np.ndarray, classes: int) -> np.ndarray:
+    return np.bincount(given, weight, classes) / weight.sum()
 
 
 def _from_margins(model: Any, X: Any) -> np.ndarray:
@@ -302,13 +310,6 @@ def _from_margins(model: Any, X: Any) -> np.ndarray:
 
 def _refusing_for(model: Any) -> AbstractContextManager[None]:
     return refusing(f"Your {type(model).__name__} could not use this input", NOT_NUMBERS)
-
-
-def _are_plain(classes: np.ndarray) -> bool:
-    """Whether scikit-learn takes them as classes. Those keep their names, which a `class_weight` may use."""
-    if classes.dtype.kind == "f":
-        return bool((np.abs(classes) < np.iinfo(np.int64).max).all() and (classes == classes.round()).all())
-    return classes.dtype.kind in "biu" or all(isinstance(label, str) for label in classes)
 
 
 def _check_scorer(scorer: Any) -> None:
@@ -331,30 +332,33 @@ def _check_scorer(scorer: Any) -> None:
         )
 
 
-def _overrides(scorer: Any, seed: int) -> dict[str, Any]:
-    """The parameters to set on each copy, at any depth."""
-    overrides: dict[str, Any] = {}
-    for name, value in scorer.get_params().items():
+def _adapted(scorer: Any, seed: int, codes: dict[Any, int | None]) -> Any:
+    """A copy to fit on one fold, with its parameters set at any depth. `codes` is None for a class that it lacks."""
+
+    def setting(name: str, value: Any) -> Any:
         if name.endswith("random_state") and value is None:
-            overrides[name] = seed
+            return seed
         if name.endswith("decision_function_shape"):
-            overrides[name] = "ovr"  # the same model, with a column for each class and not for each pair
-        if name.endswith(("param_grid", "param_distributions")):
-            overrides[name] = _one_against_rest(value)
-    return overrides
+            return "ovr"  # the same model, with a column for each class and not for each pair
+        if name.endswith("class_weight") and isinstance(value, dict) and value.keys() <= codes.keys():
+            return {codes[label]: weight for label, weight in value.items() if codes[label] is not None}
+        return candidates(value) if name.endswith(("param_grid", "param_distributions")) else value
 
+    def candidates(grid: Any) -> Any:
+        """Those of a search, which may be estimators themselves."""
+        if not isinstance(grid, dict):
+            return list(map(candidates, grid))
+        return {
+            name: [tried(name, one) for one in values] if isinstance(values, list | tuple) else values
+            for name, values in grid.items()
+        }
 
-def _one_against_rest(grid: Any) -> Any:
-    """A search's candidates, with that same setting in the grid and in any estimator that it tries."""
-    if type(grid) in (list, tuple):
-        return type(grid)(map(_one_against_rest, grid))
-    if isinstance(grid, dict):
-        shape = "decision_function_shape"
-        return {name: ["ovr"] if str(name).endswith(shape) else _one_against_rest(one) for name, one in grid.items()}
-    if isinstance(grid, BaseEstimator):
-        shapes = {name: "ovr" for name in grid.get_params() if name.endswith("decision_function_shape")}
-        return clone(grid).set_params(**shapes) if shapes else grid
-    return grid
+    def tried(name: str, value: Any) -> Any:
+        return _adapted(value, seed, codes) if isinstance(value, BaseEstimator) else setting(name, value)
+
+    model = clone(scorer)
+    changed = {name: new for name, old in model.get_params().items() if (new := setting(name, old)) is not old}
+    return model.set_params(**changed)
 
 
 def takes_weights(estimator: Any) -> bool:

@@ -62,6 +62,10 @@ def row_count(X: Any) -> int:
     return len(X)
 
 
+def has_no_columns(X: Any) -> bool:
+    return tuple(getattr(X, "shape", ()))[1:] == (0,)
+
+
 def is_bag(table: Any) -> bool:
     return sparse.issparse(table) and table.shape[1] > _MOST_DENSE_COLUMNS
 
@@ -99,6 +103,8 @@ def spelled(column: pd.Series) -> pd.Series:
 
 def row_hashes(table: Any) -> np.ndarray:
     """A number for each row that is the same for equal rows. Case and spacing do not count, as for the learners."""
+    if has_no_columns(table):
+        return np.zeros(table.shape[0], dtype=np.uint64)
     if not sparse.issparse(table) and table.shape[1] > _MOST_COLUMNS_HASHED_IN_TURN:
         floats = table.select_dtypes(np.float64)
         cells = pd.util.hash_array(floats.to_numpy().ravel()).reshape(floats.shape)
@@ -118,8 +124,8 @@ def row_hashes(table: Any) -> np.ndarray:
 
 
 def _check_columns(count: int, dtypes: Iterable[Any], *, most: float) -> None:
-    if not 0 < count <= most:
-        raise InputError(f"X has {count:,} feature columns. It needs from 1 to {MAX_COLUMNS:,}.")
+    if count > most:
+        raise InputError(f"X has {count:,} feature columns, past the limit of {MAX_COLUMNS:,}.")
     if any(dtype.kind == "c" for dtype in dtypes):
         raise InputError("Complex data not supported. Give the real and the imaginary part of X a column each.")
 

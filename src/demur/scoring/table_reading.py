@@ -15,7 +15,7 @@ from demur.pretrained.identity import Choice, Embed, Medium, Pretrained
 from demur.scoring.blend import Blend
 from demur.scoring.columns import LONGEST_TEXT, CategoryEncoder, TextEncoder
 from demur.scoring.encoder import Encoder
-from demur.scoring.features import as_table, evenly_spaced
+from demur.scoring.features import as_table, evenly_spaced, has_no_columns
 
 _ROWS_FOR_UNSEEN = 2_000  # enough to tell whether most of a column is unseen
 
@@ -28,7 +28,7 @@ def training_table(X: Any) -> tuple[Any, dict[str, Reading], list[Notice]]:
         table, readings, notices = training_table(X.table)
         return with_table(X, table), readings, [*X.notices, *notices]
     table = as_table(X)
-    if not isinstance(table, pd.DataFrame):
+    if not isinstance(table, pd.DataFrame) or has_no_columns(table):
         return table, {}, []
     table, readings, notices = read_frame(table)
     strings = [name for name, dtype in table.dtypes.items() if may_hold_strings(dtype)]
