@@ -198,7 +198,7 @@ def with_tiny_class():
         ("tiny_class", with_tiny_class()),
         ("labels_predictable", (DATA.given * 1.0, DATA.given)),
         ("index_mismatch", (pd.DataFrame(DATA.scores), pd.Series(DATA.given, index=np.arange(6_000)[::-1]))),
-        ("similar_labels", (DATA.scores, np.array(["Yes", "yes "])[DATA.given])),
+        ("label_spellings", (DATA.scores, np.array(["Yes", "yes "])[DATA.given])),
     ],
 )
 def test_warnings(code, arguments):

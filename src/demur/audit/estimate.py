@@ -10,9 +10,18 @@ import pandas as pd
 
 from demur._core.errors import InputError, Notice
 from demur._core.frames import collected, dask_forms, is_dask
+from demur._core.labels import per_row
+from demur._core.own_columns import written_by_model
 from demur._core.rows import Block, as_seed
 from demur._core.threads import thread_map
-from demur.audit.from_rows import Labelled, Settings, check_enough_rows, estimate_from_rows, split_off
+from demur.audit.from_rows import (
+    Labelled,
+    Settings,
+    check_enough_rows,
+    check_not_by_model,
+    estimate_from_rows,
+    split_off,
+)
 from demur.audit.scores import read_scores, score_table
 from demur.audit.slices import slice_panel
 from demur.noise.estimate import NoiseEstimate
@@ -49,6 +58,7 @@ def estimate_noise(
     X : array-like, sparse matrix or data frame of shape (rows, columns)
         The features: numbers, categories, dates, text and gaps. It may be a table of pandas, Polars, Arrow or Hugging
         Face's datasets. With a Dask data frame, the other per-row arguments are Dask series or its columns' names.
+        Columns that give the label away are left out. With None, only a spot check can measure the labels.
     y : array-like of shape (rows,)
         The given labels, matched to the rows by position. Rows with a missing label keep their place.
     method : {"auto", "vc", "roc", "posterior"}, default="auto"
@@ -70,12 +80,12 @@ def estimate_noise(
         Given labels that are always right, as in positive-unlabelled data.
     random_mistakes : bool, optional
         True if you know that mistakes strike at random within each class. The figures are then worded as all of the
-        mistakes, and not as their random part. No number changes. By default it is true only with `trusted_labels`.
+        mistakes, and not as their random part. By default it is true only with `trusted_labels`.
     true_labels : array-like of shape (rows,), optional
         Checked labels of a random subset of rows, missing elsewhere.
     by : array-like of shape (rows,) or column name, optional
         Slices of the rows, such as their sources. Warns if the flip rates differ between them. In memory, the
-        estimate's `annotators` has the accuracy of each.
+        estimate's `annotators` has the accuracy of each, after a check or with `random_mistakes`.
     confidence : float, default=0.95
         The level of all intervals and bounds, from 0.5 to 0.999.
     random_state : int, Generator or RandomState, optional
@@ -91,7 +101,7 @@ def estimate_noise(
     Raises
     ------
     InputError
-        If an argument cannot be used, or fewer than 20 rows have a label.
+        If an argument cannot be used, fewer than 20 rows have a label, or `demur apply` had a model write some.
 
     Warns
     -----
@@ -141,6 +151,8 @@ def estimate_noise(
             n_jobs=n_jobs,
         )
         return announced(found)
+    if X is None:
+        X = pd.DataFrame(index=y.index if isinstance(y, pd.Series) else range(len(per_row("y", y))))
     X, named = split_off(X, groups=groups, by=by)
     has_index = isinstance(plain_table(X), pd.DataFrame | pd.Series)
     X = X if scorer is not None else as_table(X)
@@ -151,10 +163,13 @@ def estimate_noise(
         rows_of_X, y, sample_weight=sample_weight, trusted_labels=trusted_labels, true_labels=true_labels, **named
     )
     settings = replace(_settings(labels, method, confidence, random_state, random_mistakes), own_scorer=scorer is None)
+    if has_index and labels.answers is None:
+        check_not_by_model(written_by_model(pd.DataFrame(plain_table(X)), getattr(y, "name", None)))
     X = embedded(X, embed, n_jobs)
     _log.info("Scoring %s rows", f"{len(labels.given):,}")
     with thread_map(n_jobs) as run:
-        _, rows, notices = score_table(X, labels, settings.learner(scorer), cv, run, raw=scorer is not None)
+        learner = settings.learner(scorer)
+        _, rows, notices = score_table(X, labels, learner, cv, run, raw=scorer is not None, needs_features=False)
         return announced(audit_rows(rows, labels, settings, notices, X=X, index=_index_of(y, rows_of_X)))
 
 
@@ -191,12 +206,12 @@ def estimate_noise_from_scores(
         Given labels that are always right, as in positive-unlabelled data.
     random_mistakes : bool, optional
         True if you know that mistakes strike at random within each class. The figures are then worded as all of the
-        mistakes, and not as their random part. No number changes. By default it is true only with `trusted_labels`.
+        mistakes, and not as their random part. By default it is true only with `trusted_labels`.
     true_labels : array-like of shape (rows,), optional
         Checked labels of a random subset of rows, missing elsewhere.
     by : array-like of shape (rows,), optional
         Slices of the rows, such as their sources. Warns if the flip rates differ between them, and the estimate's
-        `annotators` has the accuracy of each.
+        `annotators` has the accuracy of each, after a check or with `random_mistakes`.
     confidence : float, default=0.95
         The level of all intervals and bounds, from 0.5 to 0.999.
     random_state : int, Generator or RandomState, optional

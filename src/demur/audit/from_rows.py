@@ -30,17 +30,6 @@ from demur.scoring.smooth import MOST_CLASSES_FOR_LOGISTIC
 
 LEAST_ROWS = 20  # labelled ones, for an estimate
 
-# These doubt the labels-alone figures, which a spot check replaces.
-SETTLED_BY_A_CHECK = (
-    "no_signal",
-    "overlap",
-    "classes_blur",
-    "few_rows",
-    "unmeasured_class",
-    "labels_predictable",
-    "nearly_independent",
-)
-
 _FEW_ROWS = 300  # labelled, in all
 _TINY_CLASS = 10  # rows with its label
 _WIDE = 0.25  # an interval for a flip rate that says little
@@ -127,6 +116,15 @@ def check_enough_rows(labelled_rows: int) -> None:
         )
 
 
+def check_not_by_model(is_written: np.ndarray) -> None:
+    if is_written.any():
+        raise InputError(
+            f"A model wrote {is_written.sum():,} of these labels, as the column 'label_source' says, and another model "
+            "would agree with them whether they are right or not. The first audit says how many are still wrong. To "
+            "measure that anew, leave out that column, and go only by a spot check."
+        )
+
+
 def check_class_weights(totals: np.ndarray, classes: np.ndarray) -> None:
     """`totals` is zero for a class exactly when none of its rows has any weight."""
     weightless = classes[totals == 0]
@@ -179,7 +177,7 @@ def _spelling_notices(classes: np.ndarray) -> list[Notice]:
         f"The classes {listed(classes[alike])} differ only in case, spaces or the way that a number is written. "
         "If they are one class, merge them."
     )
-    return [Notice("similar_labels", message)] if alike.any() else []
+    return [Notice("label_spellings", message)] if alike.any() else []
 
 
 @dataclass(frozen=True)
@@ -253,7 +251,7 @@ def estimate_from_rows(
         _score_unmixing=unmixing_by_anchors(sample.scores),
         _weighs_overlap=True,
         _notices=(),
-        _settled_by_check=(*SETTLED_BY_A_CHECK, *(notice.code for notice in own_notices)),
+        _settled_by_check=tuple(notice.code for notice in own_notices),
         _seed=settings.seed,
     )
     between_slices = [] if slices is None else compare_slices(found, slices, rows_per_weight)
@@ -329,7 +327,7 @@ def _about_scores(found: NoiseEstimate) -> Iterator[Notice]:
         )
     elif unknown.any():
         yield Notice(
-            "unmeasured_class",
+            "no_signal",
             f"The scores for {listed(found.classes[unknown])} are no better than chance, so that flip rate is "
             f"unknown, and its 0 means nothing. {_CHECK}.",
         )
@@ -343,7 +341,7 @@ def _about_scores(found: NoiseEstimate) -> Iterator[Notice]:
     blurred = found._blurred
     if blurred.any():
         yield Notice(
-            "classes_blur",
+            "overlap",
             f"The label {listed(found.classes[blurred])} is so mixed up with other classes that its contamination and "
             f"true share are mostly guesswork. {_CHECK}.",
         )

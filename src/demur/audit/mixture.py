@@ -19,7 +19,7 @@ from demur._core.summary import Summarised, Summary
 from demur._core.text import percent, span
 from demur._core.validation import checked_weights
 from demur.audit.estimate import estimate_noise, estimate_noise_from_scores
-from demur.audit.from_rows import LEAST_ROWS, SETTLED_BY_A_CHECK
+from demur.audit.from_rows import LEAST_ROWS, diagnose
 from demur.audit.scores import SwappedScoresError
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.rates.evidence import inverse_design_effect, tail_levels
@@ -314,7 +314,8 @@ def _by_remoteness(blind: NoiseEstimate, X: Any, sample: np.ndarray, options: di
         return blind
     if second._evidence.by_class[COMPONENT].proportions is None:
         return blind
-    of_the_table = [notice for notice in blind.warnings if notice.code not in SETTLED_BY_A_CHECK]
+    of_the_scores = set(diagnose(blind))
+    of_the_table = [notice for notice in blind.warnings if notice not in of_the_scores]
     return replace(second, _notices=(*of_the_table, *second._notices))
 
 

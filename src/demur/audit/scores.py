@@ -22,7 +22,7 @@ from demur.audit.from_rows import Labelled
 from demur.pretrained.column_vectors import rows_without_evidence
 from demur.scoring.blend import Blend
 from demur.scoring.crossfit import CrossFit, Learner, cross_fit
-from demur.scoring.features import as_table
+from demur.scoring.features import as_table, has_no_columns
 from demur.scoring.table_reading import training_table
 
 Stage = Literal["table", "scores"]  # before the rows are scored, or after
@@ -46,14 +46,26 @@ _IN_SAMPLE_DEVIATIONS = 2
 
 
 def score_table(
-    X: Any, labels: Labelled, learner: Learner, cv: Any, run: Map, *, raw: bool, taught: np.ndarray | None = None
+    X: Any,
+    labels: Labelled,
+    learner: Learner,
+    cv: Any,
+    run: Map,
+    *,
+    raw: bool,
+    taught: np.ndarray | None = None,
+    needs_features: bool = True,
 ) -> tuple[CrossFit, Block, list[Notice]]:
     """With `raw`, the learner gets X exactly as it came, since a user's pipeline may rely on every column.
 
     The learner gets any `taught` labels in place of the given. Those follow the features, so no leak is judged by them.
     """
     y = labels.given if taught is None else taught
-    found = screen_table(X, labels.given, labels.classes, groups=labels.groups, raw=raw, run=run)
+    found = screen_table(
+        X, labels.given, labels.classes, groups=labels.groups, raw=raw, run=run, needs_features=needs_features
+    )
+    if needs_features and has_no_columns(found.table):
+        raise InputError("X has no feature column. Give columns that describe the items.")
     features = X if raw else found.table
     fitted = cross_fit(learner, features, y, weight=labels.weight, links=found.links, cv=cv, run=run)
     if isinstance(fitted.model, Blend):

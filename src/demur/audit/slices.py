@@ -1,10 +1,8 @@
 """Slices, such as sources, batches or annotators: whether their flip rates differ, and each one's accuracy."""
 
-from typing import Any
-
 import numpy as np
 
-from demur._core.errors import Notice, listed
+from demur._core.errors import Notice
 from demur._core.interval import Interval
 from demur._core.limits import MAX_FLIP_CELLS
 from demur._core.rows import Block
@@ -16,7 +14,6 @@ from demur.noise.rates.methods import rate_of_one_class
 MOST_SLICES = 50
 _LEAST_ROWS = 20  # with a class's label in a slice
 _HIGHEST_CONFIDENCE = 0.998  # further out, a rate's quantiles are too coarse to go by
-_MOST_NAMED = 3  # differences in the warning
 _AGREEING = 0
 _DISAGREEING = 1
 
@@ -31,21 +28,20 @@ def compare_slices(found: NoiseEstimate, names: np.ndarray, rows_per_weight: flo
     class shares, does not count. A warning needs the intervals of a slice and of the rest not to meet, at a confidence
     split over all the comparisons (Bonferroni).
     """
-    compared = names[:MOST_SLICES]
-    tables = _counts(found, len(compared)) * rows_per_weight
+    tables = _counts(found, min(len(names), MOST_SLICES)) * rows_per_weight
     can_flip = found._evidence.allowed.sum(axis=1) > 1
     testable = (tables[..., _AGREEING].sum(axis=2) >= _LEAST_ROWS) & can_flip[:, None]  # [class, slice]
     testable &= testable.sum(axis=1, keepdims=True) > 1
     comparisons = max(testable.sum(), 2)
     confidence = min(1 - 2 * (1 - found.confidence) / comparisons, _HIGHEST_CONFIDENCE)
 
-    differences = []
-    for k in np.flatnonzero(testable.any(axis=1)).tolist():
-        differences += _differences(found.classes[k], tables[k, testable[k]], compared[testable[k]], confidence)
-    notices = _untested(len(names), tested=int(testable.any(axis=0).sum()))
-    if differences:
-        notices.append(_rates_differ(differences))
-    return notices
+    if not any(_differ(tables[k, testable[k]], confidence) for k in np.flatnonzero(testable.any(axis=1))):
+        return []
+    message = (
+        "The slices differ in how often their labels go against the features, so rates that are constant within a "
+        "class do not fit. Only a spot check can tell how accurate each slice is."
+    )
+    return [Notice("rates_differ", message)]
 
 
 def _counts(found: NoiseEstimate, slices: int) -> np.ndarray:
@@ -64,8 +60,8 @@ def _counts(found: NoiseEstimate, slices: int) -> np.ndarray:
     return found._rows.total(count).reshape(classes, slices, bins, 2)
 
 
-def _differences(label: Any, tables: np.ndarray, names: np.ndarray, confidence: float) -> list[str]:
-    """For one class, a phrase for each slice that is worse than the rest, worst first."""
+def _differ(tables: np.ndarray, confidence: float) -> bool:
+    """Whether one class's rate in any slice is apart from its rate in the rest."""
 
     def rates(stack: np.ndarray) -> list[Interval]:
         return [
@@ -73,50 +69,16 @@ def _differences(label: Any, tables: np.ndarray, names: np.ndarray, confidence: 
             for table in stack
         ]
 
-    own = rates(tables)
-    rest = rates(tables.sum(axis=0) - tables)
-
-    def phrase(at: int) -> str:
-        return f"{listed([label])} has {own[at].value:.0%} in {listed([names[at]])} and {rest[at].value:.0%} elsewhere"
-
-    worst_first = sorted(range(len(names)), key=lambda at: -own[at].value)
-    worse = [at for at in worst_first if own[at].low > rest[at].high]
-    if worse:
-        return [phrase(at) for at in worse]
-    # No one slice stands out as worse, but a better one still shows that the rates differ.
-    better = [at for at in worst_first if own[at].high < rest[at].low]
-    if not better:
-        return []
-    worst = worst_first[0]
-    return [f"{phrase(better[-1])}, with up to {own[worst].value:.0%} in {listed([names[worst]])}"]
-
-
-def _rates_differ(differences: list[str]) -> Notice:
-    named = differences[:_MOST_NAMED]
-    if len(differences) > _MOST_NAMED:
-        named.append(f"and {len(differences) - _MOST_NAMED} more")
-    message = (
-        f"Flip rates differ between slices: {'; '.join(named)}. "
-        "Rates that are constant within a class do not fit: audit the slices apart, or check a sample by hand."
-    )
-    return Notice("rates_differ", message)
-
-
-def _untested(slices: int, *, tested: int) -> list[Notice]:
-    if tested == slices > 1:
-        return []
-    message = (
-        f"Only {tested:,} of {slices:,} slices were compared. That takes {_LEAST_ROWS} rows of one label in "
-        f"each of two slices, and covers the {MOST_SLICES} largest. Merge small slices to include them."
-    )
-    return [Notice("slices_untested", message)]
+    pairs = zip(rates(tables), rates(tables.sum(axis=0) - tables), strict=True)
+    return any(own.low > rest.high or own.high < rest.low for own, rest in pairs)
 
 
 def slice_panel(found: NoiseEstimate, rows: Block, names: np.ndarray) -> Panel | None:
     """`rows.extra["slice"]` indexes `names`. None if no labelled row is in a slice, or there are far too many.
 
     Each slice's flip matrix is fitted by EM, with the audit's P(true class | features) held fixed. So a slice that is
-    only harder does not seem less accurate, and like all figures from labels alone these show only random mistakes.
+    only harder does not seem less accurate. That shows only random mistakes, and would flatter a slice whose mistakes
+    follow a pattern, so there are no accuracies unless all mistakes are known to be random.
     """
     classes = len(found.classes)
     used = np.flatnonzero((rows.given >= 0) & (rows.extra["slice"] >= 0))
@@ -146,7 +108,7 @@ def slice_panel(found: NoiseEstimate, rows: Block, names: np.ndarray) -> Panel |
         is_slices=True,
         used_features=True,
         flip_matrices=matrices,
-        accuracy=accuracy if found._has_figures else np.full(len(accuracy), np.nan),
+        accuracy=accuracy if found._has_figures and found.random_mistakes else np.full(len(accuracy), np.nan),
         doubt=np.hypot(common, own[:, None]),
         closest=np.full(len(accuracy), -1),
     )

@@ -303,7 +303,9 @@ class Scoring:
         rows = sample.rows
         raw = learner.estimator is not None
         groups = np.where(rows.extra["group"] >= 0, rows.extra["group"], np.nan) if "group" in rows.extra else None
-        screened = screen_table(X, rows.given, learner.classes, raw=raw, groups=groups, is_sample=True, run=run)
+        screened = screen_table(
+            X, rows.given, learner.classes, raw=raw, groups=groups, is_sample=True, needs_features=False, run=run
+        )
         table = screened.table
         columns = list(table.columns)
         features = X if raw else table

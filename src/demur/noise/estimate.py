@@ -29,6 +29,12 @@ if TYPE_CHECKING:
 
 VOTES = "votes"  # as a method and as a basis
 
+# These doubt the labels-alone figures or the scores behind them. A spot check holds however poor the scores are.
+SETTLED_BY_A_CHECK = (
+    *("no_signal", "overlap", "few_rows", "labels_predictable", "nearly_independent", "rates_differ"),
+    *("column_decides_label", "group_column", "near_copies", "label_drift", "scores_in_sample", "folds_leak"),
+)
+
 _MORE_LIKELY_THAN_NOT = 0.5
 _ALL_BUT_SURE = 0.9
 _NEGLIGIBLE_RATE = 0.02  # so low that it hardly matters whether it is overlap or noise
@@ -67,7 +73,7 @@ class NoiseEstimate(Summarised):
     trusted : ndarray of bool of shape (n_classes,)
         Whether each given label was declared always right.
     random_mistakes : bool
-        Whether the mistakes were declared to strike at random within each class. It changes wording, never a number.
+        Whether the mistakes were declared to strike at random within each class.
     method : str
         The name of the method that read the rates.
     confidence : float
@@ -123,7 +129,8 @@ class NoiseEstimate(Summarised):
     check : CheckSummary or None
         What the spot check found, or None if there was none.
     annotators : pandas.DataFrame or None
-        The accuracy of each annotator of votes, or of each slice of `by`; None without either.
+        The accuracy of each annotator of votes, or of each slice of `by`; None without either. A slice has no accuracy
+        until there is a check, unless `random_mistakes` is true.
 
     References
     ----------
@@ -146,7 +153,7 @@ class NoiseEstimate(Summarised):
     classes: np.ndarray
     label_counts: np.ndarray
     trusted: np.ndarray
-    random_mistakes: bool  # the user knows that mistakes strike at random within each class; only wording depends on it
+    random_mistakes: bool  # the user knows that mistakes strike at random within each class
     method: str
     confidence: float
     disagreement: float  # the share of rows where the out-of-fold model's first choice is not the given label
@@ -162,7 +169,7 @@ class NoiseEstimate(Summarised):
     # estimates that were saved without it, which keep their chances and flags.
     _weighs_overlap: bool = False
     _notices: tuple[Notice, ...]
-    _settled_by_check: tuple[str, ...]  # the codes of notices that doubt only the labels-alone figures
+    _settled_by_check: tuple[str, ...]  # further such codes, of its method or of the release that saved it
     _seed: int
     check: CheckSummary | None = None
     _panel: Panel | None = None  # the annotators or slices that the labels came from
@@ -199,7 +206,8 @@ class NoiseEstimate(Summarised):
         """What to know before acting on the figures."""
         if self.check is None:
             return list(self._notices)
-        standing = [notice for notice in self._notices if notice.code not in self._settled_by_check]
+        settled = {*SETTLED_BY_A_CHECK, *self._settled_by_check}
+        standing = [notice for notice in self._notices if notice.code not in settled]
         return [*self.check._notices, *standing]
 
     @property

@@ -283,7 +283,9 @@ def fit_wrapped(
         if len(known[fold]) == 1:
             return None
         weights = {weight_name: weight[train]} if weight_name else {}
-        codes = dict.fromkeys(classes.tolist()) | {name: code for code, name in enumerate(classes[known[fold]].tolist())}
+        codes = dict.fromkeys(classes.tolist()) | {
+            name: code for code, name in enumerate(classes[known[fold]].tolist())
+        }
         model = _adapted(scorer, seed, codes)
         with _refusing_for(scorer):
             return model.fit(take(X, train), known[fold].searchsorted(taught[fold]), **weights)

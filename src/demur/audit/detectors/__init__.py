@@ -30,6 +30,7 @@ class Screening:
     groups: np.ndarray | None = None
     readings: dict[str, Reading] = field(default_factory=dict)  # how the table's strings were read
     may_drop: bool = True  # whether columns may be taken out of `table`
+    needs_features: bool = True  # so that leaks stay if there is nothing else
     is_sample: bool = False  # of a table on Dask, whose rows cannot all be searched
     run: Map = in_turn
 

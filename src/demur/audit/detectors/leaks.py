@@ -24,7 +24,7 @@ from demur._core.errors import Notice, listed
 from demur._core.rows import class_quota, hashed_uniform, smallest_by_group
 from demur.audit.detectors import Screening, has_word
 from demur.pretrained.column_vectors import plain_table, with_table
-from demur.scoring.features import as_frame, is_bag, row_hashes, spelled, take
+from demur.scoring.features import as_frame, has_no_columns, is_bag, row_hashes, spelled, take
 
 # The sample's rows. A wide table gets fewer, which bounds the work.
 _MOST_ROWS = 10_000
@@ -93,14 +93,14 @@ def find_leaks(screening: Screening) -> Screening:
     """Warn of the columns that leak, and leave out those that surely do."""
     table = plain_table(screening.table)
     leaks = leaking_columns(table, screening.given, screening.classes)
-    table, notices = without_leaks(table, leaks, may_drop=screening.may_drop)
+    table, notices = without_leaks(table, leaks, may_drop=screening.may_drop, needs_features=screening.needs_features)
     suspects = tuple(name for code in _NOT_OF_THE_ITEMS for name in leaks.get(code, []))
     return replace(screening, table=with_table(screening.table, table), suspects=suspects).noting(*notices)
 
 
 def leaking_columns(table: Any, given: np.ndarray, classes: np.ndarray) -> dict[Code, list[str]]:
     """Suspect columns, by the code of their warning. `given` indexes `classes`."""
-    if is_bag(table):
+    if is_bag(table) or has_no_columns(table):
         return {}
     rows = _sample_rows(given, columns=table.shape[1])
     frame = as_frame(take(table, rows))
@@ -131,13 +131,15 @@ def leaking_columns(table: Any, given: np.ndarray, classes: np.ndarray) -> dict[
     return leaks
 
 
-def without_leaks(table: Any, leaks: dict[Code, list[str]], *, may_drop: bool) -> tuple[Any, list[Notice]]:
+def without_leaks(
+    table: Any, leaks: dict[Code, list[str]], *, may_drop: bool, needs_features: bool = True
+) -> tuple[Any, list[Notice]]:
     """The table without the columns that surely leak, if any are left then, and a warning for each kind."""
     sure = {"id_column", "label_copy", "vote_columns"}
     if len(leaks.get("group_column", [])) <= _MOST_GROUP_COLUMNS:
         sure.add("group_column")
     dropped = [name for code, names in leaks.items() if code in sure for name in names]
-    may_drop = may_drop and len(dropped) < table.shape[1]
+    may_drop = may_drop and (len(dropped) < table.shape[1] or not needs_features)
 
     notices = [
         Notice(code, _MESSAGES[code].format(listed(names)) + (_outcome(code, may_drop) if code in sure else ""))
