@@ -18,7 +18,6 @@ from stand_ins import CLASSES, labels, pictures, sentences, standing_in
 import demur
 from demur._core.frames import in_pandas
 from demur._core.labels import encode_labels, per_row
-from demur.audit.from_rows import class_notices
 from demur.classifiers.table_model import TableModel
 from demur.report.pages.labels import suspects_section
 
@@ -236,25 +235,3 @@ def test_what_is_no_table_is_refused_with_the_way_out():
     for message, (X, options) in cases.items():
         with pytest.raises(demur.InputError, match=message):
             demur.estimate_noise(X, GIVEN, **options)
-
-
-@pytest.mark.parametrize(
-    ("classes", "is_noticed"),
-    [
-        ([-1, 0, 1], True),
-        ([-1.0, 0.0, 1.0, 3.0], True),
-        (["-1", "0", "1", "2"], True),
-        ([-1, 1], False),
-        ([-1, 0], False),
-        ([-2, -1, 0, 1, 2], False),
-        (["-1", "0", "cat"], False),
-    ],
-)
-def test_minus_one_among_counted_classes_gets_a_notice(classes, is_noticed):
-    assert [notice.code for notice in class_notices(np.array(classes))] == ["minus_one_label"] * is_noticed
-
-
-def test_the_notice_of_minus_one_reaches_the_user():
-    y = np.where(np.arange(ROWS) < 15, -1, GIVEN)
-    with pytest.warns(demur.DemurWarning, match='often means "none"'):
-        demur.estimate_noise(TABLE[NUMBERS], y, scorer=LogisticRegression())

@@ -10,7 +10,6 @@ import demur
 from demur import InputError
 from demur._core.errors import listed
 from demur._core.labels import codes_of, encode_labels
-from demur.audit.from_rows import class_notices
 
 BIG = 2**60
 Y = (np.arange(120) % 3 == 0).astype(int)
@@ -46,11 +45,6 @@ def test_whole_numbers_beside_a_gap_stay_exact(form):
     assert classes.dtype == np.int64
     assert classes.tolist() == [BIG, BIG + 1]
     assert codes.tolist() == [1, -1, 0]
-
-
-def test_two_spellings_of_a_number_are_similar():
-    assert [notice.code for notice in class_notices(np.array(["1", "1.0", "2"]))] == ["similar_labels"]
-    assert class_notices(np.array(["1.1", "1.10", "007", "7"])) == []
 
 
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")

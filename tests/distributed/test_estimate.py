@@ -192,7 +192,8 @@ def test_weights_slices_and_checked_labels_by_name():
 
     frame = cut(table.assign(truth=table["truth"].where(table.index % 15 == 0)), 0.3)
     found = demur.estimate_noise(frame, "label", by="site", true_labels="truth", **QUICK)
-    assert (found.check.rows_checked, found.basis, "rates_differ" in codes(found)) == (534, "spot-check", True)
+    assert (found.check.rows_checked, found.basis, "rates_differ" in codes(found)) == (534, "spot-check", False)
+    assert "rates_differ" in [notice.code for notice in found._notices]  # until the check settled it
     assert found.wrong_share_interval[0] < (table["label"] != table["truth"]).mean() < found.wrong_share_interval[1]
 
 

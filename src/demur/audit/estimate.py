@@ -14,6 +14,7 @@ from demur._core.labels import per_row
 from demur._core.own_columns import written_by_model
 from demur._core.rows import Block, as_seed
 from demur._core.threads import thread_map
+from demur._core.validation import by_index
 from demur.audit.from_rows import (
     Labelled,
     Settings,
@@ -27,16 +28,18 @@ from demur.audit.slices import slice_panel
 from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.column_vectors import plain_table
 from demur.pretrained.identity import Choice, Embed
-from demur.scoring.features import as_table, row_count
+from demur.scoring.features import as_table
 from demur.scoring.table_reading import check_default_learners, embedded
 
 _log = logging.getLogger("demur")
 
 
+@by_index("X", "y", "groups", "sample_weight", "true_labels", "by")
 def estimate_noise(
     X: Any,
     y: Any,
     *,
+    classes: Any = None,
     method: str = "auto",
     scorer: Any = None,
     embed: Embed = None,
@@ -60,7 +63,9 @@ def estimate_noise(
         Face's datasets. With a Dask data frame, the other per-row arguments are Dask series or its columns' names.
         Columns that give the label away are left out. With None, only a spot check can measure the labels.
     y : array-like of shape (rows,)
-        The given labels, matched to the rows by position. Rows with a missing label keep their place.
+        The given labels. Rows with a missing label keep their place. Arguments in pandas are matched by index.
+    classes : list, optional
+        The classes. Any other label then counts as missing. By default they are the labels, with spellings merged.
     method : {"auto", "vc", "roc", "posterior"}, default="auto"
         How the flip rates are read from the scores. All but "auto" are the paper's, and take two classes.
     scorer : scikit-learn classifier or Pipeline, optional
@@ -141,6 +146,7 @@ def estimate_noise(
         found = dask_forms().estimate_on_dask(
             X,
             columns,
+            classes=classes,
             method=method,
             scorer=scorer,
             cv=cv,
@@ -154,29 +160,34 @@ def estimate_noise(
     if X is None:
         X = pd.DataFrame(index=y.index if isinstance(y, pd.Series) else range(len(per_row("y", y))))
     X, named = split_off(X, groups=groups, by=by)
-    has_index = isinstance(plain_table(X), pd.DataFrame | pd.Series)
+    index = _index_of(y, plain_table(X))
     X = X if scorer is not None else as_table(X)
-    rows_of_X = (
-        plain_table(X) if has_index else range(row_count(X))
-    )  # an index that demur made is not compared with y's
     labels = Labelled.read(
-        rows_of_X, y, sample_weight=sample_weight, trusted_labels=trusted_labels, true_labels=true_labels, **named
+        X,
+        y,
+        classes=classes,
+        sample_weight=sample_weight,
+        trusted_labels=trusted_labels,
+        true_labels=true_labels,
+        **named,
     )
     settings = replace(_settings(labels, method, confidence, random_state, random_mistakes), own_scorer=scorer is None)
-    if has_index and labels.answers is None:
-        check_not_by_model(written_by_model(pd.DataFrame(plain_table(X)), getattr(y, "name", None)))
+    if isinstance(table := plain_table(X), pd.DataFrame) and labels.answers is None:
+        check_not_by_model(written_by_model(table, getattr(y, "name", None)))
     X = embedded(X, embed, n_jobs)
     _log.info("Scoring %s rows", f"{len(labels.given):,}")
     with thread_map(n_jobs) as run:
         learner = settings.learner(scorer)
         _, rows, notices = score_table(X, labels, learner, cv, run, raw=scorer is not None, needs_features=False)
-        return announced(audit_rows(rows, labels, settings, notices, X=X, index=_index_of(y, rows_of_X)))
+        return announced(audit_rows(rows, labels, settings, notices, X=X, index=index))
 
 
+@by_index("scores", "y", "groups", "sample_weight", "true_labels", "by")
 def estimate_noise_from_scores(
     scores: Any,
     y: Any,
     *,
+    classes: Any = None,
     method: str = "auto",
     groups: Any = None,
     sample_weight: Any = None,
@@ -195,7 +206,9 @@ def estimate_noise_from_scores(
         A column of probabilities for each class, in sorted order or named after the classes. For two classes it can
         be one column of any score that rises with the second. Only the ranks decide the default method's rates.
     y : array-like of shape (rows,)
-        The given labels, matched to the rows by position. Rows with a missing label keep their place.
+        The given labels. Rows with a missing label keep their place. Arguments in pandas are matched by index.
+    classes : list, optional
+        The classes. Any other label then counts as missing. By default they are the labels, with spellings merged.
     method : {"auto", "vc", "roc", "posterior"}, default="auto"
         How the flip rates are read from the scores. All but "auto" are the paper's, and take two classes.
     groups : array-like of shape (rows,), optional
@@ -263,6 +276,7 @@ def estimate_noise_from_scores(
     labels = Labelled.read(
         scores,
         y,
+        classes=classes,
         sample_weight=sample_weight,
         trusted_labels=trusted_labels,
         groups=groups,

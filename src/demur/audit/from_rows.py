@@ -8,11 +8,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from demur._core.cells.kinds import as_text
 from demur._core.cells.spellings import fold
 from demur._core.errors import Argument, InputError, Notice, listed, quoted
 from demur._core.frames import collected, column_names, without_columns
-from demur._core.labels import MISSING, answer_codes, encode_labels, index_notices, per_row, row_weights, trusted_mask
+from demur._core.labels import MISSING, answer_codes, encode_with_notices, per_row, row_weights, trusted_mask
 from demur._core.limits import check_size
 from demur._core.rows import Block, Rows, sample_by_class
 from demur._core.validation import check_confidence
@@ -66,21 +65,21 @@ class Labelled:
         X: Any,
         y: Any,
         *,
+        classes: Any = None,
         sample_weight: Any = None,
         trusted_labels: Any = (),
         groups: Any = None,
         true_labels: Any = None,
         by: Any = None,
     ) -> Self:
-        """`X` is only compared with the others, for its length and its index."""
+        """`X` is only compared with the others, for its length."""
         rows = row_count(X)
         check_size(rows, 2)  # before any work is done on the labels
-        classes, given = encode_labels(per_row("y", y, rows))
+        classes, given, notices = encode_with_notices(per_row("y", y, rows), classes)
         check_size(rows, len(classes))
         weight = row_weights(sample_weight, rows)
         labelled = given >= 0
         check_class_weights(np.bincount(given[labelled], weight[labelled]), classes)
-        others = {"y": y, "sample_weight": sample_weight, "groups": groups, "true_labels": true_labels, "by": by}
         return cls(
             classes=classes,
             given=given,
@@ -89,7 +88,7 @@ class Labelled:
             groups=None if groups is None else per_row("groups", groups, rows),
             answers=None if true_labels is None else answer_codes(per_row("true_labels", true_labels, rows), classes),
             by=None if by is None else per_row("by", by, rows),
-            notices=(*index_notices({"X": X, **others}), *class_notices(classes)),
+            notices=tuple(notices),
         )
 
     @property
@@ -119,7 +118,7 @@ def check_enough_rows(labelled_rows: int) -> None:
 def check_not_by_model(is_written: np.ndarray) -> None:
     if is_written.any():
         raise InputError(
-            f"A model wrote {is_written.sum():,} of these labels, as the column 'label_source' says, and another model "
+            "A model wrote some of these labels, as the column 'label_source' says, and another model "
             "would agree with them whether they are right or not. The first audit says how many are still wrong. To "
             "measure that anew, leave out that column, and go only by a spot check."
         )
@@ -153,30 +152,9 @@ def split_off(X: Any, **arguments: Any) -> tuple[Any, dict[str, Any]]:
 
 
 def class_notices(classes: np.ndarray) -> list[Notice]:
-    """Warnings of classes that may be none."""
-    return [*_spelling_notices(classes), *_minus_one_notices(classes)]
-
-
-def _minus_one_notices(classes: np.ndarray) -> list[Notice]:
-    """scikit-learn, pandas and Hugging Face's datasets all write -1 for no label, among classes that count from 0."""
-    names = {as_text(label).strip().removesuffix(".0") for label in classes.tolist()}
-    others = names - {"-1"}
-    if "-1" not in names or "0" not in others or len(others) < 2 or not all(map(str.isdecimal, others)):
-        return []
-    message = (
-        'The label -1 was taken as a class. Beside classes that count from 0, it often means "none". If it does here, '
-        "make those labels missing: empty in a file, or None in Python."
-    )
-    return [Notice("minus_one_label", message)]
-
-
-def _spelling_notices(classes: np.ndarray) -> list[Notice]:
-    """A warning of classes that a file's reader would have taken for one."""
+    """A warning of classes that are spellings of one."""
     alike = pd.Series([fold(str(label)) for label in classes.tolist()]).duplicated(keep=False).to_numpy()
-    message = (
-        f"The classes {listed(classes[alike])} differ only in case, spaces or the way that a number is written. "
-        "If they are one class, merge them."
-    )
+    message = f"The classes {listed(classes[alike])} differ only in spelling. If they are one class, merge them."
     return [Notice("label_spellings", message)] if alike.any() else []
 
 

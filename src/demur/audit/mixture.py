@@ -17,7 +17,7 @@ from demur._core.frames import in_pandas, is_dask
 from demur._core.rows import Block, as_seed
 from demur._core.summary import Summarised, Summary
 from demur._core.text import percent, span
-from demur._core.validation import checked_weights
+from demur._core.validation import by_index, checked_weights
 from demur.audit.estimate import estimate_noise, estimate_noise_from_scores
 from demur.audit.from_rows import LEAST_ROWS, diagnose
 from demur.audit.scores import SwappedScoresError
@@ -119,6 +119,8 @@ class MixtureProportion(Summarised):
         return Summary(headline=figures, notes=[_ASSUMPTIONS], warnings=self.warnings)
 
 
+@by_index("mixture", "mixture_weight")
+@by_index("component", "component_weight")
 def mixture_proportion(
     mixture: Any,
     component: Any,

@@ -17,16 +17,17 @@ import pyarrow as pa
 
 from demur._core.cells.arrow import as_frame, check_is_flat
 from demur._core.cells.parsing import Reading, mark_typed, read_like, typed_column
-from demur._core.cells.spellings import match_answers, match_labels, trimmed_texts
+from demur._core.cells.spellings import match_answers, match_labels, read_classes, trimmed_texts
 from demur._core.errors import InputError, Notice
-from demur._core.labels import MISSING, answer_codes, codes_of, per_row, sorted_classes, trusted_mask
+from demur._core.labels import MISSING, answer_codes, codes_among, named_classes, per_row, sorted_classes, trusted_mask
+from demur._core.own_columns import written_by_model
 from demur._core.rows import Block, as_seed, hashed_uniform
 from demur._core.threads import Map, thread_map
 from demur.audit.from_rows import (
     Settings,
     check_class_weights,
     check_enough_rows,
-    class_notices,
+    check_not_by_model,
     estimate_from_rows,
     split_off,
 )
@@ -94,13 +95,16 @@ def estimate_folder(
         return {**without_X(table, start), "X": mark_typed(as_frame(table.select(features)))}
 
     named = list(dict.fromkeys(columns.values()))
-    return estimate_parts(data.map(with_X, [*features, *named]), data.map(without_X, named), scorer=None, **options)
+    return estimate_parts(
+        data.map(with_X, [*features, *named]), data.map(without_X, named), classes=classes, scorer=None, **options
+    )
 
 
 def estimate_parts(
     parts: Parts,
     without_X: Parts | None = None,
     *,
+    classes: Any,
     method: str,
     scorer: Any,
     trusted_labels: Any,
@@ -117,20 +121,23 @@ def estimate_parts(
     with thread_map(n_jobs) as run:
         _log.info("Counting the labels")
         census = Census.take(without_X or parts, ["y", "by", "true_labels"])
-        coder = _Coder.of(census)
+        names, of_labels = read_classes(census.counts["y"], named_classes(classes))
+        coder = _Coder.of(census, names, are_named=classes is not None)
         trusted = trusted_mask(trusted_labels, coder.classes)
         settings = Settings(
             coder.classes, trusted, method, confidence, seed, random_mistakes, own_scorer=scorer is None
         )
         _log.info("Training on a sample")
         sample = _draw(parts, census, coder, seed)
+        if isinstance(sample.parts[0], pd.DataFrame) and "true_labels" not in census.counts:
+            check_not_by_model(np.concatenate([written_by_model(part) for part in sample.parts]))
         scoring, notices = Scoring.train(sample, settings.learner(scorer), table_rows=sum(census.lengths), run=run)
         _log.info("Scoring %s rows", f"{census.sizes.sum():,}")
         pieces = each("score", partial(_scored, coder, scoring), parts, starts_of(census.sizes), census.lengths)
         rows = Partitions.of(kept(pieces), census.sizes)
         counts = _by_class(census.counts["y"], coder.classes)
         _check_unchanged(rows, counts)
-        notices = [*census.notices, *class_notices(coder.classes), *notices]
+        notices = [*of_labels, *notices]
         found = estimate_from_rows(rows, counts, settings, notices, coder.slices)
         return _checked(found) if "true_labels" in census.counts else found
 
@@ -144,9 +151,13 @@ class _Coder:
     mean_weight: float
 
     @classmethod
-    def of(cls, census: Census) -> Self:
-        labels = census.counts["y"]
-        classes = sorted_classes(np.array(list(labels), dtype=object), np.array(list(labels.values())))
+    def of(cls, census: Census, names: Mapping[Any, Any], *, are_named: bool) -> Self:
+        """`names` has the class of each label as it is written, or None."""
+        labels: Counter[Any] = Counter()
+        for written, count in census.counts["y"].items():
+            labels[names[written]] += count
+        del labels[None]
+        classes = sorted_classes(np.fromiter(labels, object), np.array(list(labels.values())), are_named=are_named)
         check_enough_rows(labels.total())
         check_class_weights(_by_class(census.weighted, classes), classes)
         answers = census.counts.get("true_labels", Counter())
@@ -166,7 +177,7 @@ class _Coder:
             raise _changed()
         extra = {}
         with counting_from(start):
-            given = codes_of("y", part["y"], self.classes).astype(np.int16)
+            given = codes_among("y", part["y"], self.classes).astype(np.int16)
             if "true_labels" in part:
                 extra["answer"] = answer_codes(part["true_labels"], self.classes).astype(np.int16)
         if "groups" in part:
@@ -236,7 +247,8 @@ def _checked(found: NoiseEstimate) -> NoiseEstimate:
 
 
 def _by_class(counts: Counter[Any], classes: np.ndarray) -> np.ndarray:
-    return np.array([counts[label] for label in classes.tolist()])
+    codes = codes_among("y", np.fromiter(counts, object), classes)
+    return np.bincount(codes + 1, list(counts.values()), len(classes) + 1)[1:].astype(np.int64)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

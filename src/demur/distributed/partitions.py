@@ -21,9 +21,9 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
 
-from demur._core.errors import InputError, MessagePart, Notice, Position, listed, reworded
+from demur._core.errors import InputError, MessagePart, Position, listed, reworded
 from demur._core.frames import is_dask
-from demur._core.labels import index_notices, is_blank, per_row
+from demur._core.labels import is_blank, per_row
 from demur._core.rows import Block, PerRow, Total, add_totals
 from demur._core.validation import checked_weights
 from demur.noise.estimate import NoiseEstimate
@@ -150,7 +150,7 @@ class Census:
     counts: Mapping[str, Counter[Any]]
     weighted: Counter[Any]  # the first of those counts, for the rows that have some weight
     weight: float  # of all rows together
-    notices: tuple[Notice, ...]
+    notices: tuple[()] = ()
 
     @classmethod
     def take(cls, parts: Parts, names: Collection[str]) -> Self:
@@ -172,7 +172,6 @@ class Census:
             counts=counts,
             weighted=counts[label] if weight is None else value_counts(label, part[label][weight > 0]),
             weight=rows if weight is None else weight.sum(),
-            notices=tuple(index_notices(part)),
         )
 
     def _plus(self, other: Self) -> Self:
@@ -181,7 +180,6 @@ class Census:
             counts={name: added(name, its, other.counts[name]) for name, its in self.counts.items()},
             weighted=self.weighted + other.weighted,
             weight=self.weight + other.weight,
-            notices=self.notices or other.notices,
         )
 
 
