@@ -112,3 +112,17 @@ def test_classes_that_a_spreadsheet_rewrites_need_a_workbook(labels):
 def test_options_that_cannot_work_are_refused(labels, arguments, message):
     assert message in refused(*COMPARE, *arguments)
     assert [path.name for path in Path().iterdir()] == ["t.csv"]
+
+
+def test_three_labellers_are_ranked_and_second_looks_may_differ(labels):
+    labels.assign(rule=np.where(labels["length"] > 700, "spam", "ham")).to_csv("t.csv", index=False)
+    run(*COMPARE, "--b", "rule", "--check", 100, "--out", "one.csv")
+    sheet = filled("one.csv", labels)
+    assert "rule" not in sheet
+    again = sheet["row"].duplicated().idxmax()
+    sheet.loc[again, "true_label"] = {"ham": "spam", "spam": "ham"}[sheet["true_label"][again]]
+    sheet.to_csv("one.csv", index=False)
+    found = result("--b", "rule", "--answers", "one.csv")
+    assert [one["labeller"] for one in found["ranking"]] == ["new", "old", "rule"]
+    assert (found["checked"], len(found["differences"])) == (100, 3)
+    assert "old less rule" in run(*COMPARE, "--b", "rule", "--answers", "one.csv").stdout

@@ -1,7 +1,7 @@
 """Two labellers compared by looks at their disagreements."""
 
 from functools import cache, partial
-from itertools import count
+from itertools import combinations, count
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import betabinom
-from simulated import assert_coverage, assert_mean, codes
+from simulated import assert_coverage, assert_mean, codes, slipped
 
 import demur
 
@@ -193,3 +193,62 @@ def test_allowing_for_slips_widens_the_difference_and_is_said():
     assert "slips" in str(fallible)
     assert "take the answers as right" in str(right)
     assert plans[0].resolve({plans[0].rows[0]: "?"}).better is None
+
+
+def test_one_row_in_nine_is_a_second_look_at_an_agreement_long_after_the_first():
+    _, a, b = labellers(3000, 0)
+    rows = pd.Series(demur.plan_comparison(a, b, size=300).rows)
+    again = rows[rows.duplicated()]
+    assert len(again) == 31
+    assert (a == b)[again].all()
+    assert min(turn - rows.eq(row).idxmax() for turn, row in again.items()) >= 24
+    assert rows.unique().tolist() == plan_right(a, b, size=269).rows.tolist()
+
+
+def test_a_mapping_gives_no_second_looks_and_their_lack_skips_nothing():
+    true, a, b = labellers(3000, 0)
+    plan = demur.plan_comparison(a, b)
+    by_position = plan.resolve({row: true[row] for row in plan.rows})
+    blanked = plan.resolve(np.where(pd.Index(plan.rows).duplicated(), None, true[plan.rows]))
+    assert (by_position.checked, by_position.a, by_position.warnings) == (len(set(plan.rows)), blanked.a, [])
+
+
+def test_second_looks_keep_slips_out_of_an_accuracy():
+    true, a, b = labellers(3000, 1, errors=(0.03, 0.12), prior=(0.7, 0.3))
+
+    def error(seed):
+        plan = demur.plan_comparison(a, b, size=400, random_state=seed)
+        return plan.resolve(slipped(true[plan.rows], 0.1, 2, np.random.default_rng(seed))).a.value - (a == true).mean()
+
+    assert abs(np.mean([error(seed) for seed in range(12)])) < 0.03
+
+
+def test_many_labellers_are_ranked_exactly_by_a_census_and_with_open_ranks_before():
+    true, *columns = labellers(1500, 0, errors=(0.1, 0.02, 0.1, 0.3))
+    table = pd.DataFrame(dict(zip(["one", "best", "twin", "worst"], columns, strict=True)))
+    plan = plan_right(table)
+    compared = plan.resolve(true[plan.rows])
+    ranks = compared.ranking[["best_rank", "worst_rank"]].T.to_dict("list")
+    assert ranks == {"best": [1, 1], "one": [2, 3], "twin": [2, 3], "worst": [4, 4]}
+    assert str(compared).startswith("best is more accurate than each of the other 3.")
+    assert compared.difference == tuple(compared.differences.loc["one", "best"])
+    assert "It may be any of" in str(plan.resolve({row: true[row] for row in plan.rows[:5]}))
+
+    table.loc[:99, ["one", "twin"]] = None
+    census = plan_right(*(table[name].astype(object) for name in table), size=1500)
+    with pytest.warns(demur.DemurWarning, match="no label in 100"):
+        exact = census.resolve(true[census.rows]).ranking.loc[list(table)]
+    assert exact[["low", "high"]].to_numpy().T == pytest.approx(np.tile(table.eq(true, axis=0).mean(), (2, 1)))
+
+
+@pytest.mark.slow
+def test_the_differences_of_many_labellers_hold_together():
+    true, *columns = labellers(3000, 1, errors=(0.05, 0.06, 0.1, 0.1))
+    truth = [(one == true).mean() - (other == true).mean() for one, other in combinations(columns, 2)]
+
+    def all_hold(seed):
+        plan = plan_right(*columns, random_state=seed)
+        differences = plan.resolve(true[plan.rows]).differences
+        return ((differences["low"] <= truth) & (truth <= differences["high"])).all()
+
+    assert_coverage(map(all_hold, count()))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -29,8 +31,8 @@ _ROWS_FOR_EACH_KEPT_LINE = 2  # sheets are recognised with up to half of their l
 def compare(
     file: options.File,
     *,
-    a: Annotated[str, Option("--a", metavar="COL", help="The labels of one prompt, vendor, rule or model.")],
-    b: Annotated[str, Option("--b", metavar="COL", help="The labels of the other.")],
+    a: Annotated[list[str], Option("--a", metavar="COL", help="The labels of one prompt, vendor, rule or model.")],
+    b: Annotated[list[str], Option("--b", metavar="COL", help="The labels of another. Repeatable.")],
     label: Annotated[
         str | None, Option("--label", metavar="COL", help="A third opinion, such as a test set's labels.")
     ] = None,
@@ -58,30 +60,31 @@ def compare(
     reading: FileOptions,
     as_json: options.Json = False,
 ) -> None:
-    """Find out which of two labellers or models is better.
+    """Find out which of two or more labellers or models is most accurate.
 
-    Writes a sheet of rows for a person to check, most of them where the two disagree. Run it again with --answers for
-    each one's accuracy and the difference, with intervals. To compare two models on test labels, with no checking, use
-    `demur evaluate --against`.
+    Writes a sheet of rows for a person to check, most of them where they disagree. Run it again with --answers for
+    each one's accuracy and the differences, with intervals. To compare two models on test labels, with no checking, use
+    `demur evaluate --against`. To rank the systems that a judge has judged, use `demur audit --goal measure --by`.
     """
     with progress():
         from demur.tables.reading import read_table
         from demur.workspace.state import ANSWER
 
         out = _new_sheet(file, out, len(answers or ()), more)
-        labellers = [a, b] if label is None else [a, b, label]
+        labellers = [*a, *b] if label is None else [*a, *b, label]
         log.info("Reading %s", file)
         table = read_table(file, expect=labellers, ignore=ignore or (), kinds={}, **reading.arguments)
-        plan = _plan(table, labellers, checkers_right=checkers_right, confidence=confidence, random_state=seed)
+        settings = {"checkers_right": checkers_right, "confidence": confidence, "random_state": seed}
+        plan = _plan(table, labellers, has_given=label is not None, **settings)
         form = _form(table, [*labellers, *(ignore or ())], plan.classes.tolist())
         compared = None
         new_rows = plan.rows[:check]
         if answers:
-            rows, answered = _read_sheets(answers, form)
-            new_rows = plan.rows[_rows_issued(plan, rows) :][: more or 0]
-            if not answered:
+            in_order = _answers_in_order(answers, form, plan)
+            new_rows = plan.rows[len(in_order) :][: more or 0]
+            if not any(in_order):
                 raise InputError(f"{answers[0]} has no answers. Fill in its {ANSWER} column from the top.")
-            compared = plan.resolve(answered)
+            compared = replace(plan, _size=len(in_order)).resolve(in_order)
         sheet = out if len(new_rows) else None
         if sheet is not None:
             _write_sheet(sheet, form, new_rows)
@@ -107,7 +110,7 @@ def _new_sheet(file: Path, out: Path | None, earlier_sheets: int, more: int | No
     return out
 
 
-def _plan(table: Table, labellers: list[str], **options: Any) -> ComparisonPlan:
+def _plan(table: Table, labellers: list[str], *, has_given: bool, **options: Any) -> ComparisonPlan:
     """A plan of all the rows. The columns are read together, so that a class has one spelling in all."""
     import numpy as np
     import pandas as pd
@@ -120,12 +123,12 @@ def _plan(table: Table, labellers: list[str], **options: Any) -> ComparisonPlan:
         raise InputError("--a, --b and --label must each name a different column.")
     labels, notices = read_labels(np.concatenate([table.cells_of(name).to_numpy(object) for name in names]))
     warn([*table.notices, *notices])
-    a, b, *third = (
+    columns = [
         pd.Series(own, name=name, dtype=object) for name, own in zip(names, labels.reshape(len(names), -1), strict=True)
-    )
+    ]
+    given = columns.pop() if has_given else None
     with in_terms_of(table):
-        given = third[0] if third else None
-        return demur.plan_comparison(a, b, given=given, size=len(a), **options)
+        return demur.plan_comparison(*columns, given=given, size=sys.maxsize, **options)
 
 
 def _form(table: Table, hidden: list[str], classes: list[str]) -> SheetForm:
@@ -155,38 +158,46 @@ def _write_sheet(path: Path, form: SheetForm, rows: np.ndarray) -> None:
         form.write(temporary, [Line(row, 0, None) for row in rows.tolist()], notes={})
 
 
-def _read_sheets(paths: list[Path], form: SheetForm) -> tuple[list[int], dict[int, str]]:
-    """The rows that the sheets hold, and their answers by position."""
-    lines = [(line, path) for path in paths for line in form.read(path).lines]
-    answers: dict[int, str] = {}
-    for line, path in lines:
-        if line.answer is not None and answers.setdefault(line.position, line.answer) != line.answer:
-            raise InputError(
-                f"Row {form.where(line.position)} is {line.answer!r} in {path}, but {answers[line.position]!r} in an "
-                "earlier line or sheet. Make them agree."
-            )
-    return sorted({line.position for line, _ in lines}), answers
+def _answers_in_order(paths: list[Path], form: SheetForm, plan: ComparisonPlan) -> list[str | None]:
+    """For each look of the plan that the sheets reach. A line that a copy of a sheet repeats counts once."""
+    lines = defaultdict(list)
+    for path in paths:
+        for line in form.read(path).lines:
+            lines[line.position].append(line.answer)
+    rows = _rows_issued(plan, {row: len(own) for row, own in lines.items()})
+    for row, looks in Counter(rows).items():
+        given = list(filter(None, lines[row]))
+        lines[row] = given if len(lines[row]) <= looks else list(dict.fromkeys(given))
+        if len(lines[row]) > looks:
+            raise InputError(f"Row {form.where(row)} is answered as {listed(lines[row])}. Make them agree.")
+    return [lines[row].pop(0) if lines[row] else None for row in rows]
 
 
-def _rows_issued(plan: ComparisonPlan, rows: list[int]) -> int:
-    """How far into the plan the sheets reach. They must hold its first rows, so that no chosen row can count."""
+def _rows_issued(plan: ComparisonPlan, lines: dict[int, int]) -> list[int]:
+    """As far into the plan as so many lines for each row reach. They must be its first, so no chosen row can count."""
+    import numpy as np
     import pandas as pd
 
-    turns = pd.Index(plan.rows).get_indexer(rows)
-    if not rows or turns.min() < 0 or turns.max() >= _ROWS_FOR_EACH_KEPT_LINE * len(rows):
+    rows = pd.Index(plan.rows)
+    is_again = rows.duplicated()
+    turns = np.flatnonzero(rows.isin(lines) & ~is_again)
+    if not lines or len(turns) < len(lines) or turns[-1] >= _ROWS_FOR_EACH_KEPT_LINE * len(lines):
         raise InputError(
             "The sheets do not hold the rows that this comparison draws first. Give the same file, columns and --seed "
             "as when they were written."
         )
-    return int(turns.max()) + 1
+    reach = turns[-1] + 1
+    while reach < len(rows) and is_again[reach] and lines.get(rows[reach], 0) > 1:
+        reach += 1
+    return rows[:reach].tolist()
 
 
 def _summary(compared: LabellerComparison | None, sheet: Path | None, rows: int, *, wants_more: bool) -> Summary:
     from demur._core.summary import Summary
 
     to_fill = (
-        f"{sheet} has {rows:,} rows to check, without either one's label. Fill in its true_label column from the top. "
-        f"Then run the command again with --answers {sheet}"
+        f"{sheet} has {rows:,} rows to check, without the labels. Fill in its true_label column from the top, and "
+        f"answer afresh if a row comes again. Then run the command again with --answers {sheet}"
     )
     if compared is None:
         return Summary(headline=f"{to_fill}.")
@@ -208,6 +219,8 @@ def _json(compared: LabellerComparison | None) -> dict[str, Any]:
         "a": {"name": compared.names[0], **compared.a._asdict()},
         "b": {"name": compared.names[1], **compared.b._asdict()},
         "difference": compared.difference._asdict(),
+        "ranking": compared.ranking.reset_index().to_dict("records"),
+        "differences": compared.differences.reset_index().to_dict("records"),
         "better": compared.better,
         "rows": compared.rows,
         "disagreements": compared.disagreements,

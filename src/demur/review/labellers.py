@@ -1,69 +1,63 @@
-"""Which of two labellers is better? Spend a person's looks where they disagree.
+"""Which labeller is best? Spend a person's looks where they disagree.
 
-Where the two agree, they are right or wrong together, so those rows cancel from the difference exactly. The two parts
-are sampled at different rates, and the survey estimator gives each accuracy and their difference.
+Where all agree, they are right or wrong together, so those rows cancel from each difference exactly. The two parts are
+sampled at different rates, and `pairs` gives each accuracy and each difference.
 
-A checker's slips lower both accuracies and shrink the difference. One look at each row cannot measure them, so who is
-right is imputed (Rubin, 1987) under each of many slip rates from their prior.
+A checker's slips look just like mistakes that all the labellers share, so some rows are asked about twice.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
+from string import ascii_uppercase
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, Notice, listed
-from demur._core.frames import is_dask
+from demur._core.frames import in_pandas, is_dask
 from demur._core.interval import Interval
 from demur._core.labels import MISSING, UNSURE, codes_of, encode_labels, index_notices, per_row
 from demur._core.rows import as_seed, hashed_uniform
 from demur._core.summary import Summarised, Summary
-from demur._core.text import name_of, percent
+from demur._core.text import name_of, percent, span
 from demur._core.validation import check_confidence, check_count, check_flag
-from demur.noise.wording import PLAUSIBLE_SLIPS, TAKEN_AS_RIGHT
-from demur.survey.checkers import SHARED_PART, plausible_slips
+from demur.noise.wording import TAKEN_AS_RIGHT
+from demur.review.pairs import Slips, who_is_right
 from demur.survey.looks import answers_in_order, rows_reached, skipped_notices
-from demur.survey.totals import TINY, CrossTable, Sample
+from demur.survey.ranking import level_of_each, rank_text, ranked
 
-# One look in this many goes to a row where the two agree. Such looks say nothing of the difference, and widen its
-# interval by 7%, but without them neither accuracy could be measured.
+# One new row in this many is one where all agree. Such looks say nothing of the differences, and widen their
+# intervals by 7%, but without them no accuracy could be measured. Where checkers may slip, that row comes back.
 _LOOKS_PER_AGREEMENT = 8
+_LOOKS_BETWEEN = 24  # at least, before a row comes back
 _DECIMALS = 10  # so that a tie is exactly 0, and a clean sweep exactly 1
-_UNNAMED = ("A", "B")
-_ROWS_OF_EVEN_PRIOR = 1e-9  # it counts only in a column with no other checked row
-_PRIOR_ROWS = 4.0  # with which the outcomes of one kind of row lean toward those of its whole column
-_JEFFREYS = 0.5  # rows of each outcome
-_GIBBS_STEPS = 40
-
-# A row's outcome is who is right. Its column is whether the two agree, differ, or only one of them has a label.
-_OUTCOMES = _NEITHER, _ONLY_A, _ONLY_B, _BOTH = range(4)
-_COLUMNS = _AGREE, _DIFFER, _A_ALONE, _B_ALONE = range(4)
-_POSSIBLE = np.array([[1, 1, 1, 1], [0, 1, 1, 0], [0, 1, 0, 1], [1, 0, 0, 0]])
-_A_IS_RIGHT = _POSSIBLE * np.isin(_OUTCOMES, [_ONLY_A, _BOTH])[:, None]
-_B_IS_RIGHT = _POSSIBLE * np.isin(_OUTCOMES, [_ONLY_B, _BOTH])[:, None]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class LabellerComparison(Summarised):
-    """Two labellers' accuracies on the rows of one table. `ComparisonPlan.resolve` returns it.
+    """Labellers' accuracies on the rows of one table. `ComparisonPlan.resolve` returns it.
 
     Attributes
     ----------
-    a, b : named tuple of value, low and high
-        The share of the rows that each labels rightly, and its interval. A row that it left empty counts against it.
-    difference : named tuple of value, low and high
-        The accuracy of `a` less that of `b`.
+    ranking : pandas.DataFrame
+        For each labeller, most accurate first: the `value`, `low` and `high` of the share of the rows that it labels
+        rightly, and the `best_rank` and `worst_rank` that it may have. A row that it left empty counts against it.
+    differences : pandas.DataFrame
+        For each pair of a `labeller` and an `other`: the `value`, `low` and `high` of the one's accuracy less the
+        other's. These intervals hold all together.
+    a, b, difference : named tuple of value, low and high
+        The accuracies of the first two labellers, and that of `a` less that of `b`.
     names : tuple of str
-        What the two are called: the names of their columns, or "A" and "B".
+        What the labellers are called: the names of their columns, or "A", "B" and so on.
     rows : int
         The rows that at least one of them labelled. The shares are of these.
     disagreements : int
-        The rows that they label differently.
+        The rows that they do not all label alike.
     checked, checked_disagreements : int
-        How many of each have an answer.
+        The looks that have been taken, and the disagreements that they were at.
     confidence : float
         The level of the intervals.
     checkers_right : bool
@@ -80,10 +74,9 @@ class LabellerComparison(Summarised):
     (0.75, 0.25, 'A')
     """
 
-    a: Interval
-    b: Interval
-    difference: Interval
-    names: tuple[str, str]
+    ranking: pd.DataFrame
+    differences: pd.DataFrame
+    names: tuple[str, ...]
     rows: int
     disagreements: int
     checked: int
@@ -91,27 +84,48 @@ class LabellerComparison(Summarised):
     confidence: float
     checkers_right: bool
     warnings: Sequence[Notice]
+    _second_looks: int
+
+    @property
+    def a(self) -> Interval:
+        """The accuracy of the first labeller."""
+        return self._accuracy(self.names[0])
+
+    @property
+    def b(self) -> Interval:
+        """The accuracy of the second."""
+        return self._accuracy(self.names[1])
+
+    @property
+    def difference(self) -> Interval:
+        """The accuracy of `a` less that of `b`."""
+        return Interval(*self.differences.iloc[0].tolist())
 
     @property
     def better(self) -> str | None:
-        """The name of the more accurate one, or None if the interval of the difference holds 0."""
-        if self.difference.low > 0:
-            return self.names[0]
-        return self.names[1] if self.difference.high < 0 else None
+        """The name of the one that is shown to be more accurate than every other, or None."""
+        return next(iter(self.ranking.index[self.ranking["worst_rank"] == 1]), None)
+
+    def _accuracy(self, name: str) -> Interval:
+        return Interval(*self.ranking.loc[name, list(Interval._fields)].tolist())
 
     def _summary(self) -> Summary:
-        return Summary(
-            headline=verdict(self), tables=[accuracy_table(self)], notes=[footing(self)], warnings=self.warnings
-        )
+        return Summary(headline=_verdict(self), tables=_tables(self), notes=[_footing(self)], warnings=self.warnings)
 
 
-def verdict(compared: LabellerComparison) -> str:
-    a, b = map(name_of, compared.names)
-    value, low, high = compared.difference
+def _verdict(compared: LabellerComparison) -> str:
+    *others, last = names = list(map(name_of, compared.names))
     if compared.disagreements == 0:
-        return f"{a} and {b} give every row the same label."
-    if low == high == 0:
-        return f"{a} and {b} are right on equally many rows."
+        return f"{', '.join(others)} and {last} give every row the same label."
+    if not compared.differences.to_numpy().any():
+        return f"{', '.join(others)} and {last} are right on equally many rows."
+    if len(names) > 2 and compared.better is not None:
+        return f"{name_of(compared.better)} is more accurate than each of the other {len(others)}."
+    if len(names) > 2:
+        leaders = compared.ranking.index[compared.ranking["best_rank"] == 1]
+        return f"The answers do not show which is best. It may be any of {listed(leaders)}."
+    a, b = names
+    value, low, high = compared.difference
     level = f"{100 * compared.confidence:g}% interval"
     if compared.better is None:
         return (
@@ -126,52 +140,59 @@ def verdict(compared: LabellerComparison) -> str:
     )
 
 
-def accuracy_table(compared: LabellerComparison) -> pd.DataFrame:
-    figures = (compared.a, compared.b)
-    columns: dict[str, Any] = {
-        "accuracy": [percent(figure.value) for figure in figures],
-        "interval": [f"{percent(figure.low)} to {percent(figure.high)}" for figure in figures],
-    }
-    return pd.DataFrame(columns, index=pd.Index(list(map(name_of, compared.names)), name="labeller"))
+def _tables(compared: LabellerComparison) -> list[pd.DataFrame]:
+    ranking = compared.ranking
+    intervals = list(map(span, ranking[["low", "high"]].to_numpy()))
+    accuracies = ranking["value"].map(percent).to_frame("accuracy").assign(interval=intervals)
+    if len(ranking) == 2:
+        return [accuracies]
+    gaps = pd.DataFrame(
+        [(f"{value:+.1f}", f"{low:+.1f} to {high:+.1f}") for value, low, high in 100 * compared.differences.to_numpy()],
+        index=pd.Index([" less ".join(map(name_of, pair)) for pair in compared.differences.index], name="difference"),
+        columns=["points", "interval"],
+    )
+    return [accuracies.assign(rank=list(map(rank_text, ranking["best_rank"], ranking["worst_rank"]))), gaps]
 
 
-def footing(compared: LabellerComparison) -> str:
+def _footing(compared: LabellerComparison) -> str:
     agreements = compared.rows - compared.disagreements
-    checked_agreements = compared.checked - compared.checked_disagreements
+    checked_agreements = compared.checked - compared._second_looks - compared.checked_disagreements
+    subject = "The difference rests" if len(compared.names) == 2 else "The differences hold all together. They rest"
+    slips = f"allow for slips, by {compared._second_looks:,} second looks and by what is plausible"
     return (
-        f"The difference rests on {compared.checked_disagreements:,} of the {compared.disagreements:,} rows where they "
+        f"{subject} on {compared.checked_disagreements:,} of the {compared.disagreements:,} rows where the labellers "
         f"disagree. Each accuracy also rests on {checked_agreements:,} of the {agreements:,} where they agree, and "
         "are right or wrong together. The figures are for these rows, and "
-        f"{TAKEN_AS_RIGHT if compared.checkers_right else PLAUSIBLE_SLIPS}."
+        f"{TAKEN_AS_RIGHT if compared.checkers_right else slips}."
     )
 
 
 def plan_comparison(
     a: Any,
-    b: Any,
-    *,
+    b: Any = None,
+    *more: Any,
     size: int = 150,
     given: Any = None,
     checkers_right: bool = False,
     confidence: float = 0.95,
     random_state: Any = 0,
 ) -> "ComparisonPlan":
-    """Choose the rows that show, with the fewest looks, which of two labellers or models is more accurate.
+    """Choose the rows that show, with the fewest looks, which of two or more labellers or models is most accurate.
 
-    Seven looks in eight go to rows where the two disagree, since only those bear on the difference. The rest measure
-    how often both are wrong together. No features and no audit are needed.
+    Seven rows in eight are ones where they disagree, since only those bear on the differences. The rest measure how
+    often all are wrong together, and come back for a second look. No features and no audit are needed.
 
     Parameters
     ----------
-    a, b : array-like of shape (rows,)
-        The classes by two prompts, vendors, rules or models. A row that one of them leaves empty counts against it,
-        and one that both leave empty is left out.
+    a, b, *more : array-like of shape (rows,)
+        The classes by each prompt, vendor, rule or model. Or `a` alone is a data frame with a column for each. A row
+        that one of them leaves empty counts against it, and one that all leave empty is left out.
     size : int, default 150
         The number of looks.
     given : array-like of shape (rows,), optional
         A third opinion, such as a test set's own labels. It may be wrong. The better it is, the narrower the intervals.
     checkers_right : bool, default False
-        Whether every answer is right, as an expert's or a simulation's may be. By default the figures allow for slips.
+        Whether every answer is right, as an expert's or a simulation's may be. No row then comes back.
     confidence : float, default 0.95
         The level of the intervals.
     random_state : int, RandomState, Generator or None, default 0
@@ -180,7 +201,7 @@ def plan_comparison(
     Returns
     -------
     ComparisonPlan
-        Have a person answer its `rows` in order, without seeing `a` or `b`, and pass the answers to `resolve`.
+        Have a person answer its `rows` in order, without seeing the labels, and pass the answers to `resolve`.
 
     Examples
     --------
@@ -194,33 +215,29 @@ def plan_comparison(
     'A'
     """
     if is_dask(a, b):
-        raise InputError("plan_comparison works in memory. Compute the two columns first.")
-    columns = {"a": per_row("a", a)}
-    rows = len(columns["a"])
-    columns["b"] = per_row("b", b, rows)
-    if given is not None:
-        columns["given"] = per_row("given", given, rows)
-    classes, _ = encode_labels(np.concatenate([values.astype(object) for values in columns.values()]))
-    codes = {name: codes_of(name, values, classes) for name, values in columns.items()}
-    names = _names(a, b)
-    _check_shared_classes(codes["a"], codes["b"], classes, names)
+        raise InputError("plan_comparison works in memory. Compute the columns first.")
+    labellers = _named([a, b, *more])
+    rows = len(per_row("a", next(iter(labellers.values()))))
+    columns = [per_row(name, column, rows) for name, column in labellers.items()]
+    columns += [] if given is None else [per_row("given", given, rows)]
+    classes, _ = encode_labels(np.concatenate([column.astype(object) for column in columns]))
+    codes = np.array([codes_of("labels", column, classes) for column in columns])
+    _check_shared_classes(dict(zip(labellers, codes, strict=False)), classes)
     return ComparisonPlan(
         classes=classes,
-        _a=codes["a"],
-        _b=codes["b"],
-        _given=codes.get("given"),
-        _names=names,
+        _opinions=codes,
+        _names=tuple(labellers),
         _size=check_count("size", size),
         _checkers_right=check_flag("checkers_right", checkers_right),
         _confidence=check_confidence(confidence),
         _seed=as_seed(random_state),
-        _notices=tuple(index_notices({"a": a, "b": b, "given": given})),
+        _notices=tuple(index_notices(labellers | {"given": given})),
     )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ComparisonPlan:
-    """The rows for a person to check, to compare two labellers. `demur.plan_comparison` returns it.
+    """The rows for a person to check, to compare labellers. `demur.plan_comparison` returns it.
 
     Attributes
     ----------
@@ -235,10 +252,8 @@ class ComparisonPlan:
     """
 
     classes: np.ndarray
-    _a: np.ndarray
-    _b: np.ndarray
-    _given: np.ndarray | None
-    _names: tuple[str, str]
+    _opinions: np.ndarray  # (labellers, rows) codes, and then those of any further opinion
+    _names: tuple[str, ...]
     _size: int
     _checkers_right: bool
     _confidence: float
@@ -247,7 +262,10 @@ class ComparisonPlan:
 
     @property
     def rows(self) -> np.ndarray:
-        """Positions of the rows to check, in order. Any first part of them is a fair sample, so a checker may stop."""
+        """Positions of the rows to check, in order. Any first part of them is a fair sample, so a checker may stop.
+
+        A row that comes a second time should be answered afresh, and best by someone else.
+        """
         return self._order[: self._size].copy()
 
     def extend(self, more: int) -> Self:
@@ -272,178 +290,134 @@ class ComparisonPlan:
         ----------
         true_labels : array-like or mapping
             An answer for each of `rows`, in order, or a mapping from positions to answers. An answer is a class,
-            "other" for one that neither labeller uses, "?" if the checker cannot decide, or None if not checked yet.
+            "other" for one that no labeller uses, "?" if the checker cannot decide, or None if not checked yet.
+            A mapping has no room for second looks.
 
         Returns
         -------
         LabellerComparison
-            Each one's accuracy and the difference, with intervals.
+            Each one's accuracy and the differences, with intervals.
         """
         in_order = answers_in_order(true_labels, rows=self.rows, classes=self.classes)
-        reached = in_order[: rows_reached(in_order != MISSING)]
-        answers = np.full(len(self._a), MISSING)
-        answers[self.rows[: len(reached)]] = np.where(reached == MISSING, UNSURE, reached)
-
-        counted = self._is_labelled
-        table = _who_is_right(
-            *(values[counted] for values in (self._a, self._b, self._kinds(), answers)),
-            choices=None if self._checkers_right else len(self.classes) + int(len(self.classes) in answers),
-            seed=self._seed,
-        )
-
-        def share(values: np.ndarray) -> Interval:
-            interval = table.total(values).over(counted.sum()).interval(self._confidence, least=-1)
-            return Interval(*(round(figure, _DECIMALS) + 0.0 for figure in interval))
-
-        skipped = int(np.count_nonzero(reached == MISSING))
+        is_again = pd.Index(self.rows).duplicated()
+        if isinstance(true_labels, Mapping) or len(true_labels) < len(in_order):
+            in_order[is_again] = MISSING
+        is_first = ~is_again & (np.arange(len(in_order)) < rows_reached(in_order != MISSING))
+        answers = np.full((2, len(self._is_labelled)), MISSING)
+        answers[0, self.rows[is_first]] = np.where(in_order == MISSING, UNSURE, in_order)[is_first]
+        answers[1, self.rows[is_again]] = in_order[is_again]
+        second_looks = int(np.count_nonzero(answers[1] != MISSING))
+        skipped = int(np.count_nonzero(in_order[is_first] == MISSING))
         notices = [*self._notices, *self._gap_notices(), *skipped_notices(skipped)]
         for notice in notices:
             notice.warn()
-        differ = self._a != self._b
+        accuracies, differences = self._figures(answers[:, self._is_labelled])
+        differ = self._is_labelled & ~self._is_unanimous
         return LabellerComparison(
-            a=share(_A_IS_RIGHT),
-            b=share(_B_IS_RIGHT),
-            difference=share(_A_IS_RIGHT - _B_IS_RIGHT),
+            ranking=ranked(accuracies, differences),
+            differences=differences,
             names=self._names,
-            rows=int(counted.sum()),
+            rows=int(self._is_labelled.sum()),
             disagreements=int(differ.sum()),
-            checked=len(reached),
-            checked_disagreements=int(np.count_nonzero(answers[differ] != MISSING)),
+            checked=int(is_first.sum()) + second_looks,
+            checked_disagreements=int(np.count_nonzero(answers[0, differ] != MISSING)),
             confidence=self._confidence,
             checkers_right=self._checkers_right,
             warnings=notices,
+            _second_looks=second_looks,
         )
 
     def __repr__(self) -> str:
-        return f"ComparisonPlan({len(self.rows):,} of {len(self._a):,} rows)"
+        return f"ComparisonPlan({len(self.rows):,} of {len(self._is_labelled):,} rows)"
 
     @property
+    def _labels(self) -> np.ndarray:
+        return self._opinions[: len(self._names)]
+
+    @cached_property
     def _is_labelled(self) -> np.ndarray:
-        return (self._a != MISSING) | (self._b != MISSING)
+        return (self._labels != MISSING).any(axis=0)
+
+    @cached_property
+    def _is_unanimous(self) -> np.ndarray:
+        return (self._labels == self._labels[0]).all(axis=0)
 
     @cached_property
     def _order(self) -> np.ndarray:
-        """All rows. Disagreements and agreements are each shuffled, and take turns until one kind runs out.
+        """All looks. Disagreements and agreements are each shuffled, and take turns until one kind runs out.
 
-        Agreements never get more than their share of the table.
+        Agreements never get more than their share of the table. Of each eight rows, one comes back later: an agreement
+        if there is any, since a slip weighs most there.
         """
-        shuffled = np.argsort(hashed_uniform(np.arange(len(self._a)), self._seed))
+        shuffled = np.argsort(hashed_uniform(np.arange(len(self._is_labelled)), self._seed))
         shuffled = shuffled[self._is_labelled[shuffled]]
-        agree = (self._a == self._b)[shuffled]
+        agree = self._is_unanimous[shuffled]
         agreement_share = min(1 / _LOOKS_PER_AGREEMENT, agree.mean())
         turn = np.where(agree, agree.cumsum(), (~agree).cumsum()) - 0.5
         times = turn / np.where(agree, agreement_share, 1 - agreement_share)
-        return shuffled[np.argsort(times, kind="stable")]
+        order = shuffled[np.argsort(times, kind="stable")]
+        if self._checkers_right:
+            return order
+        starts = np.arange(0, len(order) - _LOOKS_BETWEEN - _LOOKS_PER_AGREEMENT, _LOOKS_PER_AGREEMENT)
+        again = starts + self._is_unanimous[order[starts[:, None] + np.arange(_LOOKS_PER_AGREEMENT)]].argmax(axis=1)
+        return np.insert(order, again + _LOOKS_BETWEEN, order[again])
 
-    def _kinds(self) -> np.ndarray:
-        """Whose side the third opinion takes, or without one the pair of labels."""
-        if self._given is None:
-            return (self._a + 1) * (len(self.classes) + 1) + self._b + 1
-        return (self._given == self._a) + 2 * (self._given == self._b)
+    def _figures(self, answers: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The accuracies and their differences. Each pair is measured by itself, and an accuracy is its pairs' mean."""
+        count = len(self._names)
+        opinions = self._opinions[:, self._is_labelled]
+        is_unanimous = self._is_unanimous[self._is_labelled]
+        choices = len(self.classes) + int(len(self.classes) in answers)
+        slips = None if self._checkers_right else Slips.of(answers, choices, self._seed)
+        pairs = list(combinations(range(count), 2))
+        accuracies = np.zeros((count, len(Interval._fields)))
+        ends = np.empty((len(pairs), 2))
+        for at, pair in enumerate(pairs):
+            *own, difference = who_is_right(opinions, pair, is_unanimous, answers, slips, self._seed)
+            accuracies[list(pair)] += np.array([one.interval(self._confidence) for one in own]) / (count - 1)
+            ends[at] = difference.interval(level_of_each(self._confidence, count), least=-1).ends
+        values = np.array([accuracies[one, 0] - accuracies[other, 0] for one, other in pairs])
+        differences = np.column_stack([values, np.minimum(ends[:, 0], values), np.maximum(ends[:, 1], values)])
+        names = pd.Index(self._names, name="labeller")
+        named_pairs = pd.MultiIndex.from_tuples(combinations(self._names, 2), names=["labeller", "other"])
+        return (
+            pd.DataFrame(accuracies.round(_DECIMALS) + 0.0, names, Interval._fields),
+            pd.DataFrame(differences.round(_DECIMALS) + 0.0, named_pairs, Interval._fields),
+        )
 
     def _gap_notices(self) -> Iterator[Notice]:
-        for name, codes in zip(self._names, (self._a, self._b), strict=True):
+        for name, codes in zip(self._names, self._labels, strict=True):
             gaps = np.count_nonzero(codes[self._is_labelled] == MISSING)
             if gaps:
                 yield Notice(
                     "labeller_gaps",
                     f"{listed([name])} has no label in {gaps:,} of the rows, and those count against it. To compare "
-                    "the two only where both answer, leave those rows out first.",
+                    "the labellers only where all answer, leave those rows out first.",
                 )
 
 
-def _who_is_right(
-    a: np.ndarray, b: np.ndarray, kinds: np.ndarray, answers: np.ndarray, *, choices: int | None, seed: int
-) -> CrossTable:
-    """Each array has a value for each row. The model of a row's outcome is the mean of the others of its kind.
-
-    A checker may slip among so many `choices`, or never if that is None.
-    """
-    columns = np.select([a == b, b == MISSING, a == MISSING], [_AGREE, _A_ALONE, _B_ALONE], _DIFFER)
-    is_checked = answers != MISSING
-    outcomes = np.where(answers < 0, UNSURE, _ONLY_A * (a == answers) + _ONLY_B * (b == answers))
-    seen = (outcomes[:, None] == np.array(_OUTCOMES)).astype(float)
-    imputed = outcomes[None, is_checked]
-    hidden_share = 0.0
-    if choices is not None and (is_decided := outcomes >= 0).any():
-        seen[is_decided], guesses = _despite_slips(outcomes[is_decided], columns[is_decided], choices, seed)
-        imputed = imputed.repeat(len(guesses), axis=0)
-        imputed[:, is_decided[is_checked]] = guesses
-        hidden_share = SHARED_PART * float(np.mean(guesses != outcomes[is_decided]))
-    predicted = (_POSSIBLE / _POSSIBLE.sum(axis=0)).T[columns]
-    groups = kinds * len(_COLUMNS) + columns
-    for level, prior_rows in [(columns, _ROWS_OF_EVEN_PRIOR), (groups, _PRIOR_ROWS)]:
-        others = pd.DataFrame(seen).groupby(level).transform("sum").to_numpy() - seen
-        predicted = (others + prior_rows * predicted) / (others.sum(axis=1, keepdims=True) + prior_rows)
-    # An unchecked row gets the mean prediction of the checked ones of its kind, so that the priors bias nothing.
-    of_checked = pd.DataFrame(np.where(is_checked[:, None], predicted, np.nan)).groupby(groups).transform("mean")
-    predicted = np.where(is_checked[:, None] | of_checked.isna(), predicted, of_checked)
-
-    part = (columns != _AGREE).astype(int)  # each is sampled at a rate of its own
-    checked_in_part = np.bincount(part, is_checked, 2)
-    part_weights = np.bincount(part, minlength=2) / np.maximum(checked_in_part, 1)
-    part_of_column = (np.array(_COLUMNS) != _AGREE).astype(int)
-    expected = predicted[~is_checked].T @ (columns[~is_checked, None] == np.array(_COLUMNS))
-    return CrossTable(
-        sample=Sample(
-            observed=np.where(outcomes[:, None] == UNSURE, predicted, seen)[is_checked],
-            imputed=imputed,
-            hidden_share=hidden_share,
-            held_out=predicted[is_checked],
-            weight=np.ones(is_checked.sum()),
-            design_weights=part_weights[part[is_checked]],
-        ),
-        columns=columns[is_checked],
-        known=np.zeros_like(expected),
-        expected=expected,
-        unreached=expected * (checked_in_part == 0)[part_of_column],
-        largest_weight=part_weights[part_of_column] * expected.any(axis=0),
-        seed=seed,
-    )
-
-
-def _despite_slips(outcomes: np.ndarray, columns: np.ndarray, choices: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """From who is right by the answers: (rows, outcomes) who is in truth, and (imputations, rows) draws of that.
-
-    A slip goes to any other choice, or is lured to one of the two labels. Under each slip rate, Gibbs sampling draws
-    the shares of the true outcomes in each column. The arrays' axes are imputation, column, answered and true outcome.
-    """
-    rng = np.random.default_rng(seed)
-    slips, lure = (values[:, None, None, None] for values in plausible_slips(rng))
-    is_same = np.eye(len(_OUTCOMES))
-    is_label = np.array(_OUTCOMES) != _NEITHER
-    ways = np.where(is_label, _POSSIBLE.T, np.maximum(choices - _POSSIBLE[is_label].sum(axis=0), 0)[:, None])
-    others = np.maximum(ways[..., None] - is_same, 0)
-    destinations = others * (1 - lure) / (choices - 1)
-    lured = others * is_label[:, None]
-    destinations = destinations + lure * lured / np.maximum(lured.sum(axis=1, keepdims=True), 1)
-    destinations /= destinations.sum(axis=2, keepdims=True)
-    likelihood = ((1 - slips) * is_same + slips * destinations) * (ways[:, None] > 0)
-
-    counts = np.zeros(ways.shape, dtype=int)
-    np.add.at(counts, (columns, outcomes), 1)
-    true_counts = np.broadcast_to(counts, (len(slips), *counts.shape))
-    for _ in range(_GIBBS_STEPS):
-        joint = likelihood * rng.gamma(true_counts + _JEFFREYS)[:, :, None] + TINY
-        posterior = joint / joint.sum(axis=3, keepdims=True)
-        true_counts = rng.multinomial(counts, posterior).sum(axis=2)
-    by_row = posterior[:, columns, outcomes]
-    return by_row.mean(axis=0), rng.multinomial(1, by_row).argmax(axis=2)
-
-
-def _names(a: Any, b: Any) -> tuple[str, str]:
-    is_named = all(isinstance(column, pd.Series) and isinstance(column.name, str) for column in (a, b))
-    return (a.name, b.name) if is_named and a.name != b.name else _UNNAMED
-
-
-def _check_shared_classes(a: np.ndarray, b: np.ndarray, classes: np.ndarray, names: tuple[str, str]) -> None:
-    """Two ways to write the same classes, such as 1 and "yes", would make one labeller wrong on every row."""
-    used = [classes[np.unique(codes[codes != MISSING])] for codes in (a, b)]
-    for name, own in zip(names, used, strict=True):
-        if not len(own):
-            raise InputError(f"{listed([name])} has no label in any row. Give two columns of labels.")
-    if len(classes) > 2 and not np.isin(used[0], used[1]).any():
+def _named(columns: list[Any]) -> dict[str, Any]:
+    """By their own names if they all have one, and otherwise by letters."""
+    if isinstance(table := in_pandas(columns[0]), pd.DataFrame) and columns[1] is None:
+        columns = [column.rename(str(name)) for name, column in table.items()]
+    if not 2 <= len(columns) <= len(ascii_uppercase) or columns[1] is None:
         raise InputError(
-            f"{listed(names[:1])} has the classes {listed(used[0])}, and {listed(names[1:])} has {listed(used[1])}. "
-            "Give the classes the same names in both."
+            f"Pass from 2 to {len(ascii_uppercase)} labellers, each as an argument or as a data frame's column."
         )
+    names = [column.name for column in columns if isinstance(column, pd.Series) and isinstance(column.name, str)]
+    return dict(zip(names if len(set(names)) == len(columns) else ascii_uppercase, columns, strict=False))
+
+
+def _check_shared_classes(labellers: Mapping[str, np.ndarray], classes: np.ndarray) -> None:
+    """Two ways to write the same classes, such as 1 and "yes", would make one labeller wrong on every row."""
+    used = {name: np.unique(codes[codes != MISSING]) for name, codes in labellers.items()}
+    for name, own in used.items():
+        if not len(own):
+            raise InputError(f"{listed([name])} has no label in any row. Give columns of labels.")
+    for name, own in used.items():
+        rest = np.unique(np.concatenate([codes for other, codes in used.items() if other != name]))
+        if len(classes) > 2 and not np.isin(own, rest).any():
+            raise InputError(
+                f"{listed([name])} has the classes {listed(classes[own])}, and the other labels are "
+                f"{listed(classes[rest])}. Give the classes the same names in all."
+            )
