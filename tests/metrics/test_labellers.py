@@ -238,7 +238,7 @@ def test_many_labellers_are_ranked_exactly_by_a_census_and_with_open_ranks_befor
     census = plan_right(*(table[name].astype(object) for name in table), size=1500)
     with pytest.warns(demur.DemurWarning, match="no label in 100"):
         exact = census.resolve(true[census.rows]).ranking.loc[list(table)]
-    assert exact[["low", "high"]].to_numpy().T == pytest.approx(np.tile(table.eq(true, axis=0).mean(), (2, 1)))
+    assert exact["low"].tolist() == exact["high"].tolist() == pytest.approx(table.eq(true, axis=0).mean().tolist())
 
 
 @pytest.mark.slow
@@ -249,6 +249,6 @@ def test_the_differences_of_many_labellers_hold_together():
     def all_hold(seed):
         plan = plan_right(*columns, random_state=seed)
         differences = plan.resolve(true[plan.rows]).differences
-        return ((differences["low"] <= truth) & (truth <= differences["high"])).all()
+        return ((differences["low"] <= truth) & (differences["high"] >= truth)).all()
 
     assert_coverage(map(all_hold, count()))

@@ -36,6 +36,7 @@ def compare(
     label: Annotated[
         str | None, Option("--label", metavar="COL", help="A third opinion, such as a test set's labels.")
     ] = None,
+    classes: options.Classes = None,
     ignore: Annotated[
         list[str] | None,
         Option("--ignore", metavar="COL", help="A column that the checker must not read, on the sheet. Repeatable."),
@@ -75,7 +76,7 @@ def compare(
         log.info("Reading %s", file)
         table = read_table(file, expect=labellers, ignore=ignore or (), kinds={}, **reading.arguments)
         settings = {"checkers_right": checkers_right, "confidence": confidence, "random_state": seed}
-        plan = _plan(table, labellers, has_given=label is not None, **settings)
+        plan = _plan(table, labellers, options.names_in(classes), has_given=label is not None, **settings)
         form = _form(table, [*labellers, *(ignore or ())], plan.classes.tolist())
         compared = None
         new_rows = plan.rows[:check]
@@ -110,7 +111,9 @@ def _new_sheet(file: Path, out: Path | None, earlier_sheets: int, more: int | No
     return out
 
 
-def _plan(table: Table, labellers: list[str], *, has_given: bool, **options: Any) -> ComparisonPlan:
+def _plan(
+    table: Table, labellers: list[str], classes: list[str] | None, *, has_given: bool, **options: Any
+) -> ComparisonPlan:
     """A plan of all the rows. The columns are read together, so that a class has one spelling in all."""
     import numpy as np
     import pandas as pd
@@ -121,14 +124,17 @@ def _plan(table: Table, labellers: list[str], *, has_given: bool, **options: Any
     names = list(map(table.column, labellers))
     if len(set(names)) < len(names):
         raise InputError("--a, --b and --label must each name a different column.")
-    labels, notices = read_labels(np.concatenate([table.cells_of(name).to_numpy(object) for name in names]))
+    labels, notices = read_labels(
+        np.concatenate([table.cells_of(name).to_numpy(object) for name in names]), classes=classes
+    )
     warn([*table.notices, *notices])
     columns = [
         pd.Series(own, name=name, dtype=object) for name, own in zip(names, labels.reshape(len(names), -1), strict=True)
     ]
     given = columns.pop() if has_given else None
+    classes = pd.factorize(labels)[1].tolist()
     with in_terms_of(table):
-        return demur.plan_comparison(*columns, given=given, size=sys.maxsize, **options)
+        return demur.plan_comparison(*columns, given=given, classes=classes, size=sys.maxsize, **options)
 
 
 def _form(table: Table, hidden: list[str], classes: list[str]) -> SheetForm:
@@ -166,7 +172,7 @@ def _answers_in_order(paths: list[Path], form: SheetForm, plan: ComparisonPlan) 
             lines[line.position].append(line.answer)
     rows = _rows_issued(plan, {row: len(own) for row, own in lines.items()})
     for row, looks in Counter(rows).items():
-        given = list(filter(None, lines[row]))
+        given: list[str | None] = list(filter(None, lines[row]))
         lines[row] = given if len(lines[row]) <= looks else list(dict.fromkeys(given))
         if len(lines[row]) > looks:
             raise InputError(f"Row {form.where(row)} is answered as {listed(lines[row])}. Make them agree.")

@@ -19,11 +19,11 @@ import pandas as pd
 from demur._core.errors import InputError, Notice, listed
 from demur._core.frames import in_pandas, is_dask
 from demur._core.interval import Interval
-from demur._core.labels import MISSING, UNSURE, codes_of, encode_labels, index_notices, per_row
+from demur._core.labels import MISSING, UNSURE, encode_with_notices, per_row
 from demur._core.rows import as_seed, hashed_uniform
 from demur._core.summary import Summarised, Summary
 from demur._core.text import name_of, percent, span
-from demur._core.validation import check_confidence, check_count, check_flag
+from demur._core.validation import aligned, check_confidence, check_count, check_flag
 from demur.noise.wording import TAKEN_AS_RIGHT
 from demur.review.pairs import Slips, who_is_right
 from demur.survey.looks import answers_in_order, rows_reached, skipped_notices
@@ -173,6 +173,7 @@ def plan_comparison(
     *more: Any,
     size: int = 150,
     given: Any = None,
+    classes: Any = None,
     checkers_right: bool = False,
     confidence: float = 0.95,
     random_state: Any = 0,
@@ -191,6 +192,8 @@ def plan_comparison(
         The number of looks.
     given : array-like of shape (rows,), optional
         A third opinion, such as a test set's own labels. It may be wrong. The better it is, the narrower the intervals.
+    classes : array-like, optional
+        The classes. Any other value is then no label.
     checkers_right : bool, default False
         Whether every answer is right, as an expert's or a simulation's may be. No row then comes back.
     confidence : float, default 0.95
@@ -217,11 +220,12 @@ def plan_comparison(
     if is_dask(a, b):
         raise InputError("plan_comparison works in memory. Compute the columns first.")
     labellers = _named([a, b, *more])
-    rows = len(per_row("a", next(iter(labellers.values()))))
-    columns = [per_row(name, column, rows) for name, column in labellers.items()]
+    *own, given = aligned({f"the labels of {name}": one for name, one in labellers.items()} | {"given": given}).values()
+    rows = len(per_row("a", own[0]))
+    columns = [per_row(name, column, rows) for name, column in zip(labellers, own, strict=True)]
     columns += [] if given is None else [per_row("given", given, rows)]
-    classes, _ = encode_labels(np.concatenate([column.astype(object) for column in columns]))
-    codes = np.array([codes_of("labels", column, classes) for column in columns])
+    classes, codes, notices = encode_with_notices(np.concatenate([one.astype(object) for one in columns]), classes)
+    codes = codes.astype(int).reshape(-1, rows)
     _check_shared_classes(dict(zip(labellers, codes, strict=False)), classes)
     return ComparisonPlan(
         classes=classes,
@@ -231,7 +235,7 @@ def plan_comparison(
         _checkers_right=check_flag("checkers_right", checkers_right),
         _confidence=check_confidence(confidence),
         _seed=as_seed(random_state),
-        _notices=tuple(index_notices(labellers | {"given": given})),
+        _notices=tuple(notices),
     )
 
 

@@ -148,7 +148,7 @@ def _despite_slips(looks: np.ndarray, columns: np.ndarray, slips: Slips, seed: i
     of_second = remembered * (first == second)[:, None] + (1 - remembered) * chances[:, column, second]
     likelihood = chances[:, column, first] * np.where((second == UNSURE)[:, None], 1, of_second)
     in_column = (column == np.array(_COLUMNS)[:, None]).astype(float)
-    true_counts = np.broadcast_to(counts[:, None] * np.eye(len(_OUTCOMES))[first], likelihood.shape)
+    true_counts: np.ndarray = np.broadcast_to(counts[:, None] * np.eye(len(_OUTCOMES))[first], likelihood.shape)
     for _ in range(_GIBBS_STEPS):
         joint = likelihood * rng.gamma(in_column @ true_counts + _JEFFREYS)[:, column] + TINY
         posterior = joint / joint.sum(axis=2, keepdims=True)
