@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from types import ModuleType
 
 import dask
-from distributed import Client, KilledWorker, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster, Security
 
 from demur._core.errors import InputError
 from demur._core.threads import thread_count
@@ -23,11 +23,13 @@ _log = logging.getLogger("demur")
 def cluster(address: str | None, jobs: int | None = None) -> Iterator[None]:
     """Send Dask's work to the scheduler at `address`, or to `jobs` new processes on this machine."""
     with ExitStack() as stack:
+        security = None  # for a user's own scheduler, Dask takes it from their configuration
         if address is None:
             _log.info("Starting the workers")
-            address = stack.enter_context(_local_cluster(thread_count(jobs)))
+            security = Security.temporary()
+            address = stack.enter_context(_local_cluster(thread_count(jobs), security))
         try:
-            client = stack.enter_context(Client(address, timeout=_CONNECT_SECONDS))
+            client = stack.enter_context(Client(address, security=security, timeout=_CONNECT_SECONDS))
             client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS_SECONDS)
         except (OSError, ValueError, TypeError) as error:
             raise InputError(
@@ -47,8 +49,8 @@ def cluster(address: str | None, jobs: int | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def _local_cluster(workers: int) -> Iterator[str]:
-    """On loopback, with no dashboard."""
+def _local_cluster(workers: int, security: Security) -> Iterator[str]:
+    """On loopback, with no dashboard. Every user of the machine can reach that, so each port asks for the key."""
     settings: dict[str, object] = {f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")}
     # Dask has malloc return freed memory at once, which makes every temporary array fault its pages in anew.
     settings[_ENVIRONMENT] = {**dask.config.get(_ENVIRONMENT), "MALLOC_TRIM_THRESHOLD_": None}
@@ -59,6 +61,8 @@ def _local_cluster(workers: int) -> Iterator[str]:
             n_workers=workers,
             threads_per_worker=1,
             host="127.0.0.1",
+            protocol="tls://",
+            security=security,
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
