@@ -1,8 +1,10 @@
 """`demur review`."""
 
+import os
 import shlex
 import threading
 import webbrowser
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +12,8 @@ from typer import Option
 
 from demur.cli import options
 from demur.cli.console import BLANK, Command, Paragraph, log, progress, show, warn
+
+_OPENER = ".demur.review.html"  # in the audit folder, since a browser in a sandbox cannot read the temporary one
 
 
 def review(
@@ -50,8 +54,8 @@ def review(
         if for_lead:
             show([Paragraph("Settle disputes at this one, which checkers should not see:"), Command(for_lead)])
         show([Paragraph("Press Ctrl-C to finish.")])
-        if not no_browser:  # a browser that runs in the terminal would not return
-            threading.Thread(target=webbrowser.open, args=[for_lead or address], daemon=True).start()
+        if not no_browser:
+            _open_in_browser(for_lead or address, folder / _OPENER)
 
     def say_stopping() -> None:
         show([Paragraph("The page is closed, and every answer is saved.", aside=True)])
@@ -59,7 +63,8 @@ def review(
     with listen(port) as listener:
         with progress():
             opened = AuditFolder.open(folder)
-        with only_page(opened):
+        with only_page(opened), ExitStack() as cleanup:
+            cleanup.callback((folder / _OPENER).unlink, missing_ok=True)
             with progress():
                 desk = Desk(opened, budget, guide)
             warn(opened.notices)
@@ -82,3 +87,14 @@ def review(
         standing = opened.draw(folder_page)
     show([Paragraph(f"Answers: {desk.progress().answered:,}, of {desk.budget:,} planned.", bold=True), BLANK])
     show_standing(standing)
+
+
+def _open_in_browser(address: str, opener: Path) -> None:
+    """By way of a private file that leads there, since every user of a machine can list a process's arguments."""
+    opener.unlink(missing_ok=True)
+    with open(opener, "x", encoding="ascii", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        file.write(
+            f'<!DOCTYPE html><meta http-equiv="refresh" content="0; url={address}"><a href="{address}">Review</a>'
+        )
+    # A browser that runs in the terminal would not return.
+    threading.Thread(target=webbrowser.open, args=[opener.resolve().as_uri()], daemon=True).start()
