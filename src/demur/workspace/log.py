@@ -1,7 +1,8 @@
 """All that changes in an audit folder, in an SQLite file that is written before any other, and only ever added to.
 
 Each call opens the file, makes one transaction and closes it, so any thread or process may call at any time. The file
-keeps a rollback journal, not a write-ahead log: that works on a shared drive, and leaves one file to copy.
+keeps a rollback journal, not a write-ahead log: that leaves one file to copy, and needs no shared memory. Writers
+on several machines are safe only where the drive's locks work, which those of a synced folder never do.
 
 answers
     One entry for each answer or withdrawal. `position` is any row of the table, counted from 0.
@@ -386,6 +387,7 @@ class AnswerLog:
                 sqlite3.connect(self.path.absolute(), timeout=_WAIT_SECONDS, isolation_level=None)
             ) as database:
                 database.execute("PRAGMA synchronous = EXTRA")  # a commit also waits for the folder to reach the disk
+                database.execute("PRAGMA fullfsync = ON")  # without it, macOS leaves a commit in the drive's own cache
                 database.execute(f"BEGIN {kind}")
                 yield database
                 database.execute("COMMIT")
