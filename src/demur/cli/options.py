@@ -21,7 +21,7 @@ _FORMATS = "CSV, TSV, JSON, JSON Lines (gzipped too), xlsx, Parquet, .npy, .npz,
 Files = Annotated[list[Path], Argument(metavar="FILE", help=f"{_FORMATS} Several files make one table.")]
 AuditFolder = Annotated[Path, Argument(metavar="DIR", help="The folder that `demur audit` wrote.")]
 File = Annotated[Path, Argument(metavar="FILE", help=_FORMATS)]
-IGNORE = Option("--ignore", metavar="COL", help="A column that is no feature. Repeatable.")
+IGNORE = Option("--ignore", metavar="COL", help="A column that is no feature, and is not shown. Repeatable.")
 Weight = Annotated[str | None, Option("--weight", metavar="COL", help="The relative weight of each row.")]
 ClassPrior = Annotated[
     list[str] | None,
@@ -82,6 +82,9 @@ class Roles:
         str | None, Option("--id", metavar="COL", help="A column that names each row. It is not a feature.")
     ] = None
     ignore: Annotated[list[str], IGNORE] = field(default_factory=list)
+    show: Annotated[
+        list[str], Option("--show", metavar="COL", help="A column that is no feature, but is shown. Repeatable.")
+    ] = field(default_factory=list)
     group: Annotated[
         str | None,
         Option("--group", metavar="COL", help="Rows that share this value, such as a patient, stay in one fold."),
@@ -109,6 +112,7 @@ class Roles:
             *((role.replace("_", "-"), name) for role in single if (name := getattr(self, role)) is not None),
             *(("scores" if self.prediction is None else "score", name) for name in self.scores),
             *(("votes", name) for name in self.votes),
+            *(("show", name) for name in self.show),
         ]
 
     @property

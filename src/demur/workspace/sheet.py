@@ -130,7 +130,9 @@ class SheetForm:
         cells = self.cells.frame(positions)
         hidden = self.source.telling_columns
         for name in self.source.picture_folders:
-            if not all(any(fold(label) in path for label in self.classes) for path in map(fold, cells[name]) if path):
+            if name not in self.source.hidden and not all(
+                any(fold(label) in path for label in self.classes) for path in map(fold, cells[name]) if path
+            ):
                 hidden.remove(name)
         return cells.set_axis(self.source.columns, axis=1).loc[:, ~cells.columns.isin(hidden)]
 

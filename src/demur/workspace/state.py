@@ -107,6 +107,7 @@ class Source:
     label: str | None
     uses: Mapping[str, str]  # for each column, its kind as a feature or the part that it played
     notices: tuple[Notice, ...] = ()
+    hidden: tuple[str, ...] = ()  # the columns that --ignore names, which no checker and no page is shown
     # For each column of paths to pictures, the folder in which each file's paths start.
     picture_folders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
@@ -161,7 +162,7 @@ class Source:
     def telling_columns(self) -> set[str]:
         """Those that would tell a checker the given label, or another's opinion of it. A picture's path often does."""
         by_use = (name for name, use in self.uses.items() if use in _TELLING_USES)
-        return {*by_use, *own_columns(self.uses), *self.picture_folders}
+        return {*by_use, *own_columns(self.uses), *self.hidden, *self.picture_folders}
 
     def has_telling_files(self, classes: Sequence[str]) -> bool:
         """Whether each file is named for a class, or lies in a folder that is."""

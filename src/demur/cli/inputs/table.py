@@ -1,5 +1,6 @@
 """A table whose columns have been given their parts, as X, y and the other per-row arguments of the library."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from demur._core.cells.arrow import grouped
-from demur._core.cells.spellings import trimmed_texts
+from demur._core.cells.spellings import is_among, trimmed_texts
 from demur._core.errors import Argument, InputError, MessagePart, Position, listed, reworded
 from demur._core.rows import FileRows
 from demur._core.votes import Votes, table_of
@@ -180,7 +181,13 @@ def features_of(table: Table, uses: Mapping[str, str]) -> list[str]:
 
 
 def source_of(table: Table, roles: Roles, uses: Mapping[str, str]) -> Source:
-    return Source.of(table.file_rows, None if roles.label is None else table.column(roles.label), uses, table.notices)
+    source = Source.of(table.file_rows, None if roles.label is None else table.column(roles.label), uses, table.notices)
+    is_ignored = is_among(roles.ignore)
+    # --ignore also takes a vector's elements, and the keys under a name.
+    wholes = {
+        name: [name[: end.start()] for end in re.finditer(r"[.:]|$", name)] for name in uses if uses[name] == IGNORED
+    }
+    return replace(source, hidden=tuple(name for name in wholes if any(map(is_ignored, wholes[name]))))
 
 
 def ids_in(table: Table, name: str) -> np.ndarray:

@@ -31,6 +31,7 @@ FORMS: list[Form[Any]] = [
             Field("label_column", str | None, "label"),
             Field("column_uses", dict, "uses"),
             Field("reading_notices", Many(Notice), "notices", read=tuple),
+            Field("hidden_columns", Many(str), "hidden", read=tuple),
             Field(
                 "picture_folders",
                 ByName(Many(str, "files")),
