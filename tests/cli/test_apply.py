@@ -88,6 +88,7 @@ def test_it_writes_the_labels_and_counts_the_changes(audited, by_hand):
         "out": "new.csv",
         "rows": ROWS,
         "columns": {"label": "label", "given_label": "given_label", "label_source": "label_source"},
+        "twins": [],
         "rows_checked": 4,
         "undecided": 0,
         "disputed": 0,
@@ -117,21 +118,23 @@ def test_checked_only_leaves_out_the_models_changes_and_their_figure(audited, by
 
 
 @pytest.mark.parametrize("fate", ["gone", "sorted", "edited"])
-def test_a_lost_or_changed_input_gives_way_to_the_folders_copy(audited, by_hand, fate):
+def test_a_changed_input_is_refused_and_a_lost_one_gives_way_to_the_folders_copy(audited, by_hand, fate):
     Path("t.csv").rename("original.csv")
     if fate != "gone":
         (small()[::-1] if fate == "sorted" else small().assign(x=0)).to_csv("t.csv", index=False)
         assert "never overwritten" in refused("apply", "t-audit", "--out", "t.csv")
+        assert "with --answers t-audit" in refused("apply", "t-audit", "--out", "new.csv")
+        Path("t.csv").rename("edited.csv")
     assert "never overwritten" in refused("apply", "t-audit", "--out", "original.csv")
-    assert codes(applied()) == ["input_not_used", "formula_text"]
-    assert_is_corrected(read("new.csv"))
+    assert codes(applied()) == ["input_not_used"]
+    assert_is_corrected(read("new.csv").replace("'=1+1", "=1+1"))
 
 
 def test_rows_that_are_read_otherwise_than_for_the_audit_are_not_relabelled(audited, by_hand, monkeypatch):
     cells_of = OwnFile.cells_of
     monkeypatch.setattr(OwnFile, "cells_of", lambda *arguments: cells_of(*arguments)[::-1])
-    assert codes(applied()) == ["input_not_used", "formula_text"]
-    assert_is_corrected(read("new.csv"))
+    assert codes(applied()) == ["input_not_used"]
+    assert_is_corrected(read("new.csv").replace("'=1+1", "=1+1"))
 
 
 def test_a_file_that_changed_during_the_reading_is_not_remembered():
@@ -159,9 +162,10 @@ def test_it_never_writes_over_the_input_or_the_audit(audited, by_hand):
     Path("hard-sheet.csv").hardlink_to("t-audit/check.csv")
     for out in ("t.csv", "t-audit/../t.csv", "soft.csv", "hard.csv"):
         assert "overwrite the input" in refused("apply", "t-audit", "--out", out)
-    own = ("rows.csv", "check.xlsx", "answers.sqlite", "check-kept-1.csv", "../soft-sheet.csv", "../hard-sheet.csv")
+    own = ("rows.csv", "check.xlsx", "answers.sqlite", "check-kept-1.csv", "../soft-sheet.csv")
     for out in own:
         assert "a file of the audit" in refused("apply", "t-audit", "--out", f"t-audit/{out}")
+    assert "is not a corrected table" in refused("apply", "t-audit", "--out", "hard-sheet.csv")
     assert "cannot write" in refused("apply", "t-audit", "--out", "new.avro")
     assert "is a folder" in refused("apply", "t-audit", "--out", "t-audit")
     assert applied(out="t-audit/corrected.csv")["changed"] == 4
@@ -180,7 +184,7 @@ def test_one_file_for_each_class_gives_one_table_with_labels(by_hand):
     for name, rows in frame.groupby("label"):
         rows[["p"]].assign(file="mine").to_csv(f"{name}.csv", index=False)
     run("audit", "fine.csv", "schön.csv", "--scores", "p", "--out", "t-audit")
-    assert codes(applied()) == ["columns_numbered"]
+    assert codes(applied()) == ["renamed_column"]
     new = read("new.csv")
     assert list(new.columns) == ["p", "file", "file_2", "label", *NEW]
     assert new["file_2"].tolist() == (frame["label"] + ".csv").tolist()
@@ -211,7 +215,7 @@ def test_a_checked_table_is_better_and_can_be_audited_and_corrected_again():
 
     run("audit", "new.csv", *SCORED)
     assert summary("new-audit")["rows"] == ROWS
-    assert codes(applied(folder="new-audit", out="newer.csv")) == ["columns_numbered"]
+    assert codes(applied(folder="new-audit", out="newer.csv")) == ["renamed_column"]
     newer = read("newer.csv")
     assert list(newer.columns) == [*new.columns, "given_label_2", "label_source_2"]
     assert newer[NEW].equals(new[NEW])

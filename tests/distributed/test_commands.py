@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import socket
@@ -14,7 +15,7 @@ from partitioned import FEATURES, cut, noisy_table, realised_rates
 
 import demur
 from demur._core.errors import InputError
-from demur._core.files import replacing
+from demur._core.files import atomic_folder
 from demur.distributed import parquet_folder as parquet
 
 pytestmark = pytest.mark.slow
@@ -132,15 +133,15 @@ def test_damaged_scores_are_refused(copied, scheduler):
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError])
 def test_a_failure_at_the_last_step_leaves_the_folder_as_it_was(copied, monkeypatch, failure):
-    def fail(files, folder):
-        if files:
+    def rename(path, target):
+        if path.name == "new":
             raise failure
+        os.rename(path, target)  # noqa: PTH104
 
     before = snapshot()
-    monkeypatch.setattr("demur._core.files.move_in", fail)
-    with pytest.raises(failure), replacing(Path("t-audit")) as (stage, folders):
-        (stage / "summary.json").write_text("new")
-        (folders / "rows").mkdir()
+    monkeypatch.setattr(Path, "rename", rename)
+    with pytest.raises(failure), atomic_folder(Path("t-audit/rows")) as new:
+        new.mkdir()
     assert snapshot() == before
 
 

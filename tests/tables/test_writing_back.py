@@ -2,7 +2,6 @@
 
 import datetime as dt
 import gzip
-import json
 import os
 import re
 import zipfile
@@ -364,8 +363,8 @@ def test_typed_values_are_converted_exactly_and_text_stays_text(tmp_path):
     assert sheet["A2"].data_type == "s"
     out, notices = written_back(tmp_path / "t.parquet", {}, "new.csv")
     first = out.read_text(encoding="utf-8").splitlines()[1]
-    assert first == f'=a(),{2**60 + 1},0.1,1.10,2020-01-02 03:04:00,"{json.dumps([1, 2])}",=a(),given'
-    assert notices == ["formula_text"]
+    assert first == f"'=a(),{2**60 + 1},0.1,1.10,2020-01-02 03:04:00,\"[1, 2]\",'=a(),given"
+    assert notices == []
 
 
 def test_several_files_are_joined_under_the_first_ones_names(file, tmp_path):

@@ -1,4 +1,4 @@
-"""Files and folders of parts that appear whole or not at all, and what tells whether one has changed."""
+"""Files and folders that appear whole or not at all, and that are no more readable than what they were made from."""
 
 import errno
 import hashlib
@@ -7,51 +7,134 @@ import os
 import re
 import shutil
 import signal
+import stat
 import threading
 import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
-from types import FrameType
+from types import FrameType, MappingProxyType
 
 from demur._core.errors import InputError
 
-_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)  # a write fails with these, and names no file
-_PART_OR_HIDDEN = re.compile(r"demur-\d+\.(parquet|npz)|\..*")
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+_PART = re.compile(r"demur-\d+\.(parquet|npz)")
 _KILLED = 128  # a shell adds the signal's number to this for the exit status
+_SIGNATURES = 100_000  # microseconds, so a signed time is within a tenth of a second of the true one
+
+# The inputs, and the folders above them, that not everyone can read: each with the group that can, if any.
+_barriers: ContextVar[Mapping[Path, int | None]] = ContextVar("barriers", default=MappingProxyType({}))
+
+
+@contextmanager
+def made_from(inputs: Iterable[Path]) -> Iterator[None]:
+    """What this module writes within the block is closed to whoever cannot read all of these files."""
+    barriers = dict(_barriers.get())
+    files = [Path(os.path.realpath(path)) for path in inputs if os.path.isfile(path)]  # noqa: PTH113 (any name goes)
+    folders = {above for folder in {file.parent for file in files} for above in (folder, *folder.parents)}
+    for path in (*files, *folders):
+        status = path.stat()
+        group, others = (stat.S_IXGRP, stat.S_IXOTH) if stat.S_ISDIR(status.st_mode) else (stat.S_IRGRP, stat.S_IROTH)
+        if not (status.st_mode & group and status.st_mode & others):
+            barriers[path] = status.st_gid if status.st_mode & group else None
+    token = _barriers.set(barriers)
+    try:
+        yield
+    finally:
+        _barriers.reset(token)
+
+
+def _restrict(path: Path) -> None:
+    """Take away what `made_from` forbids. If one group can read the inputs, the path becomes that group's."""
+    above = set(path.resolve().parents)
+    groups = {group for barrier, group in _barriers.get().items() if barrier not in above}
+    if not groups or os.name != "posix":
+        return
+    closed = stat.S_IRWXG | stat.S_IRWXO
+    if len(groups) == 1 and (group := groups.pop()) is not None:
+        with suppress(OSError):  # the user is no member of it
+            os.chown(path, -1, group)
+            closed = stat.S_IRWXO
+    with suppress(PermissionError):  # a drive without modes, such as a memory stick
+        path.chmod(stat.S_IMODE(path.stat().st_mode) & ~closed)
+
+
+def make_folder(folder: Path) -> None:
+    """A new folder, with those above it if need be."""
+    # Not tempfile.mkdtemp: on Windows, files made in its folder stay private after they have moved.
+    folder.mkdir(parents=True)
+    _restrict(folder)
 
 
 @contextmanager
 def staged(folder: str | os.PathLike[str]) -> Iterator[Path]:
     """An empty folder to write files in. They then move into `folder`, made if need be: all of them, or none."""
-    folder = Path(folder)
-    made = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
-    stage = folder / f".demur-{uuid.uuid4().hex}"
-    with unwinding(folder):
-        try:
-            try:
-                # Not tempfile.mkdtemp: on Windows, files made in its folder stay private after they have moved.
-                folder.mkdir(parents=True, exist_ok=True)
-                stage.mkdir()
-            except OSError as error:
-                raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another folder.") from error
-            yield stage
-            move_in(sorted(stage.iterdir()), folder)
-        finally:
-            shutil.rmtree(stage, ignore_errors=True)
-            for path in made:
-                if os.path.isdir(path) and not any(path.iterdir()):  # noqa: PTH112 (false, not an error, on a bad name)
-                    path.rmdir()
+    with _scratch(Path(folder)) as stage:
+        yield stage
+        move_in(sorted(stage.iterdir()), Path(folder))
 
 
 @contextmanager
 def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A temporary path with the same file name, which replaces `path` if the block ends well."""
-    path = Path(os.path.realpath(path))
-    _check_target(path)
-    with staged(path.parent) as stage, _naming_when_full(path):
-        yield stage / path.name
+    target = Path(os.path.realpath(path))
+    _check_target(target)
+    with _naming_when_full(target), staged(target.parent) as stage:
+        temporary = stage / Path(path).name  # which tells the format, even if it is a link to a file with another
+        yield temporary
+        temporary.rename(stage / target.name)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """The same for a folder, which the block makes."""
+    with _naming_when_full(path), _scratch(path.parent) as stage, ExitStack() as undo:
+        new = stage.resolve() / "new"
+        yield new
+        _move(path, stage / "old", undo)
+        _move(new, path, undo)
+        undo.pop_all()
+
+
+@contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    """A hidden folder in this one, for the time of the block. Its lock tells it from one that a killed run left."""
+    from filelock import FileLock  # not at the top, which would slow down loading a model
+
+    made = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
+    stage = folder / f".demur-{uuid.uuid4().hex}"
+    with unwinding(folder), ExitStack() as cleanup:
+        cleanup.callback(_remove_empty, made)
+        cleanup.callback(_remove_scratch, stage)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            for left in (lock.with_suffix("") for lock in folder.glob(".demur-*.lock")):
+                with suppress(OSError):  # Timeout is one, and means that the run is still at work
+                    if left.is_dir():
+                        FileLock(left.with_suffix(".lock"), timeout=0).acquire().lock.release()
+                        _remove_scratch(left)
+            with suppress(OSError, NotImplementedError):  # not every file system has locks
+                cleanup.enter_context(FileLock(stage.with_suffix(".lock")))
+            make_folder(stage)
+        except OSError as error:
+            if error.errno in _NO_ROOM:
+                raise
+            raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another folder.") from error
+        yield stage
+
+
+def _remove_scratch(stage: Path) -> None:
+    shutil.rmtree(stage, ignore_errors=True)
+    with suppress(OSError):
+        stage.with_suffix(".lock").unlink()
+
+
+def _remove_empty(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()
 
 
 @contextmanager
@@ -63,11 +146,15 @@ def unwinding(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _naming_when_full(path: Path) -> Iterator[None]:
+    """A full disk becomes the same error for every library, though some raise one of their own because of it."""
     try:
         yield
-    except OSError as error:
-        if error.errno in _NO_ROOM and error.filename is None:
-            error.filename = str(path)
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause is not None:
+            if isinstance(cause, OSError) and cause.errno in _NO_ROOM:
+                raise OSError(cause.errno, os.strerror(cause.errno), str(path)) from error
+            cause = cause.__context__
         raise
 
 
@@ -104,13 +191,14 @@ def _naming_when_open(path: Path) -> Iterator[None]:
 
 
 def _prepare(file: Path, target: Path) -> None:
-    """Get the file onto the disk, with the permissions of any that it is going to replace."""
+    """Get the file onto the disk, with at most the permissions of any that it is going to replace."""
     _check_target(target)
     if file.is_file():
         with file.open("r+b") as written:
             os.fsync(written.fileno())
     if target.exists():
         shutil.copymode(target, file)
+    _restrict(file)
 
 
 def move_in(files: list[Path], folder: Path) -> None:
@@ -179,27 +267,10 @@ def check_replaceable(target: Path, data: Path) -> None:
         )
 
 
-@contextmanager
-def replacing(folder: Path) -> Iterator[tuple[Path, Path]]:
-    """Two empty folders, to write files and subfolders in. All of those then move into `folder`, or none."""
-    with staged(folder) as spare:
-        new = spare.resolve() / "new"
-        old = spare.resolve() / "old"
-        new.mkdir()
-        old.mkdir()
-        with ExitStack() as undo:
-            with staged(folder) as stage:
-                yield stage, new
-                for name in [path.name for path in new.iterdir()]:
-                    _move(folder / name, old / name, undo)
-                    _move(new / name, folder / name, undo)
-            undo.pop_all()
-        new.rmdir()
-        shutil.rmtree(old)
-
-
 def _holds_only_parts(folder: Path) -> bool:
-    return folder.is_dir() and all(_PART_OR_HIDDEN.fullmatch(path.name) and path.is_file() for path in folder.iterdir())
+    return folder.is_dir() and all(
+        (_PART.fullmatch(path.name) or path.name.startswith(".")) and path.is_file() for path in folder.iterdir()
+    )
 
 
 def _move(source: Path, target: Path, undo: ExitStack) -> None:
@@ -211,3 +282,29 @@ def _move(source: Path, target: Path, undo: ExitStack) -> None:
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def sign(path: Path, kind: str) -> None:
+    """Put a digest of a file, or of each part in a folder, into the last digits of the time when it was written.
+
+    Saving the file again undoes that. So a later run knows demur's untouched output, with no record beside it.
+    """
+    for file in _parts(path):
+        microseconds = file.stat().st_mtime_ns // 1000
+        signed = 1000 * (microseconds - microseconds % _SIGNATURES + _signature(file, kind))
+        with suppress(PermissionError):  # a worker that is another user wrote it
+            os.utime(file, ns=(signed, signed))
+
+
+def is_signed(path: Path, kind: str) -> bool:
+    return all(file.stat().st_mtime_ns // 1000 % _SIGNATURES == _signature(file, kind) for file in _parts(path))
+
+
+def _parts(path: Path) -> list[Path]:
+    return sorted(path.glob("demur-*")) if path.is_dir() else [path]
+
+
+def _signature(file: Path, kind: str) -> int:
+    """Only the workers can afford to read all the parts of a folder, so a part's size stands for its content."""
+    content = file.stat().st_size if _PART.fullmatch(file.name) else checksum(file)
+    return int.from_bytes(hashlib.sha256(f"{kind} {content}".encode()).digest()) % _SIGNATURES

@@ -1,15 +1,19 @@
 """The `demur` command. Its modules import scientific libraries only inside functions, so that `--help` is quick."""
 
 import io
+import os
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperOption
 
 from demur import __version__
+from demur._core.files import made_from
 from demur.cli import apply, audit, compare, demo, evaluate, predict, review, train, unmix, verify
 from demur.cli.console import Paragraph, fail, guarded, show
 from demur.cli.options import with_groups_spread
@@ -26,6 +30,10 @@ _COMMANDS: list[Callable[..., None]] = [
     predict.predict,
     unmix.unmix,
 ]
+
+# The parameters whose files lend nothing of the data to the outputs. Every other path is an input.
+_NOT_INPUTS = ("out", "report", "tasks", "guide", "answers")
+_SAVED_AUDIT = "audit.demur"
 
 app = typer.Typer(
     name="demur",
@@ -70,5 +78,30 @@ class _StrictCommand(TyperCommand):
         return super().parse_args(ctx, args)
 
 
+def _as_private_as_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """The command, writing nothing that is more readable than what it is given."""
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        given = [
+            value if isinstance(value, list) else [value] for name, value in values.items() if name not in _NOT_INPUTS
+        ]
+        with made_from(file for paths in given for path in paths if isinstance(path, Path) for file in _files_of(path)):
+            command(**values)
+
+    return run
+
+
+def _files_of(path: Path) -> Iterator[Path]:
+    """One file stands for an audit folder, since a checker's sheet may be private in a folder that a team shares."""
+    yield path
+    for folder, subfolders, names in os.walk(path):
+        if _SAVED_AUDIT in names and folder == str(path):
+            yield path / _SAVED_AUDIT
+            return
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        yield from (Path(folder, name) for name in names if not name.startswith((".", "_")))
+
+
 for _command in _COMMANDS:
-    app.command(cls=_StrictCommand)(guarded(with_groups_spread(_command)))
+    app.command(cls=_StrictCommand)(guarded(_as_private_as_inputs(with_groups_spread(_command))))

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -22,56 +21,74 @@ if TYPE_CHECKING:
     from demur.workspace.views import Corrections, Counts
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Changes:
+    """Which to write."""
+
+    checked_only: Annotated[
+        bool, Option("--checked-only", help="Write only what the answers come to, without the model's changes.")
+    ] = False
+    twin: Annotated[
+        list[str],
+        Option("--twin", metavar="COL", help="A column that repeats the label, to change with it. Repeatable."),
+    ] = field(default_factory=list)
+    keep: Annotated[
+        list[str], Option("--keep", metavar="COL", help="A column to leave as it is, though it goes with the label.")
+    ] = field(default_factory=list)
+
+
 def apply(
     folder: options.AuditFolder,
     *,
     out: Annotated[
         Path, Option("--out", metavar="FILE", help="The table to write. Another format's suffix converts it.")
     ],
-    checked_only: Annotated[
-        bool, Option("--checked-only", help="Write only what the answers come to, without the model's changes.")
-    ] = False,
+    changes: _Changes,
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
     """Write the audited table with its labels corrected.
 
     The table keeps its order, its format and all its other cells, and gains the columns given_label and label_source.
-    The input is never overwritten. For a folder of Parquet files, --out is such a folder too.
+    A code or one-hot column that repeats the label changes with it. The input is never overwritten. For a folder of
+    Parquet files, --out is such a folder too.
     """
     with progress():
         from demur.workspace.folder import AuditFolder
 
         log.info("Reading %s", folder)
         opened = AuditFolder.load(folder)
-        _check_spares_audit(out, folder)
         if opened.audit.partitioning is None:
-            corrections, relabelling = _write_file(opened, out, checked_only=checked_only)
+            corrections, relabelling = _write_file(opened, out, changes)
         else:
-            corrections, relabelling = _write_folder(opened, out, scheduler, checked_only=checked_only)
+            corrections, relabelling = _write_folder(opened, out, scheduler, changes)
     content = _content(corrections, relabelling, opened, out)
     show_result([_summary(content, corrections, opened)], content, as_json=as_json)
 
 
-def _write_file(folder: AuditFolder, out: Path, *, checked_only: bool) -> tuple[Corrections, Relabelling]:
+def _write_file(folder: AuditFolder, out: Path, changes: _Changes) -> tuple[Corrections, Relabelling]:
     from demur._core.cells.relabelling import commonest_spellings
+    from demur._core.files import made_from
+    from demur.cli.outputs import CORRECTED_TABLE
     from demur.workspace.corrected import audited_table
 
     audit = folder.audit
     found = [] if audit.input_files is None else audit.input_files.find(folder.path)
     _check_spares_input(out, folder, found)
     table = audited_table(folder, found, out)
-    corrections, relabelling = _relabelling(folder, table.label_column, checked_only=checked_only)
+    corrections, relabelling = _relabelling(folder, table.label_column, changes)
     log.info("Writing %s", out)
-    notices = table.writable.write(relabelling, commonest_spellings(table.labels, folder.audit.classes), out)
+    with made_from(filter(None, found)), CORRECTED_TABLE.writing(out) as target:
+        notices = table.writable.write(relabelling, commonest_spellings(table.labels, audit.classes), target)
     warn([*table.notices, *notices])
     return corrections, relabelling
 
 
 def _write_folder(
-    folder: AuditFolder, out: Path, scheduler: str | None, *, checked_only: bool
+    folder: AuditFolder, out: Path, scheduler: str | None, changes: _Changes
 ) -> tuple[Corrections, Relabelling]:
-    from demur._core.files import check_replaceable, replacing
+    from demur._core.files import made_from
+    from demur.cli.outputs import CORRECTED_TABLE
     from demur.distributed.audit_folder import RowsInParts, write_relabelled
     from demur.distributed.parquet_folder import Dataset
     from demur.tables.formats.registry import SINGLE_FILE_SUFFIXES
@@ -82,7 +99,6 @@ def _write_folder(
     target = out.resolve()
 
     def checked_input() -> Dataset:
-        check_replaceable(target, origin)
         data = rows.unchanged_input()
         if data is None:
             raise InputError(
@@ -95,25 +111,28 @@ def _write_folder(
         raise InputError(
             f"An audited folder is written back as a folder of Parquet files, so --out cannot end in {out.suffix}."
         )
+    CORRECTED_TABLE.check_folder(target, origin)
     data = checked_input()
-    with replacing(target.parent) as (_, subfolders), folder.workers(scheduler):
-        corrections, relabelling = _relabelling(folder, str(folder.audit.source.label), checked_only=checked_only)
+    files = [span.path for span in data.spans]
+    with made_from(files), CORRECTED_TABLE.writing_folder(target, origin) as parts, folder.workers(scheduler):
+        corrections, relabelling = _relabelling(folder, str(folder.audit.source.label), changes)
         log.info("Writing %s", out)
-        write_relabelled(data, relabelling, folder.audit.classes, subfolders / target.name)
-        checked_input()  # a person may have changed either in the meantime
+        write_relabelled(data, relabelling, folder.audit.classes, parts)
+        checked_input()  # a person may have changed it in the meantime
     return corrections, relabelling
 
 
-def _relabelling(folder: AuditFolder, label_column: str, *, checked_only: bool) -> tuple[Corrections, Relabelling]:
+def _relabelling(folder: AuditFolder, label_column: str, changes: _Changes) -> tuple[Corrections, Relabelling]:
     """All the corrections that the answers lead to, and those that are to be written."""
     from demur._core.cells.relabelling import Relabelling, free_names
+    from demur.workspace.corrected import with_twins
     from demur.workspace.state import APPLIED_COLUMNS
 
     folder.take_in()
     warn(folder.notices)
     log.info("Learning from the answers")
     corrections = folder.corrections()
-    is_used = corrections.is_checked | (not checked_only)
+    is_used = corrections.is_checked | (not changes.checked_only)
     is_changed = is_used & corrections.is_changed
     given_column, source_column = names = tuple(free_names(APPLIED_COLUMNS, folder.audit.source.uses))
     if names != APPLIED_COLUMNS:
@@ -121,7 +140,7 @@ def _relabelling(folder: AuditFolder, label_column: str, *, checked_only: bool) 
             f"The table already has a column like {listed(APPLIED_COLUMNS)}, which stays as it is. The new ones are "
             f"called {listed(names)}."
         )
-        warn([Notice("columns_numbered", message)])
+        warn([Notice("renamed_column", message)])
     relabelling = Relabelling(
         rows=folder.audit.source.rows,
         label_column=label_column,
@@ -132,40 +151,25 @@ def _relabelling(folder: AuditFolder, label_column: str, *, checked_only: bool) 
         changed=corrections.positions[is_changed],
         labels=corrections.labels[is_changed],
     )
+    relabelling = with_twins(relabelling, folder, named=changes.twin, kept=changes.keep)
     # What remains is known only with all the changes.
     return corrections if is_used.all() else replace(corrections, remaining=None), relabelling
 
 
-def _check_spares_audit(out: Path, folder: Path) -> None:
-    """Its names are kept with any suffix, since a check sheet may be saved in other formats."""
-    from demur.audit.row_store import RESULT_PARTS, SCORE_PARTS
-    from demur.workspace.log import LOG
-    from demur.workspace.state import CELLS, FEATURES, STATE, VIEWS
-
-    stems = "|".join(Path(name).stem for name in (*VIEWS, STATE, CELLS, FEATURES, LOG, RESULT_PARTS, SCORE_PARTS))
-    own_name = re.compile(rf"(?:{stems}|check-.+)(?:-kept-\d+)?(?:\..*)?|\.demur.*", re.IGNORECASE)
-    target = Path(os.path.realpath(out))
-    home = folder.resolve()
-    is_own = target.is_relative_to(home) and target != home and own_name.fullmatch(target.relative_to(home).parts[0])
-    own_files = (path for path in home.iterdir() if own_name.fullmatch(path.name) and path.exists())
-    if is_own or (target.exists() and any(map(target.samefile, own_files))):
-        raise InputError(f"--out {out} would take the place of a file of the audit in {folder}. Choose another name.")
-
-
 def _check_spares_input(out: Path, folder: AuditFolder, found: Sequence[Path | None]) -> None:
     """`found` has each input that is unchanged."""
-    from demur.cli.outputs import check_output
+    from demur.cli.outputs import CORRECTED_TABLE
     from demur.workspace.state import has_checksum
 
     inputs = folder.audit.input_files
-    check_output(out, [*map(Path, () if inputs is None else inputs.paths), *filter(None, found)])
-    if found and all(found):
-        return
-    # Where an input is now is not known, so a file with its name or its content may be it.
-    names = {Path(name).name for name in folder.audit.source.file_rows}
-    has_its_name = out.exists() and not names.isdisjoint([out.name, Path(os.path.realpath(out)).name])
-    if has_its_name or (inputs is not None and has_checksum(out, inputs.checksums)):
-        raise InputError(f"--out {out} seems to be the audited file, which is never overwritten. Choose another name.")
+    if not (found and all(found)):  # where an input is now is not known, so a file with its name or content may be it
+        names = {Path(name).name for name in folder.audit.source.file_rows}
+        has_its_name = out.exists() and not names.isdisjoint([out.name, Path(os.path.realpath(out)).name])
+        if has_its_name or (inputs is not None and has_checksum(out, inputs.checksums)):
+            raise InputError(
+                f"--out {out} seems to be the audited file, which is never overwritten. Choose another name."
+            )
+    CORRECTED_TABLE.check(out, [*map(Path, () if inputs is None else inputs.paths), *filter(None, found)])
 
 
 def _content(corrections: Corrections, written: Relabelling, folder: AuditFolder, out: Path) -> dict[str, Any]:
@@ -183,6 +187,7 @@ def _content(corrections: Corrections, written: Relabelling, folder: AuditFolder
             "given_label": written.given_column,
             "label_source": written.source_column,
         },
+        "twins": list(written.twins),
         "rows_checked": counts.checked,
         "undecided": counts.undecided,
         "disputed": counts.disputed,
@@ -222,7 +227,7 @@ def _summary(content: dict[str, Any], corrections: Corrections, folder: AuditFol
     label, given, source = content["columns"].values()
     columns = (
         f"{content['out']} has the labels in {label!r}. {given} has them as they were, and {source} says where each "
-        f"comes from. To audit it or train on it, add --ignore {given} --ignore {source}."
+        f"comes from. To train on it or evaluate with it, add --audit {folder.path}."
     )
     notes = [" ".join(_details(content, counts)), counts.dispute_advice(folder.path, folder.audit)]
     return Summary(headline=headline, notes=[*filter(None, notes), remaining, columns])
@@ -238,5 +243,7 @@ def _details(content: dict[str, Any], counts: Counts) -> Iterator[str]:
             f"Rows of none of the classes: {content['other']:,}. Their label is 'other', or empty in a typed column "
             "that cannot hold text; leave them out before you train."
         )
+    if content["twins"]:
+        yield f"Columns that repeat the label, and changed with it: {listed(content['twins'])}."
     if content["left_out"]:
         yield f"Changes by the model that were left out: {content['left_out']:,}."

@@ -124,12 +124,12 @@ def _check_kept(keep: Sequence[str], our_columns: Sequence[str]) -> None:
 
 
 def _predict_file(model: TableModel, file: Path, wanted: _Wanted, reading: FileOptions, model_file: Path) -> _Done:
-    from demur.cli.outputs import check_output
+    from demur.cli.outputs import PREDICTIONS
     from demur.tables.writing import results_writer, write_results
 
     if wanted.out is not None:
         results_writer(wanted.out)
-        check_output(wanted.out, [model_file, file])
+        PREDICTIONS.check(wanted.out, [model_file, file])
     shares = None
     rows = 0
     if wanted.shares:
@@ -150,16 +150,17 @@ def _predict_file(model: TableModel, file: Path, wanted: _Wanted, reading: FileO
             totals.update(rows=len(frame), abstained=int(frame["abstained"].sum()))
             yield frame
 
-    warn([*write_results(frames(), wanted.out), *_unseen_notices(unseen)])
+    with PREDICTIONS.writing(wanted.out) as target:
+        warn([*write_results(frames(), target), *_unseen_notices(unseen)])
     return _Done(totals["rows"], totals["abstained"], shares)
 
 
 def _predict_folder(model: TableModel, folder: Path, wanted: _Wanted, scheduler: str | None, jobs: int | None) -> _Done:
     from demur._core.cells.parsing import Reading, typed_column
     from demur._core.cells.spellings import find_columns
-    from demur._core.files import check_replaceable, replacing
     from demur._core.rows import FileRows
     from demur.classifiers.table_model import picture_columns, rows_for_shares
+    from demur.cli.outputs import PREDICTIONS
     from demur.distributed.cluster import cluster
     from demur.distributed.parquet_folder import Dataset
     from demur.distributed.predict import sampled_cells, write_predictions
@@ -176,7 +177,7 @@ def _predict_folder(model: TableModel, folder: Path, wanted: _Wanted, scheduler:
             raise InputError(
                 f"A folder's predictions are a folder of Parquet files, so --out cannot end in {out.suffix}."
             )
-        check_replaceable(out, folder)
+        PREDICTIONS.check_folder(out, folder)
     data = Dataset.open(folder)
     warn(data.notices)
     _check_kept(wanted.keep, FileRows.of(data.file_rows).keys)
@@ -193,10 +194,9 @@ def _predict_folder(model: TableModel, folder: Path, wanted: _Wanted, scheduler:
             weight = typed_column(frame[weights[0]], Reading("number"), None)[0].to_numpy(float) if weights else None
             shares = _shares(model, frame, weight, wanted.confidence, folder)
         if out is not None:
-            with replacing(out.parent) as (_, subfolders):
+            with PREDICTIONS.writing_folder(out, folder) as parts:
                 model = _in_use(model, shares, folder)
-                abstained = write_predictions(model, data, subfolders / out.name, features=features, kept=kept)
-                check_replaceable(out, folder)  # a person may have put something there in the meantime
+                abstained = write_predictions(model, data, parts, features=features, kept=kept)
     return _Done(int(data.sizes.sum()), abstained, shares)
 
 

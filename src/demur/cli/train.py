@@ -170,7 +170,7 @@ def train(
         from demur.cli.inputs.noise import is_of_rows, read_with_noise
         from demur.cli.inputs.pictures import check_embed
         from demur.cli.inputs.table import no_features, tell_columns
-        from demur.cli.outputs import PageFile, check_output, save_model
+        from demur.cli.outputs import MODEL, PageFile, save_model
         from demur.metrics.evaluate import expected_errors
         from demur.report.pages.evaluation import training_file_page
 
@@ -179,7 +179,7 @@ def train(
             raise InputError(f"--embed works with --model blend, and not with {model}. Leave out one of the two.")
         check_embed(embedding.argument, files)
         known.check(sources={"--trust-labels": trust_labels}, for_estimating={"--true-labels": roles.true_labels})
-        check_output(out, [*files, *(known.audit.glob("*.demur") if known.audit else ())])
+        MODEL.check(out, [*files, *(known.audit.glob("*.demur") if known.audit else ())])
         page = PageFile.choose(report, out.with_name(f"{out.stem}-report.html"), [*files, out])
         data, supplied = read_with_noise(files, roles, known, fit, reading)
         tell_columns(data.table, data.uses, data.pictures)

@@ -32,12 +32,12 @@ def unmix(
     with progress():
         from demur.classifiers.table_model import TableModel
         from demur.cli.inputs.table import features_of, in_terms_of, no_features, read_files, tell_columns, uses_of
-        from demur.cli.outputs import check_output, intervals_json, save_model, saved_note
+        from demur.cli.outputs import MODEL, intervals_json, save_model, saved_note
 
         if len(files) < 2:
             raise InputError("Name two files or more, each a different mixture of the same two classes.")
         if out is not None:
-            check_output(out, files)
+            MODEL.check(out, files)
         roles = Roles(ignore=ignore or [], weight=weight)
         table = read_files(files, roles, reading)
         uses = uses_of(table, roles)

@@ -11,7 +11,7 @@ from typer import Exit, Option
 
 from demur._core.errors import InputError, listed
 from demur.cli import options
-from demur.cli.console import Paragraph, log, note, progress, show
+from demur.cli.console import Paragraph, log, note, progress, show, warn
 
 if TYPE_CHECKING:
     from demur.workspace.folder import AuditFolder
@@ -185,7 +185,7 @@ def _write_tasks(path: Path, folder: AuditFolder, seats: Sequence[Seat]) -> None
     if not seats:
         note(f"No row is open, so {path} was not written. Add --next N.")
         return
-    Tasks(folder.form).write(path, seats)
+    warn(Tasks(folder.form).write(path, seats))
     note(
         f"Wrote {len(seats):,} tasks to {path}. Import them into a Label Studio project with {interface_path(path)} "
         f"as its labelling interface. Then export it, and run: demur verify {folder.path} --answers EXPORT"

@@ -4,7 +4,7 @@ The workers write and read all that grows with the rows.
 """
 
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +17,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from demur._core.cells.arrow import as_frame, plain_type
-from demur._core.cells.relabelling import Relabelling, commonest_spellings, options_like, relabelled
+from demur._core.cells.relabelling import (
+    ClassCells,
+    Relabelling,
+    cells_at,
+    commonest_spellings,
+    options_like,
+    with_labels,
+)
 from demur._core.errors import InputError
 from demur._core.files import part_name
 from demur._core.rows import Block, FileRows
@@ -105,7 +112,10 @@ def write_relabelled(data: Dataset, relabelling: Relabelling, classes: Sequence[
     counted = gathered(data.map(lambda table, _: pc.value_counts(table[label]), [label]))
     values, counts = pa.concat_arrays(counted).flatten()
     spellings = commonest_spellings(as_frame(pa.table({label: values}), exact=True)[label], classes, counts.to_numpy())
-    cells = {name: values[spelling.position] for name, spelling in spellings.items()}
+    cells = cells_at(pa.table({label: values}), {label: spellings})
+    if twins := relabelling.twins:
+        positions = np.unique([spelling.position for own in twins.values() for spelling in own.values()])
+        cells |= cells_at(pa.concat_tables(data.take(positions, lambda rows: rows)), twins, positions)
     starts = starts_of(data.sizes)
     parts = [_Part(span, relabelling.part(start, span.rows)) for span, start in zip(data.spans, starts, strict=True)]
     chosen = each("choose", lambda at: parts[at], range(len(parts)))
@@ -118,7 +128,7 @@ class _Part:
     relabelling: Relabelling
 
 
-def _write_relabelled(schema: pa.Schema, cells: Mapping[str, pa.Scalar], part: _Part, path: Path) -> None:
+def _write_relabelled(schema: pa.Schema, cells: ClassCells, part: _Part, path: Path) -> None:
     """Each column keeps the type that its file stores, unless other files need a wider one."""
     with opened(part.span.path) as file:
         table = file.read_row_groups(part.span.groups, use_threads=False)
@@ -129,4 +139,4 @@ def _write_relabelled(schema: pa.Schema, cells: Mapping[str, pa.Scalar], part: _
         at = table.schema.get_field_index(field.name)
         if plain_type(table.field(at).type) != field.type:
             table = table.set_column(at, field.name, table.column(at).cast(field.type))
-    pq.write_table(relabelled(table, part.relabelling, cells), path, **options)
+    pq.write_table(with_labels(table, part.relabelling, cells), path, **options)

@@ -23,7 +23,7 @@ import pyarrow.parquet as pq
 from demur._core.cells.arrow import as_frame, data_fields, far_dates_notice, is_dated, open_parquet, with_far_dates
 from demur._core.cells.spellings import check_names, distinct_texts
 from demur._core.errors import InputError, Notice, briefly, listed
-from demur._core.files import part_name
+from demur._core.files import make_folder, part_name
 from demur.distributed.partitions import Parts, added, each, gathered, merged, starts_of, within_parts
 
 SUFFIXES = (".parquet", ".parq", ".pq")
@@ -158,7 +158,7 @@ def write_parts(folder: Path, parts: Parts, suffix: str, write: Callable[[Any, P
             raise InputError("A worker cannot see the output folder. Put it on a file system that all of them share.")
         return write(part, Path(path))
 
-    folder.mkdir()
+    make_folder(folder)
     paths = [str(folder / part_name(number, suffix)) for number in range(len(parts))]
     return gathered(each("write", write_one, parts, paths))
 

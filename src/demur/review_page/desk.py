@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from demur._core.cells.spellings import match_labels
 from demur._core.errors import InputError, Position, listed
+from demur._core.files import atomic
 from demur._core.interval import Interval
 from demur.review.review import answers_frame
 from demur.review.rounds import open_asks
@@ -222,7 +223,8 @@ class Desk:
         """The folder remembers the last guide."""
         kept = self._folder.path / GUIDE
         if guide is not None:
-            kept.write_text(json.dumps(read_guide(guide, self.classes), indent=2) + "\n", encoding="ascii")
+            with atomic(kept) as temporary:
+                temporary.write_text(json.dumps(read_guide(guide, self.classes), indent=2) + "\n", encoding="ascii")
         try:
             return dict(json.loads(kept.read_bytes())) if kept.exists() else {}
         except (ValueError, TypeError) as error:

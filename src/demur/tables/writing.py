@@ -1,8 +1,7 @@
 """Writing in any format: a user's table with corrected labels, as a copy or as a new file, and a table of results."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -14,11 +13,11 @@ import pyarrow.compute as pc
 
 from demur._core.cells.arrow import as_strings, of_cells, plain_type
 from demur._core.cells.numbers_and_dates import decimal_mark
-from demur._core.cells.relabelling import Relabelling, Spellings, cells_at, relabelled
+from demur._core.cells.relabelling import Relabelling, Spellings, relabelled
 from demur._core.cells.spellings import find_columns, has_names
 from demur._core.errors import InputError, Notice, listed
 from demur._core.files import atomic
-from demur.tables.csv_writing import write_csv
+from demur.tables.csv_writing import without_formulas, write_csv
 from demur.tables.formats.base import Request, TableFile, suffix_of
 from demur.tables.formats.registry import FORMATS, open_reader
 from demur.tables.reading import naming
@@ -60,7 +59,7 @@ class OwnFile:
         return self.reader.can_copy_as(suffix_of(out)) and (self.reader.can_pack or not _is_packed(out))
 
     def write(self, relabelling: Relabelling, spellings: Spellings, out: Path) -> list[Notice]:
-        with whole_or_not(out) as target:
+        with atomic(out) as target:
             notices = self.reader.copy(relabelling, spellings, target)
             if self.path.stat().st_mtime_ns != self.written_at:
                 raise InputError(f"{self.path} changed while demur was using it. Run the command again.")
@@ -73,6 +72,7 @@ class Columns:
 
     table: pa.Table
     untyped: Sequence[str]  # the columns that come from text alone, so that their numbers are still strings
+    is_text: bool = False  # whether it comes from CSV files alone, whose cells a CSV file keeps as they are
     decimal: str | None = None
     first: OwnFile | None = None
 
@@ -89,7 +89,7 @@ class Columns:
         marks = {file.reader.decimal for file in files}
         is_text = not any(file.reader.has_types for file in files)
         decimal = marks.pop() if len(marks) == 1 else None
-        return cls(table=table, untyped=names if is_text else (), decimal=decimal, first=files[0])
+        return cls(table=table, untyped=names if is_text else (), is_text=is_text, decimal=decimal, first=files[0])
 
     def with_column(self, name: str, values: Sequence[str], repeats: Sequence[int]) -> Self:
         column = pa.array(values, pa.string()).take(np.repeat(np.arange(len(values)), repeats))
@@ -102,8 +102,10 @@ class Columns:
             for name in self.untyped:
                 typed = _as_numbers_if_plain(table[name], self.decimal)
                 table = table.set_column(table.schema.get_field_index(name), name, typed)
-        table = relabelled(table, relabelling, cells_at(table, relabelling, spellings))
-        with whole_or_not(out) as target:
+        table = relabelled(table, relabelling, spellings)
+        if not writer.has_types and not self.is_text:
+            table = without_formulas(table)
+        with atomic(out) as target:
             return writer.create(table, target, None if self.first is None else self.first.reader)
 
 
@@ -128,15 +130,6 @@ def writer_for(out: Path, first: OwnFile | None) -> type[TableFile]:
             f"demur cannot write this table as {out.name}. End --out in one of {listed(usual, len(usual))}."
         )
     return named[0]
-
-
-@contextmanager
-def whole_or_not(out: Path) -> Iterator[Path]:
-    """A temporary path with the name of `out`, which tells the format even if it is a link to a file with another."""
-    with atomic(out) as temporary:
-        target = temporary.with_name(out.name)
-        yield target
-        target.rename(temporary)
 
 
 def _is_packed(path: Path) -> bool:
@@ -180,9 +173,9 @@ def write_results(frames: Iterable[pd.DataFrame], out: Path) -> list[Notice]:
     """CSV is written as the frames come. For another format they are gathered first, since all decide the types."""
     writer = results_writer(out)
     if writer is None:
-        write_csv(frames, out)
+        write_csv(frames, out, keeps_ids=True)
         return []
     parts = [pa.table({name: of_cells(column) for name, column in frame.items()}) for frame in frames]
     table = pa.table({name: stacked([part[name] for part in parts]) for name in parts[0].column_names})
-    with whole_or_not(out) as target:
-        return writer.create(table, target, None)
+    with atomic(out) as target:
+        return writer.create(table if writer.has_types else without_formulas(table, keeps_ids=True), target, None)

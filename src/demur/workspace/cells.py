@@ -76,7 +76,11 @@ class Cells:
 
     def column(self, name: str) -> pa.Array:
         """In every row that is held."""
-        return self.rows.values.take(self.rows.offsets.to_numpy()[:-1] + self.names.index(name))
+        return self.column_at(self.names.index(name))
+
+    def column_at(self, place: int, rows: int | None = None) -> pa.Array:
+        """In the first `rows` of them, or in all."""
+        return self.rows.values.take(self.rows.offsets.to_numpy()[:-1][:rows] + place)
 
     def csv_lines(self, positions: np.ndarray) -> pa.Array:
         """Without line ends."""

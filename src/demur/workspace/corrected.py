@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from demur._core.cells.relabelling import free_names
+from demur._core.cells.relabelling import Relabelling, free_names
 from demur._core.cells.spellings import match_labels
-from demur._core.errors import Notice, listed
+from demur._core.errors import InputError, Notice, listed
 from demur.tables.reading import stem
 from demur.tables.writing import Columns, OwnFile, writer_for
 from demur.workspace.folder import AuditFolder
 from demur.workspace.state import Audit
+from demur.workspace.twins import twins_of
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,6 +29,7 @@ class AuditedTable:
 def audited_table(folder: AuditFolder, found: Sequence[Path | None], out: Path) -> AuditedTable:
     """`found` has each input that is unchanged. A name that no format fits is refused."""
     audit = folder.audit
+    _check_unedited(folder, found)
     if audit.input_files is None and audit.source.picture_folders:  # a folder of pictures has no table of its own
         return replace(_from_copy(folder, out, "The pictures were in a folder"), notices=[])
     if "tally" in audit.source.uses.values():  # the input has a line for each vote, and the copy a row for each item
@@ -36,7 +38,7 @@ def audited_table(folder: AuditFolder, found: Sequence[Path | None], out: Path) 
         return _from_copy(folder, out, "This audit does not record the file that it was made from")
     lost = [path for path, place in zip(audit.input_files.paths, found, strict=True) if place is None]
     if lost:
-        return _from_copy(folder, out, f"{listed(lost)} has gone or changed since the audit")
+        return _from_copy(folder, out, f"{listed(lost)} has gone since the audit")
     files = [OwnFile.open(path, audit.input_files.request) for path in found if path is not None]
     label = audit.source.label
     if label is not None and "votes" in audit.source.uses.values():
@@ -54,6 +56,34 @@ def audited_table(folder: AuditFolder, found: Sequence[Path | None], out: Path) 
     return _with_files(Columns.of(files), audit, label, labels, [])
 
 
+def with_twins(
+    relabelling: Relabelling, folder: AuditFolder, *, named: Sequence[str], kept: Sequence[str]
+) -> Relabelling:
+    """With the columns that change with the labels. On Dask, they are told from the rows that the folder holds."""
+    audit = folder.audit
+    cells = folder.cells
+    if not {"votes", "tally"}.isdisjoint(audit.source.uses.values()) and not named:  # the labels are demur's own
+        return relabelling
+    if audit.partitioning is None:
+        given = _given_labels(audit)
+    else:
+        given, _ = match_labels(cells.column(str(audit.source.label)).to_pandas(), audit.classes)
+    return replace(relabelling, twins=twins_of(audit.source, cells, given, relabelling, named=named, kept=kept))
+
+
+def _check_unedited(folder: AuditFolder, found: Sequence[Path | None]) -> None:
+    """The corrected table would lack what was done to an input since the audit, also if a backup of it is found."""
+    inputs = folder.audit.input_files
+    for path, unchanged in zip(map(Path, inputs.paths if inputs else ()), found, strict=True):
+        places = [path] if unchanged else [path, folder.path.resolve().parent / path.name, Path(path.name)]
+        for edited in (place for place in places if place.is_file() and place != unchanged):
+            raise InputError(
+                f"{edited} has changed since the audit, and the corrected table would lack those changes. Audit it "
+                f"again with --answers {folder.path}, and apply that audit. Or move it away, to correct the table as "
+                "it was audited."
+            )
+
+
 def _with_combined_labels(columns: Columns, audit: Audit, label: str) -> AuditedTable:
     labels = pd.Series(_given_labels(audit), dtype=object)
     table = columns.table.append_column(label, pa.array(labels, pa.string()))
@@ -62,7 +92,8 @@ def _with_combined_labels(columns: Columns, audit: Audit, label: str) -> Audited
 
 def _are_the_audited(labels: pd.Series, audit: Audit) -> bool:
     names, _ = match_labels(labels, audit.classes)
-    return np.array_equal(names, _given_labels(audit))
+    given = _given_labels(audit)  # a cell may count as no label, such as a rejected answer
+    return len(names) == len(given) and bool(((names == given) | pd.isna(given)).all())
 
 
 def _given_labels(audit: Audit) -> np.ndarray:
@@ -97,7 +128,7 @@ def _with_files(
         columns = columns.with_column(name, files, counts)
         if name != "file":
             message = f"The table already has a column like 'file', so the one for each row's file is called {name!r}."
-            notices = [*notices, Notice("columns_numbered", message)]
+            notices = [*notices, Notice("renamed_column", message)]
     if label is None:
         (label,) = free_names(["label"], columns.table.column_names)
         columns = columns.with_column(label, list(map(stem, files)), counts)

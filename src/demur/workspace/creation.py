@@ -20,7 +20,7 @@ from scipy.stats import binomtest
 from demur._core.cells.kinds import as_text
 from demur._core.cells.spellings import find_columns, fold, has_names, match_answers, match_labels
 from demur._core.errors import InputError, Notice, listed
-from demur._core.files import check_replaceable, checksum, move_in, set_aside, staged
+from demur._core.files import check_replaceable, checksum, make_folder, move_in, set_aside, staged
 from demur._core.row_keys import GONE, RowKeys, match_rows, steady_columns
 from demur.audit.row_store import RESULT_PARTS, SCORE_PARTS, RowStore
 from demur.noise.estimate import NoiseEstimate
@@ -82,6 +82,9 @@ def check_free(folder: Path, inputs: Sequence[Path] = (), earlier: AuditFolder |
         for output in (folder / name for name in (*VIEWS, STATE, CELLS, FEATURES, OLD_CELLS)):
             if path.exists() and output.exists() and path.samefile(output):
                 raise InputError(f"The audit would overwrite its input, {path}. Choose another folder (--out).")
+    if not (folder / STATE).exists() and not (folder / LOG).exists():
+        for path in filter(Path.exists, (folder / name for name in (CELLS, FEATURES, OLD_CELLS))):
+            raise InputError(f"The audit would overwrite {path}, which is not an audit's. {_OTHER_FOLDER}")
     with staged(folder):
         pass
     with _as_holding_answers(folder / LOG):
@@ -195,7 +198,8 @@ def _as_left(folder: Path) -> tuple[set[str], set[int]]:
 def _made(folder: Path) -> Iterator[None]:
     """The folder, made if need be. A failed audit leaves none that it made."""
     made = [path for path in (folder, *folder.parents) if not path.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
+    if made:
+        make_folder(folder)
     try:
         yield
     finally:

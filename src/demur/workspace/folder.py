@@ -22,7 +22,7 @@ from filelock import FileLock, Timeout
 from demur._core.cells.kinds import as_text
 from demur._core.cells.spellings import match_answers
 from demur._core.errors import InputError, Notice, Position, reworded
-from demur._core.files import check_replaceable, checksum, move_in, set_aside, unwinding
+from demur._core.files import check_replaceable, checksum, made_from, make_folder, move_in, set_aside, unwinding
 from demur._core.labels import MISSING, UNSURE, answer_codes
 from demur._core.rows import Block
 from demur.audit.row_store import RESULT_PARTS, RowsInMemory, RowStore
@@ -125,9 +125,9 @@ class FolderLock:
     def draft(self) -> Iterator[Path]:
         """An empty folder to write files in before they move into place. It replaces any that a killed command left."""
         draft = self.path / _DRAFT
-        with self.held(), unwinding(self.path):
+        with self.held(), unwinding(self.path), made_from([self.path / STATE]):
             shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
+            make_folder(draft)
             try:
                 yield draft
             finally:

@@ -14,17 +14,19 @@ import pandas as pd
 from demur._core.cells.kinds import as_text
 from demur._core.cells.spellings import match_answers, not_an_answer
 from demur._core.errors import InputError, Notice, quoted
-from demur._core.files import staged
+from demur._core.files import is_signed, set_aside, sign, staged
 from demur.survey.looks import Authority
 from demur.tables.formats.base import Request
 from demur.tables.formats.label_studio import ANNOTATOR, UPDATED
 from demur.tables.reading import naming, read_cells
+from demur.workspace.intake import kept_notice
 from demur.workspace.log import Entry, History, Seat
 from demur.workspace.sheet import SheetForm, answer_choices, look_mark, picture_address, row_signature
 from demur.workspace.state import ANSWER, KEY
 
 _KEY = re.compile(r"p(\d{1,18})(?:\.(\d{1,4}))?-[0-9a-f]{12}")
 _KEY_DIGITS = 12
+_INTERFACE = "a labelling interface"
 _PICTURE_SIDE = 512  # pixels; each picture travels inside its task, so that Label Studio needs no access to the files
 _CHOICES_AT_A_GLANCE = 12  # more of them go in a list that can be searched
 
@@ -36,12 +38,19 @@ class Tasks:
     form: SheetForm
     authority: Authority = "fallible"
 
-    def write(self, path: Path, seats: Sequence[Seat]) -> None:
+    def write(self, path: Path, seats: Sequence[Seat]) -> list[Notice]:
         """The tasks, and beside them the labelling interface. They show neither the given label nor any guess."""
         tasks = [{"data": data} for data in self._task_data(seats)]
+        interface = interface_path(path)
         with staged(path.parent) as stage:
             (stage / path.name).write_text(json.dumps(tasks, indent=1) + "\n", encoding="ascii")
-            (stage / interface_path(path).name).write_bytes(self._interface())
+            new = stage / interface.name
+            new.write_bytes(self._interface())
+            sign(new, _INTERFACE)
+            is_edited = interface.exists() and not is_signed(interface, _INTERFACE)
+            if is_edited and interface.read_bytes() != new.read_bytes():
+                return [kept_notice(interface, set_aside(interface))]
+        return []
 
     def new_entries(self, path: Path, history: History, *, encoding: str | None) -> tuple[list[Entry], list[Notice]]:
         """What an export as JSON, JSON-MIN or CSV adds to the history. Each annotator is a checker."""

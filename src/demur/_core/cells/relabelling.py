@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from demur._core.cells.arrow import is_list, plain_type
+from demur._core.cells.arrow import is_list, plain_type, vector_of
 from demur._core.cells.spellings import distinct_texts, fold, match_labels
 
 GIVEN = "given"  # the source of a label that nobody has decided on
@@ -22,6 +22,18 @@ _OTHER_SCHEMAS = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.s
 _CODECS = {"UNCOMPRESSED": "none", "GZIP": "gzip", "BROTLI": "brotli", "ZSTD": "zstd", "LZ4": "lz4"}
 _USUAL_CODEC = "snappy"
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """A cell that shows how its table writes a class."""
+
+    position: int
+    text: str
+
+
+Spellings = Mapping[str, Spelling]  # by class
+ClassCells = dict[str, dict[str, pa.Scalar]]  # by column and class, the value that stands for it
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,6 +48,8 @@ class Relabelling:
     sources: np.ndarray  # for each of `decided`
     changed: np.ndarray  # the positions of the rows whose label changes
     labels: np.ndarray  # for each of `changed`; one that is no class is written as it is
+    # By column, those that repeat the label and change with it. A label that is no class leaves a gap in them.
+    twins: Mapping[str, Spellings] = field(default_factory=dict)
 
     def all_sources(self) -> np.ndarray:
         sources = np.full(self.rows, GIVEN, dtype=object)
@@ -58,17 +72,6 @@ class Relabelling:
             changed=self.changed[changed] - start,
             labels=self.labels[changed],
         )
-
-
-@dataclass(frozen=True)
-class Spelling:
-    """A cell that shows how its table writes a class."""
-
-    position: int
-    text: str
-
-
-Spellings = Mapping[str, Spelling]  # by class
 
 
 def commonest_spellings(
@@ -100,28 +103,56 @@ def free_names(names: Sequence[str], columns: Iterable[str]) -> list[str]:
     return next(choice for choice in itertools.chain([list(names)], numbered) if taken.isdisjoint(choice))
 
 
-def cells_at(table: pa.Table, relabelling: Relabelling, spellings: Spellings) -> dict[str, pa.Scalar]:
-    """The value that stands for each class."""
-    return {name: table[relabelling.label_column][spelling.position] for name, spelling in spellings.items()}
+def relabelled(table: pa.Table, relabelling: Relabelling, spellings: Spellings) -> pa.Table:
+    """The table with new labels and the two new columns."""
+    return with_labels(table, relabelling, cells_at(table, {relabelling.label_column: spellings, **relabelling.twins}))
 
 
-def relabelled(table: pa.Table, relabelling: Relabelling, cells: Mapping[str, pa.Scalar]) -> pa.Table:
-    """The table with new labels and the two new columns. `cells` has the value that stands for each class.
+def cells_at(table: pa.Table, spellings: Mapping[str, Spellings], held: np.ndarray | None = None) -> ClassCells:
+    """`held` has the sorted positions of the table's rows, unless they are all there."""
 
-    A label that is no class is written as text, or as a gap where the column cannot hold text.
-    """
-    field = table.schema.field(relabelling.label_column)
+    def row(spelling: Spelling) -> int:
+        return spelling.position if held is None else int(np.searchsorted(held, spelling.position))
+
+    return {
+        name: {label: table[_stored(name, table)][row(spelling)] for label, spelling in own.items()}
+        for name, own in spellings.items()
+    }
+
+
+def with_labels(table: pa.Table, relabelling: Relabelling, cells: ClassCells) -> pa.Table:
+    """A label that is no class is written as text, or as a gap where the column cannot hold text."""
     given = table[relabelling.label_column]
-    labels = given
-    if len(relabelling.changed):
-        labels = _replaced(given, relabelling.changed, _as_cells(relabelling.labels, cells, plain_type(field.type)))
-    label_field = field.with_nullable(True) if labels.null_count else field
-    if not cells.keys() >= set(relabelling.labels):
-        label_field = label_field.remove_metadata()  # Polars lists an Enum's values there, and reads others as gaps
-    table = table.set_column(table.schema.get_field_index(field.name), label_field, labels)
-    table = table.append_column(pa.field(relabelling.given_column, field.type), given)
+    for name in cells if len(relabelling.changed) else ():
+        table = _with_new_cells(table, name, relabelling, cells[name])
+    table = table.append_column(relabelling.given_column, given)
     table = table.append_column(relabelling.source_column, pa.array(relabelling.all_sources(), pa.string()))
     return table.replace_schema_metadata(_metadata(table.schema, relabelling))
+
+
+def _stored(name: str, table: pa.Table) -> str:
+    """The column itself, or the vector that it is an element of."""
+    return name if name in table.column_names else vector_of(name) or name
+
+
+def _with_new_cells(table: pa.Table, name: str, relabelling: Relabelling, cells: Mapping[str, pa.Scalar]) -> pa.Table:
+    old = table.field(_stored(name, table))
+    plain = plain_type(old.type)
+    if old.name == name:
+        new = _as_cells(relabelling.labels, cells, plain, as_text=name == relabelling.label_column)
+    else:
+        element = int(name.rpartition(":")[2])
+        values = {label: cell[element].as_py() for label, cell in cells.items()}
+        vectors = table[old.name].take(relabelling.changed).to_pylist()
+        for vector, label in zip(vectors, relabelling.labels, strict=True):
+            if vector:
+                vector[element] = values.get(label)
+        new = pa.array(vectors, plain)
+    column = _replaced(table[old.name], relabelling.changed, new)
+    described = old.with_nullable(True) if column.null_count else old
+    if not cells.keys() >= set(relabelling.labels):
+        described = described.remove_metadata()  # Polars lists an Enum's values there, and reads others as gaps
+    return table.set_column(table.schema.get_field_index(old.name), described, column)
 
 
 def options_like(footer: pq.FileMetaData) -> dict[str, Any]:
@@ -136,12 +167,14 @@ def options_like(footer: pq.FileMetaData) -> dict[str, Any]:
     }
 
 
-def _as_cells(labels: np.ndarray, cells: Mapping[str, pa.Scalar], plain: pa.DataType) -> pa.Array:
+def _as_cells(labels: np.ndarray, cells: Mapping[str, pa.Scalar], plain: pa.DataType, *, as_text: bool) -> pa.Array:
     names, codes = np.unique(labels, return_inverse=True)
     distinct = []
     for name in names:
         if name in cells:
             distinct.append(pa.repeat(cells[name], 1).cast(plain))
+        elif not as_text:
+            distinct.append(pa.nulls(1, plain))
         elif is_list(plain) and plain.value_type in _TEXT_TYPES:
             distinct.append(pa.array([[name]], plain))
         else:

@@ -115,30 +115,36 @@ class ArrayFile(ArrowFile):
                 )
 
     def _relabelled_arrays(self, relabelling: Relabelling, spellings: Spellings) -> dict[str, np.ndarray]:
-        """By their names in the file: the array that holds the labels, and the two new ones beside it."""
-        column = relabelling.label_column
-        vector, _, element = (column, "", "0") if column in self.places else column.rpartition(":")
-        place = self.places[vector]
+        """By their names in the file: the arrays that hold the labels and their twins, and the two new ones."""
+        new: dict[str, np.ndarray] = {}
+        for column, own in {**relabelling.twins, relabelling.label_column: spellings}.items():
+            vector, _, element = (column, "", "") if column in self.places else column.rpartition(":")
+            place = self.places[vector]
+            if place.array not in new:
+                with self.open() as arrays:
+                    new[place.array] = np.asarray(arrays[place.array][...])
+            cells = place.within(new[place.array])
+            by_row = cells.reshape(len(cells), -1)
+            within = slice(int(element), int(element) + 1) if element else slice(None)
+            given = by_row[:, within].copy()
+
+            examples = {name: given[spelling.position] for name, spelling in own.items()}
+            for name in set(relabelling.labels) - examples.keys():
+                text = "" if column in relabelling.twins else name
+                examples[name] = [text if given.dtype.kind in "OSU" else np.nan] * given.shape[1]
+                by_row = by_row.astype(_holding(examples[name], by_row.dtype))
+            by_row = by_row.copy()
+            for name in set(relabelling.labels):
+                by_row[relabelling.changed[relabelling.labels == name], within] = examples[name]
+            new[place.array] = _with_field(new[place.array], place.fields, by_row.reshape(cells.shape))
+
+        group = place.array[: place.array.rfind("/") + 1]  # that of the labels, which came last
+        added = [group + relabelling.given_column, group + relabelling.source_column]
         with self.open() as arrays:
-            array = np.asarray(arrays[place.array][...])
-            group = place.array[: place.array.rfind("/") + 1]
-            added = [group + relabelling.given_column, group + relabelling.source_column]
             for name in added:
                 if name in arrays:
                     raise InputError(f"{self.path} has {name!r} outside the table. End --out in another suffix.")
-        cells = place.within(array)
-        by_row = cells.reshape(len(cells), -1)
-        given = by_row[:, int(element)].copy()
-
-        examples = {name: given[spelling.position] for name, spelling in spellings.items()}
-        is_text = given.dtype.kind in "OSU"
-        labels = [examples.get(name, name if is_text else np.nan) for name in relabelling.labels]
-        if not examples.keys() >= set(relabelling.labels):
-            by_row = by_row.astype(_holding(labels, cells.dtype))
-        by_row = by_row.copy()
-        by_row[relabelling.changed, int(element)] = labels
-        new_array = _with_field(array, place.fields, by_row.reshape(cells.shape))
-        return {place.array: new_array, added[0]: given, added[1]: relabelling.all_sources().astype(str)}
+        return new | {added[0]: given[:, 0], added[1]: relabelling.all_sources().astype(str)}
 
 
 def _cells(places: Mapping[str, Place]) -> int:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from demur._core import limits
 from demur._core.cells import arrow
 from demur._core.cells.arrow import as_frame, far_dates_notice, is_category, with_far_dates
-from demur._core.cells.relabelling import Relabelling, Spellings, cells_at, relabelled
+from demur._core.cells.relabelling import Relabelling, Spellings, relabelled
 from demur._core.cells.spellings import check_names, check_width, has_names, is_among
 from demur._core.errors import InputError, Notice, briefly, listed
 
@@ -88,7 +88,7 @@ class TableFile(ABC):
     def copy(self, relabelling: Relabelling, spellings: Spellings, target: Path) -> list[Notice]:
         """Write the file with new labels and the two new columns. A format overrides this to keep more than cells."""
         table = self.table()
-        return self.create(relabelled(table, relabelling, cells_at(table, relabelling, spellings)), target, self)
+        return self.create(relabelled(table, relabelling, spellings), target, self)
 
     def choose(self, what: str, parts: Collection[str], fits: Callable[[str], bool]) -> str:
         """The sheet, tree or key that was named, or else the only one that fits."""

@@ -24,8 +24,8 @@ from demur._core.cells.arrow import as_strings
 from demur._core.cells.numbers_and_dates import decimal_mark
 from demur._core.cells.parsing import is_value
 from demur._core.cells.relabelling import Relabelling, Spellings
-from demur._core.cells.spellings import NEGATIVE_NUMBER, SIGNS, has_names
-from demur._core.errors import InputError, Notice, listed
+from demur._core.cells.spellings import escape, has_names
+from demur._core.errors import InputError, Notice
 from demur.tables.formats.base import Request, TableFile, in_frames, suffix_of
 from demur.tables.formats.text import MAX_LINE, TABBED, TextFile, lines, next_block, text_to_write, tidied
 from demur.tables.layout import HEAD_ROWS, HEADER_WITHIN, find_layout, is_blank
@@ -211,6 +211,7 @@ class Delimited(TableFile):
         layout = self.layout
         fields_of = _Fields(self.dialect)
         label = layout.places[self.names.index(relabelling.label_column)]
+        twins = {layout.places[self.names.index(name)]: own for name, own in relabelling.twins.items()}
         end = layout.places[-1] + 1
         new_labels = relabelling.new_labels()
         sources = relabelling.all_sources()
@@ -230,7 +231,10 @@ class Delimited(TableFile):
                 elif position < relabelling.rows:
                     fields[end:end] = [given, fields_of.like(given, sources[position])]
                     if (name := new_labels.get(position)) is not None:
-                        fields[label] = fields_of.like(given, spellings[name].text if name in spellings else name)
+                        cell = spellings[name].text if name in spellings else escape(name)
+                        fields[label] = fields_of.like(given, cell)
+                        for place, own in twins.items():
+                            fields[place] = fields_of.like(fields[place], own[name].text if name in own else "")
                 position += not is_header
                 file.write(mark + fields_of.separator.join(fields) + line_end)
         if position != relabelling.rows:
@@ -256,7 +260,7 @@ class Delimited(TableFile):
             for start_row in range(0, len(table), _ROWS_AT_ONCE):
                 cells = [column.slice(start_row, _ROWS_AT_ONCE).to_pylist() for column in columns]
                 file.writelines(fields_of.joined(row) + line_end for row in zip(*cells, strict=True))
-        return [] if isinstance(like, Delimited) else _formula_notices(table.column_names, columns)
+        return []
 
     def _written_rows(self) -> Iterator[tuple[Row, str]]:
         """Every row of the file, and its very characters up to its line end."""
@@ -420,17 +424,3 @@ def _separator_for(suffix: str, own: str) -> str:
     if suffix in TABBED:
         return "\t"
     return "," if suffix == ".csv" and own == "\t" else own
-
-
-def _formula_notices(names: list[str], columns: list[pa.ChunkedArray]) -> list[Notice]:
-    """Text that was safe in a typed file is no longer so in CSV."""
-    risky = []
-    for name, column in zip(names, columns, strict=True):
-        signed = column.filter(pc.match_substring_regex(column, rf"^\s*[{SIGNS}]"))
-        if pc.all(pc.match_substring_regex(signed, f"^(?:{NEGATIVE_NUMBER}|-inf)$")).as_py() is False:
-            risky.append(name)
-    message = (
-        f"Some text in {listed(risky)} starts as a formula does, and was written as it is. To open the table in a "
-        "spreadsheet, end --out in .xlsx instead."
-    )
-    return [Notice("formula_text", message)] if risky else []

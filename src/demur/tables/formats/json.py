@@ -98,9 +98,9 @@ class JsonFile(ArrowFile):
 
         records = self._relabelled(lambda: self._records(rows()), relabelling, spellings)
         if self._has_tasks:
-            key, _ = self._place_of(relabelling.label_column)
+            keys = [self._place_of(column)[0] for column in (relabelling.label_column, *relabelling.twins)]
             added = (relabelling.given_column, relabelling.source_column)
-            records = label_studio.with_lines(rows(), records, key, added, self._questions)
+            records = label_studio.with_lines(rows(), records, keys, added, self._questions)
         if not self.is_own_suffix(suffix_of(target)):
             _write(records, target, as_lines=suffix_of(target) in _LINE_SUFFIXES)
         elif document is None or document.shape == "objects":
@@ -290,21 +290,29 @@ class JsonFile(ArrowFile):
     def _relabelled(
         self, records: Callable[[], Iterator[Record]], relabelling: Relabelling, spellings: Spellings
     ) -> Iterator[Record]:
-        key, element = self._place_of(relabelling.label_column)
+        columns = {relabelling.label_column: spellings, **relabelling.twins}
+        places = {column: self._place_of(column) for column in columns}
 
-        def label_of(record: Record) -> Any:
+        def cell_of(record: Record, column: str) -> Any:
+            key, element = places[column]
             cell = _value_at(record, key)
             return cell[element] if element is not None and cell else cell
 
-        examples = {spelling.position: name for name, spelling in spellings.items()}
-        first = enumerate(islice(records(), max(examples, default=-1) + 1))
-        values = {examples[position]: label_of(record) for position, record in first if position in examples}
-        are_lists = any(isinstance(value, list) for value in values.values())
+        wanted = {spelling.position for own in columns.values() for spelling in own.values()}
+        first = enumerate(islice(records(), max(wanted, default=-1) + 1))
+        examples = {position: record for position, record in first if position in wanted}
+        values = {
+            column: {name: cell_of(examples[spelling.position], column) for name, spelling in own.items()}
+            for column, own in columns.items()
+        }
+        labels = values[relabelling.label_column]
+        are_lists = any(isinstance(value, list) for value in labels.values())
+        labels |= {name: [name] if are_lists else name for name in set(relabelling.labels) - labels.keys()}
         new_labels = relabelling.new_labels()
         for position, (record, source) in enumerate(zip(records(), relabelling.all_sources(), strict=True)):
-            given = label_of(record)
-            if (name := new_labels.get(position)) is not None:
-                record = _with_value(record, key, element, values.get(name, [name] if are_lists else name))
+            given = cell_of(record, relabelling.label_column)
+            for column in columns if position in new_labels else ():
+                record = _with_value(record, *places[column], values[column].get(new_labels[position]))
             yield record | {relabelling.given_column: given, relabelling.source_column: source}
 
     def _place_of(self, column: str) -> tuple[str, int | None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 from demur._core.errors import InputError
@@ -51,17 +52,21 @@ def lines_of(task: Record, number: int, questions: Iterable[str]) -> Iterator[Re
 
 
 def with_lines(
-    tasks: Iterable[Record], lines: Iterator[Record], label: str, added: Sequence[str], questions: dict[str, Record]
+    tasks: Iterable[Record],
+    lines: Iterator[Record],
+    labels: Sequence[str],
+    added: Sequence[str],
+    questions: dict[str, Record],
 ) -> Iterator[Record]:
-    """The tasks with the labels of these lines. The `added` keys go into `data`, as lists for several lines."""
+    """The tasks with the `labels` of these lines. The `added` keys go into `data`, as lists for several lines."""
     for task in tasks:
         own = [(annotation, next(lines)) for annotation in _annotations(task)]
-        for annotation, line in own:
+        for (annotation, line), label in product(own, labels):
             if label not in questions:
                 key = label if label in line else label.partition(".")[0]
                 if key in line:
                     task["data"][key if key in task["data"] else key.removeprefix("data.")] = line[key]
-            elif line.get(label) != line[added[0]]:
+            elif line.get(label) not in (None, (old := _results(annotation).get(label)) and _answer(old)):
                 _set_answer(task, annotation, questions[label], line[label])
         for key in added:
             task["data"][key] = [line[key] for _, line in own] if len(own) > 1 else own[0][1][key]

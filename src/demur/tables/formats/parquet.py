@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from demur._core import limits
 from demur._core.cells.arrow import data_fields, open_parquet
-from demur._core.cells.relabelling import Relabelling, Spellings, cells_at, options_like, relabelled
+from demur._core.cells.relabelling import Relabelling, Spellings, options_like, relabelled
 from demur._core.errors import Notice
 from demur.tables.formats.base import ArrowFile, Request, TableFile, refusing_damage, rows_at_once
 
@@ -55,7 +55,7 @@ class ParquetFile(ArrowFile):
         with self._open() as file:
             table = self.with_named_elements(file.read())
             options = options_like(file.metadata)
-        pq.write_table(relabelled(table, relabelling, cells_at(table, relabelling, spellings)), target, **options)
+        pq.write_table(relabelled(table, relabelling, spellings), target, **options)
         return []
 
     @staticmethod
