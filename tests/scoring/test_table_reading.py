@@ -90,7 +90,7 @@ def test_new_values_are_no_surprise_where_training_had_many():
         ([*map(str, range(40)), "many"], "mixed_column"),
         (["01/02/2020", "03/04/2020"], "mixed_column"),
         (["1,234", "2,345"], "mixed_column"),
-        (["007", "12"], "codes"),
+        (["007", "12"], "mixed_column"),
     ],
 )
 def test_what_cannot_be_read_safely_stays_as_it_is_with_a_notice(cells, code):

@@ -132,8 +132,8 @@ def test_a_stray_cell_among_numbers_is_named(stray):
     [
         (["0", "1", "2"] * 20 + ["3+"], "mixed_column"),
         ([f"{at}kg" for at in range(30)], "mixed_column"),
-        (["007", "12", "A1"], "codes"),
-        (["12345678901234567890"], "codes"),
+        (["007", "12", "A1"], "mixed_column"),
+        (["12345678901234567890"], "mixed_column"),
     ],
 )
 def test_numbers_become_categories_only_with_a_notice(cells, code):

@@ -171,7 +171,7 @@ def test_bad_paths_and_options_are_named(file, tmp_path):
         (",a\n0,x\n1,z\n", ["column 1", "a"], ["unnamed_column"]),
         ("a,,c\nx,y,z\nu,v,w\n", ["a", "column 2", "c"], ["unnamed_column"]),
         ("0,1,y\n.5,.7,a\n.1,.2,b\n", ["0", "1", "y"], []),
-        ("a,b\nx,1\nTotal,1\n", ["a", "b"], ["totals_row"]),
+        ("a,b\nx,1\nTotal,1\n", ["a", "b"], []),
         ("a\nx;y\nz\n", ["a"], []),
     ],
 )
@@ -272,8 +272,22 @@ def test_chunks_give_their_cells_in_any_order(file):
     assert chunks[2].frame["x"].fillna(0).tolist() == [0, 1000.5]
 
 
-def test_a_guess_of_windows_text_is_told(file):
-    assert [notice.code for notice in read_table(file(GERMAN.encode("cp1252")), ignore=["id"]).notices] == ["encoding"]
+@pytest.mark.parametrize("word", ["été", "Größe", "opinião, ação", "blåbær", "£5", "12\xa0€", "Ü", "„gut“", "þú"])
+def test_western_text_from_excel_is_read(file, word):
+    table = read_table(file(("n;word\n" + f"1;{word}\n2;\n" * 20).encode("cp1252")))
+    assert (table.cells_of("word")[0], table.notices) == (word, [])
+
+
+@pytest.mark.parametrize("rows", [1, 100])
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [("кошка", "cp1251"), ("ДЛЯ ЛЮДЕЙ", "cp1251"), ("собака", "koi8_r"), ("σκύλος", "cp1253"), ("はい", "cp932")],
+)
+def test_other_code_pages_are_refused_until_named(file, word, encoding, rows):
+    path = file(("n,word\n" + "0.12345,plain\n" * 200 + f"1,{word}\n" * rows).encode(encoding))
+    with pytest.raises(InputError, match=r"cannot be told.*--encoding"):
+        read_table(path)
+    assert read_table(path, encoding=encoding).cells_of("word").iloc[-1] == word
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

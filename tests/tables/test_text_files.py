@@ -29,9 +29,7 @@ def with_stray_quotes(rows, opens, closes):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-@pytest.mark.parametrize(
-    ("separator", "opens", "closes"), [(",", 5, 6), (";", 0, 70), (",", 1_100, 1_150), ("\t", 1_100, 1_101)]
-)
+@pytest.mark.parametrize(("separator", "opens", "closes"), [(",", 5, 6), (";", 0, 70), (",", 1_100, 1_150)])
 def test_a_quote_that_swallows_rows_is_refused(file, separator, opens, closes, order):
     rows = [["note", "y"], *with_stray_quotes(notes(1_200), opens, closes)]
     path = file(unquoted([row[::order] for row in rows], separator))
@@ -46,10 +44,15 @@ def test_a_quote_in_the_header_that_swallows_rows_is_told(file):
         read_table(file(unquoted(row[::-1] for row in rows)), expect=["y"])
 
 
-def test_unquoted_tabs_keep_every_row(file):
-    rows = with_stray_quotes(notes(60), 5, 40)
-    table = read_table(file(unquoted([["note", "y"], *rows], "\t")))
-    assert table.frame.to_numpy().tolist() == rows
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("opens", "closes"), [(5, 40), (1_100, 1_101), (1_100, 1_100), (1_199, 3)])
+def test_unquoted_tabs_keep_every_row(file, monkeypatch, opens, closes, order):
+    monkeypatch.setattr(text_file, "BLOCK", 4_096)
+    rows = with_stray_quotes(notes(1_200), opens, closes)
+    rows[opens][0] += " she said"
+    path = file("A title\n\n" + unquoted([row[::order] for row in [["note", "y"], *rows]], "\t"))
+    assert read_table(path).frame[["note", "y"]].to_numpy().tolist() == rows
+    assert pd.concat(chunk.frame for chunk in read_chunks(path))[["note", "y"]].to_numpy().tolist() == rows
 
 
 def test_lines_that_may_be_rows_get_a_notice(file):
@@ -122,10 +125,11 @@ def test_columns_names_a_file_without_a_header(file):
     assert pd.concat(chunk.frame for chunk in read_chunks(bare, rows=7, **options)).to_numpy().tolist() == notes(40)
 
 
-@pytest.mark.parametrize(("first", "told"), [([], []), ([["v1", "v2"]], ["header_as_row"])])
-def test_columns_on_a_file_with_another_header_is_told(file, first, told):
+@pytest.mark.parametrize(("first", "told"), [([], []), ([["v1", "v2"]], ["rows_skipped"])])
+def test_columns_on_a_file_with_another_header_replace_it(file, first, told):
     table = read_table(file(unquoted([*first, *notes(40)])), columns=["note", "y"])
     assert [notice.code for notice in table.notices] == told
+    assert table.frame.to_numpy().tolist() == notes(40)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from demur._core.cells.parsing import is_value
 from demur._core.cells.spellings import check_names, check_width, has_names, unescape
 from demur._core.errors import InputError, Notice, briefly, listed
 from demur.tables.formats.base import Request
+from demur.tables.totals import TOTAL_CELL
 
 NO_HEADER_ADVICE = "name the columns in order (--columns A,B,C)"
 _ROWS_FOR_VALUES = 20  # a column holds numbers or dates if so many rows show nothing else
@@ -37,7 +38,8 @@ class Layout:
     def cells(self, row: Sequence[Any], where: str) -> list[Any]:
         """The named cells of a row, after a check that none is lost or shifted."""
         end = self.places[-1] + 1
-        if len(row) not in self.lengths:
+        is_short_total = 0 < len(row) < end and TOTAL_CELL.match(str(row[0]))
+        if len(row) not in self.lengths and not is_short_total:
             advice = "Put quotes around cells that hold the separator" if len(row) > end else "Fill or delete the line"
             raise InputError(
                 f"{where} has {len(row):,} cells where the header has {end:,}; it starts with "
@@ -76,7 +78,7 @@ def find_layout(rows: list[list[str]], request: Request) -> Layout:
     notices = []
     titles = [" ".join(rows[at]).strip()[:_SHOWN_LENGTH] for at in filled if at < header]
     if titles:
-        notices.append(Notice("title_rows", f"Rows above the header were skipped as titles: {listed(titles, 3)}."))
+        notices.append(Notice("rows_skipped", f"Rows above the header were skipped as titles: {listed(titles, 3)}."))
     nameless = [f"column {place + 1}" for place in places if not names[place]]
     if nameless:
         message = f"No name in the header, so called {listed(nameless)}. Ignore a row number."
@@ -102,7 +104,7 @@ def find_layout(rows: list[list[str]], request: Request) -> Layout:
 
 
 def _given_layout(rows: list[list[str]], filled: list[int], columns: Sequence[str], usual: int) -> Layout:
-    """Every row is data, unless the first repeats the names."""
+    """Every row is data, unless the first is a header, whose names are then replaced."""
     names = check_names([name.strip() for name in columns])
     if not names or not all(names):
         raise InputError("--columns has an empty name. Give each column a name, in order.")
@@ -116,11 +118,10 @@ def _given_layout(rows: list[list[str]], filled: list[int], columns: Sequence[st
     is_header = all(has_names([cell], [name]) for cell, name in zip(first, names, strict=False) if cell.strip())
     notices = []
     if not is_header and _looks_like_header([cell.strip() for cell in first], [rows[at] for at in filled[1:]]):
-        message = (
-            f"The first row ({listed(map(briefly, first), 4)}) was read as data. If it is a header, leave out "
-            "--columns."
+        is_header = True
+        notices.append(
+            Notice("rows_skipped", f"The first row was skipped as a header: {listed(map(briefly, first), 4)}.")
         )
-        notices.append(Notice("header_as_row", message))
     return Layout(
         start=filled[0] + 1 if is_header else filled[0],
         has_header=is_header,
@@ -173,13 +174,12 @@ def _check_is_header(names: list[str], body: list[list[str]]) -> None:
 
 
 def _looks_like_header(first: list[str], body: list[list[str]]) -> bool:
-    """Whether a row that was taken for data is unlike the rows below it."""
-    if any(_are_values(_column(body[:_ROWS_FOR_VALUES], at)) and not is_value(cell) for at, cell in enumerate(first)):
-        return True
+    """Whether a first row is unlike the rows below it."""
     if any(is_value(cell) for cell in first if cell):
         return False
-    verdicts = _verdicts(first, body)
-    return "name" in verdicts and "data" not in verdicts
+    if any(_are_values(_column(body[:_ROWS_FOR_VALUES], at)) for at, cell in enumerate(first) if cell):
+        return True
+    return _verdicts(first, body) == {"name"}
 
 
 def _verdicts(first: list[str], body: list[list[str]]) -> set[str]:

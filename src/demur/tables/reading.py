@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from demur._core import limits
 from demur._core.cells.arrow import arrow_strings
-from demur._core.cells.kinds import Kind, as_numbers, as_text
+from demur._core.cells.kinds import Kind, as_numbers
 from demur._core.cells.numbers_and_dates import plain_floats
 from demur._core.cells.parsing import IGNORED, AmbiguousError, Reading, mark_typed, typed_column
 from demur._core.cells.spellings import find_columns, fold, read_labels, same_names
@@ -31,7 +31,6 @@ from demur.tables.layout import NO_HEADER_ADVICE
 FilePath = str | os.PathLike[str]
 
 _Typed = tuple[pd.Series, Reading]
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
 _MANY_COLUMNS = 1_000
 _COLUMNS_AT_ONCE = 100  # one that is not plain numbers sends only so many down the slower road
 # However small the chunks are, a column's reading is settled on this many rows, or on as many as hold this many cells.
@@ -214,9 +213,7 @@ class _TypedFile:
     def read(self) -> Table:
         with naming(self.name):
             (cells,) = self._frames(None)
-            table = self._table(cells, typed={})
-        table.notices.extend(_totals_notices(table))
-        return table
+            return self._table(cells, typed={})
 
     def chunks(self, rows: int) -> Iterator[Table]:
         settling_rows = min(_SETTLING_ROWS, _SETTLING_CELLS // len(self.names))
@@ -284,7 +281,8 @@ class _TypedFile:
             if any(isinstance(cell, COLLECTIONS) for cell in cells):
                 raise InputError(
                     f"Column {briefly(cells.name)!r} holds lists, but demur takes one label or value for each row. "
-                    "If rows have several labels, make a yes-or-no column for each, and take them one at a time."
+                    "If rows have several labels, make a yes-or-no column for each, and take them one at a time. "
+                    "If they are votes, give the column to --votes."
                 ) from None
             return typed_column(cells, Reading("category"), None)
         return values, replace(reading, notice=None)
@@ -348,18 +346,6 @@ def _split(table: Table, rows: int) -> Iterator[Table]:
         yield replace(
             table, frame=frame, file_rows={table.name: len(frame)}, written=[cells.iloc[start : start + rows]]
         )
-
-
-def _totals_notices(table: Table) -> Iterator[Notice]:
-    """A notice if the last row says Total, and no other cell does."""
-    # Such a word among numbers or dates has been refused already.
-    words = [table.cells_of(name) for name, reading in table.readings.items() if reading.kind in ("category", "text")]
-    last_row = (as_text(column.iloc[-1]).strip() for column in words)
-    for word in filter(_TOTAL.fullmatch, last_row):
-        count = sum(isinstance(cell, str) and cell == word for column in words for cell in column.to_numpy(object))
-        if count <= 1:
-            message = f"The last row of {table.name} says {word!r} and was read as data. Delete it if it is a total."
-            yield Notice("totals_row", message)
 
 
 def _joined(files: list[_TypedFile]) -> Table:

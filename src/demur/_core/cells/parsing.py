@@ -227,7 +227,7 @@ def _codes(column: DistinctCells) -> Notice | None:
     if first is None:
         return None
     why = f"{column.cite(first)}, which looks like a code"
-    return Notice("codes", f"{why}, so the column is read as categories, not as numbers.")
+    return Notice("mixed_column", f"{why}, so the column is read as categories, not as numbers.")
 
 
 def _is_slip(column: DistinctCells, stray: np.ndarray) -> bool:

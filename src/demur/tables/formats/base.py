@@ -1,5 +1,6 @@
 """What the file formats share. Each is one subclass of `TableFile`, which reads, copies and creates its files."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -16,6 +18,7 @@ from demur._core.cells.arrow import as_frame, far_dates_notice, is_category, wit
 from demur._core.cells.relabelling import Relabelling, Spellings, relabelled
 from demur._core.cells.spellings import check_names, check_width, has_names, is_among
 from demur._core.errors import InputError, Notice, briefly, listed
+from demur.tables.totals import rows_that_are_not_data
 
 Record = dict[str, Any]  # a row of JSON
 
@@ -103,13 +106,27 @@ class TableFile(ABC):
             raise InputError(f"The file has several {what}s: {listed(parts)}. Name the one to read (--sheet).")
         others = [name for name in parts if name not in fitting]
         if others:
-            self.tell(Notice("sheets", f"The {what} {fitting[0]!r} was read, and not {listed(others)} (--sheet)."))
+            message = f"The {what} {fitting[0]!r} was read, and not {listed(others)} (--sheet)."
+            self.tell(Notice("columns_left_out", message))
         return fitting[0]
 
+    def not_data(self, columns: Sequence[pa.ChunkedArray], decimal: str | None) -> np.ndarray:
+        """A mask of the totals and repeated headers among these cells as text, which are reported."""
+        if self.request.remarks:  # in a check sheet, each line is known by its row
+            return np.zeros(len(columns[0]), bool)
+        mask, notices = rows_that_are_not_data(columns, self.names, decimal)
+        for notice in notices:
+            self.tell(notice)
+        return mask
+
     def tell(self, notice: Notice | None) -> None:
-        """Keep the first notice with each code."""
-        if notice and all(told.code != notice.code for told in self.notices):
+        """Keep the first of the notices that differ only from their first number on."""
+        if notice and _start_of(notice) not in map(_start_of, self.notices):
             self.notices.append(notice)
+
+
+def _start_of(notice: Notice) -> str:
+    return re.split(r"\d", notice.message, maxsplit=1)[0]
 
 
 class ArrowFile(TableFile):
@@ -214,14 +231,15 @@ def in_frames(
 ) -> Iterator[pd.DataFrame]:
     """`TableFile.frames`, for a format that is read as Arrow tables of any size."""
     start = 0
-    for table in _regrouped(blocks, rows):
+    for table in regrouped(blocks, rows):
         frame = convert(table)
         frame.index = pd.RangeIndex(start, start + len(table))
         start += len(table)
         yield frame
 
 
-def _regrouped(blocks: Iterable[pa.Table], rows: int | None) -> Iterator[pa.Table]:
+def regrouped(blocks: Iterable[pa.Table], rows: int | None) -> Iterator[pa.Table]:
+    """The same rows in tables of `rows` rows, or else in one."""
     held: list[pa.Table] = []
     count = 0
     for block in blocks:

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
@@ -26,12 +26,14 @@ from demur._core.cells.parsing import is_value
 from demur._core.cells.relabelling import Relabelling, Spellings
 from demur._core.cells.spellings import escape, has_names
 from demur._core.errors import InputError, Notice
-from demur.tables.formats.base import Request, TableFile, in_frames, suffix_of
+from demur.tables.formats.base import Request, TableFile, in_frames, regrouped, suffix_of
 from demur.tables.formats.text import MAX_LINE, TABBED, TextFile, lines, next_block, text_to_write, tidied
 from demur.tables.layout import HEAD_ROWS, HEADER_WITHIN, find_layout, is_blank
 
 _SEPARATORS = "\t;|,"  # where two fit as well, the first is taken, since it is the rarer inside a cell
 _STATED_SEPARATOR = re.compile(r'"?sep=([\t !#-~])"?[,;\t]*[\r\n]', re.IGNORECASE)  # a first line that Excel knows
+# Between tabs, a quote mark that starts a cell and does not end it on the same line.
+_STRAY_QUOTE = re.compile(r'"(?<![^\t\n]")(?!(?:[^"\n]|"")*+"(?![^\t\n]))')
 
 _SHARE_OF_LINES = 0.9  # that must look like rows; the others may be ragged, or hold a rare label
 _ROWS_PER_LEVEL = 2  # a column whose cells recur so often has a list of categories
@@ -108,6 +110,15 @@ def _tried(head: str, separator: str) -> tuple[Dialect, list[list[str]]]:
     return dialect, rows
 
 
+def _quotes_nothing(file: TextFile) -> bool:
+    """Whether tab-separated text has a stray quote anywhere, and from its first full line on, every line is a row."""
+    if file.head.startswith('"') or not any(map(_STRAY_QUOTE.search, file.blocks())):
+        return False
+    tabs = (line.count("\t") for block in file.blocks() for line in block.split("\n") if line.strip())
+    widths = set(dropwhile(lambda count: count == 0, tabs))
+    return len(widths) == 1
+
+
 def _fit(rows: list[list[str]], wanted: Collection[str]) -> tuple[bool, int, bool]:
     """How well a separator does: it shows the wanted names, splits many rows alike, or else splits none."""
     shows_names = any(has_names(row, wanted) for row in rows[:HEADER_WITHIN])
@@ -178,12 +189,15 @@ class Delimited(TableFile):
         super().__init__(path, request)
         self.file = TextFile(path, request)
         self.dialect, head = find_dialect(self.file.head, request.wanted if request.columns is None else ())
+        if self.dialect == Dialect("\t") and _quotes_nothing(self.file):
+            self.dialect = Dialect("\t", quoted=False)
+            head = [row.cells for row in islice(self.dialect.rows(io.StringIO(self.file.head)), HEAD_ROWS)]
         if len(head) < 2:  # a broken quote in the first rows is the cause to name
             with self.file.open() as stream:
                 self._first_rows(stream, 2)
         self.layout = find_layout(head, request)
         self.names = self.layout.names
-        self.notices = [*self.layout.notices, *self.file.notices]
+        self.notices = list(self.layout.notices)
         self.may_lack_header = request.columns is None
         body = [row for row in head[self.layout.start :] if len(row) in self.layout.lengths]
         self.decimal = _decimal(body, self.dialect.separator, len(self.names))
@@ -195,10 +209,10 @@ class Delimited(TableFile):
         return True
 
     def frames(self, rows: int | None) -> Iterator[pd.DataFrame]:
-        return in_frames(self._blocks(), rows, _as_frame)
+        return in_frames(self._data(), rows, _as_frame)
 
     def table(self) -> pa.Table:
-        return pa.concat_tables(self._blocks())
+        return pa.concat_tables([self._schema.empty_table(), *self._data()])
 
     def can_copy_as(self, suffix: str) -> bool:
         separator = self.dialect.separator
@@ -215,11 +229,12 @@ class Delimited(TableFile):
         end = layout.places[-1] + 1
         new_labels = relabelling.new_labels()
         sources = relabelling.all_sources()
+        are_skipped = iter(self.not_data(pa.concat_tables(self._blocks()).columns, self.decimal))
         position = 0
         with text_to_write(target, self.file.exact_encoding) as file:
             for at, (row, text) in enumerate(self._written_rows()):
                 is_header = layout.has_header and at == layout.start - 1
-                if not is_header and (at < layout.start or is_blank(row.cells)):
+                if not is_header and (at < layout.start or is_blank(row.cells) or next(are_skipped, False)):
                     file.write(text)
                     continue
                 mark, fields, line_end = fields_of.split(row, text)
@@ -276,7 +291,14 @@ class Delimited(TableFile):
                 yield row, "".join(taken)
                 taken.clear()
 
+    def _data(self) -> Iterator[pa.Table]:
+        """A file that is never held whole has its totals looked for in each block."""
+        for table in filter(len, self._blocks()) if self.request.streaming else regrouped(self._blocks(), None):
+            is_skipped = self.not_data(table.columns, self.decimal)
+            yield table.filter(~is_skipped) if is_skipped.any() else table
+
     def _blocks(self) -> Iterator[pa.Table]:
+        """Every row below the header that is not blank."""
         with self.file.open() as stream:
             line = 0
             for row in self._first_rows(stream, self.layout.start):
@@ -342,8 +364,8 @@ class Delimited(TableFile):
             if not row.cells:
                 blank_line = blank_line or row.first_line
             elif blank_line:
-                message = f"Blank rows were skipped, the first on line {blank_line:,}. Row numbers do not count them."
-                self.tell(Notice("blank_rows", message))
+                message = f"Blank rows were skipped, the first on line {blank_line:,}. Row numbers leave them out."
+                self.tell(Notice("rows_skipped", message))
                 blank_line = 0
         return blank_line
 

@@ -23,7 +23,7 @@ from demur._core import limits
 from demur._core.cells import arrow
 from demur._core.cells.arrow import as_strings, plain_type
 from demur._core.cells.relabelling import Relabelling, Spellings
-from demur._core.cells.spellings import check_width, has_names
+from demur._core.cells.spellings import check_width, has_names, is_among
 from demur._core.errors import InputError, Notice, briefly, listed
 from demur.tables.formats import argilla, label_studio, text
 from demur.tables.formats.base import ArrowFile, Record, Request, TableFile, suffix_of
@@ -32,6 +32,7 @@ MAX_VALUE = 2**30  # characters; an object is held whole, as Python objects of s
 _LINE_SUFFIXES = (".jsonl", ".ndjson")
 _START = re.compile(r'[\s\x1e]*(?:\[\s*)?\{\s*"')  # which a header such as [id],[text] does not fit
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff\x1a\x1e]")  # joined files repeat their byte-order mark; RFC 7464 adds \x1e
+_PLACE_IN_LIST = re.compile(r"\.\d+(?=\.|$)")  # in a dotted name
 _SHOWN_LENGTH = 30
 _SAMPLE_LENGTH = 2**16  # the first characters of a part, whose rows tell pyarrow the types
 _ROWS_AT_ONCE = 2_000  # bounds the Python objects that are held
@@ -61,6 +62,8 @@ class JsonFile(ArrowFile):
         self.file = text.TextFile(path, replace(request, encoding=encoding))
         document = None if self._has_lines() else self._document(float)
         self._is_lines = document is None
+        places = (place for name in request.wanted for place in _PLACE_IN_LIST.finditer(name))
+        self._is_entered = is_among(place.string[: place.start()] for place in places)  # of a key that holds lists
         rows = self._lines(float) if document is None else document.rows()
         first = list(islice(rows, 1))
         if not first:
@@ -228,7 +231,7 @@ class JsonFile(ArrowFile):
             table = table.flatten()
         columns = {key: column.combine_chunks() for key, column in zip(table.column_names, table.columns, strict=True)}
         is_plain = len(columns) == table.num_columns > 0 and all(map(_is_plain, table.schema.types))
-        return _Block(len(table), columns) if is_plain else None
+        return _Block(len(table), columns) if is_plain and not any(map(self._is_entered, columns)) else None
 
     def _by_python(self, rows: Iterable[Any], before: int = 0) -> Iterator[_Block]:
         records = self._records(rows, before)
@@ -240,12 +243,17 @@ class JsonFile(ArrowFile):
             yield _Block(len(some), {key: self._array(key, values) for key, values in columns.items()})
 
     def _leaves(self, records: list[Record], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, list[Any]]]:
-        """Each dotted key, and its value in each record. An object that an option names stays whole."""
+        """Each dotted key, and its value in each record. An object that an option names stays whole.
+
+        A list is taken apart only where an option names a place in it, as in `choices.0.text`.
+        """
         keys = dict.fromkeys(chain.from_iterable(records))
         check_width(len(keys))
         for key in keys:
             name = prefix + key
             values = [record.get(key) for record in records]
+            if self._is_entered(name):
+                values = list(map(_by_place, values))
             if dict in map(type, values) and depth < _DEEPEST and not self.is_named(name):
                 yield from self._leaves([one if type(one) is dict else {} for one in values], f"{name}.", depth + 1)
                 values = [None if type(one) is dict else one for one in values]
@@ -476,19 +484,28 @@ def _whole_characters(string: str) -> str:
     return string if string.isascii() else string.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def _by_place(value: Any) -> Any:
+    """A list as an object whose keys are its places."""
+    return {str(place): inner for place, inner in enumerate(value)} if type(value) is list else value
+
+
 def _value_at(record: Record, name: str) -> Any:
     """The value under a dotted name. A key may have dots of its own."""
     for key, inner in () if name in record else record.items():
-        if name.startswith(f"{key}.") and isinstance(inner, dict):
-            return _value_at(inner, name[len(key) + 1 :])
+        if name.startswith(f"{key}.") and isinstance(inner, dict | list):
+            return _value_at(_by_place(inner), name[len(key) + 1 :])
     return record.get(name)
 
 
 def _with_value(record: Record, name: str, element: int | None, value: Any) -> Record:
     """A copy with a new value under a dotted name."""
     for key, inner in record.items():
-        if name not in record and name.startswith(f"{key}.") and isinstance(inner, dict | None):
-            return record | {key: _with_value(inner or {}, name[len(key) + 1 :], element, value)}
+        if name not in record and name.startswith(f"{key}.") and isinstance(inner, dict | list | None):
+            rest = name[len(key) + 1 :]
+            if not isinstance(inner, list):
+                return record | {key: _with_value(inner or {}, rest, element, value)}
+            padded = inner + [None] * (int(rest.partition(".")[0]) + 1 - len(inner))
+            return record | {key: list(_with_value(_by_place(padded), rest, element, value).values())}
     if element is not None and record.get(name):
         value = [*record[name][:element], value, *record[name][element + 1 :]]
     return record | {name: value}

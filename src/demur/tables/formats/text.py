@@ -9,13 +9,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import cycle, islice
 from pathlib import Path
 from typing import IO, Any
 
 import charset_normalizer
 
 from demur._core import limits
-from demur._core.errors import InputError, Notice
+from demur._core.errors import InputError
 from demur.tables.formats.base import Request
 
 BLOCK = 2**22  # bytes or characters read at once: enough to hide the cost of a call, and little to hold
@@ -24,9 +25,14 @@ TABBED = (".tsv", ".tab")
 _GZIP_SIGNATURE = b"\x1f\x8b"
 _GZIP_LEVEL = 6  # as the gzip program has it
 _UNREADABLE = (
-    "This is not a table that demur reads. Unpack it, or save it as CSV in UTF-8, xlsx, JSON Lines or Parquet. If it "
-    "is text, name its encoding, as in --encoding utf-16-le."
+    "This is text whose encoding cannot be told, or it is not a table that demur reads. Name the encoding, as in "
+    "--encoding utf-16-le, cp1251 (Cyrillic), cp1252 (Western), cp1250 (Central European) or gbk (Chinese). Or unpack "
+    "the file, or save it as CSV in UTF-8, xlsx, JSON Lines or Parquet."
 )
+_CELL_END = re.compile(rb'[,;|\t\r\n"]')
+_WORD_IN_BYTES = re.compile(rb"[\x80-\xff]{2}")  # a lone byte, such as that of €, gives the library nothing to judge
+_CELLS_JUDGED = 500  # fewer are repeated, since the library passes a short text unjudged
+_WESTERN_LEEWAY = 0.55  # the mess that accents and signs alone can make, as in "päivää" or "12 €"
 # A table may hold a stray control character. A binary file is full of them from its start.
 _CONTROL = re.compile(r"[\0-\x08]")
 _START_LENGTH = 4_096
@@ -40,11 +46,8 @@ class TextFile:
     def __init__(self, path: Path, request: Request) -> None:
         self.path = path
         sample = _sample(path, streaming=request.streaming)
-        self.encoding = request.encoding or _encoding(sample)
-        self.notices: list[Notice] = []
-        if request.encoding is None and self.encoding == "cp1252":
-            message = "Read as Windows-1252 text. If letters look garbled, name the encoding (--encoding utf-8)."
-            self.notices.append(Notice("encoding", message))
+        # In a check sheet, an answer that is garbled matches no class, and is refused.
+        self.encoding = request.encoding or _encoding(sample, may_guess=request.remarks)
         with self.open() as stream:
             start = stream.read(_START_LENGTH)
         if len(_CONTROL.findall(start)) > max(_STRAY_CONTROLS, _STRAY_CONTROL_SHARE * len(start)):
@@ -54,7 +57,11 @@ class TextFile:
     def head(self) -> str:
         """The first block."""
         with self.open() as stream:
-            return next_block(stream).removeprefix("\ufeff")
+            return next_block(stream)
+
+    def blocks(self) -> Iterator[str]:
+        with self.open() as stream:
+            yield from iter(lambda: next_block(stream), "")
 
     @property
     def exact_encoding(self) -> str:
@@ -113,7 +120,7 @@ def next_block(stream: IO[str], *, blocks: int = 1) -> str:
     text = stream.read(blocks * BLOCK)
     last_line = text.rpartition("\n")[2]
     text += _rest_of_line(stream, read=len(last_line))
-    return text.replace("\0", "")
+    return tidied(text).replace("\n\ufeff", "\n")  # joined files repeat their byte-order mark
 
 
 def _rest_of_line(stream: IO[str], *, read: int = 0) -> str:
@@ -151,18 +158,23 @@ def _sample(path: Path, *, streaming: bool) -> bytes:
     return sample
 
 
-def _encoding(sample: bytes) -> str:
-    # The library ranks encodings by how much like prose they read, and so takes UTF-8 with a minus sign or a
-    # "less than or equal" in each row for Windows-1252. With one character to judge and no threshold, it takes UTF-8
-    # or UTF-16 wherever the bytes are valid.
-    best = charset_normalizer.from_bytes(
-        sample,
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
-        steps=1,
-        chunk_size=1,
-        threshold=math.inf,
-        preemptive_behaviour=False,
-    ).best()
-    if best is None:
-        raise InputError(_UNREADABLE)
-    return best.encoding
+def _encoding(sample: bytes, *, may_guess: bool) -> str:
+    """Unicode wherever the bytes are valid in it, since the library's ranking takes rare signs in it for garbling.
+
+    Other bytes are valid in many code pages. They are Western unless they make far more of a mess so than as Cyrillic,
+    as words in other scripts do. The library is shown only the cells that are not ASCII, which numbers would dilute.
+    """
+    if b"\0" not in sample:
+        cells = (cell for cell in _CELL_END.split(sample) if not cell.isascii())
+        sample = b"" if sample.isascii() else b" ".join(islice(cycle(cells), _CELLS_JUDGED))
+    matches = charset_normalizer.from_bytes(
+        sample, cp_isolation=["utf_8", "utf_16", "cp1252", "cp1251"], threshold=math.inf, preemptive_behaviour=False
+    )
+    mess = {name: match.chaos for match in matches for name in match.could_be_from_charset}
+    for name in ("utf_8", "utf_16"):
+        if name in mess:
+            return name
+    rival = mess.get("cp1251", math.inf) if _WORD_IN_BYTES.search(sample) and not may_guess else math.inf
+    if "cp1252" in mess and mess["cp1252"] <= rival + _WESTERN_LEEWAY:
+        return "cp1252"
+    raise InputError(_UNREADABLE)

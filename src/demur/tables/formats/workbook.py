@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import compress
 from pathlib import Path
 from typing import Any
 from xml.parsers.expat import ExpatError
@@ -90,6 +91,10 @@ class Workbook(TableFile):
         ]
         rows = [layout.cells(sheet.rows[at], f"Row {at + 1:,} of the sheet") for at in self.sheet_rows]
         self.decimal = decimal_mark(cell for row in rows[:HEAD_ROWS] for cell in row if isinstance(cell, str))
+        if rows:
+            texts = [pa.chunked_array([list(map(str, cells))], pa.large_string()) for cells in zip(*rows, strict=True)]
+            is_data = ~self.not_data(texts, ".")
+            rows, self.sheet_rows = list(compress(rows, is_data)), list(compress(self.sheet_rows, is_data))
         self._cells = pd.DataFrame([list(map(_cell, row)) for row in rows], columns=self.names, dtype=object)
 
     @staticmethod
