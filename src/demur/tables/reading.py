@@ -51,6 +51,7 @@ class Table:
     notices: list[Notice]
     file_rows: dict[str, int]
     written: list[pd.DataFrame] = field(repr=False)  # each file's cells, with the columns of `frame`
+    is_taken_as_western: bool = False  # see `TableFile`
 
     def __post_init__(self) -> None:
         mark_typed(self.frame)
@@ -255,6 +256,7 @@ class _TypedFile:
             notices=[Notice(notice.code, f"{self.name}: {notice}") for notice in notices],
             file_rows={self.name: len(cells)},
             written=[cells],
+            is_taken_as_western=self.reader.is_taken_as_western,
         )
 
     def _fractions(self, cells: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -378,6 +380,7 @@ def _joined(files: list[_TypedFile]) -> Table:
         notices=notices,
         file_rows={table.name: len(table.frame) for table in tables},
         written=[cells[list(columns)] for table in tables for cells in table.written],
+        is_taken_as_western=any(table.is_taken_as_western for table in tables),
     )
 
 

@@ -215,6 +215,8 @@ def tell_columns(table: Table, uses: Mapping[str, str], pictures: PictureFolders
     for what, names in columns.items():
         if names:
             note(f"{what}: {listed(names, MOST_COLUMNS_NAMED)}")
+    if table.is_taken_as_western:  # Polish or Turkish text looks so too, and then has a few wrong letters
+        note("Read as Western text (Windows-1252). For another code page, name it with --encoding.")
     warn(table.notices)
 
 

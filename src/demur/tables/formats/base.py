@@ -51,6 +51,7 @@ class TableFile(ABC):
     names: list[str]
     decimal: str | None = None  # the decimal mark of numbers that are written as text, where the file shows one
     may_lack_header = False  # the names are those of a first row, which could be data
+    is_taken_as_western = False  # it is not Unicode, and no encoding was named
     categories: Sequence[str] = ()  # the columns that the file itself declares to be categories
 
     def __init__(self, path: Path, request: Request) -> None:

@@ -198,6 +198,7 @@ class Delimited(TableFile):
         self.layout = find_layout(head, request)
         self.names = self.layout.names
         self.notices = list(self.layout.notices)
+        self.is_taken_as_western = request.encoding is None and self.file.encoding == "cp1252"
         self.may_lack_header = request.columns is None
         body = [row for row in head[self.layout.start :] if len(row) in self.layout.lengths]
         self.decimal = _decimal(body, self.dialect.separator, len(self.names))

@@ -174,7 +174,8 @@ def _encoding(sample: bytes, *, may_guess: bool) -> str:
     for name in ("utf_8", "utf_16"):
         if name in mess:
             return name
-    rival = mess.get("cp1251", math.inf) if _WORD_IN_BYTES.search(sample) and not may_guess else math.inf
-    if "cp1252" in mess and mess["cp1252"] <= rival + _WESTERN_LEEWAY:
+    is_judged = _WORD_IN_BYTES.search(sample) and not may_guess
+    most_mess = min(mess.get("cp1251", 1), 1) + _WESTERN_LEEWAY if is_judged else math.inf
+    if "cp1252" in mess and mess["cp1252"] <= most_mess:
         return "cp1252"
     raise InputError(_UNREADABLE)
