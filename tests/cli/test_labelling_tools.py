@@ -140,7 +140,7 @@ def test_an_mturk_batch_has_votes_of_which_rejected_ones_do_not_count():
     run("audit", "batch.csv", "--label", "Answer.pet.label", "--out", "a")
     assert set(read("a/annotators.csv")["annotator"]) == {"expert", "good", "fair"}
     assert features("a") == ["Input.size"]
-    assert "rejected_votes" in codes(summary("a"))
+    assert "abstentions" in codes(summary("a"))
 
 
 def argilla_record(number, size, responses, *, flat):

@@ -1,13 +1,14 @@
 """Votes through the commands, as a column for each annotator and as a line for each vote."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from cli.commands import codes, read, refused, run, summary, table
-from voting import SKILLS, crowd, error
+from voting import CLASSES, SKILLS, crowd, error
 
 import demur
 from demur.report.pages.audit import folder_page
@@ -107,7 +108,7 @@ def test_votes_as_people_save_them_give_the_same():
     saved.to_csv("wide.csv", index=False, sep=";")
     run("audit", *WIDE, "--out", "b")
     assert read("b/annotators.csv").equals(read("a/annotators.csv"))
-    assert "abstentions" in codes(summary("b"))
+    assert "label_spellings" in codes(summary("b"))
 
 
 def test_the_report_stays_small_with_thousands_of_annotators_and_their_names_stay_text():
@@ -139,9 +140,75 @@ def test_by_writes_the_table_for_its_slices():
         ((*WIDE, "--label", "a"), "the label is made from the votes"),
         ((*WIDE, "--item", "a"), "Choose one"),
         ((*WIDE, "--trusted", "cat"), "--trusted does not go with --votes"),
-        (LONG[:5], "needs all of"),
+        (LONG[:5], "needs both"),
         ((*LONG, "--group", "seconds"), "which are the same item"),
     ],
 )
 def test_options_that_cannot_work_are_refused(arguments, message):
     assert message in refused("audit", *arguments)
+
+
+FEW = DATA.votes[:150]
+LISTS = [row.dropna().tolist() for _, row in FEW.iterrows()]
+TALLIES = pd.DataFrame({name: (name == FEW).sum(axis=1) for name in CLASSES})
+LISTED = ("--votes", "votes")
+TALLIED = tuple(word for name in CLASSES for word in ("--tally", f"n_{name}"))
+
+
+@pytest.mark.parametrize(
+    ("file", "votes", "options"),
+    [
+        ("t.parquet", {"votes": LISTS}, LISTED),
+        ("t.jsonl", {"votes": LISTS}, LISTED),
+        ("t.csv", {"votes": LISTS}, LISTED),
+        ("t.csv", {"votes": ["; ".join(votes) for votes in LISTS]}, LISTED),
+        ("t.csv", TALLIES.add_prefix("n_").replace(0, None), TALLIED),
+    ],
+)
+def test_lists_and_tallies_go_from_an_audit_to_a_corrected_table(file, votes, options):
+    items = pd.DataFrame(votes).assign(note="the same")
+    {"t.csv": partial(items.to_csv, index=False), "t.parquet": items.to_parquet}.get(
+        file, partial(items.to_json, orient="records", lines=True)
+    )(file)
+    run("audit", file, *options, "--ignore", "note", "--out", "a")
+    assert not set(votes) & set(read("a/check.csv").columns)
+    run("apply", "a", "--out", "fixed.csv")
+    fixed = read("fixed.csv")
+    assert fixed.columns.tolist() == [*items, "label", "given_label", "label_source"]
+    assert fixed["label"].tolist() == demur.combine_votes(demur.Votes.from_tallies(TALLIES)).labels.tolist()
+
+
+def test_each_file_is_an_annotator_in_any_order_of_items():
+    for name, votes in FEW.items():
+        Path(name).mkdir()
+        lines = pd.DataFrame({"note": [f"a note on the pet with the number {row}" for row in FEW.index], "pet": votes})
+        lines.dropna().sample(frac=1, random_state=len(name)).to_csv(f"{name}/done.csv", index=False)
+    files = [f"{name}/done.csv" for name in FEW]
+    assert "add --item note." in refused("audit", *files, "--label", "pet")
+    assert "Read as text: 'note'" in run("audit", *files, "--label", "pet", "--item", "note", "--out", "a").stderr
+    votes = read("a/annotators.csv").set_index("annotator")["votes"].astype(int)
+    assert votes[files].tolist() == FEW.count().tolist()
+    run("apply", "a", "--out", "fixed.csv")
+    assert len(read("fixed.csv")) == 150
+
+
+def test_classes_say_which_values_are_votes():
+    FEW.fillna("unsure").replace("bird", "NA").to_csv("wide.csv", index=False)
+    assert "--classes" in refused("audit", *WIDE)
+    run("audit", *WIDE, "--classes", "NA,cat,dog", "--out", "a")
+    assert summary("a")["classes"] == ["NA", "cat", "dog"]
+    assert read("a/annotators.csv")["votes"].astype(int).sum() == FEW.count().sum()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (("--votes", "bird", "--votes", "cat", "--votes", "dog"), "Give them to --tally"),
+        (("--tally", "cat"), "once for each class"),
+        (("--tally", "cat", "--tally", "a"), "row 1, which is no number of votes"),
+        (("--label", "cat", "--gold", "dog"), "--gold is for votes"),
+    ],
+)
+def test_tallies_that_cannot_be_read_are_refused(options, message):
+    TALLIES.join(FEATURES).to_csv("t.csv", index=False)
+    assert message in refused("audit", "t.csv", *options)

@@ -12,12 +12,13 @@ from scipy import sparse
 
 from demur._core.cells.kinds import as_numbers
 from demur._core.cells.lists import unpacked
-from demur._core.cells.spellings import fold
+from demur._core.cells.no_vote import encode_votes
+from demur._core.cells.spellings import same_names
 from demur._core.errors import InputError, Notice, Position, listed, quoted
 from demur._core.frames import collected, column_names, in_pandas, is_dask
-from demur._core.labels import encode_labels, per_row
+from demur._core.labels import per_row
 from demur._core.limits import MAX_ROWS, check_size, check_votes
-from demur._core.validation import refusing
+from demur._core.validation import by_index, refusing
 
 CROWD = "(the crowd)"  # the one annotator of votes that name none
 
@@ -117,8 +118,6 @@ def _is_crowd(annotators: np.ndarray) -> bool:
     return len(annotators) == 1 and annotators[0] == CROWD
 
 
-_ABSTENTIONS = ("-1", "-1.0", "abstain")  # as labelling rules write "no vote"
-_LEAST_ITEMS_OF_A_RULE = 20  # with fewer, a person may well have used only two of the classes
 _LEAST_ITEMS_OF_TALLIES = 30  # with fewer, annotators' numbers may trade off by chance
 _ITEMS_SAMPLED = 2_000
 _MOST_VARIANCE_OF_SUM = 0.5  # as a share of what independent columns would give
@@ -135,6 +134,8 @@ class Votes:
         A row for each item and a column for each annotator, with a gap where there is no vote. Or a dict with each
         annotator's series, indexed by item. Or one column with each item's votes, as a list or as text such as
         `"cat|dog|cat"`, which are then taken as those of one crowd.
+    classes : list, optional
+        The classes. Any other value is then no vote.
 
     Attributes
     ----------
@@ -156,17 +157,18 @@ class Votes:
     _items: pd.Index
     _notices: tuple[Notice, ...]
 
-    def __init__(self, table: Any) -> None:
+    def __init__(self, table: Any, *, classes: Any = None) -> None:
         table = in_pandas(table)
         column = _one_column(table)
         item, labels = unpacked(column)
         if (np.diff(item) == 0).any():
-            self._read_crowd(item, labels, column.index)
+            self._read_crowd(item, labels, column.index, classes)
         else:
-            self._read_columns(_as_frame(table))
+            self._read_columns(_as_frame(table), classes)
 
     @classmethod
-    def from_long(cls, item: Any, annotator: Any, label: Any, *, items: Any = None) -> Self:
+    @by_index("item", "annotator", "label")
+    def from_long(cls, item: Any, annotator: Any, label: Any, *, items: Any = None, classes: Any = None) -> Self:
         """Take a list of votes, without ever building the table of items by annotators.
 
         Parameters
@@ -179,6 +181,8 @@ class Votes:
             The class that it is for. A missing one is no vote.
         items : array-like, optional
             All the items, in the order of the features' rows, such as `X.index`. By default, those in `item`, sorted.
+        classes : list, optional
+            The classes. Any other value is then no vote.
 
         Returns
         -------
@@ -189,11 +193,13 @@ class Votes:
             raise InputError("Votes are combined in memory. Compute the three columns first.")
         item_codes, item_names = _coded("item", per_row("item", item))
         annotator_codes, annotators = _coded("annotator", per_row("annotator", annotator, len(item_codes)))
-        annotator_codes, annotators = _spelled_alike(annotator_codes, annotators)
+        if annotators.dtype.kind == "O" and len(set(same_names(annotators))) < len(annotators):
+            annotator_codes, annotators = _coded("annotator", same_names(annotators[annotator_codes]))
         if items is not None:
             item_codes, item_names = _among(item_codes, item_names, pd.Index(per_row("items", items)))
         votes = cls.__new__(cls)
-        votes._read(item_codes, annotator_codes, per_row("label", label, len(item_codes)), item_names, annotators)
+        labels = per_row("label", label, len(item_codes))
+        votes._read(item_codes, annotator_codes, labels, item_names, annotators, classes)
         return votes
 
     @classmethod
@@ -219,7 +225,7 @@ class Votes:
         frame = _as_frame(tallies)
         item, column = tallied(frame)
         votes = cls.__new__(cls)
-        votes._read_crowd(item, frame.columns.to_numpy()[column], frame.index)
+        votes._read_crowd(item, frame.columns.to_numpy()[column], frame.index, frame.columns)
         return votes
 
     @property
@@ -232,11 +238,11 @@ class Votes:
         who = "one crowd" if table.is_crowd else f"{len(table.annotators):,} annotators"
         return f"Votes({len(table):,} votes on {table.item_count:,} items by {who})"
 
-    def _read_columns(self, frame: pd.DataFrame) -> None:
-        if are_tallies(frame):
+    def _read_columns(self, frame: pd.DataFrame, classes: Any) -> None:
+        if classes is None and are_tallies(frame):
             raise InputError(
                 f"The columns {listed(frame.columns)} seem to count each class's votes. Pass them as "
-                "demur.Votes.from_tallies(table), or if they are annotators, use Votes.from_long."
+                "demur.Votes.from_tallies(table), or if they are annotators, pass classes=."
             )
         columns = [per_row("y", cells) for _, cells in frame.items()]
         items = [np.flatnonzero(~pd.isna(cells)) for cells in columns]
@@ -244,19 +250,21 @@ class Votes:
         if len({cells.dtype for cells in labels}) != 1:
             labels = [np.empty(0, dtype=object), *(cells.astype(object) for cells in labels)]
         annotator = np.repeat(np.arange(len(columns)), [len(rows) for rows in items])
-        self._read(np.concatenate(items), annotator, np.concatenate(labels), frame.index, frame.columns)
+        self._read(np.concatenate(items), annotator, np.concatenate(labels), frame.index, frame.columns, classes)
 
-    def _read_crowd(self, item: np.ndarray, labels: np.ndarray, items: pd.Index) -> None:
-        self._read(item, np.zeros_like(item), labels, items, pd.Index([CROWD]))
+    def _read_crowd(self, item: np.ndarray, labels: np.ndarray, items: pd.Index, classes: Any) -> None:
+        self._read(item, np.zeros_like(item), labels, items, pd.Index([CROWD]), classes)
 
     def _read(
-        self, item: np.ndarray, annotator: np.ndarray, labels: np.ndarray, items: pd.Index, annotators: pd.Index
+        self,
+        item: np.ndarray,
+        annotator: np.ndarray,
+        labels: np.ndarray,
+        items: pd.Index,
+        annotators: pd.Index,
+        named: Any,
     ) -> None:
-        classes, label = encode_labels(labels)
-        abstention, about_abstention = _abstention(annotator, label, classes)
-        if abstention is not None:
-            label = np.where(label == abstention, -1, label - (label > abstention))
-            classes = np.delete(classes, abstention)
+        classes, label, notices = encode_votes(item, annotator, labels, named)
         check_size(len(items), len(classes))
         check_votes(len(annotators), len(classes))
         is_cast = label >= 0
@@ -270,7 +278,7 @@ class Votes:
         )
         self._table = table
         self._items = items
-        self._notices = (*about_abstention, *_repeat_notices(table, int(is_cast.sum())))
+        self._notices = (*notices, *_repeat_notices(table, int(is_cast.sum())))
 
 
 def table_of(votes: Votes) -> VoteTable:
@@ -283,8 +291,16 @@ def notices_of(votes: Votes) -> tuple[Notice, ...]:
     return votes._notices
 
 
-def as_votes(votes: Any) -> Votes:
-    return votes if isinstance(votes, Votes) else Votes(votes)
+def as_votes(votes: Any, classes: Any = None) -> Votes:
+    if not isinstance(votes, Votes):
+        return Votes(votes, classes=classes)
+    if classes is None:
+        return votes
+    table = votes._table
+    named = Votes.__new__(Votes)
+    labels = table.classes[table.label]
+    named._read(table.item, table.annotator, labels, votes.items, pd.Index(table.annotators), classes)
+    return named
 
 
 def is_votes(y: Any) -> bool:
@@ -354,18 +370,12 @@ def tallied(tallies: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
 def are_tallies(table: pd.DataFrame) -> bool:
     """Annotators' numbers rise and fall together. Tallies trade off, so their sum varies less than they do."""
-    counts = table.iloc[:: len(table) // _ITEMS_SAMPLED + 1].select_dtypes("number").to_numpy(float, na_value=np.nan)
-    if counts.shape[1] < table.shape[1] or len(counts) < _LEAST_ITEMS_OF_TALLIES or not (counts >= 0).all():
+    sample = table.iloc[:: len(table) // _ITEMS_SAMPLED + 1]
+    if len(sample) < _LEAST_ITEMS_OF_TALLIES or not all((as_numbers(cells) >= 0).all() for _, cells in sample.items()):
         return False
+    counts = np.column_stack([as_numbers(cells) for _, cells in sample.items()])
     has_many_levels = max(len(np.unique(column)) for column in counts.T) > 2  # a rule has two
     return bool(has_many_levels and counts.sum(axis=1).var() < _MOST_VARIANCE_OF_SUM * counts.var(axis=0).sum())
-
-
-def _spelled_alike(codes: np.ndarray, names: pd.Index) -> tuple[np.ndarray, pd.Index]:
-    """Each annotator under their commonest spelling."""
-    person, _ = pd.factorize(pd.Index([fold(name) if isinstance(name, str) else name for name in names]))
-    commonest_first = np.lexsort((-np.bincount(codes), person))
-    return person[codes], names[commonest_first[np.diff(person[commonest_first], prepend=-1) > 0]]
 
 
 def _coded(name: str, values: np.ndarray) -> tuple[np.ndarray, pd.Index]:
@@ -389,31 +399,6 @@ def _whole_if_possible(classes: np.ndarray) -> np.ndarray:
     """Gaps make floats of a column of whole numbers."""
     is_whole = classes.dtype.kind == "f" and (np.abs(classes) < 2**53).all() and (classes % 1 == 0).all()
     return classes.astype(int) if is_whole else classes
-
-
-def _abstention(annotator: np.ndarray, label: np.ndarray, classes: np.ndarray) -> tuple[int | None, list[Notice]]:
-    """The class that stands for no vote, if there is one, and a warning if there is or may be.
-
-    A labelling rule writes one value where it does not fire, and mostly a single class where it does.
-    """
-    if len(classes) < 3:
-        return None, []
-    names = [str(name).strip().casefold() for name in classes.tolist()]
-    is_cast = label >= 0
-    annotators = int(annotator.max()) + 1
-    cast = np.bincount(annotator[is_cast] * len(classes) + label[is_cast], minlength=annotators * len(classes))
-    cast = cast.reshape(annotators, len(classes))
-    has_two_values = ((cast > 0).sum(axis=1) == 2) & (cast.sum(axis=1) >= _LEAST_ITEMS_OF_A_RULE)
-    rules_using = (cast[has_two_values] > 0).sum(axis=0)
-    is_filler = rules_using > annotators / 2
-    is_commonest = cast.sum(axis=0) > cast.sum() / 2
-    for code, name in enumerate(names):
-        if name == "abstain" or (name in _ABSTENTIONS and is_filler[code]):
-            message = f"The value {listed(classes[[code]])} was read as no vote. If it is a class, rename it."
-            return code, [Notice("abstentions", message)]
-    doubtful = is_commonest & (is_filler | np.isin(names, _ABSTENTIONS))
-    message = f"Most votes are {listed(classes[doubtful])}, which was read as a class. If it means no vote, empty it."
-    return None, [Notice("abstentions", message)] if doubtful.any() else []
 
 
 def _repeat_notices(table: VoteTable, lines: int) -> Iterator[Notice]:

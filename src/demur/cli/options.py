@@ -70,13 +70,23 @@ class Roles:
     classes: Classes = None
     votes: Annotated[
         list[str],
-        Option("--votes", metavar="COL", help="One annotator's labels, with gaps. Once for each, in place of --label."),
+        Option(
+            "--votes", metavar="COL", help="One annotator's labels, once for each. Or one column of lists of votes."
+        ),
+    ] = field(default_factory=list)
+    tallies: Annotated[
+        list[str],
+        Option("--tally", metavar="COL", help="The number of votes for the class that it names. Once for each."),
     ] = field(default_factory=list)
     item: Annotated[
         str | None, Option("--item", metavar="COL", help="In a table with a line for each vote: what the vote is on.")
     ] = None
     annotator: Annotated[
-        str | None, Option("--annotator", metavar="COL", help="With --item: who cast it. --label is then the vote.")
+        str | None,
+        Option("--annotator", metavar="COL", help="With --item: who cast it, unless each file is one annotator's."),
+    ] = None
+    gold: Annotated[
+        str | None, Option("--gold", metavar="COL", help="With votes: the known answers to some items, however chosen.")
     ] = None
     id: Annotated[
         str | None, Option("--id", metavar="COL", help="A column that names each row. It is not a feature.")
@@ -107,11 +117,11 @@ class Roles:
     def named(self) -> list[tuple[str, str]]:
         """Each option that names a column, without its dashes, and that column. --ignore is not among them."""
         single = ["label", "prediction", "against", "abstained", "weight", "id", "group", "by", "true_labels"]
-        single += ["item", "annotator", "tally"]
+        single += ["item", "annotator", "gold", "tally"]
         return [
             *((role.replace("_", "-"), name) for role in single if (name := getattr(self, role)) is not None),
             *(("scores" if self.prediction is None else "score", name) for name in self.scores),
-            *(("votes", name) for name in self.votes),
+            *(("votes", name) for name in (*self.votes, *self.tallies)),
             *(("show", name) for name in self.show),
         ]
 
@@ -126,7 +136,7 @@ class Roles:
 
     @property
     def has_votes(self) -> bool:
-        return bool(self.votes) or self.item is not None or self.annotator is not None
+        return bool(self.votes or self.tallies) or self.item is not None or self.annotator is not None
 
     @property
     def has_own_scores(self) -> bool:
@@ -137,23 +147,26 @@ class Roles:
         """Refuse options that do not go with votes. `others` has the values of a command's own such options."""
         if not self.has_votes:
             return
-        if self.votes and (self.item or self.annotator):
+        form, *more = given(
+            {
+                "--votes": self.votes,
+                "--tally": self.tallies,
+                "--item": self.item is not None or self.annotator is not None,
+            }
+        )
+        if more:
+            raise InputError(f"{form} and {more[0]} are for different layouts of votes. Choose one.")
+        if form != "--item" and self.label:
             raise InputError(
-                "--votes is for a column for each annotator, and --item for a line for each vote. Choose one."
+                f"With {form}, the label is made from the votes. Give {self.label!r} to {form} if it holds more of "
+                "them, and otherwise to --ignore."
             )
-        if self.votes and self.label:
-            raise InputError(
-                f"With --votes, the label is made from the votes. Give {self.label!r} to --votes if it is one more "
-                "annotator, and otherwise to --ignore."
-            )
-        if len(self.votes) == 1:
-            raise InputError("Give --votes once for each annotator's column. For a single column, use --label.")
-        if not self.votes and not (self.item and self.annotator and self.label):
-            raise InputError("A table with a line for each vote needs all of --item, --annotator and --label.")
+        if form == "--item" and not (self.item and self.label):
+            raise InputError("A table with a line for each vote needs both --item and --label, which is the vote.")
         weights_labels = self.weight and self.prediction is None  # in an evaluation it weights the measures
         unfit = given({"--by": self.by, "--weight": weights_labels, "--id": self.item and self.id, **others})
         if unfit:
-            raise InputError(f"{unfit[0]} does not go with {'--votes' if self.votes else '--item'}. Leave it out.")
+            raise InputError(f"{unfit[0]} does not go with {form}. Leave it out.")
 
 
 @dataclass(frozen=True, kw_only=True)

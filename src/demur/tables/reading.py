@@ -24,6 +24,7 @@ from demur._core.cells.spellings import find_columns, fold, read_labels, same_na
 from demur._core.errors import InputError, Notice, briefly, listed
 from demur._core.labels import COLLECTIONS
 from demur.tables.csv_writing import in_slices
+from demur.tables.exports import bookkeeping_in
 from demur.tables.formats.base import Request, TableFile
 from demur.tables.formats.registry import open_reader
 from demur.tables.layout import NO_HEADER_ADVICE
@@ -192,6 +193,7 @@ class _TypedFile:
         self.names = {own: renamed.get(own, own) for own in self.reader.names}
         self.expected = {self.names[found[name]] for name in expect} - set(known)
         ignored = {self.names[found[name]] for name in ignore}
+        ignored |= {self.names[own] for own in bookkeeping_in(self.reader.names)} - set(known)
         if kinds is not None:
             ignored |= set(self.names.values()) - self.expected - set(kinds)
         self.fixed = {self.names[own]: Reading("category") for own in self.reader.categories}

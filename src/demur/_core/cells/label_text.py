@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 
+from demur._core.cells.lists import sole_answer
 from demur._core.cells.numbers_and_dates import GAPS
 
 _LONGEST_DRESSED = 300  # characters; bounds the cost of the patterns
@@ -49,6 +50,7 @@ def undressed(text: str) -> str:
     """
     if len(text) > _LONGEST_DRESSED or _PLAIN.fullmatch(text):
         return text
+    text = sole_answer(text) or text
     for layer in _LAYERS:
         found = layer.fullmatch(text)
         if found and _LETTER_OR_DIGIT.search(found["inside"]):

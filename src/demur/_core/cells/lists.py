@@ -12,8 +12,9 @@ import pandas as pd
 
 from demur._core.errors import InputError, Position, quoted
 
-_SEPARATORS = ("|", ";", "\t", "\n", ",")  # a later one is likelier to be part of a name
+LEVELS = " > "  # between those of a taxonomy
 
+_SEPARATORS = ("|", ";", "\t", "\n", ",")  # a later one is likelier to be part of a name
 _COLLECTIONS = (list, tuple, np.ndarray)
 _WRITTEN = re.compile(r"(?:\[|\{|c?\()(.*)[])}]", re.DOTALL)  # as Python, NumPy, R and SQL write a list
 _QUOTED = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
@@ -47,6 +48,25 @@ def _unquoted(element: str) -> str | None:
         with suppress(SyntaxError, ValueError):
             return str(ast.literal_eval(element))
     return None if element in _NULLS else element
+
+
+def sole_answer(text: str) -> str:
+    """The answer in a list of one, or in Label Studio's JSON for a taxonomy or a rating. Any other text as it is.
+
+    >>> sole_answer("['cat']"), sole_answer('[{"taxonomy": [["pet", "cat"]]}]'), sole_answer("[none]")
+    ('cat', 'pet > cat', '[none]')
+    """
+    if not re.fullmatch(r"""\[(?:['"{].*)?\]""", text):
+        return text
+    match list_in(text):
+        case []:
+            return ""
+        case [{"taxonomy": list(paths)}] if all(isinstance(path, list) for path in paths):
+            answers = [LEVELS.join(map(str, path)) for path in paths]
+            return answers[0] if len(answers) == 1 else json.dumps(answers, ensure_ascii=False)
+        case [{"rating": answer}] | [str(answer)]:
+            return str(answer)
+    return text
 
 
 def unpacked(cells: Any) -> tuple[np.ndarray, np.ndarray]:

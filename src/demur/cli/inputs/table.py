@@ -19,8 +19,10 @@ from demur._core.votes import Votes, table_of
 from demur.audit.scores import SwappedScoresError
 from demur.cli.console import log, note, warn
 from demur.cli.inputs.classes import MOST_COLUMNS_NAMED, answers_in, classes_in, classes_of, row_of
+from demur.cli.inputs.exports import as_exported
+from demur.cli.inputs.items import with_column
 from demur.cli.inputs.pictures import PictureFolders, are_pictures, picture_folders, with_located_pictures
-from demur.cli.inputs.votes import as_exported, read_votes, with_column
+from demur.cli.inputs.votes import read_votes
 from demur.cli.options import FileOptions, Roles
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.following import combined_labels
@@ -78,6 +80,8 @@ class LabelledTable:
             arguments["sample_weight"] = table.numbers(roles.weight)
         if roles.true_labels is not None:
             arguments["true_labels"] = answers_in(table, roles.true_labels, self.classes)
+        if roles.gold is not None:
+            arguments["gold"] = classes_in(table, roles.gold, self.classes, wanted="one of the votes' classes")
         return arguments
 
     @cached_property
@@ -100,7 +104,7 @@ class LabelledTable:
         """With the combined votes, which have taken in any checked labels."""
         assert self.roles.label is not None
         table = with_column(self.table, self.roles.label, y)
-        return replace(self, table=table, y=y, roles=replace(self.roles, true_labels=None))
+        return replace(self, table=table, y=y, roles=replace(self.roles, true_labels=None, gold=None))
 
 
 def read_labelled(
@@ -116,7 +120,7 @@ def read_labelled(
     if roles.label is None and are_pictures(files):
         roles = replace(roles, label=LABEL)
     roles.check_votes(not_for_votes)
-    if roles.label is None and len(files) < 2 and not roles.votes:
+    if roles.label is None and len(files) < 2 and not roles.has_votes:
         raise InputError("Name the column of labels (--label COL), or give one file for each class.")
     table = read_files(files, roles, reading, needs_features=needs_features)
     table, roles = as_exported(table, roles, takes_votes=not any(not_for_votes.values()))
@@ -156,7 +160,8 @@ def read_files(files: Sequence[Path], roles: Roles, reading: FileOptions, *, nee
     kinds: Any = None if needs_features else {}
     if roles.has_own_scores:
         kinds = dict.fromkeys(roles.scores, "number")
-    return read_tables(files, expect=roles.columns, ignore=roles.ignore, kinds=kinds, **reading.arguments)
+    as_written = [*roles.ignore, *roles.votes]  # votes may be lists
+    return read_tables(files, expect=roles.columns, ignore=as_written, kinds=kinds, **reading.arguments)
 
 
 def uses_of(table: Table, roles: Roles, *, needs_features: bool = True) -> dict[str, str]:

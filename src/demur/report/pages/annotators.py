@@ -50,7 +50,7 @@ class AnnotatorSection(NamedTuple):
 def annotator_section(found: NoiseEstimate) -> AnnotatorSection | None:
     annotators = found.annotators
     panel = found._panel
-    if annotators is None or panel is None:
+    if annotators is None or panel is None or (panel.is_slices and found.check is None):
         return None
     shown = most_harmful_first(annotators.assign(code=np.arange(len(annotators)))).head(_MOST_ON_A_PAGE)
     lines = [
@@ -75,8 +75,8 @@ def annotator_section(found: NoiseEstimate) -> AnnotatorSection | None:
 
 
 def annotator_summaries(found: NoiseEstimate) -> list[Summary]:
-    """For a terminal. There is none without annotators or slices."""
-    if found.annotators is None or found._panel is None:
+    """For a terminal. There is none without annotators, nor for slices before a check."""
+    if found.annotators is None or found._panel is None or (found._panel.is_slices and found.check is None):
         return []
     return [_summary(found, found.annotators, found._panel)]
 
@@ -113,8 +113,6 @@ def _footing(found: NoiseEstimate, panel: Panel) -> str:
             f"With {LEAST_CHECKED} checked votes or more, an interval rests on those and assumes nothing about how "
             "mistakes arise. The others rest on a model of the votes, as the answers have corrected it."
         )
-    if panel.is_slices:
-        return "Like every figure from the labels alone, these count only random mistakes, so they may be far too high."
     return "A mistake that most annotators share counts as right here, so until a check these may be too high."
 
 

@@ -13,7 +13,9 @@ SERVER_ID = "_server_id"
 
 _NESTED = "responses"
 _OF_RESPONSES = re.compile(r"responses(\..+)?|.+\.responses(\.users|\.status)?")
-_OF_SUGGESTIONS = re.compile(r"suggestions\..+|.+\.suggestion(\.score|\.agent)?")
+_OF_SUGGESTIONS = r"suggestions(\..+)?|.+\.suggestion(\.score|\.agent)?"
+_OF_RECORDS = (RECORD, ANNOTATOR, SERVER_ID, "status", "inserted_at", "updated_at")
+BOOKKEEPING = "|".join([_OF_RESPONSES.pattern, _OF_SUGGESTIONS, *_OF_RECORDS])
 _NO_VOTE = ("draft", "discarded")
 
 
@@ -21,15 +23,10 @@ def is_record(value: Any) -> bool:
     return isinstance(value, dict) and {RECORD, SERVER_ID, "status"} <= value.keys()
 
 
-def is_bookkeeping(name: str) -> bool:
-    is_answer = _OF_RESPONSES.fullmatch(name) or _OF_SUGGESTIONS.fullmatch(name)
-    return bool(is_answer) or name in (RECORD, ANNOTATOR, SERVER_ID, "status")
-
-
 def lines_of(record: Record, number: int, is_named: Callable[[str], bool]) -> list[Record]:
     """A record stays as it is unless it has responses under a column that the user named."""
     try:
-        named = next(((column, votes) for column, votes in _votes_by_column(record) if is_named(column)), None)
+        named = next(((column, votes) for column, votes in _votes_by_column(record, number) if is_named(column)), None)
     except (AttributeError, KeyError, TypeError, ValueError):
         raise InputError(f"Row {number:,} is not an Argilla record, as the first is. Export them again.") from None
     if named is None:
@@ -39,12 +36,20 @@ def lines_of(record: Record, number: int, is_named: Callable[[str], bool]) -> li
     return [item | {column: label, ANNOTATOR: user} for user, label in votes or [(None, None)]]
 
 
-def _votes_by_column(record: Record) -> Iterator[tuple[str, list[tuple[Any, Any]]]]:
+def _votes_by_column(record: Record, number: int) -> Iterator[tuple[str, list[tuple[Any, Any]]]]:
     """Each question's column, and its votes as pairs of a user and a label. Only the flat form tells of drafts."""
     for question, responses in (record.get(_NESTED) or {}).items():
         yield f"{_NESTED}.{question}", [(response[ANNOTATOR], response["value"]) for response in responses]
     for column, labels in record.items():
         if column.endswith(f".{_NESTED}") and labels:
-            statuses = record.get(f"{column}.status") or [None] * len(labels)
-            responses = zip(record[f"{column}.users"], labels, statuses, strict=True)
-            yield column, [(user, label) for user, label, status in responses if status not in _NO_VOTE]
+            yield column, votes_of(labels, record[f"{column}.users"], record.get(f"{column}.status"), number=number)
+
+
+def votes_of(labels: list[Any], users: list[Any], statuses: Any = None, *, number: int) -> list[tuple[Any, Any]]:
+    """From the parallel lists of the flat record with this number."""
+    statuses = statuses or [None] * len(labels)
+    if not len(labels) == len(users) == len(statuses):
+        raise InputError(f"Row {number:,} lacks a user or a status for some response. Export the records again.")
+    return [
+        (user, label) for user, label, status in zip(users, labels, statuses, strict=True) if status not in _NO_VOTE
+    ]

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import product
 from typing import Any
 
+from demur._core.cells.lists import LEVELS
 from demur._core.errors import InputError
 from demur.tables.formats.base import Record
 
@@ -12,9 +13,9 @@ TASK = "id"
 ANNOTATOR = "annotator"
 UPDATED = "updated_at"
 OF_ANNOTATION = (ANNOTATOR, "annotation_id", "created_at", UPDATED, "lead_time")
+IS_GOLD = "is_ground_truth"  # only on the lines of annotations that are marked so
 
 _ANSWER_KEYS = ("choices", "rating", "taxonomy")  # of the tags that give a whole task a class
-_PATH = " > "  # between the levels of a taxonomy
 _NO_TASK = (AttributeError, KeyError, TypeError)
 _KEYS_OF_IMPORT = {"data", "id", "meta", "annotations", "predictions"}
 
@@ -75,7 +76,7 @@ def with_lines(
 
 def _set_answer(task: Record, annotation: Record, example: Record, answer: Any) -> None:
     kind = example["type"]
-    value = {kind: {"choices": [answer], "rating": answer, "taxonomy": [str(answer).split(_PATH)]}[kind]}
+    value = {kind: {"choices": [answer], "rating": answer, "taxonomy": [str(answer).split(LEVELS)]}[kind]}
     if result := _results(annotation).get(str(example["from_name"])):
         result["value"] = value
         return
@@ -86,7 +87,14 @@ def _set_answer(task: Record, annotation: Record, example: Record, answer: Any) 
 
 
 def _annotations(task: Record) -> list[Record]:
-    return [one for one in task.get("annotations") or () if not one.get("was_cancelled")] or [{}]
+    return [one for one in task.get("annotations") or () if not _is_withdrawn(one)] or [{}]
+
+
+def _is_withdrawn(annotation: Record) -> bool:
+    """Skipped, or rejected by a reviewer and not mended since."""
+    reviews = sorted(annotation.get("reviews") or (), key=lambda review: review.get("created_at") or "")
+    by_review = "rejected" if reviews and reviews[-1].get("accepted") is False else None
+    return bool(annotation.get("was_cancelled")) or (annotation.get("last_action") or by_review) == "rejected"
 
 
 def _results(annotation: Record) -> dict[str, Record]:
@@ -98,11 +106,12 @@ def _results(annotation: Record) -> dict[str, Record]:
 def _answer(result: Record) -> Any:
     answer = result["value"][result["type"]]
     if result["type"] == "taxonomy":
-        answer = [_PATH.join(path) for path in answer]
+        answer = [LEVELS.join(path) for path in answer]
     return answer[0] if isinstance(answer, list) and len(answer) == 1 else answer
 
 
 def _bookkeeping(annotation: Record) -> Record:
     who = annotation.get("completed_by")
     own = {ANNOTATOR: who.get("id") if isinstance(who, dict) else who, "annotation_id": annotation.get("id")}
-    return {key: own.get(key, annotation.get(key)) for key in OF_ANNOTATION}
+    gold = {IS_GOLD: True} if annotation.get("ground_truth") else {}
+    return {key: own.get(key, annotation.get(key)) for key in OF_ANNOTATION} | gold

@@ -1,0 +1,271 @@
+"""Tables with a line for each answer, as labelling tools export them: which answers count, and whether they are votes.
+
+A known tool is told by its columns. For any other, a column of annotators or of statuses is told by its name and cells.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from demur._core.cells.kinds import kind_of
+from demur._core.cells.lists import list_in, sole_answer
+from demur._core.cells.relabelling import free_names
+from demur._core.cells.spellings import distinct_texts, fold, trimmed_texts
+from demur._core.errors import InputError, Notice, listed
+from demur.cli.console import note
+from demur.cli.inputs.items import at_rows, codes_in, file_codes, is_steady, unlike_items, with_column, without_columns
+from demur.cli.options import Roles
+from demur.tables.exports import Tool, matching, tool_of
+from demur.tables.formats import argilla, label_studio
+from demur.tables.reading import Table, naming
+
+# Of the labelled items, the share with a second annotator from which they are votes. With fewer, most labels have
+# nothing to contradict them but the features, which is what an audit of rows goes by.
+_LEAST_SHARE_WITH_COMPANY = 0.5
+_MOST_REPEATS = 0.1  # of the lines, in which an annotator has the same item again; a category has far more
+_MOST_COLUMNS_COMPARED = 20
+
+_SUFFIX = r"(?:[ _.:-]?(?:id|name|email))?"
+_ANNOTATOR = (
+    rf"(?i)(?:.*[ _.:-])?(?:annotator|worker|rater|labell?er|coder|judge|performer|contributor){_SUFFIX}"
+    "|(?:completed|annotated|labell?ed)[ _]?by"
+)
+_USER = rf"(?i)(?:user|reviewer|created[ _]?by){_SUFFIX}"  # annotators, or else customers or authors
+_TASK = rf"(?i)_?(?:item|task|hit|unit|example){_SUFFIX}"
+_NAME = rf"{_TASK}|.*id|(?:.*[ _.:-])?(?:file|image|url|path|question|text|key){_SUFFIX}"
+
+_STATUS = r"(?i).*(?:status|state|action)"
+_WITHDRAWN = "rejected|reject|discarded|skipped|skip|ignored|ignore|cancell?ed|draft|expired|deleted|tainted"
+_STANDING = "approved|accepted|accept|submitted|completed?|done|pending|reviewed|updated|labell?ed|finished|valid|ok"
+_FLAG = rf"(?i)_?(?:(?:is|was)[ _]?)?(?:{_WITHDRAWN})"
+
+# Label Studio adds these only to some exports, and a task may have data of these names. So their cells decide.
+_OF_LABEL_STUDIO = {"agreement": r"[\d.,]+", "history": r"""(?s)\[\]|\[\s*\{.*["'](?:result|action)["'].*"""}
+
+
+def as_exported(table: Table, roles: Roles, *, takes_votes: bool) -> tuple[Table, Roles]:
+    """The table without the answers that do not count, and the roles with what an export says of its own columns.
+
+    `takes_votes` is false if an option was given that is for one label a row. Each line then stays a row.
+    """
+    tool = tool_of(table.readings)
+    if len(roles.votes) == 1 and tool is not None and tool.annotator == argilla.ANNOTATOR:
+        roles = replace(roles, label=roles.votes[0], votes=[])
+    takes_votes = takes_votes and roles.by is None and (roles.weight is None or roles.prediction is not None)
+    if roles.label is not None:
+        read = _of_any_tool if tool is None else partial(_of_tool, tool=tool)
+        table, roles = read(table, roles, table.column(roles.label), takes_votes=takes_votes)
+    elif tool is not None:
+        roles = _ignoring(table, roles, _bookkeeping(table, tool))
+    if roles.gold is not None and not roles.has_votes:
+        raise InputError(
+            "--gold is for votes, as with --votes or --item. For the checked labels of rows that were drawn at random, "
+            "use --true-labels."
+        )
+    return table, roles
+
+
+def _of_tool(table: Table, roles: Roles, label: str, *, tool: Tool, takes_votes: bool) -> tuple[Table, Roles]:
+    table = replace(table, notices=[notice for notice in table.notices if notice.code != "json_text"])
+    table = _with_responses(table, label)
+    codes, texts = distinct_texts(table.cells_of(label))
+    if (answers := list(map(sole_answer, texts))) != texts:
+        table = with_column(table, label, np.array(answers, object)[codes])
+    is_verdict = label in matching(tool.status, table.readings)  # in Prodigy, to reject is then to answer no
+    table = _without_withdrawn(table, label, matching(tool.status, table.readings))
+    bookkeeping = [name for name in _bookkeeping(table, tool) if name != label]
+    data = [name for name in _unnamed(table, roles) if name not in bookkeeping]
+
+    item = roles.item or ("_task_hash" if is_verdict and "_task_hash" in table.readings else tool.item)
+    if item not in table.readings and roles.item is None:
+        table = with_column(table, item, (codes_in(table, data) + 1).astype(str))
+        bookkeeping.append(item)
+    is_cast = pd.notna(trimmed_texts(table.cells_of(label)))
+    filled = (
+        name for name in matching(tool.annotator, table.readings) if (codes_in(table, [name])[is_cast] >= 0).all()
+    )
+    annotator = next(filled, None)
+
+    if not roles.has_votes:
+        items = codes_in(table, [item])
+        unlike = unlike_items(table, items, data)
+        who = np.arange(len(items)) if annotator is None else codes_in(table, [annotator])
+        takes_votes = takes_votes and (roles.id is None or table.column(roles.id) == item)
+        are_votes = _have_company(codes_in(table, [item, *unlike])[is_cast], who[is_cast]) or roles.gold is not None
+        if not (are_votes and takes_votes):
+            note(f"Read as {tool.name}, with a row for each line")
+            if takes_votes and roles.group is None and not unlike:  # each annotator may have had a project
+                _check_independent(without_columns(table, set(bookkeeping) - {item, annotator}), label, annotator)
+            return table, _ignoring(table, _grouped(table, roles, item), bookkeeping)
+        if unlike:
+            raise InputError(
+                f"{table.name}: lines with the same {item!r} differ in {listed(unlike)}, as those of two projects do. "
+                f"Audit each project alone, or give every item its own {item!r}."
+            )
+        roles = replace(roles, item=item, annotator=annotator, id=None)
+    elif roles.annotator is None and len(table.file_rows) == 1:
+        roles = replace(roles, annotator=annotator)
+    note(f"Read as {tool.name}, with a vote for each line")
+    table, roles = _with_gold(table, roles, label, tool)
+    named = {table.column(name) for name in (*roles.columns, *roles.ignore)}
+    return without_columns(table, set(bookkeeping) - named), roles
+
+
+def _of_any_tool(table: Table, roles: Roles, label: str, *, takes_votes: bool) -> tuple[Table, Roles]:
+    others = [name for name in table.readings if name != label]
+    annotator = roles.annotator or next(iter(matching(_ANNOTATOR, others)), None)
+    if roles.item is not None and roles.annotator is None and len(table.file_rows) == 1 and annotator is not None:
+        roles = replace(roles, annotator=annotator if annotator in _unnamed(table, roles) else None)
+    if annotator is not None or roles.item is not None:
+        statuses = list(_statuses(table, roles))
+        table = _without_withdrawn(table, label, statuses)
+        roles = _ignoring(table, roles, statuses)
+    if roles.has_votes or roles.group is not None:
+        return table, roles
+    annotator = annotator and table.column(annotator)
+    if takes_votes and roles.id is None:
+        _check_independent(table, label, annotator)
+        return table, roles
+    names = (item for item, _ in _judged_items(table, label, annotator) if table.readings[item].kind != "text")
+    item = next(names, None)
+    return table, roles if item is None else _grouped(table, roles, item)
+
+
+def _unnamed(table: Table, roles: Roles) -> list[str]:
+    named = {table.column(name) for name in (*roles.columns, *roles.ignore)}
+    return [name for name in table.readings if name not in named]
+
+
+def _ignoring(table: Table, roles: Roles, columns: list[str]) -> Roles:
+    return replace(roles, ignore=[*roles.ignore, *(name for name in _unnamed(table, roles) if name in columns)])
+
+
+def _grouped(table: Table, roles: Roles, item: str) -> Roles:
+    """The lines of one item stay in one fold."""
+    is_free = roles.group is None and item not in map(table.column, roles.columns)
+    return replace(roles, group=item) if is_free and pd.Index(codes_in(table, [item])).has_duplicates else roles
+
+
+def _bookkeeping(table: Table, tool: Tool) -> list[str]:
+    optional = _OF_LABEL_STUDIO if tool.annotator == label_studio.ANNOTATOR else {}
+    own = [name for name, cells in optional.items() if name in table.readings and _holds_only(table, name, cells)]
+    return [*matching(tool.bookkeeping, table.readings), *own]
+
+
+def _holds_only(table: Table, name: str, pattern: str) -> bool:
+    return all(re.fullmatch(pattern, text.strip()) for text in distinct_texts(table.cells_of(name))[1] if text.strip())
+
+
+def _with_responses(table: Table, label: str) -> Table:
+    """Argilla's flat records as a line for each response that counts, which the reader of JSON has made already."""
+    columns = [name for name in (label, f"{label}.users", f"{label}.status") if name in table.readings]
+    if f"{label}.users" not in columns or table.cells_of(f"{label}.users").isna().all():
+        return table
+    cells = zip(*(map(list_in, table.cells_of(name)) for name in columns), strict=True)
+    with naming(table.name):
+        lines = [
+            (row, *vote)
+            for row, lists in enumerate(cells)
+            for vote in argilla.votes_of(*lists, number=row + 1) or [(None, None)]
+        ]
+    rows, users, labels = map(list, zip(*lines, strict=True))
+    table = at_rows(without_columns(table, columns[1:]), np.array(rows))
+    return with_column(with_column(table, label, labels), argilla.ANNOTATOR, users)
+
+
+def _statuses(table: Table, roles: Roles) -> Iterator[str]:
+    """One that is the same on all the lines of each item, as a loan's is, describes the items."""
+    free = [*_unnamed(table, roles), *map(table.column, roles.ignore)]
+    found = [name for name in matching(_STATUS, free) if _holds_only(table, name, f"(?i){_WITHDRAWN}|{_STANDING}")]
+    found += [name for name in matching(_FLAG, free) if _holds_only(table, name, "(?i)true|false|yes|no|0|1")]
+    items = codes_in(table, [roles.item]) if found and roles.item is not None else np.zeros(0)
+    for name in found:
+        if not pd.Index(items).has_duplicates or codes_in(table, [str(roles.item), name]).max() > items.max():
+            yield name
+
+
+def _without_withdrawn(table: Table, label: str, statuses: list[str]) -> Table:
+    """The line stays, so that its item does, and loses its label."""
+    is_withdrawn = np.zeros(len(table.frame), dtype=bool)
+    for name in statuses:
+        words = "ignore" if name == label else "true|yes|1" if re.fullmatch(_FLAG, name) else _WITHDRAWN
+        codes, texts = distinct_texts(table.cells_of(name))
+        is_withdrawn |= np.array([bool(re.fullmatch(words, fold(text))) for text in texts])[codes]
+    if not is_withdrawn.any():
+        return table
+    message = (
+        f"{is_withdrawn.sum():,} answers do not count, since {listed(statuses)} marks them as rejected or unfinished."
+    )
+    table = with_column(table, label, np.where(is_withdrawn, "", trimmed_texts(table.cells_of(label))))
+    return replace(table, notices=[*table.notices, Notice("abstentions", message)])
+
+
+def _with_gold(table: Table, roles: Roles, label: str, tool: Tool) -> tuple[Table, Roles]:
+    """With the export's own known answers. Those that no vote is for, such as a choice of two, are passed over."""
+    labels = trimmed_texts(table.cells_of(label))
+    free = _unnamed(table, roles)
+    name = tool.gold.format(label.removeprefix("OUTPUT:"))
+    if roles.gold is not None or name not in free:
+        return table, roles
+    known = trimmed_texts(table.cells_of(name))
+    if name == label_studio.IS_GOLD:
+        known = np.where(pd.notna(known), labels, "")
+        (name,) = free_names(["gold"], table.readings)
+    is_voted = pd.Series(known).isin(set(labels) - {None})
+    if not is_voted.any():
+        return table, roles
+    return with_column(table, name, np.where(is_voted, known, "")), replace(roles, gold=name)
+
+
+def _have_company(items: np.ndarray, who: np.ndarray) -> bool:
+    """Whether enough items have a second annotator. Both arguments have a code for each vote."""
+    annotators = pd.Series(who).groupby(items).nunique().drop(-1, errors="ignore")
+    return bool((annotators > 1).mean() >= _LEAST_SHARE_WITH_COMPANY)
+
+
+def _check_independent(table: Table, label: str, annotator: str | None) -> None:
+    for item, who in _judged_items(table, label, annotator):
+        options = f"--item {item}" if who is None else f"--item {item} --annotator {who}"
+        raise InputError(
+            f"{table.name}: the lines seem to be several people's answers on each {item!r}, and so are not independent "
+            f"rows. To combine them as votes, add {options}. To keep a row for each line, add --group {item}."
+        )
+
+
+def _judged_items(table: Table, label: str, annotator: str | None) -> Iterator[tuple[str, str | None]]:
+    """Each column whose values are judged by several people, once by each, and the column of those people if any.
+
+    The less the columns' names show that, the more of the other columns must be the same on all of an item's lines.
+    """
+    others = [name for name in table.readings if name not in (label, annotator)]
+    texts = [name for name in others if table.readings[name].kind == "text"]
+    tasks = matching(_TASK, others)
+    for item in list(dict.fromkeys([*tasks, *matching(_NAME, others), *texts]))[:_MOST_COLUMNS_COMPARED]:
+        items = codes_in(table, [item])
+        if not 0 < (1 + items.max()) * (1 + _LEAST_SHARE_WITH_COMPANY) <= len(items):
+            continue
+        is_text = kind_of(table.frame[item].drop_duplicates()) == "text"
+        users = matching(_USER, others) if is_text or item in tasks else []
+        who = annotator or next(iter(users), None)
+        is_cast = codes_in(table, [label]) >= 0
+        if who is not None and _have_each_once(items[is_cast], codes_in(table, [who])[is_cast]):
+            least_steady = 0.0 if annotator is not None and item in tasks else 0.5
+        elif _have_each_once(items[is_cast], file_codes(table)[is_cast]):
+            who, least_steady = None, 0.6
+        elif who is None and item in tasks and not is_steady(table, label, items):
+            least_steady = 1.0
+        else:
+            continue
+        compared = [name for name in (texts if is_text else others) if name not in (item, who)]
+        varying = [name for name in compared[:_MOST_COLUMNS_COMPARED] if codes_in(table, [name]).max() > 0]
+        if np.mean([is_steady(table, name, items) for name in varying] or [True]) >= least_steady:
+            yield item, who
+
+
+def _have_each_once(items: np.ndarray, who: np.ndarray) -> bool:
+    repeats = pd.DataFrame({"item": items, "who": who}).duplicated().mean()
+    return bool(repeats <= _MOST_REPEATS) and _have_company(items, who)
