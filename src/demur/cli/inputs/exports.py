@@ -69,6 +69,14 @@ def as_exported(table: Table, roles: Roles, *, takes_votes: bool) -> tuple[Table
     return table, roles
 
 
+def check_not_exported(table: Table) -> None:
+    """For a folder that is to be audited on Dask, where every line would count as a row."""
+    if (tool := tool_of(table.readings)) is not None:
+        raise InputError(
+            f"{table.name} is {tool.name}, which is read in memory. Name the files in place of the folder."
+        )
+
+
 def _of_tool(table: Table, roles: Roles, label: str, *, tool: Tool, takes_votes: bool) -> tuple[Table, Roles]:
     table = replace(table, notices=[notice for notice in table.notices if notice.code != "json_text"])
     table = _with_responses(table, label)
