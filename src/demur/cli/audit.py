@@ -267,6 +267,7 @@ def _outline(data: Dataset, roles: Roles) -> tuple[Table, list[str]]:
     from demur._core.cells.parsing import Reading
     from demur._core.cells.spellings import match_answers, read_labels
     from demur.cli.inputs.classes import classes_of, unknown_answer
+    from demur.cli.inputs.exports import check_not_exported
     from demur.tables.reading import Table
 
     rows = data.some_rows()
@@ -278,6 +279,7 @@ def _outline(data: Dataset, roles: Roles) -> tuple[Table, list[str]]:
         file_rows=data.file_rows,
         written=[rows],
     )
+    check_not_exported(table)
     texts = data.count_texts(table.column(str(roles.label)))
     counts = np.array(list(texts.values()))
     names, notices = read_labels(list(texts), counts)

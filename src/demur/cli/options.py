@@ -107,6 +107,7 @@ class Roles:
 
     # Only some commands have options for these, and fill them in.
     by: str | None = None
+    stated_confidence: str | None = None
     scores: Sequence[str] = ()
     prediction: str | None = None
     against: str | None = None
@@ -117,7 +118,7 @@ class Roles:
     def named(self) -> list[tuple[str, str]]:
         """Each option that names a column, without its dashes, and that column. --ignore is not among them."""
         single = ["label", "prediction", "against", "abstained", "weight", "id", "group", "by", "true_labels"]
-        single += ["item", "annotator", "gold", "tally"]
+        single += ["item", "annotator", "gold", "tally", "stated_confidence"]
         return [
             *((role.replace("_", "-"), name) for role in single if (name := getattr(self, role)) is not None),
             *(("scores" if self.prediction is None else "score", name) for name in self.scores),

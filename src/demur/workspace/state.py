@@ -52,7 +52,7 @@ RESULT_COLUMNS = ("given_label", "suggested_label", "wrong_probability", "flagge
 APPLIED_COLUMNS = ("given_label", "label_source")
 
 FEATURE_KINDS = ("number", "category", "date", "text")
-_TELLING_USES = ("label", "scores", "true-labels", "votes", "tally")
+_TELLING_USES = ("label", "scores", "true-labels", "votes", "tally", "gold")
 
 FileStates = list[tuple[int, int] | None]
 
@@ -175,7 +175,7 @@ class Source:
         file_of_row = np.searchsorted(np.cumsum(list(self.file_rows.values())), positions, side="right")
         paths = {}
         for name, folders in self.picture_folders.items():
-            present = [folder if Path(folder).is_dir() else "." for folder in folders]
+            present = [folder if Path(folder).exists() else "." for folder in folders]
             paths[name] = located(cells[name], [present[file] for file in file_of_row])
         return paths
 
