@@ -248,7 +248,17 @@ def test_the_status_of_an_item_is_a_feature():
     loans = LONG.assign(status=np.where(LONG["item"] % 2, "rejected", "approved"))
     data = saved(loans, label="label", item="item", annotator="annotator")
     assert (tally(data), data.features) == (tally_of(DATA.votes), ["size", "status"])
-    assert not pd.isna(saved(loans[["label", "size", "status"]], label="label").y).any()
+    for other in {}, {"judge": "Ann"}:
+        assert not pd.isna(saved(loans[["label", "size", "status"]].assign(**other), label="label").y).any()
+
+
+def test_doccanos_files_are_its_annotators():
+    for name, votes in OTHERS.items():
+        lines = pd.DataFrame({"id": range(120), "text": TEXTS, "label": [[vote] for vote in votes]})
+        lines.assign(Comments=[[name]] + [[]] * 119).to_json(f"{name}.jsonl", orient="records", lines=True)
+    data = labelled(*(f"{name}.jsonl" for name in OTHERS), label="label")
+    assert (tally(data), data.features) == (tally_of(OTHERS), ["text"])
+    assert sorted(table_of(data.votes).annotators) == sorted(OTHERS)
 
 
 def test_an_exports_known_answers_are_gold():

@@ -1,8 +1,8 @@
 """The labelling tools whose exports demur knows by their columns, in whichever format they were saved."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 from demur.tables.formats import argilla, label_studio
 
@@ -13,7 +13,10 @@ class Tool:
 
     name: str
     item: str
+    question: str = ""  # takes the place of `item` where the status is itself the answer
     gold: str = ""  # the column of known answers to the question {}
+    # Bookkeeping that only some exports have, under names that an item's own data may have. So the cells must match.
+    optional: Mapping[str, str] = field(default_factory=dict)
     # These are patterns for the names of columns.
     marks: Collection[str]  # all of its exports have each
     annotator: str
@@ -21,6 +24,13 @@ class Tool:
     status: str = ""  # says whether an answer counts
 
 
+ARGILLA = Tool(
+    name="an Argilla export",
+    marks=(rf"{argilla.SERVER_ID}|.+\.responses\.users",),
+    item=argilla.RECORD,
+    annotator=argilla.ANNOTATOR,
+    bookkeeping=argilla.BOOKKEEPING,
+)
 TOOLS = (
     Tool(
         name="a Label Studio export",
@@ -32,14 +42,9 @@ TOOLS = (
         ),
         status="was_cancelled|last_action",
         gold=label_studio.IS_GOLD,
+        optional={"agreement": r"[\d.,]+", "history": r"""(?s)\[\]|\[\s*\{.*["'](?:result|action)["'].*"""},
     ),
-    Tool(
-        name="an Argilla export",
-        marks=(rf"{argilla.SERVER_ID}|.+\.responses\.users",),
-        item=argilla.RECORD,
-        annotator=argilla.ANNOTATOR,
-        bookkeeping=argilla.BOOKKEEPING,
-    ),
+    ARGILLA,
     Tool(
         name="an MTurk batch",
         marks=("HITId", "WorkerId", r"AssignmentStatus|Input\..+"),
@@ -61,6 +66,7 @@ TOOLS = (
         name="a Prodigy export",
         marks=("_input_hash", "_task_hash", "answer"),
         item="_input_hash",
+        question="_task_hash",
         annotator="_annotator_id|_session_id",
         bookkeeping=r"_.+|answer|accept|options|flagged|score|priority|versions|sessions|config(\..+)?"
         r"|meta\.(score|pattern)",
@@ -74,6 +80,13 @@ TOOLS = (
         bookkeeping="_.+|.+_gold(_reason)?|.+:confidence",
         status="_tainted",
         gold="{}_gold",
+    ),
+    Tool(
+        name="a doccano export",
+        marks=("id", "text|data", "label", "Comments|annotation_approver"),
+        item="id",
+        annotator="user",
+        bookkeeping="id|user|Comments|annotation_approver",
     ),
 )
 

@@ -19,7 +19,7 @@ from demur._core.errors import InputError, Notice, listed
 from demur.cli.console import note
 from demur.cli.inputs.items import at_rows, codes_in, file_codes, is_steady, unlike_items, with_column, without_columns
 from demur.cli.options import Roles
-from demur.tables.exports import Tool, matching, tool_of
+from demur.tables.exports import ARGILLA, Tool, matching, tool_of
 from demur.tables.formats import argilla, label_studio
 from demur.tables.reading import Table, naming
 
@@ -28,23 +28,22 @@ from demur.tables.reading import Table, naming
 _LEAST_SHARE_WITH_COMPANY = 0.5
 _MOST_REPEATS = 0.1  # of the lines, in which an annotator has the same item again; a category has far more
 _MOST_COLUMNS_COMPARED = 20
+# The share of the other columns that must be alike on an item's lines, by what tells those lines apart.
+_LEAST_STEADY = {"person": 0.5, "file": 0.6, "nobody": 1.0}
 
+# Patterns for the names of columns.
 _SUFFIX = r"(?:[ _.:-]?(?:id|name|email))?"
-_ANNOTATOR = (
-    rf"(?i)(?:.*[ _.:-])?(?:annotator|worker|rater|labell?er|coder|judge|performer|contributor){_SUFFIX}"
-    "|(?:completed|annotated|labell?ed)[ _]?by"
-)
-_USER = rf"(?i)(?:user|reviewer|created[ _]?by){_SUFFIX}"  # annotators, or else customers or authors
+_ANNOTATOR = rf"(?i)(?:.*[ _.:-])?(?:annotator|rater|labell?er|coder){_SUFFIX}|(?:annotated|labell?ed)[ _]?by"
+_WORKER = rf"(?i)(?:.*[ _.:-])?(?:worker|judge|performer|contributor){_SUFFIX}|completed[ _]?by"  # or another trade
+_USER = rf"(?i)(?:user|reviewer|created[ _]?by){_SUFFIX}"  # or customers, or authors
 _TASK = rf"(?i)_?(?:item|task|hit|unit|example){_SUFFIX}"
 _NAME = rf"{_TASK}|.*id|(?:.*[ _.:-])?(?:file|image|url|path|question|text|key){_SUFFIX}"
+_STATUS_OF_ANSWER = r"(?i)(?:annotation|assignment|answer|response|judge?ment|label|vote)[ _.:-]?(?:status|state)"
+_STATUS = r"(?i)(?:(?:review|task|submission|approval|qa)[ _.:-]?)?(?:status|state)"  # or that of an order, or a loan
 
-_STATUS = r"(?i).*(?:status|state|action)"
 _WITHDRAWN = "rejected|reject|discarded|skipped|skip|ignored|ignore|cancell?ed|draft|expired|deleted|tainted"
 _STANDING = "approved|accepted|accept|submitted|completed?|done|pending|reviewed|updated|labell?ed|finished|valid|ok"
 _FLAG = rf"(?i)_?(?:(?:is|was)[ _]?)?(?:{_WITHDRAWN})"
-
-# Label Studio adds these only to some exports, and a task may have data of these names. So their cells decide.
-_OF_LABEL_STUDIO = {"agreement": r"[\d.,]+", "history": r"""(?s)\[\]|\[\s*\{.*["'](?:result|action)["'].*"""}
 
 
 def as_exported(table: Table, roles: Roles, *, takes_votes: bool) -> tuple[Table, Roles]:
@@ -53,7 +52,7 @@ def as_exported(table: Table, roles: Roles, *, takes_votes: bool) -> tuple[Table
     `takes_votes` is false if an option was given that is for one label a row. Each line then stays a row.
     """
     tool = tool_of(table.readings)
-    if len(roles.votes) == 1 and tool is not None and tool.annotator == argilla.ANNOTATOR:
+    if len(roles.votes) == 1 and tool is ARGILLA:
         roles = replace(roles, label=roles.votes[0], votes=[])
     takes_votes = takes_votes and roles.by is None and (roles.weight is None or roles.prediction is not None)
     if roles.label is not None:
@@ -78,32 +77,23 @@ def check_not_exported(table: Table) -> None:
 
 
 def _of_tool(table: Table, roles: Roles, label: str, *, tool: Tool, takes_votes: bool) -> tuple[Table, Roles]:
-    table = replace(table, notices=[notice for notice in table.notices if notice.code != "json_text"])
-    table = _with_responses(table, label)
-    codes, texts = distinct_texts(table.cells_of(label))
-    if (answers := list(map(sole_answer, texts))) != texts:
-        table = with_column(table, label, np.array(answers, object)[codes])
-    is_verdict = label in matching(tool.status, table.readings)  # in Prodigy, to reject is then to answer no
-    table = _without_withdrawn(table, label, matching(tool.status, table.readings))
+    statuses = matching(tool.status, table.readings)
+    table = _without_withdrawn(_with_plain_answers(table, label), label, statuses)
     bookkeeping = [name for name in _bookkeeping(table, tool) if name != label]
     data = [name for name in _unnamed(table, roles) if name not in bookkeeping]
-
-    item = roles.item or ("_task_hash" if is_verdict and "_task_hash" in table.readings else tool.item)
-    if item not in table.readings and roles.item is None:
+    item = roles.item or (tool.question if label in statuses else "") or tool.item
+    if roles.item is None and item not in table.readings:
         table = with_column(table, item, (codes_in(table, data) + 1).astype(str))
         bookkeeping.append(item)
-    is_cast = pd.notna(trimmed_texts(table.cells_of(label)))
-    filled = (
-        name for name in matching(tool.annotator, table.readings) if (codes_in(table, [name])[is_cast] >= 0).all()
-    )
-    annotator = next(filled, None)
+    is_cast = codes_in(table, [label]) >= 0
+    people = {name: codes_in(table, [name])[is_cast] for name in matching(tool.annotator, table.readings)}
+    annotator = next((name for name, codes in people.items() if (codes >= 0).all()), None)
 
     if not roles.has_votes:
-        items = codes_in(table, [item])
-        unlike = unlike_items(table, items, data)
-        who = np.arange(len(items)) if annotator is None else codes_in(table, [annotator])
+        unlike = unlike_items(table, codes_in(table, [item]), data)
+        who = np.flatnonzero(is_cast) if annotator is None else people[annotator]
         takes_votes = takes_votes and (roles.id is None or table.column(roles.id) == item)
-        are_votes = _have_company(codes_in(table, [item, *unlike])[is_cast], who[is_cast]) or roles.gold is not None
+        are_votes = _have_company(codes_in(table, [item, *unlike])[is_cast], who) or roles.gold is not None
         if not (are_votes and takes_votes):
             note(f"Read as {tool.name}, with a row for each line")
             if takes_votes and roles.group is None and not unlike:  # each annotator may have had a project
@@ -119,22 +109,22 @@ def _of_tool(table: Table, roles: Roles, label: str, *, tool: Tool, takes_votes:
         roles = replace(roles, annotator=annotator)
     note(f"Read as {tool.name}, with a vote for each line")
     table, roles = _with_gold(table, roles, label, tool)
-    named = {table.column(name) for name in (*roles.columns, *roles.ignore)}
-    return without_columns(table, set(bookkeeping) - named), roles
+    return without_columns(table, set(bookkeeping).intersection(_unnamed(table, roles))), roles
 
 
 def _of_any_tool(table: Table, roles: Roles, label: str, *, takes_votes: bool) -> tuple[Table, Roles]:
     others = [name for name in table.readings if name != label]
-    annotator = roles.annotator or next(iter(matching(_ANNOTATOR, others)), None)
-    if roles.item is not None and roles.annotator is None and len(table.file_rows) == 1 and annotator is not None:
-        roles = replace(roles, annotator=annotator if annotator in _unnamed(table, roles) else None)
-    if annotator is not None or roles.item is not None:
+    annotators = matching(_ANNOTATOR, others)
+    workers = matching(_WORKER, others)
+    annotator = next(iter([*annotators, *workers]), None)
+    if roles.item and roles.annotator is None and len(table.file_rows) == 1 and annotator in _unnamed(table, roles):
+        roles = replace(roles, annotator=annotator)
+    if roles.item or annotators or (workers and matching(_TASK, others) + matching(_STATUS_OF_ANSWER, others)):
         statuses = list(_statuses(table, roles))
         table = _without_withdrawn(table, label, statuses)
         roles = _ignoring(table, roles, statuses)
     if roles.has_votes or roles.group is not None:
         return table, roles
-    annotator = annotator and table.column(annotator)
     if takes_votes and roles.id is None:
         _check_independent(table, label, annotator)
         return table, roles
@@ -159,13 +149,21 @@ def _grouped(table: Table, roles: Roles, item: str) -> Roles:
 
 
 def _bookkeeping(table: Table, tool: Tool) -> list[str]:
-    optional = _OF_LABEL_STUDIO if tool.annotator == label_studio.ANNOTATOR else {}
-    own = [name for name, cells in optional.items() if name in table.readings and _holds_only(table, name, cells)]
+    own = [name for name, cells in tool.optional.items() if name in table.readings and _holds_only(table, name, cells)]
     return [*matching(tool.bookkeeping, table.readings), *own]
 
 
 def _holds_only(table: Table, name: str, pattern: str) -> bool:
     return all(re.fullmatch(pattern, text.strip()) for text in distinct_texts(table.cells_of(name))[1] if text.strip())
+
+
+def _with_plain_answers(table: Table, label: str) -> Table:
+    """With one answer in each of the label's cells, by its name. A tool's other lists are no cause for a warning."""
+    table = replace(table, notices=[notice for notice in table.notices if notice.code != "json_text"])
+    table = _with_responses(table, label)
+    codes, texts = distinct_texts(table.cells_of(label))
+    answers = list(map(sole_answer, texts))
+    return table if answers == texts else with_column(table, label, np.array(answers, object)[codes])
 
 
 def _with_responses(table: Table, label: str) -> Table:
@@ -186,13 +184,14 @@ def _with_responses(table: Table, label: str) -> Table:
 
 
 def _statuses(table: Table, roles: Roles) -> Iterator[str]:
-    """One that is the same on all the lines of each item, as a loan's is, describes the items."""
+    """The columns that say whether an answer counts. One that is alike on all of an item's lines describes the item."""
     free = [*_unnamed(table, roles), *map(table.column, roles.ignore)]
+    yield from matching(_STATUS_OF_ANSWER, free)
     found = [name for name in matching(_STATUS, free) if _holds_only(table, name, f"(?i){_WITHDRAWN}|{_STANDING}")]
     found += [name for name in matching(_FLAG, free) if _holds_only(table, name, "(?i)true|false|yes|no|0|1")]
-    items = codes_in(table, [roles.item]) if found and roles.item is not None else np.zeros(0)
     for name in found:
-        if not pd.Index(items).has_duplicates or codes_in(table, [str(roles.item), name]).max() > items.max():
+        is_of_items = roles.item and _often_repeats(table, roles.item)
+        if not is_of_items or codes_in(table, [str(roles.item), name]).max() > codes_in(table, [str(roles.item)]).max():
             yield name
 
 
@@ -206,7 +205,8 @@ def _without_withdrawn(table: Table, label: str, statuses: list[str]) -> Table:
     if not is_withdrawn.any():
         return table
     message = (
-        f"{is_withdrawn.sum():,} answers do not count, since {listed(statuses)} marks them as rejected or unfinished."
+        f"{is_withdrawn.sum():,} answers do not count, since {listed(statuses)} marks them as rejected or unfinished. "
+        "If that column is about the items, rename it."
     )
     table = with_column(table, label, np.where(is_withdrawn, "", trimmed_texts(table.cells_of(label))))
     return replace(table, notices=[*table.notices, Notice("abstentions", message)])
@@ -245,33 +245,39 @@ def _check_independent(table: Table, label: str, annotator: str | None) -> None:
 
 
 def _judged_items(table: Table, label: str, annotator: str | None) -> Iterator[tuple[str, str | None]]:
-    """Each column whose values are judged by several people, once by each, and the column of those people if any.
-
-    The less the columns' names show that, the more of the other columns must be the same on all of an item's lines.
-    """
+    """Each column whose values are judged by several people, once by each, and the column of those people if any."""
     others = [name for name in table.readings if name not in (label, annotator)]
     texts = [name for name in others if table.readings[name].kind == "text"]
     tasks = matching(_TASK, others)
-    for item in list(dict.fromkeys([*tasks, *matching(_NAME, others), *texts]))[:_MOST_COLUMNS_COMPARED]:
-        items = codes_in(table, [item])
-        if not 0 < (1 + items.max()) * (1 + _LEAST_SHARE_WITH_COMPANY) <= len(items):
+    users = matching(_USER, others)
+    has_several_files = len(table.file_rows) > 1
+    names = matching(_NAME, others) if annotator or has_several_files else []
+    prose = texts if annotator or users or has_several_files else []
+    for item in list(dict.fromkeys([*tasks, *names, *prose]))[:_MOST_COLUMNS_COMPARED]:
+        if not _often_repeats(table, item):
             continue
+        items = codes_in(table, [item])
         is_text = kind_of(table.frame[item].drop_duplicates()) == "text"
-        users = matching(_USER, others) if is_text or item in tasks else []
-        who = annotator or next(iter(users), None)
+        who = annotator or (users[0] if users and (is_text or item in tasks) else None)
         is_cast = codes_in(table, [label]) >= 0
         if who is not None and _have_each_once(items[is_cast], codes_in(table, [who])[is_cast]):
-            least_steady = 0.0 if annotator is not None and item in tasks else 0.5
-        elif _have_each_once(items[is_cast], file_codes(table)[is_cast]):
-            who, least_steady = None, 0.6
+            least_steady = 0.0 if annotator is not None and item in tasks else _LEAST_STEADY["person"]
+        elif has_several_files and _have_each_once(items[is_cast], file_codes(table)[is_cast]):
+            who, least_steady = None, _LEAST_STEADY["file"]
         elif who is None and item in tasks and not is_steady(table, label, items):
-            least_steady = 1.0
+            least_steady = _LEAST_STEADY["nobody"]
         else:
             continue
         compared = [name for name in (texts if is_text else others) if name not in (item, who)]
         varying = [name for name in compared[:_MOST_COLUMNS_COMPARED] if codes_in(table, [name]).max() > 0]
         if np.mean([is_steady(table, name, items) for name in varying] or [True]) >= least_steady:
             yield item, who
+
+
+def _often_repeats(table: Table, name: str) -> bool:
+    """Whether the column has few enough different values for its items to have company."""
+    cells = table.frame[table.column(name)]
+    return bool(0 < cells.nunique() * (1 + _LEAST_SHARE_WITH_COMPANY) <= len(cells))
 
 
 def _have_each_once(items: np.ndarray, who: np.ndarray) -> bool:

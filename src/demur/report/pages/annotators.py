@@ -93,6 +93,10 @@ def _summary(found: NoiseEstimate, annotators: pd.DataFrame, panel: Panel) -> Su
 
 def _headline(annotators: pd.DataFrame, panel: Panel) -> str:
     votes = annotators["votes"]
+    if panel.table.is_crowd:
+        return (
+            f"The {votes.sum():,} votes on {panel.table.item_count:,} items name no annotator, so they are one crowd's."
+        )
     if panel.is_slices:
         start = f"The {votes.sum():,} labels are in {len(annotators):,} slices."
     else:
