@@ -65,6 +65,7 @@ WITHOUT_TOTALS = {
     "a company with no label": [DATA, only(**REAL | {"y": None})],
     "a huge company": [DATA, only(**REAL | {"sales": 9e5, "visits": 9000})],
     "a text": [NOTES, only(name="Total", y="cat")],
+    "a text with no label": [NOTES, only(name="total waste of time")],
     "a class": [DATA.assign(y=DATA["y"].replace("dog", "Average"))],
     "no labels": [DATA.assign(y=DATA["y"].where(np.arange(ROWS) % 3 > 0))],
     "a counter": [pd.DataFrame({"id": range(1, 31), "y": ["a", "b", None, *"ab" * 13, None]})],

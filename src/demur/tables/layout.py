@@ -11,7 +11,7 @@ from demur._core.cells.parsing import is_value
 from demur._core.cells.spellings import check_names, check_width, has_names, unescape
 from demur._core.errors import InputError, Notice, briefly, listed
 from demur.tables.formats.base import Request
-from demur.tables.totals import TOTAL_CELL
+from demur.tables.totals import says_only_total
 
 NO_HEADER_ADVICE = "name the columns in order (--columns A,B,C)"
 _ROWS_FOR_VALUES = 20  # a column holds numbers or dates if so many rows show nothing else
@@ -38,7 +38,7 @@ class Layout:
     def cells(self, row: Sequence[Any], where: str) -> list[Any]:
         """The named cells of a row, after a check that none is lost or shifted."""
         end = self.places[-1] + 1
-        is_short_total = 0 < len(row) < end and TOTAL_CELL.match(str(row[0]))
+        is_short_total = 0 < len(row) < end and says_only_total(str(row[0]))
         if len(row) not in self.lengths and not is_short_total:
             advice = "Put quotes around cells that hold the separator" if len(row) > end else "Fill or delete the line"
             raise InputError(

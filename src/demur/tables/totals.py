@@ -6,9 +6,9 @@ those of the rows above it, more closely than chance would explain. The fewer it
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from itertools import takewhile
+from itertools import islice, takewhile
 
 import numpy as np
 import pandas as pd
@@ -19,18 +19,19 @@ from demur._core.cells.numbers_and_dates import MARKS, as_float, decimal_mark, d
 from demur._core.cells.parsing import Reading, is_value, normalised, values_or_gaps
 from demur._core.errors import InputError, Notice, briefly, listed
 
-_TOTAL = (
-    r"(?:sub-?|grand ?|sous-)?total(?:s|e|es)?|totaux|totaal|sum|suma|somme|overall|all|mean|average|avg|moyenne|"
-    r"promedio|(?:zwischen|gesamt)?(?:summe|ergebnis)|(?:ins)?gesamt|mittelwert|durchschnitt|итого|всего|[合小总総][计計]|平均"
+_TOTAL = r"(?:sub-?|sous-)?total(?:s|e|es)?|totaux|totaal|(?:zwischen|gesamt)?(?:summe|ergebnis)|gesamt|итого|[合小总総][计計]"
+_SUM_OR_MEAN = r"sum|suma|somme|всего|overall|all|mean|average|avg|moyenne|promedio|mittelwert|durchschnitt|平均"
+# The first kind of word may have a group's name beside it, as in "North Total".
+_TOTAL_CELL = re.compile(
+    rf"(?i)^[ *=]*(?:(?:.{{1,40}} )?(?:{_TOTAL})|(?:{_TOTAL})[ :(].{{0,40}}|{_SUM_OR_MEAN})[ *:.]*$"
 )
-TOTAL_CELL = re.compile(rf"(?i)^[ *=]*(?:.{{1,40}} )?(?:{_TOTAL})(?:[ :.(].{{0,40}})?\**$")
 _STATISTIC = re.compile(r"(?i) *(?:min|max|minimum|maximum|median|count|n|std|stdev|sd|variance)[.:]? *")
-_FILLERS = pa.array(["", "-", "--", "\u2013", "\u2014", "NA", "N/A", "NaN", "nan"], pa.large_string())
+_FILLERS = ("", "-", "--", "\u2013", "\u2014", "NA", "N/A", "NaN", "nan")
 
 # By a row's number of signs (such a word; an empty cell in a full column): how likely it may be that some row of data
 # with as many signs fits as well. A row with neither sign is only examined if it is the last.
 _MOST_CHANCE = (1e-6, 2e-3, 0.2)
-_MOST_SUSPECTS = 5_000  # a sign that more rows have is usual in this table
+_MOST_SUSPECTS = (0, 500, 5_000)  # likewise; signs that more rows have are usual in this table
 _FULL = 0.6  # the share of a full column's cells that are filled; subtotals may be the others
 _OUTER_COLUMNS = 25  # of a wide table, so many at each end are examined
 _MOST_NUMBERS = 6  # that are compared in one row
@@ -110,18 +111,18 @@ class _Search:
         self.skipped = list(headers)
         self.has_word = np.zeros(self.rows, bool)
         self.has_gap = np.zeros(self.rows, bool)
-        self.worded: list[int] = []  # the full columns of words, which a total leaves empty
         self._sums: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-        for at, (column, sample) in enumerate(zip(columns, samples, strict=True)):
-            has_words = 2 * sum(map(is_value, sample)) < len(sample)
-            if has_words or at == 0:
-                self.has_word |= _mask(pc.match_substring_regex(column, TOTAL_CELL.pattern))
-            is_empty = _mask(pc.is_in(column, _FILLERS))
-            if (~is_empty).sum() >= _FULL * self.rows:
-                self.has_gap |= is_empty
-                self.worded += [at] * has_words
-        for row in range(self.rows)[-_MOST_SUMMARY_ROWS:]:  # there, the word may stand in any column
-            self.has_word[row] = any(map(TOTAL_CELL.match, self.cells(row)))
+        with_words = [at for at, cells in enumerate(samples) if 2 * sum(map(is_value, cells)) < len(cells)]
+        full = [at for at, cells in enumerate(samples) if len(cells) >= _FULL * min(self.rows, _SAMPLE)]
+        self.worded = [at for at in with_words if at in full]  # a total leaves these empty
+        for at in with_words or [0]:
+            self.has_word |= _mask(pc.match_substring_regex(columns[at], _TOTAL_CELL.pattern))
+        for at in self.worded or full:
+            self.has_gap |= _mask(pc.is_in(columns[at], pa.array(_FILLERS, pa.large_string())))
+        for row in range(self.rows)[-_MOST_SUMMARY_ROWS:]:  # there, the signs may be in any column
+            cells = self.cells(row)
+            self.has_word[row] = any(map(_TOTAL_CELL.match, cells))
+            self.has_gap[row] = any(cells[at] in _FILLERS for at in full)
 
     def cells(self, row: int) -> list[str]:
         return [column[row].as_py().strip() for column in self.columns]
@@ -129,7 +130,7 @@ class _Search:
     def totals(self) -> list[int]:
         signs = self.has_word.astype(np.int8) + self.has_gap
         alike = np.bincount(signs, minlength=len(_MOST_CHANCE))
-        is_suspect = (signs > 0) & (alike <= _MOST_SUSPECTS)[signs]
+        is_suspect = (alike <= _MOST_SUSPECTS)[signs]
         is_suspect[-_MOST_SUMMARY_ROWS:] |= signs[-_MOST_SUMMARY_ROWS:] > 0
         is_suspect[-1:] = True
         self.skipped += self._statistics()
@@ -153,16 +154,11 @@ class _Search:
                 break
         return lead >= 0 and chance <= most_chance
 
-    def _numbers(self, row: int) -> list[tuple[int, float]]:
+    def _numbers(self, row: int) -> Iterator[tuple[int, float]]:
         """The first few, each with its column."""
-        numbers = []
-        for at, column in enumerate(self.columns):
-            value = as_float(_digits(column[row].as_py()), self.decimal)
-            if value is not None and math.isfinite(value) and at not in self.worded:
-                numbers.append((at, value))
-            if len(numbers) == _MOST_NUMBERS:
-                break
-        return numbers
+        cells = ((at, column[row].as_py()) for at, column in enumerate(self.columns) if at not in self.worded)
+        values = ((at, as_float(_digits(cell), self.decimal)) for at, cell in cells)
+        return islice(((at, one) for at, one in values if one is not None and math.isfinite(one)), _MOST_NUMBERS)
 
     def _is_bare(self, row: int) -> bool:
         """Whether it has no words but one such as Total. It may have a count where others have words."""
@@ -172,10 +168,11 @@ class _Search:
     def _is_unlike_data(self, row: int) -> bool:
         """For a row that says Total but need not add up: its rows were edited since, or it has nothing to sum."""
         is_last = row >= self.rows - _MOST_SUMMARY_ROWS and self.has_word[row:].all()
-        numbers = self._numbers(row)
+        numbers = list(self._numbers(row))
         if not numbers:
-            has_count = any(is_value(cell) for cell in self.cells(row) if cell)
-            return bool(is_last and (self.has_gap[row] or has_count))
+            cells = self.cells(row)
+            has_count = any(is_value(cell) for cell in cells if cell)
+            return bool(is_last and any(map(says_only_total, cells)) and (self.has_gap[row] or has_count))
         others = ~(self.has_word & self.has_gap)
         others[row] = False
         beyond = sum(
@@ -231,9 +228,14 @@ class _Search:
         return float(min(1, max(np.nanmin(2 * leeway / spread), recurring)))
 
 
+def says_only_total(cell: str) -> bool:
+    """As "Grand total" does, and "total waste of time" does not."""
+    return len(cell.split()) <= 2 and bool(_TOTAL_CELL.match(cell))
+
+
 def _digits(cell: str) -> str:
     return digits_and_unit(normalised(cell))[0]
 
 
 def _is_heading(cell: str) -> bool:
-    return bool(TOTAL_CELL.match(cell) or _STATISTIC.fullmatch(cell))
+    return bool(_TOTAL_CELL.match(cell) or _STATISTIC.fullmatch(cell))

@@ -165,8 +165,8 @@ def _encoding(sample: bytes, *, may_guess: bool) -> str:
     as words in other scripts do. The library is shown only the cells that are not ASCII, which numbers would dilute.
     """
     if b"\0" not in sample:
-        cells = (cell for cell in _CELL_END.split(sample) if not cell.isascii())
-        sample = b"" if sample.isascii() else b" ".join(islice(cycle(cells), _CELLS_JUDGED))
+        cells = (cell for line in io.BytesIO(sample) if not line.isascii() for cell in _CELL_END.split(line))
+        sample = b" ".join(islice(cycle(cell for cell in cells if not cell.isascii()), _CELLS_JUDGED))
     matches = charset_normalizer.from_bytes(
         sample, cp_isolation=["utf_8", "utf_16", "cp1252", "cp1251"], threshold=math.inf, preemptive_behaviour=False
     )

@@ -91,11 +91,10 @@ class Workbook(TableFile):
         ]
         rows = [layout.cells(sheet.rows[at], f"Row {at + 1:,} of the sheet") for at in self.sheet_rows]
         self.decimal = decimal_mark(cell for row in rows[:HEAD_ROWS] for cell in row if isinstance(cell, str))
-        if rows:
-            texts = [pa.chunked_array([list(map(str, cells))], pa.large_string()) for cells in zip(*rows, strict=True)]
-            is_data = ~self.not_data(texts, ".")
-            rows, self.sheet_rows = list(compress(rows, is_data)), list(compress(self.sheet_rows, is_data))
         self._cells = pd.DataFrame([list(map(_cell, row)) for row in rows], columns=self.names, dtype=object)
+        is_skipped = self.not_data([as_strings(column).fill_null("") for column in self.table().columns], ".")
+        self._cells = self._cells[~is_skipped].reset_index(drop=True)
+        self.sheet_rows = list(compress(self.sheet_rows, ~is_skipped))
 
     @staticmethod
     def recognises(path: Path, start: bytes) -> bool:
