@@ -36,6 +36,9 @@ DRESSED = [
     '{"label": "dog"}',
     '```json\n{\n  "label": "dog"\n}\n```',
     " dog\n",
+    "dog,",
+    "\uff44\uff4f\uff47",
+    f"<think>{'It barks. ' * 50}</think>\n\nDog",
 ]
 
 
@@ -74,6 +77,7 @@ def test_a_dressed_label_is_its_class(cell):
         ["keep", "skip"],
         ["fraud", "unlabelled"],
         [-1, 1],
+        ["-1", "0", "+1"],
         [-1, 0],
         [-2, -1, 0, 1, 2],
         [*"abcdefghijklm", *"ABCDEFGHIJKLM"],
@@ -111,7 +115,7 @@ def test_a_marker_is_no_label_and_is_reported(classes, marker):
     assert str(marker) in notice.message
 
 
-@pytest.mark.parametrize("labels", [[-1, 0, 1], ["-1", "0", "+1"], ["DE", "NA", "ZA"], ["1", "NA"], [-100, 0, 100]])
+@pytest.mark.parametrize("labels", [[-1, 0, 1], ["-1", "0", "1"], ["DE", "NA", "ZA"], ["1", "NA"], [-100, 0, 100]])
 def test_what_may_be_a_class_or_a_marker_is_refused_until_named(labels):
     for read in (encode_labels, read_labels):
         with pytest.raises(InputError, match=r"--classes A,B,C, or classes="):
@@ -138,6 +142,10 @@ def test_named_classes_may_differ_only_in_case():
 def test_a_slip_in_naming_the_classes_is_refused(classes, message):
     with pytest.raises(InputError, match=message):
         encode_labels(["cat", "dog", "cow"], classes)
+
+
+def test_words_may_be_joined_in_any_way():
+    assert classes_by_both_routes(["spam", "not_spam", "not_spam", "Not spam", "not-spam"]) == ["not_spam", "spam"]
 
 
 def test_classes_keep_the_users_spelling_and_type():

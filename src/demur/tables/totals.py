@@ -19,8 +19,8 @@ from demur._core.cells.numbers_and_dates import MARKS, as_float, decimal_mark, d
 from demur._core.cells.parsing import Reading, is_value, normalised, values_or_gaps
 from demur._core.errors import InputError, Notice, briefly, listed
 
-_TOTAL = r"(?:sub-?|sous-)?total(?:s|e|es)?|totaux|totaal|(?:zwischen|gesamt)?(?:summe|ergebnis)|gesamt|итого|[合小总総][计計]"
-_SUM_OR_MEAN = r"sum|suma|somme|всего|overall|all|mean|average|avg|moyenne|promedio|mittelwert|durchschnitt|平均"
+_TOTAL = r"(?:sub-?|sous-)?total(?:s|e|es)?|totaux|(?:zwischen|gesamt)?(?:summe|ergebnis)|gesamt|итого|[合小总総][计計]"
+_SUM_OR_MEAN = r"totaal|sum|suma|somme|всего|overall|all|mean|average|avg|moyenne|promedio|mittelwert|durchschnitt|平均"
 # The first kind of word may have a group's name beside it, as in "North Total".
 _TOTAL_CELL = re.compile(
     rf"(?i)^[ *=]*(?:(?:.{{1,40}} )?(?:{_TOTAL})|(?:{_TOTAL})[ :(].{{0,40}}|{_SUM_OR_MEAN})[ *:.]*$"

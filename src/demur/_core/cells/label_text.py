@@ -17,7 +17,7 @@ _LAYERS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         r"```(?:json|text)(?= )(?P<inside>.+)```",
-        rf"[*_]*{_HEADING}[*_]*(?: ?[:\uff1a](?:[*_]+ )?| is:? )(?P<inside>.+)",
+        rf"[*_]*{_HEADING}[*_]*(?: ?:(?:[*_]+ )?| is:? )(?P<inside>.+)",
         rf"""\{{ ?["']{_HEADING}["'] ?:(?P<inside>[^:]+)\}}""",
         *(rf"{re.escape(pair[0])}(?P<inside>.+){re.escape(pair[1])}" for pair in _PAIRS),
         r"\[(?P<inside>[^,]+)\]",  # with a comma, it is a list or a bin
@@ -25,7 +25,7 @@ _LAYERS = [
         r"<(\w+)>(?P<inside>[^<]+)</\1>",
         r"\$?\\boxed\{(?P<inside>.+)\}\$?",
         r"(?:[-*\u2022]|#+) (?P<inside>[^\W\d].*|\*\*.+)",  # a bullet or a heading, but not the sign of "- 1"
-        r"(?P<inside>.*[^.])[.\u3002]",
+        r"(?P<inside>.*[^.])[.,;\u3002]",
         r"(?P<inside>.*[^\W\d]|.+\*\*)!",
     )
 ]
@@ -48,6 +48,7 @@ def undressed(text: str) -> str:
     >>> undressed('**Label:** "Dog".'), undressed("C++"), undressed("***")
     ('Dog', 'C++', '***')
     """
+    text = text.rpartition("</think>")[2].strip() or text  # a reasoning model's answer follows its thoughts
     if len(text) > _LONGEST_DRESSED or _PLAIN.fullmatch(text):
         return text
     text = sole_answer(text) or text
@@ -74,7 +75,7 @@ def markers_among(labels: Mapping[str, str]) -> tuple[set[str], set[str]]:
     sentinels = suspects & _SENTINELS
     if min(numbers, default=0) < 0:  # a scale that runs below zero
         sentinels = {key for key in sentinels if float(key) < 10 * min(numbers)}
-    elif len(others) < 2 or numbers == [1]:  # -1 and +1
+    elif len(others) < 2 or numbers == [1] or any(name.startswith("+") for name in others.values()):  # -1 and +1
         sentinels -= {"-1"}
     if len(labels) - len(words) - len(sentinels) < 2:  # nothing to classify, unless they are classes
         return set(), words & _WORDS_FOR_GAPS

@@ -27,6 +27,8 @@ _INNER_START = r'[ "]*(?:=|[-+@][^;\t\r\n]*[(|!])'
 _INNER_FORMULA = re.compile(rf"[;\t\r\n](?={_INNER_START})")
 _ESCAPE = re.compile(rf"^'(?={_FORMULA_START})|(?<=[;\t\r\n])'(?={_INNER_START})")
 
+_JOINER = re.compile(r"(?<=[^\W\d_]{2})[_-](?=[^\W\d_]{2})")  # between words
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # ASCII, from the wide forms of East Asian keyboards
 _WHOLE = re.compile(r"([+-]?\d+)[.,](?:0|00|0{4,})")  # 1,000 may be a thousand
 NAME_THE_CLASSES = "name the classes (--classes A,B,C, or classes= in Python)"
 _MOST_LETTERS_AS_CHOICES = 10  # more than so many in both cases are an alphabet, in which a is not A
@@ -282,10 +284,10 @@ def fold(text: str) -> str:
 def label_key(label: Any) -> str:
     """What the spellings of one class have in common, also when a chat model has dressed them.
 
-    >>> label_key("Label: **Dog**."), label_key(1.0)
-    ('dog', '1')
+    >>> label_key("Label: **Hot_Dog**."), label_key(1.0)
+    ('hot dog', '1')
     """
-    return fold(undressed(_tidy(as_text(label))))
+    return _JOINER.sub(" ", fold(undressed(_tidy(as_text(label).translate(_NARROW)))))
 
 
 def _tidy(text: str) -> str:
