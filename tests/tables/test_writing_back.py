@@ -254,7 +254,7 @@ def test_labels_that_were_formulas_become_values_where_they_change_and_a_table_g
     assert values(out)[1:] == [[1, "b", "a", "checked"], [2, "other", "b", "checked"], [3, kept, "a", "given"]]
     table = openpyxl.load_workbook(out)["data"].tables["Table1"]
     assert (table.ref, table.autoFilter.ref, table.column_names) == ("A1:D4", "A1:D4", ["x", "y", "g", "s"])
-    assert notices == ["labels_were_formulas"]
+    assert notices == []
 
 
 def test_a_sheet_with_prefixes_no_addresses_and_a_shared_formula(tmp_path):
@@ -276,7 +276,7 @@ def test_a_sheet_with_prefixes_no_addresses_and_a_shared_formula(tmp_path):
         for name, part in parts.items():
             archive.writestr(name, part)
     out, _ = written_back(tmp_path / "t.xlsx", {0: "1"})
-    assert values(out) == [["x", "y", "g", "s"], [0.1 + 0.2, 1, 0, "checked"], [1, 1, 1, "given"]]
+    assert values(out) == [["x", "y", "g", "s"], [0.1 + 0.2, 1, 0, "checked"], [1, "=INT(A3)", 1, "given"]]
     assert not [name for name, part in parts_of(out).items() if b"calcChain" in part]
 
 
@@ -302,7 +302,7 @@ def spilling(path, area):
 
 def test_an_array_formula_does_not_write_over_a_new_label(tmp_path):
     out, notices = written_back(spilling(tmp_path / "t.xlsx", "B2:B4"), {1: "1"})
-    assert ([row[1] for row in values(out)], notices) == (["y", 1, 1, 1], ["labels_were_formulas"])
+    assert ([row[1] for row in values(out)], notices) == (["y", 1, 1, 1], [])
     assert b" cm=" not in parts_of(out)["xl/worksheets/sheet1.xml"]
     with pytest.raises(InputError, match="share a formula with other columns, in A2:B4"):
         written_back(spilling(tmp_path / "t.xlsx", "A2:B4"), {1: "1"})

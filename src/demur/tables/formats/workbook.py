@@ -1,6 +1,7 @@
 """Reading and writing workbooks, whose cells have types of their own."""
 
 import datetime as dt
+import io
 import math
 import zipfile
 import zlib
@@ -26,11 +27,12 @@ from demur._core.cells.relabelling import Relabelling, Spellings
 from demur._core.cells.spellings import has_names
 from demur._core.errors import InputError, Notice, briefly, listed
 from demur.tables.formats.base import Request, TableFile, refusing_damage, suffix_of
+from demur.tables.formats.workbook_copy import SheetCopy
 from demur.tables.formats.workbook_xml import (
     MAX_COLUMNS,
+    MAX_ROWS,
     OTHER_FORMAT,
     Part,
-    SheetCopy,
     SheetFacts,
     has_macros,
     scan_sheet,
@@ -46,7 +48,6 @@ _BUILT_IN = (EOFError, LookupError, OSError, RuntimeError, ValueError)
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, ExpatError, *_BUILT_IN)
 
 # Excel's limits.
-_MAX_ROWS = 1_048_576
 _MAX_CHARACTERS = 32_767
 _LARGEST_EXACT = 10**15
 _FIRST_YEAR = 1901  # XlsxWriter takes the first day of 1900 for a bare time
@@ -60,6 +61,13 @@ class _Sheet:
     rows: list[list[Any]]
     merged: list[tuple[_Place, _Place]]  # the first and last cell of each merged range
     facts: SheetFacts
+
+
+class _Unclosed(io.BytesIO):
+    """On a full disk XlsxWriter abandons its archive, which prints a traceback later unless it can still be written."""
+
+    def close(self) -> None:
+        pass
 
 
 class Workbook(TableFile):
@@ -128,12 +136,13 @@ class Workbook(TableFile):
 
     @staticmethod
     def create(table: pa.Table, target: Path, like: TableFile | None) -> list[Notice]:
-        if table.num_rows >= _MAX_ROWS or table.num_columns > MAX_COLUMNS:
+        if table.num_rows >= MAX_ROWS or table.num_columns > MAX_COLUMNS:
             raise InputError(
                 f"{table.num_rows:,} rows by {table.num_columns:,} columns do not fit in a sheet. {OTHER_FORMAT}"
             )
         options = {"constant_memory": True, "tmpdir": target.parent, "use_zip64": True}
-        with target.open("wb") as file, xlsxwriter.Workbook(file, options) as book:
+        packed = _Unclosed()
+        with xlsxwriter.Workbook(packed, options) as book:
             sheet = book.add_worksheet()
             formats: dict[type, Any] = {
                 dt.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
@@ -149,6 +158,7 @@ class Workbook(TableFile):
                             where = f"Column {table.column_names[place]!r}, row {row:,}"
                             raise InputError(f"{where} has more text than a sheet's cell holds. {OTHER_FORMAT}")
                         _write(sheet, row, place, value, formats)
+        target.write_bytes(packed.getvalue())
         return []
 
     def _load(self) -> dict[str, _Sheet]:
