@@ -383,3 +383,16 @@ def test_what_a_format_cannot_hold_is_refused_and_leaves_nothing(file, tmp_path,
     with pytest.raises(InputError, match=message):
         written_back(path, {}, name)
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("name", ["new.csv", "new.jsonl", "new.parquet", "new.xlsx"])
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_a_new_table_keeps_digits_that_a_float_lacks(tmp_path, suffix, name):
+    long = "0.12345678901234567890123"
+    lines = {"csv": f"x,z,y\n{long},0.5,a\n", "jsonl": f'{{"x": {long}, "z": 0.5, "y": "a"}}\n' * 2}
+    paths = [tmp_path / f"{stem}.{suffix}" for stem in "tu"]
+    for path in paths:
+        path.write_text(lines[suffix])
+    out, _ = written_back(paths, {}, name)
+    new = OwnFile.open(out, Request()).reader.table()
+    assert (str(new["x"][0]), new["z"][0].as_py()) == (long, "0.5" if name == "new.csv" else 0.5)

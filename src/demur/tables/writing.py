@@ -1,5 +1,6 @@
 """Writing in any format: a user's table with corrected labels, as a copy or as a new file, and a table of results."""
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -13,18 +14,21 @@ import pyarrow.compute as pc
 
 from demur._core.cells.arrow import as_strings, of_cells, plain_type
 from demur._core.cells.numbers_and_dates import decimal_mark
-from demur._core.cells.relabelling import Relabelling, Spellings, relabelled
+from demur._core.cells.relabelling import Relabelling, Spellings, fits_a_float, free_names, relabelled
 from demur._core.cells.spellings import find_columns, has_names
 from demur._core.errors import InputError, Notice, listed
 from demur._core.files import atomic
 from demur.tables.csv_writing import without_formulas, write_csv
-from demur.tables.formats.base import Request, TableFile, suffix_of
+from demur.tables.formats.base import Record, Request, TableFile, suffix_of
+from demur.tables.formats.json import JsonFile
+from demur.tables.formats.label_studio import TASK
 from demur.tables.formats.registry import FORMATS, open_reader
 from demur.tables.reading import naming
 
 _ROWS_AT_ONCE = 100_000  # bounds the cells of other columns that are held while one is read
 _WHOLE = r"-?(?:0|[1-9][0-9]{0,14})"  # no zero in front, as a code has, and no more digits than a float holds
-_CELLS_FOR_DECIMAL_MARK = 1_000
+_SURE_LENGTH = 16  # a float holds every number of so many characters
+_CELLS_TRIED = 1_000  # for the decimal mark, and for digits that a float would lose
 
 _NOT_CSV = {".xls", ".ods"}.union(*(one.suffixes for one in FORMATS)) - {".csv", ".txt"}
 
@@ -109,6 +113,26 @@ class Columns:
             return writer.create(table, target, None if self.first is None else self.first.reader)
 
 
+@dataclass(frozen=True, eq=False)
+class VotedTasks:
+    """Label Studio's tasks with several annotations. Those stay as they were, and the label goes into `data`."""
+
+    export: JsonFile
+    items: pa.Table  # each task's ID and label
+
+    def write(self, relabelling: Relabelling, spellings: Spellings, out: Path) -> list[Notice]:
+        added = {item.pop(TASK): item for item in relabelled(self.items, relabelling, spellings).to_pylist()}
+
+        def with_label(task: Record, number: int) -> Record:
+            own = added.get(str(task.get(TASK, number)), {})
+            names = [free_names([name], task["data"])[0] for name in own]
+            return task | {"data": task["data"] | dict(zip(names, own.values(), strict=True))}
+
+        with atomic(out) as target:
+            self.export.copy_edited(lambda tasks: map(with_label, tasks(), itertools.count(1)), target)
+        return []
+
+
 def _aligned(tables: list[pa.Table], files: Sequence[OwnFile]) -> list[pa.Table]:
     """The tables with the same columns in the same order: as they are stored if that is alike, and else as read."""
     names = tables[0].column_names
@@ -152,10 +176,14 @@ def _as_numbers_if_plain(strings: pa.ChunkedArray, mark: str | None) -> pa.Chunk
     strings = pc.if_else(pc.equal(strings, ""), None, strings)
     if _all_match(strings, _WHOLE):
         return strings.cast(pa.int64())
-    mark = decimal_mark(strings.drop_null().slice(0, _CELLS_FOR_DECIMAL_MARK).to_pylist()) or mark
+    mark = decimal_mark(strings.drop_null().slice(0, _CELLS_TRIED).to_pylist()) or mark
     if mark is None or not _all_match(strings, rf"{_WHOLE}(?:{re.escape(mark)}[0-9]+)?(?:[eE][-+]?[0-9]{{1,2}})?"):
         return strings
-    numbers = pc.replace_substring(strings, mark, ".").cast(pa.float64())
+    with_points = pc.replace_substring(strings, mark, ".")
+    long = with_points.filter(pc.greater(pc.utf8_length(with_points), _SURE_LENGTH))
+    if not all(map(fits_a_float, long.slice(0, _CELLS_TRIED).to_pylist())):
+        return strings
+    numbers = with_points.cast(pa.float64())
     stay_distinct = len(numbers.unique()) == len(strings.unique())  # as versions 1.1 and 1.10 would not
     return numbers if stay_distinct else strings
 

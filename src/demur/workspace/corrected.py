@@ -11,8 +11,11 @@ import pyarrow as pa
 from demur._core.cells.relabelling import Relabelling, free_names
 from demur._core.cells.spellings import match_labels
 from demur._core.errors import InputError, Notice, listed
+from demur.tables.formats.base import suffix_of
+from demur.tables.formats.json import JsonFile
+from demur.tables.formats.label_studio import TASK
 from demur.tables.reading import stem
-from demur.tables.writing import Columns, OwnFile, writer_for
+from demur.tables.writing import Columns, OwnFile, VotedTasks, writer_for
 from demur.workspace.folder import AuditFolder
 from demur.workspace.state import Audit
 from demur.workspace.twins import twins_of
@@ -20,7 +23,7 @@ from demur.workspace.twins import twins_of
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AuditedTable:
-    writable: OwnFile | Columns
+    writable: OwnFile | Columns | VotedTasks
     label_column: str
     labels: pd.Series  # its cells
     notices: list[Notice]
@@ -33,7 +36,7 @@ def audited_table(folder: AuditFolder, found: Sequence[Path | None], out: Path) 
     if audit.input_files is None and audit.source.picture_folders:  # a folder of pictures has no table of its own
         return replace(_from_copy(folder, out, "The pictures were in a folder"), notices=[])
     if "tally" in audit.source.uses.values():  # the input has a line for each vote, and the copy a row for each item
-        return _from_copy(folder, out, None)
+        return _as_tasks(folder, found, out) or _from_copy(folder, out, None)
     if audit.input_files is None:
         return _from_copy(folder, out, "This audit does not record the file that it was made from")
     lost = [path for path, place in zip(audit.input_files.paths, found, strict=True) if place is None]
@@ -82,6 +85,21 @@ def _check_unedited(folder: AuditFolder, found: Sequence[Path | None]) -> None:
                 f"again with --answers {folder.path}, and apply that audit. Or move it away, to correct the table as "
                 "it was audited."
             )
+
+
+def _as_tasks(folder: AuditFolder, found: Sequence[Path | None], out: Path) -> AuditedTable | None:
+    """None unless the votes are those of one Label Studio export, and `out` is JSON too."""
+    audit = folder.audit
+    if len(found) != 1 or found[0] is None or audit.source.id_column != TASK or suffix_of(out) not in JsonFile.suffixes:
+        return None
+    assert audit.input_files is not None
+    export = OwnFile.open(found[0], audit.input_files.request).reader
+    if not isinstance(export, JsonFile) or not export.has_tasks:
+        return None
+    label = str(audit.source.label)
+    labels = pd.Series(_given_labels(audit), dtype=object)
+    items = pa.table({TASK: folder.cells.column(TASK), label: pa.array(labels, pa.string())})
+    return AuditedTable(writable=VotedTasks(export, items), label_column=label, labels=labels, notices=[])
 
 
 def _with_combined_labels(columns: Columns, audit: Audit, label: str) -> AuditedTable:

@@ -4,6 +4,7 @@ import itertools
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any, Self
 
 import numpy as np
@@ -101,6 +102,16 @@ def free_names(names: Sequence[str], columns: Iterable[str]) -> list[str]:
     taken = set(map(fold, columns))
     numbered = ([f"{name}_{number}" for name in names] for number in itertools.count(2))
     return next(choice for choice in itertools.chain([list(names)], numbered) if taken.isdisjoint(choice))
+
+
+def fits_a_float(number: str) -> bool:
+    """Whether a float gives all its digits back.
+
+    >>> fits_a_float("0.1"), fits_a_float("1.000000000000000056e-01"), fits_a_float("0.12345678901234567890123")
+    (True, True, False)
+    """
+    exact = Decimal(number)
+    return exact in (Decimal(repr(float(number))), Decimal(f"{float(number):.{len(exact.as_tuple().digits) - 1}e}"))
 
 
 def relabelled(table: pa.Table, relabelling: Relabelling, spellings: Spellings) -> pa.Table:

@@ -12,17 +12,19 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from demur._core import limits
 from demur._core.cells import arrow
 from demur._core.cells.arrow import as_strings, plain_type
-from demur._core.cells.relabelling import Relabelling, Spellings
+from demur._core.cells.relabelling import Relabelling, Spellings, fits_a_float
 from demur._core.cells.spellings import check_width, has_names, is_among
 from demur._core.errors import InputError, Notice, briefly, listed
 from demur.tables.formats import argilla, label_studio, text
@@ -41,7 +43,10 @@ _NO_TYPE = (pa.ArrowException, OverflowError, RecursionError, TypeError, Unicode
 # In a copy, a decimal travels as a string with this in front, since a float would round it.
 _DIGITS = secrets.token_hex()
 _MARKED_DIGITS = re.compile(f'"{_DIGITS}([^"]*)"')
+_LONG_NUMBER = r"[:\[,]\s*-?[0.]*[1-9](?:\.?\d){17}"  # more digits than Python prints for a float
 _ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
+
+_Rows = Callable[[], Iterable[Any]]
 
 
 class _Block(NamedTuple):
@@ -68,9 +73,9 @@ class JsonFile(ArrowFile):
         first = list(islice(rows, 1))
         if not first:
             raise InputError("The file has no rows. Export it again with its data.")
-        self._has_tasks = label_studio.is_task(first[0])
+        self.has_tasks = label_studio.is_task(first[0])
         self._is_from_argilla = argilla.is_record(first[0])
-        self._questions = label_studio.questions_of(chain(first, rows)) if self._has_tasks else {}
+        self._questions = label_studio.questions_of(chain(first, rows)) if self.has_tasks else {}
         self._as_text: set[str] = set()  # the keys with lists or objects that became text
         self._held: list[_Block] | None = None if request.streaming and document is None else []
         self._survey(self._blocks() if document is None else self._by_python(document.rows()))
@@ -91,19 +96,34 @@ class JsonFile(ArrowFile):
 
     def table(self) -> pa.Table:
         """A list of one number is that number, as one of one word is."""
-        return arrow.spread(super().table(), {name: 1 for name, width in self.widths.items() if width == 1})
+        table = arrow.spread(super().table(), {name: 1 for name, width in self.widths.items() if width == 1})
+        floats = [field.name for field in table.schema if pa.types.is_floating(field.type) and field.name in self._keys]
+        parts = (pa.scalar(part, pa.large_string()) for part, _ in self._parts())
+        if not floats or not any(pc.match_substring_regex(part, _LONG_NUMBER).as_py() for part in parts):
+            return table
+        records = list(self._records(self._lines(Decimal) if self._is_lines else self._document(Decimal).rows()))
+        for name in floats:
+            numbers = [_single(_value_at(record, self._keys[name])) for record in records]
+            if not all(fits_a_float(str(number)) for number in numbers if type(number) is Decimal):
+                table = table.set_column(table.schema.get_field_index(name), name, _as_decimals(numbers))
+        return table
 
     def copy(self, relabelling: Relabelling, spellings: Spellings, target: Path) -> list[Notice]:
-        document = None if self._is_lines else self._document(_DIGITS.__add__)
-
-        def rows() -> Iterable[Any]:
-            return self._lines(_DIGITS.__add__) if document is None else document.rows()
-
-        records = self._relabelled(lambda: self._records(rows()), relabelling, spellings)
-        if self._has_tasks:
+        def edited(rows: _Rows) -> Iterable[Record]:
+            records = self._relabelled(lambda: self._records(rows()), relabelling, spellings)
+            if not self.has_tasks:
+                return records
             keys = [self._place_of(column)[0] for column in (relabelling.label_column, *relabelling.twins)]
             added = (relabelling.given_column, relabelling.source_column)
-            records = label_studio.with_lines(rows(), records, keys, added, self._questions)
+            return label_studio.with_lines(rows(), records, keys, added, self._questions)
+
+        self.copy_edited(edited, target)
+        return []
+
+    def copy_edited(self, edit: Callable[[_Rows], Iterable[Record]], target: Path) -> None:
+        """In the file's own shape, and with every digit. `edit` may go through the rows more than once."""
+        document = None if self._is_lines else self._document(_DIGITS.__add__)
+        records = edit(lambda: self._lines(_DIGITS.__add__) if document is None else document.rows())
         if not self.is_own_suffix(suffix_of(target)):
             _write(records, target, as_lines=suffix_of(target) in _LINE_SUFFIXES)
         elif document is None or document.shape == "objects":
@@ -112,7 +132,6 @@ class JsonFile(ArrowFile):
             _write(records, target, as_lines=False)
         else:
             _write([document.holding(list(records))], target, as_lines=True)
-        return []
 
     @staticmethod
     def create(table: pa.Table, target: Path, like: TableFile | None) -> list[Notice]:
@@ -193,7 +212,7 @@ class JsonFile(ArrowFile):
                     f"Row {number:,} is {briefly(json.dumps(row))}, and not an object. Save each row with the names "
                     'of its columns, as in {"text": "...", "label": "..."}.'
                 )
-            if self._has_tasks:
+            if self.has_tasks:
                 yield from label_studio.lines_of(row, number, self._questions)
             elif self._is_from_argilla:
                 yield from argilla.lines_of(row, number, self.is_named)
@@ -202,7 +221,7 @@ class JsonFile(ArrowFile):
 
     def _blocks(self) -> Iterator[_Block]:
         """Of JSON Lines."""
-        if self._has_tasks or self._is_from_argilla:
+        if self.has_tasks or self._is_from_argilla:
             yield from self._by_python(self._lines(float))
             return
         count = 0
@@ -472,6 +491,14 @@ def _as_texts(values: list[Any]) -> pa.Array:
     return pa.array([one and _whole_characters(one) for one in texts], pa.large_string())
 
 
+def _as_decimals(numbers: list[Any]) -> pa.Array:
+    """As text if Arrow's decimals cannot hold them all."""
+    try:
+        return pa.array([None if number is None else Decimal(number) for number in numbers])
+    except _NO_TYPE:
+        return pa.array([None if number is None else str(number) for number in numbers], pa.large_string())
+
+
 def _single(value: Any) -> Any:
     """A list of one plain value counts as that value, and one of none as null."""
     if type(value) is not list or len(value) > 1 or (value and type(value[0]) in (list, dict)):
@@ -526,6 +553,8 @@ def _values(column: pa.ChunkedArray) -> list[Any]:
     column = column.cast(plain_type(column.type))
     if pa.types.is_float32(column.type):  # by way of the text, so that it gains no digits
         column = column.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_decimal(column.type):
+        return [None if number is None else f"{_DIGITS}{number}" for number in column.to_pylist()]
     if arrow.holds_numbers(column.type) or pa.types.is_nested(column.type):
         return list(map(_finite, column.to_pylist()))
     return as_strings(column).to_pylist()
