@@ -60,17 +60,26 @@ def test_an_audited_folder_is_written_back_by_the_workers(scheduler, tmp_path, m
     rng = np.random.default_rng(0)
     true = rng.random(900) < 0.3
     given = true ^ (rng.random(900) < np.where(true, 0.3, 0.1))
-    old = pd.DataFrame({"x": rng.normal(size=900) + 5 * true, "label": given, "truth": true})
+    old = pd.DataFrame({"x": rng.normal(size=900) + 5 * true, "label": given, "truth": true, "code": given + 0})
     Path("t").mkdir()
     old[:500].to_parquet("t/a.parquet", index=False)
     old[500:].to_parquet("t/b.parquet", index=False)
-    run("audit", "t", "--label", "label", "--ignore", "truth", "--check", "100")
+    Path("t/b.parquet").chmod(0o600)
+    run("audit", "t", "--label", "label", "--show", "truth", "--ignore", "code", "--check", "100")
     sheet = pd.read_csv("t-audit/check.csv", dtype=str)
     sheet.assign(true_label=sheet["truth"]).to_csv("t-audit/check.csv", index=False)
 
     result = json.loads(run("apply", "t-audit", "--out", "new", "--json").stdout)
     new = pd.read_parquet("new")
-    assert new[["x", "given_label", "truth"]].set_axis(old.columns, axis=1).equals(old)
+    assert new[["x", "given_label", "truth"]].set_axis(old.columns[:3], axis=1).equals(old.iloc[:, :3])
+    assert new["code"].equals(new["label"].astype(int))
+    assert [Path(name).stat().st_mode & 0o077 for name in ("new", "t-audit", "t-audit/rows")] == [0, 0, 0]
+
+    run("apply", "t-audit", "--out", "new")
+    assert not Path("new-kept-1").exists()
+    new[:3].to_parquet("new/demur-000000.parquet")
+    run("apply", "t-audit", "--out", "new")
+    assert len(pd.read_parquet("new-kept-1/demur-000000.parquet")) == 3
     assert (new["label"].dtype, (new["label_source"] == "checked").sum()) == (bool, 100)
     assert result["changed"] == (new["label"] != given).sum()
     assert (new["label"] != true).sum() < (given != true).sum() / 2

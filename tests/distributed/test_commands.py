@@ -20,7 +20,7 @@ from demur.distributed import parquet_folder as parquet
 
 pytestmark = pytest.mark.slow
 
-AUDIT = ("audit", "t", "--label", "label", "--ignore", "id", "--ignore", "truth")
+AUDIT = ("audit", "t", "--label", "label", "--show", "id", "--show", "truth")
 LISTED = 100
 
 

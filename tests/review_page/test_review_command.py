@@ -1,5 +1,6 @@
 """`demur review` in a process of its own, on a real audit folder."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -27,7 +28,7 @@ FOLDER = Path("t-audit")
 def audited(tmp_path_factory):
     place = tmp_path_factory.mktemp("audited")
     table(400).drop(columns="truth").to_csv(place / "t.csv", index=False)
-    options = ["--label", "label", "--scores", "p", "--ignore", "id", "--check", 20]
+    options = ["--label", "label", "--scores", "p", "--show", "id", "--check", 20]
     run("audit", place / "t.csv", *options, "--out", place / FOLDER)
     return place
 
@@ -39,8 +40,8 @@ def start(audited, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with ExitStack() as stack:
 
-        def started(*options):
-            command = [sys.executable, "-m", "demur", "review", FOLDER, "--no-browser", *map(str, options)]
+        def started(*options, browser=("--no-browser",)):
+            command = [sys.executable, "-m", "demur", "review", FOLDER, *browser, *map(str, options)]
             process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8")
             stack.enter_context(process)
             stack.callback(process.kill)
@@ -67,6 +68,21 @@ def test_a_port_that_is_taken_and_a_missing_folder_are_refused(tmp_path, monkeyp
         port = listener.getsockname()[1]
         assert f"Port {port} is taken" in refused("review", FOLDER, "--port", port)
     assert "t-audit" in refused("review", FOLDER)
+
+
+@pytest.mark.slow
+def test_the_browser_is_given_a_private_file_that_leads_to_the_page(start, tabs, monkeypatch):
+    os.mkfifo("arguments")
+    monkeypatch.setenv("BROWSER", "sh -c 'echo %s > arguments'")
+    process, address = start(browser=())
+    argument = Path("arguments").read_text().strip()
+    (opener,) = FOLDER.resolve().glob(".*.html")
+    assert argument == opener.as_uri()
+    assert opener.stat().st_mode & 0o077 == 0
+    opened(tabs, argument).wait_for_url(address)
+    process.terminate()
+    process.wait()
+    assert not opener.exists()
 
 
 @pytest.mark.slow

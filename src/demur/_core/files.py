@@ -46,7 +46,7 @@ def made_from(inputs: Iterable[Path]) -> Iterator[None]:
         _barriers.reset(token)
 
 
-def _restrict(path: Path) -> None:
+def restrict(path: Path) -> None:
     """Take away what `made_from` forbids. If one group can read the inputs, the path becomes that group's."""
     above = set(path.resolve().parents)
     groups = {group for barrier, group in _barriers.get().items() if barrier not in above}
@@ -65,7 +65,7 @@ def make_folder(folder: Path) -> None:
     """A new folder, with those above it if need be."""
     # Not tempfile.mkdtemp: on Windows, files made in its folder stay private after they have moved.
     folder.mkdir(parents=True)
-    _restrict(folder)
+    restrict(folder)
 
 
 @contextmanager
@@ -198,7 +198,7 @@ def _prepare(file: Path, target: Path) -> None:
             os.fsync(written.fileno())
     if target.exists():
         shutil.copymode(target, file)
-    _restrict(file)
+    restrict(file)
 
 
 def move_in(files: list[Path], folder: Path) -> None:

@@ -32,6 +32,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from demur._core.errors import InputError
+from demur._core.files import restrict
 from demur._core.labels import MISSING, UNSURE
 from demur.survey.looks import Answer, Ask, Authority, Looks
 
@@ -374,6 +375,9 @@ class AnswerLog:
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
         """The changes are on the disk when the block has ended."""
+        if not self.path.exists():  # SQLite would make one that only its owner can write, whatever the umask
+            self.path.touch()
+            restrict(self.path)
         with self._transaction("IMMEDIATE") as database:
             for version in range(self._version(database) + 1, VERSION + 1):
                 for statement in (*_SCHEMA[version], f"PRAGMA user_version = {version}"):

@@ -4,6 +4,7 @@ A corrected row would contradict itself unless they change with its label. But a
 because it is a fact, such as the corpus that each class was taken from, and then it must stay.
 """
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -61,7 +62,7 @@ def twins_of(
     if doubtful:
         raise InputError(
             f"The labels are all but repeated in {listed(doubtful)}, which would contradict the corrected ones. For "
-            f"each, add --twin COL if it should change with the label, or --keep COL if it should stay as it is."
+            "each, add --twin COL if it should change with the label, or --keep COL if it should stay as it is."
         )
     return twins
 
@@ -114,9 +115,10 @@ class _Column:
         """Whether it can only be the label again: as the same words, as class numbers or flags, or as their names."""
         texts = self.texts[self.usual].tolist()
         names = list(map(fold, classes))
-        numbers = {"", "true", "false", *map(str, range(-1, len(classes) + 1))}
+        elements = {fold(element) for text in texts for element in re.findall(r"[^][, ]+", text)}  # also of a vector
+        numbers = {"true", "false", *map(str, range(-1, len(classes) + 1))}
         names_the_codes = numbers.issuperset(names) and len(set(texts)) == len(texts)
-        return texts == names or numbers.issuperset(texts) or (names_the_codes and not any(map(str.isdigit, texts)))
+        return texts == names or numbers >= elements or (names_the_codes and not any(map(str.isdigit, texts)))
 
     def is_left_behind(self, changed: np.ndarray, new: np.ndarray) -> bool:
         """Whether more of the changed rows have the old label's value than the new one's, where those differ."""
