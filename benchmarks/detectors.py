@@ -35,7 +35,7 @@ def measure(folder: Path, seed: int) -> pd.DataFrame:
     hosts = [*generated(rng), *(sample(load(folder, name), ROWS, rng) for name in HOSTS)]
     untouched = [*generated(rng), *(sample(load(folder, name), UNTOUCHED_ROWS, rng) for name in UNTOUCHED)]
     trials = []
-    for kind in (leak_trials, vote_trials, drift_trials, copy_trials, score_trials):
+    for kind in (leak_trials, derived_trials, vote_trials, drift_trials, copy_trials, score_trials):
         trials += [trial for host in hosts for trial in kind(noisy(host, rng), rng)]
     for table in untouched:
         for name, detector in {"leaks": find_leaks, "drift": find_drift, "near-copies": find_copies}.items():
@@ -106,6 +106,53 @@ def leak_trials(table: Table, rng: Generator) -> Iterator[Trial]:
         for order in (row, rng.permutation(row)):
             found = screened(find_leaks, table.X.assign(planted=column).iloc[order], given[order])
             yield "leaks", case, case in faults, any("'planted'" in notice.message for notice in found.notices)
+
+
+def derived_trials(table: Table, rng: Generator) -> Iterator[Trial]:
+    """Columns that are made from the given label must be left out. Made from the true class, they must stay."""
+    rows, classes = len(table.true), table.true.max() + 1
+    tenth, half, reasons = rng.random(rows) < 0.1, rng.random(rows) < 0.5, names_of(rng.integers(3, size=rows), "r")
+
+    def made_from(labels: np.ndarray) -> dict[str, pd.DataFrame]:
+        columns = {
+            "a reason under one label": np.where(labels == 0, reasons, None),
+            "a reason under half of one label": np.where((labels == 0) & half, reasons, None),
+            "an amount that is 0 under other labels": ((labels == 0) & half) * rng.exponential(50, rows),
+            "a twin, edited in 5% of rows": names_of(redrawn(labels, 0.5 * tenth, rng), "kind"),
+            "a coarser label": names_of(labels >= classes / 2, "kind"),
+            "a number far apart for one label": 6 * (labels == 0) + rng.normal(size=rows),
+        }
+        frames = {case: pd.DataFrame({"planted": column}) for case, column in columns.items()}
+        return frames | {"one-hot columns": pd.get_dummies(labels, prefix="planted")}
+
+    def is_left_out(columns: pd.DataFrame, labels: np.ndarray) -> np.ndarray:
+        return ~columns.columns.isin(screened(find_leaks, table.X.join(columns), labels).table.columns)
+
+    for case, columns in made_from(table.given).items():
+        yield "derived", case, True, is_left_out(columns, table.given).all()
+    for case, columns in made_from(table.true).items():
+        yield "derived", f"{case}, by the true class", False, is_left_out(columns, table.given).any()
+
+    chances = 0.6 * np.eye(classes)[table.true] + 0.4 / classes
+    for case, cast in {"tallies of five votes": 5, "tallies of two to nine votes": rng.integers(2, 10, rows)}.items():
+        tally = pd.DataFrame(rng.multinomial(cast, chances)).add_prefix("planted")
+        majority = (tally.to_numpy() + rng.random(tally.shape)).argmax(axis=1)
+        yield "derived", case, True, is_left_out(tally, majority).all()
+        yield "derived", f"{case}, beside another label", False, is_left_out(tally, table.given).any()
+
+    strong = {
+        "a number 4 deviations apart": 4 * table.true + rng.normal(size=rows),
+        "a number 10 deviations apart": 10 * table.true + rng.normal(size=rows),
+        "a category that is 95% right": names_of(redrawn(table.true, 0.05, rng), "kind"),
+        "a value that only one class has": names_of(np.where((table.true == 0) & half, 9, rng.integers(3, size=rows))),
+    }
+    for case, column in strong.items():
+        yield (
+            "derived",
+            f"clean labels: {case}",
+            False,
+            is_left_out(pd.DataFrame({"planted": column}), table.true).any(),
+        )
 
 
 def vote_trials(table: Table, rng: Generator) -> Iterator[Trial]:

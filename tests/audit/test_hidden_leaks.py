@@ -125,7 +125,7 @@ def leaks_with(columns, labels, classes):
 @pytest.mark.parametrize("values", [["no", "yes"], ["NO ", "Yes"], [0, 1], [2, 1], ["b", "a"]])
 def test_votes_that_decide_the_label_are_named_however_they_are_written(values):
     columns = dict(zip("abc", np.array(values)[VOTES].T, strict=True))
-    assert leaks_with(columns, MAJORITY, ["no", "yes"]) == {"vote_columns": ["a", "b", "c"]}
+    assert leaks_with(columns, MAJORITY, ["no", "yes"]) == {"together": ["a", "b", "c"]}
 
 
 def test_flags_that_are_only_signs_of_the_label_are_left_alone():

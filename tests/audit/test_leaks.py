@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from demur.audit.detectors.leaks import leaking_columns, without_leaks
+from demur.audit.detectors import Screening
+from demur.audit.detectors.leaks import find_leaks, leaking_columns
 
 ROWS = 1_000
 ROW = np.arange(ROWS)
@@ -126,28 +127,31 @@ def test_rows_with_no_label_are_passed_over():
     assert leak_of(MIXED, np.where(SHUFFLED < 300, -1, MIXED)) == "label_copy"
 
 
-TABLE = pd.DataFrame(np.ones((2, 5)), columns=list("abcde"))
+def screened(table, labels, **options):
+    return find_leaks(Screening(table=table, given=labels, classes=np.arange(2), **options))
+
+
+GROUPS = {name: (GROUP * step) % 101 for name, step in zip("abcd", (1, 2, 3, 4), strict=True)}
 
 
 @pytest.mark.parametrize(
-    ("leaks", "may_drop", "left", "ending"),
+    ("columns", "labels", "left", "ending"),
     [
-        ({"id_column": ["a"]}, True, "bcde", "It was left out."),
-        ({"label_copy": ["b"]}, True, "acde", "It was left out."),
-        ({"label_copy": ["b"]}, False, "abcde", "describe the items."),
-        ({"id_column": list("abcde")}, True, "abcde", "describe the items."),
-        ({"column_decides_label": ["a"]}, True, "abcde", "leave it out."),
-        ({"group_column": list("abc")}, True, "de", "It was left out."),
-        ({"group_column": list("abcd")}, True, "abcde", "pass it as the group."),
+        ({"a": ROW, "x": NOISE}, MIXED, "x", "It was left out."),
+        ({"a": MIXED, "x": NOISE}, MIXED, "x", "It was left out."),
+        ({"a": ROW, "b": -ROW}, MIXED, "ab", "describe the items."),
+        ({"a": MIXED + NOISE}, MIXED, "a", "leave it out."),
+        ({name: GROUPS[name] for name in "abc"} | {"x": NOISE}, BY_GROUP, "x", "They were left out."),
+        (GROUPS | {"x": NOISE}, BY_GROUP, "abcdx", "pass it as the group."),
     ],
 )
-def test_only_sure_leaks_are_dropped_and_the_warning_says_so(leaks, may_drop, left, ending):
-    table, (notice,) = without_leaks(TABLE, leaks, may_drop=may_drop)
-    assert "".join(table.columns) == left
-    assert notice.code in leaks
+def test_only_sure_leaks_are_dropped_and_the_warning_says_so(columns, labels, left, ending):
+    found = screened(pd.DataFrame(columns), labels)
+    (notice,) = found.notices
+    assert "".join(found.table.columns) == left
     assert notice.message.endswith(ending)
 
 
 def test_a_sparse_table_keeps_the_place_of_a_dropped_column():
-    table, _ = without_leaks(sparse.csr_array(np.ones((2, 3))), {"label_copy": ["1"]}, may_drop=True)
-    assert table.toarray().tolist() == [[1, 0, 1], [1, 0, 1]]
+    found = screened(sparse.csr_array(np.column_stack([MIXED, NOISE])), MIXED)
+    assert found.table.toarray().tolist() == np.column_stack([0 * MIXED, NOISE]).tolist()

@@ -31,6 +31,23 @@ def test_weights_reach_a_search():
     assert_allclose(scores(search, weight=weight), scores(LogisticRegression(), weight=weight))
 
 
+class CodesOnly(LogisticRegression):
+    def fit(self, X, y, sample_weight=None):
+        assert np.unique(y).tolist() == list(range(y.max() + 1))
+        return super().fit(X, y, sample_weight)
+
+
+def test_a_learner_gets_codes_from_0_where_a_fold_lacks_a_class():
+    lacking = np.flatnonzero(DATA.given != 1)
+    splits = [(lacking[::2], np.setdiff1d(np.arange(200), lacking[::2])), (np.arange(1, 200, 2), lacking[::2])]
+    options = {"classes": np.array(["a", "b", "c"]), "splits": splits, "seed": 0, "run": in_turn}
+    named = CodesOnly(class_weight={"a": 1, "b": 2, "c": 9})
+    direct = LogisticRegression(class_weight={0: 1, 2: 9}).fit(DATA.X[lacking[::2]], DATA.given[lacking[::2]])
+    for scorer in (named, GridSearchCV(CodesOnly(), {"class_weight": [named.class_weight]}, cv=2)):
+        found = fit_wrapped(scorer, DATA.X, DATA.given, EVEN, **options)[0].scores(DATA.X, 0)
+        assert_allclose(found, np.insert(direct.predict_proba(DATA.X), 1, 0, axis=1))
+
+
 def test_an_arrow_table_is_split_by_rows():
     table = pa.table(dict(zip("abc", DATA.X.T, strict=True)))
     assert_allclose(scores(LogisticRegression(), table), scores(LogisticRegression()), atol=1e-6)

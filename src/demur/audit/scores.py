@@ -22,7 +22,7 @@ from demur.audit.from_rows import Labelled
 from demur.pretrained.column_vectors import rows_without_evidence
 from demur.scoring.blend import Blend
 from demur.scoring.crossfit import CrossFit, Learner, cross_fit
-from demur.scoring.features import as_table, has_no_columns
+from demur.scoring.features import as_table, has_no_columns, held_constant
 from demur.scoring.table_reading import training_table
 
 Stage = Literal["table", "scores"]  # before the rows are scored, or after
@@ -39,10 +39,12 @@ _SWAPPED_DEVIATIONS = 6  # in standard errors; this stops the run, so it must be
 _MOST_CLASSES_RANKED = 30
 _EMPTY_CLASS = 1e-9  # a divisor for a class with no row in the sample
 
-# Scores look in-sample if they miss less than this share of the labels that they expect to, by this many standard
-# deviations of a Poisson count. The share leaves room for scores that are held out and merely too modest.
-_IN_SAMPLE_SHARE = 0.4
-_IN_SAMPLE_DEVIATIONS = 2
+# Scores look in-sample if their closest calls miss less than this share of the labels that they expect to, by this many
+# standard deviations of a Poisson count.
+_IN_SAMPLE_SHARE = 0.5
+_IN_SAMPLE_DEVIATIONS = 1
+_CLOSEST_CALLS = 0.1  # of the rows
+_LEAST_DOUBT = 0.25  # in those on average, or the classes are simply far apart
 
 
 def score_table(
@@ -56,7 +58,7 @@ def score_table(
     taught: np.ndarray | None = None,
     needs_features: bool = True,
 ) -> tuple[CrossFit, Block, list[Notice]]:
-    """With `raw`, the learner gets X exactly as it came, since a user's pipeline may rely on every column.
+    """With `raw`, the learner gets every column of X, since a user's pipeline may rely on them.
 
     The learner gets any `taught` labels in place of the given. Those follow the features, so no leak is judged by them.
     """
@@ -66,10 +68,12 @@ def score_table(
     )
     if needs_features and has_no_columns(found.table):
         raise InputError("X has no feature column. Give columns that describe the items.")
-    features = X if raw else found.table
+    features = held_constant(X, found.constants) if raw else found.table
     fitted = cross_fit(learner, features, y, weight=labels.weight, links=found.links, cv=cv, run=run)
     if isinstance(fitted.model, Blend):
         fitted = replace(fitted, model=fitted.model.remembering(found.readings))
+    else:
+        fitted = replace(fitted, model=replace(fitted.model, constants=found.constants))
     unseen = rows_without_evidence(found.table)
     if len(unseen):
         fitted.scores[unseen] = np.average(fitted.scores, axis=0, weights=labels.weight)
@@ -80,9 +84,11 @@ def score_table(
 
 
 def screen_table(X: Any, given: np.ndarray, classes: np.ndarray, *, raw: bool, **options: Any) -> Screening:
-    """Unless `raw`, strings are parsed, and columns that surely leak are left out. The options are a `Screening`'s."""
+    """Unless `raw`, strings are parsed, and columns that surely leak are dropped. The options are a `Screening`'s."""
     table, readings, notices = (as_table(X), {}, []) if raw else training_table(X)
-    screening = Screening(table=table, given=given, classes=classes, readings=readings, may_drop=not raw, **options)
+    screening = Screening(
+        table=table, given=given, classes=classes, readings=readings, raw=X if raw else None, **options
+    )
     return screen(screening.noting(*notices), "table")
 
 
@@ -199,26 +205,24 @@ def _by_label(given: np.ndarray, classes: int) -> sparse.csr_array:
 
 
 def find_in_sample_scores(screening: Screening) -> Screening:
-    """A model that saw the labels agrees with them far more often than its own probabilities claim."""
+    """A model that saw the labels agrees with them even where it is unsure.
+
+    Held-out scores may be too modest elsewhere, as a regularised model's are, but they still miss their closest calls.
+    """
     if screening.table is not None:  # demur made these scores, out of fold
         return screening
-    scores, given = screening.scores, screening.given
-    doubt = 1 - scores.max(axis=1)
-    missed = scores.argmax(axis=1) != given
-    surer_half = doubt <= np.median(doubt)
-    if not _misses_too_few(missed, doubt) and not _misses_too_few(missed[surer_half], doubt[surer_half]):
+    second, first = np.partition(screening.scores, -2, axis=1)[:, -2:].T
+    is_close = first - second <= np.quantile(first - second, _CLOSEST_CALLS)
+    missed = np.sum(screening.scores[is_close].argmax(axis=1) != screening.given[is_close])
+    expected = np.sum(second[is_close] / (first + second)[is_close])  # were there only those two classes
+    is_too_few = missed < _IN_SAMPLE_SHARE * expected - _IN_SAMPLE_DEVIATIONS * np.sqrt(expected)
+    if not is_too_few or expected < _LEAST_DOUBT * is_close.sum():
         return screening
     message = (
-        "The scores look in-sample: they agree with the labels far more often than they claim to. A model that has "
-        "seen the labels hides their mistakes. Use scores from cross_val_predict or from held-out rows. If these are, "
-        "the model is only too modest, which does no harm."
+        "The scores look in-sample: they agree with the labels even where they are unsure. A model that has seen the "
+        "labels hides their mistakes. Use scores from cross_val_predict or from held-out rows."
     )
     return screening.noting(Notice("scores_in_sample", message))
-
-
-def _misses_too_few(missed: np.ndarray, doubt: np.ndarray) -> bool:
-    expected = doubt.sum()
-    return bool(missed.sum() < _IN_SAMPLE_SHARE * expected - _IN_SAMPLE_DEVIATIONS * np.sqrt(expected))
 
 
 # In order, since each sees what those before it left out or found.

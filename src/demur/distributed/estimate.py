@@ -48,8 +48,8 @@ from demur.distributed.partitions import (
     weights_of,
 )
 from demur.noise.estimate import NoiseEstimate
-from demur.scoring.crossfit import Learner, SampleDesign, Scorer, score_rows, training_size, usable_labels
-from demur.scoring.features import as_table, row_hashes, take
+from demur.scoring.crossfit import Learner, SampleDesign, Scorer, Wrapped, score_rows, training_size, usable_labels
+from demur.scoring.features import as_table, held_constant, row_hashes, take
 from demur.scoring.folds import Links, check_clusters, is_common, make_splits, splits_of
 
 _CANDIDATES = 16  # ways of halving the rows, of which the most even is kept
@@ -300,7 +300,7 @@ class Halves:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Scoring:
-    """All that a worker needs to score a partition. With `raw`, the model gets X exactly as it came."""
+    """All that a worker needs to score a partition. With `raw`, the model gets every column of X."""
 
     model: Scorer
     halves: Halves
@@ -320,7 +320,7 @@ class Scoring:
         )
         table = screened.table
         columns = list(table.columns)
-        features = X if raw else table
+        features = held_constant(X, screened.constants) if raw else table
 
         # Hashed a partition at a time, as the workers will, since joining partitions can change a column's type.
         hashes = np.concatenate([hashes_of(as_table(part).reindex(columns=columns)) for part in sample.parts])
@@ -341,7 +341,7 @@ class Scoring:
             run=run,
         )
         scoring = cls(
-            model=model,
+            model=replace(model, constants=screened.constants) if isinstance(model, Wrapped) else model,
             halves=halves,
             columns=columns,
             readings=screened.readings,

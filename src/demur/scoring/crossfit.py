@@ -3,9 +3,9 @@
 The blend is trained on all rows or, past a size, on a sample.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, Self
 
@@ -26,7 +26,7 @@ from demur._core.rows import Block, class_quota, hashed_uniform, smallest_by_gro
 from demur._core.threads import Map
 from demur._core.validation import NOT_NUMBERS, refusing
 from demur.scoring.blend import Blend, fit_blend
-from demur.scoring.features import has_no_columns, take
+from demur.scoring.features import has_no_columns, held_constant, take
 from demur.scoring.folds import Links, Split, distinct_rows, make_splits, splits_within
 from demur.scoring.smooth import MOST_CLASSES_FOR_LOGISTIC
 
@@ -55,6 +55,7 @@ class Wrapped:
     models: tuple[Any, ...]
     known: tuple[np.ndarray, ...] = ()  # for each model, the classes that its codes 0, 1 and so on stand for
     shares: np.ndarray  # of the given labels, which are the scores of a fold with no model
+    constants: Mapping[int, Any] = field(default_factory=dict)  # as in training; see `held_constant`
 
     @property
     def folds(self) -> int:
@@ -63,6 +64,7 @@ class Wrapped:
     def scores(self, X: Any, fold: int | None = None) -> np.ndarray:
         """(rows, classes) scores by the model that never saw `fold`, or for new rows by all of them."""
         folds = range(self.folds) if fold is None else [fold]
+        X = held_constant(X, self.constants)
         return np.mean([self._scores(X, fold) for fold in folds], axis=0)
 
     def _scores(self, X: Any, fold: int) -> np.ndarray:

@@ -86,6 +86,23 @@ def take(X: Any, rows: np.ndarray | slice) -> Any:
     return X.tocsr()[rows] if sparse.issparse(X) else X[rows]
 
 
+def held_constant(X: Any, values: Mapping[int, Any]) -> Any:
+    """A pandas frame or an array with one value all down the columns at these positions, so that they tell nothing.
+
+    Each value is an array of one cell, which has the column's type.
+    """
+    if not values:
+        return X
+    if not isinstance(X, pd.DataFrame):
+        X = np.array(X)
+        X[:, list(values)] = [cell[0] for cell in values.values()]
+        return X
+    X = X.copy(deep=False)
+    for position, cell in values.items():
+        X.isetitem(position, cell.repeat(len(X)))
+    return X
+
+
 def evenly_spaced(rows: int, most: int) -> slice:
     """No more than `most` of the rows, from all over the table."""
     return slice(None, None, 1 + rows // most)

@@ -29,13 +29,14 @@ class Screening:
     scores: np.ndarray = field(default_factory=lambda: np.empty(0))  # (rows, classes), once the rows are scored
     groups: np.ndarray | None = None
     readings: dict[str, Reading] = field(default_factory=dict)  # how the table's strings were read
-    may_drop: bool = True  # whether columns may be taken out of `table`
+    raw: Any = None  # X as it came, if it is for a user's own learner, so that no column may be dropped
     needs_features: bool = True  # so that leaks stay if there is nothing else
     is_sample: bool = False  # of a table on Dask, whose rows cannot all be searched
     run: Map = in_turn
 
     notices: tuple[Notice, ...] = ()
     suspects: tuple[str, ...] = ()  # IDs and other labels, left out or not; they do not describe the items
+    constants: Mapping[int, Any] = field(default_factory=dict)  # to hide leaks in `raw`; see `held_constant`
     links: Links = _NO_LINKS
     per_row: Mapping[str, np.ndarray] = field(default_factory=dict)  # these go with the scored rows, in `Block.extra`
 
@@ -44,6 +45,15 @@ class Screening:
 
 
 Detector = Callable[[Screening], Screening]
+
+
+def correlations(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(classes, columns) between having each label and each column of finite numbers; 0 where either is constant."""
+    values = values / np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)  # so that no square overflows
+    is_class = labels[:, None] == np.arange(labels.max() + 1)
+    covariances = is_class.T @ (values - values.mean(axis=0)) / len(labels)
+    spreads = np.outer(is_class.std(axis=0), values.std(axis=0))
+    return np.divide(covariances, spreads, out=np.zeros_like(spreads), where=spreads > 0)
 
 
 def has_word(name: str, words: str) -> bool:

@@ -72,10 +72,10 @@ def find_drift(screening: Screening) -> Screening:
     is_class = screening.given[rows, None] == np.arange(len(screening.classes))
     # Dates and batches often say the same as each other, so none of them is in any regression.
     origins = {suspect.name for suspect in suspects if suspect.marks_origin}
-    blocks = _design_blocks(frame, {name: kind for name, kind in kinds.items() if name not in origins}, is_class)
+    blocks = design_blocks(frame, {name: kind for name, kind in kinds.items() if name not in origins}, is_class)
     for suspect in suspects:
         if others := [block for name, block in blocks.items() if name != suspect.name]:
-            scores = _left_out_scores(np.hstack(others, dtype=float), is_class)
+            scores = left_out_scores(np.hstack(others, dtype=float), is_class)
             screening = screening.noting(*_greatest_fall(suspect, scores, is_class, screening.classes))
     return screening
 
@@ -125,7 +125,7 @@ def _in_steps(name: str, values: np.ndarray) -> _Suspect:
     return _Suspect(name=name, part=part, stretches=stretches, marks_origin=True)
 
 
-def _design_blocks(frame: pd.DataFrame, kinds: dict[str, Kind], is_class: np.ndarray) -> dict[str | None, np.ndarray]:
+def design_blocks(frame: pd.DataFrame, kinds: dict[str, Kind], is_class: np.ndarray) -> dict[str | None, np.ndarray]:
     """The regression's features, by their column. All the numbers are one block, under None."""
     blocks: dict[str | None, np.ndarray] = {}
     numbers = {name: kind for name, kind in kinds.items() if kind == "number"}
@@ -154,7 +154,7 @@ def _word_scores(texts: pd.Series, is_class: np.ndarray) -> np.ndarray:
     return scores / (scores.std() or 1)
 
 
-def _left_out_scores(design: np.ndarray, is_class: np.ndarray) -> np.ndarray:
+def left_out_scores(design: np.ndarray, is_class: np.ndarray) -> np.ndarray:
     """Each row's fitted classes in a ridge regression on the other rows. Given a `scoring`, RidgeCV keeps them."""
     ridge = RidgeCV(alphas=[_RIDGE], scoring="neg_mean_squared_error", store_cv_results=True)
     return ridge.fit(design, is_class.astype(float)).cv_results_.reshape(is_class.shape)

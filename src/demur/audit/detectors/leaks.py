@@ -1,30 +1,29 @@
 """Columns that give the label away. A model that reads one makes every label look right.
 
-The rules are heuristics, run on a sample of the rows. Those on order are a runs test (Wald and Wolfowitz, 1940) with
-a threshold far beyond significance: sort the rows by the column, and count how often the label changes.
-
-Some columns are other labels for the same rows: votes, or a model's prediction. A column that holds the classes' own
-names and agrees with the label is one. Words such as yes and no, and small numbers, are as common in honest features,
-so those need more: a telling column name, or a majority that is the label.
+The tests run on a sample of the rows. Those here are of single columns that follow the label exactly. They use a runs
+test (Wald and Wolfowitz, 1940) with a threshold far beyond significance: sort the rows by the column, and count how
+often the label changes. `other_labels` finds columns that are the label together, and `ceiling` any others that
+predict the label's mistakes.
 """
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
-from scipy.special import pdtr
 
-from demur._core.cells.kinds import as_numbers, kind_of
+from demur._core.cells.kinds import as_numbers, kind_of, kinds_of_columns
 from demur._core.codes import Code
 from demur._core.errors import Notice, listed
+from demur._core.own_columns import own_columns
 from demur._core.rows import class_quota, hashed_uniform, smallest_by_group
-from demur.audit.detectors import Screening, has_word
-from demur.pretrained.column_vectors import plain_table, with_table
-from demur.scoring.features import as_frame, has_no_columns, is_bag, row_hashes, spelled, take
+from demur.audit.detectors import Screening
+from demur.audit.detectors.ceiling import above_the_ceiling
+from demur.audit.detectors.near_copies import numbers_of
+from demur.audit.detectors.other_labels import one_hot_columns, tally_columns, vote_columns
+from demur.pretrained.column_vectors import comparable, plain_table, with_table
+from demur.scoring.features import as_frame, has_no_columns, is_bag, row_hashes, take
 
 # The sample's rows. A wide table gets fewer, which bounds the work.
 _MOST_ROWS = 10_000
@@ -48,116 +47,155 @@ _MOST_NUMBERS_PER_CLASS = 2
 
 _MOST_GROUP_COLUMNS = 3  # more columns that are constant with the label describe the groups, and do not just name them
 
-_NOT_OF_THE_ITEMS: tuple[Code, ...] = ("id_column", "label_copy", "vote_columns", "other_labels")
-_MESSAGES = {
-    "id_column": "The column {} looks like an ID or a row number, which can give the label away.",
-    "label_copy": "The column {} matches the given label almost exactly, so it would make every label look right.",
-    "group_column": "Rows that share a value of {} always share their label. If it marks groups, pass it as the group.",
-    "column_decides_label": (
-        "The column {} alone separates the given labels almost perfectly. If the labels were made from it, or it from "
-        "them, their mistakes cannot be seen: leave it out."
-    ),
-    "vote_columns": (
-        "The given label follows the majority of {}, which look like votes and would make every label look right. "
-        "Votes are no features (--ignore)."
-    ),
-    "other_labels": (
-        "What is in {} looks like other labels for the same rows, such as votes or a model's predictions. If the given "
-        "labels were made from those, or those from them, wrong labels look right: leave them out (--ignore)."
-    ),
-}
+# A column is filled in under one label if other labels have this share, or less, of the filled cells due to them.
+_STRAY_CELLS = 0.01
+_LEAST_CELLS_DUE = 15
+_BLANKS = ("", "-", "n/a", "na", "none")
 
-_ABSTAINS = -1
+
 _SPARE_VALUES = 2  # in a column of votes besides the classes, such as a gap and "unsure"
 _MOST_SPELLINGS = 4  # of each value
-_LEAST_NAMED_SHARE = 0.9  # of a column's filled cells must be classes, if more than one other value is among them
 
-# Agreement with the label is Cohen's (1960) kappa: 0 by chance, and 1 at most.
-_LEAST_KAPPA = 0.2
-_LEAST_Z = 4.0  # standard errors above chance
+_NOT_OF_THE_ITEMS: tuple[Code, ...] = ("id_column", "label_copy")
 
-# A majority is the label if it errs far less than it would if the columns were independent signs of the label.
-_MOST_ERRORS = 0.25  # as a part of those
-_SIGNIFICANCE = 1e-5  # small, since several sets of columns are tried
-_MOST_RANKED = 15  # the sets tried are the best two columns, the best three and so on up to this, and all
 
-_EVERYDAY_VALUE = re.compile(r"[-+]?[\d.]+|.|yes|no|true|false|on|off|none|other|low|medium|high|small|large")
-_TELLING_WORDS = (
-    "label(?:l?ers?|s)?|annot[a-z]*|raters?|coders?|judges?|workers?|turkers?|votes?|pred|predicted|predictions?|"
-    "guess|llm|gpt|gold|truth|lf"
-)
-_SYNONYMS = {"true": "1", "yes": "1", "y": "1", "t": "1", "false": "0", "no": "0", "n": "0", "f": "0"}
+class _Finding(NamedTuple):
+    code: Code
+    message: str
+    is_sure: bool = True  # so that its columns are left out
+
+
+_FINDINGS = {
+    "own": _Finding("label_copy", "What is in {} was written by demur, from the labels or from a model of them."),
+    "id_column": _Finding(
+        "id_column", "The column {} looks like an ID or a row number, which can give the label away."
+    ),
+    "label_copy": _Finding(
+        "label_copy", "The column {} matches the given label almost exactly, so it would make every label look right."
+    ),
+    "filled": _Finding(
+        "label_copy", "The column {} is filled in under only one label, so it would make those labels look right."
+    ),
+    "together": _Finding(
+        "label_copy",
+        "The given label can be read off {}, as off votes, their tallies or one-hot columns, so every label would look "
+        "right.",
+    ),
+    "ceiling": _Finding(
+        "label_copy",
+        "What is in {} follows the given label even where the other columns show it to be wrong, so it would hide "
+        "those mistakes.",
+    ),
+    "group_column": _Finding(
+        "group_column",
+        "Rows that share a value of {} always share their label. If it marks groups, pass it as the group.",
+    ),
+    "column_decides_label": _Finding(
+        "column_decides_label",
+        "The column {} alone separates the given labels almost perfectly. If the labels were made from it, or it from "
+        "them, their mistakes cannot be seen: leave it out.",
+        is_sure=False,
+    ),
+    "other_labels": _Finding(
+        "label_copy",
+        "What is in {} looks like other labels for the same rows, such as votes or a model's predictions. If the given "
+        "labels were made from those, or those from them, wrong labels look right: leave them out (--ignore).",
+        is_sure=False,
+    ),
+}
 
 
 def find_leaks(screening: Screening) -> Screening:
     """Warn of the columns that leak, and leave out those that surely do."""
     table = plain_table(screening.table)
-    leaks = leaking_columns(table, screening.given, screening.classes)
-    table, notices = without_leaks(table, leaks, may_drop=screening.may_drop, needs_features=screening.needs_features)
-    suspects = tuple(name for code in _NOT_OF_THE_ITEMS for name in leaks.get(code, []))
-    return replace(screening, table=with_table(screening.table, table), suspects=suspects).noting(*notices)
-
-
-def leaking_columns(table: Any, given: np.ndarray, classes: np.ndarray) -> dict[Code, list[str]]:
-    """Suspect columns, by the code of their warning. `given` indexes `classes`."""
-    if is_bag(table) or has_no_columns(table):
-        return {}
-    rows = _sample_rows(given, columns=table.shape[1])
-    frame = as_frame(take(table, rows))
-    sample = _Sample(
-        labels=given[rows], shuffled=np.random.default_rng(0).permutation(len(rows)), table_rows=table.shape[0]
-    )
-
-    leaks: dict[Code, list[str]] = {}
-    may_mark_groups = {}
-    may_be_votes = []
-    for name, cells in frame.drop(columns=_plain_measurements(frame, sample)).items():
-        column = _Column.read(cells)
-        code = _leak_code(column, sample)
-        if code is not None:
-            leaks.setdefault(code, []).append(name)
-        elif column.kind == "category" or column.is_whole:
-            may_mark_groups[name] = column.values
-            if column.distinct <= _MOST_SPELLINGS * (len(classes) + _SPARE_VALUES):
-                may_be_votes.append(name)
-
-    leaks |= _vote_columns(frame[may_be_votes], sample.labels, classes) if may_be_votes else {}
-    if may_mark_groups:
-        # Copies of a row share their label and every value, which would make any column look like a group.
-        originals = _without_copies(frame.drop(columns=leaks.get("id_column", [])), sample.shuffled)
-        for name, values in may_mark_groups.items():
-            if _is_constant_within(values[originals], sample.labels[originals]):
-                leaks.setdefault("group_column", []).append(name)
-    return leaks
-
-
-def without_leaks(
-    table: Any, leaks: dict[Code, list[str]], *, may_drop: bool, needs_features: bool = True
-) -> tuple[Any, list[Notice]]:
-    """The table without the columns that surely leak, if any are left then, and a warning for each kind."""
-    sure = {"id_column", "label_copy", "vote_columns"}
-    if len(leaks.get("group_column", [])) <= _MOST_GROUP_COLUMNS:
-        sure.add("group_column")
-    dropped = [name for code, names in leaks.items() if code in sure for name in names]
-    may_drop = may_drop and (len(dropped) < table.shape[1] or not needs_features)
+    raw = screening.raw
+    leaks = leaking_columns(screening.table, screening.given, screening.classes)
+    sure = [kind for kind in leaks if _FINDINGS[kind].is_sure]
+    if len(leaks.get("group_column", [])) > _MOST_GROUP_COLUMNS:
+        sure.remove("group_column")
+    left_out = sure
+    if raw is not None:  # a user's pipeline may look rows up by their ID or group
+        can_be_hidden = isinstance(raw, pd.DataFrame | np.ndarray) and raw.ndim == 2
+        left_out = [kind for kind in sure if can_be_hidden and _FINDINGS[kind].code == "label_copy"]
+    if screening.needs_features and len({name for kind in left_out for name in leaks[kind]}) == table.shape[1]:
+        left_out = [kind for kind in left_out if kind == "own"]
 
     notices = [
-        Notice(code, _MESSAGES[code].format(listed(names)) + (_outcome(code, may_drop) if code in sure else ""))
-        for code, names in leaks.items()
+        _notice(kind, names, is_sure=kind in sure, is_left_out=kind in left_out) for kind, names in leaks.items()
     ]
-    if not dropped or not may_drop:
-        return table, notices
+    suspects = [name for kind, names in leaks.items() for name in names if _FINDINGS[kind].code in _NOT_OF_THE_ITEMS]
+    screening = replace(screening, suspects=tuple(suspects)).noting(*notices)
+    names = [name for kind in left_out for name in leaks[kind]]
+    if not names:
+        return screening
+    if raw is None:
+        return replace(screening, table=with_table(screening.table, _without(table, names)))
+    columns = enumerate(pd.DataFrame(raw, copy=False).items())
+    constants = {at: cells.array[[cells.notna().argmax()]] for at, (name, cells) in columns if str(name) in names}
+    return replace(screening, constants=constants)
+
+
+def _notice(kind: str, names: list[str], *, is_sure: bool, is_left_out: bool) -> Notice:
+    message = _FINDINGS[kind].message.format(listed(names))
+    if is_left_out:
+        message += " It was left out." if len(names) == 1 else " They were left out."
+    elif is_sure:
+        message += f" Leave {'it' if len(names) == 1 else 'them'} out, and give features that describe the items."
+    return Notice(_FINDINGS[kind].code, message)
+
+
+def _without(table: Any, names: list[str]) -> Any:
     if isinstance(table, pd.DataFrame):
-        return table.drop(columns=dropped), notices
+        return table.drop(columns=names)
     # A sparse table's columns are named by their numbers, so they are emptied and keep their places.
-    is_kept = ~np.isin(np.arange(table.shape[1]).astype(str), dropped)
-    return table.multiply(is_kept).tocsr(), notices
+    return table.multiply(~np.isin(np.arange(table.shape[1]).astype(str), names)).tocsr()
 
 
-def _outcome(code: str, is_dropped: bool) -> str:
-    if code == "vote_columns":
-        return " They were left out." if is_dropped else " Leave them out, and give features that describe the items."
-    return " It was left out." if is_dropped else " Leave it out, and give features that describe the items."
+def leaking_columns(X: Any, given: np.ndarray, classes: np.ndarray) -> dict[str, list[str]]:
+    """Suspect columns, by their key in `_FINDINGS`. `given` indexes `classes`."""
+    if is_bag(X) or has_no_columns(X):
+        return {}
+    rows = _sample_rows(given, columns=X.shape[1])
+    labels = given[rows]
+    whole = as_frame(comparable(take(X, rows)))
+    sample = _Sample(labels=labels, shuffled=np.random.default_rng(0).permutation(len(rows)), table_rows=X.shape[0])
+
+    leaks = {"own": own_columns(whole)}
+    frame = whole.drop(columns=leaks["own"])
+    numbers = {name: kind for name, kind in kinds_of_columns(frame).items() if kind == "number"}
+    leaks["together"] = list(tally_columns(pd.DataFrame(numbers_of(frame, numbers), columns=list(numbers)), labels))
+    frame = frame.drop(columns=leaks["together"])
+
+    discrete = {}
+    flags = {}
+    for name, cells in frame.drop(columns=_plain_measurements(frame, sample)).items():
+        column = _Column.read(cells)
+        if kind := _leak_kind(column, sample):
+            leaks.setdefault(kind, []).append(name)
+        elif column.kind == "category" or column.is_whole:
+            discrete[name] = column
+        if kind in (None, "filled") and 0 < column.distinct <= 2:
+            flags[name] = column.values == column.present[0]
+
+    one_hot = [name for name in one_hot_columns(flags, labels) if name in discrete]
+    most_values = _MOST_SPELLINGS * (len(classes) + _SPARE_VALUES)
+    may_be_votes = [name for name, column in discrete.items() if column.distinct <= most_values and name not in one_hot]
+    votes, others = vote_columns(frame[may_be_votes], labels, classes)
+    leaks["together"] += [*one_hot, *votes]
+    if discrete:
+        # Copies of a row share their label and every value, which would make any column look like a group.
+        originals = _without_copies(frame.drop(columns=leaks.get("id_column", [])), sample.shuffled)
+        leaks["group_column"] = [
+            name for name, one in discrete.items() if _is_constant_within(one.values[originals], labels[originals])
+        ]
+
+    deciding = leaks.pop("column_decides_label", [])
+    leaks["ceiling"] = above_the_ceiling(
+        whole.drop(columns=[name for names in leaks.values() for name in names]), labels
+    )
+    for kind, names in {"column_decides_label": deciding, "other_labels": others}.items():
+        leaks[kind] = [name for name in names if name not in leaks["ceiling"]]
+    return {kind: names for kind, names in leaks.items() if names}
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,12 +217,17 @@ class _Column:
 
     kind: str
     values: np.ndarray  # numbers and dates, with NaN for gaps; or codes
+    is_filled: np.ndarray
 
     @classmethod
     def read(cls, cells: pd.Series) -> "_Column":
         kind = kind_of(cells)
-        values = as_numbers(cells) if kind in ("number", "date") else pd.factorize(cells)[0].astype(float)
-        return cls(kind=kind, values=values)
+        if kind in ("number", "date"):
+            values = as_numbers(cells)
+            return cls(kind=kind, values=values, is_filled=~np.isnan(values))
+        codes, distinct = pd.factorize(cells)
+        is_filled = np.append(~distinct.astype(str).str.strip().str.lower().isin(_BLANKS), False)[codes]
+        return cls(kind=kind, values=codes.astype(float), is_filled=is_filled)
 
     @cached_property
     def present(self) -> np.ndarray:
@@ -214,15 +257,18 @@ def _sample_rows(given: np.ndarray, *, columns: int) -> np.ndarray:
 
 
 def _plain_measurements(frame: pd.DataFrame, sample: _Sample) -> pd.Index:
-    """The columns of fractions that do not sort the labels. They earn no warning, and are found all at once."""
+    """The columns of fractions that do not single out labels. They earn no warning, and are found all at once."""
     floats = frame.select_dtypes(np.float64)
     values = floats.to_numpy()
     values = np.where(np.isfinite(values), values, np.nan)
-    return floats.columns[(values % 1 > 0).any(axis=0) & ~_sorts_labels(values.T, sample)]
+    is_telling = _sorts_labels(values.T, sample) | _is_under_one_label(~np.isnan(values.T), sample.labels)
+    return floats.columns[(values % 1 > 0).any(axis=0) & ~is_telling]
 
 
-def _leak_code(column: _Column, sample: _Sample) -> Code | None:
-    """The code of the warning that this column earns on its own, if any."""
+def _leak_kind(column: _Column, sample: _Sample) -> str | None:
+    """What this column is on its own, if anything."""
+    if not column.is_filled.all() and _is_under_one_label(column.is_filled, sample.labels):
+        return "filled"
     if column.is_words and column.distinct > len(column.values) / 2:  # too few repeats to compare with the label
         return "id_column" if column.kind == "category" and column.is_unique else None
     if column.is_whole and (_numbers_rows(column, sample) or _numbers_largest_class(column, sample)):
@@ -237,6 +283,15 @@ def _leak_code(column: _Column, sample: _Sample) -> Code | None:
     if _is_in_order(column) or column.kind == "date" or (column.is_whole and column.is_unique):
         return "id_column"
     return "column_decides_label"
+
+
+def _is_under_one_label(is_filled: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Whether the filled cells all but keep to one label, for one column or for a stack of them."""
+    is_class = labels[:, None] == np.unique(labels)
+    by_label = is_filled.astype(np.float32) @ is_class
+    filled = by_label.sum(axis=-1, keepdims=True)
+    due_to_others = filled * (1 - is_class.mean(axis=0))
+    return ((due_to_others >= _LEAST_CELLS_DUE) & (filled - by_label <= _STRAY_CELLS * due_to_others)).any(axis=-1)
 
 
 def _is_in_order(column: _Column) -> bool:
@@ -292,137 +347,3 @@ def _chance_of_change(labels: np.ndarray) -> float:
     """The chance that two rows drawn at random differ in label, which is the Gini impurity."""
     shares = np.bincount(labels) / len(labels)
     return float(1 - np.sum(shares**2))
-
-
-def _vote_columns(frame: pd.DataFrame, labels: np.ndarray, classes: np.ndarray) -> dict[Code, list[str]]:
-    """By the code of their warning: the columns whose majority is the label, and any other labels among these."""
-    names = _plain_words(pd.Series(classes))
-    read = (_Votes.read(str(name), cells, labels, names) for name, cells in frame.items())
-    columns = [column for column in read if column is not None]
-    is_everyday = all(_EVERYDAY_VALUE.fullmatch(name) for name in names)
-
-    agreeing = [column for column in columns if column.agrees]
-    agreeing.sort(key=lambda column: -column.kappa)
-    evident = [one for one in agreeing if has_word(one.name, _TELLING_WORDS) or (one.is_named and not is_everyday)]
-    # Annotators who each saw a few rows can only be judged together.
-    partial = [column for column in columns if column.is_named and column.abstains]
-
-    best_few = [agreeing[:count] for count in range(2, min(len(agreeing), _MOST_RANKED) + 1)]
-    deciding = _deciding([evident, partial, agreeing, *best_few], labels, len(classes))
-    found: dict[Code, list[_Votes]] = {
-        "vote_columns": deciding,
-        "other_labels": [column for column in evident if column not in deciding],
-    }
-    return {code: [column.name for column in columns if column in some] for code, some in found.items() if some}
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Votes:
-    """A column read as a vote for a class in each row."""
-
-    name: str
-    votes: np.ndarray
-    is_named: bool  # its values are the classes' names, and not codes for them
-    kappa: float
-    z: float
-
-    @classmethod
-    def read(cls, name: str, cells: pd.Series, labels: np.ndarray, class_names: pd.Index) -> Self | None:
-        codes, distinct = pd.factorize(cells)
-        merged, values = pd.factorize(_plain_words(pd.Series(distinct)).to_series().replace("", None))
-        codes = np.append(merged, _ABSTAINS)[codes]
-        class_of_value = _by_name(values, codes, class_names)
-        is_named = class_of_value is not None
-        if class_of_value is None:
-            if not len(class_names) <= len(values) <= len(class_names) + 1:
-                return None
-            class_of_value = _by_agreement(codes, labels, values=len(values), classes=len(class_names))
-        votes = np.append(class_of_value, _ABSTAINS)[codes]
-        kappa, z = _agreement(votes, labels)
-        return cls(name=name, votes=votes, is_named=is_named, kappa=kappa, z=z)
-
-    @property
-    def agrees(self) -> bool:
-        return self.kappa >= _LEAST_KAPPA and self.z >= _LEAST_Z
-
-    @property
-    def abstains(self) -> bool:
-        return bool((self.votes == _ABSTAINS).any())
-
-
-def _plain_words(values: pd.Series) -> pd.Index:
-    """Without case, spacing or separators, and with the usual words for 0 and 1 as those."""
-    words = (re.sub(r"(?<=[^\W\d])[ _-]+", "", word) for word in spelled(values))
-    return pd.Index([_SYNONYMS.get(word, word) for word in words], dtype=object)
-
-
-def _by_name(values: pd.Index, codes: np.ndarray, class_names: pd.Index) -> np.ndarray | None:
-    """The class that each value names, if nearly all do. One other value may stand for no vote."""
-    position = {name: k for k, name in enumerate(class_names)}
-    class_of_value = np.array([position.get(value, _ABSTAINS) for value in values], dtype=int)
-    others = values[class_of_value == _ABSTAINS]
-    if len(others) == len(values):
-        return None
-    # A number beside the classes' is more likely a code that starts elsewhere, unless it is the usual -1.
-    is_abstention = len(others) == 1 and not others[0].isdigit()
-    named_share = np.mean(class_of_value[codes[codes >= 0]] >= 0)
-    return class_of_value if is_abstention or named_share >= _LEAST_NAMED_SHARE else None
-
-
-def _by_agreement(codes: np.ndarray, labels: np.ndarray, *, values: int, classes: int) -> np.ndarray:
-    """A value for each class, such that they agree with the labels furthest beyond chance."""
-    filled = codes >= 0
-    counts = np.bincount(codes[filled] * classes + labels[filled], minlength=values * classes).reshape(values, classes)
-    by_chance = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    chosen, their_classes = linear_sum_assignment(counts - by_chance, maximize=True)
-    class_of_value = np.full(values, _ABSTAINS)
-    class_of_value[chosen] = their_classes
-    return class_of_value
-
-
-def _agreement(votes: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """Kappa over the votes cast, and its z. Chance is that of all the labels, so a rule for one class can agree."""
-    cast = votes >= 0
-    if not cast.any():
-        return 0.0, 0.0
-    shares = np.bincount(labels, minlength=votes.max() + 1) / len(labels)
-    chance = shares[votes[cast]].mean()
-    if not 0 < chance < 1:
-        return 0.0, 0.0
-    excess = np.mean(votes[cast] == labels[cast]) - chance
-    return excess / (1 - chance), excess / np.sqrt(chance * (1 - chance) / cast.sum())
-
-
-def _deciding(sets: list[list[_Votes]], labels: np.ndarray, classes: int) -> list[_Votes]:
-    """The set whose majority is most surely the label, if there is one."""
-    rng = np.random.default_rng(0)
-    by_label = np.argsort(labels, kind="stable")
-    independent: dict[_Votes, np.ndarray] = {}
-
-    def shuffled_within_labels(column: _Votes) -> np.ndarray:
-        if column not in independent:
-            independent[column] = np.empty_like(column.votes)
-            independent[column][by_label] = column.votes[np.argsort(labels + rng.random(len(labels)))]
-        return independent[column]
-
-    best: list[_Votes] = []
-    least_tail = _SIGNIFICANCE
-    for columns in sets:
-        if len(columns) < 2:
-            continue
-        errors = _majority_errors([column.votes for column in columns], labels, classes)
-        expected = _majority_errors([shuffled_within_labels(column) for column in columns], labels, classes)
-        tail = pdtr(errors, expected)
-        if errors <= _MOST_ERRORS * expected and tail < least_tail:
-            best = columns
-            least_tail = tail
-    return best
-
-
-def _majority_errors(columns: list[np.ndarray], labels: np.ndarray, classes: int) -> int:
-    """The rows in which some class has more votes than the label."""
-    rows = np.arange(len(labels))
-    tally = np.zeros((len(labels), classes + 1), dtype=np.int16)  # the last counts the abstentions
-    for votes in columns:
-        tally[rows, votes] += 1
-    return int(np.count_nonzero(tally[:, :-1].max(axis=1) > tally[rows, labels]))
