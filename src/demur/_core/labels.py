@@ -64,6 +64,8 @@ def check_not_joined(rows_by_label: Mapping[Any, int]) -> None:
     if written_list is not None:
         raise InputError(f"The label {quoted(written_list)} is a list of several labels. {_WAY_OUT}")
     for separator in _SEPARATORS:
+        if (votes := _first_votes(counts, separator)) is not None:
+            raise InputError(f"The label {quoted(votes)} lists several labels. {_IF_VOTES}")
         joined = _first_joined(counts, separator)
         if joined is not None:
             raise InputError(
@@ -87,6 +89,14 @@ def _first_written_list(labels: Iterable[str]) -> str | None:
         if not quoted_items and inside.strip() and not label.startswith("("):
             lengths[label] = inside.count(",") + 1
     return max(lengths, key=lengths.__getitem__) if len(set(lengths.values())) > 1 else None
+
+
+def _first_votes(labels: Iterable[str], separator: str) -> str | None:
+    """Votes repeat a class, and in more patterns than one-hot codes have. Pairs may be genotypes, such as A|A."""
+    parts = {label: _parts(label.strip("[]"), separator) for label in labels if label.count(separator) > 1}
+    repeating = [label for label, own in parts.items() if len(set(own)) < len(own)]
+    are_votes = len(repeating) > max(len(parts) / 2, *map(len, parts.values()), 0)
+    return repeating[0] if are_votes else None
 
 
 def _first_joined(counts: Mapping[str, int], separator: str) -> str | None:

@@ -89,7 +89,7 @@ def _own_classes(rows: Mapping[Any, float], *, labels: Collection[Any], predicte
         spellings[key][label] = rows[label]
     spellings.pop("", None)
     names = {key: _commonest(found) for key, found in spellings.items()}
-    markers, doubtful = markers_among({key: undressed(_tidy(as_text(name))) for key, name in names.items()})
+    markers, doubtful = markers_among({key: undressed(tidy(as_text(name))) for key, name in names.items()})
     for key in sorted(doubtful):
         if spellings[key].keys().isdisjoint(labels):
             markers.add(key)
@@ -107,12 +107,17 @@ def _commonest(spellings: Mapping[Any, float]) -> Any:
     """Spellings that differ only in white space, or as 1 and 1.0 do, count together."""
     if len(spellings) == 1:
         return next(iter(spellings))
-    tidy = {label: _tidy(as_text(label)) for label in spellings}
+    texts = {label: tidy(as_text(label)) for label in spellings}
     counts: dict[str, float] = defaultdict(float)
-    for label, text in tidy.items():
+    for label, text in texts.items():
         counts[text] += spellings[label]
-    best = min(counts, key=lambda text: (not counts[text], undressed(text) != text, -counts[text], len(text), text))
-    return min((label for label in tidy if tidy[label] == best), key=lambda label: (len(str(label)), repr(label)))
+
+    def rank(label: Any) -> tuple[Any, ...]:
+        text = texts[label]
+        is_dressed = undressed(text.translate(_NARROW)) != text
+        return not counts[text], is_dressed, -counts[text], len(text), text, len(str(label)), repr(label)
+
+    return min(spellings, key=rank)
 
 
 def _check_named(names: Mapping[Any, Any], classes: Sequence[Any]) -> None:
@@ -171,7 +176,7 @@ def read_labels(
         rows[cell] += count
     names, notices = read_classes(rows, classes)
     if classes is None:
-        names = {cell: name and _tidy(name) for cell, name in names.items()}
+        names = {cell: name and tidy(name) for cell, name in names.items()}
     return np.array([names[cell] for cell in written], object)[codes], notices
 
 
@@ -211,7 +216,7 @@ def match_labels(values: Iterable[Any], classes: Iterable[Any]) -> tuple[np.ndar
     classes = list(classes)
     forms = (
         as_text,
-        _tidy,
+        tidy,
         fold,
         label_key,
         _after_excel,
@@ -278,7 +283,7 @@ def fold(text: str) -> str:
     >>> fold(" Yes"), fold("+1,0")
     ('yes', '1')
     """
-    return re.sub(r"^\+(?=\d+$)", "", _tidy(text).replace("\u2212", "-")).casefold()
+    return re.sub(r"^\+(?=\d+$)", "", tidy(text).replace("\u2212", "-")).casefold()
 
 
 def label_key(label: Any) -> str:
@@ -287,10 +292,11 @@ def label_key(label: Any) -> str:
     >>> label_key("Label: **Hot_Dog**."), label_key(1.0)
     ('hot dog', '1')
     """
-    return _JOINER.sub(" ", fold(undressed(_tidy(as_text(label).translate(_NARROW)))))
+    return _JOINER.sub(" ", fold(undressed(tidy(as_text(label).translate(_NARROW)))))
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
+    """With single spaces, and a whole number without its decimals."""
     text = " ".join(unicodedata.normalize("NFC", unescape(text.strip())).split())
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else text

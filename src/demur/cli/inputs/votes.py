@@ -11,7 +11,7 @@ import pandas as pd
 
 from demur._core.cells.lists import unpacked
 from demur._core.cells.relabelling import free_names
-from demur._core.cells.spellings import _tidy, distinct_texts, trimmed_texts
+from demur._core.cells.spellings import distinct_texts, tidy, trimmed_texts
 from demur._core.errors import InputError, Position, listed
 from demur._core.votes import CROWD, Votes, VoteTable, are_tallies, table_of, tallied
 from demur.cli.inputs.items import by_item, codes_in, file_codes, unlike_items, with_column
@@ -38,7 +38,7 @@ def read_votes(table: Table, roles: Roles) -> tuple[Table, Roles, Votes]:
 def _names(cells: pd.Series) -> np.ndarray:
     """Labels as tidy strings, and None for an empty cell."""
     codes, texts = distinct_texts(cells)
-    return np.array([_tidy(text) or None for text in texts], dtype=object)[codes]
+    return np.array([tidy(text) or None for text in texts], dtype=object)[codes]
 
 
 def _of_columns(table: Table, names: list[str], classes: list[str] | None) -> Votes:
