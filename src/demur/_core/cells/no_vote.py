@@ -11,7 +11,7 @@ import pandas as pd
 
 from demur._core.cells.spellings import NAME_THE_CLASSES, label_key
 from demur._core.errors import InputError, Notice, listed
-from demur._core.labels import encode_with_notices, per_row
+from demur._core.labels import MISSING, encode_with_notices, per_row
 
 _MARKERS = ("na", "n/a", "-1")  # those that also name classes
 _LEAST_ITEMS_OF_A_RULE = 20  # with fewer, a person may well have used only two of the classes
@@ -29,23 +29,23 @@ def encode_votes(
         return encode_with_notices(labels, named)
     labels = per_row("y", labels)
     codes, distinct = pd.factorize(labels)
-    keys = np.array(list(map(label_key, distinct.tolist())), dtype=object)
+    value, keys = pd.factorize(np.array([*map(label_key, distinct.tolist()), None], dtype=object))
+    value = value[codes]
     notices = []
     agreed_on = []
-    for marker in filter(keys.__contains__, _MARKERS):
-        value = np.append(pd.factorize(keys)[0], -1)[codes]
-        is_marker = np.append(keys == marker, False)[codes]
-        if np.count_nonzero(np.bincount(value[(value >= 0) & ~is_marker])) < 2:
-            continue
-        name = listed(distinct[keys == marker][:1])
-        agreement = _agreement(item, value, is_marker)
-        are_many = is_marker[value >= 0].mean() >= _LEAST_SHARE_OF_GAPS
-        if (are_many and agreement < _MOST_AGREEMENT_ON_GAPS) or _is_filler(annotator, value, is_marker):
-            labels = pd.Series(labels, dtype=object).mask(is_marker).to_numpy()
+    for code in np.flatnonzero(np.isin(keys, _MARKERS) & (len(keys) > 2)):
+        is_marker = value == code
+        name = listed(labels[[is_marker.argmax()]])
+        is_filler = _is_filler(annotator, value, is_marker)
+        agreement = 0.0 if is_filler else _agreement(item, value, is_marker)
+        are_many = is_marker.sum() >= _LEAST_SHARE_OF_GAPS * np.count_nonzero(value >= 0)
+        if is_filler or (are_many and agreement < _MOST_AGREEMENT_ON_GAPS):
+            value[is_marker] = MISSING
             notices.append(Notice("abstentions", f"{name} was read as no vote. If it is a class, {NAME_THE_CLASSES}."))
         elif agreement > _MOST_AGREEMENT_ON_GAPS:
             agreed_on.append((name, is_marker.argmax()))
-    classes, label, about_spellings = encode_with_notices(labels)
+    label = np.full(len(labels), MISSING)
+    classes, label[value >= 0], about_spellings = encode_with_notices(labels[value >= 0])
     for name, cell in agreed_on:
         if label[cell] < 0:
             raise InputError(
@@ -61,17 +61,19 @@ def _agreement(item: np.ndarray, value: np.ndarray, is_marker: np.ndarray) -> fl
     It is NaN where the annotators show too little agreement to compare with.
     """
     is_other = (value >= 0) & ~is_marker
-    on_class = _kappa(item[is_other], value[is_other] == np.bincount(value[is_other]).argmax())
+    on_class = _kappa(item[is_other], value[is_other] == np.bincount(value[is_other], minlength=1).argmax())
     return _kappa(item[value >= 0], is_marker[value >= 0]) / on_class if on_class > _LEAST_KAPPA else np.nan
 
 
 def _is_filler(annotator: np.ndarray, value: np.ndarray, is_it: np.ndarray) -> bool:
     """A labelling rule writes one value where it does not fire, and mostly a single class where it does."""
     is_other = (value >= 0) & ~is_it
-    others = pd.Series(value[is_other]).groupby(annotator[is_other]).agg(["min", "max"])
-    cells = np.bincount(annotator, value >= 0)
-    is_rule = (np.bincount(annotator, is_it) > 0) & (cells >= _LEAST_ITEMS_OF_A_RULE)
-    return bool(is_rule[others.index[others["min"] == others["max"]]].sum() > len(cells) / 2)
+    cells = np.bincount(annotator[value >= 0], minlength=annotator.max() + 1)
+    last = np.full(len(cells), MISSING)
+    last[annotator[is_other]] = value[is_other]
+    varies = np.bincount(annotator[is_other], value[is_other] != last[annotator[is_other]], len(cells)) > 0
+    uses_it = np.bincount(annotator[is_it], minlength=len(cells)) > 0
+    return bool(np.mean(uses_it & (last >= 0) & ~varies & (cells >= _LEAST_ITEMS_OF_A_RULE)) > 1 / 2)
 
 
 def _kappa(item: np.ndarray, is_it: np.ndarray) -> float:
