@@ -22,7 +22,8 @@ def data(rows, distance, seed=0, share=0.4):
 
 
 def fit(X, given, **parameters):
-    return demur.NoiseAwareClassifier(LogisticRegression(), cv=2, random_state=0, n_jobs=1, **parameters).fit(X, given)
+    model = demur.NoiseAwareClassifier(LogisticRegression(), random_mistakes=True, cv=2, random_state=0, n_jobs=1)
+    return model.set_params(**parameters).fit(X, given)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def test_a_certified_cut_that_accepts_almost_nothing_points_to_the_uncertified_o
     X, given, _ = data(20_000, 8)
     with pytest.warns(demur.DemurWarning, match=r"accepts only \d\.\d%.*confidence=None.*accepts (9\d|100)") as raised:
         model = fit(X, given, rule=NeymanPearson(0.001))
-    assert "cut_accepts_little" in [warning.message.code for warning in raised]
+    assert "rule_not_met" in [warning.message.code for warning in raised]
     assert model.set_params(rule=NeymanPearson(0.001, confidence=None)).decision_.efficiency[1] > 0.95
 
 

@@ -16,7 +16,7 @@ def fitted(data, **options):
 def test_overlap_in_clean_labels_does_not_flatter_the_model():
     train = gaussians(3_000, 0, distance=1, rates=(0, 0))
     with pytest.warns(DemurWarning, match="overlap"):
-        model = fitted(train)
+        model = fitted(train, random_mistakes=True)
     test = gaussians(50_000, 1, distance=1, rates=(0, 0))
     result = held_out_evaluation(model)
     accuracy = result.measures["accuracy"]
@@ -26,15 +26,15 @@ def test_overlap_in_clean_labels_does_not_flatter_the_model():
     assert accuracy.value == pytest.approx(agreement)
     assert accuracy.low < model.score(test.X, test.true) < accuracy.high
     assert accuracy.high > agreement + 0.03
-    assert {"overlap", "error_not_corrected"} <= codes(result)
+    assert {"overlap", "uncorrected_class"} <= codes(result)
 
 
 def test_wrong_labels_of_separate_classes_are_corrected_for():
-    model = fitted(gaussians(3_000, 0))
+    model = fitted(gaussians(3_000, 0), random_mistakes=True)
     test = gaussians(50_000, 1)
     result = held_out_evaluation(model)
     assert result.measures["accuracy"].value == pytest.approx(model.score(test.X, test.true), abs=0.02)
-    assert "error_not_corrected" not in codes(result)
+    assert "uncorrected_class" not in codes(result)
 
 
 def test_it_follows_the_class_prior_that_is_set_after_fitting():

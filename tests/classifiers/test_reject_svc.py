@@ -240,7 +240,7 @@ def test_more_classes_point_to_the_classifier_that_takes_them():
 
 def test_estimated_noise_is_used_and_the_bounds_allow_for_less():
     X, y = gaussians(10, 2000, rates=(0.1, 0.3))
-    found = estimate_noise(X, y, random_state=0)
+    found = estimate_noise(X, y, random_mistakes=True, random_state=0)
     passed, asked = (RejectSVC(noise=noise, random_state=0, **FIXED).fit(X, y) for noise in (found, "estimate"))
     assert asked.noise_.flip_rates == pytest.approx([0.1, 0.3], abs=0.08)
     assert passed.coef_ == pytest.approx(asked.coef_)

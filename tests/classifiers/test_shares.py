@@ -186,7 +186,7 @@ def test_three_samples_give_their_shares_and_a_classifier(tmp_path):
 def test_a_third_shape_is_warned_of():
     samples = [X for X, _ in runs(np.random.default_rng(0), (0.1, 0.5, 0.9), rows=700)]
     samples[1][:120] -= 5
-    assert "more_than_two_classes" in codes(demur.unmix_samples(samples, random_state=0))
+    assert "not_a_mixture" in codes(demur.unmix_samples(samples, random_state=0))
 
 
 def test_samples_of_one_mix_have_unknown_shares():

@@ -45,13 +45,13 @@ def test_the_noise_is_estimated_from_the_other_columns(data):
     assert (result["basis"], result["noise"]["source"]) == ("labels", "columns")
     assert holds(result, data)
     assert "the columns 'x'." in result["rests_on"]
-    assert result["accuracy"]["uncorrected"] < result["accuracy"]["low"]
+    assert result["accuracy"]["low"] < result["accuracy"]["uncorrected"] == result["accuracy"]["value"]
 
 
 @pytest.mark.parametrize(("column", "positive"), [("p", "schön"), ("q", "fine"), ("p_fine", "schön")])
 def test_the_noise_is_estimated_from_the_score_of_either_class(data, column, positive):
     data.assign(q=1 - data["p"], p_fine=1 - data["p"])[["label", "guess", column]].to_csv("t.csv", index=False)
-    result = evaluate("--score", column, "--positive", positive)
+    result = evaluate("--score", column, "--positive", positive, "--random-mistakes")
     assert result["noise"]["source"] == "scores"
     assert holds(result, data)
     assert result["roc_auc"]["value"] > 0.95

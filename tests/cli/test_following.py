@@ -74,15 +74,15 @@ def test_the_ids_alone_will_do_but_not_for_rows_whose_features_changed():
         assert evaluated(shuffled[["id", "label", "guess"]], *options)["accuracy"]["value"] == pytest.approx(
             whole["value"]
         )
-    assert evaluated(pets(seed=1).assign(id=PETS["id"]))["basis"] == "checked-rates"
+    pets(seed=1).assign(id=PETS["id"]).to_csv("u.csv", index=False)
+    assert "not known to be the checked rows" in refused("evaluate", "u.csv", *GUESS, "--audit", "t-audit")
 
 
 def test_sorted_labels_are_not_taken_for_the_audited_rows():
     answered(*KNOWN_BY["id"])
     PETS.sort_values(["label", "b"])[["label", "guess"]].to_csv("u.csv", index=False)
-    shown = run("evaluate", "u.csv", *GUESS, "--audit", "t-audit", "--json")
-    assert json.loads(shown.stdout)["basis"] == "checked-rates"
-    assert "only lend their rates" in shown.stderr
+    shown = run("evaluate", "u.csv", *GUESS, "--audit", "t-audit", status=2)
+    assert "not known to be the checked rows" in shown.stderr
 
 
 @pytest.mark.parametrize("model", ["blend", "reject-svm"])

@@ -66,7 +66,7 @@ def test_unmix_gives_each_files_shares_and_a_model():
     assert [sample["shares"]["1"]["value"] for sample in mixed["samples"].values()] == pytest.approx(
         [0.1, 7 / 15, 0.8], abs=0.03
     )
-    assert "more_than_two_classes" not in codes(mixed)
+    assert "not_a_mixture" not in codes(mixed)
     run("predict", "m.demur", "run1.csv", "--out", "p.csv")
     assert np.mean((read("p.csv")["prediction"] == "1") == (np.arange(1500) < 700)) > 0.98
     assert "two files or more" in refused("unmix", "run0.csv")
@@ -86,10 +86,10 @@ def test_weights_reach_audit_and_train():
 
 
 def test_an_uncertified_cut_accepts_more():
-    cap = ("--max-false-positives", 0.005, "--positive", "schön")
+    cap = ("--max-false-positives", 0.005, "--positive", "schön", "--random-mistakes")
     certified = train(*cap)
     uncertified = train(*cap, "--uncertified")
-    assert "cut_accepts_little" in codes(certified)
+    assert "rule_not_met" in codes(certified)
     assert certified["efficiency"]["schön"]["value"] < 0.2 < 0.8 < uncertified["efficiency"]["schön"]["value"]
     assert "--uncertified" in refused("train", "t.csv", "--label", "label", "--out", "n.demur", "--uncertified")
 

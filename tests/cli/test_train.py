@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,8 @@ def on_new_rows():
 
 
 @pytest.mark.parametrize(
-    "options", [("--reject-cost", 0.15), ("--model", "svc", *RATES), ("--model", "reject-svm", *RATES)]
+    "options",
+    [("--reject-cost", 0.15, "--random-mistakes"), ("--model", "svc", *RATES), ("--model", "reject-svm", *RATES)],
 )
 def test_the_figures_hold_on_the_true_labels_of_new_rows(options):
     result = trained(*options)
@@ -52,15 +54,14 @@ def test_a_cap_on_false_positives_holds():
     assert np.mean(labels[truth == "fine"] == "schön") < 0.1 < 0.7 < np.mean(labels[truth == "schön"] == "schön")
 
 
-def test_a_cap_that_cannot_be_met_is_said_first_and_again_by_predict():
-    result = run(*TRAIN, "--max-error", 0.001)
-    assert result.stdout.startswith("The cap cannot be met.")
-    assert "nan" not in result.stdout
-    assert "undefined" not in result.stderr
-    assert on_new_rows()[2].all()
-    assert "rule_not_met" in run("predict", "m.demur", "t.csv", "--out", "p.csv").stderr
-    saved = demur.load("m.demur").estimator
-    assert not saved.set_params(rule=None).decision_.abstention_rate
+def test_predict_writes_nothing_by_a_cap_that_cannot_be_met():
+    run(*TRAIN)
+    saved = demur.load("m.demur")
+    with pytest.warns(demur.DemurWarning):
+        assert not saved.estimator.set_params(rule=demur.rules.ErrorCap(0.001)).decision_.met
+    demur.save(saved, "m.demur")
+    assert "cap cannot be met" in run("predict", "m.demur", "t.csv", "--out", "p.csv", status=1).stderr
+    assert not Path("p.csv").exists()
 
 
 def test_a_class_that_is_never_answered_has_no_error():

@@ -38,7 +38,7 @@ def test_a_class_prior_on_clean_labels_is_scikit_learns_reweighting():
     assert judged.accuracy.value == pytest.approx(metrics.accuracy_score(true, predicted, sample_weight=weight))
     assert judged.f1.value == pytest.approx(metrics.f1_score(true, predicted, average="macro", sample_weight=weight))
     assert judged.roc_auc is None
-    assert [notice.code for notice in judged.warnings] == ["scores_unused"]
+    assert [notice.code for notice in judged.warnings] == ["uncorrected_class"]
 
 
 @pytest.mark.slow

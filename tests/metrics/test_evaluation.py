@@ -118,7 +118,7 @@ def test_undecided_rows_widen_the_interval_and_rows_of_no_class_are_errors():
 
 
 def test_a_spot_check_of_other_rows_lends_only_its_rates():
-    checked, data = spot_checked(gaussians(2000, 0)), gaussians(10000, 1)
+    checked, data = replace(spot_checked(gaussians(2000, 0)), random_mistakes=True), gaussians(10000, 1)
     predicted = model(data.true, 1)[1]
     judged = demur.evaluate(data.given, predicted, noise=checked)
     exact = demur.evaluate(data.given, predicted, noise=checked.noise_model).accuracy
@@ -126,16 +126,14 @@ def test_a_spot_check_of_other_rows_lends_only_its_rates():
     assert "other rows" in judged.footing
     assert judged.accuracy.value == exact.value
     assert width(judged.accuracy) > 1.5 * width(exact)
-    assert "rates_not_constant" not in codes(judged)
-    findings = checked
-    checked = replace(findings, check=replace(findings.check, agrees=False))
-    with pytest.warns(DemurWarning, match="do not follow constant rates"):
-        assert "rates_not_constant" in codes(demur.evaluate(data.given, predicted, noise=checked))
+    refuted = replace(checked, check=replace(checked.check, agrees=False))
+    with pytest.raises(demur.InputError, match="do not follow constant rates"):
+        demur.evaluate(data.given, predicted, noise=refuted)
 
 
 def test_overlap_that_may_be_no_noise_reaches_the_uncorrected_value():
     data = gaussians(3000, 0, distance=1, rates=(0, 0))
-    found = estimated(data.scores, data.given)
+    found = replace(estimated(data.scores, data.given), random_mistakes=True)
     judged = demur.evaluate(data.given, data.scores.argmax(axis=1), scores=data.scores, noise=found)
     assert "overlap" in codes(judged)
     assert judged.roc_auc.value > judged.roc_auc.uncorrected + 0.02
@@ -221,14 +219,14 @@ def test_the_positive_class_is_never_guessed():
         assert "scores_reversed" in codes(demur.evaluate(labels, labels, scores=[0, 1, 1] * 10, pos_label="a"))
 
 
-def test_rows_with_no_label_are_left_out_and_indexes_are_compared():
+def test_rows_with_no_label_are_left_out():
     data = gaussians(600, 0)
     given = pd.Series(data.given).mask(np.arange(600) < 50)
     found = estimated(data.scores, given)
-    with pytest.warns(DemurWarning, match="no label|index"):
-        judged = demur.evaluate(given, pd.Series(data.true, np.arange(600)[::-1]), scores=data.scores, noise=found)
+    with pytest.warns(DemurWarning, match="no label"):
+        judged = demur.evaluate(given, data.true, scores=data.scores, noise=found)
     assert judged.rows == 550
-    assert {"missing_labels", "index_mismatch"} <= codes(judged)
+    assert "missing_labels" in codes(judged)
     assert judged.accuracy.uncorrected == pytest.approx((data.given == data.true)[50:].mean())
 
 

@@ -210,7 +210,7 @@ def test_score_columns_can_be_named_after_the_classes():
         (lambda: metrics.roc_curve([1, 2], [0.1, 0.2]), "pos_label"),
         (lambda: metrics.f1_score([0, 1, 2], [0, 1, 2]), "choose an average"),
         (lambda: metrics.accuracy_score([0, 1], [0.2, 0.7]), "look like scores"),
-        (lambda: metrics.accuracy_score([0, 1], ["0", "1"]), "mix text"),
+        (lambda: metrics.accuracy_score([0, 1], ["a", "b"]), "mix text"),
         (lambda: metrics.accuracy_score([0, 1], [0]), "each of the 2 rows"),
         (lambda: metrics.accuracy_score([0, 1], [0, None]), "missing at position 1"),
         (lambda: metrics.accuracy_score([0, 2], [0, 1], noise=NOISE), "2 at position 1"),

@@ -16,7 +16,7 @@ from demur.metrics.cautions import allowing_for_overlap
 def audited(distance, rates):
     data = gaussians(3000, 0, distance=distance, rates=rates)
     with warnings.catch_warnings(action="ignore", category=DemurWarning):
-        return data, demur.estimate_noise_from_scores(data.scores, data.given, random_state=0)
+        return data, demur.estimate_noise_from_scores(data.scores, data.given, random_mistakes=True, random_state=0)
 
 
 def evaluator(data):
@@ -44,12 +44,12 @@ def test_under_overlap_values_stay_uncorrected_and_intervals_span_both_cases():
     for by_class in (False, True):
         ours, low_noise, high_noise = (one.to_frame(by_class=by_class) for one in (allowed, plain, corrected))
         assert ours["value"].equals(low_noise["value"])
-        assert ours["low"].equals(low_noise["low"].combine(high_noise["low"], min))
-        assert ours["high"].equals(low_noise["high"].combine(high_noise["high"], max))
+        assert (ours["low"] <= low_noise["low"]).all() and (ours["high"] >= low_noise["high"]).all()
+        assert (ours["low"] <= high_noise["value"]).all() and (ours["high"] >= high_noise["value"]).all()
     assert allowed.roc_auc.high > plain.roc_auc.high + 0.05
     assert allowed.basis == "labels"
-    assert codes(allowed) == codes(corrected) | {"error_not_corrected"}
-    assert "overlap" in codes(allowed)
+    assert (allowed.corrected, allowed.random_mistakes) == (False, True)
+    assert {"overlap", "uncorrected_class"} <= codes(allowed)
 
 
 @pytest.mark.parametrize("kind", ["none", "known rates", "classes apart", "spot check"])

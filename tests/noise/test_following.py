@@ -7,12 +7,12 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from simulated import codes, gaussians
+from simulated import gaussians
 from sklearn.linear_model import LogisticRegression
 
 import demur
-from demur import DemurWarning, metrics
-from demur.noise.following import fit_notices, on_table
+from demur import DemurWarning, InputError, metrics
+from demur.noise.following import on_table
 
 ROWS = 1500
 TABLES = {
@@ -45,7 +45,16 @@ def audited(kind="two classes", order="as drawn"):
 
 def noticed(found, labels, X=None):
     labels = labels if isinstance(labels, pd.Series) else np.where(labels < 0, None, labels)
-    return [notice.code for notice in fit_notices(on_table(found, X, labels))] == ["labels_edited"]
+    return is_refused_as_mended(lambda: on_table(found, X, labels))
+
+
+def is_refused_as_mended(work):
+    try:
+        work()
+    except InputError as error:
+        assert "corrected for a second time" in str(error)
+        return True
+    return False
 
 
 @cache
@@ -188,26 +197,37 @@ def test_other_rows_raise_no_alarm(kind, order):
     ],
     ids=lambda model: type(model).__name__,
 )
-def test_each_classifier_warns_and_keeps_the_warning(model, tmp_path):
+def test_each_classifier_refuses_mended_labels(model):
     data, found = audited()
-    with pytest.warns(DemurWarning, match=f"changed in {found.flagged.sum()} of them"):
+    with pytest.raises(InputError, match=f"^The label has changed in {found.flagged.sum()} of the rows"):
         model.set_params(noise=found).fit(data.X, found.suggested_labels)
-    if not isinstance(model, demur.NoiseAwareClassifier):
-        demur.save(model, tmp_path / "model.demur")
-        model = demur.load(tmp_path / "model.demur")
-    assert [notice.code for notice in model.warnings_] == ["labels_edited"]
 
 
-@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
-def test_each_measure_warns():
+def test_each_measure_refuses_mended_labels():
     data, found = audited()
     labels = np.where(np.arange(ROWS) % 4 == 0, data.true, data.given)
     predicted = (data.X[:, 1] > 1).astype(int)
-    assert "labels_edited" in codes(demur.evaluate(labels, predicted, noise=found))
-    assert "labels_edited" in codes(demur.compare(labels, predicted, 1 - predicted, noise=found))
-    for measure in (metrics.f1_score, metrics.confusion_matrix, metrics.roc_auc_score, metrics.roc_curve):
-        with pytest.warns(DemurWarning, match="has since changed"):
+    assert is_refused_as_mended(lambda: demur.compare(labels, predicted, 1 - predicted, noise=found))
+    for measure in (demur.evaluate, metrics.confusion_matrix, metrics.roc_auc_score, metrics.roc_curve):
+        with pytest.raises(InputError, match="since the audit"):
             measure(labels, predicted, noise=found)
+
+
+def test_a_check_that_refutes_constant_rates_lends_them_to_no_other_rows():
+    frame, checked = checked_frame()
+    other = table("two classes", "as drawn", 1)
+    assert not checked.check.agrees
+    for work in (
+        lambda: demur.evaluate(other.given, other.true, noise=checked),
+        lambda: demur.evaluate(da.from_array(other.given, 500), da.from_array(other.true, 500), noise=checked),
+        lambda: metrics.get_scorer("accuracy", noise=checked),
+        lambda: metrics.cost_scorer(reject_cost=0.2, noise=checked),
+        lambda: demur.NoiseAwareClassifier(noise=checked).fit(other.X, other.given),
+        lambda: demur.RejectSVC(noise=checked).fit(other.X, other.given),
+    ):
+        with pytest.raises(InputError, match="do not follow constant rates"):
+            work()
+    assert judged(frame, checked, "cells").basis == "spot-check"
 
 
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")
@@ -220,7 +240,7 @@ def test_on_dask():
 
     def warned(found, labels, rows=slice(None)):
         columns = [da.from_array(column[rows], 500) for column in (labels, predicted)]
-        return "labels_edited" in codes(demur.evaluate(*columns, noise=found))
+        return is_refused_as_mended(lambda: demur.evaluate(*columns, noise=found))
 
     assert warned(on_dask, data.true)
     assert warned(in_memory, data.true)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cli.commands import codes, refused, run, table
+from cli.commands import refused, run, table
 from simulated import gaussians
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
@@ -36,21 +36,22 @@ def test_from_labels_alone_every_output_leads_with_the_caveat():
     compared = demur.compare(DATA.given, GOOD, POOR, noise=audited())
     page = evaluation_page(judged)
     for shown in (repr(judged), repr(compared), judged.footing, page.split("<h1")[1]):
-        assert PARTLY in shown[:100]
+        assert "the given label" in shown[:100]
     for shown in (repr(judged), repr(compared), judged._repr_html_(), compared._repr_html_(), judged.footing, page):
         text = " ".join(shown.split())
         assert "well off in either direction" in text
-        assert BOTH_ASSUMPTIONS in text
+        assert "Nothing is corrected" in text
         assert not CLAIMS.search(text)
     assert "A comes out ahead" in repr(compared)
-    assert "Corrected for random mistakes only, area" in page
+    assert "Corrected, area" not in page
 
 
-def test_declaring_random_mistakes_changes_the_words_and_no_number():
+def test_declaring_random_mistakes_makes_the_corrected_figure_lead():
     hedged, plain = (demur.compare(DATA.given, GOOD, POOR, noise=audited(said)) for said in (None, True))
     assert repr(plain).startswith("Model A minus model B, on true labels: A is more accurate.")
     assert BOTH_ASSUMPTIONS in plain.footing
-    assert plain.to_frame().equals(hedged.to_frame())
+    assert hedged.accuracy.low < hedged.accuracy.value == plain.accuracy.uncorrected < plain.accuracy.value
+    assert plain.accuracy.value < hedged.accuracy.high
     assert (hedged.random_mistakes, plain.random_mistakes) == (False, True)
 
 
@@ -66,11 +67,13 @@ def test_a_check_of_other_rows_needs_constant_rates():
 def test_each_statement_names_both_assumptions(noise, said):
     model = NoiseAwareClassifier(LogisticRegression(), noise=noise, random_mistakes=said, cv=2, random_state=0)
     model.fit(DATA.X, DATA.given)
-    for rule in (LeastCost(), MinMax(), NeymanPearson(0.2), NeymanPearson(0.2, confidence=None), ErrorCap(0.3)):
+    for rule in (LeastCost(), MinMax(), NeymanPearson(0.2), ErrorCap(0.3)):
         statement = model.set_params(rule=rule).decision_.statement
         assert BOTH_ASSUMPTIONS in statement
         assert statement.startswith(f"Corrected {PARTLY}") == (not said)
         assert (" true " in statement) == bool(said)
+    uncertified = model.set_params(rule=NeymanPearson(0.2, confidence=None)).decision_.statement
+    assert (BOTH_ASSUMPTIONS if said else "the given labels are all right") in uncertified
 
 
 def test_the_setting_is_saved(tmp_path):
@@ -107,15 +110,16 @@ def test_the_commands(tmp_path, monkeypatch):
     frame[["label", "p", "guess"]].to_csv("t.csv", index=False)
     run("audit", "t.csv", "--label", "label", "--scores", "p")
     evaluate = ("evaluate", "t.csv", "--label", "label", "--prediction", "guess", "--audit", "t-audit")
-    assert run(*evaluate).stdout.startswith(f"Corrected {PARTLY}")
+    assert run(*evaluate).stdout.startswith("The model agrees with the given label")
     assert json.loads(run(*evaluate, "--random-mistakes", "--json").stdout)["random_mistakes"]
     assert "Leave out" in refused(*evaluate[:6], "--flip-rate", "fine=0.1", "--no-random-mistakes")
 
     frame[["x"]].assign(label=frame["label"].mask(frame.index % 4 == 0, frame["truth"])).to_csv("u.csv", index=False)
     train = ("train", "u.csv", "--label", "label", "--audit", "t-audit", "--model", "reject-svm", "--out", "m.demur")
+    assert "corrected for a second time" in " ".join(refused(*train).split())
+    frame[["x", "label"]].to_csv("u.csv", index=False)
     printed = json.loads(run(*train, "--json", "--jobs", 1).stdout)
-    assert codes(printed).count("labels_edited") == 1
-    assert PARTLY in printed["rests_on"][:60]
+    assert "on the given labels" in printed["rests_on"][:60]
     assert printed["rule"]["statement"].startswith(f"Corrected {PARTLY}")
     assert not CLAIMS.search(Path("m-report.html").read_text(encoding="utf-8").split('id="rates"')[0])
 

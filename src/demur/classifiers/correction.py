@@ -13,8 +13,8 @@ from typing import Any, ClassVar, Literal, Self, TypeVar, cast
 
 import numpy as np
 
-from demur._core.errors import Notice
-from demur._core.labels import MISSING, encode_labels, positions
+from demur._core.errors import InputError, Notice
+from demur._core.labels import MISSING, codes_of, positions
 from demur._core.rows import Block, as_seed
 from demur._core.threads import one_blas_thread, thread_count
 from demur._core.votes import as_votes, is_indicator, is_votes
@@ -72,7 +72,7 @@ def usable(truth: Truth) -> Truth:
 
 
 def with_votes_combined(
-    noise: NoiseArgument, y: Any, *, true_labels: Any, confidence: float, random_state: Any
+    noise: NoiseArgument, y: Any, *, classes: Any, true_labels: Any, confidence: float, random_state: Any
 ) -> tuple[NoiseArgument, Any]:
     """The noise and the labels, where `y` may be votes.
 
@@ -81,9 +81,20 @@ def with_votes_combined(
     is_combined_here = not isinstance(noise, NoiseEstimate | NoiseModel) and is_votes(y) and not is_indicator(y)
     if not is_combined_here:
         return noise, combined_labels(y, noise)
-    found = combine(as_votes(y), true_labels=true_labels, confidence=confidence, seed=as_seed(random_state))
+    found = combine(as_votes(y, classes), true_labels=true_labels, confidence=confidence, seed=as_seed(random_state))
     estimate = announced(found)
     return None if noise is None else estimate, combined_labels(y, estimate)
+
+
+def named_or_known(classes: Any, noise: NoiseArgument, y: Any) -> Any:
+    """The classes as they were named, or else as the noise spells them, if it knows all of these labels."""
+    if classes is not None or not isinstance(noise, NoiseEstimate | NoiseModel):
+        return classes
+    try:
+        codes_of("y", y, noise.classes)
+    except InputError:
+        return None
+    return noise.classes
 
 
 def in_classes_of(noise: NoiseArgument, labels: Labelled) -> Labelled:
@@ -107,18 +118,18 @@ def noise_for_svm(
 ) -> Truth:
     """An SVM gives no scores to read the noise from, so "estimate" takes an audit of its own. Doubts are raised."""
     noise = noise_argument(noise)
+    classes = np.unique(y)
     if isinstance(noise, str):
-        labels = Labelled.read(X, y, sample_weight=sample_weight, groups=groups)
+        labels = Labelled.read(X, y, classes=classes, sample_weight=sample_weight, groups=groups)
         if labels.counts.sum() < LEAST_ROWS:
             # No audit will run to check these, and a mistake in them must not depend on the table's size to be seen.
             thread_count(n_jobs)
             links = Links.find(np.arange(len(labels.given)), labels.groups)
             make_splits(cv, X, labels.given, links, as_seed(random_state))
         options = {"sample_weight": sample_weight, "groups": groups, "cv": cv, "random_state": random_state}
-        truth = usable(estimated(labels, partial(estimate_noise, X, y, n_jobs=n_jobs, **options)))
+        truth = usable(estimated(labels, partial(estimate_noise, X, y, classes=classes, n_jobs=n_jobs, **options)))
     else:
-        classes, given = encode_labels(y)
-        truth = usable(resolve_noise(noise, X, y, classes=classes, given=given))
+        truth = usable(resolve_noise(noise, X, y, classes=classes, given=positions(y, classes)))
     for notice in truth.doubts:
         notice.warn()
     return truth

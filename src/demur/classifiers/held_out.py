@@ -51,7 +51,11 @@ class RateRange:
         if truth.estimate is None:
             return cls.known(truth.flip_matrix, truth.assumption)
         of_estimate = cls._from_labels_alone if truth.estimate.check is None else cls._from_check_of_other_rows
-        return of_estimate(truth.estimate, truth.assumption)
+        limits = of_estimate(truth.estimate, truth.assumption)
+        if truth.is_backed:
+            return limits
+        assumption = f"{truth.assumption}. Nothing backs the flip rates, so it allows for there being no noise at all"
+        return replace(limits, low=np.zeros_like(limits.low), assumption=assumption)
 
     @classmethod
     def known(cls, flip_matrix: np.ndarray, assumption: str) -> Self:

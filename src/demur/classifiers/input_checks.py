@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from demur._core.errors import Argument, InputError, Position, listed
 from demur._core.frames import as_column, collected, in_pandas
-from demur._core.labels import check_not_joined, is_blank, per_row
-from demur._core.validation import NOT_NUMBERS, refusing, shares_by_class
+from demur._core.labels import check_not_joined, encode_labels, is_blank, per_row
+from demur._core.validation import NOT_NUMBERS, by_index, refusing, shares_by_class
 from demur.classifiers.held_out import HeldOut
+from demur.metrics.classification import accuracy_score
 from demur.pretrained.column_vectors import EmbeddedTable
 
 _LARGEST_NUMBER = 1e150  # a distance sums squares, and the largest float is about 1e308
@@ -25,6 +26,31 @@ _CELLS_SEARCHED_FOR_TEXT = 100  # enough to get past a few gaps at the start of 
 ESTIMATE = "estimate"
 UNLABELLED = "unlabelled"
 _HALF_A_ROW = 0.5
+
+
+class LabelReadingMixin(ClassifierMixin):
+    """A classifier whose `score` reads labels as its `fit` does."""
+
+    @by_index("X", "y", "sample_weight")
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The plain accuracy on these labels.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_features)
+            Features like those in `fit`.
+        y : array-like of shape (n_rows,)
+            The labels, taken as right. Rows without one are left out.
+        sample_weight : array-like of shape (n_rows,), optional
+            The relative weight of each row.
+
+        Returns
+        -------
+        float
+            The share of rows whose prediction, or guess, is their label.
+        """
+        named = getattr(self, "classes", None)
+        return accuracy_score(y, np.asarray(self.predict(X)), sample_weight=sample_weight, classes=named)
 
 
 def checked_features(model: BaseEstimator, X: Any, *, reset: bool) -> Any:
@@ -84,7 +110,21 @@ def complete_labels(model: BaseEstimator, y: Any, rows: int) -> np.ndarray:
         )
     with refusing("y must hold classes", NOT_NUMBERS):
         check_classification_targets(labels)
-    return labels
+    return in_one_spelling(model, labels)
+
+
+def in_one_spelling(model: BaseEstimator, labels: np.ndarray) -> np.ndarray:
+    """For a model of two classes. Any two values are its classes, and more are read as everywhere else."""
+    if len(pd.unique(labels)) <= 2:
+        return labels
+    classes, codes = encode_labels(labels)
+    if codes.min() < 0:
+        raise InputError(
+            f"y has {listed(labels[codes < 0][:1])}, which stands for no label, at ",
+            Position(int(codes.argmin())),
+            f". {type(model).__name__} takes no missing labels, so leave such rows out.",
+        )
+    return classes[codes]
 
 
 def _is_one_column_of_texts(X: Any) -> bool:

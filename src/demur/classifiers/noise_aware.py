@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from joblib import hash as fingerprint
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,7 +21,7 @@ from demur._core.labels import trusted_mask
 from demur._core.rows import Block, as_seed, hashed_uniform
 from demur._core.text import percent
 from demur._core.threads import Map, thread_map
-from demur._core.validation import Shares, check_confidence, checked_weights
+from demur._core.validation import Shares, by_index, check_confidence, checked_weights
 from demur.audit.estimate import audit_rows
 from demur.audit.from_rows import Labelled, Settings
 from demur.audit.scores import score_table
@@ -32,6 +32,7 @@ from demur.classifiers.correction import (
     correct,
     estimated,
     in_classes_of,
+    named_or_known,
     noise_argument,
     to_keep,
     usable,
@@ -39,6 +40,7 @@ from demur.classifiers.correction import (
 )
 from demur.classifiers.input_checks import (
     ESTIMATE,
+    LabelReadingMixin,
     check_class_prior,
     checked_features,
     checked_targets,
@@ -53,7 +55,7 @@ from demur.classifiers.rules.setting import (
     set_rule,
 )
 from demur.classifiers.shares.estimator import NOT_A_MIXTURE, NOT_A_MIXTURE_ADVICE, ClassShares, ShareEstimator
-from demur.metrics.truth import Truth, resolve_noise, truth_of
+from demur.metrics.truth import Truth, resolve_noise, truth_of, unsettled
 from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.column_vectors import EmbeddedTable, rows_without_evidence
 from demur.pretrained.identity import Embed
@@ -81,7 +83,7 @@ class _SetRule:
     set_for: str
 
 
-class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
+class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
     """Probabilities of the true class from wrong labels, and decisions made on them.
 
     One model is trained for each fold. Their out-of-fold scores give the noise, the calibration and the rule's
@@ -94,6 +96,8 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
     noise : "estimate", NoiseEstimate, Review, NoiseModel or None, default="estimate"
         Where the flip rates come from. "estimate" audits the training labels, and None trusts them. With too few
         rows, or scores that are no better than chance, "estimate" warns and trusts them too.
+    classes : sequence, optional
+        The classes. Any other value is then no label. By default they are read as in `estimate_noise`.
     reject_cost : float, optional
         The price of abstaining, where an error costs 1. Short for `rule=LeastCost(reject_cost=...)`.
     rule : one of `demur.rules`, optional
@@ -105,9 +109,9 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
     trusted_labels : sequence of labels, default=()
         Given labels that are always right, as in positive-unlabelled data. An estimate in `noise` brings its own.
     random_mistakes : bool, optional
-        True if you know that mistakes strike at random within each class. Statements then speak of true errors, and not
-        of errors corrected for the random part. No number changes. By default it is as an estimate in `noise` says,
-        and otherwise true only with `trusted_labels`.
+        True if you know that mistakes strike at random within each class. Without that or a check, its figures are
+        on the given labels, and a cap must hold even if none of them is wrong. The probabilities do not change. By
+        default it is as an estimate in `noise` says, and otherwise true only with `trusted_labels`.
     embed : bool, str, path or list of those, optional
         True gives the default learners the vectors of a pretrained model for each column of text, beside its words, and
         for each column of paths to pictures. A name on the Hugging Face Hub, or a folder, chooses the model. It needs
@@ -162,6 +166,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         estimator: Any = None,
         *,
         noise: NoiseArgument = "estimate",
+        classes: Any = None,
         reject_cost: float | None = None,
         rule: Rule | None = None,
         class_prior: Shares | None = None,
@@ -174,6 +179,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
     ) -> None:
         self.estimator = estimator
         self.noise = noise
+        self.classes = classes
         self.reject_cost = reject_cost
         self.rule = rule
         self.class_prior = class_prior
@@ -192,6 +198,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             tags.input_tags = replace(tags.input_tags, sparse=True, allow_nan=True, string=True)
         return tags
 
+    @by_index("X", "y", "sample_weight", "groups", "true_labels")
     def fit(self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, true_labels: Any = None) -> Self:
         """Train a model for each fold, correct for the noise, and set the rule.
 
@@ -201,7 +208,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
             The features, or whatever `estimator` takes. A data frame may hold categories, dates, text and gaps.
         y : array-like of shape (n_rows,), or votes
             The given labels. Rows with a missing label are left out. Votes, as for `combine_votes`, are combined here
-            unless `noise` has combined or reviewed them.
+            unless `noise` has combined or reviewed them. Arguments in pandas are matched by index.
         sample_weight : array-like of shape (n_rows,), optional
             The relative weight of each row.
         groups : array-like of shape (n_rows,), optional
@@ -226,20 +233,29 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
                 "the features as X, and give the estimator its kernel or metric by name or as a function."
             )
         noise, y = with_votes_combined(
-            noise, y, true_labels=true_labels, confidence=_CONFIDENCE, random_state=self.random_state
+            noise,
+            y,
+            classes=self.classes,
+            true_labels=true_labels,
+            confidence=_CONFIDENCE,
+            random_state=self.random_state,
         )
         if isinstance(self.noise, str) and not isinstance(noise, str):
             true_labels = None  # they are in the estimate from the votes
         as_passed = y
         y = checked_targets(self, y)
-        has_index = isinstance(X, pd.DataFrame | pd.Series)
         X = checked_features(self, X, reset=True)
-        rows_of_X = X if has_index else range(row_count(X))
         trusted = self.trusted_labels
         if isinstance(noise, NoiseEstimate):
             trusted = noise.classes[noise.trusted]
         labels = Labelled.read(
-            rows_of_X, y, sample_weight=sample_weight, trusted_labels=trusted, groups=groups, true_labels=true_labels
+            X,
+            y,
+            classes=named_or_known(self.classes, noise, y),
+            sample_weight=sample_weight,
+            trusted_labels=trusted,
+            groups=groups,
+            true_labels=true_labels,
         )
         labels = in_classes_of(noise, labels)
         if labels.answers is not None and not isinstance(noise, str):
@@ -269,7 +285,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         self.classes_ = labels.classes
         self.scorer_ = fitted.model
         self.noise_ = to_keep(in_use.noise)
-        self.warnings_ = [*notices, *in_use.doubts]
+        self.warnings_ = [*unsettled(notices, truth.noise if truth.same_rows else None), *in_use.doubts]
         self._set_rule = None
         for notice in self.warnings_:
             notice.warn()
@@ -316,6 +332,7 @@ class NoiseAwareClassifier(AbstainingMixin, ClassifierMixin, BaseEstimator):
         """
         return self._for_sample(X)._labels(X, return_abstained=return_abstained)
 
+    @by_index("X", "sample_weight")
     def estimate_shares(self, X: Any, *, sample_weight: Any = None, confidence: float = 0.95) -> ClassShares:
         """Estimate the share of each true class in a new, unlabelled sample.
 

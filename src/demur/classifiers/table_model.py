@@ -14,16 +14,19 @@ from demur._core.cells.parsing import Reading, mark_typed, typed_column
 from demur._core.cells.spellings import find_columns
 from demur._core.errors import InputError, listed
 from demur._core.frames import by_partition, dask_forms, in_pandas, is_dask
+from demur._core.labels import codes_of
+from demur._core.validation import by_index
 from demur.classifiers.input_checks import ESTIMATE, is_word
 from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of, for_sample, sample_size
 from demur.classifiers.shares.estimator import ClassShares
+from demur.classifiers.svc.feature_names import design_names
 from demur.classifiers.svc.noise_aware import NoiseAwareSVC
 from demur.classifiers.svc.reject import RejectSVC
 from demur.metrics.cautions import Noise, allowing_for_overlap
 from demur.metrics.evaluate import evaluate_study
 from demur.metrics.results import Evaluation
 from demur.metrics.study import OutputColumns, study_of
-from demur.noise.following import EDITED
+from demur.metrics.truth import refuse_features_in_labels
 from demur.scoring.blend import Blend
 from demur.scoring.encoder import Encoder
 from demur.scoring.table_reading import new_table_notices
@@ -67,6 +70,14 @@ class TableModel:
     kinds: Mapping[str, Kind]
     encoder: Encoder | None = None
     units: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        svm = self.estimator
+        if isinstance(svm, RejectSVC) and self.encoder is not None:
+            names = np.array(design_names(self.encoder), dtype=object)
+            if len(names) == svm.coef_.shape[1]:  # unless a file is damaged
+                svm._design_names = names
+                svm.selected_features_ = names[svm.coef_[0] != 0].astype(str)
 
     @classmethod
     def of(cls, model: object) -> Self:
@@ -146,6 +157,7 @@ class TableModel:
         """
         return self._for_sample(X)._probabilities(X)
 
+    @by_index("X", "sample_weight")
     def estimate_shares(self, X: pd.DataFrame, *, sample_weight: Any = None, confidence: float = 0.95) -> ClassShares:
         """Estimate the share of each true class in a new, unlabelled sample. An SVM cannot, and raises `InputError`.
 
@@ -315,22 +327,26 @@ def prediction_rows(model: TableModel, frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def held_out_evaluation(
-    model: NoiseAwareClassifier, *, confidence: float | None = None, seed: int | None = None
+    model: NoiseAwareClassifier, labels: Any = None, *, confidence: float | None = None, seed: int | None = None
 ) -> Evaluation:
-    """The model's rule as it is now set. The confidence and the seed default to those of its estimate."""
+    """The model's rule as it is now set. The confidence and the seed default to those of its estimate.
+
+    `labels` has one for each training row, to judge by. By default they are those that the model learned from.
+    """
     held_out = model.held_out_
     classes = len(held_out.classes)
     cases = cases_of(model)
+    refuse_features_in_labels(cases.truth)
     posterior = cases.posterior
     predicted, abstained = model.decision_.apply(posterior)
     action = np.where(abstained, classes, predicted)  # the code after the last class stands for abstaining
     rows = held_out.rows.attach(score=posterior, predicted=predicted, action=action)
+    if labels is not None:
+        rows = replace(rows, given=codes_of("y", labels, held_out.classes)[rows.position])
     answers = OutputColumns("", tuple(range(classes)))
 
     def evaluate_under(noise: Noise) -> Evaluation:
         study = study_of(held_out.classes, rows, answers, noise, same_rows=cases.truth.same_rows, like=model.noise_)
         return evaluate_study(study.drawn_with(confidence=confidence, seed=seed))
 
-    judged = allowing_for_overlap(evaluate_under, model.noise_)
-    edited = [notice for notice in model.warnings_ if notice.code == EDITED]
-    return replace(judged, warnings=[*edited, *judged.warnings])
+    return allowing_for_overlap(evaluate_under, model.noise_)

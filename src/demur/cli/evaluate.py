@@ -39,7 +39,7 @@ def evaluate(
     *,
     roles: Roles,
     prediction: Annotated[
-        str, Option("--prediction", metavar="COL", help="The model's predictions. An empty cell is an abstention.")
+        str, Option("--prediction", metavar="COL", help="The model's predictions. An empty cell, -1 or NA abstains.")
     ],
     score: Annotated[
         list[str] | None,
@@ -78,17 +78,18 @@ def evaluate(
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
-    """Measure a model, corrected for wrong test labels.
+    """Measure a model, allowing for wrong test labels.
 
-    The noise comes from --flip-rate or --audit, or is estimated from the file's other columns or its scores. Also
-    writes a page: FILE's name + -evaluation.html.
+    A checked --audit, --flip-rate or --random-mistakes corrects the figures. Otherwise they are on the given labels,
+    and the noise that the other columns or the scores suggest only widens their intervals. Also writes a page: FILE's
+    name + -evaluation.html.
     """
     with progress():
         import pandas as pd
 
         from demur._core.validation import check_share
         from demur.cli.inputs.classes import classes_in, positive_class, stated_prior
-        from demur.cli.inputs.noise import is_of_rows, read_with_noise
+        from demur.cli.inputs.noise import by_model, cells_to_show, labels_by_model, read_with_noise
         from demur.cli.inputs.table import in_terms_of
         from demur.cli.outputs import PageFile
         from demur.report.pages.evaluation import evaluation_file_page
@@ -109,10 +110,12 @@ def evaluate(
             needs_features=not (known.flip_rate or known.audit or roles.has_votes or estimate_from == "scores"),
         )
         table = data.table
+        if (is_by_model := by_model(data, supplied)).any():
+            raise labels_by_model(data, is_by_model, "they cannot judge a model")
         warn(table.notices)
         positive = positive_class(positive, data.classes)
-        predicted = classes_in(table, prediction, data.classes)
-        rival = None if against is None else classes_in(table, against, data.classes)
+        predicted = _predictions(data, prediction)
+        rival = None if against is None else _predictions(data, against)
         is_abstained = pd.isna(predicted)
         if abstained is not None:
             words = classes_in(table, abstained, [*_YES, *_NO], wanted="true or false")
@@ -128,6 +131,7 @@ def evaluate(
         log.info("Measuring")
         shared: dict[str, Any] = {
             "noise": noise.found,
+            "classes": data.classes,
             "pos_label": positive,
             "average": average,
             "sample_weight": weight,
@@ -149,17 +153,15 @@ def evaluate(
             if rival is not None:
                 masks = {"abstained_a": is_abstained, "abstained_b": pd.isna(rival)}
                 compared = demur.compare(data.y, predicted, rival, **masks, **shared)
-        about_votes = getattr(noise.found, "warnings", []) if noise.source == "votes" else []
-        warn(about_votes)
         page.write(
             lambda: evaluation_file_page(
                 judged,
                 compared=compared,
                 noise=noise.found,
                 origin=noise.origin,
-                warnings=[*table.notices, *about_votes],
+                warnings=table.notices,
                 title=file.name,
-                cells=data.cells if is_of_rows(noise.found, data) else None,
+                cells=cells_to_show(data, noise.found),
             )
         )
     if as_json:
@@ -176,6 +178,16 @@ def _check_options(roles: Roles, known: NoiseOptions, estimate_from: str | None,
         raise InputError(f"--estimate-from must be 'columns' or 'scores', not {estimate_from!r}.")
     if class_prior and roles.against:
         raise InputError("--against compares the models on these rows' own mix of classes. Leave out --class-prior.")
+
+
+def _predictions(data: LabelledTable, column: str) -> np.ndarray:
+    """None where the model gave no answer. With --classes, that is wherever it names none of them."""
+    from demur._core.cells.spellings import match_labels
+    from demur.cli.inputs.classes import classes_in
+
+    if data.roles.class_names is None:
+        return classes_in(data.table, column, data.classes)
+    return match_labels(data.table.cells_of(column), data.classes)[0]
 
 
 def _scores(data: LabelledTable, positive: str | None) -> np.ndarray | None:
@@ -217,7 +229,7 @@ def _estimated(
     from demur.cli.inputs.classes import assumed, of_other_class
     from demur.cli.inputs.table import in_terms_of, tell_columns
 
-    arguments = {**data.per_row, **assumed(known, data.roles, data.classes)}
+    arguments = {"classes": data.classes, **data.per_row, **assumed(known, data.roles, data.classes)}
     if data.features and estimate_from != "scores":
         tell_columns(data.table, data.uses, data.pictures)
         X = data.X.assign(**{name: data.table.numbers(name) for name in data.roles.scores})
@@ -270,6 +282,8 @@ def _json(judged: Evaluation, compared: Comparison | None, noise: _Noise) -> dic
     return {
         **basis_json(judged, noise.source, noise.found.flip_rates),
         "rests_on": f"{judged.footing} {noise.origin}",
+        "corrected": judged.corrected,
+        "intervals_about": "population",
         "positive": judged.pos_label,
         "average": judged.average,
         "class_prior": None if prior is None else dict(zip(judged.classes.tolist(), prior.tolist(), strict=True)),

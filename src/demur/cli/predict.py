@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,8 +15,9 @@ from typer import Argument, Option
 import demur
 from demur._core.errors import DemurWarning, InputError, Notice, listed
 from demur.cli import options
-from demur.cli.console import log, progress, show_result, warn
+from demur.cli.console import fail, log, progress, show_result, warn
 from demur.cli.options import FileOptions
+from demur.cli.train import CAP_NOT_MET
 
 if TYPE_CHECKING:
     import numpy as np
@@ -92,7 +94,7 @@ def predict(
             done = _predict_folder(model, file, wanted, scheduler, jobs)
         else:
             done = _predict_file(model, file, wanted, reading, model_file)
-    _show(done, wanted.out, as_json=as_json)
+    _show(done, wanted.out, _commands_to_check(model, model_file, file), as_json=as_json)
 
 
 def _load(path: Path, class_prior: list[str] | None, embed: list[str] | None, jobs: int | None) -> TableModel:
@@ -218,6 +220,9 @@ def _in_use(model: TableModel, shares: demur.ClassShares | None, file: Path) -> 
     if estimates_its_prior(model):
         model = under_class_prior(model, shares)
     if isinstance(model.estimator, demur.NoiseAwareClassifier):
+        decision = model.estimator.decision_
+        if not decision.met:
+            fail(f"The model's cap cannot be met, so nothing was written. {decision.statement}", CAP_NOT_MET)
         warn(rule_notices(model.estimator))
     log.info("Predicting the rows of %s", file)
     return model
@@ -326,7 +331,17 @@ def _unseen_notices(unseen: Counter[str]) -> list[Notice]:
     return [Notice("unseen_categories", message)] if counts else []
 
 
-def _show(done: _Done, out: Path | None, *, as_json: bool) -> None:
+def _commands_to_check(model: TableModel, model_file: Path, file: Path) -> list[str]:
+    """They lead to a person's check of these rows, which measures the shares whatever the classes look like."""
+    keep = [word for name in list(model.kinds)[:_MOST_COLUMNS_NAMED] for word in ("--keep", name)]
+    return [
+        shlex.join(["demur", "predict", str(model_file), str(file), "--out", "batch.parquet", *keep]),
+        "demur audit batch.parquet --label prediction --goal measure",
+        "demur review batch-audit",
+    ]
+
+
+def _show(done: _Done, out: Path | None, check: list[str], *, as_json: bool) -> None:
     from demur._core.summary import Summary
     from demur.cli.outputs import intervals_json
 
@@ -334,9 +349,11 @@ def _show(done: _Done, out: Path | None, *, as_json: bool) -> None:
     summaries = []
     content: dict[str, Any] = {"out": None if out is None else str(out), "rows": rows, "abstained": abstained}
     if shares is not None:
-        summaries.append(replace(shares._summary(), headline=f"Each class's share of the {rows:,} rows."))
+        notes = [shares.footing, f"A person's check of these rows assumes none of that: {' && '.join(check)}"]
+        summaries.append(replace(shares._summary(), headline=f"Each class's share of the {rows:,} rows.", notes=notes))
         by_class = intervals_json(shares.classes.tolist(), shares.value, shares.interval)
         content |= {"shares": by_class, "confidence": shares.confidence, "rests_on": shares.footing}
+        content |= {"intervals_about": "rows", "to_check": check}
     if out is not None:
         guesses = " There, the prediction is only a guess." if abstained else ""
         summaries.append(

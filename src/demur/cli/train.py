@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
@@ -16,10 +17,12 @@ import demur
 from demur._core.errors import InputError, Notice, listed
 from demur._core.text import percent
 from demur.cli import options
-from demur.cli.console import log, note, progress, show_result
+from demur.cli.console import fail, log, note, progress, show_result, warn
 from demur.cli.options import EmbedOptions, FileOptions, FitOptions, NoiseOptions, Roles
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from demur._core.summary import Summary
     from demur.classifiers.rules.setting import Rule
     from demur.classifiers.table_model import TableModel
@@ -27,9 +30,11 @@ if TYPE_CHECKING:
     from demur.metrics.evaluate import ExpectedErrors
     from demur.metrics.results import Evaluation
 
+CAP_NOT_MET = 1  # the exit status, as for a gate that does not pass
 # A model's file keeps its estimate's rows up to this many scores, 16 MB. Predicting does not need them.
 MOST_SCORES_SAVED = 2_000_000
 _MOST_CLASSES_SHOWN = 12  # they share a table with the overall figures
+_MOST_FEATURES_SHOWN = 30
 _COSTS = ("--reject-cost", "--error-cost")
 _CAPS = ("--max-false-positives", "--abstain-budget", "--max-error")
 _OPTIONS_BY_MODEL = {
@@ -44,6 +49,10 @@ _ROWS_LEFT_OUT = (
 _CASE_CONTROL = (
     "The model is for the files' rows taken together. If the trusted file was collected apart, and new rows will be "
     "like the other file's, add --class-prior unlabelled."
+)
+_MENDED = (
+    "A model wrote {:,} of these labels. They were learned as they are, but cannot judge a model, so the values are "
+    "on the labels that it replaced, and the intervals hold the figures on both. --audit DIR measures the truth."
 )
 
 
@@ -133,7 +142,7 @@ class _Fitted(NamedTuple):
     """A model of either kind, and how it did on rows that it did not see."""
 
     model: TableModel
-    judged: Evaluation
+    judge: Callable[[np.ndarray], Evaluation]  # by these labels
     noise: demur.NoiseEstimate | demur.NoiseModel | None
     statement: str  # what its rule promises
     notices: Sequence[Notice]
@@ -163,14 +172,16 @@ def train(
 ) -> None:
     """Train a classifier that corrects for wrong labels, and may abstain.
 
-    Prints the corrected error and abstention rate to expect. The noise is estimated, unless an option supplies it. Also
-    writes a page beside the model: its name + -report.html.
+    Prints the error and abstention rate to expect, which are on the given labels without a checked --audit,
+    --flip-rate or --random-mistakes. Also writes a page beside the model: its name + -report.html. If a cap cannot be
+    met, it writes nothing and exits with 1.
     """
     with progress():
-        from demur.cli.inputs.noise import is_of_rows, read_with_noise
+        from demur.cli.inputs.noise import by_model, cells_to_show, labels_by_model, read_with_noise, unmended_labels
         from demur.cli.inputs.pictures import check_embed
         from demur.cli.inputs.table import no_features, tell_columns
         from demur.cli.outputs import MODEL, PageFile, save_model
+        from demur.metrics.cautions import spanning
         from demur.metrics.evaluate import expected_errors
         from demur.report.pages.evaluation import training_file_page
 
@@ -188,31 +199,49 @@ def train(
         if data.roles.label is None and known.trusted and not deciding.class_prior:
             note(_CASE_CONTROL)
 
-        noise = None if trust_labels else "estimate" if supplied is None else supplied
+        is_by_model = by_model(data, supplied)
+        if is_by_model.any() and (supplied is not None or deciding.max_error or deciding.max_false_positives):
+            raise labels_by_model(data, is_by_model, "they can neither be corrected again nor vouch for a cap")
+        unmended = unmended_labels(data, is_by_model) if is_by_model.any() else None
+        noise = None if trust_labels or is_by_model.any() else supplied or "estimate"
         if model == "blend":
             fitted = _fit_blend(data, noise, deciding, known, fit, embedding)
         else:
             fitted = _fit_svm(data, noise, deciding, known, fit, model)
-        save_model(replace(fitted.model, estimator=_of_bounded_size(fitted.model.estimator)), data.table, out)
-        warnings = _warnings(data, [*getattr(noise, "warnings", ()), *fitted.notices, *fitted.judged.warnings])
-        page.write(
-            lambda: training_file_page(
-                fitted.judged,
-                noise=fitted.noise,
-                source=data.source,
-                warnings=warnings,
-                statement=fitted.statement,
-                met=fitted.met,
-                other_mix=fitted.class_prior is not None,
-                cells=data.cells if is_of_rows(fitted.noise, data) else None,
+        log.info("Measuring")
+        judged = fitted.judge(data.y)
+        if unmended is not None:
+            judged = spanning(fitted.judge(unmended), judged)
+            aim, _, _ = fitted.statement.partition(" This assumes")  # the rest takes the model's labels as right
+            fitted = fitted._replace(statement=f"{aim} {_MENDED.format(is_by_model.sum())}", efficiency=None)
+        warnings = _warnings(data, [*getattr(noise, "warnings", ()), *fitted.notices, *judged.warnings], fitted.noise)
+        if fitted.met:
+            save_model(replace(fitted.model, estimator=_of_bounded_size(fitted.model.estimator)), data.table, out)
+            page.write(
+                lambda: training_file_page(
+                    judged,
+                    noise=fitted.noise,
+                    source=data.source,
+                    warnings=warnings,
+                    statement=" ".join([fitted.statement, *_selection(fitted.model)]),
+                    other_mix=fitted.class_prior is not None,
+                    cells=cells_to_show(data, fitted.noise),
+                )
             )
-        )
-    expected = expected_errors(fitted.judged, fitted.class_prior)
-    sources = {"flip-rates": known.flip_rate, "audit": known.audit, "none": trust_labels, "votes": data.roles.has_votes}
-    content = {"model": model, "out": str(out), **_json(fitted, expected, [*options.given(sources), "columns"][0])}
-    if not as_json:  # the text leads with it
-        warnings = [notice for notice in warnings if notice.code != "rule_not_met"]
-    show_result(_summaries(fitted, expected, out, warnings), content, as_json=as_json)
+    expected = expected_errors(judged, fitted.class_prior)
+    sources = {
+        "flip-rates": known.flip_rate,
+        "audit": known.audit,
+        "none": noise is None,
+        "votes": data.roles.has_votes,
+    }
+    content = _json(fitted, judged, expected, [*options.given(sources), "columns"][0])
+    content = {"model": model, "out": str(out) if fitted.met else None, **content}
+    if fitted.met or as_json:
+        show_result([_summary(fitted, judged, expected, out, warnings)], content, as_json=as_json)
+    if not fitted.met:
+        warn(notice for notice in warnings if notice.message != fitted.statement)
+        fail(f"The cap cannot be met, so {out} was not written. {fitted.statement}", CAP_NOT_MET)
 
 
 def _fit_blend(
@@ -235,6 +264,7 @@ def _fit_blend(
         settings["random_mistakes"] = None
     model = demur.NoiseAwareClassifier(
         noise=noise,
+        classes=data.classes,
         rule=deciding.rule(data.classes, fit.confidence),
         class_prior=prior_of_model(deciding.class_prior or (), data.classes),
         embed=embedding.argument,
@@ -250,14 +280,13 @@ def _fit_blend(
         else:
             tell_of_embedding(data.table, data.features)
         model.fit(X, data.y, **per_row)
-    log.info("Measuring")
     decision = model.decision_
     efficiency = None
     if decision.efficiency is not None and decision.efficiency_interval is not None:
         efficiency = intervals_json(model.classes_.tolist(), decision.efficiency, decision.efficiency_interval)
     return _Fitted(
         model=TableModel.of(model),
-        judged=held_out_evaluation(model, confidence=fit.confidence, seed=fit.seed),
+        judge=partial(held_out_evaluation, model, confidence=fit.confidence, seed=fit.seed),
         noise=model.noise_,
         statement=decision.statement,
         notices=[*model.warnings_, *rule_notices(model)],
@@ -277,7 +306,8 @@ def _fit_svm(
     from demur.classifiers.svc.on_tables import TableSvm
     from demur.cli.inputs.classes import assumed
     from demur.cli.inputs.table import in_terms_of
-    from demur.metrics.truth import truth_of
+    from demur.metrics.truth import refuse_features_in_labels, truth_of
+    from demur.noise.following import on_table
 
     estimator = _unfitted_svm(data, deciding, name)
     per_row = data.per_row
@@ -285,16 +315,19 @@ def _fit_svm(
     if isinstance(noise, str):
         settings = assumed(known, data.roles, data.classes)
         with in_terms_of(data.table):
-            noise = demur.estimate_noise(data.X, data.y, **per_row, **settings, **fit.arguments)
+            noise = demur.estimate_noise(data.X, data.y, classes=data.classes, **per_row, **settings, **fit.arguments)
         notices = noise.warnings
+    if isinstance(noise, demur.NoiseEstimate):
+        noise = on_table(noise, None, data.y)  # once, since the folds get other features and only some rows
     truth = usable(truth_of(noise, len(data.classes), same_rows=False))  # an SVM takes only the rates of a check
     noise = truth.noise
     estimator.set_params(noise=noise, random_state=fit.seed, n_jobs=fit.jobs)
     with in_terms_of(data.table):
+        refuse_features_in_labels(truth)
         svm = TableSvm.prepare(
             estimator, data.X, data.y, groups=per_row.get("groups"), weight=per_row.get("sample_weight"), seed=fit.seed
         )
-    judged = svm.cross_validate(fit.confidence)
+    judge = partial(svm.judge, svm.cross_validate(), confidence=fit.confidence)
     log.info("Training on all rows")
     model = svm.fit(np.arange(len(data.y)))
     notices = [*svm.notices, *truth.doubts, *notices, *model.estimator.warnings_]
@@ -302,7 +335,7 @@ def _fit_svm(
         message = "The linear program was not solved exactly, so the model may not be the best. Cap extreme values."
         notices.append(Notice("not_converged", message))
     price = estimator.reject_cost if isinstance(estimator, demur.RejectSVC) else None
-    return _Fitted(model, judged, noise, least_cost_statement(truth, reject_cost=price, has_costs=False), notices)
+    return _Fitted(model, judge, noise, least_cost_statement(truth, reject_cost=price, has_costs=False), notices)
 
 
 def _unfitted_svm(data: LabelledTable, deciding: _RuleOptions, name: str) -> demur.RejectSVC | demur.NoiseAwareSVC:
@@ -340,9 +373,13 @@ def _of_bounded_size(estimator: Any) -> Any:
     return estimator
 
 
-def _warnings(data: LabelledTable, notices: Sequence[Notice]) -> list[Notice]:
+def _warnings(data: LabelledTable, notices: Sequence[Notice], noise: Any) -> list[Notice]:
     import pandas as pd
 
+    from demur.cli.inputs.noise import is_of_rows
+    from demur.metrics.truth import unsettled
+
+    notices = unsettled(notices, noise if is_of_rows(noise, data) else None)
     # A class that gets no answers is the rule's doing, and shows in the figures. More rows would not change it.
     # An audit's wording on missing labels promises them a suggested label, which training does not give.
     kept = [notice for notice in notices if notice.code not in ("undefined_measure", "missing_labels")]
@@ -351,21 +388,37 @@ def _warnings(data: LabelledTable, notices: Sequence[Notice]) -> list[Notice]:
     return [*data.table.notices, *kept]
 
 
-def _summaries(fitted: _Fitted, expected: ExpectedErrors, out: Path, warnings: list[Notice]) -> list[Summary]:
+def _selection(model: TableModel) -> list[str]:
+    """A sentence that names a sparse SVM's features, if it is one."""
+    svm = model.estimator
+    if not isinstance(svm, demur.RejectSVC):
+        return []
+    weights = dict(zip(svm.selected_features_.tolist(), svm.coef_[svm.coef_ != 0].tolist(), strict=True))
+    strongest = sorted(weights, key=lambda name: -abs(weights[name]))
+    named = [f"{name!r} ({weights[name]:+.3g})" for name in strongest[:_MOST_FEATURES_SHOWN]]
+    rest = " --json has them all." if len(named) < len(weights) else ""
+    return [
+        f"It selected {len(weights):,} of {svm.coef_.size:,} features. With their weights for "
+        f"{listed(svm.classes_[1:])} once scaled, strongest first: {', '.join(named) or 'none'}.{rest}"
+    ]
+
+
+def _summary(
+    fitted: _Fitted, judged: Evaluation, expected: ExpectedErrors, out: Path, warnings: list[Notice]
+) -> Summary:
     import pandas as pd
 
     from demur._core.summary import Summary
     from demur.cli.outputs import saved_note
-    from demur.metrics.results import assumptions, standing
+    from demur.metrics.results import ABOUT_POPULATION, assumptions, standing
     from demur.noise.wording import says_little
 
-    judged = fitted.judged
     words = standing(judged)
     measures = {"error among answered cases": expected.error, "abstention rate": expected.abstention_rate}
     measures |= {f"error on {name!r}": one for name, one in islice(expected.by_class.items(), _MOST_CLASSES_SHOWN)}
     rows = {
         name: [
-            "not known yet" if says_little(one.low, one.high) else percent(one.value),
+            "not known yet" if judged.corrected and says_little(one.low, one.high) else percent(one.value),
             f"{percent(one.low)} to {percent(one.high)}",
             percent(one.uncorrected),
         ]
@@ -384,31 +437,34 @@ def _summaries(fitted: _Fitted, expected: ExpectedErrors, out: Path, warnings: l
             "These are for the training rows' mix of classes. At --class-prior, the error comes to "
             f"{shown['error']} and the abstention rate to {shown['abstention_rate']}."
         )
-    if fitted.met:
-        notes.append(f"Rule: {fitted.statement}")
-    uncorrected = " The uncorrected figures take the given labels as right." if words.is_corrected else ""
+    notes += [f"Rule: {fitted.statement}", *_selection(fitted.model)]
+    uncorrected = " The uncorrected figures take the given labels as right." if judged.corrected else ""
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
     subject = f"Errors {words.phrase}" if words.caveat else f"What to expect {words.phrase}"
-    summary = Summary(
+    return Summary(
         headline=f"{subject}, from cross-validation on {judged.rows:,} rows. {words.caveat}".strip(),
-        tables=[pd.DataFrame.from_dict(rows, orient="index", columns=columns)],
-        notes=[*notes, assumptions(judged) + uncorrected, saved_note(out)],
+        tables=[table if judged.corrected else table.drop(columns="uncorrected")],
+        notes=[*notes, f"{assumptions(judged)}{uncorrected} {ABOUT_POPULATION}", saved_note(out)],
         warnings=warnings,
     )
-    return [summary] if fitted.met else [Summary(headline=f"The cap cannot be met. {fitted.statement}"), summary]
 
 
-def _json(fitted: _Fitted, expected: ExpectedErrors, noise_source: str) -> dict[str, Any]:
+def _json(fitted: _Fitted, judged: Evaluation, expected: ExpectedErrors, noise_source: str) -> dict[str, Any]:
     import numpy as np
 
     from demur.cli.outputs import basis_json, measures_json
 
     noise = fitted.noise
-    rates = np.zeros(len(fitted.judged.classes)) if noise is None else noise.flip_rates
+    rates = np.zeros(len(judged.classes)) if noise is None else noise.flip_rates
+    svm = fitted.model.estimator
     return {
+        "selected_features": svm.selected_features_.tolist() if isinstance(svm, demur.RejectSVC) else None,
         "columns": dict(fitted.model.kinds),
         "rule": {"statement": fitted.statement, "met": fitted.met},
         "efficiency": fitted.efficiency,
-        **basis_json(fitted.judged, noise_source, rates),
+        **basis_json(judged, noise_source, rates),
+        "corrected": judged.corrected,
+        "intervals_about": "population",
         **measures_json({"error": expected.error, "abstention_rate": expected.abstention_rate}),
         "error_by_class": measures_json(expected.by_class),
         "at_class_prior": expected.at_class_prior,

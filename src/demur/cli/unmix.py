@@ -30,12 +30,15 @@ def unmix(
     With three files or more, it also tests that two classes explain them all.
     """
     with progress():
+        from demur.classifiers.shares.unmixing import MOST_SAMPLES
         from demur.classifiers.table_model import TableModel
         from demur.cli.inputs.table import features_of, in_terms_of, no_features, read_files, tell_columns, uses_of
         from demur.cli.outputs import MODEL, intervals_json, save_model, saved_note
 
         if len(files) < 2:
             raise InputError("Name two files or more, each a different mixture of the same two classes.")
+        if len(files) > MOST_SAMPLES:
+            raise InputError(f"{len(files):,} files are past the limit of {MOST_SAMPLES}. Merge those that are alike.")
         if out is not None:
             MODEL.check(out, files)
         roles = Roles(ignore=ignore or [], weight=weight)
@@ -64,6 +67,8 @@ def unmix(
     advice = "Add --out MODEL to save a classifier of the two." if out is None else saved_note(out)
     content = {
         "confidence": mixed.confidence,
+        "intervals_about": "rows",
+        "rests_on": " ".join(summary.notes),
         "samples": {
             name: {"rows": sizes[name], "shares": intervals_json(range(2), shares, ends)}
             for name, shares, ends in zip(sizes, mixed.shares, mixed.shares_interval, strict=True)

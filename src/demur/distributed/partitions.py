@@ -150,7 +150,6 @@ class Census:
     counts: Mapping[str, Counter[Any]]
     weighted: Counter[Any]  # the first of those counts, for the rows that have some weight
     weight: float  # of all rows together
-    notices: tuple[()] = ()
 
     @classmethod
     def take(cls, parts: Parts, names: Collection[str]) -> Self:

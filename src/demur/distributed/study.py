@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from demur._core.errors import InputError, Notice
-from demur._core.labels import codes_of
+from demur._core.errors import InputError
 from demur._core.rows import Block, add_totals
 from demur.distributed.partitions import (
     Census,
@@ -29,6 +28,7 @@ from demur.metrics.arguments import (
     ModelArguments,
     PerRowArguments,
     StudyOptions,
+    label_codes,
     no_scores,
     read_labels,
     study_from,
@@ -36,7 +36,7 @@ from demur.metrics.arguments import (
 from demur.metrics.study import Study
 from demur.metrics.truth import Noise, truth_of
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.following import label_changes, notices_by_counts, notices_by_labels
+from demur.noise.following import for_other_rows, label_changes, refuse_edits_by_counts, refuse_edits_by_labels
 
 
 def study_on_dask(arguments: PerRowArguments, options: StudyOptions) -> Study:
@@ -59,40 +59,43 @@ class _Collections:
         census = Census.take(parts, required)
         if not census.weighted:
             raise InputError(NOTHING_TO_MEASURE)
-        classes = _classes(census, options.pos_label) if options.noise is None else options.noise.classes
+        classes = _classes(census, options) if options.noise is None else options.noise.classes
         return cls(classes=classes, parts=parts, census=census, options=options)
 
     def coded(self) -> CodedRows:
         sizes = self.census.sizes
-        code = partial(_piece, self.classes, self.options.models)
+        code = partial(_piece, self.classes, self.options.models, self.options.classes is not None)
         pieces = kept(each("code", code, self.parts, starts_of(sizes)))
         scored = _pieces_behind(self.options.noise, pieces, sizes)
         if scored is not None:
             pieces = kept(each("join", _with_scores, pieces, scored))
         rows = Partitions.of(pieces, sizes)
-        edited = [] if scored is not None else _edit_notices(self.options.noise, rows)
+        noise = self.options.noise
+        if scored is None and isinstance(noise, NoiseEstimate):
+            _refuse_edits(noise, rows)
+            noise = for_other_rows(noise)
         return CodedRows(
             rows=rows,
-            truth=truth_of(self.options.noise, len(self.classes), same_rows=scored is not None),
+            truth=truth_of(noise, len(self.classes), same_rows=scored is not None),
             some_rows=rows.first(lambda block: block),
-            unlabelled=len(rows) - self.census.counts["y_true"].total(),
-            notices=(*self.census.notices, *edited),
+            unlabelled=int(rows.total(lambda block: np.sum(block.given < 0))),
         )
 
 
-def _classes(census: Census, pos_label: Any) -> np.ndarray:
+def _classes(census: Census, options: StudyOptions) -> np.ndarray:
     labels, *predictions = (np.array(list(counts), dtype=object) for counts in census.counts.values())
-    return read_labels(labels, None, None, also=predictions).with_positive(pos_label).classes
+    read = read_labels(labels, None, None, also=predictions, classes=options.classes)
+    return read.with_positive(options.pos_label).classes
 
 
-def _piece(classes: np.ndarray, models: tuple[ModelArguments, ...], part: Part, start: int) -> Piece:
+def _piece(classes: np.ndarray, models: tuple[ModelArguments, ...], are_named: bool, part: Part, start: int) -> Piece:
     with counting_from(start):
-        given = codes_of("y_true", part["y_true"], classes).astype(np.int16)
+        given = label_codes("y_true", part["y_true"], classes, are_named=are_named).astype(np.int16)
         weight = weights_of(part)
         columns: dict[str, np.ndarray] = {}
         if len(given):
             for model in models:
-                columns |= model.code(part, classes=classes, given=given)
+                columns |= model.code(part, classes=classes, given=given, are_named=are_named)
     return Piece(start=start, given=given, scores=no_scores(len(given), len(classes)), weight=weight, extra=columns)
 
 
@@ -105,24 +108,22 @@ def _pieces_behind(noise: Noise, pieces: Parts, sizes: np.ndarray) -> Parts | No
     return rows.pieces if merged(same, min).compute() else None
 
 
-def _edit_notices(noise: Noise, rows: Partitions) -> list[Notice]:
+def _refuse_edits(noise: NoiseEstimate, rows: Partitions) -> None:
     """Labels are compared row by row with an estimate that is in memory, or in the same partitions."""
-    if not isinstance(noise, NoiseEstimate):
-        return []
     theirs = noise._rows
     if len(rows) > len(theirs):
-        return []
+        return
     if isinstance(theirs, Block):  # so these labels fit in memory too
-        return notices_by_labels(noise, rows.column(lambda block: block.given).compute())
+        refuse_edits_by_labels(noise, rows.column(lambda block: block.given).compute())
     if not isinstance(theirs, Partitions) or not theirs.available:
-        return []
+        return
     changes = None
     if np.array_equal(theirs.sizes, rows.sizes):
         counts = each("changes", lambda old, new: label_changes(old.block, new.given), theirs.pieces, rows.pieces)
         changes = merged(counts, add_totals).compute()
     classes = len(noise.classes)
     by_label = rows.total(lambda block: np.bincount(block.labelled.given, minlength=classes))
-    return notices_by_counts(noise, by_label, changes)
+    refuse_edits_by_counts(noise, by_label, changes)
 
 
 def _with_scores(ours: Piece, theirs: Piece) -> Piece:

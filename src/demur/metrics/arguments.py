@@ -16,11 +16,12 @@ from demur._core.labels import (
     MISSING,
     by_class_names,
     check_not_joined,
+    codes_among,
     codes_of,
     in_order,
-    index_notices,
     per_row,
     positive_code,
+    shared_classes,
 )
 from demur._core.limits import MAX_CLASSES, check_size
 from demur._core.rows import Block, Rows, as_seed
@@ -28,6 +29,7 @@ from demur._core.validation import (
     NOT_NUMBERS,
     PerClass,
     Shares,
+    by_index,
     check_share,
     checked_weights,
     refusing,
@@ -36,29 +38,43 @@ from demur._core.validation import (
 from demur.metrics.cautions import copy_notices, range_notices
 from demur.metrics.confusion import AVERAGES, true_prices
 from demur.metrics.study import Answers, OutputColumns, Study, counted, obvious_positive
-from demur.metrics.truth import Noise, Truth, cautions, checked_noise, resolve_noise
+from demur.metrics.truth import (
+    Noise,
+    Truth,
+    cautions,
+    checked_noise,
+    for_single_figures,
+    refuse_features_in_labels,
+    resolve_noise,
+    trusting,
+)
 from demur.noise.following import combined_labels
 
 NOTHING_TO_MEASURE = "y_true has no label on any row that has a weight. There is nothing to measure against."
+_PER_ROW = re.compile(r"y_true|y_score|certainty|sample_weight|X|(y_pred|scores|abstained)(_[ab])?")
+_NAME_THEM = " To leave out all labels but the classes, name those (classes=)."
 _OTHER_CLASS = {0: 1, -1: 1, 1: 0}  # of the pairs whose positive class goes without saying
 
 PerRowArguments = Mapping[str, Any]  # by name: "y_true", "sample_weight", and those of each model
 
 _SCORES_UNUSED = Notice(
-    "scores_unused",
+    "uncorrected_class",
     "Under a class prior, areas and curves are given for two classes only. Leave out the prior to get them.",
 )
 
 
 _COMMON_PARAMETERS = """
 y_true : array-like of shape (rows,)
-    The given labels, some of them wrong. Rows with a missing label are left out.
+    The given labels, some of them wrong. Rows with a missing label are left out. Labels are read as in
+    `estimate_noise`, and pandas objects are matched by index.
 y_pred : array-like of shape (rows,)
     The predicted classes, from a model that did not see these labels.
 y_score : array-like of shape (rows,) or (rows, classes)
     The positive class's score, or a column for each class in sorted order.
 labels : array-like, optional
     The classes to report on, in this order. The default is all of them, sorted.
+classes : sequence, optional
+    The classes. Any other value is then no label, and no prediction.
 pos_label : label, optional
     The positive class. It is needed unless the labels are 0/1, -1/+1 or boolean.
 average : {"binary", "micro", "macro", "weighted"} or None, default "binary"
@@ -72,7 +88,7 @@ abstained : array-like of bool of shape (rows,), optional
     True where the model gave no answer. Those rows are left out.
 noise : NoiseModel or NoiseEstimate, optional
     How the labels go wrong; None trusts them. If an estimate came from these labels in this order, its spot check
-    is used row by row. Otherwise only its rates are.
+    is used row by row. Without a check that bears them out, its rates correct a value only with `random_mistakes`.
 X : array-like, sparse matrix or data frame, optional
     The rows' features, by which they are found among those of the estimate, so that its answers follow them into
     a sorted, shortened or lengthened table. Without it, a row is known by the index of `y_true`, or its position.
@@ -92,13 +108,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def with_common_parameters(measure: Function) -> Function:
-    """Complete a measure's docstring with those of its parameters that it does not describe itself."""
+    """Complete a measure's docstring with those of its parameters that it does not describe itself.
+
+    Those that have a value for each row are matched by index.
+    """
     start, returns, end = inspect.cleandoc(measure.__doc__ or "").partition("Returns\n-------\n")
     summary, _, own = start.partition(_PARAMETERS)
     entries = {entry[1]: entry[0] for entry in _PARAMETER.finditer(_COMMON_PARAMETERS + own)}
     parameters = "".join(entries.get(name, "") for name in inspect.signature(measure).parameters)
     measure.__doc__ = f"{summary}{_PARAMETERS}{parameters}\n{returns}{end}"
-    return measure
+    return by_index(*filter(_PER_ROW.fullmatch, inspect.signature(measure).parameters))(measure)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -112,6 +131,7 @@ class Labels:
     rows: Block
     truth: Truth
     unlabelled: int
+    are_named: bool  # whether the user named the classes, so that any other value is none
 
     @property
     def notices(self) -> tuple[Notice, ...]:
@@ -119,7 +139,7 @@ class Labels:
 
     def judging(self, predicted: np.ndarray) -> "Labels":
         """With a warning if the predictions are these labels. With no noise, a measure is as silent as scikit-learn."""
-        if self.truth.basis == "given-labels":
+        if self.truth.basis == "given-labels" and not self.truth.doubts:
             return self
         copied = copy_notices(self.rows, lambda block: predicted[block.position], self.truth, whose="The predictions")
         return replace(self, truth=replace(self.truth, doubts=(*self.truth.doubts, *copied)))
@@ -147,9 +167,10 @@ class Labels:
         absent = _OTHER_CLASS.get(only) if pos_label is None else pos_label
         if absent is None or absent == only:
             return self
-        values = np.full(len(self.rows), only, dtype=object)
-        values[self.rows.given == MISSING] = None
-        return read_labels(values, None, self.rows.weight, also=[per_row("pos_label", [absent])])
+        classes = _checked_classes([only, *per_row("pos_label", [absent]).tolist()])
+        given = np.where(self.rows.given == MISSING, MISSING, classes.tolist().index(only))
+        rows = replace(self.rows, given=given, scores=no_scores(len(given), 2))
+        return replace(self, classes=classes, rows=rows, truth=trusting(2))
 
 
 def no_scores(rows: int, classes: int) -> np.ndarray:
@@ -158,16 +179,27 @@ def no_scores(rows: int, classes: int) -> np.ndarray:
 
 
 def read_labels(
-    y_true: Any, noise: Noise, sample_weight: Any, *, also: Iterable[np.ndarray] = (), X: Any = None
+    y_true: Any,
+    noise: Noise,
+    sample_weight: Any,
+    *,
+    also: Iterable[np.ndarray] = (),
+    X: Any = None,
+    classes: Any = None,
 ) -> Labels:
-    """With no noise, the classes are those in `y_true` and in the arrays of `also`."""
+    """With no noise, the classes are those that are named, or else those in `y_true` and in the arrays of `also`."""
     noise = checked_noise(noise)
     labels = per_row("y_true", combined_labels(y_true, noise))
     check_size(len(labels), 2)
     if not len(labels):
         raise InputError("y_true has no labels. Give one for each row.")
-    classes = _classes_in([labels, *also]) if noise is None else noise.classes
-    given = codes_of("y_true", labels, classes)
+    are_named = classes is not None
+    if noise is None:
+        classes = _checked_classes(shared_classes(labels, also, classes)[0])
+    elif are_named:
+        codes_of("classes", list(classes), noise.classes)  # refuses one that the noise does not know
+    classes = classes if noise is None else noise.classes
+    given = label_codes("y_true", labels, classes, are_named=are_named)
     weight = checked_weights(sample_weight, len(labels))
     if not weight[given >= 0].any():
         raise InputError(NOTHING_TO_MEASURE)
@@ -178,7 +210,22 @@ def read_labels(
     else:
         scores = no_scores(len(given), len(classes))
         rows = Block(position=np.arange(len(given)), given=given, scores=scores, weight=weight)
-    return Labels(classes=classes, rows=rows, truth=truth, unlabelled=int((given < 0).sum()))
+    return Labels(classes=classes, rows=rows, truth=truth, unlabelled=int((given < 0).sum()), are_named=are_named)
+
+
+def label_codes(name: str, values: Any, classes: np.ndarray, *, are_named: bool) -> np.ndarray:
+    """A value that is neither a class nor a marker for none is refused, unless the user has named the classes."""
+    return codes_among(name, values, classes) if are_named else codes_of(name, values, classes, way_out=_NAME_THEM)
+
+
+def read_for_measure(
+    y_true: Any, noise: Noise, sample_weight: Any, *, classes: Any, also: Iterable[np.ndarray] = ()
+) -> Labels:
+    """The same, for a single measure."""
+    labels = read_labels(y_true, noise, sample_weight, also=also, classes=classes)
+    if labels.truth.same_rows:
+        refuse_features_in_labels(labels.truth)
+    return replace(labels, truth=for_single_figures(labels.truth))
 
 
 def label_notices(unlabelled: int, truth: Truth) -> list[Notice]:
@@ -195,11 +242,12 @@ def read_answers(
     *,
     classes: np.ndarray,
     given: np.ndarray,
+    are_named: bool,
     y_pred_name: str = "y_pred",
     abstained_name: str = "abstained",
 ) -> Answers:
     """Every row that has a `given` label needs a prediction or an abstention."""
-    predicted = codes_of(y_pred_name, per_row(y_pred_name, y_pred, len(given)), classes)
+    predicted = label_codes(y_pred_name, per_row(y_pred_name, y_pred, len(given)), classes, are_named=are_named)
     mask = np.zeros(len(given), dtype=bool) if abstained is None else per_row(abstained_name, abstained, len(given))
     if pd.isna(mask).any() or not set(pd.unique(mask).tolist()) <= {0, 1}:
         raise InputError(f"{abstained_name} must be True or False for each row, not {listed(pd.unique(mask))}.")
@@ -209,7 +257,7 @@ def read_answers(
         raise InputError(
             f"{y_pred_name} is missing at ",
             Position(int(gaps.argmax())),
-            f". If the model gave no answer, say so in {abstained_name}.",
+            f", or has a marker such as -1 there. If the model gave no answer, say so in {abstained_name}.",
         )
     return Answers(predicted=predicted, action=action)
 
@@ -244,8 +292,7 @@ def finite_numbers(values: ArrayLike, rows: int | None) -> np.ndarray:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
-def _classes_in(arrays: Iterable[np.ndarray]) -> np.ndarray:
-    names = {name for values in arrays for name in pd.factorize(values)[1].tolist()}
+def _checked_classes(names: list[Any]) -> np.ndarray:
     if len({isinstance(name, str) for name in names}) > 1:
         raise InputError(f"The labels and predictions mix text and other values ({listed(names)}). Use one type.")
     fractions = [name for name in names if isinstance(name, float) and not name.is_integer()]
@@ -254,7 +301,7 @@ def _classes_in(arrays: Iterable[np.ndarray]) -> np.ndarray:
     if len(names) > MAX_CLASSES:
         raise InputError(f"{len(names):,} classes are past the limit of {MAX_CLASSES:,}. Merge the rare ones.")
     check_not_joined(dict.fromkeys(names, 1))
-    return np.array(in_order(np.array(list(names), dtype=object)).tolist())
+    return np.array(in_order(np.array(names, dtype=object)).tolist())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -267,13 +314,16 @@ class ModelArguments:
     suffix: str
     whose: str = "The predictions"  # how a warning names its predictions
 
-    def code(self, arguments: PerRowArguments, *, classes: np.ndarray, given: np.ndarray) -> dict[str, np.ndarray]:
+    def code(
+        self, arguments: PerRowArguments, *, classes: np.ndarray, given: np.ndarray, are_named: bool
+    ) -> dict[str, np.ndarray]:
         """This model's columns, checked, for rows that are in memory: all of them, or one partition."""
         answers = read_answers(
             arguments[self.y_pred],
             arguments.get(self.abstained),
             classes=classes,
             given=given,
+            are_named=are_named,
             y_pred_name=self.y_pred,
             abstained_name=self.abstained,
         )
@@ -290,6 +340,7 @@ class StudyOptions:
     models: tuple[ModelArguments, ...]
     noise: Noise
     X: Any = None
+    classes: Any = None
     pos_label: Any = None
     average: str | None = None
     reject_cost: float | None = None
@@ -308,7 +359,6 @@ class CodedRows:
     truth: Truth
     some_rows: Block  # any of them, to see which columns they have
     unlabelled: int
-    notices: tuple[Notice, ...]  # on how the rows match each other, and those of the estimate
 
 
 class RowSource(Protocol):
@@ -332,6 +382,8 @@ def study_from(source: RowSource, options: StudyOptions) -> Study:
     classes = source.classes
     focus = _Focus.of(classes, options.pos_label, options.average)
     coded = source.coded()
+    if coded.truth.same_rows:
+        refuse_features_in_labels(coded.truth)
     models = tuple(_output_columns(model, coded.some_rows, focus) for model in options.models)
     prices = None
     if options.reject_cost is not None or options.error_costs is not None:
@@ -339,7 +391,7 @@ def study_from(source: RowSource, options: StudyOptions) -> Study:
         prices = true_prices(
             classes, reject_cost=options.reject_cost, error_costs=options.error_costs, abstains=abstains
         )
-    notices = [*label_notices(coded.unlabelled, coded.truth), *coded.notices]
+    notices = label_notices(coded.unlabelled, coded.truth)
     prior = None if options.class_prior is None else shares_by_class("class_prior", options.class_prior, classes)
     if prior is not None and len(classes) > 2 and models[0].scored:
         models = tuple(OutputColumns(model.suffix) for model in models)
@@ -381,7 +433,12 @@ class _Arrays:
     def read(cls, arguments: PerRowArguments, options: StudyOptions) -> Self:
         predictions = [per_row(model.y_pred, arguments[model.y_pred]) for model in options.models]
         labels = read_labels(
-            arguments["y_true"], options.noise, arguments.get("sample_weight"), also=predictions, X=options.X
+            arguments["y_true"],
+            options.noise,
+            arguments.get("sample_weight"),
+            also=predictions,
+            X=options.X,
+            classes=options.classes,
         )
         return cls(arguments=arguments, models=options.models, labels=labels.with_positive(options.pos_label))
 
@@ -390,15 +447,16 @@ class _Arrays:
         return self.labels.classes
 
     def coded(self) -> CodedRows:
-        rows = self.labels.rows
+        rows, are_named = self.labels.rows, self.labels.are_named
         for model in self.models:
-            rows = rows.attach(**model.code(self.arguments, classes=self.classes, given=rows.given))
+            rows = rows.attach(
+                **model.code(self.arguments, classes=self.classes, given=rows.given, are_named=are_named)
+            )
         return CodedRows(
             rows=rows,
             truth=self.labels.truth,
             some_rows=rows,
             unlabelled=self.labels.unlabelled,
-            notices=(*index_notices(self.arguments), *self.labels.truth.doubts),
         )
 
 

@@ -173,7 +173,8 @@ class _Perturbations:
 
 
 def _number_of_draws(study: Study, sample: StratifiedSample) -> int:
-    affordable = np.clip(_CELLS_IN_ALL / len(sample.rows) / len(study.classes), _FEWEST_DRAWS, _MOST_DRAWS)
+    most = _MOST_DRAWS if study.truth.is_backed else _FEWEST_DRAWS  # it then only widens another study's intervals
+    affordable = np.clip(_CELLS_IN_ALL / len(sample.rows) / len(study.classes), _FEWEST_DRAWS, most)
     needed = _DRAWS_OUTSIDE_INTERVAL / (1 - study.confidence)
     return int(max(affordable, needed))
 

@@ -7,20 +7,23 @@ one-sided test of that, with a Bonferroni correction for the number of sets. Rat
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
+from scipy.special import bdtrc, ndtri
 
-from demur._core.errors import Notice, listed
+from demur._core.errors import InputError, Notice, listed
 from demur._core.rows import Block, Rows
 from demur.metrics.confusion import divide, hits
 from demur.metrics.curves import Ranked
-from demur.metrics.results import COPIED, NOT_CORRECTED, Evaluation, Measure
+from demur.metrics.results import COPIED, Comparison, Evaluation, Judged, Measure
 from demur.metrics.study import is_counted
 from demur.metrics.truth import ByCheck, ByRates, Noise, Truth
 from demur.noise.estimate import NoiseEstimate
+from demur.survey.beliefs import relabelled
+
+Result = TypeVar("Result", bound=Judged)
 
 _WELL_OUTSIDE = 0.05  # a value further outside 0..1 gets a warning, even if chance explains it
 _VISIBLY_OUTSIDE = 0.001  # values are printed to three decimals
@@ -32,7 +35,7 @@ SCORES_REVERSED = Notice(
 )
 
 _LEFT_UNCORRECTED = Notice(
-    NOT_CORRECTED,
+    "uncorrected_class",
     "Since the classes overlap, the errors to expect are left uncorrected, and their intervals run from no wrong "
     "labels to as many as were estimated. A spot check would narrow them.",
 )
@@ -52,6 +55,9 @@ _TIMES_AS_MANY = 4
 # Cohen's kappa. Always answering with a very common class also differs on few rows, but has a kappa of 0.
 _LEAST_KAPPA = 0.9
 
+# Predictions hold the answers if they make less than this part of the unchecked changes that the checked ones promise.
+_LEAST_PART_OF_PROMISED = 0.25
+
 
 def range_notices(values: Mapping[str, ArrayLike], *, misfit: bool) -> list[Notice]:
     """The warning, if one is due. `values` are unclipped measures that belong between 0 and 1."""
@@ -63,12 +69,12 @@ def range_notices(values: Mapping[str, ArrayLike], *, misfit: bool) -> list[Noti
         message = (
             f"{landed}The noise model does not fit: the model agrees with the labels more than these flip rates "
             "allow. The rates are too high, the model was trained on these rows, or it has learned the labels' "
-            "mistakes. Do not rely on the corrected figures; check a sample of these rows by hand."
+            "mistakes. Do not rely on these figures; check a sample of these rows by hand."
         )
         return [Notice("noise_misfit", message)]
     if outside > _WELL_OUTSIDE:
         advice = "Either the noise model does not fit, or there are too few rows or checked rows to say much."
-        return [Notice("out_of_range", landed + advice)]
+        return [Notice("noise_misfit", landed + advice)]
     return []
 
 
@@ -81,22 +87,19 @@ def undefined_notice(name: str, classes: np.ndarray) -> Notice:
 
 
 def allowing_for_overlap(evaluate_under: Callable[[Noise], Evaluation], noise: Noise) -> Evaluation:
-    """`evaluate_under(noise)`, unless the classes overlap and no spot check settles it.
+    """`evaluate_under(noise)`. Where classes overlap, it stays uncorrected even if mistakes are declared random."""
+    if not isinstance(noise, NoiseEstimate) or not noise.random_mistakes or not noise._classes_overlap:
+        return evaluate_under(noise)
+    judged = evaluate_under(replace(noise, random_mistakes=False))
+    return replace(judged, random_mistakes=True, warnings=[*judged.warnings, _LEFT_UNCORRECTED])
 
-    The values then stay uncorrected, and the intervals run from no noise to all that was estimated.
-    """
-    corrected = evaluate_under(noise)
-    if not isinstance(noise, NoiseEstimate) or not noise._classes_overlap:
-        return corrected
-    plain = evaluate_under(None)
-    return replace(
-        plain,
-        basis=corrected.basis,
-        random_mistakes=corrected.random_mistakes,
-        measures=_spanning(plain.measures, corrected.measures),
-        by_class={label: _spanning(each, corrected.by_class[label]) for label, each in plain.by_class.items()},
-        warnings=list(dict.fromkeys([*corrected.warnings, *plain.warnings, _LEFT_UNCORRECTED])),
-    )
+
+def spanning(leading: Result, other: Result) -> Result:
+    """The leading result, with intervals that also hold those of the other."""
+    if isinstance(leading, Comparison) and isinstance(other, Comparison):
+        leading = replace(leading, a=_spanning(leading.a, other.a), b=_spanning(leading.b, other.b))
+    by_class = {label: _spanning(each, other.by_class[label]) for label, each in leading.by_class.items()}
+    return replace(leading, measures=_spanning(leading.measures, other.measures), by_class=by_class)
 
 
 def _spanning(plain: Mapping[str, Measure], corrected: Mapping[str, Measure]) -> dict[str, Measure]:
@@ -226,8 +229,9 @@ def _at_lowest_rates(truth: ByRates) -> np.ndarray:
 
 
 def copy_notices(rows: Rows, predicted: Callable[[Block], np.ndarray], truth: Truth, *, whose: str) -> list[Notice]:
-    """The warning, if one is due. A spot check of these rows can judge any prediction, the labels too."""
+    """The warning, if one is due. A spot check of these rows can judge the labels too, but not its own answers."""
     if isinstance(truth, ByCheck):
+        _refuse_answers(rows, predicted, truth, whose)
         return []
     classes = truth.classes
 
@@ -255,6 +259,38 @@ def copy_notices(rows: Rows, predicted: Callable[[Block], np.ndarray], truth: Tr
         "are. Or the model is excellent and the labels are right. A spot check of these rows tells which."
     )
     return [Notice(COPIED, message)]
+
+
+def _refuse_answers(rows: Rows, predicted: Callable[[Block], np.ndarray], truth: ByCheck, whose: str) -> None:
+    """Refuse predictions that mend the drawn rows and hardly any others, as a review's own labels do.
+
+    What they mend is taken to be the given labels, and then the review's guesses. Of the changes that a model makes
+    without the answers, the draw meets only its share.
+    """
+    survey = truth.survey
+    beliefs = survey.beliefs
+    guesses = relabelled(survey.checked, survey.sample.held_out, beliefs.lead)
+
+    def count(block: Block) -> np.ndarray:
+        block = block.labelled
+        answers, codes = beliefs.answers_of(block), predicted(block)
+        is_checked, index = survey.lookup(block)
+        stands_for = np.zeros(len(block))
+        stands_for[is_checked] = survey.sample.design_weights[index]
+        guessed = beliefs.outcomes(block)
+        guessed[is_checked] = guesses[index]
+        changes = np.array([codes != block.given, codes != guessed])
+        mends = changes & (codes == answers) & (stands_for > 1)
+        return np.array([mends.sum(axis=1), mends @ stands_for, (changes & (answers < 0)).sum(axis=1)])
+
+    for drawn, promised, unchecked in rows.total(count).T:
+        is_short = unchecked < _LEAST_PART_OF_PROMISED * (promised - drawn)
+        if is_short and bdtrc(drawn - 1, int(drawn + unchecked), drawn / promised) < _SIGNIFICANCE:
+            raise InputError(
+                f"{whose} hold the checked answers, as a review's own labels do, so those answers cannot judge them. "
+                "The review itself says how many of its labels are still wrong. Judge a model on rows that it has "
+                "not learned from."
+            )
 
 
 def _most_differing(truth: Truth, label_shares: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from demur._core.frames import as_column
 from demur._core.labels import codes_of, per_row, positive_code
 from demur._core.validation import PerClass
 from demur.metrics import confusion
-from demur.metrics.arguments import Labels, read_answers, read_labels, with_common_parameters
+from demur.metrics.arguments import Labels, read_answers, read_for_measure, with_common_parameters
 from demur.metrics.cautions import MisfitTest, undefined_notice
 from demur.metrics.confusion import AVERAGES, averaged, denominators, divide, true_prices, true_table
 from demur.metrics.truth import Noise, typical_weight
@@ -34,6 +34,7 @@ class PredictionCounts:
         y_pred: ArrayLike,
         *,
         abstained: ArrayLike | None,
+        classes: ArrayLike | None,
         noise: Noise,
         sample_weight: ArrayLike | None,
         named: ArrayLike | None = None,
@@ -43,9 +44,11 @@ class PredictionCounts:
         also = [per_row("y_pred", y_pred)]
         if named is not None:
             also.append(per_row("labels", named))
-        as_seen = read_labels(y_true, noise, sample_weight, also=also)
+        as_seen = read_for_measure(y_true, noise, sample_weight, classes=classes, also=also)
         labels = as_seen.with_positive(pos_label)
-        answers = read_answers(y_pred, abstained, classes=labels.classes, given=labels.rows.given)
+        answers = read_answers(
+            y_pred, abstained, classes=labels.classes, given=labels.rows.given, are_named=labels.are_named
+        )
         labels = labels.judging(answers.predicted)
         rows = labels.counted(action=answers.action)
         table = rows.total(lambda block: true_table(block, block.extra["action"], labels.truth))
@@ -73,6 +76,7 @@ def confusion_matrix(
     sample_weight: ArrayLike | None = None,
     normalize: str | None = None,
     abstained: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     noise: Noise = None,
     clip: bool = True,
 ) -> np.ndarray:
@@ -109,13 +113,13 @@ def confusion_matrix(
     if normalize is not None and normalize not in _NORMALIZED_AXIS:
         raise InputError(f"normalize must be None or one of {listed(_NORMALIZED_AXIS)}, not {normalize!r}.")
     counts = PredictionCounts.read(
-        y_true, y_pred, abstained=abstained, noise=noise, sample_weight=sample_weight, named=labels
+        y_true, y_pred, abstained=abstained, classes=classes, noise=noise, sample_weight=sample_weight, named=labels
     )
     counts.labels.warn_about("accuracy", confusion.accuracy(counts.table).value, misfit=counts.misfit, clip=clip)
-    classes = counts.chosen(labels)
-    actions = classes if abstained is None else np.append(classes, -1)
+    chosen = counts.chosen(labels)
+    actions = chosen if abstained is None else np.append(chosen, -1)
     table = confusion.in_range(counts.table) if clip else counts.table
-    table = table[np.ix_(classes, actions)]
+    table = table[np.ix_(chosen, actions)]
     if normalize is not None:
         return divide(table, table.sum(axis=_NORMALIZED_AXIS[normalize], keepdims=True), empty=0)
     whole_weights = sample_weight is None or np.asarray(as_column(sample_weight)).dtype.kind in "iub"
@@ -130,6 +134,7 @@ def accuracy_score(
     normalize: bool = True,
     sample_weight: ArrayLike | None = None,
     abstained: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     noise: Noise = None,
     clip: bool = True,
 ) -> float:
@@ -151,7 +156,9 @@ def accuracy_score(
     >>> round(accuracy_score([0, 0, 1, 1], [0, 0, 1, 0], noise=NoiseModel.from_flip_rates([0.1, 0.1])), 4)
     0.8125
     """
-    counts = PredictionCounts.read(y_true, y_pred, abstained=abstained, noise=noise, sample_weight=sample_weight)
+    counts = PredictionCounts.read(
+        y_true, y_pred, abstained=abstained, classes=classes, noise=noise, sample_weight=sample_weight
+    )
     accuracy = confusion.accuracy(counts.table)
     share = counts.reported("accuracy", accuracy.value, clip=clip)
     if normalize:
@@ -168,6 +175,7 @@ def balanced_accuracy_score(
     sample_weight: ArrayLike | None = None,
     adjusted: bool = False,
     abstained: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     noise: Noise = None,
     clip: bool = True,
 ) -> float:
@@ -192,7 +200,9 @@ def balanced_accuracy_score(
     >>> round(balanced_accuracy_score(given, predicted, noise=noise), 3)
     0.884
     """
-    counts = PredictionCounts.read(y_true, y_pred, abstained=abstained, noise=noise, sample_weight=sample_weight)
+    counts = PredictionCounts.read(
+        y_true, y_pred, abstained=abstained, classes=classes, noise=noise, sample_weight=sample_weight
+    )
     unclipped = confusion.balanced_accuracy(counts.table, winsorize=clip).value
     value = counts.reported("balanced accuracy", unclipped, clip=clip)
     if not adjusted:
@@ -210,6 +220,7 @@ def expected_cost(
     reject_cost: float | None = None,
     error_costs: PerClass | None = None,
     sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     noise: Noise = None,
     clip: bool = True,
 ) -> float:
@@ -236,7 +247,7 @@ def expected_cost(
     """
     named = list(error_costs) if isinstance(error_costs, Mapping) else None
     counts = PredictionCounts.read(
-        y_true, y_pred, abstained=abstained, noise=noise, sample_weight=sample_weight, named=named
+        y_true, y_pred, abstained=abstained, classes=classes, noise=noise, sample_weight=sample_weight, named=named
     )
     abstains = bool(counts.table[:, -1].any())
     prices = true_prices(counts.labels.classes, reject_cost=reject_cost, error_costs=error_costs, abstains=abstains)
@@ -256,6 +267,7 @@ def precision_score(
     sample_weight: ArrayLike | None = None,
     zero_division: str | float = "warn",
     abstained: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     noise: Noise = None,
     clip: bool = True,
 ) -> Any:
@@ -276,7 +288,14 @@ def precision_score(
     0.9
     """
     counts = PredictionCounts.read(
-        y_true, y_pred, abstained=abstained, noise=noise, sample_weight=sample_weight, named=labels, pos_label=pos_label
+        y_true,
+        y_pred,
+        abstained=abstained,
+        classes=classes,
+        noise=noise,
+        sample_weight=sample_weight,
+        named=labels,
+        pos_label=pos_label,
     )
     chosen = _chosen(counts, labels=labels, pos_label=pos_label, average=average)
     return _averaged("precision", counts, chosen=chosen, average=average, zero_division=zero_division, clip=clip)
@@ -293,6 +312,7 @@ def recall_score(
     sample_weight: ArrayLike | None = None,
     zero_division: str | float = "warn",
     abstained: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     noise: Noise = None,
     clip: bool = True,
 ) -> Any:
@@ -313,7 +333,14 @@ def recall_score(
     0.871
     """
     counts = PredictionCounts.read(
-        y_true, y_pred, abstained=abstained, noise=noise, sample_weight=sample_weight, named=labels, pos_label=pos_label
+        y_true,
+        y_pred,
+        abstained=abstained,
+        classes=classes,
+        noise=noise,
+        sample_weight=sample_weight,
+        named=labels,
+        pos_label=pos_label,
     )
     chosen = _chosen(counts, labels=labels, pos_label=pos_label, average=average)
     return _averaged("recall", counts, chosen=chosen, average=average, zero_division=zero_division, clip=clip)
@@ -330,6 +357,7 @@ def f1_score(
     sample_weight: ArrayLike | None = None,
     zero_division: str | float = "warn",
     abstained: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     noise: Noise = None,
     clip: bool = True,
 ) -> Any:
@@ -350,7 +378,14 @@ def f1_score(
     0.885
     """
     counts = PredictionCounts.read(
-        y_true, y_pred, abstained=abstained, noise=noise, sample_weight=sample_weight, named=labels, pos_label=pos_label
+        y_true,
+        y_pred,
+        abstained=abstained,
+        classes=classes,
+        noise=noise,
+        sample_weight=sample_weight,
+        named=labels,
+        pos_label=pos_label,
     )
     chosen = _chosen(counts, labels=labels, pos_label=pos_label, average=average)
     return _averaged("f1", counts, chosen=chosen, average=average, zero_division=zero_division, clip=clip)

@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,13 @@ from demur._core.errors import DemurWarning, InputError, Notice
 from demur._core.rows import Block
 from demur._core.validation import PerClass, Shares
 from demur.metrics.arguments import ModelArguments, StudyOptions, read_study, with_common_parameters
-from demur.metrics.cautions import MisfitTest, range_notices
+from demur.metrics.cautions import MisfitTest, Result, range_notices, spanning
 from demur.metrics.confusion import in_range, under_prior
 from demur.metrics.curves import risk_coverage_curve
 from demur.metrics.measuring import Judgement, Totals
 from demur.metrics.results import Comparison, Confusion, Curve, Evaluation, Measure, standing, standing_of
 from demur.metrics.study import OutputColumns, Study, counted, draw_sample, study_of
-from demur.metrics.truth import Noise, typical_weight
+from demur.metrics.truth import Noise, trusting, truth_of, typical_weight
 from demur.noise.estimate import NoiseEstimate
 
 _MODEL = ModelArguments(y_pred="y_pred", scores="scores", abstained="abstained", suffix="")
@@ -38,7 +38,7 @@ _UNDEFINED = Measure(value=math.nan, low=math.nan, high=math.nan, uncorrected=ma
 # Of more classes, ranking them all and drawing intervals would take many times as long as the rest of a page.
 _MOST_CLASSES_EVALUATED = 12
 # An evaluation's other warnings are about measures that are left out here.
-_WARNINGS_OF_CURVES = {"noise_misfit", "out_of_range", "uncorrected_class"}
+_WARNINGS_OF_CURVES = {"noise_misfit", "uncorrected_class"}
 
 
 @with_common_parameters
@@ -50,6 +50,7 @@ def evaluate(
     abstained: Any = None,
     noise: Noise = None,
     X: Any = None,
+    classes: Any = None,
     pos_label: Any = None,
     average: str | None = None,
     sample_weight: Any = None,
@@ -62,7 +63,9 @@ def evaluate(
 ) -> Evaluation:
     """A model's measures on true labels, each with an interval and its uncorrected value.
 
-    From labels alone, only the random part of the mistakes is corrected for, and the result says so.
+    A correction needs a spot check, stated rates, or an estimate with `random_mistakes=True`. Without those, the values
+    are on the given labels, and the intervals run from no wrong labels to as many random ones as were estimated. Every
+    interval is about the population that the rows came from.
 
     Flip rates are corrected for by the method of unbiased estimators, and a spot check of these rows by the difference
     estimator. Intervals come from a Bayesian bootstrap. Arguments with a value for each row may be Dask collections.
@@ -117,6 +120,7 @@ def evaluate(
         models=(_MODEL,),
         noise=noise,
         X=X,
+        classes=classes,
         pos_label=pos_label,
         average=average,
         reject_cost=reject_cost,
@@ -131,6 +135,19 @@ def evaluate(
 
 def evaluate_study(study: Study) -> Evaluation:
     """The same, for a study of one model."""
+    return _as_far_as_backed(study, _evaluation)
+
+
+def _as_far_as_backed(study: Study, judge: Callable[[Study], Result]) -> Result:
+    """Where nothing backs the correction, the given labels lead, and it only widens their intervals."""
+    corrected = judge(study)
+    if study.truth.is_backed:
+        return corrected
+    plain = judge(replace(study, truth=trusting(len(study.classes)), notices=()))
+    return replace(spanning(plain, corrected), basis=corrected.basis, warnings=[*plain.warnings, *corrected.warnings])
+
+
+def _evaluation(study: Study) -> Evaluation:
     judgement = Judgement.of(study)
     (totals,) = judgement.totals
     (drawn,) = judgement.bootstrapped
@@ -172,6 +189,7 @@ def compare(
     abstained_b: Any = None,
     noise: Noise = None,
     X: Any = None,
+    classes: Any = None,
     pos_label: Any = None,
     average: str | None = None,
     sample_weight: Any = None,
@@ -232,6 +250,7 @@ def compare(
         models=_MODELS,
         noise=noise,
         X=X,
+        classes=classes,
         pos_label=pos_label,
         average=average,
         reject_cost=reject_cost,
@@ -239,7 +258,10 @@ def compare(
         confidence=confidence,
         random_state=random_state,
     )
-    study = read_study(arguments, options)
+    return _as_far_as_backed(read_study(arguments, options), _comparison)
+
+
+def _comparison(study: Study) -> Comparison:
     judgement = Judgement.of(study)
     a, b = judgement.bootstrapped
     differences = {key: a[key] - b[key] for key in a if key in b}
@@ -336,7 +358,7 @@ class OwnScoreCurves:
 def own_score_curves(found: NoiseEstimate) -> OwnScoreCurves:
     """Judge the scores that `found` was read from, as a model that answers with the highest. Raises no warning."""
     size = len(found.classes)
-    noise = found if found._has_figures else None
+    noise = found if found._has_figures and truth_of(found, size, same_rows=True).is_backed else None
     model = _OwnScores("", tuple(range(size)))
     study = study_of(found.classes, found._rows, model, noise, same_rows=True)
     if size <= _MOST_CLASSES_EVALUATED:
@@ -367,7 +389,7 @@ def _of_all(study: Study) -> OwnScoreCurves:
         rarer = labels[judged.confusion.counts.sum(axis=1).argmin()]
         labels = [rarer if judged.pos_label is None else judged.pos_label]
     return OwnScoreCurves(
-        corrected=judged.basis != "given-labels",
+        corrected=judged.corrected,
         legend=standing(judged).legend,
         by_flip_rate=False,
         roc_curves={label: judged.roc_curves[label] for label in labels},
@@ -391,7 +413,7 @@ def _of_some(study: Study, chosen: list[int]) -> OwnScoreCurves:
         areas[label] = Measure(value=area, low=area, high=area, uncorrected=uncorrected)
     return OwnScoreCurves(
         corrected=study.truth.basis != "given-labels",
-        legend=standing_of(study.truth.basis, notices, random_mistakes=study.truth.random_mistakes).legend,
+        legend=standing_of(study.truth.basis, notices, corrected=True).legend,
         by_flip_rate=True,
         roc_curves=curves,
         areas=areas,

@@ -15,10 +15,10 @@ from demur.metrics.confusion import Ratio, mean_ratio
 from demur.metrics.curves import AREAS, Areas, ClassRanking, areas_after_changes, class_rankings, stacked
 from demur.metrics.results import Measure
 from demur.metrics.study import OutputColumns, Study, counted, draw_sample
-from demur.metrics.truth import ByCheck, typical_weight
+from demur.metrics.truth import ByCheck, typical_weight, unsettled
 
 _ORDER = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", *AREAS, "answered", "expected_cost")
-_NOT_ABOUT_THE_RATES = {"missing_labels", "index_mismatch"}  # an estimate's warnings that are not carried over
+_NOT_ABOUT_THE_RATES = {"missing_labels"}  # an estimate's warnings that are not carried over
 _CHANCE_AUC = 0.5
 
 
@@ -141,6 +141,7 @@ class SharedFields(TypedDict):
     average: str
     confidence: float
     basis: str
+    corrected: bool
     random_mistakes: bool
     warnings: list[Notice]
     measures: Mapping[str, Measure]
@@ -214,7 +215,10 @@ class Judgement:
         new_notices = list(dict.fromkeys([*study.notices, *self._notices()]))
         for notice in new_notices:
             notice.warn()
-        of_estimate = [] if study.truth.estimate is None else study.truth.estimate.warnings
+        estimate = study.truth.estimate
+        of_estimate = [] if estimate is None else estimate.warnings
+        if isinstance(study.truth, ByCheck):
+            of_estimate = unsettled(of_estimate, estimate)
         carried_over = [notice for notice in of_estimate if notice.code not in _NOT_ABOUT_THE_RATES]
         return SharedFields(
             classes=study.classes,
@@ -223,6 +227,7 @@ class Judgement:
             average=study.average,
             confidence=study.confidence,
             basis=study.truth.basis,
+            corrected=study.truth.basis != "given-labels",
             random_mistakes=study.truth.random_mistakes,
             warnings=[*new_notices, *carried_over],
             measures=self.measures(drawn, disagreement=disagreement),
@@ -253,6 +258,9 @@ class Judgement:
         )
 
     def _notices(self) -> Iterator[Notice]:
+        if not self.study.truth.is_backed:  # its values are not shown
+            yield from range_notices({}, misfit=self.misfit)
+            return
         for drawn in self.bootstrapped:
             overall = _in_order(drawn, by_class=False)
             yield from range_notices({name: one.value for name, one in overall.items()}, misfit=self.misfit)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from demur._core.errors import InputError, listed
 from demur._core.labels import per_row, positive_code
 from demur._core.rows import Block
-from demur.metrics.arguments import Labels, read_answers, read_labels, read_scores, with_common_parameters
+from demur.metrics.arguments import Labels, read_answers, read_for_measure, read_scores, with_common_parameters
 from demur.metrics.cautions import MisfitTest, undefined_notice
 from demur.metrics.confusion import Ratio, divide, mean_ratio, ratio
 from demur.metrics.curves import Ranked, bins_of
@@ -110,6 +110,7 @@ def roc_auc_score(
     max_fpr: float | None = None,
     multi_class: str = "raise",
     labels: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     noise: Noise = None,
     clip: bool = True,
 ) -> Any:
@@ -152,7 +153,7 @@ def roc_auc_score(
     (0.738, 0.884)
     """
     named = [] if labels is None else [per_row("labels", labels)]
-    read = read_labels(y_true, noise, sample_weight, also=named)
+    read = read_for_measure(y_true, noise, sample_weight, classes=classes, also=named)
     if named and named[0].tolist() != read.classes.tolist():
         raise InputError(f"labels must list all the classes in sorted order: {listed(read.classes)}.")
     scored = ScoredRows.read(read, y_score)
@@ -181,6 +182,7 @@ def average_precision_score(
     average: str | None = "macro",
     pos_label: Any = None,
     sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     noise: Noise = None,
     clip: bool = True,
 ) -> Any:
@@ -208,7 +210,7 @@ def average_precision_score(
     >>> round(average_precision_score(given, score, noise=noise), 2)
     0.84
     """
-    labels = read_labels(y_true, noise, sample_weight).with_positive(pos_label)
+    labels = read_for_measure(y_true, noise, sample_weight, classes=classes).with_positive(pos_label)
     scored = ScoredRows.read(labels, y_score)
     if len(labels.classes) > 2 and pos_label is None:
         value, misfit = scored.one_against_rest(Ranked.average_precision, average)
@@ -226,6 +228,7 @@ def roc_curve(
     pos_label: Any = None,
     sample_weight: ArrayLike | None = None,
     drop_intermediate: bool = True,
+    classes: ArrayLike | None = None,
     noise: Noise = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The ROC curve of one class against the rest.
@@ -261,7 +264,7 @@ def roc_curve(
     >>> fpr.round(2).tolist(), tpr.round(2).tolist()
     ([0.0, 0.1, 1.0], [0.0, 0.87, 1.0])
     """
-    ranked = _one_class(y_true, y_score, pos_label=pos_label, sample_weight=sample_weight, noise=noise)
+    ranked = _one_class(y_true, y_score, pos_label=pos_label, sample_weight=sample_weight, classes=classes, noise=noise)
     positives, negatives = ranked.cumulative()
     keep = np.ones(len(positives), dtype=bool)
     if drop_intermediate:
@@ -279,6 +282,7 @@ def precision_recall_curve(
     pos_label: Any = None,
     sample_weight: ArrayLike | None = None,
     drop_intermediate: bool = False,
+    classes: ArrayLike | None = None,
     noise: Noise = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Precision and recall at each threshold, for one class against the rest.
@@ -307,7 +311,7 @@ def precision_recall_curve(
     >>> precision.round(2).tolist(), recall.round(2).tolist()
     ([0.52, 0.9, 1.0], [1.0, 0.87, 0.0])
     """
-    ranked = _one_class(y_true, y_score, pos_label=pos_label, sample_weight=sample_weight, noise=noise)
+    ranked = _one_class(y_true, y_score, pos_label=pos_label, sample_weight=sample_weight, classes=classes, noise=noise)
     recall, precision = ranked.recall_and_precision()
     keep = np.ones(len(recall), dtype=bool)
     if drop_intermediate:
@@ -325,6 +329,7 @@ def abstention_curve(
     certainty: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     noise: Noise = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The error among the answers against the share answered, if the least certain rows get no answer.
@@ -348,9 +353,9 @@ def abstention_curve(
     >>> [part.round(2).tolist() for part in abstention_curve([0, 1, 1, 0], [0, 1, 0, 0], [0.9, 0.8, 0.7, 0.6])]
     [[0.25, 0.5, 0.75, 1.0], [0.0, 0.0, 0.33, 0.25], [0.9, 0.8, 0.7, 0.6]]
     """
-    labels = read_labels(y_true, noise, sample_weight, also=[per_row("y_pred", y_pred)])
+    labels = read_for_measure(y_true, noise, sample_weight, classes=classes, also=[per_row("y_pred", y_pred)])
     column = read_scores("certainty", per_row("certainty", certainty), labels.classes, len(labels.rows))
-    answers = read_answers(y_pred, None, classes=labels.classes, given=labels.rows.given)
+    answers = read_answers(y_pred, None, classes=labels.classes, given=labels.rows.given, are_named=labels.are_named)
     labels = labels.judging(answers.predicted)
     rows = labels.counted(predicted=answers.predicted, certainty=column[:, 0])
     right = rows.column(lambda block: right_weights(block, block.extra["predicted"], labels.truth))
@@ -363,9 +368,15 @@ def abstention_curve(
 
 
 def _one_class(
-    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Any, sample_weight: ArrayLike | None, noise: Noise
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    pos_label: Any,
+    sample_weight: ArrayLike | None,
+    classes: Any,
+    noise: Noise,
 ) -> Ranked:
-    labels = read_labels(y_true, noise, sample_weight).with_positive(pos_label)
+    labels = read_for_measure(y_true, noise, sample_weight, classes=classes).with_positive(pos_label)
     ranked, misfit = ScoredRows.read(labels, y_score).ranking(positive_code(labels.classes, pos_label))
     labels.warn_about("AUC", ranked.auc().value, misfit=misfit)
     return ranked

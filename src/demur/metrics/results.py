@@ -11,22 +11,11 @@ from demur._core.codes import Code
 from demur._core.errors import InputError, Notice, listed
 from demur._core.summary import Summarised, Summary
 from demur._core.text import percent
-from demur.noise.following import EDITED
 from demur.noise.wording import BOTH_ASSUMPTIONS
 
 COPIED: Code = "prediction_is_label"
-NOT_CORRECTED: Code = "error_not_corrected"
 # With any of these warnings, a correction by flip rates may be far off even if mistakes are random.
-_DOUBTS = {
-    "overlap",
-    "no_signal",
-    "unmeasured_class",
-    "noise_misfit",
-    "rates_not_constant",
-    "nearly_independent",
-    EDITED,
-    COPIED,
-}
+_DOUBTS = {"overlap", "no_signal", "noise_misfit", "nearly_independent", COPIED}
 _EITHER_WAY = "The truth may be well off in either direction."
 
 _OTHERWISE = "If mistakes fall on hard items, or the model has learned them, only a spot check of these rows can tell."
@@ -44,6 +33,13 @@ _FOOTINGS = {
     ),
     "spot-check": "This rests on a spot check of these rows, and assumes nothing about how mistakes arise.",
 }
+_UNBACKED = {
+    "labels": "the labels alone cannot tell mistakes from an outcome that is left to chance",
+    "votes": "the votes alone cannot show the mistakes that the annotators share",
+    "checked-rates": "the spot check was of other rows, and did not bear out constant flip rates",
+}
+_DECLARE = "If you know that mistakes strike at random within each class, say so (random_mistakes, --random-mistakes)."
+ABOUT_POPULATION = "The intervals are about the population that these rows came from, and not these rows alone."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,14 +52,11 @@ class Standing:
     column: str = "value"  # the same in a text table, where there is less room
     gauge: str  # names the accuracy
     legend: str = "Corrected"  # names a corrected curve
-    is_corrected: bool = True  # whether the values differ from the uncorrected ones
     is_true: bool = False  # whether they may be called those on true labels
     in_doubt: bool = False  # whether a warning says to go by the intervals alone
 
 
-_GIVEN = Standing(
-    phrase="on the given labels", heading="On the given labels", gauge="Matches labels", is_corrected=False
-)
+_GIVEN = Standing(phrase="on the given labels", heading="On the given labels", gauge="Matches labels")
 _TRUE = Standing(phrase="on true labels", heading="On true labels", gauge="Truly right", is_true=True)
 _CHECKED_ELSEWHERE = Standing(
     phrase="corrected by flip rates that were checked on other rows",
@@ -72,14 +65,6 @@ _CHECKED_ELSEWHERE = Standing(
     column="corrected",
     gauge="Corrected",
 )
-_RANDOM_PART = Standing(
-    phrase="corrected only for the random part of the label mistakes",
-    caveat=_EITHER_WAY,
-    heading="Corrected for random mistakes only",
-    column="part-corrected",
-    gauge="Part-corrected",
-    legend="Corrected for random mistakes only",
-)
 _DOUBTFUL = Standing(
     phrase="corrected by flip rates that the warnings put in doubt",
     caveat=_EITHER_WAY,
@@ -87,34 +72,26 @@ _DOUBTFUL = Standing(
     column="corrected",
     gauge="Corrected",
     legend="Corrected, but in doubt",
-)
-_LEFT_UNCORRECTED = Standing(
-    phrase="on the given labels, since the classes overlap too much to correct for mistakes",
-    caveat=f"The intervals allow only for the random part of the mistakes. {_EITHER_WAY}",
-    heading="On the given labels",
-    column="on given labels",
-    gauge="Matches labels",
-    is_corrected=False,
     in_doubt=True,
 )
+_LEFT_UNCORRECTED = replace(
+    _GIVEN,
+    caveat=(
+        "The intervals run from no wrong labels to as many random ones as were estimated. Other mistakes can put the "
+        "truth well off in either direction."
+    ),
+    column="on given labels",
+)
 
 
-def standing_of(basis: str, notices: Iterable[Notice], *, random_mistakes: bool) -> Standing:
-    codes = {notice.code for notice in notices}
-    if basis == "given-labels":
-        return _GIVEN
+def standing_of(basis: str, notices: Iterable[Notice], *, corrected: bool) -> Standing:
+    if not corrected:
+        return _GIVEN if basis == "given-labels" else _LEFT_UNCORRECTED
     if basis == "spot-check":
         return _TRUE
-    if NOT_CORRECTED in codes:
-        caveat = "The intervals run from no wrong labels to as many as were estimated."
-        return replace(_LEFT_UNCORRECTED, caveat=caveat) if random_mistakes else _LEFT_UNCORRECTED
-    if basis in ("labels", "votes") and not random_mistakes:
-        words = _RANDOM_PART
-    elif codes & _DOUBTS:
-        words = _DOUBTFUL
-    else:
-        words = _CHECKED_ELSEWHERE if basis == "checked-rates" else _TRUE
-    return replace(words, in_doubt=bool(codes & _DOUBTS) or "out_of_range" in codes)
+    if any(notice.code in _DOUBTS for notice in notices):
+        return _DOUBTFUL
+    return _CHECKED_ELSEWHERE if basis == "checked-rates" else _TRUE
 
 
 @dataclass(frozen=True, repr=False)
@@ -124,9 +101,9 @@ class Measure:
     Attributes
     ----------
     value : float
-        The estimate on true labels.
+        The estimate on true labels, or the value on the given ones where the result is not `corrected`.
     low, high : float
-        The ends of its interval.
+        The ends of its interval, which is about the population that the rows came from.
     uncorrected : float
         The value if the given labels are taken as true.
 
@@ -244,6 +221,7 @@ class Judged(Summarised):
     average: str
     confidence: float
     basis: str
+    corrected: bool
     random_mistakes: bool
     warnings: list[Notice]
     measures: Mapping[str, Measure]
@@ -298,9 +276,8 @@ class Judged(Summarised):
     def footing(self) -> str:
         """What the figures rest on, in words."""
         words = standing(self)
-        if words.caveat and self.basis in ("labels", "votes"):
-            return f"The figures are {words.phrase}. {words.caveat} {_FOOTINGS[self.basis]}"
-        return _FOOTINGS[self.basis]
+        lead = f"The figures are {words.phrase}. {words.caveat} " if words.caveat else ""
+        return f"{lead}{assumptions(self)} {ABOUT_POPULATION}"
 
     def to_frame(self, *, by_class: bool = False) -> pd.DataFrame:
         """The measures as a table.
@@ -329,7 +306,7 @@ class Judged(Summarised):
 
     def _summarised(self, headline: str, style: str, *conditions: str) -> Summary:
         """`style` is the format of the figures, and `conditions` are sentences on what was measured."""
-        scope = [f"The figures are {standing(self).phrase}, from {self.rows:,} rows."]
+        scope = [f"The figures are {standing(self).phrase}, from {self.rows:,} rows.", ABOUT_POPULATION]
         if self.average != "binary":
             scope.append(f"Averages over classes are {self.average}.")
         elif self.pos_label is not None:
@@ -363,9 +340,10 @@ class Evaluation(Judged):
     basis : str
         What the figures rest on: "given-labels", "known-rates", "labels", "votes", "checked-rates" or
         "spot-check".
+    corrected : bool
+        Whether the values are corrected for wrong labels. If not, every value, count and curve is on the given labels.
     random_mistakes : bool
         Whether mistakes were declared to strike at random within each class, by the estimate or by stating the rates.
-        If not, figures whose basis is "labels" are corrected only for the random part, and may be far from the truth.
     warnings : list of Notice
         What else to know before acting on the figures.
     measures : mapping of str to Measure
@@ -431,9 +409,10 @@ class Comparison(Judged):
     basis : str
         What the figures rest on: "given-labels", "known-rates", "labels", "votes", "checked-rates" or
         "spot-check".
+    corrected : bool
+        Whether the values are corrected for wrong labels. If not, every value, count and curve is on the given labels.
     random_mistakes : bool
         Whether mistakes were declared to strike at random within each class, by the estimate or by stating the rates.
-        If not, figures whose basis is "labels" are corrected only for the random part, and may be far from the truth.
     warnings : list of Notice
         What else to know before acting on the figures.
     measures : mapping of str to Measure
@@ -462,12 +441,16 @@ class Comparison(Judged):
 
 def standing(judged: Judged) -> Standing:
     """What its figures may be called."""
-    return standing_of(judged.basis, judged.warnings, random_mistakes=judged.random_mistakes)
+    return standing_of(judged.basis, judged.warnings, corrected=judged.corrected)
 
 
 def assumptions(judged: Judged) -> str:
     """The footing without its caveat, to follow a headline that has given it."""
-    return _FOOTINGS[judged.basis]
+    if judged.corrected or judged.basis == "given-labels":
+        return _FOOTINGS[judged.basis]
+    cause = "the classes overlap too much" if judged.random_mistakes else _UNBACKED[judged.basis]
+    way_out = "" if judged.random_mistakes or judged.basis == "votes" else f" {_DECLARE}"
+    return f"Nothing is corrected, since {cause}. A spot check of these rows would settle it.{way_out}"
 
 
 def _headline(judged: Evaluation) -> str:
@@ -491,14 +474,12 @@ def _how_often_right(judged: Evaluation) -> str:
     rows = "rows" if judged.answered is None else "the rows that it answers"
     ends = f"{percent(judged.accuracy.low)} to {percent(judged.accuracy.high)}"
     share = f"{percent(judged.accuracy.value)} of {rows} ({100 * judged.confidence:g}% interval: {ends})"
+    if not judged.corrected:
+        return f"The model agrees with the given label on {share}."
     if words.in_doubt:
         share = f"anything from {ends} of {rows}"
     if words.caveat:
         return f"{words.phrase.capitalize()}, the model counts as right on {share}."
-    if words.in_doubt:
-        return f"The model may be right on {share}."
-    if judged.basis == "given-labels":
-        return f"The model agrees with the given label on {share}."
     model = "The model" if judged.basis == "spot-check" else "If label mistakes are random, the model"
     return f"{model} is right on about {share}."
 
@@ -521,11 +502,12 @@ def _is_copy(judged: Judged) -> bool:
 
 
 def _measure_table(judged: Judged, style: str) -> pd.DataFrame:
-    return pd.DataFrame(
+    table = pd.DataFrame(
         [(f"{one.value:{style}}", _ends(one, style), f"{one.uncorrected:{style}}") for one in judged.measures.values()],
         index=pd.Index(list(judged.measures), name="measure"),
         columns=[standing(judged).column, f"{100 * judged.confidence:g}% interval", "uncorrected"],
     )
+    return table if judged.corrected else table.drop(columns="uncorrected")
 
 
 def _class_table(judged: Judged, style: str) -> pd.DataFrame:

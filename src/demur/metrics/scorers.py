@@ -13,8 +13,8 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from demur._core.abstention import decisions
 from demur._core.errors import InputError, listed
 from demur._core.frames import as_column
-from demur._core.labels import positions, positive_code
-from demur._core.validation import PerClass, as_weights, check_number
+from demur._core.labels import positions, positive_code, shared_classes
+from demur._core.validation import PerClass, as_weights, by_index, check_number
 from demur.metrics.classification import (
     accuracy_score,
     balanced_accuracy_score,
@@ -24,7 +24,9 @@ from demur.metrics.classification import (
 )
 from demur.metrics.confusion import cost_table
 from demur.metrics.ranking import average_precision_score, roc_auc_score
-from demur.metrics.truth import Noise, cautions, checked_noise, stated_rate_notices, truth_of
+from demur.metrics.truth import Noise, cautions, checked_noise, for_single_figures, truth_of
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.following import for_other_rows
 from demur.noise.model import NoiseModel
 
 
@@ -71,7 +73,8 @@ def get_scorer(scoring: str, *, noise: Noise = None, pos_label: Any = None) -> C
         "accuracy", "balanced_accuracy" or "average_precision"; "precision", "recall" or "f1", also with "_macro",
         "_micro" or "_weighted"; or "roc_auc", also with "_ovr", "_ovo", "_ovr_weighted" or "_ovo_weighted".
     noise : NoiseModel or NoiseEstimate, optional
-        How the labels go wrong; None trusts them. Of an estimate, only the flip rates are used.
+        How the labels go wrong; None trusts them. Of an estimate, only the flip rates are used, and only with
+        `random_mistakes` or a check that bears them out.
     pos_label : label, optional
         The positive class. It is needed unless the labels are 0/1, -1/+1 or boolean.
 
@@ -92,13 +95,9 @@ def get_scorer(scoring: str, *, noise: Noise = None, pos_label: Any = None) -> C
     """
     if scoring not in _RECIPES:
         raise InputError(f"scoring must be one of {listed(_RECIPES, len(_RECIPES))}, not {scoring!r}.")
-    noise = checked_noise(noise)
+    noise = _rates_of(noise)
     recipe = _RECIPES[scoring]
     options = dict(recipe.options)
-    if noise is not None:
-        for notice in cautions(truth_of(noise, len(noise.classes), same_rows=False)):
-            notice.warn()
-        noise = NoiseModel(noise.classes, noise.flip_matrix)
     if recipe.has_positive and pos_label is not None:
         options["pos_label"] = pos_label
     elif recipe.has_positive and noise is not None and len(noise.classes) == 2:
@@ -117,7 +116,8 @@ def cost_scorer(*, reject_cost: float, noise: Noise = None, error_costs: PerClas
     reject_cost : float
         The price of abstaining, where an error costs 1.
     noise : NoiseModel or NoiseEstimate, optional
-        How the labels go wrong; None trusts them. Of an estimate, only the flip rates are used.
+        How the labels go wrong; None trusts them. Of an estimate, only the flip rates are used, and only with
+        `random_mistakes` or a check that bears them out.
     error_costs : mapping or array-like of shape (classes, classes), optional
         The cost of an error on each true class, or a matrix `[true, predicted]` in sorted order. The default is 1.
 
@@ -137,11 +137,20 @@ def cost_scorer(*, reject_cost: float, noise: Noise = None, error_costs: PerClas
     >>> cost_scorer(reject_cost=0.25)(model, [[-3], [0.1], [3], [3]], ["a", "a", "a", "b"])
     -0.3125
     """
-    noise = checked_noise(noise)
-    for notice in stated_rate_notices(noise):
-        notice.warn()
-    rates = None if noise is None else NoiseModel(noise.classes, noise.flip_matrix)
+    rates = _rates_of(noise)
     return CostScorer(reject_cost=check_number("reject_cost", reject_cost), noise=rates, error_costs=error_costs)
+
+
+def _rates_of(noise: Noise) -> NoiseModel | None:
+    """A scorer meets any rows, so it can use only flip rates. Where nothing backs them, they are zero."""
+    noise = checked_noise(noise)
+    if noise is None:
+        return None
+    lent = for_other_rows(noise) if isinstance(noise, NoiseEstimate) else noise
+    truth = for_single_figures(truth_of(lent, len(noise.classes), same_rows=False))
+    for notice in (*truth.doubts, *cautions(truth)):
+        notice.warn()
+    return NoiseModel(noise.classes, np.eye(truth.classes) if truth.noise is None else noise.flip_matrix)
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +161,7 @@ class CostScorer:
     noise: NoiseModel | None
     error_costs: PerClass | None
 
+    @by_index("X", "y", "sample_weight")
     def __call__(self, estimator: Any, X: Any, y: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
         labels = column_or_1d(as_column(y))
         answers, abstained = decisions(estimator, X)
@@ -178,7 +188,7 @@ class CostScorer:
         if self.noise is not None:
             return self.noise.classes
         named = list(self.error_costs) if isinstance(self.error_costs, Mapping) else []
-        found = {*np.asarray(estimator.classes_).tolist(), *np.unique(labels).tolist(), *named}
+        found = shared_classes(labels, [np.asarray(estimator.classes_), np.array(named, dtype=object)])[0]
         if len({isinstance(label, str) for label in found}) > 1:
             raise InputError(f"The model, y and error_costs must spell the classes alike, not {listed(found)}.")
         return np.array(sorted(found))

@@ -18,11 +18,11 @@ from typing import Any
 
 import numpy as np
 
-from demur._core.errors import InputError, Notice, listed
+from demur._core.errors import Argument, InputError, Notice, listed
 from demur._core.rows import Block
-from demur.noise.check import CheckSummary
+from demur.noise.check import CheckSummary, bears_out
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.following import fit_notices, on_table, unwrapped
+from demur.noise.following import on_table, unwrapped
 from demur.noise.model import NoiseModel, independence_notices
 from demur.noise.wording import assumptions, check_assumption
 from demur.survey.totals import Survey
@@ -39,6 +39,11 @@ ASSUMPTIONS = {
 _RANDOM_PART = (
     "Corrected only for the random part of the label mistakes, so the truth may be well off in either direction."
 )
+_NOT_BACKED = Notice(
+    "uncorrected_class",
+    "This figure is on the given labels, since no check bears out the flip rates. Check a sample of these rows, or "
+    "estimate with random_mistakes=True if you know that mistakes strike at random within each class.",
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,7 +53,7 @@ class _Mistakes:
     noise: Noise
     classes: int
     same_rows: bool = False  # whether the rows at hand are those that the estimate came from
-    doubts: tuple[Notice, ...] = ()  # whether the noise fits these labels
+    doubts: tuple[Notice, ...] = ()  # what speaks against training or measuring under it
 
     @property
     def estimate(self) -> NoiseEstimate | None:
@@ -73,6 +78,17 @@ class _Mistakes:
     def random_mistakes(self) -> bool:
         """Whether the user knows that mistakes strike at random within each class. Stating the rates says so."""
         return self.noise is not None if self.estimate is None else self.estimate.random_mistakes
+
+    @property
+    def is_backed(self) -> bool:
+        """Whether a figure may be corrected. Labels alone cannot tell mistakes from an outcome that is left to chance.
+
+        That takes a check of these rows, stated rates, the user's word, or a check that bore out constant rates.
+        """
+        estimate = self.estimate
+        if estimate is None or estimate.random_mistakes:
+            return True
+        return estimate.check is not None and (self.same_rows or bears_out(estimate.check, estimate._labels_alone))
 
     @property
     def overlaps(self) -> bool:
@@ -218,14 +234,14 @@ def resolve_noise(noise: Noise, X: Any, y: Any, *, classes: np.ndarray, given: n
     if not isinstance(noise, NoiseEstimate):
         return truth_of(noise, len(classes), same_rows=False)
     found = on_table(noise, X, y)
-    return truth_of(found, len(classes), same_rows=found._came_from(classes, given), doubts=tuple(fit_notices(found)))
+    return truth_of(found, len(classes), same_rows=found._came_from(classes, given))
 
 
-def truth_of(noise: Noise, classes: int, *, same_rows: bool, doubts: tuple[Notice, ...] = ()) -> Truth:
+def truth_of(noise: Noise, classes: int, *, same_rows: bool) -> Truth:
     """For a caller who knows whether the rows at hand are those that the estimate came from."""
     if isinstance(noise, NoiseEstimate) and noise.check is not None and same_rows:
-        return ByCheck(noise=noise, classes=classes, same_rows=True, doubts=doubts, check=noise.check)
-    return ByRates(noise=noise, classes=classes, same_rows=same_rows, doubts=doubts)
+        return ByCheck(noise=noise, classes=classes, same_rows=True, check=noise.check)
+    return ByRates(noise=noise, classes=classes, same_rows=same_rows)
 
 
 def trusting(classes: int, *doubts: Notice) -> ByRates:
@@ -243,6 +259,29 @@ def invertible(truth: Truth) -> Truth:
     return truth
 
 
+def for_single_figures(truth: Truth) -> Truth:
+    """A figure that comes without an interval stays on the given labels, unless a correction is backed."""
+    return truth if truth.is_backed else trusting(truth.classes, _NOT_BACKED)
+
+
+def refuse_features_in_labels(truth: Truth) -> None:
+    """Combined votes in which a model had a say flatter any model of the same features."""
+    estimate = truth.estimate
+    if estimate is not None and estimate._rests_on_votes and estimate._panel and estimate._panel.used_features:
+        raise InputError(
+            "A model of the features had a say in these combined labels, so they cannot judge a model. Give ",
+            Argument("noise"),
+            " the votes combined without features, or check a sample of these rows.",
+        )
+
+
+def unsettled(notices: Iterable[Notice], noise: Noise) -> list[Notice]:
+    """Without the doubts that a spot check has answered, and what it says of rates that it takes the place of."""
+    if not isinstance(noise, NoiseEstimate) or noise.check is None:
+        return list(notices)
+    return [notice for notice in notices if notice.code not in (*noise._settled_by_check, "check_disagrees")]
+
+
 def stated_rate_notices(noise: Noise) -> list[Notice]:
     """A warning if these are stated rates that leave the label nearly independent of the class."""
     if not isinstance(noise, NoiseModel):
@@ -258,24 +297,11 @@ def cautions(truth: Truth) -> Iterator[Notice]:
     estimate = truth.estimate
     if estimate is None:
         return
-    panel = estimate._panel
-    if truth.same_rows and estimate._rests_on_votes and panel is not None and panel.used_features:
-        yield Notice(
-            "labels_from_features",
-            "A model of the features had a say in these combined labels, so they flatter any model of the same "
-            "features. Combine the votes without features, or check a sample of these rows by hand.",
-        )
     if truth.unmeasured.any():
         yield Notice(
             "uncorrected_class",
             f"The flip rate of {listed(estimate.classes[truth.unmeasured])} is unknown, so those mistakes are not "
             "corrected for. Check a sample of these rows by hand.",
-        )
-    if estimate.check is not None and not estimate.check.agrees:
-        yield Notice(
-            "rates_not_constant",
-            "The spot check was of other rows, so only its flip rates are used, and it found that mistakes do not "
-            "follow constant rates. The correction may be far off. Check a sample of these rows instead.",
         )
     if estimate.other_share > 0:
         yield Notice(

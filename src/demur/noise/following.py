@@ -1,28 +1,27 @@
 """How `noise=` meets a table: an estimate's answers follow its rows, whether those are sorted, fewer or more.
 
 A row is known by its ID or its cells. Where there is neither, as for a bare array of labels, it is known by its pandas
-index or else its position, and then every label must bear that out.
+index or else its position, and then every label must bear that out. Labels that were mended since the audit are
+refused, since their mistakes would be corrected a second time.
 """
 
 import zlib
 from dataclasses import replace
-from typing import Any, Final, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from demur._core.errors import Argument, InputError, Notice
-from demur._core.labels import MISSING, per_row
+from demur._core.errors import Argument, InputError
+from demur._core.labels import MISSING, codes_among
 from demur._core.row_keys import GONE, index_hashes, paired, shares_most_rows
 from demur._core.rows import Block
 from demur._core.votes import as_votes, is_indicator, is_votes, table_of
 from demur.noise.estimate import Fit, NoiseEstimate
 from demur.survey.beliefs import RowPosteriors
 
-EDITED: Final = "labels_edited"
-
-_SIGNIFICANCE = 1e-5  # low, because the warning says not to rely on any figure
+_SIGNIFICANCE = 1e-5  # low, because such labels are refused
 _LEAST_SUSPECT = 0.75  # of the rows that were left out, for that to have been the reason
 # Labels that differ from the audited ones in their places are an edit of those if most of the changes are where the
 # scores disputed the label, or if there are far fewer changes than another table would show.
@@ -51,9 +50,11 @@ def on_table(found: NoiseEstimate, X: Any, y: Any, ids: Any = None) -> NoiseEsti
     If the table shares most of its rows, the result has the table's own, in its order, each with its answer. Rows that
     are new have not been checked, and widen every interval by their whole weight. The rates stay those of the audit.
     """
-    if found._fit is not None or not isinstance(found._rows, Block):
+    if found._fit is not None:
         return found
-    labels = pd.Index(found.classes).get_indexer(per_row("y", y))
+    if not isinstance(found._rows, Block):
+        return for_other_rows(found)
+    labels = codes_among("y", y, found.classes)
     old = found._rows
     moved = None if X is None and ids is None else found._match(X, ids, (old.given, labels))
     if moved is None or not shares_most_rows(moved, len(labels)):
@@ -61,28 +62,37 @@ def on_table(found: NoiseEstimate, X: Any, y: Any, ids: Any = None) -> NoiseEsti
         is_refuted = moved is not None and ids is not None  # without IDs, the features may only have been transformed
         moved = None if is_refuted else _by_place(found, old, labels, places, only_if_telling=moved is not None)
     if moved is None:
-        return replace(found, _fit=Fit(same_rows=False, notices=tuple(notices_by_labels(found, labels))))
+        refuse_edits_by_labels(found, labels)
+        return for_other_rows(found)
 
     is_kept = moved != GONE
-    dropped = _drop_notices(found, ~is_kept)
-    if dropped or not _keeps_some_draws(found, is_kept):
-        return replace(found, _fit=Fit(same_rows=False, notices=tuple(dropped)))
-    changed = label_changes(old, np.where(is_kept, labels[moved], MISSING)).changed
+    _refuse_dropped_suspects(found, ~is_kept)
+    _refuse_changes(label_changes(old, np.where(is_kept, labels[moved], MISSING)).changed)
+    if not _keeps_some_draws(found, is_kept):
+        return for_other_rows(found)
     if not np.array_equal(moved, old.position) or not np.array_equal(labels, old.given):
         found = _moved(found, old, moved, labels)
-    return replace(found, _fit=Fit(same_rows=True, notices=tuple(edit_notices(changed))))
+    return replace(found, _fit=Fit(same_rows=True, notices=()))
 
 
-def fit_notices(noise: object) -> list[Notice]:
-    """What `on_table` had to say of the labels."""
-    return list(noise._fit.notices) if isinstance(noise, NoiseEstimate) and noise._fit is not None else []
+def for_other_rows(found: NoiseEstimate) -> NoiseEstimate:
+    """The estimate where it can only lend its rates. Refused if its own check has refuted constant rates."""
+    if found.check is not None and not found.check.agrees:
+        raise InputError(
+            "These are not known to be the checked rows, and the check found that mistakes do not follow constant "
+            "rates, so it says nothing of other rows. If they are the same rows, keep their IDs or their features as "
+            "they were audited. If not, audit these rows and check a sample, or leave out ",
+            Argument("noise"),
+            ".",
+        )
+    return replace(found, _fit=Fit(same_rows=False, notices=()))
 
 
-def notices_by_labels(found: NoiseEstimate, labels: np.ndarray) -> list[Notice]:
-    """For rows that cannot be told apart: whether these look like the audited labels, edited or without the flagged."""
+def refuse_edits_by_labels(found: NoiseEstimate, labels: np.ndarray) -> None:
+    """For rows that cannot be told apart: refuse what looks like the audited labels, edited or without the flagged."""
     rows = found._rows
     changes = label_changes(rows, labels) if isinstance(rows, Block) and len(labels) == len(rows) else None
-    return notices_by_counts(found, np.bincount(labels[labels >= 0], minlength=len(found.classes)), changes)
+    refuse_edits_by_counts(found, np.bincount(labels[labels >= 0], minlength=len(found.classes)), changes)
 
 
 def label_changes(old: Block, labels: np.ndarray) -> LabelChanges:
@@ -95,31 +105,30 @@ def label_changes(old: Block, labels: np.ndarray) -> LabelChanges:
     )
 
 
-def notices_by_counts(found: NoiseEstimate, counts: np.ndarray, changes: LabelChanges | None) -> list[Notice]:
+def refuse_edits_by_counts(found: NoiseEstimate, counts: np.ndarray, changes: LabelChanges | None) -> None:
     """The same, from the count of each label. `changes` is None if the two tables differ in length."""
     if changes is not None and changes.changed:
         # Two sorted tables differ in only a few places, which may all be disputed by chance.
         is_beyond_chance = bdtrc(changes.disputed - 1, changes.changed, found.disagreement) < _SIGNIFICANCE
         is_mended = is_beyond_chance and changes.disputed > _LEAST_DISPUTED * changes.changed
-        return edit_notices(changes.changed) if is_mended or changes.changed < _FEW_CHANGES * changes.by_chance else []
-    if counts.sum() >= found.label_counts.sum():
-        return []
-    flagged = found._rows.total(lambda block: np.bincount(block.given[found._flags(block)], minlength=len(counts)))
-    is_without_flagged = np.array_equal(found.label_counts - flagged, counts)
-    return [_edited(f"without {flagged.sum():,} of the suspect labels")] if is_without_flagged else []
+        if is_mended or changes.changed < _FEW_CHANGES * changes.by_chance:
+            _refuse_changes(changes.changed)
+    elif counts.sum() < found.label_counts.sum():
+        flagged = found._rows.total(lambda block: np.bincount(block.given[found._flags(block)], minlength=len(counts)))
+        if np.array_equal(found.label_counts - flagged, counts):
+            raise _mended(f"{flagged.sum():,} suspect rows have been dropped")
 
 
-def edit_notices(changed: int) -> list[Notice]:
-    return [_edited(f"but the label has since changed in {changed:,} of them")] if changed else []
+def _refuse_changes(changed: int) -> None:
+    if changed:
+        raise _mended(f"The label has changed in {changed:,} of the rows")
 
 
-def _edited(how: str) -> Notice:
-    message = (
-        f"These seem to be the rows that the noise was estimated from, {how}. The estimate describes the labels as "
-        "they were, so mistakes that are gone may be corrected for a second time. Pass the labels as they were "
-        "audited, or audit the present ones."
+def _mended(how: str) -> InputError:
+    return InputError(
+        f"{how} since the audit, so mistakes that are gone would be corrected for a second time. Give the labels as "
+        "they were audited, or audit the present ones."
     )
-    return Notice(EDITED, message)
 
 
 def _by_place(
@@ -145,16 +154,15 @@ def _is_telling(labels: np.ndarray) -> bool:
     return len(zlib.compress(first.tobytes())) > _LEAST_BYTES + _LEAST_BYTES_PER_CLASS * len(np.unique(first))
 
 
-def _drop_notices(found: NoiseEstimate, is_dropped: np.ndarray) -> list[Notice]:
+def _refuse_dropped_suspects(found: NoiseEstimate, is_dropped: np.ndarray) -> None:
     """Leaving out rows at random, as a split does, keeps the figures true. Leaving out the suspect ones does not."""
     if not is_dropped.any():
-        return []
+        return
     suspects = found.flagged
     dropped = int(np.count_nonzero(suspects & is_dropped))
-    if dropped == 0 or bdtrc(dropped - 1, int(is_dropped.sum()), suspects.mean()) > _SIGNIFICANCE:
-        return []
     is_mostly_suspects = dropped > _LEAST_SUSPECT * is_dropped.sum()  # and not a segment that has more of them
-    return [_edited(f"without {dropped:,} of the suspect labels")] if is_mostly_suspects else []
+    if is_mostly_suspects and bdtrc(dropped - 1, int(is_dropped.sum()), suspects.mean()) <= _SIGNIFICANCE:
+        raise _mended(f"{dropped:,} suspect rows have been dropped")
 
 
 def _keeps_some_draws(found: NoiseEstimate, is_kept: np.ndarray) -> bool:
@@ -235,7 +243,7 @@ def combined_labels(y: Any, noise: object) -> Any:
             Argument("noise"),
             " the result of combining or reviewing these votes.",
         )
-    if not found._panel.table.same_votes(table_of(as_votes(y))):
+    if not found._panel.table.same_votes(table_of(as_votes(y, found.classes))):
         raise InputError(
             "These votes are not those that ",
             Argument("noise"),

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from demur._core.errors import InputError, Notice, listed
 from demur._core.frames import as_column
-from demur._core.validation import PerClass, shares_by_class, values_by_class
+from demur._core.labels import positions
+from demur._core.validation import PerClass, by_index, shares_by_class, values_by_class
 
 _TINY = 1e-300  # decides a row only if every class gives its label no chance
 _ROUNDING = 1e-12  # a corner of the feasible region is feasible
@@ -371,6 +372,7 @@ class NoiseModel:
         true = np.maximum(given @ np.linalg.inv(self.flip_matrix), 0)
         return true / true.sum(axis=1, keepdims=True)
 
+    @by_index("scores", "y")
     def wrong_probability(self, scores: ArrayLike, y: ArrayLike) -> np.ndarray:
         """Find the chance that each given label is wrong.
 
@@ -386,11 +388,7 @@ class NoiseModel:
         ndarray of shape (n_rows,)
             P(true class is not y | x, y).
         """
-        labels = np.asarray(as_column(y))
-        known = np.isin(labels, self.classes)
-        if not known.all():
-            raise InputError(f"Label {listed(labels[~known][:1])} is not one of {listed(self.classes)}.")
-        given = np.searchsorted(self.classes, labels)
+        given = positions(np.asarray(as_column(y)), self.classes)
         conditioned = condition_on_label(self.posterior(scores), self.flip_matrix, given)
         return 1 - conditioned[np.arange(len(given)), given]
 

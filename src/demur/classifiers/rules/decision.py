@@ -1,13 +1,13 @@
 """A rule once it is set on data, and the rows that it is set on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from demur._core.errors import InputError
 from demur.classifiers.held_out import HeldOut, TrueWeights
-from demur.metrics.truth import Truth
+from demur.metrics.truth import Truth, refuse_features_in_labels, trusting
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +30,11 @@ class Decision:
     abstention_rate : float
         The share of out-of-fold rows that it abstains on, under the model's class prior.
     efficiency : ndarray of shape (n_classes,)
-        For each true class, the share of its cases that the model accepts as that class, without abstaining.
+        For each true class, the share of its cases that the model accepts as that class, without abstaining. It is
+        on the given labels unless a check, stated rates or `random_mistakes` backs a correction.
     efficiency_interval : ndarray of shape (n_classes, 2)
-        The low and high ends of each efficiency, at 95%. They include the doubt about the flip rates.
+        The low and high ends of each efficiency, at 95%. They are about new cases, and include the doubt about the
+        flip rates.
 
     Examples
     --------
@@ -105,6 +107,17 @@ class Cases:
     def error_probability(self) -> np.ndarray:
         """For each row, the chance that its likeliest class is not the true one."""
         return (self.posterior @ self.unit_costs).min(axis=1)
+
+    def for_cap(self, *, is_certified: bool) -> "Cases":
+        """A bound allows for there being no noise. A bare estimate cannot, so it needs a correction that is backed."""
+        refuse_features_in_labels(self.truth)
+        return self if is_certified or self.truth.is_backed else self.on_given_labels
+
+    @cached_property
+    def on_given_labels(self) -> "Cases":
+        classes = self.truth.classes
+        held_out = replace(self.held_out, posterior_given_label=np.eye(classes)[self.held_out.rows.given])
+        return replace(self, held_out=held_out, truth=trusting(classes))
 
     def decision(
         self, *, costs: np.ndarray, statement: str, abstain_above: float = np.inf, met: bool = True

@@ -114,7 +114,8 @@ class MinMax:
         larger_error = np.maximum(roc.false_positive_rate, 1 - roc.true_positive_rate)
         best = larger_error.argmin()
         truth = cases.truth
-        aim = f"Aims at equal {truth.true} error rates for both classes, estimated at {percent(larger_error[best])}."
+        level = f", estimated at {percent(larger_error[best])}" if truth.is_backed else ""
+        aim = f"Aims at equal {truth.true} error rates for both classes{level}."
         return cases.decision(costs=costs_for_cut(roc.cuts[best], positive=1), statement=truth.aiming(aim))
 
 
@@ -167,6 +168,7 @@ class NeymanPearson:
             The rule as set on these rows.
         """
         cap = check_share("max_false_positive_rate", self.max_false_positive_rate)
+        cases = cases.for_cap(is_certified=self.confidence is not None)
         classes = cases.held_out.classes
         positive = positive_code(classes, self.pos_label)
         roc = true_roc(cases, positive=positive, rule_name="NeymanPearson")
@@ -294,6 +296,7 @@ class ErrorCap:
             The rule as set on these rows.
         """
         cap = check_share("max_error", self.max_error)
+        cases = cases.for_cap(is_certified=self.confidence is not None)
         cuts = np.unique(np.quantile(cases.error_probability, _ANSWERED_SHARES, method="higher")) + _ROUNDING_MARGIN
         cuts[-1] = np.inf
         predicted = cases.posterior.argmax(axis=1)
@@ -332,7 +335,9 @@ def _promise(aim: str, confidence: float, cases: Cases) -> str:
 
 def _failure(aim: str, cases: Cases, *, least: float, outcome: str) -> str:
     advice = "" if cases.held_out.is_checked else " A spot check may narrow the doubt about the labels."
-    return cases.truth.with_caveat(
+    if not cases.truth.is_backed:
+        advice += " So may declaring that mistakes strike at random (random_mistakes, --random-mistakes)."
+    return (
         f"These data cannot keep {aim}: the least that can be promised is {percent(least)}. So the model {outcome}. "
         f"Raise the cap, lower the confidence or add rows.{advice} "
         f"That bound assumes that {cases.held_out.assumption}."

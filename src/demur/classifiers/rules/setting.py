@@ -50,7 +50,12 @@ def efficiency_of(decision: Decision, cases: Cases) -> Efficiency:
     action = np.where(abstained, len(held_out.classes), predicted)
     if isinstance(held_out.label_evidence, Survey):
         return _efficiency_by_check(action, held_out, held_out.label_evidence, cases.true_weights)
-    return _efficiency_by_rates(action, predicted, cases.true_weights)
+    corrected = _efficiency_by_rates(action, predicted, cases.true_weights)
+    if cases.truth.is_backed:
+        return corrected
+    plain = _efficiency_by_rates(action, predicted, cases.on_given_labels.true_weights)
+    ends = np.hstack([plain.interval, corrected.interval])
+    return Efficiency(value=plain.value, interval=np.column_stack([ends.min(axis=1), ends.max(axis=1)]))
 
 
 def _efficiency_by_rates(action: np.ndarray, predicted: np.ndarray, true: TrueWeights) -> Efficiency:
@@ -102,7 +107,8 @@ def efficiency_sentence(efficiency: Efficiency, cases: Cases) -> str:
     def phrase(k: int) -> str:
         return f"{percent(efficiency.value[k])} ({span(efficiency.interval[k])}) for {listed([classes[k]])}"
 
-    lead = f"Its {cases.truth.true} efficiency, the share of a class's cases that it accepts as that class,"
+    name = f"{cases.truth.true} efficiency" if cases.truth.is_backed else "efficiency on the given labels"
+    lead = f"Its {name}, the share of a class's cases that it accepts as that class,"
     if len(classes) == 2:
         return f"{lead} is {phrase(0)} and {phrase(1)}."
     worst, *_, best = np.argsort(efficiency.value, kind="stable").tolist()
@@ -136,7 +142,7 @@ def decision_notices(decision: Decision, rule: Rule, cases: Cases) -> list[Notic
         f"--uncertified) accepts {percent(uncertified)}. It aims at the cap with no margin for chance, and so may "
         "exceed it. To keep the certificate, raise the cap, add rows or check a sample of the labels."
     )
-    return [*notices, Notice("cut_accepts_little", message)]
+    return [*notices, Notice("rule_not_met", message)]
 
 
 def _acceptance(rule: NeymanPearson | ErrorCap, cases: Cases) -> tuple[Callable[[Decision], float], str]:
@@ -145,7 +151,7 @@ def _acceptance(rule: NeymanPearson | ErrorCap, cases: Cases) -> tuple[Callable[
         return lambda decision: 1 - decision.abstention_rate, "all cases"
     classes = cases.held_out.classes
     positive = positive_code(classes, rule.pos_label)
-    true = cases.true_weights
+    true = cases.for_cap(is_certified=False).true_weights
 
     def of_positives(decision: Decision) -> float:
         accepted = decision.apply(cases.posterior)[0] == positive

@@ -39,6 +39,16 @@ _MOST_CLASSES_IN_CELLS = 30
 _MISFIT_STANDARD_ERRORS = 4
 _LEAST_MISFIT = 0.005  # of the sample
 
+ABOUT_THESE_ROWS = "The intervals are about these very rows, and not the population that they came from."
+_UNCHANGED_CLASSES = (
+    "This assumes that each class looks as it did in training. If its new cases are subtler or of a new kind, its "
+    "share can be far off, and even seem to fall while it rises."
+)
+_HOW_TO_CHECK = (
+    "A check of these rows assumes none of that: have a person answer the questions of "
+    'demur.Review(X, model.predict(X), goal="measure"), and read its shares().'
+)
+
 NOT_A_MIXTURE: Code = "not_a_mixture"
 NOT_A_MIXTURE_ADVICE = (
     "The sample is then not a mixture of the training classes, and the shares may be far off. It may hold another "
@@ -100,7 +110,7 @@ class ClassShares(Summarised):
         return Summary(
             headline="The sample's share of each class.",
             tables=[pd.DataFrame(columns, index=pd.Index(self.classes, name="class"))],
-            notes=[self.footing],
+            notes=[self.footing, _HOW_TO_CHECK],
             warnings=self.warnings,
         )
 
@@ -134,13 +144,13 @@ class ShareEstimator:
         interval = np.column_stack([np.minimum(low, value), np.maximum(high, value)])
         unknown = self._unknown
         interval[unknown] = [0, 1]
-        assumptions = f"This assumes that each class looks as it did in training, and that {truth.assumption}."
+        assumptions = f"{_UNCHANGED_CLASSES} It also assumes that {truth.assumption}."
         return ClassShares(
             classes=self.held_out.classes,
             value=value,
             interval=interval,
             confidence=confidence,
-            footing=truth.with_caveat(assumptions),
+            footing=f"{truth.with_caveat(assumptions)} {ABOUT_THESE_ROWS}",
             warnings=self._unknown_notices(unknown) or self._misfit_notices(margins),
         )
 

@@ -17,12 +17,13 @@ from demur._core.errors import DemurWarning, InputError, Notice, listed, quoted
 from demur._core.rows import as_seed
 from demur._core.summary import Summarised, Summary
 from demur._core.text import percent, span
-from demur._core.validation import check_confidence
+from demur._core.validation import aligned, check_confidence
 from demur.audit.estimate import estimate_noise
 from demur.audit.from_rows import LEAST_ROWS
 from demur.audit.mixture import stacked, stacked_weights
+from demur.audit.run_conditions import without_run_conditions
 from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of
-from demur.classifiers.shares.estimator import ClassShares, ShareEstimator
+from demur.classifiers.shares.estimator import ABOUT_THESE_ROWS, ClassShares, ShareEstimator
 from demur.noise.rates.ranking_statistics import CROSS_FITTING_INFLATION
 from demur.scoring.features import take
 
@@ -30,7 +31,7 @@ _FIRST_AXIS_LEVELS = np.array([0.02, 0.25, 0.5, 0.75, 0.98])
 _SECOND_AXIS_LEVELS = np.array([0.05, 0.5, 0.95])
 _LEAST_EXPECTED = 5  # rows of the smallest sample in a cell; smaller cells are pooled
 
-_MOST_SAMPLES = 100
+MOST_SAMPLES = 100
 _MISFIT_LEVEL = 0.01
 # Two close mixtures are nearly independent of the class, and a lack of signal has a warning of its own here.
 _EXPECTED_OF_SAMPLES = ("nearly_independent", "noise_not_estimated")
@@ -44,7 +45,7 @@ _NO_SIGNAL = Notice(
     "another mix, or features that tell the classes apart.",
 )
 _MORE_SHAPES = Notice(
-    "more_than_two_classes",
+    "not_a_mixture",
     "Two shapes do not explain all the samples, so the shares may be far off. A sample may hold a third class, or a "
     "feature may differ between runs. Leave out such a feature, or audit the samples as classes of their own.",
 )
@@ -125,7 +126,7 @@ class UnmixedSamples(Summarised):
     shares : ndarray of shape (n_samples, 2)
         Each sample's share of each class.
     shares_interval : ndarray of shape (n_samples, 2, 2)
-        The low and high ends of each share, on the last axis.
+        The low and high ends of each share of these very rows, on the last axis.
     confidence : float
         The level of the intervals.
     p_value : float
@@ -182,7 +183,7 @@ class UnmixedSamples(Summarised):
         return Summary(
             headline="Each sample's share of two classes.",
             tables=[pd.DataFrame(columns, index=pd.Index(list(map(str, self.samples)), name="sample"))],
-            notes=[f"The intervals are at {100 * self.confidence:g}%. {footing}"],
+            notes=[f"The intervals are at {100 * self.confidence:g}%. {footing}", ABOUT_THESE_ROWS],
             warnings=self.warnings,
         )
 
@@ -198,7 +199,8 @@ def unmix_samples(
     """Estimate each sample's share of two classes, of which there is no pure sample, and train a classifier of them.
 
     The samples are put in order between the two classes. Those at either end are pooled and serve as noisy labels,
-    and the classifier that they train gives every sample's shares.
+    and the classifier that they train gives every sample's shares. A column that alone tells samples apart, such as a
+    temperature that differs between runs, is left out.
 
     Parameters
     ----------
@@ -242,6 +244,7 @@ def unmix_samples(
 
     options: dict[str, Any] = {"random_state": as_seed(random_state), "n_jobs": n_jobs}
     sample = np.repeat(np.arange(len(sizes)), sizes)
+    X, notices = without_run_conditions(X, sample)
     with warnings.catch_warnings(action="ignore", category=DemurWarning):  # those that apply are raised below
         shapes = _shapes(X, sample, weight, options)
         pools = opposite_ends(shapes.place, np.array(sizes))
@@ -258,7 +261,7 @@ def unmix_samples(
         ]
     shares = np.array([one.value for one in found])
     intervals = np.array([one.interval for one in found])
-    notices = [notice for notice in model.warnings_ if notice.code not in _EXPECTED_OF_SAMPLES]
+    notices += [notice for notice in model.warnings_ if notice.code not in _EXPECTED_OF_SAMPLES]
     if model.noise_ is None or (intervals == [0, 1]).all():
         intervals[:] = [0, 1]
         notices.append(_NO_SIGNAL)
@@ -284,8 +287,8 @@ def _named(argument: str, items: Any) -> dict[Any, Any]:
     if not (isinstance(items, Mapping | list | tuple) or is_stack):
         kind = type(items).__name__
         raise InputError(f"{argument} must be a list or a dict with an entry for each sample, not a {kind}.")
-    if not 2 <= len(items) <= _MOST_SAMPLES:
-        raise InputError(f"{argument} needs from 2 to {_MOST_SAMPLES} entries, not {len(items):,}.")
+    if not 2 <= len(items) <= MOST_SAMPLES:
+        raise InputError(f"{argument} needs from 2 to {MOST_SAMPLES} entries, not {len(items):,}.")
     return dict(items) if isinstance(items, Mapping) else dict(enumerate(items))
 
 
@@ -293,7 +296,8 @@ def _weights_of(samples: dict[Any, Any], sample_weights: Any) -> dict[str, Any]:
     weights = dict.fromkeys(samples) if sample_weights is None else _named("sample_weights", sample_weights)
     if weights.keys() != samples.keys():
         raise InputError(f"sample_weights needs an entry for each of {listed(samples)}, not for {listed(weights)}.")
-    return {f"sample_weights[{quoted(name)}]": weights[name] for name in samples}
+    matched = {name: aligned({"samples": rows, "sample_weights": weights[name]}) for name, rows in samples.items()}
+    return {f"sample_weights[{quoted(name)}]": both["sample_weights"] for name, both in matched.items()}
 
 
 def _shapes(X: Any, sample: np.ndarray, weight: np.ndarray, options: dict[str, Any]) -> Shapes:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,11 +14,11 @@ from demur._core.frames import by_partition
 from demur._core.labels import per_row
 from demur._core.rows import as_seed
 from demur._core.threads import thread_map
-from demur._core.validation import checked_weights
+from demur._core.validation import by_index, checked_weights
 from demur.audit.detectors import Screening
 from demur.audit.detectors.near_copies import find_copies
 from demur.classifiers.correction import noise_for_svm
-from demur.classifiers.input_checks import check_two_classes, checked_numbers, complete_labels
+from demur.classifiers.input_checks import LabelReadingMixin, check_two_classes, checked_numbers, complete_labels
 from demur.scoring.features import as_table
 from demur.scoring.folds import distinct_rows, make_splits, splits_within
 from demur.scoring.kernel_machine import LOSSES, WeightedRows, choose_c_and_gamma, fit_machine
@@ -26,7 +26,7 @@ from demur.scoring.kernel_machine import LOSSES, WeightedRows, choose_c_and_gamm
 _NUMBERS: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64}
 
 
-class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
+class NoiseAwareSVC(LabelReadingMixin, BaseEstimator):
     """A Gaussian-kernel machine for two classes, whose loss is weighted to undo the flip rates.
 
     It weighs the loss by 1 - alpha on the second label and alpha on the first, as in equations (23) and (25) of [1]_.
@@ -83,7 +83,7 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
     ----------
     .. [1] G. Blanchard, M. Flaska, G. Handy, S. Pozzi and C. Scott (2016). Classification with asymmetric label noise:
        consistency and maximal denoising. Section 7.
-    .. [2] Their corrigendum, Electronic Journal of Statistics 12(1), 1779-1781 (2018).
+    .. [2] G. Blanchard and C. Scott (2018). Corrigendum to [1]_. Electronic Journal of Statistics 12(1), 1779-1781.
 
     Examples
     --------
@@ -124,6 +124,7 @@ class NoiseAwareSVC(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    @by_index("X", "y", "sample_weight", "groups")
     def fit(
         self, X: Any, y: ArrayLike, *, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:

@@ -52,7 +52,7 @@ class TableSvm:
         weight: np.ndarray | None = None,
         seed: int,
     ) -> Self:
-        classes, given = encode_labels(labels)
+        classes, given = encode_labels(labels, pd.Series(labels).dropna().unique())
         with thread_map(estimator.n_jobs) as run:
             table = as_table(features)
             found = screen(Screening(table=table, given=given, classes=classes, groups=groups, run=run), "table")
@@ -79,23 +79,27 @@ class TableSvm:
         model.set_params(cv=FOLDS)  # the splits grow with the rows, and the fitted model does not need them
         return TableModel(model, encoder.kinds, encoder)
 
-    def cross_validate(self, confidence: float) -> Evaluation:
+    def cross_validate(self) -> pd.DataFrame:
         """The encoding and all tuning are done anew in each fold. The flip rates are the estimator's throughout."""
         parts = []
         splits = make_splits(FOLDS, self.table, self.given, self.links, self.seed)[0]
         for fold, (train, test) in enumerate(splits, 1):
             _log.info("Cross-validating, fold %s", fold)
             parts.append(self.fit(train).results(self.table.iloc[test]))
-        results = pd.concat(parts).loc[self.table.index]
+        return pd.concat(parts).loc[self.table.index]
+
+    def judge(self, results: pd.DataFrame, labels: np.ndarray, confidence: float) -> Evaluation:
+        """The results of `cross_validate`, against these labels."""
         score_of_second_class = results.iloc[:, -1]
 
         def evaluate_under(noise: Noise) -> Evaluation:
             return evaluate(
-                self.labels,
+                labels,
                 results["prediction"],
                 scores=np.outer(score_of_second_class, [-1, 1]),
                 abstained=results["abstained"],
                 noise=noise,
+                classes=pd.Series(labels).dropna().unique(),
                 average="macro",
                 sample_weight=self.weight,
                 confidence=confidence,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import (
     Tags,
     _safe_indexing,
@@ -28,11 +28,11 @@ from demur._core.frames import as_column, by_partition, collected
 from demur._core.labels import per_row, positions
 from demur._core.rows import as_seed
 from demur._core.threads import Map, thread_map
-from demur._core.validation import NOT_NUMBERS, PerClass, check_number, checked_weights, cost_matrix, refusing
+from demur._core.validation import NOT_NUMBERS, PerClass, by_index, check_number, checked_weights, cost_matrix, refusing
 from demur.audit.detectors import Screening
 from demur.audit.detectors.near_copies import find_copies
 from demur.classifiers.correction import noise_for_svm
-from demur.classifiers.input_checks import check_two_classes
+from demur.classifiers.input_checks import LabelReadingMixin, check_two_classes, in_one_spelling
 from demur.metrics.confusion import cost_table
 from demur.scoring.folds import Links, Split, make_splits
 from demur.svm import bounds
@@ -124,7 +124,7 @@ def expanded(dictionary: TransformerMixin | None, X: Any) -> Matrix:
     return as_matrix(X if dictionary is None else check_array(dictionary.transform(X), **NUMBERS))
 
 
-class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
+class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
     """A sparse linear classifier for two classes that abstains where its score is near zero.
 
     It minimises the mean generalised hinge plus `alpha` times the L1 norm of `coef_`, exactly, on `X` as given. That is
@@ -199,6 +199,8 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
     (['no', 'yes'], [False, True], ['x0'])
     """
 
+    _design_names: np.ndarray | None = None  # of the columns, where a `TableModel` makes them from a table
+
     def __init__(
         self,
         *,
@@ -232,6 +234,7 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
             tags.input_tags = get_tags(self.dictionary).input_tags
         return tags
 
+    @by_index("X", "y", "sample_weight", "groups")
     def fit(
         self, X: Any, y: ArrayLike, *, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
@@ -259,6 +262,7 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
             With the code `folds_leak` or `near_copies`, as `NoiseAwareSVC` does.
         """
         self._check_parameters()
+        self._design_names = None
         alpha = _number_or_cv("alpha", self.alpha)
         threshold = _number_or_cv("threshold", self.threshold)
         X = self._input(X, reset=True)
@@ -337,6 +341,7 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
         labels = self.classes_[(scores > 0).astype(np.intp)]
         return (labels, self._abstains(scores)) if return_abstained else labels
 
+    @by_index("X", "y")
     def held_out_bounds(
         self, X: Any, y: ArrayLike, *, labels_are_true: bool = False, confidence: float = 0.95
     ) -> bounds.RateBounds:
@@ -367,6 +372,7 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
             confidence=confidence,
         )
 
+    @by_index("X", "y")
     def margin_bounds(
         self, X: Any, y: ArrayLike, *, feature_bound: float | None = None, confidence: float = 0.95
     ) -> bounds.RateBounds:
@@ -427,9 +433,10 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
             labels = column_or_1d(y, warn=True)
             assert_all_finite(labels, input_name="y")
             check_consistent_length(X, labels)
-            self.classes_ = np.unique(labels)
-            if len(self.classes_) > 2:  # any two values are labels, even 0.5 and 1.5
+            if len(np.unique(labels)) > 2:  # any two values are labels, even 0.5 and 1.5
                 check_classification_targets(labels)
+        labels = in_one_spelling(self, labels)
+        self.classes_ = np.unique(labels)
         way_out = "NoiseAwareClassifier(reject_cost=...) abstains with any number."
         check_two_classes(self.classes_, model="RejectSVC", way_out=way_out, list_them=True)
         return labels
@@ -501,7 +508,7 @@ class RejectSVC(AbstainingMixin, ClassifierMixin, BaseEstimator):
 def feature_names(model: RejectSVC, used: np.ndarray) -> np.ndarray:
     """The names of a fitted model's features at these positions."""
     if model.dictionary_ is None:
-        return column_names(model)[used]
+        return (column_names(model) if model._design_names is None else model._design_names)[used]
     try:
         return np.asarray(model.dictionary_.get_feature_names_out())[used]
     except AttributeError:  # also from a Pipeline in which one step has no names

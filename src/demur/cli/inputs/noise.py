@@ -12,21 +12,22 @@ import pandas as pd
 from demur._core.cells.kinds import Kind
 from demur._core.cells.parsing import Reading, mark_typed, typed_column
 from demur._core.errors import InputError, listed
+from demur._core.own_columns import own_columns, written_by_model
 from demur._core.row_keys import GONE
 from demur._core.votes import table_of
 from demur.classifiers.correction import as_declared
 from demur.cli.console import note, warn
-from demur.cli.inputs.classes import numbers_by_class
+from demur.cli.inputs.classes import classes_in, numbers_by_class
 from demur.cli.inputs.table import IGNORED, LabelledTable, in_terms_of, read_labelled
 from demur.cli.options import FileOptions, FitOptions, NoiseOptions, Roles
-from demur.noise.estimate import Fit, NoiseEstimate
-from demur.noise.following import _is_telling, on_table
+from demur.noise.estimate import NoiseEstimate
+from demur.noise.following import _is_telling, for_other_rows, on_table
 from demur.noise.model import NoiseModel
 from demur.tables.reading import Table
 from demur.votes.combining import combine
 from demur.workspace.creation import items_in_both
 from demur.workspace.folder import AuditFolder
-from demur.workspace.state import FEATURE_KINDS
+from demur.workspace.state import APPLIED_COLUMNS, FEATURE_KINDS
 
 _STANDARD_ERRORS_TO_REFUTE = 3  # right rates are refused about once in a thousand tables, at the worst
 
@@ -48,8 +49,10 @@ def read_with_noise(
     warn([] if folder is None else folder.notices)
     classes = None if folder is None else folder.audit.classes
     data = read_labelled(files, roles, reading, not_for_votes=unfit, classes=classes, needs_features=needs_features)
+    own = [name for name in own_columns(data.uses) if name in data.features]
+    data = replace(data, uses={**data.uses, **dict.fromkeys(own, IGNORED)})
     if folder is not None:
-        data, found = _followed(folder, data)
+        data, found = _followed(folder, _before_apply(data, folder))
         return data, as_declared(found, known.random_mistakes)
     if known.flip_rate:
         with in_terms_of(data.table):
@@ -69,11 +72,61 @@ def is_of_rows(noise: object, data: LabelledTable) -> bool:
     return noise._came_from(noise.classes, pd.Index(noise.classes).get_indexer(data.y))
 
 
+def by_model(data: LabelledTable, noise: object) -> np.ndarray:
+    """The rows whose label `apply` took from its model. After a check of these rows, any labels can judge a model."""
+    is_checked = isinstance(noise, NoiseEstimate) and noise.check is not None and is_of_rows(noise, data)
+    names = [] if is_checked or data.roles.true_labels or data.roles.label is None else own_columns(data.uses)
+    own = pd.DataFrame({name: data.table.cells_of(name) for name in names}, data.table.frame.index)
+    return written_by_model(own, data.roles.label)
+
+
+def labels_by_model(data: LabelledTable, rows: np.ndarray, consequence: str) -> InputError:
+    return InputError(
+        f"A model wrote {rows.sum():,} of the labels in {data.table.name}, so {consequence}. Give the audit that the "
+        "table was corrected by (--audit DIR), whose answers measure the truth."
+    )
+
+
+def unmended_labels(data: LabelledTable, rows: np.ndarray) -> np.ndarray:
+    """With the labels of these rows as they were before `apply`."""
+    names = _given_columns(data)
+    if not names:
+        raise labels_by_model(data, rows, f"without the column {APPLIED_COLUMNS[0]!r} they cannot judge a model")
+    return np.where(rows, classes_in(data.table, names[0], data.classes), data.y)
+
+
+def cells_to_show(data: LabelledTable, noise: object) -> pd.DataFrame | None:
+    """For a page, if the noise is of these rows. It gets no column that was ignored."""
+    hidden = [*map(data.table.column, data.roles.ignore), *(name for name, use in data.uses.items() if use == IGNORED)]
+    return data.cells.drop(columns=hidden, errors="ignore") if is_of_rows(noise, data) else None
+
+
+def _given_columns(data: LabelledTable) -> list[str]:
+    """Those in which `apply` kept the labels as they were, the earliest first."""
+    return [name for name in own_columns(data.uses) if name.startswith(APPLIED_COLUMNS[0])]
+
+
+def _before_apply(data: LabelledTable, folder: AuditFolder) -> LabelledTable:
+    """A table that `apply` wrote gets back the audited labels, so that the answers correct them only once."""
+    names = [name for name in _given_columns(data) if name not in folder.audit.source.uses]
+    if not names or data.roles.label is None or data.votes is not None or data.uses[names[0]] == "label":
+        return data
+    given = classes_in(data.table, names[0], data.classes)
+    source = names[0].replace(*APPLIED_COLUMNS)
+    if source in data.uses and ((given != data.y) & data.table.cells_of(source).isin(["given"]).to_numpy()).any():
+        return data  # a person has edited it since, and would lose that work
+    note(f"`demur apply` wrote this table, so the labels come from {names[0]!r}, and the answers from {folder.path}.")
+    uses = {**data.uses, data.table.column(data.roles.label): IGNORED, names[0]: "label"}
+    return replace(data, y=given, uses=uses, roles=replace(data.roles, label=names[0]))
+
+
 def _followed(folder: AuditFolder, data: LabelledTable) -> tuple[LabelledTable, NoiseEstimate]:
     """The folder's estimate on the rows of this table, each with its answer, if they are the audited ones."""
     found = folder.review().estimate
     if folder.audit.partitioning is not None:  # it holds the cells of only some rows
-        return data if data.votes is None else data.with_labels_of(found), found
+        data = data if data.votes is None else data.with_labels_of(found)
+        with in_terms_of(data.table):
+            return data, on_table(found, None, data.y)
     id_column = folder.audit.source.id_column
     if data.ids is None and data.uses.get(id_column or "") in (*FEATURE_KINDS, IGNORED):
         data = replace(data, uses={**data.uses, str(id_column): "id"})
@@ -88,9 +141,9 @@ def _followed(folder: AuditFolder, data: LabelledTable) -> tuple[LabelledTable, 
 
     labels = pd.Index(found.classes).get_indexer(data.y)
     given = found._rows.column(lambda block: block.given)
-    if data.votes is None and found._match(X, new.ids, (given, labels)) is None and not _is_telling(labels):
-        found = replace(found, _fit=Fit(same_rows=False, notices=()))
-    found = on_table(found, X, data.y, new.ids)
+    is_unknown = data.votes is None and found._match(X, new.ids, (given, labels)) is None and not _is_telling(labels)
+    with in_terms_of(table):
+        found = for_other_rows(found) if is_unknown else on_table(found, X, data.y, new.ids)
     if found.check is not None and not is_of_rows(found, data):
         note(
             f"The answers in {folder.path} only lend their rates, since few of its rows are known in this table. If "

@@ -8,6 +8,7 @@ import numpy as np
 
 from demur._core.cells.kinds import Kind
 from demur._core.errors import Notice
+from demur._core.labels import named_classes
 from demur._core.rows import Block
 from demur.classifiers.correction import CheckedPosterior, ScoreCovariates
 from demur.classifiers.held_out import HeldOut, RateRange
@@ -98,6 +99,7 @@ FORMS: list[Form[Any]] = [
         [
             "estimator",  # first, so that a user's own estimator is what a refusal names
             Field("noise", write=lambda model: unwrapped(model.noise)),
+            Field("named_classes", object, "classes", write=lambda model: named_classes(model.classes)),
             "reject_cost",
             "rule",
             "class_prior",

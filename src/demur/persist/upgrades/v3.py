@@ -145,7 +145,7 @@ def _classifier(old: Record) -> Record:
     """What was fitted moves into a dict, as in every other estimator."""
     parameters = {name: value for name, value in old.fields.items() if name not in _FITTED}
     fitted = {name: old[name] for name in _FITTED} if old.part("fitted", bool) else None
-    return Record(old.kind, parameters | {"fitted": fitted})
+    return Record(old.kind, parameters | {"named_classes": None, "fitted": fitted})
 
 
 def _audit(old: Record) -> Record:

@@ -146,19 +146,15 @@ def training_file_page(
     source: Source,
     warnings: Sequence[Notice],
     statement: str,
-    met: bool,
     other_mix: bool,
     cells: pd.DataFrame | None,
 ) -> str:
     """The page of `demur train`, which speaks of commands and of the rows of files.
 
-    `statement` is the rule in words, and `met` whether its cap is met. `other_mix` says that a class prior was stated.
+    `statement` is the rule in words. `other_mix` says that a class prior was stated.
     `cells` is the table without its labels, if `noise` was estimated from its rows.
     """
     opening = _training_opening(judged, noise, ", ".join(source.file_rows), warnings, other_mix=other_mix)
-    if not met:
-        summary = replace(opening.summary, headline=f"The cap cannot be met. {opening.summary.headline}")
-        opening = replace(opening, summary=summary)
     if not opening.checked:
         advice = "Before you rely on it, audit the table, have a person fill in its check.csv, and train with that:"
         opening = replace(opening, step=Step(advice, f"{_AUDIT_COMMANDS}\ndemur train … --audit DIR"))
@@ -240,9 +236,8 @@ def _gauge(judged: Evaluation) -> list[Bar]:
     """The uncorrected accuracy gets a bar of its own."""
     if np.isnan(judged.accuracy.value):
         return []
-    words = standing(judged)
-    bars = [Bar(words.gauge, judged.accuracy)]
-    if words.is_corrected:
+    bars = [Bar(standing(judged).gauge, judged.accuracy)]
+    if judged.corrected:
         bars.append(Bar.counted("Matches labels", judged.accuracy.uncorrected))
     return bars
 
@@ -263,11 +258,11 @@ def _sureness(judged: Evaluation) -> str:
         return sure_if("the checked labels are right", judged.confidence)
     if judged.basis == "given-labels":
         return f"{sure_if('every label is right', judged.confidence)} Nothing here shows that they are."
-    if judged.basis in ("labels", "votes") and not judged.random_mistakes:
+    if not judged.corrected and not judged.random_mistakes:
         return (
-            "Not at all, until a person checks some rows. The ranges allow for chance, and not for mistakes that fall "
-            "on hard items or follow a pattern, as those of people, rules and models do."
+            "Not at all, until a person checks some rows. The ranges allow for chance and random mistakes, and not for "
+            "mistakes that fall on hard items or follow a pattern, as those of people, rules and models do."
         )
-    if standing(judged).in_doubt:
+    if standing(judged).in_doubt or not judged.corrected:
         return "Not very: the warnings below put the correction in doubt. Go by the ranges, not the single figures."
     return f"Nobody has checked on these rows that the mistakes are random. {sure_if('they are', judged.confidence)}"

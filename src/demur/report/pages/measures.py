@@ -38,13 +38,13 @@ def measures_table(judged: Evaluation) -> Table:
         heading, meaning = _MEASURES[name]
         lines.append(Line(heading, [measure], meaning, style=".3f" if name == "expected_cost" else ""))
     words = standing(judged)
-    return Table(heading="Measure", columns=[(words.heading, "")], lines=lines, corrected=words.is_corrected)
+    return Table(heading="Measure", columns=[(words.heading, "")], lines=lines, corrected=judged.corrected)
 
 
 def differences_table(compared: Comparison) -> Table:
     lines = [Line(_MEASURES[name][0], [one], style="+.3f") for name, one in compared.measures.items()]
     words = standing(compared)
-    return Table(heading="Measure", columns=[("A minus B", words.heading)], lines=lines, corrected=words.is_corrected)
+    return Table(heading="Measure", columns=[("A minus B", words.heading)], lines=lines, corrected=compared.corrected)
 
 
 def class_table(judged: Evaluation) -> Table:
@@ -56,7 +56,7 @@ def class_table(judged: Evaluation) -> Table:
         columns=[_MEASURES[name] for name in _BY_CLASS],
         lines=[Line(label, [judged.by_class[label][name] for name in _BY_CLASS]) for label in labels],
         shared_scale=len(_BY_CLASS),
-        corrected=standing(judged).is_corrected,
+        corrected=judged.corrected,
     )
 
 

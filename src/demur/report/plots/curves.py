@@ -124,7 +124,7 @@ class CorrectedRocDisplay(Display):
         return cls(
             curves={label: curves[label] for label in labels},
             areas={label: areas[label] for label in labels},
-            corrected=standing(judged).is_corrected,
+            corrected=judged.corrected,
             corrected_name=standing(judged).legend,
         )
 
@@ -251,10 +251,8 @@ class AbstentionDisplay(Display):
         if judged.abstention_curve is None:
             raise InputError(_NO_CURVE)
         point = None if judged.answered is None else (judged.answered.value, 1 - judged.accuracy.value)
-        words = standing(judged)
-        return cls(
-            curve=judged.abstention_curve, point=point, corrected=words.is_corrected, corrected_name=words.legend
-        )
+        name = standing(judged).legend
+        return cls(curve=judged.abstention_curve, point=point, corrected=judged.corrected, corrected_name=name)
 
     def _draw(self, ax: Axes) -> None:
         curve = self.curve

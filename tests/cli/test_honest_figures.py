@@ -1,0 +1,126 @@
+"""What `train` and `evaluate` state, write and refuse by default."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from cli.commands import codes, read, refused, run, snapshot, table
+
+import demur
+
+TRAIN = ("--label", "label", "--out", "m.demur", "--jobs", 1)
+GUESS = ("--label", "label", "--prediction", "truth", "--jobs", 1)
+ROWS = table(300)
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def result(*arguments, status=0):
+    return json.loads(run(*arguments, "--json", status=status).stdout)
+
+
+def as_applied(rows=ROWS):
+    """With every wrong label mended by a model."""
+    source = np.where(rows["label"] == rows["truth"], "given", "model")
+    return rows.assign(label=rows["truth"], given_label=rows["label"], label_source=source)
+
+
+@pytest.mark.parametrize("model", ["blend", "reject-svm"])
+def test_the_error_on_the_given_labels_leads_and_no_page_shows_an_ignored_column(model):
+    ROWS[["x", "label"]].assign(secret=[f"SSN-{row}" for row in range(300)]).to_csv("t.csv", index=False)
+    trained = result("train", "t.csv", *TRAIN, "--ignore", "secret", "--model", model)
+    error = trained["error"]
+    assert (trained["corrected"], trained["intervals_about"]) == (False, "population")
+    assert error["low"] < 0.03 < error["value"] == pytest.approx(error["uncorrected"])
+    assert error["high"] > error["value"]
+    assert "SSN-" not in Path("m-report.html").read_text("utf-8")
+
+
+def test_a_cap_that_cannot_be_met_leaves_the_old_model():
+    ROWS[["x", "label"]].to_csv("t.csv", index=False)
+    run("train", "t.csv", *TRAIN)
+    before = snapshot()
+    assert "Error: The cap cannot be met" in run("train", "t.csv", *TRAIN, "--max-error", 0.001, status=1).stderr
+    printed = result("train", "t.csv", *TRAIN, "--max-error", 0.001, status=1)
+    assert (printed["rule"]["met"], printed["out"], snapshot()) == (False, None, before)
+
+
+@pytest.mark.parametrize("options", [(), ("--ignore", "given_label", "--ignore", "label_source", "--model", "svc")])
+def test_a_model_learns_from_a_corrected_table_but_is_not_judged_by_it(options):
+    as_applied().drop(columns=["id", "p", "truth"]).to_csv("t.csv", index=False)
+    trained = result("train", "t.csv", *TRAIN, *options)
+    assert list(trained["columns"]) == ["x"]
+    assert trained["error"]["low"] < 0.02
+    assert trained["error"]["value"] == pytest.approx(np.mean(ROWS["label"] != ROWS["truth"]), abs=0.02)
+    assert trained["efficiency"] is None
+
+
+def test_a_model_s_labels_are_not_corrected_again_and_vouch_for_nothing():
+    as_applied().drop(columns=["id", "p"]).to_csv("t.csv", index=False)
+    rates = ("--flip-rate", "fine=0.1", "--flip-rate", "schön=0.3")
+    for command in (("evaluate", *GUESS), ("train", *TRAIN, *rates), ("train", *TRAIN, "--max-error", 0.1)):
+        assert refused(*command, "t.csv").startswith("Error: A model wrote")
+
+
+def test_with_its_audit_a_corrected_table_gives_what_the_audited_one_does():
+    ROWS.drop(columns="truth").assign(secret="SSN-1").to_csv("t.csv", index=False)
+    run("audit", "t.csv", "--label", "label", "--scores", "p", "--id", "id", "--check", 80)
+    sheet = read("t-audit/check.csv")
+    sheet.assign(true_label=ROWS["truth"].to_numpy()[sheet["row"].astype(int) - 1]).to_csv(
+        "t-audit/check.csv", index=False
+    )
+    ROWS.to_csv("u.csv", index=False)
+    applied = as_applied()
+    applied.to_csv("v.csv", index=False)
+    before, after = (
+        result("evaluate", name, *GUESS, "--audit", "t-audit", "--ignore", "id") for name in ("u.csv", "v.csv")
+    )
+    assert after["accuracy"] == before["accuracy"]
+    assert (after["basis"], codes(after)) == ("spot-check", [])
+    assert "item-0-" not in Path("v-evaluation.html").read_text("utf-8")
+
+    by_hand = applied.assign(label=applied["label"].mask(applied["label_source"] == "given", "fine"))
+    for edited in (by_hand, applied.drop(columns=["given_label", "label_source"])):
+        edited.to_csv("v.csv", index=False)
+        assert "corrected for a second time" in refused("evaluate", "v.csv", *GUESS, "--audit", "t-audit")
+
+
+@pytest.mark.parametrize(
+    ("marker", "options"), [("-1", ()), ("N/A", ()), ("I cannot tell", ("--classes", "fine,schön"))]
+)
+def test_a_marker_among_predictions_is_an_abstention(marker, options):
+    ROWS.assign(truth=ROWS["label"].mask(ROWS.index % 3 == 0, marker)).to_csv("t.csv", index=False)
+    judged = result("evaluate", "t.csv", *GUESS, "--flip-rate", "fine=0", "--flip-rate", "schön=0", *options)
+    assert (judged["accuracy"]["value"], judged["answered"]["value"]) == (1, pytest.approx(2 / 3))
+
+
+@pytest.mark.parametrize(
+    ("cells", "name"),
+    [
+        ([0.5, 2.5], "clue"),
+        (["basic", "gold"], "clue = "),
+        ([None, 1.5], "clue (missing)"),
+        (["the parcel came on time {}", "the parcel came on refund {}"], "clue: "),
+    ],
+)
+def test_the_sparse_svm_names_the_user_s_columns(cells, name):
+    rng = np.random.default_rng(0)
+    true = rng.integers(2, size=60)
+    clue = [cells[k].format(row) if isinstance(cells[k], str) else cells[k] for row, k in enumerate(true)]
+    clue = pd.Series(clue).mask(rng.random(60) < 0.15, pd.Series(clue).shift(1, fill_value=clue[0]))
+    frame = pd.DataFrame(rng.normal(size=(60, 2)), columns=["x1", "x0"]).assign(clue=clue, label=true)
+    frame.to_csv("t.csv", index=False)
+    shown = run("train", "t.csv", *TRAIN, "--model", "reject-svm", "--trust-labels").stdout
+    svm = demur.load("m.demur").estimator
+    strongest = svm.selected_features_[np.abs(svm.coef_[svm.coef_ != 0]).argmax()]
+    assert strongest.startswith(name)
+    assert f"strongest first: '{strongest}'" in " ".join(shown.split())
+
+
+def test_too_many_samples_are_refused_before_any_is_read():
+    assert refused("unmix", *(f"run{number}.csv" for number in range(101))).startswith("Error: 101 files are past")
