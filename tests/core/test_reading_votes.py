@@ -101,7 +101,8 @@ def test_a_marker_that_annotators_agree_on_is_never_dropped_unasked(names):
         (lambda: demur.Votes.from_tallies(-TALLIES), "no number of votes"),
         (lambda: demur.Votes.from_tallies(TALLIES * 10**9), "past the limit"),
         (lambda: demur.Votes(pd.Series([[["a"], "b"], ["a"]])), "only plain values"),
-        (lambda: demur.Votes({"a": [0, 1], "b": [0]}), "one length"),
+        (lambda: demur.Votes({"a": [0, 1], "b": [0, 0]}), "a series for each annotator"),
+        (lambda: demur.Votes({"a": pd.Series([0, 1], [7, 7]), "b": pd.Series([0])}), "each item once"),
     ],
 )
 def test_what_cannot_be_read_is_refused(call, message):

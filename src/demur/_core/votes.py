@@ -22,6 +22,10 @@ from demur._core.validation import by_index, refusing
 
 CROWD = "(the crowd)"  # the one annotator of votes that name none
 
+_LEAST_ITEMS_OF_TALLIES = 30  # with fewer, annotators' numbers may trade off by chance
+_ITEMS_SAMPLED = 2_000
+_MOST_VARIANCE_OF_SUM = 0.5  # as a share of what independent columns would give
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class VoteTable:
@@ -118,11 +122,6 @@ def _is_crowd(annotators: np.ndarray) -> bool:
     return len(annotators) == 1 and annotators[0] == CROWD
 
 
-_LEAST_ITEMS_OF_TALLIES = 30  # with fewer, annotators' numbers may trade off by chance
-_ITEMS_SAMPLED = 2_000
-_MOST_VARIANCE_OF_SUM = 0.5  # as a share of what independent columns would give
-
-
 class Votes:
     """Several annotators' labels for the same items. Only the votes that were cast take memory.
 
@@ -159,6 +158,11 @@ class Votes:
 
     def __init__(self, table: Any, *, classes: Any = None) -> None:
         table = in_pandas(table)
+        if isinstance(table, Mapping) and not all(isinstance(own, pd.Series) for own in table.values()):
+            raise InputError(
+                "A dict of votes must have a series for each annotator. If its keys are annotators, pass "
+                "pandas.DataFrame(votes), and if they are items with lists of votes, pandas.Series(votes)."
+            )
         column = _one_column(table)
         item, labels = unpacked(column)
         if (np.diff(item) == 0).any():
@@ -300,6 +304,7 @@ def as_votes(votes: Any, classes: Any = None) -> Votes:
     named = Votes.__new__(Votes)
     labels = table.classes[table.label]
     named._read(table.item, table.annotator, labels, votes.items, pd.Index(table.annotators), classes)
+    named._notices += votes._notices
     return named
 
 
@@ -322,7 +327,7 @@ def _as_frame(table: Any) -> pd.DataFrame:
         raise InputError("Votes are combined in memory. Compute the table first.")
     table = in_pandas(table)
     if isinstance(table, Mapping):
-        with refusing("Each annotator needs one vote for an item, in series or in lists of one length"):
+        with refusing("Each series must have each item once, and lists must have one length"):
             table = pd.DataFrame(table)
     if not isinstance(table, pd.DataFrame):
         cells = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
