@@ -3,6 +3,7 @@
 Narwhals knows the first two, and others like them. None of those libraries is imported unless the user has done so.
 """
 
+import re
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -15,8 +16,12 @@ import pandas as pd
 import pyarrow as pa
 
 from demur._core.errors import InputError, listed
+from demur._core.pictures import holds_picture_addresses, holds_pictures, is_record, out_of_record
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+# The steps in a Polars plan after which no order is promised. Other lazy libraries never promise one.
+_LOSES_ORDER = re.compile(r"maintain_order: false|\bJOIN:|\)\.(shuffle|sample|unique)\(")
 
 
 def is_dask(*values: Any) -> bool:
@@ -48,22 +53,39 @@ def collected(values: Any) -> Any:
     if type(values).__module__.partition(".")[0] == "datasets":
         return _from_datasets(values)
     wrapped = _wrapped(values)
-    return wrapped.collect().to_native() if isinstance(wrapped, nw.LazyFrame) else values
+    if not isinstance(wrapped, nw.LazyFrame):
+        return values
+    if not wrapped.implementation.is_polars() or _LOSES_ORDER.search(values.explain(optimized=False)):
+        raise InputError(
+            "This lazy frame may give its rows in another order each time, so they could not be matched to their "
+            "labels or results. Compute it once, as with frame.collect(), and take every argument from that."
+        )
+    return wrapped.collect().to_native()
 
 
 def in_pandas(values: Any) -> Any:
-    """Another library's table as a data frame, and its column as a series. Anything else as it is."""
+    """Another library's table as a data frame, and its column as a series. Anything else as it is.
+
+    A picture that is in a record, as Hugging Face's datasets stores it, is taken out.
+    """
     values = collected(values)
     wrapped = _wrapped(values)
     if isinstance(wrapped, nw.Series):
-        return _exact(wrapped) if _has_whole_numbers_and_gaps(wrapped) else wrapped.to_pandas()
-    if not isinstance(wrapped, nw.DataFrame):
-        return values
-    frame = wrapped.to_pandas().reset_index(drop=True)  # an Arrow table may remember the index that it came with
-    for name in frame.columns.intersection(wrapped.columns):
-        if _has_whole_numbers_and_gaps(wrapped[name]):
-            frame[name] = _exact(wrapped[name])
-    return frame
+        values = _exact(wrapped) if _has_whole_numbers_and_gaps(wrapped) else wrapped.to_pandas()
+    elif isinstance(wrapped, nw.DataFrame):
+        values = wrapped.to_pandas().reset_index(drop=True)  # an Arrow table may remember the index that it came with
+        for name in values.columns.intersection(wrapped.columns):
+            if _has_whole_numbers_and_gaps(wrapped[name]):
+                values[name] = _exact(wrapped[name])
+    if isinstance(values, pd.Series):
+        return _with_pictures(values)
+    if isinstance(values, pd.DataFrame):
+        for at in [at for at, dtype in enumerate(values.dtypes.tolist()) if _may_hold_records(dtype)]:
+            cells = values.iloc[:, at]
+            if (pictures := _with_pictures(cells)) is not cells:
+                values = values.copy(deep=False)
+                values.isetitem(at, pictures)
+    return values
 
 
 def as_column(values: Any) -> Any:
@@ -108,23 +130,38 @@ def _exact(column: nw.Series[Any]) -> pd.Series:
     return pd.Series(pd.array(column.to_list()), name=column.name)
 
 
+def _may_hold_records(dtype: Any) -> bool:
+    return pa.types.is_struct(dtype.pyarrow_dtype) if isinstance(dtype, pd.ArrowDtype) else dtype.type is np.object_
+
+
+def _is_filled(cell: Any) -> bool:
+    return not (pd.api.types.is_scalar(cell) and pd.isna(cell))
+
+
+def _with_pictures(cells: pd.Series) -> pd.Series:
+    """Sounds are stored in the same records, and stay there."""
+    if not (_may_hold_records(cells.dtype) and is_record(next(filter(_is_filled, cells), None))):
+        return cells
+    files = cells.astype(object).map(out_of_record).astype(object)
+    return files if holds_pictures(files) or holds_picture_addresses(files) else cells
+
+
 def _from_datasets(values: Any) -> Any:
+    """The stored cells, so that no picture is opened here."""
     datasets = sys.modules["datasets"]
     if isinstance(values, dict):
         raise InputError(f"This dataset has the splits {listed(values)}. Pass one of them, as in dataset['train'].")
     if isinstance(values, datasets.Dataset):
-        return _dataset_frame(values.select_columns(values.format["columns"]))
+        if values.format["type"] == "custom":
+            raise InputError(
+                "This dataset has a transform, which may give other rows each time. Apply it once with "
+                "dataset.with_format(None).map(...), or pass dataset.with_format(None) for the stored rows."
+            )
+        stored = values.select_columns(values.format["columns"]).with_format("arrow")[:]
+        return in_pandas(stored.replace_schema_metadata())
     if not hasattr(values, "__len__"):
         raise InputError("A streamed dataset cannot be read twice. Load it, or a sample of it, without streaming.")
-    if isinstance(getattr(values, "source", None), datasets.Dataset):
-        return _dataset_frame(values.source.select_columns(values.column_name))[values.column_name]
-    return list(values)  # a field of a column of records
-
-
-def _dataset_frame(dataset: Any) -> pd.DataFrame:
-    """The stored cells. A picture is stored as the bytes of a file, or else as its path, and is not opened here."""
-    frame = in_pandas(dataset.with_format("arrow")[:].replace_schema_metadata())
-    for name, feature in dataset.features.items():
-        if isinstance(feature, sys.modules["datasets"].Image):
-            frame[name] = pd.Series([cell and (cell["bytes"] or cell["path"]) for cell in frame[name]], dtype=object)
-    return frame
+    source = getattr(values, "source", None)
+    if isinstance(source, datasets.Dataset) and source.format["type"] != "custom":
+        return _from_datasets(source.with_format(None).select_columns(values.column_name))[values.column_name]
+    return list(values)  # a field of a column of records, or what a transform gives

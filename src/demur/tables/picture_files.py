@@ -10,7 +10,7 @@ import pandas as pd
 from demur._core.cells.parsing import Reading
 from demur._core.errors import InputError, Notice, listed
 from demur._core.limits import check_rows
-from demur._core.pictures import has_picture_ending, sample_of_cells
+from demur._core.pictures import has_picture_ending, is_present, picture_path, sample_of_cells
 from demur._core.validation import check_unicode
 from demur.tables.reading import Table
 
@@ -49,19 +49,21 @@ def picture_chunks(folder: Path, *, column: str, rows: int) -> Iterator[Table]:
 
 
 def starting_folder(cells: pd.Series, file: Path) -> Path | None:
-    """Where a file's relative paths start: beside it, or else in the working folder. None if neither has any."""
-    sample = [cell.strip() for cell in sample_of_cells(cells) if isinstance(cell, str)]
-    places = [file.absolute() if file.is_dir() else file.absolute().parent, Path.cwd()]
-    found = [sum(os.path.isfile(place / cell) for cell in sample) for place in places]  # noqa: PTH113 (it never raises)
+    """Where a file's relative paths start: beside it, in the working folder or in itself. None if none has any."""
+    written = [cell for cell in sample_of_cells(cells) if isinstance(cell, str)]
+    sample = list(map(picture_path, written))
+    file = file.absolute()
+    places = [file if file.is_dir() else file.parent, Path.cwd(), file]
+    if sample != list(map(str.strip, written)):  # they are named as Label Studio serves them
+        places.append(Path(os.environ.get("LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT", "/")).absolute())
+    found = [sum(is_present(place / cell) for cell in sample) for place in places]
     return places[np.argmax(found)] if any(found) else None
 
 
 def located(cells: Iterable[object], folders: Iterable[str | Path]) -> list[str | None]:
     """The path of each picture, from its cell and the folder that it starts in."""
-    pairs = zip(cells, folders, strict=True)
-    return [
-        str(Path(folder, cell.strip())) if isinstance(cell, str) and cell.strip() else None for cell, folder in pairs
-    ]
+    paths = (picture_path(cell) if isinstance(cell, str) else "" for cell in cells)
+    return [str(Path(folder, path)) if path else None for path, folder in zip(paths, folders, strict=True)]
 
 
 def _listing(folder: Path) -> tuple[list[str], list[Notice]]:

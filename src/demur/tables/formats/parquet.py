@@ -11,6 +11,7 @@ from demur._core import limits
 from demur._core.cells.arrow import data_fields, open_parquet
 from demur._core.cells.relabelling import Relabelling, Spellings, options_like, relabelled
 from demur._core.errors import Notice
+from demur._core.pictures import PICTURES_AT_ONCE, stored_names, stored_pictures
 from demur.tables.formats.base import ArrowFile, Request, TableFile, refusing_damage, rows_at_once
 
 _SIGNATURE = b"PAR1"
@@ -18,7 +19,7 @@ _BUFFER_BYTES = 2**16  # for each column; with no buffer, a whole row group is r
 
 
 class ParquetFile(ArrowFile):
-    """A Parquet file, less the nameless index that pandas may have stored in it."""
+    """A Parquet file, less the nameless index that pandas may have stored in it. Pictures are read as names."""
 
     suffixes = (".parquet", ".parq", ".pq")
 
@@ -27,12 +28,14 @@ class ParquetFile(ArrowFile):
         with self._open() as file:
             schema = pa.schema(data_fields(file.schema_arrow))
             footer = file.metadata
+            self._pictures = stored_pictures(file)
         groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
         cells = sum(_cell_count(group, footer.schema) for group in groups)
         if not request.streaming:
             limits.check_bytes(sum(group.total_byte_size for group in groups))
         self.check_size(footer.num_rows, cells)
-        self._rows_at_once = rows_at_once(cells // max(footer.num_rows, 1))
+        self._rows_at_once = PICTURES_AT_ONCE if self._pictures else rows_at_once(cells // max(footer.num_rows, 1))
+        schema = pa.schema(one.with_type(pa.large_string()) if one.name in self._pictures else one for one in schema)
         self.lay_out(schema, footer.num_rows)
 
     @staticmethod
@@ -45,7 +48,8 @@ class ParquetFile(ArrowFile):
         schema = pa.schema(map(self.schema.field, names))
         with self._open() as file:
             for batch in file.iter_batches(self._rows_at_once, columns=names):
-                yield pa.table(batch).select(names).cast(schema)
+                columns = [stored_names(batch[name]) if name in self._pictures else batch[name] for name in names]
+                yield pa.table(columns, list(names)).cast(schema)
 
     def table(self) -> pa.Table:
         with self._open() as file:
