@@ -1,8 +1,10 @@
 """Each distinct content is paid for once."""
 
 import logging
+import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -86,3 +88,35 @@ def test_a_cache_that_cannot_be_used_is_named_and_can_be_turned_off(stand_in, mo
     monkeypatch.setenv("DEMUR_CACHE", "off")
     assert vectors(["one"], stand_in.text).any()
     assert not Path("off").exists()
+
+
+def test_only_its_owner_can_read_the_cache(stand_in):
+    vectors(["one"], stand_in.text)
+    assert [path.stat().st_mode & 0o077 for path in (Path("cache"), *Path("cache").iterdir())] == [0, 0]
+
+
+def test_weights_that_are_rewritten_are_noticed_where_ctime_is_the_time_of_creation(stand_in, monkeypatch):
+    def as_on_windows(path, **options):
+        status = os.stat(path, **options)  # noqa: PTH116
+        return SimpleNamespace(**{name: getattr(status, name) for name in dir(status)} | {"st_ctime_ns": 0})
+
+    monkeypatch.setattr(Path, "stat", as_on_windows)
+    revisions = set()
+    for second in (1, 2):
+        (stand_in.text / "weights").write_bytes(bytes([second]))
+        os.utime(stand_in.text / "weights", (second, second))
+        revisions.add(Pretrained.named(stand_in.text).revision)
+    assert len(revisions) == 2
+
+
+def test_half_an_emoji_costs_a_text_nothing_else(stand_in):
+    found = embed_column(
+        pd.Series(["a b\ud83d", "c d\ud83d", "a b"], dtype=object), Pretrained.named(stand_in.text), None
+    )
+    assert stand_in.computed == 3
+    assert np.array_equal(found[0].vectors[0], found[0].vectors[2])
+
+
+def test_a_model_of_timm_reads_pictures(stand_in):
+    (stand_in.text / "config.json").write_text('{"architecture": "resnet18", "pretrained_cfg": {}}')
+    assert Pretrained.named(stand_in.text).medium == "picture"

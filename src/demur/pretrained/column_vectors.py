@@ -4,11 +4,12 @@ Each distinct content is computed once, and then comes from the cache.
 """
 
 import hashlib
+import heapq
 import logging
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -18,17 +19,17 @@ import pandas as pd
 
 from demur._core.errors import InputError, Notice
 from demur._core.labels import is_blank
-from demur._core.pictures import UnusablePictureError, open_picture, picture_bytes
+from demur._core.pictures import UnusablePictureError, open_picture, picture_bytes, scale_of
 from demur._core.progress import Progress
-from demur.pretrained.identity import Medium, Pretrained
+from demur.pretrained.identity import FIRST_RECIPE, Medium, Pretrained
 
 # Half precision keeps three digits of a unit vector's parts, and halves the disk and the memory that they take.
 PRECISION = np.dtype("<f2")
-_RECIPE = 1  # of turning an item into a vector. If that changes, so must this, and saved models must keep the old one.
 _SECONDS_TO_WAIT = 60  # for another process that is writing
 
 _LONGEST_TEXT = 10_000  # characters; far more than the tokens that a model reads, and it spares splitting the rest
 _LEAST_SIDE = 512  # pixels that a picture keeps until the model scales it; few models look at more
+_PICTURES_FOR_SCALE = 100
 _REPORTS = 10  # of progress, in the log
 _SECONDS_WITHOUT_BAR = 3  # so that a prediction draws none
 _log = logging.getLogger("demur")
@@ -131,6 +132,13 @@ def embed_column(cells: pd.Series, model: Pretrained, n_jobs: int | None) -> tup
         except UnusablePictureError as fault:
             faults[code] = str(fault)
 
+    if model.scale is None:
+        # Those with the least digests are a random sample that does not depend on the order of the rows.
+        sample = sorted(heapq.nsmallest(_PICTURES_FOR_SCALE, digests, digests.__getitem__))
+        model = replace(model, scale=scale_of(distinct[sample]) if model.medium == "picture" else ())
+    if model.scale:
+        digests = {code: digest + repr(model.scale).encode() for code, digest in digests.items()}
+
     by_digest, unopened = _vectors({digest: distinct[code] for code, digest in digests.items()}, model, n_jobs)
     faults |= {code: unopened[digest] for code, digest in digests.items() if digest in unopened}
     dimensions = len(next(iter(by_digest.values()), ()))
@@ -147,25 +155,25 @@ class _Items(Protocol):
     per_batch: int  # they are cached together, so an interruption loses no more
 
     def content(self, cell: Any) -> bytes:
-        """All that its vector depends on."""
+        """All of the cell that its vector depends on."""
 
     def size(self, cell: Any) -> int:
         """Items of like size share a batch."""
 
-    def for_model(self, cell: Any) -> Any: ...
+    def for_model(self, cell: Any, model: Pretrained) -> Any: ...
 
 
 class _Texts:
     per_batch = 512
 
     def content(self, cell: Any) -> bytes:
-        return self.for_model(cell).encode()
+        return str(cell)[:_LONGEST_TEXT].strip().encode(errors="replace")  # a text may end in half an emoji
 
     def size(self, cell: Any) -> int:
-        return len(self.for_model(cell))
+        return len(self.content(cell))
 
-    def for_model(self, cell: Any) -> str:
-        return str(cell)[:_LONGEST_TEXT].strip()
+    def for_model(self, cell: Any, model: Pretrained) -> str:
+        return self.content(cell).decode()
 
 
 class _Pictures:
@@ -177,8 +185,9 @@ class _Pictures:
     def size(self, cell: Any) -> int:
         return 0  # the model scales them all alike
 
-    def for_model(self, cell: Any) -> Any:
-        return open_picture(picture_bytes(cell), least_side=_LEAST_SIDE)
+    def for_model(self, cell: Any, model: Pretrained) -> Any:
+        stretches = model.recipe == FIRST_RECIPE
+        return open_picture(picture_bytes(cell), least_side=_LEAST_SIDE, scale=model.scale or (), stretches=stretches)
 
 
 _ITEMS: Mapping[Medium, _Items] = {"text": _Texts(), "picture": _Pictures()}
@@ -203,14 +212,19 @@ class VectorCache:
 
 @contextmanager
 def cache_of(model: Pretrained) -> Iterator[VectorCache]:
-    """One file for each model, in the folder that DEMUR_CACHE names, or else the user's own for caches."""
+    """One file for each model, in the folder that DEMUR_CACHE names, or else the user's own for caches.
+
+    It holds the vectors of any input, and much of a text can be inferred from those, so only its owner can read it.
+    """
     from platformdirs import user_cache_dir
 
     folder = os.environ.get("DEMUR_CACHE") or user_cache_dir("demur")
-    file = Path(folder, f"{model.medium}-{model.revision.replace(':', '-')}-{_RECIPE}.sqlite")
+    file = Path(folder, f"{model.medium}-{model.revision.replace(':', '-')}-{model.recipe}.sqlite")
     try:
         if folder != "off":
-            file.parent.mkdir(parents=True, exist_ok=True)
+            file.parent.mkdir(0o700, parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                file.touch(0o600, exist_ok=False)  # SQLite gives its journal the same mode
     except OSError as error:
         raise _unusable(file, error) from error
     try:
@@ -242,7 +256,7 @@ def _vectors(
             opened = {}
             for digest in batch:
                 try:
-                    opened[digest] = items.for_model(cells[digest])
+                    opened[digest] = items.for_model(cells[digest], model)
                 except UnusablePictureError as fault:
                     faults[digest] = str(fault)
             if opened:
@@ -256,7 +270,7 @@ def _computed(items: list[Any], model: Pretrained, n_jobs: int | None) -> np.nda
     """In the cache's precision, so that a first run and a second give the same numbers."""
     from demur.pretrained.networks import network_of, on_threads
 
-    network = network_of(model)
+    network = network_of(replace(model, scale=None))
     with on_threads(n_jobs):
         vectors = network.vectors(items)
     if not np.isfinite(vectors).all():

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from importlib.util import find_spec
@@ -12,14 +13,24 @@ from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
-from demur._core.errors import Argument, InputError, quoted
+from demur._core.errors import Argument, InputError, listed, quoted
+from demur._core.pictures import Scale
 from demur._core.validation import refusing
 
 Medium = Literal["text", "picture"]
 
 _OF_A_FOLDER = "sha256:"  # how a folder's revision begins
-_PICTURE_SETTINGS = {"image_size", "num_channels", "vision_config"}  # only a model of pictures has one in its config
+# Only a model of pictures has one of these in its config. The last is timm's.
+_PICTURE_SETTINGS = {"image_size", "num_channels", "vision_config", "backbone_config", "pretrained_cfg"}
+# sentence-transformers does without any of these that it cannot get, and then gives other vectors.
+MODULES = "modules.json"
+_TOKENISER_SETTINGS = ("tokenizer_config.json",)
+_TEXT_SETTINGS = (MODULES, "sentence_bert_config.json", "config_sentence_transformers.json", *_TOKENISER_SETTINGS)
 _LIBRARIES = ("huggingface_hub", "platformdirs", "sentence_transformers", "torch", "transformers")
+
+# How an item becomes a vector. A change needs a new name, since a saved classifier keeps the one it was trained with.
+FIRST_RECIPE = "first-token"  # no prompt, each deep picture stretched alone, and the first token whatever it stands for
+RECIPES = (FIRST_RECIPE, "pooled-with-prompt")
 
 Name: TypeAlias = str | os.PathLike[str]
 Embed: TypeAlias = bool | Name | Sequence[bool | Name] | None
@@ -37,6 +48,8 @@ class Pretrained:
     medium: Medium
     name: str  # on the Hub, or a folder's absolute path
     revision: str
+    recipe: str = RECIPES[-1]
+    scale: Scale | None = None  # of the column that it reads; None until it has seen one
     may_download: bool = False  # only a model that the user has just asked for; it is not saved
 
     @classmethod
@@ -56,6 +69,13 @@ class Pretrained:
         return self.revision.startswith(_OF_A_FOLDER)
 
     @property
+    def folder(self) -> Path:
+        """Where its files are."""
+        return (
+            Path(self.name) if self.is_folder else _snapshot(self.name, self.revision, may_download=self.may_download)
+        )
+
+    @property
     def load_arguments(self) -> dict[str, object]:
         """For `from_pretrained` and its like. Code that comes with a model is never run."""
         revision = None if self.is_folder else self.revision
@@ -73,6 +93,33 @@ class Pretrained:
                 f"The pretrained model in {self.name} has gone. Name its new folder with --embed-model, or in "
                 "Python with set_params(embed=FOLDER)."
             )
+
+    def check_settings(self) -> None:
+        """The Hub's cache may hold only part of a model, as it does after another library has used it."""
+        from huggingface_hub import snapshot_download
+
+        if self.may_download and self._unknown_settings():
+            with suppress(OSError, ValueError):  # the refusal below says what to do
+                snapshot_download(self.name, revision=self.revision, allow_patterns=list(_TEXT_SETTINGS))
+        if unknown := self._unknown_settings():
+            raise InputError(
+                f"Only part of the pretrained model {self} is on this machine, without {listed(unknown)}. Fetch the "
+                f"rest with: hf download {self.name} --revision {self.revision}"
+            )
+
+    def _unknown_settings(self) -> list[str]:
+        """The files that are not in the Hub's cache, and that the model is not known to lack."""
+        from huggingface_hub import get_cached_repo_tree, try_to_load_from_cache
+        from huggingface_hub.errors import CachedRepoTreeNotFoundError
+
+        if self.is_folder or self.medium != "text":
+            return []
+        cached = {name: try_to_load_from_cache(self.name, name, revision=self.revision) for name in _TEXT_SETTINGS}
+        try:
+            possible = [file.path for file in get_cached_repo_tree(self.name, revision=self.revision)]
+        except CachedRepoTreeNotFoundError:  # the cache may still have noted that there is no such file
+            possible = list(_TEXT_SETTINGS if isinstance(cached[MODULES], str | None) else _TOKENISER_SETTINGS)
+        return [name for name, file in cached.items() if file is None and name in possible]
 
     def found_as(self, other: "Pretrained") -> Self:
         """This model in another place."""
@@ -150,7 +197,7 @@ def _snapshot(repository: str, revision: str | None, *, may_download: bool) -> P
 
 def _medium_in(folder: Path) -> Medium:
     config = folder / "config.json"
-    if not config.is_file() and (folder / "modules.json").is_file():  # as sentence-transformers saves some
+    if not config.is_file() and (folder / MODULES).is_file():  # as sentence-transformers saves some
         return "text"
     with refusing(f"{folder} is not a pretrained model's folder, with a config.json", (OSError, ValueError, TypeError)):
         return "picture" if _PICTURE_SETTINGS & set(json.loads(config.read_bytes())) else "text"
@@ -162,12 +209,14 @@ def _folder_revision(folder: Path) -> str:
     for name in sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()):
         if not any(part.startswith(".") for part in name.split("/")):
             status = (folder / name).stat()
-            whole.update(os.fsencode(name) + _checksum(folder / name, status.st_size, status.st_ctime_ns))
+            # On Windows, st_ctime is the time of creation. Elsewhere it tells of a copy that kept its old st_mtime.
+            stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            whole.update(os.fsencode(name) + _checksum(folder / name, stamp))
     return _OF_A_FOLDER + whole.hexdigest()
 
 
 @lru_cache(maxsize=1_000)
-def _checksum(path: Path, _size: int, _changed: int) -> bytes:
+def _checksum(path: Path, _stamp: tuple[int, ...]) -> bytes:
     """Read again only once the file has changed, so that each prediction can afford to check its model."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()

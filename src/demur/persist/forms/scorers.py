@@ -1,6 +1,7 @@
 """The saved forms of the default scorer: its fitted learners, and what turns a table into their features."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -11,7 +12,7 @@ from demur.noise.calibration import StackedEnsemble
 from demur.persist.fields import Among, Array, ByName, Codes, Field, Many, Part, Positive, Recipe, Table, declare
 from demur.persist.record import Form, Text
 from demur.persist.tree_text import check_trees, shape_of
-from demur.pretrained.identity import Medium, Pretrained
+from demur.pretrained.identity import RECIPES, Medium, Pretrained
 from demur.scoring.blend import Blend
 from demur.scoring.columns import (
     DATE_FEATURES,
@@ -33,6 +34,10 @@ _STYLES = {"number": (None, ".", ","), "date": (None, "day first", "month first"
 _REVISION = re.compile(r"[0-9a-f]{40}|sha256:[0-9a-f]{64}")  # it becomes part of a file's name in the cache
 
 _ColumnEncoder = NumberEncoder | CategoryEncoder | TextEncoder | VectorEncoder
+
+
+def _is_scale(ends: Sequence[float]) -> bool:
+    return not ends or (len(ends) == 2 and -np.inf < ends[0] < ends[1] < np.inf)
 
 
 class _MemberShape(NamedTuple):
@@ -211,5 +216,7 @@ FORMS: list[Form[Any]] = [
         Field("medium", Among(get_args(Medium))),
         Field("name", str),
         Field("revision", str, check=lambda model: _REVISION.fullmatch(model.revision)),
+        Field("recipe", Recipe(RECIPES)),
+        Field("scale", Many(float), read=tuple, check=lambda model: _is_scale(model.scale)),
     ),
 ]

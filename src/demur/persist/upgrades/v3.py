@@ -169,4 +169,5 @@ UPGRADES: dict[str, Upgrade] = {
     "review": _review,
     "noise-aware-classifier": _classifier,
     "audit": _audit,
+    "pretrained-model": lambda old: Record(old.kind, {**old.fields, "recipe": "first-token", "scale": []}),
 }
