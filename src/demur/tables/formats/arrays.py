@@ -20,7 +20,7 @@ from demur._core import limits
 from demur._core.cells import arrow
 from demur._core.cells.arrow import as_strings, plain_type
 from demur._core.cells.relabelling import Relabelling, Spellings
-from demur._core.cells.spellings import check_names, has_names, is_among
+from demur._core.cells.spellings import check_names, check_width, has_names, is_among
 from demur._core.errors import InputError, Notice, listed
 from demur.tables.formats.base import ArrowFile, Request, TableFile, refusing_damage, rows_at_once
 
@@ -329,7 +329,11 @@ class NpzFile(ArrayFile):
         pickled = []
         with refusing_damage("a NumPy file", *_DAMAGE), zipfile.ZipFile(path) as archive:
             limits.check_bytes(sum(member.file_size for member in archive.infolist()))
-            for member in (name for name in archive.namelist() if name.endswith(".npy")):
+            members = [name for name in archive.namelist() if name.endswith(".npy")]
+            check_width(len(members))
+            for member in (name for name in members if self.is_named(name.removesuffix(".npy"))):
+                self.check_size(_rows_in(archive, member), 0)  # before any array is unpacked
+            for member in members:
                 name = member.removesuffix(".npy")
                 try:
                     with archive.open(member) as file:
@@ -380,6 +384,13 @@ class NpzFile(ArrayFile):
             for name, array in as_arrays(table).items():
                 _add_array(archive, name, array)
         return []
+
+
+def _rows_in(archive: zipfile.ZipFile, member: str) -> int:
+    with archive.open(member) as file:
+        is_first_version = np.lib.format.read_magic(file) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+        return math.prod(read(file)[0][:1])
 
 
 def _add_array(archive: zipfile.ZipFile, name: str, array: np.ndarray) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -33,6 +33,7 @@ from demur.tables.formats.base import ArrowFile, Record, Request, TableFile, suf
 MAX_VALUE = 2**30  # characters; an object is held whole, as Python objects of several times its size
 _LINE_SUFFIXES = (".jsonl", ".ndjson")
 _START = re.compile(r'[\s\x1e]*(?:\[\s*)?\{\s*"')  # which a header such as [id],[text] does not fit
+_FIRST_KEY = re.compile(r'\{\s*"[^"]*"')
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff\x1a\x1e]")  # joined files repeat their byte-order mark; RFC 7464 adds \x1e
 _PLACE_IN_LIST = re.compile(r"\.\d+(?=\.|$)")  # in a dotted name
 _SHOWN_LENGTH = 30
@@ -69,6 +70,9 @@ class JsonFile(ArrowFile):
         self._is_lines = document is None
         places = (place for name in request.wanted for place in _PLACE_IN_LIST.finditer(name))
         self._is_entered = is_among(place.string[: place.start()] for place in places)  # of a key that holds lists
+        if self._is_lines and not request.streaming:  # lines are far quicker to count than to parse
+            for count in accumulate(part.count("\n{") + part.startswith("{") for part, _ in self._parts()):
+                limits.check_rows(count)
         rows = self._lines(float) if document is None else document.rows()
         first = list(islice(rows, 1))
         if not first:
@@ -177,7 +181,11 @@ class JsonFile(ArrowFile):
                 parts.append(part)
                 length += len(part)
                 (limits.check_bytes if is_list else _check_length)(length)
-        values = list(_parsed("".join(parts), number))
+        whole = "".join(parts)
+        parts.clear()
+        if is_list and (first_key := _FIRST_KEY.search(whole)):  # a nested object that starts alike is held too
+            limits.check_rows(whole.count(first_key[0]))
+        values = list(_parsed(whole, number))
         if is_list:
             return _Document([row for value in values for row in (value if type(value) is list else [value])], "list")
         is_one_object = len(values) == 1 and type(values[0]) is dict and suffix_of(self.path) not in _LINE_SUFFIXES

@@ -21,6 +21,8 @@ from demur.tables.formats.arrays import ArrayFile, Arrays, as_array, as_arrays
 from demur.tables.formats.base import ArrowFile, Request, TableFile, refusing_damage, rows_at_once
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_LEAST_BLOCK_POWER = 9  # 512 bytes
+_STORAGE = ("chunks", "maxshape", "compression", "compression_opts", "shuffle")  # of a dataset that is made anew
 _ROOT_SIGNATURE = b"root\0"
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 _TREE = "tree"  # the name of a new one
@@ -42,7 +44,13 @@ class Hdf5File(ArrayFile):
 
     @staticmethod
     def recognises(path: Path, start: bytes) -> bool:
-        return start.startswith(_HDF5_SIGNATURE)
+        """The signature may follow a block of the user's own, as MATLAB writes, whose size is a power of two."""
+        with path.open("rb") as file:
+            for place in (0, *(2**power for power in range(_LEAST_BLOCK_POWER, path.stat().st_size.bit_length()))):
+                file.seek(place)
+                if file.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE:
+                    return True
+        return False
 
     @contextmanager
     def open(self) -> Iterator[Arrays]:
@@ -79,8 +87,9 @@ class Hdf5File(ArrayFile):
                 if name in file and file[name].dtype == array.dtype:
                     file[name][...] = array
                     continue
-                attributes = dict(file.pop(name).attrs) if name in file else {}
-                file.create_dataset(name, data=_for_hdf5(array)).attrs.update(attributes)
+                old = file.pop(name, None)
+                like = {} if old is None or old.chunks is None else {option: getattr(old, option) for option in _STORAGE}
+                file.create_dataset(name, data=_for_hdf5(array), **like).attrs.update({} if old is None else old.attrs)
         return []
 
     @staticmethod
