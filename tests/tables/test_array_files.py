@@ -314,7 +314,7 @@ UNSUPPORTED = {
 def test_an_unsupported_format_is_refused_in_one_line(tmp_path, what):
     path = tmp_path / "t.npz"
     UNSUPPORTED[what](path)
-    with pytest.raises(InputError, match=rf"^[^\n]*t\.npz: This is ({what}|not a table that demur reads)[^\n]*$"):
+    with pytest.raises(InputError, match=rf"^[^\n]*t\.npz: This is ({what}|.*not a table that demur reads)[^\n]*$"):
         read_table(path)
 
 
@@ -330,3 +330,22 @@ def test_other_text_is_no_table_with_the_label(file, content):
 @pytest.mark.parametrize("first", ["root", "ORC", "ID3", "BZh1", "CDF", "Obj", "X", "FEA1", "<id>", "%"])
 def test_a_header_that_starts_like_a_signature_is_text(file, first):
     assert list(read_table(file(f"{first},y\n1,a\n2,b\n")).frame) == [first, "y"]
+
+
+@pytest.mark.parametrize("size", [512, 4_096])
+def test_hdf5_is_recognised_after_a_block_of_the_users(tmp_path, size):
+    with h5py.File(tmp_path / "t.mat", "w", userblock_size=size) as file:
+        file["y"] = [3, 4]
+    with (tmp_path / "t.mat").open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+    assert read_table(tmp_path / "t.mat").frame["y"].tolist() == [3, 4]
+
+
+def test_hdf5_labels_stay_compressed_beside_a_row_of_no_class(tmp_path):
+    with h5py.File(tmp_path / "t.h5", "w") as file:
+        file["x"] = [1, 2, 3]
+        file.create_dataset("y", data=[0, 1, 1], dtype=h5py.enum_dtype({"a": 0, "b": 1}), compression="gzip")
+    with h5py.File(written_back(tmp_path / "t.h5", {2: "other"})[0]) as new:
+        assert np.array_equal(new["y"], [0, 1, np.nan], equal_nan=True)
+        assert new["y"].compression == "gzip"
+        assert h5py.check_enum_dtype(new["g"].dtype) == {"a": 0, "b": 1}

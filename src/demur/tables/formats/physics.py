@@ -22,7 +22,7 @@ from demur.tables.formats.base import ArrowFile, Request, TableFile, refusing_da
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _LEAST_BLOCK_POWER = 9  # 512 bytes
-_STORAGE = ("chunks", "maxshape", "compression", "compression_opts", "shuffle")  # of a dataset that is made anew
+_PACKING = ("compression", "compression_opts", "shuffle")  # which a dataset keeps when its type has to change
 _ROOT_SIGNATURE = b"root\0"
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 _TREE = "tree"  # the name of a new one
@@ -88,7 +88,7 @@ class Hdf5File(ArrayFile):
                     file[name][...] = array
                     continue
                 old = file.pop(name, None)
-                like = {} if old is None or old.chunks is None else {option: getattr(old, option) for option in _STORAGE}
+                like = {} if old is None else {option: getattr(old, option) for option in _PACKING}
                 file.create_dataset(name, data=_for_hdf5(array), **like).attrs.update({} if old is None else old.attrs)
         return []
 
