@@ -196,6 +196,7 @@ class Delimited(TableFile):
             with self.file.open() as stream:
                 self._first_rows(stream, 2)
         self.layout = find_layout(head, request)
+        self.file.check_rows(quoted=self.dialect.quoted, lines_above=self.layout.start)
         self.names = self.layout.names
         self.notices = list(self.layout.notices)
         self.is_taken_as_western = request.encoding is None and self.file.encoding == "cp1252"

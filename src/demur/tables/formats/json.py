@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from itertools import accumulate, chain, islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -70,9 +70,8 @@ class JsonFile(ArrowFile):
         self._is_lines = document is None
         places = (place for name in request.wanted for place in _PLACE_IN_LIST.finditer(name))
         self._is_entered = is_among(place.string[: place.start()] for place in places)  # of a key that holds lists
-        if self._is_lines and not request.streaming:  # lines are far quicker to count than to parse
-            for count in accumulate(part.count("\n{") + part.startswith("{") for part, _ in self._parts()):
-                limits.check_rows(count)
+        if self._is_lines:
+            self.file.check_rows()
         rows = self._lines(float) if document is None else document.rows()
         first = list(islice(rows, 1))
         if not first:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import charset_normalizer
+import numpy as np
 
 from demur._core import limits
 from demur._core.errors import InputError
@@ -45,7 +46,7 @@ class TextFile:
 
     def __init__(self, path: Path, request: Request) -> None:
         self.path = path
-        sample = _sample(path, streaming=request.streaming)
+        sample, self._line_ends = _sample(path, streaming=request.streaming)
         # In a check sheet, an answer that is garbled matches no class, and is refused.
         self.encoding = request.encoding or _encoding(sample, may_guess=request.remarks)
         with self.open() as stream:
@@ -62,6 +63,22 @@ class TextFile:
     def blocks(self) -> Iterator[str]:
         with self.open() as stream:
             yield from iter(lambda: next_block(stream), "")
+
+    def check_rows(self, *, quoted: bool = False, lines_above: int = 0) -> None:
+        """Refuse too many rows before any is parsed. Empty lines are none, nor, if `quoted`, those within quotes."""
+        if self._line_ends < limits.MAX_ROWS:
+            return
+        rows = -lines_above
+        is_open = False
+        for block in self.blocks():
+            codes = np.frombuffer(block.encode(errors="replace"), np.uint8)
+            ends_row = (codes[1:] == ord("\n")) & (codes[:-1] != ord("\n"))
+            if quoted and (is_open or '"' in block):
+                is_within = np.logical_xor.accumulate(codes == ord('"')) ^ is_open
+                ends_row &= ~is_within[1:]
+                is_open = bool(is_within[-1])
+            rows += int(np.count_nonzero(ends_row))
+            limits.check_rows(rows)
 
     @property
     def exact_encoding(self) -> str:
@@ -140,10 +157,13 @@ def _unpacked(path: Path) -> Iterator[Any]:
             raise InputError("The gzip file is damaged or cut short. Copy or export it again.") from error
 
 
-def _sample(path: Path, *, streaming: bool) -> bytes:
-    """The bytes that tell the encoding: the first block that is not ASCII. The same pass enforces the size limit."""
+def _sample(path: Path, *, streaming: bool) -> tuple[bytes, int]:
+    """The bytes that tell the encoding: the first block that is not ASCII.
+
+    Unless the file is streamed, the same pass enforces the size limit, and counts the line ends.
+    """
     sample = b""
-    size = 0
+    size = line_ends = 0
     with _unpacked(path) as file:
         while block := file.read(BLOCK):
             if sample.isascii():
@@ -154,8 +174,9 @@ def _sample(path: Path, *, streaming: bool) -> bytes:
             if streaming:
                 break
             size += len(block)
+            line_ends += block.count(b"\n")
             limits.check_bytes(size)
-    return sample
+    return sample, line_ends
 
 
 def _encoding(sample: bytes, *, may_guess: bool) -> str:
