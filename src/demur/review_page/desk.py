@@ -16,6 +16,7 @@ from demur._core.files import atomic
 from demur._core.interval import Interval
 from demur.review.review import answers_frame
 from demur.review.rounds import open_asks
+from demur.tables.code_names import code_names
 from demur.tables.formats.base import Request
 from demur.tables.reading import read_cells
 from demur.workspace.folder import AuditFolder
@@ -220,11 +221,14 @@ class Desk:
             return len(self._review._ask(count, self._progress, checker))
 
     def _meanings(self, guide: Path | None) -> dict[str, str]:
-        """The folder remembers the last guide."""
+        """The folder remembers the last guide. Without one, the input may name its codes."""
         kept = self._folder.path / GUIDE
         if guide is not None:
             with atomic(kept) as temporary:
                 temporary.write_text(json.dumps(read_guide(guide, self.classes), indent=2) + "\n", encoding="ascii")
+        files, label = self._folder.audit.input_files, self._folder.audit.source.label
+        if not kept.exists() and files and label:
+            return code_names(Path(files.paths[0]), files.request, label)
         try:
             return dict(json.loads(kept.read_bytes())) if kept.exists() else {}
         except (ValueError, TypeError) as error:
