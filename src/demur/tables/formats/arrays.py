@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -314,7 +315,8 @@ class NpyFile(ArrayFile):
         if len(str(records.dtype.descr)) > _LONGEST_NPY_HEADER:
             raise InputError(f"NumPy would not load {len(arrays):,} named columns from .npy. End --out in .npz.")
         with target.open("wb") as file:
-            np.save(file, records, allow_pickle=False)
+            # Given the file itself, NumPy would not say that the disk is full.
+            np.lib.format.write_array(SimpleNamespace(write=file.write), records, allow_pickle=False)
         return []
 
 

@@ -1,6 +1,6 @@
 """Reading and writing HDF5's and ROOT's files, whose libraries come with the extra `physics`."""
 
-import shutil
+import io
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -81,8 +81,7 @@ class Hdf5File(ArrayFile):
 
     def copy(self, relabelling: Relabelling, spellings: Spellings, target: Path) -> list[Notice]:
         new = self._relabelled_arrays(relabelling, spellings)
-        shutil.copyfile(self.path, target)
-        with _library("h5py").File(target, "r+") as file:
+        with _hdf5_to_write(target, self.path.read_bytes()) as file:
             for name, array in new.items():
                 if name in file and file[name].dtype == array.dtype:
                     file[name][...] = array
@@ -94,7 +93,7 @@ class Hdf5File(ArrayFile):
 
     @staticmethod
     def create(table: pa.Table, target: Path, like: TableFile | None) -> list[Notice]:
-        with _library("h5py").File(target, "w", track_order=True) as file:
+        with _hdf5_to_write(target) as file:
             for name, array in as_arrays(table, keeps_dates=False).items():
                 try:
                     file[name] = _for_hdf5(array)
@@ -103,6 +102,15 @@ class Hdf5File(ArrayFile):
                         f"HDF5 cannot hold the column {name!r} ({error}). End --out in .parquet."
                     ) from None
         return []
+
+
+@contextmanager
+def _hdf5_to_write(target: Path, old: bytes = b"") -> Iterator[Any]:
+    """It is made in memory, since HDF5 crashes when it has to close a file on a full disk."""
+    content = io.BytesIO(old)
+    with _library("h5py").File(content, "r+" if old else "w", track_order=not old) as file:
+        yield file
+    target.write_bytes(content.getbuffer())
 
 
 def _check_one_table(datasets: Arrays) -> None:
