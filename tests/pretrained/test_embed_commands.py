@@ -45,7 +45,7 @@ def test_a_folder_of_pictures_is_audited_reviewed_and_corrected(stand_in):
     run("audit", "pets", "--embed", "--check", 20)
 
     warned = {one["code"]: one["message"] for one in summary("pets-audit")["warnings"]}
-    assert warned["other_files"].endswith("left out: 'red/notes.txt'.")
+    assert warned["columns_left_out"].endswith("left out: 'red/notes.txt'.")
     assert "red/empty.JPG' is damaged" in warned["unusable_pictures"]
     assert summary("pets-audit")["embedded"]["image"]["model"] == str(stand_in.picture)
     rows = read("pets-audit/rows.csv")

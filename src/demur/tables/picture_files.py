@@ -73,7 +73,7 @@ def _listing(folder: Path) -> tuple[list[str], list[Notice]]:
     check_unicode(f"The folder {folder}", paths)
     others = [name for name in files if not has_picture_ending(name)]
     message = f"Some files in {folder} are not pictures of a kind that demur reads, and are left out: {listed(others)}."
-    return paths, [Notice("other_files", message)] if others else []
+    return paths, [Notice("columns_left_out", message)] if others else []
 
 
 def _table(folder: Path, cells: pd.DataFrame, notices: list[Notice]) -> Table:
