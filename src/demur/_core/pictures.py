@@ -204,7 +204,7 @@ def _stored_in(file: Path) -> dict[str, tuple[_RowGroup, int]]:
 
 @lru_cache(maxsize=1_000)
 def _places_in(path: Path, written_at: int) -> dict[str, tuple[_RowGroup, int]]:
-    places = {}
+    places: dict[str, tuple[_RowGroup, int]] = {}
     with suppress(pa.ArrowException, OSError), pq.ParquetFile(path) as file:
         for column, number in product(stored_pictures(file), range(file.num_row_groups)):
             group = _RowGroup(path, written_at, column, number)
@@ -308,7 +308,7 @@ def _deep_levels(opened: "ImageFile", content: bytes) -> np.ndarray | None:
     """None for a picture of 8 bits. Pillow keeps only the high byte of a colour, so the low one is decoded apart."""
     if opened.mode.startswith(("I", "F")):
         return np.asarray(opened)
-    arguments = [(tile.args,) if isinstance(tile.args, str) else tile.args for tile in opened.tile]
+    arguments = [tile.args if isinstance(tile.args, tuple) else (tile.args,) for tile in opened.tile]
     if not (arguments and arguments[0] and _DEEP_COLOUR.fullmatch(str(arguments[0][0]))):
         return None
     other_order = "RGB;16L" if arguments[0][0] == "RGB;16B" else "RGB;16B"
