@@ -100,8 +100,8 @@ def test_scans_keep_both_their_brightness_and_their_detail(dtype):
     scans = [scan(PATTERN + base, dtype) for base in (100, 500, 900)]
     shown = [greys(one, scale=scale_of(scans)) for one in scans]
     assert scale_of(scans) == (0, 1_280)
-    assert np.diff([one.mean() for one in shown]) == pytest.approx(255 / 2 * 400 / 1_280, abs=0.5)
-    assert min(len(np.unique(one)) for one in shown) > 128
+    assert np.diff([one.mean() for one in shown]) == pytest.approx(255 * 3 / 4 * 400 / 1_280, abs=0.5)
+    assert min(len(np.unique(one)) for one in shown) > 100
     assert greys(scan(50 * PATTERN + 40_000, dtype)).mean() > greys(scans[0]).mean() + 30
 
 

@@ -62,7 +62,7 @@ _PALE = 224  # a drawing with no darker pixel is lost on white
 # A deep picture has more than 256 levels, as a scan has. The rest of these are about such pictures.
 _DEEP_COLOUR = re.compile(r"RGB;16[BLN]")  # Pillow's names for how their bytes are stored
 _WHITE_IN_16_BITS = 2**16 - 1
-_SHARE_OF_COLUMN = 1 / 2  # of the greys, which show brightness on the column's scale; the others show own contrast
+_SHARE_OF_COLUMN = 3 / 4  # of the greys, which show brightness on the column's scale; the others show own contrast
 _SHARE_OF_TYPE = 1 / 4  # the same without a column; it is less, since few cameras fill their 16 bits
 _OUTLYING_PIXELS = 0.01  # at either end
 _OUTLYING_PICTURES = 0.02
