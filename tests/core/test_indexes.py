@@ -28,6 +28,7 @@ def test_rows_follow_the_first_index(table):
 def test_a_reset_index_goes_by_position():
     assert passed_on(PART.reset_index(), PART["y"])[1] == list("fbd")
     assert passed_on(PART, pd.Series(list("fbd")))[1] == list("fbd")
+    assert passed_on(TABLE[::-1].reset_index(), TABLE["y"][::-1])[1] == list("fedcba")
     matched = aligned({"X": PART.reset_index(), "y": PART["y"], "by": PART["w"].sort_index()})
     assert matched["by"].tolist() == [15, 11, 13]
 

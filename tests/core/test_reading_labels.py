@@ -8,7 +8,15 @@ from hypothesis import strategies as st
 
 from demur import InputError
 from demur._core.cells.spellings import match_answers, read_labels, same_names
-from demur._core.labels import answer_codes, codes_among, codes_of, encode_labels, encode_with_notices, shared_classes
+from demur._core.labels import (
+    answer_codes,
+    codes_among,
+    codes_of,
+    encode_labels,
+    encode_with_notices,
+    per_row,
+    shared_classes,
+)
 
 DRESSED = [
     "Dog.",
@@ -171,6 +179,8 @@ def test_predictions_settle_whether_minus_one_is_a_class():
 def test_names_are_merged_by_case_alone():
     names = pd.Series(["Ann", "ann", "Ann", "Ann.", "NA", None, 7], index=range(7, 0, -1))
     assert same_names(names).tolist() == ["Ann", "Ann", "Ann", "Ann.", "NA", None, 7]
+    assert per_row("by", ["Ann", "ann", "Ann", "Bo"]).tolist() == ["Ann", "Ann", "Ann", "Bo"]
+    assert per_row("groups", ["aB", "Ab"]).tolist() == ["aB", "Ab"]
 
 
 @settings(max_examples=60, deadline=None)

@@ -10,8 +10,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from demur._core.cells.kinds import as_numbers
-from demur._core.cells.spellings import NAME_THE_CLASSES, are_markers, label_key, match_labels, nearest, read_classes
+from demur._core.cells.kinds import as_numbers, as_text
+from demur._core.cells.spellings import (
+    NAME_THE_CLASSES,
+    are_markers,
+    fold,
+    label_key,
+    match_labels,
+    nearest,
+    read_classes,
+    same_names,
+)
 from demur._core.errors import Argument, InputError, Notice, Position, listed, quoted
 from demur._core.frames import as_column, in_pandas
 from demur._core.limits import MAX_CLASSES
@@ -155,7 +164,7 @@ def per_row(name: str, values: Any, rows: int | None = None) -> np.ndarray:
 
 
 def _checked_cells(name: str, cells: np.ndarray) -> np.ndarray:
-    """Strings and other objects, which must each be a single value. A blank label becomes None."""
+    """Objects, which must each be a single value. A blank label becomes None, and a source gets one spelling."""
     holds_labels = name in _LABEL_ARGUMENTS
     try:
         distinct = set(cells.tolist())
@@ -166,6 +175,8 @@ def _checked_cells(name: str, cells: np.ndarray) -> np.ndarray:
     if distinct is None or cells.dtype.kind == "V":
         raise InputError(f"{name} must hold a single value for each row, such as a string, not lists or records.")
     check_unicode(name, distinct)
+    if name == "by" and len({fold(as_text(cell)) for cell in distinct}) < len(distinct):
+        return same_names(cells)
     blanks = [cell for cell in distinct if is_blank(cell)] if holds_labels else []
     if blanks:
         cells = cells.astype(object)

@@ -197,13 +197,13 @@ def aligned(arguments: Mapping[str, Any]) -> dict[str, Any]:
     first = next(iter(indexed), "")
     for name, values in indexed.items():
         index, own = indexed[first].index, values.index
-        if own.equals(index):
+        if own.equals(index) or _was_reset(values, index):
             continue
         is_among = own.is_unique and index.is_unique and own.nlevels == index.nlevels and own.isin(index).all()
         if len(own) != len(index):
             if name == "true_labels" and is_among and not _is_numbered(own):
                 matched[name] = values.astype(object).reindex(index)
-        elif is_among:
+        elif is_among and not _was_reset(indexed[first], own):
             _check_may_reorder(arguments, first, name)
             matched[name] = values.reindex(index)
         elif _is_numbered(index):
@@ -218,6 +218,12 @@ def aligned(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def _is_numbered(index: pd.Index) -> bool:
     return index.equals(pd.RangeIndex(len(index)))
+
+
+def _was_reset(table: pd.Series | pd.DataFrame, index: pd.Index) -> bool:
+    """Whether `reset_index` has made a column of this very index."""
+    name = "index" if index.name is None else index.name
+    return isinstance(table, pd.DataFrame) and name in table.columns and np.array_equal(table[name], index)
 
 
 def _check_may_reorder(arguments: Mapping[str, Any], first: str, second: str) -> None:
