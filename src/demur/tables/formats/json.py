@@ -11,11 +11,11 @@ import secrets
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,10 +25,11 @@ from demur._core import limits
 from demur._core.cells import arrow
 from demur._core.cells.arrow import as_strings, plain_type
 from demur._core.cells.relabelling import Relabelling, Spellings, fits_a_float
-from demur._core.cells.spellings import check_width, has_names, is_among
+from demur._core.cells.spellings import check_width, is_among
 from demur._core.errors import InputError, Notice, briefly, listed
 from demur.tables.formats import argilla, label_studio, text
 from demur.tables.formats.base import ArrowFile, Record, Request, TableFile, suffix_of
+from demur.tables.formats.json_shapes import Document, table_in
 
 MAX_VALUE = 2**30  # characters; an object is held whole, as Python objects of several times its size
 _LINE_SUFFIXES = (".jsonl", ".ndjson")
@@ -169,7 +170,7 @@ class JsonFile(ArrowFile):
         for part, lines_before in self._parts():
             yield from _parsed(part, number, lines_before)
 
-    def _document(self, number: Callable[[str], Any]) -> "_Document":
+    def _document(self, number: Callable[[str], Any]) -> Document:
         """The whole file. `number` makes a decimal from its digits."""
         parts: list[str] = []
         length = 0
@@ -186,30 +187,10 @@ class JsonFile(ArrowFile):
             limits.check_rows(whole.count(first_key[0]))
         values = list(_parsed(whole, number))
         if is_list:
-            return _Document([row for value in values for row in (value if type(value) is list else [value])], "list")
+            return Document([row for value in values for row in (value if type(value) is list else [value])], "list")
         is_one_object = len(values) == 1 and type(values[0]) is dict and suffix_of(self.path) not in _LINE_SUFFIXES
-        table = self._table_in(values[0]) if is_one_object and not label_studio.is_task(values[0]) else None
-        return table or _Document(values, "objects")
-
-    def _table_in(self, content: Record) -> "_Document | None":
-        """None if the object is itself a row."""
-        wanted = self.request.wanted
-        types = set(map(type, content.values()))
-        if _is_split(content):
-            return _Document(content, "split")
-        if types == {dict}:
-            if _are_columns(content, self.request):
-                return _Document(content, "columns")
-            is_row = any(name.partition(".")[0] in content for name in wanted)
-            return None if is_row else _Document(content, "named rows")
-        tables = [key for key, rows in content.items() if type(rows) is list and rows and type(rows[0]) is dict]
-        if tables and not (wanted and has_names(list(content), wanted)):
-            key = self.choose("table", tables, lambda key: has_names(list(content[key][0]), wanted))
-            return _Document(content, "under a key", key)
-        if types == {list}:
-            _check_lengths(content)
-            return _Document(content, "columns")
-        return None
+        table = table_in(values[0], self) if is_one_object and not label_studio.is_task(values[0]) else None
+        return table or Document(values, "objects")
 
     def _records(self, rows: Iterable[Any], before: int = 0) -> Iterator[Record]:
         """The rows with their nesting. A labelling tool's export gives one for each annotation."""
@@ -355,82 +336,6 @@ class JsonFile(ArrowFile):
             return self._keys[column], None
         vector, _, element = column.rpartition(":")
         return self._keys[vector], int(element)
-
-
-@dataclass(frozen=True, eq=False)
-class _Document:
-    """What a file holds: its rows, or one object with the table inside it, as pandas writes."""
-
-    content: Any
-    shape: Literal["list", "objects", "under a key", "split", "columns", "named rows"]
-    key: str = ""
-
-    def rows(self) -> Iterable[Any]:
-        if self.shape == "split":
-            names = list(map(str, self.content["columns"]))
-            return [dict(zip(names, row, strict=True)) for row in self.content["data"]]
-        if self.shape == "columns":
-            return [{name: cells[row] for name, cells in self.content.items()} for row in self._row_names()]
-        if self.shape == "named rows":
-            return self.content.values()
-        return self.content[self.key] if self.shape == "under a key" else self.content
-
-    def holding(self, records: Sequence[Record]) -> Record:
-        """The same object with these rows, which may have more keys than they had."""
-        if self.shape == "under a key":
-            return self.content | {self.key: records} | self._schema_of(records)
-        if self.shape == "split":
-            return self.content | {"columns": list(records[0]), "data": [list(row.values()) for row in records]}
-        if self.shape == "named rows":
-            return dict(zip(self.content, records, strict=True))
-        columns = {name: [record[name] for record in records] for name in records[0]}
-        if isinstance(next(iter(self.content.values())), list):
-            return columns
-        rows = self._row_names()
-        return {name: dict(zip(rows, cells, strict=True)) for name, cells in columns.items()}
-
-    def _row_names(self) -> Iterable[Any]:
-        first = next(iter(self.content.values()))
-        return range(len(first)) if isinstance(first, list) else first
-
-    def _schema_of(self, records: Sequence[Record]) -> Record:
-        """pandas reads only the keys that its `orient="table"` has listed."""
-        schema = self.content.get("schema")
-        if not isinstance(schema, dict) or "pandas_version" not in schema:
-            return {}
-        new = [{"name": name, "type": "any"} for name in records[0] if name not in self.content[self.key][0]]
-        return {"schema": schema | {"fields": [*schema.get("fields", ()), *new]}}
-
-
-def _is_split(content: Record) -> bool:
-    """As pandas writes with `orient="split"`."""
-    names = content.get("columns")
-    rows = content.get("data")
-    if not isinstance(names, list) or not isinstance(rows, list) or len(set(map(str, names))) < len(names):
-        return False
-    return all(isinstance(row, list) and len(row) == len(names) for row in rows)
-
-
-def _are_columns(content: dict[str, Record], request: Request) -> bool:
-    """Whether the outer keys name columns, as pandas writes by default, and not rows."""
-    first = next(iter(content.values()))
-    if any(cells.keys() != first.keys() for cells in content.values()):
-        return False
-    if any(has_names(list(content), [name]) for name in request.wanted):
-        return True
-    if any(has_names(list(first), [name]) for name in request.wanted):
-        return False
-    return all(map(str.isdecimal, first)) or len(first) > len(content)
-
-
-def _check_lengths(columns: dict[str, list[Any]]) -> None:
-    first, *others = columns
-    for name in others:
-        if len(columns[name]) != len(columns[first]):
-            raise InputError(
-                f"{first!r} has {len(columns[first]):,} values and {name!r} has {len(columns[name]):,}, so they are "
-                "not the columns of one table. Save a list with an object for each row."
-            )
 
 
 def _check_length(characters: int) -> None:
