@@ -136,6 +136,7 @@ def test_all_but_the_named_classes_is_no_label():
     classes, codes = encode_labels(labels, ["dog", "cat", "bird"])
     assert (classes.tolist(), codes.tolist()) == (["cat", "dog"], [1, 0, *[-1] * 31])
     assert codes_among("y", labels, classes).tolist() == codes.tolist()
+    assert codes_among("y", [True, False], np.array([0, 1])).tolist() == [1, 0]
     assert encode_labels([-1, 0, 1], [0, 1])[1].tolist() == [-1, 0, 1]
 
 

@@ -17,6 +17,7 @@ from demur._core.cells.spellings import (
     fold,
     label_key,
     match_labels,
+    named_among,
     nearest,
     read_classes,
     same_names,
@@ -338,7 +339,7 @@ def codes_of(
 def codes_among(name: str, values: Any, classes: np.ndarray) -> np.ndarray:
     """Codes of labels whose classes the user has named, so that anything else is missing."""
     codes, distinct = pd.factorize(per_row(name, values))
-    names, _ = match_labels(distinct.tolist(), classes.tolist())
+    names = named_among(distinct.tolist(), classes.tolist()).values()
     places = {label: code for code, label in enumerate(classes.tolist())}
     return _recoded(codes, [places.get(label, MISSING) for label in names])
 

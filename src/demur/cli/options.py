@@ -185,7 +185,8 @@ class Assumptions:
         Option(
             "--random-mistakes/--no-random-mistakes",
             show_default=False,
-            help="You know that mistakes strike at random within each class. Changes wording, never a number.  "
+            help="You know that mistakes strike at random within each class. Without it or a check, figures stay "
+            "on the given labels.  "
             "[default: only with --trusted or one file for each class]",
         ),
     ] = None

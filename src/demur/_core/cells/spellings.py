@@ -74,9 +74,15 @@ def read_classes(
     if classes is None:
         names = _own_classes(rows, labels=counts, predicted=predicted)
     else:
-        names = dict(zip(rows, match_labels(rows, classes)[0].tolist(), strict=True))
+        names = named_among(rows, classes)
         _check_named(names, classes)
     return names, _label_notices({label: names[label] for label in counts}, counts, are_named=classes is not None)
+
+
+def named_among(labels: Collection[Any], classes: Sequence[Any]) -> dict[Any, Any]:
+    """The class of each distinct label, or None. A class that is equal to it goes first, as 1 is to True."""
+    equal = {name: name for name in classes}
+    return {label: equal.get(label, name) for label, name in zip(labels, match_labels(labels, classes)[0], strict=True)}
 
 
 def _own_classes(rows: Mapping[Any, float], *, labels: Collection[Any], predicted: Collection[Any]) -> dict[Any, Any]:
