@@ -16,7 +16,7 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from demur._core.cells.kinds import Kind, as_numbers, kinds_of_columns
+from demur._core.cells.kinds import Kind, as_numbers
 from demur._core.interval import upper_bound
 from demur.audit.detectors import correlations
 from demur.audit.detectors.drift import design_blocks, left_out_scores
@@ -45,13 +45,12 @@ _MOST_REGIONS = 3  # of one column
 _RANK_EDGES = np.linspace(0, 1, 41)[:-1] ** 2  # of the ranking's bins, which are finest at the top
 
 
-def above_the_ceiling(frame: pd.DataFrame, labels: np.ndarray) -> list[str]:
-    """The columns that give the label away. Every row has a label."""
+def above_the_ceiling(frame: pd.DataFrame, kinds: dict[str, Kind], labels: np.ndarray) -> list[str]:
+    """Those of the columns in `kinds` that give the label away. Every row has a label."""
     labels = np.unique(labels, return_inverse=True)[1]
-    if frame.shape[1] < 2 or labels.max() >= _MOST_CLASSES:
+    if len(kinds) < 2 or labels.max() >= _MOST_CLASSES:
         return []
     is_class = labels[:, None] == np.arange(labels.max() + 1)
-    kinds = kinds_of_columns(frame)
     columns = {name: _Cells.of(frame[name], kinds[name], is_class) for name in _to_examine(frame, kinds, labels)}
     coarse = {name for name, cells in columns.items() if kinds[name] == "number" and not cells.is_measurement}
     witnesses = [name for name, kind in kinds.items() if kind in ("number", "text") and name not in coarse]
@@ -70,7 +69,7 @@ def above_the_ceiling(frame: pd.DataFrame, labels: np.ndarray) -> list[str]:
         if suspects and len(witnesses) >= max(sum(columns[name].is_measurement for name in suspects), 1):
             least = cache(partial(_least_wrong_share, scores_by(tuple(witnesses)), labels))
             found += [name for name, own in suspects.items() if any(one.most_missed < least(one.labels) for one in own)]
-    return [name for name in frame if name in found]
+    return [name for name in kinds if name in found]
 
 
 def _to_examine(frame: pd.DataFrame, kinds: dict[str, Kind], labels: np.ndarray) -> list[str]:

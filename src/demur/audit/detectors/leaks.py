@@ -162,8 +162,10 @@ def leaking_columns(X: Any, given: np.ndarray, classes: np.ndarray) -> dict[str,
 
     leaks = {"own": own_columns(whole)}
     frame = whole.drop(columns=leaks["own"])
-    numbers = {name: kind for name, kind in kinds_of_columns(frame).items() if kind == "number"}
-    leaks["together"] = list(tally_columns(pd.DataFrame(numbers_of(frame, numbers), columns=list(numbers)), labels))
+    kinds = kinds_of_columns(frame)
+    of_numbers = {name: kind for name, kind in kinds.items() if kind == "number"}
+    numbers = pd.DataFrame(numbers_of(frame, of_numbers), columns=list(of_numbers))
+    leaks["together"] = list(tally_columns(numbers, labels))
     frame = frame.drop(columns=leaks["together"])
 
     discrete = {}
@@ -178,8 +180,12 @@ def leaking_columns(X: Any, given: np.ndarray, classes: np.ndarray) -> dict[str,
             flags[name] = column.values == column.present[0]
 
     one_hot = [name for name in one_hot_columns(flags, labels) if name in discrete]
-    most_values = _MOST_SPELLINGS * (len(classes) + _SPARE_VALUES)
-    may_be_votes = [name for name, column in discrete.items() if column.distinct <= most_values and name not in one_hot]
+    may_be_votes = [
+        name
+        for name, column in discrete.items()
+        if name not in one_hot
+        and column.distinct <= (len(classes) + _SPARE_VALUES) * (_MOST_SPELLINGS if column.is_words else 1)
+    ]
     votes, others = vote_columns(frame[may_be_votes], labels, classes)
     leaks["together"] += [*one_hot, *votes]
     if discrete:
@@ -190,9 +196,8 @@ def leaking_columns(X: Any, given: np.ndarray, classes: np.ndarray) -> dict[str,
         ]
 
     deciding = leaks.pop("column_decides_label", [])
-    leaks["ceiling"] = above_the_ceiling(
-        whole.drop(columns=[name for names in leaks.values() for name in names]), labels
-    )
+    known = {name for names in leaks.values() for name in names}
+    leaks["ceiling"] = above_the_ceiling(whole, {name: kinds[name] for name in kinds if name not in known}, labels)
     for kind, names in {"column_decides_label": deciding, "other_labels": others}.items():
         leaks[kind] = [name for name in names if name not in leaks["ceiling"]]
     return {kind: names for kind, names in leaks.items() if names}
