@@ -136,18 +136,10 @@ def test_overlap_is_not_taken_off_the_error(model):
     assert error["value"] == pytest.approx(error["uncorrected"], abs=0.03)
 
 
-def test_the_saved_estimate_can_plan_a_check_or_says_why_not(monkeypatch):
-    truth = rows(1000, 0)["truth"].to_numpy()
+def test_the_saved_estimate_says_why_it_cannot_plan_a_check():
     trained()
-    plan = demur.load("m.demur").estimator.noise_.plan_check(20, random_state=0)
-    assert plan.resolve(truth[plan.rows]).check.rows_checked == 20
-
-    monkeypatch.setattr("demur.cli.train.MOST_SCORES_SAVED", 1_999)
-    trained()
-    without_rows = demur.load("m.demur").estimator.noise_
-    assert without_rows.flip_rates.tolist() == plan.estimate.flip_rates.tolist()
     with pytest.raises(demur.InputError, match="not the rows"):
-        without_rows.plan_check(20)
+        demur.load("m.demur").estimator.noise_.plan_check(20)
 
 
 def test_train_and_evaluate_refuse_the_same_flip_rates_and_only_beyond_chance():

@@ -20,7 +20,7 @@ from demur._core.threads import one_blas_thread, thread_count
 from demur._core.votes import as_votes, is_indicator, is_votes
 from demur.audit.estimate import announced, estimate_noise
 from demur.audit.from_rows import LEAST_ROWS, Labelled
-from demur.classifiers.held_out import HeldOut, RateRange, kept_rows
+from demur.classifiers.held_out import HeldOut, RateRange, kept_rows, swaps
 from demur.metrics.truth import (
     ByCheck,
     ByRates,
@@ -225,6 +225,7 @@ def _by_rates(
     step = 1 + len(sample) // size
     calibration = Calibration.fit(sample[::step], flip_matrix)
     kept = kept_rows(rows, None, size)
+    kept = replace(kept, scores=kept.scores[swaps(calibration.posterior(kept.scores), kept.given)])
     return calibration, HeldOut(
         classes=classes,
         rows=kept,
@@ -243,10 +244,11 @@ def _by_check(found: NoiseEstimate, survey: Survey, *, rows: Block, size: int) -
     posterior_given_label = survey.beliefs.posterior(kept)[:, :-1]  # the last column is "none of the classes"
     relative_weight = kept.weight / kept.weight.mean()
     calibration = CheckedPosterior.fit(scores, posterior_given_label * relative_weight[:, None])
+    posterior = calibration.posterior(scores)
     return calibration, HeldOut(
         classes=found.classes,
         rows=kept,
-        posterior=calibration.posterior(scores),
+        posterior=posterior[swaps(posterior, kept.given)],
         posterior_given_label=posterior_given_label,
         inverse_design_effect=inverse_design_effect(kept),
         label_evidence=survey,

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
+from sklearn.neighbors import KDTree
 
 from demur._core.interval import upper_bound
 from demur._core.rows import Block, hashed_uniform
@@ -24,6 +25,7 @@ _DESTINATION_RISK = 0.001
 _TINY = np.finfo(float).tiny  # makes 0 / 0 give 0
 # Each given label keeps at least this part of an even share of the rows, so that a rare class still has bounds.
 _LEAST_PART_OF_EVEN_SHARE = 0.25
+_LEAST_SWAPPED = 3  # rows that share out their probabilities; there are up to twice as many
 
 # Each draw solves a system of as many equations as there are classes, so many classes get few draws.
 _MOST_STEPS = 1e9  # draws x classes cubed
@@ -118,7 +120,7 @@ class RateRange:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class HeldOut:
-    """Labelled rows, in order of position, each scored by a model that did not see it."""
+    """Labelled rows, in order of position, each scored by a model that did not see it, but for the `swaps`."""
 
     classes: np.ndarray
     rows: Block
@@ -141,8 +143,9 @@ class HeldOut:
 
     @cached_property
     def true_prior(self) -> np.ndarray:
-        """The share of each true class among the training rows."""
-        return self.rows.weight @ self.posterior_given_label / self.rows.weight.sum()
+        """The share of each true class among the training rows. It is the same to the last digit in any order."""
+        by_class = np.sort(self.rows.weight[:, None] * self.posterior_given_label, axis=0).sum(axis=0)
+        return by_class / np.sort(self.rows.weight).sum()
 
     def among(self, inside: np.ndarray) -> Self:
         """Only the rows in this mask, and only their part of a spot check."""
@@ -183,6 +186,25 @@ def kept_rows(rows: Block, survey: Survey | None, size: int) -> Block:
         weight=kept.weight / inclusion[is_kept],
         extra=kept.extra,
     )
+
+
+def swaps(posterior: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """For each row, one of a few with the same likeliest class and nearly the same probabilities, or itself.
+
+    Whoever has a row's features and the model can work out its held-out probabilities, and could look its label up by
+    them. Swapping those among near rows (Dalenius and Reiss, 1982) hides it, and keeps their distribution.
+    """
+    rng = np.random.default_rng(given.astype(np.uint32))  # repeatable, but not by anyone who lacks the labels
+    likeliest = posterior.argmax(axis=1)
+    source = np.arange(len(posterior))
+    for k in np.unique(likeliest):
+        rows = np.flatnonzero(likeliest == k)
+        _, in_tree_order, nodes, _ = KDTree(posterior[rows], leaf_size=_LEAST_SWAPPED).get_arrays()
+        leaves = nodes[nodes["is_leaf"] > 0]
+        leaf = np.repeat(np.arange(len(leaves)), leaves["idx_end"] - leaves["idx_start"])
+        rows = rows[in_tree_order]
+        source[rows] = rows[np.argsort(leaf + rng.random(len(rows)))]
+    return source
 
 
 class Margins(NamedTuple):

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from copy import copy
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -31,8 +30,6 @@ if TYPE_CHECKING:
     from demur.metrics.results import Evaluation
 
 CAP_NOT_MET = 1  # the exit status, as for a gate that does not pass
-# A model's file keeps its estimate's rows up to this many scores, 16 MB. Predicting does not need them.
-MOST_SCORES_SAVED = 2_000_000
 _MOST_CLASSES_SHOWN = 12  # they share a table with the overall figures
 _MOST_FEATURES_SHOWN = 30
 _COSTS = ("--reject-cost", "--error-cost")
@@ -42,10 +39,6 @@ _OPTIONS_BY_MODEL = {
     "svc": (),
     "reject-svm": _COSTS,
 }
-_ROWS_LEFT_OUT = (
-    "This model was trained on a large table, so its file has the rates of its estimate but not the rows. For the "
-    "rows and a spot check, run `demur audit` or estimate_noise on that table."
-)
 _CASE_CONTROL = (
     "The model is for the files' rows taken together. If the trusted file was collected apart, and new rows will be "
     "like the other file's, add --class-prior unlabelled."
@@ -216,7 +209,7 @@ def train(
             fitted = fitted._replace(statement=f"{aim} {_MENDED.format(is_by_model.sum())}", efficiency=None)
         warnings = _warnings(data, [*getattr(noise, "warnings", ()), *fitted.notices, *judged.warnings], fitted.noise)
         if fitted.met:
-            save_model(replace(fitted.model, estimator=_of_bounded_size(fitted.model.estimator)), data.table, out)
+            save_model(fitted.model, data.table, out)
             page.write(
                 lambda: training_file_page(
                     judged,
@@ -355,22 +348,6 @@ def _unfitted_svm(data: LabelledTable, deciding: _RuleOptions, name: str) -> dem
         return demur.NoiseAwareSVC()
     price = deciding.reject_cost or demur.RejectSVC().reject_cost
     return demur.RejectSVC(reject_cost=price, error_costs=deciding.costs(data.classes))
-
-
-def _of_bounded_size(estimator: Any) -> Any:
-    """A copy whose estimate holds no features, and, if it has very many rows, says that it has left them out."""
-    from demur._core.rows import AbsentRows
-    from demur.classifiers.correction import to_keep
-
-    def without_many_rows(noise: Any) -> Any:
-        if isinstance(noise, demur.NoiseEstimate) and len(noise._rows) * len(noise.classes) > MOST_SCORES_SAVED:
-            return replace(noise, _rows=AbsentRows(len(noise._rows), _ROWS_LEFT_OUT), _keys=None)
-        return noise
-
-    estimator = copy(estimator)
-    estimator.noise = without_many_rows(to_keep(estimator.noise))
-    estimator.noise_ = without_many_rows(estimator.noise_)
-    return estimator
 
 
 def _warnings(data: LabelledTable, notices: Sequence[Notice], noise: Any) -> list[Notice]:

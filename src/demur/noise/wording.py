@@ -170,6 +170,8 @@ def footing(found: NoiseEstimate) -> str:
 def answers_footing(found: NoiseEstimate) -> str:
     """Whether the answers were taken as right, or else what is known of the checkers' slips."""
     beliefs = found._beliefs
+    if beliefs is None and found._survey is not None and len(found._survey.sample.imputed) > 1:  # in a saved model
+        return "The figures allow for checkers' slips."
     right: list[float] = []  # the chance of that, for each answer that may be a slip
     has_second_look = False
     if beliefs is not None:

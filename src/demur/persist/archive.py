@@ -65,7 +65,9 @@ Member = np.ndarray | str
 def save(thing: Any, path: str | os.PathLike[str]) -> None:
     """Write a built-in model, an estimate or a check plan to a file, which appears whole or not at all.
 
-    The file holds no pickle, does not depend on scikit-learn's version, and opens in every later release.
+    The file holds no pickle, does not depend on scikit-learn's version, and opens in every later release. A fitted
+    model's file has no training row, nor any row's label, ID or words, but for the rows that an SVM's kernel is centred
+    on. An estimate, a plan or a review keeps its rows' labels and scores.
 
     Parameters
     ----------

@@ -177,16 +177,16 @@ def _in_single_precision(features: Features) -> Features:
 def far_share(blend: Blend, X: Any, *, most_enrichment: float) -> float:
     """The share of X's rows that are far from every training row, if more are than chance allows; otherwise 0.
 
-    `most_enrichment` is how many times as common any kind of training row may be in X. The kernel's landmarks serve as
-    a sample of the training rows.
+    `most_enrichment` is how many times as common any kind of training row may be in X. The kernel's landmarks stand
+    for the training rows.
     """
     kernels = [member for member in blend.members if isinstance(member, KernelModel)]
     if not kernels or kernels[0].landmarks.points.shape[0] < 2:
         return 0.0
     landmarks = kernels[0].landmarks
-    among_landmarks = landmarks.similarity(landmarks.points)
-    np.fill_diagonal(among_landmarks, 0)
-    usual = among_landmarks.max(axis=1)
+    usual = landmarks.usual
+    if usual is None:  # these landmarks are rows
+        usual = (landmarks.similarity(landmarks.points) * ~np.eye(landmarks.points.shape[0], dtype=bool)).max(axis=1)
     design = blend.encoder.transform(take(X, evenly_spaced(X.shape[0], _MOST_NEW_ROWS))).design
     nearest = landmarks.similarity(design).max(axis=1)
 

@@ -314,9 +314,10 @@ class TextEncoder:
         sample = texts.iloc[evenly_spaced(len(texts), _ROWS_FOR_VOCABULARY)]
         characters = int(sample.astype("string").str.len().clip(upper=LONGEST_TEXT).sum())
         sample = sample.iloc[evenly_spaced(characters, _CHARACTERS_FOR_VOCABULARY)]
-        distinct_in_row = map(dict.fromkeys, _tokenised(sample, _TOKENISER_OF_NEW_FITS, LONGEST_TEXT))
+        # A term of only one text teaches nothing, and may be a secret that a saved model must not hold.
+        distinct_in_row = map(dict.fromkeys, _tokenised(sample.drop_duplicates(), _TOKENISER_OF_NEW_FITS, LONGEST_TEXT))
         rows_with = Counter(chain.from_iterable(distinct_in_row))
-        terms = [term for term, _ in rows_with.most_common(_MOST_TERMS)] or [""]
+        terms = [term for term, rows in rows_with.most_common(_MOST_TERMS) if rows > 1] or [""]
         counts = _count(_tokenised(sample, _TOKENISER_OF_NEW_FITS, LONGEST_TEXT), _positions_of(terms))
         return cls(
             column=name,

@@ -4,7 +4,8 @@ The penalty is chosen by cross-validation, and each starts from its neighbour's 
 Tibshirani (2010). With very many classes, linear discriminant analysis takes the place of logistic regression.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -31,6 +32,8 @@ _SQUARED_WIDTH = 2.0  # the mean squared distance between two rows
 _MOST_ROWS_OF_SMALL_TABLE = 15_000
 _LANDMARKS_OF_SMALL_TABLE = 700
 _LANDMARKS_OF_LARGE_TABLE = 400
+_ROWS_IN_LANDMARK = 3
+_USUAL_ROWS = 700  # as many as show how far from the landmarks a row usually is
 _MOST_ROWS_PER_LANDMARK = 50  # over both folds, for two classes on a table that is trained on a sample
 _LEAST_EIGENVALUE = 1e-7  # as a share of the largest; smaller ones are lost in single precision
 _ROWS_PER_CHUNK = 1_000  # bounds the similarities that a thread holds at once
@@ -84,14 +87,37 @@ class LinearLearner:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Landmarks:
-    """Rows to which the kernel measures similarity. They are chosen without the labels."""
+    """Points to which the kernel measures similarity. They are chosen without the labels."""
 
     points: Matrix
     squared_width: float
+    usual: np.ndarray | None = None  # for some rows, sorted: the similarity to the nearest point that they are not in
 
     @classmethod
     def choose(cls, design: Matrix, count: int, rng: np.random.Generator) -> Self:
         return cls(points=choose_landmarks(design, count, rng), squared_width=_SQUARED_WIDTH)
+
+    @classmethod
+    def pooled(cls, design: Matrix, count: int, rng: np.random.Generator) -> Self:
+        """Each is the mean of a few rows that are near each other, so that a saved model holds no row.
+
+        That is microaggregation (Domingo-Ferrer and Mateo-Sanz, 2002). No row is in two, or they could be solved for.
+        """
+        rows = design[rng.permutation(design.shape[0])[: _ROWS_IN_LANDMARK * count]]
+        similarity = cls(points=rows, squared_width=_SQUARED_WIDTH).similarity(rows)
+        count = max(len(similarity) // _ROWS_IN_LANDMARK, 1)
+        landmark = np.full(len(similarity), count - 1)  # the last takes the rows that are left
+        for index in range(count - 1):
+            is_free = landmark == count - 1
+            nearest = np.argpartition(-similarity[is_free.argmax()] * is_free, _ROWS_IN_LANDMARK)[:_ROWS_IN_LANDMARK]
+            landmark[nearest] = index
+        shares = (1 / np.bincount(landmark)[landmark]).astype(design.dtype)
+        points = sparse.csr_array((shares, (landmark, np.arange(len(landmark))))) @ rows
+        if sparse.issparse(points):
+            points = _thinned(points, rows.nnz // rows.shape[0] + 1)
+        found = cls(points=points, squared_width=_SQUARED_WIDTH)
+        to_others = found.similarity(rows[:_USUAL_ROWS]) * (landmark[:_USUAL_ROWS, None] != np.arange(count))
+        return replace(found, usual=np.sort(to_others.max(axis=1)))
 
     def similarity(self, design: Matrix) -> np.ndarray:
         """The rational quadratic kernel, w / (w + squared distance).
@@ -104,6 +130,14 @@ class Landmarks:
         result += squared_lengths(design)[:, None]
         result += squared_lengths(points) + self.squared_width
         return np.divide(self.squared_width, result, out=result)
+
+
+def _thinned(points: sparse.csr_array, most: int) -> sparse.csr_array:
+    """With only so many of the largest entries in each row, which bounds the time of a product with them."""
+    for start, stop in pairwise(points.indptr):
+        points.data[start + np.argsort(-np.abs(points.data[start:stop]), kind="stable")[most:]] = 0
+    points.eliminate_zeros()
+    return points
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -130,7 +164,7 @@ class KernelLearner:
         design = training.features.design
         rows = design.shape[0]
         count = _LANDMARKS_OF_SMALL_TABLE if rows <= _MOST_ROWS_OF_SMALL_TABLE else _LANDMARKS_OF_LARGE_TABLE
-        self._landmarks = Landmarks.choose(design, count, np.random.default_rng(training.seed))
+        self._landmarks = Landmarks.pooled(design, count, np.random.default_rng(training.seed))
         among_landmarks = self._landmarks.similarity(self._landmarks.points.astype(float))
         self._whitening = whitening(among_landmarks, least_share=_LEAST_EIGENVALUE).astype(np.float32)
         self._training = training

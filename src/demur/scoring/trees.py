@@ -3,6 +3,7 @@
 `lightgbm.cv` does not serve: it grows the folds one after another, and gives them all one objective.
 """
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from lightgbm import Booster, Dataset
 
 END_OF_TREES = "\nend of trees\n"  # what follows it in LightGBM's text plays no part in predicting
+_RANGES = re.compile(r"^feature_infos=.*$", re.MULTILINE)
 
 _MOST_CLASSES = 30  # boosting grows a tree for each class in every round
 _TREE_VISITS = 2e7  # rows to score x trees; bounds the time of scoring, which is most of the work on a large table
@@ -174,7 +176,9 @@ class _Fold:
         return _sum_of_trees(self._booster, self._held_out, first_round=before) if after > before else 0.0
 
     def text_after(self, stage: int) -> str:
-        return self._booster.model_to_string(num_iteration=self._rounds_after[stage])
+        """Without each column's least and greatest value, which are single rows' and play no part in predicting."""
+        text = self._booster.model_to_string(num_iteration=self._rounds_after[stage])
+        return _RANGES.sub("feature_infos=" + " ".join(["none"] * self._booster.num_feature()), text, count=1)
 
     def _objective(self, raw: np.ndarray, _data: "Dataset") -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and the curvature that clean labels would give, which unlike the exact one is positive."""

@@ -1,10 +1,13 @@
 """The only kinds of thing that a saved file can hold, each with its record in the current format version."""
 
+from dataclasses import replace
 from typing import Any
 
 from demur._core.errors import InputError
+from demur.classifiers.table_model import BuiltInClassifier
 from demur.persist.forms import audits, checks, classifiers, estimates, scorers, svms
-from demur.persist.record import Record, rebuilt
+from demur.persist.record import Form, Record, rebuilt
+from demur.persist.rowless import without_rows
 
 FORMS = [
     *estimates.FORMS,
@@ -14,7 +17,13 @@ FORMS = [
     *svms.FORMS,
     *audits.FORMS,
 ]
-FORMS_BY_CLASS = {form.cls: form for form in FORMS}
+
+
+def _without_rows(form: Form[Any]) -> Form[Any]:
+    return replace(form, write=lambda model: form.write(without_rows(model)))
+
+
+FORMS_BY_CLASS = {form.cls: _without_rows(form) if issubclass(form.cls, BuiltInClassifier) else form for form in FORMS}
 _FORMS_BY_KIND = {form.kind: form for form in FORMS}
 
 

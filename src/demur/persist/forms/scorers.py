@@ -135,6 +135,9 @@ FORMS: list[Form[Any]] = [
             Landmarks,
             Field("landmarks", Array("landmarks columns", "f", may_be_sparse=True), "points"),
             Field("squared_width", Positive()),
+            Field(
+                "usual", Array("_", "f") | None, check=lambda landmarks: landmarks.usual is None or len(landmarks.usual)
+            ),
         ),
     ),
     declare(

@@ -161,6 +161,7 @@ def _audit(old: Record) -> Record:
 
 
 UPGRADES: dict[str, Upgrade] = {
+    "kernel-model": lambda old: Record(old.kind, {**old.fields, "usual": None}),
     "survey": _survey,
     "spot-check": _check,
     "findings": _estimate,
