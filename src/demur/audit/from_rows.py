@@ -120,7 +120,7 @@ def check_not_by_model(is_written: np.ndarray) -> None:
         raise InputError(
             "A model wrote some of these labels, as the column 'label_source' says, and another model "
             "would agree with them whether they are right or not. The first audit says how many are still wrong. To "
-            "measure that anew, leave out that column, and go only by a spot check."
+            "measure that anew, leave out that column (--ignore), and go only by a spot check."
         )
 
 

@@ -113,7 +113,7 @@ class Landmarks:
             landmark[nearest] = index
         shares = (1 / np.bincount(landmark)[landmark]).astype(design.dtype)
         points = sparse.csr_array((shares, (landmark, np.arange(len(landmark))))) @ rows
-        if sparse.issparse(points):
+        if not isinstance(rows, np.ndarray):
             points = _thinned(points, rows.nnz // rows.shape[0] + 1)
         found = cls(points=points, squared_width=_SQUARED_WIDTH)
         to_others = found.similarity(rows[:_USUAL_ROWS]) * (landmark[:_USUAL_ROWS, None] != np.arange(count))

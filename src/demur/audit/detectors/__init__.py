@@ -28,6 +28,7 @@ class Screening:
     classes: np.ndarray
     scores: np.ndarray = field(default_factory=lambda: np.empty(0))  # (rows, classes), once the rows are scored
     groups: np.ndarray | None = None
+    never_lost: tuple[int, ...] = ()  # the classes that always keep their label, since every other label is trusted
     readings: dict[str, Reading] = field(default_factory=dict)  # how the table's strings were read
     raw: Any = None  # X as it came, if it is for a user's own learner, so that no column may be dropped
     needs_features: bool = True  # so that leaks stay if there is nothing else
