@@ -89,6 +89,16 @@ def test_tallies_go_if_the_label_is_their_majority(votes):
     assert left_out(WEAK, both, TRUE) == []
 
 
+def test_beside_a_trusted_label_only_a_column_under_that_label_goes():
+    is_known = (TRUE == 0) & (CHANCE < 0.5)
+    table = WEAK.assign(
+        of_negatives=np.where(TRUE == 2, CHANCE, np.nan), known_since=np.where(is_known, CHANCE, np.nan)
+    )
+    found = demur.estimate_noise(table, is_known, trusted_labels=[True], cv=2, random_state=0)
+    (notice,) = [notice for notice in found.warnings if notice.code == "label_copy"]
+    assert notice.message.startswith("The column 'known_since' is filled in")
+
+
 def test_measurements_of_which_the_greatest_is_the_class_stay():
     sizes = RNG.random((ROWS, 3))
     assert left_out(WEAK, pd.DataFrame(sizes, columns=WORDS), sizes.argmax(axis=1)) == []
@@ -166,5 +176,6 @@ def test_a_slice_has_no_accuracy_before_a_check():
 @pytest.mark.parametrize("strength", [1e-3, 1e-2, 1])
 def test_modest_held_out_scores_do_not_look_in_sample(strength):
     X = (NOISE + 2.2 * np.eye(3)[TRUE]).to_numpy()
-    scores = LogisticRegression(C=strength, class_weight="balanced").fit(X[:300], TRUE[:300]).predict_proba(X[300:])
+    weight = 300 * strength / np.bincount(TRUE)[TRUE[:300]]  # little weight is a strong penalty
+    scores = LogisticRegression().fit(X[:300], TRUE[:300], weight).predict_proba(X[300:])
     assert "scores_in_sample" not in codes(demur.estimate_noise_from_scores(scores, TRUE[300:]))

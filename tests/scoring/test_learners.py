@@ -26,7 +26,8 @@ def test_with_no_flips_the_ridge_path_is_logistic_regression():
     path = RidgePath(design, SPLITS, in_turn)
     _, logits = path.fit(LabelLikelihood.of_labels(DATA.given, np.eye(2), np.ones(600)))
     for train, test in SPLITS:
-        reference = LogisticRegression(C=1 / path.penalty, tol=1e-8).fit(design[train], DATA.given[train])
+        weight = np.full(len(train), 1 / path.penalty)
+        reference = LogisticRegression(tol=1e-8).fit(design[train], DATA.given[train], weight)
         assert_allclose(logits[0, test], reference.decision_function(design[test]), atol=0.03)
 
 

@@ -64,7 +64,7 @@ def score_table(
     """
     y = labels.given if taught is None else taught
     found = screen_table(
-        X, labels.given, labels.classes, groups=labels.groups, raw=raw, run=run, needs_features=needs_features
+        X, labels.given, learner, groups=labels.groups, raw=raw, run=run, needs_features=needs_features
     )
     if needs_features and has_no_columns(found.table):
         raise InputError("X has no feature column. Give columns that describe the items.")
@@ -83,12 +83,12 @@ def score_table(
     return fitted, rows.attach(**found.per_row), [*found.notices, *fitted.notices]
 
 
-def screen_table(X: Any, given: np.ndarray, classes: np.ndarray, *, raw: bool, **options: Any) -> Screening:
+def screen_table(X: Any, given: np.ndarray, learner: Learner, *, raw: bool, **options: Any) -> Screening:
     """Unless `raw`, strings are parsed, and columns that surely leak are dropped. The options are a `Screening`'s."""
     table, readings, notices = (as_table(X), {}, []) if raw else training_table(X)
-    screening = Screening(
-        table=table, given=given, classes=classes, readings=readings, raw=X if raw else None, **options
-    )
+    never_lost = tuple(np.flatnonzero(learner.allowed.sum(axis=1) == 1).tolist())
+    options |= {"classes": learner.classes, "never_lost": never_lost, "raw": X if raw else None}
+    screening = Screening(table=table, given=given, readings=readings, **options)
     return screen(screening.noting(*notices), "table")
 
 

@@ -316,7 +316,7 @@ class Scoring:
         raw = learner.estimator is not None
         groups = np.where(rows.extra["group"] >= 0, rows.extra["group"], np.nan) if "group" in rows.extra else None
         screened = screen_table(
-            X, rows.given, learner.classes, raw=raw, groups=groups, is_sample=True, needs_features=False, run=run
+            X, rows.given, learner, raw=raw, groups=groups, is_sample=True, needs_features=False, run=run
         )
         table = screened.table
         columns = list(table.columns)

@@ -109,7 +109,7 @@ def find_leaks(screening: Screening) -> Screening:
     """Warn of the columns that leak, and leave out those that surely do."""
     table = plain_table(screening.table)
     raw = screening.raw
-    leaks = leaking_columns(screening.table, screening.given, screening.classes)
+    leaks = leaking_columns(screening.table, screening.given, screening.classes, screening.never_lost)
     sure = [kind for kind in leaks if _FINDINGS[kind].is_sure]
     if len(leaks.get("group_column", [])) > _MOST_GROUP_COLUMNS:
         sure.remove("group_column")
@@ -151,14 +151,17 @@ def _without(table: Any, names: list[str]) -> Any:
     return table.multiply(~np.isin(np.arange(table.shape[1]).astype(str), names)).tocsr()
 
 
-def leaking_columns(X: Any, given: np.ndarray, classes: np.ndarray) -> dict[str, list[str]]:
+def leaking_columns(
+    X: Any, given: np.ndarray, classes: np.ndarray, never_lost: tuple[int, ...] = ()
+) -> dict[str, list[str]]:
     """Suspect columns, by their key in `_FINDINGS`. `given` indexes `classes`."""
     if is_bag(X) or has_no_columns(X):
         return {}
     rows = _sample_rows(given, columns=X.shape[1])
     labels = given[rows]
     whole = as_frame(comparable(take(X, rows)))
-    sample = _Sample(labels=labels, shuffled=np.random.default_rng(0).permutation(len(rows)), table_rows=X.shape[0])
+    shuffled = np.random.default_rng(0).permutation(len(rows))
+    sample = _Sample(labels=labels, shuffled=shuffled, table_rows=X.shape[0], never_lost=never_lost)
 
     leaks = {"own": own_columns(whole)}
     frame = whole.drop(columns=leaks["own"])
@@ -210,6 +213,7 @@ class _Sample:
     labels: np.ndarray
     shuffled: np.ndarray  # breaks ties at random, since the table may be sorted by label
     table_rows: int
+    never_lost: tuple[int, ...]
 
     @cached_property
     def classes(self) -> int:
@@ -266,13 +270,13 @@ def _plain_measurements(frame: pd.DataFrame, sample: _Sample) -> pd.Index:
     floats = frame.select_dtypes(np.float64)
     values = floats.to_numpy()
     values = np.where(np.isfinite(values), values, np.nan)
-    is_telling = _sorts_labels(values.T, sample) | _is_under_one_label(~np.isnan(values.T), sample.labels)
+    is_telling = _sorts_labels(values.T, sample) | _is_under_one_label(~np.isnan(values.T), sample)
     return floats.columns[(values % 1 > 0).any(axis=0) & ~is_telling]
 
 
 def _leak_kind(column: _Column, sample: _Sample) -> str | None:
     """What this column is on its own, if anything."""
-    if not column.is_filled.all() and _is_under_one_label(column.is_filled, sample.labels):
+    if not column.is_filled.all() and _is_under_one_label(column.is_filled, sample):
         return "filled"
     if column.is_words and column.distinct > len(column.values) / 2:  # too few repeats to compare with the label
         return "id_column" if column.kind == "category" and column.is_unique else None
@@ -290,9 +294,12 @@ def _leak_kind(column: _Column, sample: _Sample) -> str | None:
     return "column_decides_label"
 
 
-def _is_under_one_label(is_filled: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Whether the filled cells all but keep to one label, for one column or for a stack of them."""
-    is_class = labels[:, None] == np.unique(labels)
+def _is_under_one_label(is_filled: np.ndarray, sample: _Sample) -> np.ndarray:
+    """Whether the filled cells all but keep to one label, for one column or for a stack of them.
+
+    An honest column does that for a class which always keeps its label, such as the negatives among unlabelled rows.
+    """
+    is_class = sample.labels[:, None] == np.setdiff1d(sample.labels, sample.never_lost)
     by_label = is_filled.astype(np.float32) @ is_class
     filled = by_label.sum(axis=-1, keepdims=True)
     due_to_others = filled * (1 - is_class.mean(axis=0))
