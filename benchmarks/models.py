@@ -48,7 +48,7 @@ def measures(folder: Path, seed: int) -> pd.DataFrame:
     rows = []
     for train, test in halves(folder, seed):
         scores = boosting(seed).fit(train.X, train.given).predict_proba(test.X)[:, 1]
-        noise = demur.estimate_noise(test.X, test.given, random_state=seed)
+        noise = demur.estimate_noise(test.X, test.given, random_mistakes=True, random_state=seed)
         judged = demur.evaluate(test.given, (scores > 0.5).astype(int), scores=scores, noise=noise)
         accuracy, auc = np.mean((scores > 0.5) == test.true), roc_auc_score(test.true, scores)
         rows.append(

@@ -24,7 +24,7 @@ def judge(table: pd.DataFrame, seed: int) -> Iterator[dict]:
     """Models trained on one half, from its wrong labels or from its true ones, and judged on the other half."""
     train, test = train_test_split(table, test_size=0.5, random_state=seed)
     given, true = test["noisy_label"].to_numpy(), test["label"].to_numpy()
-    found = demur.estimate_noise(test[["text"]], given, random_state=seed)
+    found = demur.estimate_noise(test[["text"]], given, random_mistakes=True, random_state=seed)
     plans = [
         found.plan_check(CHECKED_ROWS, checkers_right=True, random_state=seed * CHECKS + repeat)
         for repeat in range(CHECKS)

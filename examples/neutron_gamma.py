@@ -159,7 +159,8 @@ def main(
 ) -> dict[str, pd.DataFrame]:
     particle = write_files(folder, simulate_pulses(count, pile_up_share=pile_up, random_state=2 * seed))
     X, window = read_files(folder)
-    model = demur.NoiseAwareClassifier(reject_cost=REJECT_COST, random_state=seed).fit(X, window)
+    model = demur.NoiseAwareClassifier(reject_cost=REJECT_COST, random_mistakes=True, random_state=seed)
+    model.fit(X, window)
     found = model.noise_
     result, area, true_curve = roc(found, X, window, particle)
     counts = spectra(found, X, window, particle)

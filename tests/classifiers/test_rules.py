@@ -35,7 +35,7 @@ class Setting:
         is_checked = np.arange(self.rows) < self.checked_share * self.rows
         answers = np.where(is_checked, train.true, np.nan) if is_checked.any() else None
         model = NoiseAwareClassifier(LogisticRegression(), noise=noise, cv=2, random_state=seed, n_jobs=1)
-        return model.fit(train.X, train.given, true_labels=answers)
+        return model.set_params(random_mistakes=True).fit(train.X, train.given, true_labels=answers)
 
 
 @cache

@@ -58,7 +58,7 @@ def known_rates(classes, seed):
 
 def rates_from_the_same_rows(classes, seed):
     data = gaussians(600, seed, distance=6, **POPULATIONS[classes])
-    return data, demur.estimate_noise_from_scores(data.scores, data.given, random_state=seed)
+    return data, demur.estimate_noise_from_scores(data.scores, data.given, random_mistakes=True, random_state=seed)
 
 
 def spot_check(classes, seed):

@@ -48,7 +48,7 @@ def width(*measures):
 def estimated(scores, given, **options):
     """The estimate's own warnings are tested elsewhere."""
     with warnings.catch_warnings(action="ignore", category=DemurWarning):
-        return demur.estimate_noise_from_scores(scores, given, random_state=0, **options)
+        return demur.estimate_noise_from_scores(scores, given, random_mistakes=True, random_state=0, **options)
 
 
 def with_check(found, true, size, seed=0, answers=lambda true: true):
@@ -118,7 +118,7 @@ def test_undecided_rows_widen_the_interval_and_rows_of_no_class_are_errors():
 
 
 def test_a_spot_check_of_other_rows_lends_only_its_rates():
-    checked, data = replace(spot_checked(gaussians(2000, 0)), random_mistakes=True), gaussians(10000, 1)
+    checked, data = spot_checked(gaussians(2000, 0)), gaussians(10000, 1)
     predicted = model(data.true, 1)[1]
     judged = demur.evaluate(data.given, predicted, noise=checked)
     exact = demur.evaluate(data.given, predicted, noise=checked.noise_model).accuracy
@@ -133,7 +133,7 @@ def test_a_spot_check_of_other_rows_lends_only_its_rates():
 
 def test_overlap_that_may_be_no_noise_reaches_the_uncorrected_value():
     data = gaussians(3000, 0, distance=1, rates=(0, 0))
-    found = replace(estimated(data.scores, data.given), random_mistakes=True)
+    found = estimated(data.scores, data.given)
     judged = demur.evaluate(data.given, data.scores.argmax(axis=1), scores=data.scores, noise=found)
     assert "overlap" in codes(judged)
     assert judged.roc_auc.value > judged.roc_auc.uncorrected + 0.02

@@ -338,7 +338,7 @@ def _failure(aim: str, cases: Cases, *, least: float, outcome: str) -> str:
     if not cases.truth.is_backed:
         advice += " So may declaring that mistakes strike at random (random_mistakes, --random-mistakes)."
     return (
-        f"These data cannot keep {aim}: the least that can be promised is {percent(least)}. So the model {outcome}. "
-        f"Raise the cap, lower the confidence or add rows.{advice} "
+        f"These data cannot keep {aim}: the least that can be promised is {percent(least)}. A model under this "
+        f"rule {outcome}. Raise the cap, lower the confidence or add rows.{advice} "
         f"That bound assumes that {cases.held_out.assumption}."
     )
