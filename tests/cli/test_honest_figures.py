@@ -9,6 +9,8 @@ import pytest
 from cli.commands import codes, read, refused, run, snapshot, table
 
 import demur
+from demur.classifiers.svc.feature_names import design_names
+from demur.scoring.encoder import Encoder
 
 TRAIN = ("--label", "label", "--out", "m.demur", "--jobs", 1)
 GUESS = ("--label", "label", "--prediction", "truth", "--jobs", 1)
@@ -76,6 +78,7 @@ def test_with_its_audit_a_corrected_table_gives_what_the_audited_one_does():
     )
     ROWS.to_csv("u.csv", index=False)
     applied = as_applied()
+    applied.loc[applied["label_source"].eq("model").idxmax(), ["label", "label_source"]] = "other", "checked"
     applied.to_csv("v.csv", index=False)
     before, after = (
         result("evaluate", name, *GUESS, "--audit", "t-audit", "--ignore", "id") for name in ("u.csv", "v.csv")
@@ -105,13 +108,12 @@ def test_a_marker_among_predictions_is_an_abstention(marker, options):
         ([0.5, 2.5], "clue"),
         (["basic", "gold"], "clue = "),
         ([None, 1.5], "clue (missing)"),
-        (["the parcel came on time {}", "the parcel came on refund {}"], "clue: "),
     ],
 )
 def test_the_sparse_svm_names_the_user_s_columns(cells, name):
     rng = np.random.default_rng(0)
     true = rng.integers(2, size=60)
-    clue = [cells[k].format(row) if isinstance(cells[k], str) else cells[k] for row, k in enumerate(true)]
+    clue = [cells[k] for k in true]
     clue = pd.Series(clue).mask(rng.random(60) < 0.15, pd.Series(clue).shift(1, fill_value=clue[0]))
     frame = pd.DataFrame(rng.normal(size=(60, 2)), columns=["x1", "x0"]).assign(clue=clue, label=true)
     frame.to_csv("t.csv", index=False)
@@ -120,6 +122,27 @@ def test_the_sparse_svm_names_the_user_s_columns(cells, name):
     strongest = svm.selected_features_[np.abs(svm.coef_[svm.coef_ != 0]).argmax()]
     assert strongest.startswith(name)
     assert f"strongest first: '{strongest}'" in " ".join(shown.split())
+
+
+def test_every_kind_of_column_gives_each_of_its_features_a_name():
+    notes = [f"the parcel came {word} after {row} days" for row, word in enumerate(["late", "torn"] * 20)]
+    frame = pd.DataFrame({"note": notes, "sent": pd.date_range("2024-01-01", periods=40), "plan": ["a", "b"] * 20})
+    encoder = Encoder.fit(frame)
+    design = pd.DataFrame(encoder.transform(frame).design.toarray(), columns=design_names(encoder))
+    assert (design["note: torn"] > 0).tolist() == (design["plan = b"] > 0).tolist() == [False, True] * 20
+    assert design["sent"].is_monotonic_increasing and design["sent (weekday)"].nunique() == 7
+
+
+def test_an_unchecked_audit_of_votes_and_features_gives_the_figures_of_the_votes_alone():
+    rng = np.random.default_rng(0)
+    votes = {name: ROWS["truth"].mask(rng.random(300) < 0.3, ROWS["truth"][::-1].to_numpy()) for name in "abc"}
+    ROWS[["x", "truth"]].assign(**votes).to_csv("t.csv", index=False)
+    options = ("t.csv", "--votes", "a", "--votes", "b", "--votes", "c", "--jobs", 1)
+    run("audit", *options, "--ignore", "truth")
+    alone, audited = (
+        result("evaluate", *options, "--prediction", "truth", *more) for more in ((), ("--audit", "t-audit"))
+    )
+    assert (audited["accuracy"], audited["corrected"]) == (alone["accuracy"], False)
 
 
 def test_too_many_samples_are_refused_before_any_is_read():

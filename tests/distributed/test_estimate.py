@@ -112,10 +112,11 @@ def test_evaluate_gives_the_measures_found_in_memory(found, twin, frame, table, 
         assert vars(ours.measures[name]) == pytest.approx(vars(measure), abs=slack), name
 
 
-def test_a_spot_check_of_other_labels_lends_only_its_rates(found, frame, table):
+def test_mended_labels_are_not_corrected_again(found, frame, table):
     plan = found.plan_check(100, random_state=0)
     checked = plan.resolve(table["truth"].iloc[plan.rows])
-    assert demur.evaluate(frame["truth"], frame["truth"], noise=checked).basis == "checked-rates"
+    with pytest.raises(InputError, match="corrected for a second time"):
+        demur.evaluate(frame["truth"], frame["truth"], noise=checked)
 
 
 def test_compare_with_no_noise_counts_exactly(frame, table):

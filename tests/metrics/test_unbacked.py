@@ -120,6 +120,17 @@ def test_votes_that_a_model_had_a_say_in_judge_no_model():
     assert demur.evaluate(votes, data.true, noise=demur.combine_votes(votes)).basis == "votes"
 
 
+def test_a_model_s_labels_are_learned_as_they_are_and_vouch_for_no_cap():
+    data = gaussians(200, 0)
+    source = np.where(data.given == data.true, "given", "model")
+    frame = pd.DataFrame(data.X).add_prefix("x").assign(given_label=data.given, label_source=source)
+    model = demur.NoiseAwareClassifier(cv=2, random_state=0, n_jobs=1)
+    assert model.fit(frame, data.true).noise_ is None
+    assert model.fit(frame, frame["given_label"]).noise_ is not None
+    with pytest.raises(InputError, match=r"^A model wrote"):
+        model.set_params(rule=ErrorCap(0.1)).fit(frame, data.true)
+
+
 @pytest.mark.parametrize(("classes", "marker"), [([0, 1], -1), ([0, 1, 2], -1), (["cat", "dog"], "N/A")])
 def test_a_marker_among_predictions_is_no_class(classes, marker):
     labels = classes * 4

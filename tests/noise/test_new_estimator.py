@@ -1,5 +1,7 @@
 """A rate estimator that is written in one place reaches everything that an estimate is used for."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -87,7 +89,7 @@ def test_a_spot_check_overrules_it_and_settles_its_warning(found):
 
 def test_measures_are_corrected_under_its_rates(found):
     predicted = (DATA.X[:, 1] - DATA.X[:, 0] > 2.5).astype(int)
-    result = demur.evaluate(DATA.given, predicted, noise=found, random_state=0)
+    result = demur.evaluate(DATA.given, predicted, noise=replace(found, random_mistakes=True), random_state=0)
     known = demur.evaluate(DATA.given, predicted, noise=demur.NoiseModel.from_flip_rates(TOY_RATES), random_state=0)
     assert result.accuracy.value == pytest.approx(known.accuracy.value)
 

@@ -49,7 +49,7 @@ def test_audit_and_verify_keep_the_page_in_step_with_the_folder(data):
 
 
 def test_evaluate_writes_a_page_and_says_where():
-    result = run(*EVALUATE, "--estimate-from", "scores", "--json")
+    result = run(*EVALUATE, "--estimate-from", "scores", "--show", "id", "--json")
     shown = page("t-evaluation.html")
     assert "t-evaluation.html" in result.stderr
     assert "=item-0-" in shown["suspects"]
@@ -72,8 +72,8 @@ def test_train_writes_a_page_with_the_figures_that_it_prints(options, path):
     printed, shown = json.loads(run("train", "t.csv", *arguments, "--json").stdout), page(path)
     assert percent(1 - printed["error"]["value"]) in shown["header"]
     assert printed["rule"]["statement"] in shown["rule"]
-    assert "Corrected for random mistakes only, area" in shown["curves"]
-    assert "=item-0-" in shown["suspects"]
+    assert "Uncorrected, area" in shown["curves"] and "Corrected, area" not in shown["curves"]
+    assert "Row " in shown["suspects"] and "=item-0-" not in shown["suspects"]
 
 
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")
@@ -85,7 +85,7 @@ def test_under_overlap_the_command_and_the_library_show_the_same_doubt(data):
 
     error = printed["error"]
     assert error["value"] == pytest.approx(error["uncorrected"])  # the labels are clean, so this is the true error
-    doubt = f"counts as right on anything from {percent(1 - error['high'])} to {percent(1 - error['low'])}"
+    doubt = f"its accuracy is anything from {percent(1 - error['high'])} to {percent(1 - error['low'])}"
     for shown in page("m-report.html"), Parsed(training_page(model)):
         assert doubt in shown["header"]
         assert f"Matches labels {percent(1 - error['value'])}" in shown["header"]

@@ -92,7 +92,7 @@ def test_no_plateau_is_drawn_where_there_is_none(ax):
 def test_the_curves_are_the_evaluations_and_names_stay_in_the_legend(ax):
     found, labels, _ = simulate(["$a$", "_b", "c"], rows=900)
     guess, unsure = found.classes[found.scores.argmax(axis=1)], found.scores.max(axis=1) < 0.6
-    judged = demur.evaluate(labels, guess, scores=found.scores, abstained=unsure, noise=found)
+    judged = demur.evaluate(labels, guess, scores=found.scores, abstained=unsure, noise=found.noise_model)
     display = report.CorrectedRocDisplay.from_evaluation(judged, labels=["_b", "$a$"], ax=ax)
     assert display.lines_[0].get_ydata() == pytest.approx(judged.roc_curves["_b"].y)
     assert ">_b<" in drawn(display)

@@ -160,6 +160,7 @@ def test_the_suspects_are_the_most_suspect_and_only_they_are_fetched():
 
 
 @pytest.mark.parametrize("shape", ["two", "checked", "many"])
+@pytest.mark.filterwarnings("ignore:This figure is on the given labels")
 def test_the_curves_are_those_of_evaluate(shape):
     found, given, _ = case(shape)
     text = parsed_page_of(shape)["curves"]
@@ -189,9 +190,9 @@ def test_rows_are_reached_only_through_the_protocol():
         def __len__(self):
             return self.size
 
-    found = case("two")[0]
+    found = replace(case("two")[0], random_mistakes=True)
     page = Parsed(audit_page(replace(found, _rows=Elsewhere(found._rows)), cells=cells_for("two")))
-    assert page["suspects"] == parsed_page_of("two")["suspects"]
+    assert page["suspects"] == Parsed(audit_page(found, cells=cells_for("two")))["suspects"]
     assert "Corrected" in page["curves"]
 
 
@@ -220,14 +221,13 @@ def judged_by(shape, noise, **options):
 
 @pytest.mark.parametrize("shape", ["two", "checked", "hostile"])
 def test_an_evaluation_shows_every_measure_beside_its_uncorrected_value(shape):
-    found = case(shape)[0]
+    found = replace(case(shape)[0], random_mistakes=shape != "checked")
     judged = judged_by(shape, found, abstained=found.scores.max(axis=1) < 0.6)
     page = Parsed(evaluation_page(judged, noise=found, cells=cells_for(shape)))
-    claim = "is right on about" if shape == "checked" else "counts as right on"
-    assert f"{claim} {percent(judged.accuracy.value)}" in page["header"]
+    assert f"is right on about {percent(judged.accuracy.value)}" in page["header"]
     assert " ".join(repr(judged).split("\n\n")[0].split()) in page["header"]
     assert headline(found) in page["header"]
-    assert ("Corrected only for the random part" in page["header"]) == (shape != "checked")
+    assert ("If label mistakes are random" in page["header"]) == (shape != "checked")
     for one in judged.measures.values():
         assert f"{percent(one.value)} {span([one.low, one.high])}uncorrected {percent(one.uncorrected)}".replace(
             " ", ""
@@ -288,7 +288,7 @@ def test_the_page_of_a_file_numbers_rows_from_one_and_speaks_of_commands():
 
 def test_costs_and_differences_are_shown_as_plain_numbers():
     found, given, true = case("two")
-    judged = judged_by("two", found, abstained=found.scores.max(axis=1) < 0.6, reject_cost=0.2)
+    judged = judged_by("two", found.noise_model, abstained=found.scores.max(axis=1) < 0.6, reject_cost=0.2)
     compared = demur.compare(given, true, np.roll(true, 1), noise=found)
     page = Parsed(
         evaluation_file_page(judged, compared=compared, noise=None, origin="", warnings=[], title="t", cells=None)

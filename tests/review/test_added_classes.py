@@ -66,7 +66,7 @@ def test_it_is_saved_and_gone_on_from(review, tmp_path):
 def test_a_model_is_measured_and_trained_with_it(review):
     assert demur.metrics.accuracy_score(GIVEN, TRUE, noise=review) > 0.9
     assert "bee" in str(demur.evaluate(GIVEN, TRUE, noise=review))
-    with pytest.raises(demur.InputError, match="never given"):
+    with pytest.raises(demur.InputError, match="says nothing of other rows"):
         demur.evaluate(GIVEN[::-1][:100], TRUE[:100], noise=review)
     for estimator in (None, LogisticRegression()):
         model = demur.NoiseAwareClassifier(estimator, noise=review, random_state=0, n_jobs=1).fit(X, GIVEN)

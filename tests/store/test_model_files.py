@@ -101,6 +101,7 @@ def save_altered(thing, path, monkeypatch, kind, field, change):
 def test_an_unfitted_classifier_comes_back_with_all_its_arguments(tmp_path):
     arguments = {
         "noise": None,
+        "classes": ["a", "b"],
         "reject_cost": 0.2,
         "rule": LeastCost(error_costs={"a": 1, "b": 3}),
         "class_prior": {"a": 0.9, "b": 0.1},

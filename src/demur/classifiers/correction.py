@@ -12,9 +12,11 @@ from functools import partial
 from typing import Any, ClassVar, Literal, Self, TypeVar, cast
 
 import numpy as np
+import pandas as pd
 
 from demur._core.errors import InputError, Notice
 from demur._core.labels import MISSING, codes_of, positions
+from demur._core.own_columns import written_by_model
 from demur._core.rows import Block, as_seed
 from demur._core.threads import one_blas_thread, thread_count
 from demur._core.votes import as_votes, is_indicator, is_votes
@@ -62,6 +64,16 @@ def estimated(labels: Labelled, audit: Callable[[], NoiseEstimate]) -> Truth:
     if labels.counts.sum() < LEAST_ROWS:
         return trusting(len(labels.classes), _cannot_estimate("There are too few rows."))
     return truth_of(audit(), len(labels.classes), same_rows=True)
+
+
+def already_mended(X: Any, y: Any, classes: int, *, has_cap: bool) -> Truth | None:
+    """Labels that `apply` took from its model are trusted, and not corrected a second time. None for any others."""
+    count = written_by_model(X, getattr(y, "name", None)).sum() if isinstance(X, pd.DataFrame) else 0
+    cause = f"A model wrote {count:,} of these labels, as the column 'label_source' says, so they cannot judge a model."
+    advice = "Fit on the labels as they were audited, with the review as noise."
+    if count and has_cap:
+        raise InputError(f"{cause} No cap can rest on them. {advice}")
+    return trusting(classes, _cannot_estimate(f"{cause} {advice}")) if count else None
 
 
 def usable(truth: Truth) -> Truth:

@@ -28,6 +28,7 @@ from demur.audit.scores import score_table
 from demur.classifiers.correction import (
     NoiseArgument,
     Teaching,
+    already_mended,
     as_declared,
     correct,
     estimated,
@@ -48,6 +49,7 @@ from demur.classifiers.input_checks import (
     shares_in_use,
 )
 from demur.classifiers.rules.decision import Cases, Decision, under_prior
+from demur.classifiers.rules.kinds import ErrorCap, NeymanPearson
 from demur.classifiers.rules.setting import (
     Rule,
     chosen_rule,
@@ -225,7 +227,7 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
         if is_dask(X, y):
             raise InputError("Models are fit in memory. Compute a sample of the rows, and predict on all of them.")
         noise = noise_argument(self.noise)
-        chosen_rule(self.rule, self.reject_cost)  # refuses a bad one before any training
+        rule = chosen_rule(self.rule, self.reject_cost)  # refuses a bad one before any training
         check_default_learners(self.embed, self.estimator, "estimator")
         if hasattr(self.estimator, "__sklearn_tags__") and get_tags(self.estimator).input_tags.pairwise:
             raise InputError(
@@ -265,6 +267,8 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
             y = as_passed if isinstance(as_passed, pd.Series) else y
             noise = as_declared(noise, self.random_mistakes)
             truth = resolve_noise(noise, X, y, classes=labels.classes, given=labels.given)
+        elif labels.answers is None:
+            truth = already_mended(X, y, len(labels.classes), has_cap=isinstance(rule, ErrorCap | NeymanPearson))
         check_class_prior(self.class_prior, labels.classes, labels.trusted)
         settings = Settings(
             classes=labels.classes,

@@ -211,8 +211,10 @@ def _with_origin(found: demur.NoiseModel | demur.NoiseEstimate, data: LabelledTa
 
     if known.flip_rate:
         return _Noise(found, "flip-rates", "The noise comes from the flip rates given.")
-    if known.audit is None:
-        return _Noise(found, "votes", "The labels and their noise come from the votes alone.")
+    if known.audit is None or getattr(found, "basis", None) == "votes":
+        return _Noise(
+            found, "votes" if known.audit is None else "audit", "The labels and their noise come from the votes alone."
+        )
     rows = "these rows" if is_of_rows(found, data) else "other rows"
     return _Noise(found, "audit", f"The noise comes from the audit in {known.audit}, which is of {rows}.")
 

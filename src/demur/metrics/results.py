@@ -17,6 +17,7 @@ COPIED: Code = "prediction_is_label"
 # With any of these warnings, a correction by flip rates may be far off even if mistakes are random.
 _DOUBTS = {"overlap", "no_signal", "noise_misfit", "nearly_independent", COPIED}
 _EITHER_WAY = "The truth may be well off in either direction."
+_OTHER_MISTAKES = "Other mistakes can put the truth well off in either direction."
 
 _OTHERWISE = "If mistakes fall on hard items, or the model has learned them, only a spot check of these rows can tell."
 _AT_RANDOM = f"assumes that mistakes strike at random within each class. {_OTHERWISE}"
@@ -76,10 +77,7 @@ _DOUBTFUL = Standing(
 )
 _LEFT_UNCORRECTED = replace(
     _GIVEN,
-    caveat=(
-        "The intervals run from no wrong labels to as many random ones as were estimated. Other mistakes can put the "
-        "truth well off in either direction."
-    ),
+    caveat=f"The intervals run from no wrong labels to as many random ones as were estimated. {_OTHER_MISTAKES}",
     column="on given labels",
 )
 
@@ -458,7 +456,8 @@ def _headline(judged: Evaluation) -> str:
         return "The model answers no rows, so its accuracy is undefined."
     if _is_copy(judged):
         return "The predictions are the given labels, or nearly so: these labels cannot judge them."
-    sentences = [_how_often_right(judged), standing(judged).caveat]
+    caveat = standing(judged).caveat
+    sentences = [_how_often_right(judged), _OTHER_MISTAKES if caveat and not judged.corrected else caveat]
     if judged.answered is not None:
         sentences.append(f"It hands {percent(1 - judged.answered.value)} to a person.")
     if judged.class_prior is not None:
@@ -474,8 +473,13 @@ def _how_often_right(judged: Evaluation) -> str:
     rows = "rows" if judged.answered is None else "the rows that it answers"
     ends = f"{percent(judged.accuracy.low)} to {percent(judged.accuracy.high)}"
     share = f"{percent(judged.accuracy.value)} of {rows} ({100 * judged.confidence:g}% interval: {ends})"
-    if not judged.corrected:
+    if judged.basis == "given-labels":
         return f"The model agrees with the given label on {share}."
+    if not judged.corrected:
+        return (
+            f"The model agrees with the given label on {percent(judged.accuracy.value)} of {rows}. If the labels are "
+            f"right, or wrong only at random, its accuracy is anything from {ends}."
+        )
     if words.in_doubt:
         share = f"anything from {ends} of {rows}"
     if words.caveat:

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from demur._core.errors import Argument, InputError, Notice, listed
+from demur._core.errors import InputError, Notice, listed
 from demur._core.rows import Block
 from demur.noise.check import CheckSummary, bears_out
 from demur.noise.estimate import NoiseEstimate
@@ -264,14 +264,18 @@ def for_single_figures(truth: Truth) -> Truth:
     return truth if truth.is_backed else trusting(truth.classes, _NOT_BACKED)
 
 
+def has_features_in_labels(noise: object) -> bool:
+    """Whether these are combined votes in which a model had a say, and so flatter any model of the same features."""
+    return (
+        isinstance(noise, NoiseEstimate) and noise._rests_on_votes and bool(noise._panel and noise._panel.used_features)
+    )
+
+
 def refuse_features_in_labels(truth: Truth) -> None:
-    """Combined votes in which a model had a say flatter any model of the same features."""
-    estimate = truth.estimate
-    if estimate is not None and estimate._rests_on_votes and estimate._panel and estimate._panel.used_features:
+    if has_features_in_labels(truth.noise):
         raise InputError(
-            "A model of the features had a say in these combined labels, so they cannot judge a model. Give ",
-            Argument("noise"),
-            " the votes combined without features, or check a sample of these rows.",
+            "A model of the features had a say in these combined labels, so they cannot judge a model. Combine the "
+            "votes without features, or check a sample of these rows."
         )
 
 

@@ -50,7 +50,6 @@ class Fit(NamedTuple):
     """How an estimate bears on a table that it has been matched with."""
 
     same_rows: bool
-    notices: tuple[Notice, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

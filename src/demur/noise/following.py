@@ -72,7 +72,7 @@ def on_table(found: NoiseEstimate, X: Any, y: Any, ids: Any = None) -> NoiseEsti
         return for_other_rows(found)
     if not np.array_equal(moved, old.position) or not np.array_equal(labels, old.given):
         found = _moved(found, old, moved, labels)
-    return replace(found, _fit=Fit(same_rows=True, notices=()))
+    return replace(found, _fit=Fit(same_rows=True))
 
 
 def for_other_rows(found: NoiseEstimate) -> NoiseEstimate:
@@ -85,7 +85,7 @@ def for_other_rows(found: NoiseEstimate) -> NoiseEstimate:
             Argument("noise"),
             ".",
         )
-    return replace(found, _fit=Fit(same_rows=False, notices=()))
+    return replace(found, _fit=Fit(same_rows=False))
 
 
 def refuse_edits_by_labels(found: NoiseEstimate, labels: np.ndarray) -> None:

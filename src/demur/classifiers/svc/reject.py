@@ -262,7 +262,7 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
             With the code `folds_leak` or `near_copies`, as `NoiseAwareSVC` does.
         """
         self._check_parameters()
-        self._design_names = None
+        self.__dict__.pop("_design_names", None)
         alpha = _number_or_cv("alpha", self.alpha)
         threshold = _number_or_cv("threshold", self.threshold)
         X = self._input(X, reset=True)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from demur._core.cells.kinds import Kind
 from demur._core.cells.parsing import Reading, mark_typed, typed_column
+from demur._core.cells.spellings import match_labels
 from demur._core.errors import InputError, listed
 from demur._core.own_columns import own_columns, written_by_model
 from demur._core.row_keys import GONE
@@ -20,6 +21,7 @@ from demur.cli.console import note, warn
 from demur.cli.inputs.classes import classes_in, numbers_by_class
 from demur.cli.inputs.table import IGNORED, LabelledTable, in_terms_of, read_labelled
 from demur.cli.options import FileOptions, FitOptions, NoiseOptions, Roles
+from demur.metrics.truth import has_features_in_labels
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.following import _is_telling, for_other_rows, on_table
 from demur.noise.model import NoiseModel
@@ -29,6 +31,7 @@ from demur.workspace.creation import items_in_both
 from demur.workspace.folder import AuditFolder
 from demur.workspace.state import APPLIED_COLUMNS, FEATURE_KINDS
 
+_OF_NO_CLASS = "other"  # as `apply` labels such a row
 _STANDARD_ERRORS_TO_REFUTE = 3  # right rates are refused about once in a thousand tables, at the worst
 
 
@@ -47,13 +50,18 @@ def read_with_noise(
     roles.check_votes(unfit)
     folder = None if known.audit is None else AuditFolder.open(known.audit)
     warn([] if folder is None else folder.notices)
-    classes = None if folder is None else folder.audit.classes
+    classes = None if folder is None else [*dict.fromkeys([*folder.audit.classes, _OF_NO_CLASS])]
     data = read_labelled(files, roles, reading, not_for_votes=unfit, classes=classes, needs_features=needs_features)
     own = [name for name in own_columns(data.uses) if name in data.features]
     data = replace(data, uses={**data.uses, **dict.fromkeys(own, IGNORED)})
     if folder is not None:
-        data, found = _followed(folder, _before_apply(data, folder))
-        return data, as_declared(found, known.random_mistakes)
+        if data.classes == classes != folder.audit.classes:
+            y, _ = match_labels(data.y, folder.audit.classes)
+            data = replace(data, classes=folder.audit.classes, y=y)
+        audited, found = _followed(folder, _before_apply(data, folder))
+        if data.votes is None or not has_features_in_labels(found):
+            return _showing_features(audited, folder), as_declared(found, known.random_mistakes)
+        note(f"The labels in {folder.path} are unchecked, and a model had a say in them. The votes are combined anew.")
     if known.flip_rate:
         with in_terms_of(data.table):
             return data, _stated_noise(known.flip_rate, data.classes, data.y)
@@ -97,8 +105,16 @@ def unmended_labels(data: LabelledTable, rows: np.ndarray) -> np.ndarray:
 
 def cells_to_show(data: LabelledTable, noise: object) -> pd.DataFrame | None:
     """For a page, if the noise is of these rows. It gets no column that was ignored."""
-    hidden = [*map(data.table.column, data.roles.ignore), *(name for name, use in data.uses.items() if use == IGNORED)]
+    hidden = [name for name, use in data.uses.items() if use == IGNORED]
+    hidden += [*data.source.hidden, *map(data.table.column, data.roles.ignore)]
     return data.cells.drop(columns=hidden, errors="ignore") if is_of_rows(noise, data) else None
+
+
+def _showing_features(data: LabelledTable, folder: AuditFolder) -> LabelledTable:
+    """A page may show what the audit read as features, although this command has no use for them."""
+    audited = folder.audit.source.uses
+    shown = [name for name, use in data.uses.items() if use == IGNORED and audited.get(name) in FEATURE_KINDS]
+    return replace(data, uses={**data.uses, **dict.fromkeys(shown, "show")})
 
 
 def _given_columns(data: LabelledTable) -> list[str]:
