@@ -57,7 +57,7 @@ class CheckSummary:
         Those whose answer is "?".
     agrees : bool
         Whether the check is consistent with the labels-alone estimate, and so with flip rates that are constant
-        within a class. A small check agrees with almost anything.
+        within a class. A small check agrees with almost anything, and one that finds no wrong label always does.
     rows_to_halve : int
         About how many more checked rows would halve the width of the wrong share's interval.
 
@@ -88,24 +88,30 @@ class CheckSummary:
     _notices: tuple[Notice, ...] = field(repr=False)
 
 
-def check_of(found: NoiseEstimate, survey: Survey, *, is_seen: np.ndarray, draws: int, skipped: int) -> CheckSummary:
+def check_of(
+    found: NoiseEstimate, survey: Survey, *, is_seen: np.ndarray, draws: int, skipped: int, is_measuring: bool
+) -> CheckSummary:
     """What a survey of the estimate's rows shows.
 
     `is_seen` marks the checked rows that are not just copies of others. Of those, `draws` were drawn at random, and
-    `skipped` of these were passed over.
+    `skipped` of these were passed over. If the check `is_measuring` the true shares, they get their narrowest intervals.
     """
     table = by_label(found, survey, found._rows)
     rates = rates_of(table, found)
+    if is_measuring:
+        shares = [table.mean(values) for values in np.eye(len(table.totals))[:-1]]
+        rates = replace(rates, true_prior_interval=np.array([one.interval(found.confidence).ends for one in shares]))
     notices = skipped_notices(skipped)
-    conflict = _conflict(found, rates)
+    answers = survey.beliefs.answers_of(survey.checked)[is_seen]  # a row that was passed over has none
+    rows_wrong = int(np.count_nonzero((answers >= 0) & (answers != survey.checked.given[is_seen])))
+    conflict = _conflict(found, rates) if rows_wrong else ""
     if conflict:
         cause = "are not those that votes show" if found._has_votes else "do not follow constant rates per class"
         advice = f"The mistakes here {cause}, so rely on the checked figures alone."
         notices.append(Notice("check_disagrees", f"{conflict} {advice}"))
-    answers = survey.beliefs.answers_of(survey.checked)[is_seen]  # a row that was passed over has none
     check = CheckSummary(
         rows_checked=len(answers),
-        rows_wrong=int(np.count_nonzero((answers >= 0) & (answers != survey.checked.given[is_seen]))),
+        rows_wrong=rows_wrong,
         rows_unsure=int(np.count_nonzero(answers < 0)),
         agrees=not conflict,
         rows_to_halve=_rows_to_halve(draws, population=int(found.label_counts[~found.trusted].sum())),

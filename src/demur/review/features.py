@@ -13,6 +13,8 @@ from demur._core.errors import InputError
 from demur._core.row_keys import GONE, RowKeys, index_hashes, match_rows, shares_most_rows, steady_columns
 from demur._core.rows import Block, hashed_uniform
 from demur._core.threads import one_blas_thread
+from demur.audit.detectors import Screening
+from demur.audit.detectors.leaks import find_leaks
 from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.column_vectors import EmbeddedTable, comparable
 from demur.scoring.encoder import Encoder
@@ -134,7 +136,10 @@ class Features:
         try:
             table, _, _ = training_table(self.table)
             sample = _sample(np.arange(table.shape[0]), _ROWS_TO_FIT_ENCODER, self.seed)
-            design = Encoder.fit(take(table, sample)).transform(table).design
+            honest = find_leaks(
+                Screening(table=table, given=self.given, classes=np.arange(self.classes), needs_features=False)
+            )
+            design = Encoder.fit(take(honest.table, sample)).transform(honest.table).design
         except InputError:
             return None
         return Encoded(design=design.astype(np.float32, copy=False), items=items_of(comparable(table), self.given))

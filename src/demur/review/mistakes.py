@@ -12,6 +12,7 @@ import numpy as np
 
 from demur._core.rows import Block, PerRow
 from demur.noise.calibration import Calibration
+from demur.review.context import Context
 from demur.survey.logit import ConditionalLogit
 
 MOST_CLASSES_IN_PAIRS = 40  # beyond this, a check is far too small to learn which class passes for which
@@ -117,14 +118,16 @@ class MistakeDesign:
     floors: Floors
     scales: Mapping[str, float]  # by name in COVARIATES
     case_names: tuple[str, ...]  # in CASE_COVARIATES
+    context: Context | None = None  # its covariates come last. A model that has one is saved as its results.
 
     @classmethod
-    def for_new_fit(cls, calibration: Calibration, classes: int) -> Self:
+    def for_new_fit(cls, calibration: Calibration, classes: int, context: Context | None = None) -> Self:
         return cls(
             calibration=calibration,
             floors=_FLOORS,
             scales={name: _SCALES.get(name, 1.0) for name in COVARIATES},
             case_names=tuple(CASE_COVARIATES) if classes <= MOST_CLASSES_IN_PAIRS else ("intercept",),
+            context=context,
         )
 
     def covariates(self, block: Block) -> np.ndarray:
@@ -136,7 +139,7 @@ class MistakeDesign:
         added = np.flatnonzero(self.calibration.never_given)
         values[:, added] = 0
         values[:, added, 0] = np.log(_SHARE_OF_ADDED / max(len(added), 1))
-        return values
+        return values if self.context is None else np.dstack([values, self.context.covariates(block)])
 
     def case_covariates(self, block: Block) -> np.ndarray:
         """(rows, columns)."""

@@ -20,7 +20,8 @@ from demur.noise.calibration import Calibration
 from demur.noise.estimate import NoiseEstimate
 from demur.review.features import KeepsFeatures
 from demur.review.progress import Progress, pool_of
-from demur.survey.looks import Looks, answers_in_order, answers_of, asks_of_sample, rows_reached
+from demur.survey.looks import Ask, Authority, Looks, answers_in_order, answers_of, asks_of_sample, rows_reached
+from demur.survey.weights import Pool
 
 NO_STRATUM = -1  # for rows with no label or a trusted one, which leave nothing to check
 
@@ -39,6 +40,7 @@ _ROUNDING = 1e-9  # sums of rows that differ by less are equal
 _END_OF_TIME = 1e15  # by when every stratum has run out; it only brackets a root
 _MOST_ROOT_STEPS = 500  # SciPy's default is for narrower brackets
 
+_RAKING_STEPS = 10  # of a user's own sample, to the sizes of the segments and of the labels in turn
 _NOT_RANDOM_DEVIATIONS = 4  # a normal sum strays this many standard deviations once in 16,000 samples
 _NOT_RANDOM_SLACK = 0.5  # half of the most that one row can add, for samples too small to be normal
 
@@ -297,27 +299,55 @@ def plan_check(found: NoiseEstimate, size: int, seed: int, *, checkers_right: bo
 
 def with_random_answers(found: NoiseEstimate, rows: Block, answers: np.ndarray) -> NoiseEstimate:
     """The estimate, given answers for some of these rows, which the user chose at random within each given label."""
+    pool = pool_of(found, certain=[rows[(answers != MISSING) & (rows.given >= 0)]])
+    found = with_random_looks(found, pool, rows, answers, authority="right")
+    return Progress(found, pool, found._looks).estimate
+
+
+def with_random_looks(
+    found: NoiseEstimate,
+    pool: Pool,
+    rows: Block,
+    answers: np.ndarray,
+    *,
+    authority: Authority,
+    segments: np.ndarray | None = None,
+) -> NoiseEstimate:
+    """The same answers as the estimate's looks, with nothing yet worked out from them.
+
+    `segments` has a code for each row of a table in memory. Those may have been drawn at rates of their own too.
+    """
     is_answered = (answers != MISSING) & (rows.given >= 0)
-    pool = pool_of(found, certain=[rows[is_answered]])
     pool.check_answers(rows.position[is_answered], answers[is_answered])
     is_usable = is_answered & ~found.trusted[rows.given]
     if not is_usable.any():
         raise InputError("true_labels has no value on any row whose label could be wrong. Leave it out, or fill some.")
     checked = rows[is_usable]
     weights = _post_stratified_weights(checked.given, sizes=np.where(found.trusted, 0, found.label_counts))
+    weights = weights[checked.given]
+    if segments is not None:
+        is_drawable = pool.is_open & (rows.given >= 0)
+        for codes in [segments, rows.given] * _RAKING_STEPS:
+            sizes = np.bincount(codes[is_drawable])
+            weights *= _post_stratified_weights(codes[is_usable], sizes=sizes, weights=weights)[codes[is_usable]]
+    # A sample is of the labelled rows, so those without a label count as further draws, one by one among themselves.
+    is_gap = (answers != MISSING) & (rows.given < 0) & isinstance(found._rows, Block)
+    gaps = len(found._rows) - int(found.label_counts.sum())
+    of_gaps = [Ask(row, "measure", 1 / (gaps - turn)) for turn, row in enumerate(rows.position[is_gap].tolist())]
+    inclusion = len(checked) / (len(checked) + len(of_gaps)) / np.maximum(weights, 1)
     looks = Looks(
-        asks_of_sample(checked.position, 1 / weights[checked.given]),
-        answers_of(checked.position, answers[is_usable], "right"),
+        (*asks_of_sample(checked.position, inclusion), *of_gaps),
+        answers_of(rows.position[is_usable | is_gap], answers[is_usable | is_gap], authority),
     )
-    found = replace(found, _notices=(*_not_random_notices(found, checked), *found._notices))
-    return Progress(found, pool, looks).estimate
+    notices = (*_not_random_notices(found, checked), *found._notices)
+    return replace(found, _notices=notices, _looks=found._looks + looks)
 
 
-def _post_stratified_weights(given: np.ndarray, *, sizes: np.ndarray) -> np.ndarray:
-    """For each label, its rows over its checked rows. If a label has none checked, all share the overall ratio."""
-    taken = np.bincount(given, minlength=len(sizes))
+def _post_stratified_weights(codes: np.ndarray, *, sizes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """For each code, its rows over its checked rows' weight. If one has none checked, all share the overall ratio."""
+    taken = np.bincount(codes, weights, len(sizes))
     if taken[sizes > 0].all():
-        return sizes / np.maximum(taken, 1)
+        return sizes / np.where(taken > 0, taken, 1)
     return np.full(len(sizes), sizes.sum() / taken.sum())
 
 

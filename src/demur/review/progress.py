@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ from demur._core.rows import Block
 from demur._core.threads import one_blas_thread
 from demur.noise.check import check_of
 from demur.noise.estimate import NoiseEstimate
+from demur.review.brief import Brief
+from demur.review.context import Context
 from demur.review.true_class import CrossFit, Examples
 from demur.survey.beliefs import Beliefs, TrueClassModel, relabelled
 from demur.survey.checkers import SHARED_PART, Evidence, Skill, Verdicts, Weighing, accuracy_table
@@ -27,6 +30,7 @@ NEXT_LOOKS = 50  # the forecast is for this many
 _LEAST_WORTH = 0.05  # labels mended by a look, below which looks have stopped paying
 _LEAST_ANSWERS = 50  # before which the model is too green to say so
 UNNAMED = "unnamed"
+_TYPICAL_SCORES: WeakKeyDictionary[NoiseEstimate, float] = WeakKeyDictionary()
 
 _NOT_MEASURED = Notice(
     "review_not_measured",
@@ -93,11 +97,13 @@ class Progress:
     pool: Pool
     looks: Looks
     saved: Learned | None = None  # from these very answers
+    brief: Brief = Brief()  # noqa: RUF009 (it is frozen)
 
     @cached_property
     def alone(self) -> NoiseEstimate:
         """What the labels show by themselves."""
-        return replace(self.audit, check=None, _beliefs=None, _looks=Looks())
+        notices = tuple(notice for notice in self.audit._notices if notice.code != _NOT_MEASURED.code)
+        return replace(self.audit, check=None, _beliefs=None, _looks=Looks(), _notices=notices)
 
     @cached_property
     def own_answers(self) -> np.ndarray:
@@ -128,12 +134,10 @@ class Progress:
             if answer.code != UNSURE
         ]
         row, checker, code = np.array(answers, dtype=int).reshape(-1, 3).T
-        table = self.audit._rows
-        typical = table.total(lambda block: block.scores.max(axis=1).sum()) / len(table)
         return Evidence(
             given=rows.given,
             scores=rows.scores,
-            difficulty=typical - rows.scores.max(axis=1),
+            difficulty=_typical_score(self.audit) - rows.scores.max(axis=1),
             sure=np.array([self.looks.sure.get(position, MISSING) for position in rows.position.tolist()], dtype=int),
             row=row,
             checker=checker,
@@ -157,8 +161,9 @@ class Progress:
         examples = Examples(rows=rows, likelihood=likelihood(), is_own=is_own, is_correction=self._is_correction[rows])
         features = self.audit._features
         neighbours = features.neighbours if features is not None and len(rows) else None
+        context = Context.of(self.brief, self.pool.rows, self.pool.classes) if self.has_all_rows else None
         with one_blas_thread():
-            return CrossFit.of(self.audit, self.pool, examples, neighbours, likelihood)
+            return CrossFit.of(self.audit, self.pool, examples, neighbours, likelihood, context)
 
     @cached_property
     def learned(self) -> Learned:
@@ -237,8 +242,14 @@ class Progress:
                 is_seen=~is_copy[is_checked],
                 draws=design.draws,
                 skipped=design.skipped,
+                is_measuring=self.brief.goal == "measure",
             )
         return replace(found, check=check)
+
+    @cached_property
+    def survey(self) -> Survey:
+        """Of all rows, with a label or without."""
+        return self._survey(self.design.answers != MISSING)
 
     @cached_property
     def remaining(self) -> Interval:
@@ -248,7 +259,7 @@ class Progress:
         it like the unchecked rows.
         """
         is_checked = self.design.answers != MISSING
-        survey = self._survey(is_checked)
+        survey = self.survey
         sample = survey.sample
         sums = self.audit._rows.total(lambda block: _wrong_sums(block, survey))
         if self.design.draws == 0:
@@ -293,6 +304,11 @@ class Progress:
         rows = self.pool.rows
         of_given = np.where(rows.given >= 0, self.posterior[np.arange(len(rows)), rows.given], 0)
         return float(np.average(1 - of_given, weights=self.pool.is_open / self.pool.inclusion))
+
+    @property
+    def has_all_rows(self) -> bool:
+        """Whether the table is in memory, so that the pool is all of it."""
+        return isinstance(self.audit._rows, Block)
 
     @property
     def answered(self) -> int:
@@ -371,6 +387,19 @@ class Progress:
     def _next_looks(self) -> int:
         return min(NEXT_LOOKS, int(self._is_left.sum()))
 
+    def _units(self, is_checked: np.ndarray) -> np.ndarray | None:
+        """The checked rows' groups, if those were drawn whole, as when a person labels all the answers to a prompt."""
+        if self.brief.groups is None:
+            return None
+        groups = self.brief.groups[self.pool.rows.position]
+        is_drawn = self.design.expansion > 0
+        sizes, drawn = np.bincount(groups), np.bincount(groups, is_drawn)
+        # Of the other rows in a drawn row's group, this share was drawn too. By chance it is the share of all rows.
+        together = drawn @ (drawn - 1) / max(float(drawn @ (sizes - 1)), 1)
+        if together <= (1 + is_drawn.mean()) / 2:
+            return None
+        return np.where(is_drawn, groups, -1 - np.arange(len(groups)))[is_checked]
+
     def _survey(self, is_checked: np.ndarray) -> Survey:
         rows = self.pool.rows
         design = self.design
@@ -385,6 +414,7 @@ class Progress:
             weight=rows.weight[is_checked],
             design_weights=design.weights[is_checked],
             hidden_share=SHARED_PART * min(verdicts.slip_rate, self.wrong_guess),
+            units=self._units(is_checked),
         )
         return Survey(
             checked=rows[is_checked],
@@ -394,6 +424,13 @@ class Progress:
             unreached_positions=rows.position[is_unreached],
             unreached_shares=design.unreached[is_unreached],
         )
+
+
+def _typical_score(found: NoiseEstimate) -> float:
+    """The mean of the rows' top scores. It takes a pass over the table, so it is kept for as long as the estimate."""
+    if found not in _TYPICAL_SCORES:
+        _TYPICAL_SCORES[found] = found._rows.total(lambda block: block.scores.max(axis=1).sum()) / len(found._rows)
+    return _TYPICAL_SCORES[found]
 
 
 def _wrong_sums(block: Block, survey: Survey) -> _WrongSums:

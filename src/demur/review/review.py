@@ -7,41 +7,40 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from demur._core.errors import InputError, Position, listed, quoted
-from demur._core.frames import is_dask
-from demur._core.labels import UNSURE, answer_codes, encode_labels, per_row
+from demur._core.errors import InputError, Position, quoted
+from demur._core.labels import UNSURE, answer_codes, named_classes, per_row
 from demur._core.rows import Block, as_seed
 from demur._core.summary import Summarised, Summary
-from demur._core.validation import check_count, check_flag
-from demur._core.votes import as_votes, is_votes
-from demur.audit.estimate import announced, estimate_noise, estimate_noise_from_scores
+from demur._core.validation import by_index, check_count, check_flag
 from demur.audit.from_rows import split_off
 from demur.noise.added_classes import Widening, with_classes
 from demur.noise.estimate import NoiseEstimate
-from demur.noise.following import combined_labels
 from demur.noise.wording import answers_footing, headline, left_sentence
-from demur.pretrained.column_vectors import EmbeddedTable
-from demur.pretrained.identity import Choice, Embed
+from demur.pretrained.identity import Embed
+from demur.review.brief import Brief, ordered_categories, read_brief
 from demur.review.features import KeepsFeatures
+from demur.review.figures import Figures
 from demur.review.plan import CheckPlan
 from demur.review.progress import Progress, pool_of
 from demur.review.rounds import next_asks, open_asks
-from demur.scoring.features import row_count
-from demur.scoring.table_reading import embedded
+from demur.review.start import audit_of, check_sources, settled_later, with_human_labels
 from demur.survey.looks import Answer, Ask, Authority, Looks, checker_name
 from demur.survey.weights import Pool
-from demur.votes.combining import combine
+from demur.votes.combined import CombinedVotes
 
 SAMPLED_IN_POOL = 2_000  # rows of a table on Dask that a review can draw from
 _IF_MISSING = " If a class is missing, add it with add_class."
 
 
-class Review(Summarised, KeepsFeatures):
+class Review(Summarised, KeepsFeatures, Figures):
     """Correct a table's labels with the fewest looks, and know how many are still wrong.
 
     Ask for a round of rows, have a person answer, and repeat. Some rows are drawn at random, to measure; the others
     are those whose label is least sure. A model learns from the answers, and changes labels that nobody has checked
     only if the answers show that this helps. Pass the review as `noise=` to train or evaluate with all that it knows.
+
+    With `goal="measure"` it corrects figures and not rows: every look goes to narrowing the intervals of `shares`,
+    `mean` and `differences`, for all rows and for each segment. Those hold however the given labels are biased.
 
     An answer is evidence, since checkers slip too. The review learns how often each of them does, asks for a second
     look where that pays, and allows for slips in its labels and in every interval.
@@ -49,12 +48,27 @@ class Review(Summarised, KeepsFeatures):
     Parameters
     ----------
     X : array-like, sparse matrix, data frame or None
-        The features, as for `estimate_noise`. It may be None with `scores`, but the answers then teach much less.
+        The features, as for `estimate_noise`. It may be None, but the answers then teach much less.
     y : array-like of shape (rows,), or votes
-        The given labels. A row without one gets the model's, and may be asked about. Votes, as for `combine_votes`,
-        need no X or scores. Their combined labels count as the given ones, and `estimate.annotators` has their table.
+        The given labels. A row without one gets the model's, and may be asked about. Of votes, as `combine_votes`
+        takes or returns them, the combined labels count as the given ones, and `estimate.annotators` has their table.
     classes : array-like, optional
-        All the classes, if some are no row's label. They must include every given label. See `add_class`.
+        All the classes, if some are no row's label or some labels are no class. Grades go from lowest to highest.
+    ordered : bool, default=False
+        Whether the classes are grades. Those that are not numbers take their order from `classes`, or from an ordered
+        categorical `y`.
+    goal : {"fix", "measure"}, default="fix"
+        Whether the looks should correct the most labels, or give the narrowest intervals. Either gives both results.
+    by : array-like of shape (rows,) or column name, optional
+        Each row's segment, such as the system that wrote it. With `goal="measure"`, each gets its share of the looks.
+    true_labels : array-like of shape (rows,) or column name, optional
+        Answers that a person has given already for a random part of the rows, missing elsewhere. That part may be
+        drawn at another rate for each given label or segment, or by whole `groups`.
+    stated_confidence : array-like of shape (rows,) or column name, optional
+        How sure the labeller said it was of its own label, on any scale. The answers show how far to believe that.
+    earlier : Review or NoiseEstimate, optional
+        A checked batch that the same judge labelled. Its check serves this one too, if the judge's flip rates have
+        not changed within any segment of `by`. Answers for this batch test that. See `earlier_check`.
     budget : int, optional
         The looks that are planned in all. It is not a limit: a small one only spends fewer on measuring.
     checkers_right : bool, default=False
@@ -70,7 +84,8 @@ class Review(Summarised, KeepsFeatures):
         A pretrained model for texts and pictures, as for `estimate_noise`. The answers then teach more. With `scores`
         or `scorer`, it serves only that.
     groups : array-like of shape (rows,) or column name, optional
-        Rows that share a value stay within one fold when the scores are learned.
+        Rows that share a value stay within one fold when the scores are learned. If they are the prompts that
+        the segments answered, whole prompts are drawn to measure, and `differences` are paired.
     trusted_labels : label or list of labels, default=()
         Given labels that are always right. Their rows are never asked about.
     confidence : float, default=0.95
@@ -84,6 +99,10 @@ class Review(Summarised, KeepsFeatures):
     ----------
     classes : ndarray of shape (n_classes,)
         The classes, sorted, with any that were added.
+    grades : ndarray of shape (n_classes,) or None
+        Ordered classes, from lowest to highest.
+    earlier_check : str or None
+        With `earlier`: "assumed" until this batch has answers, and then "passed" or "failed".
     labels : ndarray of shape (rows,)
         The best label for each row.
     probabilities : ndarray of shape (rows, n_classes)
@@ -138,12 +157,19 @@ class Review(Summarised, KeepsFeatures):
     _version: int  # of the table
     _fitted: Progress | None
 
+    @by_index("X", "y", "scores", "groups", "by", "true_labels", "stated_confidence")
     def __init__(
         self,
         X: Any,
         y: Any,
         *,
         classes: Any = None,
+        ordered: bool = False,
+        goal: str = "fix",
+        by: Any = None,
+        true_labels: Any = None,
+        stated_confidence: Any = None,
+        earlier: "Review | NoiseEstimate | None" = None,
         budget: int | None = None,
         checkers_right: bool = False,
         scores: Any = None,
@@ -156,32 +182,37 @@ class Review(Summarised, KeepsFeatures):
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        _check_sources(X, y, scores=scores, scorer=scorer, start=start, embed=embed)
         budget = None if budget is None else check_count("budget", budget)
         checkers_right = check_flag("checkers_right", checkers_right)
         seed = as_seed(random_state)
-        X, named = split_off(X, groups=groups)
-        shared = {"trusted_labels": trusted_labels, "confidence": confidence, "random_state": seed, **named}
-        features = embedded(X, embed, n_jobs)
-        learned_from = features if scorer is None else X
-        if start is not None:
-            found = _checked_start(start, X, y)
-        elif is_votes(y):
-            found = _combined(learned_from, y, scores=scores, scorer=scorer, n_jobs=n_jobs, **shared)
-        elif scores is None:
-            found = estimate_noise(learned_from, y, scorer=scorer, n_jobs=n_jobs, **shared)
-        else:
-            if X is not None:
-                per_row("y", y, X.shape[0] if hasattr(X, "shape") else len(X))
-            found = estimate_noise_from_scores(scores, y, **shared)
-        if isinstance(features, EmbeddedTable) and (scores is not None or scorer is not None):
-            for notice in features.notices:  # the estimate has not seen them
-                notice.warn()
-        if features is not None and (found._features is None or found._features.table is not features):
-            found = found._with_table(features)
-        if classes is not None:
-            found = with_classes(found, _checked_classes(classes, found))
-        self._begin(found, pool_of(found), budget=budget, seed=seed, checkers_right=checkers_right)
+        if isinstance(y, CombinedVotes):
+            y, start = None, y.estimate
+        check_sources(X, y, scores=scores, scorer=scorer, start=start, embed=embed)
+        X, named = split_off(X, groups=groups, by=by, true_labels=true_labels, stated_confidence=stated_confidence)
+        true_labels = named.pop("true_labels")
+        classes = named_classes(classes)
+        if classes is None and ordered:
+            classes = ordered_categories(y)
+        with settled_later(goal == "measure" or true_labels is not None or earlier is not None):
+            found = audit_of(
+                X,
+                y,
+                classes=classes,
+                scores=scores,
+                start=start,
+                scorer=scorer,
+                embed=embed,
+                groups=named["groups"],
+                trusted_labels=trusted_labels,
+                confidence=confidence,
+                seed=seed,
+                n_jobs=n_jobs,
+            )
+        indexed = X if isinstance(X, pd.Series | pd.DataFrame) else y
+        brief = read_brief(found, indexed, goal=goal, ordered=ordered, classes=classes, earlier=earlier, **named)
+        if true_labels is not None:
+            found = with_human_labels(found, true_labels, brief, checkers_right=checkers_right)
+        self._begin(found, pool_of(found), budget=budget, seed=seed, checkers_right=checkers_right, brief=brief)
 
     @classmethod
     def _of(
@@ -192,6 +223,7 @@ class Review(Summarised, KeepsFeatures):
         version: int = 0,
         since_version: np.ndarray | None = None,
         most_suspect: Block | None = None,
+        brief: Brief | None = None,
     ) -> Self:
         """The review that begins with a plan's rows. On Dask it picks among the `most_suspect`, and the plan's next."""
         found = plan.estimate
@@ -210,6 +242,7 @@ class Review(Summarised, KeepsFeatures):
             checkers_right=plan._checkers_right,
             plan=plan,
             version=version,
+            brief=brief or Brief(),
         )
         return review
 
@@ -221,6 +254,7 @@ class Review(Summarised, KeepsFeatures):
         budget: int | None,
         seed: int,
         checkers_right: bool,
+        brief: Brief,
         plan: CheckPlan | None = None,
         version: int = 0,
     ) -> None:
@@ -232,6 +266,7 @@ class Review(Summarised, KeepsFeatures):
         self._seed = seed
         self._checkers_right = checkers_right
         self._version = version
+        self._brief = brief
         self._fitted = None
 
     def ask(self, size: int = 50, *, checker: str | None = None) -> np.ndarray:
@@ -255,6 +290,7 @@ class Review(Summarised, KeepsFeatures):
         """
         return self._ask(check_count("size", size), self._progress, checker_name(checker, self._all_looks.checkers))
 
+    @by_index("true_labels", "checker")
     def answer(self, rows: Any, true_labels: Any, *, checker: Any = None, final: bool = False) -> None:
         """Take in answers, in place of any that the same checker gave for these rows.
 
@@ -424,7 +460,7 @@ class Review(Summarised, KeepsFeatures):
         """Refitted only when it is needed, so that answers may come one at a time. No ask changes it by itself."""
         looks = self._all_looks
         if self._fitted is None or self._fitted.looks.standing != looks.standing:
-            self._fitted = Progress(self._audit, self._pool, looks)
+            self._fitted = Progress(self._audit, self._pool, looks, brief=self._brief)
         return self._fitted
 
     def _ask(self, size: int, progress: Progress, checker: str | None = None) -> np.ndarray:
@@ -495,42 +531,6 @@ def _source_table(progress: Progress) -> pd.DataFrame:
         "changed": [f"{np.count_nonzero(is_changed[source == name]):,}" for name in names],
     }
     return pd.DataFrame(columns, index=pd.Index(names, name="source"))
-
-
-def _check_sources(X: Any, y: Any, *, scores: Any, scorer: Any, start: Any, embed: Embed) -> None:
-    if is_dask(X, y) or is_dask(scores, y):
-        raise InputError("Review works in memory. Compute the table, or a sample of it, first.")
-    if X is None and scores is None and start is None and not is_votes(y):
-        raise InputError("A review needs features or scores. Pass X, or scores= from a model of these labels.")
-    if sum(source is not None for source in (scores, scorer, start)) > 1:
-        raise InputError("scores, scorer and start each supply the scores. Pass only one of them.")
-    if X is None and Choice.of(embed):
-        raise InputError("embed needs the texts or the pictures. Pass them as X.")
-
-
-def _checked_start(start: Any, X: Any, y: Any) -> NoiseEstimate:
-    if not isinstance(start, NoiseEstimate) or not isinstance(start._rows, Block):
-        raise InputError("start must be an estimate whose rows are in memory, such as estimate_noise gives.")
-    labels = per_row("y", combined_labels(y, start))
-    classes, given = encode_labels(labels)
-    widening = Widening(start.classes, pd.Index(start.classes).get_indexer(classes))  # it may have further classes
-    is_same = (widening.places >= 0).all() and start._came_from(start.classes, widening.codes(given))
-    if not is_same or (X is not None and len(labels) != row_count(X)):
-        raise InputError("start was estimated from other rows or labels. Pass X and y as they were audited.")
-    return start
-
-
-def _checked_classes(classes: Any, found: NoiseEstimate) -> list[Any]:
-    names = per_row("classes", classes).tolist()
-    if outside := [label for label in found.classes[found.label_counts > 0].tolist() if label not in names]:
-        raise InputError(f"y has the label {listed(outside)}, which classes lacks. List every given label there.")
-    return names
-
-
-def _combined(X: Any, votes: Any, *, trusted_labels: Any, random_state: int, **options: Any) -> NoiseEstimate:
-    if np.size(trusted_labels):
-        raise InputError("trusted_labels is for one label a row, and no combined label is always right. Leave it out.")
-    return announced(combine(as_votes(votes), X, seed=random_state, **options))
 
 
 def _positions(rows: Any, count: int) -> np.ndarray:

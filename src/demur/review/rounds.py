@@ -7,6 +7,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 from demur._core.labels import MISSING, UNSURE
 from demur._core.row_keys import GONE
+from demur.review.measuring import measuring_round
 from demur.review.progress import NEXT_LOOKS, Progress
 from demur.survey.looks import QUESTIONS, Ask, Looks
 from demur.survey.weights import Pool
@@ -74,7 +75,10 @@ def next_asks(
     ]
     recent = [ask for ask in spent if ask.version == version]
     draws = sum(ask.is_random for ask in recent)
-    count = _draws_in_round(progress, size=size, looks=len(recent), draws=draws, budget=budget)
+    is_measuring = progress.brief.goal == "measure"
+    count = (
+        size if is_measuring else _draws_in_round(progress, size=size, looks=len(recent), draws=draws, budget=budget)
+    )
     size -= len(redrawn)
     count = min(count, size, int(is_left.sum()))
     # Rows that joined later have been open to fewer draws, so each of those favours them in proportion.
@@ -86,7 +90,11 @@ def next_asks(
     new = [Ask(int(positions[row]), "known", version=version) for row in known]
     again = redrawn.tolist()
     is_open = is_left | (times_seen > 0)
-    for row, probability in _next_round(progress, is_left, is_open, size=size, draws=count, emphasis=emphasis, rng=rng):
+    if is_measuring and count == size > 0:
+        chosen = measuring_round(progress, np.where(is_left, emphasis, 0), size, rng)
+    else:
+        chosen = _next_round(progress, is_left, is_open, size=size, draws=count, emphasis=emphasis, rng=rng)
+    for row, probability in chosen:
         if not is_left[row]:
             again.append(row)
         elif probability is None:

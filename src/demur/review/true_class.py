@@ -20,6 +20,7 @@ from scipy.special import softmax
 
 from demur._core.rows import Block, hashed_uniform
 from demur.noise.estimate import NoiseEstimate
+from demur.review.context import Context
 from demur.review.features import CentredKernel, Neighbours
 from demur.review.mistakes import MistakeDesign, Mistakes, other_offset
 from demur.survey.beliefs import NEVER, RowPosteriors, TrueClassModel, relabelled
@@ -91,8 +92,15 @@ class TrueClassLearner:
     of_teachers: _Inputs | None
 
     @classmethod
-    def prepare(cls, found: NoiseEstimate, pool: Pool, examples: Examples, neighbours: Neighbours | None) -> Self:
-        design = MistakeDesign.for_new_fit(found._calibration, len(found.classes))
+    def prepare(
+        cls,
+        found: NoiseEstimate,
+        pool: Pool,
+        examples: Examples,
+        neighbours: Neighbours | None,
+        context: Context | None,
+    ) -> Self:
+        design = MistakeDesign.for_new_fit(found._calibration, len(found.classes), context)
         features = None if neighbours is None else _kernel_term(neighbours, examples.rows, found._seed)
 
         def inputs(rows: np.ndarray) -> _Inputs:
@@ -141,7 +149,9 @@ class TrueClassLearner:
         on_scores = ConditionalLogit(logit.coefficients[:-2], logit.case_coefficients[:columns], logit.offset)
         features = self.features
         if features is None:
-            return Mistakes(design=self.design, model=on_scores)
+            plain = Mistakes(design=self.design, model=on_scores)
+            is_of_blocks = self.design.context is None
+            return plain if is_of_blocks else RowPosteriors(self.pool.rows.column(plain.posterior_given_label))
         on_centres = features.whitening @ logit.case_coefficients[columns:]
 
         def probabilities(block: Block) -> np.ndarray:
@@ -218,11 +228,12 @@ class CrossFit:
         examples: Examples,
         neighbours: Neighbours | None,
         reweigh: Callable[[np.ndarray], np.ndarray],
+        context: Context | None = None,
     ) -> Self:
         """`reweigh` gives the examples a better likelihood, from predictions that were made under the first one."""
-        learners = [TrueClassLearner.prepare(found, pool, examples, neighbours)]
+        learners = [TrueClassLearner.prepare(found, pool, examples, neighbours, context)]
         if neighbours is not None:
-            learners.append(TrueClassLearner.prepare(found, pool, examples, None))
+            learners.append(TrueClassLearner.prepare(found, pool, examples, None, context))
         classes = len(found.classes)
         # Items are dealt to the folds in turn. Their random numbers alone will not do: a plan takes the lowest.
         keys = hashed_uniform(pool.rows.position[pool.items[examples.rows]], found._seed + 2)

@@ -7,6 +7,8 @@ their design weights. The residuals are cross-fitted. A poor model therefore wid
 **The interval** comes from a Bayesian bootstrap (Rubin, 1981) of those residuals. In half of the draws, each end adds
 a pseudo-observation whose residual and weight are as large as any row's could be. With equal weights and no model this
 is the mid-p binomial interval (Lancaster, 1961), so it stays valid when the check finds few mistakes or none.
+A class's share or a mean is missed by the model in both directions, so its draws all have half a pseudo-observation of
+each sign instead, which is Jeffreys's interval (Brown, Cai and DasGupta, 2001).
 
 **Rows that were picked** and not drawn have design weights below 1. The drawn rows stand for them too, so their
 residuals, which are known exactly, are taken off the total and add no variance. Any weight that no draw could have
@@ -82,6 +84,7 @@ class Sample:
     weight: np.ndarray  # each row's own
     design_weights: np.ndarray  # how many rows each stands for, itself included
     hidden_share: float = 0.0  # of all rows, that may be other than any checker would think
+    units: np.ndarray | None = None  # a code that rows share if they were drawn as one, as a prompt's answers may be
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         return replace(
@@ -91,6 +94,7 @@ class Sample:
             held_out=self.held_out[rows],
             weight=self.weight[rows],
             design_weights=self.design_weights[rows],
+            units=None if self.units is None else self.units[rows],
         )
 
     def multipliers(self, rng: np.random.Generator, draws: int) -> np.ndarray:
@@ -98,9 +102,22 @@ class Sample:
 
         Times the expansion weight (1 - p) / p, that gives the variance (1 - p) / p² of sampling without replacement.
         As p falls to 0 they become exponential, as in the plain Bayesian bootstrap. A row that was not drawn gets 1.
+        The rows of a unit share theirs.
         """
         shape = 1 - 1 / np.maximum(self.design_weights, 1)
-        return np.where(shape > 0, rng.gamma(shape, size=(draws, len(shape))) / np.maximum(shape, TINY), 1.0)
+        drawn = np.where(shape > 0, rng.gamma(shape, size=(draws, len(shape))) / np.maximum(shape, TINY), 1.0)
+        if self.units is None:
+            return drawn
+        _, firsts, units = np.unique(self.units, return_index=True, return_inverse=True)
+        return drawn[:, firsts[units]]
+
+    def largest_residual(self, values: np.ndarray) -> float:
+        """How far the model can plausibly miss a row's value: as far as it has, and at least from one to the next.
+
+        `values` has one for each outcome, or one for each row and outcome.
+        """
+        seen = np.abs(((self.observed - self.held_out) * values).sum(axis=1)).max(initial=0)
+        return float(max(seen, np.diff(np.unique(values)).max(initial=0)))
 
     def redrawn(self, residual_weights: np.ndarray, rng: np.random.Generator, draws: int) -> np.ndarray:
         """(rows, outcomes, draws) how each row's part in a total changes with a new multiplier and an imputation."""
@@ -127,23 +144,36 @@ class CrossTable:
     unreached: np.ndarray  # the part of those that no draw could have reached
     largest_weight: np.ndarray  # for each column, the most that an unchecked row would have weighed if drawn
     seed: int
+    multipliers: np.ndarray | None = None  # (draws, checked) those of a table that this is a part of
+
+    @cached_property
+    def seen_totals(self) -> np.ndarray:
+        """Over the rows that were checked, or need no check."""
+        return self.known + self._by_cell(self.sample.observed * self.sample.weight[:, None])
 
     @cached_property
     def totals(self) -> np.ndarray:
         """The estimate of each cell. None is negative, and each column keeps its known sum."""
-        return self.known + self._by_cell(self.sample.observed * self.sample.weight[:, None]) + self._unchecked_totals
+        return self.seen_totals + self.unchecked_totals
 
-    def total(self, values: np.ndarray) -> Total:
-        """Over all rows."""
+    def total(self, values: np.ndarray, *, jeffreys: bool = False, largest_residual: float = np.inf) -> Total:
+        """Over all rows. The last two say which pseudo-observations are added, and bound their residuals."""
         values = values.astype(float)
         checked = self._least_and_most(values) @ self.sample.weight
-        ends = np.vdot(self.known, values) + checked[..., None] + self._unchecked_ends(values)
+        unchecked = self._unchecked_ends(values, jeffreys, largest_residual)
+        ends = np.vdot(self.known, values) + checked[..., None] + unchecked
         ends = ends + self._hidden(values) * np.linspace(0, 1, ends.shape[-1])  # any part of that is equally likely
         return Total(float(np.vdot(self.totals, values)), ends)
 
+    def mean(self, values: np.ndarray) -> Total:
+        """Over all rows, of a value for each outcome, such as a grade's."""
+        of_cells = np.broadcast_to(values[:, None], self.expected.shape)
+        total = self.total(of_cells, jeffreys=True, largest_residual=self.sample.largest_residual(values))
+        return total.over(self.totals.sum())
+
     def unchecked_total(self, values: np.ndarray) -> Total:
         """Over only the rows whose outcome the model has to guess."""
-        return Total(float(np.vdot(self._unchecked_totals, values)), self._unchecked_ends(values.astype(float)))
+        return Total(float(np.vdot(self.unchecked_totals, values)), self._unchecked_ends(values.astype(float)))
 
     def split(self, k: int) -> tuple[Total, Total]:
         """The rows of outcome k that are in column k, and those that are in any other."""
@@ -153,18 +183,39 @@ class CrossTable:
         elsewhere[k] = ~own[k]
         return self.total(own), self.total(elsewhere)
 
+    def apart(self) -> list["CrossTable"]:
+        """Each column as a table, whose pseudo-observations weigh as its typical drawn row. Their draws go together."""
+        multipliers = self._multipliers(np.random.default_rng(self.seed))
+        parts = []
+        for column in range(self.expected.shape[1]):
+            rows = np.flatnonzero(self.columns == column)
+            unchecked = self.expected[:, column].sum()
+            part = CrossTable(
+                sample=self.sample[rows],
+                columns=np.zeros(len(rows), dtype=int),
+                known=self.known[:, [column]],
+                expected=self.expected[:, [column]],
+                unreached=self.unreached[:, [column]],
+                largest_weight=np.array([unchecked / max(np.count_nonzero(self._expansion_weights[rows]), 1)]),
+                seed=self.seed + 1 + column,
+                multipliers=multipliers[:, rows],
+            )
+            parts.append(part)
+        return parts
+
     @cached_property
     def residual_weights(self) -> np.ndarray:
         """The weight of each checked row's residual in the total over the unchecked rows."""
         return self._expansion_weights - self._deductions
 
     @cached_property
-    def _unchecked_totals(self) -> np.ndarray:
+    def unchecked_totals(self) -> np.ndarray:
+        """Over the rows whose outcome the model has to guess."""
         residuals = (self.sample.observed - self.sample.held_out) * self.residual_weights[:, None]
         return _onto_sums(self.expected + self._by_cell(residuals), self.expected.sum(axis=0))
 
     def _by_cell(self, weights: np.ndarray) -> np.ndarray:
-        return _sums_by_column(weights, self.columns, self.expected.shape[1])
+        return sums_by_column(weights, self.columns, self.expected.shape[1])
 
     def _least_and_most(self, values: np.ndarray) -> np.ndarray:
         """(2, imputations, checked) what each checked row adds. The two differ only for a "?"."""
@@ -181,7 +232,7 @@ class CrossTable:
         moves = self.sample.hidden_share * (self.totals - self.known) * (if_other - values)
         return np.array([moves[moves < 0].sum(), moves[moves > 0].sum()])[:, None, None]
 
-    def _unchecked_ends(self, values: np.ndarray) -> np.ndarray:
+    def _unchecked_ends(self, values: np.ndarray, jeffreys: bool = False, largest: float = np.inf) -> np.ndarray:
         """What a row adds for certain is set apart, and the rest is scaled to lie between 0 and 1."""
         certain = values.min(axis=0)
         scale = max((values.max(axis=0) - certain).max(), TINY)
@@ -192,7 +243,9 @@ class CrossTable:
 
         predicted = (self.sample.held_out[rows] * of_rows.T).sum(axis=1)
         residuals = (self._least_and_most(values)[..., rows] - certain[self.columns[rows]]) / scale - predicted
-        mean_residual = self._mean_residuals(rows, residuals, predicted, self.largest_weight[varies].max(initial=0))
+        extremes = _extreme_residuals(predicted[self.sample.design_weights[rows] >= 1], min(largest, scale) / scale)
+        pseudo_weight = self.largest_weight[varies].max(initial=0)
+        mean_residual = self._mean_residuals(rows, residuals, extremes, pseudo_weight, jeffreys)
 
         reached = (self.expected - self.unreached)[:, varies]
         deductions = self._deductions[rows]
@@ -203,15 +256,17 @@ class CrossTable:
         return self.expected.sum(axis=0) @ certain + scale * (in_reached + in_unreached)
 
     def _mean_residuals(
-        self, rows: np.ndarray, residuals: np.ndarray, predicted: np.ndarray, largest_weight: float
+        self, rows: np.ndarray, residuals: np.ndarray, extremes: np.ndarray, pseudo_weight: float, jeffreys: bool
     ) -> np.ndarray:
-        """(2, imputations, draws) over these checked rows and the pseudo-observation."""
-        drawn_weights, pseudo_multipliers = self._bootstrap
+        """(2, imputations, draws) over these checked rows and the pseudo-observations."""
+        drawn_weights, mid_p, halves = self._bootstrap
         weights = drawn_weights[:, rows]
-        pseudo_weight = pseudo_multipliers * largest_weight
-        extremes = _extreme_residuals(predicted[self.sample.design_weights[rows] >= 1])
+        pseudo_weights = ((halves if jeffreys else mid_p) + _LEAST_PSEUDO_MULTIPLIER) * pseudo_weight
+        added = extremes * pseudo_weights
+        if jeffreys:
+            added, pseudo_weights = added.sum(axis=0), pseudo_weights.sum(axis=0)
         sums = (residuals.swapaxes(0, 1) @ weights).swapaxes(0, 1)
-        return (sums + extremes * pseudo_weight) / (weights.sum(axis=1) + pseudo_weight + TINY)
+        return (sums + added) / (weights.sum(axis=1) + pseudo_weights + TINY)
 
     @cached_property
     def _deductions(self) -> np.ndarray:
@@ -233,18 +288,25 @@ class CrossTable:
             return by_design * (known_sums / np.maximum(sample_sums, TINY))[self.columns]
         return by_design * known_sums.sum() / max(by_design.sum(), TINY)
 
-    @cached_property
-    def _bootstrap(self) -> tuple[np.ndarray, np.ndarray]:
-        """Random expansion weights (imputations, checked, draws), and multipliers of the pseudo-observation's."""
-        rng = np.random.default_rng(self.seed)
+    def _multipliers(self, rng: np.random.Generator) -> np.ndarray:
+        """(draws, checked), with as many draws for each imputation."""
+        if self.multipliers is not None:
+            return self.multipliers
         draws = int(np.clip(_MOST_MULTIPLIERS / max(len(self.columns), 1), _LEAST_DRAWS, _MOST_DRAWS))
-        shape = (len(self.sample.imputed), draws // len(self.sample.imputed))
-        weights = (self.sample.multipliers(rng, shape[0] * shape[1]) * self._expansion_weights).reshape(
-            *shape, len(self.columns)
-        )
-        pseudo_multipliers = rng.exponential(size=shape)
-        is_added = rng.random(shape) < _PSEUDO_CHANCE
-        return np.ascontiguousarray(weights.mT), np.where(is_added, pseudo_multipliers, 0) + _LEAST_PSEUDO_MULTIPLIER
+        return self.sample.multipliers(rng, draws - draws % len(self.sample.imputed))
+
+    @cached_property
+    def _bootstrap(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Random expansion weights (imputations, checked, draws), and multipliers of the pseudo-observations.
+
+        Those are the mid-p one, and (2, imputations, draws) Jeffreys's two halves.
+        """
+        rng = np.random.default_rng(self.seed)
+        weights = self._multipliers(rng) * self._expansion_weights
+        shape = (len(self.sample.imputed), len(weights) // len(self.sample.imputed))
+        mid_p = rng.exponential(size=shape) * (rng.random(shape) < _PSEUDO_CHANCE)
+        halves = rng.gamma(_PSEUDO_CHANCE, size=(2, *shape))
+        return np.ascontiguousarray(weights.reshape(*shape, len(self.columns)).mT), mid_p, halves
 
 
 class _TableSums(NamedTuple):
@@ -298,9 +360,12 @@ class Survey:
         """The same, with the room that is left for mistakes which the checkers share."""
         return self.unreached(block) + self.sample.hidden_share * is_open(block, self.beliefs.trusted)
 
-    def cross(self, rows: Rows, column: PerRow, width: int, seed: int) -> CrossTable:
-        """Of the labelled rows, true class against a code from 0 to `width` - 1, such as a label or a prediction."""
-        sums = rows.total(lambda block: self._sums(block.labelled, column, width))
+    def cross(self, rows: Rows, column: PerRow, width: int, seed: int, *, unlabelled: bool = False) -> CrossTable:
+        """Of the labelled rows, true class against a code from 0 to `width` - 1, such as a label or a prediction.
+
+        With `unlabelled` it is of all rows, and the survey must then be of all too.
+        """
+        sums = rows.total(lambda block: self._sums(block if unlabelled else block.labelled, column, width))
         return CrossTable(
             sample=self.sample,
             columns=column(self.checked),
@@ -316,26 +381,24 @@ class Survey:
         columns = column(block)
         posterior = self.beliefs.posterior(block)
         guessed = block.weight * self.is_guessed(block)
-        trusted = block.weight * self.beliefs.trusted[block.given]
-        cells = block.given.astype(int) * width + columns
+        trusted = block.weight * ~is_open(block, self.beliefs.trusted)
+        cells = np.maximum(block.given, 0).astype(int) * width + columns
         return _TableSums(
             unchecked=np.bincount(cells, guessed, classes * width).reshape(classes, width),
-            known=_sums_by_column(posterior, columns, width, trusted),
-            expected=_sums_by_column(posterior, columns, width, guessed),
-            unreached=_sums_by_column(posterior, columns, width, block.weight * self.unreached(block)),
+            known=sums_by_column(posterior, columns, width, trusted),
+            expected=sums_by_column(posterior, columns, width, guessed),
+            unreached=sums_by_column(posterior, columns, width, block.weight * self.unreached(block)),
         )
 
 
-def _sums_by_column(
-    values: np.ndarray, columns: np.ndarray, width: int, weight: np.ndarray | None = None
-) -> np.ndarray:
+def sums_by_column(values: np.ndarray, columns: np.ndarray, width: int, weight: np.ndarray | None = None) -> np.ndarray:
     """(outcomes, width) from (rows, outcomes)."""
     weight = np.ones(len(columns)) if weight is None else weight
     rows = np.flatnonzero(weight)
     return (sparse.csr_array((weight[rows], (columns[rows], rows)), shape=(width, len(columns))) @ values).T
 
 
-def _extreme_residuals(predicted: np.ndarray) -> np.ndarray:
+def _extreme_residuals(predicted: np.ndarray, largest: float) -> np.ndarray:
     """The pseudo-observation's residual, for the low end and for the high end.
 
     These are the residuals if the row that is expected to add most added nothing, and the other way round.
@@ -343,7 +406,8 @@ def _extreme_residuals(predicted: np.ndarray) -> np.ndarray:
     least_size = 1 / (1 + len(predicted) / _ROWS_TO_HALVE_RESIDUAL)
     downward = max(predicted.max(initial=0), least_size)
     upward = max(1 - predicted.min(initial=1), least_size)
-    return np.array([-downward, upward])[:, None, None]
+    bound = largest if len(predicted) else 1.0
+    return np.array([-downward, upward]).clip(-bound, bound)[:, None, None]
 
 
 def _onto_sums(table: np.ndarray, sums: np.ndarray) -> np.ndarray:

@@ -134,7 +134,8 @@ def design_of(pool: Pool, asks: Sequence[Ask], answers: np.ndarray) -> Design:
         reached[in_cohort] = np.searchsorted(np.sort(draws.order[is_for_cohort]), left_at[in_cohort], "right") / count
         hits = is_for_cohort & (draws.row != GONE) & in_cohort[draws.row]
         np.add.at(expansion, draws.row[hits], 1 / (count * draws.chance[hits]))
-        if not (hits.any() and draws.is_sample.all()):
+        is_sampled = draws.is_sample.all() or (is_unlabelled and draws.is_sample.any() and hits.sum() == count)
+        if not (hits.any() and is_sampled):
             # A row that was not drawn would have weighed about this, but not more than its whole cohort.
             typical_weight = max(typical_weight, min(population.sum() / count, population[in_cohort].sum()))
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from demur._core.errors import InputError, Notice
 from demur._core.labels import MISSING, UNSURE
@@ -17,6 +18,7 @@ from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import Rates
 from demur.persist.fields import Among, Array, Codes, Count, Field, Many, Part, Recipe, Table, declare
 from demur.persist.record import Form, Record
+from demur.review.brief import GOALS, NO_SEGMENT, Brief, Earlier, Segments
 from demur.review.features import Encoded, with_encoded
 from demur.review.mistakes import CASE_COVARIATES, COVARIATES, Floors, MistakeDesign, Mistakes, case_covariate_width
 from demur.review.plan import DOUBT_RECIPES, DRAW_RECIPES, NO_STRATUM, CheckPlan, Strata
@@ -108,13 +110,26 @@ def _review(
     review = Review.__new__(Review)
     review._begin(audit, pool_of(audit, since_version=since_version), **rest)
     review._log = looks
-    review._fitted = Progress(audit, review._pool, looks, saved=learned)
+    review._fitted = Progress(audit, review._pool, looks, saved=learned, brief=review._brief)
     return review
 
 
 def _has_each_decided_row(review: Review) -> bool:
     progress = review._progress
     return len(progress.learned.cross_fitted) == len(progress.decided)
+
+
+def _fits_rows(review: Review) -> bool:
+    brief = review._brief
+    columns = [None if brief.segments is None else brief.segments.codes, brief.groups, brief.stated_confidence]
+    return all(column is None or len(column) == len(review._pool.rows) for column in columns)
+
+
+def _plain_names(segments: Segments) -> np.ndarray:
+    """Names that are neither text nor numbers, such as dates or ranges, are saved as text."""
+    names = segments.names
+    is_plain = names.dtype.kind != "M" and all(isinstance(name, str | int | float) for name in names.tolist())
+    return names if is_plain else pd.Index(names).astype(str).to_numpy(object)
 
 
 def _write_mistakes(mistakes: Mistakes) -> dict[str, Any]:
@@ -268,7 +283,38 @@ FORMS: list[Form[Any]] = [
         Field("seed", int, write=lambda review: review._seed),
         Field("checkers_right", bool, write=lambda review: review._checkers_right),
         Field("version", Count(), write=lambda review: review._version),
+        Field(
+            "brief",
+            Brief | None,
+            write=lambda review: review._brief,
+            read=lambda brief: brief or Brief(),
+            check=_fits_rows,
+        ),
         build=_review,
+    ),
+    declare(
+        "brief",
+        Brief,
+        Field("goal", Among(GOALS)),
+        Field("grades", Array("grades") | None),
+        Field("segments", Part(Segments, codes=Array("rows")) | None),
+        Field("groups", Codes("rows", below="rows") | None),
+        Field("stated_confidence", Array("rows", "f") | None),
+        Field("earlier", Earlier | None),
+        Field("index", Array("rows", "u") | None),
+    ),
+    declare(
+        "segments",
+        Segments,
+        Field("names", Array("segments"), write=_plain_names),
+        Field("codes", Codes("rows", below="segments", least=NO_SEGMENT)),
+        Field("column", str | None),
+    ),
+    declare(
+        "earlier-batch",
+        Earlier,
+        Field("estimate", _IN_MEMORY, check=lambda earlier: earlier.estimate.check is not None),
+        Field("segments", Part(Segments, codes=Array("rows")) | None),
     ),
     declare(
         "learned",
@@ -319,6 +365,7 @@ FORMS: list[Form[Any]] = [
             Field("weight", Array("checked")),
             Field("design_weights", Array("checked"), check=lambda sample: (sample.design_weights >= 0).all()),
             Field("hidden_share", float),
+            Field("units", Array("checked", "i") | None),
         ),
         Field("largest_weight", Array("classes")),
         Field("beliefs", Part(Beliefs, trusted=Array("classes"))),

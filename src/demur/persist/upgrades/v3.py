@@ -78,6 +78,7 @@ def _survey(old: Record) -> Record:
         "imputed": answers[None],
         "weight": old["checked"]["weight"],
         "hidden_share": 0.0,
+        "units": None,
         "beliefs": Record("beliefs", beliefs),
         "unreached_positions": np.empty(0, dtype=int) if review is None else review["unreached_positions"],
         "unreached_shares": np.empty(0) if review is None else review["unreached_shares"],
@@ -137,6 +138,7 @@ def _review(old: Record) -> Record:
         "seed": old["seed"],
         "checkers_right": False,
         "version": 0,
+        "brief": None,
     }
     return Record("review", fields)
 
