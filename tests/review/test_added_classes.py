@@ -108,6 +108,8 @@ def test_a_bad_name_is_refused(name, message):
     assert review.classes.tolist() == ["ant", "cat"]
 
 
-def test_the_classes_must_include_the_labels():
-    with pytest.raises(demur.InputError, match="'cat', which classes lacks"):
-        begun(classes=["ant", "bee"])
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+def test_a_label_outside_the_classes_is_no_label():
+    review = begun(np.where(np.arange(len(GIVEN)) < 5, "unclear", GIVEN), classes=["ant", "bee", "cat"])
+    assert review.classes.tolist() == ["ant", "bee", "cat"]
+    assert review.estimate.label_counts.sum() == len(GIVEN) - 5

@@ -89,14 +89,12 @@ def test_the_estimate_carries_the_answers_and_the_probabilities(ruled):
         lambda X, y, noise: demur.evaluate(y, X[:, 0] > 0, noise=noise, random_state=0).accuracy.high,
         lambda X, y, noise: demur.compare(y, X[:, 0] > 0, X[:, 1] > 0, noise=noise, random_state=0).accuracy.low,
         lambda X, y, noise: demur.metrics.roc_auc_score(y, X[:, 1], noise=noise),
-        lambda X, y, noise: demur.metrics.get_scorer("accuracy", noise=noise)(LogisticRegression().fit(X, y), X, y),
-        lambda X, y, noise: demur.metrics.cost_scorer(reject_cost=0.2, noise=noise).noise.flip_matrix,
         lambda X, y, noise: demur.NoiseAwareSVC(noise=noise, C=1, gamma=1).fit(X, y).noise_.flip_matrix,
         lambda X, y, noise: (
             demur.NoiseAwareClassifier(LogisticRegression(), noise=noise, random_state=0).fit(X, y).predict_proba(X)
         ),
     ],
-    ids=["evaluate", "compare", "metric", "scorer", "cost-scorer", "svc", "classifier"],
+    ids=["evaluate", "compare", "metric", "svc", "classifier"],
 )
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # flip rates alone cannot describe this rule
 @if_fallible
@@ -111,6 +109,18 @@ def test_a_classifier_learns_from_the_relabelling(ruled, estimator):
     fresh = np.random.default_rng(1).normal(size=(2000, 3))
     model = demur.NoiseAwareClassifier(estimator, noise=review, random_state=0, n_jobs=1).fit(X, given)
     assert (model.predict(fresh) != (fresh[:, 0] + fresh[:, 1] > 0.5)).mean() < 0.06
+
+
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+def test_a_scorer_takes_the_rates_of_a_review():
+    review = from_scores()
+    scores = [
+        demur.metrics.get_scorer("accuracy", noise=noise)(
+            LogisticRegression().fit(DATA.X, DATA.given), DATA.X, DATA.given
+        )
+        for noise in (review, review.estimate)
+    ]
+    assert scores[0] == scores[1]
 
 
 def test_before_any_answer_nothing_is_changed_or_claimed():
@@ -316,7 +326,6 @@ def test_few_looks_measure_when_mistakes_are_rare_and_it_says_when_to_stop():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: demur.Review(None, DATA.given), "features or scores"),
         (lambda: from_scores(scorer=LogisticRegression()), "only one of them"),
         (lambda: from_scores(X=DATA.X[1:]), "399 rows"),
         (lambda: demur.Review(None, DATA.true, start=from_scores().estimate), "other rows or labels"),

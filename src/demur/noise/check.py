@@ -94,7 +94,7 @@ def check_of(
     """What a survey of the estimate's rows shows.
 
     `is_seen` marks the checked rows that are not just copies of others. Of those, `draws` were drawn at random, and
-    `skipped` of these were passed over. If the check `is_measuring` the true shares, they get their narrowest intervals.
+    `skipped` of these were passed over. One that `is_measuring` gives the true shares their narrowest intervals.
     """
     table = by_label(found, survey, found._rows)
     rates = rates_of(table, found)
