@@ -219,3 +219,20 @@ def test_a_checked_table_is_better_and_can_be_audited_and_corrected_again():
     newer = read("newer.csv")
     assert list(newer.columns) == [*new.columns, "given_label_2", "label_source_2"]
     assert newer[NEW].equals(new[NEW])
+
+
+def test_checked_only_writes_an_answer_that_its_checker_went_back_to_change():
+    frame = table(ROWS)
+    frame.to_csv("t.csv", index=False)
+    run("audit", "t.csv", *SCORED, "--check", 100)
+    sheet = read("t-audit/check.csv").assign(true_label=lambda lines: lines["truth"])
+    slip, changed = (
+        sheet[frame["label"][sheet["row"].astype(int) - 1].to_numpy() == "fine"]["x"].astype(float).nsmallest(2).index
+    )
+    for line in (slip, changed):
+        sheet.loc[line, "true_label"] = "schön"
+        sheet.to_csv("t-audit/check.csv", index=False)
+        result = applied("--checked-only")
+    written = read("new.csv").loc[sheet["row"][[slip, changed]].astype(int) - 1, ["label", "label_source"]]
+    assert written.to_numpy().tolist() == [["fine", "given"], ["schön", "checked"]]
+    assert result["changed_by"] == {"checked": result["changed"], "model": 0}
