@@ -45,7 +45,7 @@ def written_from(*inputs, name="out.txt"):
     return mode(name)
 
 
-@pytest.mark.parametrize(("given", "of_files", "of_folder"), [(0o600, 0o600, 0o700), (0o640, 0o660, 0o770)])
+@pytest.mark.parametrize(("given", "of_files", "of_folder"), [(0o600, 0o600, 0o700), (0o640, 0o660, 0o2770)])
 def test_every_command_writes_only_for_those_who_can_read_its_input(given, of_files, of_folder):
     Path("t.csv").chmod(given)
     run("audit", "t.csv", *SCORED, "--check", 10)
@@ -54,6 +54,7 @@ def test_every_command_writes_only_for_those_who_can_read_its_input(given, of_fi
     files = [path for path in Path().rglob("[!.]*.*") if path.name != "t.csv"]
     assert len(files) > 12
     assert ({mode(path) for path in files}, mode("t-audit")) == ({of_files}, of_folder)
+    assert mode("t-audit/.demur.lock") & stat.S_IWGRP
 
 
 def test_the_strictest_input_and_the_folders_above_it_count():

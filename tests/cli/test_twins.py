@@ -153,3 +153,11 @@ def test_columns_that_only_go_with_the_label_stay():
     pets(**near)[["s", "y", *near]].to_csv("t.csv", index=False)
     assert applied("t.csv", "new.csv")["twins"] == []
     assert pd.read_csv("new.csv")[list(near)].equals(pd.read_csv("t.csv")[list(near)])
+
+
+def test_a_column_that_knows_the_missing_labels_is_not_written_over():
+    frame = pets(full=NAMES[GIVEN])[["s", "y", "full"]]
+    frame.loc[[10, 11], "y"] = None
+    frame.to_csv("t.csv", index=False)
+    run("audit", "t.csv", *AUDIT)
+    assert "--twin COL" in refused("apply", "a", "--out", "new.csv")

@@ -52,13 +52,14 @@ def restrict(path: Path) -> None:
     groups = {group for barrier, group in _barriers.get().items() if barrier not in above}
     if not groups or os.name != "posix":
         return
-    closed = stat.S_IRWXG | stat.S_IRWXO
+    mode = stat.S_IMODE(path.stat().st_mode) & ~stat.S_IRWXO
+    new_mode = mode & ~stat.S_IRWXG
     if len(groups) == 1 and (group := groups.pop()) is not None:
         with suppress(OSError):  # the user is no member of it
             os.chown(path, -1, group)
-            closed = stat.S_IRWXO
+            new_mode = mode | stat.S_ISGID if path.is_dir() else mode  # so is all that anyone then saves in it
     with suppress(PermissionError):  # a drive without modes, such as a memory stick
-        path.chmod(stat.S_IMODE(path.stat().st_mode) & ~closed)
+        path.chmod(new_mode)
 
 
 def make_folder(folder: Path) -> None:
@@ -227,7 +228,8 @@ def _second_name(path: Path, stage: Path) -> Path:
 
 def set_aside(path: Path) -> Path:
     """Rename a file to the first free name such as check-kept-1.csv."""
-    names = (path.with_stem(f"{path.stem}-kept-{number}") for number in itertools.count(1))
+    suffix = "".join(path.suffixes[-2:]) if path.suffix == ".gz" else path.suffix
+    names = (path.with_name(f"{path.name.removesuffix(suffix)}-kept-{number}{suffix}") for number in itertools.count(1))
     with _naming_when_open(path):
         return path.replace(next(name for name in names if not os.path.lexists(name)))
 

@@ -78,9 +78,8 @@ class Cells:
         """In every row that is held."""
         return self.column_at(self.names.index(name))
 
-    def column_at(self, place: int, rows: int | None = None) -> pa.Array:
-        """In the first `rows` of them, or in all."""
-        return self.rows.values.take(self.rows.offsets.to_numpy()[:-1][:rows] + place)
+    def column_at(self, place: int) -> pa.Array:
+        return self.rows.values.take(self.rows.offsets.to_numpy()[:-1] + place)
 
     def csv_lines(self, positions: np.ndarray) -> pa.Array:
         """Without line ends."""

@@ -7,11 +7,13 @@ because it is a fact, such as the corpus that each class was taken from, and the
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from demur._core.cells.relabelling import Relabelling, Spelling, Spellings
 from demur._core.cells.spellings import find_columns, fold
@@ -21,7 +23,9 @@ from demur.workspace.cells import Cells
 from demur.workspace.state import FEATURE_KINDS, Source
 
 _USES = (*FEATURE_KINDS, "ignored", "show", "by")  # any other column has a part of its own, such as another's label
-_FIRST_ROWS = 500  # which show that most columns have too many values
+_ROWS_TRIED = 200  # at least, spread over the table; they rule out most columns
+_MOST_WITHIN = 0.25  # of the differences across those rows
+_STRAYS_BY_CHANCE = 1
 _VALUES_PER_CLASS = 8  # leaves room for other spellings
 _STRAY_SHARE = 0.05  # of the rows without a column's commonest value, for it to be a twin with some slips
 _LEAST_ROWS = 20  # without that value, for slips to be told from chance
@@ -50,11 +54,14 @@ def twins_of(
     others = kept.union(own_columns(source.uses))
     twins = {}
     doubtful = []
+    may_be_twins = _may_be_twins(cells, codes)
     for place, (name, use) in enumerate(source.uses.items()):
-        may_be_twin = use in _USES and name not in others
-        if name not in named and not (may_be_twin and _has_few_values(cells, place, len(classes))):
+        if name not in named and (use not in _USES or name in others or not may_be_twins[place]):
             continue
-        column = _Column.of(cells.column_at(place), codes, len(classes))
+        own = cells.column_at(place)
+        if name not in named and len(own.unique()) > _VALUES_PER_CLASS * len(classes):
+            continue
+        column = _Column.of(own, codes, len(classes))
         if name in named or (column.is_exact and column.is_a_code(classes) and column.is_left_behind(changed, new)):
             twins[name] = column.spellings(classes, positions)
         elif (column.is_exact or column.is_close) and column.is_left_behind(changed, new):
@@ -67,8 +74,18 @@ def twins_of(
     return twins
 
 
-def _has_few_values(cells: Cells, place: int, classes: int) -> bool:
-    return len(cells.column_at(place, _FIRST_ROWS).unique()) <= _VALUES_PER_CLASS * classes
+def _may_be_twins(cells: Cells, labels: np.ndarray) -> np.ndarray:
+    """For each column, whether some rows differ far less often within a class than across the table."""
+    rows = np.flatnonzero(labels >= 0)
+    rows = rows[:: max(len(rows) // _ROWS_TRIED, 1)]
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    texts = pc.utf8_lower(pc.utf8_trim_whitespace(cells.rows.take(rows).flatten()))
+    encoded = pc.if_else(pc.equal(texts, ""), None, texts).dictionary_encode().indices
+    values = encoded.fill_null(-1).to_numpy().reshape(len(rows), -1)
+    is_stray = (values[1:] != values[:-1]) & (values[1:] >= 0) & (values[:-1] >= 0)
+    within = is_stray[np.diff(labels[rows]) == 0].sum(axis=0)
+    across = (values != np.roll(values, len(rows) // 2, axis=0)).sum(axis=0)
+    return within <= _MOST_WITHIN * across + _STRAYS_BY_CHANCE
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,24 +109,25 @@ class _Column:
         usual[pairs // len(texts)] = pairs % len(texts)  # the last, and so the commonest, stays
         return cls(cells, values, texts, labels, usual)
 
-    @property
+    @cached_property
     def fits(self) -> np.ndarray:
         """Whether each row has the value of its class."""
         return (self.values == self.usual[self.labels]) & (self.labels >= 0)
 
     @property
     def is_exact(self) -> bool:
-        """A class of one row has one value in any column, so it shows nothing."""
+        """It knows no more than the labels where they are missing. A class of one row shows nothing."""
         sizes = np.bincount(self.labels[self.labels >= 0])
-        return self.fits.sum() == sizes.sum() and len(set(self.usual[sizes > 1])) > 1
+        unlabelled = np.unique(self.values[self.labels < 0])
+        return self.fits.sum() == sizes.sum() and len(unlabelled) <= 1 < len(set(self.usual[sizes > 1]))
 
     @property
     def is_close(self) -> bool:
         """But for gaps and a few slips."""
-        is_filled = (self.texts[self.values] != "") & (self.labels >= 0)
+        is_filled = (self.texts != "")[self.values] & (self.labels >= 0)
         counts = np.bincount(self.values[is_filled & self.fits], minlength=1)
-        telling = counts[counts > 1].sum() - counts.max()
-        return bool(telling >= _LEAST_ROWS and (is_filled & ~self.fits).sum() <= _STRAY_SHARE * telling)
+        telling = counts.sum() - counts.max()
+        return bool(telling >= _LEAST_ROWS and is_filled.sum() - counts.sum() <= _STRAY_SHARE * telling)
 
     def is_a_code(self, classes: Sequence[str]) -> bool:
         """Whether it can only be the label again: as the same words, as class numbers or flags, or as their names."""

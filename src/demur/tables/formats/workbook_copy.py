@@ -60,8 +60,8 @@ class SheetCopy:
         self._drops_formulas = False
         self._read_labels()
         self._part_merged()
-        if self._new_labels:
-            self._follow_formulas(list(Formulas(sheet.archive)))
+        if self._new_labels and (formulas := list(Formulas(sheet.archive))):
+            self._follow_formulas(formulas)
 
     def write(self, target: Path) -> list[Notice]:
         old = self._sheet.archive
