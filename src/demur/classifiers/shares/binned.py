@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from demur._core.errors import DemurWarning, InputError, Notice
+from demur._core.row_keys import index_hashes
 from demur._core.rows import Block
 from demur._core.validation import NOT_NUMBERS, check_count, refusing
 from demur.audit.from_rows import LEAST_ROWS, Settings, estimate_from_rows
@@ -39,7 +40,8 @@ def by_bin(result: Any, values: ArrayLike, *, bins: int | ArrayLike = 5) -> pd.D
     result : NoiseEstimate or fitted NoiseAwareClassifier
         What to break down. A model from `demur train` will do too.
     values : array-like of shape (n_rows,)
-        A number for each row that `result` was made from, in their order. Gaps are left out.
+        A number for each row that `result` was made from, in their order. Gaps are left out. For an estimate, a series
+        with the index of its rows is matched by that.
     bins : int or array-like, default=5
         The number of bins, each with as many rows, or their rising edges. A bin includes its upper edge.
 
@@ -75,7 +77,7 @@ def by_bin(result: Any, values: ArrayLike, *, bins: int | ArrayLike = 5) -> pd.D
     result = result.estimator if isinstance(result, TableModel) else unwrapped(result)
     if isinstance(result, NoiseEstimate):
         rows = _rows_of(result)
-        numbers = finite_numbers(values, len(rows))
+        numbers = finite_numbers(_in_order_of(result, values), len(rows))
     elif isinstance(result, NoiseAwareClassifier) and hasattr(result, "held_out_"):
         rows = result.held_out_.rows
         numbers = _numbers_of_training_rows(values, result)[rows.position]
@@ -100,6 +102,18 @@ def by_bin(result: Any, values: ArrayLike, *, bins: int | ArrayLike = 5) -> pd.D
         message = "In some bins a class does not stand alone, so its rate there may be overlap. See the column overlap."
         Notice("overlap", message).warn()
     return table
+
+
+def _in_order_of(found: NoiseEstimate, values: Any) -> Any:
+    """A series that has the index of the estimate's rows, in their order. Anything else as it is."""
+    if not isinstance(values, pd.Series) or not values.index.is_unique:
+        return values
+    kept = None if found._keys is None else found._keys.index
+    audited = index_hashes(pd.RangeIndex(len(found._rows))) if kept is None else kept
+    if isinstance(values.index, pd.RangeIndex) and values.index.step == 1:
+        return values
+    places = pd.Index(index_hashes(values.index)).get_indexer(audited)
+    return values.iloc[places] if len(values) == len(places) and (places >= 0).all() else values
 
 
 def _rows_of(found: NoiseEstimate) -> Block:
