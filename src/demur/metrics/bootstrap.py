@@ -173,10 +173,9 @@ class _Perturbations:
 
 
 def _number_of_draws(study: Study, sample: StratifiedSample) -> int:
-    most = _MOST_DRAWS if study.truth.is_backed else _FEWEST_DRAWS  # it then only widens another study's intervals
-    affordable = np.clip(_CELLS_IN_ALL / len(sample.rows) / len(study.classes), _FEWEST_DRAWS, most)
+    affordable = np.clip(_CELLS_IN_ALL / len(sample.rows) / len(study.classes), _FEWEST_DRAWS, _MOST_DRAWS)
     needed = _DRAWS_OUTSIDE_INTERVAL / (1 - study.confidence)
-    return int(max(affordable, needed))
+    return int(max(affordable, needed) if study.truth.is_backed else needed)  # else it only widens other intervals
 
 
 def _batches(draws: int, cells_per_draw: int) -> Iterator[slice]:

@@ -166,12 +166,13 @@ def _evaluation(study: Study) -> Evaluation:
     )
     scored_labels = study.classes[list(totals.model.scored)].tolist()
     rankings = dict(zip(scored_labels, totals.rankings, strict=True))
+    has_curve = prior is None and study.truth.is_backed
     return Evaluation(
         **judgement.shared_fields(drawn),
         confusion=confusion,
         roc_curves={label: ranking.roc for label, ranking in rankings.items()},
         precision_recall_curves={label: ranking.precision_recall for label, ranking in rankings.items()},
-        abstention_curve=risk_coverage_curve(study, totals.model, judgement.sample) if prior is None else None,
+        abstention_curve=risk_coverage_curve(study, totals.model, judgement.sample) if has_curve else None,
         class_prior=prior,
         false_positive_rate=study.false_positive_rate,
     )
