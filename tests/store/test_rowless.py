@@ -82,6 +82,8 @@ def test_no_array_follows_the_rows(fit, tmp_path):
         one, other = (each.set_params(rule=ErrorCap(0.25)).decision_ for each in (loaded, model))
         assert one.abstention_rate == pytest.approx(other.abstention_rate, abs=0.02)
         assert np.array_equal(model.held_out_.rows.position, np.arange(ROWS))  # saving changes no model
+        with pytest.raises(demur.InputError, match="does not know its training rows"):
+            demur.by_bin(loaded, NUMBERS["x2"], bins=2)
 
 
 def test_no_word_or_category_of_one_row_is_kept(tmp_path):

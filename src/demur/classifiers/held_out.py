@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.neighbors import KDTree
 
+from demur._core.errors import InputError
 from demur._core.interval import upper_bound
 from demur._core.rows import Block, hashed_uniform
 from demur.metrics.bootstrap import independent_scenarios
@@ -128,6 +129,7 @@ class HeldOut:
     posterior_given_label: np.ndarray  # (rows, classes) P(true class | x, given label), or a checked row's answer
     inverse_design_effect: float  # turns a sum of weights into an effective number of independent rows
     label_evidence: RateRange | Survey  # limits on the flip rates, or a spot check of these very rows
+    is_anonymous: bool = False  # as in a saved model, whose positions are not those in the training table
 
     @property
     def is_checked(self) -> bool:
@@ -149,6 +151,8 @@ class HeldOut:
 
     def among(self, inside: np.ndarray) -> Self:
         """Only the rows in this mask, and only their part of a spot check."""
+        if self.is_anonymous:
+            raise InputError("A saved model does not know its training rows. Use the model as it was fitted.")
         rows = self.rows[inside]
         evidence = self.label_evidence
         return replace(

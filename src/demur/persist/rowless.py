@@ -52,6 +52,7 @@ def _anonymous(held_out: HeldOut) -> HeldOut:
     return replace(
         held_out,
         rows=rows,
+        is_anonymous=True,
         posterior=held_out.posterior[order],
         posterior_given_label=held_out.posterior_given_label[order],
         label_evidence=_of_new_rows(evidence, held_out.rows[order], rows) if isinstance(evidence, Survey) else evidence,

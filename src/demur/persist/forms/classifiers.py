@@ -136,6 +136,7 @@ FORMS: list[Form[Any]] = [
         Field("posterior_given_label", Array("rows classes")),
         Field("inverse_design_effect", Real),
         Field("label_evidence", Part(RateRange, destinations=Array("classes classes")) | Survey),
+        Field("is_anonymous", bool),
     ),
     declare(
         "rate-range",

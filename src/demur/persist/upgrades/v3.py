@@ -164,6 +164,7 @@ def _audit(old: Record) -> Record:
 
 UPGRADES: dict[str, Upgrade] = {
     "kernel-model": lambda old: Record(old.kind, {**old.fields, "usual": None}),
+    "held-out": lambda old: Record(old.kind, {**old.fields, "is_anonymous": False}),
     "survey": _survey,
     "spot-check": _check,
     "findings": _estimate,
