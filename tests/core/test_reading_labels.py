@@ -83,6 +83,7 @@ def test_a_dressed_label_is_its_class(cell):
         ["none", "racism", "sexism"],
         ["missing", "bent", "scratched"],
         ["keep", "skip"],
+        ["NA", "None"],
         ["fraud", "unlabelled"],
         [-1, 1],
         ["-1", "0", "+1"],

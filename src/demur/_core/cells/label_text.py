@@ -78,7 +78,7 @@ def markers_among(labels: Mapping[str, str]) -> tuple[set[str], set[str]]:
     elif len(others) < 2 or numbers == [1] or any(name.startswith("+") for name in others.values()):  # -1 and +1
         sentinels -= {"-1"}
     if len(labels) - len(words) - len(sentinels) < 2:  # nothing to classify, unless they are classes
-        return set(), words & _WORDS_FOR_GAPS
+        return set(), words & _WORDS_FOR_GAPS if others else set()
     doubtful = {key for key in sentinels if -float(key) == max(numbers, default=0)}
     if "na" in words and _are_codes(others):
         doubtful.add("na")

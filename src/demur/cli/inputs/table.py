@@ -33,14 +33,17 @@ from demur.workspace.state import Source
 IGNORED = "ignored"
 _KINDS_IN_WORDS = {"number": "numbers", "category": "categories", "date": "dates", "text": "text", "empty": "empty"}
 _OPTIONS = {
+    "by": "--by",
     "class_prior": "--class-prior",
     "classes": "--classes",
+    "earlier": "--earlier",
     "embed": "--embed",
     "false_positive_rate": "--false-positive-rate",
     "noise": "--audit",
     "pos_label": "--positive",
     "reject_cost": "--reject-cost",
     "sample_weight": "--weight",
+    "stated_confidence": "--stated-confidence",
     "trusted_labels": "--trusted",
 }
 
