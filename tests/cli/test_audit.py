@@ -40,9 +40,9 @@ def test_the_command_gives_the_librarys_result_row_for_row():
     order = list(zip(rows["flagged"] == "True", found.suspicion[at], strict=True))
     assert order == sorted(order, reverse=True)
     assert order[0][0]
-    assert list(check) == ["row", "true_label", *data.columns.drop("label"), "demur_key"]
+    assert list(check) == ["row", "true_label", "x", "demur_key"]
     assert set(check["true_label"]) == {""}
-    assert check["id"].tolist() == data["id"][found.plan_check(200, random_state=0).rows].tolist()
+    assert (check["row"].astype(int) - 1).tolist() == found.plan_check(200, random_state=0).rows.tolist()
 
 
 def test_json_is_the_summary_and_a_second_run_changes_nothing():
@@ -127,7 +127,8 @@ def test_trusted_checked_and_sliced_columns_reach_the_estimate():
         ([*SCORED, "--scores", "x", "--scores", "gap"], "3 of the 2"),
         ([*SCORED, "--method", "best"], "--method must be"),
         (["--label", "label", "--scores", "gap"], "t.csv: .*first at row 8"),
-        (["--label", "label", *(f"--ignore={name}" for name in ("id", "x", "p", "truth", "gap"))], "no column left"),
+        ([*SCORED, "--goal", "rank"], "fix or measure"),
+        ([*SCORED, "--goal", "fix", "--earlier", "old"], "Leave out --goal fix"),
         ([*SCORED, "--out", "t.csv"], "Cannot write in t.csv"),
     ],
 )

@@ -86,7 +86,7 @@ def test_draws_whose_mistakes_were_mended_stop_measuring(checked, mending):
     found_wrong = OLD["id"].isin(checked) & (OLD["label"] != OLD["truth"])
     new = OLD[~found_wrong] if mending == "removed" else OLD.assign(label=OLD["label"].mask(found_wrong, OLD["truth"]))
     result, said = carried(new)
-    assert "draws_retired" in said
+    assert "review_not_measured" in said
     assert result["basis"] == "labels"
     assert len(answers_by_id(new)) == new["id"].isin(checked).sum()
     run("verify", "new-audit", "--fail-above", 0.9, status=1)

@@ -12,14 +12,18 @@ import demur
 from demur._core.errors import InputError, listed
 from demur.cli import options
 from demur.cli.console import log, note, progress, warn
+from demur.cli.focus import FocusOptions
 from demur.cli.options import Assumptions, EmbedOptions, FileOptions, FitOptions, Roles
 
 if TYPE_CHECKING:
     from demur.cli.inputs.table import LabelledTable
     from demur.distributed.parquet_folder import Dataset
     from demur.pretrained.column_vectors import EmbeddedTable
+    from demur.review.brief import Brief
     from demur.tables.reading import Table
     from demur.workspace.views import Standing
+
+_CHECK_ROWS_OF_LATER_BATCH = 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +42,48 @@ class _Estimator(Assumptions):
         return {"method": self.method, **assumed(self, roles, classes)}
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Aim(FocusOptions):
+    """What the looks are for, and what is known of the judge."""
+
+    goal: Annotated[
+        str | None,
+        Option(
+            "--goal",
+            metavar="GOAL",
+            help="fix, to correct the labels, or measure, for the true shares.  [default: fix]",
+        ),
+    ] = None
+    ordered: Annotated[
+        bool, Option("--ordered", help="The classes are grades: numbers, or in the order of --classes.")
+    ] = False
+    stated_confidence: Annotated[
+        str | None,
+        Option("--stated-confidence", metavar="COL", help="How sure the judge said it was of its label, on any scale."),
+    ] = None
+    earlier: Annotated[
+        Path | None,
+        Option("--earlier", metavar="DIR", help="Measure with the help of the same judge's checked, earlier batch."),
+    ] = None
+
+    @property
+    def is_measuring(self) -> bool:
+        if self.goal not in (None, "fix", "measure"):
+            raise InputError(f"--goal must be fix or measure, not {self.goal!r}.")
+        if self.goal == "fix" and self.earlier is not None:
+            raise InputError("--earlier measures the true shares, and corrects no label. Leave out --goal fix.")
+        return self.goal == "measure" or self.earlier is not None
+
+    @property
+    def in_memory_only(self) -> dict[str, object]:
+        return {
+            "--earlier": self.earlier,
+            "--ordered": self.ordered,
+            "--stated-confidence": self.stated_confidence,
+            "--by with --goal measure": self.is_measuring and self.by,
+        }
+
+
 def audit(
     files: options.Files,
     *,
@@ -52,16 +98,15 @@ def audit(
         ),
     ] = None,
     embedding: EmbedOptions,
-    by: Annotated[
-        str | None, Option("--by", metavar="COL", help="Measure each source, batch or annotator in this column.")
-    ] = None,
+    aim: _Aim,
     answers: Annotated[
         Path | None,
         Option("--answers", metavar="DIR", help="The audit folder of an earlier version, whose answers to carry over."),
     ] = None,
     check: Annotated[
-        int, Option("--check", metavar="N", min=1, help="Rows to draw for check.csv.")
-    ] = options.CHECK_ROWS,
+        int | None,
+        Option("--check", metavar="N", min=1, help="Rows to draw for check.csv.  [default: 200, or 50 with --earlier]"),
+    ] = None,
     checkers_right: Annotated[
         bool, Option("--checkers-right", help="Take every answer as right, as an expert's or a biopsy's is.")
     ] = False,
@@ -74,6 +119,7 @@ def audit(
     """Estimate how wrong the labels are, and which rows.
 
     Writes report.html, summary.json, rows.csv (most suspect first) and check.csv, a sample for a person to check.
+    With --goal measure, that check gives each class's true share, and ranks the segments of --by.
     One folder of Parquet files, of any size, is audited on Dask. A folder of pictures has a subfolder for each class.
     """
     with progress():
@@ -84,16 +130,17 @@ def audit(
 
         if estimator.method not in METHODS:
             raise InputError(f"--method must be one of {listed(METHODS)}, not {estimator.method!r}.")
-        roles = replace(roles, by=by, scores=scores or ())
+        roles = replace(roles, by=aim.by, stated_confidence=aim.stated_confidence, scores=scores or ())
         name = files[0].resolve().name.removesuffix(".parquet") if files[0].is_dir() else stem(files[0])
         out = out or Path(f"{name}-audit")
+        check = check or (options.CHECK_ROWS if aim.earlier is None else _CHECK_ROWS_OF_LATER_BATCH)
         plan = {"check": check, "checkers_right": checkers_right, "seed": fit.seed}
         if is_for_dask(files, scheduler):
             in_memory_only = {"--embed": embedding.argument, "--scores": scores, "--id": roles.id, "--answers": answers}
-            _check_for_dask(files, roles, reading, options.given(in_memory_only))
-            written = _audit_on_dask(files[0], out, roles, estimator, fit, plan=plan, scheduler=scheduler)
+            _check_for_dask(files, roles, reading, options.given(in_memory_only | aim.in_memory_only))
+            written = _audit_on_dask(files[0], out, roles, aim, estimator, fit, plan=plan, scheduler=scheduler)
         else:
-            written = _audit(files, out, roles, estimator, fit, reading, embedding, plan=plan, answers=answers)
+            written = _audit(files, out, roles, aim, estimator, fit, reading, embedding, plan=plan, answers=answers)
     show_standing(written, as_json=as_json)
 
 
@@ -101,6 +148,7 @@ def _audit(
     files: list[Path],
     out: Path,
     roles: Roles,
+    aim: _Aim,
     estimator: _Estimator,
     fit: FitOptions,
     reading: FileOptions,
@@ -110,15 +158,19 @@ def _audit(
     answers: Path | None,
 ) -> Standing:
     from demur.audit.row_store import RowsInMemory
+    from demur.cli.inputs.classes import answers_in
     from demur.cli.inputs.pictures import check_embed
-    from demur.cli.inputs.table import read_labelled, tell_columns
+    from demur.cli.inputs.table import in_terms_of, read_labelled, tell_columns
+    from demur.noise.added_classes import with_classes
     from demur.report.pages.audit import folder_page
+    from demur.review.start import with_human_labels
     from demur.tables.formats.base import Request
     from demur.workspace.creation import check_free, create_audit, open_earlier
-    from demur.workspace.state import InputFiles, file_states
+    from demur.workspace.state import Focus, InputFiles, file_states
 
     check_embed(embedding.argument, files)
     earlier = None if answers is None else open_earlier(answers)
+    last_batch = None if aim.earlier is None else _last_batch(aim.earlier, out)
     check_free(out, files, earlier)
     states = file_states(files)
     data = read_labelled(files, roles, reading, not_for_votes=estimator.not_for_votes)
@@ -133,7 +185,20 @@ def _audit(
         warn(embedded.notices)
         data = replace(data, table=replace(data.table, notices=[*data.table.notices, *embedded.notices]))
     X = data.X if embedded is None else embedded
-    found = _estimate(data, X, estimator, fit)._with_table(None, data.ids)
+    classes = _every_class(data, ordered=aim.ordered)
+    focus = aim.over(Focus(), list(data.uses), classes)
+    # Human labels that name a further class, or that were drawn by segment, can be read only after the estimate.
+    is_late = bool(aim.is_measuring or aim.by or set(classes) - set(data.classes))
+    early = replace(data, roles=replace(data.roles, true_labels=None)) if is_late else data
+    found = _estimate(early, X, estimator, fit, aim)._with_table(None, data.ids)
+    with in_terms_of(data.table):
+        found = with_classes(found, classes)
+        brief = _brief(found, data, aim, last_batch)
+        if is_late and data.roles.true_labels is not None:
+            human = answers_in(data.table, data.roles.true_labels, classes)
+            found = with_human_labels(
+                found, human, brief, checkers_right=plan["checkers_right"] or not aim.is_measuring
+            )
     data = data if data.votes is None else data.with_labels_of(found)
     warn(data.source.notices)
     return create_audit(
@@ -143,6 +208,8 @@ def _audit(
         RowsInMemory(data.table.echo()),
         page=folder_page,
         **plan,
+        brief=brief,
+        focus=focus,
         X=X,
         inputs=files,
         input_files=input_files,
@@ -166,8 +233,53 @@ def _embedded(data: LabelledTable, embedding: EmbedOptions, jobs: int | None) ->
         return with_vectors(frame, data.pictures, embedding.argument, jobs) if columns or data.roles.scores else None
 
 
-def _estimate(data: LabelledTable, X: Any, estimator: _Estimator, fit: FitOptions) -> demur.NoiseEstimate:
-    """From the scores if the options name any, and otherwise from X. Votes need neither."""
+def _last_batch(path: Path, out: Path) -> demur.Review:
+    from demur.workspace.folder import AuditFolder
+
+    folder = AuditFolder.open(path)
+    warn(folder.notices)
+    if out.exists() and out.samefile(path):
+        raise InputError(f"The new audit would replace the earlier one in {path}. Choose another folder (--out).")
+    if folder.audit.partitioning is not None:
+        raise InputError(f"--earlier takes the audit of a file, and {path} is that of a folder of Parquet files.")
+    if folder.review().estimate.check is None:
+        raise InputError(f"{path} has no answers for random rows. Name the folder of a batch that was checked.")
+    return folder.review()
+
+
+def _every_class(data: LabelledTable, *, ordered: bool) -> list[str]:
+    """With those that no label has: any that were named, and any number that a person gave as a grade."""
+    import numpy as np
+    import pandas as pd
+
+    from demur._core.cells.kinds import as_numbers
+    from demur._core.cells.spellings import match_answers, read_labels
+
+    if data.roles.class_names or not ordered or data.roles.true_labels is None:
+        return data.roles.class_names or data.classes
+    cells = data.table.cells_of(data.roles.true_labels)
+    unknown = cells[match_answers(cells, data.classes)[1]]
+    grades = read_labels(unknown[np.isfinite(as_numbers(unknown))].to_numpy(object))[0]
+    return [*data.classes, *pd.factorize(grades)[1]]
+
+
+def _brief(found: demur.NoiseEstimate, data: LabelledTable, aim: _Aim, earlier: demur.Review | None) -> Brief:
+    from demur._core.cells.spellings import trimmed_texts
+    from demur.review.brief import read_brief
+
+    named = {"by": aim.by, "groups": data.roles.group, "stated_confidence": aim.stated_confidence}
+    per_row = {key: trimmed_texts(data.table.cells_of(name)) for key, name in named.items() if name is not None}
+    goal = "measure" if aim.is_measuring else "fix"
+    brief = read_brief(
+        found, goal=goal, ordered=aim.ordered, classes=data.roles.class_names, earlier=earlier, **per_row
+    )
+    if brief.grades is not None and data.roles.classes is None:
+        note(f"Read as grades: {listed(brief.grades)}. If the scale has others, name them all with --classes.")
+    return brief
+
+
+def _estimate(data: LabelledTable, X: Any, estimator: _Estimator, fit: FitOptions, aim: _Aim) -> demur.NoiseEstimate:
+    """From the scores if the options name any, and otherwise from X, which may have no column."""
     from demur.cli.inputs.classes import scores_by_class
     from demur.cli.inputs.table import in_terms_of, no_features
     from demur.pretrained.column_vectors import plain_table
@@ -175,8 +287,12 @@ def _estimate(data: LabelledTable, X: Any, estimator: _Estimator, fit: FitOption
 
     scores = scores_by_class(data.table, data.roles.scores, data.classes) if data.roles.scores else None
     X = X if len(plain_table(X).columns) else None
+    if data.pictures and X is None and scores is None and data.votes is None and not aim.is_measuring:
+        raise no_features(data.table, "Add --embed to read the pictures.")
     per_row = data.per_row
-    settings = estimator.arguments(data.roles, data.classes)
+    if data.votes is not None or aim.is_measuring:  # the segments then serve only the review
+        per_row.pop("by", None)
+    settings: dict[str, Any] = estimator.arguments(data.roles, data.classes) | {"classes": data.classes}
     with in_terms_of(data.table):
         if data.votes is not None:
             return combine(
@@ -186,10 +302,7 @@ def _estimate(data: LabelledTable, X: Any, estimator: _Estimator, fit: FitOption
             return demur.estimate_noise_from_scores(
                 scores, data.y, **per_row, **settings, confidence=fit.confidence, random_state=fit.seed
             )
-        if X is not None:
-            return demur.estimate_noise(X, data.y, **per_row, **settings, **fit.arguments)
-    advice = "Add --embed to read the pictures." if data.pictures else "Ignore fewer, or give --scores."
-    raise no_features(data.table, advice)
+        return demur.estimate_noise(X, data.y, **per_row, **settings, **fit.arguments)
 
 
 def _check_for_dask(files: list[Path], roles: Roles, reading: FileOptions, unfit: list[str]) -> None:
@@ -216,6 +329,7 @@ def _audit_on_dask(
     folder: Path,
     out: Path,
     roles: Roles,
+    aim: _Aim,
     estimator: _Estimator,
     fit: FitOptions,
     *,
@@ -225,13 +339,15 @@ def _audit_on_dask(
     import uuid
 
     from demur.audit.row_store import Partitioning
-    from demur.cli.inputs.table import features_of, in_terms_of, no_features, source_of, tell_columns, uses_of
+    from demur.cli.inputs.table import features_of, in_terms_of, source_of, tell_columns, uses_of
     from demur.distributed.audit_folder import RowsInParts
     from demur.distributed.cluster import cluster
     from demur.distributed.estimate import estimate_folder
     from demur.distributed.parquet_folder import Dataset
     from demur.report.pages.audit import folder_page
+    from demur.review.brief import Brief
     from demur.workspace.creation import check_free, create_audit
+    from demur.workspace.state import Focus
 
     check_free(out, [folder])
     data = Dataset.open(folder)  # a bad folder is refused before any worker starts
@@ -243,8 +359,7 @@ def _audit_on_dask(
         tell_columns(table, uses, {})
         warn(source.notices)
         features = features_of(table, uses)
-        if not features:
-            raise no_features(table)
+        focus = replace(aim.over(Focus(), list(uses), classes), by=None)  # true shares by segment need every row
         per_row = {
             "groups": roles.group,
             "by": roles.by,
@@ -256,7 +371,10 @@ def _audit_on_dask(
         with in_terms_of(table):
             found = estimate_folder(data, features, columns, classes, **settings, **fit.arguments)
         rows = RowsInParts(Partitioning(sizes=data.sizes, token=uuid.uuid4().hex, origin=table.name, stamp=data.stamp))
-        return create_audit(out, found, source, rows, page=folder_page, **plan, inputs=[folder])
+        brief = Brief(goal="measure" if aim.is_measuring else "fix")
+        return create_audit(
+            out, found, source, rows, page=folder_page, **plan, brief=brief, focus=focus, inputs=[folder]
+        )
 
 
 def _outline(data: Dataset, roles: Roles) -> tuple[Table, list[str]]:
@@ -282,8 +400,8 @@ def _outline(data: Dataset, roles: Roles) -> tuple[Table, list[str]]:
     check_not_exported(table)
     texts = data.count_texts(table.column(str(roles.label)))
     counts = np.array(list(texts.values()))
-    names, notices = read_labels(list(texts), counts)
-    classes = classes_of(table, roles.label, names, counts)
+    names, notices = read_labels(list(texts), counts, classes=roles.class_names)
+    classes = classes_of(table, roles.label, names, counts, are_named=roles.classes is not None)
     if roles.true_labels is not None:
         column = table.column(roles.true_labels)
         answers = np.array(list(data.count_texts(column)), object)

@@ -165,7 +165,7 @@ class Roles:
         if form == "--item" and not (self.item and self.label):
             raise InputError("A table with a line for each vote needs both --item and --label, which is the vote.")
         weights_labels = self.weight and self.prediction is None  # in an evaluation it weights the measures
-        unfit = given({"--by": self.by, "--weight": weights_labels, "--id": self.item and self.id, **others})
+        unfit = given({"--weight": weights_labels, "--id": self.item and self.id, **others})
         if unfit:
             raise InputError(f"{unfit[0]} does not go with {form}. Leave it out.")
 

@@ -12,6 +12,7 @@ from demur.audit.row_store import RESULT_PARTS
 from demur.cli.console import BLANK, Command, Paragraph, show, show_result, warn
 from demur.noise.wording import flags_note, review_advice
 from demur.report.pages.annotators import annotator_summaries
+from demur.report.pages.shares import share_summaries
 from demur.workspace.sheet import answer_choices
 from demur.workspace.state import CHECKERS, NEXT_VOTES, REPORT, ROWS, SUMMARY
 from demur.workspace.views import Standing
@@ -31,30 +32,47 @@ def show_standing(standing: Standing, *, as_json: bool = False) -> None:
 
 
 def show_figures(standing: Standing, *, as_json: bool = False) -> None:
+    summaries = _of_measuring(standing) if standing.audit.is_for_measuring else _of_fixing(standing)
+    warn([*standing.notices, *standing.summary.warnings])
+    show_result(summaries, standing.content, as_json=as_json)
+
+
+def _of_fixing(standing: Standing) -> list[Summary]:
     found = standing.estimate
     summary = standing.summary
     (table,) = summary.tables
-    worst = np.sort(np.argsort(-found.contamination, kind="stable")[:_MOST_CLASSES_SHOWN])
+    worst = np.argsort(-found.contamination, kind="stable")[:_MOST_CLASSES_SHOWN]
+    shown = [k for k in standing.audit.brief.in_order(found.classes) if k in worst]
     notes = [_MEANINGS, *summary.notes]
     if len(worst) < len(table):
         notes[0] += f" These are the {len(worst)} most contaminated of {len(table):,} classes; {SUMMARY} has them all."
     if found._random_part_only and not found._has_votes:
         notes[-1] += " If you know that the mistakes are random, pass --random-mistakes."
-    summaries = [replace(summary, tables=[table.iloc[worst]], notes=notes), *annotator_summaries(found)]
+    summaries = [replace(summary, tables=[table.iloc[shown]], notes=notes), *annotator_summaries(found)]
+    if standing.measures is not None:
+        summaries += share_summaries(standing.measures)
     if standing.corrections is not None:
-        counts = standing.counts
-        disputes = counts.dispute_advice(standing.folder, standing.audit)
-        notes = [counts.sentence, _checkers(standing), disputes, standing.outlook]
-        summaries.append(Summary(headline=standing.review_sentence, notes=list(filter(None, notes))))
-    warn([*standing.notices, *summary.warnings])
-    show_result(summaries, standing.content, as_json=as_json)
+        summaries.append(Summary(headline=standing.review_sentence, notes=[*_of_answers(standing), standing.outlook]))
+    return summaries
+
+
+def _of_measuring(standing: Standing) -> list[Summary]:
+    assert standing.measures is not None
+    summaries = [*share_summaries(standing.measures), *annotator_summaries(standing.estimate)]
+    return [*summaries, Summary(headline=standing.outlook, notes=_of_answers(standing))]
+
+
+def _of_answers(standing: Standing) -> list[str]:
+    counts = standing.counts
+    notes = [counts.sentence, _checkers(standing), counts.dispute_advice(standing.folder, standing.audit)]
+    return list(filter(None, notes)) if counts.checked else []
 
 
 def show_next_steps(standing: Standing, *, aside: bool = False) -> None:
     blank = replace(BLANK, aside=aside)
     show([blank, Paragraph(_files(standing), aside=aside), blank])
     if standing.history.open_seats:
-        classes = standing.audit.classes
+        classes = standing.audit.grades_or_classes
         other = ", or other for none of the classes" if "other" in answer_choices(classes)[len(classes) :] else ""
         answers = f"Answer the sheets from the top, with {listed(classes)}, ? if you cannot tell{other}."
         show([Paragraph(answers, aside=aside)])
@@ -74,6 +92,9 @@ def _checkers(standing: Standing) -> str:
 def _files(standing: Standing) -> str:
     folder = standing.folder
     found = standing.estimate
+    evidence = f"Open {folder / REPORT} to see the evidence. {folder / SUMMARY} has the figures."
+    if standing.audit.is_for_measuring:
+        return evidence
     sentences = [] if standing.corrections else [review_advice(found, f"at the top of {folder / ROWS}")]
     if found._has_votes:
         sentences.append(f"{folder / NEXT_VOTES} has the items that most need another vote.")
@@ -81,4 +102,4 @@ def _files(standing: Standing) -> str:
         sentences.append(flags_note(standing.content["flagged_rows"]))
     if standing.audit.partitioning is not None:
         sentences.append(f"{ROWS} lists the most suspect, and {folder / RESULT_PARTS} has every row as Parquet.")
-    return " ".join([*sentences, f"Open {folder / REPORT} to see the evidence. {folder / SUMMARY} has the figures."])
+    return " ".join([*sentences, evidence])

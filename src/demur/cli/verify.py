@@ -12,6 +12,7 @@ from typer import Exit, Option
 from demur._core.errors import InputError, listed
 from demur.cli import options
 from demur.cli.console import Paragraph, log, note, progress, show, warn
+from demur.cli.focus import FocusOptions
 
 if TYPE_CHECKING:
     from demur.workspace.folder import AuditFolder
@@ -47,9 +48,30 @@ def verify(
         list[str] | None,
         Option("--settle", metavar="ROW=LABEL", help="Settle a row of rows.csv for good. ROW= undoes it. Repeatable."),
     ] = None,
+    add_class: Annotated[
+        list[str] | None,
+        Option("--add-class", metavar="LABEL", help="A class that no label has, for answers to name. Repeatable."),
+    ] = None,
+    focus: FocusOptions,
     fail_above: Annotated[
-        float | None,
-        Option("--fail-above", metavar="SHARE", min=0, max=1, help="Exit 1 if more than this share may be wrong."),
+        list[str] | None,
+        Option(
+            "--fail-above",
+            metavar="[LABEL=]SHARE",
+            help="Exit 1 if more than this share may be wrong, or may truly be of this class. Repeatable.",
+        ),
+    ] = None,
+    fail_below: Annotated[
+        list[str] | None,
+        Option(
+            "--fail-below",
+            metavar="LABEL=SHARE",
+            help="Exit 1 if less may truly be of this class. Of grades, also mean=GRADE. Repeatable.",
+        ),
+    ] = None,
+    segment: Annotated[
+        list[str] | None,
+        Option("--segment", metavar="NAME", help="Put those limits on this segment of --by. Repeatable."),
     ] = None,
     scheduler: options.Scheduler = None,
     encoding: options.Encoding = None,
@@ -59,12 +81,12 @@ def verify(
     """Update an audit from the answers in its check sheets.
 
     The result then assumes nothing about how mistakes arise. A partly filled file will do. The audited table is
-    needed only for a gate.
+    needed only for a gate. --by, --positive and --width hold for this run alone.
     """
     answers = answers or []
     wanted = max(more or 0, next_looks or 0)
     with progress():
-        from demur.cli.gate import gate
+        from demur.cli.gate import Gate
         from demur.cli.standing import show_standing
         from demur.report.pages.audit import folder_page
         from demur.workspace.folder import AuditFolder
@@ -80,6 +102,10 @@ def verify(
         task_files = {} if tasks is None else _task_files(tasks, names, folder, answers)
         log.info("Reading %s", folder)
         opened = AuditFolder.load(folder)
+        for label in add_class or []:
+            opened.add_class(label)
+        opened.refocus(focus.over(opened.focus, list(opened.audit.source.uses), opened.audit.classes))
+        gate = Gate.of(opened, above=fail_above or [], below=fail_below or [], segments=segment or [])
         copies = _copies([path for path in answers if path not in exports], names, opened)
         settled = dict(_settlement(text, opened) for text in settle or [])
         with opened.lock.held(), opened.workers(scheduler):
@@ -92,7 +118,8 @@ def verify(
                 opened.notices += notices
             opened.settle(settled)
             history = opened.history
-            if not (history.entries or wanted or tasks or fail_above is not None):
+            has_figures = opened.audit.plan.estimate.check is not None or opened.audit.brief.earlier is not None
+            if not (history.entries or has_figures or wanted or tasks or add_class or gate.limits):
                 raise _nothing_to_do(folder, answers)
             team = [history.checker(name) for name in names]
             opened.issue(more=more or 0, next_looks=next_looks or 0, checkers=team or [None])
@@ -107,11 +134,10 @@ def verify(
     if wanted:
         note(" ".join(_what_was_added(added, wanted, folder)))
     show_standing(standing, as_json=as_json)
-    if fail_above is not None:
-        passes, reason = gate(opened, standing, fail_above)
-        show([Paragraph(f"{'Passed' if passes else 'Failed'} --fail-above: {reason}", bold=True, aside=True)])
-        if not passes:
-            raise Exit(1)
+    verdicts = list(gate.verdicts(standing))
+    show(Paragraph(sentence, bold=True, aside=True) for _, sentence in verdicts)
+    if not all(passes for passes, _ in verdicts):
+        raise Exit(1)
 
 
 def _copies(paths: Sequence[Path], names: Sequence[str], folder: AuditFolder) -> dict[Path, str]:

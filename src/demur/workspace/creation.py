@@ -26,6 +26,7 @@ from demur.audit.row_store import RESULT_PARTS, SCORE_PARTS, RowStore
 from demur.noise.estimate import NoiseEstimate
 from demur.persist.archive import load, save
 from demur.pretrained.column_vectors import EmbeddedTable, plain_table
+from demur.review.brief import Brief
 from demur.review.review import SAMPLED_IN_POOL
 from demur.survey.looks import Ask, Looks
 from demur.workspace.cells import Cells, write_features
@@ -42,6 +43,7 @@ from demur.workspace.state import (
     STATE,
     VIEWS,
     Audit,
+    Focus,
     InputFiles,
     Lineage,
     Source,
@@ -55,7 +57,7 @@ _MOST_CHANGED_SHARE = 0.9  # of the answered rows that keep their IDs, for those
 _MENDED_SHARE = 0.5
 _MENDED_LEVEL = 0.1
 _DRAWS_RETIRED = Notice(
-    "draws_retired",
+    "review_not_measured",
     "Mistakes that the earlier random rows showed have been corrected or removed, so those rows no longer stand for "
     "the rest. Their answers are kept, but it takes new random rows to measure this table: fill in check.csv.",
 )
@@ -76,7 +78,7 @@ def open_earlier(path: Path) -> AuditFolder:
 def check_free(folder: Path, inputs: Sequence[Path] = (), earlier: AuditFolder | None = None) -> None:
     """Refuse a folder that a new audit cannot be written in, or not without harm. Call it before any long work."""
     for path in inputs:
-        if path.is_dir():
+        if path.is_dir() or _was_on_dask(folder):
             check_replaceable(folder / RESULT_PARTS, path)
             check_replaceable(folder / SCORE_PARTS, path)
         for output in (folder / name for name in (*VIEWS, STATE, CELLS, FEATURES, OLD_CELLS)):
@@ -117,6 +119,8 @@ def create_audit(
     check: int,
     checkers_right: bool,
     seed: int,
+    brief: Brief | None = None,
+    focus: Focus | None = None,
     X: pd.DataFrame | EmbeddedTable | None = None,
     inputs: Sequence[Path] = (),
     input_files: InputFiles | None = None,
@@ -126,6 +130,10 @@ def create_audit(
     """Draw `check` rows and write the folder. `X` has the features, and `ignored` the columns that --ignore names."""
     _log.info("Writing %s", path)
     plan = replace(found, _features=None).plan_check(check, checkers_right=checkers_right, random_state=seed)
+    brief = brief or Brief()
+    # A review that measures draws by segment and by prompt, which a plan knows nothing of.
+    is_planned = brief.goal != "measure" or rows.partitioning is not None
+    plan = plan if is_planned else replace(plan, _drawn=plan._drawn[:0], _stratum=plan._stratum[:0])
     listed_rows = rows.listed(found)
     held = None if listed_rows is None else np.union1d(listed_rows.position, plan.extend(SAMPLED_IN_POOL).rows)
     parts = rows.cells(held)
@@ -137,6 +145,8 @@ def create_audit(
         plan=plan,
         source=source,
         checksums={},
+        brief=brief,
+        focus=focus or Focus(),
         input_files=input_files,
         made_in=str(path.absolute()),
         vectors=X.columns if isinstance(X, EmbeddedTable) else {},
@@ -163,6 +173,7 @@ def create_audit(
                     changes.add_class(name)
                 changes.add_asks(carried.asks)
                 changes.add_entries(carried.entries)
+        new.issue(next_looks=0 if is_planned else check)
         new.renew_sheets(must=True)
         standing = new.draw(page)
         check_free(path, inputs, earlier)  # answers may have been saved in the meantime
@@ -210,6 +221,11 @@ def _made(folder: Path) -> Iterator[None]:
                     path.rmdir()
 
 
+def _was_on_dask(folder: Path) -> bool:
+    """Whether it has the subfolders of such an audit, which a new one removes."""
+    return any(folder.glob(f"{RESULT_PARTS}/demur-*.parquet"))
+
+
 def _take_over(folder: Path, draft: Path) -> list[Notice]:
     """Move the new audit in. Without its saved audit, which goes first and comes last, the folder is none."""
     drawn, _ = _as_left(folder)
@@ -222,13 +238,12 @@ def _take_over(folder: Path, draft: Path) -> list[Notice]:
             notices.append(kept_notice(old, set_aside(old)))
     for name in (FEATURES, OLD_CELLS, f"{LOG}-journal"):
         (folder / name).unlink(missing_ok=True)
-    if (draft / SCORE_PARTS).exists():
-        for name in (SCORE_PARTS, RESULT_PARTS):
+    was_on_dask = _was_on_dask(folder)
+    for name in (SCORE_PARTS, RESULT_PARTS):
+        if was_on_dask or (draft / name).exists():
             shutil.rmtree(folder / name, ignore_errors=True)
+        if (draft / name).exists():
             (draft / name).replace(folder / name)
-    elif any(folder.glob(f"{RESULT_PARTS}/demur-*.parquet")):
-        message = f"The subfolders rows and scores of {folder} are from an earlier audit of a folder. Delete them."
-        notices.append(Notice("earlier_rows", message))
     files = [draft / name for name in (LOG, CELLS, FEATURES, *VIEWS, STATE)]
     move_in([file for file in files if file.exists()], folder)
     return notices
@@ -354,7 +369,8 @@ class _Carrying:
             advice = f" Most cells differ in {listed(altered)}. If those are the same items, --ignore it."
             raise InputError(
                 f"Few or none of the rows that are answered in {earlier.path} are in this table with the same cells"
-                f"{'' if by_id is None else ' and the same ID'}.{advice if len(altered) else ''}"
+                f"{'' if by_id is None else ' and the same ID'}.{advice if len(altered) else ''} If the same judge "
+                f"labelled a new batch, measure it with --earlier {earlier.path} in place of --answers."
             )
         if not len(changed):
             return moved, []
@@ -374,7 +390,7 @@ class _Carrying:
         ]
         lost = sorted({str(entry.answer) for entry, is_unknown in zip(kept, unknown, strict=True) if is_unknown})
         message = f"The class {listed(lost)} is no longer among the labels, so answers that name it count as ?."
-        return entries, [Notice("answer_class_gone", message)] if lost else []
+        return entries, [Notice("items_changed", message)] if lost else []
 
     def _lineage(self, moved: np.ndarray) -> Lineage:
         """A row that the earlier draws could not reach, for want of a label or by trust, counts as new."""

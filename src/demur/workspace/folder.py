@@ -4,6 +4,7 @@ The saved audit and the cells never change. Everything that does goes into the l
 drawn from those three. So a command can be stopped at any point, and the next one finishes its work.
 """
 
+import copy
 import logging
 import os
 import shutil
@@ -20,7 +21,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from demur._core.cells.kinds import as_text
-from demur._core.cells.spellings import match_answers
+from demur._core.cells.spellings import find_columns, match_answers, trimmed_texts
 from demur._core.errors import InputError, Notice, Position, reworded
 from demur._core.files import check_replaceable, checksum, made_from, make_folder, move_in, set_aside, unwinding
 from demur._core.labels import MISSING, UNSURE, answer_codes
@@ -30,6 +31,7 @@ from demur.noise.added_classes import Widening
 from demur.noise.estimate import NoiseEstimate
 from demur.persist.archive import load
 from demur.pretrained.column_vectors import EmbeddedTable
+from demur.review.brief import Segments
 from demur.review.plan import CheckPlan
 from demur.review.progress import pool_of
 from demur.review.review import Review
@@ -53,8 +55,21 @@ from demur.workspace.intake import (
     unread_sheets,
 )
 from demur.workspace.log import LOG, VERSION, AnswerLog, Entry, History, Seat, Sheet, login_name
+from demur.workspace.shares import TrueShares
 from demur.workspace.sheet import SheetForm
-from demur.workspace.state import CELLS, CHECK, FEATURES, REPORT, ROWS, STATE, WORKBOOK, Audit, has_checksum
+from demur.workspace.state import (
+    CELLS,
+    CHECK,
+    FEATURES,
+    REPORT,
+    ROWS,
+    SHARES,
+    STATE,
+    WORKBOOK,
+    Audit,
+    Focus,
+    has_checksum,
+)
 from demur.workspace.upgrade import upgrade_cells, upgrade_log
 from demur.workspace.views import NO_CLASS, Corrections, Standing, write_tables
 
@@ -141,6 +156,7 @@ class AuditFolder:
         self.path = path
         self.audit = audit
         self.rows = rows
+        self.focus = audit.focus
         self.log = AnswerLog(path)
         self.lock = FolderLock(path)
         self.notices: list[Notice] = []
@@ -222,8 +238,9 @@ class AuditFolder:
 
     @cached_property
     def form(self) -> SheetForm:
+        audit = self.audit
         identity = self.history.identity
-        return SheetForm(source=self.audit.source, cells=self.cells, classes=self.audit.classes, identity=identity)
+        return SheetForm(source=audit.source, cells=self.cells, classes=audit.grades_or_classes, identity=identity)
 
     @cached_property
     def estimate(self) -> NoiseEstimate:
@@ -249,6 +266,7 @@ class AuditFolder:
             lineage = self.audit.lineage
             review = FolderReview._of(
                 replace(self.plan(size), estimate=self.estimate),
+                brief=self.audit.brief,
                 version=self.audit.version,
                 since_version=None if lineage is None else lineage.since_version,
                 most_suspect=self.rows.listed(self.estimate),
@@ -271,21 +289,48 @@ class AuditFolder:
 
         return cluster(scheduler)
 
+    def refocus(self, focus: Focus) -> None:
+        """Show other true shares than the audit's own, until the folder is opened again."""
+        self.segments(focus.by)  # which refuses what cannot be measured
+        self.focus = focus
+
+    def add_class(self, name: str) -> None:
+        self.review().add_class(name)
+        self._add_classes(self.history)
+
+    def segments(self, name: str | None) -> Segments | None:
+        """Those that a column of the table names."""
+        if name is None:
+            return None
+        if self.audit.partitioning is not None:
+            raise InputError("True shares by segment need the table in memory, and this audit was made on Dask.")
+        column = find_columns([name], list(self.audit.source.uses))[name]
+        cells = trimmed_texts(self.cells.column(column).to_pandas())
+        if pd.isna(cells).all():
+            raise InputError(f"The column {column!r} is empty, so it names no segments.")
+        return Segments.read(cells, len(cells))._replace(column=column)
+
+    def measures(self) -> TrueShares:
+        focus = self.focus
+        by = self.segments(focus.by)
+        review = copy.copy(self.review())  # with the answers so far, whatever becomes of the log
+        return TrueShares(review=review, by=by, positive=focus.positive, wanted_width=focus.width)
+
     def standing(self) -> Standing:
-        history = self.history
-        before = Standing(folder=self.path, audit=self.audit, history=history, estimate=self.audit.plan.estimate)
-        if not history.entries and not before.estimate._looks.answers:
-            return before
-        _log.info("Learning from the answers")
-        progress = self.review()._progress
-        return replace(
-            before,
-            estimate=progress.estimate,
-            progress=progress,
-            corrections=self.corrections(),
-            worth_continuing=progress.worth_continuing,
-            outlook=progress.outlook,
-        )
+        audit = self.audit
+        standing = Standing(folder=self.path, audit=audit, history=self.history, estimate=audit.plan.estimate)
+        if standing.history.entries or standing.estimate._looks.answers:
+            _log.info("Learning from the answers")
+            progress = self.review()._progress
+            standing = replace(standing, estimate=progress.estimate, progress=progress, corrections=self.corrections())
+            if not audit.is_for_measuring:
+                standing = replace(standing, worth_continuing=progress.worth_continuing, outlook=progress.outlook)
+        if audit.is_for_measuring:
+            measures = self.measures()
+            goes_on = measures.looks_needed != 0 and standing.counts.checked < audit.source.rows
+            return replace(standing, measures=measures, worth_continuing=goes_on, outlook=measures.outlook)
+        is_wanted = self.focus != Focus() or audit.brief.grades is not None
+        return replace(standing, measures=self.measures()) if is_wanted and standing.estimate.check else standing
 
     def take_in(self, *, encoding: str | None = None, sheet: str | None = None) -> None:
         """Log any new answers in the sheets. A sheet that this leaves out of date is written anew, if it can be."""
@@ -331,6 +376,8 @@ class AuditFolder:
     def issue(self, *, more: int = 0, next_looks: int = 0, checkers: Sequence[str | None] = (None,)) -> None:
         """Add so many random rows to the unnamed sheets, and share so many of the review's next looks among these."""
         with self.lock.held():
+            if not len(self.audit.plan.rows):  # its review draws every row at random
+                more, next_looks = 0, more + next_looks
             next_looks = min(next_looks, self.audit.source.rows - len(self.history.open_seats))  # to share them evenly
             plan = self.plan(self.history.plan_size + more)
             unknown = np.isin(plan.rows, self.cells.including(plan.rows).lacking(plan.rows))
@@ -389,6 +436,8 @@ class AuditFolder:
             for old in (self.path / file.name for file in files):
                 if old.is_file() and checksum(old) not in drawn | new:
                     self.notices.append(kept_notice(old, set_aside(old)))
+            if standing.measures is None and has_checksum(self.path / SHARES, list(drawn)):
+                (self.path / SHARES).unlink()  # it was asked for by one command, and would go out of date
             move_in(files, self.path)
             if partitioning is not None:
                 shutil.rmtree(self.path / RESULT_PARTS, ignore_errors=True)
@@ -458,7 +507,7 @@ class AuditFolder:
         cells = self.cells.including(listed.position)
         if lacking := len(cells.lacking(listed.position)):
             message = f"{self._input_gone}, so your columns are empty for {lacking:,} rows that are new to {ROWS}."
-            self.notices.append(Notice("input_gone", message))
+            self.notices.append(Notice("input_not_used", message))
         return cells
 
     @property
@@ -502,7 +551,13 @@ class FolderReview(Review):
 
     def add_class(self, name: Any) -> None:
         self._widen(self._folder.history.added_classes)
-        super().add_class(as_text(name).strip() if pd.api.types.is_scalar(name) else name)
+        name = as_text(name).strip() if pd.api.types.is_scalar(name) else name
+        if self.grades is not None and np.isnan(self._brief.points(np.array([name], object))).any():
+            raise InputError(f"{name!r} has no place among the grades. Audit again, with all of them in --classes.")
+        super().add_class(name)
+
+    def _segments(self, by: Any) -> Segments:
+        return super()._segments(self._folder.segments(by) if isinstance(by, str) else by)
 
     @property
     def _looks(self) -> Looks:

@@ -20,6 +20,7 @@ from demur._core.own_columns import own_columns
 from demur._core.rows import FileRows
 from demur.audit.row_store import Partitioning
 from demur.pretrained.column_vectors import ColumnVectors
+from demur.review.brief import Brief
 from demur.review.plan import CheckPlan
 from demur.survey.looks import Ask
 from demur.tables.formats.base import Request
@@ -43,7 +44,8 @@ ANNOTATOR_FLIPS = "annotator-flips.csv"
 NEXT_VOTES = "next-votes.csv"
 CHECKERS = "checkers.csv"
 ANSWERS = "answers.csv"
-VIEWS = (CHECK, WORKBOOK, SUMMARY, ROWS, REPORT, ANNOTATORS, ANNOTATOR_FLIPS, NEXT_VOTES, CHECKERS, ANSWERS)
+SHARES = "shares.csv"
+VIEWS = (CHECK, WORKBOOK, SUMMARY, ROWS, REPORT, ANNOTATORS, ANNOTATOR_FLIPS, NEXT_VOTES, CHECKERS, ANSWERS, SHARES)
 
 # The columns that demur writes.
 ANSWER = "true_label"
@@ -52,7 +54,7 @@ RESULT_COLUMNS = ("given_label", "suggested_label", "wrong_probability", "flagge
 APPLIED_COLUMNS = ("given_label", "label_source")
 
 FEATURE_KINDS = ("number", "category", "date", "text")
-_TELLING_USES = ("label", "scores", "true-labels", "votes", "tally", "gold")
+_TELLING_USES = ("label", "scores", "stated-confidence", "true-labels", "votes", "tally", "gold")
 
 FileStates = list[tuple[int, int] | None]
 
@@ -194,6 +196,15 @@ class Lineage:
     since_version: np.ndarray  # for each row, the first version in which it could be drawn
 
 
+@dataclass(frozen=True, kw_only=True)
+class Focus:
+    """Which true shares to show. Unlike the brief, it changes no draw and no belief, so it may be chosen later."""
+
+    by: str | None = None  # the column of segments
+    positive: str | None = None  # the class whose share leads
+    width: float | None = None  # that the intervals should come down to
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Legacy:
     """What a saved audit held up to format 3, and the log and the file of cells do now."""
@@ -208,9 +219,11 @@ class Legacy:
 class Audit:
     """What audit.demur holds."""
 
-    plan: CheckPlan  # as first drawn, with the estimate before any answer in the folder
+    plan: CheckPlan  # as first drawn, with the estimate before any answer in the folder. For measuring, it has no rows.
     source: Source
     checksums: Mapping[str, str]  # of the files that were written with it
+    brief: Brief = field(default_factory=Brief)
+    focus: Focus = Focus()
     lineage: Lineage | None = None  # None unless answers were carried over
     input_files: InputFiles | None = None  # None on Dask, for the demo, and in a folder of format 1
     made_in: str | None = None  # the folder's absolute path at the time; None up to format 3
@@ -223,6 +236,16 @@ class Audit:
         return self.plan.estimate.classes.tolist()
 
     @property
+    def grades_or_classes(self) -> list[str]:
+        """The classes in the order in which to show them."""
+        classes = self.plan.estimate.classes
+        return classes[self.brief.in_order(classes)].tolist()
+
+    @property
+    def is_for_measuring(self) -> bool:
+        return self.brief.goal == "measure"
+
+    @property
     def version(self) -> int:
         """Of the table."""
         return 0 if self.lineage is None else self.lineage.version
@@ -231,5 +254,10 @@ class Audit:
     def identity(self) -> str:
         """What the same command on the same table gives again."""
         cells = self.checksums[CELLS if self.legacy is None else OLD_CELLS]
-        facts = [list(self.source.file_rows.values()), self.classes, self.plan.rows[:1].tolist(), cells]
+        facts = [
+            list(self.source.file_rows.values()),
+            self.classes,
+            self.plan.rows[:1].tolist() or self.plan._seed,
+            cells,
+        ]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()

@@ -20,7 +20,7 @@ from demur._core.interval import Interval
 from demur._core.rows import Block
 from demur._core.summary import Summary
 from demur.noise.annotators import Panel, most_harmful_first, vote_values
-from demur.noise.estimate import NoiseEstimate
+from demur.noise.estimate import SETTLED_BY_A_CHECK, NoiseEstimate
 from demur.noise.wording import class_table, left_sentence, samples_headline
 from demur.review.progress import Progress
 from demur.review.review import answers_frame
@@ -29,6 +29,7 @@ from demur.tables.reading import stem
 from demur.workspace.cells import Cells
 from demur.workspace.intake import exposure_notices
 from demur.workspace.log import History, Seat
+from demur.workspace.shares import TrueShares
 from demur.workspace.state import (
     ANNOTATOR_FLIPS,
     ANNOTATORS,
@@ -40,6 +41,7 @@ from demur.workspace.state import (
     NEXT_VOTES,
     RESULT_COLUMNS,
     ROWS,
+    SHARES,
     SUMMARY,
     WORKBOOK,
     Audit,
@@ -148,6 +150,7 @@ class Standing:
     estimate: NoiseEstimate
     progress: Progress | None = None  # None until there is an answer, like the next
     corrections: Corrections | None = None
+    measures: TrueShares | None = None  # for measuring; or after a check, if segments, grades or a class were named
     worth_continuing: bool = True
     outlook: str = ""  # a sentence on whether further looks pay
     notices: Sequence[Notice] = ()  # about what has just been done to the folder
@@ -171,6 +174,13 @@ class Standing:
         own = found._summary()
         if source.label is None:
             own = replace(own, headline=samples_headline(found), tables=[class_table(found, contamination_first=True)])
+        if self.audit.is_for_measuring and self.measures is not None:  # which shows no figure from the labels alone
+            standing = [one for one in own.warnings if one.code not in (*SETTLED_BY_A_CHECK, "check_disagrees")]
+            own = Summary(
+                headline=self.measures.headline,
+                notes=[self.measures.footing],
+                warnings=[*self.measures.notices, *standing],
+            )
         warnings = dict.fromkeys([*source.notices, *exposure_notices(self.audit.classes), *own.warnings])
         return replace(own, notes=own.notes[:1], warnings=list(warnings))
 
@@ -192,8 +202,10 @@ class Standing:
         check = self.estimate.check
         open_seats = self.history.open_seats
         open_rows = len(open_seats)
+        is_measuring = self.audit.is_for_measuring
         if self.worth_continuing:
-            yield "count and correct the wrong labels in your browser", f"demur review {folder}"
+            work = "check rows" if is_measuring else "count and correct the wrong labels"
+            yield f"{work} in your browser", f"demur review {folder}"
         if open_rows and (self.worth_continuing or check is None):
             rows = f"{open_rows:,} {'open rows' if self.history.standing else 'rows'}"
             sheets = "the sheets" if any(seat.checker for seat in open_seats) else f"{CHECK} or {WORKBOOK}"
@@ -201,10 +213,16 @@ class Standing:
             yield purpose, f"demur verify {folder}"
         elif self.worth_continuing:
             yield "put the next rows on the sheets", f"demur verify {folder} --next {_NEXT_ROUND}"
+        if is_measuring:
+            return
         if not open_rows and check is not None and check.rows_to_halve:
             yield "halve the interval with more random rows", f"demur verify {folder} --more {check.rows_to_halve}"
         if self.corrections is not None:
             yield "write the corrected table", self.apply_command(folder)
+
+    def closing_command(self, folder: str) -> str:
+        """What to run when a review is done."""
+        return f"demur verify {folder}" if self.audit.is_for_measuring else self.apply_command(folder)
 
     def apply_command(self, folder: str) -> str:
         name = next(iter(self.audit.source.file_rows))
@@ -228,11 +246,14 @@ class Standing:
             "format_version": FORMAT_VERSION,
             "demur_version": __version__,
             "headline": self.summary.headline,
+            "goal": self.audit.brief.goal,
             "basis": found.basis,
             "rests_on": self.summary.notes[0],
             "warnings": [{"code": notice.code, "message": notice.message} for notice in self.summary.warnings],
             "rows": source.rows,
             "classes": classes,
+            "grades": None if self.audit.brief.grades is None else self.audit.grades_or_classes,
+            "shares": self.measures.content() if self.measures and self.measures.is_measured else None,
             "label_counts": dict(zip(classes, found.label_counts.tolist(), strict=True)),
             "wrong_share": Interval.of(found.wrong_share, found.wrong_share_interval)._asdict(),
             "flip_rates": by_class(
@@ -299,6 +320,10 @@ def write_tables(
     if standing.progress is not None:
         write_csv(standing.checkers.round(_DECIMALS), folder / CHECKERS)
         write_csv(_answers(standing, notes), folder / ANSWERS)
+    if standing.measures is not None and standing.measures.is_measured:
+        write_csv(
+            standing.measures.segment_shares.drop(columns="given").round(_DECIMALS).reset_index(), folder / SHARES
+        )
     if found.annotators is not None and found._panel is not None:
         write_csv(most_harmful_first(found.annotators).round(_DECIMALS).reset_index(), folder / ANNOTATORS)
         if found._has_votes:

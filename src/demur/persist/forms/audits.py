@@ -9,10 +9,11 @@ from demur.persist.fields import Array, ByName, Field, Many, Part, Table, declar
 from demur.persist.record import Form
 from demur.pretrained.column_vectors import ColumnVectors
 from demur.pretrained.identity import Pretrained
+from demur.review.brief import Brief
 from demur.review.plan import CheckPlan
 from demur.survey.looks import Ask
 from demur.tables.formats.base import Request
-from demur.workspace.state import Audit, InputFiles, Legacy, Lineage, Source
+from demur.workspace.state import Audit, Focus, InputFiles, Legacy, Lineage, Source
 
 
 def _tuple_or_none(items: Any) -> tuple[Any, ...] | None:
@@ -42,6 +43,14 @@ FORMS: list[Form[Any]] = [
             "vectors",
             ByName(Part(ColumnVectors, vectors=Array("rows _"))),
             check=lambda audit: audit.vectors.keys() <= audit.source.uses.keys(),
+        ),
+        Field("brief", Brief | None, read=lambda brief: brief or Brief()),
+        Table(
+            "focus",
+            Focus,
+            Field("by", str | None),
+            Field("positive", str | None),
+            Field("width", float | None),
         ),
         Field("lineage", Lineage | None),
         Field("checksums", dict),

@@ -158,7 +158,15 @@ def _audit(old: Record) -> Record:
         "on_sheet": np.empty(0, int) if review is None else review["on_sheet"],
         "cell_positions": old["cell_positions"],
     }
-    new = {"made_in": None, "hidden_columns": (), "legacy": Record("legacy", legacy)}
+    new = {
+        "made_in": None,
+        "brief": None,
+        "by": None,
+        "positive": None,
+        "width": None,
+        "hidden_columns": (),
+        "legacy": Record("legacy", legacy),
+    }
     return Record("audit", {name: old[name] for name in _KEPT} | new)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,11 @@ from demur.report.pages.annotators import annotator_section
 from demur.report.pages.labels import Cells, RowNames, labels_section, suspects_section
 from demur.report.pages.measures import audit_curves
 from demur.report.pages.page import Bar, Line, Opening, Step, Table, render, sure_if
+from demur.report.pages.shares import SharesSection, shares_section
 from demur.report.plots.display import check_kind
 from demur.review.review import answers_frame
 from demur.workspace.cells import Cells as StoredCells
+from demur.workspace.shares import TrueShares
 from demur.workspace.state import ROWS, Source
 from demur.workspace.views import Standing
 
@@ -93,11 +95,19 @@ def folder_page(standing: Standing, cells: StoredCells) -> str:
         table = cells.frame(positions)
         for name, paths in source.pictures(table, positions).items():
             table[name] = paths
-        return table.drop(columns=[source.label], errors="ignore")
+        return table.drop(columns=[source.label, *source.hidden], errors="ignore")
 
     opening = _opening(found, title=", ".join(source.file_rows), step=_folder_step(standing), samples=samples)
     opening = replace(opening, summary=standing.summary, lede=standing.review_sentence)
-    return _page(found, opening, content, partial(row_names, source), samples=samples, review=_review_section(standing))
+    grades = None if standing.audit.brief.grades is None else np.array(standing.audit.grades_or_classes)
+    sections: dict[str, Any] = {
+        "review": _review_section(standing),
+        "shares": None if standing.measures is None else shares_section(standing.measures),
+    }
+    names = partial(row_names, source)
+    if standing.audit.is_for_measuring and standing.measures is not None:
+        return _measuring_page(found, _as_measuring(opening, standing.measures), content, names, grades, **sections)
+    return _page(found, opening, content, names, samples=samples, grades=grades, **sections)
 
 
 def row_names(source: Source, positions: np.ndarray) -> Sequence[str]:
@@ -111,7 +121,9 @@ def _page(
     names: RowNames | None = None,
     *,
     samples: bool,
+    grades: np.ndarray | None = None,
     review: ReviewSection | None = None,
+    shares: SharesSection | None = None,
 ) -> str:
     suspects = suspects_section(found, cells, names)
     own = None if found._has_votes else own_score_curves(found)  # the scores of votes are no model's
@@ -119,12 +131,41 @@ def _page(
         "audit.html",
         opening,
         review=review,
-        labels=labels_section(found, samples=samples),
+        shares=shares,
+        labels=labels_section(found, samples=samples, grades=grades),
         suspects=suspects,
         annotators=annotator_section(found),
         own=own,
         curves=[] if own is None else audit_curves(own),
     )
+
+
+def _measuring_page(
+    found: NoiseEstimate, opening: Opening, cells: Cells, names: RowNames, grades: np.ndarray | None, **sections: object
+) -> str:
+    """It has no figure from the labels alone, which cannot see a judge's leanings."""
+    is_checked = found.check is not None
+    labels = labels_section(found, samples=False, grades=grades, with_evidence=False) if is_checked else None
+    suspects = suspects_section(found, cells, names) if is_checked else None
+    return render(
+        "measuring.html", opening, labels=labels, suspects=suspects, annotators=annotator_section(found), **sections
+    )
+
+
+def _as_measuring(opening: Opening, measures: TrueShares) -> Opening:
+    gauge = []
+    if measures.is_measured and measures.of is not None:
+        gauge = [
+            Bar.counted("Labelled", measures.given_overall, measures.of),
+            Bar("Truly", measures.overall, measures.of),
+        ]
+    sureness = "Not at all, until some rows are checked."
+    if measures.review.earlier_check in ("assumed", "passed"):
+        sureness = sure_if("the judge errs as it did in the earlier batch", measures.review.estimate.confidence)
+    elif measures.is_measured:
+        sureness = opening.sureness
+    lede = measures.leader if measures.is_measured and measures.by is not None else ""
+    return replace(opening, kind="True shares", lede=lede, gauge=gauge, sureness=sureness)
 
 
 def _opening(found: NoiseEstimate, *, title: str, step: Step, samples: bool) -> Opening:
@@ -224,10 +265,15 @@ def _step_in_python(found: NoiseEstimate) -> Step:
 
 
 def _folder_step(standing: Standing) -> Step:
-    purposes, commands = zip(*standing.next_steps("."), strict=True)
+    steps = list(standing.next_steps("."))
+    if not steps:
+        return Step(standing.outlook)
+    purposes, commands = zip(*steps, strict=True)
     advice = f"{ROWS} suggests the corrected labels. {standing.outlook}"
     if standing.corrections is None:
         advice = review_advice(standing.estimate, f"at the top of {ROWS}")
+    if standing.audit.is_for_measuring:
+        advice = standing.outlook
     return Step(f"{advice} In its folder, you can {', or '.join(purposes)}:", "\n".join(commands))
 
 

@@ -22,7 +22,7 @@ from demur.noise.wording import BOTH_ASSUMPTIONS, flags_note, review_advice, say
 from demur.report.pages.page import MOST_CLASSES_UNFOLDED, Line, Table, ends_text, value_text
 from demur.report.plots.display import Plot, plot_of
 from demur.report.plots.evidence import EvidenceDisplay
-from demur.report.plots.rates import FlipMatrixDisplay, highest_first, known_flips, rates_of
+from demur.report.plots.rates import FlipMatrixDisplay, highest_first, known_flips, rates_of, shown_order
 
 # Flagged rows come first, but need not have the highest suspicion. They are sought among this many of the most
 # suspect, which bounds what is gathered from a cluster.
@@ -160,12 +160,18 @@ class Labels(NamedTuple):
     estimated: Estimated | None
 
 
-def labels_section(noise: NoiseEstimate | NoiseModel, *, samples: bool) -> Labels:
-    flips = known_flips(noise)
+def labels_section(
+    noise: NoiseEstimate | NoiseModel, *, samples: bool, grades: np.ndarray | None = None, with_evidence: bool = True
+) -> Labels:
+    """`grades` are the classes from lowest to highest, if they have an order."""
+    order = shown_order(noise.classes, grades)
+    flips = known_flips(noise)[np.ix_(order, order)]
     return Labels(
         noise=noise,
-        matrix=None if np.isnan(flips).all() else matrix_section(noise.classes, flips, "Given label"),
-        estimated=None if isinstance(noise, NoiseModel) else _estimated(noise, samples=samples),
+        matrix=None if np.isnan(flips).all() else matrix_section(noise.classes[order], flips, "Given label"),
+        estimated=None
+        if isinstance(noise, NoiseModel)
+        else _estimated(noise, order, samples=samples, with_evidence=with_evidence),
     )
 
 
@@ -187,15 +193,15 @@ def matrix_section(classes: np.ndarray, shares: np.ndarray, column_name: str) ->
     return Matrix(plot=plot_of(display, description, height=2.3 if len(classes) <= 3 else 3.5), largest=largest)
 
 
-def _estimated(found: NoiseEstimate, *, samples: bool) -> Estimated:
+def _estimated(found: NoiseEstimate, order: np.ndarray, *, samples: bool, with_evidence: bool) -> Estimated:
     return Estimated(
-        quality=None if samples else _quality_table(found),
+        quality=None if samples else _quality_table(found, order),
         random_part_only=_is_random_part(found),
         assumptions=VOTES_ASSUMPTION if found._has_votes else BOTH_ASSUMPTIONS,
         any_measured=found._has_figures,
         may_be_overlap=bool(found._overlapping.any()),
-        rates=_rates_table(found, samples=samples),
-        evidence=[_evidence_panel(found, k) for k in _classes_with_panels(found._evidence)],
+        rates=_rates_table(found, order, samples=samples),
+        evidence=[_evidence_panel(found, k) for k in _classes_with_panels(found._evidence, order) if with_evidence],
     )
 
 
@@ -204,26 +210,31 @@ def _is_random_part(found: NoiseEstimate) -> bool:
     return found._random_part_only and not found._has_votes
 
 
-def _quality_table(found: NoiseEstimate) -> Table:
+def _quality_table(found: NoiseEstimate, order: np.ndarray) -> Table:
     rates = [rates_of(found, kind) for kind in _QUALITY_COLUMNS]
-    lines = _class_lines(found, [(1 - values, 1 - ends[:, ::-1]) for values, ends in rates], highest_first(*rates[0]))
+    lines = _class_lines(
+        found, [(1 - values, 1 - ends[:, ::-1]) for values, ends in rates], _worst_of_many(order, *rates[0])
+    )
     condition = ", if all mistakes are random" if found._random_part_only else ""
     condition = ", by the votes" if found._rests_on_votes else condition
     columns = [(heading + condition, meaning) for heading, meaning in _QUALITY_COLUMNS.values()]
     return Table(heading="Class", columns=columns, lines=lines, shared_scale=2)
 
 
-def _rates_table(found: NoiseEstimate, *, samples: bool) -> Table:
+def _rates_table(found: NoiseEstimate, order: np.ndarray, *, samples: bool) -> Table:
     kinds = ["contamination", "flip_rates", "true_prior"] if samples else list(_COLUMNS)
     columns = [rates_of(found, kind) for kind in kinds]
-    lines = _class_lines(found, columns, highest_first(*columns[0]))
+    lines = _class_lines(found, columns, _worst_of_many(order, *columns[0]))
     headings = _RANDOM_PART_COLUMNS if _is_random_part(found) else _COLUMNS
     return Table(heading="Class", columns=[headings[kind] for kind in kinds], lines=lines, shared_scale=2)
 
 
-def _class_lines(found: NoiseEstimate, columns: list[tuple[np.ndarray, np.ndarray]], worst: np.ndarray) -> list[Line]:
-    """Each column is values and their intervals. Of many classes, the `worst` come first."""
-    order = worst if len(worst) > MOST_CLASSES_UNFOLDED else np.arange(len(worst))
+def _worst_of_many(order: np.ndarray, rates: np.ndarray, intervals: np.ndarray) -> np.ndarray:
+    return highest_first(rates, intervals) if len(order) > MOST_CLASSES_UNFOLDED else order
+
+
+def _class_lines(found: NoiseEstimate, columns: list[tuple[np.ndarray, np.ndarray]], order: np.ndarray) -> list[Line]:
+    """Each column is values and their intervals."""
     overlapping = found._overlapping
     lines = []
     for k in order.tolist():
@@ -237,12 +248,12 @@ def _class_lines(found: NoiseEstimate, columns: list[tuple[np.ndarray, np.ndarra
     return lines
 
 
-def _classes_with_panels(evidence: RateEvidence) -> list[int]:
+def _classes_with_panels(evidence: RateEvidence, order: np.ndarray) -> list[int]:
     """All, or of many: those with the highest rates, and an example of each kind of doubt."""
     if not evidence.has_curves:
         return []
     if len(evidence.rates) <= MOST_CLASSES_UNFOLDED:
-        return list(range(len(evidence.rates)))
+        return order.tolist()
     ranked = np.argsort(-evidence.rates, kind="stable")
     unknown = ranked[~evidence.measured[ranked]]
     overlapping = ranked[evidence.overlaps[ranked]]

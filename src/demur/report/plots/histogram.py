@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from demur._core.errors import InputError, Notice, listed
 from demur._core.text import short_names
+from demur._core.validation import by_index
 from demur.metrics.arguments import finite_numbers, read_labels
 from demur.metrics.bootstrap import independent_scenarios
 from demur.metrics.truth import ByRates, Truth
@@ -154,6 +155,7 @@ class UnmixedHistogramDisplay(Display):
     rate_errors: np.ndarray | None = None
 
     @classmethod
+    @by_index("values", "y", "sample_weight")
     def from_values(
         cls,
         values: ArrayLike,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
@@ -23,6 +24,7 @@ from demur.report.plots.display import (
     in_percent,
     title,
 )
+from demur.review.review import Review
 
 _KINDS = {
     "flip_rates": "Flip rate: share of a true class with a wrong label",
@@ -89,14 +91,19 @@ class RatesDisplay(Display):
 
     @classmethod
     def from_estimate(
-        cls, found: NoiseEstimate, *, kind: str = "flip_rates", most: int = MOST_CLASSES_ON_AXIS, ax: Axes | None = None
+        cls,
+        found: NoiseEstimate | Review,
+        *,
+        kind: str = "flip_rates",
+        most: int = MOST_CLASSES_ON_AXIS,
+        ax: Axes | None = None,
     ) -> Self:
         """Plot one of an estimate's figures for each class.
 
         Parameters
         ----------
-        found : NoiseEstimate
-            The result of `estimate_noise`, or of a spot check.
+        found : NoiseEstimate or Review
+            The result of `estimate_noise` or of a spot check, or a review, whose grades keep their order.
         kind : {"flip_rates", "contamination", "true_prior"}, default="flip_rates"
             The figure to plot.
         most : int, default=20
@@ -109,13 +116,14 @@ class RatesDisplay(Display):
         RatesDisplay
             The display, drawn.
         """
+        found, grades = (found.estimate, found.grades) if isinstance(found, Review) else (found, None)
         check_kind("found", found, NoiseEstimate, "the result of estimate_noise")
         if kind not in _KINDS:
             raise InputError(f"kind must be one of {listed(_KINDS)}, not {kind!r}.")
         if most < 1:
             raise InputError(f"most must be 1 or more, not {most!r}.")
         values, intervals = rates_of(found, kind)
-        shown = np.arange(len(values))
+        shown = shown_order(found.classes, grades)
         note = "From the labels alone" if found.check is None else "From a spot check"
         if found._random_part_only:
             note = "Random mistakes only, from the labels alone"
@@ -150,6 +158,11 @@ def rates_of(found: NoiseEstimate, kind: str) -> tuple[np.ndarray, np.ndarray]:
     """Each class's value, which is NaN if it could not be measured, and its interval."""
     measured = found._contamination_measured if kind == "contamination" else found.measured
     return np.where(measured, getattr(found, kind), np.nan), getattr(found, f"{kind}_interval")
+
+
+def shown_order(classes: np.ndarray, grades: np.ndarray | None) -> np.ndarray:
+    """The codes of the classes, in the order of any grades."""
+    return np.arange(len(classes)) if grades is None else pd.Index(classes).get_indexer(grades)
 
 
 def highest_first(values: np.ndarray, intervals: np.ndarray) -> np.ndarray:
@@ -197,13 +210,13 @@ class FlipMatrixDisplay(Display):
     column_name: str = "Given label"
 
     @classmethod
-    def from_estimate(cls, found: NoiseEstimate | NoiseModel, *, ax: Axes | None = None) -> Self:
+    def from_estimate(cls, found: NoiseEstimate | NoiseModel | Review, *, ax: Axes | None = None) -> Self:
         """Plot the flip matrix of an estimate or of a noise model.
 
         Parameters
         ----------
-        found : NoiseEstimate or NoiseModel
-            The result of `estimate_noise` or of a spot check, or stated rates.
+        found : NoiseEstimate, NoiseModel or Review
+            The result of `estimate_noise` or of a spot check, stated rates, or a review, whose grades keep their order.
         ax : matplotlib.axes.Axes, optional
             Where to draw. By default, on a new pyplot figure.
 
@@ -212,8 +225,10 @@ class FlipMatrixDisplay(Display):
         FlipMatrixDisplay
             The display, drawn.
         """
+        found, grades = (found.estimate, found.grades) if isinstance(found, Review) else (found, None)
         check_kind("found", found, NoiseEstimate | NoiseModel, "the result of estimate_noise, or a NoiseModel")
-        return cls(classes=found.classes, matrix=known_flips(found)).plot(ax)
+        order = shown_order(found.classes, grades)
+        return cls(classes=found.classes[order], matrix=known_flips(found)[np.ix_(order, order)]).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         size = len(self.classes)
