@@ -145,6 +145,14 @@ def test_a_few_tasks_that_were_annotated_twice_do_not_change_the_audit():
     assert labelled("export.json", label="pet").uses["id"] == "group"
 
 
+def test_lines_stay_rows_if_hardly_any_has_company_and_there_are_features():
+    lines = LONG[IS_OUT | (LONG["item"] == 0)]
+    roles = {"label": "label", "item": "item", "annotator": "annotator"}
+    data = saved(lines, **roles)
+    assert (data.y.tolist(), data.features, data.uses["item"]) == (lines["label"].tolist(), ["size"], "group")
+    assert saved(lines.drop(columns="size"), **roles).votes is not None
+
+
 def test_an_annotation_that_a_reviewer_rejected_is_no_label():
     some = tasks()
     reviews = [{"accepted": True, "created_at": "2021"}, {"accepted": False, "created_at": "2020"}]

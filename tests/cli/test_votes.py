@@ -212,3 +212,14 @@ def test_classes_say_which_values_are_votes():
 def test_tallies_that_cannot_be_read_are_refused(options, message):
     TALLIES.join(FEATURES).to_csv("t.csv", index=False)
     assert message in refused("audit", "t.csv", *options)
+
+
+def test_gold_answers_reach_the_model_and_no_checker():
+    known = np.where(np.arange(150) < 60, DATA.true[:150], None)
+    FEW.assign(known=known).to_csv("wide.csv", index=False)
+    run("audit", *WIDE, "--gold", "known", "--out", "a")
+    assert "known" not in read("a/check.csv").columns
+    written = pd.read_csv("a/annotators.csv", index_col="annotator")["accuracy"]
+    taught = demur.combine_votes(FEW, gold=known).annotators["accuracy"]
+    np.testing.assert_allclose(written[taught.index], taught, atol=1e-4)
+    assert not np.allclose(taught, demur.combine_votes(FEW).annotators["accuracy"], atol=1e-3)

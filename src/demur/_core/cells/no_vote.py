@@ -16,8 +16,8 @@ from demur._core.labels import MISSING, encode_with_notices, per_row
 _MARKERS = ("na", "n/a", "-1")  # those that also name classes
 _LEAST_ITEMS_OF_A_RULE = 20  # with fewer, a person may well have used only two of the classes
 _LEAST_SHARE_OF_GAPS = 1 / 3  # of the cells; people may agree little on a rare class too
-_MOST_AGREEMENT_ON_GAPS = 0.4
-_LEAST_KAPPA = 0.1
+_MOST_AGREEMENT_ON_GAPS = 0.4  # as a share of that on the commonest class
+_LEAST_KAPPA = 0.15  # that counts as agreement
 _LEAST_PAIRS = 30
 
 
@@ -37,12 +37,12 @@ def encode_votes(
         is_marker = value == code
         name = listed(labels[[is_marker.argmax()]])
         is_filler = _is_filler(annotator, value, is_marker)
-        agreement = 0.0 if is_filler else _agreement(item, value, is_marker)
+        on_marker, on_class = (0.0, 0.0) if is_filler else _agreement(item, value, is_marker)
         are_many = is_marker.sum() >= _LEAST_SHARE_OF_GAPS * np.count_nonzero(value >= 0)
-        if is_filler or (are_many and agreement < _MOST_AGREEMENT_ON_GAPS):
+        if is_filler or (are_many and on_class > _LEAST_KAPPA and on_marker < _MOST_AGREEMENT_ON_GAPS * on_class):
             value[is_marker] = MISSING
             notices.append(Notice("abstentions", f"{name} was read as no vote. If it is a class, {NAME_THE_CLASSES}."))
-        elif agreement > _MOST_AGREEMENT_ON_GAPS:
+        elif on_marker > max(_MOST_AGREEMENT_ON_GAPS * on_class, _LEAST_KAPPA):
             agreed_on.append((name, is_marker.argmax()))
     label = np.full(len(labels), MISSING)
     classes, label[value >= 0], about_spellings = encode_with_notices(labels[value >= 0])
@@ -55,14 +55,11 @@ def encode_votes(
     return classes, label, [*notices, *about_spellings, *_filler_notices(annotator, label, classes)]
 
 
-def _agreement(item: np.ndarray, value: np.ndarray, is_marker: np.ndarray) -> float:
-    """On the marker, as a share of that on the commonest class. `value` has a code for each cell, -1 if it is empty.
-
-    It is NaN where the annotators show too little agreement to compare with.
-    """
+def _agreement(item: np.ndarray, value: np.ndarray, is_marker: np.ndarray) -> tuple[float, float]:
+    """On the marker, and on the commonest class. `value` has a code for each cell, which is -1 for an empty one."""
     is_other = (value >= 0) & ~is_marker
     on_class = _kappa(item[is_other], value[is_other] == np.bincount(value[is_other], minlength=1).argmax())
-    return _kappa(item[value >= 0], is_marker[value >= 0]) / on_class if on_class > _LEAST_KAPPA else np.nan
+    return _kappa(item[value >= 0], is_marker[value >= 0]), on_class
 
 
 def _is_filler(annotator: np.ndarray, value: np.ndarray, is_it: np.ndarray) -> bool:

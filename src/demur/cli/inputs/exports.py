@@ -26,6 +26,7 @@ from demur.tables.reading import Table, naming
 # Of the labelled items, the share with a second annotator from which they are votes. With fewer, most labels have
 # nothing to contradict them but the features, which is what an audit of rows goes by.
 _LEAST_SHARE_WITH_COMPANY = 0.5
+_LEAST_SHARE_TO_COMBINE = 0.1  # the same, where the options ask for votes
 _MOST_REPEATS = 0.1  # of the lines, in which an annotator has the same item again; a category has far more
 _MOST_COLUMNS_COMPARED = 20
 # The share of the other columns that must be alike on an item's lines, by what tells those lines apart.
@@ -58,6 +59,7 @@ def as_exported(table: Table, roles: Roles, *, takes_votes: bool) -> tuple[Table
     if roles.label is not None:
         read = _of_any_tool if tool is None else partial(_of_tool, tool=tool)
         table, roles = read(table, roles, table.column(roles.label), takes_votes=takes_votes)
+        roles = _as_rows_if_alone(table, roles)
     elif tool is not None:
         roles = _ignoring(table, roles, _bookkeeping(table, tool))
     if roles.gold is not None and not roles.has_votes:
@@ -131,6 +133,23 @@ def _of_any_tool(table: Table, roles: Roles, label: str, *, takes_votes: bool) -
     names = (item for item, _ in _judged_items(table, label, annotator) if table.readings[item].kind != "text")
     item = next(names, None)
     return table, roles if item is None else _grouped(table, roles, item)
+
+
+def _as_rows_if_alone(table: Table, roles: Roles) -> Roles:
+    """Where hardly an item has a second vote, only the features can tell how wrong the labels are."""
+    if roles.item is None or roles.gold is not None or not (_unnamed(table, roles) or roles.has_own_scores):
+        return roles
+    item = table.column(roles.item)
+    votes = np.bincount(1 + codes_in(table, [item])[codes_in(table, [str(roles.label)]) >= 0])[1:]
+    if np.sum(votes > 1) >= _LEAST_SHARE_TO_COMBINE * np.sum(votes > 0):
+        return roles
+    note("Hardly any item has a second vote, so each line is a row")
+    names = [
+        *([] if table.readings[item].kind == "text" else [item]),
+        *map(table.column, filter(None, [roles.annotator])),
+    ]
+    roles = replace(roles, item=None, annotator=None)
+    return _ignoring(table, _grouped(table, roles, item) if item in names else roles, names)
 
 
 def _unnamed(table: Table, roles: Roles) -> list[str]:
