@@ -43,6 +43,15 @@ def test_the_error_on_the_given_labels_leads_and_no_page_shows_an_ignored_column
     assert "SSN-" not in Path("m-report.html").read_text("utf-8")
 
 
+def test_the_columns_of_predict_serve_as_scores_and_never_as_features():
+    written = {"row": ROWS.index + 1, "prediction": ROWS["truth"], "abstained": False}
+    written |= {"probability_fine": 1 - ROWS["p"], "probability_schön": ROWS["p"], "label": ROWS["label"]}
+    pd.DataFrame(written).to_csv("t.csv", index=False)
+    judged = result("evaluate", "t.csv", "--label", "label", "--prediction", "prediction")
+    assert judged["noise"]["source"] == "scores"
+    assert judged["accuracy"]["value"] == pytest.approx(np.mean(ROWS["label"] == ROWS["truth"]))
+
+
 def test_a_cap_that_cannot_be_met_leaves_the_old_model():
     ROWS[["x", "label"]].to_csv("t.csv", index=False)
     run("train", "t.csv", *TRAIN)

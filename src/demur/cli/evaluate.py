@@ -228,7 +228,7 @@ def _estimated(
     estimate_from: str | None,
 ) -> _Noise:
     """From the other columns with the scores, or else from the scores alone."""
-    from demur.cli.inputs.classes import assumed, of_other_class
+    from demur.cli.inputs.classes import assumed, of_other_class, scores_by_class
     from demur.cli.inputs.table import in_terms_of, tell_columns
 
     arguments = {"classes": data.classes, **data.per_row, **assumed(known, data.roles, data.classes)}
@@ -240,6 +240,9 @@ def _estimated(
         return _Noise(found, "columns", f"The noise was estimated from the columns {listed(X.columns)}.")
     if estimate_from == "columns":
         raise InputError("No column is left to estimate the noise from. Ignore fewer, or estimate from scores.")
+    of_predict = [f"probability_{label}" for label in data.classes]
+    if scores is None and set(of_predict) <= set(data.uses):
+        scores = scores_by_class(data.table, of_predict, data.classes)
     if scores is None or (scores.ndim == 1 and len(data.classes) > 2):
         raise InputError(
             "There is nothing to estimate the noise from. Add feature columns or a --score for each class, or "

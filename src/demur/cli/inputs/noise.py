@@ -106,14 +106,15 @@ def unmended_labels(data: LabelledTable, rows: np.ndarray) -> np.ndarray:
 def cells_to_show(data: LabelledTable, noise: object) -> pd.DataFrame | None:
     """For a page, if the noise is of these rows. It gets no column that was ignored."""
     hidden = [name for name, use in data.uses.items() if use == IGNORED]
-    hidden += [*data.source.hidden, *map(data.table.column, data.roles.ignore)]
+    hidden += map(data.table.column, data.roles.ignore)  # also the audit's column of IDs
     return data.cells.drop(columns=hidden, errors="ignore") if is_of_rows(noise, data) else None
 
 
 def _showing_features(data: LabelledTable, folder: AuditFolder) -> LabelledTable:
     """A page may show what the audit read as features, although this command has no use for them."""
-    audited = folder.audit.source.uses
-    shown = [name for name, use in data.uses.items() if use == IGNORED and audited.get(name) in FEATURE_KINDS]
+    audited = {name for name, use in folder.audit.source.uses.items() if use in FEATURE_KINDS}
+    unused = {name for name, use in data.uses.items() if use == IGNORED}
+    shown = (audited & unused) - set(data.source.hidden)
     return replace(data, uses={**data.uses, **dict.fromkeys(shown, "show")})
 
 
