@@ -109,7 +109,9 @@ def test_slices_get_the_table_of_annotators():
     rng = np.random.default_rng(0)
     source = rng.choice(["north", "south", "careless"], 4000, p=[0.5, 0.35, 0.15])
     given = data.given ^ ((source == "careless") & (rng.random(4000) < 0.3))
-    found = demur.estimate_noise_from_scores(data.scores, given, by=source, random_state=0)
+    unknown = demur.estimate_noise_from_scores(data.scores, given, by=source, random_state=0).annotators
+    assert unknown["accuracy"].isna().all()
+    found = demur.estimate_noise_from_scores(data.scores, given, by=source, random_mistakes=True, random_state=0)
     table = found.annotators
     true = pd.Series(given == data.true).groupby(source).mean()[table.index]
     assert_allclose(table["accuracy"], true, atol=0.03)

@@ -84,8 +84,10 @@ class Accuracies:
         if found._survey is not None:
             return cls._after_check(found, panel, found._survey)
         nobody = np.zeros(len(panel.accuracy), dtype=int)
-        interval = _model_interval(panel.table, panel.accuracy, panel.doubt, found.confidence)
-        return cls(value=panel.accuracy, interval=interval, checked=nobody, is_measured=nobody > 0)
+        # A slice's own kind of mistake is not random, so the labels alone cannot show it.
+        value = panel.accuracy * (np.nan if panel.is_slices and not found.random_mistakes else 1)
+        interval = _model_interval(panel.table, value, panel.doubt, found.confidence)
+        return cls(value=value, interval=interval, checked=nobody, is_measured=nobody > 0)
 
     @classmethod
     def _after_check(cls, found: NoiseEstimate, panel: Panel, survey: Survey) -> Self:
@@ -268,7 +270,7 @@ def _verdicts(panel: Panel, accuracies: Accuracies, true_prior: np.ndarray) -> n
         GOOD: low > typical + _LEAST_GAP,
     }
     verdicts = np.select(list(conditions.values()), list(conditions), "").astype(object)
-    verdicts[votes < _LEAST_VOTES] = ""
+    verdicts[(votes < _LEAST_VOTES) | (panel.is_slices & ~accuracies.is_measured)] = ""
 
     has_one_label = ((table.cast > 0).sum(axis=1) == 1) & (votes >= _LEAST_VOTES) & (not panel.is_slices)
     for annotator in np.flatnonzero(has_one_label):
