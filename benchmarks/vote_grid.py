@@ -108,7 +108,9 @@ def by_rules(cell: Cell, true: np.ndarray, shares: np.ndarray, rng: np.random.Ge
 
     # Long texts fire more rules, and rules for one class often look for the same words.
     chance = 1 - (1 - chance) ** rng.lognormal(0, 0.7, (ITEMS, 1))
-    luck = np.where(rng.random(chance.shape) < 0.5, rng.random((ITEMS, cell.classes))[:, side], rng.random(chance.shape))
+    luck = np.where(
+        rng.random(chance.shape) < 0.5, rng.random((ITEMS, cell.classes))[:, side], rng.random(chance.shape)
+    )
     return np.where(luck < chance, side, NO_VOTE)
 
 

@@ -407,18 +407,6 @@ def positive_code(classes: np.ndarray, pos_label: Any) -> int:
     raise InputError(f"Say which of {listed(classes)} is the positive class, with ", Argument("pos_label"), ".")
 
 
-def index_notices(arguments: Mapping[str, Any]) -> list[Notice]:
-    """A warning if the pandas objects among these arguments have different indexes."""
-    indexes = {name: one.index for name, one in arguments.items() if isinstance(one, pd.Series | pd.DataFrame)}
-    if all(index.equals(next(iter(indexes.values()))) for index in indexes.values()):
-        return []
-    message = (
-        f"{', '.join(indexes)} do not all have the same index. Rows were matched by position: "
-        "if they should match by index, reindex them first."
-    )
-    return [Notice("index_mismatch", message)]
-
-
 def by_class_names(scores: Any, classes: np.ndarray) -> Any:
     """A data frame whose columns are named after the classes, in the classes' order; anything else as it is."""
     scores = in_pandas(scores)

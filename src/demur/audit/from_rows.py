@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from demur._core.cells.spellings import fold
 from demur._core.errors import Argument, InputError, Notice, listed, quoted
 from demur._core.frames import collected, column_names, without_columns
 from demur._core.labels import MISSING, answer_codes, encode_with_notices, per_row, row_weights, trusted_mask
@@ -149,13 +147,6 @@ def split_off(X: Any, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         return X, arguments
     columns = {key: X[name] for key, name in names.items()}
     return without_columns(X, list(dict.fromkeys(names.values()))), arguments | columns
-
-
-def class_notices(classes: np.ndarray) -> list[Notice]:
-    """A warning of classes that are spellings of one."""
-    alike = pd.Series([fold(str(label)) for label in classes.tolist()]).duplicated(keep=False).to_numpy()
-    message = f"The classes {listed(classes[alike])} differ only in spelling. If they are one class, merge them."
-    return [Notice("label_spellings", message)] if alike.any() else []
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ from demur._core.interval import Interval
 from demur._core.limits import MAX_FLIP_CELLS
 from demur._core.rows import Block
 from demur._core.votes import VoteTable
-from demur.noise.annotators import Panel, expected_counts, flip_matrices, mean_by_annotator
+from demur.noise.annotators import Panel, mean_by_annotator
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.rates.methods import rate_of_one_class
+from demur.noise.skill import expected_counts, flip_matrices
 
 MOST_SLICES = 50
 _LEAST_ROWS = 20  # with a class's label in a slice

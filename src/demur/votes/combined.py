@@ -10,6 +10,7 @@ import pandas as pd
 from demur._core.errors import InputError, Notice
 from demur._core.rows import as_seed
 from demur._core.summary import Summarised, Summary
+from demur._core.validation import by_index
 from demur._core.votes import as_votes
 from demur.audit.estimate import announced
 from demur.noise.annotators import Panel, annotator_table, as_text, most_harmful_first, vote_values
@@ -17,15 +18,18 @@ from demur.noise.estimate import NoiseEstimate
 from demur.noise.wording import footing, headline
 from demur.pretrained.identity import Choice, Embed
 from demur.scoring.table_reading import embedded
-from demur.votes.combining import combine
+from demur.votes.combining import by_item, combine
 
 _MOST_ANNOTATORS_SHOWN = 10
 
 
+@by_index("votes", "X")
 def combine_votes(
     votes: Any,
     X: Any = None,
     *,
+    gold: Any = None,
+    classes: Any = None,
     embed: Embed = None,
     confidence: float = 0.95,
     random_state: Any = None,
@@ -36,10 +40,15 @@ def combine_votes(
     Parameters
     ----------
     votes : data frame, array-like of shape (items, annotators) or Votes
-        A row for each item and a column for each annotator, with a gap where there is no vote. For a list of votes,
-        pass `Votes.from_long`.
+        A row for each item and a column for each annotator, with a gap where there is no vote. `Votes` takes other
+        forms: a line for each vote, a list in each cell, each annotator's series, and tallies.
     X : array-like, sparse matrix or data frame of shape (items, columns), optional
         The items' features, as for `estimate_noise`. A model that did not see an item's votes then has a say in it.
+    gold : array-like of shape (items,), series or dict, optional
+        The true class where it is known, as of gold questions, and a gap elsewhere. A series or a dict needs only those
+        items. They show each annotator's skill, and so undo a habit that most annotators share.
+    classes : list, optional
+        The classes. Any other value is then no vote.
     embed : bool, str, path or list of those, optional
         A pretrained model for the texts and pictures in X, as for `estimate_noise`.
     confidence : float, default=0.95
@@ -66,7 +75,7 @@ def combine_votes(
     Notes
     -----
     A mistake that most annotators share looks like a right label, so the truth may be far worse than the votes show.
-    Only checked answers can tell.
+    Only gold items and checked answers can tell.
 
     References
     ----------
@@ -88,9 +97,9 @@ def combine_votes(
     """
     if X is None and Choice.of(embed):
         raise InputError("embed needs the texts or the pictures. Pass them as X.")
-    found = combine(
-        as_votes(votes), embedded(X, embed, n_jobs), confidence=confidence, seed=as_seed(random_state), n_jobs=n_jobs
-    )
+    votes = as_votes(votes, classes)
+    features = embedded(by_item(votes, "X", X), embed, n_jobs)
+    found = combine(votes, features, gold=gold, confidence=confidence, seed=as_seed(random_state), n_jobs=n_jobs)
     announced(found)
     return CombinedVotes(found)
 

@@ -5,7 +5,7 @@ those, so the calibration passes them through.
 """
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,12 @@ from scipy.special import expit, ndtri
 
 from demur._core.errors import InputError, Notice, listed
 from demur._core.frames import is_dask
-from demur._core.labels import MISSING, answer_codes, index_notices, per_row
+from demur._core.labels import MISSING, answer_codes, codes_of, per_row
 from demur._core.rows import Block
 from demur._core.threads import one_blas_thread, thread_map
-from demur._core.validation import check_confidence
+from demur._core.validation import aligned, check_confidence
 from demur._core.votes import Votes, VoteTable, notices_of, table_of
-from demur.audit.from_rows import LEAST_ROWS, Labelled, allowed_flips, class_notices
+from demur.audit.from_rows import LEAST_ROWS, Labelled, allowed_flips
 from demur.audit.scores import read_scores, score_table
 from demur.noise.annotators import Panel, doubt_of, mean_by_annotator
 from demur.noise.calibration import Calibration, StackedEnsemble
@@ -51,13 +51,12 @@ _log = logging.getLogger("demur")
 
 def vote_notices(model: VoteModel, fit: VoteFit) -> Iterator[Notice]:
     table = model.table
-    yield from class_notices(table.classes)
-    has_votes = table.by_item(table.weight) > 0
+    has_votes = model.item_votes > 0
     if not has_votes.all():
         source = "the features alone" if fit.used_features else "the class shares alone, so it is a guess"
         yield Notice("missing_labels", f"Items without a vote: {(~has_votes).sum():,}. Their label is from {source}.")
 
-    compared = np.unique(table.item[model.has_company])
+    compared = np.flatnonzero(model.is_compared)
     if len(compared) < _LEAST_SHARE_WITH_COMPANY * has_votes.sum():
         yield Notice(
             "few_votes",
@@ -100,9 +99,10 @@ def vote_findings(
     table = model.table
     posterior = fit.posterior
     classes = len(table.classes)
-    has_votes = table.by_item(table.weight) > 0
+    has_votes = model.item_votes > 0
     given = np.where(has_votes, posterior.argmax(axis=1), MISSING).astype(np.int16)
     counts = np.array([np.bincount(given[has_votes], column[has_votes], classes) for column in posterior.T])
+    model_error = _model_error(model, given)
     passing_through = _passing_through(classes)
     accuracy = mean_by_annotator(table, posterior[table.item, table.label])
     # Discounting the votes lowers the best annotators' accuracy. Its interval must reach what independence would give.
@@ -119,8 +119,8 @@ def vote_findings(
         disagreement=float(np.average(table.label != given[table.item], weights=table.weight)),
         _rows=Block(position=np.arange(len(given)), given=given, scores=posterior, weight=np.ones(len(given))),
         _bins=ScoreBins(floors=np.full((classes, 1), -np.inf)),
-        _evidence=_evidence(counts, confidence),
-        _labels_alone=_rates(counts, confidence),
+        _evidence=_evidence(counts, model_error, confidence),
+        _labels_alone=_rates(counts, model_error, confidence),
         _calibration=passing_through,
         _cautious=passing_through,
         _suspicion_weight=1.0,
@@ -139,37 +139,45 @@ def vote_findings(
     )
 
 
-def _quantiles(part: np.ndarray, whole: np.ndarray, levels: np.ndarray) -> np.ndarray:
+def _model_error(model: VoteModel, given: np.ndarray) -> float:
+    """In the log odds of a wrong label. Only the votes that have company show how often annotators differ."""
+    table = model.table
+    differs = table.label != given[table.item]
+    counts = np.bincount(differs[model.has_company], minlength=2) + _JEFFREYS
+    return float(np.sqrt(_MODEL_ERROR**2 + np.sum(1 / counts)))
+
+
+def _quantiles(part: np.ndarray, whole: np.ndarray, model_error: float, levels: np.ndarray) -> np.ndarray:
     """Plausible shares, on a last axis: normal in the log odds, with both the counts' error and the model's."""
     hits = np.asarray(part)[..., None] + _JEFFREYS
     misses = np.asarray(whole - part)[..., None] + _JEFFREYS
-    deviation = np.sqrt(1 / hits + 1 / misses + _MODEL_ERROR**2)
+    deviation = np.sqrt(1 / hits + 1 / misses + model_error**2)
     return expit(np.log(hits / misses) + deviation * ndtri(levels))
 
 
-def _rates(counts: np.ndarray, confidence: float) -> Rates:
+def _rates(counts: np.ndarray, model_error: float, confidence: float) -> Rates:
     """`counts[i, j]` is the expected number of items of true class i with the combined label j."""
     ends = tail_levels(confidence)
     true = counts.sum(axis=1)
     labelled = counts.sum(axis=0)
     right = np.diag(counts)
     total = counts.sum()
-    hidden = _quantiles(true - right, total - labelled, ends) * (total - labelled)[:, None]
-    contamination = _quantiles(labelled - right, labelled, ends)
+    hidden = _quantiles(true - right, total - labelled, model_error, ends) * (total - labelled)[:, None]
+    contamination = _quantiles(labelled - right, labelled, model_error, ends)
     return Rates(
         joint=counts / total,
-        flip_rates_interval=_quantiles(true - right, true, ends),
-        flip_rates_upper=_quantiles(true - right, true, np.array([confidence]))[:, 0],
+        flip_rates_interval=_quantiles(true - right, true, model_error, ends),
+        flip_rates_upper=_quantiles(true - right, true, model_error, np.array([confidence]))[:, 0],
         contamination_interval=contamination,
         true_prior_interval=(labelled[:, None] * (1 - contamination[:, ::-1]) + hidden) / total,
-        wrong_share_interval=_quantiles(total - right.sum(), total, ends),
+        wrong_share_interval=_quantiles(total - right.sum(), total, model_error, ends),
     )
 
 
-def _evidence(counts: np.ndarray, confidence: float) -> RateEvidence:
+def _evidence(counts: np.ndarray, model_error: float, confidence: float) -> RateEvidence:
     true = counts.sum(axis=1)
     wrong = true - np.diag(counts)
-    quantiles = _quantiles(wrong, true, _LEVELS)
+    quantiles = _quantiles(wrong, true, model_error, _LEVELS)
     by_class = [
         ClassRate(
             levels=_LEVELS,
@@ -211,6 +219,7 @@ def combine(
     scorer: Any = None,
     groups: Any = None,
     true_labels: Any = None,
+    gold: Any = None,
     confidence: float,
     seed: int,
     n_jobs: int | None = None,
@@ -218,14 +227,15 @@ def combine(
     """The votes are combined alone first. A model of those labels, or else `scores`, then joins them as the prior."""
     check_confidence(confidence)
     table = table_of(votes)
-    notices = [*notices_of(votes), *_alignment_notices(votes, "X", X), *_alignment_notices(votes, "scores", scores)]
+    notices = list(notices_of(votes))
+    X, scores = by_item(votes, "X", X), by_item(votes, "scores", scores)
     answers = None
     if true_labels is not None:
         answers = answer_codes(per_row("true_labels", true_labels, table.item_count), table.classes)
 
     _log.info("Combining %s votes", f"{len(table):,}")
     with one_blas_thread():
-        model = VoteModel.of(table)
+        model = VoteModel.of(table, None if gold is None else _gold_codes(votes, gold))
         fit = model.fit()
     prior = None
     about_prior: list[Notice] = []
@@ -242,8 +252,20 @@ def combine(
         return found if answers is None else found._with_random_answers(found._rows, answers)
 
 
+def _gold_codes(votes: Votes, gold: Any) -> np.ndarray:
+    """A series may hold only the gold items."""
+    table = table_of(votes)
+    if isinstance(gold, Mapping):
+        gold = pd.Series(gold)
+    if isinstance(gold, pd.Series) and len(gold) < table.item_count and votes.items.is_unique:
+        if not (gold.index.is_unique and gold.index.isin(votes.items).all()):
+            raise InputError("gold must be indexed by the votes' items, each once, or have a value for every item.")
+        gold = gold.astype(object).reindex(votes.items)
+    return codes_of("gold", per_row("gold", by_item(votes, "gold", gold)), table.classes)
+
+
 def _codes(model: VoteModel, fit: VoteFit) -> np.ndarray:
-    return np.where(model.majority.any(axis=1), fit.posterior.argmax(axis=1), MISSING)
+    return np.where((model.item_votes > 0) | (model.gold >= 0), fit.posterior.argmax(axis=1), MISSING)
 
 
 def _learned(
@@ -254,8 +276,7 @@ def _learned(
     codes = _codes(model, fit)
     winners = np.unique(codes[codes >= 0])
     if (codes >= 0).sum() < LEAST_ROWS or len(winners) < 2:
-        message = f"The features were not used. That takes {LEAST_ROWS} items with votes, in two classes or more."
-        return None, [Notice("features_unused", message)]
+        return None, []
 
     X = X if scorer is not None else as_table(X)
     labels = Labelled(
@@ -277,24 +298,19 @@ def _learned(
     return scores, notices
 
 
-def _alignment_notices(votes: Votes, name: str, rows: Any) -> list[Notice]:
-    """Rows are matched to items by position. That is refused where their index says otherwise."""
+def by_item(votes: Votes, name: str, rows: Any) -> Any:
+    """The rows in the order of the items, by their index if they have one."""
     if rows is None:
-        return []
+        return None
     if is_dask(rows):
         raise InputError(f"Votes are combined in memory. Compute {name} first.")
-    rows = plain_table(rows)
     items = votes.items
-    if row_count(rows) != len(items):
+    count = row_count(plain_table(rows))
+    if count != len(items):
         raise InputError(
-            f"{name} has {row_count(rows):,} rows, and the votes have {len(items):,} items. Give it a row for each "
+            f"{name} has {count:,} rows, and the votes have {len(items):,} items. Give it a row for each "
             "item. If some have no vote, list them all: Votes.from_long(..., items=X.index)."
         )
-    if not isinstance(rows, pd.DataFrame | pd.Series) or isinstance(rows.index, pd.RangeIndex):
-        return []
-    if not rows.index.equals(items) and rows.index.is_unique and rows.index.isin(items).all():
-        raise InputError(
-            f"{name} has the same items as the votes in its index, but in another order. Reindex it by theirs, or for "
-            "a list of votes pass Votes.from_long(..., items=X.index)."
-        )
-    return index_notices({name: rows, "votes": pd.Series(index=items, dtype=float)})
+    if isinstance(getattr(rows, "index", None), pd.RangeIndex) and rows.index.equals(pd.RangeIndex(count)):
+        return rows  # as features come that were built for these items
+    return aligned({"votes": pd.Series(index=items, dtype=float, name="votes"), name: rows})[name]
