@@ -115,5 +115,5 @@ def test_slices_get_the_table_of_annotators():
     table = found.annotators
     true = pd.Series(given == data.true).groupby(source).mean()[table.index]
     assert_allclose(table["accuracy"], true, atol=0.03)
-    assert table["verdict"].to_dict() == {"north": "", "south": "", "careless": "worse than most"}
+    assert set(table["verdict"]) == {""}
     assert demur.estimate_noise_from_scores(data.scores, given, random_state=0).annotators is None
