@@ -181,3 +181,17 @@ def test_a_guide_needs_no_header_and_names_only_classes(tmp_path):
     assert read_guide(guide, ["cat", "dog"]) == {"cat": "A small feline", "dog": "It barks, often"}
     with pytest.raises(demur.InputError, match="'Dog' in its first column"):
         read_guide(guide, ["cat", "cow"])
+
+
+def test_a_review_that_measures_grades_lists_them_in_order_and_shows_its_figure(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = table(200, names=("low", "high")).rename(columns={"p": "p_high"})
+    frame.to_csv("t.csv", index=False)
+    options = ["--classes", "low,high", "--ordered", "--goal", "measure"]
+    run("audit", "t.csv", "--label", "label", "--scores", "p_high", *options)
+    folder = AuditFolder.open(FOLDER)
+    rows = folder.review().ask(40)
+    folder.review().answer(rows, frame["truth"][rows].tolist())
+    desk = Desk(folder, None)
+    assert desk.classes == ["low", "high"]
+    assert desk.progress().changes.endswith(folder.standing().measures.headline)

@@ -68,7 +68,7 @@ def review(
             with progress():
                 desk = Desk(opened, budget, guide)
             warn(opened.notices)
-            command = opened.standing().apply_command(shlex.quote(str(folder)))
+            command = opened.standing().closing_command(shlex.quote(str(folder)))
             serve(
                 desk,
                 listener,

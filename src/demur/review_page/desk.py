@@ -201,19 +201,23 @@ class Desk:
             standing = self._folder.standing()
             fitted = review._progress
             found, counts = standing.estimate, standing.counts
+            outcome = (
+                f"Labels corrected by the answers: {counts.corrected:,}. Changed by the model: {counts.relabelled:,}."
+            )
+            if standing.audit.is_for_measuring and standing.measures is not None:
+                outcome = standing.measures.headline
             self.fitted = Tally(
                 answered=sum(map(len, standing.history.standing.values())),
                 entries=len(standing.history.entries),
                 budget=self.budget,
-                changes=f"{counts.sentence} Labels corrected by the answers: {counts.corrected:,}. "
-                f"Changed by the model: {counts.relabelled:,}.",
+                changes=f"{counts.sentence} {outcome}",
                 given_wrong=None if found.check is None else Interval.of(found.wrong_share, found.wrong_share_interval),
                 still_wrong=None if standing.corrections is None else standing.corrections.remaining,
                 worth_continuing=standing.worth_continuing,
                 advice=standing.outlook,
             )
             self._review, self._progress = review, fitted
-            self.classes = list(dict.fromkeys([*self.classes, *review.classes.tolist()]))
+            self.classes = list(dict.fromkeys([*self.classes, *standing.audit.grades_or_classes]))
 
     def ask(self, count: int, checker: str) -> int:
         """Add up to so many rows to those waiting, chosen by the last refit. Returns how many there were."""

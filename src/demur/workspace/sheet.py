@@ -230,6 +230,8 @@ class SheetForm:
         if unknown:
             where = f"The {ANSWER} of row {self.where(positions[unknown[0]])}"
             more = f" {len(unknown) - 1:,} more answers are unknown." if unknown[1:] else ""
+            if self.identity is not None:
+                more += " If it is a class that no label has, run `demur verify` with --add-class."
             raise InputError(
                 f"{not_an_answer(where, cells[unknown[0]], list(self.classes))}{more} If a spreadsheet rewrote it, "
                 "type it again with ! after it, which keeps it text."
