@@ -223,3 +223,7 @@ def test_gold_answers_reach_the_model_and_no_checker():
     taught = demur.combine_votes(FEW, gold=known).annotators["accuracy"]
     np.testing.assert_allclose(written[taught.index], taught, atol=1e-4)
     assert not np.allclose(taught, demur.combine_votes(FEW).annotators["accuracy"], atol=1e-3)
+
+    FEW.assign(known=DATA.true[:150], model=DATA.true[:150]).to_csv("wide.csv", index=False)
+    result = json.loads(run("evaluate", *WIDE, "--gold", "known", "--prediction", "model", "--json").stdout)
+    assert result["accuracy"]["value"] > 0.97

@@ -67,9 +67,9 @@ def read_with_noise(
             return data, _stated_noise(known.flip_rate, data.classes, data.y)
     if data.votes is None:
         return data, None
-    checked = data.per_row.get("true_labels")
+    answers = {name: data.per_row.get(name) for name in ("true_labels", "gold")}
     with in_terms_of(data.table):  # from the votes alone, since labels that the features had a say in would flatter
-        found = combine(data.votes, true_labels=checked, confidence=fit.confidence, seed=fit.seed)
+        found = combine(data.votes, **answers, confidence=fit.confidence, seed=fit.seed)
     return data.with_labels_of(found), found
 
 
