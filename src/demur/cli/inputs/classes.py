@@ -43,15 +43,28 @@ def classes_of(
         return sorted_classes(names, rows, are_named=are_named).tolist()
 
 
-def classes_in(table: Table, name: str, classes: Sequence[str], *, wanted: str = "one of the labels") -> np.ndarray:
-    """A column in which each cell is empty, a marker such as NA, or one of these classes, which `wanted` describes."""
+def classes_in(
+    table: Table,
+    name: str,
+    classes: Sequence[str],
+    *,
+    wanted: str = "one of the labels",
+    spared: np.ndarray | None = None,
+) -> np.ndarray:
+    """A column in which each cell is empty, a marker such as NA, or one of these classes, which `wanted` describes.
+
+    `spared` marks rows that may hold anything, if it has as many rows as the table.
+    """
     cells = table.cells_of(name)
     matched, unknown = match_labels(cells, classes)
+    if spared is not None and len(spared) == len(unknown):
+        unknown &= ~spared
     if unknown.any() and (unknown := unknown & ~are_markers(cells)).any():
         text = as_text(cells.iloc[unknown.argmax()])
         raise InputError(
             f"{table.name}: column {name!r} has {quoted(text)} in row {row_of(table, unknown)}, which is not "
-            f"{wanted} ({listed(classes)}). Did you mean {quoted(nearest(text, classes))}?"
+            f"{wanted} ({listed(classes)}). Did you mean {quoted(nearest(text, classes))}? If such values are no "
+            "labels, name the classes (--classes A,B,C)."
         )
     return matched
 

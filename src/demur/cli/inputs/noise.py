@@ -15,6 +15,7 @@ from demur._core.cells.spellings import match_labels
 from demur._core.errors import InputError, listed
 from demur._core.own_columns import own_columns, written_by_model
 from demur._core.row_keys import GONE
+from demur._core.rows import Block
 from demur._core.votes import table_of
 from demur.classifiers.correction import as_declared
 from demur.cli.console import note, warn
@@ -51,7 +52,17 @@ def read_with_noise(
     folder = None if known.audit is None else AuditFolder.open(known.audit)
     warn([] if folder is None else folder.notices)
     classes = None if folder is None else [*dict.fromkeys([*folder.audit.classes, _OF_NO_CLASS])]
-    data = read_labelled(files, roles, reading, not_for_votes=unfit, classes=classes, needs_features=needs_features)
+    rows = None if folder is None else folder.audit.plan.estimate._rows
+    unlabelled = rows.given < 0 if isinstance(rows, Block) else None
+    data = read_labelled(
+        files,
+        roles,
+        reading,
+        not_for_votes=unfit,
+        classes=classes,
+        unlabelled=unlabelled,
+        needs_features=needs_features,
+    )
     own = [name for name in own_columns(data.uses) if name in data.features]
     data = replace(data, uses={**data.uses, **dict.fromkeys(own, IGNORED)})
     if folder is not None:

@@ -117,9 +117,13 @@ def read_labelled(
     *,
     not_for_votes: Mapping[str, object],
     classes: list[str] | None = None,
+    unlabelled: np.ndarray | None = None,
     needs_features: bool = True,
 ) -> LabelledTable:
-    """`not_for_votes` has the command's options that take one label a row. `classes` are an audit's, if any."""
+    """`not_for_votes` has the command's options that take one label a row.
+
+    `classes` are an audit's, if any, and `unlabelled` marks its rows that had no label, as under its --classes.
+    """
     if roles.label is None and are_pictures(files):
         roles = replace(roles, label=LABEL)
     roles.check_votes(not_for_votes)
@@ -138,7 +142,7 @@ def read_labelled(
     elif classes is not None and roles.label is not None:
         if roles.classes is not None:
             table = with_column(table, table.column(roles.label), table.labels(roles.label, roles.class_names)[0])
-        y = classes_in(table, roles.label, classes, wanted="one of the audit's classes")
+        y = classes_in(table, roles.label, classes, wanted="one of the audit's classes", spared=unlabelled)
     else:
         y, notices = table.labels(roles.label, roles.class_names)
         classes = classes_of(table, roles.label, y, are_named=roles.classes is not None)
