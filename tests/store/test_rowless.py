@@ -33,7 +33,9 @@ def saved(model, folder):
 
 
 def audit():
-    return demur.estimate_noise(NUMBERS, GIVEN, cv=2, by=np.arange(ROWS) % 2, random_state=0)
+    return demur.estimate_noise(
+        NUMBERS, GIVEN, cv=2, by=np.arange(ROWS) % 2, groups=np.arange(ROWS) // 2, random_state=0
+    )
 
 
 def checked(size):

@@ -81,8 +81,10 @@ def _of_new_rows(survey: Survey, old: Block, new: Block) -> Survey:
     beliefs = survey.beliefs
     is_answered, answered = find_positions(beliefs.positions, old)
     unreached = survey.unreached(old)
+    sample = survey.sample[checked]
     return replace(
-        survey.among(checked),
+        survey,
+        sample=sample if sample.units is None else replace(sample, units=pd.factorize(sample.units)[0]),
         checked=replace(new[is_checked], weight=survey.checked.weight[checked], extra={}),
         beliefs=replace(
             beliefs,
