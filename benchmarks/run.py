@@ -40,6 +40,7 @@ GENERATED = {
     "lp": lambda _, seed: import_module("lp").measure(seed),
     "many-votes": lambda _, seed: import_module("many_votes").measure(seed),
     "checkers": lambda _, seed: import_module("checkers").measure(seed),
+    "vote-grid": lambda _, seed: import_module("vote_grid").measure(seed),
     "svm-path": lambda _, seed: import_module("svm_path").measure(seed),
     "shapes": lambda _, seed: import_module("shapes").measure(seed),
     "growth": lambda _, seed: import_module("growth").measure(seed),

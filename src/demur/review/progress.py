@@ -161,7 +161,8 @@ class Progress:
         examples = Examples(rows=rows, likelihood=likelihood(), is_own=is_own, is_correction=self._is_correction[rows])
         features = self.audit._features
         neighbours = features.neighbours if features is not None and len(rows) else None
-        context = Context.of(self.brief, self.pool.rows, self.pool.classes) if self.has_all_rows else None
+        votes = self.audit._panel.table if self.audit._panel is not None and self.audit._has_votes else None
+        context = Context.of(self.brief, self.pool.rows, self.pool.classes, votes) if self.has_all_rows else None
         with one_blas_thread():
             return CrossFit.of(self.audit, self.pool, examples, neighbours, likelihood, context)
 

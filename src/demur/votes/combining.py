@@ -19,7 +19,7 @@ from demur._core.rows import Block
 from demur._core.threads import one_blas_thread, thread_map
 from demur._core.validation import aligned, check_confidence
 from demur._core.votes import Votes, VoteTable, notices_of, table_of
-from demur.audit.from_rows import LEAST_ROWS, Labelled, allowed_flips
+from demur.audit.from_rows import LEAST_ROWS, Labelled, Settings, allowed_flips, estimate_from_rows
 from demur.audit.scores import read_scores, score_table
 from demur.noise.annotators import Panel, doubt_of, mean_by_annotator
 from demur.noise.calibration import Calibration, StackedEnsemble
@@ -33,7 +33,6 @@ from demur.votes.model import VoteFit, VoteModel
 
 SETTLED_BY_A_CHECK = ("few_votes", "votes_disagree")
 
-_LEAST_SHARE_WITH_COMPANY = 0.5  # of the items, which have a second vote that is no copy of the first
 _LEAST_KAPPA = 0.1
 
 # The model's own error in a share of wrong labels, as a standard deviation of its log odds. On real votes it is often
@@ -46,6 +45,7 @@ _LEVELS = np.array([0, 1e-4, 1e-3, 0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9
 _FLOOR = 1e-9  # keeps the logarithm of a probability finite
 
 _FOLDS = 5
+_CONFIDENCE = 0.95  # of an audit whose intervals nobody sees
 _log = logging.getLogger("demur")
 
 
@@ -57,7 +57,7 @@ def vote_notices(model: VoteModel, fit: VoteFit) -> Iterator[Notice]:
         yield Notice("missing_labels", f"Items without a vote: {(~has_votes).sum():,}. Their label is from {source}.")
 
     compared = np.flatnonzero(model.is_compared)
-    if len(compared) < _LEAST_SHARE_WITH_COMPANY * has_votes.sum():
+    if model.has_few_votes:
         yield Notice(
             "few_votes",
             f"Only {len(compared):,} of {has_votes.sum():,} items have two independent votes, and nothing contradicts "
@@ -295,6 +295,11 @@ def _learned(
         _, rows, notices = score_table(X, labels, learner, _FOLDS, run, raw=scorer is not None)
     scores = np.zeros(fit.posterior.shape)
     scores[:, winners] = rows.scores
+    if model.has_few_votes and not model.is_rule.any():
+        # Lone votes pass their mistakes on to the scores. Unmixed as in an audit, those stand in for a second vote.
+        settings = Settings(labels.classes, labels.trusted, "auto", _CONFIDENCE, seed, own_scorer=scorer is None)
+        audit = estimate_from_rows(rows, np.bincount(labels.given[labels.given >= 0]), settings, ())
+        scores[:, winners] = audit._calibration.posterior(rows.scores)
     return scores, notices
 
 

@@ -51,12 +51,14 @@ def are_rules(table: VoteTable) -> np.ndarray:
     return chances > 0.5
 
 
-def rule_skills(table: VoteTable, seen: np.ndarray, class_shares: np.ndarray) -> np.ndarray:
+def rule_skills(
+    table: VoteTable, seen: np.ndarray, class_shares: np.ndarray, usual: float = _USUAL_SKILL
+) -> np.ndarray:
     """For each annotator, were they a rule. `seen[annotator, true class]` counts the votes."""
     own = table.cast.argmax(axis=1)
     votes = seen.sum(axis=1)
     skilled_votes = (seen[np.arange(len(own)), own] - class_shares[own] * votes) / (1 - class_shares[own])
-    return np.clip((skilled_votes + _SKILL_PRIOR * _USUAL_SKILL) / (votes + _SKILL_PRIOR), *_SKILLS)
+    return np.clip((skilled_votes + _SKILL_PRIOR * usual) / (votes + _SKILL_PRIOR), *_SKILLS)
 
 
 def lifts(table: VoteTable, skills: np.ndarray, class_shares: np.ndarray) -> np.ndarray:

@@ -8,8 +8,7 @@ on sparse votes and is far too sure of itself. So:
 - One fit takes whether an annotator votes at all as evidence, and another does not. In that one, rules count alike,
   as in a majority. The first has as much weight as its assumptions deserve on this table.
 - Annotators err on the same hard items, so an item's votes are discounted by a design effect (Kish, 1965).
-- Gold items hold their true class throughout. Where they contradict the matrices, they then move them, since no number
-  of other items can show a habit that most annotators share.
+- Gold items hold their true class throughout, and then correct what the votes alone get wrong.
 """
 
 from dataclasses import dataclass
@@ -20,22 +19,25 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
+from demur._core.rows import hashed_uniform
 from demur._core.votes import VoteTable
-from demur.noise.skill import Strengths, expected_counts, flip_matrices, normalised, pooled_matrix, shrunk
+from demur.noise.skill import Strengths, expected_counts, flip_matrices, normalised, pooled_matrix
 from demur.votes.copying import Copying
 from demur.votes.firing import Firing, are_dealt, are_rules, lifts, rule_skills
+from demur.votes.gold import taught
 
 _MOST_STEPS = 30
 _STEPS_PER_LEARNING = 4  # of the priors' strengths, which takes longer than the rest of a step
 _TOLERANCE = 1e-4  # the mean change in an item's probabilities at which the steps end
 _SCORE_FLOOR = 0.02  # in all, shared evenly among the classes; bounds how far the features can rule one out
 _MOST_FREE_PEOPLE = 100  # more than this are a crowd, in which nobody was shown every item
+_LEAST_TRUST = 0.02  # a fit with less does not even break ties, which it could get wrong every time
+_COIN = 1e-9  # which breaks them instead, or the first class would win them all
 
 # Few votes cannot tell a common class from a label that annotators favour. So each class gets this many more items if
 # the majority finds the classes even, times the square of the rarest one's part of an even share.
 _EVEN_PRIOR = 100
 _GOLD_CLASS_PRIOR = 5  # items for each class, beside the gold ones
-_AGAINST_GOLD = Strengths(skill=128, habits=128, rows=128, doubt=2.5)  # a fit is at first taken to be right
 
 _CORRELATION_FACTOR = 2.0  # the fit absorbs much of the correlation between votes, so what is left understates it
 _MOST_CORRELATED_CELLS = 4e6  # votes x classes, in the sample that the correlation is measured on
@@ -96,6 +98,11 @@ class VoteModel:
         """For each item, whether it has two votes that are no copies of one."""
         return self.item_votes > 1.5
 
+    @property
+    def has_few_votes(self) -> bool:
+        """Whether most items with a vote have no second one."""
+        return bool(self.is_compared.sum() < np.sum(self.item_votes > 0) / 2)
+
     @cached_property
     def has_company(self) -> np.ndarray:
         """For each vote, whether there is another vote or a gold label to compare it with."""
@@ -111,46 +118,52 @@ class VoteModel:
 
         weighted = []
         trust = 0.0
-        skills = rule_skills(table, self._gold_counts.sum(axis=2), self._gold_shares)
+        skills = np.zeros(len(self.is_rule))
         if not self.is_dealt and (self.is_rule.any() or len(self.is_rule) <= _MOST_FREE_PEOPLE):
             free = self._solved(steering, None)
             assert free.firing is not None
             trust = free.firing.trust(table, self.copying.in_common)
+            trust = trust if trust >= _LEAST_TRUST else 0.0
             weighted.append((trust, free))
-            skills = skills if self._is_mostly_rules else free.firing.rule_skills
+            skills = self._plain_skills(free.firing)
         if trust < 1:
             weighted.append((1 - trust, self._solved(steering, skills)))
+        posterior = np.sum([weight * self._discounted(one, of_features) for weight, one in weighted], axis=0)
+        posterior *= 1 + _COIN * hashed_uniform(np.arange(posterior.size), 0).reshape(posterior.shape)
+        if_independent = np.sum([weight * one.posterior for weight, one in weighted], axis=0)
+        class_shares = normalised((self.gold < 0) @ if_independent + 1)
         return VoteFit(
-            posterior=np.sum([weight * self._discounted(one, of_features) for weight, one in weighted], axis=0),
-            if_independent=np.sum([weight * one.posterior for weight, one in weighted], axis=0),
+            posterior=normalised(self._with_gold(taught(table, self.gold, posterior, class_shares))),
+            if_independent=if_independent,
             flip_matrices=np.sum([weight * one.matrices for weight, one in weighted], axis=0),
             used_features=scores is not None,
         )
 
-    def _solved(self, steering: np.ndarray, skills: np.ndarray | None) -> _Solution:
-        """With the rules' skills fixed and silence ignored, or else with the chances of firing fitted too."""
-        solution = self._iterated(steering, skills)
-        if (self.gold < 0).all() or self.is_rule.all():
-            return solution
-        return self._iterated(steering, skills, self._taught(solution.matrices))
+    def _plain_skills(self, firing: Firing) -> np.ndarray:
+        """People can show how good each rule is. Rules among themselves count alike, but for what gold items show."""
+        if not self._is_mostly_rules:
+            return firing.rule_skills
+        usual = np.average(firing.rule_skills, weights=self.table.cast.sum(axis=1) * self.is_rule)
+        on_gold = expected_counts(self._votes, self._with_gold(np.zeros_like(self._majority))).sum(axis=2)
+        return rule_skills(self.table, on_gold, self._gold_shares, float(usual))
 
-    def _iterated(self, steering: np.ndarray, skills: np.ndarray | None, fixed: np.ndarray | None = None) -> _Solution:
-        """EM, from each item's share of the votes. The matrices are fitted unless they are `fixed`."""
+    def _solved(self, steering: np.ndarray, skills: np.ndarray | None) -> _Solution:
+        """EM. Silence is ignored if the rules' `skills` are fixed."""
         table = self.table
         counted = table.matrix(self.strength)
         has_votes = self.item_votes > 0
         people = ~self.is_rule
-        posterior = self._with_gold(np.where(has_votes[:, None], normalised(table.tally(self.strength)), self._shares))
+        posterior = self._start()
         strengths = Strengths()
         firing = None
         for step in range(_MOST_STEPS):
             counts = expected_counts(self._votes, posterior)
             class_rows = self._class_rows(posterior, firing, is_silence_used=skills is None)
             shares = normalised(class_rows)
-            if step % _STEPS_PER_LEARNING == 1 and fixed is None and people.any():
+            if step % _STEPS_PER_LEARNING == 1 and people.any():
                 variances = expected_counts(self._votes, posterior * (1 - posterior))
                 strengths = Strengths().learned(counts[people], variances[people], self._pool, shares)
-            matrices = flip_matrices(counts, self._pool, shares, strengths) if fixed is None else fixed
+            matrices = flip_matrices(counts, self._pool, shares, strengths)
 
             evidence = np.log(matrices.mT)  # [annotator, label, true class]
             of_classes = np.log(shares)
@@ -171,6 +184,13 @@ class VoteModel:
             of_classes = np.where(has_votes[:, None], of_classes, np.log(self._shares))
         return _Solution(of_votes, of_classes, posterior, matrices, firing)
 
+    def _start(self) -> np.ndarray:
+        """Each item's shares of the votes. A lone vote would only confirm itself, so it starts as sure as the pool."""
+        tally = self.table.tally(self.strength)
+        lone = ~self.is_compared
+        tally[lone] = self._shares * np.exp(tally[lone] @ np.log(self._pool).T)
+        return self._with_gold(normalised(tally))
+
     def _class_rows(self, posterior: np.ndarray, firing: Firing | None, *, is_silence_used: bool) -> np.ndarray:
         """The items of each class, with their prior."""
         has_votes = self.item_votes > 0
@@ -180,19 +200,9 @@ class VoteModel:
             return posterior.sum(axis=0) + left_out + 1
         if self._is_mostly_rules:
             return self._gold_shares  # the rules for a class show how many were written, and not its share
-        return has_votes @ posterior + 1 + _EVEN_PRIOR * (len(self._shares) * self._shares.min()) ** 2
-
-    def _taught(self, matrices: np.ndarray) -> np.ndarray:
-        """The matrices after the gold items: first by what all annotators do there, and then by what each does."""
-        people = ~self.is_rule
-        counts = self._gold_counts[people]
-        expected = normalised(np.einsum("ai,aij->ij", counts.sum(axis=2), matrices[people]))
-        shift = shrunk(counts.sum(axis=0), expected, _AGAINST_GOLD.rows, _AGAINST_GOLD.doubt) / expected
-        shifted = normalised(matrices[people] * shift)
-        strengths = _AGAINST_GOLD.learned(counts, 0 * counts, shifted, self._gold_shares)
-        taught = matrices.copy()
-        taught[people] = flip_matrices(counts, shifted, self._gold_shares, strengths)
-        return taught
+        return (
+            (has_votes & (self.gold < 0)) @ posterior + 1 + _EVEN_PRIOR * (len(self._shares) * self._shares.min()) ** 2
+        )
 
     def _discounted(self, solution: _Solution, of_features: np.ndarray) -> np.ndarray:
         correlation = _CORRELATION_FACTOR * self._correlation(solution.posterior, solution.matrices)
@@ -200,7 +210,7 @@ class VoteModel:
         logits = solution.of_votes / design_effect[:, None] + solution.of_classes + of_features
         lead = np.ptp(np.partition(logits, -2, axis=1)[:, -2:], axis=1)
         temperature = np.where(self.item_votes > 0, _LEAST_TEMPERATURE * (1 + lead / _LEAD_THAT_DOUBLES_IT), 1)
-        return self._with_gold(softmax(logits / temperature[:, None], axis=1))
+        return softmax(logits / temperature[:, None], axis=1)
 
     def _with_gold(self, posterior: np.ndarray) -> np.ndarray:
         """In place."""
@@ -238,10 +248,6 @@ class VoteModel:
         """Against the majority. A lone vote is its own majority, so it says nothing."""
         votes = self.table.matrix(self.strength * self.has_company)
         return pooled_matrix(expected_counts(votes, self._majority)[~self.is_rule])
-
-    @cached_property
-    def _gold_counts(self) -> np.ndarray:
-        return expected_counts(self._votes, self._with_gold(np.zeros_like(self._majority)))
 
     @cached_property
     def _gold_shares(self) -> np.ndarray:
