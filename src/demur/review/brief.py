@@ -11,6 +11,7 @@ from demur._core.cells.kinds import as_numbers
 from demur._core.errors import Argument, InputError, listed, quoted
 from demur._core.labels import codes_among, per_row
 from demur._core.row_keys import index_hashes
+from demur._core.rows import Block
 from demur._core.validation import check_flag
 from demur.noise.estimate import NoiseEstimate
 
@@ -119,9 +120,22 @@ def read_brief(
         segments=None if by is None else Segments.read(by, rows),
         groups=None if groups is None else _group_codes(per_row("groups", groups, rows)),
         stated_confidence=None if stated_confidence is None else _ranks(stated_confidence, rows),
-        earlier=None if earlier is None else _checked_earlier(earlier, found),
+        earlier=None if earlier is None else _checked_earlier(read_earlier(earlier), found),
         index=next((index_hashes(one.index) for one in (y, by) if isinstance(one, pd.Series | pd.DataFrame)), None),
     )
+
+
+def read_earlier(earlier: Any) -> Earlier:
+    """From a review or a checked estimate."""
+    if isinstance(earlier, NoiseEstimate):
+        earlier = Earlier(earlier, None)
+    elif hasattr(earlier, "_for_later_batch"):
+        earlier = earlier._for_later_batch()
+    if not isinstance(earlier, Earlier) or earlier.estimate.check is None:
+        raise InputError(
+            Argument("earlier"), " must be a review or a spot check with answers for rows that were drawn at random."
+        )
+    return earlier
 
 
 def ordered_categories(y: Any) -> list[Any] | None:
@@ -167,13 +181,14 @@ def _ranks(stated: Any, rows: int) -> np.ndarray:
     return 2 * (ranks - ranks.mean()).fillna(0).to_numpy()
 
 
-def _checked_earlier(earlier: Any, found: NoiseEstimate) -> Earlier:
-    if isinstance(earlier, NoiseEstimate):
-        earlier = Earlier(earlier, None)
-    elif hasattr(earlier, "_for_later_batch"):
-        earlier = earlier._for_later_batch()
-    if not isinstance(earlier, Earlier) or earlier.estimate.check is None:
+def _checked_earlier(earlier: Earlier, found: NoiseEstimate) -> Earlier:
+    if not isinstance(found._rows, Block) or not isinstance(earlier.estimate._rows, Block):
+        raise InputError(Argument("earlier"), " needs both batches in memory. Audit a sample of each.")
+    labels = found.classes[found.label_counts > 0]
+    if len(new := labels[codes_among("y", labels, earlier.estimate.classes) < 0]):
         raise InputError(
-            Argument("earlier"), " must be a review or a spot check with answers for rows that were drawn at random."
+            f"The earlier batch has no label {listed(new)}, so its check says nothing of those rows. Leave out ",
+            Argument("earlier"),
+            ", and check a sample of this batch.",
         )
     return earlier

@@ -1,21 +1,40 @@
 """The methods of a review that give true rates, means and comparisons."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from demur._core.errors import Argument, InputError, listed, quoted
+from demur._core.errors import Argument, InputError, Notice, listed, quoted
 from demur._core.frames import column_names
 from demur._core.labels import MISSING, codes_of
 from demur._core.row_keys import index_hashes
+from demur._core.summary import Summary
+from demur._core.text import percent
 from demur._core.validation import check_number
+from demur.noise.estimate import SETTLED_BY_A_CHECK, NoiseEstimate
 from demur.noise.wording import answers_footing
 from demur.pretrained.column_vectors import plain_table
-from demur.review.brief import NO_SEGMENT, Brief, Segments
+from demur.review.brief import NO_SEGMENT, Brief, Earlier, Segments
+from demur.review.earlier import CarriedMeasures
 from demur.review.measures import COLUMNS, Measures
 from demur.review.progress import Progress
 from demur.survey.ranking import ranked
+
+_OF_THESE_ROWS = "They describe these rows, and not the further ones that their source may give."
+_ASSUMPTION = "within each segment, the rows of each true class get each label as often as they did then"
+_OF_EARLIER = {
+    "assumed": f"This rests on an earlier batch's check, and assumes that {_ASSUMPTION}. Check some rows to test that.",
+    "passed": (
+        f"This rests on an earlier batch's check too, and assumes that {_ASSUMPTION}. The answers for this batch fit "
+        "that, though few answers can show only a large change."
+    ),
+    "failed": "The judge does not err as it did on the earlier batch, so this rests on this batch's answers alone.",
+}
+_CHANGED = Notice("check_disagrees", f"{_OF_EARLIER['failed']} Do not use any figures from before those answers.")
+_PASSED: WeakKeyDictionary[Progress, bool] = WeakKeyDictionary()  # each test is made once
 
 
 class Figures:
@@ -65,7 +84,7 @@ class Figures:
         measures = self._measures(by)
         codes = self._brief.in_order(self.classes)
         names = pd.Index(self.classes[codes])
-        if len(self.classes) in self._progress.beliefs.answers:
+        if measures.has_other:
             codes, names = np.append(codes, len(codes)), pd.Index([*names, "other"])
         outcomes = np.eye(len(self.classes) + 1)
         return _stacked([measures.means(outcomes[code]) for code in codes], names, "class", measures)
@@ -232,14 +251,63 @@ class Figures:
     @property
     def earlier_check(self) -> str | None:
         """With `earlier`, whether it is "assumed" that the judge has not changed, or a test "passed" or "failed"."""
-        return None
+        progress = self._progress
+        if self._brief.earlier is None:
+            return None
+        if progress.estimate.check is None:
+            return "assumed"
+        if progress not in _PASSED:
+            _PASSED[progress] = CarriedMeasures(progress, self._brief.segments).passes()
+        return "passed" if _PASSED[progress] else "failed"
+
+    @property
+    def _warnings(self) -> list[Notice]:
+        """Those of the estimate that bear on these figures."""
+        notices = self._progress.estimate.warnings
+        if self.earlier_check == "assumed":
+            return [notice for notice in notices if notice.code not in SETTLED_BY_A_CHECK]
+        return [_CHANGED, *notices] if self.earlier_check == "failed" else notices
+
+    def _for_later_batch(self) -> Earlier:
+        """This check, or the earlier one if that still stands and is larger."""
+        own, earlier = self._progress.estimate, self._brief.earlier
+        if earlier is not None and self.earlier_check != "failed" and _checked(earlier.estimate) > _checked(own):
+            return earlier
+        return Earlier(replace(own, _features=None), self._brief.segments)
 
     def _footing(self) -> str:
         """What the figures rest on, in words."""
-        return f"The figures are for these rows. {answers_footing(self._progress.estimate)}"
+        status, earlier = self.earlier_check, self._brief.earlier
+        checked = earlier.estimate if earlier is not None and status == "assumed" else self._progress.estimate
+        return " ".join(filter(None, [_OF_EARLIER.get(status or ""), answers_footing(checked), _OF_THESE_ROWS]))
+
+    def _measured_summary(self) -> Summary:
+        """The mean grade, or else every share, for all rows and for the review's segments."""
+        figure: Any = self.shares if self.grades is None else self.mean
+        show: Any = percent if self.grades is None else "{:.2f}".format
+        tables = []
+        for by in (None,) if self._brief.segments is None else (None, self._brief.segments):
+            frame = figure(by).map(show)
+            if frame.index.nlevels > 1:
+                frame.index = pd.Index([f"{name}: {label}" for name, label in frame.index], name="segment: class")
+            tables.append(frame["value"].to_frame("true").assign(interval=frame["low"] + " to " + frame["high"]))
+        return Summary(
+            headline=f"The true {'shares' if self.grades is None else 'mean grade'}, with "
+            f"{100 * self._progress.audit.confidence:g}% intervals:",
+            tables=tables,
+            notes=[self._footing()],
+            warnings=self._warnings,
+        )
 
     def _measures(self, by: Any, *, needs_check: bool = False) -> Measures:
         progress = self._progress
+        status = None if needs_check else self.earlier_check
+        if status in ("assumed", "passed"):
+            return CarriedMeasures(progress, None if by is None else self._segments(by))
+        if status == "failed":
+            _CHANGED.warn()
+        if progress.estimate.check is None and self._brief.earlier is not None:
+            raise InputError("This needs a check of this batch. Answer a round of the rows that the review asks about.")
         if progress.estimate.check is None:
             raise InputError(
                 "No row that was drawn at random has an answer yet, so the true labels are not measured. Answer a "
@@ -304,6 +372,10 @@ class Figures:
         if np.isnan(points).any():
             raise InputError(f"{listed(self.classes[np.isnan(points)])} has no place among the grades, so no mean.")
         return np.append(points, np.average(points, weights=self._progress.estimate.true_prior))
+
+
+def _checked(found: NoiseEstimate) -> int:
+    return 0 if found.check is None else found.check.rows_checked
 
 
 def _stacked(frames: list[pd.DataFrame], names: pd.Index, level: str, measures: Measures) -> pd.DataFrame:

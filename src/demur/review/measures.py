@@ -12,12 +12,13 @@ from demur._core.errors import InputError
 from demur._core.interval import Interval
 from demur._core.rows import Block
 from demur.noise.check import by_label, rates_of
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import Rates
-from demur.review.brief import Segments
+from demur.review.brief import NO_SEGMENT, Segments
 from demur.review.progress import Progress
 from demur.survey.ranking import level_of_each
 from demur.survey.segments import Draws, Segmented
-from demur.survey.totals import TINY, CrossTable
+from demur.survey.totals import TINY, CrossTable, Survey
 
 ALL = "all"
 COLUMNS = list(Interval._fields)
@@ -35,16 +36,26 @@ class Measures:
     def names(self) -> pd.Index:
         return pd.Index([ALL] if self.segments is None else self.segments.names, name="segment")
 
+    @property
+    def has_other(self) -> bool:
+        """Whether any row is thought to be of none of the classes."""
+        return len(self.progress.pool.classes) in self.progress.beliefs.answers
+
     @cached_property
-    def given(self) -> np.ndarray:
-        """(segments, classes) the shares of the given labels, or NaN if a segment has none."""
-        if self.segments is None:
-            return self.progress.audit.given_prior[None]
+    def label_counts(self) -> np.ndarray:
+        """(segments + 1, classes + 1) the weight of the rows. The last have no segment, and no label."""
         rows = self.progress.pool.rows
         counts = np.zeros((len(self.names) + 1, rows.scores.shape[1] + 1))
-        np.add.at(counts, (self.segments.codes, rows.given), rows.weight)  # the last line and column take the gaps
-        totals = counts[:-1, :-1].sum(axis=1, keepdims=True)
-        return counts[:-1, :-1] / np.where(totals > 0, totals, np.nan)
+        codes = np.zeros_like(rows.given) if self.segments is None else self.segments.codes
+        np.add.at(counts, (codes, rows.given), rows.weight)
+        return counts
+
+    @property
+    def given(self) -> np.ndarray:
+        """(segments, classes) the shares of the given labels, or NaN if a segment has none."""
+        counts = self.progress.audit.given_prior[None] if self.segments is None else self.label_counts[:-1, :-1]
+        totals = counts.sum(axis=1, keepdims=True)
+        return counts / np.where(totals > 0, totals, np.nan)
 
     def means(self, values: np.ndarray) -> pd.DataFrame:
         confidence = self.progress.audit.confidence
@@ -53,7 +64,7 @@ class Measures:
             value, ends = draws.value, draws.quantiles((1 - confidence) / 2)
         else:
             value, ends = self._segmented.ends(values, confidence)
-        return _frame(value, ends, self.names, values.min(), values.max())
+        return frame_of(value, ends, self.names, values.min(), values.max())
 
     def draws(self, values: np.ndarray) -> Draws:
         """Those of a segment rest on its own checked rows alone."""
@@ -77,7 +88,7 @@ class Measures:
         spread = np.sqrt(np.maximum(own**2 + other**2 - 2 * correlations * own * other, 0))
         ends = centres[:, first] - centres[::-1, second] + [[-1], [1]] * spread
         index = pd.MultiIndex.from_arrays([self.names[first], self.names[second]], names=["segment", "other"])
-        return _frame(draws.value[first] - draws.value[second], ends, index, -np.ptp(values), np.ptp(values))
+        return frame_of(draws.value[first] - draws.value[second], ends, index, -np.ptp(values), np.ptp(values))
 
     def looks_needed(self, values: np.ndarray, width: float) -> int:
         """With n of N rows drawn, the variance goes as 1/n - 1/N. The room for what no look can settle stays."""
@@ -114,14 +125,7 @@ class Measures:
         assert found._survey is not None
         if self.segments is None:
             return [by_label(found, found._survey, found._rows)]
-        survey, rows, codes = self._segmented.survey, self.progress.pool.rows, self.segments.codes
-        of_checked = np.where(survey.checked.given >= 0, codes[survey.checked.position], -1)
-        order = np.argsort(codes, kind="stable")
-        starts = np.searchsorted(codes[order], np.arange(len(self.names) + 1))
-        return [
-            by_label(found, survey.among(of_checked == code), rows[order[start:end]])
-            for code, (start, end) in enumerate(pairwise(starts))
-        ]
+        return by_label_and_segment(found, self._segmented.survey, self.segments)
 
     def of_cells(self, values: np.ndarray) -> pd.DataFrame:
         """The mean over each segment's labelled rows of `values`, which are from 0 to 1, by outcome and label."""
@@ -170,8 +174,22 @@ class Measures:
             self.segments.columns,
             len(self.names),
             whole=self._whole,
+            priors=progress.priors,
             places=progress.brief.places(progress.pool.classes),
         )
+
+
+def by_label_and_segment(found: NoiseEstimate, survey: Survey, segments: Segments) -> list[CrossTable]:
+    """For each segment of a table in memory, true class against given label."""
+    rows = found._rows
+    assert isinstance(rows, Block)
+    of_checked = np.where(survey.checked.given >= 0, segments.codes[survey.checked.position], NO_SEGMENT)
+    order = np.argsort(segments.codes, kind="stable")
+    starts = np.searchsorted(segments.codes[order], np.arange(len(segments.names) + 1))
+    return [
+        by_label(found, survey.among(of_checked == code), rows[order[start:end]])
+        for code, (start, end) in enumerate(pairwise(starts))
+    ]
 
 
 def _label_or_last(block: Block) -> np.ndarray:
@@ -187,6 +205,7 @@ def _recall_and_precision(table: CrossTable, rates: Rates) -> np.ndarray:
     return figures
 
 
-def _frame(value: np.ndarray, ends: np.ndarray, index: pd.Index, least: float, most: float) -> pd.DataFrame:
+def frame_of(value: np.ndarray, ends: np.ndarray, index: pd.Index, least: float, most: float) -> pd.DataFrame:
+    """With each interval widened to hold its value, and all within what is possible."""
     figures = np.column_stack([value, np.minimum(ends[0], value), np.maximum(ends[1], value)])
     return pd.DataFrame(figures.clip(least, most) + 0.0, index, COLUMNS)  # adding 0 turns -0 into 0

@@ -158,7 +158,10 @@ class Progress:
             )
             return skill.likelihood(self.evidence)[self._answered_copy]
 
-        examples = Examples(rows=rows, likelihood=likelihood(), is_own=is_own, is_correction=self._is_correction[rows])
+        units = None if self._units is None else self._units[rows]
+        examples = Examples(
+            units=units, rows=rows, likelihood=likelihood(), is_own=is_own, is_correction=self._is_correction[rows]
+        )
         features = self.audit._features
         neighbours = features.neighbours if features is not None and len(rows) else None
         votes = self.audit._panel.table if self.audit._panel is not None and self.audit._has_votes else None
@@ -251,6 +254,23 @@ class Progress:
     def survey(self) -> Survey:
         """Of all rows, with a label or without."""
         return self._survey(self.design.answers != MISSING)
+
+    @cached_property
+    def priors(self) -> np.ndarray:
+        """For the rows of `survey`, what must have been believed before their answers for these to lead to `posterior`.
+
+        A row that a checker picked says nothing of the others, so it gets that posterior.
+        """
+        priors = self.held_out.copy()
+        if not self.is_sure:
+            evidence, slips = self.evidence, self.learned.verdicts.slip_rate
+            odds = slips / (1 - slips) / (evidence.is_possible.sum() - 1)
+            undone = self.posterior[self.decided] * odds ** (evidence.by_row @ evidence.is_answer)[self._answered_copy]
+            is_fallible = evidence.sure[self._answered_copy] < 0
+            priors[self.decided[is_fallible]] = (undone / undone.sum(axis=1, keepdims=True))[is_fallible]
+        is_copy = self.own_answers == MISSING
+        priors[self._is_correction | is_copy] = self.posterior[self._is_correction | is_copy]
+        return priors[self.design.answers != MISSING]
 
     @cached_property
     def remaining(self) -> Interval:
@@ -388,8 +408,9 @@ class Progress:
     def _next_looks(self) -> int:
         return min(NEXT_LOOKS, int(self._is_left.sum()))
 
-    def _units(self, is_checked: np.ndarray) -> np.ndarray | None:
-        """The checked rows' groups, if those were drawn whole, as when a person labels all the answers to a prompt."""
+    @cached_property
+    def _units(self) -> np.ndarray | None:
+        """The drawn rows' groups, if those were drawn whole, as when a person labels all the answers to a prompt."""
         if self.brief.groups is None:
             return None
         groups = self.brief.groups[self.pool.rows.position]
@@ -399,7 +420,7 @@ class Progress:
         together = drawn @ (drawn - 1) / max(float(drawn @ (sizes - 1)), 1)
         if together <= (1 + is_drawn.mean()) / 2:
             return None
-        return np.where(is_drawn, groups, -1 - np.arange(len(groups)))[is_checked]
+        return np.where(is_drawn, groups, groups.max() + 1 + self.pool.items)
 
     def _survey(self, is_checked: np.ndarray) -> Survey:
         rows = self.pool.rows
@@ -415,7 +436,7 @@ class Progress:
             weight=rows.weight[is_checked],
             design_weights=design.weights[is_checked],
             hidden_share=SHARED_PART * min(verdicts.slip_rate, self.wrong_guess),
-            units=self._units(is_checked),
+            units=None if self._units is None else self._units[is_checked],
         )
         return Survey(
             checked=rows[is_checked],

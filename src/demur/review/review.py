@@ -17,13 +17,13 @@ from demur.noise.added_classes import Widening, with_classes
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.wording import answers_footing, headline, left_sentence
 from demur.pretrained.identity import Embed
-from demur.review.brief import Brief, ordered_categories, read_brief
+from demur.review.brief import Brief, ordered_categories, read_brief, read_earlier
 from demur.review.features import KeepsFeatures
 from demur.review.figures import Figures
 from demur.review.plan import CheckPlan
 from demur.review.progress import Progress, pool_of
 from demur.review.rounds import next_asks, open_asks
-from demur.review.start import audit_of, check_sources, settled_later, with_human_labels
+from demur.review.start import audit_of, check_sources, settled_later, with_all_of, with_human_labels
 from demur.survey.looks import Answer, Ask, Authority, Looks, checker_name
 from demur.survey.weights import Pool
 from demur.votes.combined import CombinedVotes
@@ -169,7 +169,7 @@ class Review(Summarised, KeepsFeatures, Figures):
         by: Any = None,
         true_labels: Any = None,
         stated_confidence: Any = None,
-        earlier: "Review | NoiseEstimate | None" = None,
+        earlier: Any = None,
         budget: int | None = None,
         checkers_right: bool = False,
         scores: Any = None,
@@ -208,6 +208,8 @@ class Review(Summarised, KeepsFeatures, Figures):
                 seed=seed,
                 n_jobs=n_jobs,
             )
+        earlier = None if earlier is None else read_earlier(earlier)
+        found = found if earlier is None else with_all_of(found, earlier.estimate.classes.tolist())
         indexed = X if isinstance(X, pd.Series | pd.DataFrame) else y
         brief = read_brief(found, indexed, goal=goal, ordered=ordered, classes=classes, earlier=earlier, **named)
         if true_labels is not None:
@@ -484,6 +486,8 @@ class Review(Summarised, KeepsFeatures, Figures):
     def _summary(self) -> Summary:
         progress = self._progress
         found = progress.estimate
+        if (self._brief.goal == "measure" and found.check is not None) or self._brief.earlier is not None:
+            return self._measured_summary()
         lead = "No row that was drawn at random has an answer yet, so it is not known how many labels are wrong."
         notes = [progress.outlook]
         if found.check is not None:

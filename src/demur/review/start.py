@@ -76,7 +76,7 @@ def audit_of(
             notice.warn()
     if features is not None and (found._features is None or found._features.table is not features):
         found = found._with_table(features)
-    return found if classes is None else with_classes(found, _unknown(classes, found))
+    return found if classes is None else with_all_of(found, classes)
 
 
 def with_human_labels(found: NoiseEstimate, true_labels: Any, brief: Brief, *, checkers_right: bool) -> NoiseEstimate:
@@ -114,7 +114,7 @@ def _checked_start(start: Any, X: Any, y: Any) -> NoiseEstimate:
     return start
 
 
-def _unknown(classes: list[Any], found: NoiseEstimate) -> list[Any]:
-    """Those that the estimate has in no spelling."""
+def with_all_of(found: NoiseEstimate, classes: list[Any]) -> NoiseEstimate:
+    """With those of these classes that it has in no spelling."""
     codes = codes_among("classes", classes, found.classes)
-    return [name for name, code in zip(classes, codes, strict=True) if code < 0]
+    return with_classes(found, [name for name, code in zip(classes, codes, strict=True) if code < 0])

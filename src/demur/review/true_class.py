@@ -54,6 +54,7 @@ class Examples(NamedTuple):
     likelihood: np.ndarray  # (rows, classes + 1) of each row's answers, in proportion; the last is for none of them
     is_own: np.ndarray  # the others are copies of those, and are predicted but not learned from
     is_correction: np.ndarray  # whether the checker picked the row, perhaps for being wrong
+    units: np.ndarray | None = None  # a code for rows that were drawn as one, and so must not predict each other
 
 
 class Fitted(NamedTuple):
@@ -236,7 +237,8 @@ class CrossFit:
             learners.append(TrueClassLearner.prepare(found, pool, examples, None, context))
         classes = len(found.classes)
         # Items are dealt to the folds in turn. Their random numbers alone will not do: a plan takes the lowest.
-        keys = hashed_uniform(pool.rows.position[pool.items[examples.rows]], found._seed + 2)
+        units = pool.rows.position[pool.items[examples.rows]] if examples.units is None else examples.units
+        keys = hashed_uniform(units, found._seed + 2)
         folds = np.unique(keys, return_inverse=True)[1] % _FOLDS
         members = np.empty((len(learners), len(folds), classes + 1))
         for fold in np.unique(folds):

@@ -30,6 +30,7 @@ _RAKING_STEPS = 30
 # The variance between segments, as a multiple of that of a typical segment's own figure. Each is as likely at first.
 _VARIANCE_RATIOS = np.array([0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 1, 3])
 _BORROWED_LOOKS = 60  # the most that the other segments are worth, since the model may have followed a segment's noise
+_FEW_SEGMENTS = 2  # so few have nothing to borrow, since the model fits each of them
 
 
 class Draws(NamedTuple):
@@ -60,15 +61,19 @@ class Segmented:
         count: int,
         *,
         whole: CrossTable,
+        priors: np.ndarray,
         places: np.ndarray | None,
     ) -> Self:
-        """`columns` has each row's segment, or `count` for none. `places` are those of ordered classes on a scale."""
+        """`columns` has each row's segment, or `count` for none. `places` are those of ordered classes on a scale.
+
+        `priors` has what was believed of each checked row before its answers. A row teaches by how those changed that.
+        """
         classes = rows.scores.shape[1]
         directions = np.eye(classes + 1)[: classes if classes > 2 else 1]
         if places is not None:
             directions = np.vstack([np.append(places, 0), directions])
         of_checked = columns[survey.checked.position]
-        factors = np.exp(_effects(survey.sample, of_checked, count + 1, directions))
+        factors = np.exp(_effects(priors, survey.sample.observed, of_checked, count + 1, directions))
         survey = replace(survey, sample=_reweighed(survey.sample, factors[of_checked], whole.seed))
         table = survey.cross(rows, lambda block: columns[block.position], count + 1, whole.seed, unlabelled=True)
 
@@ -104,6 +109,7 @@ class Segmented:
         by_model = values @ (self.table.seen_totals + self.table.expected)[:, :-1] / np.maximum(self.sizes, TINY)
         kept = _own_share(centres.mean(axis=0) - by_model, own.ends.var(axis=2).mean(axis=0))
         kept = np.maximum(kept, self.draws_made / (self.draws_made + _BORROWED_LOOKS))
+        kept = np.maximum(kept, min(_FEW_SEGMENTS / len(kept), 1))
         around = own.value + np.sqrt(kept) * (own.quantiles((1 - confidence) / 2) - centres.mean(axis=0))
         both = np.stack([around, own.quantiles(1 - confidence)])
         return own.value, np.stack([both[:, 0].min(axis=0), both[:, 1].max(axis=0)])
@@ -113,17 +119,17 @@ class Segmented:
         return self.table.apart()[:-1]
 
 
-def _effects(sample: Sample, columns: np.ndarray, count: int, directions: np.ndarray) -> np.ndarray:
+def _effects(
+    priors: np.ndarray, observed: np.ndarray, columns: np.ndarray, count: int, directions: np.ndarray
+) -> np.ndarray:
     """(columns, outcomes) the posterior mean of what each adds to the model's logits, along each direction in turn."""
-    is_used = (sample.design_weights > 1) & (sample.imputed[0] != UNSURE)
-    sample, columns = sample[is_used], columns[is_used]
     log_prior = -(_DEGREES_OF_FREEDOM + 1) / 2 * np.log1p((_EFFECTS / _SPREADS[:, None]) ** 2 / _DEGREES_OF_FREEDOM)
     log_prior -= logsumexp(log_prior, axis=1, keepdims=True)
-    effects = np.zeros((count, sample.observed.shape[1]))
+    effects = np.zeros((count, observed.shape[1]))
     for direction in directions:
         # The answers' likelihood is their posterior over their prior, so an effect multiplies it by this ratio.
         factors, tilts = np.exp(effects[columns]), np.exp(np.outer(direction, _EFFECTS))
-        ratios = (sample.observed * factors) @ tilts / (((sample.held_out + _FLOOR) * factors) @ tilts)
+        ratios = (observed * factors) @ tilts / (((priors + _FLOOR) * factors) @ tilts)
         joint = sums_by_column(np.log(ratios), columns, count).T + log_prior[:, None]
         of_spreads = softmax(logsumexp(joint, axis=2).sum(axis=1) - _SPREADS)
         effects += np.outer(of_spreads @ (softmax(joint, axis=2) @ _EFFECTS), direction)

@@ -45,6 +45,9 @@ _LEAST_PSEUDO_MULTIPLIER = 1e-9  # where no checked row has any weight, the pseu
 # A few rows cannot show how far off the model can be. So the pseudo-observation's residual is at least 1 with no rows,
 # at least a half with this many, and so on down.
 _ROWS_TO_HALVE_RESIDUAL = 20
+_FEW_ROWS = (
+    12  # drawn in a column. With fewer, Jeffreys's bound often falls short, so its pseudo-observations weigh more.
+)
 
 
 class Total(NamedTuple):
@@ -110,6 +113,10 @@ class Sample:
             return drawn
         _, firsts, units = np.unique(self.units, return_index=True, return_inverse=True)
         return drawn[:, firsts[units]]
+
+    def rows_per_unit(self, rows: np.ndarray) -> float:
+        """Of these rows, how many were typically drawn as one, and so could all surprise together."""
+        return 1.0 if self.units is None or not len(rows) else len(rows) / len(np.unique(self.units[rows]))
 
     def largest_residual(self, values: np.ndarray) -> float:
         """How far the model can plausibly miss a row's value: as far as it has, and at least from one to the next.
@@ -189,14 +196,15 @@ class CrossTable:
         parts = []
         for column in range(self.expected.shape[1]):
             rows = np.flatnonzero(self.columns == column)
-            unchecked = self.expected[:, column].sum()
+            drawn = max(int(np.count_nonzero(self._expansion_weights[rows])), 1)
+            pseudo_weight = self.expected[:, column].sum() / drawn * max(np.sqrt(_FEW_ROWS / drawn), 1)
             part = CrossTable(
                 sample=self.sample[rows],
                 columns=np.zeros(len(rows), dtype=int),
                 known=self.known[:, [column]],
                 expected=self.expected[:, [column]],
                 unreached=self.unreached[:, [column]],
-                largest_weight=np.array([unchecked / max(np.count_nonzero(self._expansion_weights[rows]), 1)]),
+                largest_weight=np.array([pseudo_weight]),
                 seed=self.seed + 1 + column,
                 multipliers=multipliers[:, rows],
             )
@@ -244,7 +252,7 @@ class CrossTable:
         predicted = (self.sample.held_out[rows] * of_rows.T).sum(axis=1)
         residuals = (self._least_and_most(values)[..., rows] - certain[self.columns[rows]]) / scale - predicted
         extremes = _extreme_residuals(predicted[self.sample.design_weights[rows] >= 1], min(largest, scale) / scale)
-        pseudo_weight = self.largest_weight[varies].max(initial=0)
+        pseudo_weight = self.largest_weight[varies].max(initial=0) * self.sample.rows_per_unit(rows)
         mean_residual = self._mean_residuals(rows, residuals, extremes, pseudo_weight, jeffreys)
 
         reached = (self.expected - self.unreached)[:, varies]
