@@ -56,9 +56,10 @@ class CarriedMeasures(Measures):
         ends = own.ends + kept[:, None] * (carried.ends + drift - own.ends)
         return Draws(own.value + kept * (carried.value - own.value), ends)
 
+    @cached_property
     def passes(self) -> bool:
         """Whether this batch's check fits the earlier one: in each class's recall, and in each carried share."""
-        levels = [CarriedMeasures(self.progress), *([] if self.segments is None else [self])]
+        levels = [CarriedMeasures.of(self.progress, None), *([] if self.segments is None else [self])]
         outcomes = np.eye(len(self.progress.pool.classes) + 1)[:-1]
         shares = [[(Measures.draws(one, values), one._carried(values)) for values in outcomes] for one in levels]
         (now,) = levels[0].by_label

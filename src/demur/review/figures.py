@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -34,7 +33,6 @@ _OF_EARLIER = {
     "failed": "The judge does not err as it did on the earlier batch, so this rests on this batch's answers alone.",
 }
 _CHANGED = Notice("check_disagrees", f"{_OF_EARLIER['failed']} Do not use any figures from before those answers.")
-_PASSED: WeakKeyDictionary[Progress, bool] = WeakKeyDictionary()  # each test is made once
 
 
 class Figures:
@@ -256,9 +254,7 @@ class Figures:
             return None
         if progress.estimate.check is None:
             return "assumed"
-        if progress not in _PASSED:
-            _PASSED[progress] = CarriedMeasures(progress, self._brief.segments).passes()
-        return "passed" if _PASSED[progress] else "failed"
+        return "passed" if CarriedMeasures.of(progress, self._brief.segments).passes else "failed"
 
     @property
     def _warnings(self) -> list[Notice]:
@@ -303,7 +299,7 @@ class Figures:
         progress = self._progress
         status = None if needs_check else self.earlier_check
         if status in ("assumed", "passed"):
-            return CarriedMeasures(progress, None if by is None else self._segments(by))
+            return CarriedMeasures.of(progress, None if by is None else self._segments(by))
         if status == "failed":
             _CHANGED.warn()
         if progress.estimate.check is None and self._brief.earlier is not None:
@@ -316,7 +312,7 @@ class Figures:
                 Argument("earlier"),
                 ".",
             )
-        return Measures(progress, None if by is None else self._segments(by))
+        return Measures.of(progress, None if by is None else self._segments(by))
 
     def _segments(self, by: Any) -> Segments:
         progress, brief = self._progress, self._brief

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,8 @@ from demur.survey.totals import TINY, CrossTable, Survey
 
 ALL = "all"
 COLUMNS = list(Interval._fields)
-_LEAST_TAIL = 0.005  # that the draws can place. A smaller one is reached by scaling, as for a normal distribution.
+_LEAST_TAIL = 0.02  # that the draws place well. A smaller one is reached by scaling, as for a normal distribution.
+_MOST_KEPT = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,16 @@ class Measures:
 
     progress: Progress
     segments: Segments | None = None  # None for all rows as one
+
+    @classmethod
+    def of(cls, progress: Progress, segments: Segments | None) -> Self:
+        """The same object as before for equal segments, since most figures share most of their work."""
+        kept = progress.measures
+        for one in kept:
+            if type(one) is cls and _are_same(one.segments, segments):
+                return one
+        kept[:] = [cls(progress, segments), *kept[: _MOST_KEPT - 1]]
+        return kept[0]
 
     @property
     def names(self) -> pd.Index:
@@ -174,7 +186,7 @@ class Measures:
             self.segments.columns,
             len(self.names),
             whole=self._whole,
-            priors=progress.priors,
+            priors=progress.priors[progress.survey.checked.position],
             places=progress.brief.places(progress.pool.classes),
         )
 
@@ -190,6 +202,12 @@ def by_label_and_segment(found: NoiseEstimate, survey: Survey, segments: Segment
         by_label(found, survey.among(of_checked == code), rows[order[start:end]])
         for code, (start, end) in enumerate(pairwise(starts))
     ]
+
+
+def _are_same(first: Segments | None, second: Segments | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    return np.array_equal(first.codes, second.codes) and np.array_equal(first.names, second.names)
 
 
 def _label_or_last(block: Block) -> np.ndarray:

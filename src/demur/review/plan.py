@@ -20,7 +20,7 @@ from demur.noise.calibration import Calibration
 from demur.noise.estimate import NoiseEstimate
 from demur.review.features import KeepsFeatures
 from demur.review.progress import Progress, pool_of
-from demur.survey.looks import Ask, Authority, Looks, answers_in_order, answers_of, asks_of_sample, rows_reached
+from demur.survey.looks import Ask, Looks, answers_in_order, answers_of, asks_of_sample, rows_reached
 from demur.survey.weights import Pool
 
 NO_STRATUM = -1  # for rows with no label or a trusted one, which leave nothing to check
@@ -300,7 +300,7 @@ def plan_check(found: NoiseEstimate, size: int, seed: int, *, checkers_right: bo
 def with_random_answers(found: NoiseEstimate, rows: Block, answers: np.ndarray) -> NoiseEstimate:
     """The estimate, given answers for some of these rows, which the user chose at random within each given label."""
     pool = pool_of(found, certain=[rows[(answers != MISSING) & (rows.given >= 0)]])
-    found = with_random_looks(found, pool, rows, answers, authority="right")
+    found = with_random_looks(found, pool, rows, answers)
     return Progress(found, pool, found._looks).estimate
 
 
@@ -310,7 +310,6 @@ def with_random_looks(
     rows: Block,
     answers: np.ndarray,
     *,
-    authority: Authority,
     segments: np.ndarray | None = None,
 ) -> NoiseEstimate:
     """The same answers as the estimate's looks, with nothing yet worked out from them.
@@ -337,7 +336,7 @@ def with_random_looks(
     inclusion = len(checked) / (len(checked) + len(of_gaps)) / np.maximum(weights, 1)
     looks = Looks(
         (*asks_of_sample(checked.position, inclusion), *of_gaps),
-        answers_of(rows.position[is_usable | is_gap], answers[is_usable | is_gap], authority),
+        answers_of(rows.position[is_usable | is_gap], answers[is_usable | is_gap], "right"),
     )
     notices = (*_not_random_notices(found, checked), *found._notices)
     return replace(found, _notices=notices, _looks=found._looks + looks)

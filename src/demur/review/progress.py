@@ -1,9 +1,9 @@
 """Where a review stands after some looks. Every route by which answers come in ends here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -98,6 +98,8 @@ class Progress:
     looks: Looks
     saved: Learned | None = None  # from these very answers
     brief: Brief = Brief()  # noqa: RUF009 (it is frozen)
+    measures: list[Any] = field(default_factory=list, init=False)  # the latest that `Measures.of` has made of it
+    _weighed: list[Weighing] = field(default_factory=list, init=False)  # the latest, since a refit may need it twice
 
     @cached_property
     def alone(self) -> NoiseEstimate:
@@ -257,7 +259,7 @@ class Progress:
 
     @cached_property
     def priors(self) -> np.ndarray:
-        """For the rows of `survey`, what must have been believed before their answers for these to lead to `posterior`.
+        """What must have been believed of each row before its answers, for these to lead to `posterior`.
 
         A row that a checker picked says nothing of the others, so it gets that posterior.
         """
@@ -268,9 +270,8 @@ class Progress:
             undone = self.posterior[self.decided] * odds ** (evidence.by_row @ evidence.is_answer)[self._answered_copy]
             is_fallible = evidence.sure[self._answered_copy] < 0
             priors[self.decided[is_fallible]] = (undone / undone.sum(axis=1, keepdims=True))[is_fallible]
-        is_copy = self.own_answers == MISSING
-        priors[self._is_correction | is_copy] = self.posterior[self._is_correction | is_copy]
-        return priors[self.design.answers != MISSING]
+        priors[self._is_correction] = self.posterior[self._is_correction]
+        return priors
 
     @cached_property
     def remaining(self) -> Interval:
@@ -392,7 +393,9 @@ class Progress:
         """A checker who picks a row has a reason that the model does not know, so its outcomes start out even."""
         has_own = self.own_answers >= 0
         predicted = np.where(self._is_correction[has_own, None], 1 / held_out.shape[1], held_out)
-        return Weighing(self.evidence, predicted, self.design.expansion[has_own])
+        if not (self._weighed and np.array_equal(self._weighed[0].predicted, predicted)):
+            self._weighed[:] = [Weighing(self.evidence, predicted, self.design.expansion[has_own])]
+        return self._weighed[0]
 
     @cached_property
     def _is_correction(self) -> np.ndarray:
@@ -438,6 +441,8 @@ class Progress:
             hidden_share=SHARED_PART * min(verdicts.slip_rate, self.wrong_guess),
             units=None if self._units is None else self._units[is_checked],
         )
+        if self.brief.goal == "measure":
+            sample = sample.partly_as_answered(sample.observed, self.priors[is_checked])
         return Survey(
             checked=rows[is_checked],
             sample=sample,

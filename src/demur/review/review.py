@@ -62,8 +62,8 @@ class Review(Summarised, KeepsFeatures, Figures):
     by : array-like of shape (rows,) or column name, optional
         Each row's segment, such as the system that wrote it. With `goal="measure"`, each gets its share of the looks.
     true_labels : array-like of shape (rows,) or column name, optional
-        Answers that a person has given already for a random part of the rows, missing elsewhere. That part may be
-        drawn at another rate for each given label or segment, or by whole `groups`.
+        A person's labels for a random part of the rows, missing elsewhere. They are taken as right. That part may have
+        been drawn at another rate for each given label or segment, or by whole `groups`.
     stated_confidence : array-like of shape (rows,) or column name, optional
         How sure the labeller said it was of its own label, on any scale. The answers show how far to believe that.
     earlier : Review or NoiseEstimate, optional
@@ -213,7 +213,7 @@ class Review(Summarised, KeepsFeatures, Figures):
         indexed = X if isinstance(X, pd.Series | pd.DataFrame) else y
         brief = read_brief(found, indexed, goal=goal, ordered=ordered, classes=classes, earlier=earlier, **named)
         if true_labels is not None:
-            found = with_human_labels(found, true_labels, brief, checkers_right=checkers_right)
+            found = with_human_labels(found, true_labels, brief)
         self._begin(found, pool_of(found), budget=budget, seed=seed, checkers_right=checkers_right, brief=brief)
 
     @classmethod

@@ -23,7 +23,6 @@ from demur.review.plan import with_random_looks
 from demur.review.progress import pool_of
 from demur.scoring.features import row_count
 from demur.scoring.table_reading import embedded
-from demur.survey.looks import Authority
 from demur.votes.combining import combine
 
 
@@ -79,13 +78,14 @@ def audit_of(
     return found if classes is None else with_all_of(found, classes)
 
 
-def with_human_labels(found: NoiseEstimate, true_labels: Any, brief: Brief, *, checkers_right: bool) -> NoiseEstimate:
+def with_human_labels(
+    found: NoiseEstimate, true_labels: Any, brief: Brief, *, checkers_right: bool = True
+) -> NoiseEstimate:
     """With looks at the rows that have one of `true_labels`."""
     pool = pool_of(found)
     answers = answer_codes(per_row("true_labels", true_labels, len(pool.rows)), found.classes)
     segments = None if brief.segments is None else brief.segments.columns
-    authority: Authority = "right" if checkers_right else "fallible"
-    checked = with_random_looks(found, pool, pool.rows, answers, authority=authority, segments=segments)
+    checked = with_random_looks(found, pool, pool.rows, answers, segments=segments)
     for notice in set(checked._notices) - set(found._notices):
         notice.warn()
     return checked

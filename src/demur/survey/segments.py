@@ -4,14 +4,15 @@
 
 **The borrowed figure** is the model's, with a random effect for each segment (Rao and Molina, 2015, chapter 9). The
 effects have heavy tails, so that one segment can differ from the rest, and their spread is averaged by its evidence.
-The figures are then raked (Deming and Stephan, 1940), so that the segments add up to the estimate for all rows.
+Each figure is kept between the plain model's and the segment's own. All are then raked (Deming and Stephan, 1940), so
+that the segments add up to the estimate for all rows.
 
 **The interval** holds two others. One is around the borrowed figure, and is narrower as the segments are more alike
 (Fay and Herriot, 1979). It is too narrow for a segment that is unlike the rest, but only on the side away from them.
 The other has the segment's own one-sided bounds at the full level, which cover that side (Pratt, 1963).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -27,6 +28,7 @@ _SPREADS = np.array([0.05, 0.15, 0.3, 0.5, 0.8, 1.2, 1.8])  # of the effects. Th
 _DEGREES_OF_FREEDOM = 3  # of the effects' t distribution
 _FLOOR = 1e-6  # bounds how far the model can rule out a class
 _RAKING_STEPS = 30
+_MOST_KEPT = 6  # sets of draws, which bounds the memory
 # The variance between segments, as a multiple of that of a typical segment's own figure. Each is as likely at first.
 _VARIANCE_RATIOS = np.array([0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 1, 3])
 _BORROWED_LOOKS = 60  # the most that the other segments are worth, since the model may have followed a segment's noise
@@ -51,6 +53,7 @@ class Segmented:
     survey: Survey  # in which fallible answers are weighed with their segment's effect
     table: CrossTable
     borrowed: np.ndarray  # (outcomes, columns) totals
+    _recent: dict[bytes, Draws] = field(default_factory=dict)  # several figures are made from the same draws
 
     @classmethod
     def of(
@@ -74,7 +77,8 @@ class Segmented:
             directions = np.vstack([np.append(places, 0), directions])
         of_checked = columns[survey.checked.position]
         factors = np.exp(_effects(priors, survey.sample.observed, of_checked, count + 1, directions))
-        survey = replace(survey, sample=_reweighed(survey.sample, factors[of_checked], whole.seed))
+        sample = _reweighed(survey.sample, factors[of_checked], whole.seed)
+        survey = replace(survey, sample=sample.partly_as_answered(survey.sample.observed, priors))
         table = survey.cross(rows, lambda block: columns[block.position], count + 1, whole.seed, unlabelled=True)
 
         def guessed(block: Block) -> np.ndarray:
@@ -82,7 +86,8 @@ class Segmented:
             posterior = _normalised(survey.beliefs.posterior(block) * factors[own])
             return sums_by_column(posterior, own, count + 1, block.weight * survey.is_guessed(block))
 
-        raked = _raked(rows.total(guessed), whole.unchecked_totals.sum(axis=1))
+        between = np.median([rows.total(guessed), table.expected, table.unchecked_totals], axis=0)
+        raked = _raked(between, table.expected.sum(axis=0), whole.unchecked_totals.sum(axis=1))
         return cls(survey=survey, table=table, borrowed=table.seen_totals + raked)
 
     @cached_property
@@ -96,6 +101,13 @@ class Segmented:
 
     def own(self, values: np.ndarray) -> Draws:
         """The borrowed mean of `values`, one for each outcome, with draws from each segment's own checked rows."""
+        if values.tobytes() not in self._recent:
+            if len(self._recent) == _MOST_KEPT:
+                self._recent.clear()
+            self._recent[values.tobytes()] = self._own(values)
+        return self._recent[values.tobytes()]
+
+    def _own(self, values: np.ndarray) -> Draws:
         largest = self.table.sample.largest_residual(values)
         totals = [part.total(values[:, None], jeffreys=True, largest_residual=largest) for part in self._parts]
         ends = np.stack([total.ends.reshape(2, -1) for total in totals], axis=1)
@@ -153,9 +165,8 @@ def _reweighed(sample: Sample, factors: np.ndarray, seed: int) -> Sample:
     return replace(sample, observed=observed, imputed=np.where(stays | ~is_decided, sample.imputed, moved))
 
 
-def _raked(totals: np.ndarray, by_outcome: np.ndarray) -> np.ndarray:
-    """(outcomes, columns) scaled to these sums over the columns, with each column's own sum kept."""
-    sizes = totals.sum(axis=0)
+def _raked(totals: np.ndarray, sizes: np.ndarray, by_outcome: np.ndarray) -> np.ndarray:
+    """(outcomes, columns) scaled to these sums for each column and each outcome."""
     for _ in range(_RAKING_STEPS):
         totals = _normalised(totals + TINY) * by_outcome[:, None]
         totals *= sizes / np.maximum(totals.sum(axis=0), TINY)

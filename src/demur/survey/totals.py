@@ -48,6 +48,8 @@ _ROWS_TO_HALVE_RESIDUAL = 20
 _FEW_ROWS = (
     12  # drawn in a column. With fewer, Jeffreys's bound often falls short, so its pseudo-observations weigh more.
 )
+_AS_ANSWERED = 0.25  # of the imputations
+_NEARLY_ALL = 0.9  # of a prior is divided out to find what was answered. The rest breaks ties.
 
 
 class Total(NamedTuple):
@@ -114,9 +116,22 @@ class Sample:
         _, firsts, units = np.unique(self.units, return_index=True, return_inverse=True)
         return drawn[:, firsts[units]]
 
-    def rows_per_unit(self, rows: np.ndarray) -> float:
-        """Of these rows, how many were typically drawn as one, and so could all surprise together."""
-        return 1.0 if self.units is None or not len(rows) else len(rows) / len(np.unique(self.units[rows]))
+    def partly_as_answered(self, posteriors: np.ndarray, priors: np.ndarray) -> Self:
+        """With the imputations of fewest slips taking the answers as they are, which led from the priors to these.
+
+        Where the labels are poor, surprising answers pass for slips. An interval must not rest on that alone.
+        """
+        answered = (posteriors / (priors + TINY) ** _NEARLY_ALL).argmax(axis=1)
+        is_early = np.arange(len(self.imputed))[:, None] < int(_AS_ANSWERED * len(self.imputed))
+        return replace(self, imputed=np.where(is_early & (self.imputed != UNSURE), answered, self.imputed))
+
+    def rows_that_err_together(self, rows: np.ndarray, residuals: np.ndarray) -> float:
+        """The design effect (Kish, 1965) of these rows' units. Few units show it poorly, so it has a floor."""
+        if self.units is None or not len(rows):
+            return 1.0
+        units = np.unique(self.units[rows], return_inverse=True)[1]
+        seen = np.square(np.bincount(units, residuals)).sum() / max(float(residuals @ residuals), TINY)
+        return float(max(seen, np.sqrt(len(rows) / (units.max() + 1))))
 
     def largest_residual(self, values: np.ndarray) -> float:
         """How far the model can plausibly miss a row's value: as far as it has, and at least from one to the next.
@@ -252,7 +267,8 @@ class CrossTable:
         predicted = (self.sample.held_out[rows] * of_rows.T).sum(axis=1)
         residuals = (self._least_and_most(values)[..., rows] - certain[self.columns[rows]]) / scale - predicted
         extremes = _extreme_residuals(predicted[self.sample.design_weights[rows] >= 1], min(largest, scale) / scale)
-        pseudo_weight = self.largest_weight[varies].max(initial=0) * self.sample.rows_per_unit(rows)
+        together = self.sample.rows_that_err_together(rows, residuals[0, 0])
+        pseudo_weight = self.largest_weight[varies].max(initial=0) * together
         mean_residual = self._mean_residuals(rows, residuals, extremes, pseudo_weight, jeffreys)
 
         reached = (self.expected - self.unreached)[:, varies]
