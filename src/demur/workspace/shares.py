@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from demur._core.errors import InputError, Notice, listed
+from demur._core.errors import InputError, listed
 from demur._core.interval import Interval
+from demur._core.summary import Summary
 from demur._core.text import percent
+from demur.noise.estimate import SETTLED_BY_A_CHECK
 from demur.review.brief import Segments
 from demur.review.measures import ALL, COLUMNS, Measures
 from demur.review.review import Review
@@ -19,6 +21,7 @@ from demur.survey.ranking import ranked
 _USUAL_WIDTH = 0.1  # of the whole scale
 _MOST_FULLY_PAIRED = 50  # segments. Of more, only the differences from the first in the ranking are listed.
 _MOST_NAMED = 4
+_MANY_SEGMENTS = 20  # of which one is expected to lie outside its 95% interval
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,8 +30,8 @@ class TrueShares:
 
     review: Review
     by: Segments | None
-    positive: str | None  # the class that the user chose
-    wanted_width: float | None
+    positive: str | None = None  # the class that the user chose
+    wanted_width: float | None = None
 
     @property
     def is_measured(self) -> bool:
@@ -131,8 +134,11 @@ class TrueShares:
         return f"They are paired by group, on the {is_shared.sum():,} rows whose group is in every segment."
 
     @property
-    def notices(self) -> list[Notice]:
-        return []
+    def summary(self) -> Summary:
+        """It has no figure from the labels alone, and so no warning about those."""
+        idle = {*SETTLED_BY_A_CHECK, "check_disagrees", *([] if self.review.grades is None else ["tiny_class"])}
+        warnings = [notice for notice in self.review.estimate.warnings if notice.code not in idle]
+        return Summary(headline=self.headline, notes=[self.footing], warnings=warnings)
 
     def text(self, figure: float) -> str:
         """A value of the subject."""
@@ -181,6 +187,8 @@ class TrueShares:
             if len(lines):
                 where = "" if self.by is None else f" for {listed(lines.index, _MOST_NAMED)}"
                 sentences.append(f"The labels {verb} the {self.subject}{where}.")
+        if sentences and len(bias) >= _MANY_SEGMENTS:
+            sentences.append("Among so many segments, a few stand out by chance.")
         where = "" if self.by is None else " for any segment"
         return " ".join(sentences) or f"The answers do not show that the labels misstate the {self.subject}{where}."
 

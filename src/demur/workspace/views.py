@@ -20,7 +20,7 @@ from demur._core.interval import Interval
 from demur._core.rows import Block
 from demur._core.summary import Summary
 from demur.noise.annotators import Panel, most_harmful_first, vote_values
-from demur.noise.estimate import SETTLED_BY_A_CHECK, NoiseEstimate
+from demur.noise.estimate import NoiseEstimate
 from demur.noise.wording import class_table, left_sentence, samples_headline
 from demur.review.progress import Progress
 from demur.review.review import answers_frame
@@ -174,13 +174,8 @@ class Standing:
         own = found._summary()
         if source.label is None:
             own = replace(own, headline=samples_headline(found), tables=[class_table(found, contamination_first=True)])
-        if self.audit.is_for_measuring and self.measures is not None:  # which shows no figure from the labels alone
-            standing = [one for one in own.warnings if one.code not in (*SETTLED_BY_A_CHECK, "check_disagrees")]
-            own = Summary(
-                headline=self.measures.headline,
-                notes=[self.measures.footing],
-                warnings=[*self.measures.notices, *standing],
-            )
+        if self.audit.is_for_measuring and self.measures is not None:
+            own = self.measures.summary
         warnings = dict.fromkeys([*source.notices, *exposure_notices(self.audit.classes), *own.warnings])
         return replace(own, notes=own.notes[:1], warnings=list(warnings))
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,8 @@ from demur.report.pages.measures import audit_curves
 from demur.report.pages.page import Bar, Line, Opening, Step, Table, render, sure_if
 from demur.report.pages.shares import SharesSection, shares_section
 from demur.report.plots.display import check_kind
-from demur.review.review import answers_frame
+from demur.report.plots.rates import estimate_and_grades
+from demur.review.review import Review, answers_frame
 from demur.workspace.cells import Cells as StoredCells
 from demur.workspace.shares import TrueShares
 from demur.workspace.state import ROWS, Source
@@ -51,13 +52,13 @@ class ReviewSection:
     disputes: Sequence[Dispute]  # the least sure of those
 
 
-def audit_page(found: NoiseEstimate, *, cells: Cells = None, title: str = "", samples: bool = False) -> str:
+def audit_page(found: NoiseEstimate | Review, *, cells: Cells = None, title: str = "", samples: bool = False) -> str:
     """Make a self-contained HTML page on how wrong the labels are.
 
     Parameters
     ----------
-    found : NoiseEstimate
-        The result of `estimate_noise`, or of a spot check.
+    found : NoiseEstimate or Review
+        The result of `estimate_noise` or of a spot check, or a review. One that measures gets a page of true shares.
     cells : pandas.DataFrame or callable, optional
         The audited table, or a function from an array of positions to those rows.
         The page then shows the content of the 30 most suspect rows, with any pictures that their paths lead to.
@@ -80,9 +81,14 @@ def audit_page(found: NoiseEstimate, *, cells: Cells = None, title: str = "", sa
     >>> "<title>Label audit: tickets</title>" in page
     True
     """
-    check_kind("found", found, NoiseEstimate, "the result of estimate_noise")
-    opening = _opening(found, title=str(title), step=_step_in_python(found), samples=samples)
-    return _page(found, opening, cells, samples=samples)
+    check_kind("found", found, NoiseEstimate | Review, "the result of estimate_noise, or a Review")
+    estimate, grades = estimate_and_grades(found)
+    opening = _opening(estimate, title=str(title), step=_step_in_python(estimate), samples=samples)
+    if isinstance(found, Review) and found._brief.goal == "measure":
+        measures = TrueShares(review=found, by=found._brief.segments)
+        opening = replace(opening, summary=measures.summary, step=Step(measures.outlook))
+        return _measuring_page(measures, opening, cells)
+    return _page(estimate, opening, cells, samples=samples, grades=grades)
 
 
 def folder_page(standing: Standing, cells: StoredCells) -> str:
@@ -99,15 +105,13 @@ def folder_page(standing: Standing, cells: StoredCells) -> str:
 
     opening = _opening(found, title=", ".join(source.file_rows), step=_folder_step(standing), samples=samples)
     opening = replace(opening, summary=standing.summary, lede=standing.review_sentence)
-    grades = None if standing.audit.brief.grades is None else np.array(standing.audit.grades_or_classes)
-    sections: dict[str, Any] = {
-        "review": _review_section(standing),
-        "shares": None if standing.measures is None else shares_section(standing.measures),
-    }
     names = partial(row_names, source)
-    if standing.audit.is_for_measuring and standing.measures is not None:
-        return _measuring_page(found, _as_measuring(opening, standing.measures), content, names, grades, **sections)
-    return _page(found, opening, content, names, samples=samples, grades=grades, **sections)
+    measures, review = standing.measures, _review_section(standing)
+    if measures is not None and standing.audit.is_for_measuring:
+        return _measuring_page(measures, opening, content, names, review)
+    grades = None if standing.audit.brief.grades is None else np.array(standing.audit.grades_or_classes)
+    shares = None if measures is None else shares_section(measures)
+    return _page(found, opening, content, names, samples=samples, grades=grades, review=review, shares=shares)
 
 
 def row_names(source: Source, positions: np.ndarray) -> Sequence[str]:
@@ -141,14 +145,23 @@ def _page(
 
 
 def _measuring_page(
-    found: NoiseEstimate, opening: Opening, cells: Cells, names: RowNames, grades: np.ndarray | None, **sections: object
+    measures: TrueShares,
+    opening: Opening,
+    cells: Cells,
+    names: RowNames | None = None,
+    review: ReviewSection | None = None,
 ) -> str:
     """It has no figure from the labels alone, which cannot see a judge's leanings."""
+    found, grades = estimate_and_grades(measures.review)
     is_checked = found.check is not None
-    labels = labels_section(found, samples=False, grades=grades, with_evidence=False) if is_checked else None
-    suspects = suspects_section(found, cells, names) if is_checked else None
     return render(
-        "measuring.html", opening, labels=labels, suspects=suspects, annotators=annotator_section(found), **sections
+        "measuring.html",
+        _as_measuring(opening, measures),
+        shares=shares_section(measures),
+        review=review,
+        labels=labels_section(found, samples=False, grades=grades, with_evidence=False) if is_checked else None,
+        suspects=suspects_section(found, cells, names) if is_checked else None,
+        annotators=annotator_section(found),
     )
 
 

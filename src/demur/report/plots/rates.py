@@ -1,7 +1,7 @@
 """Each class's rate with its interval, and where its wrong labels go."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,8 @@ from demur.report.plots.display import (
     title,
 )
 from demur.review.review import Review
+
+_Noise = TypeVar("_Noise", bound=NoiseEstimate | NoiseModel)
 
 _KINDS = {
     "flip_rates": "Flip rate: share of a true class with a wrong label",
@@ -116,7 +118,7 @@ class RatesDisplay(Display):
         RatesDisplay
             The display, drawn.
         """
-        found, grades = (found.estimate, found.grades) if isinstance(found, Review) else (found, None)
+        found, grades = estimate_and_grades(found)
         check_kind("found", found, NoiseEstimate, "the result of estimate_noise")
         if kind not in _KINDS:
             raise InputError(f"kind must be one of {listed(_KINDS)}, not {kind!r}.")
@@ -158,6 +160,11 @@ def rates_of(found: NoiseEstimate, kind: str) -> tuple[np.ndarray, np.ndarray]:
     """Each class's value, which is NaN if it could not be measured, and its interval."""
     measured = found._contamination_measured if kind == "contamination" else found.measured
     return np.where(measured, getattr(found, kind), np.nan), getattr(found, f"{kind}_interval")
+
+
+def estimate_and_grades(found: _Noise | Review) -> tuple[_Noise | NoiseEstimate, np.ndarray | None]:
+    """Only a review knows whether the classes have an order."""
+    return (found.estimate, found.grades) if isinstance(found, Review) else (found, None)
 
 
 def shown_order(classes: np.ndarray, grades: np.ndarray | None) -> np.ndarray:
@@ -225,7 +232,7 @@ class FlipMatrixDisplay(Display):
         FlipMatrixDisplay
             The display, drawn.
         """
-        found, grades = (found.estimate, found.grades) if isinstance(found, Review) else (found, None)
+        found, grades = estimate_and_grades(found)
         check_kind("found", found, NoiseEstimate | NoiseModel, "the result of estimate_noise, or a NoiseModel")
         order = shown_order(found.classes, grades)
         return cls(classes=found.classes[order], matrix=known_flips(found)[np.ix_(order, order)]).plot(ax)
