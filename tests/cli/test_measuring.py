@@ -199,8 +199,16 @@ def test_an_earlier_check_serves_the_next_batch_until_new_answers_refute_it(chec
     assert (assumed["earlier_check"], len(read("next-audit/check.csv"))) == ("assumed", 50)
     assert holds(assumed["ranking"], (true["verdict"] == "pass").groupby(table["system"]).mean())
     run("verify", "next-audit", "--fail-below", "pass=0.01", status=1)
-    assert "was checked" in refused("audit", "t.csv", *VERDICTS, "--earlier", "next-audit", "--out", "third")
+    run("audit", "next.csv", *VERDICTS, "--out", "unchecked")
+    assert "was checked" in refused("audit", "next.csv", *VERDICTS, "--earlier", "unchecked", "--out", "third")
 
     answer(["fail"] * len(table), "next-audit")
     assert shares_of("verify", "next-audit")["earlier_check"] == "failed"
     assert codes(summary("next-audit")) == ["check_disagrees"]
+
+
+def test_answers_that_were_given_to_fix_the_labels_can_be_carried_over_to_measure():
+    audit(["verdict"], "--label", "verdict", "--id", "id", "--show", "system", "--checkers-right")
+    answer(TRUE["verdict"])
+    carried = shares_of("audit", "t.csv", *VERDICTS, "--answers", "t-audit", "--out", "new", "--check", 10)
+    assert holds(carried["ranking"], (TRUE["verdict"] == "pass").groupby(TABLE["system"]).mean())

@@ -161,9 +161,8 @@ def _audit(
     from demur.cli.inputs.classes import answers_in
     from demur.cli.inputs.pictures import check_embed
     from demur.cli.inputs.table import in_terms_of, read_labelled, tell_columns
-    from demur.noise.added_classes import with_classes
     from demur.report.pages.audit import folder_page
-    from demur.review.start import with_human_labels
+    from demur.review.start import with_all_of, with_human_labels
     from demur.tables.formats.base import Request
     from demur.workspace.creation import check_free, create_audit, open_earlier
     from demur.workspace.state import Focus, InputFiles, file_states
@@ -185,20 +184,18 @@ def _audit(
         warn(embedded.notices)
         data = replace(data, table=replace(data.table, notices=[*data.table.notices, *embedded.notices]))
     X = data.X if embedded is None else embedded
-    classes = _every_class(data, ordered=aim.ordered)
+    classes = _every_class(data, last_batch, ordered=aim.ordered)
     focus = aim.over(Focus(), list(data.uses), classes)
     # Human labels that name a further class, or that were drawn by segment, can be read only after the estimate.
     is_late = bool(aim.is_measuring or aim.by or set(classes) - set(data.classes))
     early = replace(data, roles=replace(data.roles, true_labels=None)) if is_late else data
     found = _estimate(early, X, estimator, fit, aim)._with_table(None, data.ids)
     with in_terms_of(data.table):
-        found = with_classes(found, classes)
+        found = with_all_of(found, classes)
         brief = _brief(found, data, aim, last_batch)
         if is_late and data.roles.true_labels is not None:
-            human = answers_in(data.table, data.roles.true_labels, classes)
-            found = with_human_labels(
-                found, human, brief, checkers_right=plan["checkers_right"] or not aim.is_measuring
-            )
+            human = answers_in(data.table, data.roles.true_labels, found.classes.tolist())
+            found = with_human_labels(found, human, brief)
     data = data if data.votes is None else data.with_labels_of(found)
     warn(data.source.notices)
     return create_audit(
@@ -242,25 +239,27 @@ def _last_batch(path: Path, out: Path) -> demur.Review:
         raise InputError(f"The new audit would replace the earlier one in {path}. Choose another folder (--out).")
     if folder.audit.partitioning is not None:
         raise InputError(f"--earlier takes the audit of a file, and {path} is that of a folder of Parquet files.")
-    if folder.review().estimate.check is None:
+    if folder.review().estimate.check is None and folder.audit.brief.earlier is None:
         raise InputError(f"{path} has no answers for random rows. Name the folder of a batch that was checked.")
     return folder.review()
 
 
-def _every_class(data: LabelledTable, *, ordered: bool) -> list[str]:
-    """With those that no label has: any that were named, and any number that a person gave as a grade."""
+def _every_class(data: LabelledTable, last_batch: demur.Review | None, *, ordered: bool) -> list[str]:
+    """With those that no label has: any that were named, the last batch's, and any number that a person graded with."""
     import numpy as np
-    import pandas as pd
 
     from demur._core.cells.kinds import as_numbers
-    from demur._core.cells.spellings import match_answers, read_labels
+    from demur._core.cells.spellings import match_labels
 
-    if data.roles.class_names or not ordered or data.roles.true_labels is None:
-        return data.roles.class_names or data.classes
-    cells = data.table.cells_of(data.roles.true_labels)
-    unknown = cells[match_answers(cells, data.classes)[1]]
-    grades = read_labels(unknown[np.isfinite(as_numbers(unknown))].to_numpy(object))[0]
-    return [*data.classes, *pd.factorize(grades)[1]]
+    classes = data.roles.class_names or data.classes
+    further = [] if last_batch is None else last_batch.classes.tolist()
+    if ordered and data.roles.true_labels is not None and data.roles.classes is None:
+        numbers = as_numbers(data.table.cells_of(data.roles.true_labels).drop_duplicates())
+        further += [f"{grade:g}" for grade in numbers[np.isfinite(numbers)]]
+    for name in further:
+        if match_labels([name], classes)[0][0] is None:
+            classes = [*classes, name]
+    return classes
 
 
 def _brief(found: demur.NoiseEstimate, data: LabelledTable, aim: _Aim, earlier: demur.Review | None) -> Brief:

@@ -137,7 +137,8 @@ class TrueShares:
     def summary(self) -> Summary:
         """It has no figure from the labels alone, and so no warning about those."""
         idle = {*SETTLED_BY_A_CHECK, "check_disagrees", *([] if self.review.grades is None else ["tiny_class"])}
-        warnings = [notice for notice in self.review.estimate.warnings if notice.code not in idle]
+        of_labels = [notice for notice in self.review.estimate.warnings if notice.code in idle]
+        warnings = [notice for notice in self.review._warnings if notice not in of_labels]
         return Summary(headline=self.headline, notes=[self.footing], warnings=warnings)
 
     def text(self, figure: float) -> str:
