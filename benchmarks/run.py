@@ -31,6 +31,7 @@ ON_TABLES = {
     "measures": lambda *args: by_table(import_module("models").measures(*args)),
     "real-accuracy": real_accuracy,
     "labellers": lambda *args: import_module("labellers").measure(*args),
+    "true-shares": lambda *args: import_module("true_shares").measure(*args),
     "detectors": lambda *args: import_module("detectors").measure(*args),
     "classifiers": lambda *args: by_table(import_module("models").classifiers(*args)),
     "mixtures": lambda *args: by_table(import_module("mixtures").proportions(*args)),

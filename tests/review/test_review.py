@@ -113,7 +113,9 @@ def test_a_classifier_learns_from_the_relabelling(ruled, estimator):
 
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 def test_a_scorer_takes_the_rates_of_a_review():
-    review = from_scores()
+    review = from_scores(checkers_right=True)
+    rows = review.ask(200)
+    review.answer(rows, DATA.true[rows])
     scores = [
         demur.metrics.get_scorer("accuracy", noise=noise)(
             LogisticRegression().fit(DATA.X, DATA.given), DATA.X, DATA.given
