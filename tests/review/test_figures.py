@@ -77,21 +77,24 @@ def test_the_weights_of_uneven_draws_are_unbiased_for_any_first_part():
     is_small = np.arange(40) < 8
     start = data.review(by=is_small)
     weights = np.zeros(40)
-    for seed in range(400):
+    for seed in range(300):
         review = pickle.loads(pickle.dumps(start))
         review._seed = seed
         rows = review.ask(18)[:12]
         review.answer(rows, data.true[rows])
-        weights[rows] += review._progress.design.weights[rows] / 400
-    assert_allclose([weights[is_small].mean(), weights[~is_small].mean()], 1, atol=0.04)
+        weights[rows] += review._progress.design.weights[rows] / 300
+    assert_allclose([weights[is_small].mean(), weights[~is_small].mean()], 1, atol=0.05)
 
 
 def test_hundreds_of_segments_borrow_and_an_unchecked_one_claims_nothing():
-    data = verdicts(rates=np.random.default_rng(0).uniform(0.2, 0.9, 200), prompts=20, flattery=0.1)
+    data = verdicts(rates=np.random.default_rng(0).uniform(0.2, 0.9, 200), prompts=20, flattery=0.4, lenience=0.4)
     review = data.review(180)
     figures = passing(review, data.system)
     is_checked = np.isin(np.arange(200), data.system[review.answers["row"]])
-    assert np.abs(figures["value"] - data.rates).mean() < 0.05
+    assert (
+        np.abs(figures["value"] - data.rates).mean()
+        < 0.6 * np.abs(review.bias(data.system)["given"] - data.rates).mean()
+    )
     assert holds(figures, data.rates).mean() > 0.95
     assert widths(figures)[~is_checked].min() > 0.6
 

@@ -109,11 +109,9 @@ def read_brief(
     earlier: Any = None,
 ) -> Brief:
     """From the arguments of `Review`. `y` is only read for its index, and for the order of its categories."""
-    if not isinstance(goal, str) or goal not in GOALS:
-        raise InputError(Argument("goal"), f" must be 'fix' or 'measure', not {quoted(goal)}.")
     rows = len(found._rows)
     return Brief(
-        goal=goal,
+        goal=check_goal(goal),
         grades=_grades(found.classes, ordered_categories(y) if classes is None else classes)
         if check_flag("ordered", ordered)
         else None,
@@ -123,6 +121,12 @@ def read_brief(
         earlier=None if earlier is None else _checked_earlier(read_earlier(earlier), found),
         index=next((index_hashes(one.index) for one in (y, by) if isinstance(one, pd.Series | pd.DataFrame)), None),
     )
+
+
+def check_goal(goal: Any) -> str:
+    if not isinstance(goal, str) or goal not in GOALS:
+        raise InputError(Argument("goal"), f" must be 'fix' or 'measure', not {quoted(goal)}.")
+    return goal
 
 
 def read_earlier(earlier: Any) -> Earlier:

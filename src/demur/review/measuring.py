@@ -21,7 +21,8 @@ def measuring_round(
     """Rows of those that have any `emphasis`, each with its probability as `weights.design_of` reads it.
 
     Every place in the round gives a row the same chance, so any first part is a fair sample. `design_of` takes each
-    draw to leave out the earlier ones, which these do not. Taking as many off the reciprocal makes up for that exactly.
+    draw to leave out the earlier ones, which these do not. Taking as many off the reciprocal, once for each of
+    the row's copies, makes up for that.
     """
     left = np.flatnonzero(emphasis)
     groups = progress.brief.groups
@@ -29,8 +30,9 @@ def measuring_round(
         rows, chances = _whole_groups(groups[left], size, rng)
     else:
         rows, chances = _systematic(*_sizes_and_order(progress, left, emphasis[left], rng), size, rng)
+    copies = np.bincount(progress.pool.items[left])
     for turn, (row, chance) in enumerate(zip(left[rows].tolist(), chances.tolist(), strict=True)):
-        yield row, 1 / max(1 / chance - turn, 1)
+        yield row, 1 / max(1 / chance - turn * int(copies[progress.pool.items[row]]), 1)
 
 
 def _sizes_and_order(

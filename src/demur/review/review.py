@@ -17,7 +17,7 @@ from demur.noise.added_classes import Widening, with_classes
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.wording import answers_footing, headline, left_sentence
 from demur.pretrained.identity import Embed
-from demur.review.brief import Brief, ordered_categories, read_brief, read_earlier
+from demur.review.brief import Brief, check_goal, ordered_categories, read_brief, read_earlier
 from demur.review.features import KeepsFeatures
 from demur.review.figures import Figures
 from demur.review.plan import CheckPlan
@@ -184,6 +184,8 @@ class Review(Summarised, KeepsFeatures, Figures):
     ) -> None:
         budget = None if budget is None else check_count("budget", budget)
         checkers_right = check_flag("checkers_right", checkers_right)
+        goal, ordered = check_goal(goal), check_flag("ordered", ordered)
+        earlier = None if earlier is None else read_earlier(earlier)
         seed = as_seed(random_state)
         if isinstance(y, CombinedVotes):
             y, start = None, y.estimate
@@ -208,7 +210,6 @@ class Review(Summarised, KeepsFeatures, Figures):
                 seed=seed,
                 n_jobs=n_jobs,
             )
-        earlier = None if earlier is None else read_earlier(earlier)
         found = found if earlier is None else with_all_of(found, earlier.estimate.classes.tolist())
         indexed = X if isinstance(X, pd.Series | pd.DataFrame) else y
         brief = read_brief(found, indexed, goal=goal, ordered=ordered, classes=classes, earlier=earlier, **named)
@@ -287,8 +288,8 @@ class Review(Summarised, KeepsFeatures, Figures):
         Returns
         -------
         ndarray of int
-            Their positions. They differ, and none is a copy of another. A row from an earlier round may come back for
-            a second look, which should be taken without its earlier answers in view.
+            Their positions. They differ, and unless the goal is to measure, none is a copy of another. A row from an
+            earlier round may come back for a second look, which should be taken without its earlier answers in view.
         """
         return self._ask(check_count("size", size), self._progress, checker_name(checker, self._all_looks.checkers))
 

@@ -78,9 +78,7 @@ def audit_of(
     return found if classes is None else with_all_of(found, classes)
 
 
-def with_human_labels(
-    found: NoiseEstimate, true_labels: Any, brief: Brief, *, checkers_right: bool = True
-) -> NoiseEstimate:
+def with_human_labels(found: NoiseEstimate, true_labels: Any, brief: Brief) -> NoiseEstimate:
     """With looks at the rows that have one of `true_labels`."""
     pool = pool_of(found)
     answers = answer_codes(per_row("true_labels", true_labels, len(pool.rows)), found.classes)
