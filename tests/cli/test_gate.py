@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from cli.commands import SCORED, read, run, table
+from cli.commands import SCORED, codes, read, run, summary, table
 from stand_ins import CLASSES, labels, pictures, standing_in
 
 from demur.cli.gate import table_fault
@@ -82,3 +82,16 @@ def test_more_looks_than_there_are_rows_are_shared_evenly(tmp_path, monkeypatch)
         in run("verify", "t-audit", "--next", 9_999_999_999, "--checker", "a", "--checker", "b").stderr
     )
     assert [len(read(f"t-audit/check-{name}.csv")) for name in "ab"] == [50, 50]
+
+
+def test_verify_repeats_no_warning_that_the_check_has_settled(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = table(200)
+    data.loc[:3, "label"] = "rare"
+    data[["id", "label"]].assign(copy=data["label"]).to_csv("t.csv", index=False)
+    run("audit", "t.csv", "--label", "label", "--check", 40)
+    assert {"label_copy", "tiny_class", "no_signal"} <= set(codes(summary()))
+    sheet = read("t-audit/check.csv")
+    sheet["true_label"] = data["label"].to_numpy()[sheet["row"].astype(int) - 1]
+    sheet.to_csv("t-audit/check.csv", index=False)
+    assert "Warning" not in run("verify", "t-audit").stderr

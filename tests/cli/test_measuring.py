@@ -212,3 +212,23 @@ def test_answers_that_were_given_to_fix_the_labels_can_be_carried_over_to_measur
     answer(TRUE["verdict"])
     carried = shares_of("audit", "t.csv", *VERDICTS, "--answers", "t-audit", "--out", "new", "--check", 10)
     assert holds(carried["ranking"], (TRUE["verdict"] == "pass").groupby(TABLE["system"]).mean())
+
+
+def test_too_many_segments_are_refused_only_where_they_would_be_ranked(monkeypatch):
+    monkeypatch.setattr("demur.workspace.folder.MOST_SEGMENTS", 3)
+    monkeypatch.setattr("demur.workspace.shares.MOST_SEGMENTS", 3)
+    table = TABLE.assign(human=TRUE["verdict"].where(IS_CHECKED))
+    audit(
+        ["verdict", "human"],
+        "--label",
+        "verdict",
+        "--id",
+        "id",
+        "--by",
+        "system",
+        "--true-labels",
+        "human",
+        table=table,
+    )
+    assert (summary()["shares"], len(read("t-audit/annotators.csv"))) == (None, 4)
+    assert "names 4 segments" in refused("audit", "t.csv", *VERDICTS, "--ignore", "human", "--out", "other")

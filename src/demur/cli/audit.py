@@ -165,6 +165,7 @@ def _audit(
     from demur.review.start import with_all_of, with_human_labels
     from demur.tables.formats.base import Request
     from demur.workspace.creation import check_free, create_audit, open_earlier
+    from demur.workspace.shares import MOST_SEGMENTS
     from demur.workspace.state import Focus, InputFiles, file_states
 
     check_embed(embedding.argument, files)
@@ -196,6 +197,8 @@ def _audit(
         if is_late and data.roles.true_labels is not None:
             human = answers_in(data.table, data.roles.true_labels, found.classes.tolist())
             found = with_human_labels(found, human, brief)
+    if not aim.is_measuring and brief.segments is not None and len(brief.segments.names) > MOST_SEGMENTS:
+        focus = replace(focus, by=None)  # so many get only their accuracies
     data = data if data.votes is None else data.with_labels_of(found)
     warn(data.source.notices)
     return create_audit(

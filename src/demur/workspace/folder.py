@@ -55,7 +55,7 @@ from demur.workspace.intake import (
     unread_sheets,
 )
 from demur.workspace.log import LOG, VERSION, AnswerLog, Entry, History, Seat, Sheet, login_name
-from demur.workspace.shares import TrueShares
+from demur.workspace.shares import MOST_SEGMENTS, TrueShares
 from demur.workspace.sheet import SheetForm
 from demur.workspace.state import (
     CELLS,
@@ -306,8 +306,11 @@ class AuditFolder:
             raise InputError("True shares by segment need the table in memory, and this audit was made on Dask.")
         column = find_columns([name], list(self.audit.source.uses))[name]
         cells = trimmed_texts(self.cells.column(column).to_pandas())
-        if pd.isna(cells).all():
-            raise InputError(f"The column {column!r} is empty, so it names no segments.")
+        if not 0 < (count := pd.Series(cells).nunique()) <= MOST_SEGMENTS:
+            raise InputError(
+                f"The column {column!r} names {count:,} segments, and demur ranks from 1 to {MOST_SEGMENTS:,}. Name "
+                "another column, or merge the small segments."
+            )
         return Segments.read(cells, len(cells))._replace(column=column)
 
     def measures(self) -> TrueShares:

@@ -18,6 +18,9 @@ from demur.review.measures import ALL, COLUMNS, Measures
 from demur.review.review import Review
 from demur.survey.ranking import ranked
 
+MOST_SEGMENTS = 1_000  # which have half a million differences
+
+_IDLE_WARNINGS = (*SETTLED_BY_A_CHECK, "check_disagrees", "label_copy", "missing_labels")
 _USUAL_WIDTH = 0.1  # of the whole scale
 _MOST_FULLY_PAIRED = 50  # segments. Of more, only the differences from the first in the ranking are listed.
 _MOST_NAMED = 4
@@ -136,7 +139,7 @@ class TrueShares:
     @property
     def summary(self) -> Summary:
         """It has no figure from the labels alone, and so no warning about those."""
-        idle = {*SETTLED_BY_A_CHECK, "check_disagrees", *([] if self.review.grades is None else ["tiny_class"])}
+        idle = {*_IDLE_WARNINGS, *([] if self.review.grades is None else ["tiny_class"])}
         of_labels = [notice for notice in self.review.estimate.warnings if notice.code in idle]
         warnings = [notice for notice in self.review._warnings if notice not in of_labels]
         return Summary(headline=self.headline, notes=[self.footing], warnings=warnings)
@@ -165,15 +168,21 @@ class TrueShares:
 
     @property
     def footing(self) -> str:
-        if self.is_measured:
-            return self.review._footing()
-        return "Only the labels, so far. A judge may lean either way, and in each segment by another amount."
+        found = self.review.estimate
+        gaps = len(found._rows) - found.label_counts.sum()
+        unlabelled = (
+            f" Rows without a label count in the true shares, and not in the given ones: {gaps:,}." if gaps else ""
+        )
+        before = "This rests on the labels alone. A judge may lean either way, and in each segment by another amount."
+        return (self.review._footing() if self.is_measured else before) + unlabelled
 
     @property
     def leader(self) -> str:
         """What the ranking shows, in a sentence."""
         ranking = self.ranking
         leaders = ranking.index[ranking["best_rank"] == 1]
+        if len(ranking) == 1:
+            return f"The only segment is {listed(leaders)}."
         if len(leaders) == 1:
             return f"{listed(leaders)} has a higher true {self.subject} than every other segment."
         which = "any of them" if len(leaders) == len(ranking) else f"any of {listed(leaders, _MOST_NAMED)}"

@@ -49,6 +49,8 @@ from demur.workspace.state import (
 
 NO_CLASS = "other"
 
+# The audit has given this advice on its features and classes, and the figures of a check do not depend on it.
+_TOLD_BEFORE_THE_CHECK = ("label_copy", "id_column", "tiny_class")
 _NEXT_ROUND = 50  # rows to suggest for a round through the sheet
 _DECIMALS = 4
 _MOST_NEXT_VOTES = 10_000
@@ -176,7 +178,9 @@ class Standing:
             own = replace(own, headline=samples_headline(found), tables=[class_table(found, contamination_first=True)])
         if self.audit.is_for_measuring and self.measures is not None:
             own = self.measures.summary
-        warnings = dict.fromkeys([*source.notices, *exposure_notices(self.audit.classes), *own.warnings])
+        settled = _TOLD_BEFORE_THE_CHECK if found.check is not None and self.history.entries else ()
+        standing = [notice for notice in own.warnings if notice.code not in settled]
+        warnings = dict.fromkeys([*source.notices, *exposure_notices(self.audit.classes), *standing])
         return replace(own, notes=own.notes[:1], warnings=list(warnings))
 
     @property

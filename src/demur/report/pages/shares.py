@@ -16,7 +16,6 @@ from demur.workspace.state import SHARES, SUMMARY
 _MOST_IN_A_TERMINAL = 20  # lines of a table, so that the headline stays on the screen
 _MOST_DIFFERENCES_IN_A_TERMINAL = 10
 _MOST_CLASSES_SIDE_BY_SIDE = 5
-_MOST_ON_A_PAGE = 1_000
 _MOST_CHARTS_OF_CLASSES = 6
 _AGREEMENT = {
     "accuracy": "exactly right",
@@ -71,7 +70,7 @@ class SharesSection(NamedTuple):
 def shares_section(measures: TrueShares) -> SharesSection:
     quantity = f"True {measures.subject}"
     if not measures.is_measured:
-        given = measures.given.sort_values("given", ascending=False).head(_MOST_ON_A_PAGE)
+        given = measures.given.sort_values("given", ascending=False)
         marks = [Mark([line.Index], f"{line.rows:,} rows", None, line.given) for line in given.itertuples()]
         chart = Chart("Segment", f"Given {measures.subject}", marks, measures.scale, measures.text)
         return SharesSection(measures, None, None if measures.by is None else chart, [], None, None, [])
@@ -156,7 +155,7 @@ def _segment_summary(measures: TrueShares) -> Summary:
 
 
 def _marks(table: pd.DataFrame, notes: Sequence[str] | None = None) -> Iterator[Mark]:
-    for at, line in enumerate(table.head(_MOST_ON_A_PAGE).itertuples()):
+    for at, line in enumerate(table.itertuples()):
         names = line.Index if isinstance(line.Index, tuple) else [line.Index]
         true = Interval(line.value, line.low, line.high)
         yield Mark(names, "" if notes is None else notes[at], true, getattr(line, "given", np.nan))
