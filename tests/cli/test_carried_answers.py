@@ -131,7 +131,10 @@ def test_answers_follow_the_features_whatever_the_format_and_the_ignored_columns
     old = table(120).assign(seen="monday")
     old.to_csv("old.csv", index=False)
     run("audit", "old.csv", *features, "--check", 30, "--jobs", 1)
-    checked = fill("old-audit")
+    sheet = read("old-audit/check.csv")  # which shows no ignored column
+    sheet["true_label"] = old.set_index("id")["truth"][sheet["id"]].to_numpy()
+    sheet.to_csv("old-audit/check.csv", index=False)
+    checked = sheet["id"]
     new = old.assign(seen="friday", x=old["x"].mask(old["id"] == checked[0], 99))[::-1]
     new.to_parquet("new.parquet", index=False)
     run("audit", "new.parquet", *features, "--answers", "old-audit", "--jobs", 1)
