@@ -1,7 +1,7 @@
 """Every warning code is declared, documented, and provoked here.
 
-A scenario is a use of the library or the command whose defaults are sound. Each code has a case: a scenario with the
-one change that calls for it.
+A scenario is a use of the library or the command whose defaults are sound. Each code has a case for each of its
+causes: a scenario with the one change that calls for it.
 """
 
 import re
@@ -19,13 +19,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import xlsxwriter
 from cli.commands import read, run, table
 from simulated import gaussians
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 from stand_ins import pictures, sentences, standing_in
-from voting import CLASSES, SKILLS, crowd
+from voting import SKILLS, crowd
 
 import demur
 from demur import NoiseModel
@@ -78,13 +77,13 @@ def audit_of_three(data=THREE, **changes):
     return audit(data, **changes)
 
 
-def audit_by_slice(labels=TWO.given, slices=2):
-    return audit(labels=labels, by=np.arange(1500) % slices)
+def audit_by_slice(labels=TWO.given):
+    return audit(labels=labels, by=np.arange(1500) % 2)
 
 
-def audit_of_table(data=FEW, *, index=None, columns=None, **options):
+def audit_of_table(data=FEW, *, columns=None, **options):
     X = pd.DataFrame(data.X, columns=["a", "b"]).assign(**columns or {})
-    return demur.estimate_noise(X, pd.Series(data.given, index), scorer=LogisticRegression(), **options, **QUICK)
+    return demur.estimate_noise(X, data.given, scorer=LogisticRegression(), **options, **QUICK)
 
 
 def with_column(values):
@@ -119,8 +118,8 @@ def review(*, asked=True):
     return reviewed.estimate
 
 
-def combine(votes=CROWD.votes, X=None):
-    return demur.combine_votes(votes, X, **QUICK)
+def combine(votes=CROWD.votes):
+    return demur.combine_votes(votes, **QUICK)
 
 
 def combine_lines(lines=CROWD.long):
@@ -136,19 +135,14 @@ def evaluate(labels=TWO.given, predicted=GUESS, *, noise=STATED, **options):
     return demur.evaluate(labels, predicted, noise=noise, **options, **SEEDED)
 
 
-def evaluate_by_audit(data=TWO, *, labels=None, **changes):
+def evaluate_by_audit(data=TWO):
     guess = (data.X[:, 1] - data.X[:, 0] > 1).astype(int)
-    return evaluate(data.given if labels is None else labels, guess, noise=audit(data, **changes))
+    return evaluate(data.given, guess, noise=audit(data))
 
 
 def evaluate_by_other_check(true=TWO.true):
     other = gaussians(1000, 1)
     return evaluate(other.given, (other.X[:, 1] - other.X[:, 0] > 1).astype(int), noise=spot_check(true))
-
-
-def evaluate_by_votes(X=None):
-    combined = combine(X=X)
-    return evaluate(combined.labels, CLASSES[CROWD.X.argmax(axis=1)], noise=combined)
 
 
 def evaluate_three(**options):
@@ -203,15 +197,15 @@ def command(*arguments):
 
 def train(rows=ROWS):
     rows[["x", "label"]].to_csv("t.csv", index=False)
-    return command("train", "t.csv", "--label", "label", "--out", "m.demur", "--jobs", 1)
+    return command("train", "t.csv", "--label", "label", "--random-mistakes", "--out", "m.demur", "--jobs", 1)
 
 
 def audit_file(name="t.csv", *options):
     return command("audit", name, "--label", "label", "--out", "a", "--jobs", 1, *options)
 
 
-def audit_text(text=TEXT, *options, encoding="utf-8"):
-    Path("t.csv").write_text(text, encoding=encoding)
+def audit_text(text=TEXT, *options):
+    Path("t.csv").write_text(text, encoding="utf-8")
     return audit_file("t.csv", *SCORES, *options)
 
 
@@ -291,11 +285,6 @@ def verify_parts(place="parts"):
     return on_dask("verify", "a")
 
 
-def audit_again(earlier=audit_text):
-    earlier()
-    return audit_text()
-
-
 def audit_picture_folder(*others):
     pictures(FEW.true[:40], np.take(["pets/cat", "pets/dog"], FEW.given[:40]))
     for name in others:
@@ -351,23 +340,6 @@ def apply(*, kept_as="t.csv", **columns):
     return command("apply", "a", "--out", "new.csv")
 
 
-def apply_without_input(note="none"):
-    return apply(kept_as="moved.csv", note=note)
-
-
-def apply_to_workbook(*, formulas=False):
-    with xlsxwriter.Workbook("t.xlsx") as book:
-        sheet = book.add_worksheet()
-        sheet.write_row(0, 0, ["x", "p", "label"])
-        for at, row in enumerate(ROWS.itertuples(), 1):
-            sheet.write_row(at, 0, [row.x, row.p, row.label])
-            if formulas:
-                sheet.write_formula(at, 2, f'="{row.label}"', None, row.label)
-    audit_file("t.xlsx", *SCORES)
-    fill_in()
-    return command("apply", "a", "--out", "new.xlsx")
-
-
 def apply_to_tree(out="new.parquet"):
     with pytest.importorskip("uproot").recreate("t.root") as file:
         file["events"] = {"x": FEW.X[:, 0], "p": FEW.scores[:, 1], "label": FEW.given}
@@ -392,117 +364,114 @@ GROUPS = np.arange(400) % 40
 VOTERS = {f"vote {at}": FEW.given ^ (np.arange(400) % 5 == at) for at in range(3)}
 COPIES = np.arange(400) % 100
 DRIFTING = TWO._replace(given=np.where((np.arange(1500) > 1000) & (CHANCE < 0.8), 0, TWO.given))
-DAYS = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(1500) // 20, "D")
 
 CASES = {
-    "no_signal": partial(audit, NO_SIGNAL),
-    "unmeasured_class": partial(audit_of_three, scores=BLIND_TO_LAST),
-    "overlap": partial(audit, OVERLAPPING),
-    "classes_blur": partial(
-        audit_of_three, gaussians(1500, 0, distance=1, rates=(0.1, 0.2, 0.15), prior=(0.5, 0.3, 0.2))
-    ),
-    "few_rows": partial(audit, gaussians(200, 0)),
-    "labels_predictable": partial(audit, gaussians(1500, 0, distance=8, rates=(0, 0))),
-    "nearly_independent": partial(evaluate, noise=NoiseModel.from_flip_rates([0.45, 0.5])),
-    "vc_loose": partial(audit, method="vc"),
-    "missing_labels": partial(audit, labels=first(5, None, TWO.given)),
-    "tiny_class": partial(audit_of_table, FEW._replace(given=np.array(first(5, 2, FEW.given)))),
-    "similar_labels": partial(audit, labels=np.take(["Cat", "cat"], TWO.given)),
-    "minus_one_label": partial(audit_of_three, labels=THREE.given - 1),
-    "index_mismatch": partial(audit_of_table, index=np.arange(400)[::-1]),
-    "id_column": with_column(np.arange(400)),
-    "label_copy": with_column(FEW.given),
-    "column_decides_label": with_column(FEW.given + CHANCE[:400] / 2),
-    "vote_columns": partial(audit_of_table, columns=VOTERS),
-    "other_labels": partial(audit_of_table, columns={"prediction": FEW.true}),
-    "group_column": with_column(GROUPS[::-1] * 2 + FEW.given),
-    "near_copies": partial(
-        audit_of_table, FEW._replace(X=FEW.X[COPIES] + 1e-5 * CHANCE[:400, None], given=FEW.given[COPIES])
-    ),
-    "label_drift": partial(audit_of_table, DRIFTING, columns={"day": np.arange(1500) // 100}),
-    "scores_in_sample": partial(audit, scores=0.3 + 0.3 * TWO.given + 0.1 * CHANCE),
-    "folds_leak": partial(audit_of_table, cv=KFold(2), groups=GROUPS),
-    "rates_differ": partial(audit_by_slice, IN_ODD_SLICE),
-    "slices_untested": partial(audit_by_slice, slices=100),
-    "check_disagrees": partial(spot_check, TWO.given),
-    "check_out_of_order": partial(spot_check, skipped=30),
-    "check_not_random": partial(own_check, TWO.given != TWO.true),
-    "review_not_measured": partial(review, asked=False),
-    "few_votes": partial(combine, crowd(300, 0, answered=0.25).votes),
-    "votes_disagree": partial(combine, crowd(300, 0, skills=dict.fromkeys(SKILLS, 0.36)).votes),
-    "shared_votes": partial(combine, CROWD.votes.assign(copy=CROWD.votes["poor"])),
-    "repeated_votes": partial(combine_lines, pd.concat([CROWD.long, CROWD.long[:5]])),
-    "abstentions": partial(combine, CROWD.votes.assign(poor=first(50, "ABSTAIN", CROWD.votes["poor"]))),
-    "class_never_wins": partial(combine, CROWD.votes.assign(poor=first(5, "fox", CROWD.votes["poor"]))),
-    "features_unused": partial(combine, CROWD.votes[:10], CROWD.X[:10]),
-    "labeller_gaps": partial(compare_labellers, gaps=5),
-    "noise_misfit": partial(evaluate, noise=NoiseModel.from_flip_rates([0.3, 0.45])),
-    "prediction_is_label": partial(evaluate, predicted=TWO.given),
-    "labels_edited": partial(evaluate_by_audit, labels=TWO.true),
-    "labels_from_features": partial(evaluate_by_votes, CROWD.X),
-    "out_of_range": partial(evaluate, TWO.true[:12], GUESS[:12]),
-    "uncorrected_class": partial(evaluate_by_audit, NO_SIGNAL),
-    "error_not_corrected": partial(
-        train, ROWS.assign(x=ROWS["x"] - 3.6 * (ROWS["truth"] == "schön"), label=ROWS["truth"])
-    ),
-    "rates_not_constant": partial(evaluate_by_other_check, TWO.given),
-    "other_ignored": partial(evaluate_by_other_check, np.where(CHANCE < 0.05, "other", TWO.true.astype(object))),
-    "undefined_measure": partial(evaluate, predicted=np.zeros(1500, int)),
-    "scores_reversed": partial(evaluate, scores=TWO.scores[:, 0]),
-    "scores_unused": partial(evaluate_three, class_prior=[0.1, 0.2, 0.7]),
-    "noise_not_estimated": partial(fit_by_audit, NO_SIGNAL),
-    "rule_not_met": partial(fit_to_cap, 1e-4),
-    "cut_accepts_little": partial(fit_to_cap, 0.005),
-    "unseen_categories": partial(predict_colours, ("rot", "blau")),
-    "not_converged": partial(fit_svm, rounds=1),
-    "not_a_mixture": partial(shares, between=400),
-    "more_than_two_classes": partial(unmix, third_shape=80),
-    "shares_unknown": partial(shares, NO_SIGNAL),
-    "text_cut": partial(audit_of_texts, first(1, "a long text " * 20_000, sentences(FEW.true))),
-    "unusable_pictures": partial(audit_of_pictures, lost=1),
-    "pictures_not_read": partial(audit_of_pictures, embed=None),
-    "nothing_to_embed": partial(audit_of_pictures, with_pictures=False),
-    "rejected_votes": partial(audit_batch, rejected="poor"),
-    "encoding": partial(audit_text, encoding="cp1252"),
-    "sheets": partial(audit_workbook, lambda book, _: book.create_sheet("notes").append(["A note"])),
-    "title_rows": partial(audit_text, f"Tickets of May\n\n{TEXT}"),
-    "blank_rows": partial(audit_text, TEXT.replace("\n", "\n\n", 3)),
-    "totals_row": partial(audit_features, size=[*first(30, "large", ["small"] * 59), "Total"]),
-    "header_as_row": partial(audit_headless, "kind,class\n"),
-    "unnamed_column": partial(audit_text, TEXT.removeprefix("x")),
-    "short_rows": partial(audit_text, TEXT.replace("\n", ",note\n", 1)),
-    "quoted_lines": partial(audit_notes, ('"the first', "the second", 'the third"')),
-    "mixed_column": partial(audit_features, size=first(15, "small", np.arange(60) % 30)),
-    "codes": partial(audit_features, area=[f"00{at % 7}" for at in range(60)]),
-    "label_spellings": partial(audit_labels, first(5, "Fine", ROWS["label"])),
-    "label_like_gap": partial(audit_labels, ROWS["label"].replace("fine", "NA")),
-    "merged_cells": partial(audit_workbook, lambda _, sheet: sheet.merge_cells("B2:B4")),
-    "formulas_not_computed": partial(audit_workbook, lambda _, sheet: sheet.cell(2, 1, "=1+1")),
-    "far_dates": partial(
-        audit_parquet, day=pa.array(first(1, 2**31 - 1, np.arange(60) % 7), pa.int32()).cast(pa.date32())
-    ),
-    "json_text": partial(audit_json, SHORT.assign(tags=[["new", "urgent"][: at % 3] for at in range(60)])),
-    "columns_left_out": partial(audit_arrays, edges=np.arange(5)),
-    "files_skipped": partial(audit_parts, "last.old"),
-    "other_files": partial(audit_picture_folder, "notes.txt"),
-    "classes_rewritten": partial(audit_labels, ROWS["label"].replace("fine", "1-2")),
-    "answers_unasked": partial(verify, unasked=1),
-    "answers_changed": partial(verify_again, ROWS["label"]),
-    "answers_outdated": partial(verify_again, ROWS["truth"].mask(CHANCE[:400] < 0.1, "")),
-    "answers_carried": partial(audit_new_version, carried=True),
-    "items_changed": partial(carry, NAMED.assign(x=first(20, 99, NAMED["x"]))),
-    "answer_class_gone": partial(carry, NAMED.replace("schön", "schöner")),
-    "draws_retired": partial(carry, NAMED.assign(label=ROWS["truth"])),
-    "file_kept": partial(verify, edited="report.html"),
-    "renamed_column": partial(audit_text, TEXT.replace("x", "flagged", 1)),
-    "columns_numbered": partial(apply, label_source="a rule"),
-    "input_not_used": partial(apply, kept_as="moved.csv"),
-    "input_gone": partial(verify_parts, "moved"),
-    "labels_were_formulas": partial(apply_to_workbook, formulas=True),
-    "formula_text": partial(apply_without_input, note="=1+1"),
-    "tree_only": partial(apply_to_tree, "new.root"),
-    "earlier_rows": partial(audit_again, audit_parts),
-    "no_report": partial(evaluate_file, "t-evaluation.html"),
+    "no_signal": [partial(audit, NO_SIGNAL), partial(audit_of_three, scores=BLIND_TO_LAST)],
+    "overlap": [
+        partial(audit, OVERLAPPING),
+        partial(audit_of_three, gaussians(1500, 0, distance=1, rates=(0.1, 0.2, 0.15), prior=(0.5, 0.3, 0.2))),
+    ],
+    "few_rows": [partial(audit, gaussians(200, 0))],
+    "labels_predictable": [partial(audit, gaussians(1500, 0, distance=8, rates=(0, 0)))],
+    "nearly_independent": [partial(evaluate, noise=NoiseModel.from_flip_rates([0.45, 0.5]))],
+    "vc_loose": [partial(audit, method="vc")],
+    "missing_labels": [partial(audit, labels=first(5, None, TWO.given))],
+    "tiny_class": [partial(audit_of_table, FEW._replace(given=np.array(first(5, 2, FEW.given))))],
+    "id_column": [with_column(np.arange(400))],
+    "label_copy": [
+        with_column(FEW.given),
+        partial(audit_of_table, columns=VOTERS),
+        partial(audit_of_table, columns={"prediction": FEW.true}),
+    ],
+    "column_decides_label": [partial(audit_of_table, FEW._replace(given=(FEW.X[:, 1] > 2).astype(int)))],
+    "group_column": [with_column(GROUPS[::-1] * 2 + FEW.given)],
+    "near_copies": [
+        partial(audit_of_table, FEW._replace(X=FEW.X[COPIES] + 1e-5 * CHANCE[:400, None], given=FEW.given[COPIES]))
+    ],
+    "label_drift": [partial(audit_of_table, DRIFTING, columns={"day": np.arange(1500) // 100})],
+    "scores_in_sample": [partial(audit, scores=0.3 + 0.3 * TWO.given + 0.1 * CHANCE)],
+    "folds_leak": [partial(audit_of_table, cv=KFold(2), groups=GROUPS)],
+    "rates_differ": [partial(audit_by_slice, IN_ODD_SLICE)],
+    "check_disagrees": [partial(spot_check, np.where(TWO.X[:, 0] > 0, TWO.true, 1))],
+    "check_out_of_order": [partial(spot_check, skipped=30)],
+    "check_not_random": [partial(own_check, TWO.given != TWO.true)],
+    "review_not_measured": [partial(review, asked=False), partial(carry, NAMED.assign(label=ROWS["truth"]))],
+    "answers_unasked": [partial(verify, unasked=1)],
+    "answers_changed": [partial(verify_again, ROWS["label"])],
+    "answers_outdated": [partial(verify_again, ROWS["truth"].mask(CHANCE[:400] < 0.1, ""))],
+    "answers_carried": [partial(audit_new_version, carried=True)],
+    "items_changed": [
+        partial(carry, NAMED.assign(x=first(20, 99, NAMED["x"]))),
+        partial(carry, NAMED.replace("schön", "schöner")),
+    ],
+    "classes_rewritten": [partial(audit_labels, ROWS["label"].replace("fine", "1-2"))],
+    "few_votes": [partial(combine, crowd(300, 0, answered=0.25).votes)],
+    "votes_disagree": [partial(combine, crowd(300, 0, skills=dict.fromkeys(SKILLS, 0.36)).votes)],
+    "shared_votes": [partial(combine, CROWD.votes.assign(copy=CROWD.votes["poor"]))],
+    "abstentions": [
+        partial(combine_lines, pd.concat([CROWD.long, CROWD.long[:5]])),
+        partial(audit_batch, rejected="poor"),
+    ],
+    "class_never_wins": [partial(combine, CROWD.votes.assign(poor=first(5, "fox", CROWD.votes["poor"])))],
+    "labeller_gaps": [partial(compare_labellers, gaps=5)],
+    "noise_misfit": [
+        partial(evaluate, noise=NoiseModel.from_flip_rates([0.3, 0.45])),
+        partial(evaluate, TWO.true[:12], GUESS[:12]),
+    ],
+    "prediction_is_label": [partial(evaluate, predicted=TWO.given)],
+    "uncorrected_class": [
+        partial(evaluate_by_audit, NO_SIGNAL),
+        partial(train, ROWS.assign(x=ROWS["x"] - 3.6 * (ROWS["truth"] == "schön"), label=ROWS["truth"])),
+        partial(evaluate_three, class_prior=[0.1, 0.2, 0.7]),
+        partial(evaluate_by_other_check, np.where(CHANCE < 0.02, "other", TWO.true.astype(object))),
+    ],
+    "undefined_measure": [partial(evaluate, predicted=np.zeros(1500, int))],
+    "scores_reversed": [partial(evaluate, scores=TWO.scores[:, 0])],
+    "noise_not_estimated": [partial(fit_by_audit, NO_SIGNAL)],
+    "rule_not_met": [partial(fit_to_cap, 1e-4), partial(fit_to_cap, 0.005)],
+    "unseen_categories": [partial(predict_colours, ("rot", "blau"))],
+    "not_converged": [partial(fit_svm, rounds=1)],
+    "not_a_mixture": [partial(shares, between=400), partial(unmix, third_shape=80)],
+    "shares_unknown": [partial(shares, NO_SIGNAL)],
+    "rows_skipped": [
+        partial(audit_text, f"Tickets of May\n\n{TEXT}"),
+        partial(audit_text, TEXT.replace("\n", "\n\n", 3)),
+        partial(audit_text, f"{TEXT}{LABELLED['x'].sum():.3f},Total,{LABELLED['p'].sum():.3f}\n"),
+        partial(audit_headless, "kind,class\n"),
+    ],
+    "unnamed_column": [partial(audit_text, TEXT.removeprefix("x"))],
+    "short_rows": [partial(audit_text, TEXT.replace("\n", ",note\n", 1))],
+    "quoted_lines": [partial(audit_notes, ('"the first', "the second", 'the third"'))],
+    "mixed_column": [
+        partial(audit_features, size=first(15, "small", np.arange(60) % 30)),
+        partial(audit_features, area=[f"00{at % 7}" for at in range(60)]),
+    ],
+    "label_spellings": [
+        partial(audit_labels, first(5, "Fine", ROWS["label"])),
+        partial(audit_of_three, labels=first(5, -1, THREE.given)),
+        partial(combine, CROWD.votes.assign(poor=first(50, "ABSTAIN", CROWD.votes["poor"]))),
+    ],
+    "merged_cells": [partial(audit_workbook, lambda _, sheet: sheet.merge_cells("B2:B4"))],
+    "formulas_not_computed": [
+        partial(audit_workbook, lambda _, sheet: sheet.cell(2, 1, "=1+1")),
+        partial(audit_parquet, day=pa.array(first(1, 2**31 - 1, np.arange(60) % 7), pa.int32()).cast(pa.date32())),
+    ],
+    "json_text": [partial(audit_json, SHORT.assign(tags=[["new", "urgent"][: at % 3] for at in range(60)]))],
+    "text_cut": [partial(audit_of_texts, first(1, "a long text " * 20_000, sentences(FEW.true)))],
+    "columns_left_out": [
+        partial(audit_arrays, edges=np.arange(5)),
+        partial(audit_workbook, lambda book, _: book.create_sheet("notes").append(["A note"])),
+        partial(audit_parts, "last.old"),
+        partial(audit_picture_folder, "notes.txt"),
+    ],
+    "unusable_pictures": [partial(audit_of_pictures, lost=1)],
+    "pictures_not_read": [partial(audit_of_pictures, embed=None)],
+    "nothing_to_embed": [partial(audit_of_pictures, with_pictures=False)],
+    "file_kept": [partial(verify, edited="report.html")],
+    "renamed_column": [partial(audit_text, TEXT.replace("x", "flagged", 1)), partial(apply, label_source="a rule")],
+    "input_not_used": [partial(apply, kept_as="moved.csv"), partial(verify_parts, "moved")],
+    "tree_only": [partial(apply_to_tree, "new.root")],
+    "no_report": [partial(evaluate_file, "t-evaluation.html")],
 }
 
 
@@ -513,10 +482,12 @@ def test_the_manual_and_the_cases_have_each_declared_code_once():
     assert sorted(CASES) == sorted(get_args(Code))
 
 
-@pytest.mark.parametrize("code", CASES)
-def test_a_code_is_issued_where_it_applies_and_not_for_sound_input(code):
-    assert code in issued(CASES[code])
-    assert code not in issued_by_default(CASES[code].func)
+@pytest.mark.parametrize(
+    ("code", "case"), [pytest.param(code, case, id=code) for code, cases in CASES.items() for case in cases]
+)
+def test_a_code_is_issued_where_it_applies_and_not_for_sound_input(code, case):
+    assert code in issued(case)
+    assert code not in issued_by_default(case.func)
 
 
 def test_a_saved_result_keeps_a_code_that_is_no_longer_issued(tmp_path):

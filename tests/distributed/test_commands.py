@@ -262,5 +262,5 @@ def test_the_options_of_audit_on_a_folder_of_mixed_types(tmp_path, monkeypatch, 
         "by",
         "date",
     ]
-    assert {"files_skipped", "label_spellings"} <= {one["code"] for one in result["warnings"]}
+    assert {"columns_left_out", "label_spellings"} <= {one["code"] for one in result["warnings"]}
     assert "The nearest to 'lable' is 'label'" in refused("audit", "t", "--label", "lable", "--scheduler", scheduler)

@@ -233,7 +233,7 @@ def parquet_names(folder: Path) -> tuple[list[str], list[Notice]]:
     notices = []
     if others:
         message = f"Only Parquet files were read, and not {listed(others, 3)}. If those hold rows, name them *.parquet."
-        notices.append(Notice("files_skipped", message))
+        notices.append(Notice("columns_left_out", message))
     return parquet, notices
 
 

@@ -309,7 +309,7 @@ def cautions(truth: Truth) -> Iterator[Notice]:
         )
     if estimate.other_share > 0:
         yield Notice(
-            "other_ignored",
+            "uncorrected_class",
             f"The spot check put {estimate.other_share:.1%} of its table in none of the classes, which flip rates "
             "cannot express. Such rows are not corrected for here. Check a sample of these rows instead.",
         )

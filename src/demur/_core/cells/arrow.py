@@ -86,7 +86,7 @@ def far_dates_notice(column: str) -> Notice:
         f"Column {briefly(column)!r} has dates outside the years 1 to 9999, as databases write infinity. They were "
         "read as empty."
     )
-    return Notice("far_dates", message)
+    return Notice("formulas_not_computed", message)
 
 
 def check_is_flat(field: pa.Field) -> None:
