@@ -392,7 +392,7 @@ CASES = {
     "scores_in_sample": [partial(audit, scores=0.3 + 0.3 * TWO.given + 0.1 * CHANCE)],
     "folds_leak": [partial(audit_of_table, cv=KFold(2), groups=GROUPS)],
     "rates_differ": [partial(audit_by_slice, IN_ODD_SLICE)],
-    "check_disagrees": [partial(spot_check, np.where(TWO.X[:, 0] > 0, TWO.true, 1))],
+    "check_disagrees": [partial(spot_check, TWO.true ^ (CHANCE < 0.3))],
     "check_out_of_order": [partial(spot_check, skipped=30)],
     "check_not_random": [partial(own_check, TWO.given != TWO.true)],
     "review_not_measured": [partial(review, asked=False), partial(carry, NAMED.assign(label=ROWS["truth"]))],
