@@ -13,7 +13,7 @@ from demur._core.errors import InputError, listed
 from demur._core.interval import Interval
 from demur._core.text import percent
 from demur.cli.inputs.classes import numbers_by_class
-from demur.review.measures import ALL, COLUMNS
+from demur.review.measures import ALL
 from demur.tables.picture_files import PICTURE, read_picture_folder
 from demur.workspace.folder import AuditFolder
 from demur.workspace.state import has_checksum
@@ -85,16 +85,11 @@ class Gate(NamedTuple):
     def _figure(self, limit: Limit, standing: Standing) -> Interval:
         if limit.of is None:
             return Interval.of(standing.estimate.wrong_share, standing.estimate.wrong_share_interval)
-        measures = standing.measures or self.folder.measures()
-        if limit.of not in standing.audit.classes:
-            line = measures.review.mean(None if limit.segment is None else measures.by).loc[limit.segment or ALL]
-        else:
-            line = (
-                measures.shares.loc[limit.of]
-                if limit.segment is None
-                else measures.segment_shares.loc[limit.segment, limit.of]
-            )
-        return Interval(*line[COLUMNS])
+        review = self.folder.review()
+        by = None if limit.segment is None else self.folder.segments(self.folder.focus.by)
+        values = review._values(limit.of if limit.of in standing.audit.classes else None)
+        own = review._measures(by, needs_check=True)  # an earlier batch's check rests on an assumption
+        return Interval(*own.means(values).loc[limit.segment or ALL])
 
 
 def _segments(folder: AuditFolder, typed: Sequence[str]) -> list[str | None]:
