@@ -64,6 +64,8 @@ WITHOUT_TOTALS = {
     "a company": [DATA, only(**REAL)],
     "a company with no label": [DATA, only(**REAL | {"y": None})],
     "a huge company": [DATA, only(**REAL | {"sales": 9e5, "visits": 9000})],
+    "a huge company among codes": [CODED[["sales", "y"]].assign(name="x"), only(sales=9e5, y=1, name="Total Energies")],
+    "the greatest of a class": [DATA[["sales"]].assign(y=["good", "average"] * 30), only(sales=9e5, y="average")],
     "a text": [NOTES, only(name="Total", y="cat")],
     "a text with no label": [NOTES, only(name="total waste of time")],
     "a class": [DATA.assign(y=DATA["y"].replace("dog", "Average"))],
@@ -104,6 +106,14 @@ def test_unlabelled_rows_are_not_taken_for_means(tmp_path):
         rng = np.random.default_rng(seed)
         table = pd.DataFrame({"score": rng.random(300).round(2), "y": rng.choice(["a", "b", "a", "b", None], 300)})
         assert len(read_table(saved([table], tmp_path / "t.csv")).frame) == 300
+
+
+@pytest.mark.parametrize("counters", [1, 3])
+@pytest.mark.parametrize("unlabelled", [[], [4_000], [900, 2_500, 4_999]])
+def test_row_numbers_from_zero_are_not_taken_for_counts(tmp_path, counters, unlabelled):
+    table = pd.DataFrame({f"index {at}": range(5_000) for at in range(counters)}).assign(y=["a", "b"] * 2_500)
+    table.loc[unlabelled, "y"] = None
+    assert len(read_table(saved([table], tmp_path / "t.csv")).frame) == 5_000
 
 
 def test_totals_in_other_spellings(file):

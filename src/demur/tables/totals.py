@@ -179,7 +179,10 @@ class _Search:
             abs(value) > _BEYOND * np.fmax.reduce(np.abs(self._column(at)[0][others])) if others.any() else 0
             for at, value in numbers
         )
-        return bool((is_last or self.has_gap[row]) and 2 * beyond >= len(numbers))
+        if self.has_gap[row]:
+            return bool(2 * beyond >= len(numbers))
+        # A full row may be the greatest of a sorted table, with a name such as Total Energies or the class "average".
+        return bool(is_last and beyond == len(numbers) and not self.has_word[others].any())
 
     def _statistics(self) -> list[int]:
         """The rows of a block such as Min, Mean and Max at the end of the table."""
@@ -211,6 +214,8 @@ class _Search:
     def _chance(self, row: int, at: int, value: float) -> float | None:
         """If the value is the sum, mean or count of a stretch above it, the chance that a value of data would be."""
         values, sums = self._column(at)
+        if row and value == values[row - 1] + 1:  # a row number is the count of those above it, too
+            return None
         ends = np.array(sorted(one for one in self.skipped if one < row), int)
         stretches = sums[np.append(ends, row)] - sums[np.append(0, ends + 1)]
         since = stretches[::-1].cumsum(axis=0)
