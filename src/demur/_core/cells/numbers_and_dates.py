@@ -63,6 +63,7 @@ def _digits_pattern(mark: str) -> re.Pattern[str]:
     return re.compile(rf"[+-]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?")
 
 
+_TRIED_FIRST = 100  # cells; Arrow goes on to a column's end after an error, and is slow over each further one
 _DIGITS = {mark: _digits_pattern(mark) for mark in MARKS}
 
 
@@ -98,6 +99,7 @@ def plain_floats(strings: pd.Series, mark: str | None, *, codes: bool) -> np.nda
 
 def _cast(cells: pa.Array) -> np.ndarray | None:
     try:
+        cells[:_TRIED_FIRST].cast(pa.float64())
         return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
