@@ -1,15 +1,18 @@
 """Columns that were made from the label are left out. The same columns, made from the true class, stay."""
 
 import dask.dataframe as dd
+import narwhals as nw
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from simulated import codes
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import demur
 from demur._core.own_columns import own_columns
@@ -121,6 +124,22 @@ def test_a_leak_has_no_say_in_the_predictions_of_a_users_learner():
     X = np.column_stack([CLEAR, GIVEN])
     model = demur.NoiseAwareClassifier(LogisticRegression(), random_state=0).fit(X, GIVEN)
     assert_allclose(model.predict_proba(X), model.predict_proba(X * [1, 1, 1, 9]))
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.table])
+def test_leaks_are_hidden_from_a_users_learner_in_other_libraries_too(convert):
+    leaks = {"name": WORDS[GIVEN], "kind": pd.Categorical(WORDS[GIVEN]), "code": GIVEN.astype(np.int8)}
+    X = convert(CLEAR.assign(**leaks, amount=np.where(GIVEN == 0, CHANCE, np.nan)))
+
+    def encode(table):
+        assert nw.from_native(table).schema == nw.from_native(X).schema
+        frame = table.to_pandas()
+        assert (frame[[*leaks, "amount"]].nunique(dropna=False) == 1).all()
+        return frame[list(CLEAR)]
+
+    learner = make_pipeline(FunctionTransformer(encode), LogisticRegression())
+    model = demur.NoiseAwareClassifier(learner, random_state=0).fit(X, GIVEN)
+    assert np.mean(model.predict(X) == TRUE) > 0.95
 
 
 @pytest.mark.parametrize(

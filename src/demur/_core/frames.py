@@ -5,7 +5,7 @@ Narwhals knows the first two, and others like them. None of those libraries is i
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from types import ModuleType
 from typing import Any, TypeVar, cast
@@ -86,6 +86,19 @@ def in_pandas(values: Any) -> Any:
                 values = values.copy(deep=False)
                 values.isetitem(at, pictures)
     return values
+
+
+def is_other_frame(values: Any) -> bool:
+    """Whether it is a table of Polars, Arrow or the like."""
+    return isinstance(_wrapped(values), nw.DataFrame)
+
+
+def with_constants(table: Any, values: Mapping[int, Any]) -> Any:
+    """Such a table with one value all down the column at each of these positions. The columns keep their types."""
+    frame = _wrapped(table)
+    columns = list(frame.schema.items())
+    filled = (nw.lit(value).cast(columns[at][1]).alias(columns[at][0]) for at, value in values.items())
+    return frame.with_columns(filled).to_native()
 
 
 def as_column(values: Any) -> Any:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from demur._core.errors import InputError, InputTypeError, listed, quoted
-from demur._core.frames import in_pandas
+from demur._core.frames import in_pandas, is_other_frame, with_constants
 from demur._core.limits import MAX_COLUMNS
 from demur._core.validation import NOT_NUMBERS, check_unicode, refusing
 from demur.pretrained.column_vectors import EmbeddedTable
@@ -87,12 +87,14 @@ def take(X: Any, rows: np.ndarray | slice) -> Any:
 
 
 def held_constant(X: Any, values: Mapping[int, Any]) -> Any:
-    """A pandas frame or an array with one value all down the columns at these positions, so that they tell nothing.
+    """A data frame or an array with one value all down the columns at these positions, so that they tell nothing.
 
     Each value is an array of one cell, which has the column's type.
     """
     if not values:
         return X
+    if is_other_frame(X):
+        return with_constants(X, {position: cell.tolist()[0] for position, cell in values.items()})
     if not isinstance(X, pd.DataFrame):
         X = np.array(X)
         X[:, list(values)] = [cell[0] for cell in values.values()]

@@ -16,6 +16,7 @@ import pandas as pd
 from demur._core.cells.kinds import as_numbers, kind_of, kinds_of_columns
 from demur._core.codes import Code
 from demur._core.errors import Notice, listed
+from demur._core.frames import in_pandas, is_other_frame
 from demur._core.own_columns import own_columns
 from demur._core.rows import class_quota, hashed_uniform, smallest_by_group
 from demur.audit.detectors import Screening
@@ -115,7 +116,7 @@ def find_leaks(screening: Screening) -> Screening:
         sure.remove("group_column")
     left_out = sure
     if raw is not None:  # a user's pipeline may look rows up by their ID or group
-        can_be_hidden = isinstance(raw, pd.DataFrame | np.ndarray) and raw.ndim == 2
+        can_be_hidden = is_other_frame(raw) or (isinstance(raw, pd.DataFrame | np.ndarray) and raw.ndim == 2)
         left_out = [kind for kind in sure if can_be_hidden and _FINDINGS[kind].code == "label_copy"]
     if screening.needs_features and len({name for kind in left_out for name in leaks[kind]}) == table.shape[1]:
         left_out = [kind for kind in left_out if kind == "own"]
@@ -130,7 +131,7 @@ def find_leaks(screening: Screening) -> Screening:
         return screening
     if raw is None:
         return replace(screening, table=with_table(screening.table, _without(table, names)))
-    columns = enumerate(pd.DataFrame(raw, copy=False).items())
+    columns = enumerate(pd.DataFrame(in_pandas(raw), copy=False).items())
     constants = {at: cells.array[[cells.notna().argmax()]] for at, (name, cells) in columns if str(name) in names}
     return replace(screening, constants=constants)
 
