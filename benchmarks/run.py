@@ -40,6 +40,7 @@ ON_TABLES = {
 GENERATED = {
     "lp": lambda _, seed: import_module("lp").measure(seed),
     "many-votes": lambda _, seed: import_module("many_votes").measure(seed),
+    "many-tags": lambda _, seed: import_module("many_tags").measure(seed),
     "checkers": lambda _, seed: import_module("checkers").measure(seed),
     "vote-grid": lambda _, seed: import_module("vote_grid").measure(seed),
     "svm-path": lambda _, seed: import_module("svm_path").measure(seed),

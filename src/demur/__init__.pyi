@@ -7,6 +7,7 @@ from ._core.abstention import abstained as abstained
 from ._core.errors import DemurWarning as DemurWarning
 from ._core.errors import InputError as InputError
 from ._core.errors import Notice as Notice
+from ._core.tags import Tags as Tags
 from ._core.votes import Votes as Votes
 from .audit.estimate import estimate_noise as estimate_noise
 from .audit.estimate import estimate_noise_from_scores as estimate_noise_from_scores
@@ -24,6 +25,7 @@ from .metrics.evaluate import evaluate as evaluate
 from .noise.check import CheckSummary as CheckSummary
 from .noise.estimate import NoiseEstimate as NoiseEstimate
 from .noise.model import NoiseModel as NoiseModel
+from .noise.tags import TagEstimate as TagEstimate
 from .persist.archive import load as load
 from .persist.archive import save as save
 from .review.labellers import plan_comparison as plan_comparison

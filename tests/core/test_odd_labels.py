@@ -75,7 +75,7 @@ def test_labels_that_scikit_learn_refuses_work_with_its_classifiers(names):
     ],
 )
 def test_several_labels_a_row_are_refused(y):
-    with pytest.raises(InputError, match="one label for each row"):
+    with pytest.raises(InputError, match=r"demur.Tags.*--tags"):
         encode_labels(y)
 
 

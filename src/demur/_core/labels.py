@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from demur._core.cells.kinds import as_numbers, as_text
+from demur._core.cells.lists import joining_sign
 from demur._core.cells.spellings import (
     NAME_THE_CLASSES,
     are_markers,
@@ -29,7 +30,7 @@ from demur._core.validation import NOT_NUMBERS, check_unicode, checked_weights, 
 
 COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 
-_WAY_OUT = "demur takes one label for each row. Make a yes-or-no column for each label, and take them one at a time."
+_WAY_OUT = "For several tags a row, pass demur.Tags(y) in Python, or name the column with --tags."
 _IF_VOTES = "If they are several annotators' votes, pass them to demur.combine_votes."
 _SEPARATORS = (";", "|", ",")
 _DECIMAL = re.compile(r"[+-]?\d+,\d+")
@@ -38,7 +39,12 @@ _CHOICES = re.compile(r"""\{["']choices["']: ?(\[.*\])\}""", re.DOTALL)  # as La
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 # Of the parts of joined labels, the share that are classes. In paths such as "sport|tennis" it is about a half.
 _LEAST_SHARE_OF_CLASSES = 2 / 3
+_LEAST_JOINED = 5  # distinct labels, where it takes more than one
 _LEAST_PAIRS_OF_NUMBERS = 3  # fewer labels such as "1,2" may well be decimals
+
+
+class SeveralTags:
+    """The base of `Tags`, by which whatever takes one label a row knows to refuse them."""
 
 
 def single_labels(name: str, cells: np.ndarray) -> np.ndarray:
@@ -76,12 +82,27 @@ def check_not_joined(rows_by_label: Mapping[Any, int]) -> None:
     for separator in _SEPARATORS:
         if (votes := _first_votes(counts, separator)) is not None:
             raise InputError(f"The label {quoted(votes)} lists several labels. {_IF_VOTES}")
-        joined = _first_joined(counts, separator)
-        if joined is not None:
-            raise InputError(
-                f"The label {quoted(joined)} joins several labels that also occur alone. {_WAY_OUT} "
-                f"If it is a class of its own, rename it without the {separator!r}."
-            )
+        if (joined := _first_joined(counts, separator) or _first_mixed(counts, separator)) is not None:
+            raise _joined(joined)
+    # Any other sign may well be in a name, as in "north east", so it takes more such labels.
+    sign = joining_sign({label.casefold() for label in counts}, least=_LEAST_JOINED)
+    if sign is not None:
+        raise _joined(next(label for label in counts if len(_parts(label.casefold(), sign)) > 1))
+
+
+def _joined(label: str) -> InputError:
+    return InputError(
+        f"The label {quoted(label)} joins several labels that also occur apart. {_WAY_OUT} If it is a class of its "
+        f"own, {NAME_THE_CLASSES}."
+    )
+
+
+def _first_mixed(labels: Iterable[str], separator: str) -> str | None:
+    """Tags come in any number, and at any place in the list. A level of a path such as "sport|tennis" keeps its own."""
+    parts = {label: own for label in labels if len(own := _parts(label, separator)) > 1}
+    places = Counter(part for part, _ in {(part, at) for own in parts.values() for at, part in enumerate(own)})
+    is_mixed = len(set(map(len, parts.values()))) > 1 and np.median(list(places.values())) > 1
+    return next(iter(parts)) if is_mixed and len(parts) >= _LEAST_JOINED else None
 
 
 def _first_written_list(labels: Iterable[str]) -> str | None:
@@ -147,6 +168,11 @@ def per_row(name: str, values: Any, rows: int | None = None) -> np.ndarray:
     """One value for each row, as an array."""
     if values is None or isinstance(values, str):
         raise InputError(f"{name} must hold one value for each row, not {quoted(values)}.")
+    if isinstance(values, SeveralTags):
+        raise InputError(
+            f"{name} has several tags a row, and this takes one label a row. Tags work in memory with estimate_noise, "
+            "Review, NoiseAwareClassifier and evaluate. Or take one tag at a time, as tags.to_frame()[name]."
+        )
     values = as_column(values)
     holds_labels = name in _LABEL_ARGUMENTS
     array = values if sparse.issparse(values) else _as_array(values)

@@ -16,7 +16,7 @@ from demur._core.cells.no_vote import encode_votes
 from demur._core.cells.spellings import same_names
 from demur._core.errors import InputError, Notice, Position, listed, quoted
 from demur._core.frames import collected, column_names, in_pandas, is_dask
-from demur._core.labels import per_row
+from demur._core.labels import SeveralTags, per_row
 from demur._core.limits import MAX_ROWS, check_size, check_votes
 from demur._core.validation import by_index, refusing
 
@@ -296,6 +296,10 @@ def notices_of(votes: Votes) -> tuple[Notice, ...]:
 
 
 def as_votes(votes: Any, classes: Any = None) -> Votes:
+    if isinstance(votes, SeveralTags):
+        raise InputError(
+            "Votes are combined for one label a row, and these are tags. Combine each tag's votes by itself."
+        )
     if not isinstance(votes, Votes):
         return Votes(votes, classes=classes)
     if classes is None:

@@ -13,6 +13,7 @@ from demur._core.frames import collected, dask_forms, is_dask
 from demur._core.labels import per_row
 from demur._core.own_columns import written_by_model
 from demur._core.rows import Block, as_seed
+from demur._core.tags import Tags, refuse_with_tags
 from demur._core.threads import thread_map
 from demur._core.validation import by_index
 from demur.audit.from_rows import (
@@ -25,6 +26,7 @@ from demur.audit.from_rows import (
 )
 from demur.audit.scores import read_scores, score_table
 from demur.audit.slices import slice_panel
+from demur.audit.tags import by_tag, checked_tags, estimate_tags, read_tag_scores, score_tags
 from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.column_vectors import plain_table
 from demur.pretrained.identity import Choice, Embed
@@ -62,8 +64,9 @@ def estimate_noise(
         The features: numbers, categories, dates, text and gaps. It may be a table of pandas, Polars, Arrow or Hugging
         Face's datasets. With a Dask data frame, the other per-row arguments are Dask series or its columns' names.
         Columns that give the label away are left out. With None, only a spot check can measure the labels.
-    y : array-like of shape (rows,)
-        The given labels. Rows with a missing label keep their place. Arguments in pandas are matched by index.
+    y : array-like of shape (rows,), or Tags
+        The given labels. Rows with a missing label keep their place. Arguments in pandas are matched by index. For
+        `Tags` the result is a `TagEstimate`, and the scores have a column for each tag.
     classes : list, optional
         The classes. Any other label then counts as missing. By default they are the labels, with spellings merged.
     method : {"auto", "vc", "roc", "posterior"}, default="auto"
@@ -139,6 +142,23 @@ def estimate_noise(
     [0.1, 0.3]
     """
     check_default_learners(embed, scorer, "scorer")
+    if isinstance(y, Tags):
+        refuse_with_tags(
+            method=method != "auto",
+            sample_weight=sample_weight,
+            trusted_labels=trusted_labels,
+            true_labels=true_labels,
+            by=by,
+        )
+        seed = as_seed(random_state)
+        X, named = split_off(pd.DataFrame(index=range(len(y))) if X is None else X, groups=groups)
+        X = X if scorer is not None else as_table(X)
+        tags = checked_tags(X, y, classes)
+        X = embedded(X, embed, n_jobs)
+        with thread_map(n_jobs) as run:
+            scored = score_tags(X, tags, scorer, cv=cv, weight=np.ones(len(y)), seed=seed, run=run, **named)
+            of_tags = estimate_tags(tags, scored, random_mistakes=random_mistakes, confidence=confidence, seed=seed)
+        return announced(of_tags._with_table(X))
     if is_dask(X, y):
         if Choice.of(embed):
             raise InputError("embed works in memory. On Dask, compute the vectors first and give them as columns of X.")
@@ -205,8 +225,9 @@ def estimate_noise_from_scores(
     scores : array-like or data frame of shape (rows, classes) or (rows,)
         A column of probabilities for each class, in sorted order or named after the classes. For two classes it can
         be one column of any score that rises with the second. Only the ranks decide the default method's rates.
-    y : array-like of shape (rows,)
-        The given labels. Rows with a missing label keep their place. Arguments in pandas are matched by index.
+    y : array-like of shape (rows,), or Tags
+        The given labels. Rows with a missing label keep their place. Arguments in pandas are matched by index. For
+        `Tags` the result is a `TagEstimate`, and the scores have a column for each tag.
     classes : list, optional
         The classes. Any other label then counts as missing. By default they are the labels, with spellings merged.
     method : {"auto", "vc", "roc", "posterior"}, default="auto"
@@ -273,6 +294,21 @@ def estimate_noise_from_scores(
     if is_dask(scores, y):
         raise InputError("estimate_noise_from_scores works in memory. On Dask, give estimate_noise the scores as X.")
     scores = collected(scores)
+    if isinstance(y, Tags):
+        refuse_with_tags(
+            method=method != "auto",
+            sample_weight=sample_weight,
+            trusted_labels=trusted_labels,
+            true_labels=true_labels,
+            by=by,
+        )
+        scores = by_tag(scores)
+        tags = checked_tags(scores, y, classes)
+        scored, seed = read_tag_scores(scores, tags, groups), as_seed(random_state)
+        with thread_map(1):
+            return announced(
+                estimate_tags(tags, scored, random_mistakes=random_mistakes, confidence=confidence, seed=seed)
+            )
     labels = Labelled.read(
         scores,
         y,
@@ -316,7 +352,7 @@ def audit_rows(
     return found if labels.answers is None else found._with_random_answers(rows, labels.answers)
 
 
-def announced(found: NoiseEstimate) -> NoiseEstimate:
+def announced(found: Any) -> NoiseEstimate:
     """Also raise its warnings through Python's, so that a script that never reads them still hears."""
     for notice in found.warnings:
         notice.warn()

@@ -15,6 +15,7 @@ from sklearn.utils.validation import validate_data
 from demur._core.errors import Argument, InputError, Position, listed
 from demur._core.frames import as_column, collected, in_pandas
 from demur._core.labels import check_not_joined, encode_labels, is_blank, per_row
+from demur._core.tags import Tags, tags_for
 from demur._core.validation import NOT_NUMBERS, by_index, refusing, shares_by_class
 from demur.classifiers.held_out import HeldOut
 from demur.metrics.classification import accuracy_score
@@ -49,6 +50,9 @@ class LabelReadingMixin(ClassifierMixin):
         float
             The share of rows whose prediction, or guess, is their label.
         """
+        if isinstance(y, Tags) and hasattr(self, "tagger_"):
+            is_right = (self.predict(X) == tags_for(X, y, len(y)).among(self.classes_)).all(axis=1)
+            return float(np.average(is_right, weights=sample_weight))
         named = getattr(self, "classes", None)
         return accuracy_score(y, np.asarray(self.predict(X)), sample_weight=sample_weight, classes=named)
 

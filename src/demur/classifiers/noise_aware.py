@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from joblib import hash as fingerprint
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags as EstimatorTags
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from demur._core.abstention import AbstainingMixin
@@ -19,6 +20,7 @@ from demur._core.errors import InputError, Notice
 from demur._core.frames import by_partition, dask_forms, is_dask
 from demur._core.labels import trusted_mask
 from demur._core.rows import Block, as_seed, hashed_uniform
+from demur._core.tags import Tags, refuse_with_tags
 from demur._core.text import percent
 from demur._core.threads import Map, thread_map
 from demur._core.validation import Shares, by_index, check_confidence, checked_weights
@@ -57,8 +59,10 @@ from demur.classifiers.rules.setting import (
     set_rule,
 )
 from demur.classifiers.shares.estimator import NOT_A_MIXTURE, NOT_A_MIXTURE_ADVICE, ClassShares, ShareEstimator
+from demur.classifiers.tags import Tagger, decide, fit_tagger
 from demur.metrics.truth import Truth, resolve_noise, truth_of, unsettled
 from demur.noise.estimate import NoiseEstimate
+from demur.noise.tags import unmixed
 from demur.pretrained.column_vectors import EmbeddedTable, rows_without_evidence
 from demur.pretrained.identity import Embed
 from demur.scoring.blend import Blend, far_share
@@ -75,6 +79,10 @@ _MOST_SAMPLE_ROWS = 1_000_000
 
 _CONFIDENCE = 0.95  # of the intervals in `noise_`; a rule has a confidence of its own
 _log = logging.getLogger("demur")
+
+
+class _OnlyForClasses(InputError, AttributeError):
+    """So that `hasattr` still works, as it does before a fit."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,6 +170,7 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
     """
 
     _set_rule: _SetRule | None = None
+    tagger_: Tagger  # only after a fit to tags, in place of the calibration and the held-out rows
 
     def __init__(
         self,
@@ -192,7 +201,7 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def __sklearn_tags__(self) -> Tags:
+    def __sklearn_tags__(self) -> EstimatorTags:
         tags = super().__sklearn_tags__()
         if hasattr(self.estimator, "__sklearn_tags__"):
             tags.input_tags = replace(get_tags(self.estimator).input_tags, pairwise=False)  # `fit` refuses those
@@ -208,9 +217,10 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
         ----------
         X : array-like, sparse matrix or data frame of shape (n_rows, n_features)
             The features, or whatever `estimator` takes. A data frame may hold categories, dates, text and gaps.
-        y : array-like of shape (n_rows,), or votes
+        y : array-like of shape (n_rows,), votes or Tags
             The given labels. Rows with a missing label are left out. Votes, as for `combine_votes`, are combined here
-            unless `noise` has combined or reviewed them. Arguments in pandas are matched by index.
+            unless `noise` has combined or reviewed them. Arguments in pandas are matched by index. After `Tags`,
+            `predict` and `predict_proba` give a column for each tag, and the model abstains on whole rows.
         sample_weight : array-like of shape (n_rows,), optional
             The relative weight of each row.
         groups : array-like of shape (n_rows,), optional
@@ -226,7 +236,6 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
         """
         if is_dask(X, y):
             raise InputError("Models are fit in memory. Compute a sample of the rows, and predict on all of them.")
-        noise = noise_argument(self.noise)
         rule = chosen_rule(self.rule, self.reject_cost)  # refuses a bad one before any training
         check_default_learners(self.embed, self.estimator, "estimator")
         if hasattr(self.estimator, "__sklearn_tags__") and get_tags(self.estimator).input_tags.pairwise:
@@ -234,6 +243,12 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
                 "estimator takes a precomputed kernel or distance matrix, whose columns the folds cannot split. Pass "
                 "the features as X, and give the estimator its kernel or metric by name or as a function."
             )
+        self._forget_fit()
+        if isinstance(y, Tags):
+            refuse_with_tags(true_labels=true_labels)
+            fit_tagger(self, checked_features(self, X, reset=True), y, sample_weight=sample_weight, groups=groups)
+            return self
+        noise = noise_argument(self.noise)
         noise, y = with_votes_combined(
             noise,
             y,
@@ -299,7 +314,7 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
     @property
     def decision_(self) -> Decision:
         """The rule as set on the training rows. It is set anew after the rule or the class prior has changed."""
-        check_is_fitted(self, "held_out_")
+        self._check_fitted_to_classes()
         return self._decision()
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -358,7 +373,7 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
         ClassShares
             The shares with their intervals. It warns if the sample is not a mixture of the training classes.
         """
-        check_is_fitted(self, "held_out_")
+        self._check_fitted_to_classes()
         check_confidence(confidence)
         size = sample_size(getattr(self, "n_features_in_", 1), len(self.classes_))
         if is_dask(X):
@@ -406,6 +421,20 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
         notices += [notice for notice in of_scoring if notice.code not in said]
         return fitted, rows, truth, notices
 
+    def _forget_fit(self) -> None:
+        """Of these, a fit to tags sets the first, and a fit to classes the others."""
+        for name in {"tagger_", "held_out_", "calibration_"} & vars(self).keys():
+            delattr(self, name)
+
+    @property
+    def _saved_as(self) -> type:
+        return Tagger if hasattr(self, "tagger_") else type(self)
+
+    def _check_fitted_to_classes(self) -> None:
+        if hasattr(self, "tagger_"):
+            raise _OnlyForClasses("Rules and class shares are for one label a row, and this model was fitted to tags.")
+        check_is_fitted(self, "held_out_")
+
     def _for_sample(self, X: Any) -> Self:
         """Itself, or with `class_prior="estimate"` a copy that has this sample's shares."""
         if not is_word(self.class_prior, ESTIMATE):
@@ -434,6 +463,8 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
         with thread_map(self.n_jobs if len(rows) > _MOST_ROWS_ON_ONE_THREAD else 1) as run:
             for fold, part in parts:
                 score_rows(self.scorer_, X, part, fold, scores, run)
+        if hasattr(self, "tagger_"):
+            return unmixed(scores, self.tagger_.flips)
         posterior = self.calibration_.posterior(scores)
         without_evidence = rows_without_evidence(X)
         if len(without_evidence):
@@ -453,14 +484,19 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
 
     @by_partition
     def _probabilities(self, X: Any) -> np.ndarray:
-        check_is_fitted(self, "held_out_")
+        check_is_fitted(self, "scorer_")
         posterior = self._posterior(self._read(checked_features(self, X, reset=False)))
-        return under_prior(posterior, prior_ratio(self))
+        return posterior if hasattr(self, "tagger_") else under_prior(posterior, prior_ratio(self))
 
     @by_partition
     def _labels(self, X: Any, *, return_abstained: bool) -> Any:
-        codes, abstained = self.decision_.apply(self.predict_proba(X))
-        labels = self.classes_[codes]
+        if hasattr(self, "tagger_"):
+            refuse_with_tags(rule=self.rule, class_prior=self.class_prior)
+            chosen_rule(None, self.reject_cost)  # which refuses a bad cost
+            labels, abstained = decide(self.predict_proba(X), self.reject_cost)
+        else:
+            codes, abstained = self.decision_.apply(self.predict_proba(X))
+            labels = self.classes_[codes]
         return (labels, abstained) if return_abstained else labels
 
     def _decision(self) -> Decision:

@@ -10,6 +10,7 @@ import numpy as np
 
 from demur._core.errors import DemurWarning, InputError, Notice
 from demur._core.rows import Block
+from demur._core.tags import Tags, refuse_with_tags
 from demur._core.validation import PerClass, Shares
 from demur.metrics.arguments import ModelArguments, StudyOptions, read_study, with_common_parameters
 from demur.metrics.cautions import MisfitTest, Result, range_notices, spanning
@@ -18,6 +19,7 @@ from demur.metrics.curves import risk_coverage_curve
 from demur.metrics.measuring import Judgement, Totals
 from demur.metrics.results import Comparison, Confusion, Curve, Evaluation, Measure, standing, standing_of
 from demur.metrics.study import OutputColumns, Study, counted, draw_sample, study_of
+from demur.metrics.tags import evaluate_tags
 from demur.metrics.truth import Noise, trusting, truth_of, typical_weight
 from demur.noise.estimate import NoiseEstimate
 
@@ -70,6 +72,9 @@ def evaluate(
     Flip rates are corrected for by the method of unbiased estimators, and a spot check of these rows by the difference
     estimator. Intervals come from a Bayesian bootstrap. Arguments with a value for each row may be Dask collections.
 
+    With `Tags` as `y_true`, `accuracy` is the share of rows whose tags are all right. `precision`, `recall` and `f1`
+    pool all tags, beside a `macro_f1`, and only a check of the same rows corrects them.
+
     Parameters
     ----------
     scores : array-like of shape (rows,) or (rows, classes), optional
@@ -109,6 +114,26 @@ def evaluate(
     >>> round(judged.accuracy.value, 3), judged.accuracy.uncorrected
     (0.883, 0.73)
     """
+    if isinstance(y_true, Tags):
+        costs = {"reject_cost": reject_cost, "error_costs": error_costs, "false_positive_rate": false_positive_rate}
+        refuse_with_tags(
+            scores=scores,
+            pos_label=pos_label,
+            average=average,
+            sample_weight=sample_weight,
+            class_prior=class_prior,
+            **costs,
+        )
+        return evaluate_tags(  # type: ignore[return-value]
+            y_true,
+            y_pred,
+            abstained=abstained,
+            noise=noise,
+            X=X,
+            classes=classes,
+            confidence=confidence,
+            random_state=random_state,
+        )
     arguments = {
         "y_true": y_true,
         "sample_weight": sample_weight,

@@ -24,6 +24,7 @@ from demur.noise.check import CheckSummary, bears_out
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.following import on_table, unwrapped
 from demur.noise.model import NoiseModel, independence_notices
+from demur.noise.tags import TagEstimate
 from demur.noise.wording import assumptions, check_assumption
 from demur.survey.totals import Survey
 
@@ -221,6 +222,8 @@ def typical_weight(weight: np.ndarray) -> float:
 def checked_noise(noise: object, *, also: str = "") -> Noise:
     """The argument, with a review or combined votes as their present estimate. `also` names what else is allowed."""
     noise = unwrapped(noise)
+    if isinstance(noise, TagEstimate):
+        raise InputError("noise is about several tags a row, so the labels must be too. Pass them as demur.Tags(y).")
     if not isinstance(noise, Noise):
         raise InputError(
             f"noise must be a NoiseModel, the result of estimate_noise, {also}or None to trust the labels, "

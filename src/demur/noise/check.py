@@ -114,7 +114,7 @@ def check_of(
         rows_wrong=rows_wrong,
         rows_unsure=int(np.count_nonzero(answers < 0)),
         agrees=not conflict,
-        rows_to_halve=_rows_to_halve(draws, population=int(found.label_counts[~found.trusted].sum())),
+        rows_to_halve=rows_to_halve(draws, population=int(found.label_counts[~found.trusted].sum())),
         _survey=survey,
         _rates=rates,
         _residual_weights=table.residual_weights / np.maximum(survey.checked.weight, TINY),
@@ -200,7 +200,7 @@ def _measured(values: np.ndarray, intervals: np.ndarray, *, mistakes: np.ndarray
     return ~((high - low > _WIDE) & (met_none | passes_for_zero))
 
 
-def _rows_to_halve(checked: int, *, population: int) -> int:
+def rows_to_halve(checked: int, *, population: int) -> int:
     """With n of N rows checked, the variance goes as 1/n - 1/N. It has to fall to a quarter."""
     needed = 1 / (0.25 / checked + 0.75 / population)
     return int(np.ceil(needed - _ROUNDING)) - checked

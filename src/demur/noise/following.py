@@ -66,7 +66,8 @@ def on_table(found: NoiseEstimate, X: Any, y: Any, ids: Any = None) -> NoiseEsti
         return for_other_rows(found)
 
     is_kept = moved != GONE
-    _refuse_dropped_suspects(found, ~is_kept)
+    if not is_kept.all():
+        refuse_dropped_suspects(found.flagged, ~is_kept)
     _refuse_changes(label_changes(old, np.where(is_kept, labels[moved], MISSING)).changed)
     if not _keeps_some_draws(found, is_kept):
         return for_other_rows(found)
@@ -116,15 +117,15 @@ def refuse_edits_by_counts(found: NoiseEstimate, counts: np.ndarray, changes: La
     elif counts.sum() < found.label_counts.sum():
         flagged = found._rows.total(lambda block: np.bincount(block.given[found._flags(block)], minlength=len(counts)))
         if np.array_equal(found.label_counts - flagged, counts):
-            raise _mended(f"{flagged.sum():,} suspect rows have been dropped")
+            raise mended(f"{flagged.sum():,} suspect rows have been dropped")
 
 
 def _refuse_changes(changed: int) -> None:
     if changed:
-        raise _mended(f"The label has changed in {changed:,} of the rows")
+        raise mended(f"The label has changed in {changed:,} of the rows")
 
 
-def _mended(how: str) -> InputError:
+def mended(how: str) -> InputError:
     return InputError(
         f"{how} since the audit, so mistakes that are gone would be corrected for a second time. Give the labels as "
         "they were audited, or audit the present ones."
@@ -154,15 +155,12 @@ def _is_telling(labels: np.ndarray) -> bool:
     return len(zlib.compress(first.tobytes())) > _LEAST_BYTES + _LEAST_BYTES_PER_CLASS * len(np.unique(first))
 
 
-def _refuse_dropped_suspects(found: NoiseEstimate, is_dropped: np.ndarray) -> None:
+def refuse_dropped_suspects(suspects: np.ndarray, is_dropped: np.ndarray) -> None:
     """Leaving out rows at random, as a split does, keeps the figures true. Leaving out the suspect ones does not."""
-    if not is_dropped.any():
-        return
-    suspects = found.flagged
     dropped = int(np.count_nonzero(suspects & is_dropped))
     is_mostly_suspects = dropped > _LEAST_SUSPECT * is_dropped.sum()  # and not a segment that has more of them
     if is_mostly_suspects and bdtrc(dropped - 1, int(is_dropped.sum()), suspects.mean()) <= _SIGNIFICANCE:
-        raise _mended(f"{dropped:,} suspect rows have been dropped")
+        raise mended(f"{dropped:,} suspect rows have been dropped")
 
 
 def _keeps_some_draws(found: NoiseEstimate, is_kept: np.ndarray) -> bool:

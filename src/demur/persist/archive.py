@@ -285,7 +285,7 @@ class _Encoder:
         if sparse.issparse(thing):
             csr = sparse.csr_array(thing)
             return {"type": "csr", "shape": csr.shape, "parts": self.value([csr.data, csr.indices, csr.indptr], where)}
-        form = self._forms.get(getattr(type(thing), "_saved_as", type(thing)))
+        form = self._forms.get(getattr(thing, "_saved_as", type(thing)))
         if form is None:
             raise InputError(f"Cannot save {where}: {_way_out(thing)}")
         fields = {name: self.value(value, f"{where}.{name}") for name, value in form.write(thing).items()}

@@ -35,10 +35,13 @@ def without_rows(model: Any) -> Any:
     if not hasattr(model, "classes_"):
         return model
     saved = copy(model)
+    saved.warnings_ = _without_cells(model.warnings_)
+    if hasattr(model, "tagger_"):  # an estimate of tags is nothing without its rows
+        saved.noise, saved.noise_ = None if model.noise is None else "estimate", None
+        return saved
     held_out = getattr(model, "held_out_", None)
     saved.noise = _rates_only(unwrapped(model.noise), None)
     saved.noise_ = _rates_only(model.noise_, held_out)
-    saved.warnings_ = _without_cells(model.warnings_)
     if held_out is not None:
         saved.held_out_ = _anonymous(held_out)
         adopt_decision(saved, model.decision_)

@@ -32,7 +32,7 @@ _LEAST_ANSWERS = 50  # before which the model is too green to say so
 UNNAMED = "unnamed"
 _TYPICAL_SCORES: WeakKeyDictionary[NoiseEstimate, float] = WeakKeyDictionary()
 
-_NOT_MEASURED = Notice(
+NOT_MEASURED = Notice(
     "review_not_measured",
     "No row that was drawn at random has an answer yet, so these figures rest on the labels alone and use none of "
     "the answers. Answer a round of the rows that the review asks about.",
@@ -104,7 +104,7 @@ class Progress:
     @cached_property
     def alone(self) -> NoiseEstimate:
         """What the labels show by themselves."""
-        notices = tuple(notice for notice in self.audit._notices if notice.code != _NOT_MEASURED.code)
+        notices = tuple(notice for notice in self.audit._notices if notice.code != NOT_MEASURED.code)
         return replace(self.audit, check=None, _beliefs=None, _looks=Looks(), _notices=notices)
 
     @cached_property
@@ -239,7 +239,7 @@ class Progress:
         design = self.design
         is_checked = (design.answers != MISSING) & (self.pool.rows.given >= 0)
         if design.draws == 0 or not is_checked.any():
-            return replace(found, _notices=(*found._notices, _NOT_MEASURED))
+            return replace(found, _notices=(*found._notices, NOT_MEASURED))
         is_copy = (self._answers != MISSING) & (self.own_answers == MISSING)
         with one_blas_thread():
             check = check_of(

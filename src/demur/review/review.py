@@ -11,6 +11,7 @@ from demur._core.errors import InputError, Position, quoted
 from demur._core.labels import UNSURE, answer_codes, named_classes, per_row
 from demur._core.rows import Block, as_seed
 from demur._core.summary import Summarised, Summary
+from demur._core.tags import Tags
 from demur._core.validation import by_index, check_count, check_flag
 from demur.audit.from_rows import split_off
 from demur.noise.added_classes import Widening, with_classes
@@ -49,9 +50,10 @@ class Review(Summarised, KeepsFeatures, Figures):
     ----------
     X : array-like, sparse matrix, data frame or None
         The features, as for `estimate_noise`. It may be None, but the answers then teach much less.
-    y : array-like of shape (rows,), or votes
+    y : array-like of shape (rows,), votes or Tags
         The given labels. A row without one gets the model's, and may be asked about. Of votes, as `combine_votes`
         takes or returns them, the combined labels count as the given ones, and `estimate.annotators` has their table.
+        With `Tags`, an answer is a list of tags, and `labels` and `probabilities` are frames with a column for each.
     classes : array-like, optional
         All the classes, if some are no row's label or some labels are no class. Grades go from lowest to highest.
     ordered : bool, default=False
@@ -156,6 +158,11 @@ class Review(Summarised, KeepsFeatures, Figures):
     _checkers_right: bool
     _version: int  # of the table
     _fitted: Progress | None
+
+    def __new__(cls, X: Any = None, y: Any = None, **_options: Any) -> Any:
+        from demur.review.tags.review import TagReview  # which builds on this class
+
+        return super().__new__(TagReview if cls is Review and isinstance(y, Tags) else cls)
 
     @by_index("X", "y", "scores", "groups", "by", "true_labels", "stated_confidence")
     def __init__(
@@ -317,8 +324,7 @@ class Review(Summarised, KeepsFeatures, Figures):
         """
         positions = _positions(rows, len(self._audit._rows))
         looks = self._all_looks  # first, since those of a folder may bring a class
-        labels = [true_labels] if np.ndim(true_labels) == 0 else true_labels
-        codes = answer_codes(per_row("true_labels", labels, len(positions)), self.classes, _IF_MISSING)
+        codes = self._codes(true_labels, len(positions))
         names = per_row("checker", [checker] * len(positions) if np.ndim(checker) == 0 else checker, len(positions))
         names = np.where(pd.isna(names), "", names.astype(object))
         authority: Authority = "right" if self._checkers_right else "fallible"
@@ -422,6 +428,10 @@ class Review(Summarised, KeepsFeatures, Figures):
         """For each checker: the `answers` that were not "?", and their `accuracy` with its `low` and `high` ends."""
         return self._progress.checkers.copy()
 
+    def _codes(self, true_labels: Any, rows: int) -> np.ndarray:
+        labels = [true_labels] if np.ndim(true_labels) == 0 else true_labels
+        return answer_codes(per_row("true_labels", labels, rows), self.classes, _IF_MISSING)
+
     # A review whose looks are kept elsewhere, as in an audit folder, overrides the next four.
 
     @property
@@ -495,7 +505,9 @@ class Review(Summarised, KeepsFeatures, Figures):
             left = left_sentence(found, progress.remaining)
             lead = f"As given: {headline(found)} With {progress.answered:,} of the rows checked: {left}"
             notes.append(answers_footing(found))
-        return Summary(headline=lead, tables=[_source_table(progress)], notes=notes, warnings=found.warnings)
+        rows = progress.pool.rows
+        table = source_table(rows.column(progress.beliefs.source), progress.labels != rows.given)
+        return Summary(headline=lead, tables=[table], notes=notes, warnings=found.warnings)
 
 
 def answers_frame(progress: Progress) -> pd.DataFrame:
@@ -525,11 +537,8 @@ def answers_frame(progress: Progress) -> pd.DataFrame:
     )
 
 
-def _source_table(progress: Progress) -> pd.DataFrame:
+def source_table(source: np.ndarray, is_changed: np.ndarray) -> pd.DataFrame:
     """The rows by the source of their labels, and how many of each were changed."""
-    rows = progress.pool.rows
-    source = rows.column(progress.beliefs.source)
-    is_changed = progress.labels != rows.given
     names = ["given", "checked", "model"]
     columns = {
         "rows": [f"{np.count_nonzero(source == name):,}" for name in names],

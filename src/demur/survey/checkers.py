@@ -332,9 +332,13 @@ def plausible_slips(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
 
 def accuracy_table(evidence: Evidence, verdicts: Verdicts, names: list[str], confidence: float) -> pd.DataFrame:
     """Indexed by checker: their `answers` that name an outcome, and their `accuracy` with its `low` and `high` ends."""
-    answers = np.bincount(evidence.checker, minlength=len(names))
-    is_right = verdicts.imputed[:, evidence.row] == evidence.answer
-    right = np.array([np.bincount(evidence.checker, one, len(names)) for one in is_right])
+    return accuracy_frame(evidence.checker, verdicts.imputed[:, evidence.row] == evidence.answer, names, confidence)
+
+
+def accuracy_frame(checker: np.ndarray, is_right: np.ndarray, names: list[str], confidence: float) -> pd.DataFrame:
+    """The same, from each answer's checker and (imputations, answers) whether it is right."""
+    answers = np.bincount(checker, minlength=len(names))
+    right = np.array([np.bincount(checker, one, len(names)) for one in is_right])
     team = (right.sum(axis=1, keepdims=True) + 0.5) / (answers.sum() + 1)
     rng = np.random.default_rng(0)
     shape = (IMPUTATIONS * 20 // len(right), *right.shape)
@@ -342,7 +346,7 @@ def accuracy_table(evidence: Evidence, verdicts: Verdicts, names: list[str], con
     jeffreys = 0.5 * answers / (answers + _ROWS_OF_TEAM_PRIOR)
     prior_right, prior_slips = (jeffreys + _ROWS_OF_TEAM_PRIOR * share for share in (team, 1 - team))
     draws = rng.beta(right + prior_right, answers - right + prior_slips, shape)
-    low, high = np.quantile(draws, [(1 - confidence) / 2, (1 + confidence) / 2], axis=(0, 1))
+    low, high = np.quantile(np.concatenate(draws), [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)
     accuracy = draws.mean(axis=(0, 1))
     columns = {
         "answers": answers,

@@ -170,7 +170,7 @@ def answers_of(positions: np.ndarray, codes: np.ndarray, authority: Authority) -
 
 def answers_in_order(true_labels: Any, *, rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """From a plan's answers as users pass them, a code for each of its `rows`, MISSING where there is none yet."""
-    if isinstance(true_labels, pd.Series) and _is_indexed_by_position(true_labels, rows):
+    if isinstance(true_labels, pd.Series) and is_indexed_by_position(true_labels, rows):
         true_labels = true_labels.to_dict()
     if isinstance(true_labels, Mapping):
         unplanned = set(true_labels) - set(rows.tolist())
@@ -188,7 +188,7 @@ def answers_in_order(true_labels: Any, *, rows: np.ndarray, classes: np.ndarray)
     return answers
 
 
-def _is_indexed_by_position(answers: pd.Series, rows: np.ndarray) -> bool:
+def is_indexed_by_position(answers: pd.Series, rows: np.ndarray) -> bool:
     counts_from_zero = answers.index.equals(pd.RangeIndex(len(answers)))
     return not counts_from_zero and answers.index.is_unique and set(answers.index) == set(rows.tolist())
 

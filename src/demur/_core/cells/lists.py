@@ -3,6 +3,8 @@
 import ast
 import json
 import re
+from collections import Counter
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -20,6 +22,9 @@ _WRITTEN = re.compile(r"(?:\[|\{|c?\()(.*)[])}]", re.DOTALL)  # as Python, NumPy
 _QUOTED = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 _BEFORE_SPACE = r"""(?:[-+.\d]+|nan|None)(?=\s+(?:[-+.\d'"]|nan|None))"""  # NumPy writes no commas
 _ELEMENT = re.compile(rf"\s*({_QUOTED}|{_BEFORE_SPACE}|[^,]+)")
+_SIGN = re.compile(r"[^\w\s]+|[\t\n_]| and | ")
+_MOST_SIGNS = 8  # that are tried, the commonest first
+_LEAST_ALONE = 0.75  # of the joined texts, those whose parts all occur alone
 _NULLS = ("None", "null", "NULL", "nan", "NaN")
 
 
@@ -41,6 +46,26 @@ def list_in(cell: Any, separator: str | None = None) -> list[Any]:
         parsed = json.loads(text)
         return parsed if isinstance(parsed, list) else [parsed]
     return [_unquoted(element.strip()) for element in _ELEMENT.findall(written[1]) if element.strip()]
+
+
+def signs_in(texts: Iterable[str]) -> list[str]:
+    """Whatever may stand between the values in these texts. A space comes last, since it also pads the others."""
+    counts = Counter(sign for text in texts for sign in dict.fromkeys(_SIGN.findall(text)))
+    return sorted((sign for sign, _ in counts.most_common(_MOST_SIGNS)), key=lambda sign: sign == " ")
+
+
+def joining_sign(texts: Collection[str], *, least: int) -> str | None:
+    """A sign that joins, in at least so many of these distinct texts, words that are also texts by themselves.
+
+    >>> joining_sign({"a", "b", "a / b"}, least=1), joining_sign({"cat/kitten", "cat", "dog"}, least=1)
+    ('/', None)
+    """
+    for sign in signs_in(sorted(texts)):
+        joined = [parts for text in texts if len(parts := list_in(text, sign)) > 1]
+        of_others = sum(all(part in texts and not part.isdecimal() for part in parts) for parts in joined)
+        if of_others >= max(least, _LEAST_ALONE * len(joined)):
+            return sign
+    return None
 
 
 def _unquoted(element: str) -> str | None:
@@ -78,7 +103,7 @@ def unpacked(cells: Any) -> tuple[np.ndarray, np.ndarray]:
     cells = list(cells)
     texts = {cell for cell in cells if isinstance(cell, str)}
     separator = next((sign for sign in _SEPARATORS if any(sign in text for text in texts)), None)
-    if any(_is_written_list(text.strip()) for text in texts):
+    if any(is_written_list(text.strip()) for text in texts):
         separator = None
     parsed = {text: list_in(text, separator) for text in texts}
     lists = [parsed[cell] if isinstance(cell, str) else list_in(cell) for cell in cells]
@@ -92,6 +117,6 @@ def unpacked(cells: Any) -> tuple[np.ndarray, np.ndarray]:
     return positions, values
 
 
-def _is_written_list(text: str) -> bool:
+def is_written_list(text: str) -> bool:
     """Unlike "[none]|cat|[none]", which starts and ends as one does."""
     return bool(_WRITTEN.fullmatch(text)) and not re.search(r"[])}]\s*[|;]|[|;]\s*[\[({]", text)

@@ -5,7 +5,8 @@ from typing import Any
 
 from demur._core.errors import InputError
 from demur.classifiers.table_model import BuiltInClassifier
-from demur.persist.forms import audits, checks, classifiers, estimates, scorers, svms
+from demur.classifiers.tags import Tagger
+from demur.persist.forms import audits, checks, classifiers, estimates, scorers, svms, tags
 from demur.persist.record import Form, Record, rebuilt
 from demur.persist.rowless import without_rows
 
@@ -15,6 +16,7 @@ FORMS = [
     *scorers.FORMS,
     *classifiers.FORMS,
     *svms.FORMS,
+    *tags.FORMS,
     *audits.FORMS,
 ]
 
@@ -23,7 +25,9 @@ def _without_rows(form: Form[Any]) -> Form[Any]:
     return replace(form, write=lambda model: form.write(without_rows(model)))
 
 
-FORMS_BY_CLASS = {form.cls: _without_rows(form) if issubclass(form.cls, BuiltInClassifier) else form for form in FORMS}
+FORMS_BY_CLASS = {
+    form.cls: _without_rows(form) if issubclass(form.cls, BuiltInClassifier | Tagger) else form for form in FORMS
+}
 _FORMS_BY_KIND = {form.kind: form for form in FORMS}
 
 

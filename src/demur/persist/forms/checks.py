@@ -89,7 +89,7 @@ def _encoded(holder: CheckPlan | Review) -> Encoded | None:
 
 
 # A plan or a review is saved with its encoded features, so that it learns from the answers as it would have.
-_FEATURES = Field("encoded", Part(Encoded, items=Array("rows")) | None, write=_encoded)
+FEATURES = Field("encoded", Part(Encoded, items=Array("rows")) | None, write=_encoded)
 _IN_MEMORY = Part(NoiseEstimate, _rows=Part(Block, scores=Array("rows classes")))
 
 
@@ -242,7 +242,7 @@ FORMS: list[Form[Any]] = [
         "check-plan",
         CheckPlan,
         Field("estimate", _IN_MEMORY | Part(NoiseEstimate, classes=Array("classes"))),
-        _FEATURES,
+        FEATURES,
         Field("strata", Part(Strata, index=Array("classes _"), sizes=Array("strata")), "_strata"),
         Field("drawn", Part(Block, scores=Array("drawn classes")), "_drawn"),
         Field("stratum", Codes("drawn", below="strata"), "_stratum"),
@@ -265,7 +265,7 @@ FORMS: list[Form[Any]] = [
         "review",
         Review,
         Field("audit", _IN_MEMORY, write=lambda review: replace(review._progress.alone, _features=None)),
-        _FEATURES,
+        FEATURES,
         Field("since_version", Codes("rows"), write=lambda review: review._pool.since_version),
         Field(
             "looks",

@@ -80,6 +80,21 @@ def _keep_decision(model: NoiseAwareClassifier, fitted: Record) -> None:
     adopt_decision(model, decision)
 
 
+PARAMETERS: list[str | Field] = [
+    "estimator",  # first, so that a user's own estimator is what a refusal names
+    Field("noise", write=lambda model: unwrapped(model.noise)),
+    Field("named_classes", object, "classes", write=lambda model: named_classes(model.classes)),
+    "reject_cost",
+    "rule",
+    "class_prior",
+    "trusted_labels",
+    "random_mistakes",
+    Field("embed", write=lambda model: _plain_embed(model.embed)),
+    "cv",
+    "random_state",
+    "n_jobs",
+]
+
 FORMS: list[Form[Any]] = [
     declare(
         "table-model",
@@ -96,20 +111,7 @@ FORMS: list[Form[Any]] = [
     declare_estimator(
         "noise-aware-classifier",
         NoiseAwareClassifier,
-        [
-            "estimator",  # first, so that a user's own estimator is what a refusal names
-            Field("noise", write=lambda model: unwrapped(model.noise)),
-            Field("named_classes", object, "classes", write=lambda model: named_classes(model.classes)),
-            "reject_cost",
-            "rule",
-            "class_prior",
-            "trusted_labels",
-            "random_mistakes",
-            Field("embed", write=lambda model: _plain_embed(model.embed)),
-            "cv",
-            "random_state",
-            "n_jobs",
-        ],
+        PARAMETERS,
         Field("classes", Array("classes")),
         Field("feature_count", Count("columns") | None, "n_features_in_"),
         Field("feature_names", Array("columns") | None, "feature_names_in_"),
