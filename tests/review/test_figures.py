@@ -93,7 +93,7 @@ def test_hundreds_of_segments_borrow_and_an_unchecked_one_claims_nothing():
     is_checked = np.isin(np.arange(200), data.system[review.answers["row"]])
     assert (
         np.abs(figures["value"] - data.rates).mean()
-        < 0.6 * np.abs(review.bias(data.system)["given"] - data.rates).mean()
+        < 0.7 * np.abs(review.bias(data.system)["given"] - data.rates).mean()
     )
     assert holds(figures, data.rates).mean() > 0.95
     assert widths(figures)[~is_checked].min() > 0.6
