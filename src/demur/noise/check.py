@@ -57,7 +57,7 @@ class CheckSummary:
         Those whose answer is "?".
     agrees : bool
         Whether the check is consistent with the labels-alone estimate, and so with flip rates that are constant
-        within a class. A small check agrees with almost anything, and one that finds no wrong label always does.
+        within a class. A small check agrees with almost anything, and one that confirms every label always does.
     rows_to_halve : int
         About how many more checked rows would halve the width of the wrong share's interval.
 
@@ -104,7 +104,11 @@ def check_of(
     notices = skipped_notices(skipped)
     answers = survey.beliefs.answers_of(survey.checked)[is_seen]  # a row that was passed over has none
     rows_wrong = int(np.count_nonzero((answers >= 0) & (answers != survey.checked.given[is_seen])))
-    conflict = _conflict(found, rates) if rows_wrong else ""
+    labels = dict(zip(survey.checked.position.tolist(), survey.checked.given.tolist(), strict=True))
+    is_doubted = any(
+        0 <= one.code != given for row, given in labels.items() for one in found._looks.standing.get(row, ())
+    )
+    conflict = _conflict(found, rates) if is_doubted else ""
     if conflict:
         cause = "are not those that votes show" if found._has_votes else "do not follow constant rates per class"
         advice = f"The mistakes here {cause}, so rely on the checked figures alone."
