@@ -221,7 +221,8 @@ def test_a_checked_table_is_better_and_can_be_audited_and_corrected_again():
     assert newer[NEW].equals(new[NEW])
 
 
-def test_checked_only_writes_an_answer_that_its_checker_went_back_to_change():
+@pytest.mark.parametrize("options", [[], ["--checked-only"]])
+def test_an_answer_that_its_checker_went_back_to_change_stands_on_every_route(options):
     frame = table(ROWS)
     frame.to_csv("t.csv", index=False)
     run("audit", "t.csv", *SCORED, "--check", 100)
@@ -232,7 +233,9 @@ def test_checked_only_writes_an_answer_that_its_checker_went_back_to_change():
     for line in (slip, changed):
         sheet.loc[line, "true_label"] = "schön"
         sheet.to_csv("t-audit/check.csv", index=False)
-        result = applied("--checked-only")
+        result = applied(*options)
     written = read("new.csv").loc[sheet["row"][[slip, changed]].astype(int) - 1, ["label", "label_source"]]
     assert written.to_numpy().tolist() == [["fine", "given"], ["schön", "checked"]]
-    assert result["changed_by"] == {"checked": result["changed"], "model": 0}
+    run("verify", "t-audit")
+    assert result["changed_by"]["checked"] == summary()["review"]["corrected"] > 0
+    assert list(demur.open_audit("t-audit").labels[written.index]) == ["fine", "schön"]

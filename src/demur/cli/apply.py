@@ -125,15 +125,13 @@ def _write_folder(
 def _relabelling(folder: AuditFolder, label_column: str, changes: _Changes) -> tuple[Corrections, Relabelling]:
     """All the corrections that the answers lead to, and those that are to be written."""
     from demur._core.cells.relabelling import Relabelling, free_names
-    from demur.workspace.corrected import with_second_thoughts, with_twins
+    from demur.workspace.corrected import with_twins
     from demur.workspace.state import APPLIED_COLUMNS
 
     folder.take_in()
     warn(folder.notices)
     log.info("Learning from the answers")
     corrections = folder.corrections()
-    if changes.checked_only:
-        corrections = with_second_thoughts(corrections, folder.history)
     is_used = corrections.is_checked | (not changes.checked_only)
     is_changed = is_used & corrections.is_changed
     given_column, source_column = names = tuple(free_names(APPLIED_COLUMNS, folder.audit.source.uses))

@@ -191,6 +191,8 @@ class Progress:
         evidence = self.evidence
         is_named = (evidence.by_row @ evidence.is_answer)[self._answered_copy] > 0
         is_given = self.pool.rows.given[self.decided, None] == np.arange(evidence.outcomes)
+        answered = self.pool.rows.position[self.own_answers >= 0][self._answered_copy]
+        is_given[np.isin(answered, self.looks.reconsidered)] = False
         outcomes = np.where(is_named | is_given, self.learned.verdicts.posterior, -1).argmax(axis=1)
 
         is_answered = self._answers != MISSING

@@ -89,6 +89,14 @@ class Looks:
         return outcomes
 
     @cached_property
+    def reconsidered(self) -> list[int]:
+        """The rows whose only answer is one that its checker went back to change, and so is no slip of the hand."""
+        given = {answer._replace(authority="fallible") for answer in self.answers if answer.code >= 0}
+        changes = Counter((answer.position, answer.checker, answer.look) for answer in given)
+        lone = (answers[0] for answers in self.standing.values() if len(answers) == 1)
+        return [one.position for one in lone if changes[one.position, one.checker, one.look] > 1]
+
+    @cached_property
     def outcomes(self) -> dict[int, int]:
         """For each row that has an answer, its sure outcome, or else its latest answer that is not "?" if it has one.
 

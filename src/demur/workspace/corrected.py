@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from demur._core.cells.relabelling import GIVEN, Relabelling, free_names
+from demur._core.cells.relabelling import Relabelling, free_names
 from demur._core.cells.spellings import match_labels
 from demur._core.errors import InputError, Notice, listed
 from demur.tables.formats.base import suffix_of
@@ -17,10 +17,8 @@ from demur.tables.formats.label_studio import TASK
 from demur.tables.reading import stem
 from demur.tables.writing import Columns, OwnFile, VotedTasks, writer_for
 from demur.workspace.folder import AuditFolder
-from demur.workspace.log import History
 from demur.workspace.state import Audit
 from demur.workspace.twins import twins_of
-from demur.workspace.views import Corrections
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,22 +57,6 @@ def audited_table(folder: AuditFolder, found: Sequence[Path | None], out: Path) 
         return AuditedTable(writable=first, label_column=label, labels=labels, notices=[])
     writer_for(out, first)
     return _with_files(Columns.of(files), audit, label, labels, [])
-
-
-def with_second_thoughts(corrections: Corrections, history: History) -> Corrections:
-    """A lone answer that its checker went back to change was meant, though the model may take it for a slip."""
-    first = {entry.seat: entry.answer for entry in reversed(history.entries) if entry.answer not in (None, "?")}
-    labels, sources = corrections.labels.copy(), corrections.sources.copy()
-    for at in np.flatnonzero(sources == GIVEN):
-        entries = history.standing.get(int(corrections.positions[at]), ())
-        if len(entries) == 1 and entries[0].answer not in ("?", first.get(entries[0].seat)):
-            labels[at], sources[at] = entries[0].answer, "checked"
-    added = int(np.sum(labels != corrections.labels))
-    if not added:
-        return corrections
-    counts = corrections.counts
-    counts = counts._replace(corrected=counts.corrected + added, disputed=counts.disputed - added)
-    return replace(corrections, labels=labels, sources=sources, counts=counts, remaining=None)
 
 
 def with_twins(
