@@ -18,7 +18,7 @@ from demur._core.labels import MISSING, answer_codes, codes_of, per_row
 from demur._core.rows import Block
 from demur._core.threads import one_blas_thread, thread_map
 from demur._core.validation import aligned, check_confidence
-from demur._core.votes import Votes, VoteTable, notices_of, table_of
+from demur._core.votes import Votes, notices_of, table_of
 from demur.audit.from_rows import LEAST_ROWS, Labelled, Settings, allowed_flips, estimate_from_rows
 from demur.audit.scores import read_scores, score_table
 from demur.noise.annotators import Panel, doubt_of, mean_by_annotator
@@ -56,14 +56,13 @@ def vote_notices(model: VoteModel, fit: VoteFit) -> Iterator[Notice]:
         source = "the features alone" if fit.used_features else "the class shares alone, so it is a guess"
         yield Notice("missing_labels", f"Items without a vote: {(~has_votes).sum():,}. Their label is from {source}.")
 
-    compared = np.flatnonzero(model.is_compared)
     if model.has_few_votes:
         yield Notice(
             "few_votes",
-            f"Only {len(compared):,} of {has_votes.sum():,} items have two independent votes, and nothing contradicts "
+            f"Only {model.is_compared.sum():,} of {has_votes.sum():,} items have two independent votes, and nothing contradicts "
             "a lone one. The probabilities and accuracies may be far too high. Add votes, or check a sample by hand.",
         )
-    if len(compared) and _fleiss_kappa(table, compared) < _LEAST_KAPPA:
+    if model.kappa < _LEAST_KAPPA:
         yield Notice(
             "votes_disagree",
             "The annotators agree with each other little more often than chance would have it, so the combined labels "
@@ -82,15 +81,6 @@ def vote_notices(model: VoteModel, fit: VoteFit) -> Iterator[Notice]:
             f"The class {listed(table.classes[never_wins])} has votes, but is no item's label. If it is a misspelling, "
             "correct it. If it means no vote, empty it.",
         )
-
-
-def _fleiss_kappa(table: VoteTable, items: np.ndarray) -> float:
-    """Fleiss's (1971) agreement beyond chance, over items that each have two votes or more."""
-    tally = table.tally(table.weight)[items]
-    votes = tally.sum(axis=1)
-    agreement = np.mean(((tally**2).sum(axis=1) - table.by_item(table.weight**2)[items]) / (votes * (votes - 1)))
-    chance = np.sum((tally.sum(axis=0) / votes.sum()) ** 2)
-    return float((agreement - chance) / (1 - chance)) if chance < 1 else 1.0
 
 
 def vote_findings(

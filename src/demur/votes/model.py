@@ -31,6 +31,7 @@ _STEPS_PER_LEARNING = 4  # of the priors' strengths, which takes longer than the
 _TOLERANCE = 1e-4  # the mean change in an item's probabilities at which the steps end
 _SCORE_FLOOR = 0.02  # in all, shared evenly among the classes; bounds how far the features can rule one out
 _MOST_FREE_PEOPLE = 100  # more than this are a crowd, in which nobody was shown every item
+_RULE_KAPPAS = (0.1, 0.7)  # rules that conflict may still be right alone, and those that agree may be wrong together
 _LEAST_TRUST = 0.02  # a fit with less does not even break ties, which it could get wrong every time
 _COIN = 1e-9  # which breaks them instead, or the first class would win them all
 
@@ -108,6 +109,19 @@ class VoteModel:
         """For each vote, whether there is another vote or a gold label to compare it with."""
         return (self.is_compared | (self.gold >= 0))[self.table.item]
 
+    @cached_property
+    def kappa(self) -> float:
+        """Fleiss's (1971) agreement beyond chance, on the items with two votes or more; 1 if none could differ."""
+        table = self.table
+        if not self.is_compared.any():
+            return 1.0
+        tally = table.tally(table.weight)[self.is_compared]
+        votes = tally.sum(axis=1)
+        pairs = (tally**2).sum(axis=1) - table.by_item(table.weight**2)[self.is_compared]
+        agreement = np.mean(pairs / (votes * (votes - 1)))
+        chance = np.sum((tally.sum(axis=0) / votes.sum()) ** 2)
+        return float((agreement - chance) / (1 - chance)) if chance < 1 else 1.0
+
     def fit(self, scores: np.ndarray | None = None) -> VoteFit:
         """`scores` has each item's P(class | features), by a model that did not see its votes."""
         table = self.table
@@ -143,7 +157,7 @@ class VoteModel:
         """People can show how good each rule is. Rules among themselves count alike, but for what gold items show."""
         if not self._is_mostly_rules:
             return firing.rule_skills
-        usual = np.average(firing.rule_skills, weights=self.table.cast.sum(axis=1) * self.is_rule)
+        usual = np.sqrt(np.clip(self.kappa, *_RULE_KAPPAS))  # the kappa of two is about the product of their skills
         on_gold = expected_counts(self._votes, self._with_gold(np.zeros_like(self._majority))).sum(axis=2)
         return rule_skills(self.table, on_gold, self._gold_shares, float(usual))
 
