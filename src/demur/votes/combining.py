@@ -59,8 +59,8 @@ def vote_notices(model: VoteModel, fit: VoteFit) -> Iterator[Notice]:
     if model.has_few_votes:
         yield Notice(
             "few_votes",
-            f"Only {model.is_compared.sum():,} of {has_votes.sum():,} items have two independent votes, and nothing contradicts "
-            "a lone one. The probabilities and accuracies may be far too high. Add votes, or check a sample by hand.",
+            f"Only {model.is_compared.sum():,} of {has_votes.sum():,} items have two independent votes, and nothing "
+            "contradicts a lone one, so the probabilities and accuracies are rough. Add votes, or check a sample.",
         )
     if model.kappa < _LEAST_KAPPA:
         yield Notice(

@@ -77,8 +77,9 @@ class VoteModel:
 
     @classmethod
     def of(cls, table: VoteTable, gold: np.ndarray | None = None) -> Self:
-        is_dealt = are_dealt(table)
-        is_rule = are_rules(table) & (not is_dealt)
+        is_rule = are_rules(table)
+        is_dealt = are_dealt(table) and not _cast_most(table, is_rule)  # narrow rules also give nearly one vote an item
+        is_rule &= not is_dealt
         copying = Copying.find(table, is_rule)
         return cls(
             table=table,
@@ -199,8 +200,10 @@ class VoteModel:
         return _Solution(of_votes, of_classes, posterior, matrices, firing)
 
     def _start(self) -> np.ndarray:
-        """Each item's shares of the votes. A lone vote would only confirm itself, so it starts as sure as the pool."""
+        """Each item's shares of the votes, or of a tie. A lone vote would confirm itself, so it is as sure as the pool."""
         tally = self.table.tally(self.strength)
+        tied = np.count_nonzero(self._majority, axis=1) > 1
+        tally[tied] = self._majority[tied]
         lone = ~self.is_compared
         tally[lone] = self._shares * np.exp(tally[lone] @ np.log(self._pool).T)
         return self._with_gold(normalised(tally))
@@ -243,14 +246,14 @@ class VoteModel:
 
     @cached_property
     def _is_mostly_rules(self) -> bool:
-        return bool(self.table.cast[self.is_rule].sum() > self.table.cast.sum() / 2)
+        return _cast_most(self.table, self.is_rule)
 
     @cached_property
     def _majority(self) -> np.ndarray:
-        """(items, classes), shared out evenly in a tie; 0 for an item without votes."""
+        """(items, classes), with 0 for an item without votes. A tie is shared out by how common the classes are."""
         tally = self.table.tally(self.strength)
         leads = np.isclose(tally, tally.max(axis=1, keepdims=True)) & (tally > 0)
-        return self._with_gold(leads / np.maximum(leads.sum(axis=1, keepdims=True), 1))
+        return self._with_gold(normalised(leads * tally.sum(axis=0)) * leads)
 
     @cached_property
     def _shares(self) -> np.ndarray:
@@ -288,6 +291,10 @@ class VoteModel:
             products += (chance * strength) @ (residuals * of_others).sum(axis=1)
             variances += (chance * strength * others) @ (residuals**2).sum(axis=1)
         return max(products / variances, 0.0) if variances > 0 else 0.0
+
+
+def _cast_most(table: VoteTable, annotators: np.ndarray) -> bool:
+    return bool(table.cast[annotators].sum() > table.cast.sum() / 2)
 
 
 def _log_lift(scores: np.ndarray) -> np.ndarray:
