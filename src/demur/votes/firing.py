@@ -89,9 +89,9 @@ class Firing:
         return self.class_rows * np.prod(1 - self.chances, axis=0)
 
     def trust(self, table: VoteTable, in_common: sparse.csr_array) -> float:
-        """1 if pairs fire together about as often as expected. Beyond that, it falls with Pearson's dispersion squared.
+        """The part of the pairs that test the fit, over the square of Pearson's dispersion if that is beyond chance.
 
-        Pairs that are known to have votes in common are allowed for elsewhere, and are left out.
+        As many pairs as there are parameters would fit anyhow. Those with votes in common are allowed for elsewhere.
         """
         compared = np.argsort(-table.cast.sum(axis=1), kind="stable")[:_MOST_COMPARED]
         fired = sparse.csc_array((table.weight, (table.item, table.annotator)))[:, compared]
@@ -102,4 +102,5 @@ class Firing:
         variance = expected + 1  # Poisson's, with a floor under which a rare pair counts for little
         freedom = max(np.sum(expected / variance), 1)
         dispersion = np.sum((together - expected) ** 2 / variance) / freedom
-        return float(max(dispersion / (1 + _CHANCE_DEVIATIONS * np.sqrt(2 / freedom)), 1) ** -2)
+        tested = max(1 - (len(compared) + 1) / max(pairs.sum(), 1), 0)
+        return float(tested * max(dispersion / (1 + _CHANCE_DEVIATIONS * np.sqrt(2 / freedom)), 1) ** -2)

@@ -35,12 +35,13 @@ _RULE_KAPPAS = (0.1, 0.7)  # rules that conflict may still be right alone, and t
 _LEAST_TRUST = 0.02  # a fit with less does not even break ties, which it could get wrong every time
 _COIN = 1e-9  # which breaks them instead, or the first class would win them all
 
-# Few votes cannot tell a common class from a label that annotators favour. So each class gets this many more items if
-# the majority finds the classes even, times the square of the rarest one's part of an even share.
+# Few votes cannot tell a common class from a label that annotators favour. So each class gets this many more items,
+# times the square of how even the majority finds the classes.
 _EVEN_PRIOR = 100
 _GOLD_CLASS_PRIOR = 5  # items for each class, beside the gold ones
 
 _CORRELATION_FACTOR = 2.0  # the fit absorbs much of the correlation between votes, so what is left understates it
+_CORRELATION_THAT_HALVES = 0.1  # the model's weight beside the plain shares of an item's votes
 _MOST_CORRELATED_CELLS = 4e6  # votes x classes, in the sample that the correlation is measured on
 # No vote shows a mistake that the annotators share, so the log odds are divided by a temperature. It grows with the
 # lead of the likeliest class, since such mistakes are most of what is left where the votes are clear.
@@ -217,17 +218,23 @@ class VoteModel:
             return posterior.sum(axis=0) + left_out + 1
         if self._is_mostly_rules:
             return self._gold_shares  # the rules for a class show how many were written, and not its share
-        return (
-            (has_votes & (self.gold < 0)) @ posterior + 1 + _EVEN_PRIOR * (len(self._shares) * self._shares.min()) ** 2
-        )
+        return (has_votes & (self.gold < 0)) @ posterior + 1 + _EVEN_PRIOR * _evenness(self._shares) ** 2
 
     def _discounted(self, solution: _Solution, of_features: np.ndarray) -> np.ndarray:
-        correlation = _CORRELATION_FACTOR * self._correlation(solution.posterior, solution.matrices)
-        design_effect = 1 + min(correlation, 1) * np.maximum(self.item_votes - 1, 0)
-        logits = solution.of_votes / design_effect[:, None] + solution.of_classes + of_features
+        """The more the votes are correlated, the less they count, and the more is left to the majority.
+
+        Hard items can pass for a class, so the class shares go back towards the majority's too.
+        """
+        correlation = self._correlation(solution.posterior, solution.matrices)
+        more_votes = np.maximum(self.item_votes - 1, 0)[:, None]
+        design_effect = 1 + min(_CORRELATION_FACTOR * correlation, 1) * more_votes
+        drift = np.log(normalised(solution.posterior.sum(axis=0) + 1) / self._shares)
+        logits = (solution.of_votes + drift) / design_effect - drift + solution.of_classes + of_features
         lead = np.ptp(np.partition(logits, -2, axis=1)[:, -2:], axis=1)
         temperature = np.where(self.item_votes > 0, _LEAST_TEMPERATURE * (1 + lead / _LEAD_THAT_DOUBLES_IT), 1)
-        return softmax(logits / temperature[:, None], axis=1)
+        by_model = softmax(logits / temperature[:, None], axis=1)
+        left = self.is_compared[:, None] * correlation**2 / (correlation**2 + _CORRELATION_THAT_HALVES**2)
+        return by_model + left * (normalised(self.table.tally(self.strength)) - by_model)
 
     def _with_gold(self, posterior: np.ndarray) -> np.ndarray:
         """In place."""
@@ -250,10 +257,11 @@ class VoteModel:
 
     @cached_property
     def _majority(self) -> np.ndarray:
-        """(items, classes), with 0 for an item without votes. A tie is shared out by how common the classes are."""
+        """(items, classes), with 0 for an item without votes. A tie leans to the commoner class if they are uneven."""
         tally = self.table.tally(self.strength)
         leads = np.isclose(tally, tally.max(axis=1, keepdims=True)) & (tally > 0)
-        return self._with_gold(normalised(leads * tally.sum(axis=0)) * leads)
+        shares = normalised(tally.sum(axis=0))
+        return self._with_gold(normalised(leads * shares ** ((1 - _evenness(shares)) / 2)) * leads)
 
     @cached_property
     def _shares(self) -> np.ndarray:
@@ -291,6 +299,11 @@ class VoteModel:
             products += (chance * strength) @ (residuals * of_others).sum(axis=1)
             variances += (chance * strength * others) @ (residuals**2).sum(axis=1)
         return max(products / variances, 0.0) if variances > 0 else 0.0
+
+
+def _evenness(shares: np.ndarray) -> float:
+    """The rarest class's part of an even share."""
+    return float(len(shares) * shares.min())
 
 
 def _cast_most(table: VoteTable, annotators: np.ndarray) -> bool:
