@@ -201,7 +201,7 @@ class VoteModel:
         return _Solution(of_votes, of_classes, posterior, matrices, firing)
 
     def _start(self) -> np.ndarray:
-        """Each item's shares of the votes, or of a tie. A lone vote would confirm itself, so it is as sure as the pool."""
+        """Each item's shares of the votes, or of a tie. A lone vote is only as sure as the pool."""
         tally = self.table.tally(self.strength)
         tied = np.count_nonzero(self._majority, axis=1) > 1
         tally[tied] = self._majority[tied]
