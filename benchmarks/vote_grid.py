@@ -131,5 +131,4 @@ def measure(seed: int) -> pd.DataFrame:
     means = [(*cell, *np.mean([errors(cell, one) for one in seeds], axis=0)) for cell in cells()]
     grid = pd.DataFrame(means, columns=[*Cell._fields, "demur", "majority"])
     by_kind = grid.assign(excess=grid["demur"] - grid["majority"]).groupby("kind", sort=False)
-    summary = by_kind[["demur", "majority"]].mean().assign(worst_cell=by_kind["excess"].max())
-    return summary.reset_index()
+    return by_kind[["demur", "majority"]].mean().assign(worst_excess=by_kind["excess"].max()).reset_index()

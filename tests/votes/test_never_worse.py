@@ -1,11 +1,13 @@
 """Combined votes do not lose to the majority, and known answers improve them."""
 
+from pathlib import Path
+from runpy import run_path
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import dirichlet_multinomial
-from vote_grid import Cell, cells, errors
 from voting import crowd, error
 
 import demur
@@ -15,6 +17,8 @@ from demur.votes.firing import are_rules
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 CLEARLY_WORSE = 0.015
+GRID = run_path(str(Path(__file__).parents[2] / "benchmarks" / "vote_grid.py"))
+Cell, cells, errors = GRID["Cell"], GRID["cells"], GRID["errors"]
 
 
 def excess(cell, seeds):
