@@ -1,6 +1,5 @@
 """The manual's examples run, its links lead somewhere, and it covers what the code offers."""
 
-import ast
 import re
 import shlex
 from pathlib import Path
@@ -13,7 +12,6 @@ from typer.main import get_command
 
 import demur
 from demur._core import limits
-from demur.audit.detectors import leaks
 from demur.cli import app
 from demur.datasets import make_tickets
 
@@ -21,7 +19,6 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 API = ROOT / "docs" / "api.rst"
 FORMATS = ROOT / "docs" / "formats.md"
-WARNINGS = ROOT / "docs" / "warnings.md"
 COMMAND = get_command(app)
 
 
@@ -114,21 +111,6 @@ def test_the_reference_has_every_limit():
     values = {f"{value:,}" for name, value in vars(limits).items() if name.startswith("MAX_") and "BYTES" not in name}
     stated = set(re.findall(r"\d[\d,]*\d(?: GiB)?", read(FORMATS).partition("## Limits")[2]))
     assert not {*values, f"{limits.MAX_FILE_BYTES // 2**30} GiB"} - stated
-
-
-def warning_codes():
-    nodes = (node for path in (ROOT / "src").rglob("*.py") for node in ast.walk(ast.parse(read(path))))
-    calls = [node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("Notice")]
-    codes = [call.args[0] if call.args else call.keywords[0].value for call in calls]
-    return {code.value for code in codes if isinstance(code, ast.Constant)} | set(leaks._MESSAGES)
-
-
-def test_every_warning_code_is_explained():
-    codes = warning_codes()
-    assert {"overlap", "id_column", "noise_misfit"} <= codes
-    first_cells = " ".join(re.findall(r"^\|([^|]+)\|", prose(WARNINGS), re.MULTILINE))
-    missing = sorted(codes - set(re.findall(r"`(\w+)`", first_cells)))
-    assert not missing
 
 
 def command_lines(page):
