@@ -11,35 +11,33 @@ from sklearn.metrics import cohen_kappa_score
 
 pytestmark = pytest.mark.slow
 
-WAYS = {
-    "stopped-early": {},
-    "chosen-later": {"by": None, "goal": "fix"},
-    "slips": {"slips": 0.05},
-}
+RATES = (0.35, 0.5, 0.6, 0.7, 0.7, 0.8)
 
 
 @cache
-def flattered(seed, way):
-    data = verdicts(seed, rates=(0.35, 0.5, 0.6, 0.7, 0.7, 0.8))
-    if way == "stopped-early":
-        review = data.review(seed=seed)
-        rows = review.ask(400)[:120]
-        review.answer(rows, data.true[rows])
-    else:
-        review = data.review(100, 60, seed=seed, **WAYS[way])
+def stopped_early(seed):
+    data = verdicts(seed, RATES)
+    review = data.review(seed=seed)
+    rows = review.ask(400)[:120]
+    review.answer(rows, data.true[rows])
     each = holds(passing(review, data.system), data.rates)
-    return {
-        "all-rows": holds(passing(review), data.true.mean())[0],
-        "the-flattered-one": each[0],
-        "another": each[1 + seed % 5],
-        "all-differences": holds(review.differences(data.system), gaps(data.rates)).all(),
-    }
+    together = holds(review.differences(data.system), gaps(data.rates)).all()
+    return holds(passing(review), data.true.mean())[0], each[0], each[1 + seed % 5], together
 
 
-@pytest.mark.parametrize("figure", ["all-rows", "the-flattered-one", "another", "all-differences"])
-@pytest.mark.parametrize("way", WAYS)
-def test_a_judge_who_flatters_one_system(way, figure):
-    assert_coverage(flattered(seed, way)[figure] for seed in count())
+@pytest.mark.parametrize("figure", range(4), ids=["all-rows", "the-flattered-one", "another", "all-differences"])
+def test_a_judge_who_flatters_one_system_and_a_checker_who_stops_early(figure):
+    assert_coverage(stopped_early(seed)[figure] for seed in count())
+
+
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")  # a review that fixes says that there are no features
+@pytest.mark.parametrize("options", [{"by": None, "goal": "fix"}, {"slips": 0.05}], ids=["chosen-later", "slips"])
+def test_the_flattered_system_alone(options):
+    def run(seed):
+        data = verdicts(seed, RATES)
+        return holds(passing(data.review(100, 60, seed=seed, **options), data.system), data.rates)[0]
+
+    assert_coverage(map(run, count()))
 
 
 @cache

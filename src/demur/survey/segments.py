@@ -123,7 +123,9 @@ class Segmented:
         kept = np.maximum(kept, self.draws_made / (self.draws_made + _BORROWED_LOOKS))
         kept = np.maximum(kept, min(_FEW_SEGMENTS / len(kept), 1))
         around = own.value + np.sqrt(kept) * (own.quantiles((1 - confidence) / 2) - centres.mean(axis=0))
-        both = np.stack([around, own.quantiles(1 - confidence)])
+        # Slips that side with the labels get no second look, so fallible answers need the two-sided bounds.
+        tail = (1 - confidence) / (1 if len(self.table.sample.imputed) == 1 else 2)
+        both = np.stack([around, own.quantiles(tail)])
         return own.value, np.stack([both[:, 0].min(axis=0), both[:, 1].max(axis=0)])
 
     @cached_property
