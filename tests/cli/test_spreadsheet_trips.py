@@ -11,6 +11,7 @@ import pytest
 from cli.commands import SCORED, codes, logged, read, refused, run, summary, table
 
 from demur.workspace.sheet import exposed, read_answers, twins, write_workbook
+from demur.workspace.vocabulary import Vocabulary
 
 CHECK = Path("t-audit/check.csv")
 WORKBOOK = Path("t-audit/check.xlsx")
@@ -79,7 +80,7 @@ def test_which_classes_are_exposed():
 
 def test_answers_in_other_spellings():
     cells = ["WAHR", "faux", "'1-2", "1-2!", "yes!", "yes!!", "vero", "!", ""]
-    answers = read_answers(cells, ["True", "False", "1-2", "yes!", "vero"])
+    answers = read_answers(cells, Vocabulary(["True", "False", "1-2", "yes!", "vero"]))
     assert [answer for answer, _ in answers] == ["True", "False", "1-2", "1-2", "yes!", "yes!", "vero", None, None]
 
 
@@ -122,7 +123,7 @@ def test_the_workbook_is_text_with_a_list_of_the_classes():
     texts = ["=1+1", "007", "<r>x</r>", "http://example.invalid", "\x01_x000D_", "😀" * 20_000]
     classes = [f'class, "{number}"' for number in range(500)]
     lines = pd.DataFrame({"row": "1", "true_label": "", "=text": texts})
-    write_workbook(lines, Path("c.xlsx"), choices=classes)
+    write_workbook(lines, Path("c.xlsx"), vocabulary=Vocabulary(classes))
     book = openpyxl.load_workbook("c.xlsx")
     sheet = book["check"]
     assert {(cell.data_type, cell.number_format) for row in sheet["A:C"][::2] for cell in row} == {("s", "@")}
@@ -131,14 +132,14 @@ def test_the_workbook_is_text_with_a_list_of_the_classes():
     assert 30_000 < len(sheet["C7"].value.encode("utf-16-le")) / 2 <= 32_767
     assert sheet.freeze_panes == "A2"
     (rule,) = sheet.data_validations.dataValidation
-    assert (str(rule.sqref), rule.formula1) == ("B2:B7", "classes!$A$1:$A$500")
-    assert [cell.value for cell in book["classes"]["A"]] == classes
+    assert (str(rule.sqref), rule.formula1) == ("B2:B7", "classes!$A$1:$A$502")
+    assert [cell.value for cell in book["classes"]["A"]] == [*classes, "?", "other"]
 
 
 @pytest.mark.slow
 def test_the_workbook_stays_within_excels_columns():
     lines = pd.DataFrame([["x"] * 16_390], columns=["true_label", *map(str, range(16_389))], dtype=object)
-    write_workbook(lines, Path("c.xlsx"), choices=["a"])
+    write_workbook(lines, Path("c.xlsx"), vocabulary=Vocabulary(["a"]))
     assert openpyxl.load_workbook("c.xlsx", read_only=True)["check"].max_column == 16_384
 
 

@@ -16,6 +16,7 @@ class FakeDesk:
     """A row has one answer at most. Each member in `broken` raises its error."""
 
     title = "tickets.csv"
+    has_tags = False
 
     def __init__(self, classes=("billing", "delivery", "returns"), *, rows=100, asked=20, budget=50, cells=None):
         self.classes = list(classes)

@@ -154,6 +154,8 @@ def estimate_noise(
         X, named = split_off(pd.DataFrame(index=range(len(y))) if X is None else X, groups=groups)
         X = X if scorer is not None else as_table(X)
         tags = checked_tags(X, y, classes)
+        if isinstance(table := plain_table(X), pd.DataFrame):
+            check_not_by_model(written_by_model(table))
         X = embedded(X, embed, n_jobs)
         with thread_map(n_jobs) as run:
             scored = score_tags(X, tags, scorer, cv=cv, weight=np.ones(len(y)), seed=seed, run=run, **named)

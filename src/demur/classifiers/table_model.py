@@ -15,6 +15,7 @@ from demur._core.cells.spellings import find_columns
 from demur._core.errors import InputError, listed
 from demur._core.frames import by_partition, dask_forms, in_pandas, is_dask
 from demur._core.labels import codes_of
+from demur._core.tags import Tags
 from demur._core.validation import by_index
 from demur.classifiers.input_checks import ESTIMATE, is_word
 from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of, for_sample, sample_size
@@ -22,6 +23,7 @@ from demur.classifiers.shares.estimator import ClassShares
 from demur.classifiers.svc.feature_names import design_names
 from demur.classifiers.svc.noise_aware import NoiseAwareSVC
 from demur.classifiers.svc.reject import RejectSVC
+from demur.classifiers.tags import decide
 from demur.metrics.cautions import Noise, allowing_for_overlap
 from demur.metrics.evaluate import evaluate_study
 from demur.metrics.results import Evaluation
@@ -192,6 +194,7 @@ class TableModel:
         -------
         data frame
             With the index of `X`: `prediction`, `abstained`, and each class's probability or an SVM's score.
+            A row's tags are one text, such as "a|b", which is empty for none.
         """
         X = in_pandas(X)
         model = self.estimator
@@ -200,6 +203,10 @@ class TableModel:
             labels = self.classes_[:0]
             abstained = np.zeros(0, dtype=bool)
             figures = np.zeros((0, len(self._figure_columns)))
+        elif isinstance(model, NoiseAwareClassifier) and has_tags(self):
+            figures = model.predict_proba(features)
+            values, abstained = decide(figures, model.reject_cost)
+            labels = Tags._of(values=values, names=self.classes_).texts()
         elif isinstance(model, NoiseAwareClassifier):
             model = for_sample(model, features)
             figures = model.predict_proba(features)
@@ -296,7 +303,13 @@ def with_probabilities(model: TableModel) -> NoiseAwareClassifier:
     """Its classifier, for work with class shares."""
     if not isinstance(model.estimator, NoiseAwareClassifier):
         raise InputError("Class shares need probabilities, which an SVM lacks. Train with --model blend.")
+    if has_tags(model):
+        raise InputError("Class shares and priors are for one label a row, and this model gives tags.")
     return model.estimator
+
+
+def has_tags(model: TableModel) -> bool:
+    return hasattr(model.estimator, "tagger_")
 
 
 def estimates_its_prior(model: TableModel) -> bool:

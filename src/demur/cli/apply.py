@@ -50,8 +50,8 @@ def apply(
     """Write the audited table with its labels corrected.
 
     The table keeps its order, its format and all its other cells, and gains the columns given_label and label_source.
-    A code or one-hot column that repeats the label changes with it. The input is never overwritten. For a folder of
-    Parquet files, --out is such a folder too.
+    A code or one-hot column that repeats the label changes with it, and tags are written as the table writes them. The
+    input is never overwritten. For a folder of Parquet files, --out is such a folder too.
     """
     with progress():
         from demur.workspace.folder import AuditFolder
@@ -67,10 +67,9 @@ def apply(
 
 
 def _write_file(folder: AuditFolder, out: Path, changes: _Changes) -> tuple[Corrections, Relabelling]:
-    from demur._core.cells.relabelling import commonest_spellings
     from demur._core.files import made_from
     from demur.cli.outputs import CORRECTED_TABLE
-    from demur.workspace.corrected import audited_table
+    from demur.workspace.corrected import audited_table, with_cells
 
     audit = folder.audit
     found = [] if audit.input_files is None else audit.input_files.find(folder.path)
@@ -79,7 +78,7 @@ def _write_file(folder: AuditFolder, out: Path, changes: _Changes) -> tuple[Corr
     corrections, relabelling = _relabelling(folder, table.label_column, changes)
     log.info("Writing %s", out)
     with made_from(filter(None, found)), CORRECTED_TABLE.writing(out) as target:
-        notices = table.writable.write(relabelling, commonest_spellings(table.labels, audit.classes), target)
+        notices = table.writable.write(*with_cells(relabelling, table, folder), target)
     warn([*table.notices, *notices])
     return corrections, relabelling
 
@@ -204,30 +203,32 @@ def _content(corrections: Corrections, written: Relabelling, folder: AuditFolder
 
 def _summary(content: dict[str, Any], corrections: Corrections, folder: AuditFolder) -> Summary:
     from demur._core.summary import Summary
-    from demur.noise.wording import left_sentence
+    from demur.workspace.views import still_wrong
 
     counts = corrections.counts
-    headline = f"No label changed in {content['rows']:,} rows."
+    noun = "label" if folder.audit.tags is None else "tag"
+    headline = f"No {noun} changed in {content['rows']:,} rows."
     if content["changed"]:
         headline = (
-            f"Labels changed in {content['changed']:,} of {content['rows']:,} rows: {counts.corrected:,} by a "
+            f"{noun.title()}s changed in {content['changed']:,} of {content['rows']:,} rows: {counts.corrected:,} by a "
             f"checker and {content['changed_by']['model']:,} by the model."
         )
     if corrections.remaining is not None:
-        remaining = left_sentence(folder.audit.plan.estimate, corrections.remaining)
+        remaining = still_wrong(folder.audit, corrections.remaining)
     elif content["left_out"]:
         remaining = (
             "The share that is still wrong is estimated only with the model's changes, so without --checked-only."
         )
     else:
         remaining = (
-            "How many labels are still wrong is not known until randomly drawn rows have been checked. Answer the "
+            f"How many {noun}s are still wrong is not known until randomly drawn rows have been checked. Answer the "
             "audit's check sheet from the top, and run this again."
         )
     label, given, source = content["columns"].values()
     columns = (
-        f"{content['out']} has the labels in {label!r}. {given} has them as they were, and {source} says where each "
-        f"comes from. To train on it or evaluate with it, add --audit {folder.path}."
+        f"{content['out']} has the {noun}s in {listed(folder.audit.source.tag_columns or [label])}. {given} has them "
+        f"as they were, and {source} says where each comes from. To train on it or evaluate with it, add --audit "
+        f"{folder.path}."
     )
     notes = [" ".join(_details(content, counts)), counts.dispute_advice(folder.path, folder.audit)]
     return Summary(headline=headline, notes=[*filter(None, notes), remaining, columns])

@@ -75,6 +75,11 @@ class _Aim(FocusOptions):
         return self.goal == "measure" or self.earlier is not None
 
     @property
+    def not_for_tags(self) -> dict[str, object]:
+        focus = {"--by": self.by, "--positive": self.positive, "--width": self.width}
+        return focus | self.in_memory_only | {"--goal measure": self.is_measuring}
+
+    @property
     def in_memory_only(self) -> dict[str, object]:
         return {
             "--earlier": self.earlier,
@@ -131,6 +136,7 @@ def audit(
         if estimator.method not in METHODS:
             raise InputError(f"--method must be one of {listed(METHODS)}, not {estimator.method!r}.")
         roles = replace(roles, by=aim.by, stated_confidence=aim.stated_confidence, scores=scores or ())
+        roles.check_tags({**aim.not_for_tags, "--trusted": estimator.trusted, "--method": estimator.method != "auto"})
         name = files[0].resolve().name.removesuffix(".parquet") if files[0].is_dir() else stem(files[0])
         out = out or Path(f"{name}-audit")
         check = check or (options.CHECK_ROWS if aim.earlier is None else _CHECK_ROWS_OF_LATER_BATCH)
@@ -161,7 +167,9 @@ def _audit(
     from demur.cli.inputs.classes import answers_in
     from demur.cli.inputs.pictures import check_embed
     from demur.cli.inputs.table import in_terms_of, read_labelled, tell_columns
+    from demur.cli.inputs.tags import tell_tags
     from demur.report.pages.audit import folder_page
+    from demur.review.brief import Brief
     from demur.review.start import with_all_of, with_human_labels
     from demur.tables.formats.base import Request
     from demur.workspace.creation import check_free, create_audit, open_earlier
@@ -169,7 +177,7 @@ def _audit(
     from demur.workspace.state import Focus, InputFiles, file_states
 
     check_embed(embedding.argument, files)
-    earlier = None if answers is None else open_earlier(answers)
+    earlier = None if answers is None else open_earlier(answers, has_tags=bool(roles.tags))
     last_batch = None if aim.earlier is None else _last_batch(aim.earlier, out)
     check_free(out, files, earlier)
     states = file_states(files)
@@ -177,7 +185,9 @@ def _audit(
     request = Request(wanted=(*roles.columns, *roles.ignore), **reading.arguments)
     input_files = None if files[0].is_dir() else InputFiles.of(files, request, states)
     tell_columns(data.table, data.uses, data.pictures)
-    if data.roles.label is None and len(data.classes) > 2:
+    if data.tags is not None:
+        tell_tags(data.tags)
+    elif data.roles.label is None and len(data.classes) > 2:
         note("Each file is taken as a class. If they are all mixtures of two classes, use `demur unmix`.")
 
     embedded = _embedded(data, embedding, fit.jobs)
@@ -192,8 +202,8 @@ def _audit(
     early = replace(data, roles=replace(data.roles, true_labels=None)) if is_late else data
     found = _estimate(early, X, estimator, fit, aim)._with_table(None, data.ids)
     with in_terms_of(data.table):
-        found = with_all_of(found, classes)
-        brief = _brief(found, data, aim, last_batch)
+        found = with_all_of(found, classes) if data.tags is None else found
+        brief = _brief(found, data, aim, last_batch) if data.tags is None else Brief()
         if is_late and data.roles.true_labels is not None:
             human = answers_in(data.table, data.roles.true_labels, found.classes.tolist())
             found = with_human_labels(found, human, brief)
@@ -234,12 +244,14 @@ def _embedded(data: LabelledTable, embedding: EmbedOptions, jobs: int | None) ->
 
 
 def _last_batch(path: Path, out: Path) -> demur.Review:
+    from demur.workspace.creation import check_alike
     from demur.workspace.folder import AuditFolder
 
     folder = AuditFolder.open(path)
     warn(folder.notices)
     if out.exists() and out.samefile(path):
         raise InputError(f"The new audit would replace the earlier one in {path}. Choose another folder (--out).")
+    check_alike(folder, has_tags=False)
     if folder.audit.partitioning is not None:
         raise InputError(f"--earlier takes the audit of a file, and {path} is that of a folder of Parquet files.")
     if folder.review().estimate.check is None and folder.audit.brief.earlier is None:
@@ -282,12 +294,14 @@ def _brief(found: demur.NoiseEstimate, data: LabelledTable, aim: _Aim, earlier: 
 
 def _estimate(data: LabelledTable, X: Any, estimator: _Estimator, fit: FitOptions, aim: _Aim) -> demur.NoiseEstimate:
     """From the scores if the options name any, and otherwise from X, which may have no column."""
-    from demur.cli.inputs.classes import scores_by_class
+    from demur.cli.inputs.classes import scores_by_class, scores_by_tag
     from demur.cli.inputs.table import in_terms_of, no_features
     from demur.pretrained.column_vectors import plain_table
     from demur.votes.combining import combine
 
-    scores = scores_by_class(data.table, data.roles.scores, data.classes) if data.roles.scores else None
+    read_scores = scores_by_class if data.tags is None else scores_by_tag
+    scores = read_scores(data.table, data.roles.scores, data.classes) if data.roles.scores else None
+    y = data.y if data.tags is None else data.tags
     X = X if len(plain_table(X).columns) else None
     if data.pictures and X is None and scores is None and data.votes is None and not aim.is_measuring:
         raise no_features(data.table, "Add --embed to read the pictures.")
@@ -302,14 +316,16 @@ def _estimate(data: LabelledTable, X: Any, estimator: _Estimator, fit: FitOption
             )
         if scores is not None:
             return demur.estimate_noise_from_scores(
-                scores, data.y, **per_row, **settings, confidence=fit.confidence, random_state=fit.seed
+                scores, y, **per_row, **settings, confidence=fit.confidence, random_state=fit.seed
             )
-        return demur.estimate_noise(X, data.y, **per_row, **settings, **fit.arguments)
+        return demur.estimate_noise(X, y, **per_row, **settings, **fit.arguments)
 
 
 def _check_for_dask(files: list[Path], roles: Roles, reading: FileOptions, unfit: list[str]) -> None:
     import demur.distributed  # noqa: F401 (says what to install, if Dask is missing)
 
+    if roles.tags:
+        raise InputError("Tags are audited in memory, and not on Dask. Name the files in place of their folder.")
     if roles.has_votes:
         raise InputError("Votes are combined in memory, and not on Dask. Name the files in place of their folder.")
     if unfit:

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from demur.metrics.results import Comparison, Evaluation
 
 _MOST_CLASSES_SHOWN = 30
-_YES = ["true", "1", "yes"]
-_NO = ["false", "0", "no"]
 
 
 class _Noise(NamedTuple):
@@ -39,7 +37,12 @@ def evaluate(
     *,
     roles: Roles,
     prediction: Annotated[
-        str, Option("--prediction", metavar="COL", help="The model's predictions. An empty cell, -1 or NA abstains.")
+        str,
+        Option(
+            "--prediction",
+            metavar="COL",
+            help="The model's predictions. An empty cell, -1 or NA abstains, but with --tags it is no tags.",
+        ),
     ],
     score: Annotated[
         list[str] | None,
@@ -88,7 +91,7 @@ def evaluate(
         import pandas as pd
 
         from demur._core.validation import check_share
-        from demur.cli.inputs.classes import classes_in, positive_class, stated_prior
+        from demur.cli.inputs.classes import are_true, positive_class, stated_prior
         from demur.cli.inputs.noise import by_model, cells_to_show, labels_by_model, read_with_noise
         from demur.cli.inputs.table import in_terms_of
         from demur.cli.outputs import PageFile
@@ -97,7 +100,16 @@ def evaluate(
 
         page = PageFile.choose(report, Path(f"{stem(file)}-evaluation.html"), [file])
         roles = replace(roles, prediction=prediction, against=against, abstained=abstained, scores=score or ())
+        unfit = {"--score": score, "--positive": positive, "--against": against, "--estimate-from": estimate_from}
+        unfit |= {"--class-prior": class_prior, "--average": average, "--trusted": known.trusted}
+        rates = {"--false-positive-rate": false_positive_rate, "--reject-cost": reject_cost}
+        roles.check_tags(unfit | rates | {"--flip-rate": known.flip_rate, "--random-mistakes": known.random_mistakes})
         _check_options(roles, known, estimate_from, class_prior)
+        if roles.tags:
+            from demur.cli.tag_models import evaluate_on_tags
+
+            show_result(*evaluate_on_tags(file, roles, known, fit, reading, page=page), as_json=as_json)
+            return
         if false_positive_rate is not None:
             check_share("--false-positive-rate", false_positive_rate)
         data, supplied = read_with_noise(
@@ -118,8 +130,7 @@ def evaluate(
         rival = None if against is None else _predictions(data, against)
         is_abstained = pd.isna(predicted)
         if abstained is not None:
-            words = classes_in(table, abstained, [*_YES, *_NO], wanted="true or false")
-            is_abstained |= pd.Series(words).isin(_YES).to_numpy()
+            is_abstained |= are_true(table, abstained)
         weight = None if roles.weight is None else table.numbers(roles.weight)
         prior = stated_prior(class_prior or (), data.classes)
         scores = _scores(data, positive)
@@ -170,8 +181,10 @@ def evaluate(
 
 
 def _check_options(roles: Roles, known: NoiseOptions, estimate_from: str | None, class_prior: list[str] | None) -> None:
-    if roles.label is None and not roles.has_votes:
-        raise InputError("Name the column of labels (--label COL), or each annotator's (--votes COL).")
+    if roles.label is None and not (roles.has_votes or roles.tags):
+        raise InputError(
+            "Name the column of labels (--label COL), of tags (--tags COL), or each annotator's (--votes COL)."
+        )
     for_estimating = {"--estimate-from": estimate_from, "--group": roles.group, "--true-labels": roles.true_labels}
     known.check(sources={}, for_estimating=for_estimating)
     if estimate_from not in (None, "columns", "scores"):

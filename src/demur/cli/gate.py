@@ -70,7 +70,8 @@ class Gate(NamedTuple):
         )
         text = percent if limit.of in (None, *standing.audit.classes) else "{:.2f}".format
         if limit.of is None:
-            finding = f"up to {text(worst)} of the table's labels may be wrong"
+            wrong = "rows may have a wrong tag" if standing.audit.tags else "labels may be wrong"
+            finding = f"up to {text(worst)} of the table's {wrong}"
         else:
             subject = f"share of {listed([limit.of])}" if text is percent else "mean grade"
             where = "these rows" if limit.segment is None else listed([limit.segment])
@@ -85,6 +86,9 @@ class Gate(NamedTuple):
     def _figure(self, limit: Limit, standing: Standing) -> Interval:
         if limit.of is None:
             return Interval.of(standing.estimate.wrong_share, standing.estimate.wrong_share_interval)
+        if standing.audit.tags is not None:
+            k = standing.audit.classes.index(limit.of)
+            return Interval.of(standing.estimate.true_prior[k], standing.estimate.true_prior_interval[k])
         review = self.folder.review()
         by = None if limit.segment is None else self.folder.segments(self.folder.focus.by)
         values = review._values(limit.of if limit.of in standing.audit.classes else None)
@@ -93,6 +97,8 @@ class Gate(NamedTuple):
 
 
 def _segments(folder: AuditFolder, typed: Sequence[str]) -> list[str | None]:
+    if folder.audit.tags is not None:
+        raise InputError("--segment is for one label a row, and this audit is of tags. Leave it out.")
     by = folder.segments(folder.focus.by)
     if by is None:
         raise InputError("--segment needs the column of segments. Add --by COL.")

@@ -67,6 +67,13 @@ class Roles:
         str | None,
         Option("--label", metavar="COL", help="The column of given labels. Without it, several files are the classes."),
     ] = None
+    tags: Annotated[
+        list[str],
+        Option("--tags", metavar="COL", help="A column with several tags a row, such as a|b. Or once for each tag."),
+    ] = field(default_factory=list)
+    separator: Annotated[
+        str | None, Option("--separator", metavar="SIGN", help="What stands between the tags, if demur cannot tell.")
+    ] = None
     classes: Classes = None
     votes: Annotated[
         list[str],
@@ -123,6 +130,7 @@ class Roles:
             *((role.replace("_", "-"), name) for role in single if (name := getattr(self, role)) is not None),
             *(("scores" if self.prediction is None else "score", name) for name in self.scores),
             *(("votes", name) for name in (*self.votes, *self.tallies)),
+            *(("tags", name) for name in self.tags),
             *(("show", name) for name in self.show),
         ]
 
@@ -143,6 +151,17 @@ class Roles:
     def has_own_scores(self) -> bool:
         """Whether scores stand in for the features. Those of a model that is being measured do not."""
         return bool(self.scores) and self.prediction is None
+
+    def check_tags(self, others: Mapping[str, object]) -> None:
+        """Refuse options that do not go with tags. `others` has the values of a command's own such options."""
+        if self.separator is not None and (len(self.tags) != 1 or not self.separator):
+            raise InputError("--separator is the sign between the tags in one column of --tags, such as '|'.")
+        own = {"--label": self.label, "--votes": self.votes, "--tally": self.tallies, "--item": self.item}
+        own |= {"--annotator": self.annotator, "--gold": self.gold, "--weight": self.weight}
+        for option in given({**own, "--true-labels": self.true_labels, **others}) if self.tags else ():
+            raise InputError(f"{option} is for one label a row, and does not go with --tags. Leave it out.")
+        if self.classes is not None and len(self.tags) > 1:
+            raise InputError("The columns of --tags name the tags. Leave out --classes.")
 
     def check_votes(self, others: Mapping[str, object]) -> None:
         """Refuse options that do not go with votes. `others` has the values of a command's own such options."""

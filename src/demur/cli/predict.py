@@ -73,8 +73,8 @@ def predict(
 ) -> None:
     """Classify each row of a file with a saved model, or estimate the file's class shares.
 
-    Writes row, prediction, abstained and a probability for each class, or an SVM's score. A folder of Parquet files
-    is classified on Dask, and --out is then such a folder too.
+    Writes row, prediction, abstained and a probability for each class, or an SVM's score. Tags are written as a|b. A
+    folder of Parquet files is classified on Dask, and --out is then such a folder too.
     """
     with progress():
         from demur.classifiers.table_model import estimates_its_prior, with_probabilities
@@ -98,7 +98,7 @@ def predict(
 
 
 def _load(path: Path, class_prior: list[str] | None, embed: list[str] | None, jobs: int | None) -> TableModel:
-    from demur.classifiers.table_model import TableModel, under_class_prior
+    from demur.classifiers.table_model import TableModel, under_class_prior, with_probabilities
     from demur.cli.inputs.classes import prior_of_model
     from demur.pretrained.identity import Choice
     from demur.tables.reading import naming
@@ -112,6 +112,7 @@ def _load(path: Path, class_prior: list[str] | None, embed: list[str] | None, jo
             raise InputError(f"{path} was trained without a pretrained model. Leave out --embed-model.")
         model.estimator.set_params(embed=embed)
     if class_prior:
+        with_probabilities(model)
         prior = prior_of_model(class_prior, list(map(str, model.classes_.tolist())))
         return under_class_prior(model, list(prior.values()) if isinstance(prior, dict) else prior)
     return model
@@ -161,7 +162,7 @@ def _predict_folder(model: TableModel, folder: Path, wanted: _Wanted, scheduler:
     from demur._core.cells.parsing import Reading, typed_column
     from demur._core.cells.spellings import find_columns
     from demur._core.rows import FileRows
-    from demur.classifiers.table_model import picture_columns, rows_for_shares
+    from demur.classifiers.table_model import has_tags, picture_columns, rows_for_shares
     from demur.cli.outputs import PREDICTIONS
     from demur.distributed.cluster import cluster
     from demur.distributed.parquet_folder import Dataset
@@ -171,6 +172,8 @@ def _predict_folder(model: TableModel, folder: Path, wanted: _Wanted, scheduler:
 
     if not folder.is_dir():
         raise InputError(f"Dask works on a folder of Parquet files, which {folder} is not. Leave out --scheduler.")
+    if has_tags(model):
+        raise InputError("This model gives tags, which it does for one file at a time, and not on Dask. Name a file.")
     if picture_columns(model):
         raise InputError("This model reads pictures, which it does from a file or a folder of them, not on Dask.")
     out = None if wanted.out is None else wanted.out.resolve()
@@ -215,11 +218,11 @@ def _shares(
 def _in_use(model: TableModel, shares: demur.ClassShares | None, file: Path) -> TableModel:
     """The model that predicts these rows, after any warning about its rule."""
     from demur.classifiers.noise_aware import rule_notices
-    from demur.classifiers.table_model import estimates_its_prior, under_class_prior
+    from demur.classifiers.table_model import estimates_its_prior, has_tags, under_class_prior
 
     if estimates_its_prior(model):
         model = under_class_prior(model, shares)
-    if isinstance(model.estimator, demur.NoiseAwareClassifier):
+    if isinstance(model.estimator, demur.NoiseAwareClassifier) and not has_tags(model):
         decision = model.estimator.decision_
         if not decision.met:
             fail(f"The model's cap cannot be met, so nothing was written. {decision.statement}", CAP_NOT_MET)

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from demur._core.errors import listed
 from demur._core.summary import Summary
 from demur._core.text import percent, span
 from demur.audit.row_store import RESULT_PARTS
 from demur.cli.console import BLANK, Command, Paragraph, show, show_result, warn
+from demur.noise.tags import TagEstimate
 from demur.noise.wording import flags_note, review_advice
 from demur.report.pages.annotators import annotator_summaries
 from demur.report.pages.shares import share_summaries
-from demur.workspace.sheet import answer_choices
+from demur.report.pages.tags import is_random_part, worst_tags
 from demur.workspace.state import CHECKERS, NEXT_VOTES, REPORT, ROWS, SUMMARY
 from demur.workspace.views import Standing
 
@@ -22,6 +22,10 @@ _MOST_CHECKERS_SHOWN = 5
 _MEANINGS = (
     "Flip rate: the share of a true class that carries a wrong label. Contamination: the share of a given label that "
     "is wrong."
+)
+_MEANINGS_FOR_TAGS = (
+    "Missed: of the rows that truly have a tag, the share that were not given it. Added wrongly: of the rows that were "
+    "given it, the share that should not have it."
 )
 
 
@@ -41,12 +45,17 @@ def _of_fixing(standing: Standing) -> list[Summary]:
     found = standing.estimate
     summary = standing.summary
     (table,) = summary.tables
-    worst = np.argsort(-found.contamination, kind="stable")[:_MOST_CLASSES_SHOWN]
-    shown = [k for k in standing.audit.brief.in_order(found.classes) if k in worst]
-    notes = [_MEANINGS, *summary.notes]
-    if len(worst) < len(table):
-        notes[0] += f" These are the {len(worst)} most contaminated of {len(table):,} classes; {SUMMARY} has them all."
-    if found._random_part_only and not found._has_votes:
+    if isinstance(found, TagEstimate):
+        worst, meanings, which = worst_tags(found), _MEANINGS_FOR_TAGS, "worst of {:,} tags"
+        is_floor = is_random_part(found)
+    else:
+        worst, meanings = np.argsort(-found.contamination, kind="stable"), _MEANINGS
+        which, is_floor = "most contaminated of {:,} classes", found._random_part_only
+    shown = [k for k in standing.audit.brief.in_order(found.classes) if k in worst[:_MOST_CLASSES_SHOWN]]
+    notes = [meanings, *summary.notes]
+    if len(shown) < len(table):
+        notes[0] += f" These are the {len(shown)} {which.format(len(table))}; {SUMMARY} has them all."
+    if is_floor and not found._has_votes:
         notes[-1] += " If you know that the mistakes are random, pass --random-mistakes."
     summaries = [replace(summary, tables=[table.iloc[shown]], notes=notes), *annotator_summaries(found)]
     if standing.measures is not None:
@@ -72,10 +81,8 @@ def show_next_steps(standing: Standing, *, aside: bool = False) -> None:
     blank = replace(BLANK, aside=aside)
     show([blank, Paragraph(_files(standing), aside=aside), blank])
     if standing.history.open_seats:
-        classes = standing.audit.grades_or_classes
-        other = ", or other for none of the classes" if "other" in answer_choices(classes)[len(classes) :] else ""
-        answers = f"Answer the sheets from the top, with {listed(classes)}, ? if you cannot tell{other}."
-        show([Paragraph(answers, aside=aside)])
+        vocabulary = replace(standing.audit.vocabulary, classes=standing.audit.grades_or_classes)
+        show([Paragraph(f"Answer the sheets from the top, with {vocabulary.hint}.", aside=aside)])
     for purpose, command in standing.next_steps(shlex.quote(str(standing.folder))):
         show([Paragraph(f"To {purpose}:", aside=aside), Command(command, aside=aside)])
 

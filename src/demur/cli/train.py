@@ -76,14 +76,19 @@ class _RuleOptions:
     ] = False
     class_prior: options.ClassPrior = None
 
+    @property
+    def used(self) -> dict[str, Any]:
+        """Those that were given, by option."""
+        defaults = asdict(_RuleOptions())
+        return {f"--{name.replace('_', '-')}": value for name, value in asdict(self).items() if value != defaults[name]}
+
     def check(self, model: str) -> None:
         """All that can be checked without the classes."""
         from demur._core.validation import check_share
 
         if model not in _OPTIONS_BY_MODEL:
             raise InputError(f"--model must be one of {listed(_OPTIONS_BY_MODEL)}, not {model!r}.")
-        defaults = asdict(_RuleOptions())
-        used = {f"--{name.replace('_', '-')}": value for name, value in asdict(self).items() if value != defaults[name]}
+        used = self.used
         unfit = [option for option in used if option not in _OPTIONS_BY_MODEL[model]]
         if unfit:
             raise InputError(f"--model {model} does not take {unfit[0]}. Leave it out, or use --model blend.")
@@ -178,13 +183,18 @@ def train(
         from demur.metrics.evaluate import expected_errors
         from demur.report.pages.evaluation import training_file_page
 
-        deciding.check(model)
-        if model != "blend" and embedding.argument:
-            raise InputError(f"--embed works with --model blend, and not with {model}. Leave out one of the two.")
+        _check_options(roles, model, deciding, known, embedding)
         check_embed(embedding.argument, files)
         known.check(sources={"--trust-labels": trust_labels}, for_estimating={"--true-labels": roles.true_labels})
         MODEL.check(out, [*files, *(known.audit.glob("*.demur") if known.audit else ())])
         page = PageFile.choose(report, out.with_name(f"{out.stem}-report.html"), [*files, out])
+        if roles.tags:
+            from demur.cli.tag_models import train_on_tags
+
+            own: dict[str, Any] = {"trust_labels": trust_labels, "reject_cost": deciding.reject_cost}
+            result = train_on_tags(files, roles, known, fit, reading, embedding, **own, out=out, page=page)
+            show_result(*result, as_json=as_json)
+            return
         data, supplied = read_with_noise(files, roles, known, fit, reading)
         tell_columns(data.table, data.uses, data.pictures)
         if not data.features:
@@ -237,6 +247,16 @@ def train(
         fail(f"The cap cannot be met, so {out} was not written. {fitted.statement}", CAP_NOT_MET)
 
 
+def _check_options(
+    roles: Roles, model: str, deciding: _RuleOptions, known: NoiseOptions, embedding: EmbedOptions
+) -> None:
+    unfit = {option: option != "--reject-cost" for option in deciding.used} | {f"--model {model}": model != "blend"}
+    roles.check_tags(unfit | {"--trusted": known.trusted, "--flip-rate": known.flip_rate})
+    deciding.check(model)
+    if model != "blend" and embedding.argument:
+        raise InputError(f"--embed works with --model blend, and not with {model}. Leave out one of the two.")
+
+
 def _fit_blend(
     data: LabelledTable,
     noise: Any,
@@ -248,7 +268,6 @@ def _fit_blend(
     from demur.classifiers.noise_aware import rule_notices, shares_for_use
     from demur.classifiers.table_model import TableModel, held_out_evaluation
     from demur.cli.inputs.classes import assumed, prior_of_model
-    from demur.cli.inputs.pictures import tell_of_embedding, with_located_pictures, with_vectors
     from demur.cli.inputs.table import in_terms_of
     from demur.cli.outputs import intervals_json
 
@@ -267,12 +286,7 @@ def _fit_blend(
     )
     per_row = data.per_row
     with in_terms_of(data.table):
-        X: Any = with_located_pictures(data.table, data.features, data.pictures)
-        if embedding.argument:
-            X = with_vectors(X, data.pictures, embedding.argument, fit.jobs)
-        else:
-            tell_of_embedding(data.table, data.features)
-        model.fit(X, data.y, **per_row)
+        model.fit(data.features_for_model(embedding.argument, fit.jobs), data.y, **per_row)
     decision = model.decision_
     efficiency = None
     if decision.efficiency is not None and decision.efficiency_interval is not None:

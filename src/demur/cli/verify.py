@@ -50,7 +50,7 @@ def verify(
     ] = None,
     add_class: Annotated[
         list[str] | None,
-        Option("--add-class", metavar="LABEL", help="A class that no label has, for answers to name. Repeatable."),
+        Option("--add-class", metavar="LABEL", help="A class or tag that no row has, for answers to name. Repeatable."),
     ] = None,
     focus: FocusOptions,
     fail_above: Annotated[
@@ -161,17 +161,16 @@ def _copies(paths: Sequence[Path], names: Sequence[str], folder: AuditFolder) ->
 
 def _settlement(text: str, folder: AuditFolder) -> tuple[int, str | None]:
     """A position, and its label or None."""
-    from demur._core.cells.spellings import match_answers, not_an_answer
-
+    vocabulary = folder.audit.vocabulary
     files = folder.audit.source.file_rows
     found = re.fullmatch(r"(?:(.+?):)?\s*([0-9]{1,18})\s*=(.*)", text)
     file = (found[1] if found else None) or (next(iter(files)) if len(files) == 1 else "")
     if found is None or not 1 <= int(found[2]) <= files.get(file, 0):
         form = "ROW=LABEL, with a row" if len(files) == 1 else "FILE:ROW=LABEL, with a file and a row"
         raise InputError(f"--settle takes {form} as rows.csv has it, not {text!r}.")
-    (label,), (is_unknown,) = match_answers([found[3]], folder.audit.classes)
+    (label,), (is_unknown,) = vocabulary.match([found[3]])
     if is_unknown:
-        raise InputError(not_an_answer(f"The label for row {found[2]}", found[3], folder.audit.classes))
+        raise InputError(vocabulary.refusal(f"The label for row {found[2]}", found[3]))
     start = sum(files[name] for name in list(files)[: list(files).index(file)])
     return start + int(found[2]) - 1, label
 

@@ -14,7 +14,7 @@ from demur._core.cells.spellings import match_labels
 from demur._core.errors import InputError, Position, listed
 from demur._core.files import atomic
 from demur._core.interval import Interval
-from demur.review.review import answers_frame
+from demur._core.tags import tag_code
 from demur.review.rounds import open_asks
 from demur.tables.code_names import code_names
 from demur.tables.formats.base import Request
@@ -22,7 +22,8 @@ from demur.tables.reading import read_cells
 from demur.workspace.folder import AuditFolder
 from demur.workspace.intake import unread_sheets
 from demur.workspace.log import Entry
-from demur.workspace.views import NO_CLASS
+from demur.workspace.views import answers_of
+from demur.workspace.vocabulary import NO_CLASS
 
 GUIDE = "guide.json"
 
@@ -97,6 +98,7 @@ class Desk:
         self.title = ", ".join(folder.audit.source.file_rows)
         self.budget = budget or int(min(np.clip(_BUDGET_SHARE * rows, _LEAST_BUDGET, _MOST_BUDGET), rows))
         self.classes: list[str] = []  # one that is added comes last, so that the others keep their keys
+        self.has_tags = folder.audit.tags is not None
         self._folder = folder
         self._cells = folder.cells
         self._left_unread: dict[Path, str] = {}
@@ -157,16 +159,18 @@ class Desk:
         """Each row's given label and whether it is disputed, by all the answers so far."""
         self.refit()
         fitted = self._progress
-        disputed = set(answers_frame(fitted).query("disputed")["row"])
-        labels = np.array([*fitted.pool.classes, None], object)[fitted.pool.rows.given[fitted.pool.index_of(rows)]]
+        disputed = set(answers_of(fitted).query("disputed")["row"])
+        labels = self._folder.audit.given_labels(np.array(rows, int), fitted.pool)
         return [(label, row in disputed) for row, label in zip(rows, labels, strict=True)]
 
     def record(
         self, position: int, answer: str | None, *, checker: str, look: int = 0, note: str = "", final: bool = False
     ) -> None:
-        """Returns once the answer is on disk. It is a class, "?" or "other", and None withdraws that of this look."""
+        """Returns once the answer is on disk. None withdraws that of this look. Tags come as a list in JSON."""
         self._turns([position])
-        if answer is not None and answer not in (*self.classes, "?", NO_CLASS):
+        if answer is not None and self.has_tags:
+            answer = self._folder.audit.vocabulary.text(tag_code(answer, self._folder.audit.classes))
+        elif answer is not None and answer not in (*self.classes, "?", NO_CLASS):
             raise InputError(f"{listed([answer])} is not one of the classes {listed(self.classes)}, ? or other.")
         self._take_in()  # what a sheet holds already is the earlier answer
         entry = Entry(
@@ -201,8 +205,10 @@ class Desk:
             standing = self._folder.standing()
             fitted = review._progress
             found, counts = standing.estimate, standing.counts
+            changed = "Rows" if self.has_tags else "Labels"
             outcome = (
-                f"Labels corrected by the answers: {counts.corrected:,}. Changed by the model: {counts.relabelled:,}."
+                f"{changed} corrected by the answers: {counts.corrected:,}. "
+                f"Changed by the model: {counts.relabelled:,}."
             )
             if standing.audit.is_for_measuring and standing.measures is not None:
                 outcome = standing.measures.headline
@@ -231,7 +237,7 @@ class Desk:
             with atomic(kept) as temporary:
                 temporary.write_text(json.dumps(read_guide(guide, self.classes), indent=2) + "\n", encoding="ascii")
         files, label = self._folder.audit.input_files, self._folder.audit.source.label
-        if not kept.exists() and files and label:
+        if not kept.exists() and files and label and not self.has_tags:
             return code_names(Path(files.paths[0]), files.request, label)
         try:
             return dict(json.loads(kept.read_bytes())) if kept.exists() else {}

@@ -31,7 +31,7 @@ _DIGITS = "1234567890"  # as on the keyboard
 _PICTURE_SIDE = 1_024  # pixels; enough to fill the page
 _SEARCHED_CHARACTERS = 1_000  # of a row's cells, in the list of past answers
 _FILES = {"page.html": "text/html", "page.css": "text/css"} | dict.fromkeys(
-    ["page.js", "view.js", "picker.js", "lists.js"], "text/javascript"
+    ["page.js", "view.js", "picker.js", "tags.js", "lists.js"], "text/javascript"
 )
 
 Content = dict[str, Any]
@@ -157,10 +157,12 @@ class _Calls:
         choices = [
             vars(choice) | {"meaning": visible(str(self.desk.meanings.get(choice.answer, "")))}
             for choice in choices_for(self.desk.classes)
+            if choice.is_class or choice.answer == "?" or not self.desk.has_tags
         ]
         return {
             "title": name_of(self.desk.title),
             "choices": choices,
+            "hasTags": self.desk.has_tags,
             "who": visible(self.who),
             "isLead": self._is_lead(),
             "nextCommand": visible(self.next_command),

@@ -285,8 +285,7 @@ class _TypedFile:
             if any(isinstance(cell, COLLECTIONS) for cell in cells):
                 raise InputError(
                     f"Column {briefly(cells.name)!r} holds lists, but demur takes one label or value for each row. "
-                    "If rows have several labels, make a yes-or-no column for each, and take them one at a time. "
-                    "If they are votes, give the column to --votes."
+                    "If rows have several tags, give the column to --tags. If they are votes, give it to --votes."
                 ) from None
             return typed_column(cells, Reading("category"), None)
         return values, replace(reading, notice=None)

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from demur._core.cells.relabelling import Relabelling, free_names
+from demur._core.cells.relabelling import Relabelling, Spellings, commonest_spellings, free_names
 from demur._core.cells.spellings import match_labels
 from demur._core.errors import InputError, Notice, listed
 from demur.tables.formats.base import suffix_of
@@ -18,6 +17,7 @@ from demur.tables.reading import stem
 from demur.tables.writing import Columns, OwnFile, VotedTasks, writer_for
 from demur.workspace.folder import AuditFolder
 from demur.workspace.state import Audit
+from demur.workspace.tag_cells import respelled
 from demur.workspace.twins import twins_of
 
 
@@ -65,13 +65,26 @@ def with_twins(
     """With the columns that change with the labels. On Dask, they are told from the rows that the folder holds."""
     audit = folder.audit
     cells = folder.cells
+    if audit.tags is not None:
+        if named:
+            raise InputError("--twin is for one label a row, and does not work with tags. Leave it out.")
+        return relabelling
     if not {"votes", "tally"}.isdisjoint(audit.source.uses.values()) and not named:  # the labels are demur's own
         return relabelling
     if audit.partitioning is None:
-        given = _given_labels(audit)
+        given = audit.given_labels()
     else:
         given, _ = match_labels(cells.column(str(audit.source.label)).to_pandas(), audit.classes)
     return replace(relabelling, twins=twins_of(audit.source, cells, given, relabelling, named=named, kept=kept))
+
+
+def with_cells(relabelling: Relabelling, table: AuditedTable, folder: AuditFolder) -> tuple[Relabelling, Spellings]:
+    """As the writers take it, with the cell for each new label."""
+    audit = folder.audit
+    if audit.tags is None:
+        return relabelling, commonest_spellings(table.labels, audit.classes)
+    others = {name: folder.cells.column(name).to_pandas() for name in audit.source.tag_columns[1:]}
+    return respelled(relabelling, audit.tags, {table.label_column: table.labels, **others})
 
 
 def _check_unedited(folder: AuditFolder, found: Sequence[Path | None]) -> None:
@@ -97,26 +110,23 @@ def _as_tasks(folder: AuditFolder, found: Sequence[Path | None], out: Path) -> A
     if not isinstance(export, JsonFile) or not export.has_tasks:
         return None
     label = str(audit.source.label)
-    labels = pd.Series(_given_labels(audit), dtype=object)
+    labels = pd.Series(audit.given_labels(), dtype=object)
     items = pa.table({TASK: folder.cells.column(TASK), label: pa.array(labels, pa.string())})
     return AuditedTable(writable=VotedTasks(export, items), label_column=label, labels=labels, notices=[])
 
 
 def _with_combined_labels(columns: Columns, audit: Audit, label: str) -> AuditedTable:
-    labels = pd.Series(_given_labels(audit), dtype=object)
+    labels = pd.Series(audit.given_labels(), dtype=object)
     table = columns.table.append_column(label, pa.array(labels, pa.string()))
     return _with_files(replace(columns, table=table, untyped=[*columns.untyped, label]), audit, label, labels, [])
 
 
 def _are_the_audited(labels: pd.Series, audit: Audit) -> bool:
+    if audit.tags is not None:
+        return len(labels) == len(audit.tags)
     names, _ = match_labels(labels, audit.classes)
-    given = _given_labels(audit)  # a cell may count as no label, such as a rejected answer
+    given = audit.given_labels()  # a cell may count as no label, such as a rejected answer
     return len(names) == len(given) and bool(((names == given) | pd.isna(given)).all())
-
-
-def _given_labels(audit: Audit) -> np.ndarray:
-    codes = audit.plan.estimate._rows.column(lambda block: block.given)
-    return np.array([*audit.classes, None], dtype=object)[np.where(codes < 0, -1, codes)]
 
 
 def _from_copy(folder: AuditFolder, out: Path, why: str | None) -> AuditedTable:

@@ -18,10 +18,11 @@ import pandas as pd
 from scipy.stats import binomtest
 
 from demur._core.cells.kinds import as_text
-from demur._core.cells.spellings import find_columns, fold, has_names, match_answers, match_labels
+from demur._core.cells.spellings import find_columns, fold, has_names, match_labels
 from demur._core.errors import InputError, Notice, listed
 from demur._core.files import check_replaceable, checksum, make_folder, move_in, set_aside, staged
 from demur._core.row_keys import GONE, RowKeys, match_rows, steady_columns
+from demur._core.tags import codes_of_bits
 from demur.audit.row_store import RESULT_PARTS, SCORE_PARTS, RowStore
 from demur.noise.estimate import NoiseEstimate
 from demur.persist.archive import load, save
@@ -29,6 +30,7 @@ from demur.pretrained.column_vectors import EmbeddedTable, plain_table
 from demur.review.brief import Brief
 from demur.review.review import SAMPLED_IN_POOL
 from demur.survey.looks import Ask, Looks
+from demur.tables.tag_columns import shared_codes
 from demur.workspace.cells import Cells, write_features
 from demur.workspace.folder import LOCK, AuditFolder, FolderLock, Page
 from demur.workspace.intake import kept_notice, sheet_files
@@ -49,6 +51,7 @@ from demur.workspace.state import (
     Source,
 )
 from demur.workspace.views import Standing
+from demur.workspace.vocabulary import TagVocabulary
 
 _OTHER_FOLDER = "For a new audit, choose another folder (--out)."
 _MOST_CHANGED_SHARE = 0.9  # of the answered rows that keep their IDs, for those to name the same items
@@ -65,14 +68,23 @@ _DRAWS_RETIRED = Notice(
 _log = logging.getLogger("demur")
 
 
-def open_earlier(path: Path) -> AuditFolder:
+def open_earlier(path: Path, *, has_tags: bool = False) -> AuditFolder:
     """The folder whose answers are to be carried over."""
     earlier = AuditFolder.open(path)
     if earlier.audit.partitioning is not None:
         raise InputError(f"--answers takes the audit of a file, and {path} is that of a folder of Parquet files.")
+    check_alike(earlier, has_tags=has_tags)
     if not earlier.history.standing:
         raise InputError(f"{path} has no answers to carry over. Leave out --answers.")
     return earlier
+
+
+def check_alike(folder: AuditFolder, *, has_tags: bool) -> None:
+    """Answers about one label a row say nothing of a row's other tags, and the other way round."""
+    if has_tags and folder.audit.tags is None:
+        raise InputError(f"The audit in {folder.path} is of one label a row, so it does not go with --tags.")
+    if not has_tags and folder.audit.tags is not None:
+        raise InputError(f"The audit in {folder.path} is of several tags a row. Name their column with --tags.")
 
 
 def check_free(folder: Path, inputs: Sequence[Path] = (), earlier: AuditFolder | None = None) -> None:
@@ -316,6 +328,8 @@ class _Carrying:
         # The old labels as codes of the new classes, or as a code that no class has.
         codes = pd.Index(audit.classes).get_indexer(match_labels(earlier.audit.classes, audit.classes)[0])
         self._old_labels = np.append(np.where(codes < 0, len(audit.classes), codes), -1)[self._old_given]
+        if earlier.audit.tags is not None and audit.tags is not None:
+            self._old_labels, self._given = shared_codes(earlier.audit.tags, audit.tags)
 
     def carried(self) -> _Carried:
         earlier = self._earlier
@@ -324,15 +338,16 @@ class _Carrying:
         is_lacking = match_labels(history.added_classes, self._audit.classes)[1]
         added = list(compress(history.added_classes, is_lacking))
         entries, class_notices = self._entries(moved, [*self._audit.classes, *added])
+        entries, tag_notices = self._with_new_tags(entries, [*self._audit.classes, *added])
         answers = History(entries=entries).standing
         kept, count = (sum(map(len, by_row.values())) for by_row in (answers, history.standing))
         message = f"{kept:,} of the {count:,} answers in {earlier.path} were carried over."
         if kept < count:
             message += " The others are for rows that are gone or have changed, and stay in that folder."
-        notices = [Notice("answers_carried", message), *notices, *class_notices]
+        notices = [Notice("answers_carried", message), *notices, *class_notices, *tag_notices]
 
         plan = earlier.plan(history.plan_size)
-        looks = plan._with_sample(history.looks(earlier.audit.classes), earlier.audit.version)
+        looks = plan._with_sample(history.looks(earlier.audit.vocabulary), earlier.audit.version)
         old_asks = looks.asks[len(plan.estimate._looks.asks) :]  # a column of true labels stays with its table
         asks = list(Looks(old_asks).moved(moved).asks)
         if self._were_mended_on_purpose(old_asks, moved):
@@ -383,14 +398,33 @@ class _Carrying:
     def _entries(self, moved: np.ndarray, classes: Sequence[str]) -> tuple[list[Entry], list[Notice]]:
         """The whole history of each row that is still there, with who gave each answer and when."""
         kept = [entry for entry in self._history.entries if moved[entry.position] != GONE]
-        answers, unknown = match_answers([entry.answer for entry in kept], classes)
+        answers, unknown = replace(self._audit.vocabulary, classes=classes).match([entry.answer for entry in kept])
         entries = [
             replace(entry, position=int(moved[entry.position]), answer="?" if is_unknown else answer)
             for entry, answer, is_unknown in zip(kept, answers, unknown, strict=True)
         ]
         lost = sorted({str(entry.answer) for entry, is_unknown in zip(kept, unknown, strict=True) if is_unknown})
-        message = f"The class {listed(lost)} is no longer among the labels, so answers that name it count as ?."
+        message = f"The answer {listed(lost)} names what the labels no longer have, so it counts as ?."
         return entries, [Notice("items_changed", message)] if lost else []
+
+    def _with_new_tags(self, entries: list[Entry], classes: Sequence[str]) -> tuple[list[Entry], list[Notice]]:
+        """An answer says nothing of a tag that its checker was not offered, so the row keeps that as it is given."""
+        is_new = match_labels(self._audit.classes, self._earlier.audit.classes)[1]
+        if self._audit.tags is None or not is_new.any():
+            return entries, []
+        vocabulary = TagVocabulary(classes)
+        kept = codes_of_bits(self._audit.tags.values & is_new)
+        entries = [
+            replace(one, answer=vocabulary.text(code | kept[one.position]))
+            if (code := vocabulary.code(one.answer)) >= 0
+            else one
+            for one in entries
+        ]
+        message = (
+            f"The earlier answers know nothing of the tag {listed(compress(self._audit.classes, is_new))}, and count "
+            "as agreeing with the table on it. To measure its mistakes, audit the table without --answers."
+        )
+        return entries, [Notice("items_changed", message)]
 
     def _lineage(self, moved: np.ndarray) -> Lineage:
         """A row that the earlier draws could not reach, for want of a label or by trust, counts as new."""

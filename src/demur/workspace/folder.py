@@ -21,10 +21,10 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from demur._core.cells.kinds import as_text
-from demur._core.cells.spellings import find_columns, match_answers, trimmed_texts
-from demur._core.errors import InputError, Notice, Position, reworded
+from demur._core.cells.spellings import find_columns, match_answers, match_labels, trimmed_texts
+from demur._core.errors import InputError, Notice, Position, quoted, reworded
 from demur._core.files import check_replaceable, checksum, made_from, make_folder, move_in, set_aside, unwinding
-from demur._core.labels import MISSING, UNSURE, answer_codes
+from demur._core.labels import answer_codes
 from demur._core.rows import Block
 from demur.audit.row_store import RESULT_PARTS, RowsInMemory, RowStore
 from demur.noise.added_classes import Widening
@@ -36,8 +36,11 @@ from demur.review.plan import CheckPlan
 from demur.review.progress import pool_of
 from demur.review.review import Review
 from demur.review.rounds import open_asks
+from demur.review.tags.plan import TagPlan
+from demur.review.tags.review import TagReview
 from demur.survey.looks import Answer, Ask, Authority, Looks
 from demur.tables.reading import naming
+from demur.tables.tag_columns import marks_in
 from demur.workspace.cells import Cells, read_features
 from demur.workspace.intake import (
     Editions,
@@ -70,8 +73,10 @@ from demur.workspace.state import (
     Focus,
     has_checksum,
 )
+from demur.workspace.tag_cells import in_columns
 from demur.workspace.upgrade import upgrade_cells, upgrade_log
-from demur.workspace.views import NO_CLASS, Corrections, Standing, write_tables
+from demur.workspace.views import Corrections, Standing, write_tables
+from demur.workspace.vocabulary import Vocabulary, is_plain_tag
 
 LOCK = ".demur.lock"
 
@@ -101,8 +106,8 @@ def open_audit(folder: str | os.PathLike[str]) -> Review:
     Returns
     -------
     Review
-        Its rows are the audited table's, counted from 0, and its classes are strings. Its `waiting` begins with the
-        open rows of the check sheets.
+        Its rows are the audited table's, counted from 0, and its classes or tags are strings. Its `waiting` begins
+        with the open rows of the check sheets.
 
     Examples
     --------
@@ -264,7 +269,7 @@ class AuditFolder:
         size = self.history.plan_size
         if self._review is None or self._review._plan_size != size:
             lineage = self.audit.lineage
-            review = FolderReview._of(
+            review = (FolderReview if self.audit.tags is None else FolderTagReview)._of(
                 replace(self.plan(size), estimate=self.estimate),
                 brief=self.audit.brief,
                 version=self.audit.version,
@@ -291,6 +296,8 @@ class AuditFolder:
 
     def refocus(self, focus: Focus) -> None:
         """Show other true shares than the audit's own, until the folder is opened again."""
+        if self.audit.tags is not None and focus != Focus():
+            raise InputError("--by, --positive and --width are for one label a row, and this audit is of tags.")
         self.segments(focus.by)  # which refuses what cannot be measured
         self.focus = focus
 
@@ -452,8 +459,11 @@ class AuditFolder:
         """Give `audit` those that checkers have added."""
         plan = self.audit.plan
         if not set(self.audit.classes).issuperset(history.added_classes):
-            widening = Widening.of(plan.estimate.classes, history.added_classes)
-            self.audit = replace(self.audit, plan=plan._widened(widening))
+            if isinstance(plan, TagPlan):
+                self.audit = replace(self.audit, plan=plan._with_tags(history.added_classes))
+            else:
+                widening = Widening.of(plan.estimate.classes, history.added_classes)
+                self.audit = replace(self.audit, plan=plan._widened(widening))
             for name in ("form", "estimate"):
                 vars(self).pop(name, None)
 
@@ -491,13 +501,13 @@ class AuditFolder:
         positions = np.array([entry.position for entry in entries], int)
         found = self.audit.plan.estimate
         try:
-            if self.audit.partitioning is None:
-                pool_of(found).check_answers(positions, answer_codes([one.answer for one in entries], found.classes))
-            else:
+            if self.audit.partitioning is not None:
                 for row in np.setdiff1d(positions, list(history.asked)):
                     raise InputError(
                         "On Dask, only rows that were asked about count, and not ", Position(int(row)), "."
                     )
+            elif self.audit.tags is None:  # no tag is trusted
+                pool_of(found).check_answers(positions, answer_codes([one.answer for one in entries], found.classes))
         except InputError as error:
             named = reworded(
                 error, lambda at: f"row {self.form.where(at.index)}" if isinstance(at, Position) else str(at)
@@ -531,13 +541,13 @@ class FolderReview(Review):
 
     _folder: AuditFolder
     _plan_size: int
-    _saved_as = Review  # by `demur.save`, with the answers so far
+    _saved_as: type[Review] = Review  # by `demur.save`, with the answers so far
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, as scikit-learn makes of a parameter, has the answers so far and leaves the folder alone."""
         state, features = self.__getstate__()
         own = {name: value for name, value in state.items() if name not in ("_folder", "_plan_size")}
-        return object.__new__, (Review,), (own | {"_log": self._looks}, features)
+        return object.__new__, (self._saved_as,), (own | {"_log": self._looks}, features)
 
     def ask(self, size: int = 50, *, checker: str | None = None) -> np.ndarray:
         self._folder.take_in()
@@ -546,11 +556,7 @@ class FolderReview(Review):
     def answer(self, rows: Any, true_labels: Any, *, checker: Any = None, final: bool = False) -> None:
         self._folder.take_in()  # what a sheet holds already is the earlier answer
         self._widen(self._folder.history.added_classes)
-        typed = np.atleast_1d(np.asarray(true_labels, object))
-        if typed.ndim == 1:  # the folder's classes are text, whatever they are to the caller
-            names, is_unknown = match_answers(typed, self.classes)
-            true_labels = np.where(is_unknown, typed, names)
-        super().answer(rows, true_labels, checker=checker, final=final)
+        super().answer(rows, self._as_named(true_labels), checker=checker, final=final)
 
     def add_class(self, name: Any) -> None:
         self._widen(self._folder.history.added_classes)
@@ -559,6 +565,14 @@ class FolderReview(Review):
             raise InputError(f"{name!r} has no place among the grades. Audit again, with all of them in --classes.")
         super().add_class(name)
 
+    def _as_named(self, true_labels: Any) -> Any:
+        """The folder's classes are text, whatever they are to the caller."""
+        typed = np.atleast_1d(np.asarray(true_labels, object))
+        if typed.ndim > 1:
+            return true_labels
+        names, is_unknown = match_answers(typed, self.classes)
+        return np.where(is_unknown, typed, names)
+
     def _segments(self, by: Any) -> Segments:
         return super()._segments(self._folder.segments(by) if isinstance(by, str) else by)
 
@@ -566,7 +580,11 @@ class FolderReview(Review):
     def _looks(self) -> Looks:
         history = self._folder.history
         self._widen(history.added_classes)
-        return history.looks(self.classes.tolist())
+        return history.looks(self._vocabulary)
+
+    @property
+    def _vocabulary(self) -> Vocabulary:
+        return replace(self._folder.audit.vocabulary, classes=self.classes.tolist())
 
     def _widen(self, names: Sequence[Any]) -> None:
         if not set(self.classes.tolist()).issuperset(names):
@@ -585,12 +603,12 @@ class FolderReview(Review):
 
     def _add_answers(self, new: Sequence[Answer]) -> None:
         history = self._folder.history
-        names = {MISSING: None, UNSURE: "?", **dict(enumerate([*self.classes.tolist(), NO_CLASS]))}
+        vocabulary = self._vocabulary
         with self._folder.log.writing() as changes:
             changes.add_entries(
                 Entry(
                     position=row,
-                    answer=names[code],
+                    answer=vocabulary.text(code),
                     origin="python",
                     checker=checker and history.checker(checker),
                     look=look,
@@ -615,6 +633,29 @@ class FolderReview(Review):
                     seats.append(seat)
             if len(seats) >= size or not len(self._ask(size - len(seats), self._progress, checker)):
                 return seats[:size]
+
+
+class FolderTagReview(FolderReview, TagReview):
+    """The same for several tags a row."""
+
+    _saved_as = TagReview
+
+    def add_class(self, name: Any) -> None:
+        audit = self._folder.audit
+        assert audit.tags is not None
+        columns = audit.source.tag_columns
+        if match_labels([name], self.classes)[1][0]:
+            if in_columns(audit.tags, columns) or marks_in(self._folder.cells.column(columns[0]).to_pylist()):
+                raise InputError(
+                    f"The table has no place for the tag {quoted(name)}. Give it one like the others', and audit the "
+                    f"table again with --answers {self._folder.path} and another --out."
+                )
+            if not is_plain_tag(as_text(name).strip()) or (audit.tags.separator or "|") in as_text(name).strip():
+                raise InputError(f"{quoted(name)} could not be told from a list of tags, or from none. Rename it.")
+        super().add_class(name)
+
+    def _as_named(self, true_labels: Any) -> Any:
+        return true_labels
 
 
 def _saved_audit(folder: Path) -> Audit:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from demur._core.cells.kinds import as_text
-from demur._core.cells.spellings import match_answers, not_an_answer
+from demur._core.cells.lists import list_in
 from demur._core.errors import InputError, Notice, quoted
 from demur._core.files import is_signed, set_aside, sign, staged
 from demur.survey.looks import Authority
@@ -21,7 +21,7 @@ from demur.tables.formats.label_studio import ANNOTATOR, UPDATED
 from demur.tables.reading import naming, read_cells
 from demur.workspace.intake import kept_notice
 from demur.workspace.log import Entry, History, Seat
-from demur.workspace.sheet import SheetForm, answer_choices, look_mark, picture_address, row_signature
+from demur.workspace.sheet import SheetForm, look_mark, picture_address, row_signature
 from demur.workspace.state import ANSWER, KEY
 
 _KEY = re.compile(r"p(\d{1,18})(?:\.(\d{1,4}))?-[0-9a-f]{12}")
@@ -97,9 +97,11 @@ class Tasks:
         for field in map(_picture_field, range(len(self.form.source.picture_folders))):
             ElementTree.SubElement(view, "Image", name=field, value=f"${field}", maxWidth=f"{_PICTURE_SIDE}px")
         ElementTree.SubElement(view, "Text", name="text", value="$text")
-        answers = answer_choices(self.form.classes)
+        answers = self.form.vocabulary.choices
         layout = "select" if len(answers) > _CHOICES_AT_A_GLANCE else "vertical"
         choices = ElementTree.SubElement(view, "Choices", name=ANSWER, toName="text", required="true", layout=layout)
+        if self.form.vocabulary.has_tags:
+            choices.set("choice", "multiple")
         for answer in answers:
             # Label Studio reads $name as a field of the task. It shows the value, and exports the alias.
             ElementTree.SubElement(
@@ -112,15 +114,17 @@ class Tasks:
         if holds_only_tasks(path):
             raise InputError("No task has an answer. These are the tasks themselves; export them from Label Studio.")
         lines = read_cells(path, Request(wanted=[KEY], encoding=encoding)).map(as_text)
+        if self.form.vocabulary.has_tags:
+            lines = _with_listed_choices(lines)
         if ANSWER not in lines:
             raise InputError(f"No task has an answer called {ANSWER}. Label them in the interface that demur wrote.")
         lines = lines[lines[ANSWER] != ""]
-        answers, is_unknown = match_answers(lines[ANSWER], self.form.classes)
+        answers, is_unknown = self.form.vocabulary.match(lines[ANSWER])
         for line, answer, unknown in zip(lines.to_dict("records"), answers, is_unknown, strict=True):
             position, look = self._task(line[KEY])
             if unknown:
                 where = f"The answer for row {self.form.where(position)}"
-                raise InputError(not_an_answer(where, line[ANSWER], list(self.form.classes)))
+                raise InputError(self.form.vocabulary.refusal(where, line[ANSWER]))
             who = f"Label Studio user {line.get(ANNOTATOR, '')}".strip()
             yield Entry(
                 position=position,
@@ -160,6 +164,19 @@ def holds_only_tasks(path: Path) -> bool:
         return all(task.keys() == {"data"} and KEY in task["data"] for task in json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError, AttributeError):
         return False
+
+
+def _with_listed_choices(lines: pd.DataFrame) -> pd.DataFrame:
+    """JSON-MIN and CSV put several choices in a record, which the reader of JSON has taken apart."""
+
+    def listed(text: str) -> str:
+        match list_in(text):
+            case [{"choices": list(choices)}]:
+                return json.dumps(choices) if choices else ""
+        return text
+
+    columns = lines.columns.intersection([ANSWER, f"{ANSWER}.choices"])
+    return lines.assign(**{ANSWER: lines[columns].map(listed).sum(axis=1)}) if len(columns) else lines
 
 
 def _picture_field(turn: int) -> str:

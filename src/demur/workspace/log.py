@@ -33,8 +33,9 @@ from typing import Literal, NamedTuple
 
 from demur._core.errors import InputError
 from demur._core.files import restrict
-from demur._core.labels import MISSING, UNSURE
+from demur._core.labels import MISSING
 from demur.survey.looks import Answer, Ask, Authority, Looks
+from demur.workspace.vocabulary import Vocabulary
 
 LOG = "answers.sqlite"
 VERSION = 2  # of the tables
@@ -108,7 +109,7 @@ class Seat(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """`answer` is a class, "?" or "other", and None withdraws one. The rest is as for `Answer`."""
+    """`answer` is a text of the folder's `Vocabulary`, and None withdraws one. The rest is as for `Answer`."""
 
     position: int
     answer: str | None
@@ -161,10 +162,9 @@ class History:
     identity: str | None = None
     plan_size: int = 0
 
-    def looks(self, classes: Sequence[str]) -> Looks:
-        codes = {None: MISSING, "?": UNSURE, "other": len(classes)} | {name: k for k, name in enumerate(classes)}
+    def looks(self, vocabulary: Vocabulary) -> Looks:
         answers = (
-            Answer(entry.position, codes[entry.answer], entry.checker, entry.look, entry.authority)
+            Answer(entry.position, vocabulary.code(entry.answer), entry.checker, entry.look, entry.authority)
             for entry in self.entries
         )
         return Looks(tuple(self.asks), tuple(answers))

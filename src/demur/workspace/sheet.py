@@ -22,7 +22,7 @@ import pandas as pd
 import xlsxwriter
 
 from demur._core.cells.kinds import as_text
-from demur._core.cells.spellings import escape, fold, match_answers, match_labels, not_an_answer, unescape
+from demur._core.cells.spellings import escape, fold, match_labels, unescape
 from demur._core.errors import InputError, listed
 from demur._core.files import checksum
 from demur._core.pictures import UnusablePictureError, thumbnail
@@ -32,6 +32,7 @@ from demur.tables.reading import naming, read_cells
 from demur.workspace.cells import Cells
 from demur.workspace.log import Line, Sheet
 from demur.workspace.state import ANSWER, KEY, Source
+from demur.workspace.vocabulary import TagVocabulary, Vocabulary
 
 FIRST_LINE = 2  # as a spreadsheet counts, below the header
 
@@ -62,6 +63,7 @@ _NARROWEST = 8  # a column's width, in characters
 _WIDEST = 60  # longer text wraps
 _MARGIN = 3  # beside the longest cell, which also leaves room for the arrow of the list
 _PICTURE_SIDE = 160  # pixels
+_FOR_TAGS = {"show_error": False, "input_message": "Choose a tag, or type several, as in a|b. Type none for no tags."}
 _CREATED = datetime(2000, 1, 1)  # fixed, so that the same sheet is the same file
 
 
@@ -73,6 +75,10 @@ class SheetForm:
     cells: Cells
     classes: Sequence[str]
     identity: str | None = None
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return (TagVocabulary if self.source.tag_columns else Vocabulary)(self.classes)
 
     def write(self, path: Path, lines: Sequence[Line], notes: Mapping[str, Mapping[tuple[int, int], str]]) -> None:
         """As CSV or as a workbook, by the suffix. `notes` are a person's own columns, by position and look."""
@@ -92,7 +98,7 @@ class SheetForm:
         numbers = [name for name, use in self.source.uses_by_column.items() if use == "number"]
         table = table.drop(columns=numbers[_MOST_NUMBERS:], errors="ignore")
         pictures = self.source.pictures(self.cells.frame(positions), positions)
-        write_workbook(table, path, choices=answer_choices(self.classes), pictures=list(pictures.values()))
+        write_workbook(table, path, vocabulary=self.vocabulary, pictures=list(pictures.values()))
 
     def read(self, path: Path, *, encoding: str | None = None, sheet: str | None = None) -> Sheet:
         """Refuses a sheet whose answers might go to other rows, or be other answers, than were meant."""
@@ -225,15 +231,15 @@ class SheetForm:
 
     def _answers(self, cells: list[str], is_text: list[bool], positions: np.ndarray) -> list[tuple[str | None, bool]]:
         """Each line's answer, and whether it is marked. `is_text` says which cells a workbook holds as text."""
-        answers = read_answers(cells, self.classes)
+        answers = read_answers(cells, self.vocabulary)
         unknown = [at for at, (answer, _) in enumerate(answers) if answer is None and fold(cells[at])]
         if unknown:
             where = f"The {ANSWER} of row {self.where(positions[unknown[0]])}"
             more = f" {len(unknown) - 1:,} more answers are unknown." if unknown[1:] else ""
             if self.identity is not None:
-                more += " If it is a class that no label has, run `demur verify` with --add-class."
+                more += f" If it is a {self.vocabulary.noun} that no row has, run `demur verify` with --add-class."
             raise InputError(
-                f"{not_an_answer(where, cells[unknown[0]], list(self.classes))}{more} If a spreadsheet rewrote it, "
+                f"{self.vocabulary.refusal(where, cells[unknown[0]])}{more} If a spreadsheet rewrote it, "
                 "type it again with ! after it, which keeps it text."
             )
         # Twins that are still apart in the sheet show that no spreadsheet has read them as numbers.
@@ -276,15 +282,15 @@ def sheet_cells(path: Path, *, encoding: str | None = None, sheet: str | None = 
     return cells
 
 
-def read_answers(cells: Iterable[str], classes: Sequence[str]) -> list[tuple[str | None, bool]]:
+def read_answers(cells: Iterable[str], vocabulary: Vocabulary) -> list[tuple[str | None, bool]]:
     """The answer in each cell, or None, and whether ! or the spreadsheets' own apostrophe marks it as text.
 
-    >>> read_answers(["YES", "1.10!", "'1.1", "no!", ""], ["1.1", "1.10", "no!", "yes"])
+    >>> read_answers(["YES", "1.10!", "'1.1", "no!", ""], Vocabulary(["1.1", "1.10", "no!", "yes"]))
     [('yes', False), ('1.10', True), ('1.1', True), ('no!', False), (None, False)]
     """
     cells = [cell.strip() for cell in cells]
     literal, once, fully = (
-        match_answers(spellings, classes)[0].tolist()
+        vocabulary.match(spellings)[0].tolist()
         for spellings in (
             cells,
             [cell.removesuffix("!") for cell in cells],  # a class may end in ! too
@@ -295,12 +301,6 @@ def read_answers(cells: Iterable[str], classes: Sequence[str]) -> list[tuple[str
         (plain, False) if plain is not None else (marked or bare, bool(marked or bare))
         for plain, marked, bare in zip(literal, once, fully, strict=True)
     ]
-
-
-def answer_choices(classes: Sequence[str]) -> list[str]:
-    """All that a checker may answer."""
-    other = ["other"] if match_labels(["other"], classes)[0][0] is None else []
-    return list(dict.fromkeys([*classes, "?", *other]))
 
 
 def twins(classes: Sequence[str]) -> dict[str, set[str]]:
@@ -356,9 +356,10 @@ def _cut(cell: str) -> str:
 
 
 def write_workbook(
-    lines: pd.DataFrame, path: Path, *, choices: Sequence[str], pictures: Sequence[Sequence[str | None]] = ()
+    lines: pd.DataFrame, path: Path, *, vocabulary: Vocabulary, pictures: Sequence[Sequence[str | None]] = ()
 ) -> None:
-    """The lines under a frozen header, with a list of the `choices` in each answer's cell, and pictures beside them."""
+    """The lines under a frozen header, with a list of the choices in each answer's cell, and pictures beside them."""
+    choices = vocabulary.choices
     lines = lines.iloc[: _MOST_ROWS - 1, :_MOST_COLUMNS]
     file = io.BytesIO()
     with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
@@ -403,7 +404,7 @@ def write_workbook(
             "error_type": "warning",
             "error_message": "This is not in the list. Choose a class, or ? if you cannot tell.",
         }
-        sheet.data_validation(1, answers, len(lines), answers, rule)
+        sheet.data_validation(1, answers, len(lines), answers, rule | (_FOR_TAGS if vocabulary.has_tags else {}))
     path.write_bytes(file.getvalue())
 
 

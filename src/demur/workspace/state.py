@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,13 +18,17 @@ from demur._core.errors import Notice, listed
 from demur._core.files import checksum
 from demur._core.own_columns import own_columns
 from demur._core.rows import FileRows
+from demur._core.tags import Tags
 from demur.audit.row_store import Partitioning
+from demur.noise.tags import TagEstimate
 from demur.pretrained.column_vectors import ColumnVectors
 from demur.review.brief import Brief
 from demur.review.plan import CheckPlan
 from demur.survey.looks import Ask
+from demur.survey.weights import Pool
 from demur.tables.formats.base import Request
 from demur.tables.picture_files import located
+from demur.workspace.vocabulary import TagVocabulary, Vocabulary
 
 FORMAT_VERSION = 4  # of the folder as a whole
 
@@ -54,7 +58,7 @@ RESULT_COLUMNS = ("given_label", "suggested_label", "wrong_probability", "flagge
 APPLIED_COLUMNS = ("given_label", "label_source")
 
 FEATURE_KINDS = ("number", "category", "date", "text")
-_TELLING_USES = ("label", "scores", "stated-confidence", "true-labels", "votes", "tally", "gold")
+_TELLING_USES = ("label", "tags", "scores", "stated-confidence", "true-labels", "votes", "tally", "gold")
 
 FileStates = list[tuple[int, int] | None]
 
@@ -103,7 +107,7 @@ def has_checksum(path: Path, checksums: Sequence[str]) -> bool:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Source:
-    """The audited table. With no `label`, each file is one class."""
+    """The audited table. With no `label`, each file is one class. With tags, it is the first of their columns."""
 
     files: FileRows
     label: str | None
@@ -159,6 +163,11 @@ class Source:
     @property
     def id_column(self) -> str | None:
         return next((name for name, use in self.uses.items() if use in ("id", "item")), None)
+
+    @property
+    def tag_columns(self) -> list[str]:
+        """Empty if each row has one label."""
+        return [name for name, use in self.uses.items() if use == "tags"]
 
     @property
     def telling_columns(self) -> set[str]:
@@ -234,6 +243,26 @@ class Audit:
     @property
     def classes(self) -> list[str]:
         return self.plan.estimate.classes.tolist()
+
+    @property
+    def tags(self) -> Tags | None:
+        """As they were given. None if each row has one label."""
+        found: object = self.plan.estimate
+        return found.given if isinstance(found, TagEstimate) else None
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return (Vocabulary if self.tags is None else TagVocabulary)(self.classes)
+
+    def given_labels(self, positions: Any = slice(None), pool: Pool | None = None) -> np.ndarray:
+        """The text of each of these rows' labels, or None. On Dask, they must be in a review's `pool`."""
+        if self.tags is not None:
+            return TagVocabulary(self.classes).texts(self.tags.values[positions])
+        if pool is None:
+            codes = self.plan.estimate._rows.column(lambda block: block.given)[positions]
+        else:
+            codes = pool.rows.given[pool.index_of(positions)]
+        return np.array([*self.classes, None], dtype=object)[np.where(codes < 0, -1, codes)]
 
     @property
     def grades_or_classes(self) -> list[str]:

@@ -74,7 +74,7 @@ def upgrade_log(audit: Audit, folder: Path, history: History, changes: Transacti
     )
     for name, cells in readings or [("", json.dumps(legacy.answers))]:
         held = json.loads(cells)
-        answers = read_answers(held.values(), audit.classes)
+        answers = read_answers(held.values(), audit.vocabulary)
         lines = [Line(int(position), 0, *answer) for position, answer in zip(held, answers, strict=True)]
         changes.add_sheets([Sheet(name=name, checksum=f"before {name}", lines=lines)])
     # One that was set aside has been read. So has one that demur wrote, unless that command did not get to the log.

@@ -21,9 +21,11 @@ from demur._core.rows import Block
 from demur._core.summary import Summary
 from demur.noise.annotators import Panel, most_harmful_first, vote_values
 from demur.noise.estimate import NoiseEstimate
+from demur.noise.tags import TagEstimate, share_sentence
 from demur.noise.wording import class_table, left_sentence, samples_headline
 from demur.review.progress import Progress
 from demur.review.review import answers_frame
+from demur.review.tags.progress import TagProgress
 from demur.tables.csv_writing import csv_header, csv_lines, write_csv
 from demur.tables.reading import stem
 from demur.workspace.cells import Cells
@@ -46,14 +48,26 @@ from demur.workspace.state import (
     WORKBOOK,
     Audit,
 )
-
-NO_CLASS = "other"
+from demur.workspace.vocabulary import NO_CLASS, TagVocabulary
 
 # The audit has given this advice on its features and classes, and the figures of a check do not depend on it.
 _TOLD_BEFORE_THE_CHECK = ("label_copy", "id_column", "tiny_class")
 _NEXT_ROUND = 50  # rows to suggest for a round through the sheet
 _DECIMALS = 4
 _MOST_NEXT_VOTES = 10_000
+
+
+def answers_of(progress: Progress) -> pd.DataFrame:
+    """As `Review.answers`."""
+    return progress.answers if isinstance(progress, TagProgress) else answers_frame(progress)
+
+
+def still_wrong(audit: Audit, remaining: Interval) -> str:
+    """A sentence on what a review's corrections leave."""
+    found = audit.plan.estimate
+    if audit.tags is None:
+        return left_sentence(found, remaining)
+    return share_sentence(remaining, "of the rows still have a wrong tag", found.confidence)
 
 
 class Counts(NamedTuple):
@@ -66,6 +80,19 @@ class Counts(NamedTuple):
     disputed: int = 0  # checked, with an answer that differs from the outcome, and not settled
     other: int = 0  # of none of the classes, by the answers
     copies: int = 0  # not checked, but the same as a row that is, whose answers they share
+
+    @classmethod
+    def of(cls, progress: Progress, is_checked: np.ndarray, is_changed: np.ndarray, *, sharing: int) -> Self:
+        """The masks are over the rows of `Corrections`. So many rows are `sharing` an answer, or have their own."""
+        answered = answers_of(progress).drop_duplicates("row")
+        return cls(
+            checked=len(answered),
+            corrected=int(np.sum(is_checked & is_changed)),
+            relabelled=int(np.sum(~is_checked)),
+            undecided=int(np.sum(answered["outcome"] == "?")),
+            disputed=int(answered["disputed"].sum()),
+            copies=sharing - len(answered),
+        )
 
     @property
     def sentence(self) -> str:
@@ -99,6 +126,8 @@ class Corrections:
 
     @classmethod
     def of(cls, progress: Progress) -> Self:
+        if isinstance(progress, TagProgress):
+            return cls._of_tags(progress)
         beliefs = progress.beliefs
 
         def stratum(block: Block) -> np.ndarray:
@@ -111,23 +140,32 @@ class Corrections:
         outcomes = beliefs.outcomes(rows)
         is_checked = beliefs.answers_of(rows) >= 0
         is_overruled = np.isin(rows.position, beliefs.positions[beliefs.is_overruled])
-        answered = answers_frame(progress).drop_duplicates("row")
-        counts = Counts(
-            checked=len(answered),
-            corrected=int(np.sum(is_checked & (outcomes != rows.given))),
-            relabelled=int(np.sum(~is_checked)),
-            undecided=int(np.sum(answered["outcome"] == "?")),
-            disputed=int(answered["disputed"].sum()),
-            other=int(np.sum(outcomes == len(classes))),
-            copies=len(beliefs.positions) - len(answered),
-        )
+        counts = Counts.of(progress, is_checked, outcomes != rows.given, sharing=len(beliefs.positions))
         return cls(
             positions=rows.position,
             given=np.array([*classes, None], object)[rows.given],
             labels=np.array([*classes, NO_CLASS], object)[outcomes],
             is_checked=is_checked,
             sources=np.where(is_overruled, "given", np.where(is_checked, "checked", "model")).astype(object),
-            counts=counts,
+            counts=counts._replace(other=int(np.sum(outcomes == len(classes)))),
+            remaining=None if progress.estimate.check is None else progress.remaining,
+        )
+
+    @classmethod
+    def _of_tags(cls, progress: TagProgress) -> Self:
+        given = progress.estimate.given
+        texts = TagVocabulary(given.names.tolist()).texts
+        is_changed = (progress.tags != given.values).any(axis=1)
+        positions = np.union1d(progress.decided, np.flatnonzero(is_changed)).astype(int)
+        is_checked = np.isin(positions, progress.decided)
+        sharing = len({*progress.decided.tolist(), *progress.looks.standing})
+        return cls(
+            positions=positions,
+            given=texts(given.values[positions]),
+            labels=texts(progress.tags[positions]),
+            is_checked=is_checked,
+            sources=progress.source[positions].astype(object),
+            counts=Counts.of(progress, is_checked, is_changed[positions], sharing=sharing),
             remaining=None if progress.estimate.check is None else progress.remaining,
         )
 
@@ -189,12 +227,12 @@ class Standing:
         done = self.corrections
         if done is None:
             return ""
-        changed = f"The answers have corrected {done.counts.corrected:,} labels"
+        changed = f"The answers have corrected {done.counts.corrected:,} {'rows' if self.audit.tags else 'labels'}"
         if done.counts.relabelled:
             changed += f", and the model has learned from them to change {done.counts.relabelled:,} more"
         if done.remaining is None:
             return f"{changed}. How many are still wrong is unknown until rows that were drawn at random have answers."
-        return f"{changed}. {left_sentence(self.estimate, done.remaining)}"
+        return f"{changed}. {still_wrong(self.audit, done.remaining)}"
 
     def next_steps(self, folder: str) -> Iterator[tuple[str, str]]:
         """What there is to do, in words that read on from "to", and the command for each."""
@@ -203,7 +241,8 @@ class Standing:
         open_rows = len(open_seats)
         is_measuring = self.audit.is_for_measuring
         if self.worth_continuing:
-            work = "check rows" if is_measuring else "count and correct the wrong labels"
+            wrong = "tags" if self.audit.tags else "labels"
+            work = "check rows" if is_measuring else f"count and correct the wrong {wrong}"
             yield f"{work} in your browser", f"demur review {folder}"
         if open_rows and (self.worth_continuing or check is None):
             rows = f"{open_rows:,} {'open rows' if self.history.standing else 'rows'}"
@@ -225,7 +264,8 @@ class Standing:
 
     def apply_command(self, folder: str) -> str:
         name = next(iter(self.audit.source.file_rows))
-        out = f"{stem(Path(name))}-corrected{Path(name).suffix if self.audit.input_files else '.csv'}"
+        ending = Path(name).name.removeprefix(stem(name))
+        out = f"{stem(Path(name))}-corrected{ending if self.audit.input_files else '.csv'}"
         return f"demur apply {folder} --out {shlex.quote(out if self.audit.partitioning is None else 'corrected')}"
 
     @cached_property
@@ -234,13 +274,6 @@ class Standing:
         found = self.estimate
         source = self.audit.source
         classes = self.audit.classes
-
-        def by_class(values: np.ndarray, ends: np.ndarray, **more: np.ndarray) -> dict[str, Any]:
-            return {
-                name: Interval.of(values[k], ends[k])._asdict() | {key: each[k].item() for key, each in more.items()}
-                for k, name in enumerate(classes)
-            }
-
         return {
             "format_version": FORMAT_VERSION,
             "demur_version": __version__,
@@ -255,15 +288,7 @@ class Standing:
             "shares": self.measures.content() if self.measures and self.measures.is_measured else None,
             "label_counts": dict(zip(classes, found.label_counts.tolist(), strict=True)),
             "wrong_share": Interval.of(found.wrong_share, found.wrong_share_interval)._asdict(),
-            "flip_rates": by_class(
-                found.flip_rates, found.flip_rates_interval, upper=found.flip_rates_upper, measured=found.measured
-            ),
-            "contamination": by_class(found.contamination, found.contamination_interval),
-            "true_prior": by_class(found.true_prior, found.true_prior_interval),
-            "flip_matrix": found.flip_matrix.tolist(),
-            "contamination_matrix": found.contamination_matrix.tolist(),
-            "other_share": found.other_share,
-            "disagreement": found.disagreement,
+            **_rates_content(found),
             "flagged_rows": int(found.flagged.sum()),
             "review_first": found._review_first,
             "rows_issued": len(self.history.issued),
@@ -293,6 +318,34 @@ class Standing:
             "worth_continuing": self.worth_continuing,
             "changes": [{"given": given, "label": label, "rows": rows} for given, label, rows in done.changes],
         }
+
+
+def _rates_content(found: NoiseEstimate | TagEstimate) -> dict[str, Any]:
+    def by_class(values: np.ndarray, ends: np.ndarray, **more: np.ndarray) -> dict[str, Any]:
+        figures = [None if np.isnan(value) else value for value in values.tolist()]  # a tag's rate may be unknown
+        return {
+            name: Interval.of(values[k], ends[k])._asdict()
+            | {"value": figures[k], **{key: each[k].item() for key, each in more.items()}}
+            for k, name in enumerate(found.classes.tolist())
+        }
+
+    if isinstance(found, TagEstimate):
+        return {
+            "missed": by_class(found.missed, found.missed_interval, measured=found.measured),
+            "added": by_class(found.added, found.added_interval, measured=found.measured),
+            "true_prior": by_class(found.true_prior, found.true_prior_interval),
+        }
+    return {
+        "flip_rates": by_class(
+            found.flip_rates, found.flip_rates_interval, upper=found.flip_rates_upper, measured=found.measured
+        ),
+        "contamination": by_class(found.contamination, found.contamination_interval),
+        "true_prior": by_class(found.true_prior, found.true_prior_interval),
+        "flip_matrix": found.flip_matrix.tolist(),
+        "contamination_matrix": found.contamination_matrix.tolist(),
+        "other_share": found.other_share,
+        "disagreement": found.disagreement,
+    }
 
 
 def _check_content(found: NoiseEstimate) -> dict[str, Any] | None:
@@ -334,7 +387,7 @@ def _write_rows(path: Path, standing: Standing, cells: Cells, results: pd.DataFr
     """Flagged rows first, and within each part the most suspect first."""
     source = standing.audit.source
     order = np.lexsort((-results["suspicion"].to_numpy(), ~results["flagged"].to_numpy()))
-    if NO_CLASS not in standing.audit.classes:
+    if standing.audit.tags is None and NO_CLASS not in standing.audit.classes:
         results["suggested_label"] = results["suggested_label"].cat.add_categories(NO_CLASS).fillna(NO_CLASS)
     our_columns = ["row", *RESULT_COLUMNS, *source.keys[1:]]
     comma, line_end, nothing = (pa.scalar(text, pa.large_string()) for text in (",", "\r\n", ""))
@@ -353,7 +406,7 @@ def _write_rows(path: Path, standing: Standing, cells: Cells, results: pd.DataFr
 def _answers(standing: Standing, notes: Mapping[Seat, Mapping[str, str]]) -> pd.DataFrame:
     """A line for each standing answer. Disputed rows come first, and among those the least sure."""
     assert standing.progress is not None
-    lines = answers_frame(standing.progress)
+    lines = answers_of(standing.progress)
     lines = lines.sort_values(["disputed", "probability", "row"], ascending=[False, True, True], ignore_index=True)
     typed = {one.seat: one.note for one in standing.history.entries if one.authority != "final"}
     seats = map(Seat, lines["row"], lines["checker"], lines["look"])
@@ -362,8 +415,7 @@ def _answers(standing: Standing, notes: Mapping[Seat, Mapping[str, str]]) -> pd.
         for seat, is_final in zip(seats, lines["final"], strict=True)
     ]
     positions = lines.pop("row").to_numpy()
-    pool = standing.progress.pool
-    given = np.array([*standing.audit.classes, None], object)[pool.rows.given[pool.index_of(positions)]]
+    given = standing.audit.given_labels(positions, standing.progress.pool)
     return standing.audit.source.places(positions).assign(given_label=given).join(lines.round(_DECIMALS))
 
 

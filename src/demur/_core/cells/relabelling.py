@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, Self
@@ -13,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from demur._core.cells.arrow import is_list, plain_type, vector_of
-from demur._core.cells.spellings import distinct_texts, fold, match_labels
+from demur._core.cells.arrow import as_strings, is_list, plain_type, vector_of
+from demur._core.cells.spellings import distinct_texts, fold, match_labels, unescape
 
 GIVEN = "given"  # the source of a label that nobody has decided on
 
@@ -27,10 +28,32 @@ _TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 @dataclass(frozen=True)
 class Spelling:
-    """A cell that shows how its table writes a class."""
+    """A cell that shows how its table writes a class. With `parts`, it is a new cell of the same kind as that one."""
 
     position: int
     text: str
+    parts: tuple[str, ...] | None = None  # the elements, for a file that stores lists
+
+    def value(self, cell: Any) -> Any:
+        """What to store, given what the file has at the position.
+
+        >>> Spelling(0, "2|7", ("2", "7")).value([1]), Spelling(0, "2|7", ("2", "7")).value(1)
+        ([2, 7], '2|7')
+        """
+        if self.parts is None:
+            return cell
+        if isinstance(cell, list):
+            return [_like(part, next(iter(cell), "")) for part in self.parts]
+        return _like(unescape(self.text), cell)
+
+
+def _like(text: str, example: Any) -> Any:
+    """In the example's type, if that can hold it."""
+    if isinstance(example, bool):
+        return fold(text) in ("true", "1")
+    with suppress(ValueError):
+        return type(example)(text) if isinstance(example, int | float) else text
+    return text
 
 
 Spellings = Mapping[str, Spelling]  # by class
@@ -51,6 +74,7 @@ class Relabelling:
     labels: np.ndarray  # for each of `changed`; one that is no class is written as it is
     # By column, those that repeat the label and change with it. A label that is no class leaves a gap in them.
     twins: Mapping[str, Spellings] = field(default_factory=dict)
+    given: np.ndarray | None = None  # a text for each row of `given_column`, if no single column has the labels
 
     def all_sources(self) -> np.ndarray:
         sources = np.full(self.rows, GIVEN, dtype=object)
@@ -81,7 +105,7 @@ def commonest_spellings(
     """For each class, the first cell with its commonest spelling. A cell stands for `counts` rows, or for one.
 
     >>> commonest_spellings(pd.Series(["1", "0.0", "1.0", "1.0"]), ["0", "1"])["1"]
-    Spelling(position=2, text='1.0')
+    Spelling(position=2, text='1.0', parts=None)
     """
     codes, texts = distinct_texts(cells)
     _, firsts = np.unique(codes, return_index=True)
@@ -122,18 +146,17 @@ def relabelled(table: pa.Table, relabelling: Relabelling, spellings: Spellings) 
 def cells_at(table: pa.Table, spellings: Mapping[str, Spellings], held: np.ndarray | None = None) -> ClassCells:
     """`held` has the sorted positions of the table's rows, unless they are all there."""
 
-    def row(spelling: Spelling) -> int:
-        return spelling.position if held is None else int(np.searchsorted(held, spelling.position))
+    def cell(name: str, spelling: Spelling) -> pa.Scalar:
+        row = spelling.position if held is None else int(np.searchsorted(held, spelling.position))
+        own = table[_stored(name, table)][row]
+        return own if spelling.parts is None else pa.scalar(spelling.value(own.as_py()))
 
-    return {
-        name: {label: table[_stored(name, table)][row(spelling)] for label, spelling in own.items()}
-        for name, own in spellings.items()
-    }
+    return {name: {label: cell(name, spelling) for label, spelling in own.items()} for name, own in spellings.items()}
 
 
 def with_labels(table: pa.Table, relabelling: Relabelling, cells: ClassCells) -> pa.Table:
     """A label that is no class is written as text, or as a gap where the column cannot hold text."""
-    given = table[relabelling.label_column]
+    given = table[relabelling.label_column] if relabelling.given is None else pa.array(relabelling.given, pa.string())
     for name in cells if len(relabelling.changed) else ():
         table = _with_new_cells(table, name, relabelling, cells[name])
     table = table.append_column(relabelling.given_column, given)
@@ -150,7 +173,13 @@ def _with_new_cells(table: pa.Table, name: str, relabelling: Relabelling, cells:
     old = table.field(_stored(name, table))
     plain = plain_type(old.type)
     if old.name == name:
-        new = _as_cells(relabelling.labels, cells, plain, as_text=name == relabelling.label_column)
+        try:
+            new = _as_cells(relabelling.labels, cells, plain, as_text=name == relabelling.label_column)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # a new cell, such as 2|7 among single numbers
+            texts = table[name].cast(pa.list_(pa.string())) if is_list(plain) else as_strings(table[name])
+            table = table.set_column(table.schema.get_field_index(name), name, texts)
+            old = table.field(name)
+            new = _as_cells(relabelling.labels, cells, old.type, as_text=True)
     else:
         element = int(name.rpartition(":")[2])
         values = {label: cell[element].as_py() for label, cell in cells.items()}
@@ -210,7 +239,7 @@ def _metadata(schema: pa.Schema, relabelling: Relabelling) -> dict[bytes, bytes]
     """pandas is told to read the given labels as it reads the labels."""
     metadata = {key: value for key, value in (schema.metadata or {}).items() if key not in _OTHER_SCHEMAS}
     described = schema.pandas_metadata
-    if described and "columns" in described:
+    if described and "columns" in described and relabelling.given is None:
         names = {"name": relabelling.given_column, "field_name": relabelling.given_column}
         labels = [column for column in described["columns"] if column.get("field_name") == relabelling.label_column]
         described["columns"] += [column | names for column in labels]

@@ -29,6 +29,8 @@ from demur.cli.options import Assumptions, Roles
 from demur.tables.reading import Table, naming
 
 MOST_COLUMNS_NAMED = 30
+_YES = ["true", "1", "yes"]
+_NO = ["false", "0", "no"]
 _PRIOR_WORDS = {ESTIMATE: ESTIMATE, UNLABELLED: UNLABELLED, "unlabeled": UNLABELLED}
 _NEGATIVE_THEN_POSITIVE = (["0", "1"], ["-1", "1"], ["false", "true"])
 
@@ -69,6 +71,11 @@ def classes_in(
     return matched
 
 
+def are_true(table: Table, name: str) -> np.ndarray:
+    """A column of true and false, in which an empty cell is false."""
+    return pd.Series(classes_in(table, name, [*_YES, *_NO], wanted="true or false")).isin(_YES).to_numpy()
+
+
 def answers_in(table: Table, name: str, classes: list[str]) -> np.ndarray:
     """A column of checked labels."""
     cells = table.cells_of(name)
@@ -103,6 +110,13 @@ def scores_by_class(table: Table, names: Sequence[str], classes: list[str]) -> n
         return np.column_stack([table.numbers(names[owners.index(label)]) for label in classes])
     column = table.numbers(names[0])
     return column if owners[0] == classes[1] else of_other_class(column)
+
+
+def scores_by_tag(table: Table, names: Sequence[str], tags: list[str]) -> np.ndarray:
+    """A column for each tag, in their order."""
+    if len(names) != len(tags):
+        raise InputError(f"Give --scores once for each of the {len(tags):,} tags: {listed(tags)}.")
+    return scores_by_class(table, names, tags) if len(tags) > 1 else table.numbers(names[0])[:, None]
 
 
 def score_of_positive(table: Table, name: str, classes: list[str], positive: str) -> np.ndarray:
@@ -149,7 +163,7 @@ def _in_order(classes: list[str]) -> list[str]:
 
 def assumed(known: Assumptions, roles: Roles, classes: list[str]) -> dict[str, Any]:
     """By the library's names. With one file for each class, mistakes are random unless the user says otherwise."""
-    are_samples = roles.label is None
+    are_samples = roles.label is None and not roles.tags
     return {
         "trusted_labels": [match_label(name, classes, source="--trusted") for name in known.trusted],
         "random_mistakes": True if known.random_mistakes is None and are_samples else known.random_mistakes,

@@ -61,7 +61,7 @@ def as_exported(table: Table, roles: Roles, *, takes_votes: bool) -> tuple[Table
         table, roles = read(table, roles, table.column(roles.label), takes_votes=takes_votes)
         roles = _as_rows_if_alone(table, roles)
     elif tool is not None:
-        roles = _ignoring(table, roles, _bookkeeping(table, tool))
+        roles = _ignoring(table, _for_tags(table, roles, tool) if roles.tags else roles, _bookkeeping(table, tool))
     if roles.gold is not None and not roles.has_votes:
         raise InputError(
             "--gold is for votes, as with --votes or --item. For the checked labels of rows that were drawn at random, "
@@ -112,6 +112,17 @@ def _of_tool(table: Table, roles: Roles, label: str, *, tool: Tool, takes_votes:
     note(f"Read as {tool.name}, with a vote for each line")
     table, roles = _with_gold(table, roles, label, tool)
     return without_columns(table, set(bookkeeping).intersection(_unnamed(table, roles))), roles
+
+
+def _for_tags(table: Table, roles: Roles, tool: Tool) -> Roles:
+    """Each line stays a row. One that nobody has answered would pass for a row without tags."""
+    people = [codes_in(table, [name]) >= 0 for name in matching(tool.annotator, table.readings)]
+    if people and (unanswered := np.count_nonzero(~np.any(people, axis=0))):
+        raise InputError(
+            f"{table.name} is {tool.name}, in which nobody has answered {unanswered:,} of the items. They would count "
+            "as having no tags, so export only those that were answered."
+        )
+    return _grouped(table, roles, tool.item) if tool.item in table.readings else roles
 
 
 def _of_any_tool(table: Table, roles: Roles, label: str, *, takes_votes: bool) -> tuple[Table, Roles]:

@@ -28,7 +28,7 @@ from demur.noise.following import _is_telling, for_other_rows, on_table
 from demur.noise.model import NoiseModel
 from demur.tables.reading import Table
 from demur.votes.combining import combine
-from demur.workspace.creation import items_in_both
+from demur.workspace.creation import check_alike, items_in_both
 from demur.workspace.folder import AuditFolder
 from demur.workspace.state import APPLIED_COLUMNS, FEATURE_KINDS
 
@@ -50,7 +50,9 @@ def read_with_noise(
     unfit = {**known.not_for_votes, **(not_for_votes or {})}
     roles.check_votes(unfit)
     folder = None if known.audit is None else AuditFolder.open(known.audit)
-    warn([] if folder is None else folder.notices)
+    if folder is not None:
+        warn(folder.notices)
+        check_alike(folder, has_tags=False)
     classes = None if folder is None else [*dict.fromkeys([*folder.audit.classes, _OF_NO_CLASS])]
     rows = None if folder is None else folder.audit.plan.estimate._rows
     unlabelled = rows.given < 0 if isinstance(rows, Block) else None
@@ -108,7 +110,7 @@ def labels_by_model(data: LabelledTable, rows: np.ndarray, consequence: str) -> 
 
 def unmended_labels(data: LabelledTable, rows: np.ndarray) -> np.ndarray:
     """With the labels of these rows as they were before `apply`."""
-    names = _given_columns(data)
+    names = given_columns(data)
     if not names:
         raise labels_by_model(data, rows, f"without the column {APPLIED_COLUMNS[0]!r} they cannot judge a model")
     return np.where(rows, classes_in(data.table, names[0], data.classes), data.y)
@@ -129,14 +131,14 @@ def _showing_features(data: LabelledTable, folder: AuditFolder) -> LabelledTable
     return replace(data, uses={**data.uses, **dict.fromkeys(shown, "show")})
 
 
-def _given_columns(data: LabelledTable) -> list[str]:
+def given_columns(data: LabelledTable) -> list[str]:
     """Those in which `apply` kept the labels as they were, the earliest first."""
     return [name for name in own_columns(data.uses) if name.startswith(APPLIED_COLUMNS[0])]
 
 
 def _before_apply(data: LabelledTable, folder: AuditFolder) -> LabelledTable:
     """A table that `apply` wrote gets back the audited labels, so that the answers correct them only once."""
-    names = [name for name in _given_columns(data) if name not in folder.audit.source.uses]
+    names = [name for name in given_columns(data) if name not in folder.audit.source.uses]
     if not names or data.roles.label is None or data.votes is not None or data.uses[names[0]] == "label":
         return data
     given = classes_in(data.table, names[0], data.classes)
@@ -160,7 +162,7 @@ def _followed(folder: AuditFolder, data: LabelledTable) -> tuple[LabelledTable, 
         data = replace(data, uses={**data.uses, str(id_column): "id"})
     table = data.table
     ignored = list(map(table.column, data.roles.ignore))
-    old, new = items_in_both(folder, data.source, table.cells_of, _typed_as_audited(folder, table), ignored)
+    old, new = items_in_both(folder, data.source, table.cells_of, typed_as_audited(folder, table), ignored)
     X = None if new.cells.empty else mark_typed(new.cells)
     keyed = replace(found, _keys=None)._with_table(None if X is None else mark_typed(old.cells), old.ids)
     found = replace(keyed, _features=found._features)
@@ -180,7 +182,7 @@ def _followed(folder: AuditFolder, data: LabelledTable) -> tuple[LabelledTable, 
     return data, found
 
 
-def _typed_as_audited(folder: AuditFolder, table: Table) -> pd.DataFrame:
+def typed_as_audited(folder: AuditFolder, table: Table) -> pd.DataFrame:
     """Those of the audit's features that the table has, and that can still be read as they were then."""
     columns = {}
     for name, kind in folder.audit.source.uses.items():

@@ -15,19 +15,28 @@ from demur._core.cells.arrow import grouped
 from demur._core.cells.spellings import is_among, trimmed_texts
 from demur._core.errors import Argument, InputError, MessagePart, Position, listed, reworded
 from demur._core.rows import FileRows
+from demur._core.tags import Tags
 from demur._core.votes import Votes, table_of
 from demur.audit.scores import SwappedScoresError
 from demur.cli.console import log, note, warn
 from demur.cli.inputs.classes import MOST_COLUMNS_NAMED, answers_in, classes_in, classes_of, row_of
 from demur.cli.inputs.exports import as_exported
 from demur.cli.inputs.items import with_column
-from demur.cli.inputs.pictures import PictureFolders, are_pictures, picture_folders, with_located_pictures
+from demur.cli.inputs.pictures import (
+    PictureFolders,
+    are_pictures,
+    picture_folders,
+    tell_of_embedding,
+    with_located_pictures,
+    with_vectors,
+)
 from demur.cli.inputs.votes import read_votes
 from demur.cli.options import FileOptions, Roles
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.following import combined_labels
 from demur.tables.picture_files import LABEL, read_picture_folder
 from demur.tables.reading import Table, read_tables
+from demur.tables.tag_columns import read_tags
 from demur.workspace.state import Source
 
 IGNORED = "ignored"
@@ -50,7 +59,10 @@ _OPTIONS = {
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LabelledTable:
-    """`y` has a class's name for each row, or None. With `votes`, it has none until `with_labels_of` an estimate."""
+    """`y` has a class's name for each row, or None. With `votes`, it has none until `with_labels_of` an estimate.
+
+    With `tags`, it has each row's as a text.
+    """
 
     table: Table
     roles: Roles
@@ -60,6 +72,7 @@ class LabelledTable:
     y: np.ndarray
     votes: Votes | None
     ids: np.ndarray | None
+    tags: Tags | None = None
 
     @cached_property
     def features(self) -> list[str]:
@@ -95,8 +108,17 @@ class LabelledTable:
     @property
     def cells(self) -> pd.DataFrame:
         """What a page shows of each row."""
-        shown = [name for name, use in self.uses.items() if use != "label"]
+        shown = [name for name, use in self.uses.items() if use not in ("label", "tags")]
         return with_located_pictures(self.table, shown, self.pictures)
+
+    def features_for_model(self, embed: Any, jobs: int | None, index: pd.Index | None = None) -> Any:
+        """With the whole path of each picture, and with any vectors."""
+        X = with_located_pictures(self.table, self.features, self.pictures)
+        X = X if index is None else X.set_axis(index)
+        if embed:
+            return with_vectors(X, self.pictures, embed, jobs)
+        tell_of_embedding(self.table, self.features)
+        return X
 
     def with_labels_of(self, found: NoiseEstimate) -> Self:
         """With the labels that this estimate made of these very votes."""
@@ -124,16 +146,26 @@ def read_labelled(
 
     `classes` are an audit's, if any, and `unlabelled` marks its rows that had no label, as under its --classes.
     """
+    if roles.tags and are_pictures(files):
+        raise InputError("A folder gives each picture one label. For --tags, name a table of their paths and tags.")
     if roles.label is None and are_pictures(files):
         roles = replace(roles, label=LABEL)
     roles.check_votes(not_for_votes)
-    if roles.label is None and len(files) < 2 and not roles.has_votes:
-        raise InputError("Name the column of labels (--label COL), or give one file for each class.")
+    if roles.label is None and len(files) < 2 and not (roles.has_votes or roles.tags):
+        raise InputError(
+            "Name the column of labels (--label COL) or of tags (--tags COL), or give one file for each class."
+        )
     table = read_files(files, roles, reading, needs_features=needs_features)
     table, roles = as_exported(table, roles, takes_votes=not any(not_for_votes.values()))
     uses = uses_of(table, roles, needs_features=needs_features)
-    votes = None
-    if roles.has_votes:
+    votes = tags = None
+    if roles.tags:
+        tags = tags_of(table, [name for name, use in uses.items() if use == "tags"], roles)
+        y, classes = tags.texts(), tags.names.tolist()
+        if not classes:
+            raise InputError(f"{table.name}: no row has a tag in {listed(roles.tags)}. Name the column that has them.")
+        table = replace(table, notices=[*table.notices, *tags.notices])
+    elif roles.has_votes:
         with in_terms_of(table):
             table, roles, votes = read_votes(table, roles)
         uses = uses_of(table, roles, needs_features=needs_features)
@@ -156,7 +188,17 @@ def read_labelled(
         y=y,
         votes=votes,
         ids=None if roles.id is None else ids_in(table, roles.id),
+        tags=tags,
     )
+
+
+def tags_of(table: Table, columns: Sequence[str], roles: Roles) -> Tags:
+    with in_terms_of(table):
+        cells = {name: table.cells_of(name) for name in columns}
+        tags = read_tags(cells, separator=roles.separator, classes=roles.class_names)
+        if len(columns) > len(tags.names) > 0:
+            raise InputError(f"Some of the columns {listed(columns)} are spellings of one tag. Rename them.")
+    return tags
 
 
 def read_files(files: Sequence[Path], roles: Roles, reading: FileOptions, *, needs_features: bool = True) -> Table:
@@ -167,7 +209,8 @@ def read_files(files: Sequence[Path], roles: Roles, reading: FileOptions, *, nee
     kinds: Any = None if needs_features else {}
     if roles.has_own_scores:
         kinds = dict.fromkeys(roles.scores, "number")
-    as_written = [*roles.ignore, *roles.votes]  # votes may be lists
+    as_written = [*roles.ignore, *roles.votes, *roles.tags]  # votes and tags may be lists
+    as_written += [roles.prediction] if roles.tags and roles.prediction else []
     return read_tables(files, expect=roles.columns, ignore=as_written, kinds=kinds, **reading.arguments)
 
 
@@ -193,7 +236,8 @@ def features_of(table: Table, uses: Mapping[str, str]) -> list[str]:
 
 
 def source_of(table: Table, roles: Roles, uses: Mapping[str, str]) -> Source:
-    source = Source.of(table.file_rows, None if roles.label is None else table.column(roles.label), uses, table.notices)
+    label = roles.label or next((name for name, use in uses.items() if use == "tags"), None)
+    source = Source.of(table.file_rows, None if label is None else table.column(label), uses, table.notices)
     is_ignored = is_among(roles.ignore)
     # --ignore also takes a vector's elements, and the keys under a name.
     wholes = {

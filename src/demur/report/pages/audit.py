@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,19 +13,22 @@ from demur._core.interval import Interval
 from demur._core.text import percent
 from demur.metrics.evaluate import own_score_curves
 from demur.noise.estimate import NoiseEstimate
+from demur.noise.tags import TagEstimate
 from demur.noise.wording import BOTH_ASSUMPTIONS, answers_footing, review_advice, samples_headline
 from demur.report.pages.annotators import annotator_section
 from demur.report.pages.labels import Cells, RowNames, labels_section, suspects_section
 from demur.report.pages.measures import audit_curves
 from demur.report.pages.page import Bar, Line, Opening, Step, Table, render, sure_if
 from demur.report.pages.shares import SharesSection, shares_section
+from demur.report.pages.tags import is_random_part, rates_table, tag_gauge, tag_sureness
 from demur.report.plots.display import check_kind
 from demur.report.plots.rates import estimate_and_grades
-from demur.review.review import Review, answers_frame
+from demur.review.review import Review
+from demur.review.tags.review import TagReview
 from demur.workspace.cells import Cells as StoredCells
 from demur.workspace.shares import TrueShares
 from demur.workspace.state import ROWS, Source
-from demur.workspace.views import Standing
+from demur.workspace.views import Standing, answers_of
 
 _MOST_SAMPLES = 4  # bars that leave room on the first screen for what to do next
 _MOST_CHANGES_LISTED = 12
@@ -81,7 +84,10 @@ def audit_page(found: NoiseEstimate | Review, *, cells: Cells = None, title: str
     >>> "<title>Label audit: tickets</title>" in page
     True
     """
-    check_kind("found", found, NoiseEstimate | Review, "the result of estimate_noise, or a Review")
+    check_kind("found", found, NoiseEstimate | TagEstimate | Review, "the result of estimate_noise, or a Review")
+    if isinstance(found, TagEstimate | TagReview):
+        tagged: Any = found.estimate if isinstance(found, TagReview) else found
+        return tags_page(_opening(tagged, title=str(title), step=_step_in_python(tagged), samples=False), tagged, cells)
     estimate, grades = estimate_and_grades(found)
     opening = _opening(estimate, title=str(title), step=_step_in_python(estimate), samples=samples)
     if isinstance(found, Review) and found._brief.goal == "measure":
@@ -101,12 +107,14 @@ def folder_page(standing: Standing, cells: StoredCells) -> str:
         table = cells.frame(positions)
         for name, paths in source.pictures(table, positions).items():
             table[name] = paths
-        return table.drop(columns=[source.label, *source.hidden], errors="ignore")
+        return table.drop(columns=[source.label, *source.tag_columns, *source.hidden], errors="ignore")
 
     opening = _opening(found, title=", ".join(source.file_rows), step=_folder_step(standing), samples=samples)
     opening = replace(opening, summary=standing.summary, lede=standing.review_sentence)
     names = partial(row_names, source)
     measures, review = standing.measures, _review_section(standing)
+    if isinstance(found, TagEstimate):
+        return tags_page(opening, found, content, names, review=review)
     if measures is not None and standing.audit.is_for_measuring:
         return _measuring_page(measures, opening, content, names, review)
     grades = None if standing.audit.brief.grades is None else np.array(standing.audit.grades_or_classes)
@@ -116,6 +124,18 @@ def folder_page(standing: Standing, cells: StoredCells) -> str:
 
 def row_names(source: Source, positions: np.ndarray) -> Sequence[str]:
     return [f"Row {source.where(position)}" for position in positions]
+
+
+def tags_page(opening: Opening, found: Any, cells: Cells, names: RowNames | None = None, **sections: object) -> str:
+    """For several tags a row. `found` is their estimate, or None. Other `sections` are a review's or a model's."""
+    if found is not None:
+        suspects = suspects_section(found, cells, names)
+        sections = {
+            "rates": rates_table(found),
+            "random_part_only": is_random_part(found),
+            "suspects": suspects,
+        } | sections
+    return render("tags.html", opening, found=found, **{"review": None, "overall": None} | sections)
 
 
 def _page(
@@ -188,8 +208,8 @@ def _opening(found: NoiseEstimate, *, title: str, step: Step, samples: bool) -> 
         title=title,
         checked=found.check is not None,
         summary=replace(summary, headline=samples_headline(found)) if samples else summary,
-        gauge=_gauge(found, samples=samples),
-        sureness=_sureness(found),
+        gauge=tag_gauge(found) if isinstance(found, TagEstimate) else _gauge(found, samples=samples),
+        sureness=tag_sureness(found) if isinstance(found, TagEstimate) else _sureness(found),
         step=step,
     )
 
@@ -301,13 +321,14 @@ def _review_section(standing: Standing) -> ReviewSection | None:
             Line("Before", [Interval.of(found.wrong_share, found.wrong_share_interval)], "as they were given"),
             Line("After", [done.remaining], "as demur apply writes them"),
         ]
-        before_and_after = Table(heading="Labels", columns=[("Wrong", "")], lines=lines)
+        heading, wrong = ("Tags", "Rows with a wrong one") if standing.audit.tags else ("Labels", "Wrong")
+        before_and_after = Table(heading=heading, columns=[(wrong, "")], lines=lines)
     latest = max((entry.time for entry in standing.history.entries), default=None)
     checkers = [
         Line(one.checker, [Interval(one.accuracy, one.low, one.high)], f"{one.answers:,} answers")
         for one in standing.checkers.sort_values("accuracy").itertuples()
     ]
-    disputed = answers_frame(standing.progress).query("disputed").sort_values("probability", kind="stable")
+    disputed = answers_of(standing.progress).query("disputed").sort_values("probability", kind="stable")
     disputes = [
         Dispute(
             standing.audit.source.where(row), own[["checker", "answer"]].to_numpy().tolist(), own["outcome"].iloc[0]
@@ -317,7 +338,7 @@ def _review_section(standing: Standing) -> ReviewSection | None:
     accuracy = ("Accuracy", "Of the answers other than “cannot tell”, the share that are right")
     return ReviewSection(
         as_of="" if latest is None else f"{latest.astimezone():%Y-%m-%d at %H:%M %Z}",
-        footing=answers_footing(found),
+        footing="" if standing.audit.tags else answers_footing(found),
         checkers=Table(heading="Checker", columns=[accuracy], lines=checkers, subject="checkers"),
         disputed=standing.counts.disputed,
         disputes=disputes,

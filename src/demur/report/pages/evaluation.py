@@ -4,22 +4,25 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from demur._core.errors import DemurWarning, InputError, Notice, listed
+from demur._core.summary import Summary
 from demur._core.text import percent
 from demur.classifiers.noise_aware import NoiseAwareClassifier
 from demur.classifiers.table_model import held_out_evaluation
 from demur.metrics.results import Comparison, Evaluation, standing
+from demur.metrics.tags import TagEvaluation
 from demur.metrics.truth import checked_noise
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
+from demur.noise.tags import tag_estimate_of
 from demur.noise.wording import samples_headline
-from demur.report.pages.audit import row_names
+from demur.report.pages.audit import row_names, tags_page
 from demur.report.pages.labels import Cells, RowNames, labels_section, suspects_section
 from demur.report.pages.measures import (
     class_table,
@@ -29,6 +32,7 @@ from demur.report.pages.measures import (
     measures_table,
 )
 from demur.report.pages.page import Bar, Opening, Step, render, sure_if
+from demur.report.pages.tags import tag_measures_table
 from demur.report.plots.display import check_kind
 from demur.workspace.state import Source
 
@@ -69,6 +73,8 @@ def evaluation_page(judged: Evaluation, *, noise: Noise = None, cells: Cells = N
     >>> "<title>Model evaluation: tickets</title>" in page
     True
     """
+    if isinstance(judged, TagEvaluation):
+        return tag_model_page(judged, tag_estimate_of(noise), title=title)
     check_kind("judged", judged, Evaluation, "the result of evaluate")
     noise = checked_noise(noise)
     if noise is not None and (judged.basis == "given-labels" or noise.classes.tolist() != judged.classes.tolist()):
@@ -131,6 +137,8 @@ def training_page(model: NoiseAwareClassifier, *, cells: Cells = None, title: st
     True
     """
     check_kind("model", model, NoiseAwareClassifier, "a fitted NoiseAwareClassifier")
+    if hasattr(model, "tagger_"):
+        return tag_model_page(model.tagger_.evaluation, model.noise_, kind="Trained model", title=title)
     check_is_fitted(model, "held_out_")
     with warnings.catch_warnings(action="ignore", category=DemurWarning):  # the page shows them
         judged = held_out_evaluation(model)
@@ -160,6 +168,28 @@ def training_file_page(
         opening = replace(opening, step=Step(advice, f"{_AUDIT_COMMANDS}\ndemur train … --audit DIR"))
     names = partial(row_names, source)
     return _page(opening, judged, noise, cells, names, samples=source.label is None, rule=statement)
+
+
+def tag_model_page(
+    judged: TagEvaluation, noise: Any, *, kind: str = "Model evaluation", title: str, summary: Summary | None = None
+) -> str:
+    """The page of a model of tags. `noise` is their estimate, or None. A command has its own `summary`."""
+    checked = judged.basis == "spot-check"
+    advice = "Before you rely on this, audit these rows, have a person check about 200, and use their answers."
+    opening = Opening(
+        kind=kind,
+        title=str(title),
+        checked=checked,
+        summary=summary or judged._summary(),
+        gauge=[Bar("F1", judged.measures["f1"])],
+        sureness=sure_if("the checkers share few mistakes", judged.confidence)
+        if checked
+        else "Not at all, until a person checks some rows. The tags may be wrong in ways that these figures miss.",
+        step=Step("Quote the figures with their ranges. Checking more rows would narrow them." if checked else advice),
+    )
+    overall = tag_measures_table(judged)
+    by_tag = replace(class_table(judged), heading="Tag", subject="tags")  # type: ignore[arg-type]
+    return tags_page(opening, noise, None, overall=overall, by_tag=by_tag, suspects=None)
 
 
 def _page(

@@ -18,8 +18,10 @@ from demur.noise.annotators import VOTES_ASSUMPTION
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
 from demur.noise.rates.evidence import RateEvidence
+from demur.noise.tags import TagEstimate
 from demur.noise.wording import BOTH_ASSUMPTIONS, flags_note, review_advice, says_little
 from demur.report.pages.page import MOST_CLASSES_UNFOLDED, Line, Table, ends_text, value_text
+from demur.report.pages.tags import doubted_rows
 from demur.report.plots.display import Plot, plot_of
 from demur.report.plots.evidence import EvidenceDisplay
 from demur.report.plots.rates import FlipMatrixDisplay, highest_first, known_flips, rates_of, shown_order
@@ -81,16 +83,28 @@ class SuspectRows:
     audited: int
 
 
-def most_suspect_rows(found: NoiseEstimate, most: int) -> SuspectRows:
+def most_suspect_rows(found: NoiseEstimate | TagEstimate, most: int) -> SuspectRows:
     """Up to `most` rows: the flagged ones first, and then by falling suspicion.
 
     Rows with no label, with a trusted one, or that a person has checked are left out. Scores that are no better than
     chance single out no row.
     """
-    findings = found
-    flagged = int(found.flagged.sum())
-    rows = _worst(findings, most) if findings._has_figures else []
-    return SuspectRows(rows=rows, flagged=flagged, audited=len(findings._rows))
+    if not found._has_figures:
+        rows = []
+    elif isinstance(found, TagEstimate):
+        rows = [
+            SuspectRow(
+                position=row,
+                given=given,
+                instead=instead,
+                flagged=bool(found.flagged[row]),
+                chance=found.wrong_probability[row] if found.flagged[row] or found.check is not None else None,
+            )
+            for row, given, instead in doubted_rows(found, most)
+        ]
+    else:
+        rows = _worst(found, most)
+    return SuspectRows(rows=rows, flagged=int(found.flagged.sum()), audited=len(found._rows))
 
 
 def _worst(findings: NoiseEstimate, most: int) -> list[SuspectRow]:

@@ -79,9 +79,9 @@ export class Lists {
     const button = element("button", element("small", isolated(row.name), row.text && ": ", isolated(row.text)), ...this.told(row));
     button.type = "button";
     button.onclick = () => {
-      const [{ position, look, note }] = row.answers;
+      const [{ position, look, note, answer }] = row.answers;
       byId("past").close();
-      this.page.reopen({ position, earlier: this.told(row), ...(this.isLead ? { look: 0, final: true } : { look, note }) });
+      this.page.reopen({ position, earlier: this.told(row), ...(this.isLead ? { look: 0, final: true } : { look, note, draft: answer }) });
     };
     return element("li", button);
   }
@@ -93,7 +93,7 @@ export class Lists {
     try {
       this.page.offer(await this.page.call("add", { name }, REFIT_MS));
       byId("new-class").value = "";
-      say("added", "“", isolated(name), "” is now one of the classes.");
+      say("added", "“", isolated(name), "” is now one of the choices.");
     } catch (error) {
       say("added", isolated(error.message));
     }

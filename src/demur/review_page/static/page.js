@@ -2,6 +2,7 @@
 
 import { Lists } from "./lists.js";
 import { Picker } from "./picker.js";
+import { TagPicker } from "./tags.js";
 import { byId, isolated, say, showEnd, showLast, showProgress, showRow, showSetup, showWait } from "./view.js";
 
 const UNSEEN_MS = 300; // nobody has read a row this soon, so such a key was meant for the one before
@@ -12,8 +13,8 @@ const FORBIDDEN = 403;
 
 const tab = crypto.randomUUID();
 const lead = location.hash.slice(1);
-const picker = new Picker(answer);
-const lists = new Lists({ call, reopen, offer, textOf: picker.textOf });
+const textOf = (answer) => picker.textOf(answer);
+const lists = new Lists({ call, reopen, offer, textOf });
 
 let who = sessionStorage.getItem("who") ?? ""; // if empty, the name that the command was given
 let news; // the server's last word on the progress
@@ -83,7 +84,7 @@ function draw() {
     else if (news.exhausted && news.hand.length === 0) showWait("The last rows are open in another tab. Answer them there, or close it.");
     else showWait("Choosing the next rows…");
   }
-  showLast(last, picker.textOf);
+  showLast(last, textOf);
   showProgress(news);
   markBusy();
 }
@@ -91,7 +92,7 @@ function draw() {
 function present(row) {
   current = row;
   showRow(row);
-  picker.reset();
+  picker.reset(row.draft);
   picker.focus();
   seen = false;
   markBusy();
@@ -174,7 +175,7 @@ function answer(choice) {
 
 /** Shows a row out of turn. The one on the screen comes next. */
 function interrupt(row) {
-  if (current && !current.isReopened) ahead.unshift({ ...current, note: byId("note").value });
+  if (current && !current.isReopened) ahead.unshift({ ...current, note: byId("note").value, draft: picker.draft });
   changes += 1;
   present(row);
 }
@@ -183,7 +184,7 @@ function undo() {
   if (!last || unsaved || isCutOff) return;
   const { position, look, final, name, note, answer } = last;
   const done = ({ row }) => {
-    interrupt({ ...row, look, final, note, earlier: ["You have withdrawn “", isolated(picker.textOf(answer)), "”."] });
+    interrupt({ ...row, look, final, note, draft: answer, earlier: ["You have withdrawn “", isolated(picker.textOf(answer)), "”."] });
     ahead = ahead.filter((one) => one.position !== position);
     news.progress.answered -= 1;
     news.waiting += 1;
@@ -230,9 +231,10 @@ function actionOf(event) {
   if (event.altKey) return null;
   if (event.key === "ArrowLeft") return undo;
   if (!current) return null;
+  if (picker.savesWith?.(event)) return picker.save;
   if (event.key === "+") return () => byId("note").focus();
   const choice = picker.withKey(event.key);
-  return choice ? () => answer(choice) : null;
+  return choice ? () => picker.choose(choice) : null;
 }
 
 function onKey(event) {
@@ -261,6 +263,7 @@ addEventListener("pagehide", () => {
 });
 
 const setup = await call("setup");
+const picker = new (setup.hasTags ? TagPicker : Picker)(answer);
 showSetup(setup);
 offer(setup);
 byId("who").value = who || setup.who;

@@ -5,9 +5,11 @@ import { byId, element, folded, isolated, thousands } from "./view.js";
 const MOST_MATCHES = 200; // nobody scrolls further rather than type another letter
 const ONE_COLUMN = 7; // more buttons than these stand in two columns
 
-const hasKeyboard = () => matchMedia("(any-hover: hover), (pointer: none)").matches; // a phone's would cover the row
+export const hasKeyboard = () => matchMedia("(any-hover: hover), (pointer: none)").matches; // a phone's would cover the row
 
 export class Picker {
+  nouns = ["class", "classes"];
+
   /** `choose` is called with the chosen one of the choices. */
   constructor(choose) {
     this.choose = choose;
@@ -26,11 +28,17 @@ export class Picker {
     byId("others").replaceChildren(...buttons(false));
     byId("classes").classList.toggle("many", this.classes.length > ONE_COLUMN);
     byId("finder").hidden = !this.searches;
-    byId("search").placeholder = `Type to search ${thousands(this.classes.length)} classes`;
-    this.reset();
+    byId("search").placeholder = `Type to search ${thousands(this.classes.length)} ${this.nouns[1]}`;
+    this.reset(this.draft);
   }
 
-  textOf = (answer) => this.choices.find((choice) => choice.answer === answer)?.text ?? answer;
+  textOf(answer) {
+    return this.choices.find((choice) => choice.answer === answer)?.text ?? answer;
+  }
+
+  get hint() {
+    return hasKeyboard() ? "Choose with ↑ and ↓, and answer with Enter." : "";
+  }
 
   withKey(key) {
     return this.choices.find((choice) => choice.key === key.toLowerCase());
@@ -38,6 +46,10 @@ export class Picker {
 
   /** Starts afresh for a new row. */
   reset() {
+    this.clear();
+  }
+
+  clear() {
     byId("search").value = "";
     if (this.searches) this.list();
   }
@@ -80,8 +92,8 @@ export class Picker {
     this.matches = found.slice(0, MOST_MATCHES);
     byId("matches").replaceChildren(...this.matches.map((choice) => this.option(choice)));
     byId("matches").scrollTop = 0;
-    let hint = hasKeyboard() ? "Choose with ↑ and ↓, and answer with Enter." : "";
-    if (found.length === 0) hint = "No class has that in its name.";
+    let hint = this.hint;
+    if (found.length === 0) hint = `No ${this.nouns[0]} has that in its name.`;
     if (found.length > MOST_MATCHES) hint = `The first ${MOST_MATCHES} of ${thousands(found.length)}. Type to narrow them.`;
     byId("match-count").textContent = hint;
     this.activate(typed && found.length ? 0 : -1); // Enter alone must not answer
@@ -108,7 +120,7 @@ export class Picker {
     if (event.isComposing) return;
     if (event.key === "ArrowDown") this.activate(Math.min(this.active + 1, this.matches.length - 1));
     else if (event.key === "ArrowUp") this.activate(Math.max(this.active - 1, -1));
-    else if (event.key === "Escape") this.reset();
+    else if (event.key === "Escape") this.clear();
     else if (event.key === "Enter" && this.active >= 0 && !event.repeat) this.choose(this.matches[this.active]);
     else return;
     event.preventDefault();

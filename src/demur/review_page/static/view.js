@@ -28,13 +28,25 @@ export function say(id, ...parts) {
   target.hidden = parts.length === 0;
 }
 
+let hasTags = false;
+
 export function showSetup(setup) {
+  ({ hasTags } = setup);
+  if (hasTags) speakOfTags();
   document.title = `Label review: ${setup.title}`;
   byId("title").textContent = setup.title;
   byId("command").textContent = setup.nextCommand;
   byId("note").maxLength = setup.longestNote;
   byId("who").maxLength = byId("new-class").maxLength = setup.longestName;
   byId("who").placeholder = setup.who;
+}
+
+function speakOfTags() {
+  for (const one of document.querySelectorAll("[data-for-tags]")) one.textContent = one.dataset.forTags;
+  byId("new-class").placeholder = byId("new-class").ariaLabel = "A tag that is missing";
+  byId("matches").ariaLabel = "Tags";
+  document.querySelector("option[value=other]").remove();
+  document.body.classList.add("tags");
 }
 
 function showOnly(...ids) {
@@ -52,7 +64,8 @@ export function showRow(row) {
   byId("row-name").replaceChildren(isolated(row.name));
   say("earlier", ...(row.earlier ?? []));
   byId("keep").hidden = !row.isReopened;
-  say("question", row.final ? "Settle it for good. What is the true label?" : "What is the true label?");
+  const question = hasTags ? "Which tags does it have?" : "What is the true label?";
+  say("question", row.final ? `Settle it for good. ${question}` : question);
   byId("note").value = row.note ?? "";
   byId("pictures").replaceChildren(...row.pictures.map(figure));
   showCells(row.cells, CELLS_UNFOLDED);
@@ -131,7 +144,7 @@ function showShare(id, share, axisEnd) {
     sentence.textContent = "Not known yet. It takes more answers.";
     return;
   }
-  sentence.replaceChildren("About ", element("b", share.text), " of the labels, ", element("br"), `probably ${share.range}.`);
+  sentence.replaceChildren("About ", element("b", share.text), hasTags ? " of the rows, " : " of the labels, ", element("br"), `probably ${share.range}.`);
   const along = (value) => `${(100 * value) / axisEnd}%`;
   const [span, dot] = gauge.children;
   span.style.left = along(share.low);

@@ -15,6 +15,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from demur._core import limits
@@ -130,6 +131,11 @@ class ArrayFile(ArrowFile):
             given = by_row[:, within].copy()
 
             examples = {name: given[spelling.position] for name, spelling in own.items()}
+            for name, spelling in own.items():
+                if spelling.parts is not None:
+                    old = examples[name].tolist()
+                    examples[name] = spelling.value(old) if len(old) > 1 else [spelling.value(old[0])]
+                    by_row = by_row.astype(_holding(examples[name], by_row.dtype), copy=False)
             for name in set(relabelling.labels) - examples.keys():
                 text = "" if column in relabelling.twins else name
                 examples[name] = [text if given.dtype.kind in "OSU" else np.nan] * given.shape[1]
@@ -145,7 +151,9 @@ class ArrayFile(ArrowFile):
             for name in added:
                 if name in arrays:
                     raise InputError(f"{self.path} has {name!r} outside the table. End --out in another suffix.")
-        return new | {added[0]: given[:, 0], added[1]: relabelling.all_sources().astype(str)}
+        before = given[:, 0] if given.shape[1] == 1 else given
+        before = before if relabelling.given is None else relabelling.given.astype(str)
+        return new | {added[0]: before, added[1]: relabelling.all_sources().astype(str)}
 
 
 def _cells(places: Mapping[str, Place]) -> int:
@@ -216,7 +224,9 @@ def _holding(labels: list[Any], dtype: np.dtype) -> np.dtype:
     """The type, widened for a label that is no class."""
     if dtype.kind in "SU":
         return np.promote_types(dtype, np.array(labels, dtype.kind).dtype)
-    return dtype if dtype.kind in "Of" else np.dtype(float)
+    if dtype.kind != "O" and isinstance(labels[0], str):
+        return np.promote_types(dtype, np.array(labels).dtype)
+    return dtype if dtype.kind in "Of" or not pd.isna(labels[0]) else np.dtype(float)
 
 
 def _with_field(array: np.ndarray, fields: tuple[str, ...], cells: np.ndarray) -> np.ndarray:

@@ -246,7 +246,9 @@ class Delimited(TableFile):
                     names = (relabelling.given_column, relabelling.source_column)
                     fields[end:end] = [fields_of.like(given, name) for name in names]
                 elif position < relabelling.rows:
-                    fields[end:end] = [given, fields_of.like(given, sources[position])]
+                    texts = relabelling.given
+                    before = given if texts is None else fields_of.like(given, escape(texts[position]))
+                    fields[end:end] = [before, fields_of.like(given, sources[position])]
                     if (name := new_labels.get(position)) is not None:
                         cell = spellings[name].text if name in spellings else escape(name)
                         fields[label] = fields_of.like(given, cell)

@@ -24,7 +24,7 @@ import pyarrow.json
 from demur._core import limits
 from demur._core.cells import arrow
 from demur._core.cells.arrow import as_strings, plain_type
-from demur._core.cells.relabelling import Relabelling, Spellings, fits_a_float
+from demur._core.cells.relabelling import Relabelling, Spelling, Spellings, fits_a_float
 from demur._core.cells.spellings import check_width, is_among
 from demur._core.errors import InputError, Notice, briefly, listed
 from demur.tables.formats import argilla, label_studio, text
@@ -313,19 +313,21 @@ class JsonFile(ArrowFile):
             cell = _value_at(record, key)
             return cell[element] if element is not None and cell else cell
 
+        def value_of(spelling: Spelling, column: str) -> Any:
+            is_choice = column in self._questions and spelling.parts is not None  # whose lists of one are read as words
+            return spelling.value([] if is_choice else cell_of(examples[spelling.position], column))
+
         wanted = {spelling.position for own in columns.values() for spelling in own.values()}
         first = enumerate(islice(records(), max(wanted, default=-1) + 1))
         examples = {position: record for position, record in first if position in wanted}
-        values = {
-            column: {name: cell_of(examples[spelling.position], column) for name, spelling in own.items()}
-            for column, own in columns.items()
-        }
+        values = {column: {name: value_of(one, column) for name, one in own.items()} for column, own in columns.items()}
         labels = values[relabelling.label_column]
         are_lists = any(isinstance(value, list) for value in labels.values())
         labels |= {name: [name] if are_lists else name for name in set(relabelling.labels) - labels.keys()}
         new_labels = relabelling.new_labels()
         for position, (record, source) in enumerate(zip(records(), relabelling.all_sources(), strict=True)):
-            given = cell_of(record, relabelling.label_column)
+            texts = relabelling.given
+            given = cell_of(record, relabelling.label_column) if texts is None else texts[position]
             for column in columns if position in new_labels else ():
                 record = _with_value(record, *places[column], values[column].get(new_labels[position]))
             yield record | {relabelling.given_column: given, relabelling.source_column: source}

@@ -67,8 +67,8 @@ def with_lines(
                 key = label if label in line else label.partition(".")[0]
                 if key in line:
                     task["data"][key if key in task["data"] else key.removeprefix("data.")] = line[key]
-            elif line.get(label) not in (None, (old := _results(annotation).get(label)) and _answer(old)):
-                _set_answer(task, annotation, questions[label], line[label])
+            elif line.get(label) != ((old := _results(annotation).get(label)) and _answer(old)):
+                _set_answer(task, annotation, questions[label], line.get(label))
         for key in added:
             task["data"][key] = [line[key] for _, line in own] if len(own) > 1 else own[0][1][key]
         yield task
@@ -76,7 +76,9 @@ def with_lines(
 
 def _set_answer(task: Record, annotation: Record, example: Record, answer: Any) -> None:
     kind = example["type"]
-    value = {kind: {"choices": [answer], "rating": answer, "taxonomy": [str(answer).split(LEVELS)]}[kind]}
+    answers = answer if isinstance(answer, list) else [] if answer is None else [answer]
+    paths = [str(one).split(LEVELS) for one in answers]
+    value = {kind: {"choices": answers, "rating": answer, "taxonomy": paths}[kind]}
     if result := _results(annotation).get(str(example["from_name"])):
         result["value"] = value
         return

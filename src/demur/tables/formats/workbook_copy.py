@@ -14,6 +14,7 @@ from xml.etree.ElementTree import Element
 from zipfile import ZIP64_LIMIT, ZIP_DEFLATED, ZipFile
 
 from demur._core.cells.relabelling import Relabelling, Spellings
+from demur._core.cells.spellings import unescape
 from demur._core.errors import InputError, Notice
 from demur.tables.formats.workbook_formulas import Changes, Formula, Formulas, out_of_date
 from demur.tables.formats.workbook_xml import (
@@ -50,6 +51,7 @@ class SheetCopy:
             for column, own in {relabelling.label_column: spellings, **relabelling.twins}.items()
         }
         self._data_rows = data_rows
+        self._given_texts = {} if relabelling.given is None else dict(zip(data_rows, relabelling.given, strict=True))
         self._sources = dict(zip(data_rows, relabelling.all_sources(), strict=True))
         self._new_names = [relabelling.given_column, relabelling.source_column]
         self._first_new = layout.places[-1] + 1  # the column
@@ -177,7 +179,8 @@ class SheetCopy:
                     enumerate((_styled_like(given, self._text(one)) for one in self._new_names), self._first_new)
                 )
             elif number in self._sources:
-                new.update(enumerate((self._value(given), self._text(self._sources[number])), self._first_new))
+                before = self._text(self._given_texts[number]) if self._given_texts else self._value(given)
+                new.update(enumerate((before, self._text(self._sources[number])), self._first_new))
             if new or number in self._own_texts:
                 cells = cells_in(row) | new
                 for place, cell in cells.items():
@@ -197,6 +200,8 @@ class SheetCopy:
             return _styled_like(given, self._text(name) if place == self._label else self._sheet.new("c", {}))
         spelling = self._spellings[place][name]
         cell = self._value(self._given[place][self._data_rows[spelling.position]])
+        if spelling.parts is not None:
+            return _styled_like(given, self._like(cell, unescape(spelling.text)))
         if (formula := formula_in(given, self._sheet)) is not None and place not in self._as_values.get(row, ()):
             if cell.get("t") in ("s", "inlineStr"):  # which a formula's result cannot be
                 cell = self._sheet.new("c", {"t": "str"}, self._sheet.new("v", {}))
@@ -208,6 +213,14 @@ class SheetCopy:
         """A new cell with the result of any formula in its place. `cm` marks a formula that spills."""
         attributes = {key: value for key, value in cell.items() if key != "cm"}
         return self._sheet.new("c", attributes, *(cell if formula_in(cell, self._sheet) is None else cell[1:]))
+
+    def _like(self, cell: Element, text: str) -> Element:
+        """A new cell, which is a truth value or a whole number if that one is too."""
+        kind = cell.get("t", "n")
+        value = self._sheet.new("v", {})
+        value.text = str(int(text.casefold() == "true")) if kind == "b" else text
+        is_typed = kind in ("b", "n") and len(cell) and value.text.isdecimal()
+        return self._sheet.new("c", {"t": kind}, value) if is_typed else self._text(text)
 
     def _text(self, text: str) -> Element:
         inner = self._sheet.new("t", {})
