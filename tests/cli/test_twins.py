@@ -8,8 +8,9 @@ import openpyxl
 import pandas as pd
 import pytest
 import xlsxwriter
-from cli.commands import refused, run
+from cli.commands import logged, refused, run
 
+import demur
 from demur.workspace.folder import AuditFolder
 from demur.workspace.views import Corrections, Counts
 
@@ -161,3 +162,16 @@ def test_a_column_that_knows_the_missing_labels_is_not_written_over():
     frame.to_csv("t.csv", index=False)
     run("audit", "t.csv", *AUDIT)
     assert "--twin COL" in refused("apply", "a", "--out", "new.csv")
+
+
+def test_a_table_whose_twins_changed_is_still_the_audited_one():
+    pets().to_csv("t.csv", index=False)
+    run("audit", "t.csv", "--label", "y", "--check", ROWS, "--out", "a")
+    sheet = pd.read_csv("a/check.csv", dtype=str)
+    sheet.assign(true_label=NAMES[CORRECTED[sheet["row"].astype(int) - 1]]).to_csv("a/check.csv", index=False)
+    assert applied("t.csv", "new.csv")["twins"] == ["code", "is_cat", "loud"]
+
+    run("train", "new.csv", "--label", "y", "--audit", "a", "--out", "m.demur")
+    assert list(demur.load("m.demur").kinds) == ["s", "legs", "odd"]
+    run("audit", "new.csv", "--label", "y", "--answers", "a", "--out", "b")
+    assert logged("b") == logged("a")

@@ -50,6 +50,7 @@ from demur.workspace.state import (
     Lineage,
     Source,
 )
+from demur.workspace.twins import changed_twins
 from demur.workspace.views import Standing
 from demur.workspace.vocabulary import TagVocabulary
 
@@ -280,6 +281,7 @@ def items_in_both(
     A row is known by the features, or without any by the other content. The audit need not have named the ID column.
     """
     old = earlier.audit.source
+    ignored = {*ignored, *changed_twins(earlier, new, texts)}
     uses = {name: {use, new.uses[name]} for name, use in old.uses.items() if name in new.uses}
     content = [name for name in uses if uses[name] <= {*FEATURE_KINDS, "ignored"} and name not in ignored]
     names = [name for name in content if uses[name] != {"ignored"}] or content

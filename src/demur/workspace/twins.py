@@ -5,7 +5,7 @@ because it is a fact, such as the corpus that each class was taken from, and the
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -16,10 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from demur._core.cells.relabelling import Relabelling, Spelling, Spellings
-from demur._core.cells.spellings import find_columns, fold
+from demur._core.cells.spellings import find_columns, fold, match_labels, trimmed_texts
 from demur._core.errors import InputError, listed
 from demur._core.own_columns import own_columns
 from demur.workspace.cells import Cells
+from demur.workspace.folder import AuditFolder
 from demur.workspace.state import FEATURE_KINDS, Source
 
 _USES = (*FEATURE_KINDS, "ignored", "show", "by")  # any other column has a part of its own, such as another's label
@@ -51,20 +52,14 @@ def twins_of(
     positions = np.arange(len(cells)) if cells.held is None else cells.held
     changed = pd.Index(positions).get_indexer(relabelling.changed)
     changed, new = changed[changed >= 0], pd.Index(classes).get_indexer(relabelling.labels[changed >= 0])
-    others = kept.union(own_columns(source.uses))
-    twins = {}
+    twins = {name: _Column.of(cells.column(name), codes).spellings(classes, positions) for name in sorted(named)}
     doubtful = []
-    may_be_twins = _may_be_twins(cells, codes)
-    for place, (name, use) in enumerate(source.uses.items()):
-        if name not in named and (use not in _USES or name in others or not may_be_twins[place]):
+    for name, column in _repeating(source, cells, codes):
+        if name in named | kept or not column.is_left_behind(changed, new):
             continue
-        own = cells.column_at(place)
-        if name not in named and len(own.unique()) > _VALUES_PER_CLASS * len(classes):
-            continue
-        column = _Column.of(own, codes, len(classes))
-        if name in named or (column.is_exact and column.is_a_code(classes) and column.is_left_behind(changed, new)):
+        if column.is_exact and column.is_a_code(classes):
             twins[name] = column.spellings(classes, positions)
-        elif (column.is_exact or column.is_close) and column.is_left_behind(changed, new):
+        else:
             doubtful.append(name)
     if doubtful:
         raise InputError(
@@ -72,6 +67,39 @@ def twins_of(
             "each, add --twin COL if it should change with the label, or --keep COL if it should stay as it is."
         )
     return twins
+
+
+def changed_twins(folder: AuditFolder, later: Source, texts: Callable[[str], pd.Series]) -> list[str]:
+    """The columns that repeated the audited labels, and differ in a later table, whose cells `texts` gives.
+
+    They hold its corrections, and so neither tell which item a row is nor are features.
+    """
+    source = folder.audit.source
+    if source.label is None or source.uses.get(source.label) != "label":
+        return []
+    given, _ = match_labels(folder.cells.column(source.label).to_pandas(), folder.audit.classes)
+    return [
+        name
+        for name, column in _repeating(source, folder.cells, pd.factorize(given)[0])
+        if name in later.uses and not np.array_equal(*map(trimmed_texts, (column.cells.to_pandas(), texts(name))))
+    ]
+
+
+def _repeating(source: Source, cells: Cells, labels: np.ndarray) -> Iterator[tuple[str, "_Column"]]:
+    """The columns that go with the labels, but for a few slips."""
+    if labels.max() < 1:
+        return
+    ours = own_columns(source.uses)
+    for place in np.flatnonzero(_may_be_twins(cells, labels)).tolist():
+        name, own = cells.names[place], cells.column_at(place)
+        if (
+            source.uses[name] in _USES
+            and name not in ours
+            and len(own.unique()) <= _VALUES_PER_CLASS * (labels.max() + 1)
+        ):
+            column = _Column.of(own, labels)
+            if column.is_exact or column.is_close:
+                yield name, column
 
 
 def _may_be_twins(cells: Cells, labels: np.ndarray) -> np.ndarray:
@@ -99,13 +127,13 @@ class _Column:
     usual: np.ndarray  # for each class, its commonest value but for gaps, or a gap if it has no other
 
     @classmethod
-    def of(cls, cells: pa.Array, labels: np.ndarray, classes: int) -> Self:
+    def of(cls, cells: pa.Array, labels: np.ndarray) -> Self:
         encoded = cells.dictionary_encode()
         merged, texts = pd.factorize(np.array(list(map(fold, encoded.dictionary.to_pylist())), object))
         values = merged[encoded.indices.to_numpy()]
         pairs, counts = np.unique((labels * len(texts) + values)[labels >= 0], return_counts=True)
         pairs = pairs[np.argsort(np.where(texts[pairs % len(texts)] == "", 0, counts), kind="stable")]
-        usual = np.zeros(classes, int)
+        usual = np.zeros(labels.max() + 1, int)
         usual[pairs // len(texts)] = pairs % len(texts)  # the last, and so the commonest, stays
         return cls(cells, values, texts, labels, usual)
 

@@ -31,6 +31,7 @@ from demur.votes.combining import combine
 from demur.workspace.creation import check_alike, items_in_both
 from demur.workspace.folder import AuditFolder
 from demur.workspace.state import APPLIED_COLUMNS, FEATURE_KINDS
+from demur.workspace.twins import changed_twins
 
 _OF_NO_CLASS = "other"  # as `apply` labels such a row
 _STANDARD_ERRORS_TO_REFUTE = 3  # right rates are refused about once in a thousand tables, at the worst
@@ -146,7 +147,8 @@ def _before_apply(data: LabelledTable, folder: AuditFolder) -> LabelledTable:
     if source in data.uses and ((given != data.y) & data.table.cells_of(source).isin(["given"]).to_numpy()).any():
         return data  # a person has edited it since, and would lose that work
     note(f"`demur apply` wrote this table, so the labels come from {names[0]!r}, and the answers from {folder.path}.")
-    uses = {**data.uses, data.table.column(data.roles.label): IGNORED, names[0]: "label"}
+    twins = [name for name in changed_twins(folder, data.source, data.table.cells_of) if name in data.features]
+    uses = {**data.uses, **dict.fromkeys([data.table.column(data.roles.label), *twins], IGNORED), names[0]: "label"}
     return replace(data, y=given, uses=uses, roles=replace(data.roles, label=names[0]))
 
 
