@@ -53,6 +53,17 @@ def test_an_array_between_two_orders_is_refused():
         passed_on(shuffled, pd.Series(shuffled["y"].to_numpy()))
 
 
+@pytest.mark.parametrize("dtype", [object, "category", "boolean"])
+def test_a_shuffled_table_that_was_numbered_anew_is_not_matched_by_those_numbers(dtype):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=400), "row": range(400), "gap": np.nan, "file": b"\xff"})
+    y = (X["x"] + rng.normal(size=400) > 0).astype(dtype).rename("y")
+    for other in (y.sample(frac=1, random_state=0), y.sort_values()):
+        assert passed_on(X, other)[1] == y.tolist()
+        with pytest.raises(InputError, match="may have been reset"):
+            passed_on(X[["x"]].loc[other.index].reset_index(drop=True), other)
+
+
 def test_checked_labels_may_be_given_for_some_rows():
     answers = aligned({"X": TABLE, "true_labels": PART["x"]})["true_labels"]
     assert answers.fillna(-1).tolist() == [-1, 1, -1, 3, -1, 5]

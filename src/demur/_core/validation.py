@@ -16,6 +16,12 @@ from demur._core.errors import Argument, InputError, InputTypeError, listed, quo
 from demur._core.frames import Method, as_column
 from demur._core.text import shortened
 
+# Whether two arguments go together is seen in the greatest rank correlation between their columns.
+_ROWS_COMPARED = 5_000
+_COLUMNS_COMPARED = 100
+_WITHIN_CHANCE = 4  # standard errors
+_BEYOND_CHANCE = 6
+
 
 @runtime_checkable
 class _EstimatedShares(Protocol):
@@ -206,6 +212,7 @@ def aligned(arguments: Mapping[str, Any]) -> dict[str, Any]:
         elif is_among and not _was_reset(indexed[first], own):
             _check_may_reorder(arguments, first, name)
             matched[name] = values.reindex(index)
+            _check_not_renumbered(first, name, indexed[first], by_position=values, by_index=matched[name])
         elif _is_numbered(index):
             first = name
         elif not _is_numbered(own):
@@ -237,6 +244,30 @@ def _check_may_reorder(arguments: Mapping[str, Any], first: str, second: str) ->
                 "show which order it is in. Put them in one order, as with sort_index(), or pass arrays, as with "
                 "to_numpy(), if the rows are in the same order already."
             )
+
+
+def _check_not_renumbered(first: str, second: str, leading: Any, *, by_position: Any, by_index: Any) -> None:
+    """A shuffled table gets the index 0, 1, 2 and so on from a scaler or `reset_index`. Only its values show that."""
+    if not (_is_numbered(leading.index) or _is_numbered(by_position.index)):
+        return
+    ranks = _ranks(leading).T
+    as_they_are, as_matched = (np.abs(ranks @ _ranks(one)).max(initial=0) for one in (by_position, by_index))
+    if as_they_are > _BEYOND_CHANCE and as_matched < _WITHIN_CHANCE:
+        raise InputError(
+            f"{first} and {second} go together in the order that they are in, and not as their indexes say, so one "
+            f"index may have been reset. Give them one index, or pass {second}.to_numpy() to keep that order."
+        )
+
+
+def _ranks(values: pd.Series | pd.DataFrame) -> np.ndarray:
+    """Of a part of the table, scaled so that the product of two columns is their correlation in standard errors."""
+    part = pd.DataFrame(values.iloc[:: 1 + len(values) // _ROWS_COMPARED])
+    part = part.iloc[:, :: 1 + part.shape[1] // _COLUMNS_COMPARED].infer_objects()
+    ranks = np.zeros(part.shape)
+    for at, (_, cells) in enumerate(part.items()):
+        ordered = cells.astype(float) if cells.dtype.kind in "biuf" else cells.astype(object).map(str)
+        ranks[:, at] = pd.Series(np.asarray(ordered)).rank(na_option="top")
+    return (ranks - ranks.mean(axis=0)) / np.maximum(ranks.std(axis=0), 1) / len(part) ** 0.25
 
 
 def _is_named(values: pd.Series | pd.DataFrame) -> bool:
