@@ -174,6 +174,11 @@ def test_labels_that_a_model_wrote_are_measured_only_by_checked_ones():
     assert demur.estimate_noise(X[:100], TRUE[:100], true_labels=checked[:100], cv=2).basis == "spot-check"
 
 
+def test_a_users_own_column_of_sources_may_name_a_model():
+    X = CLEAR.assign(label_source=np.where(CHANCE < 0.5, "model", "human"))
+    assert demur.estimate_noise(X[:200], GIVEN[:200], cv=2, random_state=0).wrong_share > 0.1
+
+
 @pytest.mark.parametrize("X", [None, pd.DataFrame({"id": range(ROWS)})], ids=["none", "an ID"])
 def test_labels_without_features_are_left_to_a_check(X):
     found = demur.estimate_noise(X, GIVEN, by=REASONS, random_state=0)

@@ -46,8 +46,12 @@ def written_by_model(table: pd.DataFrame, label: Any = None) -> np.ndarray:
     array([ True, False])
     """
     is_written = np.zeros(len(table), dtype=bool)
-    if label is None or _stem(str(label)) != "given_label":
-        for name in [name for name in own_columns(table) if _stem(name) == "label_source"]:  # the earliest first
+    stems = {name: _stem(name) for name in own_columns(table)}
+    sources = [name for name in stems if stems[name] == "label_source"]
+    # A user's own column of that name may say "model" too, beside "human".
+    is_ours = "given_label" in stems.values() or table[sources].isin(["given", "checked"]).any(axis=None)
+    if is_ours and _stem(str(label)) != "given_label":
+        for name in sources:  # the earliest first
             is_written[table[name].isin(["model"])] = True
             is_written[table[name].isin(["checked"])] = False
     return is_written
