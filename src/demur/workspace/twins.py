@@ -81,7 +81,7 @@ def changed_twins(folder: AuditFolder, later: Source, texts: Callable[[str], pd.
     return [
         name
         for name, column in _repeating(source, folder.cells, pd.factorize(given)[0])
-        if name in later.uses and not np.array_equal(*map(trimmed_texts, (column.cells.to_pandas(), texts(name))))
+        if name in later.uses and list(trimmed_texts(column.cells.to_pandas())) != list(trimmed_texts(texts(name)))
     ]
 
 
