@@ -70,6 +70,12 @@ def test_a_class_describes_its_parameters_or_fields(name):
     assert {one for one in wanted if not one.startswith("_")} <= described(parsed(cls), "Parameters", "Attributes")
 
 
+@pytest.mark.parametrize("name", [name for name, cls in CLASSES.items() if parsed(cls)["Parameters"]])
+def test_the_signature_of_a_class_shows_its_parameters(name):
+    cls = CLASSES[name]
+    assert described(parsed(cls), "Parameters") <= set(inspect.signature(cls).parameters)
+
+
 @pytest.mark.parametrize("name", PUBLIC)
 def test_it_has_an_example(name):
     assert ">>>" in "".join(parsed(PUBLIC[name])["Examples"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import update_wrapper
 from typing import Any, Self
 
 import numpy as np
@@ -223,6 +224,8 @@ class Review(Summarised, KeepsFeatures, Figures):
         if true_labels is not None:
             found = with_human_labels(found, true_labels, brief)
         self._begin(found, pool_of(found), budget=budget, seed=seed, checkers_right=checkers_right, brief=brief)
+
+    update_wrapper(__new__, __init__, assigned=())  # so that help() shows the signature of __init__
 
     @classmethod
     def _of(
