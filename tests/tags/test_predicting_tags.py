@@ -3,12 +3,15 @@ from itertools import count
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from simulated import assert_coverage
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from tagging import NAMES, tagged
 
 import demur
+from demur._core.threads import in_turn
+from demur.scoring.tags import TagLikelihood, TagPath
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
@@ -16,6 +19,17 @@ pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 def checked(data, size=150, seed=0):
     plan = data.unread()._with_table(data.X).plan_check(size, checkers_right=True, random_state=seed)
     return plan.resolve(data.true[plan.rows])
+
+
+@pytest.mark.parametrize("penalty", [0.1, 4.0])
+def test_the_tags_are_fitted_together_as_each_would_be_alone(penalty):
+    X, _, tags = tagged(0, 300)
+    design, weight = X.to_numpy(np.float32) / 3, np.linspace(0.5, 1.5, 300)
+    path = TagPath(design, [], in_turn)
+    model = path._fit_fold(design, TagLikelihood.of(tags.values, weight), penalty=penalty, start=None)
+    for own, column in zip(model, tags.values.T, strict=True):
+        alone = LogisticRegression(C=1 / penalty).fit(design, column, sample_weight=weight).predict_proba(design)
+        assert np.abs(expit(design @ own[:-1] + own[-1]) - alone[:, 1]).mean() < 0.005
 
 
 def test_measures_on_the_given_tags_are_those_of_scikit_learn():

@@ -4,7 +4,7 @@ A check of the same rows estimates those on the true tags. A Bayesian bootstrap 
 about the population that they came from.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ _JEFFREYS = 0.5
 _NOT_CHECKED = Notice(
     "uncorrected_class",
     "These figures are on the given tags, since tags alone cannot tell mistakes from chance. Check a sample of these "
-    "rows, and pass the result as noise.",
+    "rows, and pass the result as noise (--audit DIR).",
 )
 
 
@@ -51,7 +51,9 @@ class TagEvaluation(Judged):
             f"{self.f1.high:.3f}). It gets all tags right in {percent(self.accuracy.value)} of {rows} "
             f"({span(np.array([self.accuracy.low, self.accuracy.high]))})."
         )
-        return self._summarised(headline, ".3f")
+        summary = self._summarised(headline, ".3f")
+        overall, by_tag = (table.replace(r"^nan\b.*", "undefined", regex=True) for table in summary.tables)
+        return replace(summary, tables=[overall, by_tag.rename_axis("tag")])
 
 
 class _Count(NamedTuple):

@@ -247,6 +247,9 @@ class RidgePath:
         models = np.array(best.models)
         return Linear(coef=models[:, :, :-1], intercept=models[:, :, -1]), best.logits
 
+    def _fit_fold(self, design: Matrix, likelihood: LabelLikelihood, **settings: Any) -> np.ndarray:
+        return _fit_ridge(design, likelihood, **settings)
+
     def _walk(self, best: _Fit, likelihood: LabelLikelihood, *, step: int) -> _Fit:
         while 0 <= best.rung + step < len(PENALTIES):
             trial = self._fit_rung(best.rung + step, likelihood, best.models)
@@ -260,7 +263,7 @@ class RidgePath:
 
         def fit_fold(fold: int) -> np.ndarray:
             train, test = self._splits[fold]
-            model = _fit_ridge(
+            model = self._fit_fold(
                 self._design[train] if self._kept is None else self._kept[fold],
                 likelihood.of_fold(fold).take(train),
                 penalty=PENALTIES[rung],

@@ -15,11 +15,16 @@ from demur.scoring.crossfit import Wrapped, fit_wrapped
 from demur.scoring.encoder import Encoder
 from demur.scoring.features import evenly_spaced, has_no_columns
 from demur.scoring.folds import Split
-from demur.scoring.protocols import Features, Training
-from demur.scoring.smooth import KernelLearner, LinearLearner
+from demur.scoring.protocols import Features, Matrix, Training
+from demur.scoring.smooth import KernelLearner, RidgePath
 
 _JEFFREYS = 0.5  # rows with each tag, and without it
 _MOST_PAIRS_FOR_WEIGHTS = 500_000
+
+_MOST_STEPS = 30
+_LONGEST_MOVE = 3.0  # of a logit in one step
+_LEAST_GAIN = 0.01  # in a tag's log likelihood, for another step to be taken
+_TINY = 1e-20
 
 
 def smoothed_shares(targets: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
@@ -46,6 +51,49 @@ class TagLikelihood(LabelLikelihood):
         by_pair = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits))) - self.likelihood * logits
         loss = float(by_pair.sum(axis=0, dtype=float) @ self.weight)
         return loss, (chances - self.likelihood) * self.weight, chances
+
+
+class TagPath(RidgePath):
+    """The same path, by conjugate gradients (Polak and Ribière, 1969) in which each tag takes steps of its own.
+
+    A general solver would move all tags by one step, and spend most of its time on their millions of coefficients.
+    """
+
+    def _fit_fold(self, design: Matrix, likelihood: LabelLikelihood, **settings: Any) -> np.ndarray:
+        penalty = np.float32(settings["penalty"])
+        model = settings["start"]
+        if model is None:
+            model = np.column_stack([np.zeros((len(likelihood.likelihood), design.shape[1])), likelihood.start()])
+        coef, intercept = (np.ascontiguousarray(part, np.float32) for part in (model[:, :-1].T, model[:, -1]))
+        targets, weight = np.ascontiguousarray(likelihood.likelihood.T), likelihood.weight[:, None]
+        logits = design @ coef + intercept
+        # The curvature along a typical coefficient over that along the intercept, which puts both on one scale.
+        scale = self._mean_squares.mean() + penalty / (1 + (weight * expit(logits) * expit(-logits)).sum(axis=0))
+        direction, shift, last, last_shift, last_length = np.zeros_like(coef), 0.0, np.zeros_like(coef), 0.0, np.inf
+        for _ in range(_MOST_STEPS):
+            chances = expit(logits)
+            residuals = weight * (chances - targets)
+            gradient, of_intercept = design.T @ residuals + penalty * coef, residuals.sum(axis=0)
+            length = _dots(gradient, gradient) + scale * of_intercept**2
+            carried = ((length - _dots(gradient, last) - scale * of_intercept * last_shift) / last_length).clip(0)
+            direction, shift = carried * direction - gradient, carried * shift - scale * of_intercept
+            last, last_shift, last_length = gradient, of_intercept, length + _TINY
+
+            # One Newton step along the direction, which may move no logit far.
+            moves = design @ direction + shift
+            slope = _dots(gradient, direction) + of_intercept * shift
+            curvature = _dots(weight * chances * (1 - chances) * moves, moves) + penalty * _dots(direction, direction)
+            longest = _LONGEST_MOVE / (np.abs(moves).max(axis=0) + _TINY)
+            step = (-slope / (curvature + _TINY)).clip(-longest, longest)
+            coef, intercept, logits = coef + step * direction, intercept + step * shift, logits + step * moves
+            if np.mean(-slope * step) < _LEAST_GAIN:
+                break
+        return np.column_stack([coef.T, intercept])
+
+
+def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of each column with its like."""
+    return np.einsum("ij,ij->j", first, second)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,8 +163,11 @@ def fit_tags(
         TagLikelihood.of(targets, weight), by_fold=tuple(TagLikelihood.of(one, weight) for one in by_fold)
     )
     # Words seldom gain from a kernel, and it would double the time.
-    learners: list[Any] = [LinearLearner] if sparse.issparse(design) else [LinearLearner, KernelLearner]
-    members, out_of_fold = zip(*(learner.prepare(training).fit(likelihood) for learner in learners), strict=True)
+    learners: list[Any] = [
+        TagPath(design, splits, run),
+        *([] if sparse.issparse(design) else [KernelLearner(training)]),
+    ]
+    members, out_of_fold = zip(*(learner.fit(likelihood) for learner in learners), strict=True)
     logits = np.array(out_of_fold)
     stack = TagStack.fit(logits, likelihood)
     return Blend(encoder=encoder, members=members, stack=stack), stack.scores(logits)
