@@ -44,6 +44,14 @@ def tagged(seed: int, rows: int = 600, *, apart: float = 3.0, patterned: bool = 
     return Tagged(X, true, demur.Tags(given, classes=NAMES))
 
 
+@cache
+def spot_checked(seed: int) -> tuple[Tagged, demur.TagEstimate]:
+    """In every third check, one answer in twenty is a slip."""
+    data, slips = tagged(seed), 0.05 * (seed % 3 == 0)
+    plan = data.unread().plan_check(120, checkers_right=not slips, random_state=seed)
+    return data, plan.resolve(with_slips(data.true[plan.rows], slips, np.random.default_rng(seed)))
+
+
 def with_slips(true: np.ndarray, rate: float, rng: np.random.Generator) -> np.ndarray:
     """This share of the answers have one tag the wrong way round."""
     slips = (rng.random((len(true), 1)) < rate) & np.eye(true.shape[1], dtype=bool)[rng.integers(4, size=len(true))]

@@ -7,7 +7,7 @@ from scipy.special import expit
 from simulated import assert_coverage
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
-from tagging import NAMES, tagged
+from tagging import NAMES, spot_checked, tagged
 
 import demur
 from demur._core.threads import in_turn
@@ -87,10 +87,9 @@ def test_the_intervals_of_corrected_measures_cover():
     truth = {"accuracy": metrics.accuracy_score(*pair), "f1": metrics.f1_score(*pair, average="micro")}
 
     def holds(seed):
-        data = tagged(seed)
-        plan = data.unread().plan_check(100, checkers_right=True, random_state=seed)
-        judged = demur.evaluate(data.tags, data.X.to_numpy() > 2, noise=plan.resolve(data.true[plan.rows]))
-        name = list(truth)[seed % 2]
+        data, found = spot_checked(seed)
+        judged = demur.evaluate(data.tags, data.X.to_numpy() > 2, noise=found)
+        name = list(truth)[seed // 3 % 2]
         return judged.measures[name].low <= truth[name] <= judged.measures[name].high
 
     assert_coverage(map(holds, count()))

@@ -143,9 +143,14 @@ def test_classes_that_are_written_with_a_sign_stay_classes(classes):
         lambda X, y: demur.combine_votes(y),
         lambda X, y: demur.estimate_noise(X, y, trusted_labels=["refund"]),
         lambda X, y: demur.Review(X, y, ordered=True),
+        *(
+            lambda X, y, name=name: getattr(demur.Review(None, y), name)()
+            for name in ("mean", "precision", "agreement")
+        ),
         lambda X, y: demur.NoiseAwareClassifier(rule=demur.rules.MinMax()).fit(X, y),
     ],
 )
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 def test_what_takes_one_label_a_row_says_so(use):
     X, _, tags = tagged(0, 60)
     with pytest.raises(InputError, match="one label a row"):

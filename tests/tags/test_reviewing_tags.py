@@ -1,14 +1,13 @@
-from functools import cache
 from itertools import count
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import minimize
-from scipy.special import log_expit
+from scipy.special import expit, log_expit
 from simulated import assert_coverage
 from sklearn.linear_model import LogisticRegression
-from tagging import NAMES, tagged, with_slips
+from tagging import NAMES, spot_checked, tagged, with_slips
 
 import demur
 from demur.review.tags.model import _Table
@@ -44,6 +43,16 @@ def test_clean_tags_that_overlap_are_not_called_wrong():
     audits = [demur.estimate_noise_from_scores(X, tags) for X, _, tags in audits]
     assert np.mean([found.flagged for found in audits]) < 0.003
     assert np.mean([found.missed_interval[:, 0] > 0 for found in audits]) < 0.1
+
+
+def test_one_tag_among_clean_ones_must_be_clear_to_count_as_wrong():
+    X, true, _ = tagged(0, 2000, apart=5, noise=0)
+    true[:, 0] &= np.random.default_rng(0).random(2000) > 0.3
+    blurred = X.assign(w=X["w"] + np.random.default_rng(1).normal(scale=2.2, size=2000))
+    clear, unclear = (demur.estimate_noise_from_scores(expit(one - 3), demur.Tags(true)) for one in (X, blurred))
+    assert clear.missed_interval[0, 0] > 0.15
+    assert unclear.missed_interval[0, 0] == 0
+    assert not unclear.flagged.any()
 
 
 def test_a_column_that_is_a_tag_is_left_out():
@@ -142,19 +151,11 @@ def test_a_saved_review_of_many_tags_goes_on_as_it_would_have(tmp_path):
     assert plan.estimate.wrong_share == review.estimate.wrong_share
 
 
-@cache
-def check(seed, slips):
-    data = tagged(seed)
-    plan = data.unread().plan_check(120, checkers_right=not slips, random_state=seed)
-    return data, plan.resolve(with_slips(data.true[plan.rows], slips, np.random.default_rng(seed)))
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("slips", [0.0, 0.05])
 @pytest.mark.parametrize("figure", ["wrong_share", "missed", "added"])
-def test_the_intervals_of_a_check_cover(figure, slips):
+def test_the_intervals_of_a_check_cover(figure):
     def holds(seed):
-        (_, true, tags), found = check(seed, slips)
+        (_, true, tags), found = spot_checked(seed)
         if figure == "wrong_share":
             low, high = found.wrong_share_interval
             return low <= (tags.values != true).any(axis=1).mean() <= high
@@ -167,11 +168,10 @@ def test_the_intervals_of_a_check_cover(figure, slips):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("slips", [0.0, 0.1])
-def test_the_interval_of_what_is_left_covers(slips):
+def test_the_interval_of_what_is_left_covers():
     def holds(seed):
         data = tagged(seed, 400, apart=2)
-        review = reviewed(data, 2, 50, slips=slips, seed=seed)
+        review = reviewed(data, 2, 50, slips=0.1 * (seed % 2), seed=seed)
         low, high = review.remaining_interval
         return low <= (review.labels != data.true).any(axis=1).mean() <= high
 

@@ -150,6 +150,8 @@ def estimate_noise(
             true_labels=true_labels,
             by=by,
         )
+        if is_dask(X):
+            raise InputError("Tags work in memory, and not on Dask. Compute the table, or a sample of it, first.")
         seed = as_seed(random_state)
         X, named = split_off(pd.DataFrame(index=range(len(y))) if X is None else X, groups=groups)
         X = X if scorer is not None else as_table(X)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, Notice, listed
-from demur._core.frames import in_pandas, is_dask
+from demur._core.frames import in_pandas
 from demur._core.labels import per_row
 from demur._core.rows import Block
 from demur._core.tags import Tags, tags_for
@@ -18,8 +18,9 @@ from demur._core.validation import NOT_NUMBERS, check_confidence, refusing
 from demur.audit.from_rows import check_enough_rows
 from demur.audit.scores import read_scores, screen_table
 from demur.noise.rates.derived_figures import figures_from
-from demur.noise.rates.evidence import ScoreBins, ScoreCounts, inverse_design_effect
+from demur.noise.rates.evidence import TINY, ScoreBins, ScoreCounts, inverse_design_effect
 from demur.noise.rates.methods import ESTIMATORS
+from demur.noise.rates.ranking_statistics import separation
 from demur.noise.tags import TagEstimate, TagRates
 from demur.pretrained.column_vectors import plain_table, with_table
 from demur.scoring.blend import Blend
@@ -31,7 +32,8 @@ from demur.scoring.tags import EachTag, fit_tags
 _LEAST_ROWS_OF_TAG = 10  # with it and without it, to read its rates
 _MOST_PAIRS_FOR_MANY_FOLDS = 4e5  # of a row and a tag. Past that, two folds save more time than they lose.
 _ROWS_OF_COMMON_TAG = 200
-_MOST_MISSED = 0.5  # of the rows of a rare tag, for its rates to be believed
+_MOST_IMPURITY = 0.1  # of a clear tag's top rows, the share that are of others
+_MOST_MISSED = 0.5  # of the rows of any other tag, for its rates to be believed
 _COPY_CORRELATION = 0.97  # of a column of numbers with a tag
 _ANY_FLIP = np.ones((2, 2), dtype=bool)
 _log = logging.getLogger("demur")
@@ -46,8 +48,6 @@ class Scored(NamedTuple):
 
 def checked_tags(X: Any, tags: Tags, classes: Any) -> Tags:
     """In the order of the table's rows, and under the names in `classes` if there are any."""
-    if is_dask(X):
-        raise InputError("Tags work in memory, and not on Dask. Compute the table, or a sample of it, first.")
     tags = tags_for(plain_table(X), tags if classes is None else Tags(tags, classes=classes), row_count(X))
     check_enough_rows(len(tags))
     if not len(tags.names):
@@ -134,40 +134,62 @@ def read_tag_scores(scores: Any, tags: Tags, groups: Any) -> Scored:
     return Scored(None, np.column_stack(columns), clusters, [])
 
 
+class _Reading(NamedTuple):
+    """Of one tag."""
+
+    figures: np.ndarray  # (4, 3) its missed, added, true and wrong shares, each with its two ends
+    flips: np.ndarray  # as `TagEstimate` has them
+    is_clear: np.ndarray  # for each, whether the tag is common enough, and told well enough, for it to stand alone
+
+
+_UNKNOWN = _Reading(np.tile([np.nan, 0, 1], (4, 1)), np.zeros(2), np.zeros(2, dtype=bool))
+
+
+def _read_tag(given: np.ndarray, scores: np.ndarray, clusters: np.ndarray, confidence: float, seed: int) -> _Reading:
+    both = np.column_stack([1 - scores, scores]).astype(float)
+    block = Block(np.arange(len(given)), given.astype(int), both, np.ones(len(given)), {"cluster": clusters})
+    table = ScoreBins.from_sample(block).count(block) * inverse_design_effect(block)
+    counts = ScoreCounts(table=table, sample=block, allowed=_ANY_FLIP, confidence=confidence)
+    evidence = ESTIMATORS["auto"].estimate(counts)
+    impurity = separation(*counts.ranking(1), evidence.rates[1]).impurity
+    is_clear = given.sum() >= _ROWS_OF_COMMON_TAG and impurity < _MOST_IMPURITY and not evidence.overlaps[1]
+    # Scores that barely tell a rare tag look just like those of a common tag that is nearly always missed.
+    if not evidence.measured.all() or not (is_clear or evidence.rates[1] < _MOST_MISSED):
+        return _UNKNOWN
+    rates = figures_from(evidence, confidence=confidence, seed=seed)
+    figures = [
+        [rates.flip_matrix[1, 0], *rates.flip_rates_interval[1]],
+        [rates.contamination_matrix[1, 0], *rates.contamination_interval[1]],
+        [rates.true_prior[1], *rates.true_prior_interval[1]],
+        [rates.wrong_share, *rates.wrong_share_interval],
+    ]
+    is_narrow = rates.flip_rates_interval[:, 0] >= evidence.cautious_rates / 2
+    return _Reading(np.array(figures), evidence.cautious_rates, is_clear & is_narrow)
+
+
 def estimate_tags(
     tags: Tags, scored: Scored, *, random_mistakes: bool | None, confidence: float, seed: int
 ) -> TagEstimate:
+    """Among many tags, the overlap of some would pass for noise. So one that is not clear borrows from the others.
+
+    Only as much of its noise counts as sure as the typical tag has, and the low ends of its intervals fall with that.
+    """
     _log.info("Reading the rates")
     confidence = check_confidence(confidence)
-    count = len(tags.names)
-    figures = np.tile([np.nan, 0, 1], (4, count, 1))  # missed, added, true share and wrong share
-    flips = np.zeros((2, count))
-    measured = np.zeros(count, dtype=bool)
     rows = tags.values.sum(axis=0)
     is_readable = np.minimum(rows, len(tags) - rows) >= _LEAST_ROWS_OF_TAG
-    for k in np.flatnonzero(is_readable):
-        scores = np.column_stack([1 - scored.scores[:, k], scored.scores[:, k]]).astype(float)
-        block = Block(np.arange(len(tags)), tags.values[:, k].astype(int), scores, np.ones(len(tags)))
-        table = ScoreBins.from_sample(block).count(block) * inverse_design_effect(block.attach(cluster=scored.clusters))
-        counts = ScoreCounts(table=table, sample=block, allowed=_ANY_FLIP, confidence=confidence)
-        evidence = ESTIMATORS["auto"].estimate(counts)
-        # Scores that barely tell a rare tag look just like a common tag that is nearly always missed.
-        is_clear = rows[k] >= _ROWS_OF_COMMON_TAG and not evidence.overlaps[1]
-        measured[k] = evidence.measured.all() and (is_clear or evidence.rates[1] < _MOST_MISSED)
-        if measured[k]:
-            rates = figures_from(evidence, confidence=confidence, seed=seed)
-            flips[:, k] = evidence.cautious_rates
-            figures[:, k] = [
-                [rates.flip_matrix[1, 0], *rates.flip_rates_interval[1]],
-                [rates.contamination_matrix[1, 0], *rates.contamination_interval[1]],
-                [rates.true_prior[1], *rates.true_prior_interval[1]],
-                [rates.wrong_share, *rates.wrong_share_interval],
-            ]
-    # For the same reason, a rare tag is surely missed no more often than the typical tag, and may never be.
-    if (is_rare := measured & (rows < _ROWS_OF_COMMON_TAG)).any():
-        flips[1, is_rare] = np.minimum(flips[1, is_rare], np.quantile(flips[1, is_readable], 0.5, method="lower"))
-        figures[[0, 3], :, 1] *= ~is_rare
-        figures[2, is_rare, 1] *= 1 - figures[0, is_rare, 0]
+    readings = [
+        _read_tag(given, scores, scored.clusters, confidence, seed) if can_be_read else _UNKNOWN
+        for given, scores, can_be_read in zip(tags.values.T, scored.scores.T, is_readable, strict=True)
+    ]
+    measured = np.array([one is not _UNKNOWN for one in readings])
+    is_clear = np.array([one.is_clear for one in readings]).T
+    figures, own = np.stack([one.figures for one in readings], axis=1), np.array([one.flips for one in readings]).T
+    with_a_clean_tag = np.column_stack([own[:, measured], [0, 0]])  # so that no tag vouches for itself alone
+    typical = np.quantile(with_a_clean_tag, 0.5, axis=1, method="lower", keepdims=True)
+    flips = np.where(is_clear, own, np.minimum(own, typical))
+    of_added, of_missed = np.where(is_clear, 1, flips / np.maximum(own, TINY))
+    figures[..., 1] *= [of_missed, of_added, 1 - (1 - of_missed) * figures[0, :, 2], np.minimum(of_added, of_missed)]
     figures[..., 0] = figures[..., 0].clip(figures[..., 1], figures[..., 2])
     missed, added, true_prior, wrong = figures
     # A row is wrong if any tag is. The value takes the tags' mistakes as independent, and the ends take the extremes.
@@ -189,6 +211,6 @@ def _unmeasured(names: Iterable[Any]) -> Iterator[Notice]:
     if len(names := list(names)):
         yield Notice(
             "no_signal",
-            f"The tag {listed(names)} is too rare, or its scores are no better than chance, so its rates are unknown. "
+            f"The tag {listed(names)} is too rare, or the features tell it too poorly, so its rates are unknown. "
             "Check a sample of rows by hand.",
         )

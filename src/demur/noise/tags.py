@@ -51,7 +51,7 @@ class TagRates(NamedTuple):
             right, true = chances[column].sum(dtype=float), chances.sum(dtype=float)
             added = 1 - kept.over(column.sum()).interval(confidence).ends[::-1] if column.any() else [0, 0]
             figures[:, k] = [
-                [1 - right / max(true, TINY), *lost.beside(kept).interval(confidence).ends],
+                [(true - right) / max(true, TINY), *lost.beside(kept).interval(confidence).ends],
                 [(column.sum() - right) / max(column.sum(), 1), *added],
                 [true / len(given), *kept.plus(lost).over(len(given)).interval(confidence).ends],
             ]

@@ -66,7 +66,8 @@ def vote_notices(model: VoteModel, fit: VoteFit) -> Iterator[Notice]:
         yield Notice(
             "votes_disagree",
             "The annotators agree with each other little more often than chance would have it, so the combined labels "
-            "may mean little. See that they all use the same classes, and check a sample by hand.",
+            "may mean little. See that they all use the same classes, and check a sample by hand. If the columns are "
+            "tags and not annotators, pass demur.Tags(y), or name them with --tags.",
         )
     if model.copying.is_linked.any():
         yield Notice(
