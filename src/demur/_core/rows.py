@@ -134,6 +134,16 @@ class AbsentRows:
     total = smallest = column = frame = _refuse
 
 
+def first_alike(values: np.ndarray) -> np.ndarray:
+    """For each value, the position of the first that equals it.
+
+    >>> first_alike(np.array([7, 5, 7, 2, 5])).tolist()
+    [0, 1, 0, 3, 1]
+    """
+    codes = pd.factorize(values)[0]  # they rise by one at each new value
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)).astype(np.int32)[codes]
+
+
 def smallest_by_group(keys: np.ndarray, groups: np.ndarray, quota: np.ndarray) -> np.ndarray:
     """Indices of the `quota[g]` smallest keys of each group, by group and then by key."""
     order = np.argsort(groups, kind="stable")

@@ -18,6 +18,7 @@ from demur.audit.detectors import Detector, Screening
 from demur.audit.detectors.drift import find_drift
 from demur.audit.detectors.leaks import find_leaks
 from demur.audit.detectors.near_copies import find_copies
+from demur.audit.detectors.outliers import find_outliers
 from demur.audit.from_rows import Labelled
 from demur.pretrained.column_vectors import rows_without_evidence
 from demur.scoring.blend import Blend
@@ -57,6 +58,7 @@ def score_table(
     raw: bool,
     taught: np.ndarray | None = None,
     needs_features: bool = True,
+    seeks_outliers: bool = False,
 ) -> tuple[CrossFit, Block, list[Notice]]:
     """With `raw`, the learner gets every column of X, since a user's pipeline may rely on them.
 
@@ -71,6 +73,7 @@ def score_table(
     features = held_constant(X, found.constants) if raw else found.table
     fitted = cross_fit(learner, features, y, weight=labels.weight, links=found.links, cv=cv, run=run)
     if isinstance(fitted.model, Blend):
+        found = replace(found, encoder=fitted.model.encoder)
         fitted = replace(fitted, model=fitted.model.remembering(found.readings))
     else:
         fitted = replace(fitted, model=replace(fitted.model, constants=found.constants))
@@ -78,7 +81,7 @@ def score_table(
     if len(unseen):
         fitted.scores[unseen] = np.average(fitted.scores, axis=0, weights=labels.weight)
 
-    found = screen(replace(found, given=y, scores=fitted.scores), "scores")
+    found = screen(replace(found, given=y, scores=fitted.scores, seeks_outliers=seeks_outliers), "scores")
     rows = Block(position=np.arange(len(labels.given)), given=labels.given, scores=fitted.scores, weight=labels.weight)
     return fitted, rows.attach(**found.per_row), [*found.notices, *fitted.notices]
 
@@ -231,4 +234,5 @@ DETECTORS: list[tuple[Detector, Stage]] = [
     (find_drift, "table"),
     (find_copies, "table"),
     (find_in_sample_scores, "scores"),
+    (find_outliers, "scores"),
 ]

@@ -16,6 +16,7 @@ from demur._core.validation import check_flag
 from demur.noise.annotators import Panel, annotator_table
 from demur.noise.calibration import Calibration
 from demur.noise.check import CheckSummary, contamination_measured, flip_rates_measured
+from demur.noise.detected import detected_columns
 from demur.noise.model import NoiseModel, Rates
 from demur.noise.rates.evidence import RateEvidence, ScoreBins
 from demur.noise.wording import summary_of
@@ -403,8 +404,13 @@ class NoiseEstimate(Summarised):
         Returns
         -------
         pandas.DataFrame
-            Indexed by position: `given_label`, `suggested_label`, `wrong_probability`, `flagged` and `suspicion`. For
-            an audit on Dask, it is a Dask data frame.
+            Indexed by position: `given_label`, `suggested_label`, `wrong_probability`, `flagged`, `suspicion` and the
+            three below, which have gaps where they cannot be known. For an audit on Dask, it is a Dask data frame.
+
+            - `outlier_score`, from 0 to 1, ranks the rows that belong to no class above those with a wrong label. Once
+              a row has been answered "other", it is the chance of that.
+            - `outlier` is a cautious flag for such rows.
+            - `copy_group` is the position of the first row that is the same item, which may be the row itself.
         """
         return self._rows.frame(self._frame_of)
 
@@ -471,7 +477,7 @@ class NoiseEstimate(Summarised):
             "flagged": flags,
             "suspicion": self._suspicion_of(block, chance),
         }
-        return pd.DataFrame(columns, index=pd.Index(block.position, name="position"))
+        return pd.DataFrame(columns | detected_columns(self, block), index=pd.Index(block.position, name="position"))
 
     def _chance(self, block: Block) -> np.ndarray:
         """That each label is wrong, by the posterior. It is slow, so what follows from it may be handed it."""

@@ -16,7 +16,7 @@ from scipy.special import bdtrc
 from demur._core.errors import Argument, InputError
 from demur._core.labels import MISSING, codes_among
 from demur._core.row_keys import GONE, index_hashes, paired, shares_most_rows
-from demur._core.rows import Block
+from demur._core.rows import first_alike, Block
 from demur._core.votes import as_votes, is_indicator, is_votes, table_of
 from demur.noise.estimate import Fit, NoiseEstimate
 from demur.survey.beliefs import RowPosteriors
@@ -177,6 +177,10 @@ def _moved(found: NoiseEstimate, old: Block, moved: np.ndarray, labels: np.ndarr
     rows.weight[is_new] = 1
     if "cluster" in rows.extra:
         rows.extra["cluster"][is_new] = old.extra["cluster"].max() + 1 + np.arange(is_new.sum())
+    if "item" in rows.extra:
+        rows = rows.attach(item=first_alike(np.where(is_new, len(old) + rows.position, rows.extra["item"])))
+    if "outlier_score" in rows.extra:
+        rows.extra["outlier_score"][is_new] = np.nan
     result = replace(found, _rows=rows, _looks=found._looks.moved(moved), _keys=None, _features=None, _panel=None)
     if found._beliefs is None:
         return result

@@ -235,9 +235,13 @@ def _one_hot(codes: np.ndarray, width: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape=(len(codes), width))
 
 
+def words_of(text: str) -> list[str]:
+    return _TOKEN.findall(text.casefold())
+
+
 def _words_pairs_and_pieces(text: str) -> list[str]:
     """Pieces of words catch inflections and misspellings (Bojanowski, Grave, Joulin and Mikolov, 2017)."""
-    words = _TOKEN.findall(text.casefold())
+    words = words_of(text)
     pairs = map(" ".join, pairwise(words))
     pieces = chain.from_iterable(map(_pieces, words))
     return [*words, *pairs, *pieces]
@@ -252,7 +256,7 @@ def _pieces(word: str) -> tuple[str, ...]:
 
 
 # Saved models name their recipe, so a recipe and its constants never change. Add another, and point new fits at it.
-TOKENISERS: dict[str, Callable[[str], list[str]]] = {"words-pairs-pieces": _words_pairs_and_pieces}
+TOKENISERS: dict[str, Callable[[str], list[str]]] = {"words-pairs-pieces": _words_pairs_and_pieces, "words": words_of}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

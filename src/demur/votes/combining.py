@@ -5,6 +5,7 @@ those, so the calibration passes them through.
 """
 
 import logging
+from dataclasses import replace
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -23,6 +24,7 @@ from demur.audit.from_rows import LEAST_ROWS, Labelled, Settings, allowed_flips,
 from demur.audit.scores import read_scores, score_table
 from demur.noise.annotators import Panel, doubt_of, mean_by_annotator
 from demur.noise.calibration import Calibration, StackedEnsemble
+from demur.noise.detected import DETECTED
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import Rates
 from demur.noise.rates.evidence import ClassRate, RateEvidence, ScoreBins, tail_levels
@@ -230,17 +232,19 @@ def combine(
         fit = model.fit()
     prior = None
     about_prior: list[Notice] = []
+    detected: dict[str, np.ndarray] = {}
     if scores is not None:
         prior, about_prior = read_scores(scores, table.classes, _codes(model, fit))
     elif X is not None:
-        prior, about_prior = _learned(model, fit, X, scorer=scorer, groups=groups, seed=seed, n_jobs=n_jobs)
+        prior, detected, about_prior = _learned(model, fit, X, scorer=scorer, groups=groups, seed=seed, n_jobs=n_jobs)
     with one_blas_thread():
         fit = fit if prior is None else model.fit(prior)
         notices += [*about_prior, *vote_notices(model, fit)]
         found = vote_findings(model, fit, notices, confidence=confidence, seed=seed)
-        found = found._with_table(X)
         assert isinstance(found._rows, Block)
-        return found if answers is None else found._with_random_answers(found._rows, answers)
+        rows = found._rows.attach(**detected)
+        found = replace(found, _rows=rows)._with_table(X)
+        return found if answers is None else found._with_random_answers(rows, answers)
 
 
 def _gold_codes(votes: Votes, gold: Any) -> np.ndarray:
@@ -261,13 +265,13 @@ def _codes(model: VoteModel, fit: VoteFit) -> np.ndarray:
 
 def _learned(
     model: VoteModel, fit: VoteFit, X: Any, *, scorer: Any, groups: Any, seed: int, n_jobs: int | None
-) -> tuple[np.ndarray | None, list[Notice]]:
-    """Out-of-fold scores for the labels of the votes alone, if there are enough to learn from."""
+) -> tuple[np.ndarray | None, dict[str, np.ndarray], list[Notice]]:
+    """Out-of-fold scores for the labels of the votes alone, if there are enough, and the detectors' columns."""
     classes = model.table.classes
     codes = _codes(model, fit)
     winners = np.unique(codes[codes >= 0])
     if (codes >= 0).sum() < LEAST_ROWS or len(winners) < 2:
-        return None, []
+        return None, {}, []
 
     X = X if scorer is not None else as_table(X)
     labels = Labelled(
@@ -283,7 +287,7 @@ def _learned(
     learner = Learner(scorer, labels.classes, allowed_flips(labels.trusted), seed)
     _log.info("Scoring %s rows", f"{len(codes):,}")
     with thread_map(n_jobs) as run:
-        _, rows, notices = score_table(X, labels, learner, _FOLDS, run, raw=scorer is not None)
+        _, rows, notices = score_table(X, labels, learner, _FOLDS, run, raw=scorer is not None, seeks_outliers=True)
     scores = np.zeros(fit.posterior.shape)
     scores[:, winners] = rows.scores
     if model.has_few_votes and not model.is_rule.any():
@@ -291,7 +295,7 @@ def _learned(
         settings = Settings(labels.classes, labels.trusted, "auto", _CONFIDENCE, seed, own_scorer=scorer is None)
         audit = estimate_from_rows(rows, np.bincount(labels.given[labels.given >= 0]), settings, ())
         scores[:, winners] = audit._calibration.posterior(rows.scores)
-    return scores, notices
+    return scores, {name: rows.extra[name] for name in DETECTED if name in rows.extra}, notices
 
 
 def by_item(votes: Votes, name: str, rows: Any) -> Any:

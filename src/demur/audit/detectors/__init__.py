@@ -1,4 +1,4 @@
-"""Signs in a table or its scores that make the labels look better than they are.
+"""Signs that make the labels look better than they are, copies, and rows of no class.
 
 A detector takes a `Screening`, and returns it with what it found. To add one, list it in `audit.scores.DETECTORS`, and
 count its hits and false alarms in `benchmarks/detectors.py`.
@@ -14,6 +14,7 @@ import numpy as np
 from demur._core.cells.parsing import Reading
 from demur._core.errors import Notice
 from demur._core.threads import Map, in_turn
+from demur.scoring.encoder import Encoder
 from demur.scoring.folds import Links
 
 _NO_LINKS = Links.find(np.empty(0), None)
@@ -33,6 +34,8 @@ class Screening:
     raw: Any = None  # X as it came, if it is for a user's own learner, so that no column may be dropped
     needs_features: bool = True  # so that leaks stay if there is nothing else
     is_sample: bool = False  # of a table on Dask, whose rows cannot all be searched
+    seeks_outliers: bool = False  # as an audit does; a classifier need not spend the time
+    encoder: Encoder | None = None  # of the default learners, once they are fitted
     run: Map = in_turn
 
     notices: tuple[Notice, ...] = ()

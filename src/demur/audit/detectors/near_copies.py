@@ -26,6 +26,7 @@ from demur._core.errors import Notice
 from demur._core.rows import hashed_uniform
 from demur._core.threads import Map
 from demur.audit.detectors import Screening
+from demur.audit.detectors.items import described, items_of, tells_an_item
 from demur.pretrained.column_vectors import comparable
 from demur.scoring.features import as_frame, evenly_spaced, row_hashes, take
 from demur.scoring.folds import Links
@@ -78,7 +79,7 @@ _ADVICE = "If a column says which rows are one item, pass it as the group (--gro
 
 
 def find_copies(screening: Screening) -> Screening:
-    """Link the copies, near-copies and groups, give each row its `cluster`, and warn of near-copies."""
+    """Give each row its `item`, and its `cluster`, which also links groups and equal rows. Warn of near-copies."""
     table = comparable(screening.table)
     chunks = _chunks(len(screening.given), _ROWS_PER_CHUNK)
     hashes = np.concatenate(screening.run(lambda rows: row_hashes(take(table, rows)), chunks))
@@ -91,12 +92,17 @@ def find_copies(screening: Screening) -> Screening:
             f"right and the rates come out too low. {_ADVICE}"
         )
         return screening.noting(Notice("near_copies", message))
+    pairs = np.empty((0, 2), dtype=int)
     if likenesses:
         rows = _distinct(np.flatnonzero(screening.given >= 0), hashes)
-        screening = _joined(screening, np.vstack([one.pairs(table, rows, screening.run) for one in likenesses]))
-    clusters = screening.links.clusters
-    some_are_linked = clusters.max() + 1 < len(clusters)
-    return replace(screening, per_row={**screening.per_row, "cluster": clusters}) if some_are_linked else screening
+        pairs = np.vstack([one.pairs(table, rows, screening.given, screening.run) for one in likenesses])
+        screening = _joined(screening, pairs)
+    items = items_of(described(screening), screening.given, near=pairs, hashes=None if screening.suspects else hashes)
+    copies = np.flatnonzero(items != np.arange(len(items)))
+    links = screening.links.joined(np.column_stack([copies, items[copies]])) if len(copies) else screening.links
+    some_are_linked = links.clusters.max() + 1 < len(items)
+    found = {"item": items, "cluster": links.clusters} if some_are_linked else {"item": items}
+    return replace(screening, links=links, per_row={**screening.per_row, **found})
 
 
 def _joined(screening: Screening, pairs: np.ndarray) -> Screening:
@@ -119,12 +125,16 @@ class _Likeness:
     loose: np.ndarray  # the coordinates that do not count
     ratio: float
     share: float  # of the sample's rows that have a near-copy in it
+    text: str | None  # the column whose words place the rows
 
-    def pairs(self, table: Any, rows: np.ndarray, run: Map) -> np.ndarray:
+    def pairs(self, table: Any, rows: np.ndarray, given: np.ndarray, run: Map) -> np.ndarray:
         """(pairs, 2): the near-copies among these rows."""
         parts = run(lambda chunk: self.place(take(table, rows[chunk])), _chunks(len(rows), _rows_at_once(table)))
         points = np.delete(np.vstack(parts), self.loose, axis=1)
-        return rows[np.vstack(run(lambda leaf: leaf[_close_pairs(points[leaf], self.ratio)], _leaves(points)))]
+        pairs = rows[np.vstack(run(lambda leaf: leaf[_close_pairs(points[leaf], self.ratio)], _leaves(points)))]
+        if self.text is None:
+            return pairs
+        return pairs[tells_an_item(table[self.text], given, pairs.ravel()).reshape(-1, 2).all(axis=1)]
 
 
 def _likenesses(table: Any, screening: Screening) -> Iterator[_Likeness]:
@@ -135,7 +145,8 @@ def _likenesses(table: Any, screening: Screening) -> Iterator[_Likeness]:
     if len(rows) <= _NEIGHBOURS:
         return
     sample = take(table, rows)
-    for place, most_rows in _placings(sample, screening.suspects):
+    for place, text in _placings(sample, screening.suspects):
+        most_rows = None if text is None else _MOST_SAMPLE_TEXTS
         points = place(take(sample, slice(most_rows)))
         labels = screening.given[rows[:most_rows]]
         clusters = screening.links.clusters[rows[:most_rows]]
@@ -143,7 +154,7 @@ def _likenesses(table: Any, screening: Screening) -> Iterator[_Likeness]:
         for columns in [loose, loose[:0]] if len(loose) else [loose]:
             best = _best_agreement(np.delete(points, columns, axis=1), labels, clusters)
             if best is not None:
-                yield _Likeness(place=place, loose=columns, ratio=best.ratio, share=best.share)
+                yield _Likeness(place=place, loose=columns, ratio=best.ratio, share=best.share, text=text)
 
 
 def _rows_at_once(table: Any) -> int:
@@ -292,8 +303,8 @@ def _loose_columns(points: np.ndarray) -> np.ndarray:
     return loosest[:trimmed][differences[loosest[:trimmed]] > _LOOSE_FACTOR * differences[loosest[trimmed]]]
 
 
-def _placings(sample: Any, suspects: tuple[str, ...]) -> Iterator[tuple[Placing, int | None]]:
-    """Each with the most rows to try it on. Dates are in none, since an item that comes again usually has another."""
+def _placings(sample: Any, suspects: tuple[str, ...]) -> Iterator[tuple[Placing, str | None]]:
+    """Each with its column of text, if any. Dates are in none, since an item that comes again usually has another."""
     if sparse.issparse(sample) and sample.shape[1] > _DIMENSIONS:
         yield lambda table: _projected(_folded(table)), None
         return
@@ -301,7 +312,7 @@ def _placings(sample: Any, suspects: tuple[str, ...]) -> Iterator[tuple[Placing,
     if columns := {name: kind for name, kind in kinds.items() if kind in ("number", "category")}:
         yield by_columns(sample, columns), None
     for name in [name for name, kind in kinds.items() if kind == "text"][:_MOST_TEXT_COLUMNS]:
-        yield _by_words(name), _MOST_SAMPLE_TEXTS
+        yield _by_words(name), name
 
 
 def by_columns(sample: Any, kinds: Mapping[str, Kind]) -> Placing:

@@ -38,8 +38,8 @@ def _labels_are_classes(estimate: NoiseEstimate) -> Flag:
     return not isinstance(estimate._rows, Block) or np.all(estimate._rows.given < len(estimate.classes))
 
 
-def _block(*, cluster: np.ndarray | None, **columns: Any) -> Block:
-    return Block(**columns, extra={} if cluster is None else {"cluster": cluster})
+def _block(*, position: Any, given: Any, scores: Any, weight: Any, **extra: np.ndarray | None) -> Block:
+    return Block(position, given, scores, weight, {name: one for name, one in extra.items() if one is not None})
 
 
 def _has_bias_for_each_logit(stack: StackedEnsemble) -> bool:
@@ -104,6 +104,9 @@ FORMS: list[Form[Any]] = [
         Field("scores", Array("rows classes")),
         Field("weight", Array("rows")),
         Field("cluster", Array("rows") | None, write=lambda block: block.extra.get("cluster")),
+        Field("item", Codes("rows") | None, write=lambda block: block.extra.get("item")),
+        Field("outlier_score", Array("rows", "f") | None, write=lambda block: block.extra.get("outlier_score")),
+        Field("outlier", Array("rows", "b") | None, write=lambda block: block.extra.get("outlier")),
         build=_block,
     ),
     declare("absent-rows", AbsentRows, Field("count", Count(), read=int), Field("reason", str)),

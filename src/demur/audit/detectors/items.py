@@ -1,0 +1,146 @@
+"""Which rows are the same item. The folds, the review, `copy_group` and `seen_in_training` all go by this.
+
+Rows are one item if they are equal, and say too much to be equal by chance. Case, spacing, punctuation, dates and IDs
+do not count. So are the near-copies that `near_copies` finds. A gap or a placeholder text says nothing.
+"""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from demur._core.cells.kinds import kind_of, kinds_of_columns
+from demur._core.rows import first_alike
+from demur.audit.detectors import Screening
+from demur.pretrained.column_vectors import comparable
+from demur.scoring.columns import words_of
+from demur.scoring.features import as_frame, evenly_spaced, has_no_columns, is_bag, row_hashes, spelled, take
+from demur.scoring.folds import is_common
+
+# Two patients of one age and sex are not one patient. Equal rows count as copies only if fewer than this many rows
+# would be expected to equal them by chance, were the columns independent. It is small because they seldom are.
+_MOST_CHANCE_MATCHES = 1e-3
+_LEAST_WORDS = 3  # in a text or a bag of counts; "ok" or "thank you" can be said of many things
+_LEAST_MEASUREMENTS = 2  # numbers with a fraction that no different row has; one alone may be a price or a rating
+
+# A placeholder stands for many items. It is repeated far more than other rows are, under all sorts of labels.
+_LEAST_REPEATS = 5
+_TIMES_USUAL_REPEATS = 3
+_LEAST_MIXING = 0.5  # its rows outside their commonest label, as a part of that share in the whole table
+_MOST_WORDS_IF_COMMON = 5  # so short a text is a placeholder under one label too, if it is common
+_SAYS_NOTHING = re.compile(
+    r"\W*(no( \w+){1,3} (available|provided|given|entered|supplied)|lorem ipsum"
+    r"|(this )?(text|description|content|comment|post|message|review)( is| was| has been)? "
+    r"(not available|not provided|unavailable|missing|deleted|removed))\b(\W+\w+){0,5}\W*$"
+)
+
+_PUNCTUATION = r"""[.,;:!?"]+( |$)"""  # after a word only, so that 3.5 is not 35
+_ROWS_FOR_KINDS = 5_000
+
+
+def described(screening: Screening) -> Any:
+    """The table in which to compare rows, without the columns that do not describe the items."""
+    table = comparable(screening.table)
+    return table.drop(columns=list(screening.suspects), errors="ignore") if isinstance(table, pd.DataFrame) else table
+
+
+def items_of(
+    table: Any, given: np.ndarray, *, near: np.ndarray | None = None, hashes: np.ndarray | None = None
+) -> np.ndarray:
+    """For each row of `as_table(X)`, the position of the first row that is the same item.
+
+    `near` has pairs of near-copies. `hashes` are the table's `row_hashes`, if they are at hand.
+    """
+    own = np.arange(len(given), dtype=np.int32)
+    if has_no_columns(table):
+        return own
+    pairs = [_equal_pairs(table, given, row_hashes(table) if hashes is None else hashes)]
+    if (plain := _plain(table)) is not None:
+        pairs.append(_equal_pairs(plain, given, row_hashes(plain)))
+    first, second = np.vstack(pairs if near is None else [*pairs, near]).T
+    if len(first) == 0:
+        return own
+    graph = sparse.coo_array((np.ones(len(first)), (first, second)), shape=(len(own), len(own)))
+    return first_alike(connected_components(graph, directed=False)[1])
+
+
+def _plain(table: Any) -> pd.DataFrame | None:
+    """Without dates and punctuation. None if that changes nothing, or leaves nothing."""
+    if sparse.issparse(table):
+        return None
+    kinds = kinds_of_columns(take(table, evenly_spaced(len(table), _ROWS_FOR_KINDS)))
+    dates, texts = ([name for name in kinds if kinds[name] == kind] for kind in ("date", "text"))
+    if not (dates or texts) or len(dates) == len(kinds):
+        return None
+    plain = table.drop(columns=dates)
+    for name in texts:
+        plain[name] = plain[name].astype("string").str.replace(_PUNCTUATION, " ", regex=True)
+    return plain
+
+
+def _equal_pairs(table: Any, given: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    """(pairs, 2): each row that identifies an item, with the first that equals it."""
+    first = first_alike(hashes)
+    repeats = np.bincount(first)
+    rows = np.flatnonzero(repeats > 1)
+    if len(rows):
+        rows = rows[~_stands_for_many(first, given)[rows]]
+        rows = rows[_identify_an_item(table, given, rows, repeats[rows])]
+    copies = np.flatnonzero(np.isin(first, rows))
+    return np.column_stack([copies, first[copies]])
+
+
+def _identify_an_item(table: Any, given: np.ndarray, rows: np.ndarray, repeats: np.ndarray) -> np.ndarray:
+    """Whether each of these rows, which occur so many times, says too much to be equalled by chance."""
+    if is_bag(table):
+        return np.asarray((table[rows] != 0).sum(axis=1)).ravel() >= _LEAST_WORDS
+    chance_matches = np.full(len(rows), float(table.shape[0]))
+    identifies = np.zeros(len(rows), dtype=bool)
+    measurements = np.zeros(len(rows), dtype=int)
+    for index in range(table.shape[1]):
+        if identifies.all():
+            break
+        column = table.iloc[:, index] if isinstance(table, pd.DataFrame) else as_frame(table[:, [index]]).iloc[:, 0]
+        if kind_of(take(column, evenly_spaced(len(column), _ROWS_FOR_KINDS))) == "text":
+            identifies |= tells_an_item(column, given, rows)
+            continue
+        cells = spelled(column).replace("", None) if column.dtype.kind in "OU" else column
+        codes = pd.factorize(cells)[0] + 1
+        occurrences = np.where(codes[rows] > 0, np.bincount(codes)[codes[rows]], len(codes))
+        chance_matches *= occurrences / len(codes)
+        if column.dtype.kind == "f":
+            has_fraction = np.modf(column.iloc[rows].to_numpy(float, na_value=0))[0] != 0
+            measurements += has_fraction & (occurrences == repeats)
+        identifies |= (measurements >= _LEAST_MEASUREMENTS) | (chance_matches < _MOST_CHANCE_MATCHES)
+    return identifies
+
+
+def tells_an_item(texts: pd.Series, given: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Whether the text in each of these rows is long enough to know an item by, and is no placeholder."""
+    cells = spelled(texts)
+    first = first_alike(cells.to_numpy())
+    repeats = np.bincount(first)[first]
+    words = np.array([sum(map(str.isalnum, words_of(text))) for text in cells.iloc[rows]], dtype=int)
+    is_short = (words <= _MOST_WORDS_IF_COMMON) & (is_common(repeats, len(first)) & _is_frequent(repeats))[rows]
+    says_nothing = np.array([_SAYS_NOTHING.match(text) is not None for text in cells.iloc[rows]], dtype=bool)
+    return (words >= _LEAST_WORDS) & ~(is_short | says_nothing | _stands_for_many(first, given)[rows])
+
+
+def _stands_for_many(first: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """Whether each row's set of equals is a placeholder, by its labels. `first` has the first row of that set."""
+    rows = np.flatnonzero(_is_frequent(np.bincount(first)[first]) & (given >= 0))
+    if len(rows) == 0:
+        return np.zeros(len(first), dtype=bool)
+    counts = sparse.csr_array((np.ones(len(rows)), (first[rows], given[rows])), shape=(len(first), given.max() + 1))
+    labelled = counts.sum(axis=1)
+    outside = labelled - counts.max(axis=1).toarray()
+    usually_outside = 1 - np.bincount(given[given >= 0]).max() / (given >= 0).sum()
+    return ((outside > 1) & (outside >= _LEAST_MIXING * usually_outside * labelled))[first]
+
+
+def _is_frequent(repeats: np.ndarray) -> np.ndarray:
+    usual = len(repeats) / (1 / repeats).sum()  # the mean over distinct rows
+    return repeats >= max(_LEAST_REPEATS, _TIMES_USUAL_REPEATS * usual)
