@@ -48,13 +48,16 @@ _USUAL_NEARNESS = 1.0  # as a logit, for a row of median remoteness
 
 _USUAL_SHARE = 0.85  # of the rows, which show how far remoteness spreads; so the others may all be of no class
 _FALSE_FLAGS = 0.02  # as a share of the flags, were the remoteness of the classes' rows normal
+_CONFIRMED_ODDS = 10  # against a flag, where the scores bear the label out
 _LEAST_REMOTENESS = np.log(0.25)  # for a flag; at 0, typical rows are half as far as all rows, in squared distance
 _LEAST_REMOTENESS_IF_DISCRETE = np.log(1.5)  # where most rows have an equal, any rare combination stands out
 _MOST_DISTINCT_IF_DISCRETE = 0.5  # of the items
 
 _CLASSES_PER_GUESS = 8  # a label fits if it is among the likeliest eighth of the classes
-_LEAST_USUAL_FIT = 0.7  # of all labels; below it, the scores are too weak for a misfit to mean anything
-_MOST_FIT = 0.6  # among rows of no class, as a part of the usual share; the hardest rows of real classes keep 0.8
+_LEAST_GUESSES = 3  # a row where classes meet may have any of their labels
+_LEAST_USUAL_FIT = 0.8  # of all labels; below it, the scores are too weak for a misfit to mean anything
+_MOST_FIT = 0.7  # among rows of no class, as a part of the usual share; the hardest rows of real classes keep 0.8
+_LEAST_DEVIATIONS = 1.0  # of remoteness; a nearer row lies where classes overlap
 _SIGNIFICANCE = 1e-3
 _TINY = 1e-12
 
@@ -70,17 +73,15 @@ def find_outliers(screening: Screening) -> Screening:
     if labelled.sum() < _LEAST_ITEMS:
         return screening
 
-    # A class that is more scattered than the others is judged by its own rows.
-    usual = np.median(remoteness[labelled])
-    of_label = pd.Series(remoteness[labelled]).groupby(given[labelled]).median().reindex(range(scores.shape[1]))
-    excess = remoteness - np.fmax(np.append(of_label, usual), usual)[given]
+    excess = remoteness - _by_label(remoteness[labelled], given[labelled], scores.shape[1], 0.5)[given]
     claim = scores.max(axis=1) * agreement * expit(_USUAL_NEARNESS - excess)
 
     is_large = np.bincount(given[labelled], minlength=scores.shape[1]) >= _LEAST_CLASS
     is_judged = is_known & (is_large[given] | (given < 0))
     least = _LEAST_REMOTENESS_IF_DISCRETE if search.is_discrete else _LEAST_REMOTENESS
-    flags = _are_remote(excess, given, is_judged) & (remoteness > least)
-    flags[_unclaimed(claim, scores, given, np.flatnonzero(is_judged & labelled))] = True
+    deviations = np.where(is_judged, excess / _deviation(excess[labelled], given[labelled], scores.shape[1])[given], 0)
+    flags = _are_remote(deviations, is_confirmed=scores.argmax(axis=1) == given) & (remoteness > least)
+    flags[_unclaimed(claim, deviations, scores, given, np.flatnonzero(is_judged & labelled))] = True
     found = {"outlier_score": np.where(is_known, 1 - claim, np.nan).astype(np.float32), "outlier": flags}
     return replace(screening, per_row={**screening.per_row, **found})
 
@@ -100,29 +101,34 @@ def _is_blank(X: Any) -> np.ndarray:
     return is_blank
 
 
-def _are_remote(excess: np.ndarray, given: np.ndarray, is_judged: np.ndarray) -> np.ndarray:
+def _deviation(excess: np.ndarray, given: np.ndarray, classes: int) -> np.ndarray:
+    """The standard deviation above the median, for each label and then for none."""
+    return _by_label(excess, given, classes, _USUAL_SHARE).clip(_TINY) / ndtri(_USUAL_SHARE)
+
+
+def _by_label(values: np.ndarray, given: np.ndarray, classes: int, share: float) -> np.ndarray:
+    """A quantile for each label and then for none. It is that of all rows, unless a scattered class has a higher."""
+    parts = np.split(values[np.argsort(given, kind="stable")], np.bincount(given, minlength=classes).cumsum()[:-1])
+    own = [np.quantile(some, share) if len(some) else -np.inf for some in parts]
+    return np.maximum([*own, -np.inf], np.quantile(values, share))
+
+
+def _are_remote(deviations: np.ndarray, *, is_confirmed: np.ndarray) -> np.ndarray:
     """Those far beyond a normal tail, by the procedure of Benjamini and Hochberg (1995)."""
-    flags = np.zeros(len(excess), dtype=bool)
-    if not is_judged.any():
-        return flags
-    values = pd.Series(excess[is_judged])
-    of_label = values.groupby(given[is_judged]).transform("quantile", _USUAL_SHARE).to_numpy()
-    deviation = np.maximum(of_label, max(values.quantile(_USUAL_SHARE), _TINY)) / ndtri(_USUAL_SHARE)
-    chances = ndtr(-values.to_numpy() / deviation)
-    unlikely = np.flatnonzero(chances < _FALSE_FLAGS)  # the others can be no discovery, and need not be sorted
-    if len(unlikely):
-        adjusted = false_discovery_control(chances[unlikely]) * len(chances) / len(unlikely)
-        flags[np.flatnonzero(is_judged)[unlikely]] = adjusted < _FALSE_FLAGS
+    flags = deviations > -ndtri(_FALSE_FLAGS)  # the others can be no discovery, and need not be sorted
+    if flags.any():
+        chances = ndtr(-deviations[flags]) * np.where(is_confirmed[flags], _CONFIRMED_ODDS, 1)
+        flags[flags] = false_discovery_control(chances) < _FALSE_FLAGS * flags.mean()
     return flags
 
 
-def _unclaimed(claim: np.ndarray, scores: np.ndarray, given: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _unclaimed(claim: np.ndarray, deviations: np.ndarray, scores: np.ndarray, given: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Of the rows with the weakest claims, those whose labels do not fit, if far too many do not.
 
     A hard row of a real class still has its label among the likelier ones. With few classes, so has any row.
     """
-    guesses = scores.shape[1] // _CLASSES_PER_GUESS
-    if guesses == 0 or len(rows) == 0:
+    guesses = max(scores.shape[1] // _CLASSES_PER_GUESS, _LEAST_GUESSES)
+    if scores.shape[1] < _CLASSES_PER_GUESS or len(rows) == 0:
         return rows[:0]
     shares = np.bincount(given[rows], minlength=scores.shape[1]) + 1
 
@@ -131,7 +137,8 @@ def _unclaimed(claim: np.ndarray, scores: np.ndarray, given: np.ndarray, rows: n
         return (lift > lift[np.arange(len(some)), given[some], None]).sum(axis=1) < guesses
 
     usual = fit(rows[evenly_spaced(len(rows), _ROWS_FOR_ENCODER)]).mean()
-    weakest = rows[np.argsort(claim[rows], kind="stable")][: round((1 - _USUAL_SHARE) * len(rows))]
+    remote = rows[deviations[rows] > _LEAST_DEVIATIONS]
+    weakest = remote[np.argsort(claim[remote], kind="stable")]
     if usual < _LEAST_USUAL_FIT or len(weakest) == 0:
         return rows[:0]
     fits = fit(weakest)
