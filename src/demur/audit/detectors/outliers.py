@@ -73,14 +73,23 @@ def find_outliers(screening: Screening) -> Screening:
     if labelled.sum() < _LEAST_ITEMS:
         return screening
 
-    excess = remoteness - _by_label(remoteness[labelled], given[labelled], scores.shape[1], 0.5)[given]
+    likeliest = scores.argmax(axis=1)
+    is_member = labelled & ((likeliest == given) | search.is_typical)
+
+    def usual(values: np.ndarray, share: float) -> np.ndarray:
+        """A quantile of all rows, or of the row's given or likeliest class if that is more scattered."""
+        of_class = pd.Series(values[is_member]).groupby(given[is_member]).quantile(share)
+        levels = np.fmax(of_class.reindex(range(scores.shape[1] + 1)).to_numpy(), np.quantile(values[labelled], share))
+        return np.maximum(levels[given], levels[likeliest])
+
+    excess = remoteness - usual(remoteness, 0.5)
     claim = scores.max(axis=1) * agreement * expit(_USUAL_NEARNESS - excess)
 
     is_large = np.bincount(given[labelled], minlength=scores.shape[1]) >= _LEAST_CLASS
     is_judged = is_known & (is_large[given] | (given < 0))
+    deviations = is_judged * excess / usual(excess, _USUAL_SHARE).clip(_TINY) * ndtri(_USUAL_SHARE)
     least = _LEAST_REMOTENESS_IF_DISCRETE if search.is_discrete else _LEAST_REMOTENESS
-    deviations = np.where(is_judged, excess / _deviation(excess[labelled], given[labelled], scores.shape[1])[given], 0)
-    flags = _are_remote(deviations, is_confirmed=scores.argmax(axis=1) == given) & (remoteness > least)
+    flags = _are_remote(deviations, is_confirmed=likeliest == given) & (remoteness > least)
     flags[_unclaimed(claim, deviations, scores, given, np.flatnonzero(is_judged & labelled))] = True
     found = {"outlier_score": np.where(is_known, 1 - claim, np.nan).astype(np.float32), "outlier": flags}
     return replace(screening, per_row={**screening.per_row, **found})
@@ -99,18 +108,6 @@ def _is_blank(X: Any) -> np.ndarray:
         if not is_blank.any():
             break
     return is_blank
-
-
-def _deviation(excess: np.ndarray, given: np.ndarray, classes: int) -> np.ndarray:
-    """The standard deviation above the median, for each label and then for none."""
-    return _by_label(excess, given, classes, _USUAL_SHARE).clip(_TINY) / ndtri(_USUAL_SHARE)
-
-
-def _by_label(values: np.ndarray, given: np.ndarray, classes: int, share: float) -> np.ndarray:
-    """A quantile for each label and then for none. It is that of all rows, unless a scattered class has a higher."""
-    parts = np.split(values[np.argsort(given, kind="stable")], np.bincount(given, minlength=classes).cumsum()[:-1])
-    own = [np.quantile(some, share) if len(some) else -np.inf for some in parts]
-    return np.maximum([*own, -np.inf], np.quantile(values, share))
 
 
 def _are_remote(deviations: np.ndarray, *, is_confirmed: np.ndarray) -> np.ndarray:
