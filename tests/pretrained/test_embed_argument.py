@@ -14,9 +14,9 @@ from sklearn.metrics import average_precision_score
 from stand_ins import CLASSES, labels, pictures, sentences
 
 import demur
+from demur.audit.detectors import Screening
+from demur.audit.detectors.items import sharing_answers
 from demur.pretrained import identity
-from demur.pretrained.column_vectors import comparable
-from demur.review.features import items_of
 from demur.scoring.encoder import Encoder
 from demur.scoring.table_reading import embedded, media_of
 
@@ -79,7 +79,9 @@ def test_copies_of_a_picture_are_one_item_and_broken_ones_are_not(stand_in):
     shutil.copy(paths[1], paths[9])
     Path(paths[3]).unlink()
     Path(paths[5]).unlink()
-    items = items_of(comparable(embedded(paths, True)), np.zeros(len(paths), int))
+    items = sharing_answers(
+        Screening(table=embedded(paths, True), given=np.zeros(len(paths), int), classes=np.arange(1))
+    )
     assert np.flatnonzero(items != np.arange(30)).tolist() == [9]
     assert items[9] == 1
 

@@ -5,13 +5,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 from simulated import codes, gaussians
 from sklearn.linear_model import LogisticRegression
 
 import demur
-from demur.review.features import items_of
-from demur.scoring.features import as_table
 
 DATA = gaussians(400, 0)
 
@@ -247,25 +244,6 @@ def test_a_repeated_item_is_asked_once_and_its_copies_take_the_answer():
 
     review.answer(copies[0], 1 - review.labels[copies[0]])
     assert review.labels[copies[0]] != review.labels[looked[0]]
-
-
-def test_rows_that_are_equal_by_chance_are_not_one_item():
-    rng = np.random.default_rng(0)
-    patients = pd.DataFrame({"age": rng.integers(20, 80, 500), "shape": rng.choice(list("abcd"), 500)})
-    assert patients.duplicated().sum() > 100
-    assert items_of(as_table(patients), np.zeros(500, int)).tolist() == list(range(500))
-    assert items_of(sparse.csr_array(rng.integers(2, size=(50, 3))), np.zeros(50, int)).tolist() == list(range(50))
-
-
-def test_equal_texts_are_one_item_unless_they_say_next_to_nothing():
-    texts = [f"the parcel number {number} never came" for number in range(50)]
-    texts += ["The parcel number 3  never came", "ok", "ok"]
-    assert items_of(as_table(pd.DataFrame({"text": texts})), np.zeros(53, int))[-3:].tolist() == [3, 51, 52]
-
-
-def test_a_placeholder_text_is_not_one_item():
-    texts = [f"the parcel number {number} never came" for number in range(50)] + ["No description provided"] * 10
-    assert items_of(as_table(pd.DataFrame({"text": texts})), np.arange(60) % 2).tolist() == list(range(60))
 
 
 def test_a_review_goes_on_from_a_checked_estimate():

@@ -144,6 +144,15 @@ def first_alike(values: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)).astype(np.int32)[codes]
 
 
+def are_mixed(codes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Whether each row's group has several codes. A negative one does not count.
+
+    >>> are_mixed(np.array([0, 1, 2, -1]), np.array([7, 7, 3, 3])).tolist()
+    [True, True, False, False]
+    """
+    return pd.Series(codes).where(codes >= 0).groupby(groups).transform("nunique").to_numpy() > 1
+
+
 def smallest_by_group(keys: np.ndarray, groups: np.ndarray, quota: np.ndarray) -> np.ndarray:
     """Indices of the `quota[g]` smallest keys of each group, by group and then by key."""
     order = np.argsort(groups, kind="stable")
@@ -227,10 +236,14 @@ class FileRows:
         """The columns that say which row is meant."""
         return ["row", "file"] if len(self.counts) > 1 else ["row"]
 
+    def numbers(self, positions: np.ndarray) -> np.ndarray:
+        """The file of each of these rows, counted from 0."""
+        return np.searchsorted(np.cumsum(list(self.counts.values())), positions, side="right")
+
     def places(self, positions: np.ndarray) -> pd.DataFrame:
         """The `keys` of these rows. `row` counts from 1 in each file."""
         starts = np.cumsum([0, *self.counts.values()])
-        file = np.searchsorted(starts, positions, side="right") - 1
+        file = self.numbers(positions)
         columns = {"row": positions - starts[file] + 1, "file": np.array(list(self.counts), object)[file]}
         return pd.DataFrame({key: columns[key] for key in self.keys})
 

@@ -202,7 +202,9 @@ def estimate_noise(
     _log.info("Scoring %s rows", f"{len(labels.given):,}")
     with thread_map(n_jobs) as run:
         learner = settings.learner(scorer)
-        _, rows, notices = score_table(X, labels, learner, cv, run, raw=scorer is not None, needs_features=False, seeks_outliers=True)
+        _, rows, notices = score_table(
+            X, labels, learner, cv, run, raw=scorer is not None, needs_features=False, seeks_outliers=True
+        )
         return announced(audit_rows(rows, labels, settings, notices, X=X, index=index))
 
 

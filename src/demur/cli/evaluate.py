@@ -76,6 +76,10 @@ def evaluate(
     reject_cost: Annotated[
         float | None, Option("--reject-cost", metavar="D", min=0, help="The price of abstaining; an error costs 1.")
     ] = None,
+    without_copies_of: Annotated[
+        list[Path] | None,
+        Option("--without-copies-of", metavar="FILE", help="Leave out the rows that are in this training file too."),
+    ] = None,
     fit: FitOptions,
     reading: FileOptions,
     report: options.Report = None,
@@ -92,16 +96,18 @@ def evaluate(
 
         from demur._core.validation import check_share
         from demur.cli.inputs.classes import are_true, positive_class, stated_prior
+        from demur.cli.inputs.copies import copies_in
         from demur.cli.inputs.noise import by_model, cells_to_show, labels_by_model, read_with_noise
         from demur.cli.inputs.table import in_terms_of
         from demur.cli.outputs import PageFile
         from demur.report.pages.evaluation import evaluation_file_page
         from demur.tables.reading import stem
 
-        page = PageFile.choose(report, Path(f"{stem(file)}-evaluation.html"), [file])
+        page = PageFile.choose(report, Path(f"{stem(file)}-evaluation.html"), [file, *(without_copies_of or ())])
         roles = replace(roles, prediction=prediction, against=against, abstained=abstained, scores=score or ())
         unfit = {"--score": score, "--positive": positive, "--against": against, "--estimate-from": estimate_from}
         unfit |= {"--class-prior": class_prior, "--average": average, "--trusted": known.trusted}
+        unfit |= {"--without-copies-of": without_copies_of}
         rates = {"--false-positive-rate": false_positive_rate, "--reject-cost": reject_cost}
         roles.check_tags(unfit | rates | {"--flip-rate": known.flip_rate, "--random-mistakes": known.random_mistakes})
         _check_options(roles, known, estimate_from, class_prior)
@@ -119,7 +125,8 @@ def evaluate(
             fit,
             reading,
             not_for_votes={"--estimate-from": estimate_from},
-            needs_features=not (known.flip_rate or known.audit or roles.has_votes or estimate_from == "scores"),
+            needs_features=bool(without_copies_of)
+            or not (known.flip_rate or known.audit or roles.has_votes or estimate_from == "scores"),
         )
         table = data.table
         if (is_by_model := by_model(data, supplied)).any():
@@ -132,12 +139,20 @@ def evaluate(
         if abstained is not None:
             is_abstained |= are_true(table, abstained)
         weight = None if roles.weight is None else table.numbers(roles.weight)
+        seen = None
+        if without_copies_of:
+            seen = copies_in(without_copies_of, data, reading)
+            weight = ~seen * (1.0 if weight is None else weight)
         prior = stated_prior(class_prior or (), data.classes)
         scores = _scores(data, positive)
         if supplied is None:
             noise = _estimated(data, scores, positive, known, fit, estimate_from)
         else:
             noise = _with_origin(supplied, data, known)
+
+        if seen is not None:
+            left_out = f"Left out as copies of training rows: {seen.sum():,} of the {len(seen):,} rows."
+            noise = noise._replace(origin=f"{left_out} {noise.origin}")
 
         log.info("Measuring")
         shared: dict[str, Any] = {
@@ -177,7 +192,8 @@ def evaluate(
         )
     if as_json:
         note(noise.origin)
-    show_result(_summaries(judged, compared, noise), _json(judged, compared, noise), as_json=as_json)
+    content = _json(judged, compared, noise) | {"copies_left_out": None if seen is None else int(seen.sum())}
+    show_result(_summaries(judged, compared, noise), content, as_json=as_json)
 
 
 def _check_options(roles: Roles, known: NoiseOptions, estimate_from: str | None, class_prior: list[str] | None) -> None:

@@ -10,6 +10,7 @@ from demur._core.text import percent, span
 from demur.audit.row_store import RESULT_PARTS
 from demur.cli.console import BLANK, Command, Paragraph, show, show_result, warn
 from demur.noise.tags import TagEstimate
+from demur.noise.detected import detected_notes
 from demur.noise.wording import flags_note, review_advice
 from demur.report.pages.annotators import annotator_summaries
 from demur.report.pages.shares import share_summaries
@@ -107,6 +108,7 @@ def _files(standing: Standing) -> str:
         sentences.append(f"{folder / NEXT_VOTES} has the items that most need another vote.")
     else:
         sentences.append(flags_note(standing.content["flagged_rows"]))
+    sentences += detected_notes(found, standing.audit.source.splits)
     if standing.audit.partitioning is not None:
         sentences.append(f"{ROWS} lists the most suspect, and {folder / RESULT_PARTS} has every row as Parquet.")
     return " ".join([*sentences, evidence])

@@ -5,12 +5,13 @@ An audit of a table in memory leaves both in its rows' `extra`. Scores alone giv
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from demur._core.rows import Block
+from demur._core.rows import Block, FileRows, are_mixed
 
 if TYPE_CHECKING:
     from demur.noise.estimate import NoiseEstimate
@@ -36,9 +37,8 @@ def detected_columns(found: NoiseEstimate, block: Block) -> dict[str, Any]:
     if (beliefs := found._beliefs) is not None:
         answers = beliefs.answers_of(block)
         if classes in beliefs.answers:
-            # The model learns where such rows are. A flag stays until the answers speak against it.
             score = beliefs.posterior(block)[:, classes]
-            flags = (score > _MORE_LIKELY_THAN_NOT) | (flags & (score > _MORE_LIKELY_THAN_NOT / 2))
+            flags = flags | (score > _MORE_LIKELY_THAN_NOT)
             is_judged = np.ones(len(block), dtype=bool)
         flags = np.where(answers >= 0, answers == classes, flags)
         is_judged |= answers >= 0
@@ -53,13 +53,15 @@ def detected_columns(found: NoiseEstimate, block: Block) -> dict[str, Any]:
 def outlier_count(found: NoiseEstimate) -> int | None:
     """None if rows of no class were not sought."""
     rows = found._rows
-    has_other = found._beliefs is not None and len(found.classes) in found._beliefs.answers
-    if not isinstance(rows, Block) or not ("outlier" in rows.extra or has_other):
+    if not isinstance(rows, Block):
+        return None
+    if "outlier" not in rows.extra and (found._beliefs is None or len(found.classes) not in found._beliefs.answers):
         return None
     return int(rows.total(lambda block: detected_columns(found, block)["outlier"].sum()))
 
 
-class Copies(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Copies:
     """The rows of the items that have several."""
 
     rows: Block
@@ -76,26 +78,43 @@ class Copies(NamedTuple):
     def groups(self) -> int:
         return len(np.unique(self.rows.extra["item"]))
 
-    def differing_in(self, codes: np.ndarray) -> Copies:
-        """The groups that have several of these codes, which are one for each row. A negative one does not count."""
-        kinds = pd.Series(codes).where(codes >= 0).groupby(self.rows.extra["item"]).transform("nunique")
-        return Copies(self.rows[kinds.to_numpy() > 1])
-
     @property
     def conflicting(self) -> Copies:
-        return self.differing_in(self.rows.given)
+        """The groups whose labels differ."""
+        return Copies(self.rows[are_mixed(self.rows.given, self.rows.extra["item"])])
+
+    def crossing(self, files: FileRows | None) -> Copies | None:
+        """The groups that are in more than one file. None unless there are several."""
+        if files is None or len(files.counts) < 2:
+            return None
+        return Copies(self.rows[are_mixed(files.numbers(self.rows.position), self.rows.extra["item"])])
 
     def __str__(self) -> str:
         return f"{len(self.rows):,} rows in {self.groups:,} group{'' if self.groups == 1 else 's'}"
 
 
-def detected_notes(found: NoiseEstimate) -> list[str]:
-    """A sentence for each kind that was found."""
+def detected_content(found: NoiseEstimate, files: FileRows | None) -> dict[str, Any]:
+    """The counts, as summary.json has them."""
+    counts = None
+    if (copies := Copies.of(found)) is not None:
+        crossing = copies.crossing(files)
+        counts = {
+            "rows": len(copies.rows),
+            "groups": copies.groups,
+            "conflicting_groups": copies.conflicting.groups,
+            "groups_across_files": None if crossing is None else crossing.groups,
+        }
+    return {"outlier_rows": outlier_count(found), "copies": counts}
+
+
+def detected_notes(found: NoiseEstimate, files: FileRows | None = None) -> list[str]:
+    """A note for each kind that was found."""
     notes = []
-    if count := outlier_count(found):
-        rows = "One row seems" if count == 1 else f"{count:,} rows seem"
-        notes.append(f"{rows} to belong to none of the classes (see outlier).")
+    if outliers := outlier_count(found):
+        rows = "One row seems" if outliers == 1 else f"{outliers:,} rows seem"
+        notes.append(f"{rows} to belong to none of the classes (the column outlier).")
     if (copies := Copies.of(found)) is not None and copies.groups:
-        conflicts = f" The labels conflict in {count:,}." if (count := copies.conflicting.groups) else ""
-        notes.append(f"{copies} are copies of each other (see copy_group).{conflicts}")
+        kinds = {"with conflicting labels": copies.conflicting, "in more than one file": copies.crossing(files)}
+        counts = [f" Groups {kind}: {some.groups:,}." for kind, some in kinds.items() if some and some.groups]
+        notes.append(f"{copies} are copies of each other (the column copy_group).{''.join(counts)}")
     return notes

@@ -16,7 +16,7 @@ from scipy.special import bdtrc
 from demur._core.errors import Argument, InputError
 from demur._core.labels import MISSING, codes_among
 from demur._core.row_keys import GONE, index_hashes, paired, shares_most_rows
-from demur._core.rows import first_alike, Block
+from demur._core.rows import Block, first_alike
 from demur._core.votes import as_votes, is_indicator, is_votes, table_of
 from demur.noise.estimate import Fit, NoiseEstimate
 from demur.survey.beliefs import RowPosteriors

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import cholesky, solve_triangular
 
-from demur._core.cells.kinds import kind_of
 from demur._core.errors import InputError
 from demur._core.row_keys import GONE, RowKeys, index_hashes, match_rows, shares_most_rows, steady_columns
 from demur._core.rows import Block, hashed_uniform
 from demur._core.threads import one_blas_thread
 from demur.audit.detectors import Screening
+from demur.audit.detectors.items import sharing_answers
 from demur.audit.detectors.leaks import find_leaks
 from demur.noise.estimate import NoiseEstimate
-from demur.pretrained.column_vectors import EmbeddedTable, comparable
+from demur.pretrained.column_vectors import EmbeddedTable
 from demur.scoring.encoder import Encoder
-from demur.scoring.features import as_frame, as_table, is_bag, row_hashes, spelled, take
+from demur.scoring.features import as_table, take
 from demur.scoring.kernel_machine import kernel_times, whitening
 from demur.scoring.protocols import Matrix
 from demur.scoring.smooth import Landmarks
@@ -29,13 +29,6 @@ _MOST_TEACHERS = 6_000
 _LEAST_TEACHERS = 1_000
 _MOST_TEACHER_SCORES = 100_000  # teachers x classes
 _ROWS_TO_FIT_ENCODER = 20_000
-
-
-# Two patients of one age and sex are not one patient. Equal rows count as copies only if fewer than this many rows
-# would be expected to equal them by chance, were the columns independent. It is small because they seldom are.
-_MOST_CHANCE_MATCHES = 1e-3
-_LEAST_WORDS = 3  # in a text or a bag of counts; "ok" or "thank you" can be said of many things
-_LEAST_MEASUREMENTS = 2  # numbers with a fraction that no different row has; one alone may be a price or a rating
 
 
 _LEAST_EIGENVALUE = 1e-5  # as a share of their sum; smaller ones are lost in single precision
@@ -111,7 +104,7 @@ class Neighbours:
 
 class Encoded(NamedTuple):
     design: Matrix  # as an `Encoder` makes it
-    items: np.ndarray  # for each row, the first that is the same item
+    items: np.ndarray  # for each row, the first whose answer it shares
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -142,7 +135,7 @@ class Features:
             design = Encoder.fit(take(honest.table, sample)).transform(honest.table).design
         except InputError:
             return None
-        return Encoded(design=design.astype(np.float32, copy=False), items=items_of(comparable(table), self.given))
+        return Encoded(design=design.astype(np.float32, copy=False), items=sharing_answers(honest))
 
     @cached_property
     def neighbours(self) -> Neighbours | None:
@@ -226,43 +219,6 @@ def _cells_of(X: Any) -> Any:
         return None if X is None else as_table(X)
     except InputError:
         return None
-
-
-def items_of(table: Any, given: np.ndarray) -> np.ndarray:
-    """For each row of `as_table(X)`, the index of the first row that is the same item.
-
-    Equal rows whose labels differ are not taken for one item, since a placeholder text looks just like that.
-    """
-    codes = pd.factorize(row_hashes(table))[0]
-    own = np.arange(len(codes))
-    labels_of_group = pd.Series(given).where(given >= 0).groupby(codes).nunique().to_numpy()
-    repeated = np.flatnonzero((np.bincount(codes) > 1)[codes] & (labels_of_group <= 1)[codes])
-    if len(repeated) == 0:
-        return own
-    _, first = np.unique(codes, return_index=True)
-    copies = repeated[_identify_an_item(table, repeated, np.bincount(codes)[codes[repeated]])]
-    own[copies] = first[codes[copies]]
-    return own
-
-
-def _identify_an_item(table: Any, rows: np.ndarray, repeats: np.ndarray) -> np.ndarray:
-    """Whether each of these rows, which occur so many times, says too much to be equalled by chance."""
-    if is_bag(table):
-        return np.asarray((table[rows] != 0).sum(axis=1)).ravel() >= _LEAST_WORDS
-    chance_matches = np.full(len(rows), float(table.shape[0]))
-    has_text = np.zeros(len(rows), dtype=bool)
-    measurements = np.zeros(len(rows), dtype=int)
-    for index in range(table.shape[1]):
-        column = table.iloc[:, index] if isinstance(table, pd.DataFrame) else as_frame(table[:, [index]]).iloc[:, 0]
-        codes = pd.factorize(spelled(column) if column.dtype.kind in "OU" else column, use_na_sentinel=False)[0]
-        occurrences = np.bincount(codes)[codes[rows]]
-        chance_matches *= occurrences / len(codes)
-        if column.dtype.kind == "f":
-            has_fraction = np.modf(column.to_numpy(float, na_value=np.nan)[rows])[0] != 0
-            measurements += has_fraction & column.notna().to_numpy()[rows] & (occurrences == repeats)
-        if kind_of(column) == "text":
-            has_text |= spelled(take(column, rows)).str.count(" ").to_numpy() + 1 >= _LEAST_WORDS
-    return has_text | (measurements >= _LEAST_MEASUREMENTS) | (chance_matches < _MOST_CHANCE_MATCHES)
 
 
 def _sample(rows: np.ndarray, size: int, seed: int) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 
 from demur._core.rows import Block, PerRow
 from demur.noise.calibration import Calibration
+from demur.noise.detected import unclaimed
 from demur.review.context import Context
 from demur.survey.logit import ConditionalLogit
 
@@ -20,6 +21,8 @@ MOST_CLASSES_IN_PAIRS = 40  # beyond this, a check is far too small to learn whi
 # The fixed logit of "none of the classes": unlikely if a checker has answered so, and otherwise ruled out.
 _OTHER_IF_SEEN = -2.0
 _OTHER_IF_UNSEEN = -1e3
+_WEAK_CLAIM = 0.05  # 1 less the outlier score of a row for which that logit holds
+_LEAST_CLAIM = 1e-3
 _SHARE_OF_ADDED = 0.05  # the starting guess for all the classes that no label has, on any row
 
 
@@ -76,6 +79,12 @@ def _given_by_difficulty(inputs: CovariateInputs) -> np.ndarray:
     return inputs.is_given * (1 - inputs.block.scores.max(axis=1, keepdims=True))
 
 
+def _log_claim(inputs: CovariateInputs) -> np.ndarray:
+    """The same for every class, so it only weighs them against none of the classes."""
+    claim = np.log((1 - unclaimed(inputs.block) + _LEAST_CLAIM) / _WEAK_CLAIM)
+    return np.nan_to_num(claim)[:, None]
+
+
 # Each is (rows, classes), with one coefficient for all classes. The first is the model's starting guess.
 COVARIATES: dict[str, Callable[[CovariateInputs], np.ndarray]] = {
     "log_posterior": _log_posterior,
@@ -84,11 +93,12 @@ COVARIATES: dict[str, Callable[[CovariateInputs], np.ndarray]] = {
     "is_given": lambda inputs: inputs.is_given,
     "given_by_log_score": lambda inputs: inputs.is_given * inputs.log_scores,
     "given_by_difficulty": _given_by_difficulty,
+    "log_claim": _log_claim,
 }
 
 # A covariate is multiplied by its scale, which is thus the prior standard deviation of its effect. It is 1, except for
 # the covariate of widest range, which is held back, and for those that lie between 0 and 1, which are given more room.
-_SCALES = {"log_tiny_score": 0.5, "is_given": 2.0, "given_by_difficulty": 2.0}
+_SCALES = {"log_tiny_score": 0.5, "is_given": 2.0, "given_by_difficulty": 2.0, "log_claim": 2.0}
 
 # Each is (rows, columns), with coefficients for each class. The last two learn which class passes for which.
 CASE_COVARIATES: dict[str, PerRow] = {

@@ -5,8 +5,8 @@ those, so the calibration passes them through.
 """
 
 import logging
-from dataclasses import replace
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np

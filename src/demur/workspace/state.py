@@ -55,6 +55,7 @@ VIEWS = (CHECK, WORKBOOK, SUMMARY, ROWS, REPORT, ANNOTATORS, ANNOTATOR_FLIPS, NE
 ANSWER = "true_label"
 KEY = "demur_key"
 RESULT_COLUMNS = ("given_label", "suggested_label", "wrong_probability", "flagged")
+DETECTED_COLUMNS = ("outlier_score", "outlier", "copy_group")
 APPLIED_COLUMNS = ("given_label", "label_source")
 
 FEATURE_KINDS = ("number", "category", "date", "text")
@@ -141,10 +142,15 @@ class Source:
     def keys(self) -> list[str]:
         return self.files.keys
 
+    @property
+    def splits(self) -> FileRows | None:
+        """The files, unless each is one class."""
+        return None if self.label is None else self.files
+
     @cached_property
     def columns(self) -> list[str]:
         """The user's columns as the outputs name them: apart from demur's own, in any case."""
-        ours = {*self.keys, ANSWER, KEY, *RESULT_COLUMNS}
+        ours = {*self.keys, ANSWER, KEY, *RESULT_COLUMNS, *DETECTED_COLUMNS}
         taken = ours | set(map(fold, self.uses))
         names = []
         for name in self.uses:

@@ -20,6 +20,7 @@ from demur._core.interval import Interval
 from demur._core.rows import Block
 from demur._core.summary import Summary
 from demur.noise.annotators import Panel, most_harmful_first, vote_values
+from demur.noise.detected import detected_content
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.tags import TagEstimate, share_sentence
 from demur.noise.wording import class_table, left_sentence, samples_headline
@@ -39,6 +40,7 @@ from demur.workspace.state import (
     ANSWERS,
     CHECK,
     CHECKERS,
+    DETECTED_COLUMNS,
     FORMAT_VERSION,
     NEXT_VOTES,
     RESULT_COLUMNS,
@@ -290,6 +292,7 @@ class Standing:
             "wrong_share": Interval.of(found.wrong_share, found.wrong_share_interval)._asdict(),
             **_rates_content(found),
             "flagged_rows": int(found.flagged.sum()),
+            **detected_content(found, source.splits),
             "review_first": found._review_first,
             "rows_issued": len(self.history.issued),
             "check": _check_content(found),
@@ -389,15 +392,15 @@ def _write_rows(path: Path, standing: Standing, cells: Cells, results: pd.DataFr
     order = np.lexsort((-results["suspicion"].to_numpy(), ~results["flagged"].to_numpy()))
     if standing.audit.tags is None and NO_CLASS not in standing.audit.classes:
         results["suggested_label"] = results["suggested_label"].cat.add_categories(NO_CLASS).fillna(NO_CLASS)
-    our_columns = ["row", *RESULT_COLUMNS, *source.keys[1:]]
+    our_columns = ["row", *RESULT_COLUMNS, *source.keys[1:], *DETECTED_COLUMNS]
     comma, line_end, nothing = (pa.scalar(text, pa.large_string()) for text in (",", "\r\n", ""))
     step = cells.rows_at_once
     with path.open("wb") as file:
         file.write(f"{csv_header([*our_columns, *source.columns])}\r\n".encode("utf-8-sig", "replace"))
         for start in range(0, len(order), step):
-            part = results.iloc[order[start : start + step]].round({"wrong_probability": _DECIMALS})
+            part = results.iloc[order[start : start + step]].round(_DECIMALS)
             positions = part.index.to_numpy()
-            ours = part.reset_index(drop=True).join(source.places(positions))[our_columns]
+            ours = part.reset_index(drop=True).join(source.places(positions)).reindex(columns=our_columns)
             starts = pa.array([line for lines in csv_lines(ours) for line in lines], pa.large_string())
             lines = pc.binary_join_element_wise(starts, comma, cells.csv_lines(positions), line_end, nothing)
             file.write(pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), nothing)[0].as_buffer())

@@ -1,7 +1,9 @@
 """Which rows are the same item. The folds, the review, `copy_group` and `seen_in_training` all go by this.
 
-Rows are one item if they are equal, and say too much to be equal by chance. Case, spacing, punctuation, dates and IDs
-do not count. So are the near-copies that `near_copies` finds. A gap or a placeholder text says nothing.
+Rows are one item if they are equal, and say too much to be equal by chance. A gap or a placeholder text says nothing.
+Case, spacing, punctuation, dates and IDs do not count, and nor do the small differences that `near_copies` finds.
+
+An item is always within one fold. An answer about one of its rows is taken for the others only where that is safe.
 """
 
 import re
@@ -13,11 +15,11 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from demur._core.cells.kinds import kind_of, kinds_of_columns
-from demur._core.rows import first_alike
+from demur._core.rows import are_mixed, first_alike
 from demur.audit.detectors import Screening
 from demur.pretrained.column_vectors import comparable
 from demur.scoring.columns import words_of
-from demur.scoring.features import as_frame, evenly_spaced, has_no_columns, is_bag, row_hashes, spelled, take
+from demur.scoring.features import as_frame, evenly_spaced, is_bag, row_hashes, spelled, take
 from demur.scoring.folds import is_common
 
 # Two patients of one age and sex are not one patient. Equal rows count as copies only if fewer than this many rows
@@ -38,47 +40,71 @@ _SAYS_NOTHING = re.compile(
 )
 
 _PUNCTUATION = r"""[.,;:!?"]+( |$)"""  # after a word only, so that 3.5 is not 35
-_ROWS_FOR_KINDS = 5_000
+_ROWS_FOR_KINDS = 2_000
+_LEAST_COUNTING = 0.9  # of a row number's steps are 1
+_SPLITS = 3  # for training, validation and testing
 
 
-def described(screening: Screening) -> Any:
+def items_of(screening: Screening, near: np.ndarray) -> np.ndarray:
+    """For each row, the position of the first that is the same item. `near` has pairs of near-copies."""
+    table, given = _described(screening), screening.given
+    pairs = [near, _equal_pairs(table, given, row_hashes(table) if screening.suspects else screening.links.hashes)]
+    if (plain := _plain(table)) is not None:
+        pairs.append(_equal_pairs(plain, given, row_hashes(plain)))
+    return _firsts(np.vstack(pairs), len(given))
+
+
+def sharing_answers(screening: Screening) -> np.ndarray:
+    """The same, for the rows of an item that one look settles: those that are equal, if their labels agree.
+
+    A small difference may decide the class, and rows whose labels differ may differ in what the table does not hold.
+    """
+    table, given = _described(screening), screening.given
+    pairs = _equal_pairs(table, given, row_hashes(table))
+    return _firsts(pairs[~are_mixed(given[pairs[:, 0]], pairs[:, 1])], len(given))
+
+
+def _described(screening: Screening) -> Any:
     """The table in which to compare rows, without the columns that do not describe the items."""
     table = comparable(screening.table)
     return table.drop(columns=list(screening.suspects), errors="ignore") if isinstance(table, pd.DataFrame) else table
 
 
-def items_of(
-    table: Any, given: np.ndarray, *, near: np.ndarray | None = None, hashes: np.ndarray | None = None
-) -> np.ndarray:
-    """For each row of `as_table(X)`, the position of the first row that is the same item.
-
-    `near` has pairs of near-copies. `hashes` are the table's `row_hashes`, if they are at hand.
-    """
-    own = np.arange(len(given), dtype=np.int32)
-    if has_no_columns(table):
-        return own
-    pairs = [_equal_pairs(table, given, row_hashes(table) if hashes is None else hashes)]
-    if (plain := _plain(table)) is not None:
-        pairs.append(_equal_pairs(plain, given, row_hashes(plain)))
-    first, second = np.vstack(pairs if near is None else [*pairs, near]).T
-    if len(first) == 0:
-        return own
-    graph = sparse.coo_array((np.ones(len(first)), (first, second)), shape=(len(own), len(own)))
+def _firsts(pairs: np.ndarray, rows: int) -> np.ndarray:
+    if len(pairs) == 0:
+        return np.arange(rows, dtype=np.int32)
+    graph = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(rows, rows))
     return first_alike(connected_components(graph, directed=False)[1])
 
 
 def _plain(table: Any) -> pd.DataFrame | None:
-    """Without dates and punctuation. None if that changes nothing, or leaves nothing."""
+    """Without punctuation, and columns that say when or where a row was written. None if that changes nothing."""
     if sparse.issparse(table):
         return None
     kinds = kinds_of_columns(take(table, evenly_spaced(len(table), _ROWS_FOR_KINDS)))
-    dates, texts = ([name for name in kinds if kinds[name] == kind] for kind in ("date", "text"))
-    if not (dates or texts) or len(dates) == len(kinds):
+    texts = [name for name, kind in kinds.items() if kind == "text"]
+    others = table.select_dtypes(exclude="floating").columns.difference(texts)
+    places = {name for name in others if kinds[name] == "date" or _marks_place(table[name])}
+    if not (places or texts):
         return None
-    plain = table.drop(columns=dates)
+    plain = table.drop(columns=list(places))
     for name in texts:
         plain[name] = plain[name].astype("string").str.replace(_PUNCTUATION, " ", regex=True)
     return plain
+
+
+def _marks_place(column: pd.Series) -> bool:
+    """Whether it is an ID, a row number that starts again in each file, or the name of a split."""
+    head = column.iloc[:_ROWS_FOR_KINDS]
+    if column.dtype.kind in "iu" and (head.diff() == 1).mean() > _LEAST_COUNTING:
+        return True
+    if head.is_unique:
+        return column.is_unique
+    return column.dtype.kind in "OU" and _is_in_runs(head) and _is_in_runs(column) and 1 < column.nunique() <= _SPLITS
+
+
+def _is_in_runs(column: pd.Series) -> bool:
+    return bool((np.diff(pd.factorize(column, use_na_sentinel=False)[0]) >= 0).all())
 
 
 def _equal_pairs(table: Any, given: np.ndarray, hashes: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ from demur._core.errors import Notice
 from demur._core.rows import hashed_uniform
 from demur._core.threads import Map
 from demur.audit.detectors import Screening
-from demur.audit.detectors.items import described, items_of, tells_an_item
+from demur.audit.detectors.items import items_of, tells_an_item
 from demur.pretrained.column_vectors import comparable
 from demur.scoring.features import as_frame, evenly_spaced, row_hashes, take
 from demur.scoring.folds import Links
@@ -97,7 +97,7 @@ def find_copies(screening: Screening) -> Screening:
         rows = _distinct(np.flatnonzero(screening.given >= 0), hashes)
         pairs = np.vstack([one.pairs(table, rows, screening.given, screening.run) for one in likenesses])
         screening = _joined(screening, pairs)
-    items = items_of(described(screening), screening.given, near=pairs, hashes=None if screening.suspects else hashes)
+    items = items_of(screening, pairs)
     copies = np.flatnonzero(items != np.arange(len(items)))
     links = screening.links.joined(np.column_stack([copies, items[copies]])) if len(copies) else screening.links
     some_are_linked = links.clusters.max() + 1 < len(items)

@@ -119,7 +119,9 @@ def _are_remote(deviations: np.ndarray, *, is_confirmed: np.ndarray) -> np.ndarr
     return flags
 
 
-def _unclaimed(claim: np.ndarray, deviations: np.ndarray, scores: np.ndarray, given: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _unclaimed(
+    claim: np.ndarray, deviations: np.ndarray, scores: np.ndarray, given: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
     """Of the rows with the weakest claims, those whose labels do not fit, if far too many do not.
 
     A hard row of a real class still has its label among the likelier ones. With few classes, so has any row.

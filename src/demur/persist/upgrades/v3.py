@@ -171,6 +171,7 @@ def _audit(old: Record) -> Record:
 
 
 UPGRADES: dict[str, Upgrade] = {
+    "block": lambda old: Record(old.kind, {**old.fields, "item": None, "outlier_score": None, "outlier": None}),
     "kernel-model": lambda old: Record(old.kind, {**old.fields, "usual": None}),
     "held-out": lambda old: Record(old.kind, {**old.fields, "is_anonymous": False}),
     "survey": _survey,

@@ -9,13 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from demur._core.frames import in_pandas
 from demur._core.interval import Interval
+from demur._core.rows import FileRows
 from demur._core.text import percent
 from demur.metrics.evaluate import own_score_curves
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.tags import TagEstimate
 from demur.noise.wording import BOTH_ASSUMPTIONS, answers_footing, review_advice, samples_headline
 from demur.report.pages.annotators import annotator_section
+from demur.report.pages.detected import detected_section
 from demur.report.pages.labels import Cells, RowNames, labels_section, suspects_section
 from demur.report.pages.measures import audit_curves
 from demur.report.pages.page import Bar, Line, Opening, Step, Table, render, sure_if
@@ -64,7 +67,8 @@ def audit_page(found: NoiseEstimate | Review, *, cells: Cells = None, title: str
         The result of `estimate_noise` or of a spot check, or a review. One that measures gets a page of true shares.
     cells : pandas.DataFrame or callable, optional
         The audited table, or a function from an array of positions to those rows.
-        The page then shows the content of the 30 most suspect rows, with any pictures that their paths lead to.
+        The page then shows the content of the 30 most suspect rows, and of up to 10 copies and rows of no class, with any
+        pictures that their paths lead to.
     title : str, optional
         Names the data.
     samples : bool, default=False
@@ -119,7 +123,17 @@ def folder_page(standing: Standing, cells: StoredCells) -> str:
         return _measuring_page(measures, opening, content, names, review)
     grades = None if standing.audit.brief.grades is None else np.array(standing.audit.grades_or_classes)
     shares = None if measures is None else shares_section(measures)
-    return _page(found, opening, content, names, samples=samples, grades=grades, review=review, shares=shares)
+    return _page(
+        found,
+        opening,
+        content,
+        names,
+        samples=samples,
+        grades=grades,
+        review=review,
+        shares=shares,
+        files=source.splits,
+    )
 
 
 def row_names(source: Source, positions: np.ndarray) -> Sequence[str]:
@@ -148,6 +162,7 @@ def _page(
     grades: np.ndarray | None = None,
     review: ReviewSection | None = None,
     shares: SharesSection | None = None,
+    files: FileRows | None = None,
 ) -> str:
     suspects = suspects_section(found, cells, names)
     own = None if found._has_votes else own_score_curves(found)  # the scores of votes are no model's
@@ -158,6 +173,7 @@ def _page(
         shares=shares,
         labels=labels_section(found, samples=samples, grades=grades),
         suspects=suspects,
+        detected=detected_section(found, in_pandas(cells), names, files),
         annotators=annotator_section(found),
         own=own,
         curves=[] if own is None else audit_curves(own),

@@ -327,13 +327,17 @@ def suspects_section(found: NoiseEstimate, cells: Cells, names: RowNames | None 
     if not chosen.rows:
         return Suspects([], advice, columns_left_out=0)
     positions = np.array([row.position for row in chosen.rows])
-    content, columns_left_out = _content(cells, positions)
-    places = [f"Position {at}" for at in positions] if names is None else names(positions)
+    content, columns_left_out = content_of(cells, positions)
+    places = names_of(positions, names)
     shown = [
         Suspect(row=row, name=place, chance=_chance_text(row.chance), cells=row_cells)
         for row, place, row_cells in zip(chosen.rows, places, content, strict=True)
     ]
     return Suspects(shown, advice, columns_left_out)
+
+
+def names_of(positions: np.ndarray, names: RowNames | None) -> Sequence[str]:
+    return [f"Position {at}" for at in positions] if names is None else names(positions)
 
 
 def _chance_text(chance: float | None) -> str:
@@ -347,7 +351,7 @@ def _chance_text(chance: float | None) -> str:
     return f"{chance:.0%}"
 
 
-def _content(cells: Cells, positions: np.ndarray) -> tuple[list[list[Cell]], int]:
+def content_of(cells: Cells, positions: np.ndarray) -> tuple[list[list[Cell]], int]:
     """Each row's cells, and how many columns are left out."""
     if cells is None:
         return [[] for _ in positions], 0
