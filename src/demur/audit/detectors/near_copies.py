@@ -28,7 +28,7 @@ from demur._core.threads import Map
 from demur.audit.detectors import Screening
 from demur.audit.detectors.items import items_of, tells_an_item
 from demur.pretrained.column_vectors import comparable
-from demur.scoring.features import as_frame, evenly_spaced, row_hashes, take
+from demur.scoring.features import as_frame, evenly_spaced, has_no_columns, row_hashes, take
 from demur.scoring.folds import Links
 
 Placing = Callable[[Any], np.ndarray]  # one way to make a point of each row of a table
@@ -102,6 +102,8 @@ def find_copies(screening: Screening) -> Screening:
     links = screening.links.joined(np.column_stack([copies, items[copies]])) if len(copies) else screening.links
     some_are_linked = links.clusters.max() + 1 < len(items)
     found = {"item": items, "cluster": links.clusters} if some_are_linked else {"item": items}
+    if has_no_columns(table):  # so that nothing is known of the items
+        del found["item"]
     return replace(screening, links=links, per_row={**screening.per_row, **found})
 
 

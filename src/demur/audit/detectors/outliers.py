@@ -7,6 +7,7 @@ only the better half of each label's rows are typical, so that rows of no class 
 Any table has rows with weak claims, so a flag takes evidence that there are more of them than the rest would explain.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -23,7 +24,7 @@ from demur.audit.detectors import Screening
 from demur.pretrained.column_vectors import EmbeddedTable, plain_table
 from demur.scoring.columns import TextEncoder
 from demur.scoring.encoder import Encoder
-from demur.scoring.features import evenly_spaced, take
+from demur.scoring.features import evenly_spaced, has_no_columns, take
 from demur.scoring.protocols import Matrix
 
 _VOTERS = 8  # neighbours whose labels are compared
@@ -37,7 +38,8 @@ _LEAST_LANDMARKS = 96
 _LANDMARKS_PER_CLASS = 8
 _MOST_LANDMARKS = 6_000
 _PAIRS_PER_CHUNK = 1_000_000
-_ROWS_FOR_ENCODER = 20_000
+_MOST_DENSE_CELLS = 1e7  # of sparse landmarks, which multiply sooner as a dense array
+_SAMPLE_ROWS = 20_000
 _MOST_ROWS_FOR_PIECES = 20_000  # of words; in a larger table, whole words say enough and are read far sooner
 _SHARE_SEARCHED_AGAIN = 0.02  # of the rows, the most remote
 
@@ -64,7 +66,7 @@ _TINY = 1e-12
 
 def find_outliers(screening: Screening) -> Screening:
     """Give each row an `outlier_score` and the flag `outlier`, if the features can be read."""
-    if not screening.seeks_outliers or (search := _Search.of(screening)) is None:
+    if not screening.seeks_outliers or has_no_columns(screening.table) or (search := _Search.of(screening)) is None:
         return screening
     given, scores = screening.given, screening.scores
     remoteness, agreement = search.all_rows()
@@ -135,7 +137,7 @@ def _unclaimed(
         lift = scores[some] / shares
         return (lift > lift[np.arange(len(some)), given[some], None]).sum(axis=1) < guesses
 
-    usual = fit(rows[evenly_spaced(len(rows), _ROWS_FOR_ENCODER)]).mean()
+    usual = fit(rows[evenly_spaced(len(rows), _SAMPLE_ROWS)]).mean()
     remote = rows[deviations[rows] > _LEAST_DEVIATIONS]
     weakest = remote[np.argsort(claim[remote], kind="stable")]
     if usual < _LEAST_USUAL_FIT or len(weakest) == 0:
@@ -169,7 +171,7 @@ class _Landmarks:
         dealt = np.arange(size * parts).reshape(size, parts).T
         points = -2 * design[dealt.ravel()].T
         if sparse.issparse(points):
-            points = points.toarray(order="C") if np.prod(points.shape) < 10 * _PAIRS_PER_CHUNK else points.tocsr()
+            points = points.toarray(order="C") if np.prod(points.shape) < _MOST_DENSE_CELLS else points.tocsr()
         lengths = row_norms(design, squared=True)[dealt.ravel()]
         return cls(rows=rows[dealt], items=pd.Index(items[rows[dealt.ravel()]]), points=points, lengths=lengths)
 
@@ -206,7 +208,7 @@ class _Search:
             return None
         try:
             encoder = screening.encoder or Encoder.fit(
-                take(screening.table, evenly_spaced(len(given), _ROWS_FOR_ENCODER))
+                take(screening.table, evenly_spaced(len(given), _SAMPLE_ROWS))
             )
         except InputError:  # only the user's own scorer can read it
             return None
@@ -271,6 +273,6 @@ class _Search:
     def _design(self, rows: np.ndarray) -> Matrix:
         return self.encoder.transform(take(self.screening.table, rows)).design.astype(np.float32)
 
-    def _in_chunks(self, measure: Any, rows: np.ndarray, landmarks: int) -> np.ndarray:
+    def _in_chunks(self, measure: Callable[[np.ndarray, Matrix], np.ndarray], rows: np.ndarray, landmarks: int) -> np.ndarray:
         chunks = np.array_split(rows, 1 + len(rows) * landmarks // _PAIRS_PER_CHUNK)
         return np.hstack(self.screening.run(lambda chunk: measure(chunk, self._design(chunk)), chunks))

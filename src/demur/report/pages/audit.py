@@ -67,8 +67,8 @@ def audit_page(found: NoiseEstimate | Review, *, cells: Cells = None, title: str
         The result of `estimate_noise` or of a spot check, or a review. One that measures gets a page of true shares.
     cells : pandas.DataFrame or callable, optional
         The audited table, or a function from an array of positions to those rows.
-        The page then shows the content of the 30 most suspect rows, and of up to 10 copies and rows of no class, with any
-        pictures that their paths lead to.
+        The page then shows the content of the 30 most suspect rows, and of up to 10 copies and rows of no class,
+        with any pictures that their paths lead to.
     title : str, optional
         Names the data.
     samples : bool, default=False
