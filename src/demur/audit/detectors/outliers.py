@@ -169,7 +169,7 @@ class _Landmarks:
         """Neighbours in `rows` go to different parts, so that each class is spread over them."""
         size = len(rows) // parts
         dealt = np.arange(size * parts).reshape(size, parts).T
-        points = -2 * design[dealt.ravel()].T
+        points: Any = -2 * design[dealt.ravel()].T
         if sparse.issparse(points):
             points = points.toarray(order="C") if np.prod(points.shape) < _MOST_DENSE_CELLS else points.tocsr()
         lengths = row_norms(design, squared=True)[dealt.ravel()]
@@ -177,7 +177,7 @@ class _Landmarks:
 
     def nearest(self, design: Matrix, items: np.ndarray) -> _Nearest:
         """No row is a neighbour of its own item."""
-        products = design @ self.points
+        products: Any = design @ self.points
         distances = products.toarray() if sparse.issparse(products) else products
         distances += self.lengths
         own = self.items.get_indexer(items)
@@ -207,9 +207,7 @@ class _Search:
         if (voters >= 0).sum() < _LEAST_ITEMS:
             return None
         try:
-            encoder = screening.encoder or Encoder.fit(
-                take(screening.table, evenly_spaced(len(given), _SAMPLE_ROWS))
-            )
+            encoder = screening.encoder or Encoder.fit(take(screening.table, evenly_spaced(len(given), _SAMPLE_ROWS)))
         except InputError:  # only the user's own scorer can read it
             return None
         if len(given) > _MOST_ROWS_FOR_PIECES:
@@ -273,6 +271,8 @@ class _Search:
     def _design(self, rows: np.ndarray) -> Matrix:
         return self.encoder.transform(take(self.screening.table, rows)).design.astype(np.float32)
 
-    def _in_chunks(self, measure: Callable[[np.ndarray, Matrix], np.ndarray], rows: np.ndarray, landmarks: int) -> np.ndarray:
+    def _in_chunks(
+        self, measure: Callable[[np.ndarray, Matrix], np.ndarray], rows: np.ndarray, landmarks: int
+    ) -> np.ndarray:
         chunks = np.array_split(rows, 1 + len(rows) * landmarks // _PAIRS_PER_CHUNK)
         return np.hstack(self.screening.run(lambda chunk: measure(chunk, self._design(chunk)), chunks))
