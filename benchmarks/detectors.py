@@ -25,6 +25,8 @@ WRONG_SHARE = 0.15
 HOSTS = ("adult", "spambase", "pendigits", "sentiment_mturk", "agnews_rules")
 UNTOUCHED = (*TWO_CLASSES, *MANY_CLASSES, *REAL_MISTAKES, "agnews_rules", "trec_rules", "mammographic", "pima", "colon")
 LEAST_LINKED = 0.9  # of the planted near-copies must be kept in one fold, for a hit
+PLANTED = 45  # copies, placeholders or rows of no class
+MOST_FLAGGED = 0.003  # of the other rows may be taken for rows of no class, without a false alarm
 
 Generator = np.random.Generator
 Trial = tuple[str, str, bool, bool]  # the detector, the case, whether it is a fault, and whether the alarm went off
@@ -35,11 +37,12 @@ def measure(folder: Path, seed: int) -> pd.DataFrame:
     hosts = [*generated(rng), *(sample(load(folder, name), ROWS, rng) for name in HOSTS)]
     untouched = [*generated(rng), *(sample(load(folder, name), UNTOUCHED_ROWS, rng) for name in UNTOUCHED)]
     trials = []
-    for kind in (leak_trials, derived_trials, vote_trials, drift_trials, copy_trials, score_trials):
+    for kind in (leak_trials, derived_trials, vote_trials, drift_trials, copy_trials, item_trials, score_trials):
         trials += [trial for host in hosts for trial in kind(noisy(host, rng), rng)]
     for table in untouched:
         for name, detector in {"leaks": find_leaks, "drift": find_drift, "near-copies": find_copies}.items():
             trials.append((name, "untouched tables", False, bool(screened(detector, table.X, table.given).notices)))
+    trials += [trial for host in hosts for trial in outlier_trials(noisy(host, rng), rng)]
     results = pd.DataFrame(trials, columns=["detector", "case", "fault", "alarm"])
     return results.groupby(["detector", "fault", "case"])["alarm"].agg(alarms="sum", tables="size").reset_index()
 
@@ -251,6 +254,58 @@ def copy_trials(table: Table, rng: Generator) -> Iterator[Trial]:
     }
     for case, (X, given) in harmless.items():
         yield "near-copies", case, False, bool(screened(find_copies, X, given).notices)
+
+
+def item_trials(table: Table, rng: Generator) -> Iterator[Trial]:
+    """The last rows repeat the first, or else all say nothing."""
+    row = np.arange(len(table.true))
+    again = row % (len(row) - PLANTED)
+    X = table.X.iloc[again].reset_index(drop=True)
+    faults = {
+        "equal rows": (X, table.given[again]),
+        "equal rows with labels of their own": (X, table.given),
+        "with another ID and date": (
+            X.assign(key=rng.permutation(row), day=pd.date_range("2020-01-01", periods=len(row))),
+            table.given[again],
+        ),
+    }
+    for case, (X, given) in faults.items():
+        items = screened(find_copies, X, given).per_row["item"]
+        yield "copies", case, True, np.mean(items[-PLANTED:] == items[:PLANTED]) >= LEAST_LINKED
+    blank = table.X.copy()
+    blank.iloc[-PLANTED:] = table.X.iloc[[-1] * PLANTED]
+    if "text" in blank:
+        blank.loc[row[-PLANTED:], "text"] = "Zu diesem Eintrag liegt uns leider kein Text vor"
+    items = screened(find_copies, blank, table.given).per_row["item"]
+    yield "copies", "a placeholder", False, len(set(items[-PLANTED:])) < PLANTED
+
+
+def outlier_trials(table: Table, rng: Generator) -> Iterator[Trial]:
+    """The first rows are replaced, and keep their labels. A hit is half of them flagged."""
+    numbers = table.X.select_dtypes("number").astype(float)
+    is_planted = np.arange(len(table.true)) < PLANTED
+
+    def moved(steps: np.ndarray) -> pd.DataFrame:
+        return table.X.assign(**numbers + steps * numbers.std().to_numpy())
+
+    def flags(X: pd.DataFrame) -> np.ndarray:
+        return demur.estimate_noise(X, table.given, random_state=0).rows_frame()["outlier"].to_numpy(bool)
+
+    harmless = {"untouched": flags(table.X)}
+    if "text" in table.X:
+        words = ["".join(letters) for letters in rng.choice(list("aeioukmnrstz"), (2_000, 6))]
+        foreign = [" ".join(rng.choice(words, 15)) for _ in is_planted]
+        faults = {"texts in a made-up language": table.X.assign(text=table.X["text"].mask(is_planted, foreign))}
+    else:
+        noise = rng.normal(size=numbers.shape)
+        faults = {"scattered": moved(4 * noise * is_planted[:, None]), "a far clump": moved(4 * is_planted[:, None])}
+        harmless["heavy tails"] = flags(moved(0.3 * rng.standard_t(2, numbers.shape)))
+    for case, X in faults.items():
+        flagged = flags(X)
+        yield "outliers", case, True, flagged[is_planted].mean() >= 0.5
+        harmless[f"the other rows, beside {case}"] = flagged[~is_planted]
+    for case, flagged in harmless.items():
+        yield "outliers", case, False, flagged.mean() > MOST_FLAGGED
 
 
 def score_trials(table: Table, rng: Generator) -> Iterator[Trial]:

@@ -32,7 +32,8 @@ def test_the_command_gives_the_librarys_result_row_for_row():
 
     rows, check = read("t-audit/rows.csv"), read("t-audit/check.csv")
     at = rows["row"].astype(int) - 1
-    assert list(rows) == ["row", "given_label", "suggested_label", "wrong_probability", "flagged", *data]
+    ours = ["row", "given_label", "suggested_label", "wrong_probability", "flagged"]
+    assert list(rows) == [*ours, "outlier_score", "outlier", "copy_group", *data]
     assert sorted(at) == list(range(500))
     assert rows["id"].tolist() == data["id"][at].tolist()
     assert rows["suggested_label"].tolist() == found.suggested_labels[at].tolist()

@@ -13,6 +13,7 @@ from store.kept_things import figures, sample, things
 from store.make_kept import KEPT, answer, extended, figures_path, run, true_labels
 
 import demur
+from demur.workspace.state import DETECTED_COLUMNS
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
@@ -161,7 +162,7 @@ def _cells(folder):
     """The user's own columns in rows.csv."""
     rows = pd.read_csv(folder / "rows.csv", dtype=str)
     keys = [name for name in ("file", "row") if name in rows]
-    return rows.set_index(keys).sort_index().iloc[:, 4:]
+    return rows.set_index(keys).sort_index().iloc[:, 4:].drop(columns=list(DETECTED_COLUMNS), errors="ignore")
 
 
 @pytest.mark.slow

@@ -9,8 +9,8 @@ from demur._core.summary import Summary
 from demur._core.text import percent, span
 from demur.audit.row_store import RESULT_PARTS
 from demur.cli.console import BLANK, Command, Paragraph, show, show_result, warn
-from demur.noise.tags import TagEstimate
 from demur.noise.detected import detected_notes
+from demur.noise.tags import TagEstimate
 from demur.noise.wording import flags_note, review_advice
 from demur.report.pages.annotators import annotator_summaries
 from demur.report.pages.shares import share_summaries

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from demur._core.rows import Block, FileRows, are_mixed
+from demur.survey.beliefs import Beliefs
 
 if TYPE_CHECKING:
     from demur.noise.estimate import NoiseEstimate
@@ -55,7 +56,8 @@ def outlier_count(found: NoiseEstimate) -> int | None:
     rows = found._rows
     if not isinstance(rows, Block):
         return None
-    if "outlier" not in rows.extra and (found._beliefs is None or len(found.classes) not in found._beliefs.answers):
+    has_other = isinstance(found._beliefs, Beliefs) and len(found.classes) in found._beliefs.answers
+    if "outlier" not in rows.extra and not has_other:
         return None
     return int(rows.total(lambda block: detected_columns(found, block)["outlier"].sum()))
 
