@@ -144,5 +144,6 @@ def test_a_review_learns_from_none_of_these(with_strays):
     review.answer(told, ["other" if k < 0 else k for k in true[told]])
     rows = review.estimate.rows_frame()
     assert rows["outlier"][told].tolist() == (true[told] < 0).tolist()
-    assert (rows["outlier_score"][5:STRAYS] > 0.5).mean() > 0.6
+    assert (review.probabilities[5:STRAYS].sum(axis=1) < 0.5).mean() > 0.6
+    assert (rows["outlier_score"] > found.rows_frame()["outlier_score"])[5:STRAYS].all()
     assert rows["outlier"][STRAYS:].sum() <= 3

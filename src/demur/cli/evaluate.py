@@ -107,9 +107,11 @@ def evaluate(
         roles = replace(roles, prediction=prediction, against=against, abstained=abstained, scores=score or ())
         unfit = {"--score": score, "--positive": positive, "--against": against, "--estimate-from": estimate_from}
         unfit |= {"--class-prior": class_prior, "--average": average, "--trusted": known.trusted}
-        unfit |= {"--without-copies-of": without_copies_of}
         rates = {"--false-positive-rate": false_positive_rate, "--reject-cost": reject_cost}
-        roles.check_tags(unfit | rates | {"--flip-rate": known.flip_rate, "--random-mistakes": known.random_mistakes})
+        copies = {"--without-copies-of": without_copies_of}
+        roles.check_tags(
+            unfit | rates | copies | {"--flip-rate": known.flip_rate, "--random-mistakes": known.random_mistakes}
+        )
         _check_options(roles, known, estimate_from, class_prior)
         if roles.tags:
             from demur.cli.tag_models import evaluate_on_tags

@@ -38,10 +38,13 @@ def detected_columns(found: NoiseEstimate, block: Block) -> dict[str, Any]:
     if (beliefs := found._beliefs) is not None:
         answers = beliefs.answers_of(block)
         if classes in beliefs.answers:
-            score = beliefs.posterior(block)[:, classes]
-            flags = flags | (score > _MORE_LIKELY_THAN_NOT)
+            # A few answers rank the rows worse than the claims do, so they only weaken those further.
+            chance = beliefs.posterior(block)[:, classes]
+            score = 1 - (1 - np.nan_to_num(score)) * (1 - chance)
+            flags = flags | (chance > _MORE_LIKELY_THAN_NOT)
             is_judged = np.ones(len(block), dtype=bool)
         flags = np.where(answers >= 0, answers == classes, flags)
+        score = np.where(answers >= 0, flags, score)
         is_judged |= answers >= 0
     items = block.extra.get("item", np.full(len(block), -1)).astype(np.int64)
     return {

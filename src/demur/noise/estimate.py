@@ -407,8 +407,8 @@ class NoiseEstimate(Summarised):
             Indexed by position: `given_label`, `suggested_label`, `wrong_probability`, `flagged`, `suspicion` and the
             three below, which have gaps where they cannot be known. For an audit on Dask, it is a Dask data frame.
 
-            - `outlier_score`, from 0 to 1, ranks the rows that belong to no class above those with a wrong label. Once
-              a row has been answered "other", it is the chance of that.
+            - `outlier_score`, from 0 to 1, ranks the rows that belong to no class above those with a wrong label.
+              Answers of "other" raise it for the rows that are like them.
             - `outlier` is a cautious flag for such rows.
             - `copy_group` is the position of the first row that is the same item, which may be the row itself.
         """
