@@ -58,6 +58,13 @@ def test_a_check_of_every_row_gives_the_measures_on_the_true_tags():
     assert judged.answered.value == pytest.approx(2 / 3)
 
 
+def test_a_perfect_model_is_not_ruled_out_by_its_rare_tags():
+    data = tagged(0)
+    judged = demur.evaluate(data.tags, data.true, noise=checked(data))
+    assert judged.macro_f1.low < 0.9
+    assert [measure.high for measure in judged.measures.values()] == [1] * 5
+
+
 def test_tags_alone_correct_no_measure():
     data = tagged(0)
     with pytest.warns(demur.DemurWarning, match="on the given tags"):

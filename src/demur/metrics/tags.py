@@ -19,7 +19,7 @@ from demur._core.validation import check_confidence
 from demur.metrics.results import Judged, Measure
 from demur.noise.tags import TagEstimate, tag_estimate_of
 from demur.survey.tags import DRAWS, TagSurvey
-from demur.survey.totals import Total
+from demur.survey.totals import LOW_AND_HIGH, Total
 
 _MOST_BATCHES = 1_000  # of rows, that the bootstrap weighs as one
 _JEFFREYS = 0.5
@@ -111,8 +111,7 @@ def judge_tags(
     by_tag = [measures([k]) for k in range(len(names))]
     wrong = counter.wrong_rows(chosen, is_answered)
     overall = {"accuracy": _share(counter.rest(is_answered, wrong), wrong), **measures(slice(None))}
-    defined = [one["f1"] for one in by_tag if not np.isnan(one["f1"].value)] or [by_tag[0]["f1"]]
-    overall["macro_f1"] = _Count(*(np.mean(np.nan_to_num(part), axis=0) for part in zip(*defined, strict=True)))
+    overall["macro_f1"] = _mean([one["f1"] for one in by_tag], is_checked=survey is not None)
     if not is_answered.all():
         overall["answered"] = _share(counter.known(is_answered), counter.known(~is_answered))
 
@@ -176,7 +175,18 @@ def _share(part: _Count, rest: _Count) -> _Count:
     given, value = (
         one / (one + other) if one + other else np.nan for one, other in zip(part[:2], rest[:2], strict=True)
     )
-    return _Count(given, value, (part.ends + more) / (part.ends + more + rest.ends[::-1] + others))
+    hits = part.ends + more
+    is_whole = LOW_AND_HIGH[:, 0] * (rest.ends[0] < _JEFFREYS)  # the high end reaches 1 where the rest may be nothing
+    return _Count(given, value, np.where(is_whole, 1, hits / (hits + rest.ends[::-1] + others)))
+
+
+def _mean(figures: list[_Count], *, is_checked: bool) -> _Count:
+    """Of those that are defined. What a check leaves unknown of rare tags does not average out, so their ends do."""
+    defined = [one for one in figures if not np.isnan(one.value)] or figures
+    given, values, ends = (np.array(part) for part in zip(*defined, strict=True))
+    centred = ends - ends.mean(axis=2, keepdims=True) + values[:, None, None]  # or the half pairs would add up
+    ends = np.sort(ends) if is_checked else centred
+    return _Count(np.nan_to_num(given).mean(), values.mean(), ends.mean(axis=0))
 
 
 def _measure(figure: _Count, confidence: float) -> Measure:
