@@ -130,6 +130,26 @@ def test_systems_are_compared_on_the_prompts_that_all_answered():
     assert_allclose(data.review(200, groups=nested).differences(data.system)["value"], gaps(data.rates))
 
 
+def test_a_stray_segment_does_not_decide_what_the_others_are_compared_on():
+    by = np.where(np.isin(np.arange(600), [0, 4]), 9, DATA.system)
+    groups = np.where(by == 9, DATA.prompt + 2, DATA.prompt)
+    data = DATA._replace(system=by)
+    assert_allclose(data.review(600, groups=groups).differences(by)["value"], gaps(data.rates))
+
+
+def test_a_few_large_groups_are_not_drawn_whole():
+    topic = DATA.prompt // 50
+    assert np.bincount(topic[DATA.review(groups=topic).ask(120)], minlength=3).min() > 20
+
+
+def test_rounds_that_hold_only_part_of_a_prompt_still_count_prompts():
+    data = shared_mistakes(systems=16, prompts=100)
+    review = demur.Review(None, data.given, goal="measure", by=data.system, groups=data.prompt, random_state=0)
+    rows = np.concatenate([review.ask(6) for _ in range(8)])
+    review.answer(rows, data.true[rows], final=True)
+    assert len(set(review._progress.survey.sample.units)) == len(set(data.prompt[rows]))
+
+
 @pytest.mark.parametrize(
     ("y", "classes"),
     [(NAMES[GRADES.given], NAMES[1:]), (pd.Series(pd.Categorical(NAMES[GRADES.given], NAMES[1:], ordered=True)), None)],
@@ -141,6 +161,8 @@ def test_named_grades_keep_their_order(y, classes):
     numbered = demur.Review(None, GRADES.given, ordered=True, true_labels=np.where(human, human, None), random_state=0)
     assert named.grades.tolist() == named.shares().index.tolist() == NAMES[1:].tolist()
     assert_allclose(named.mean(), numbered.mean(), atol=0.03)
+    with pytest.raises(demur.InputError, match="no place among the grades"):
+        named.add_class("superb")
 
 
 def test_grades_that_are_numbers_in_text_count_as_numbers():
@@ -186,6 +208,17 @@ def test_several_judges_serve_as_votes_or_as_their_combination():
     )
     assert_frame_equal(raw, combined)
     assert holds(raw.xs(1, level="class"), DATA.rates).all()
+
+
+@pytest.mark.parametrize("prepare", [lambda votes: votes, demur.combine_votes], ids=["votes", "combined"])
+def test_segments_and_human_labels_are_matched_with_the_items_of_votes(prepare):
+    items = pd.Index([f"item {row:03}" for row in range(600)])
+    votes = prepare(demur.Votes.from_long(items.repeat(2), ["a", "b"] * 600, DATA.given.repeat(2)))
+    table = pd.DataFrame({"system": DATA.system, "human": DATA.true}, items).iloc[::-1]
+    named = demur.Review(table, votes, by="system", true_labels="human")
+    later = demur.Review(None, votes, true_labels=table["human"])
+    assert_allclose(passing(named, "system")["value"], DATA.rates)
+    assert_allclose(passing(later, table["system"])["value"], DATA.rates)
 
 
 def test_human_labels_may_be_denser_in_one_segment_and_cover_rows_without_a_verdict():

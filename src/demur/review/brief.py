@@ -17,7 +17,10 @@ from demur.noise.estimate import NoiseEstimate
 
 GOALS = ("fix", "measure")
 NO_SEGMENT = -1
-_LEAST_SHARED = 0.5  # of the smallest segment's rows, that must be in groups which every segment has, for pairing
+# For pairing, the groups that every segment has must hold these shares of some segment's rows, and of a typical one's.
+# Without the second, a stray segment of a few rows would decide what all the others are compared on.
+_LEAST_SHARED, _LEAST_TYPICALLY_SHARED = 0.5, 0.2
+_LARGEST_DRAWN_WHOLE = 20  # rows in a typical row's group. A check would reach too few of larger ones.
 
 
 class Segments(NamedTuple):
@@ -50,7 +53,8 @@ class Segments(NamedTuple):
         segments_in_group = np.bincount(pairs // len(self.names), minlength=groups.max() + 1)
         is_shared = has_segment & (segments_in_group[groups] == len(self.names))
         shared, sizes = (np.bincount(self.codes[rows], minlength=len(self.names)) for rows in (is_shared, has_segment))
-        return is_shared if (shared >= _LEAST_SHARED * sizes).any() else None
+        parts = shared / sizes
+        return is_shared if parts.max() >= _LEAST_SHARED and np.median(parts) >= _LEAST_TYPICALLY_SHARED else None
 
 
 class Earlier(NamedTuple):
@@ -76,6 +80,12 @@ class Brief:
     def is_paired(self) -> bool:
         """Whether the segments answered the same prompts."""
         return self.segments is not None and self.segments.in_shared_groups(self.groups) is not None
+
+    @cached_property
+    def draws_whole_groups(self) -> bool:
+        if self.goal != "measure" or self.groups is None or not self.is_paired:
+            return False
+        return bool(np.bincount(self.groups)[self.groups].mean() <= _LARGEST_DRAWN_WHOLE)
 
     def in_order(self, classes: np.ndarray) -> np.ndarray:
         """The codes of the classes, from the lowest grade to the highest."""

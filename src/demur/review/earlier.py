@@ -5,7 +5,8 @@ classes' shares may change freely. The labels' shares are unmixed by the earlier
 and the error of that is a total over the earlier batch, which its survey estimates.
 
 A check of the new batch tests the assumption. If it passes, the two estimates are averaged by their precision. A small
-check passes a small change too, so the earlier estimate is taken to be off by about as much as the two differ.
+check passes a small change too, so the interval no longer rests on the assumption. It has the new check's one-sided
+bounds, and is stretched to hold the carried estimate, which keeps its level whatever has changed (Pratt, 1963).
 """
 
 from dataclasses import dataclass
@@ -39,22 +40,23 @@ class CarriedMeasures(Measures):
 
     def means(self, values: np.ndarray) -> pd.DataFrame:
         draws = self.draws(values)
-        ends = draws.quantiles((1 - self.progress.audit.confidence) / 2)
+        risk = 1 - self.progress.audit.confidence
+        ends = draws.quantiles(risk / 2)
+        # As in `Segmented.ends`, a segment's fallible answers need the two-sided bounds.
+        if self.progress.estimate.check is not None and (self.segments is None or self.progress.is_sure):
+            (low, high), carried = draws.quantiles(risk), self._carried(values).value
+            ends = np.stack([np.minimum(low, carried), np.maximum(high, carried)])
         return frame_of(draws.value, ends, self.names, values.min(), values.max())
 
     def draws(self, values: np.ndarray) -> Draws:
         carried = self._carried(values)
         if self.progress.estimate.check is None:
             return carried
-        own = _resampled(super().draws(values))
+        own = super().draws(values)
         of_own, of_carried = _variances(own), _variances(carried)
         between = (own.ends.mean(axis=(0, 2)) - carried.value) ** 2
         kept = np.where(self._is_known, of_own / np.maximum(of_own + of_carried + between, TINY), 0)
-        drift = np.sqrt(between)[:, None] * np.random.default_rng(self.progress.audit._seed + 1).normal(
-            size=carried.ends.shape[1:]
-        )
-        ends = own.ends + kept[:, None] * (carried.ends + drift - own.ends)
-        return Draws(own.value + kept * (carried.value - own.value), ends)
+        return own._replace(value=own.value + kept * (carried.value - own.value))
 
     @cached_property
     def passes(self) -> bool:

@@ -27,8 +27,8 @@ _ASSUMPTION = "within each segment, the rows of each true class get each label a
 _OF_EARLIER = {
     "assumed": f"This rests on an earlier batch's check, and assumes that {_ASSUMPTION}. Check some rows to test that.",
     "passed": (
-        f"This rests on an earlier batch's check too, and assumes that {_ASSUMPTION}. The answers for this batch fit "
-        "that, though few answers can show only a large change."
+        "The answers for this batch fit an earlier batch's check, so the values rest on both. Few answers can show "
+        "only a large change in the judge, so the intervals allow for one."
     ),
     "failed": "The judge does not err as it did on the earlier batch, so this rests on this batch's answers alone.",
 }
@@ -127,7 +127,8 @@ class Figures:
     def differences(self, by: Any, *, of: Any = None) -> pd.DataFrame:
         """Compare each segment with each other one, with intervals that all hold together.
 
-        If the review's `groups` are prompts that the segments share, they are compared on those that all of them have.
+        If the review's `groups` are prompts that the segments share, they are compared on those that all of them have,
+        unless those are less than a fifth of a typical segment's.
 
         Parameters
         ----------

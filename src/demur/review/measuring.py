@@ -26,7 +26,7 @@ def measuring_round(
     """
     left = np.flatnonzero(emphasis)
     groups = progress.brief.groups
-    if groups is not None and progress.brief.is_paired and progress.has_all_rows:
+    if groups is not None and progress.brief.draws_whole_groups and progress.has_all_rows:
         rows, chances = _whole_groups(groups[left], size, rng)
     else:
         rows, chances = _systematic(*_sizes_and_order(progress, left, emphasis[left], rng), size, rng)

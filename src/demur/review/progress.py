@@ -423,7 +423,7 @@ class Progress:
         sizes, drawn = np.bincount(groups), np.bincount(groups, is_drawn)
         # Of the other rows in a drawn row's group, this share was drawn too. By chance it is the share of all rows.
         together = drawn @ (drawn - 1) / max(float(drawn @ (sizes - 1)), 1)
-        if together <= (1 + is_drawn.mean()) / 2:
+        if together <= (1 + is_drawn.mean()) / 2 and not self.brief.draws_whole_groups:
             return None
         return np.where(is_drawn, groups, groups.max() + 1 + self.pool.items)
 

@@ -14,6 +14,7 @@ from demur._core.rows import Block, as_seed
 from demur._core.summary import Summarised, Summary
 from demur._core.tags import Tags
 from demur._core.validation import by_index, check_count, check_flag
+from demur._core.votes import Votes
 from demur.audit.from_rows import split_off
 from demur.noise.added_classes import Widening, with_classes
 from demur.noise.estimate import NoiseEstimate
@@ -29,6 +30,7 @@ from demur.review.start import audit_of, check_sources, settled_later, with_all_
 from demur.survey.looks import Answer, Ask, Authority, Looks, checker_name
 from demur.survey.weights import Pool
 from demur.votes.combined import CombinedVotes
+from demur.votes.combining import by_item
 
 SAMPLED_IN_POOL = 2_000  # rows of a table on Dask that a review can draw from
 _IF_MISSING = " If a class is missing, add it with add_class."
@@ -88,7 +90,7 @@ class Review(Summarised, KeepsFeatures, Figures):
         or `scorer`, it serves only that.
     groups : array-like of shape (rows,) or column name, optional
         Rows that share a value stay within one fold when the scores are learned. If they are the prompts that
-        the segments answered, whole prompts are drawn to measure, and `differences` are paired.
+        the segments answered, `differences` are paired, and prompts of up to 20 rows are drawn whole to measure.
     trusted_labels : label or list of labels, default=()
         Given labels that are always right. Their rows are never asked about.
     confidence : float, default=0.95
@@ -195,10 +197,13 @@ class Review(Summarised, KeepsFeatures, Figures):
         goal, ordered = check_goal(goal), check_flag("ordered", ordered)
         earlier = None if earlier is None else read_earlier(earlier)
         seed = as_seed(random_state)
+        items = y.items if isinstance(y, Votes) else None
         if isinstance(y, CombinedVotes):
-            y, start = None, y.estimate
+            y, start, items = None, y.estimate, y._items
         check_sources(X, y, scores=scores, scorer=scorer, start=start, embed=embed)
         X, named = split_off(X, groups=groups, by=by, true_labels=true_labels, stated_confidence=stated_confidence)
+        if items is not None:
+            X, named = by_item(items, "X", X), {name: by_item(items, name, one) for name, one in named.items()}
         true_labels = named.pop("true_labels")
         classes = named_classes(classes)
         if classes is None and ordered:
@@ -220,6 +225,7 @@ class Review(Summarised, KeepsFeatures, Figures):
             )
         found = found if earlier is None else with_all_of(found, earlier.estimate.classes.tolist())
         indexed = X if isinstance(X, pd.Series | pd.DataFrame) else y
+        indexed = indexed if items is None else items.to_series()
         brief = read_brief(found, indexed, goal=goal, ordered=ordered, classes=classes, earlier=earlier, **named)
         if true_labels is not None:
             found = with_human_labels(found, true_labels, brief)
@@ -359,6 +365,8 @@ class Review(Summarised, KeepsFeatures, Figures):
         if not pd.api.types.is_scalar(name):
             raise InputError(f"add_class takes the name of one class, not {quoted(name)}.")
         if with_classes(self._audit, [name]) is not self._audit:  # what cannot be added is refused before it is kept
+            if self._brief.grades is not None and np.isnan(self._brief.points(np.array([name], object))).any():
+                raise InputError(f"{quoted(name)} has no place among the grades. Start again, and list every class.")
             self._keep_class(name)
             self._widen([name])
 

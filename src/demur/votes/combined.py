@@ -98,10 +98,10 @@ def combine_votes(
     if X is None and Choice.of(embed):
         raise InputError("embed needs the texts or the pictures. Pass them as X.")
     votes = as_votes(votes, classes)
-    features = embedded(by_item(votes, "X", X), embed, n_jobs)
+    features = embedded(by_item(votes.items, "X", X), embed, n_jobs)
     found = combine(votes, features, gold=gold, confidence=confidence, seed=as_seed(random_state), n_jobs=n_jobs)
     announced(found)
-    return CombinedVotes(found)
+    return CombinedVotes(found, votes.items)
 
 
 class CombinedVotes(Summarised):
@@ -136,8 +136,9 @@ class CombinedVotes(Summarised):
     (['cat', 'dog', 'cat'], [3])
     """
 
-    def __init__(self, findings: NoiseEstimate) -> None:
+    def __init__(self, findings: NoiseEstimate, items: pd.Index | None = None) -> None:
         self._findings = findings
+        self._items = items  # which are not saved
 
     @property
     def classes(self) -> np.ndarray:

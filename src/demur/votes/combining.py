@@ -30,7 +30,7 @@ from demur.noise.model import Rates
 from demur.noise.rates.evidence import ClassRate, RateEvidence, ScoreBins, tail_levels
 from demur.pretrained.column_vectors import plain_table
 from demur.scoring.crossfit import Learner
-from demur.scoring.features import as_table, row_count
+from demur.scoring.features import as_table, has_no_columns, row_count
 from demur.votes.model import VoteFit, VoteModel
 
 SETTLED_BY_A_CHECK = ("few_votes", "votes_disagree")
@@ -221,7 +221,7 @@ def combine(
     check_confidence(confidence)
     table = table_of(votes)
     notices = list(notices_of(votes))
-    X, scores = by_item(votes, "X", X), by_item(votes, "scores", scores)
+    X, scores = by_item(votes.items, "X", X), by_item(votes.items, "scores", scores)
     answers = None
     if true_labels is not None:
         answers = answer_codes(per_row("true_labels", true_labels, table.item_count), table.classes)
@@ -235,7 +235,7 @@ def combine(
     detected: dict[str, np.ndarray] = {}
     if scores is not None:
         prior, about_prior = read_scores(scores, table.classes, _codes(model, fit))
-    elif X is not None:
+    elif X is not None and not has_no_columns(X):
         prior, detected, about_prior = _learned(model, fit, X, scorer=scorer, groups=groups, seed=seed, n_jobs=n_jobs)
     with one_blas_thread():
         fit = fit if prior is None else model.fit(prior)
@@ -256,7 +256,7 @@ def _gold_codes(votes: Votes, gold: Any) -> np.ndarray:
         if not (gold.index.is_unique and gold.index.isin(votes.items).all()):
             raise InputError("gold must be indexed by the votes' items, each once, or have a value for every item.")
         gold = gold.astype(object).reindex(votes.items)
-    return codes_of("gold", per_row("gold", by_item(votes, "gold", gold)), table.classes)
+    return codes_of("gold", per_row("gold", by_item(votes.items, "gold", gold)), table.classes)
 
 
 def _codes(model: VoteModel, fit: VoteFit) -> np.ndarray:
@@ -298,19 +298,20 @@ def _learned(
     return scores, {name: rows.extra[name] for name in DETECTED if name in rows.extra}, notices
 
 
-def by_item(votes: Votes, name: str, rows: Any) -> Any:
+def by_item(items: pd.Index, name: str, rows: Any) -> Any:
     """The rows in the order of the items, by their index if they have one."""
     if rows is None:
         return None
     if is_dask(rows):
         raise InputError(f"Votes are combined in memory. Compute {name} first.")
-    items = votes.items
+    index = getattr(rows, "index", None)
+    # An index that only counts the rows is how features come that were built for these items.
+    if not (isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index)))):
+        rows = aligned({"votes": pd.Series(index=items, dtype=float, name="votes"), name: rows})[name]
     count = row_count(plain_table(rows))
     if count != len(items):
         raise InputError(
             f"{name} has {count:,} rows, and the votes have {len(items):,} items. Give it a row for each "
             "item. If some have no vote, list them all: Votes.from_long(..., items=X.index)."
         )
-    if isinstance(getattr(rows, "index", None), pd.RangeIndex) and rows.index.equals(pd.RangeIndex(count)):
-        return rows  # as features come that were built for these items
-    return aligned({"votes": pd.Series(index=items, dtype=float, name="votes"), name: rows})[name]
+    return rows
