@@ -267,7 +267,7 @@ def test_the_log_of_another_table_is_refused(check):
 
 
 def test_a_folder_of_format_1_gets_its_log(tmp_path):
-    folder = shutil.copytree(Path(__file__).parents[1] / "store/kept/v1/audit-answered", tmp_path / "audit")
+    folder = shutil.copytree(Path(__file__).parents[2] / "store/kept/v1/audit-answered", tmp_path / "audit")
     answers = answers_of(read(folder / "check.csv"))
     (folder / "check.csv").unlink()
     verify(folder=folder)
