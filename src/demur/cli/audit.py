@@ -210,11 +210,14 @@ def _audit(
     if not aim.is_measuring and brief.segments is not None and len(brief.segments.names) > MOST_SEGMENTS:
         focus = replace(focus, by=None)  # so many get only their accuracies
     data = data if data.votes is None else data.with_labels_of(found)
-    warn(data.source.notices)
+    source = data.source
+    warn(source.notices)
+    if aim.is_measuring and aim.by is not None:  # a checker who knows the system may favour it, as the judge does
+        source = replace(source, hidden=(*source.hidden, data.table.column(aim.by)))
     return create_audit(
         out,
         found,
-        data.source,
+        source,
         RowsInMemory(data.table.echo()),
         page=folder_page,
         **plan,

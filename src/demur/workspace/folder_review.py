@@ -49,8 +49,6 @@ class FolderReview(Review):
     def add_class(self, name: Any) -> None:
         self._widen(self._folder.history.added_classes)
         name = as_text(name).strip() if pd.api.types.is_scalar(name) else name
-        if self.grades is not None and np.isnan(self._brief.points(np.array([name], object))).any():
-            raise InputError(f"{name!r} has no place among the grades. Audit again, with all of them in --classes.")
         super().add_class(name)
 
     def _as_named(self, true_labels: Any) -> Any:

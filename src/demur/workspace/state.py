@@ -114,7 +114,7 @@ class Source:
     label: str | None
     uses: Mapping[str, str]  # for each column, its kind as a feature or the part that it played
     notices: tuple[Notice, ...] = ()
-    hidden: tuple[str, ...] = ()  # the columns that --ignore names, which no checker and no page is shown
+    hidden: tuple[str, ...] = ()  # the columns that no checker and no page is shown, as those that --ignore names
     # For each column of paths to pictures, the folder in which each file's paths start.
     picture_folders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 

@@ -72,7 +72,7 @@ def test_the_sheet_has_whole_prompts_and_hides_what_the_judge_said(checked):
     sheet = read("t-audit/check.csv")
     assert len(sheet) == 200
     assert sheet["prompt_id"].nunique() <= 51
-    assert not {"verdict", "confidence"} & set(sheet)
+    assert not {"verdict", "confidence", "system"} & set(sheet)
 
 
 def test_the_flattered_system_comes_last_in_the_terminal_the_json_and_the_file(checked):
