@@ -394,7 +394,7 @@ CASES = {
     "rates_differ": [partial(audit_by_slice, IN_ODD_SLICE)],
     "check_disagrees": [partial(spot_check, TWO.true ^ (CHANCE < 0.3))],
     "check_out_of_order": [partial(spot_check, skipped=30)],
-    "check_not_random": [partial(own_check, TWO.given != TWO.true)],
+    "check_not_random": [partial(own_check, np.where(TWO.given != TWO.true, 0.75, 0.5) > CHANCE)],
     "review_not_measured": [partial(review, asked=False), partial(carry, NAMED.assign(label=ROWS["truth"]))],
     "answers_unasked": [partial(verify, unasked=1)],
     "answers_changed": [partial(verify_again, ROWS["label"])],

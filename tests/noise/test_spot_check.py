@@ -315,9 +315,8 @@ def test_a_subset_that_the_user_checked(patterned):
     assert inside(result.wrong_share_interval, (true != given).mean())
     assert "check_not_random" not in codes(result)
     suspects = np.where(found.suspicion > 0.5, true, np.nan)
-    with pytest.warns(DemurWarning, match="do not look randomly chosen"):
-        biased = estimate_noise_from_scores(found.scores, given, true_labels=suspects, random_state=0)
-    assert "check_not_random" in codes(biased)
+    with pytest.raises(InputError, match="do not look randomly chosen"):
+        estimate_noise_from_scores(found.scores, given, true_labels=suspects, random_state=0)
 
 
 def test_a_check_works_where_the_scores_know_nothing():

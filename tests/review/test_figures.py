@@ -311,12 +311,15 @@ class TestNextBatch:
 
 
 @quiet
-def test_a_check_that_finds_no_wrong_label_does_not_disagree():
+def test_a_check_that_finds_no_wrong_label_refutes_the_labels_alone_but_not_unanimous_votes():
     rng = np.random.default_rng(0)
     true = rng.random(600) < 0.4
     given = true ^ (rng.random(600) < 0.25)
     plan = demur.estimate_noise_from_scores(rng.normal(5 * true), given, random_state=0).plan_check(150, random_state=0)
-    assert plan.resolve(given[plan.rows]).check.agrees
+    assert not plan.resolve(given[plan.rows]).check.agrees
+    label = np.arange(50) % 17 == 0
+    plan = demur.combine_votes(np.column_stack([label, label])).estimate.plan_check(30, random_state=0)
+    assert plan.resolve(label[plan.rows]).check.agrees
 
 
 @pytest.mark.parametrize(

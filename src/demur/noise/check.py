@@ -57,7 +57,7 @@ class CheckSummary:
         Those whose answer is "?".
     agrees : bool
         Whether the check is consistent with the labels-alone estimate, and so with flip rates that are constant
-        within a class. A small check agrees with almost anything, and one that confirms every label always does.
+        within a class. A small check agrees with almost anything.
     rows_to_halve : int
         About how many more checked rows would halve the width of the wrong share's interval.
 
@@ -108,7 +108,8 @@ def check_of(
     is_doubted = any(
         0 <= one.code != given for row, given in labels.items() for one in found._looks.standing.get(row, ())
     )
-    conflict = _conflict(found, rates) if is_doubted else ""
+    # What votes leave in doubt is a guess at shared mistakes, which a check that confirms them all does not contradict.
+    conflict = _conflict(found, rates) if is_doubted or not found._has_votes else ""
     if conflict:
         cause = "are not those that votes show" if found._has_votes else "do not follow constant rates per class"
         advice = f"The mistakes here {cause}, so rely on the checked figures alone."

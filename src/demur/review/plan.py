@@ -42,6 +42,7 @@ _MOST_ROOT_STEPS = 500  # SciPy's default is for narrower brackets
 
 _RAKING_STEPS = 10  # of a user's own sample, to the sizes of the segments and of the labels in turn
 _NOT_RANDOM_DEVIATIONS = 4  # a normal sum strays this many standard deviations once in 16,000 samples
+_PICKED_EXCESS = 0.1  # in the mean doubt, which rows that were drawn in clusters do not reach either
 _NOT_RANDOM_SLACK = 0.5  # half of the most that one row can add, for samples too small to be normal
 
 
@@ -382,8 +383,10 @@ def _not_random_notices(found: NoiseEstimate, checked: Block) -> list[Notice]:
     variance = sample.rows @ (variances * finite_population_correction)
     if abs(excess) <= _NOT_RANDOM_DEVIATIONS * np.sqrt(max(variance, 0)) + _NOT_RANDOM_SLACK:
         return []
-    message = (
-        "The checked rows do not look randomly chosen: the model doubts them much more, or much less, than the rest. "
-        "The figures are then biased. Let demur draw the rows to check."
-    )
-    return [Notice("check_not_random", message)]
+    message = "The checked rows do not look randomly chosen: the model doubts them more, or less, than the rest."
+    if abs(excess) > _PICKED_EXCESS * len(checked):
+        raise InputError(
+            f"{message} They cannot stand for the table. Let demur draw the rows to check, or give these as answers "
+            "to a review, where they mend labels and count in no sample."
+        )
+    return [Notice("check_not_random", f"{message} If they were picked, the figures are biased: let demur draw them.")]
