@@ -20,6 +20,7 @@ from demur.noise.model import independence_notices
 from demur.noise.rates.derived_figures import figures_from
 from demur.noise.rates.evidence import RateEstimator, RateEvidence, ScoreBins, ScoreCounts, inverse_design_effect
 from demur.noise.rates.methods import ESTIMATORS, estimator_for, scorer_rates
+from demur.noise.rates.pooled import are_many_and_small
 from demur.scoring.crossfit import Learner
 from demur.scoring.features import row_count
 from demur.scoring.kernel_machine import KernelLogistic
@@ -191,12 +192,13 @@ def estimate_from_rows(
     rows_per_weight = inverse_design_effect(rows)
     table = rows.total(bins.count)
     table *= rows_per_weight
+    has_fitted_rates = len(counts) <= MOST_CLASSES_FOR_LOGISTIC and not are_many_and_small(len(counts), counts.sum())
     score_counts = ScoreCounts(
         table=table,
         sample=sample,
         allowed=allowed_flips(settings.trusted),
         confidence=settings.confidence,
-        fitted_rates=scorer_rates(sample) if settings.own_scorer and len(counts) <= MOST_CLASSES_FOR_LOGISTIC else None,
+        fitted_rates=scorer_rates(sample) if settings.own_scorer and has_fitted_rates else None,
     )
     evidence = settings.rate_estimator.estimate(score_counts)
     own_notices = settings.rate_estimator.notices(counts)
@@ -228,9 +230,9 @@ def estimate_from_rows(
 
 
 def _calibrations(sample: Block, evidence: RateEvidence) -> tuple[Calibration, Calibration]:
-    """Under the rates for rows, and under the cautious ones."""
+    """Under the rates for rows, and under the cautious ones. Pooled rates for rows are cautious already."""
     calibration = Calibration.fit(sample, evidence.matrix(evidence.rates_for_rows))
-    if np.array_equal(evidence.cautious_rates, evidence.rates_for_rows):
+    if evidence.pooled_share is not None or np.array_equal(evidence.cautious_rates, evidence.rates_for_rows):
         return calibration, calibration
     return calibration, Calibration.fit(sample, evidence.matrix(evidence.cautious_rates))
 
@@ -265,6 +267,8 @@ def _about_rows(found: NoiseEstimate) -> Iterator[Notice]:
             f"{missing:,} rows have no label. They keep their place and get a suggested label, but count in no rate.",
         )
     tiny = found.label_counts < _TINY_CLASS
+    if found._evidence.pooled_share is not None:  # the classes then measure each other, and only an odd one is suspect
+        tiny &= ~found.measured | (found.label_counts < np.median(found.label_counts) / 2)
     if tiny.any():
         yield Notice(
             "tiny_class",
@@ -279,7 +283,8 @@ def _about_rows(found: NoiseEstimate) -> Iterator[Notice]:
 
 def _wide_for_want_of_rows(found: NoiseEstimate) -> np.ndarray:
     evidence = found._evidence
-    if evidence.borrowed_rates is not None:  # a borrowed interval is also wide where two methods disagree
+    # A borrowed interval is also wide where two methods disagree.
+    if evidence.borrowed_rates is not None and evidence.pooled_share is None:
         return np.zeros(len(found.classes), dtype=bool)
     stands_alone = evidence.measured & ~evidence.overlaps
     return stands_alone & (np.diff(found.flip_rates_interval).ravel() > _WIDE)

@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import softmax
 
 from demur._core.rows import Block
@@ -26,6 +26,7 @@ _JEFFREYS = 0.5  # rows added to each class's count
 _PRIOR_ROWS = 4  # for each row of a flip matrix that is learned; they hold it where the labels say little
 _LARGEST_CURVATURE = 1 / 4  # of the logistic loss, for one row
 _MILD_NOISE = 0.1  # the share of labels that are drawn afresh
+_NOISE_BOUNDS = (0.002, 0.7)  # of that share, where it is fitted
 _SOLVER_OPTIONS = {"maxiter": 100, "ftol": 1e-7}
 
 _LEAST_SINGULAR_VALUE = 1e-3  # relative to the largest; inverting a smaller one would only magnify the scores' errors
@@ -159,10 +160,28 @@ def fit_stack_and_flips(
     return StackedEnsemble(weights=weights, bias=bias, flip_matrix=flips_of(steps))
 
 
-def mild_flips(given: np.ndarray, weight: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+def fit_stack_and_noise(
+    members: np.ndarray, given: np.ndarray, weight: np.ndarray, allowed: np.ndarray
+) -> StackedEnsemble:
+    """Like `fit_stack_and_flips`, but the matrix has one parameter, so that no row's label can shape its own scores."""
+
+    def stack_under(noise: float) -> StackedEnsemble:
+        flips = mild_flips(given, weight, allowed, noise)
+        return fit_stack(members, LabelLikelihood.of_labels(given, flips, weight), flips)
+
+    posterior = stack_under(_MILD_NOISE).posterior(members)
+
+    def loss(noise: float) -> float:
+        chances = np.einsum("ik,ki->i", posterior, mild_flips(given, weight, allowed, noise)[:, given])
+        return -float(weight @ np.log(chances + _TINY))
+
+    return stack_under(minimize_scalar(loss, bounds=_NOISE_BOUNDS, options={"xatol": _NOISE_BOUNDS[0]}).x)
+
+
+def mild_flips(given: np.ndarray, weight: np.ndarray, allowed: np.ndarray, noise: float = _MILD_NOISE) -> np.ndarray:
     """A little noise that any class shares are consistent with: some labels are drawn afresh from those shares."""
     shares = np.bincount(given, weight, len(allowed)) / weight.sum()
-    flips = ((1 - _MILD_NOISE) * np.eye(len(allowed)) + _MILD_NOISE * shares) * allowed
+    flips = ((1 - noise) * np.eye(len(allowed)) + noise * shares) * allowed
     return flips / flips.sum(axis=1, keepdims=True)
 
 

@@ -1,7 +1,8 @@
 """The default scorer: several base learners, cross-fitted and stacked (Wolpert, 1992).
 
 Each learns the true class through a flip matrix (the forward correction of Patrini and others, 2017), which is what
-keeps it from memorising wrong labels. A pilot fit supplies that matrix.
+keeps it from memorising wrong labels. A pilot fit supplies that matrix, unless the classes are many and small: each
+wrong label would then have a cell of the matrix to itself, and so vouch for itself.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,8 +16,16 @@ from demur._core.interval import lower_bound, upper_bound
 from demur._core.progress import Progress
 from demur._core.rows import Block
 from demur._core.threads import Map
-from demur.noise.calibration import LabelLikelihood, StackedEnsemble, fit_stack, fit_stack_and_flips, mild_flips
+from demur.noise.calibration import (
+    LabelLikelihood,
+    StackedEnsemble,
+    fit_stack,
+    fit_stack_and_flips,
+    fit_stack_and_noise,
+    mild_flips,
+)
 from demur.noise.rates.methods import rough_flip_matrix
+from demur.noise.rates.pooled import are_many_and_small
 from demur.scoring.encoder import Encoder
 from demur.scoring.features import evenly_spaced, take
 from demur.scoring.folds import Split
@@ -99,7 +108,8 @@ def fit_blend(
     del learner  # only `learners` may hold one, so that each is freed once it is fitted
     progress.advance(len(BASE_LEARNERS) - len(learners))
 
-    learns_flips = len(allowed) <= MOST_CLASSES_FOR_LOGISTIC
+    is_logistic = len(allowed) <= MOST_CLASSES_FOR_LOGISTIC
+    learns_flips = is_logistic and not are_many_and_small(len(allowed), len(given))
     if learns_flips:
         flip_matrix = _pilot_flip_matrix(learners, given, weight, allowed, by_fold)
     else:
@@ -118,6 +128,8 @@ def fit_blend(
         logits = logits[kept]
     if learns_flips:
         stack = fit_stack_and_flips(logits, given, weight, flip_matrix)
+    elif is_logistic:
+        stack = fit_stack_and_noise(logits, given, weight, allowed)
     else:
         stack = fit_stack(*_thinned(logits, likelihood), flip_matrix)
     progress.advance()

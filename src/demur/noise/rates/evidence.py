@@ -199,7 +199,9 @@ class RateEvidence:
     wrong_rows: np.ndarray  # [i, j]: about how many rows of class i were seen with label j; the diagonal is 0
     labelled: np.ndarray  # independent rows with each given label
     allowed: np.ndarray  # [i, j]: whether true class i can be given label j
-    borrowed_rates: np.ndarray | None = None  # another estimator's, if its interval and row judgements were taken over
+    # Those under which single rows are judged, if they are another estimator's or those of all classes together.
+    borrowed_rates: np.ndarray | None = None
+    pooled_share: np.ndarray | None = None  # limits on the wrong share, if classes were pooled; they are not saved
 
     @classmethod
     def from_counts(

@@ -12,7 +12,7 @@ u = 0. Averaging over the power puts the doubt about the shape into the interval
 posterior is computed on a grid over all three parameters.
 
 `read_plateau` decides how far to believe it. Two things add to the curve: the rates that demur's own scorer fits, and
-the ranking's tail, for a class that holds nearly all the rows.
+the ranking's tail, for a class that holds nearly all the rows. Many small classes are then `pooled`.
 """
 
 from dataclasses import dataclass
@@ -24,6 +24,7 @@ from scipy.special import expit
 from demur._core.interval import upper_bound
 from demur._core.progress import Progress
 from demur.noise.rates.evidence import TINY, ClassRate, DisagreementCurve, RateEstimator, RateEvidence, ScoreCounts
+from demur.noise.rates.pooled import are_many_and_small, pooled
 from demur.noise.rates.ranking_statistics import (
     LUCKY_SET_RISK,
     Tails,
@@ -205,7 +206,8 @@ class PlateauEstimator(RateEstimator):
     def estimate(self, counts: ScoreCounts) -> RateEvidence:
         by_class = _two_rates(counts) if counts.class_count == 2 else _many_rates(counts)
         wrong_rows = [_wrong_rows(counts.of_class(k), one, counts.wrong_labels(k)) for k, one in enumerate(by_class)]
-        return RateEvidence.from_counts(counts, by_class=by_class, wrong_rows=np.array(wrong_rows))
+        alone = RateEvidence.from_counts(counts, by_class=by_class, wrong_rows=np.array(wrong_rows))
+        return pooled(alone, counts) if are_many_and_small(counts.class_count, alone.labelled.sum()) else alone
 
 
 def _many_rates(counts: ScoreCounts) -> list[ClassRate]:

@@ -1,0 +1,197 @@
+"""Many small classes pool what they tell about each other's flip rates.
+
+A class of a few dozen rows has no plateau to read, and its one overlapping neighbour looks just like noise. So all rows
+are fitted at once, as a mixture of three kinds of label:
+
+- right ones, which follow the scores, at a fitted temperature;
+- stray ones, which are drawn from the label shares whatever the row is;
+- near misses, which go to the row's runners-up however clear the row is.
+
+The last two show where the scores leave no doubt, which is the plateau of all the classes together. Their sum is the
+mean of a prior for each class's own rate (empirical Bayes: Efron and Morris, 1975).
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import gammainc, softmax
+
+from demur._core.interval import upper_bound
+from demur._core.rows import Block
+from demur.noise.rates.evidence import TINY, ClassRate, RateEvidence, ScoreCounts, tail_levels
+from demur.noise.rates.ranking_statistics import normal_quantiles
+
+_LEAST_CLASSES = 15
+_ROWS_PER_CELL = 5  # of the flip matrix; with more, the classes can stand alone
+_ROWS_TO_STAND_ALONE = 100  # a class with so many may show noise of its own where the others show none
+_LEAST_ROWS = 3  # a label with fewer is more likely a slip of the pen than a class
+_FEW_ROWS = 10  # a larger class that the scores cannot find stays unmeasured
+_LEAST_LIFT = 2  # how many times as often as the commonest label the scores' first choice must be the given one
+
+_RIVALS = 64  # the classes of highest score that are kept for each row, which bounds the time
+_RANK_DECAY = 1.5  # a near miss goes to the r-th runner-up in proportion to r to minus this power
+_LEAST_SCORE = 1e-9
+_LEAST_CHANCE = 1e-12
+_START = np.array([1.1, 0.05, 0.025])  # the temperature's inverse, and the two rates
+_UNITS = np.array([1, 0.05, 0.05])  # in which the loss curves about equally in those three
+_BOUNDS = np.array([[0.2, 8], [0, 0.7], [0, 0.29]])
+_JITTER = 1e-6
+
+# In standard errors. Beside them, the scores of a clean table are surprised by up to `_SURPRISES` of its labels.
+_BEYOND_DOUBT = 3
+_LIKELY = 2
+_SURPRISES = 0.005
+
+# A labeller who confuses similar classes on clear rows does so far more often on the others, where it looks like
+# overlap. So single rows are judged under this many times the near misses, up to a share of all the disagreement.
+_UNCLEAR_PER_CLEAR = 10
+_SHARE_OF_DISAGREEMENT = 0.8
+
+_PRIOR_SHAPE = 2  # of the gamma distribution of the classes' rates
+_ODD_CLASSES = 0.01  # the prior chance that a class's rate has nothing to do with the others'
+_RATE_EDGES = np.linspace(0, 1, 51) ** 2  # a class's own prior gives each of these cells the same weight
+_PRIOR_ROWS = 2.0  # wrong labels of each class that go where those of all classes do
+
+
+def are_many_and_small(classes: int, rows: float) -> bool:
+    """Whether a flip matrix has too many cells for so many rows to fill."""
+    return bool(classes >= _LEAST_CLASSES and rows < _ROWS_PER_CELL * classes**2)
+
+
+class Mixture(NamedTuple):
+    """The shares of all labels that are stray and that are near misses."""
+
+    stray: float
+    near: float
+    covariance: np.ndarray
+
+    @property
+    def total(self) -> float:
+        return self.stray + self.near
+
+    def error(self, *, stray: float = 0, near: float = 0) -> float:
+        """The standard error of a weighted sum of the two."""
+        weights = np.array([stray, near])
+        return float(np.sqrt(weights @ self.covariance @ weights))
+
+    @property
+    def has_near_misses(self) -> bool:
+        is_noisy = self.total - _BEYOND_DOUBT * self.error(stray=1, near=1) > _SURPRISES
+        return is_noisy and self.near > _LIKELY * self.error(near=1)
+
+    @property
+    def has_noise(self) -> bool:
+        return self.has_near_misses or self.stray > _BEYOND_DOUBT * self.error(stray=1)
+
+
+def fit_mixture(sample: Block, shares: np.ndarray, *, rows: float) -> Mixture:
+    """By maximum likelihood. `shares` are those of the labels, and the sample is worth `rows` independent ones."""
+    # A scorer that has learned the stray labels gives each a floor, which would pass for overlap.
+    scores = sample.scores - shares * (sample.scores / np.maximum(shares, TINY))[:, shares > 0].min(axis=1)[:, None]
+    of_given = scores[np.arange(len(sample)), sample.given]
+    rank = (scores > of_given[:, None]).sum(axis=1)
+    rivals = -np.sort(np.partition(-scores, min(_RIVALS, len(shares)) - 1, axis=1)[:, :_RIVALS], axis=1)
+    rivals[:, -1] = np.minimum(rivals[:, -1], of_given)
+    logits = np.log(rivals.clip(0) + _LEAST_SCORE)
+    own = (np.arange(len(sample)), np.minimum(rank, logits.shape[1] - 1))
+    by_rank = np.r_[0, np.arange(1, len(shares)) ** -_RANK_DECAY, 0]
+    by_rank /= by_rank.sum()
+    weight = sample.weight / sample.weight.sum()
+
+    def likelihood(sharpness: float, stray: float, near: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each label's log chance, and its gradient as (3, rows)."""
+        true = softmax(sharpness * logits, axis=1)
+        slopes = true * (logits - (true * logits).sum(axis=1, keepdims=True))
+        right, right_slope = true[own], slopes[own]
+        above, above_slope = true.cumsum(axis=1)[own] - right, slopes.cumsum(axis=1)[own] - right_slope
+        step = by_rank[rank] - by_rank[rank + 1]  # the label is one place higher among the rivals of a class above it
+        missed = above * step + (1 - right) * by_rank[rank + 1]
+        missed_slope = above_slope * step - right_slope * by_rank[rank + 1]
+        chance = (1 - stray - near) * right + stray * shares[sample.given] + near * missed + _LEAST_CHANCE
+        by_sharpness = (1 - stray - near) * right_slope + near * missed_slope
+        return np.log(chance), np.array([by_sharpness, shares[sample.given] - right, missed - right]) / chance
+
+    def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+        log_chance, gradient = likelihood(*scaled * _UNITS)
+        return -log_chance @ weight, -gradient @ weight * _UNITS
+
+    best = minimize(loss, _START / _UNITS, jac=True, method="L-BFGS-B", bounds=_BOUNDS / _UNITS[:, None]).x * _UNITS
+    gradient = likelihood(*best)[1]
+    information = rows * (gradient * weight) @ gradient.T + _JITTER * np.eye(len(best))
+    return Mixture(stray=float(best[1]), near=float(best[2]), covariance=np.linalg.inv(information)[1:, 1:])
+
+
+def pooled(alone: RateEvidence, counts: ScoreCounts) -> RateEvidence:
+    """The evidence of each class by itself, with what the others add."""
+    sample = counts.sample
+    shares = alone.labelled / alone.labelled.sum()
+    disagreement = np.average(sample.scores.argmax(axis=1) != sample.given, weights=sample.weight)
+    if 1 - disagreement < _LEAST_LIFT * np.sort(shares)[-1] and not alone.measured.any():
+        return alone
+    rows = min(alone.labelled.sum(), sample.weight.sum() ** 2 / (sample.weight @ sample.weight))
+    mixture = fit_mixture(sample, shares, rows=rows)
+    by_class = [
+        _shrunk(one, mixture, rows=labelled, confidence=counts.confidence) if counts.wrong_labels(k).any() else one
+        for k, (one, labelled) in enumerate(zip(alone.by_class, alone.labelled, strict=True))
+    ]
+    rates = np.array([one.rate for one in by_class])
+
+    near = 0.0
+    if mixture.has_near_misses:
+        most = _SHARE_OF_DISAGREEMENT * disagreement - mixture.stray
+        near = max(mixture.near, min(_UNCLEAR_PER_CLEAR * mixture.near, most))
+    stands_alone = alone.labelled >= _ROWS_TO_STAND_ALONE
+    own_cautious = np.where(stands_alone, np.minimum(alone.cautious_rates, rates), 0)
+    cautious = rates if mixture.has_near_misses else np.minimum(rates, mixture.stray * mixture.has_noise)
+    cautious = np.maximum(cautious, own_cautious)
+    for_rows = np.maximum(mixture.stray * mixture.has_noise + near, cautious) * (alone.wrong_rows.sum(axis=1) > 0)
+
+    # A cell that was seen once says nothing of where the next wrong label will go (Ney, Essen and Kneser, 1994).
+    is_heard = (own_cautious > 0) | mixture.has_near_misses
+    repeats = np.maximum(alone.wrong_rows - 1, 0) * is_heard[:, None]
+    usual = _as_shares((alone.wrong_rows > 0) * ((mixture.stray + _JITTER) * shares + near * _likeness(sample)))
+    wrong_rows = repeats + ((alone.wrong_rows - repeats).sum(axis=1, keepdims=True) + _PRIOR_ROWS) * usual
+
+    tail = tail_levels(counts.confidence)[0]
+    low = max(mixture.total + normal_quantiles(tail) * mixture.error(stray=1, near=1), 0) * mixture.has_noise
+    return replace(
+        alone,
+        by_class=tuple(replace(one, cautious=float(rate)) for one, rate in zip(by_class, cautious, strict=True)),
+        wrong_rows=wrong_rows,
+        borrowed_rates=for_rows,
+        pooled_share=np.array([low, upper_bound(disagreement * rows, rows, tail)]),
+    )
+
+
+def _shrunk(own: ClassRate, mixture: Mixture, *, rows: float, confidence: float) -> ClassRate:
+    """Its estimate is the posterior mean under the prior of all classes, and its high end is still its own."""
+    if not own.measured and not _LEAST_ROWS <= round(rows) < _FEW_ROWS:
+        return own
+    usual = np.diff(gammainc(_PRIOR_SHAPE, _PRIOR_SHAPE * _RATE_EDGES / max(mixture.total, _JITTER)))
+    prior = (1 - _ODD_CLASSES) * usual + _ODD_CLASSES / len(usual)
+    likelihood = np.diff(np.r_[0, np.interp(_RATE_EDGES[1:], own.quantiles, own.levels)])
+    is_overlap = min((_FEW_ROWS / rows) ** 2, 1)  # the chance that its top rows say nothing of its rate
+    mass = prior * ((1 - is_overlap) * likelihood + is_overlap / len(usual))
+    rate = mass @ (_RATE_EDGES[1:] + _RATE_EDGES[:-1]) / 2 / mass.sum()
+
+    low, high = own.interval(confidence)
+    is_noise = mixture.has_noise or rows >= _ROWS_TO_STAND_ALONE
+    low *= min(rate / max(own.rate, TINY), 1) * is_noise
+    tail = tail_levels(confidence)[0]
+    deviations = normal_quantiles(own.levels) / -normal_quantiles(tail)
+    quantiles = np.clip(rate + np.where(deviations < 0, rate - low, max(high - rate, 0)) * deviations, 0, 1)
+    quantiles[np.abs(own.levels - tail) < 2 * own.levels[1]] = low  # so that a low end of 0 interpolates to exactly 0
+    return replace(own, quantiles=quantiles, upper=max(own.upper, rate), measured=True)
+
+
+def _likeness(sample: Block) -> np.ndarray:
+    """`[i, j]`: the share of class i's near misses that go to j, by how often the scores waver between the two."""
+    together = (sample.scores.T * sample.weight) @ sample.scores
+    np.fill_diagonal(together, 0)
+    return _as_shares(together**2)
+
+
+def _as_shares(weights: np.ndarray) -> np.ndarray:
+    return weights / np.maximum(weights.sum(axis=1, keepdims=True), TINY)
