@@ -52,7 +52,7 @@ CHANGES = {
     "a case covariate": lambda patch: patch.setitem(mistakes.CASE_COVARIATES, "squares", lambda block: block.scores**2),
     "a scale": lambda patch: patch.setitem(mistakes._SCALES, "is_given", 5.0),
     "the floors": lambda patch: patch.setattr(mistakes, "_FLOORS", mistakes.Floors(0.1, 0.1, 0.001)),
-    "the limit on pairs": lambda patch: patch.setattr(mistakes, "MOST_CLASSES_IN_PAIRS", 1),
+    "what counts as many classes": lambda patch: patch.setattr(mistakes, "MANY_CLASSES", 1),
 }
 
 

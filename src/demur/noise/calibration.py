@@ -253,6 +253,12 @@ class Calibration:
         """For each class, whether it was added to the labels' own. The scores then say nothing of it."""
         return self.stack.flip_matrix.sum(axis=0) == 0
 
+    @property
+    def log_label_shares(self) -> np.ndarray:
+        """About their mean. They are all 0 where the labels were combined from votes."""
+        logs = np.log(self.softness + _LEAST_SOFTNESS)
+        return logs - logs[~self.never_given].mean()
+
     @cached_property
     def _single_inverse(self) -> np.ndarray:
         return self.inverse.astype(np.float32)

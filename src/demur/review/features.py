@@ -17,6 +17,8 @@ from demur.audit.detectors.items import sharing_answers
 from demur.audit.detectors.leaks import find_leaks
 from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.column_vectors import EmbeddedTable
+from demur.review.mistakes import MANY_CLASSES
+from demur.review.names import EncodedNames
 from demur.scoring.encoder import Encoder
 from demur.scoring.features import as_table, take
 from demur.scoring.kernel_machine import kernel_times, whitening
@@ -28,6 +30,8 @@ from demur.scoring.table_reading import training_table
 _MOST_TEACHERS = 6_000
 _LEAST_TEACHERS = 1_000
 _MOST_TEACHER_SCORES = 100_000  # teachers x classes
+_MOST_WITH_MANY_CLASSES = 250_000  # the same; each class needs a few dozen teachers, and the refits are fewer
+_MOST_TEACHERS_OF_MANY = 3_500
 _ROWS_TO_FIT_ENCODER = 20_000
 
 
@@ -87,6 +91,7 @@ class Neighbours:
     teachers: np.ndarray  # sorted indices of the rows that the regression is fitted to
     basis: np.ndarray  # (rows, landmarks)
     leverage: np.ndarray  # the hat matrix's diagonal, and 0 for a row that is no teacher
+    names: EncodedNames | None = None
 
     @classmethod
     def of(cls, design: Matrix, *, teachers: np.ndarray, seed: int) -> Self:
@@ -105,6 +110,7 @@ class Neighbours:
 class Encoded(NamedTuple):
     design: Matrix  # as an `Encoder` makes it
     items: np.ndarray  # for each row, the first whose answer it shares
+    names: EncodedNames | None = None  # of many classes
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -114,7 +120,7 @@ class Features:
     table: Any = None  # as the user passed it, or None if only `saved` is left of it
     keys: RowKeys | None = None  # of the table at the time of the audit
     given: np.ndarray
-    classes: int
+    classes: np.ndarray
     seed: int
     saved: Encoded | None = None
 
@@ -130,22 +136,27 @@ class Features:
             table, _, _ = training_table(self.table)
             sample = _sample(np.arange(table.shape[0]), _ROWS_TO_FIT_ENCODER, self.seed)
             honest = find_leaks(
-                Screening(table=table, given=self.given, classes=np.arange(self.classes), needs_features=False)
+                Screening(table=table, given=self.given, classes=np.arange(len(self.classes)), needs_features=False)
             )
-            design = Encoder.fit(take(honest.table, sample)).transform(honest.table).design
+            encoder = Encoder.fit(take(honest.table, sample))
+            design = encoder.transform(honest.table).design
         except InputError:
             return None
-        return Encoded(design=design.astype(np.float32, copy=False), items=sharing_answers(honest))
+        names = EncodedNames.of(self.classes, encoder) if len(self.classes) >= MANY_CLASSES else None
+        return Encoded(design=design.astype(np.float32, copy=False), items=sharing_answers(honest), names=names)
 
     @cached_property
     def neighbours(self) -> Neighbours | None:
         """Only one row of each item teaches, or its copies would predict it."""
         if self.encoded is None:
             return None
-        design, items = self.encoded
-        count = int(np.clip(_MOST_TEACHER_SCORES / self.classes, _LEAST_TEACHERS, _MOST_TEACHERS))
+        design, items, names = self.encoded
+        count = int(np.clip(_MOST_TEACHER_SCORES / len(self.classes), _LEAST_TEACHERS, _MOST_TEACHERS))
+        if len(self.classes) >= MANY_CLASSES:
+            count = max(count, min(_MOST_WITH_MANY_CLASSES // len(self.classes), _MOST_TEACHERS_OF_MANY))
         with one_blas_thread():
-            return Neighbours.of(design, teachers=_sample(np.unique(items), count, self.seed), seed=self.seed)
+            found = Neighbours.of(design, teachers=_sample(np.unique(items), count, self.seed), seed=self.seed)
+        return replace(found, names=names)
 
 
 class KeepsFeatures:
@@ -177,7 +188,7 @@ def with_table(found: NoiseEstimate, X: Any, ids: Any, index: pd.Index | None) -
     )
     if X is None:
         return replace(found, _keys=keys)
-    features = Features(table=X, keys=keys, given=found._rows.given, classes=len(found.classes), seed=found._seed)
+    features = Features(table=X, keys=keys, given=found._rows.given, classes=found.classes, seed=found._seed)
     return replace(found, _keys=keys, _features=features)
 
 
@@ -185,7 +196,7 @@ def with_encoded(found: NoiseEstimate, encoded: Encoded | None) -> NoiseEstimate
     """The same, from the features as a saved plan or review has them."""
     if encoded is None or not isinstance(found._rows, Block):
         return found
-    features = Features(given=found._rows.given, classes=len(found.classes), seed=found._seed, saved=encoded)
+    features = Features(given=found._rows.given, classes=found.classes, seed=found._seed, saved=encoded)
     return replace(found, _features=features)
 
 

@@ -14,9 +14,13 @@ from demur._core.rows import Block, PerRow
 from demur.noise.calibration import Calibration
 from demur.noise.detected import unclaimed
 from demur.review.context import Context
+from demur.review.names import NameLikeness
 from demur.survey.logit import ConditionalLogit
 
-MOST_CLASSES_IN_PAIRS = 40  # beyond this, a check is far too small to learn which class passes for which
+# With so many classes, each has few answers, and a labeller's mistakes gather in a few of the pairs.
+MANY_CLASSES = 20
+_SCALE_OF_MANY_PAIRS = 2.0  # the prior standard deviation of a pair's effect, which with fewer classes is 1
+_LEAST_SQUARE = 0.5  # a direction that moves all the examples' logits less than this, squared and summed, is left out
 
 # The fixed logit of "none of the classes": unlikely if a checker has answered so, and otherwise ruled out.
 _OTHER_IF_SEEN = -2.0
@@ -94,11 +98,14 @@ COVARIATES: dict[str, Callable[[CovariateInputs], np.ndarray]] = {
     "given_by_log_score": lambda inputs: inputs.is_given * inputs.log_scores,
     "given_by_difficulty": _given_by_difficulty,
     "log_claim": _log_claim,
+    "log_label_share": lambda inputs: inputs.calibration.log_label_shares,
 }
 
 # A covariate is multiplied by its scale, which is thus the prior standard deviation of its effect. It is 1, except for
 # the covariate of widest range, which is held back, and for those that lie between 0 and 1, which are given more room.
 _SCALES = {"log_tiny_score": 0.5, "is_given": 2.0, "given_by_difficulty": 2.0, "log_claim": 2.0}
+# A labeller overuses some labels and forgets others. A few classes learn that from their own intercepts.
+_SCALES_OF_MANY = {"log_label_share": 3.0}
 
 # Each is (rows, columns), with coefficients for each class. The last two learn which class passes for which.
 CASE_COVARIATES: dict[str, PerRow] = {
@@ -120,6 +127,20 @@ def case_covariate_width(name: str, classes: int) -> int:
     return CASE_COVARIATES[name](no_rows).shape[1]
 
 
+def case_basis(of_examples: np.ndarray, classes: int) -> np.ndarray:
+    """For many classes: (columns, directions) along which the case coefficients are fitted, each with a variance of 1.
+
+    The first columns are those of `CASE_COVARIATES`. A posterior mode lies in the span of the examples (Kimeldorf and
+    Wahba, 1971), so a fit needs no more directions than there are answers, however many pairs of classes there are.
+    """
+    scales = np.ones(of_examples.shape[1])
+    scales[1 : 1 + 2 * classes] = _SCALE_OF_MANY_PAIRS
+    scaled = of_examples * scales
+    squares, directions = np.linalg.eigh(scaled @ scaled.T)
+    is_kept = squares > _LEAST_SQUARE
+    return scales[:, None] * (scaled.T @ (directions[:, is_kept] / np.sqrt(squares[is_kept])))
+
+
 @dataclass(frozen=True, eq=False)
 class MistakeDesign:
     """Which covariates a model has, in the order of its coefficients, and all that their values depend on."""
@@ -129,14 +150,16 @@ class MistakeDesign:
     scales: Mapping[str, float]  # by name in COVARIATES
     case_names: tuple[str, ...]  # in CASE_COVARIATES
     context: Context | None = None  # its covariates come last. A model that has one is saved as its results.
+    names: NameLikeness | None = None  # likewise
 
     @classmethod
     def for_new_fit(cls, calibration: Calibration, classes: int, context: Context | None = None) -> Self:
+        scales = {name: _SCALES.get(name, 1.0) for name in COVARIATES if name not in _SCALES_OF_MANY}
         return cls(
             calibration=calibration,
             floors=_FLOORS,
-            scales={name: _SCALES.get(name, 1.0) for name in COVARIATES},
-            case_names=tuple(CASE_COVARIATES) if classes <= MOST_CLASSES_IN_PAIRS else ("intercept",),
+            scales=scales | _SCALES_OF_MANY if classes >= MANY_CLASSES else scales,
+            case_names=tuple(CASE_COVARIATES),
             context=context,
         )
 
@@ -149,7 +172,8 @@ class MistakeDesign:
         added = np.flatnonzero(self.calibration.never_given)
         values[:, added] = 0
         values[:, added, 0] = np.log(_SHARE_OF_ADDED / max(len(added), 1))
-        return values if self.context is None else np.dstack([values, self.context.covariates(block)])
+        further = [part.covariates(block) for part in (self.context, self.names) if part is not None]
+        return np.dstack([values, *further]) if further else values
 
     def case_covariates(self, block: Block) -> np.ndarray:
         """(rows, columns)."""

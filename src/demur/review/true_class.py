@@ -22,7 +22,8 @@ from demur._core.rows import Block, hashed_uniform
 from demur.noise.estimate import NoiseEstimate
 from demur.review.context import Context
 from demur.review.features import CentredKernel, Neighbours
-from demur.review.mistakes import MistakeDesign, Mistakes, other_offset
+from demur.review.mistakes import MANY_CLASSES, MistakeDesign, Mistakes, case_basis, other_offset
+from demur.review.names import NameLikeness
 from demur.survey.beliefs import NEVER, RowPosteriors, TrueClassModel, relabelled
 from demur.survey.logit import ConditionalLogit
 from demur.survey.weights import Pool
@@ -32,6 +33,7 @@ _KERNEL_SCALE = 4.0
 _NEIGHBOURS_SCALE = 4.0  # of a covariate that lies about between 0 and 1
 _CORRECTION_SCALE = 10.0  # wide, since the rows that a checker picks may be wrong to the last one
 _SELF_TRAINING_STEPS = 2  # on those tables, four do no better
+_STEPS_WITH_MANY_CLASSES = 1  # there a second does no better, and its time is better spent on more teachers
 
 # The kernel is centred on answered rows. Its time grows with rows x centres, so a larger table gets fewer.
 _MOST_SIMILARITIES = 4e7
@@ -80,6 +82,12 @@ class _Inputs(NamedTuple):
     covariates: np.ndarray
     case_covariates: np.ndarray
 
+    def along(self, basis: np.ndarray) -> "_Inputs":
+        """In single precision, which halves the time of a fit."""
+        single = np.float32
+        case_covariates = self.case_covariates.astype(single) @ basis.astype(single)
+        return _Inputs(self.rows, self.covariates.astype(single), case_covariates)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TrueClassLearner:
@@ -91,6 +99,7 @@ class TrueClassLearner:
     features: _KernelTerm | None
     of_examples: _Inputs
     of_teachers: _Inputs | None
+    basis: np.ndarray | None  # with many classes, the inputs' case covariates are along these directions
 
     @classmethod
     def prepare(
@@ -103,6 +112,8 @@ class TrueClassLearner:
     ) -> Self:
         design = MistakeDesign.for_new_fit(found._calibration, len(found.classes), context)
         features = None if neighbours is None else _kernel_term(neighbours, examples.rows, found._seed)
+        if neighbours is not None and neighbours.names is not None:
+            design = replace(design, names=NameLikeness.of(neighbours.names, neighbours.design, found.classes))
 
         def inputs(rows: np.ndarray) -> _Inputs:
             block = pool.rows[rows]
@@ -112,13 +123,21 @@ class TrueClassLearner:
                 case_covariates = np.hstack([case_covariates, whitened])
             return _Inputs(rows=rows, covariates=design.covariates(block), case_covariates=case_covariates)
 
+        of_examples = inputs(examples.rows)
+        of_teachers = None if features is None else inputs(features.neighbours.teachers)
+        basis = None
+        if len(found.classes) >= MANY_CLASSES:
+            basis = case_basis(of_examples.case_covariates, len(found.classes))
+            of_examples = of_examples.along(basis)
+            of_teachers = None if of_teachers is None else of_teachers.along(basis)
         return cls(
             pool=pool,
             examples=examples,
             design=design,
             features=features,
-            of_examples=inputs(examples.rows),
-            of_teachers=None if features is None else inputs(features.neighbours.teachers),
+            of_examples=of_examples,
+            of_teachers=of_teachers,
+            basis=basis,
         )
 
     def fit(self, used: np.ndarray, *, teachers_among: np.ndarray | None = None) -> Fitted:
@@ -132,10 +151,12 @@ class TrueClassLearner:
         offset = other_offset(outcomes - 1, is_seen=_has_other(likelihood))
         logit = ConditionalLogit.guess(shared + 2, inputs.case_covariates.shape[1], offset)
         fitted = Fitted(logit=logit, smoother=None, taught=None)
-        for step in range(1 if self.features is None else 1 + _SELF_TRAINING_STEPS):
+        steps = _SELF_TRAINING_STEPS if self.basis is None else _STEPS_WITH_MANY_CLASSES
+        for step in range(1 if self.features is None else 1 + steps):
             if step > 0:
                 fitted = self._self_trained(fitted, inputs.rows, likelihood, teachers_among)
             covariates = np.dstack([inputs.covariates, self._from_neighbours(fitted, inputs.rows), picked])
+            covariates = covariates.astype(inputs.covariates.dtype, copy=False)
             logit = logit.fitted(covariates, inputs.case_covariates, likelihood, rough=True, as_likelihood=True)
             fitted = fitted._replace(logit=logit)
         return fitted
@@ -146,6 +167,8 @@ class TrueClassLearner:
 
     def of_all_rows(self, fitted: Fitted) -> TrueClassModel:
         logit = fitted.logit
+        if self.basis is not None:
+            logit = replace(logit, case_coefficients=self.basis @ logit.case_coefficients)
         columns = self.design.case_covariates(self.pool.rows[:0]).shape[1]
         on_scores = ConditionalLogit(logit.coefficients[:-2], logit.case_coefficients[:columns], logit.offset)
         features = self.features
@@ -166,7 +189,9 @@ class TrueClassLearner:
 
     def _probabilities(self, fitted: Fitted, inputs: _Inputs) -> np.ndarray:
         logit = fitted.logit
-        logits = inputs.covariates @ logit.coefficients[:-2] + inputs.case_covariates @ logit.case_coefficients
+        precision = inputs.covariates.dtype
+        logits = inputs.covariates @ logit.coefficients[:-2].astype(precision)
+        logits += inputs.case_covariates @ logit.case_coefficients.astype(precision)
         logits += logit.coefficients[-2] * self._from_neighbours(fitted, inputs.rows)
         return softmax(logits + logit.offset, axis=1)
 

@@ -50,6 +50,7 @@ class ConditionalLogit:
         """
         rows, outcomes, shared = covariates.shape
         prior_mean = np.eye(shared)[0]
+        precision = np.result_type(covariates, case_covariates, np.float32)  # of the products, which take the time
         flat_covariates = covariates.reshape(-1, shared)
         row_totals = targets.sum(axis=1)
         shared_squares = row_totals @ covariates.var(axis=1)
@@ -63,8 +64,8 @@ class ConditionalLogit:
         def loss_and_gradient(scaled: np.ndarray) -> tuple[float, np.ndarray]:
             shift = scaled * scale
             model = model_at(shift)
-            logits = (flat_covariates @ model.coefficients).reshape(rows, outcomes)
-            logits += case_covariates @ model.case_coefficients + model.offset
+            logits = (flat_covariates @ model.coefficients.astype(precision)).reshape(rows, outcomes).astype(float)
+            logits += case_covariates @ model.case_coefficients.astype(precision) + model.offset
             logits -= logits.max(axis=1, keepdims=True)
             odds = np.exp(logits)
             totals = odds.sum(axis=1)
@@ -76,7 +77,7 @@ class ConditionalLogit:
             else:
                 loss -= np.vdot(targets, logits)
                 observed = targets
-            residuals = odds * (row_totals / totals)[:, None] - observed
+            residuals = (odds * (row_totals / totals)[:, None] - observed).astype(precision)
             gradient = np.append(residuals.ravel() @ flat_covariates, case_covariates.T @ residuals)
             return loss, (gradient + shift) * scale
 

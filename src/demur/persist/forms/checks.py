@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from demur._core.errors import InputError, Notice
 from demur._core.labels import MISSING, UNSURE
@@ -21,6 +22,7 @@ from demur.persist.record import Form, Record
 from demur.review.brief import GOALS, NO_SEGMENT, Brief, Earlier, Segments
 from demur.review.features import Encoded, with_encoded
 from demur.review.mistakes import CASE_COVARIATES, COVARIATES, Floors, MistakeDesign, Mistakes, case_covariate_width
+from demur.review.names import EncodedNames
 from demur.review.plan import DOUBT_RECIPES, DRAW_RECIPES, NO_STRATUM, CheckPlan, Strata
 from demur.review.progress import Learned, Progress, pool_of
 from demur.review.review import Review
@@ -86,6 +88,11 @@ def fits_table(looks: Looks, *, rows: int, classes: int) -> bool:
 def _encoded(holder: CheckPlan | Review) -> Encoded | None:
     features = holder._audit._features
     return None if features is None else features.encoded
+
+
+def _names_fit_design(rows: Encoded) -> bool:
+    points = [] if rows.names is None else rows.names.points
+    return all(sparse.issparse(one) and one.shape[1] == rows.design.shape[1] for one in points)
 
 
 # A plan or a review is saved with its encoded features, so that it learns from the answers as it would have.
@@ -237,6 +244,13 @@ FORMS: list[Form[Any]] = [
         Field(
             "items", Codes("rows", below="rows"), check=lambda rows: np.array_equal(rows.items[rows.items], rows.items)
         ),
+        Field("names", EncodedNames | None, check=_names_fit_design),
+    ),
+    declare(
+        "encoded-names",
+        EncodedNames,
+        Field("names", Many(str, "names")),
+        Field("points", Many(Array("names _", may_be_sparse=True))),
     ),
     declare(
         "check-plan",

@@ -127,7 +127,7 @@ def _review(old: Record) -> Record:
     codes = codes[codes >= 0]
     cross_fitted = old.array("cross_fitted", None, None)
     verdicts = {"posterior": _certain(codes, cross_fitted), "imputed": codes[None], "slip_rate": 0.0}
-    encoded = Record("encoded-rows", {"design": old["design"], "items": old["items"]})
+    encoded = Record("encoded-rows", {"design": old["design"], "items": old["items"], "names": None})
     fields = {
         "audit": old["findings"],
         "encoded": None if old["design"] is None else encoded,
