@@ -32,6 +32,7 @@ ON_TABLES = {
     "real-accuracy": real_accuracy,
     "labellers": lambda *args: import_module("labellers").measure(*args),
     "true-shares": lambda *args: import_module("true_shares").measure(*args),
+    "many-classes": lambda *args: import_module("many_classes").on_tables(*args),
     "detectors": lambda *args: import_module("detectors").measure(*args),
     "classifiers": lambda *args: by_table(import_module("models").classifiers(*args)),
     "mixtures": lambda *args: by_table(import_module("mixtures").proportions(*args)),
@@ -40,6 +41,8 @@ ON_TABLES = {
 GENERATED = {
     "lp": lambda _, seed: import_module("lp").measure(seed),
     "many-votes": lambda _, seed: import_module("many_votes").measure(seed),
+    "small-classes": lambda _, seed: import_module("many_classes").generated(seed),
+    "twin-classes": lambda _, seed: import_module("many_classes").twins(seed),
     "many-tags": lambda _, seed: import_module("many_tags").measure(seed),
     "checkers": lambda _, seed: import_module("checkers").measure(seed),
     "vote-grid": lambda _, seed: import_module("vote_grid").measure(seed),

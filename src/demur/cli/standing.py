@@ -11,6 +11,7 @@ from demur.audit.row_store import RESULT_PARTS
 from demur.cli.console import BLANK, Command, Paragraph, show, show_result, warn
 from demur.noise.detected import detected_notes
 from demur.noise.tags import TagEstimate
+from demur.noise.twins import twin_notes
 from demur.noise.wording import flags_note, review_advice
 from demur.report.pages.annotators import annotator_summaries
 from demur.report.pages.shares import share_summaries
@@ -109,6 +110,8 @@ def _files(standing: Standing) -> str:
     else:
         sentences.append(flags_note(standing.content["flagged_rows"]))
     sentences += detected_notes(found, standing.audit.source.splits)
+    if not isinstance(found, TagEstimate):
+        sentences += twin_notes(found)
     if standing.audit.partitioning is not None:
         sentences.append(f"{ROWS} lists the most suspect, and {folder / RESULT_PARTS} has every row as Parquet.")
     return " ".join([*sentences, evidence])

@@ -19,6 +19,7 @@ from demur.noise.check import CheckSummary, contamination_measured, flip_rates_m
 from demur.noise.detected import detected_columns
 from demur.noise.model import NoiseModel, Rates
 from demur.noise.rates.evidence import RateEvidence, ScoreBins
+from demur.noise.twins import twin_classes
 from demur.noise.wording import summary_of
 from demur.survey.beliefs import ALWAYS, Beliefs, relabelled
 from demur.survey.looks import Looks
@@ -131,6 +132,8 @@ class NoiseEstimate(Summarised):
     annotators : pandas.DataFrame or None
         The accuracy of each annotator of votes, or of each slice of `by`; None without either. A slice has no accuracy
         until there is a check, unless `random_mistakes` is true.
+    twin_classes : pandas.DataFrame
+        Pairs of labels that may be one class, since the scores tell their rows from the rest but not from each other.
 
     References
     ----------
@@ -418,6 +421,11 @@ class NoiseEstimate(Summarised):
     def annotators(self) -> pd.DataFrame | None:
         """For each annotator or slice: `votes`, `accuracy`, `low`, `high`, `basis`, `checked` and `verdict`."""
         return annotator_table(self)
+
+    @cached_property
+    def twin_classes(self) -> pd.DataFrame:
+        """Pairs of labels that may be one class: `first`, `second`, their `rows`, and the `auc` between the two."""
+        return twin_classes(self)
 
     def plan_check(self, size: int = 200, *, checkers_right: bool = False, random_state: Any = None) -> "CheckPlan":
         """Draw a random sample of rows for a person to check.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -69,9 +69,9 @@ def _separation(sample: Block, pair: np.ndarray) -> tuple[float, float]:
     return float((rank_sum - m * (m + 1) / 2) / (m * n)), float(np.sqrt((m + n + 1) / (12 * m * n)))
 
 
-def shown_twins(found: NoiseEstimate) -> list[dict[str, object]] | None:
+def shown_twins(found: NoiseEstimate) -> list[Any] | None:
     """For a summary or a page, neither of which may start a pass over a table that is not in memory."""
-    return found.twin_classes.to_dict("records") if isinstance(found._rows, Block) else None  # type: ignore[return-value]
+    return found.twin_classes.to_dict("records") if isinstance(found._rows, Block) else None
 
 
 def twin_notes(found: NoiseEstimate) -> list[str]:

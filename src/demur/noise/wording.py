@@ -19,6 +19,7 @@ from demur._core.text import percent, span
 from demur.noise.annotators import VOTES_ASSUMPTION
 from demur.noise.check import CheckSummary, bears_out
 from demur.noise.detected import detected_notes
+from demur.noise.twins import twin_notes
 
 if TYPE_CHECKING:
     from demur.noise.estimate import NoiseEstimate
@@ -274,6 +275,7 @@ def summary_of(found: NoiseEstimate) -> Summary:
     if found._beliefs is None and not isinstance(found._rows, AbsentRows):
         notes.append(review_advice(found, "with the highest suspicion"))
     notes += detected_notes(found)
+    notes += twin_notes(found)
     return Summary(headline=headline(found), tables=[class_table(found)], notes=notes, warnings=found.warnings)
 
 

@@ -20,7 +20,7 @@ from demur.survey.logit import ConditionalLogit
 # With so many classes, each has few answers, and a labeller's mistakes gather in a few of the pairs.
 MANY_CLASSES = 20
 _SCALE_OF_MANY_PAIRS = 2.0  # the prior standard deviation of a pair's effect, which with fewer classes is 1
-_LEAST_SQUARE = 0.5  # a direction that moves all the examples' logits less than this, squared and summed, is left out
+_LEAST_SQUARE = 4.0  # a direction that moves all the examples' logits less than this, squared and summed, is left out
 
 # The fixed logit of "none of the classes": unlikely if a checker has answered so, and otherwise ruled out.
 _OTHER_IF_SEEN = -2.0

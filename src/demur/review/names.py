@@ -1,6 +1,6 @@
-"""What the names of many classes say, read as text: a row is likelier of a class whose name is like its own text, and
-a label likelier to stand for a class of a like name.
+"""What the names of many classes say, read as text.
 
+A row is likelier to be of a class whose name is like its own text, and a label to stand for a class of a like name.
 Names are compared by their words, and by their meaning where the texts have pretrained vectors. Each effect starts at
 0, and counts as far as the answers show, so names that mean nothing do no harm.
 """
@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import safe_sparse_dot
 
 from demur._core.errors import InputError
 from demur._core.rows import Block
@@ -91,8 +90,9 @@ class NameLikeness:
         rows = self.design[block.position]
         columns = []
         for points in self.points:
-            between = _NAME_SCALE * safe_sparse_dot(points, points.T, dense_output=True)
+            dense = points.T.toarray(order="C")
+            between = _NAME_SCALE * (points @ dense)
             np.fill_diagonal(between, 0)
-            to_text = _TEXT_SCALE * safe_sparse_dot(rows, points.T, dense_output=True)
+            to_text = _TEXT_SCALE * (rows @ dense)
             columns += [to_text, between[block.given]]  # a row with no label gets the last
         return np.dstack(columns)

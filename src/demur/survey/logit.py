@@ -14,6 +14,7 @@ _GUESSED_CURVATURE = 0.1  # p(1 - p) of a typical row; it only scales the variab
 # A fit stops when a step improves the objective by less than `ftol` of it. Each round of a review needs dozens of fits.
 _EXACT = {"ftol": 1e-6}
 _ROUGH = {"ftol": 1e-4, "maxcor": 6, "maxiter": 100}
+_IN_SINGLE_PRECISION = _ROUGH | {"ftol": 1e-3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +83,9 @@ class ConditionalLogit:
             return loss, (gradient + shift) * scale
 
         start = np.append(self.coefficients - prior_mean, self.case_coefficients) / scale
+        options = _IN_SINGLE_PRECISION if precision == np.float32 else _ROUGH if rough else _EXACT
         with one_blas_thread():
-            best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=_ROUGH if rough else _EXACT)
+            best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
         return model_at(best.x * scale)
 
     def probabilities(self, covariates: np.ndarray, case_covariates: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ from demur.noise.annotators import Panel, most_harmful_first, vote_values
 from demur.noise.detected import detected_content
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.tags import TagEstimate, share_sentence
+from demur.noise.twins import shown_twins
 from demur.noise.wording import class_table, left_sentence, samples_headline
 from demur.review.progress import Progress
 from demur.review.review import answers_frame
@@ -348,6 +349,7 @@ def _rates_content(found: NoiseEstimate | TagEstimate) -> dict[str, Any]:
         "contamination_matrix": found.contamination_matrix.tolist(),
         "other_share": found.other_share,
         "disagreement": found.disagreement,
+        "twin_classes": shown_twins(found),
     }
 
 

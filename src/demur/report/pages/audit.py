@@ -16,6 +16,7 @@ from demur._core.text import percent
 from demur.metrics.evaluate import own_score_curves
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.tags import TagEstimate
+from demur.noise.twins import shown_twins
 from demur.noise.wording import BOTH_ASSUMPTIONS, answers_footing, review_advice, samples_headline
 from demur.report.pages.annotators import annotator_section
 from demur.report.pages.detected import detected_section
@@ -174,6 +175,7 @@ def _page(
         labels=labels_section(found, samples=samples, grades=grades),
         suspects=suspects,
         detected=detected_section(found, in_pandas(cells), names, files),
+        twins=shown_twins(found),
         annotators=annotator_section(found),
         own=own,
         curves=[] if own is None else audit_curves(own),
