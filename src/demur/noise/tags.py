@@ -315,7 +315,7 @@ class TagEstimate(Summarised):
         if X is None:
             return found
         sets = self.given._common_sets()
-        return replace(found, _features=replace(found._features, given=sets, classes=int(sets.max()) + 1))
+        return replace(found, _features=replace(found._features, given=sets, classes=np.arange(sets.max() + 1)))
 
     def _with_tags(self, names: Iterable[Any]) -> Self:
         """With those of these tags that are new. It has no figures from answers, which are for a review to refit."""

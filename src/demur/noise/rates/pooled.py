@@ -32,8 +32,8 @@ _LEAST_LIFT = 2  # how many times as often as the commonest label the scores' fi
 
 _RIVALS = 64  # the classes of highest score that are kept for each row, which bounds the time
 _RANK_DECAY = 1.5  # a near miss goes to the r-th runner-up in proportion to r to minus this power
-_LEAST_SCORE = 1e-9
-_LEAST_CHANCE = 1e-12
+_NEAR_FLOOR = 1.02  # a score below this many times its floor is all floor
+_LEAST_CHANCE = 1e-7  # keeps the loss smooth where both rates are 0
 _START = np.array([1.1, 0.05, 0.025])  # the temperature's inverse, and the two rates
 _UNITS = np.array([1, 0.05, 0.05])  # in which the loss curves about equally in those three
 _BOUNDS = np.array([[0.2, 8], [0, 0.7], [0, 0.29]])
@@ -89,12 +89,14 @@ class Mixture(NamedTuple):
 def fit_mixture(sample: Block, shares: np.ndarray, *, rows: float) -> Mixture:
     """By maximum likelihood. `shares` are those of the labels, and the sample is worth `rows` independent ones."""
     # A scorer that has learned the stray labels gives each a floor, which would pass for overlap.
-    scores = sample.scores - shares * (sample.scores / np.maximum(shares, TINY))[:, shares > 0].min(axis=1)[:, None]
+    floor = shares * (sample.scores / np.maximum(shares, TINY))[:, shares > 0].min(axis=1, keepdims=True)
+    scores = np.where(sample.scores > _NEAR_FLOOR * floor, sample.scores - floor, 0).astype(float)
     of_given = scores[np.arange(len(sample)), sample.given]
-    rank = (scores > of_given[:, None]).sum(axis=1)
+    rank = (scores > of_given[:, None]).sum(axis=1) + ((scores == of_given[:, None]).sum(axis=1) - 1) // 2
     rivals = -np.sort(np.partition(-scores, min(_RIVALS, len(shares)) - 1, axis=1)[:, :_RIVALS], axis=1)
     rivals[:, -1] = np.minimum(rivals[:, -1], of_given)
-    logits = np.log(rivals.clip(0) + _LEAST_SCORE)
+    logits = np.log(rivals + TINY)
+    stands_for = np.r_[np.ones(logits.shape[1] - 1), len(shares) - logits.shape[1] + 1]  # the last, for all the rest
     own = (np.arange(len(sample)), np.minimum(rank, logits.shape[1] - 1))
     by_rank = np.r_[0, np.arange(1, len(shares)) ** -_RANK_DECAY, 0]
     by_rank /= by_rank.sum()
@@ -102,10 +104,10 @@ def fit_mixture(sample: Block, shares: np.ndarray, *, rows: float) -> Mixture:
 
     def likelihood(sharpness: float, stray: float, near: float) -> tuple[np.ndarray, np.ndarray]:
         """Each label's log chance, and its gradient as (3, rows)."""
-        true = softmax(sharpness * logits, axis=1)
+        true = softmax(sharpness * logits + np.log(stands_for), axis=1)
         slopes = true * (logits - (true * logits).sum(axis=1, keepdims=True))
-        right, right_slope = true[own], slopes[own]
-        above, above_slope = true.cumsum(axis=1)[own] - right, slopes.cumsum(axis=1)[own] - right_slope
+        right, right_slope = true[own] / stands_for[own[1]], slopes[own] / stands_for[own[1]]
+        above, above_slope = (true.cumsum(axis=1) - true)[own], (slopes.cumsum(axis=1) - slopes)[own]
         step = by_rank[rank] - by_rank[rank + 1]  # the label is one place higher among the rivals of a class above it
         missed = above * step + (1 - right) * by_rank[rank + 1]
         missed_slope = above_slope * step - right_slope * by_rank[rank + 1]
