@@ -67,6 +67,7 @@ def test_whole_prompts_whose_answers_are_misjudged_together(figure):
     assert_coverage(by_prompts(seed)[figure] for seed in count())
 
 
+@pytest.mark.filterwarnings("ignore:The judge does not err")  # some checks do show it
 def test_a_change_in_the_judge_that_is_too_mild_for_a_small_check_to_show():
     earlier = verdicts(rates=(0.5, 0.5), prompts=400, flattery=0.1).review(400)
 

@@ -204,6 +204,6 @@ def test_features_are_matched_to_the_items_by_index():
     items = [f"item {at}" for at in range(200)]
     votes = demur.Votes(pd.DataFrame(DATA.votes).head(200).set_axis(items))
     X = pd.DataFrame(DATA.X[:200], index=items)
-    assert by_item(votes, "X", X[::-1]).equals(X)
+    assert by_item(votes.items, "X", X[::-1]).equals(X)
     with pytest.raises(demur.InputError, match="cannot be matched"):
-        by_item(votes, "X", X.rename(index=str.upper))
+        by_item(votes.items, "X", X.rename(index=str.upper))
