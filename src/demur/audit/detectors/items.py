@@ -109,12 +109,13 @@ def _is_in_runs(column: pd.Series) -> bool:
 
 def _equal_pairs(table: Any, given: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     """(pairs, 2): each row that identifies an item, with the first that equals it."""
+    if np.diff(np.sort(hashes)).all():
+        return np.empty((0, 2), dtype=int)
     first = first_alike(hashes)
     repeats = np.bincount(first)
     rows = np.flatnonzero(repeats > 1)
-    if len(rows):
-        rows = rows[~_stands_for_many(first, given)[rows]]
-        rows = rows[_identify_an_item(table, given, rows, repeats[rows])]
+    rows = rows[~_stands_for_many(first, given)[rows]]
+    rows = rows[_identify_an_item(table, given, rows, repeats[rows])]
     copies = np.flatnonzero(np.isin(first, rows))
     return np.column_stack([copies, first[copies]])
 

@@ -98,8 +98,9 @@ def find_copies(screening: Screening) -> Screening:
         pairs = np.vstack([one.pairs(table, rows, screening.given, screening.run) for one in likenesses])
         screening = _joined(screening, pairs)
     items = items_of(screening, pairs)
-    copies = np.flatnonzero(items != np.arange(len(items)))
-    links = screening.links.joined(np.column_stack([copies, items[copies]])) if len(copies) else screening.links
+    links = screening.links
+    if len(apart := np.flatnonzero(links.clusters != links.clusters[items])):
+        links = links.joined(np.column_stack([apart, items[apart]]))
     some_are_linked = links.clusters.max() + 1 < len(items)
     found = {"item": items, "cluster": links.clusters} if some_are_linked else {"item": items}
     if has_no_columns(table):  # so that nothing is known of the items

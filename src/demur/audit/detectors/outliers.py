@@ -9,7 +9,7 @@ Any table has rows with weak claims, so a flag takes evidence that there are mor
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,7 @@ _LEAST_ITEMS = 40  # with a label; fewer show nothing of what is usual
 _LEAST_CLASS = 10  # rows; a smaller class is not learned, so its rows are never flagged
 
 # These bound the time and the memory.
-_MOST_PAIRS = 5e7  # of a row and a landmark
+_MOST_PAIRS = 2.5e7  # of a row and a landmark
 _LEAST_LANDMARKS = 96
 _LANDMARKS_PER_CLASS = 8
 _MOST_LANDMARKS = 6_000
@@ -76,11 +76,11 @@ def find_outliers(screening: Screening) -> Screening:
         return screening
 
     likeliest = scores.argmax(axis=1)
-    is_member = labelled & ((likeliest == given) | search.is_typical)
+    members = search.drawn(labelled & ((likeliest == given) | search.is_typical), _SAMPLE_ROWS)
 
     def usual(values: np.ndarray, share: float) -> np.ndarray:
         """A quantile of all rows, or of the row's given or likeliest class if that is more scattered."""
-        of_class = pd.Series(values[is_member]).groupby(given[is_member]).quantile(share)
+        of_class = pd.Series(values[members]).groupby(given[members]).quantile(share)
         levels = np.fmax(of_class.reindex(range(scores.shape[1] + 1)).to_numpy(), np.quantile(values[labelled], share))
         return np.maximum(levels[given], levels[likeliest])
 
@@ -150,11 +150,6 @@ def _unclaimed(
     return weakest[: end + 1][~fits[: end + 1]] if is_beyond_chance else rows[:0]
 
 
-class _Nearest(NamedTuple):
-    rows: np.ndarray  # (rows, parts) the position of the nearest landmark in each part
-    distances: np.ndarray  # (rows, parts) squared
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Landmarks:
     """Rows that are dealt into parts. The nearest of each part are found far sooner than the nearest few of all."""
@@ -175,18 +170,14 @@ class _Landmarks:
         lengths = row_norms(design, squared=True)[dealt.ravel()]
         return cls(rows=rows[dealt], items=pd.Index(items[rows[dealt.ravel()]]), points=points, lengths=lengths)
 
-    def nearest(self, design: Matrix, items: np.ndarray) -> _Nearest:
-        """No row is a neighbour of its own item."""
-        products: Any = design @ self.points
+    def distances(self, design: Matrix, items: np.ndarray) -> np.ndarray:
+        """(parts, size, rows) squared, less each row's squared length. No row is a neighbour of its own item."""
+        products: Any = self.points.T @ design.T
         distances = products.toarray() if sparse.issparse(products) else products
-        distances += self.lengths
+        distances += self.lengths[:, None]
         own = self.items.get_indexer(items)
-        distances[own >= 0, own[own >= 0]] = np.inf
-        by_part = distances.reshape(len(items), *self.rows.shape)
-        index = by_part.argmin(axis=2)
-        least = np.take_along_axis(by_part, index[..., None], axis=2)[..., 0]
-        rows = self.rows[np.arange(len(self.rows)), index]
-        return _Nearest(rows, least + row_norms(design, squared=True)[:, None])
+        distances[own[own >= 0], own >= 0] = np.inf
+        return distances.reshape(*self.rows.shape, len(items))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -232,38 +223,41 @@ class _Search:
         count = len(self.items)
         least = max(_LEAST_LANDMARKS, _LANDMARKS_PER_CLASS * len(self.screening.classes))
         size = int(min(max(_MOST_PAIRS / count, least), _MOST_LANDMARKS))
-        voting = self._drawn(self.voters >= 0, size)
+        voting = self.drawn(self.voters >= 0, size)
         design = self._design(voting)
         voters = _Landmarks.of(voting, design, self.items, _VOTERS)
-        typical = self._typical(self._drawn(self.is_typical, size))
+        typical = self._typical(self.drawn(self.is_typical, size))
         centre = np.asarray(design.mean(axis=0)).ravel()
 
         def measure(rows: np.ndarray, design: Matrix) -> np.ndarray:
-            near = typical.nearest(design, self.items[rows]).distances.mean(axis=1)
-            mean = row_norms(design, squared=True) - 2 * (design @ centre) + voters.lengths.mean()
-            labels = self.voters[voters.nearest(design, self.items[rows]).rows.T]
+            lengths = row_norms(design, squared=True)
+            near = lengths + typical.distances(design, self.items[rows]).min(axis=1).mean(axis=0)
+            mean = lengths - 2 * (design @ centre) + voters.lengths.mean()
+            to_voters = voters.distances(design, self.items[rows])
+            is_nearest = to_voters == to_voters.min(axis=1, keepdims=True)  # several times as fast as argmin
+            labels = (is_nearest * self.voters[voters.rows, None].astype(np.int16)).max(axis=1)
             votes = np.max([(labels == one).sum(axis=0, dtype=np.int8) for one in labels], axis=0)
-            return np.array([near, mean, votes / _VOTERS])
+            return np.array([near, mean, votes / _VOTERS], dtype=np.float32)
 
         near, mean, agreement = self._in_chunks(measure, np.arange(count), size)
         contrast = np.median(mean - near)
         if self.is_typical.sum() > size:
             # So few landmarks miss small clusters. The remote rows that are typical stand for those.
-            remote = np.flatnonzero(near > np.quantile(near, 1 - _SHARE_SEARCHED_AGAIN))
-            is_remote = np.isin(np.arange(count), remote)
+            is_remote = near > np.quantile(near, 1 - _SHARE_SEARCHED_AGAIN)
+            remote = np.flatnonzero(is_remote)
             size = int(np.clip(_MOST_PAIRS / max(len(remote), 1) / 2, least, _MOST_LANDMARKS))
-            added = self._drawn(self.is_typical & is_remote, size)
+            added = self.drawn(self.is_typical & is_remote, size)
             if len(added) >= 2 * _TYPICAL_NEIGHBOURS:
                 typical = self._typical(added)
                 near[remote] = np.minimum(near[remote], self._in_chunks(measure, remote, size)[0])
         contrasts = np.maximum(np.minimum(mean - near, contrast), _LEAST_CONTRAST)
         return np.log((np.maximum(near, 0) + _RESOLUTION) / contrasts), agreement
 
-    def _drawn(self, among: np.ndarray, size: int) -> np.ndarray:
+    def drawn(self, among: np.ndarray, size: int) -> np.ndarray:
         """About so many of these rows, class after class."""
         labels = np.where(among, self.voters, -1)
-        counts = np.bincount(labels[among], minlength=len(self.screening.classes))
-        return smallest_by_group(self.keys, labels, class_quota(counts, size) if among.any() else counts)
+        counts = np.bincount(labels[labels >= 0], minlength=len(self.screening.classes))
+        return smallest_by_group(self.keys, labels, class_quota(counts, size) if counts.any() else counts)
 
     def _typical(self, rows: np.ndarray) -> _Landmarks:
         return _Landmarks.of(rows, self._design(rows), self.items, _TYPICAL_NEIGHBOURS)
