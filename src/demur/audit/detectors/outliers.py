@@ -29,6 +29,7 @@ from demur.scoring.protocols import Matrix
 
 _VOTERS = 8  # neighbours whose labels are compared
 _TYPICAL_NEIGHBOURS = 4
+_LEAST_SUPPORT = 0.7  # of a typical row's label among its neighbours, as a part of what is usual for that label
 _LEAST_ITEMS = 40  # with a label; fewer show nothing of what is usual
 _LEAST_CLASS = 10  # rows; a smaller class is not learned, so its rows are never flagged
 
@@ -226,16 +227,14 @@ class _Search:
         voting = self.drawn(self.voters >= 0, size)
         design = self._design(voting)
         voters = _Landmarks.of(voting, design, self.items, _VOTERS)
-        typical = self._typical(self.drawn(self.is_typical, size))
+        typical = self._typical(self._supported(voters, self.drawn(self.is_typical, size)))
         centre = np.asarray(design.mean(axis=0)).ravel()
 
         def measure(rows: np.ndarray, design: Matrix) -> np.ndarray:
             lengths = row_norms(design, squared=True)
             near = lengths + typical.distances(design, self.items[rows]).min(axis=1).mean(axis=0)
             mean = lengths - 2 * (design @ centre) + voters.lengths.mean()
-            to_voters = voters.distances(design, self.items[rows])
-            is_nearest = to_voters == to_voters.min(axis=1, keepdims=True)  # several times as fast as argmin
-            labels = (is_nearest * self.voters[voters.rows, None].astype(np.int16)).max(axis=1)
+            labels = self._votes(voters, rows, design)
             votes = np.max([(labels == one).sum(axis=0, dtype=np.int8) for one in labels], axis=0)
             return np.array([near, mean, votes / _VOTERS], dtype=np.float32)
 
@@ -258,6 +257,17 @@ class _Search:
         labels = np.where(among, self.voters, -1)
         counts = np.bincount(labels[labels >= 0], minlength=len(self.screening.classes))
         return smallest_by_group(self.keys, labels, class_quota(counts, size) if counts.any() else counts)
+
+    def _votes(self, voters: _Landmarks, rows: np.ndarray, design: Matrix) -> np.ndarray:
+        """(neighbours, rows) their labels."""
+        distances = voters.distances(design, self.items[rows])
+        is_nearest = distances == distances.min(axis=1, keepdims=True)  # several times as fast as argmin
+        return (is_nearest * self.voters[voters.rows, None].astype(np.int16)).max(axis=1)
+
+    def _supported(self, voters: _Landmarks, rows: np.ndarray) -> np.ndarray:
+        """Without those whose neighbours seldom share their label. A model can be sure of a row far beyond a class."""
+        support = pd.Series((self._votes(voters, rows, self._design(rows)) == self.voters[rows]).mean(axis=0))
+        return rows[support >= _LEAST_SUPPORT * support.groupby(self.voters[rows]).transform("median")]
 
     def _typical(self, rows: np.ndarray) -> _Landmarks:
         return _Landmarks.of(rows, self._design(rows), self.items, _TYPICAL_NEIGHBOURS)
