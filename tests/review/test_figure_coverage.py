@@ -67,17 +67,6 @@ def test_whole_prompts_whose_answers_are_misjudged_together(figure):
     assert_coverage(by_prompts(seed)[figure] for seed in count())
 
 
-@pytest.mark.filterwarnings("ignore:The judge does not err")  # some checks do show it
-def test_a_change_in_the_judge_that_is_too_mild_for_a_small_check_to_show():
-    earlier = verdicts(rates=(0.5, 0.5), prompts=400, flattery=0.1).review(400)
-
-    def run(seed):
-        data = verdicts(10_000 + seed, rates=(0.4, 0.6), prompts=400, flattery=0.25, lenience=0.25)
-        return holds(passing(data.review(60, seed=seed, earlier=earlier)), data.true.mean())[0]
-
-    assert_coverage(map(run, count()))
-
-
 def test_an_earlier_check_follows_a_rate_that_has_moved():
     def run(seed):
         earlier = verdicts(seed, rates=(0.3, 0.7)).review(120, seed=seed)

@@ -303,6 +303,17 @@ class TestNextBatch:
             assert_frame_equal(review.shares(data.system), data.review(80).shares(data.system))
         assert data.review(earlier=review)._brief.earlier.estimate.check.rows_checked == 80
 
+    def test_a_change_too_mild_to_fail_does_not_drag_the_interval_from_the_new_answers(self):
+        data = verdicts(2, prompts=300, lenience=0.2)
+        tested = data.review(40, earlier=self.earlier())
+        assert tested.earlier_check == "passed"
+        _, low, high = passing(data.review(40, confidence=0.9)).iloc[0]
+        assert holds(passing(tested), np.array([low, high])).all()
+
+    def test_it_says_nothing_of_another_column_with_the_same_names(self):
+        data = verdicts(2)
+        assert_allclose(widths(passing(data.review(earlier=self.earlier()), data.prompt % 2)), 1)
+
     def test_it_says_nothing_of_a_new_system(self):
         data = verdicts(2, rates=(0.35, 0.5, 0.7, 0.8, 0.5))
         review = data.review(earlier=self.earlier())

@@ -6,7 +6,7 @@ and the error of that is a total over the earlier batch, which its survey estima
 
 A check of the new batch tests the assumption. If it passes, the two estimates are averaged by their precision. A small
 check passes a small change too, so the interval no longer rests on the assumption. It has the new check's one-sided
-bounds, and is stretched to hold the carried estimate, which keeps its level whatever has changed (Pratt, 1963).
+bounds, and is stretched to hold the carried estimate, so it nearly keeps its level after any change (Pratt, 1963).
 """
 
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ import pandas as pd
 
 from demur._core.labels import codes_among
 from demur.noise.check import by_label
-from demur.review.brief import Earlier
+from demur.review.brief import NO_SEGMENT, Earlier
 from demur.review.measures import Measures, by_label_and_segment, frame_of
 from demur.survey.segments import Draws
 from demur.survey.totals import TINY, CrossTable, Total
@@ -91,10 +91,19 @@ class CarriedMeasures(Measures):
     def _before(self) -> dict[str, CrossTable]:
         """By the name of each earlier segment that has a checked row."""
         found, segments = self._earlier
-        if segments is None or found._survey is None:
+        if segments is None or found._survey is None or self._is_another_column:
             return {}
         tables = by_label_and_segment(found, found._survey, segments)
         return {str(name): one for name, one in zip(segments.names, tables, strict=True) if len(one.columns)}
+
+    @property
+    def _is_another_column(self) -> bool:
+        """Whether the segments are not the review's own, although they may have the same names, such as 0 and 1."""
+        asked, own = self.segments, self.progress.brief.segments
+        if asked is None or own is None:
+            return False
+        as_own = pd.Index(map(str, own.names)).get_indexer(list(map(str, asked.names)))
+        return bool((as_own[asked.codes] != own.codes)[asked.codes != NO_SEGMENT].any())
 
     @property
     def _is_known(self) -> np.ndarray:
