@@ -40,7 +40,7 @@ def test_from_labels_alone_every_output_leads_with_the_caveat():
     for shown in (repr(judged), repr(compared), judged._repr_html_(), compared._repr_html_(), judged.footing, page):
         text = " ".join(shown.split())
         assert "well off in either direction" in text
-        assert "Nothing is corrected" in text
+        assert "These figures are not corrected" in text
         assert not CLAIMS.search(text)
     assert "A comes out ahead" in repr(compared)
     assert "Corrected, area" not in page

@@ -281,7 +281,16 @@ def test_western_text_from_excel_is_read(file, word):
 @pytest.mark.parametrize("rows", [1, 100])
 @pytest.mark.parametrize(
     ("word", "encoding"),
-    [("кошка", "cp1251"), ("ДЛЯ ЛЮДЕЙ", "cp1251"), ("собака", "koi8_r"), ("σκύλος", "cp1253"), ("はい", "cp932")],
+    [
+        ("кошка", "cp1251"),
+        ("ДЛЯ ЛЮДЕЙ", "cp1251"),
+        ("собака", "koi8_r"),
+        ("σκύλος", "cp1253"),
+        ("はい", "cp932"),
+        ("część zwrotów", "cp1250"),
+        ("příliš žluťoučký", "cp1250"),
+        ("şikayet ağaç güneş gölge", "cp1254"),
+    ],
 )
 def test_other_code_pages_are_refused_until_named(file, word, encoding, rows):
     path = file(("n,word\n" + "0.12345,plain\n" * 200 + f"1,{word}\n" * rows).encode(encoding))

@@ -448,7 +448,7 @@ def assumptions(judged: Judged) -> str:
         return _FOOTINGS[judged.basis]
     cause = "the classes overlap too much" if judged.random_mistakes else _UNBACKED[judged.basis]
     way_out = "" if judged.random_mistakes or judged.basis == "votes" else f" {_DECLARE}"
-    return f"Nothing is corrected, since {cause}. A spot check of these rows would settle it.{way_out}"
+    return f"These figures are not corrected, since {cause}. A spot check of these rows would settle it.{way_out}"
 
 
 def _headline(judged: Evaluation) -> str:

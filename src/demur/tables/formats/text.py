@@ -3,17 +3,15 @@
 import codecs
 import gzip
 import io
-import math
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import cycle, islice
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-import charset_normalizer
 import numpy as np
 
 from demur._core import limits
@@ -31,9 +29,11 @@ _UNREADABLE = (
     "the file, or save it as CSV in UTF-8, xlsx, JSON Lines or Parquet."
 )
 _CELL_END = re.compile(rb'[,;|\t\r\n"]')
-_WORD_IN_BYTES = re.compile(rb"[\x80-\xff]{2}")  # a lone byte, such as that of €, gives the library nothing to judge
-_CELLS_JUDGED = 500  # fewer are repeated, since the library passes a short text unjudged
-_WESTERN_LEEWAY = 0.55  # the mess that accents and signs alone can make, as in "päivää" or "12 €"
+_CELLS_JUDGED = 2_000
+_CODE_PAGES = [*(f"cp{number}" for number in range(1250, 1258)), "gbk", "cp949", "cp932", "cp874"]  # as Excel saves
+# Signs alone, as in m³ or 12 €, give the library nothing to judge.
+_WORD = re.compile(rb"[A-Za-z]{2}[\x80-\xff]|[\x80-\xff][A-Za-z]{2}|[\xc0-\xff]{2}|[\x80-\xff]{4}")
+_WESTERN_LEEWAY = 0.01  # of the library's confidence; a few words in Latin letters fit several code pages alike
 # A table may hold a stray control character. A binary file is full of them from its start.
 _CONTROL = re.compile(r"[\0-\x08]")
 _START_LENGTH = 4_096
@@ -180,23 +180,24 @@ def _sample(path: Path, *, streaming: bool) -> tuple[bytes, int]:
 
 
 def _encoding(sample: bytes, *, may_guess: bool) -> str:
-    """Unicode wherever the bytes are valid in it, since the library's ranking takes rare signs in it for garbling.
+    """Unicode, or else the Western code page unless another reads the words otherwise and clearly better.
 
-    Other bytes are valid in many code pages. They are Western unless they make far more of a mess so than as Cyrillic,
-    as words in other scripts do. The library is shown only the cells that are not ASCII, which numbers would dilute.
+    The library is shown only the cells that are not ASCII, which numbers would dilute.
     """
-    if b"\0" not in sample:
-        cells = (cell for line in io.BytesIO(sample) if not line.isascii() for cell in _CELL_END.split(line))
-        sample = b" ".join(islice(cycle(cell for cell in cells if not cell.isascii()), _CELLS_JUDGED))
-    matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=["utf_8", "utf_16", "cp1252", "cp1251"], threshold=math.inf, preemptive_behaviour=False
-    )
-    mess = {name: match.chaos for match in matches for name in match.could_be_from_charset}
-    for name in ("utf_8", "utf_16"):
-        if name in mess:
-            return name
-    is_judged = _WORD_IN_BYTES.search(sample) and not may_guess
-    most_mess = min(mess.get("cp1251", 1), 1) + _WESTERN_LEEWAY if is_judged else math.inf
-    if "cp1252" in mess and mess["cp1252"] <= most_mess:
+    if sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf_16"
+    with suppress(UnicodeDecodeError):
+        sample.decode()
+        return "utf_8"
+    cells = (cell for line in io.BytesIO(sample) if not line.isascii() for cell in _CELL_END.split(line))
+    words = b" ".join(dict.fromkeys(islice((cell for cell in cells if not cell.isascii()), _CELLS_JUDGED)))
+    if may_guess or not _WORD.search(words):
         return "cp1252"
-    raise InputError(_UNREADABLE)
+    import chardet  # which is slow to import, and seldom needed
+
+    guesses = chardet.detect_all(words, ignore_threshold=True, include_encodings=_CODE_PAGES)
+    least = guesses[0]["confidence"] - _WESTERN_LEEWAY * bool(re.search(b"[A-Za-z]", words))
+    readings = [words.decode(one["encoding"] or "ascii", "ignore") for one in guesses if one["confidence"] >= least]
+    if words.decode("cp1252", "replace") not in readings:
+        raise InputError(_UNREADABLE)
+    return "cp1252"
