@@ -285,8 +285,8 @@ def sheet_cells(path: Path, *, encoding: str | None = None, sheet: str | None = 
 def read_answers(cells: Iterable[str], vocabulary: Vocabulary) -> list[tuple[str | None, bool]]:
     """The answer in each cell, or None, and whether ! or the spreadsheets' own apostrophe marks it as text.
 
-    >>> read_answers(["YES", "1.10!", "'1.1", "no!", ""], Vocabulary(["1.1", "1.10", "no!", "yes"]))
-    [('yes', False), ('1.10', True), ('1.1', True), ('no!', False), (None, False)]
+    >>> read_answers(["YES", "1.10!", "'1.1", "no!", "yes!", ""], Vocabulary(["1.1", "1.10", "no!", "yes"]))
+    [('yes', False), ('1.10', True), ('1.1', True), ('no!', False), ('yes', True), (None, False)]
     """
     cells = [cell.strip() for cell in cells]
     literal, once, fully = (
@@ -297,9 +297,9 @@ def read_answers(cells: Iterable[str], vocabulary: Vocabulary) -> list[tuple[str
             [cell.removeprefix("'").rstrip("!") for cell in cells],
         )
     )
-    return [
-        (plain, False) if plain is not None else (marked or bare, bool(marked or bare))
-        for plain, marked, bare in zip(literal, once, fully, strict=True)
+    return [  # a loose match overlooks punctuation, and so would swallow the mark
+        (plain, False) if plain and cell.count("!") <= plain.count("!") else (marked or bare, bool(marked or bare))
+        for cell, plain, marked, bare in zip(cells, literal, once, fully, strict=True)
     ]
 
 
