@@ -289,7 +289,7 @@ def test_western_text_from_excel_is_read(file, word):
         ("はい", "cp932"),
         ("część zwrotów", "cp1250"),
         ("příliš žluťoučký", "cp1250"),
-        ("şikayet ağaç güneş gölge", "cp1254"),
+        ("şikayet ağaç \u0131ş\u0131k", "cp1254"),
     ],
 )
 def test_other_code_pages_are_refused_until_named(file, word, encoding, rows):
