@@ -117,6 +117,15 @@ def test_scores_without_signal_measure_nothing():
     assert not found.flagged.any()
 
 
+def test_a_small_class_beside_a_large_one_is_not_taken_for_swapped():
+    rng = np.random.default_rng(0)
+    true = np.repeat(np.arange(60), [200, 10, *[30] * 58])
+    logits = 6 * np.eye(60)[true] + rng.normal(size=(len(true), 60))
+    logits[true == 0, :2] = [8, 7] + rng.normal(size=(200, 2))
+    logits[true == 1, :2] = [9, 6] + rng.normal(size=(10, 2))
+    assert demur.estimate_noise_from_scores(softmax(logits, axis=1), true, random_state=0).measured.all()
+
+
 def test_the_scorer_fits_one_share_of_fresh_labels():
     _, true, scores, _ = table(30, 30, 5)
     logits = np.log(scores.T + 1e-12)[None]

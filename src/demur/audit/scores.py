@@ -184,8 +184,10 @@ def _check_order(scores: np.ndarray, given: np.ndarray, classes: np.ndarray) -> 
     rank_sums = (_by_label(given, len(counts)) @ ranks)[involved].T  # [column, label]
     z = rank_sums * np.sqrt(12 / (counts[involved] + _EMPTY_CLASS))
     columns, best = linear_sum_assignment(z, maximize=True)
-    moved = (best != columns) & (z[columns, best] - np.diag(z) > _SWAPPED_DEVIATIONS)
-    if moved.any():
+    gains = z[columns, best] - np.diag(z)
+    moved = gains > _SWAPPED_DEVIATIONS
+    # Among many classes, the columns of two like ones predict both labels, and the larger one more surely.
+    if moved.any() and gains.sum() > _SWAPPED_DEVIATIONS:
         raise SwappedScoresError(
             f"The score columns look swapped: the one for {listed(classes[moved][:1])} predicts "
             f"{listed(classes[best[moved]][:1])} instead. Columns follow the sorted classes ({listed(classes)}), "
