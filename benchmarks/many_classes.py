@@ -20,7 +20,6 @@ COLUMNS = 20
 SPREADS = {"apart": 1.3, "overlapping": 0.85}  # of the classes' centres, where that of a class's rows is 1
 WRONG_SHARE = 0.12
 LOOKS, ROUNDS = 400, 8
-REPEATS = 3
 TWINS = 10
 
 
@@ -76,19 +75,19 @@ def audited(X: np.ndarray, given: np.ndarray, seed: int) -> demur.NoiseEstimate:
 
 def generated(seed: int) -> pd.DataFrame:
     rng, rows = np.random.default_rng(seed), []
-    for size, shape, kind, _ in product((30, 5), SPREADS, ("none", "random", "similar"), range(REPEATS)):
+    for size, shape, kind in product((30, 5), SPREADS, ("none", "random", "similar")):
         true, centres = np.arange(size * CLASSES) % CLASSES, SPREADS[shape] * rng.normal(size=(CLASSES, COLUMNS))
         given = mislabelled(true, centres, kind, rng)
         given[:CLASSES] = true[:CLASSES]  # the peer needs every class among the labels
         found = audited(centres[true] + rng.normal(size=(len(true), COLUMNS)), given, seed)
         rows.append({"rows a class": size, "classes": shape, "mistakes": kind, **flags(found, true, given)})
-    return pd.DataFrame(rows).groupby(["rows a class", "classes", "mistakes"], sort=False).mean().reset_index()
+    return pd.DataFrame(rows)
 
 
 def twins(seed: int) -> pd.DataFrame:
     """Some pairs of labels are one class, and as many are classes that overlap, with a true ROC area of 0.86."""
     rng, rows = np.random.default_rng(seed), []
-    for size, _ in product((100, 30, 10), range(REPEATS)):
+    for size in (100, 30, 10):
         true, centres = np.arange(size * CLASSES) % CLASSES, SPREADS["apart"] * rng.normal(size=(CLASSES, COLUMNS))
         centres[1 : 4 * TWINS : 2] = centres[: 4 * TWINS : 2]
         centres[2 * TWINS + 1 : 4 * TWINS : 2, 0] += 1.5
@@ -96,4 +95,4 @@ def twins(seed: int) -> pd.DataFrame:
         pairs = audited(X, mislabelled(true, centres, "random", rng), seed).twin_classes
         hits = sum(first < 2 * TWINS and first // 2 == second // 2 for first, second, *_ in pairs.to_numpy())
         rows.append({"rows a class": size, "planted": TWINS, "hits": hits, "false alarms": len(pairs) - hits})
-    return pd.DataFrame(rows).groupby("rows a class", sort=False).sum().reset_index()
+    return pd.DataFrame(rows)

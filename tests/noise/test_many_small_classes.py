@@ -121,8 +121,8 @@ def test_a_small_class_beside_a_large_one_is_not_taken_for_swapped():
     rng = np.random.default_rng(0)
     true = np.repeat(np.arange(60), [200, 10, *[30] * 58])
     logits = 6 * np.eye(60)[true] + rng.normal(size=(len(true), 60))
-    logits[true == 0, :2] = [8, 7] + rng.normal(size=(200, 2))
-    logits[true == 1, :2] = [9, 6] + rng.normal(size=(10, 2))
+    logits[true == 0, :2] = rng.normal([8, 7], size=(200, 2))
+    logits[true == 1, :2] = rng.normal([9, 6], size=(10, 2))
     assert demur.estimate_noise_from_scores(softmax(logits, axis=1), true, random_state=0).measured.all()
 
 

@@ -38,6 +38,7 @@ _ROUNDING_ERROR = 0.005
 _LARGEST_MARGIN = 1e290  # keeps the sum of all rows' margins finite
 _SWAPPED_DEVIATIONS = 6  # in standard errors; this stops the run, so it must be far beyond chance among many pairs
 _MOST_CLASSES_RANKED = 30
+_LEAST_ROWS_RANKED = 10  # held out, the few rows of a smaller class may well score lowest for it
 _EMPTY_CLASS = 1e-9  # a divisor for a class with no row in the sample
 
 # Scores look in-sample if their closest calls miss less than this share of the labels that they expect to, by this many
@@ -201,7 +202,8 @@ def _may_be_swapped(scores: np.ndarray, given: np.ndarray, counts: np.ndarray) -
     if len(classes) <= _MOST_CLASSES_RANKED:
         return classes
     best = ((_by_label(given, len(counts)) @ scores) / (counts[:, None] + _EMPTY_CLASS)).argmax(axis=0)
-    return np.union1d(classes[best != classes], best[best != classes])
+    is_mixed = (best != classes) & (counts >= _LEAST_ROWS_RANKED)
+    return np.union1d(classes[is_mixed], best[is_mixed])
 
 
 def _by_label(given: np.ndarray, classes: int) -> sparse.csr_array:
