@@ -126,6 +126,13 @@ def test_a_small_class_beside_a_large_one_is_not_taken_for_swapped():
     assert demur.estimate_noise_from_scores(softmax(logits, axis=1), true, random_state=0).measured.all()
 
 
+def test_a_tight_small_class_is_not_taken_for_copies():
+    X, true, _, _ = table(210, 4, 6, spread=4)
+    found = demur.estimate_noise(X, true, random_state=0)
+    assert found.disagreement < 0.02
+    assert found.flagged.mean() < 0.003
+
+
 def test_the_scorer_fits_one_share_of_fresh_labels():
     _, true, scores, _ = table(30, 30, 5)
     logits = np.log(scores.T + 1e-12)[None]

@@ -27,6 +27,7 @@ from demur._core.rows import hashed_uniform
 from demur._core.threads import Map
 from demur.audit.detectors import Screening
 from demur.audit.detectors.items import items_of, tells_an_item
+from demur.noise.rates.pooled import are_many_and_small
 from demur.pretrained.column_vectors import comparable
 from demur.scoring.features import as_frame, evenly_spaced, has_no_columns, row_hashes, take
 from demur.scoring.folds import Links
@@ -75,6 +76,7 @@ _TREE_DIMENSIONS = 12
 # A search is many small ones. For those, partitioning 4 MiB of distances at a time is quicker than keeping heaps.
 _SEARCH_CONFIG = {"enable_cython_pairwise_dist": False, "working_memory": 4, "skip_parameter_validation": True}
 
+_SHARE_OF_A_CLASS = 0.5
 _ADVICE = "If a column says which rows are one item, pass it as the group (--group, or groups=)."
 
 
@@ -96,6 +98,7 @@ def find_copies(screening: Screening) -> Screening:
     if likenesses:
         rows = _distinct(np.flatnonzero(screening.given >= 0), hashes)
         pairs = np.vstack([one.pairs(table, rows, screening.given, screening.run) for one in likenesses])
+        pairs = _without_whole_classes(screening, pairs)
         screening = _joined(screening, pairs)
     items = items_of(screening, pairs)
     links = screening.links
@@ -106,6 +109,16 @@ def find_copies(screening: Screening) -> Screening:
     if has_no_columns(table):  # so that nothing is known of the items
         del found["item"]
     return replace(screening, links=links, per_row={**screening.per_row, **found})
+
+
+def _without_whole_classes(screening: Screening, pairs: np.ndarray) -> np.ndarray:
+    """Among many small classes, a tight group with half of a label's rows is that class, which no fold may lack."""
+    given = screening.given
+    if not are_many_and_small(len(screening.classes), int(np.sum(given >= 0))):
+        return pairs
+    rows = pd.DataFrame({"label": given, "cluster": screening.links.joined(pairs).clusters})
+    share = rows.groupby(["label", "cluster"]).transform("size") / rows.groupby("label").transform("size")
+    return pairs[(share.to_numpy()[pairs] < _SHARE_OF_A_CLASS).all(axis=1)]
 
 
 def _joined(screening: Screening, pairs: np.ndarray) -> Screening:
