@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 from simulated import codes
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import make_blobs
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
@@ -17,7 +18,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 import demur
 from demur._core.own_columns import own_columns
 from demur.audit.detectors import Screening
-from demur.audit.detectors.leaks import find_leaks
+from demur.audit.detectors.leaks import find_leaks, leaking_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DemurWarning")
 
@@ -203,3 +204,9 @@ def test_modest_held_out_scores_do_not_look_in_sample(strength):
     weight = 300 * strength / np.bincount(TRUE)[TRUE[:300]]  # little weight is a strong penalty
     scores = LogisticRegression().fit(X[:300], TRUE[:300], weight).predict_proba(X[300:])
     assert "scores_in_sample" not in codes(demur.estimate_noise_from_scores(scores, TRUE[300:]))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_measurement_that_alone_tells_two_classes_apart_stays(seed):
+    X, y = make_blobs(300, n_features=2 + seed % 3, centers=3, random_state=seed)
+    assert not leaking_columns(pd.DataFrame(X).add_prefix("x"), y, np.arange(3)).get("ceiling")

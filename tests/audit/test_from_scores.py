@@ -197,7 +197,7 @@ def with_tiny_class():
         ("few_rows", (DATA.scores[:80], DATA.given[:80])),
         ("tiny_class", with_tiny_class()),
         ("labels_predictable", (DATA.given * 1.0, DATA.given)),
-        ("label_spellings", (DATA.scores, np.array(["Yes", "yes "])[DATA.given])),
+        ("label_spellings", (DATA.scores, np.array(["no", "Yes", "yes "])[DATA.given * (1 + np.arange(6_000) % 2)])),
     ],
 )
 def test_warnings(code, arguments):

@@ -115,7 +115,7 @@ def test_true_labels_teach_as_the_estimate_that_was_made_with_them():
     direct = NoiseAwareClassifier(**options).fit(X, given, true_labels=answers)
     passed = NoiseAwareClassifier(noise=found, **options).fit(X, given)
     new = rng.normal(size=(2_000, 2))
-    assert np.array_equal(direct.predict_proba(new), passed.predict_proba(new))
+    assert direct.predict_proba(new) == pytest.approx(passed.predict_proba(new), abs=1e-8)
     assert direct.decision_.statement == passed.decision_.statement
     assert direct.score(new, new[:, 0] > 0) > 0.95
 

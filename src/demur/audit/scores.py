@@ -46,7 +46,7 @@ _EMPTY_CLASS = 1e-9  # a divisor for a class with no row in the sample
 _IN_SAMPLE_SHARE = 0.5
 _IN_SAMPLE_DEVIATIONS = 1
 _CLOSEST_CALLS = 0.1  # of the rows
-_LEAST_DOUBT = 0.25  # in those on average, or the classes are simply far apart
+_LEAST_DOUBT = 0.2  # in those on average, or the classes are simply far apart
 
 
 def score_table(

@@ -201,7 +201,7 @@ def test_the_review_learns_from_the_typed_columns_that_the_audit_scored(tmp_path
 
 
 def test_the_gate_passes_only_on_a_checked_interval_below_the_limit():
-    assert "labels alone" in run("verify", FOLDER, "--fail-above", 1, status=1).stderr
+    assert "drawn at random has an answer" in run("verify", FOLDER, "--fail-above", 1, status=1).stderr
     fill()
     high = verify()["wrong_share"]["high"]
     assert "Passed" in run("verify", FOLDER, "--fail-above", high + 1e-6).stderr

@@ -36,6 +36,7 @@ _LEAST_COVERED = 0.5  # of a label's rows
 _CONFIDENCE = 0.99
 _MARGIN = 2  # a rough ranking overstates the wrong labels, so a suspect must have this many times fewer
 _LEAST_FALL = 1 / 3  # weak columns often rank with a level top on clean labels, but seldom with a cliff after it
+_BOTTOM = 0.25  # of a ranking, as a part of the rows with other labels
 _LEAST_WRONG_SHARE = 0.03  # real classes have a few rows that look just like another's
 
 # These bound the time.
@@ -65,8 +66,9 @@ def above_the_ceiling(frame: pd.DataFrame, kinds: dict[str, Kind], labels: np.nd
         regions = {name: list(cells.regions(tolerance)) for name, cells in columns.items() if name not in found}
         suspects = {name: some for name, some in regions.items() if some}
         witnesses = [name for name in witnesses if name not in suspects]
-        # Many measurements that each predict the label that well are the sign of clean labels.
-        if suspects and len(witnesses) >= max(sum(columns[name].is_measurement for name in suspects), 1):
+        # Measurements that predict the label that well are a sign of clean labels, unless others outnumber them.
+        voices = len(witnesses) + sum(kinds[name] == "text" for name in witnesses)
+        if suspects and voices > sum(columns[name].is_measurement for name in suspects):
             least = cache(partial(_least_wrong_share, scores_by(tuple(witnesses)), labels))
             found += [name for name, own in suspects.items() if any(one.most_missed < least(one.labels) for one in own)]
     return [name for name in kinds if name in found]
@@ -151,6 +153,9 @@ def _least_wrong_share(scores: np.ndarray, labels: np.ndarray, some: tuple[int, 
         return 0.0
     agreeing, disagreeing = np.add.reduceat(agrees, starts), np.add.reduceat(1 - agrees, starts)
     low = rate_of_one_class(agreeing=agreeing, disagreeing=disagreeing, confidence=_CONFIDENCE).low
+    # Classes that the ranking merely fails to tell apart mix at its top. Wrong labels turn up at its bottom too.
+    at_bottom = agrees[-1 - int(_BOTTOM * (len(agrees) - agrees.sum())) :].mean()
+    low = min(low, _MARGIN * at_bottom / agrees.mean())
     return low if low >= _LEAST_WRONG_SHARE else 0.0
 
 
