@@ -20,6 +20,7 @@ from demur.survey.logit import ConditionalLogit
 # With so many classes, each has few answers, and a labeller's mistakes gather in a few of the pairs.
 MANY_CLASSES = 20
 _SCALE_OF_MANY_PAIRS = 2.0  # the prior standard deviation of a pair's effect, which with fewer classes is 1
+_ROOM_FOR_SCORES = 0.3  # beside the label, in the starting guess
 _LEAST_SQUARE = 4.0  # a direction that moves all the examples' logits less than this, squared and summed, is left out
 
 # The fixed logit of "none of the classes": unlikely if a checker has answered so, and otherwise ruled out.
@@ -73,6 +74,12 @@ def _log_posterior(inputs: CovariateInputs) -> np.ndarray:
     return np.log(posterior + inputs.floors.posterior / inputs.classes)
 
 
+def _log_open_posterior(inputs: CovariateInputs) -> np.ndarray:
+    """The same, with room for the scores. Among many classes, the labels alone take most mistakes for overlap."""
+    posterior = inputs.calibration.posterior_given_label(inputs.block)
+    return np.log(posterior + _ROOM_FOR_SCORES * inputs.block.scores + inputs.floors.posterior / inputs.classes)
+
+
 def _log_tiny_score(inputs: CovariateInputs) -> np.ndarray:
     """Where a strict rule made the labels, even tiny scores tell true classes apart."""
     return np.log(inputs.block.scores + inputs.floors.tiny_score)
@@ -89,9 +96,10 @@ def _log_claim(inputs: CovariateInputs) -> np.ndarray:
     return np.nan_to_num(claim)[:, None]
 
 
-# Each is (rows, classes), with one coefficient for all classes. The first is the model's starting guess.
+# Each is (rows, classes), with one coefficient for all classes. One of the first two is the starting guess.
 COVARIATES: dict[str, Callable[[CovariateInputs], np.ndarray]] = {
     "log_posterior": _log_posterior,
+    "log_open_posterior": _log_open_posterior,
     "log_score": lambda inputs: inputs.log_scores,
     "log_tiny_score": _log_tiny_score,
     "is_given": lambda inputs: inputs.is_given,
@@ -154,7 +162,8 @@ class MistakeDesign:
 
     @classmethod
     def for_new_fit(cls, calibration: Calibration, classes: int, context: Context | None = None) -> Self:
-        scales = {name: _SCALES.get(name, 1.0) for name in COVARIATES if name not in _SCALES_OF_MANY}
+        unused = {"log_posterior" if classes >= MANY_CLASSES else "log_open_posterior", *_SCALES_OF_MANY}
+        scales = {name: _SCALES.get(name, 1.0) for name in COVARIATES if name not in unused}
         return cls(
             calibration=calibration,
             floors=_FLOORS,

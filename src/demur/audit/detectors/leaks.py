@@ -236,7 +236,7 @@ class _Column:
             values = as_numbers(cells)
             return cls(kind=kind, values=values, is_filled=~np.isnan(values))
         codes, distinct = pd.factorize(cells)
-        is_filled = np.append(~distinct.astype(str).str.strip().str.lower().isin(_BLANKS), False)[codes]
+        is_filled = np.append([str(value).strip().lower() not in _BLANKS for value in distinct.tolist()], False)[codes]
         return cls(kind=kind, values=codes.astype(float), is_filled=is_filled)
 
     @cached_property
