@@ -111,9 +111,10 @@ def test_a_leaking_column_in_a_file_sorted_by_class_is_left_out(plain, name, cod
 
 
 @MAY_WARN
-def test_a_users_scorer_keeps_its_columns_but_is_warned():
+def test_a_users_scorer_does_not_see_a_copy_of_the_label():
     found = estimate(FRAME.assign(copy=DATA.given), scorer=LogisticRegression())
-    assert {"label_copy", "labels_predictable"} <= codes(found)
+    assert codes(found) == {"label_copy"}
+    assert found.wrong_share == pytest.approx(np.mean(DATA.given != DATA.true), abs=0.03)
 
 
 @MAY_WARN
