@@ -199,11 +199,10 @@ def leaking_columns(
             name for name, one in discrete.items() if _is_constant_within(one.values[originals], labels[originals])
         ]
 
-    deciding = leaks.pop("column_decides_label", [])
+    # A measurement that decides the label stays, since the classes may well be defined by it.
     known = {name for names in leaks.values() for name in names}
     leaks["ceiling"] = above_the_ceiling(whole, {name: kinds[name] for name in kinds if name not in known}, labels)
-    for kind, names in {"column_decides_label": deciding, "other_labels": others}.items():
-        leaks[kind] = [name for name in names if name not in leaks["ceiling"]]
+    leaks["other_labels"] = [name for name in others if name not in leaks["ceiling"]]
     return {kind: names for kind, names in leaks.items() if names}
 
 
