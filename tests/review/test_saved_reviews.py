@@ -32,13 +32,15 @@ def test_a_loaded_review_goes_on_as_the_saved_one(X, tmp_path):
     np.testing.assert_array_equal(loaded.remaining_interval, review.remaining_interval)
 
 
-def test_a_saved_model_keeps_the_estimate_and_not_the_features(tmp_path):
+def test_a_saved_model_keeps_the_rates_and_not_the_rows(tmp_path):
     review = started(DATA.X)
     model = demur.NoiseAwareClassifier(noise=review, random_state=0, n_jobs=1).fit(DATA.X, DATA.given)
     demur.save(model, tmp_path / "model.demur")
     loaded = demur.load(tmp_path / "model.demur")
     assert isinstance(loaded.noise, demur.NoiseEstimate)
-    np.testing.assert_array_equal(loaded.noise.wrong_probability, review.estimate.wrong_probability)
+    np.testing.assert_array_equal(loaded.noise.flip_matrix, review.estimate.flip_matrix)
+    with pytest.raises(demur.InputError, match="not the rows"):
+        loaded.noise.rows_frame()
     np.testing.assert_array_equal(loaded.predict_proba(DATA.X), model.predict_proba(DATA.X))
 
 

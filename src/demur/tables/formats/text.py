@@ -189,6 +189,8 @@ def _encoding(sample: bytes, *, may_guess: bool) -> str:
     with suppress(UnicodeDecodeError):
         sample.decode()
         return "utf_8"
+    if "\ufffd" in sample.decode("cp1252", "replace"):
+        raise InputError(_UNREADABLE)
     cells = (cell for line in io.BytesIO(sample) if not line.isascii() for cell in _CELL_END.split(line))
     words = b" ".join(dict.fromkeys(islice((cell for cell in cells if not cell.isascii()), _CELLS_JUDGED)))
     if may_guess or not _WORD.search(words):
@@ -198,6 +200,6 @@ def _encoding(sample: bytes, *, may_guess: bool) -> str:
     guesses = chardet.detect_all(words, ignore_threshold=True, include_encodings=_CODE_PAGES)
     least = guesses[0]["confidence"] - _WESTERN_LEEWAY * bool(re.search(b"[A-Za-z]", words))
     readings = [words.decode(one["encoding"] or "ascii", "ignore") for one in guesses if one["confidence"] >= least]
-    if words.decode("cp1252", "replace") not in readings:
+    if words.decode("cp1252") not in readings:
         raise InputError(_UNREADABLE)
     return "cp1252"
