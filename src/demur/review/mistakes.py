@@ -75,7 +75,10 @@ def _log_posterior(inputs: CovariateInputs) -> np.ndarray:
 
 
 def _log_open_posterior(inputs: CovariateInputs) -> np.ndarray:
-    """The same, with room for the scores. Among many classes, the labels alone take most mistakes for overlap."""
+    """The same, with room for the scores, for checkers who may slip.
+
+    Among many classes the labels alone take most mistakes for overlap, so right answers would pass for slips.
+    """
     posterior = inputs.calibration.posterior_given_label(inputs.block)
     return np.log(posterior + _ROOM_FOR_SCORES * inputs.block.scores + inputs.floors.posterior / inputs.classes)
 
@@ -161,8 +164,10 @@ class MistakeDesign:
     names: NameLikeness | None = None  # likewise
 
     @classmethod
-    def for_new_fit(cls, calibration: Calibration, classes: int, context: Context | None = None) -> Self:
-        unused = {"log_posterior" if classes >= MANY_CLASSES else "log_open_posterior", *_SCALES_OF_MANY}
+    def for_new_fit(
+        cls, calibration: Calibration, classes: int, context: Context | None = None, *, may_slip: bool = False
+    ) -> Self:
+        unused = {"log_posterior" if may_slip and classes >= MANY_CLASSES else "log_open_posterior", *_SCALES_OF_MANY}
         scales = {name: _SCALES.get(name, 1.0) for name in COVARIATES if name not in unused}
         return cls(
             calibration=calibration,

@@ -110,7 +110,8 @@ class TrueClassLearner:
         neighbours: Neighbours | None,
         context: Context | None,
     ) -> Self:
-        design = MistakeDesign.for_new_fit(found._calibration, len(found.classes), context)
+        may_slip = bool((examples.likelihood.max(axis=1) < 1).any())
+        design = MistakeDesign.for_new_fit(found._calibration, len(found.classes), context, may_slip=may_slip)
         features = None if neighbours is None else _kernel_term(neighbours, examples.rows, found._seed)
         if neighbours is not None and neighbours.names is not None:
             design = replace(design, names=NameLikeness.of(neighbours.names, neighbours.design, found.classes))
