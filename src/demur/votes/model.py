@@ -140,10 +140,9 @@ class VoteModel:
             assert free.firing is not None
             trust = free.firing.trust(table, self.copying.in_common)
             trust = trust if trust >= _LEAST_TRUST else 0.0
-            weighted.append((trust, free))
+            weighted = [(trust, free)] if trust else []
             skills = self._plain_skills(free.firing)
-        if trust < 1:
-            weighted.append((1 - trust, self._solved(steering, skills)))
+        weighted.append((1 - trust, self._solved(steering, skills)))
         posterior = np.sum([weight * self._discounted(one, of_features) for weight, one in weighted], axis=0)
         posterior *= 1 + _COIN * hashed_uniform(np.arange(posterior.size), 0).reshape(posterior.shape)
         if_independent = np.sum([weight * one.posterior for weight, one in weighted], axis=0)
