@@ -9,11 +9,11 @@ from ._core.errors import InputError as InputError
 from ._core.errors import Notice as Notice
 from ._core.tags import Tags as Tags
 from ._core.votes import Votes as Votes
+from .audit.detectors.near_copies import seen_in_training as seen_in_training
 from .audit.estimate import estimate_noise as estimate_noise
 from .audit.estimate import estimate_noise_from_scores as estimate_noise_from_scores
 from .audit.mixture import MixtureProportion as MixtureProportion
 from .audit.mixture import mixture_proportion as mixture_proportion
-from .audit.training_copies import seen_in_training as seen_in_training
 from .classifiers.noise_aware import NoiseAwareClassifier as NoiseAwareClassifier
 from .classifiers.shares.binned import by_bin as by_bin
 from .classifiers.shares.estimator import ClassShares as ClassShares

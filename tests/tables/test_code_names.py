@@ -9,8 +9,8 @@ import pytest
 from cli.commands import run
 
 from demur.review_page.desk import Desk
-from demur.tables.code_names import code_names
 from demur.tables.formats.base import Request
+from demur.tables.reading import code_names
 from demur.workspace.folder import AuditFolder
 
 CODES = np.arange(40) % 2

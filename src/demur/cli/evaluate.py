@@ -96,9 +96,8 @@ def evaluate(
 
         from demur._core.validation import check_share
         from demur.cli.inputs.classes import are_true, positive_class, stated_prior
-        from demur.cli.inputs.copies import copies_in
         from demur.cli.inputs.noise import by_model, cells_to_show, labels_by_model, read_with_noise
-        from demur.cli.inputs.table import in_terms_of
+        from demur.cli.inputs.table import copies_in, in_terms_of
         from demur.cli.outputs import PageFile
         from demur.report.pages.evaluation import evaluation_file_page
         from demur.tables.reading import stem

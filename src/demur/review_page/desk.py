@@ -16,9 +16,8 @@ from demur._core.files import atomic
 from demur._core.interval import Interval
 from demur._core.tags import tag_code
 from demur.review.rounds import open_asks
-from demur.tables.code_names import code_names
 from demur.tables.formats.base import Request
-from demur.tables.reading import read_cells
+from demur.tables.reading import code_names, read_cells
 from demur.workspace.folder import AuditFolder
 from demur.workspace.intake import unread_sheets
 from demur.workspace.log import Entry

@@ -1,11 +1,12 @@
 """From the cells of files to a table: one file, several, or chunks that are all typed alike."""
 
 import difflib
+import json
 import math
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any, Self, TypedDict, Unpack
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from demur._core import limits
 from demur._core.cells.arrow import arrow_strings
@@ -26,6 +28,7 @@ from demur._core.labels import COLLECTIONS
 from demur.tables.csv_writing import in_slices
 from demur.tables.exports import bookkeeping_in
 from demur.tables.formats.base import Request, TableFile
+from demur.tables.formats.physics import Hdf5File
 from demur.tables.formats.registry import open_reader
 from demur.tables.layout import NO_HEADER_ADVICE
 
@@ -40,6 +43,8 @@ _SETTLING_CELLS = 2_000_000
 _NAMES_COMPARED = 10  # bounds the search for near misses in a wide table
 
 _WIDEST_FIRST = ["text", "category", "date", "number", "empty"]  # where files disagree, the first of these wins
+
+_NOT_THERE = (OSError, LookupError, TypeError, ValueError)  # the file has gone, is of another kind, or has no names
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -390,3 +395,14 @@ def _typed_like(reading: Reading, name: str, file: _TypedFile, table: Table) -> 
     with naming(table.name):
         values, _ = typed_column(table.cells_of(name), Reading(reading.kind, unit=reading.unit), file.reader.decimal)
     return values
+
+
+def code_names(path: Path, request: Request, column: str) -> dict[str, str]:
+    """By code, the names in an enum of HDF5, or in a ClassLabel that Hugging Face's datasets saved as Parquet."""
+    with suppress(*_NOT_THERE):
+        if Hdf5File.recognises(path, b""):
+            enum = Hdf5File(path, request).places[column].dtype.metadata["enum"]  # type: ignore[index]
+            return {str(code): name for name, code in enum.items()}
+        features = json.loads(pq.read_schema(path).metadata[b"huggingface"])["info"]["features"]
+        return {str(code): name for code, name in enumerate(features[column]["names"])}
+    return {}

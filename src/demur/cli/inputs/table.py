@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+import demur
 from demur._core.cells.arrow import grouped
 from demur._core.cells.spellings import is_among, trimmed_texts
 from demur._core.errors import Argument, InputError, MessagePart, Position, listed, reworded
@@ -296,3 +297,28 @@ def in_terms_of(table: Table) -> Iterator[None]:
     except InputError as error:
         message = str(reworded(error, for_a_command)).removeprefix(f"{table.name}: ")
         raise InputError(f"{table.name}: {message}") from error
+
+
+def copies_in(training: Sequence[Path], data: LabelledTable, reading: FileOptions) -> np.ndarray:
+    """Whether each row is in any of these files, by the features that both have."""
+    seen = np.logical_or.reduce([_copies_in(file, data, reading) for file in training])
+    if seen.all():
+        raise InputError(
+            f"Every row of {data.table.name} is in {listed(map(str, training))} too, so none is left to measure. "
+            "Give --without-copies-of only the rows that the model was trained on."
+        )
+    return seen
+
+
+def _copies_in(file: Path, data: LabelledTable, reading: FileOptions) -> np.ndarray:
+    written = read_tables([file], kinds={}, **reading.arguments)
+    shared = [name for name in written.readings if name in data.features]
+    if not shared:
+        raise InputError(
+            f"{file} and {data.table.name} have no feature column in common, so their rows cannot be compared. "
+            "Both need the columns that describe the items, under the same names."
+        )
+    train = read_tables([file], ignore=[name for name in written.readings if name not in shared], **reading.arguments)
+    label = None if data.roles.label is None else data.table.column(data.roles.label)
+    labels = {"y": data.y, "y_train": written.labels(label)[0]} if label in written.readings else {}
+    return demur.seen_in_training(data.X[shared], train.frame[shared], **labels)

@@ -11,16 +11,16 @@ import pandas as pd
 
 from demur._core.frames import in_pandas
 from demur._core.interval import Interval
-from demur._core.rows import FileRows
+from demur._core.rows import Block, FileRows
 from demur._core.text import percent
 from demur.metrics.evaluate import own_score_curves
+from demur.noise.detected import Copies, detected_columns, outlier_count
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.tags import TagEstimate
 from demur.noise.twins import shown_twins
 from demur.noise.wording import BOTH_ASSUMPTIONS, answers_footing, review_advice, samples_headline
 from demur.report.pages.annotators import annotator_section
-from demur.report.pages.detected import detected_section
-from demur.report.pages.labels import Cells, RowNames, labels_section, suspects_section
+from demur.report.pages.labels import Cell, Cells, RowNames, content_of, labels_section, names_of, suspects_section
 from demur.report.pages.measures import audit_curves
 from demur.report.pages.page import Bar, Line, Opening, Step, Table, render, sure_if
 from demur.report.pages.shares import SharesSection, shares_section
@@ -37,6 +37,10 @@ from demur.workspace.views import Standing, answers_of
 _MOST_SAMPLES = 4  # bars that leave room on the first screen for what to do next
 _MOST_CHANGES_LISTED = 12
 _MOST_DISPUTES_LISTED = 12
+
+# These bound a page's size, and how much of the user's table it gives away.
+_MOST_EXAMPLES = 5
+_MOST_MEMBERS = 5  # that are named, of one group
 
 
 class Dispute(NamedTuple):
@@ -365,4 +369,70 @@ def _review_section(standing: Standing) -> ReviewSection | None:
         before_and_after=before_and_after,
         changes=done.changes[:_MOST_CHANGES_LISTED],
         rows_not_listed=sum(rows for _, _, rows in done.changes[_MOST_CHANGES_LISTED:]),
+    )
+
+
+class Example(NamedTuple):
+    """A row, or a group of copies with the cells of its first."""
+
+    members: list[tuple[str, Any]]  # the name and the label of each row
+    more: int
+    cells: list[Cell]
+
+
+class Groups(NamedTuple):
+    copies: Copies
+    examples: list[Example]
+
+
+class Detected(NamedTuple):
+    """`outliers` and `copies` are None if they were not sought, and `crossing` unless the rows are of several files."""
+
+    outliers: int | None
+    outlier_examples: list[Example]
+    copies: Copies | None
+    conflicting: Groups | None
+    crossing: Groups | None
+
+
+def detected_section(found: NoiseEstimate, cells: Cells, names: RowNames | None, files: FileRows | None) -> Detected:
+    labels = np.array([*found.classes, None], dtype=object)
+
+    def examples(groups: Sequence[Block]) -> list[Example]:
+        if not groups:
+            return []
+        content, _ = content_of(cells, np.array([group.position[0] for group in groups]))
+        return [
+            Example(members(group), max(len(group) - _MOST_MEMBERS, 0), own)
+            for group, own in zip(groups, content, strict=True)
+        ]
+
+    def members(group: Block) -> list[tuple[str, Any]]:
+        """One of each label and file comes first, so that those which are named show the difference."""
+        kinds = pd.DataFrame({"label": group.given, "file": 0 if files is None else files.numbers(group.position)})
+        shown = group[np.sort(np.argsort(kinds.duplicated().to_numpy(), kind="stable")[:_MOST_MEMBERS])]
+        return list(zip(names_of(shown.position, names), labels[shown.given], strict=True))
+
+    def largest(copies: Copies | None) -> Groups | None:
+        if copies is None:
+            return None
+        items = copies.rows.extra["item"]
+        chosen = pd.Series(items).value_counts().index[:_MOST_EXAMPLES]
+        return Groups(copies, examples([copies.rows[items == item] for item in chosen]))
+
+    def score(block: Block) -> np.ndarray:
+        return -detected_columns(found, block)["outlier_score"]
+
+    def flagged(block: Block) -> np.ndarray:
+        return detected_columns(found, block)["outlier"].to_numpy(int, na_value=0) - 1
+
+    outliers = outlier_count(found)
+    worst = found._rows.smallest(score, flagged, np.array([_MOST_EXAMPLES])) if outliers else None
+    copies = Copies.of(found)
+    return Detected(
+        outliers=outliers,
+        outlier_examples=[] if worst is None else examples([worst[at : at + 1] for at in range(len(worst))]),
+        copies=copies,
+        conflicting=largest(None if copies is None else copies.conflicting),
+        crossing=largest(None if copies is None else copies.crossing(files)),
     )
