@@ -9,7 +9,6 @@ from scipy.special import softmax
 
 from demur._core.threads import one_blas_thread
 
-_TINY = 1e-300
 _GUESSED_CURVATURE = 0.1  # p(1 - p) of a typical row; it only scales the variables, and does not move the optimum
 # A fit stops when a step improves the objective by less than `ftol` of it. Each round of a review needs dozens of fits.
 _EXACT = {"ftol": 1e-6}
@@ -51,10 +50,12 @@ class ConditionalLogit:
         """
         rows, outcomes, shared = covariates.shape
         prior_mean = np.eye(shared)[0]
-        precision = np.result_type(covariates, case_covariates, np.float32)  # of the products, which take the time
-        flat_covariates = covariates.reshape(-1, shared)
+        precision = np.result_type(covariates, case_covariates, np.float32)
+        by_covariate = np.ascontiguousarray(covariates.reshape(-1, shared).T)  # the products are far quicker this way
+        targets = targets.astype(precision, copy=False)
+        offset = self.offset.astype(precision)
         row_totals = targets.sum(axis=1)
-        shared_squares = row_totals @ covariates.var(axis=1)
+        shared_squares = by_covariate.reshape(shared, rows, outcomes).var(axis=2) @ row_totals
         case_squares = row_totals @ np.square(case_covariates) / outcomes
         scale = 1 / np.sqrt(1 + _GUESSED_CURVATURE * np.append(shared_squares, np.repeat(case_squares, outcomes)))
 
@@ -65,21 +66,22 @@ class ConditionalLogit:
         def loss_and_gradient(scaled: np.ndarray) -> tuple[float, np.ndarray]:
             shift = scaled * scale
             model = model_at(shift)
-            logits = (flat_covariates @ model.coefficients.astype(precision)).reshape(rows, outcomes).astype(float)
-            logits += case_covariates @ model.case_coefficients.astype(precision) + model.offset
+            logits = case_covariates @ model.case_coefficients.astype(precision) + offset
+            logits += (model.coefficients.astype(precision) @ by_covariate).reshape(rows, outcomes)
             logits -= logits.max(axis=1, keepdims=True)
             odds = np.exp(logits)
             totals = odds.sum(axis=1)
             loss = shift @ shift / 2 + row_totals @ np.log(totals)
             if as_likelihood:
-                joint = odds * targets + _TINY
-                loss -= np.log(joint.sum(axis=1)).sum()
-                observed = joint / joint.sum(axis=1, keepdims=True)
+                observed = odds * targets + np.finfo(precision).tiny
+                chances = observed.sum(axis=1, keepdims=True)
+                observed /= chances
+                loss -= np.log(chances).sum()
             else:
                 loss -= np.vdot(targets, logits)
                 observed = targets
-            residuals = (odds * (row_totals / totals)[:, None] - observed).astype(precision)
-            gradient = np.append(residuals.ravel() @ flat_covariates, case_covariates.T @ residuals)
+            residuals = odds * (row_totals / totals)[:, None] - observed
+            gradient = np.append(by_covariate @ residuals.ravel(), case_covariates.T @ residuals)
             return loss, (gradient + shift) * scale
 
         start = np.append(self.coefficients - prior_mean, self.case_coefficients) / scale
