@@ -142,7 +142,8 @@ def _odds(share: np.ndarray) -> np.ndarray:
     return share / np.maximum(1 - share, np.finfo(float).eps)
 
 
-def normalised(weights: np.ndarray) -> np.ndarray:
-    """On the last axis. None is 0, so that each has a logarithm."""
-    weights = weights + _TINY
-    return weights / weights.sum(axis=-1, keepdims=True)
+def normalised(weights: np.ndarray, *, floor: float = _TINY) -> np.ndarray:
+    """Shares on the last axis. The floor gives each a logarithm. Without one, weights that are all 0 stay so."""
+    weights = weights + floor
+    totals = weights.sum(axis=-1, keepdims=True)
+    return weights / np.where(totals == 0, 1, totals)

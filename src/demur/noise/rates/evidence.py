@@ -10,6 +10,7 @@ import numpy as np
 
 from demur._core.errors import Notice
 from demur._core.rows import Block, Rows, hashed_uniform
+from demur.noise.skill import normalised
 
 _MOST_CELLS = 2e7  # in a table of counts, which has classes x bins x classes of them
 _FEWEST_BINS = 40
@@ -275,7 +276,7 @@ class RateEvidence:
             wrong_rows = self.wrong_rows
         rates = rates[..., None]
         right = (1 - rates) * np.eye(len(self.by_class))
-        wrong = rates * wrong_rows / np.maximum(wrong_rows.sum(axis=-1, keepdims=True), TINY)
+        wrong = rates * normalised(wrong_rows, floor=0)
         return right + wrong
 
     def rates_at(self, levels: np.ndarray) -> np.ndarray:

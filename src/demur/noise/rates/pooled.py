@@ -22,6 +22,7 @@ from demur._core.interval import upper_bound
 from demur._core.rows import Block
 from demur.noise.rates.evidence import TINY, ClassRate, RateEvidence, ScoreCounts, tail_levels
 from demur.noise.rates.ranking_statistics import normal_quantiles
+from demur.noise.skill import normalised
 
 _LEAST_CLASSES = 15
 _ROWS_PER_CELL = 5  # of the flip matrix; with more, the classes can stand alone
@@ -153,7 +154,8 @@ def pooled(alone: RateEvidence, counts: ScoreCounts) -> RateEvidence:
     # A cell that was seen once says nothing of where the next wrong label will go (Ney, Essen and Kneser, 1994).
     is_heard = (own_cautious > 0) | mixture.has_near_misses
     repeats = np.maximum(alone.wrong_rows - 1, 0) * is_heard[:, None]
-    usual = _as_shares((alone.wrong_rows > 0) * ((mixture.stray + _JITTER) * shares + near * _likeness(sample)))
+    destinations = (mixture.stray + _JITTER) * shares + (near * _likeness(sample) if near else 0)
+    usual = normalised((alone.wrong_rows > 0) * destinations, floor=0)
     wrong_rows = repeats + ((alone.wrong_rows - repeats).sum(axis=1, keepdims=True) + _PRIOR_ROWS) * usual
 
     tail = tail_levels(counts.confidence)[0]
@@ -192,8 +194,4 @@ def _likeness(sample: Block) -> np.ndarray:
     """`[i, j]`: the share of class i's near misses that go to j, by how often the scores waver between the two."""
     together = (sample.scores.T * sample.weight) @ sample.scores
     np.fill_diagonal(together, 0)
-    return _as_shares(together**2)
-
-
-def _as_shares(weights: np.ndarray) -> np.ndarray:
-    return weights / np.maximum(weights.sum(axis=1, keepdims=True), TINY)
+    return normalised(together**2, floor=0)
