@@ -173,18 +173,18 @@ def test_text_of_another_shape_is_saved_and_predicts_the_same(blend, path, chang
     ("pattern", "new"),
     [
         (rb"(?s)leaf_value.*", b""),
-        (rb"(?<=tree_sizes=)\d", b"99"),
+        (rb"(?<=threshold=)", b"0.5 "),
         (rb"(?<=left_child=)[1-9]", b"0"),
         (rb"(?<=split_feature=)\d \d|(?<=split_feature=)\d\d", lambda found: b"-1".ljust(len(found[0]))),
         (rb"(?<=num_leaves=)\d", b"9"),
         (rb"(?<=num_cat=)0", b"5"),
         (rb"(?<=num_tree_per_iteration=)1", b"0"),
         (rb"(?<=is_linear=)0", b"1"),
-        (rb"(?<=shrinkage)=", b" "),
+        (rb"(?<=decision_type)=", b" "),
         (rb"right_child", b"wrong_child"),
     ],
 )
-def test_damaged_trees_never_reach_lightgbm(pattern, new, blend, path):
+def test_damaged_trees_are_refused(pattern, new, blend, path):
     demur.save(blend.members[-1], path)
     name = next(name for name in zipfile.ZipFile(path).namelist() if name.startswith("texts/"))
     rewrite(path, name, lambda old: re.sub(pattern, new, old, count=1))

@@ -5,6 +5,7 @@ Tibshirani (2010). With very many classes, linear discriminant analysis takes th
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -37,6 +38,7 @@ _USUAL_ROWS = 700  # as many as show how far from the landmarks a row usually is
 _MOST_ROWS_PER_LANDMARK = 50  # over both folds, for two classes on a table that is trained on a sample
 _LEAST_EIGENVALUE = 1e-7  # as a share of the largest; smaller ones are lost in single precision
 _ROWS_PER_CHUNK = 1_000  # bounds the similarities that a thread holds at once
+_ROWS_IN_CACHE = 128  # whose similarities the processor's cache can hold
 
 # Rows have a mean squared length of about 1, so one ladder of penalties suits every table.
 PENALTIES = 4.0 ** np.arange(2, -8, -1)
@@ -64,9 +66,12 @@ class Linear:
 
     def apply(self, design: Matrix, fold: int | None) -> np.ndarray:
         """(outputs, rows) logits by one fold's model, or the mean of them all."""
-        coef = self.coef.mean(axis=0) if fold is None else self.coef[fold]
-        intercept = self.intercept.mean(axis=0) if fold is None else self.intercept[fold]
-        return (design @ coef.T.astype(design.dtype)).T + intercept[:, None]
+        coef, intercept = self._mean if fold is None else (self.coef[fold], self.intercept[fold])
+        return (design @ coef.T.astype(design.dtype, copy=False)).T + intercept[:, None]
+
+    @cached_property
+    def _mean(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.asfortranarray(self.coef.mean(axis=0), float), self.intercept.mean(axis=0)
 
 
 class LinearLearner:
@@ -124,12 +129,25 @@ class Landmarks:
 
         It is a mixture of Gaussian kernels of all widths (Rasmussen and Williams, 2006), so no width is tuned.
         """
-        points = self.points.astype(design.dtype)
-        products: Any = design @ (-2 * points.T)
+        factors, offsets = self._in_single_precision if design.dtype == np.float32 else self._in_double_precision
+        products: Any = design @ factors
         result = products.toarray() if sparse.issparse(products) else products
         result += squared_lengths(design)[:, None]
-        result += squared_lengths(points) + self.squared_width
+        result += offsets
         return np.divide(self.squared_width, result, out=result)
+
+    @cached_property
+    def _in_single_precision(self) -> tuple[Matrix, np.ndarray]:
+        return self._terms(self.points.astype(np.float32))
+
+    @cached_property
+    def _in_double_precision(self) -> tuple[Matrix, np.ndarray]:
+        return self._terms(self.points.astype(float))
+
+    def _terms(self, points: Matrix) -> tuple[Matrix, np.ndarray]:
+        """The points' part in w + squared distance: what a row is multiplied by, and what is then added."""
+        factors: Any = -2 * points.T
+        return factors.tocsr() if sparse.issparse(factors) else factors, squared_lengths(points) + self.squared_width
 
 
 def _thinned(points: sparse.csr_array, most: int) -> sparse.csr_array:
@@ -152,7 +170,12 @@ class KernelModel:
         return self.linear.folds
 
     def logits(self, features: Features, fold: int | None) -> np.ndarray:
-        return self.linear.apply(self.landmarks.similarity(features.design), fold)
+        return self.apply(features.design, fold)
+
+    def apply(self, design: Matrix, fold: int | None) -> np.ndarray:
+        starts = range(0, design.shape[0], _ROWS_IN_CACHE)
+        chunks = (design[start : start + _ROWS_IN_CACHE] for start in starts) if len(starts) > 1 else [design]
+        return np.hstack([self.linear.apply(self.landmarks.similarity(chunk), fold) for chunk in chunks])
 
 
 class KernelLearner:
@@ -200,9 +223,7 @@ class KernelLearner:
 
         def score_fold(fold: int) -> None:
             _, test = self._training.splits[fold]
-            for start in range(0, len(test), _ROWS_PER_CHUNK):
-                rows = test[start : start + _ROWS_PER_CHUNK]
-                logits[:, rows] = model.linear.apply(model.landmarks.similarity(design[rows]), fold)
+            logits[:, test] = model.apply(design[test], fold)
 
         self._training.run(score_fold, range(model.folds))
         return logits

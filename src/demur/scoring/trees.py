@@ -15,12 +15,12 @@ from scipy import sparse
 from demur._core.errors import InputError
 from demur.noise.calibration import LabelLikelihood
 from demur.scoring.folds import Split
+from demur.scoring.forest import Forest
 from demur.scoring.protocols import Features, Training
 
 if TYPE_CHECKING:
-    from lightgbm import Booster, Dataset
+    from lightgbm import Dataset
 
-END_OF_TREES = "\nend of trees\n"  # what follows it in LightGBM's text plays no part in predicting
 _RANGES = re.compile(r"^feature_infos=.*$", re.MULTILINE)
 
 _MOST_CLASSES = 30  # boosting grows a tree for each class in every round
@@ -53,7 +53,7 @@ _SETTINGS_IN_HASTE = {
 
 
 def load_lightgbm() -> ModuleType:
-    """Imported only where trees are grown or run, since it needs a system library that nothing else here does."""
+    """Imported only where trees are grown, since it needs a system library that nothing else here does."""
     try:
         import lightgbm
     except OSError as error:
@@ -77,14 +77,18 @@ class Trees:
         return len(self.models)
 
     @cached_property
-    def _boosters(self) -> list["Booster"]:
-        lightgbm = load_lightgbm()
-        return [lightgbm.Booster(model_str=model.partition(END_OF_TREES)[0] + END_OF_TREES) for model in self.models]
+    def forest(self) -> Forest:
+        """The trees of all folds."""
+        return Forest.read(self.models)
+
+    @cached_property
+    def _forest_of_fold(self) -> list[Forest]:
+        return [Forest.read([model]) for model in self.models]
 
     def logits(self, features: Features, fold: int | None) -> np.ndarray:
-        boosters = self._boosters if fold is None else [self._boosters[fold]]
-        total = sum(_sum_of_trees(booster, features.values) for booster in boosters)
-        return total / len(boosters) + self.start[:, None]
+        if fold is None:
+            return self.forest.sums(features.values) / self.folds + self.start[:, None]
+        return self._forest_of_fold[fold].sums(features.values) + self.start[:, None]
 
 
 @dataclass(frozen=True)
@@ -173,7 +177,10 @@ class _Fold:
             self._booster.update(fobj=self._objective)
         after = self._booster.current_iteration()
         self._rounds_after.append(after)
-        return _sum_of_trees(self._booster, self._held_out, first_round=before) if after > before else 0.0
+        if after == before:
+            return 0.0
+        raw = self._booster.predict(self._held_out, start_iteration=before, raw_score=True, num_threads=1)
+        return np.asarray(raw).reshape(len(self._held_out), -1).T
 
     def text_after(self, stage: int) -> str:
         """Without each column's least and greatest value, which are single rows' and play no part in predicting."""
@@ -225,9 +232,3 @@ def _settings(training: Training, *, outputs: int, rounds: int) -> dict[str, Any
         "seed": training.seed,
         "verbosity": -1,
     }
-
-
-def _sum_of_trees(booster: "Booster", values: np.ndarray, *, first_round: int = 0) -> np.ndarray:
-    """(outputs, rows)"""
-    raw = booster.predict(values, start_iteration=first_round, raw_score=True, num_threads=1)
-    return np.asarray(raw).reshape(len(values), -1).T

@@ -10,8 +10,7 @@ from demur._core.cells.kinds import Kind
 from demur._core.cells.parsing import Reading
 from demur.noise.calibration import StackedEnsemble
 from demur.persist.fields import Among, Array, ByName, Codes, Field, Many, Part, Positive, Recipe, Table, declare
-from demur.persist.record import Form, Text
-from demur.persist.tree_text import check_trees, shape_of
+from demur.persist.record import DamagedError, Form, Text
 from demur.pretrained.identity import RECIPES, Medium, Pretrained
 from demur.scoring.blend import Blend
 from demur.scoring.columns import (
@@ -49,8 +48,8 @@ class _MemberShape(NamedTuple):
 def _member_shape(blend: Blend, member: Any) -> _MemberShape:
     widths = blend.encoder.widths
     if isinstance(member, Trees):
-        columns, outputs = shape_of(member.models[0])
-        return _MemberShape(folds=len(member.models), outputs=outputs, fits_encoder=columns == widths.values)
+        fits_encoder = member.forest.columns == widths.values
+        return _MemberShape(folds=member.folds, outputs=member.forest.outputs, fits_encoder=fits_encoder)
     if isinstance(member, KernelModel):
         folds, outputs = member.linear.intercept.shape
         columns = member.landmarks.points.shape[1]
@@ -67,10 +66,11 @@ def _readings_fit_kinds(blend: Blend) -> bool:
     return all(reading.kind == blend.encoder.kinds.get(name) for name, reading in blend.readings.items())
 
 
-def _checked_trees(models: list[str]) -> tuple[str, ...]:
-    for model in models:
-        check_trees(model)
-    return tuple(models)
+def _has_a_start_for_each_output(trees: Trees) -> bool:
+    try:
+        return len(trees.start) == trees.forest.outputs
+    except (ValueError, IndexError, OverflowError) as error:
+        raise DamagedError("a LightGBM model does not hold together") from error
 
 
 def _columns_read(part: Any) -> list[str]:
@@ -143,16 +143,8 @@ FORMS: list[Form[Any]] = [
     declare(
         "boosted-trees",
         Trees,
-        Field(
-            "models",
-            Many(str),
-            write=lambda trees: tuple(map(Text, trees.models)),
-            read=_checked_trees,
-            check=lambda trees: len(set(map(shape_of, trees.models))) == 1,
-        ),
-        Field(
-            "start", Array("outputs", "f"), check=lambda trees: len(trees.start) == shape_of(trees.models[0]).outputs
-        ),
+        Field("models", Many(str), write=lambda trees: tuple(map(Text, trees.models)), read=tuple),
+        Field("start", Array("outputs", "f"), check=_has_a_start_for_each_output),
     ),
     declare(
         "encoder",
