@@ -18,6 +18,7 @@ van der Vaart and Wellner (1996). Weak Convergence and Empirical Processes, sect
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Self
 
@@ -28,7 +29,7 @@ from scipy.stats import rankdata
 
 from demur._core.labels import UNSURE
 from demur._core.rows import Block, Rows
-from demur.metrics.confusion import divide
+from demur.metrics.confusion import Change, divide
 from demur.metrics.study import StratifiedSample, Study, clusters_of
 from demur.metrics.truth import ByCheck, ByRates, typical_weight
 from demur.noise.estimate import NoiseEstimate
@@ -43,11 +44,12 @@ _CELLS_IN_ALL = 4e7  # rows times classes times draws; bounds the time, between 
 _FEWEST_DRAWS = 200
 _MOST_DRAWS = 1000
 _DRAWS_OUTSIDE_INTERVAL = 5  # at least, however high the confidence, so that its ends are not the extreme draws
-_CELLS_PER_BATCH = 2_000_000  # bounds the memory: 16 MB for each array of changes
+_CELLS_PER_BATCH = 4_000_000  # bounds the memory: 32 MB for the tables of a batch
+_CELLS_PER_ROW = 12  # counted for each row, so that the changes to one class stay in the processor's cache
 _RIDGE = 1e-12  # lets a drawn flip matrix that is exactly singular be inverted
 _LEAST_LABELLED_RIGHT = 0.5  # of a class whose rate is unmeasured, as in the estimate's own intervals
 
-Changes = Iterator[np.ndarray]  # batches of (rows, true classes, draws): changes to the rows' true-class weights
+Changes = Iterator[Change]  # in batches of draws
 
 
 def matrix_scenarios(
@@ -168,7 +170,8 @@ class _Perturbations:
         return cls(relative=relative, unit=np.float64(largest))
 
     def batches(self, *, cells_per_draw: int) -> Iterator[np.ndarray]:
-        for batch in _batches(self.relative.shape[1], cells_per_draw):
+        rows, draws = self.relative.shape
+        for batch in _batches(draws, max(cells_per_draw, _CELLS_PER_ROW * rows)):
             yield self.relative[:, batch] * self.unit
 
 
@@ -190,25 +193,27 @@ def _under_rates(
     rows = sample.rows
     weight = sample.represented_weight
     classes = len(truth.inverse)
-    cells_per_draw = max(len(rows), classes) * classes
-    shares = truth.inverse[rows.given][..., None]
+    batches = partial(perturbations.batches, cells_per_draw=classes**2)
 
-    def at_fixed_rates() -> Changes:
-        for batch in perturbations.batches(cells_per_draw=cells_per_draw):
-            yield shares * batch[:, None]
+    def of_fixed(batch: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        shares = truth.inverse[:, k][rows.given]
+        moved = np.flatnonzero(shares)
+        return moved, shares[moved, None] * batch[moved]
+
+    def of_drawn(inverses: np.ndarray, weights: np.ndarray, k: int) -> tuple[slice, np.ndarray]:
+        change = inverses[k].take(rows.given, axis=0)
+        change *= weights
+        change -= (truth.inverse[:, k][rows.given] * weight)[:, None]
+        return slice(None), change
 
     def at_drawn_rates(matrices: Matrices) -> Changes:
-        before = shares * weight[:, None, None]
-        for batch in perturbations.batches(cells_per_draw=cells_per_draw):
+        for batch in batches():
             drawn = np.array(list(islice(matrices, batch.shape[1]))) + _RIDGE * np.eye(classes)
-            inverses = np.ascontiguousarray(np.linalg.inv(drawn).transpose(1, 2, 0))  # draws on the last axis
-            change = inverses[rows.given]
-            change *= weight[:, None, None] + batch[:, None]
-            change -= before
-            yield change
+            inverses = np.ascontiguousarray(np.linalg.inv(drawn).T)  # by true class, label and draw
+            yield Change(batch, partial(of_drawn, inverses, weight[:, None] + batch))
 
     if truth.estimate is None:
-        scenarios = [at_fixed_rates()]
+        scenarios: list[Changes] = [(Change(batch, partial(of_fixed, batch)) for batch in batches())]
     else:
         drawn_matrices = matrix_scenarios(
             truth.estimate, same_rows=truth.same_rows, sample=sample, perturbations=perturbations.relative, rng=rng
@@ -237,17 +242,20 @@ def _under_spot_check(
     width = posterior.shape[1]
     # The test set's own chance acts on true classes, which vary more than their posteriors do. So each is imputed.
     imputed = (rng.random((len(posterior), 1)) > posterior.cumsum(axis=1)[:, :-1]).sum(axis=1)
-    sampled = np.arange(len(checked), len(rows))
+
+    def change(of_checked: np.ndarray, of_sample: np.ndarray) -> Change:
+        """From (checked rows, true classes, draws) and (sampled rows, draws)."""
+
+        def of_class(k: int) -> tuple[np.ndarray, np.ndarray]:
+            moved = np.flatnonzero(np.append(np.ones(len(checked), dtype=bool), imputed == k))
+            return moved, np.vstack([of_checked[:, k], of_sample[imputed == k]])
+
+        return Change(np.vstack([of_checked.sum(axis=1), of_sample]), of_class)
 
     def changes() -> Changes:
-        for batch in perturbations.batches(cells_per_draw=len(rows) * width):
-            draws = batch.shape[1]
-            change = np.zeros((len(rows), width, draws))
-            change[: len(checked)] = (
-                survey.sample.redrawn(truth.check._residual_weights, rng, draws) * checked.weight[:, None, None]
-            )
-            change[sampled, imputed] = batch
-            yield change
+        for batch in perturbations.batches(cells_per_draw=max(len(checked), width) * width):
+            redrawn = survey.sample.redrawn(truth.check._residual_weights, rng, batch.shape[1])
+            yield change(redrawn * checked.weight[:, None, None], batch)
 
     # An undecided row may be of no class only if the check found such a row.
     none_of_the_classes = len(study.classes)
@@ -256,10 +264,10 @@ def _under_spot_check(
     def if_decided(row: int) -> Changes:
         residuals = np.eye(width, possible) - survey.sample.held_out[row, :, None]  # a column for each answer
         weighted = residuals * survey.sample.design_weights[row] * checked.weight[row]
-        for batch in _batches(possible, len(rows) * width):
-            change = np.zeros((len(rows), *weighted[:, batch].shape))
-            change[row] = weighted[:, batch]
-            yield change
+        for batch in _batches(possible, max(len(checked), width) * width):
+            of_checked = np.zeros((len(checked), *weighted[:, batch].shape))
+            of_checked[row] = weighted[:, batch]
+            yield change(of_checked, np.zeros((len(imputed), of_checked.shape[-1])))
 
     return Resampling(
         rows=rows,

@@ -3,6 +3,7 @@
 The last column is abstention, and a row beyond the classes holds the rows of no class. No measure is clipped to 0..1.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,18 @@ def indicator_matrix(codes: np.ndarray, width: int) -> sparse.csc_array:
     """(width, rows): multiplying by it sums rows by their code."""
     rows = len(codes)
     return sparse.csc_array((np.ones(rows), codes, np.arange(rows + 1)), shape=(width, rows))
+
+
+class Change(NamedTuple):
+    """Some draws of a change to the rows' weights. It is made for one true class at a time, which saves memory."""
+
+    total: np.ndarray  # (rows, draws) over all true classes
+    of_class: Callable[[int], tuple[np.ndarray | slice, np.ndarray]]  # the rows that it moves, and (those, draws)
+
+    def sums(self, k: int, codes: np.ndarray, width: int) -> np.ndarray:
+        """(draws, width) the change to true class k, summed by the rows' codes."""
+        rows, values = self.of_class(k)
+        return (indicator_matrix(codes[rows], width) @ values).T
 
 
 def true_table(block: Block, actions: np.ndarray, truth: Truth) -> np.ndarray:

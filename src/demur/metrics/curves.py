@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from demur._core.rows import Block
-from demur.metrics.confusion import Ratio, divide, ratio
+from demur.metrics.confusion import Change, Ratio, divide, indicator_matrix, ratio
 from demur.metrics.results import Curve
 from demur.metrics.study import OutputColumns, Study, counted
 from demur.metrics.truth import right_weights, typical_weight
@@ -291,9 +290,9 @@ def stacked(by_class: Sequence[Areas]) -> Areas:
 
 
 def areas_after_changes(
-    study: Study, rankings: Sequence[ClassRanking], model: OutputColumns, rows: Block, *, width: int
-) -> Callable[[np.ndarray], Areas]:
-    """A function from changes (rows, `width` true classes, draws) to the areas (draws, scored classes).
+    study: Study, rankings: Sequence[ClassRanking], model: OutputColumns, rows: Block
+) -> Callable[[Change], Areas]:
+    """A function from a change in the weights of these rows to the areas (draws, scored classes).
 
     It works on coarse bins, and then adds what binning takes from the unchanged areas.
     """
@@ -301,18 +300,13 @@ def areas_after_changes(
     shape = (len(rankings), _BINS_FOR_DRAWS)
     bin_rows = np.zeros(shape)
     bin_positives = np.zeros(shape)
-    bins = np.empty(scores.shape, dtype=int)  # each row's bin for each class, numbered through all the classes
+    bins = np.empty(scores.T.shape, dtype=np.int32)  # for each class, each row's bin
     for column, ranking in enumerate(rankings):
         used = len(ranking.bins.rows)
         bin_rows[column, :used] = ranking.bins.rows
         bin_positives[column, :used] = ranking.bins.positives
-        bins[:, column] = column * _BINS_FOR_DRAWS + bins_of(scores[:, column], ranking.bins.thresholds)
-
-    ones = np.ones(bins.size)
-    row = np.repeat(np.arange(len(rows)), len(rankings))
-    row_and_class = row * width + np.tile(model.scored, len(rows))
-    sum_rows = sparse.csc_array((ones, (bins.ravel(), row)), shape=(bin_rows.size, len(rows)))
-    sum_positives = sparse.csc_array((ones, (bins.ravel(), row_and_class)), shape=(bin_rows.size, len(rows) * width))
+        bins[column] = bins_of(scores[:, column], ranking.bins.thresholds)
+    sums_by_bin = [indicator_matrix(codes, _BINS_FOR_DRAWS) for codes in bins]
 
     no_thresholds = np.empty(0)
     exact = stacked([ranking.corrected for ranking in rankings])
@@ -321,16 +315,16 @@ def areas_after_changes(
     lost = {name: exact[name].value - coarse[name].value for name in exact}
     rng = np.random.default_rng(study.seed)
 
-    def areas(change: np.ndarray) -> Areas:
-        more_rows = sum_rows @ change.sum(axis=1)
-        more_positives = sum_positives @ change.reshape(len(rows) * width, -1)
+    def areas(change: Change) -> Areas:
+        more_rows = [(by_bin @ change.total).T for by_bin in sums_by_bin]
+        more_positives = [change.sums(k, codes, _BINS_FOR_DRAWS) for k, codes in zip(model.scored, bins, strict=True)]
         ranked = Ranked(
             thresholds=no_thresholds,
-            rows=bin_rows + more_rows.T.reshape(-1, *shape),
-            positives=bin_positives + more_positives.T.reshape(-1, *shape),
+            rows=bin_rows + np.stack(more_rows, axis=1),
+            positives=bin_positives + np.stack(more_positives, axis=1),
         )
         # A bootstrap cannot put a negative where it saw none. So half of the draws add one, as a mid-p interval does.
-        draws = (change.shape[-1], 1)
+        draws = (change.total.shape[1], 1)
         unseen = typical_weight(rows.weight) * rng.standard_exponential(draws) * rng.integers(2, size=draws)
         drawn = wanted.areas(ranked, unseen_negatives=unseen)
         return {name: Ratio(value=drawn[name].value + lost[name], support=drawn[name].support) for name in exact}

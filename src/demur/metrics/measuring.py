@@ -11,7 +11,7 @@ from demur._core.rows import Block
 from demur.metrics import confusion
 from demur.metrics.bootstrap import Bootstrapped, Changes, Resampling, exponential_weights, resample
 from demur.metrics.cautions import SCORES_REVERSED, MisfitTest, range_notices, undefined_notice
-from demur.metrics.confusion import Ratio, mean_ratio
+from demur.metrics.confusion import Change, Ratio, mean_ratio
 from demur.metrics.curves import AREAS, Areas, ClassRanking, areas_after_changes, class_rankings, stacked
 from demur.metrics.results import Measure
 from demur.metrics.study import OutputColumns, Study, counted, draw_sample
@@ -64,15 +64,14 @@ class Totals:
     def uncorrected(self) -> Ratios:
         return self._measures(self.given_table, stacked([ranking.uncorrected for ranking in self.rankings]))
 
-    def after_changes(self, rows: Block) -> Callable[[np.ndarray], Ratios]:
-        """A function from changes (rows, true classes, draws) to the measures, with draws on their first axis."""
+    def after_changes(self, rows: Block) -> Callable[[Change], Ratios]:
+        """A function from a change in the weights of these rows to the measures, with draws on their first axis."""
         width, actions = self.true_table.shape
-        sum_by_action = confusion.indicator_matrix(self.model.action(rows), actions)
-        areas = areas_after_changes(self.study, self.rankings, self.model, rows, width=width) if self.rankings else None
+        action = self.model.action(rows)
+        areas = areas_after_changes(self.study, self.rankings, self.model, rows) if self.rankings else None
 
-        def measures(change: np.ndarray) -> Ratios:
-            by_action = sum_by_action @ change.reshape(len(rows), -1)
-            tables = self.true_table + by_action.reshape(actions, width, -1).T
+        def measures(change: Change) -> Ratios:
+            tables = self.true_table + np.stack([change.sums(k, action, actions) for k in range(width)], axis=1)
             return self._measures(tables, {} if areas is None else areas(change))
 
         return measures
@@ -293,7 +292,7 @@ def _bootstrap(models: list[Totals], resampling: Resampling) -> list[Bootstrappe
     return results
 
 
-def _measure_draws(measurers: list[Callable[[np.ndarray], Ratios]], changes: Changes) -> list[_Draws]:
+def _measure_draws(measurers: list[Callable[[Change], Ratios]], changes: Changes) -> list[_Draws]:
     """For each model, its measures in every draw. Each batch of changes serves all models before the next is made."""
     batches = [[measure(change) for measure in measurers] for change in changes]
     return [_joined(of_model) for of_model in zip(*batches, strict=True)]

@@ -51,9 +51,9 @@ class Strengths(NamedTuple):
         return learned._replace(rows=_likely(evidence, self.rows, self.doubt))
 
 
-def shrunk(counts: np.ndarray, means: np.ndarray, guess: float, doubt: float = Strengths().doubt) -> np.ndarray:
+def shrunk(counts: np.ndarray, means: np.ndarray, guess: float) -> np.ndarray:
     """The counts as shares on their last axis, under a Dirichlet prior with these means and a learned strength."""
-    return normalised(counts + _likely(log_evidence(counts, means), guess, doubt) * means)
+    return normalised(counts + _likely(log_evidence(counts, means), guess, Strengths().doubt) * means)
 
 
 def log_evidence(counts: np.ndarray, means: np.ndarray, variances: ArrayLike = 0, of_sums: ArrayLike = 0) -> np.ndarray:

@@ -59,15 +59,6 @@ def says_little(low: float, high: float) -> bool:
     return bool(high - low > _TOO_WIDE_FOR_A_FIGURE)
 
 
-def share_text(share: Interval) -> str:
-    """A share that answers have measured.
-
-    >>> share_text(Interval(0.123, 0.08, 0.17)), share_text(Interval(0.56, 0.01, 0.99))
-    ('about 12.3% (8.0% to 17.0%)', 'not known yet')
-    """
-    return "not known yet" if says_little(*share.ends) else f"about {percent(share.value)} ({span(share.ends)})"
-
-
 def left_sentence(found: NoiseEstimate, remaining: Interval) -> str:
     """How many of a review's labels are still wrong."""
     interval = f"({_level(found)}: {span(remaining.ends)})"
