@@ -12,7 +12,9 @@ demo: .venv/installed
 
 # Two test processes fill two cores, so native code gets no threads of its own. A file's tests share their fixtures
 # and simulations, so they stay in one process. tests/conftest.py puts the files in order.
-PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+# glibc keeps freed memory for the next array, which would otherwise fault its pages in anew.
+PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 MALLOC_TRIM_THRESHOLD_=268435456 MALLOC_MMAP_THRESHOLD_=33554432 \
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 test: .venv/installed
 	$(PYTEST) --durations 20

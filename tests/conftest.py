@@ -1,8 +1,11 @@
+import gc
 import logging
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
+import typer.testing
 from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -21,6 +24,19 @@ def pytest_collection_modifyitems(items):
     """Files with slow tests go first. The short ones at the end then let the test processes finish together."""
     slow_files = {item.path for item in items if item.get_closest_marker("slow")}
     items.sort(key=lambda item: item.path not in slow_files)
+
+
+def pytest_collection_finish():
+    """The imported libraries live to the end, so the garbage collector need not go through them again and again."""
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _command_built_once():
+    """Typer's runner would build the command, with all its options, anew for each of thousands of calls."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typer.testing, "_get_command", cache(typer.main.get_command))
+        yield
 
 
 @pytest.fixture

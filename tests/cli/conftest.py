@@ -7,8 +7,10 @@ _PAGES = (
 )
 
 
-@pytest.fixture(autouse=True)
-def _no_pages(monkeypatch):
+@pytest.fixture(autouse=True, scope="module")
+def _no_pages():
     """Drawing a page takes most of a small command's time. tests/report/test_commands.py has the real ones."""
-    for page in _PAGES:
-        monkeypatch.setattr(page, lambda *_, **__: "<p>A page.</p>")
+    with pytest.MonkeyPatch.context() as patch:
+        for page in _PAGES:
+            patch.setattr(page, lambda *_, **__: "<p>A page.</p>")
+        yield

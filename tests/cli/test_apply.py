@@ -34,9 +34,7 @@ def small():
 def made(tmp_path_factory):
     place = tmp_path_factory.mktemp("made")
     small().to_csv(place / "t.csv", index=False)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("demur.report.pages.audit.folder_page", lambda *_: "")
-        run("audit", place / "t.csv", *SCORED, "--out", place / "t-audit")
+    run("audit", place / "t.csv", *SCORED, "--out", place / "t-audit")
     (place / "t.csv").rename(place / "moved.csv")
     return place
 

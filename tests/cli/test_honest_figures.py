@@ -10,6 +10,7 @@ from cli.commands import codes, read, refused, run, snapshot, table
 
 import demur
 from demur.classifiers.svc.feature_names import design_names
+from demur.report.pages.evaluation import evaluation_file_page, training_file_page
 from demur.scoring.encoder import Encoder
 
 TRAIN = ("--label", "label", "--out", "m.demur", "--jobs", 1)
@@ -33,7 +34,8 @@ def as_applied(rows=ROWS):
 
 
 @pytest.mark.parametrize("model", ["blend", "reject-svm"])
-def test_the_error_on_the_given_labels_leads_and_no_page_shows_an_ignored_column(model):
+def test_the_error_on_the_given_labels_leads_and_no_page_shows_an_ignored_column(model, monkeypatch):
+    monkeypatch.setattr("demur.report.pages.evaluation.training_file_page", training_file_page)  # the real one
     ROWS[["x", "label"]].assign(secret=[f"SSN-{row}" for row in range(300)]).to_csv("t.csv", index=False)
     trained = result("train", "t.csv", *TRAIN, "--ignore", "secret", "--model", model)
     error = trained["error"]
@@ -78,7 +80,8 @@ def test_a_model_s_labels_are_not_corrected_again_and_vouch_for_nothing():
         assert refused(*command, "t.csv").startswith("Error: A model wrote")
 
 
-def test_with_its_audit_a_corrected_table_gives_what_the_audited_one_does():
+def test_with_its_audit_a_corrected_table_gives_what_the_audited_one_does(monkeypatch):
+    monkeypatch.setattr("demur.report.pages.evaluation.evaluation_file_page", evaluation_file_page)  # the real one
     ROWS.drop(columns="truth").assign(secret="SSN-1").to_csv("t.csv", index=False)
     run("audit", "t.csv", "--label", "label", "--scores", "p", "--id", "id", "--check", 80)
     sheet = read("t-audit/check.csv")

@@ -24,8 +24,7 @@ TABLE = table(300)
 @pytest.fixture(scope="module")
 def audited(tmp_path_factory):
     home = tmp_path_factory.mktemp("audited")
-    with chdir(home), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("demur.report.pages.audit.folder_page", lambda *_: "")
+    with chdir(home):
         TABLE.to_csv("t.csv", index=False)
         run("audit", "t.csv", *SCORED, "--id", "id", "--check", 30)
     return home
