@@ -36,9 +36,8 @@ def test_a_pipe_gets_a_line_now_and_then_with_the_time_left(clock, caplog, capsy
 def test_a_terminal_gets_a_bar_with_the_time_left(clock, caplog, capsys):
     console = Console(file=io.StringIO(), force_terminal=True, force_interactive=True, width=120, _environ={})
     display = ProgressDisplay(console)
-    display.start()
-    shown(display, clock, caplog)
-    display.stop()
+    with display.bar:
+        shown(display, clock, caplog)
     assert all(part in console.file.getvalue() for part in ("Scoring [red]", "75%", "about 6 s left"))
     assert not capsys.readouterr().err
 

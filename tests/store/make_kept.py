@@ -57,7 +57,7 @@ def extended(folder, *options):
     """The rows to check after `verify --more`, which changes the folder."""
     run("verify", folder, "--more", MORE, *options)
     opened = AuditFolder.open(folder)
-    return opened.audit.source.places(np.array([seat.position for seat in opened.history.issued])).to_dict("list")
+    return opened.audit.source.files.places(np.array([seat.position for seat in opened.history.issued])).to_dict("list")
 
 
 def write_by_commands():

@@ -12,8 +12,7 @@ import demur
 from demur._core.errors import InputError, listed
 from demur.cli import options
 from demur.cli.console import log, note, progress, warn
-from demur.cli.focus import FocusOptions
-from demur.cli.options import Assumptions, EmbedOptions, FileOptions, FitOptions, Roles
+from demur.cli.options import Assumptions, EmbedOptions, FileOptions, FitOptions, FocusOptions, Roles
 
 if TYPE_CHECKING:
     from demur.cli.inputs.table import LabelledTable

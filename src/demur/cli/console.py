@@ -10,7 +10,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import KW_ONLY, dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec
@@ -25,6 +25,9 @@ from demur import __version__
 from demur._core.errors import DemurWarning, InputError, Notice
 from demur._core.progress import SHARE_DONE
 from demur._core.text import shortened
+
+if TYPE_CHECKING:
+    from demur._core.summary import Summary
 
 Arguments = ParamSpec("Arguments")
 log = logging.getLogger("demur")
@@ -80,19 +83,8 @@ class TextTable:
         return cls([str(frame.index.name or ""), *map(str, frame.columns)], rows)
 
 
-@dataclass(frozen=True)
-class Json:
-    """Plain Python values, with None for a figure that is missing."""
-
-    content: Mapping[str, Any]
-
-
-Piece = Paragraph | Command | TextTable | Json | Notice
+Piece = Paragraph | Command | TextTable
 BLANK = Paragraph("")
-
-
-if TYPE_CHECKING:
-    from demur._core.summary import Summary
 
 
 def show_result(summaries: Sequence["Summary"], content: Mapping[str, Any], *, as_json: bool) -> None:
@@ -105,7 +97,11 @@ def show_result(summaries: Sequence["Summary"], content: Mapping[str, Any], *, a
         for paragraph in summary.notes:
             pieces += [BLANK, Paragraph(paragraph)]
     notices = [notice for summary in summaries for notice in summary.warnings]
-    show([*([Json(content)] if as_json else pieces[1:]), *notices])
+    if as_json:
+        _json(content, [*_warned, *notices])
+    else:
+        show(pieces[1:])
+    warn(notices)
 
 
 def note(sentence: str) -> None:
@@ -122,7 +118,6 @@ def warn(notices: Iterable[Notice]) -> None:
 
 
 def show(pieces: Iterable[Piece]) -> None:
-    pieces = list(pieces)
     for piece in pieces:
         match piece:
             case Paragraph():
@@ -131,10 +126,6 @@ def show(pieces: Iterable[Piece]) -> None:
                 _console(stderr=piece.aside).print(Text(f"  {plain(piece.text)}", "bold"), soft_wrap=True)
             case TextTable():
                 _table(piece)
-            case Json():
-                _json(piece.content, [*_warned, *(one for one in pieces if isinstance(one, Notice))])
-            case Notice():
-                warn([piece])
 
 
 def guarded(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
@@ -179,15 +170,15 @@ def plain(text: object) -> str:
 @contextmanager
 def progress() -> Iterator[None]:
     """Show the records of `log`: on a terminal as one live bar, elsewhere as lines."""
-    display = ProgressDisplay(_console(stderr=True))
+    console = _console(stderr=True)
+    display = ProgressDisplay(console)
     level = log.level
     log.addHandler(display)
     log.setLevel(logging.DEBUG)
     try:
-        display.start()
-        yield
+        with display.bar if console.is_interactive else nullcontext():
+            yield
     finally:
-        display.stop()
         log.removeHandler(display)
         log.setLevel(level)
 
@@ -202,7 +193,7 @@ class ProgressDisplay(logging.Handler):
         super().__init__(logging.DEBUG)
         self._is_live = console.is_interactive
         self._work_started = self._last_line = time.monotonic()
-        self._bar = Progress(
+        self.bar = Progress(
             SpinnerColumn("line"),
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -213,15 +204,7 @@ class ProgressDisplay(logging.Handler):
             transient=True,
             redirect_stdout=False,
         )
-        self._task = self._bar.add_task("Starting", total=None, left="")
-
-    def start(self) -> None:
-        if self._is_live:
-            self._bar.start()
-
-    def stop(self) -> None:
-        if self._is_live:
-            self._bar.stop()
+        self._task = self.bar.add_task("Starting", total=None, left="")
 
     def emit(self, record: logging.LogRecord) -> None:
         share = getattr(record, SHARE_DONE, None)
@@ -244,13 +227,13 @@ class ProgressDisplay(logging.Handler):
         if self._is_live and share in (0, 1):  # between two pieces of work, the bar pulses
             self._restart(work, total=1 if share == 0 else None)
         elif self._is_live:
-            self._bar.update(self._task, description=plain(work), total=1, completed=share, left=left)
+            self.bar.update(self._task, description=plain(work), total=1, completed=share, left=left)
         elif left and now - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._line(f"{work}: {share:.0%} done, {left} ...")
 
     def _restart(self, description: str, *, total: float | None) -> None:
-        self._bar.remove_task(self._task)
-        self._task = self._bar.add_task(plain(description), total=total, left="")
+        self.bar.remove_task(self._task)
+        self._task = self.bar.add_task(plain(description), total=total, left="")
 
     def _line(self, text: str) -> None:
         self._last_line = time.monotonic()

@@ -2,15 +2,19 @@
 
 import csv
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, get_origin, get_type_hints
 
 from typer import Argument, Option
 
 from demur._core.errors import InputError
+
+if TYPE_CHECKING:
+    from demur.workspace.state import Focus
 
 SEED = 0
 CONFIDENCE = 0.95
@@ -290,6 +294,49 @@ class FileOptions:
     def check_unused_for(self, folder: Path) -> None:
         if self.columns is not None:
             raise InputError(f"The Parquet files in {folder} name their own columns. Leave out --columns.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FocusOptions:
+    """Which true shares to show."""
+
+    by: Annotated[
+        str | None,
+        Option(
+            "--by", metavar="COL", help="Measure and rank the segments in this column: systems, sources or batches."
+        ),
+    ] = None
+    positive: Annotated[
+        str | None,
+        Option(
+            "--positive",
+            metavar="LABEL",
+            help="The class whose true share leads.  [default: the mean grade, the second of two, or the commonest]",
+        ),
+    ] = None
+    width: Annotated[
+        float | None,
+        Option(
+            "--width",
+            metavar="WIDTH",
+            help="Say how many more looks would make the intervals this narrow.  [default: 0.1]",
+        ),
+    ] = None
+
+    def over(self, stored: "Focus", columns: list[str], classes: list[str]) -> "Focus":
+        """What is stored, with those that were given in its place."""
+        from demur._core.cells.spellings import find_columns, match_label
+        from demur.workspace.state import Focus
+
+        if self.width is not None and not 0 < self.width < math.inf:
+            raise InputError(f"--width must be above 0, such as 0.1 for ten points, not {self.width:g}.")
+        return Focus(
+            by=stored.by if self.by is None else find_columns([self.by], columns)[self.by],
+            positive=stored.positive
+            if self.positive is None
+            else match_label(self.positive, classes, source="--positive"),
+            width=self.width or stored.width,
+        )
 
 
 def names_in(option: str | None) -> list[str] | None:

@@ -12,7 +12,7 @@ from typer import Exit, Option
 from demur._core.errors import InputError, listed
 from demur.cli import options
 from demur.cli.console import Paragraph, log, note, progress, show, warn
-from demur.cli.focus import FocusOptions
+from demur.cli.options import FocusOptions
 
 if TYPE_CHECKING:
     from demur.workspace.folder import AuditFolder

@@ -36,12 +36,6 @@ class Record:
         self.require(isinstance(self[name], expected), name)
         return self[name]
 
-    def parts(self, name: str, expected: Any) -> tuple[Any, ...]:
-        """A field that must be a sequence of such instances."""
-        items = tuple(self.part(name, list | tuple))
-        self.require(all(isinstance(item, expected) for item in items), name)
-        return items
-
     def array(self, name: str, *shape: int | None) -> Any:
         """A field that must be a dense or sparse array of this shape."""
         value = self[name]

@@ -2,13 +2,12 @@
 
 import json
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from demur._core.cells.spellings import match_labels
 from demur._core.errors import InputError, Position, listed
@@ -21,6 +20,7 @@ from demur.tables.reading import code_names, read_cells
 from demur.workspace.folder import AuditFolder
 from demur.workspace.intake import unread_sheets
 from demur.workspace.log import Entry
+from demur.workspace.state import FolderLock
 from demur.workspace.views import answers_of
 from demur.workspace.vocabulary import NO_CLASS
 
@@ -57,20 +57,13 @@ class Tally:
     advice: str  # a sentence on whether further looks pay
 
 
-@contextmanager
-def only_page(folder: AuditFolder) -> Iterator[None]:
+def only_page(folder: AuditFolder) -> AbstractContextManager[object]:
     """Two servers would deal the same rows."""
-    try:
-        lock = FileLock(folder.path.absolute() / _LOCK).acquire(timeout=0)
-    except Timeout as error:
-        raise InputError(
-            f"Another `demur review` is serving {folder.path}. To join it, open the address that it printed, and give "
-            "your name at the top of the page."
-        ) from error
-    except OSError as error:
-        raise InputError(f"Cannot write in {folder.path}: {error.strerror}. Work on a copy of it.") from error
-    with lock:
-        yield
+    refusal = (
+        f"Another `demur review` is serving {folder.path}. To join it, open the address that it printed, and give "
+        "your name at the top of the page."
+    )
+    return FolderLock(folder.path, _LOCK).held_within(0, refusal)
 
 
 def read_guide(path: Path, classes: Sequence[str]) -> dict[str, str]:
@@ -147,7 +140,7 @@ class Desk:
         return [
             RowCard(
                 position=position,
-                name=f"Item {turns[position]:,}" if hides_place else f"Row {source.where(position)}",
+                name=f"Item {turns[position]:,}" if hides_place else f"Row {source.files.where(position)}",
                 cells=list(zip(shown.columns, texts, strict=True)),
                 pictures=[(name, path) for name, paths in pictures.items() if (path := paths[at]) is not None],
             )

@@ -125,9 +125,6 @@ def naming(file: str) -> Iterator[None]:
         raise InputError(f"{file}: {error.strerror or error}. Check the path and its permissions.") from error
 
 
-__all__ = ["FilePath", "Table", "read_cells", "read_chunks", "read_table", "read_tables", "stem"]
-
-
 class ReadOptions(TypedDict, total=False):
     """The columns that are named in `expect`, `ignore` and `kinds` must be there."""
 

@@ -32,7 +32,7 @@ from demur.review.review import SAMPLED_IN_POOL
 from demur.survey.looks import Ask, Looks
 from demur.tables.tag_columns import shared_codes
 from demur.workspace.cells import Cells, write_features
-from demur.workspace.folder import LOCK, AuditFolder, FolderLock, Page
+from demur.workspace.folder import AuditFolder, Page
 from demur.workspace.intake import kept_notice, sheet_files
 from demur.workspace.log import LOG, VERSION, AnswerLog, Entry, History
 from demur.workspace.sheet import sheet_cells
@@ -41,11 +41,13 @@ from demur.workspace.state import (
     CELLS,
     FEATURE_KINDS,
     FEATURES,
+    LOCK,
     OLD_CELLS,
     STATE,
     VIEWS,
     Audit,
     Focus,
+    FolderLock,
     InputFiles,
     Lineage,
     Source,
@@ -393,7 +395,7 @@ class _Carrying:
             return moved, []
         message = (
             f"{len(changed):,} answered rows of {earlier.path} now hold other cells, such as its row "
-            f"{earlier.audit.source.where(changed[0])}. They count as new items, without their answers."
+            f"{earlier.audit.source.files.where(changed[0])}. They count as new items, without their answers."
         )
         return moved, [Notice("items_changed", message)]
 

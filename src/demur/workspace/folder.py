@@ -9,8 +9,8 @@ import logging
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,17 +18,14 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock, Timeout
 
-from demur._core.cells.spellings import find_columns, trimmed_texts
 from demur._core.errors import InputError, Notice, Position, reworded
-from demur._core.files import check_replaceable, checksum, made_from, make_folder, move_in, set_aside, unwinding
+from demur._core.files import check_replaceable, checksum, move_in, set_aside
 from demur._core.labels import answer_codes
 from demur._core.rows import Block
 from demur.audit.row_store import RESULT_PARTS, RowsInMemory, RowStore
 from demur.noise.added_classes import Widening
 from demur.noise.estimate import NoiseEstimate
-from demur.persist.archive import load
 from demur.pretrained.column_vectors import EmbeddedTable
 from demur.review.brief import Segments
 from demur.review.plan import CheckPlan
@@ -55,32 +52,22 @@ from demur.workspace.intake import (
     unread_sheets,
 )
 from demur.workspace.log import LOG, VERSION, AnswerLog, Entry, History, Seat, Sheet
-from demur.workspace.shares import MOST_SEGMENTS, TrueShares
+from demur.workspace.shares import TrueShares, segments_in
 from demur.workspace.sheet import SheetForm
 from demur.workspace.state import (
+    AUDIT_AGAIN,
     CELLS,
-    CHECK,
     FEATURES,
     REPORT,
     ROWS,
     SHARES,
-    STATE,
-    WORKBOOK,
     Audit,
     Focus,
+    FolderLock,
     has_checksum,
 )
-from demur.workspace.upgrade import upgrade_cells, upgrade_log
+from demur.workspace.upgrade import saved_audit, upgrade_cells, upgrade_log
 from demur.workspace.views import Corrections, Standing, write_tables
-
-LOCK = ".demur.lock"
-
-_DRAFT = ".demur.draft"
-_WAIT_SECONDS = 120  # long enough for another command to write a folder of millions of rows
-_AUDIT_AGAIN = (
-    "Run the same `demur audit` command, with the same release of demur and another --out: the same seed draws the "
-    f"same rows. Copy {CHECK}, {WORKBOOK} and {LOG} there, those that you have, and run `demur verify` on that folder."
-)
 
 Page = Callable[[Standing, Cells], str]
 
@@ -117,38 +104,6 @@ def open_audit(folder: str | os.PathLike[str]) -> Review:
     return opened.review()
 
 
-class FolderLock:
-    """Lets one command at a time write a folder's files. The log of answers stays open to other writers."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._lock = FileLock(path.absolute() / LOCK)
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        try:
-            lock = self._lock.acquire(_WAIT_SECONDS)
-        except Timeout as error:
-            message = f"Another demur command is writing in {self.path}. Run this one again when it has ended."
-            raise InputError(message) from error
-        except OSError as error:
-            raise InputError(f"Cannot write in {self.path}: {error.strerror}. Work on a copy of it.") from error
-        with lock:
-            yield
-
-    @contextmanager
-    def draft(self) -> Iterator[Path]:
-        """An empty folder to write files in before they move into place. It replaces any that a killed command left."""
-        draft = self.path / _DRAFT
-        with self.held(), unwinding(self.path), made_from([self.path / STATE]):
-            shutil.rmtree(draft, ignore_errors=True)
-            make_folder(draft)
-            try:
-                yield draft
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
-
-
 class AuditFolder:
     """A folder that has been opened. `notices` gathers what has been done to it since."""
 
@@ -174,13 +129,13 @@ class AuditFolder:
     @classmethod
     def load(cls, path: Path) -> Self:
         """Without a look at its sheets. A folder of an earlier format is brought up to this one."""
-        audit = _saved_audit(path)
+        audit = saved_audit(path)
         rows: RowStore = RowsInMemory()
         if audit.partitioning is not None:
             from demur.distributed.audit_folder import RowsInParts  # Dask is optional
 
             rows = parts = RowsInParts(audit.partitioning)
-            found = replace(audit.plan.estimate, _rows=parts.read_scores(path, _AUDIT_AGAIN))
+            found = replace(audit.plan.estimate, _rows=parts.read_scores(path, AUDIT_AGAIN))
             audit = replace(audit, plan=replace(audit.plan, estimate=found))
         folder = cls(path, audit, rows)
         # The identity of a folder on Dask once came from cells that could change.
@@ -192,7 +147,7 @@ class AuditFolder:
             )
         if audit.legacy is not None and not (path / CELLS).exists():
             with folder.lock.draft() as draft:
-                move_in(upgrade_cells(audit, path, draft, _AUDIT_AGAIN), path)
+                move_in(upgrade_cells(audit, path, draft), path)
         if folder.log.version() < VERSION:
             folder.start_log()
         folder._add_classes(folder.history)
@@ -306,14 +261,7 @@ class AuditFolder:
             return None
         if self.audit.partitioning is not None:
             raise InputError("True shares by segment need the table in memory, and this audit was made on Dask.")
-        column = find_columns([name], list(self.audit.source.uses))[name]
-        cells = trimmed_texts(self.cells.column(column).to_pandas())
-        if not 0 < (count := pd.Series(cells).nunique()) <= MOST_SEGMENTS:
-            raise InputError(
-                f"The column {column!r} names {count:,} segments, and demur ranks from 1 to {MOST_SEGMENTS:,}. Name "
-                "another column, or merge the small segments."
-            )
-        return Segments.read(cells, len(cells))._replace(column=column)
+        return segments_in(self.cells, name)
 
     def measures(self) -> TrueShares:
         focus = self.focus
@@ -527,19 +475,5 @@ class AuditFolder:
         """The files that an upgrade wrote have their checksums in no saved audit."""
         path = self.path / name
         if self.audit.legacy is None and not has_checksum(path, [self.audit.checksums.get(name, "")]):
-            raise InputError(f"{path} is missing or has been changed. {_AUDIT_AGAIN}")
+            raise InputError(f"{path} is missing or has been changed. {AUDIT_AGAIN}")
         return path
-
-
-def _saved_audit(folder: Path) -> Audit:
-    if not (folder / STATE).is_file():
-        has_parts = sheet_files(folder) or (folder / LOG).exists()
-        advice = _AUDIT_AGAIN if has_parts else "Name the folder that `demur audit` wrote."
-        raise InputError(f"{folder} is not an audit folder: it has no {STATE}. {advice}")
-    try:
-        audit = load(folder / STATE)
-    except InputError as error:
-        raise InputError(f"{error} Or: {_AUDIT_AGAIN}") from error
-    if not isinstance(audit, Audit):
-        raise InputError(f"{folder / STATE} holds a {type(audit).__name__}, not an audit. {_AUDIT_AGAIN}")
-    return audit

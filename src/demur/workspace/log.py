@@ -229,21 +229,8 @@ class Transaction:
     def add_entries(self, entries: Iterable[Entry]) -> None:
         self.database.executemany(
             "INSERT INTO answers (position, answer, checker, look, authority, who, time, origin, note) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [
-                (
-                    int(one.position),
-                    one.answer,
-                    one.checker,
-                    one.look,
-                    one.authority,
-                    one.who,
-                    one.time.isoformat(),
-                    one.origin,
-                    one.note,
-                )
-                for one in entries
-            ],
+            "VALUES (:position, :answer, :checker, :look, :authority, :who, :time, :origin, :note)",
+            [vars(one) | {"position": int(one.position), "time": one.time.isoformat()} for one in entries],
         )
 
     def add_asks(self, asks: Iterable[Ask]) -> None:

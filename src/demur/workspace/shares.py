@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from demur._core.cells.spellings import find_columns, trimmed_texts
 from demur._core.errors import InputError, listed
 from demur._core.interval import Interval
 from demur._core.summary import Summary
@@ -17,6 +18,7 @@ from demur.review.brief import Segments
 from demur.review.measures import ALL, COLUMNS, Measures
 from demur.review.review import Review
 from demur.survey.ranking import ranked
+from demur.workspace.cells import Cells
 
 MOST_SEGMENTS = 1_000  # which have half a million differences
 
@@ -261,6 +263,17 @@ class TrueShares:
 
     def _subject_of(self, shares: pd.DataFrame) -> pd.Series:
         return shares @ self._points if self.of is None else shares[self.of]
+
+
+def segments_in(cells: Cells, name: str) -> Segments:
+    column = find_columns([name], cells.names)[name]
+    texts = trimmed_texts(cells.column(column).to_pandas())
+    if not 0 < (count := pd.Series(texts).nunique()) <= MOST_SEGMENTS:
+        raise InputError(
+            f"The column {column!r} names {count:,} segments, and demur ranks from 1 to {MOST_SEGMENTS:,}. Name "
+            "another column, or merge the small segments."
+        )
+    return Segments.read(texts, len(texts))._replace(column=column)
 
 
 def _with_given(true: pd.DataFrame, given: pd.Series) -> pd.DataFrame:

@@ -28,6 +28,7 @@ from demur._core.files import checksum
 from demur._core.pictures import UnusablePictureError, thumbnail
 from demur.tables.csv_writing import write_csv
 from demur.tables.formats.base import Request
+from demur.tables.formats.workbook_xml import MAX_CHARACTERS, MAX_COLUMNS, MAX_ROWS
 from demur.tables.reading import naming, read_cells
 from demur.workspace.cells import Cells
 from demur.workspace.log import Line, Sheet
@@ -53,10 +54,6 @@ _NUMBER = re.compile(r"([+-]?|\()(\d+(?:[.,]\d*)?(?:e[+-]?\d+)?|[.,]\d+)(%?)\)?"
 _LONG_CODE = re.compile(r"\d{12,}|\d+e\d+")  # saved in scientific notation, with six digits or fewer
 _SURE_DIGITS = 14  # a spreadsheet keeps 15, and may round the last
 
-# Excel's limits. It counts a cell's length in UTF-16 units.
-_MOST_ROWS = 1_048_576
-_MOST_COLUMNS = 16_384
-_LONGEST_CELL = 32_767
 _ROOM_FOR_ESCAPES = 767  # left free in a cut cell, for the apostrophes that guard against formulas
 _MOST_NUMBERS = 500  # columns of them in a workbook. Nobody reads so many, and they are slow to write.
 _NARROWEST = 8  # a column's width, in characters
@@ -108,7 +105,7 @@ class SheetForm:
         if checksum(path) != before:
             raise InputError(f"{path} was saved while demur was reading it. Run the command again.")
         texts = pd.DataFrame(np.frompyfunc(as_text, 1, 1)(cells.to_numpy()), columns=cells.columns, dtype=object)
-        texts = texts.rename(columns=lambda name: fold(name) if fold(name) in self.source.keys else name)
+        texts = texts.rename(columns=lambda name: fold(name) if fold(name) in self.source.files.keys else name)
         positions = self._positions(texts)
         editions, looks = self._editions(texts, positions)
         is_filled = (texts[ANSWER].map(fold) != "").to_numpy()
@@ -118,7 +115,7 @@ class SheetForm:
             is_text = [isinstance(cell, str) and path.suffix.lower() != ".csv" for cell in cells[ANSWER]]
             answers = self._answers(texts[ANSWER].tolist(), is_text, positions)
         own = np.flatnonzero((positions != _NO_ROW) & (editions >= 0)).tolist()
-        added = texts.columns.difference([*self.source.keys, ANSWER, KEY, *self.source.columns], sort=False)
+        added = texts.columns.difference([*self.source.files.keys, ANSWER, KEY, *self.source.columns], sort=False)
         return Sheet(
             name=path.name,
             checksum=before,
@@ -155,7 +152,7 @@ class SheetForm:
 
     def _places(self, positions: np.ndarray) -> pd.DataFrame:
         if self._stride is None:
-            return self.source.places(positions)
+            return self.source.files.places(positions)
         return pd.DataFrame(
             {"row": [position * self._stride % self.source.rows + 1 for position in positions.tolist()]}
         )
@@ -340,19 +337,19 @@ def _value(text: str, digits: int) -> str:
 
 def _gist(cell: str) -> str:
     """What is left of a cell after rounding, another decimal mark, or an encoding that lacks some of its letters."""
-    text = fold(cell[:_LONGEST_CELL])
+    text = fold(cell[:MAX_CHARACTERS])
     digits = _SURE_DIGITS if text.isdecimal() else _DIGITS_COMPARED
     return _value(text, digits) or re.sub(r"[^a-z0-9]", "", text)[:_LETTERS_COMPARED] or text[:_LETTERS_COMPARED]
 
 
 def _cut(cell: str) -> str:
     """The cell, or as much as Excel can hold and then an ellipsis."""
-    if 2 * len(cell) <= _LONGEST_CELL:
+    if 2 * len(cell) <= MAX_CHARACTERS:
         return cell
     units = cell.encode("utf-16-le", "replace")
-    if len(units) <= 2 * _LONGEST_CELL:
+    if len(units) <= 2 * MAX_CHARACTERS:
         return cell
-    return units[: 2 * (_LONGEST_CELL - _ROOM_FOR_ESCAPES)].decode("utf-16-le", "ignore") + "\u2026"
+    return units[: 2 * (MAX_CHARACTERS - _ROOM_FOR_ESCAPES)].decode("utf-16-le", "ignore") + "\u2026"
 
 
 def write_workbook(
@@ -360,7 +357,7 @@ def write_workbook(
 ) -> None:
     """The lines under a frozen header, with a list of the choices in each answer's cell, and pictures beside them."""
     choices = vocabulary.choices
-    lines = lines.iloc[: _MOST_ROWS - 1, :_MOST_COLUMNS]
+    lines = lines.iloc[: MAX_ROWS - 1, :MAX_COLUMNS]
     file = io.BytesIO()
     with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
         book.set_properties({"created": _CREATED})

@@ -1,10 +1,12 @@
-"""The files of an audit folder, and the part of it that never changes after the audit."""
+"""The files of an audit folder, the lock on writing them, and the part of it that never changes after the audit."""
 
 import hashlib
 import itertools
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 from demur._core.cells.spellings import fold, match_labels
-from demur._core.errors import Notice, listed
-from demur._core.files import checksum
+from demur._core.errors import InputError, Notice, listed
+from demur._core.files import checksum, made_from, make_folder, unwinding
 from demur._core.own_columns import own_columns
 from demur._core.rows import FileRows
 from demur._core.tags import Tags
@@ -28,6 +30,7 @@ from demur.survey.looks import Ask
 from demur.survey.weights import Pool
 from demur.tables.formats.base import Request
 from demur.tables.picture_files import located
+from demur.workspace.log import LOG
 from demur.workspace.vocabulary import TagVocabulary, Vocabulary
 
 FORMAT_VERSION = 4  # of the folder as a whole
@@ -61,7 +64,49 @@ APPLIED_COLUMNS = ("given_label", "label_source")
 FEATURE_KINDS = ("number", "category", "date", "text")
 _TELLING_USES = ("label", "tags", "scores", "stated-confidence", "true-labels", "votes", "tally", "gold")
 
+LOCK = ".demur.lock"
+_DRAFT = ".demur.draft"
+_WAIT_SECONDS = 120  # long enough for another command to write a folder of millions of rows
+AUDIT_AGAIN = (
+    "Run the same `demur audit` command, with the same release of demur and another --out: the same seed draws the "
+    f"same rows. Copy {CHECK}, {WORKBOOK} and {LOG} there, those that you have, and run `demur verify` on that folder."
+)
+
 FileStates = list[tuple[int, int] | None]
+
+
+class FolderLock:
+    """Lets one command at a time write a folder's files. The log of answers stays open to other writers."""
+
+    def __init__(self, path: Path, name: str = LOCK) -> None:
+        from filelock import FileLock  # not at the top, which would slow down loading a model
+
+        self.path = path
+        self._lock = FileLock(path.absolute() / name)
+
+    def held(self) -> AbstractContextManager[object]:
+        refusal = f"Another demur command is writing in {self.path}. Run this one again when it has ended."
+        return self.held_within(_WAIT_SECONDS, refusal)
+
+    def held_within(self, seconds: float, refusal: str) -> AbstractContextManager[object]:
+        try:
+            return self._lock.acquire(seconds)
+        except TimeoutError as error:
+            raise InputError(refusal) from error
+        except OSError as error:
+            raise InputError(f"Cannot write in {self.path}: {error.strerror}. Work on a copy of it.") from error
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        """An empty folder to write files in before they move into place. It replaces any that a killed command left."""
+        draft = self.path / _DRAFT
+        with self.held(), unwinding(self.path), made_from([self.path / STATE]):
+            shutil.rmtree(draft, ignore_errors=True)
+            make_folder(draft)
+            try:
+                yield draft
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,10 +184,6 @@ class Source:
         return sum(self.file_rows.values())
 
     @property
-    def keys(self) -> list[str]:
-        return self.files.keys
-
-    @property
     def splits(self) -> FileRows | None:
         """The files, unless each is one class."""
         return None if self.label is None else self.files
@@ -150,7 +191,7 @@ class Source:
     @cached_property
     def columns(self) -> list[str]:
         """The user's columns as the outputs name them: apart from demur's own, in any case."""
-        ours = {*self.keys, ANSWER, KEY, *RESULT_COLUMNS, *DETECTED_COLUMNS}
+        ours = {*self.files.keys, ANSWER, KEY, *RESULT_COLUMNS, *DETECTED_COLUMNS}
         taken = ours | set(map(fold, self.uses))
         names = []
         for name in self.uses:
@@ -189,18 +230,12 @@ class Source:
 
     def pictures(self, cells: pd.DataFrame, positions: np.ndarray) -> dict[str, list[str | None]]:
         """By column, the paths that these rows' cells stand for. The working folder stands in for one that has gone."""
-        file_of_row = np.searchsorted(np.cumsum(list(self.file_rows.values())), positions, side="right")
+        file_of_row = self.files.numbers(positions)
         paths = {}
         for name, folders in self.picture_folders.items():
             present = [folder if Path(folder).exists() else "." for folder in folders]
             paths[name] = located(cells[name], [present[file] for file in file_of_row])
         return paths
-
-    def places(self, positions: np.ndarray) -> pd.DataFrame:
-        return self.files.places(positions)
-
-    def where(self, position: int) -> str:
-        return self.files.where(position)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,6 +1,6 @@
-"""An audit folder of format 1, 2 or 3, brought up to this one.
+"""Reading a folder's saved audit, and bringing a folder of format 1, 2 or 3 up to this one.
 
-Its saved audit and old cells stay as they are. The new cells appear whole, and the log changes in one transaction, so
+The saved audit and old cells stay as they are. The new cells appear whole, and the log changes in one transaction, so
 an upgrade that was stopped simply runs again.
 """
 
@@ -16,23 +16,33 @@ from demur._core.cells.parsing import Reading, typed_column
 from demur._core.cells.spellings import unescape
 from demur._core.errors import InputError
 from demur._core.files import checksum
+from demur.persist.archive import load
 from demur.tables.formats.text import MAX_LINE
 from demur.workspace.cells import Cells, write_features
 from demur.workspace.intake import checker_of, is_set_aside, sheet_files
-from demur.workspace.log import Entry, History, Line, Seat, Sheet, Transaction
+from demur.workspace.log import LOG, Entry, History, Line, Seat, Sheet, Transaction
 from demur.workspace.sheet import read_answers
-from demur.workspace.state import CELLS, FEATURE_KINDS, FEATURES, OLD_CELLS, Audit, has_checksum
+from demur.workspace.state import (
+    AUDIT_AGAIN,
+    CELLS,
+    FEATURE_KINDS,
+    FEATURES,
+    OLD_CELLS,
+    STATE,
+    Audit,
+    has_checksum,
+)
 
 _CELLS_AT_ONCE = 1_000_000
 
 
-def upgrade_cells(audit: Audit, folder: Path, draft: Path, advice: str) -> list[Path]:
-    """Write the new files, and return them in the order in which to move them in. `advice` ends an error."""
+def upgrade_cells(audit: Audit, folder: Path, draft: Path) -> list[Path]:
+    """Write the new files, and return them in the order in which to move them in."""
     assert audit.legacy is not None
     places = [folder / OLD_CELLS, *folder.glob(f".demur-*/{OLD_CELLS}")]  # where a killed command may have left it
     path = next((path for path in places if has_checksum(path, [audit.checksums[OLD_CELLS]])), None)
     if path is None:
-        raise InputError(f"{folder / OLD_CELLS} is missing or has been changed. {advice}")
+        raise InputError(f"{folder / OLD_CELLS} is missing or has been changed. {AUDIT_AGAIN}")
     uses = audit.source.uses
     cells = Cells.of(_old_cells(path, len(uses)), list(uses), audit.legacy.held)
     cells.write(draft / CELLS)
@@ -102,3 +112,18 @@ def _typed(cells: Cells, name: str, kind: str) -> pd.Series:
         return typed_column(strings, Reading(kind), ".")[0]  # type: ignore[arg-type]
     except InputError:
         return typed_column(strings, Reading("category"), None)[0]
+
+
+def saved_audit(folder: Path) -> Audit:
+    """Of any format. One that has a `legacy` needs the two upgrades above."""
+    if not (folder / STATE).is_file():
+        has_parts = sheet_files(folder) or (folder / LOG).exists()
+        advice = AUDIT_AGAIN if has_parts else "Name the folder that `demur audit` wrote."
+        raise InputError(f"{folder} is not an audit folder: it has no {STATE}. {advice}")
+    try:
+        audit = load(folder / STATE)
+    except InputError as error:
+        raise InputError(f"{error} Or: {AUDIT_AGAIN}") from error
+    if not isinstance(audit, Audit):
+        raise InputError(f"{folder / STATE} holds a {type(audit).__name__}, not an audit. {AUDIT_AGAIN}")
+    return audit

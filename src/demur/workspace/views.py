@@ -394,7 +394,7 @@ def _write_rows(path: Path, standing: Standing, cells: Cells, results: pd.DataFr
     order = np.lexsort((-results["suspicion"].to_numpy(), ~results["flagged"].to_numpy()))
     if standing.audit.tags is None and NO_CLASS not in standing.audit.classes:
         results["suggested_label"] = results["suggested_label"].cat.add_categories(NO_CLASS).fillna(NO_CLASS)
-    our_columns = ["row", *RESULT_COLUMNS, *source.keys[1:], *DETECTED_COLUMNS]
+    our_columns = ["row", *RESULT_COLUMNS, *source.files.keys[1:], *DETECTED_COLUMNS]
     comma, line_end, nothing = (pa.scalar(text, pa.large_string()) for text in (",", "\r\n", ""))
     step = cells.rows_at_once
     with path.open("wb") as file:
@@ -402,7 +402,7 @@ def _write_rows(path: Path, standing: Standing, cells: Cells, results: pd.DataFr
         for start in range(0, len(order), step):
             part = results.iloc[order[start : start + step]].round(_DECIMALS)
             positions = part.index.to_numpy()
-            ours = part.reset_index(drop=True).join(source.places(positions)).reindex(columns=our_columns)
+            ours = part.reset_index(drop=True).join(source.files.places(positions)).reindex(columns=our_columns)
             starts = pa.array([line for lines in csv_lines(ours) for line in lines], pa.large_string())
             lines = pc.binary_join_element_wise(starts, comma, cells.csv_lines(positions), line_end, nothing)
             file.write(pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), nothing)[0].as_buffer())
@@ -421,7 +421,7 @@ def _answers(standing: Standing, notes: Mapping[Seat, Mapping[str, str]]) -> pd.
     ]
     positions = lines.pop("row").to_numpy()
     given = standing.audit.given_labels(positions, standing.progress.pool)
-    return standing.audit.source.places(positions).assign(given_label=given).join(lines.round(_DECIMALS))
+    return standing.audit.source.files.places(positions).assign(given_label=given).join(lines.round(_DECIMALS))
 
 
 def _flips(panel: Panel) -> pd.DataFrame:
@@ -441,7 +441,7 @@ def _next_votes(standing: Standing, panel: Panel, cells: Cells) -> pd.DataFrame:
         is_open[done.positions[done.is_checked]] = False
     order = np.argsort(-values, kind="stable")
     positions = order[is_open[order]][:_MOST_NEXT_VOTES]
-    lines = source.places(positions)
+    lines = source.files.places(positions)
     for name, column in zip(source.uses, source.columns, strict=True):
         if name == source.id_column:
             lines[column] = cells.column(name).take(positions).to_pylist()

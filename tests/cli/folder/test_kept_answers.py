@@ -17,8 +17,9 @@ from cli.commands import SCORED, codes, logged, read, refused, run, table
 
 import demur
 from demur.workspace import intake
-from demur.workspace.folder import AuditFolder, FolderLock
+from demur.workspace.folder import AuditFolder
 from demur.workspace.log import AnswerLog, Entry
+from demur.workspace.state import FolderLock
 
 FOLDER = Path("t-audit")
 CHECK = FOLDER / "check.csv"
@@ -291,6 +292,6 @@ def test_commands_at_once_take_turns(check):
 
 
 def test_a_folder_that_stays_locked_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("demur.workspace.folder._WAIT_SECONDS", 0.1)
+    monkeypatch.setattr("demur.workspace.state._WAIT_SECONDS", 0.1)
     with FolderLock(tmp_path).held(), pytest.raises(demur.InputError, match="Another"), FolderLock(tmp_path).held():
         pass

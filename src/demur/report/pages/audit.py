@@ -142,7 +142,7 @@ def folder_page(standing: Standing, cells: StoredCells) -> str:
 
 
 def row_names(source: Source, positions: np.ndarray) -> Sequence[str]:
-    return [f"Row {source.where(position)}" for position in positions]
+    return [f"Row {source.files.where(position)}" for position in positions]
 
 
 def tags_page(opening: Opening, found: Any, cells: Cells, names: RowNames | None = None, **sections: object) -> str:
@@ -353,7 +353,9 @@ def _review_section(standing: Standing) -> ReviewSection | None:
     disputed = answers_of(standing.progress).query("disputed").sort_values("probability", kind="stable")
     disputes = [
         Dispute(
-            standing.audit.source.where(row), own[["checker", "answer"]].to_numpy().tolist(), own["outcome"].iloc[0]
+            standing.audit.source.files.where(row),
+            own[["checker", "answer"]].to_numpy().tolist(),
+            own["outcome"].iloc[0],
         )
         for row, own in islice(disputed.groupby("row", sort=False), _MOST_DISPUTES_LISTED)
     ]

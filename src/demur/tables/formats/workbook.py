@@ -29,6 +29,7 @@ from demur._core.errors import InputError, Notice, briefly, listed
 from demur.tables.formats.base import Request, TableFile, refusing_damage, suffix_of
 from demur.tables.formats.workbook_copy import SheetCopy
 from demur.tables.formats.workbook_xml import (
+    MAX_CHARACTERS,
     MAX_COLUMNS,
     MAX_ROWS,
     OTHER_FORMAT,
@@ -48,7 +49,6 @@ _BUILT_IN = (EOFError, LookupError, OSError, RuntimeError, ValueError)
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, ExpatError, *_BUILT_IN)
 
 # Excel's limits.
-_MAX_CHARACTERS = 32_767
 _LARGEST_EXACT = 10**15
 _FIRST_YEAR = 1901  # XlsxWriter takes the first day of 1900 for a bare time
 _ROWS_AT_ONCE = 10_000  # bounds the Python objects that are held
@@ -154,7 +154,7 @@ class Workbook(TableFile):
                 columns = [_values(column) for column in table.slice(start, _ROWS_AT_ONCE).columns]
                 for row, values in enumerate(zip(*columns, strict=True), start + 1):
                     for place, value in enumerate(values):
-                        if isinstance(value, str) and len(value) > _MAX_CHARACTERS:
+                        if isinstance(value, str) and len(value) > MAX_CHARACTERS:
                             where = f"Column {table.column_names[place]!r}, row {row:,}"
                             raise InputError(f"{where} has more text than a sheet's cell holds. {OTHER_FORMAT}")
                         _write(sheet, row, place, value, formats)

@@ -17,6 +17,7 @@ from demur._core.errors import InputError
 
 MAX_ROWS = 1_048_576  # of a sheet
 MAX_COLUMNS = 16_384
+MAX_CHARACTERS = 32_767  # in a cell, counted in UTF-16 units
 MAX_SHEET_CELLS = 100_000_000  # calamine's own limit
 OTHER_FORMAT = "End --out in .csv or .parquet."
 _MOST_CELLS_IF_SPARSE = 10_000_000  # about 400 MB as a rectangle
