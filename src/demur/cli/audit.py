@@ -165,8 +165,7 @@ def _audit(
     from demur.audit.row_store import RowsInMemory
     from demur.cli.inputs.classes import answers_in
     from demur.cli.inputs.pictures import check_embed
-    from demur.cli.inputs.table import in_terms_of, read_labelled, tell_columns
-    from demur.cli.inputs.tags import tell_tags
+    from demur.cli.inputs.table import in_terms_of, read_labelled, tell_columns, tell_tags
     from demur.report.pages.audit import folder_page
     from demur.review.brief import Brief
     from demur.review.start import with_all_of, with_human_labels

@@ -15,9 +15,8 @@ from demur.classifiers.noise_aware import NoiseAwareClassifier
 from demur.classifiers.table_model import TableModel
 from demur.cli.console import log, warn
 from demur.cli.inputs.classes import are_true
-from demur.cli.inputs.noise import labels_by_model
+from demur.cli.inputs.noise import by_model, labels_by_model, read_tagged
 from demur.cli.inputs.table import in_terms_of, no_features, tell_columns
-from demur.cli.inputs.tags import read_tagged, tagged_by_model
 from demur.cli.options import EmbedOptions, FileOptions, FitOptions, NoiseOptions, Roles
 from demur.cli.outputs import PageFile, measures_json, save_model, saved_note
 from demur.metrics.evaluate import evaluate
@@ -47,9 +46,9 @@ def train_on_tags(
     tell_columns(data.table, data.uses, data.pictures)
     if not data.features:
         raise no_features(data.table, "Ignore fewer, or add some that describe the items.")
-    by_model = 0 if found is not None else int(tagged_by_model(data).sum())
+    written = 0 if found is not None else int(by_model(data, None).sum())
     model = NoiseAwareClassifier(
-        noise=None if trust_labels or by_model else found or "estimate",
+        noise=None if trust_labels or written else found or "estimate",
         reject_cost=reject_cost,
         random_mistakes=known.random_mistakes,
         embed=embedding.argument,
@@ -62,9 +61,9 @@ def train_on_tags(
     save_model(table_model, data.table, out)
     content = {"model": "blend", "out": str(out), "columns": dict(table_model.kinds)}
     notices = [*data.table.notices, *model.warnings_]
-    if by_model:
+    if written:
         headline = (
-            f"A model wrote the tags of {by_model:,} of these rows. They were learned as they are, but cannot judge a "
+            f"A model wrote the tags of {written:,} of these rows. They were learned as they are, but cannot judge a "
             "model, so there are no figures. --audit DIR measures the truth."
         )
         return [Summary(headline=headline, notes=[saved_note(out)], warnings=notices)], content
@@ -83,7 +82,7 @@ def evaluate_on_tags(
 ) -> Result:
     data, tags, found = read_tagged([file], roles, known.audit, reading, needs_features=False)
     table = data.table
-    if found is None and (is_by_model := tagged_by_model(data)).any():
+    if found is None and (is_by_model := by_model(data, None)).any():
         raise labels_by_model(data, is_by_model, "they cannot judge a model")
     warn(table.notices)
     abstained = None if roles.abstained is None else are_true(table, roles.abstained)

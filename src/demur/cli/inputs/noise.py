@@ -1,4 +1,7 @@
-"""The noise that `train` and `evaluate` need not estimate: that of an audit, of stated rates, or of votes."""
+"""The noise that `train` and `evaluate` need not estimate: that of an audit, of stated rates, or of votes.
+
+With an audit, each row of the table is tied to its place there, whether it has one label or several tags.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -14,23 +17,26 @@ from demur._core.cells.parsing import Reading, mark_typed, typed_column
 from demur._core.cells.spellings import match_labels
 from demur._core.errors import InputError, listed
 from demur._core.own_columns import own_columns, written_by_model
-from demur._core.row_keys import GONE
+from demur._core.row_keys import GONE, RowKeys, match_rows, shares_most_rows
 from demur._core.rows import Block
+from demur._core.tags import Tags
 from demur._core.votes import table_of
 from demur.classifiers.correction import as_declared
 from demur.cli.console import note, warn
 from demur.cli.inputs.classes import classes_in, numbers_by_class
-from demur.cli.inputs.table import IGNORED, LabelledTable, in_terms_of, read_labelled
+from demur.cli.inputs.table import IGNORED, LabelledTable, in_terms_of, read_labelled, tags_of, tell_tags
 from demur.cli.options import FileOptions, FitOptions, NoiseOptions, Roles
 from demur.metrics.truth import has_features_in_labels
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.following import _is_telling, for_other_rows, on_table
 from demur.noise.model import NoiseModel
 from demur.tables.reading import Table
+from demur.tables.tag_columns import read_tags, shared_codes
 from demur.votes.combining import combine
-from demur.workspace.creation import check_alike, items_in_both
+from demur.workspace.creation import Items, check_alike, items_in_both
 from demur.workspace.folder import AuditFolder
 from demur.workspace.state import APPLIED_COLUMNS, FEATURE_KINDS
+from demur.workspace.tag_cells import in_columns
 from demur.workspace.twins import changed_twins
 
 _OF_NO_CLASS = "other"  # as `apply` labels such a row
@@ -50,10 +56,7 @@ def read_with_noise(
     """The table with its labels, and the noise, which is None if it has yet to be estimated."""
     unfit = {**known.not_for_votes, **(not_for_votes or {})}
     roles.check_votes(unfit)
-    folder = None if known.audit is None else AuditFolder.open(known.audit)
-    if folder is not None:
-        warn(folder.notices)
-        check_alike(folder, has_tags=False)
+    folder = _opened(known.audit, has_tags=False)
     classes = None if folder is None else [*dict.fromkeys([*folder.audit.classes, _OF_NO_CLASS])]
     rows = None if folder is None else folder.audit.plan.estimate._rows
     unlabelled = rows.given < 0 if isinstance(rows, Block) else None
@@ -66,8 +69,7 @@ def read_with_noise(
         unlabelled=unlabelled,
         needs_features=needs_features,
     )
-    own = [name for name in own_columns(data.uses) if name in data.features]
-    data = replace(data, uses={**data.uses, **dict.fromkeys(own, IGNORED)})
+    data = _without_own_columns(data)
     if folder is not None:
         if data.classes == classes != folder.audit.classes:
             y, _ = match_labels(data.y, folder.audit.classes)
@@ -87,6 +89,28 @@ def read_with_noise(
     return data.with_labels_of(found), found
 
 
+def read_tagged(
+    files: Sequence[Path], roles: Roles, audit: Path | None, reading: FileOptions, *, needs_features: bool = True
+) -> tuple[LabelledTable, Tags, Any]:
+    """The table, its tags, and any audit's estimate. The index of the tags then has each row's audited position."""
+    folder = _opened(audit, has_tags=True)
+    if folder is not None:
+        assert folder.audit.tags is not None
+        roles = replace(roles, separator=roles.separator or folder.audit.tags.separator)
+    data = _without_own_columns(read_labelled(files, roles, reading, not_for_votes={}, needs_features=needs_features))
+    tags = data.tags
+    assert tags is not None
+    tell_tags(tags)
+    if folder is None:
+        return data, tags, None
+    data = _with_audited_ids(data, folder)
+    tags = _tags_before_apply(data, tags, folder)
+    with in_terms_of(data.table):
+        tags = Tags(tags.among(folder.audit.classes), classes=folder.audit.classes)
+    tags.index = _audited_positions(data, tags, folder)
+    return data, tags, folder.review().estimate
+
+
 def is_of_rows(noise: object, data: LabelledTable) -> bool:
     """Whether it is an estimate of this table's own rows."""
     if not isinstance(noise, NoiseEstimate):
@@ -97,9 +121,10 @@ def is_of_rows(noise: object, data: LabelledTable) -> bool:
 def by_model(data: LabelledTable, noise: object) -> np.ndarray:
     """The rows whose label `apply` took from its model. After a check of these rows, any labels can judge a model."""
     is_checked = isinstance(noise, NoiseEstimate) and noise.check is not None and is_of_rows(noise, data)
-    names = [] if is_checked or data.roles.true_labels or data.roles.label is None else own_columns(data.uses)
+    label = data.roles.label if data.tags is None else data.source.label
+    names = [] if is_checked or data.roles.true_labels or label is None else own_columns(data.uses)
     own = pd.DataFrame({name: data.table.cells_of(name) for name in names}, data.table.frame.index)
-    return written_by_model(own, data.roles.label)
+    return written_by_model(own, label)
 
 
 def labels_by_model(data: LabelledTable, rows: np.ndarray, consequence: str) -> InputError:
@@ -111,7 +136,7 @@ def labels_by_model(data: LabelledTable, rows: np.ndarray, consequence: str) -> 
 
 def unmended_labels(data: LabelledTable, rows: np.ndarray) -> np.ndarray:
     """With the labels of these rows as they were before `apply`."""
-    names = given_columns(data)
+    names = _given_columns(data)
     if not names:
         raise labels_by_model(data, rows, f"without the column {APPLIED_COLUMNS[0]!r} they cannot judge a model")
     return np.where(rows, classes_in(data.table, names[0], data.classes), data.y)
@@ -124,32 +149,79 @@ def cells_to_show(data: LabelledTable, noise: object) -> pd.DataFrame | None:
     return data.cells.drop(columns=hidden, errors="ignore") if is_of_rows(noise, data) else None
 
 
+def _opened(audit: Path | None, *, has_tags: bool) -> AuditFolder | None:
+    if audit is None:
+        return None
+    folder = AuditFolder.open(audit)
+    warn(folder.notices)
+    check_alike(folder, has_tags=has_tags)
+    return folder
+
+
+def _without_own_columns(data: LabelledTable) -> LabelledTable:
+    return data.using([name for name in own_columns(data.uses) if name in data.features], IGNORED)
+
+
+def _with_audited_ids(data: LabelledTable, folder: AuditFolder) -> LabelledTable:
+    """The audit's column of IDs need not be named again."""
+    name = folder.audit.source.id_column or ""
+    return data.using([name], "id") if data.ids is None and data.uses.get(name) in (*FEATURE_KINDS, IGNORED) else data
+
+
+def _items(data: LabelledTable, folder: AuditFolder) -> tuple[Items, Items]:
+    """Those of the audited table, and of this one."""
+    table = data.table
+    ignored = list(map(table.column, data.roles.ignore))
+    return items_in_both(folder, data.source, table.cells_of, _typed_as_audited(folder, table), ignored)
+
+
 def _showing_features(data: LabelledTable, folder: AuditFolder) -> LabelledTable:
     """A page may show what the audit read as features, although this command has no use for them."""
     audited = {name for name, use in folder.audit.source.uses.items() if use in FEATURE_KINDS}
     unused = {name for name, use in data.uses.items() if use == IGNORED}
-    shown = (audited & unused) - set(data.source.hidden)
-    return replace(data, uses={**data.uses, **dict.fromkeys(shown, "show")})
+    return data.using((audited & unused) - set(data.source.hidden), "show")
 
 
-def given_columns(data: LabelledTable) -> list[str]:
+def _given_columns(data: LabelledTable) -> list[str]:
     """Those in which `apply` kept the labels as they were, the earliest first."""
     return [name for name in own_columns(data.uses) if name.startswith(APPLIED_COLUMNS[0])]
 
 
 def _before_apply(data: LabelledTable, folder: AuditFolder) -> LabelledTable:
     """A table that `apply` wrote gets back the audited labels, so that the answers correct them only once."""
-    names = [name for name in given_columns(data) if name not in folder.audit.source.uses]
+    names = [name for name in _given_columns(data) if name not in folder.audit.source.uses]
     if not names or data.roles.label is None or data.votes is not None or data.uses[names[0]] == "label":
         return data
     given = classes_in(data.table, names[0], data.classes)
-    source = names[0].replace(*APPLIED_COLUMNS)
-    if source in data.uses and ((given != data.y) & data.table.cells_of(source).isin(["given"]).to_numpy()).any():
-        return data  # a person has edited it since, and would lose that work
-    note(f"`demur apply` wrote this table, so the labels come from {names[0]!r}, and the answers from {folder.path}.")
+    if not _may_undo_apply(data, folder, names[0], given != data.y):
+        return data
     twins = [name for name in changed_twins(folder, data.source, data.table.cells_of) if name in data.features]
-    uses = {**data.uses, **dict.fromkeys([data.table.column(data.roles.label), *twins], IGNORED), names[0]: "label"}
-    return replace(data, y=given, uses=uses, roles=replace(data.roles, label=names[0]))
+    data = data.using([data.table.column(data.roles.label), *twins], IGNORED).using(names[:1], "label")
+    return replace(data, y=given, roles=replace(data.roles, label=names[0]))
+
+
+def _tags_before_apply(data: LabelledTable, tags: Tags, folder: AuditFolder) -> Tags:
+    """The same for tags."""
+    names = [name for name in _given_columns(data) if name not in folder.audit.source.uses]
+    if not names or data.uses[names[0]] == "tags":
+        return tags
+    if in_columns(tags, data.source.tag_columns):
+        given = read_tags({str(data.source.label): data.table.cells_of(names[0])}, separator="|")
+    else:
+        given = tags_of(data.table, names[:1], data.roles)
+    return given if _may_undo_apply(data, folder, names[0], np.not_equal(*shared_codes(given, tags))) else tags
+
+
+def _may_undo_apply(data: LabelledTable, folder: AuditFolder, given_column: str, differs: np.ndarray) -> bool:
+    """Not if a person has edited the table since, and would lose that work. Otherwise the user is told."""
+    source = given_column.replace(*APPLIED_COLUMNS)
+    if source in data.uses and (differs & data.table.cells_of(source).isin(["given"]).to_numpy()).any():
+        return False
+    note(
+        f"`demur apply` wrote this table, so the {'labels' if data.tags is None else 'tags'} come from "
+        f"{given_column!r}, and the answers from {folder.path}."
+    )
+    return True
 
 
 def _followed(folder: AuditFolder, data: LabelledTable) -> tuple[LabelledTable, NoiseEstimate]:
@@ -159,12 +231,8 @@ def _followed(folder: AuditFolder, data: LabelledTable) -> tuple[LabelledTable, 
         data = data if data.votes is None else data.with_labels_of(found)
         with in_terms_of(data.table):
             return data, on_table(found, None, data.y)
-    id_column = folder.audit.source.id_column
-    if data.ids is None and data.uses.get(id_column or "") in (*FEATURE_KINDS, IGNORED):
-        data = replace(data, uses={**data.uses, str(id_column): "id"})
-    table = data.table
-    ignored = list(map(table.column, data.roles.ignore))
-    old, new = items_in_both(folder, data.source, table.cells_of, typed_as_audited(folder, table), ignored)
+    data = _with_audited_ids(data, folder)
+    old, new = _items(data, folder)
     X = None if new.cells.empty else mark_typed(new.cells)
     keyed = replace(found, _keys=None)._with_table(None if X is None else mark_typed(old.cells), old.ids)
     found = replace(keyed, _features=found._features)
@@ -174,7 +242,7 @@ def _followed(folder: AuditFolder, data: LabelledTable) -> tuple[LabelledTable, 
     labels = pd.Index(found.classes).get_indexer(data.y)
     given = found._rows.column(lambda block: block.given)
     is_unknown = data.votes is None and found._match(X, new.ids, (given, labels)) is None and not _is_telling(labels)
-    with in_terms_of(table):
+    with in_terms_of(data.table):
         found = for_other_rows(found) if is_unknown else on_table(found, X, data.y, new.ids)
     if found.check is not None and not is_of_rows(found, data):
         note(
@@ -184,7 +252,26 @@ def _followed(folder: AuditFolder, data: LabelledTable) -> tuple[LabelledTable, 
     return data, found
 
 
-def typed_as_audited(folder: AuditFolder, table: Table) -> pd.DataFrame:
+def _audited_positions(data: LabelledTable, tags: Tags, folder: AuditFolder) -> pd.Index:
+    """A row that the audit does not have is numbered after those that it has."""
+    audited = folder.audit.tags
+    assert audited is not None
+    old_codes, new_codes = shared_codes(audited, tags)
+    old_keys, new_keys = (RowKeys.of(mark_typed(items.cells), items.ids) for items in _items(data, folder))
+    moved = match_rows(old_keys, new_keys, labels=(old_codes, new_codes))
+    if moved is None and np.array_equal(old_codes, new_codes):
+        moved = np.arange(len(tags))
+    if moved is None or not shares_most_rows(moved, len(tags)):
+        raise InputError(
+            f"Few rows of {data.table.name} are known in {folder.path}, whose answers are about its own rows. Keep "
+            "their features as they were, or their column of IDs (--id). Or audit this table, or leave out --audit."
+        )
+    positions = len(audited) + np.arange(len(tags))
+    positions[moved[moved != GONE]] = np.flatnonzero(moved != GONE)
+    return pd.Index(positions)
+
+
+def _typed_as_audited(folder: AuditFolder, table: Table) -> pd.DataFrame:
     """Those of the audit's features that the table has, and that can still be read as they were then."""
     columns = {}
     for name, kind in folder.audit.source.uses.items():

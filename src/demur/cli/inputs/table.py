@@ -1,7 +1,7 @@
 """A table whose columns have been given their parts, as X, y and the other per-row arguments of the library."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -120,6 +120,9 @@ class LabelledTable:
             return with_vectors(X, self.pictures, embed, jobs)
         tell_of_embedding(self.table, self.features)
         return X
+
+    def using(self, columns: Iterable[str], use: str) -> Self:
+        return replace(self, uses={**self.uses, **dict.fromkeys(columns, use)})
 
     def with_labels_of(self, found: NoiseEstimate) -> Self:
         """With the labels that this estimate made of these very votes."""
@@ -275,6 +278,14 @@ def tell_columns(table: Table, uses: Mapping[str, str], pictures: PictureFolders
     if table.is_taken_as_western:  # Polish or Turkish text looks so too, and then has a few wrong letters
         note("Read as Western text (Windows-1252). For another code page, name it with --encoding.")
     warn(table.notices)
+
+
+def tell_tags(tags: Tags) -> None:
+    """Say what was read, since a separator that was not recognised makes tags of whole cells."""
+    most = tags.values.sum(axis=1).max()
+    advice = " No row has two. If some should, name the sign between them with --separator." if most < 2 else ""
+    parted = "" if tags.separator is None else f", parted at {tags.separator!r}"
+    note(f"Read as {len(tags.names):,} tags{parted}: {listed(tags.names)}.{advice}")
 
 
 def no_features(table: Table, advice: str = "Ignore fewer.") -> InputError:

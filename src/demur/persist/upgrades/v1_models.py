@@ -7,7 +7,7 @@ names end in an underscore. A vocabulary and a landmarks record are taken into t
 import hashlib
 import math
 import struct
-from collections.abc import Sized
+from collections.abc import Iterable, Sized
 from typing import Any
 
 import numpy as np
@@ -95,62 +95,22 @@ def _blend(old: Record) -> Record:
 
 
 def _reject_svc(old: Record) -> Record:
-    if "coef_" not in old.fields:
-        return _estimator(old, fitted=None)
-    fitted = {
-        "classes": old["classes_"],
-        "dictionary": old["dictionary_"],
-        "noise": old["noise_"],
-        "warnings": [],
-        "flip_rates_range": old["flip_rates_range_"],
-        "loss": old["loss_"],
-        "coef": old["coef_"],
-        "intercept": old["intercept_"],
-        "score_decimals": _SCORE_DECIMALS,
-        "alpha": old["alpha_"],
-        "threshold": old["threshold_"],
-        "path": old["path_"],
-        "objective": old["objective_"],
-        "duality_gap": old["duality_gap_"],
-        "converged": old["converged_"],
-        "selected_features": old["selected_features_"],
-    }
-    return _estimator(old, fitted=fitted)
+    of_the_model = ("classes", "dictionary", "noise", "flip_rates_range", "loss", "alpha", "threshold", "path")
+    of_the_solution = ("coef", "intercept", "objective", "duality_gap", "converged", "selected_features")
+    return _estimator(old, "coef_", [*of_the_model, *of_the_solution], warnings=[], score_decimals=_SCORE_DECIMALS)
 
 
 def _noise_aware_svc(old: Record) -> Record:
-    if "machine_" not in old.fields:
-        return _estimator(old, fitted=None)
-    fitted = {
-        "classes": old["classes_"],
-        "noise": old["noise_"],
-        "warnings": [],
-        "alpha": old["alpha_"],
-        "C": old["C_"],
-        "gamma": old["gamma_"],
-        "machine": old["machine_"],
-    }
-    return _estimator(old, fitted=fitted)
+    return _estimator(old, "machine_", ["classes", "noise", "alpha", "C", "gamma", "machine"], warnings=[])
 
 
-def _gaussian_bumps(old: Record) -> Record:
-    if "gamma_" not in old.fields:
-        return _estimator(old, fitted=None)
-    return _estimator(old, fitted={"centers": old["centers_"], "gamma": old["gamma_"]})
-
-
-def _decision_stumps(old: Record) -> Record:
-    if "cuts_" not in old.fields:
-        return _estimator(old, fitted=None)
-    return _estimator(old, fitted={"columns": old["columns_"], "cuts": old["cuts_"]})
-
-
-def _estimator(old: Record, *, fitted: dict[str, Any] | None) -> Record:
+def _estimator(old: Record, fitted_if_has: str, names: Iterable[str], **added: Any) -> Record:
     """The parameters as they were, and what was fitted together with the columns that it was fitted to."""
     parameters = {name: value for name, value in old.fields.items() if not name.endswith("_")}
-    if fitted is not None:
-        fitted = fitted | {"n_columns": old["n_features_in_"], "column_names": old.fields.get("feature_names_in_")}
-    return Record(old.kind, parameters | {"fitted": fitted})
+    if fitted_if_has not in old.fields:
+        return Record(old.kind, parameters | {"fitted": None})
+    columns = {"n_columns": old["n_features_in_"], "column_names": old.fields.get("feature_names_in_")}
+    return Record(old.kind, parameters | {"fitted": {name: old[f"{name}_"] for name in names} | added | columns})
 
 
 def _kernel_machine(old: Record) -> Record:
@@ -334,8 +294,8 @@ UPGRADES: dict[str, Upgrade] = {
     "blend": _blend,
     "reject-svc": _reject_svc,
     "noise-aware-svc": _noise_aware_svc,
-    "gaussian-bumps": _gaussian_bumps,
-    "decision-stumps": _decision_stumps,
+    "gaussian-bumps": lambda old: _estimator(old, "gamma_", ["centers", "gamma"]),
+    "decision-stumps": lambda old: _estimator(old, "cuts_", ["columns", "cuts"]),
     "kernel-machine": _kernel_machine,
     "noise-aware-classifier": _classifier,
     "held-out": _held_out,
