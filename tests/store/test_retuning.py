@@ -33,7 +33,10 @@ RETUNED = {
 
 def rename(path, old, new):
     """As an editor's refactoring would: names change, and strings do not."""
-    tokens = list(tokenize.generate_tokens(io.StringIO(path.read_text(encoding="utf-8")).readline))
+    source = path.read_text(encoding="utf-8")
+    if old not in source:  # the file stays as it is, and so does its compiled form
+        return False
+    tokens = list(tokenize.generate_tokens(io.StringIO(source).readline))
     renamed = [token._replace(string=new) if token[:2] == (tokenize.NAME, old) else token for token in tokens]
     path.write_text(tokenize.untokenize(renamed), encoding="utf-8")
     return renamed != tokens
@@ -42,7 +45,7 @@ def rename(path, old, new):
 @pytest.fixture(scope="module")
 def after_changes(tmp_path_factory):
     root = tmp_path_factory.mktemp("retuned")
-    package = shutil.copytree(Path(demur.__file__).parent, root / "demur", ignore=shutil.ignore_patterns("__pycache__"))
+    package = shutil.copytree(Path(demur.__file__).parent, root / "demur")
     assert sum(rename(path, "cautious", "guardedc") for path in package.rglob("*.py")) >= 2
     # A record's table names the attribute beside the stored name, which stays.
     forms = package / "persist" / "forms" / "estimates.py"
