@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from demur.audit.detectors import Screening
+from demur.audit.detectors import HOW_TO_KEEP, Screening
 from demur.audit.detectors.leaks import find_leaks, leaking_columns
 
 ROWS = 1_000
@@ -149,7 +149,7 @@ def test_only_sure_leaks_are_dropped_and_the_warning_says_so(columns, labels, le
     found = screened(pd.DataFrame(columns), labels)
     (notice,) = found.notices
     assert "".join(found.table.columns) == left
-    assert notice.message.endswith(ending)
+    assert notice.message.endswith(f"{ending} {HOW_TO_KEEP}" if "left out" in ending else ending)
 
 
 def test_a_sparse_table_keeps_the_place_of_a_dropped_column():

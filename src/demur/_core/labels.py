@@ -161,6 +161,9 @@ _MOST_FRACTIONAL_CLASSES = 20
 # They look like IDs if most values occur once, and there are more values than a small trial table would have.
 _MOST_SINGLETON_CLASSES = 10
 _MOST_SPELLINGS = 50 * MAX_CLASSES  # more distinct labels are refused without being read
+# By their highest grade: a short scale may well start at -1, and a long one starts at 0.
+_SHORT_SCALE = 2
+_LONG_SCALE = 5
 _LABEL_ARGUMENTS = ("y", "y_true", "y_pred", "true_labels")
 
 
@@ -255,8 +258,12 @@ def encode_labels(y: Any, classes: Any = None) -> tuple[np.ndarray, np.ndarray]:
     return found, codes
 
 
-def encode_with_notices(y: Any, classes: Any = None) -> tuple[np.ndarray, np.ndarray, list[Notice]]:
+def encode_with_notices(
+    y: Any, classes: Any = None, *, may_be_one: bool = False
+) -> tuple[np.ndarray, np.ndarray, list[Notice]]:
     """The same, and notices of the spellings that were merged and the values that are no label.
+
+    With `may_be_one`, labels that are all the same have all of the named `classes`.
 
     >>> [part.tolist() for part in encode_with_notices(["yes", "no", "Yes.", None, "N/A"])[:2]]
     [['no', 'yes'], [1, 0, 1, -1, -1]]
@@ -270,6 +277,8 @@ def encode_with_notices(y: Any, classes: Any = None) -> tuple[np.ndarray, np.nda
     for name, count in zip(names.values(), counts.tolist(), strict=True):
         rows[name] += count
     del rows[None]
+    if may_be_one and len(rows) == 1:
+        rows.update(dict.fromkeys(named_classes(classes) or (), 0))
     is_own = classes is None and len(rows) == len(distinct)
     kept = distinct if is_own else np.fromiter(rows, object)
     found = sorted_classes(kept, np.array(list(rows.values())), are_named=classes is not None)
@@ -284,6 +293,24 @@ def named_classes(classes: Any) -> list[Any] | None:
     if isinstance(classes, str) or not np.iterable(classes):
         raise InputError(f"classes must be a list of the classes, not {quoted(classes)}.")
     return per_row("classes", list(classes)).tolist()
+
+
+def grades_from_minus_one(labels: Any) -> list[Any] | None:
+    """The classes of ordered labels in which -1 is the lowest grade, and not a marker. None for any other labels.
+
+    >>> grades_from_minus_one([2, -1, 0, 1]), grades_from_minus_one([2, -1, 3, 1])
+    ([-1, 0, 1, 2], None)
+    """
+    distinct = pd.factorize(per_row("y", labels))[1]
+    numbers = as_numbers(pd.Series([label_key(label) for label in distinct.tolist()], dtype=object))
+    grades, firsts = np.unique(numbers[np.isfinite(numbers)], return_index=True)
+    if grades[:2].tolist() != [-1, 0] or grades[-1] >= _LONG_SCALE:
+        return None
+    if grades[-1] > _SHORT_SCALE:
+        raise InputError(
+            f'The label -1 may be the lowest grade, or may mean "no grade". To say which, {NAME_THE_CLASSES}.'
+        )
+    return [label_key(one) if isinstance(one, str) else one for one in distinct[np.isfinite(numbers)][firsts].tolist()]
 
 
 def shared_classes(
@@ -325,7 +352,10 @@ def sorted_classes(distinct: np.ndarray, counts: np.ndarray, *, are_named: bool 
         raise InputError(f"Complex data not supported: the labels are {listed(classes)}. Convert them to strings.")
     if len(distinct) < 2:
         held = f"only one class, {listed(distinct)}" if len(distinct) else "no value"
-        raise InputError(f"The labels hold {held}. Give rows of two or more. An empty label counts as missing.")
+        way_out = f" To audit or review a batch with one verdict, {NAME_THE_CLASSES}." if len(distinct) else ""
+        raise InputError(
+            f"The labels hold {held}. Give rows of two or more. An empty label counts as missing.{way_out}"
+        )
     looks_continuous = len(classes) > _MOST_FRACTIONAL_CLASSES and _are_fractional(classes)
     looks_like_ids = len(distinct) > _MOST_SINGLETON_CLASSES and np.median(counts) < 2
     if (looks_continuous or looks_like_ids) and not are_named:

@@ -63,7 +63,8 @@ def estimate_noise(
     X : array-like, sparse matrix or data frame of shape (rows, columns)
         The features: numbers, categories, dates, text and gaps. It may be a table of pandas, Polars, Arrow or Hugging
         Face's datasets. With a Dask data frame, the other per-row arguments are Dask series or its columns' names.
-        Columns that give the label away are left out. With None, only a spot check can measure the labels.
+        Columns that give the label away are left out, unless a pandas frame lists them in `X.attrs["demur_keep"]`.
+        With None, only a spot check can measure the labels.
     y : array-like of shape (rows,), or Tags
         The given labels. Rows with a missing label keep their place. Arguments in pandas are matched by index. For
         `Tags` the result is a `TagEstimate`, and the scores have a column for each tag.
@@ -193,6 +194,7 @@ def estimate_noise(
         sample_weight=sample_weight,
         trusted_labels=trusted_labels,
         true_labels=true_labels,
+        may_be_one=True,
         **named,
     )
     settings = replace(_settings(labels, method, confidence, random_state, random_mistakes), own_scorer=scorer is None)
@@ -202,8 +204,9 @@ def estimate_noise(
     _log.info("Scoring %s rows", f"{len(labels.given):,}")
     with thread_map(n_jobs) as run:
         learner = settings.learner(scorer)
+        learned_from = X if labels.counts.all() else pd.DataFrame(index=range(len(labels.given)))  # of one verdict
         _, rows, notices = score_table(
-            X, labels, learner, cv, run, raw=scorer is not None, needs_features=False, seeks_outliers=True
+            learned_from, labels, learner, cv, run, raw=scorer is not None, needs_features=False, seeks_outliers=True
         )
         return announced(audit_rows(rows, labels, settings, notices, X=X, index=index))
 
@@ -324,6 +327,7 @@ def estimate_noise_from_scores(
         groups=groups,
         true_labels=true_labels,
         by=by,
+        may_be_one=True,
     )
     settings = _settings(labels, method, confidence, random_state, random_mistakes)
     values, notices = read_scores(scores, labels.classes, labels.given)

@@ -70,15 +70,17 @@ class Labelled:
         groups: Any = None,
         true_labels: Any = None,
         by: Any = None,
+        may_be_one: bool = False,
     ) -> Self:
-        """`X` is only compared with the others, for its length."""
+        """`X` is only compared with the others, for its length. For `may_be_one`, see `encode_with_notices`."""
         rows = row_count(X)
         check_size(rows, 2)  # before any work is done on the labels
-        classes, given, notices = encode_with_notices(per_row("y", y, rows), classes)
+        classes, given, notices = encode_with_notices(per_row("y", y, rows), classes, may_be_one=may_be_one)
         check_size(rows, len(classes))
         weight = row_weights(sample_weight, rows)
         labelled = given >= 0
-        check_class_weights(np.bincount(given[labelled], weight[labelled]), classes)
+        present = np.flatnonzero(np.bincount(given[labelled]))
+        check_class_weights(np.bincount(given[labelled], weight[labelled])[present], classes[present])
         return cls(
             classes=classes,
             given=given,
@@ -269,6 +271,7 @@ def _about_rows(found: NoiseEstimate) -> Iterator[Notice]:
     tiny = found.label_counts < _TINY_CLASS
     if found._evidence.pooled_share is not None:  # the classes then measure each other, and only an odd one is suspect
         tiny &= ~found.measured | (found.label_counts < np.median(found.label_counts) / 2)
+    tiny &= found.label_counts > 0
     if tiny.any():
         yield Notice(
             "tiny_class",

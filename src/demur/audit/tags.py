@@ -15,6 +15,7 @@ from demur._core.rows import Block
 from demur._core.tags import Tags, tags_for
 from demur._core.threads import Map
 from demur._core.validation import NOT_NUMBERS, check_confidence, refusing
+from demur.audit.detectors import HOW_TO_KEEP, kept_columns
 from demur.audit.from_rows import check_enough_rows
 from demur.audit.scores import read_scores, screen_table
 from demur.noise.rates.derived_figures import figures_from
@@ -74,7 +75,7 @@ def score_tags(
     raw = scorer is not None
     groups = None if groups is None else per_row("groups", groups, len(tags))
     learner = Learner(scorer, classes, np.ones((len(classes),) * 2, dtype=bool), seed)
-    copies = _copies_of_tags(X, tags)
+    copies = [name for name in _copies_of_tags(X, tags) if name not in kept_columns(plain_table(X))]
     if copies and not raw:
         X = with_table(X, plain_table(X).drop(columns=copies))
     found = screen_table(X, sets, learner, groups=groups, raw=raw, run=run, needs_features=False)
@@ -84,7 +85,7 @@ def score_tags(
     targets = [tags.values] if relabel is None else relabel(splits)
     model, scores = fit_tags(scorer, X if raw else found.table, targets, weight, splits=splits, seed=seed, run=run)
     if copies:
-        advice = "Leave it out." if raw else "It was left out."
+        advice = "Leave it out." if raw else f"It was left out. {HOW_TO_KEEP}"
         message = f"The column {listed(copies)} matches a tag, so it would make that tag look right. {advice}"
         notices.append(Notice("label_copy", message))
     model = model.remembering(found.readings) if isinstance(model, Blend) else model

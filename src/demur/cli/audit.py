@@ -179,7 +179,9 @@ def _audit(
     last_batch = None if aim.earlier is None else _last_batch(aim.earlier, out)
     check_free(out, files, earlier)
     states = file_states(files)
-    data = read_labelled(files, roles, reading, not_for_votes=estimator.not_for_votes)
+    data = read_labelled(
+        files, roles, reading, not_for_votes=estimator.not_for_votes, ordered=aim.ordered, may_be_one=True
+    )
     request = Request(wanted=(*roles.columns, *roles.ignore), **reading.arguments)
     input_files = None if files[0].is_dir() else InputFiles.of(files, request, states)
     tell_columns(data.table, data.uses, data.pictures)
@@ -358,7 +360,7 @@ def _audit_on_dask(
     import uuid
 
     from demur.audit.row_store import Partitioning
-    from demur.cli.inputs.table import features_of, in_terms_of, source_of, tell_columns, uses_of
+    from demur.cli.inputs.table import features_of, in_terms_of, kept_features, source_of, tell_columns, uses_of
     from demur.distributed.audit_folder import RowsInParts
     from demur.distributed.cluster import cluster
     from demur.distributed.estimate import estimate_folder
@@ -386,7 +388,7 @@ def _audit_on_dask(
             "true_labels": roles.true_labels,
         }
         columns = {name: table.column(column) for name, column in {"y": roles.label, **per_row}.items() if column}
-        settings = estimator.arguments(roles, classes)
+        settings = estimator.arguments(roles, classes) | {"kept": kept_features(table, roles, uses)}
         with in_terms_of(table):
             found = estimate_folder(data, features, columns, classes, **settings, **fit.arguments)
         rows = RowsInParts(Partitioning(sizes=data.sizes, token=uuid.uuid4().hex, origin=table.name, stamp=data.stamp))

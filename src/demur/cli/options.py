@@ -103,6 +103,12 @@ class Roles:
         str | None, Option("--id", metavar="COL", help="A column that names each row. It is not a feature.")
     ] = None
     ignore: Annotated[list[str], IGNORE] = field(default_factory=list)
+    keep: Annotated[
+        list[str],
+        Option(
+            "--keep", metavar="COL", help="A feature to keep, although it seems to give the label away. Repeatable."
+        ),
+    ] = field(default_factory=list)
     show: Annotated[
         list[str], Option("--show", metavar="COL", help="A column that is no feature, but is shown. Repeatable.")
     ] = field(default_factory=list)

@@ -23,6 +23,7 @@ from demur._core.labels import MISSING, answer_codes, codes_among, named_classes
 from demur._core.own_columns import written_by_model
 from demur._core.rows import Block, as_seed, hashed_uniform
 from demur._core.threads import Map, thread_map
+from demur.audit.detectors import KEPT
 from demur.audit.from_rows import (
     Settings,
     check_class_weights,
@@ -75,7 +76,13 @@ def estimate_on_dask(X: Any, columns: dict[str, Any], *, cv: Any, **options: Any
 
 
 def estimate_folder(
-    data: Dataset, features: Sequence[str], columns: Mapping[str, str], classes: Sequence[str], **options: Any
+    data: Dataset,
+    features: Sequence[str],
+    columns: Mapping[str, str],
+    classes: Sequence[str],
+    *,
+    kept: Sequence[str] = (),
+    **options: Any,
 ) -> NoiseEstimate:
     """`columns` names the column of `y`, and of any other per-row argument. Their cells are read as a file's are."""
     for name in features:
@@ -92,7 +99,9 @@ def estimate_folder(
         return {name: readers[name](cells_of(table, column)) for name, column in columns.items()}
 
     def with_X(table: pa.Table, start: int) -> Part:
-        return {**without_X(table, start), "X": mark_typed(as_frame(table.select(features)))}
+        X = mark_typed(as_frame(table.select(features)))
+        X.attrs[KEPT] = list(kept)
+        return {**without_X(table, start), "X": X}
 
     named = list(dict.fromkeys(columns.values()))
     return estimate_parts(

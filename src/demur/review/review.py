@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, Position, quoted
-from demur._core.labels import UNSURE, answer_codes, named_classes, per_row
+from demur._core.labels import UNSURE, answer_codes, grades_from_minus_one, named_classes, per_row
 from demur._core.rows import Block, as_seed
 from demur._core.summary import Summarised, Summary
 from demur._core.tags import Tags
 from demur._core.validation import by_index, check_count, check_flag
-from demur._core.votes import Votes
+from demur._core.votes import Votes, is_votes
 from demur.audit.from_rows import split_off
 from demur.noise.added_classes import Widening, with_classes
 from demur.noise.estimate import NoiseEstimate
@@ -199,7 +199,7 @@ class Review(Summarised, KeepsFeatures, Figures):
         seed = as_seed(random_state)
         items = y.items if isinstance(y, Votes) else None
         if isinstance(y, CombinedVotes):
-            y, start, items = None, y.estimate, y._items
+            y, start, items = None, y.estimate, y._items_among(X, groups, by, true_labels, stated_confidence)
         check_sources(X, y, scores=scores, scorer=scorer, start=start, embed=embed)
         X, named = split_off(X, groups=groups, by=by, true_labels=true_labels, stated_confidence=stated_confidence)
         if items is not None:
@@ -207,7 +207,7 @@ class Review(Summarised, KeepsFeatures, Figures):
         true_labels = named.pop("true_labels")
         classes = named_classes(classes)
         if classes is None and ordered:
-            classes = ordered_categories(y)
+            classes = ordered_categories(y) or (None if start is not None or is_votes(y) else grades_from_minus_one(y))
         with settled_later(goal == "measure" or true_labels is not None or earlier is not None):
             found = audit_of(
                 X,

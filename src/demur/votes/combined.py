@@ -1,5 +1,6 @@
 """The combined votes that users hold."""
 
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from demur._core.errors import InputError, Notice
+from demur._core.row_keys import GONE, RowKeys, index_hashes, paired
 from demur._core.rows import as_seed
 from demur._core.summary import Summarised, Summary
 from demur._core.validation import by_index
@@ -138,7 +140,7 @@ class CombinedVotes(Summarised):
 
     def __init__(self, findings: NoiseEstimate, items: pd.Index | None = None) -> None:
         self._findings = findings
-        self._items = items  # which are not saved
+        self._items = items  # of which only hashes are saved
 
     @property
     def classes(self) -> np.ndarray:
@@ -204,6 +206,25 @@ class CombinedVotes(Summarised):
 
     def _as_estimate(self) -> NoiseEstimate:
         return self.estimate
+
+    def _with_item_hashes(self) -> NoiseEstimate:
+        """The estimate to save, which knows its items again."""
+        if self._items is None:
+            return self._findings
+        keys = replace(self._findings._keys or RowKeys.of(None), index=index_hashes(self._items))
+        return replace(self._findings, _keys=keys)
+
+    def _items_among(self, *arguments: Any) -> pd.Index | None:
+        """The items, in order. After loading, they are found in the index of one of these per-row arguments."""
+        hashes = None if self._findings._keys is None else self._findings._keys.index
+        if self._items is not None or hashes is None:
+            return self._items
+        indexes = [one.index for one in arguments if isinstance(one, pd.Series | pd.DataFrame)]
+        for index in [pd.RangeIndex(len(hashes)), *indexes]:
+            places = paired(hashes, index_hashes(index))
+            if (places != GONE).all():
+                return index[places]
+        return pd.Index(hashes)  # which no other index matches
 
     @property
     def _panel(self) -> Panel:

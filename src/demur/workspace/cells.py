@@ -99,7 +99,8 @@ def write_features(features: pd.DataFrame, path: Path) -> None:
     floats = features.loc[:, is_float].to_numpy(float)
     columns = {"floats": pa.LargeListArray.from_arrays(floats.shape[1] * np.arange(len(floats) + 1), floats.ravel())}
     columns |= {str(at): pa.array(features.iloc[:, at]) for at in np.flatnonzero(~is_float)}
-    pq.write_table(pa.table(columns, metadata={"names": json.dumps(features.columns.tolist())}), path, **_QUICK)
+    metadata = {"names": json.dumps(features.columns.tolist()), "attrs": json.dumps(features.attrs)}
+    pq.write_table(pa.table(columns, metadata=metadata), path, **_QUICK)
 
 
 def read_features(path: Path) -> pd.DataFrame:
@@ -108,7 +109,9 @@ def read_features(path: Path) -> pd.DataFrame:
     others = table.drop_columns("floats").to_pandas(use_threads=False).rename(columns=int)
     floats = table["floats"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
     frame = pd.DataFrame(floats, columns=np.setdiff1d(np.arange(len(names)), others.columns))
-    return mark_typed(pd.concat([frame, others], axis=1).sort_index(axis=1).set_axis(names, axis=1))
+    frame = pd.concat([frame, others], axis=1).sort_index(axis=1).set_axis(names, axis=1)
+    frame.attrs = json.loads(table.schema.metadata.get(b"attrs", "{}"))
+    return mark_typed(frame)
 
 
 def _read(path: Path) -> pa.Table:

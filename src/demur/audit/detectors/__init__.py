@@ -17,6 +17,9 @@ from demur._core.threads import Map, in_turn
 from demur.scoring.encoder import Encoder
 from demur.scoring.folds import Links
 
+KEPT = "demur_keep"  # a key of `DataFrame.attrs`, under which a user lists columns that do not give the label away
+HOW_TO_KEEP = f"To keep a sound feature, name it in --keep, or in X.attrs[{KEPT!r}] in pandas."
+
 _NO_LINKS = Links.find(np.empty(0), None)
 
 
@@ -49,6 +52,10 @@ class Screening:
 
 
 Detector = Callable[[Screening], Screening]
+
+
+def kept_columns(table: Any) -> set[str]:
+    return set(map(str, np.ravel(getattr(table, "attrs", {}).get(KEPT, []))))
 
 
 def correlations(values: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from demur._core.errors import Notice, listed
 from demur._core.frames import in_pandas, is_other_frame
 from demur._core.own_columns import own_columns
 from demur._core.rows import class_quota, hashed_uniform, smallest_by_group
-from demur.audit.detectors import Screening
+from demur.audit.detectors import HOW_TO_KEEP, Screening, kept_columns
 from demur.audit.detectors.ceiling import above_the_ceiling
 from demur.audit.detectors.near_copies import numbers_of
 from demur.audit.detectors.other_labels import one_hot_columns, tally_columns, vote_columns
@@ -111,6 +111,8 @@ def find_leaks(screening: Screening) -> Screening:
     table = plain_table(screening.table)
     raw = screening.raw
     leaks = leaking_columns(screening.table, screening.given, screening.classes, screening.never_lost)
+    kept = kept_columns(table)
+    leaks = {kind: rest for kind, names in leaks.items() if (rest := [name for name in names if name not in kept])}
     sure = [kind for kind in leaks if _FINDINGS[kind].is_sure]
     if len(leaks.get("group_column", [])) > _MOST_GROUP_COLUMNS:
         sure.remove("group_column")
@@ -140,6 +142,7 @@ def _notice(kind: str, names: list[str], *, is_sure: bool, is_left_out: bool) ->
     message = _FINDINGS[kind].message.format(listed(names))
     if is_left_out:
         message += " It was left out." if len(names) == 1 else " They were left out."
+        message += f" {HOW_TO_KEEP}"
     elif is_sure:
         message += f" Leave {'it' if len(names) == 1 else 'them'} out, and give features that describe the items."
     return Notice(_FINDINGS[kind].code, message)

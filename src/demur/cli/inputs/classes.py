@@ -18,9 +18,10 @@ from demur._core.cells.spellings import (
     match_labels,
     nearest,
     not_an_answer,
+    trimmed_texts,
 )
-from demur._core.errors import InputError, listed, quoted
-from demur._core.labels import sorted_classes
+from demur._core.errors import InputError, Notice, listed, quoted
+from demur._core.labels import grades_from_minus_one, sorted_classes
 from demur._core.rows import FileRows
 from demur._core.validation import shares_by_class
 from demur.classifiers.input_checks import ESTIMATE, UNLABELLED
@@ -43,6 +44,23 @@ def classes_of(
     rows = np.bincount(codes + 1, counts, minlength=1)[1:].astype(int)  # a missing label has the code -1
     with naming(table.name if label is None else f"{table.name}, column {table.column(label)!r}"):
         return sorted_classes(names, rows, are_named=are_named).tolist()
+
+
+def labels_in(
+    table: Table, roles: Roles, *, ordered: bool, may_be_one: bool
+) -> tuple[np.ndarray, list[str], list[Notice]]:
+    """Each row's class or None, the sorted classes, and notices.
+
+    With `may_be_one`, labels that are all the same have all the classes of --classes.
+    """
+    named = roles.class_names
+    if named is None and ordered and roles.label is not None:
+        with naming(table.name):
+            named = grades_from_minus_one(trimmed_texts(table.cells_of(roles.label)))
+    y, notices = table.labels(roles.label, named)
+    if may_be_one and named is not None and pd.Series(y).nunique() == 1:
+        return y, sorted(named), notices
+    return y, classes_of(table, roles.label, y, are_named=named is not None), notices
 
 
 def classes_in(

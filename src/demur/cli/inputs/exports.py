@@ -41,6 +41,7 @@ _TASK = rf"(?i)_?(?:item|task|hit|unit|example){_SUFFIX}"
 _NAME = rf"{_TASK}|.*id|(?:.*[ _.:-])?(?:file|image|url|path|question|text|key){_SUFFIX}"
 _STATUS_OF_ANSWER = r"(?i)(?:annotation|assignment|answer|response|judge?ment|label|vote)[ _.:-]?(?:status|state)"
 _STATUS = r"(?i)(?:(?:review|task|submission|approval|qa)[ _.:-]?)?(?:status|state)"  # or that of an order, or a loan
+_OF_THE_WORK = r"(?i)(?:review|task|qa).*|.*(?:skip|taint).*"  # such a column or its cells, which no order or loan has
 
 _WITHDRAWN = "rejected|reject|discarded|skipped|skip|ignored|ignore|cancell?ed|draft|expired|deleted|tainted"
 _STANDING = "approved|accepted|accept|submitted|completed?|done|pending|reviewed|updated|labell?ed|finished|valid|ok"
@@ -81,6 +82,7 @@ def check_not_exported(table: Table) -> None:
 def _of_tool(table: Table, roles: Roles, label: str, *, tool: Tool, takes_votes: bool) -> tuple[Table, Roles]:
     statuses = matching(tool.status, table.readings)
     table = _without_withdrawn(_with_plain_answers(table, label), label, statuses)
+    table = _without_drafts(table, label) if tool is ARGILLA else table
     bookkeeping = [name for name in _bookkeeping(table, tool) if name != label]
     data = [name for name in _unnamed(table, roles) if name not in bookkeeping]
     item = roles.item or (tool.question if label in statuses else "") or tool.item
@@ -134,7 +136,7 @@ def _of_any_tool(table: Table, roles: Roles, label: str, *, takes_votes: bool) -
         roles = replace(roles, annotator=annotator)
     if roles.item or annotators or (workers and matching(_TASK, others) + matching(_STATUS_OF_ANSWER, others)):
         statuses = list(_statuses(table, roles))
-        table = _without_withdrawn(table, label, statuses)
+        table = _without_withdrawn(table, label, statuses, " If that column describes the items, name it in --keep.")
         roles = _ignoring(table, roles, statuses)
     if roles.has_votes or roles.group is not None:
         return table, roles
@@ -214,30 +216,65 @@ def _with_responses(table: Table, label: str) -> Table:
 
 
 def _statuses(table: Table, roles: Roles) -> Iterator[str]:
-    """The columns that say whether an answer counts. One that is alike on all of an item's lines describes the item."""
-    free = [*_unnamed(table, roles), *map(table.column, roles.ignore)]
+    """The columns that say whether an answer counts. One that is alike on all of an item's lines describes the item.
+
+    Where each item has one line, only its name or its words can tell.
+    """
+    ignored, kept = ([table.column(name) for name in names] for names in (roles.ignore, roles.keep))
+    free = [name for name in (*_unnamed(table, roles), *ignored) if name not in kept]
     yield from matching(_STATUS_OF_ANSWER, free)
     found = [name for name in matching(_STATUS, free) if _holds_only(table, name, f"(?i){_WITHDRAWN}|{_STANDING}")]
     found += [name for name in matching(_FLAG, free) if _holds_only(table, name, "(?i)true|false|yes|no|0|1")]
     for name in found:
-        is_of_items = roles.item and _often_repeats(table, roles.item)
-        if not is_of_items or codes_in(table, [str(roles.item), name]).max() > codes_in(table, [str(roles.item)]).max():
+        if roles.item and _often_repeats(table, roles.item):
+            if codes_in(table, [roles.item, name]).max() > codes_in(table, [roles.item]).max():
+                yield name
+        elif matching(_OF_THE_WORK, [name, *distinct_texts(table.cells_of(name))[1]]):
             yield name
+        elif name not in ignored and _are_withdrawn(table, name).any():
+            raise InputError(
+                f"{table.name}: the column {name!r} may mark answers that do not count, or may describe the items. If "
+                f"it is about the items, add --keep {name} or --ignore {name}. If it is about the answers, rename it "
+                "answer_status."
+            )
 
 
-def _without_withdrawn(table: Table, label: str, statuses: list[str]) -> Table:
-    """The line stays, so that its item does, and loses its label."""
+def _are_withdrawn(table: Table, name: str, label: str | None = None) -> np.ndarray:
+    words = "ignore" if name == label else "true|yes|1" if re.fullmatch(_FLAG, name) else _WITHDRAWN
+    codes, texts = distinct_texts(table.cells_of(name))
+    return np.array([bool(re.fullmatch(words, fold(text))) for text in texts])[codes]
+
+
+def _without_withdrawn(table: Table, label: str, statuses: list[str], way_out: str = "") -> Table:
     is_withdrawn = np.zeros(len(table.frame), dtype=bool)
     for name in statuses:
-        words = "ignore" if name == label else "true|yes|1" if re.fullmatch(_FLAG, name) else _WITHDRAWN
-        codes, texts = distinct_texts(table.cells_of(name))
-        is_withdrawn |= np.array([bool(re.fullmatch(words, fold(text))) for text in texts])[codes]
+        is_withdrawn |= _are_withdrawn(table, name, label)
+    reason = f"{listed(statuses)} marks them as rejected or unfinished.{way_out}"
+    return _without_answers(table, label, is_withdrawn, reason)
+
+
+def _without_drafts(table: Table, label: str) -> Table:
+    """Argilla's nested records give no status for a response. But one with enough submitted ones is never pending."""
+    if not label.startswith("responses.") or not {"status", argilla.RECORD} <= table.readings.keys():
+        return table
+    records = codes_in(table, [argilla.RECORD])
+    responses = np.bincount(records + 1, codes_in(table, [label]) >= 0).astype(int)[records + 1]
+    is_completed = (trimmed_texts(table.cells_of("status")) == "completed") & (responses > 0)
+    enough = np.bincount(responses[is_completed], 1 / responses[is_completed], minlength=1).argmax()  # for most records
+    has_draft = ~is_completed & (responses >= enough) & (enough > 0)
+    if enough > 1 and has_draft.any():
+        raise InputError(
+            f"{table.name} has drafts or discarded responses, and does not say which they are. Export from Argilla "
+            "with to_list(flatten=True) or to_datasets()."
+        )
+    return _without_answers(table, label, has_draft, "their records are pending, as after a draft or a discard.")
+
+
+def _without_answers(table: Table, label: str, is_withdrawn: np.ndarray, reason: str) -> Table:
+    """The line stays, so that its item does, and loses its label."""
     if not is_withdrawn.any():
         return table
-    message = (
-        f"{is_withdrawn.sum():,} answers do not count, since {listed(statuses)} marks them as rejected or unfinished. "
-        "If that column is about the items, rename it."
-    )
+    message = f"{is_withdrawn.sum():,} answers do not count, since {reason}"
     table = with_column(table, label, np.where(is_withdrawn, "", trimmed_texts(table.cells_of(label))))
     return replace(table, notices=[*table.notices, Notice("abstentions", message)])
 

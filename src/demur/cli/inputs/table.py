@@ -18,9 +18,10 @@ from demur._core.errors import Argument, InputError, MessagePart, Position, list
 from demur._core.rows import FileRows
 from demur._core.tags import Tags
 from demur._core.votes import Votes, table_of
+from demur.audit.detectors import KEPT
 from demur.audit.scores import SwappedScoresError
 from demur.cli.console import log, note, warn
-from demur.cli.inputs.classes import MOST_COLUMNS_NAMED, answers_in, classes_in, classes_of, row_of
+from demur.cli.inputs.classes import MOST_COLUMNS_NAMED, answers_in, classes_in, labels_in, row_of
 from demur.cli.inputs.exports import as_exported
 from demur.cli.inputs.items import with_column
 from demur.cli.inputs.pictures import (
@@ -145,10 +146,13 @@ def read_labelled(
     classes: list[str] | None = None,
     unlabelled: np.ndarray | None = None,
     needs_features: bool = True,
+    ordered: bool = False,
+    may_be_one: bool = False,
 ) -> LabelledTable:
     """`not_for_votes` has the command's options that take one label a row.
 
     `classes` are an audit's, if any, and `unlabelled` marks its rows that had no label, as under its --classes.
+    The last two arguments are for `labels_in`.
     """
     if roles.tags and are_pictures(files):
         raise InputError("A folder gives each picture one label. For --tags, name a table of their paths and tags.")
@@ -180,9 +184,9 @@ def read_labelled(
             table = with_column(table, table.column(roles.label), table.labels(roles.label, roles.class_names)[0])
         y = classes_in(table, roles.label, classes, wanted="one of the audit's classes", spared=unlabelled)
     else:
-        y, notices = table.labels(roles.label, roles.class_names)
-        classes = classes_of(table, roles.label, y, are_named=roles.classes is not None)
+        y, classes, notices = labels_in(table, roles, ordered=ordered, may_be_one=may_be_one)
         table = replace(table, notices=[*table.notices, *notices])
+    table.frame.attrs[KEPT] = kept_features(table, roles, uses)
     return LabelledTable(
         table=table,
         roles=roles,
@@ -237,6 +241,13 @@ def uses_of(table: Table, roles: Roles, *, needs_features: bool = True) -> dict[
 
 def features_of(table: Table, uses: Mapping[str, str]) -> list[str]:
     return [name for name, reading in table.readings.items() if uses[name] == reading.kind != "empty"]
+
+
+def kept_features(table: Table, roles: Roles, uses: Mapping[str, str]) -> list[str]:
+    kept = list(map(table.column, roles.keep))
+    if others := [name for name in kept if name not in features_of(table, uses)]:
+        raise InputError(f"--keep is for features, and {listed(others)} is not one here. Leave out that --keep.")
+    return kept
 
 
 def source_of(table: Table, roles: Roles, uses: Mapping[str, str]) -> Source:

@@ -176,7 +176,7 @@ FORMS: list[Form[Any]] = [
     declare(
         "combined-votes",
         CombinedVotes,
-        Field("findings", NoiseEstimate, write=lambda votes: votes.estimate, check=lambda v: v.estimate._has_votes),
+        Field("findings", NoiseEstimate, write=CombinedVotes._with_item_hashes, check=lambda v: v.estimate._has_votes),
     ),
     declare(
         "panel",
