@@ -144,7 +144,7 @@ class ShareEstimator:
         interval = np.column_stack([np.minimum(low, value), np.maximum(high, value)])
         unknown = self._unknown
         interval[unknown] = [0, 1]
-        assumptions = f"{_UNCHANGED_CLASSES} It also assumes that {truth.assumption}."
+        assumptions = f"{self._if_labels_are_right(value)}{_UNCHANGED_CLASSES} It also assumes that {truth.assumption}."
         return ClassShares(
             classes=self.held_out.classes,
             value=value,
@@ -152,6 +152,18 @@ class ShareEstimator:
             confidence=confidence,
             footing=f"{truth.with_caveat(assumptions)} {ABOUT_THESE_ROWS}",
             warnings=self._unknown_notices(unknown) or self._misfit_notices(margins),
+        )
+
+    def _if_labels_are_right(self, shares: np.ndarray) -> str:
+        """Labels alone cannot tell mistakes from an outcome that is left to chance, so both figures are given."""
+        if self.cases.truth.is_backed or not isinstance(self.true.truth, ByRates):
+            return ""
+        uncorrected = shares @ self.true.truth.flip_matrix
+        k = int((uncorrected - shares).argmax())
+        return (
+            "If the labels are right, as with an outcome that is partly left to chance, the share of "
+            f"{listed(self.held_out.classes[[k]])} is about {percent(uncorrected[k])}: fit with noise=None "
+            "(--trust-labels). "
         )
 
     @cached_property
