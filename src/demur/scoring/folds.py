@@ -94,9 +94,9 @@ def make_splits(
         return apart, []
     message = (
         "These splits put groups or duplicate rows on both sides, too many to take out of training. "
-        "Labels then leak into their own scores, and the rates come out too low. Use cv=5, or a group splitter."
+        "Labels would leak into their own scores, so the default folds were used. Pass cv=5, or a group splitter."
     )
-    return splits, [Notice("folds_leak", message)]
+    return make_splits(None, X, given, links, seed)[0], [Notice("folds_leak", message)]
 
 
 def check_clusters(count: int) -> None:

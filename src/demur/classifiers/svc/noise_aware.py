@@ -169,9 +169,9 @@ class NoiseAwareSVC(LabelReadingMixin, BaseEstimator):
             rows_seen = Screening(table=as_table(X), given=given, classes=self.classes_, groups=group_of_row, run=run)
             copies = find_copies(rows_seen)
         splits, notices = make_splits(self.cv, X, given, copies.links, seed)
-        # An estimate of the noise warns of the same splits itself, and with nothing to choose they are not used.
-        if "cv" in (self.C, self.gamma) and not isinstance(self.noise, str):
-            for notice in [*copies.notices, *notices]:
+        is_estimated = isinstance(self.noise, str)  # by an audit, which warns of the same copies itself
+        if is_estimated or "cv" in (self.C, self.gamma):
+            for notice in notices if is_estimated else [*copies.notices, *notices]:
                 notice.warn()
 
         truth = noise_for_svm(
