@@ -166,7 +166,7 @@ def test_what_cannot_be_embedded_is_refused(stand_in):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(identity, "_LIBRARIES", ("not_installed_anywhere",))
-    with pytest.raises(demur.InputError, match=r"demur\[embed\]"):
+    with pytest.raises(demur.InputError, match=r"pip install .\.\[embed\]"):
         demur.estimate_noise(TEXTS, GIVEN, embed=True)
 
 

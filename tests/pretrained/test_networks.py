@@ -176,6 +176,44 @@ def test_a_text_gets_the_prompt_for_features(make, name, options, prompt):
     assert_same_directions(vectors(f"{name}@{COMMIT}", recipe=FIRST_RECIPE), model.encode(TEXTS))
 
 
+def means_of_layers(model, transformers, text):
+    """(layers, dimensions), from the first layer's output on."""
+    tokens = transformers.AutoTokenizer.from_pretrained("m")(text, return_tensors="pt")
+    return np.array(
+        [layer[0].mean(dim=0).tolist() for layer in model(**tokens, output_hidden_states=True).hidden_states[1:]]
+    )
+
+
+@pytest.mark.parametrize(("layers", "upper"), [(4, [2, 3]), (3, [1, 2])])
+def test_berts_upper_layers_are_averaged_but_not_for_a_classifier_of_the_first_recipe(
+    make, transformers, layers, upper
+):
+    model = make(**LAYERS | WIDE | {"num_hidden_layers": layers})
+    means = np.array([means_of_layers(model, transformers, text) for text in TEXTS])
+    assert_same_directions(vectors(), means[:, upper].mean(axis=1))
+    assert_same_directions(vectors(recipe=FIRST_RECIPE), means[:, -1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "pooling", "is_dense"),
+    [("bert", "cls", False), ("bert", "mean", True), ("roberta-prelayernorm", "mean", False)],
+)
+def test_any_other_text_model_gives_its_own_vector(make, kind, pooling, is_dense):
+    from sentence_transformers.sentence_transformer.modules import Dense, Pooling, Transformer
+
+    make(kind, **LAYERS | WIDE | {"num_hidden_layers": 4, "vocab_size": 20})
+    model = library(None, modules=[Transformer("m"), Pooling(48, pooling), *[Dense(48, 8)] * is_dense])
+    model.save("whole", create_model_card=False)
+    assert_same_directions(vectors("whole"), model.encode(TEXTS))
+
+
+def test_texts_keep_their_order_across_batches(make, networks):
+    make()
+    rng = np.random.default_rng(0)
+    texts = [" ".join(rng.choice(WORDS, rng.integers(1, 9))) for _ in range(40)]
+    assert_allclose(networks.network_of(Pretrained.named("m")).vectors(texts), library().encode(texts), atol=1e-4)
+
+
 def test_texts_are_padded_for_a_model_without_a_token_for_that(make):
     make("gpt2", tokens={"pad_token": None}, n_embd=8, n_layer=1, n_head=2, vocab_size=20)
     found = vectors()

@@ -34,12 +34,16 @@ def vectors_of(cells, medium):
     return column.vectors
 
 
-def test_a_texts_vector_is_that_of_sentence_transformers():
-    from sentence_transformers import SentenceTransformer
+def test_a_texts_vector_is_the_mean_over_its_tokens_and_the_upper_layers():
+    import transformers
 
     texts = ["Short.", "A much longer text. " * 200, "Grüße aus Köln", "Short."]
-    expected = SentenceTransformer(DEFAULT_MODELS["text"]).encode(texts, normalize_embeddings=True)
-    assert_allclose(vectors_of(texts, "text"), expected, atol=HALF_PRECISION)
+    tokeniser = transformers.AutoTokenizer.from_pretrained(DEFAULT_MODELS["text"])
+    model = transformers.AutoModel.from_pretrained(DEFAULT_MODELS["text"]).requires_grad_(False)
+    for text, found in zip(texts, vectors_of(texts, "text"), strict=True):
+        tokens = tokeniser(f"query: {text.strip()}", truncation=True, max_length=512, return_tensors="pt")
+        mean = np.concatenate(model(**tokens, output_hidden_states=True).hidden_states[7:]).mean(axis=(0, 1))
+        assert_allclose(found, mean / np.linalg.norm(mean), atol=HALF_PRECISION)
 
 
 def test_a_pictures_vector_is_that_of_transformers():

@@ -29,15 +29,17 @@ _TEXT_SETTINGS = (MODULES, "sentence_bert_config.json", "config_sentence_transfo
 _LIBRARIES = ("huggingface_hub", "platformdirs", "sentence_transformers", "torch", "transformers")
 
 # How an item becomes a vector. A change needs a new name, since a saved classifier keeps the one it was trained with.
-FIRST_RECIPE = "first-token"  # no prompt, each deep picture stretched alone, and the first token whatever it stands for
-RECIPES = (FIRST_RECIPE, "pooled-with-prompt")
+# The first has no prompt, reads only the last layer, stretches each deep picture alone, and takes a picture's first
+# token whatever that stands for.
+FIRST_RECIPE = "first-token"
+RECIPES = (FIRST_RECIPE, "prompted-and-pooled")
 
 Name: TypeAlias = str | os.PathLike[str]
 Embed: TypeAlias = bool | Name | Sequence[bool | Name] | None
 
-# All three are small enough for a laptop's processor, need no code of their own, and are under the Apache 2.0 licence.
+# All three are small enough for a laptop's processor, need no code of their own, and have an MIT or Apache 2.0 licence.
 DEFAULT_MODELS: dict[Medium, str] = {
-    "text": "sentence-transformers/all-MiniLM-L6-v2",
+    "text": "intfloat/e5-small-v2",  # Wang and others (2022)
     "picture": "facebook/dinov2-small",
 }
 MODEL_FOR_OTHER_LANGUAGES = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -175,7 +177,7 @@ class Choice:
 
 def check_installed() -> None:
     if not all(map(find_spec, _LIBRARIES)):
-        raise InputError('Pretrained models need more packages. Install them with: pip install "demur[embed]"')
+        raise InputError("Pretrained models need the embed extra. In demur's folder: pip install '.[embed]'.")
 
 
 def _snapshot(repository: str, revision: str | None, *, may_download: bool) -> Path:

@@ -20,6 +20,7 @@ from demur._core.validation import refusing
 from demur.pretrained.identity import FIRST_RECIPE, MODULES, Pretrained
 
 _MOST_TOKENS = 512  # the time and memory of a text grow with the square of its tokens
+_TEXTS_AT_ONCE = 16  # bounds the memory that all their layers take
 _E5 = re.compile(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?")
 _E5_PROMPT = "query: "  # their cards ask for it where vectors are features, and their files do not name it
 _CLASS_TOKENS = ("cls_token", "class_embedding")  # as transformers names these weights
@@ -59,7 +60,7 @@ class Network(ABC):
 
 
 class TextNetwork(Network):
-    """Any model that sentence-transformers loads (Reimers and Gurevych, 2019). It batches texts by their length."""
+    """Any model that sentence-transformers loads (Reimers and Gurevych, 2019)."""
 
     trial = "Some words."
 
@@ -76,10 +77,33 @@ class TextNetwork(Network):
         if (inner := self._network.transformers_model) is not None:
             self._check_weights(self._lacking_weights(inner))
             self._prepare_tokeniser()
+            if model.recipe != FIRST_RECIPE and self._is_mean_of_bert(inner):
+                self._pool_upper_layers(inner.config)
 
     def _computed(self, items: Sequence[str]) -> np.ndarray:
+        """sentence-transformers would batch them by their characters, and spend a fifth of the time on padding."""
         network = self._network.to(self._device)
-        return np.asarray(network.encode(list(items), prompt=self._prompt, show_progress_bar=False))
+        texts = np.array(items, dtype=object)
+        tokens = texts if network.transformers_model is None else network.tokenizer(items, truncation=True).input_ids
+        order = np.argsort([len(one) for one in tokens])
+        batches = np.split(texts[order], range(_TEXTS_AT_ONCE, len(texts), _TEXTS_AT_ONCE))
+        vectors = [network.encode(list(batch), prompt=self._prompt, show_progress_bar=False) for batch in batches]
+        return np.concatenate(vectors)[np.argsort(order)]
+
+    def _is_mean_of_bert(self, inner: Any) -> bool:
+        """BERT normalises each layer's output, so they can be averaged. A further module would expect the last one."""
+        from sentence_transformers.sentence_transformer.modules import Normalize
+
+        later = [module for module in list(self._network)[1:] if not isinstance(module, Normalize)]
+        return inner.config.model_type == "bert" and [getattr(one, "pooling_mode", None) for one in later] == ["mean"]
+
+    def _pool_upper_layers(self, config: Any) -> None:
+        """The last layer is trained to keep a text's topic. Those below it also keep its form and its tone."""
+        from sentence_transformers.sentence_transformer.modules import WeightedLayerPooling
+
+        config.output_hidden_states = True
+        layers = config.num_hidden_layers
+        self._network.insert(1, WeightedLayerPooling(config.hidden_size, layers, layer_start=layers // 2 + 1))
 
     def _prompt_for_features(self) -> str | None:
         """None leaves it to the model's default."""
@@ -110,7 +134,7 @@ class TextNetwork(Network):
 
 
 class PictureNetwork(Network):
-    """Any model of pictures that transformers loads, without its classifying head."""
+    """Any model of pictures that transformers loads, without its classifying head. Those of timm need that package."""
 
     trial = Image.radial_gradient("L").convert("RGB")
 

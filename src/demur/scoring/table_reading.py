@@ -79,7 +79,7 @@ def _cut_notices(columns: list[str], longest: int) -> list[Notice]:
 def _picture_notices(columns: list[str]) -> list[Notice]:
     message = (
         f"The column {listed(columns)} names pictures, which were not looked at. A pretrained model can do that: "
-        'install "demur[embed]", and pass --embed, or embed=True.'
+        "pass --embed, or embed=True."
     )
     return [Notice("pictures_not_read", message)] if columns else []
 

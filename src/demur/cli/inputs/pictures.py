@@ -35,7 +35,7 @@ def check_embed(embed: Embed, files: Sequence[Path]) -> None:
     elif are_pictures(files):
         raise InputError(
             f"{files[0]} holds pictures, which demur reads with a pretrained model. Add --embed, which needs "
-            '"demur[embed]" and downloads the model once.'
+            "the embed extra and downloads the model once."
         )
 
 
