@@ -169,6 +169,10 @@ def fit_svm(rounds=restricted.MOST_ROUNDS):
         )
 
 
+def fit_in_units(unit=1):
+    return demur.RejectSVC(alpha=0.01, threshold=0.5).fit(FEW.X * [1, unit], FEW.given)
+
+
 def predict_colours(colours=("red", "blue")):
     model = demur.NoiseAwareClassifier(noise=None, cv=2, **QUICK)
     model.fit(pd.DataFrame({"colour": np.take(["red", "blue"], FEW.true[:100])}), FEW.given[:100])
@@ -431,6 +435,7 @@ CASES = {
     "rule_not_met": [partial(fit_to_cap, 1e-4), partial(fit_to_cap, 0.005)],
     "unseen_categories": [partial(predict_colours, ("rot", "blau"))],
     "not_converged": [partial(fit_svm, rounds=1)],
+    "unlike_scales": [partial(fit_in_units, 100)],
     "not_a_mixture": [partial(shares, between=400), partial(unmix, third_shape=80)],
     "shares_unknown": [partial(shares, NO_SIGNAL)],
     "rows_skipped": [

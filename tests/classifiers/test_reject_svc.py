@@ -171,7 +171,7 @@ def test_selected_features_have_names():
     y, texts = [0, 0, 1, 1], ["a film", "the film", "a good film", "the good film"]
 
     def selected(X, dictionary):
-        return RejectSVC(dictionary=dictionary, **FIXED).fit(X, y).selected_features_.tolist()
+        return RejectSVC(dictionary=dictionary, scale=False, **FIXED).fit(X, y).selected_features_.tolist()
 
     assert selected(frame, None) == ["age"]
     assert selected(frame, DecisionStumps()) == ["age > 40"]
@@ -220,6 +220,7 @@ def test_leukemia(public_table):
         {"threshold": -1},
         {"reject_cost": 0},
         {"fit_intercept": "no"},
+        {"scale": "no"},
         {"dictionary": "stumps"},
         {"error_costs": {"a": 1, "b": 2}},
         {"error_costs": (1, 2)},

@@ -32,6 +32,9 @@ ESTIMATORS = {
     "kernel": NoiseAwareSVC(noise=NOISE, C=2, gamma=0.5, max_exact=90, n_components=7, cv=3, random_state=1, n_jobs=1),
     "bumps": GaussianBumps(centers=4, gamma=0.3, random_state=2),
     "stumps": DecisionStumps(cuts=3),
+    "scaled linear": RejectSVC(alpha=0.01, threshold=0.4, scale=True),
+    "scaled kernel": NoiseAwareSVC(noise=NOISE, C=2, gamma=0.5, scale=True),
+    "scaled bumps": GaussianBumps(centers=4, scale=True),
 }
 
 
@@ -75,8 +78,10 @@ def test_an_unfitted_estimator_comes_back_unfitted(name, path):
     ],
 )
 def test_an_unfitted_estimator_of_version_1_is_upgraded(kind, estimator, left_by_a_failed_fit):
-    old = Record(kind, estimator.get_params(deep=False) | left_by_a_failed_fit)
-    assert vars(from_records(upgrade(old, 1))) == vars(estimator)
+    parameters = estimator.get_params(deep=False)
+    unscaled = {"scale": False} if parameters.pop("scale", None) else {}
+    old = Record(kind, parameters | left_by_a_failed_fit)
+    assert vars(from_records(upgrade(old, 1))) == vars(estimator) | unscaled
 
 
 @pytest.mark.parametrize(
@@ -113,6 +118,8 @@ def test_a_retuned_constant_changes_only_new_fits(name, file, module, constant, 
         ("with stumps", "dictionary_", lambda _: None, "coef"),
         ("kernel", "machine_", lambda machine: replace(machine, coef=machine.coef[1:]), "coef"),
         ("kernel", "machine_", lambda machine: replace(machine, centres=machine.centres[:, :1]), "machine"),
+        ("scaled linear", "scale_", lambda scales: scales[:1], "scale"),
+        ("scaled kernel", "scale_", lambda scales: 0 * scales, "scale"),
         ("kernel", "noise_", lambda _: "estimate", "noise"),
         ("bumps", "centers_", lambda centers: centers[:, :1], "centers"),
         ("stumps", "columns_", lambda columns: columns + 1, "columns"),

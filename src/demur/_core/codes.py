@@ -52,6 +52,7 @@ Code: TypeAlias = Literal[
     "rule_not_met",
     "unseen_categories",
     "not_converged",
+    "unlike_scales",
     "not_a_mixture",
     "shares_unknown",
     # Reading files

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from demur.cli.inputs.table import LabelledTable
     from demur.metrics.evaluate import ExpectedErrors
     from demur.metrics.results import Evaluation
+    from demur.svm.stability import SelectionStability
 
 CAP_NOT_MET = 1  # the exit status, as for a gate that does not pass
 _MOST_CLASSES_SHOWN = 12  # they share a table with the overall figures
@@ -147,6 +148,7 @@ class _Fitted(NamedTuple):
     met: bool = True
     efficiency: dict[str, Any] | None = None  # as the JSON has it
     class_prior: Any = None  # the shares that it is set for, if they are not the training rows'
+    stability: SelectionStability | None = None
 
 
 def train(
@@ -226,7 +228,7 @@ def train(
                     noise=fitted.noise,
                     source=data.source,
                     warnings=warnings,
-                    statement=" ".join([fitted.statement, *_selection(fitted.model)]),
+                    statement=" ".join([fitted.statement, *_selection(fitted)]),
                     other_mix=fitted.class_prior is not None,
                     cells=cells_to_show(data, fitted.noise),
                 )
@@ -342,7 +344,8 @@ def _fit_svm(
         message = "The linear program was not solved exactly, so the model may not be the best. Cap extreme values."
         notices.append(Notice("not_converged", message))
     price = estimator.reject_cost if isinstance(estimator, demur.RejectSVC) else None
-    return _Fitted(model, judge, noise, least_cost_statement(truth, reject_cost=price, has_costs=False), notices)
+    statement = least_cost_statement(truth, reject_cost=price, has_costs=False)
+    return _Fitted(model, judge, noise, statement, notices, stability=svm.stability(model))
 
 
 def _unfitted_svm(data: LabelledTable, deciding: _RuleOptions, name: str) -> demur.RejectSVC | demur.NoiseAwareSVC:
@@ -379,18 +382,24 @@ def _warnings(data: LabelledTable, notices: Sequence[Notice], noise: Any) -> lis
     return [*data.table.notices, *kept]
 
 
-def _selection(model: TableModel) -> list[str]:
-    """A sentence that names a sparse SVM's features, if it is one."""
-    svm = model.estimator
-    if not isinstance(svm, demur.RejectSVC):
+def _selection(fitted: _Fitted) -> list[str]:
+    """Sentences that name a sparse SVM's features and say how stable they are, if it is one."""
+    from demur.svm.stability import stability_statement
+
+    svm = fitted.model.estimator
+    if not isinstance(svm, demur.RejectSVC) or fitted.stability is None:
         return []
-    weights = dict(zip(svm.selected_features_.tolist(), svm.coef_[svm.coef_ != 0].tolist(), strict=True))
+    scaled = svm.coef_[0] * (1 if svm.scale_ is None else svm.scale_)
+    weights = dict(zip(svm.selected_features_.tolist(), scaled[scaled != 0].tolist(), strict=True))
+    frequency = fitted.stability.features["frequency"].to_dict()
     strongest = sorted(weights, key=lambda name: -abs(weights[name]))
-    named = [f"{name!r} ({weights[name]:+.3g})" for name in strongest[:_MOST_FEATURES_SHOWN]]
+    named = [f"{name!r} ({weights[name]:+.3g}, {frequency[name]:.0%})" for name in strongest[:_MOST_FEATURES_SHOWN]]
     rest = " --json has them all." if len(named) < len(weights) else ""
     return [
         f"It selected {len(weights):,} of {svm.coef_.size:,} features. With their weights for "
-        f"{listed(svm.classes_[1:])} once scaled, strongest first: {', '.join(named) or 'none'}.{rest}"
+        f"{listed(svm.classes_[1:])} once scaled, and the share of refits that selected them, strongest first: "
+        f"{', '.join(named) or 'none'}.{rest}",
+        stability_statement(fitted.stability),
     ]
 
 
@@ -428,7 +437,7 @@ def _summary(
             "These are for the training rows' mix of classes. At --class-prior, the error comes to "
             f"{shown['error']} and the abstention rate to {shown['abstention_rate']}."
         )
-    notes += [f"Rule: {fitted.statement}", *_selection(fitted.model)]
+    notes += [f"Rule: {fitted.statement}", *_selection(fitted)]
     uncorrected = " The uncorrected figures take the given labels as right." if judged.corrected else ""
     table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
     subject = f"Errors {words.phrase}" if words.caveat else f"What to expect {words.phrase}"
@@ -450,6 +459,7 @@ def _json(fitted: _Fitted, judged: Evaluation, expected: ExpectedErrors, noise_s
     svm = fitted.model.estimator
     return {
         "selected_features": svm.selected_features_.tolist() if isinstance(svm, demur.RejectSVC) else None,
+        "selection_stability": None if fitted.stability is None else _stability_json(fitted.stability),
         "columns": dict(fitted.model.kinds),
         "rule": {"statement": fitted.statement, "met": fitted.met},
         "efficiency": fitted.efficiency,
@@ -459,4 +469,14 @@ def _json(fitted: _Fitted, judged: Evaluation, expected: ExpectedErrors, noise_s
         **measures_json({"error": expected.error, "abstention_rate": expected.abstention_rate}),
         "error_by_class": measures_json(expected.by_class),
         "at_class_prior": expected.at_class_prior,
+    }
+
+
+def _stability_json(stability: SelectionStability) -> dict[str, Any]:
+    features = stability.features.drop(columns="coef").reset_index()
+    return {
+        "index": None if math.isnan(stability.index) else stability.index,
+        "subsamples": len(stability.sizes),
+        "mean_selected": float(stability.sizes.mean()),
+        "features": features.astype(object).where(features.notna(), None).to_dict("records"),
     }

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from demur._core.errors import InputError, listed
 from demur._core.validation import as_weights, check_number, refusing
 from demur.svm.problem import Matrix, as_matrix, moments
+from demur.svm.scaling import column_scales, scaled
 
 
 class _Dictionary(TransformerMixin, BaseEstimator):
@@ -44,14 +45,14 @@ class _Dictionary(TransformerMixin, BaseEstimator):
 class GaussianBumps(_Dictionary):
     """The functions `exp(-gamma * |x - center|^2)`, named `bump0`, `bump1`, ... in the order of `centers_`.
 
-    Distances mix the columns, so standardise those on unlike scales first.
-
     Parameters
     ----------
     centers : int or array-like of shape (bumps, columns), default=100
         The points, or how many training rows to draw as points.
     gamma : float or "scale", default="scale"
         The larger, the narrower each bump. "scale" is 1 over the sum of the columns' variances.
+    scale : "auto" or bool, default="auto"
+        Whether distances are between standardised columns. "auto" is as in `NoiseAwareSVC`.
     random_state : int, RandomState or None, default=0
         Seeds the draw of the points.
 
@@ -61,6 +62,8 @@ class GaussianBumps(_Dictionary):
         The points. Drawn rows that are equal count once.
     gamma_ : float
         The value in use.
+    scale_ : ndarray of shape (columns,) or None
+        What each column is divided by, if it is.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -72,9 +75,12 @@ class GaussianBumps(_Dictionary):
     [[1.0, 0.135], [0.135, 1.0]]
     """
 
-    def __init__(self, *, centers: Any = 100, gamma: float | str = "scale", random_state: Any = 0) -> None:
+    def __init__(
+        self, *, centers: Any = 100, gamma: float | str = "scale", scale: bool | str = "auto", random_state: Any = 0
+    ) -> None:
         self.centers = centers
         self.gamma = gamma
+        self.scale = scale
         self.random_state = random_state
 
     def fit(self, X: Matrix, y: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None) -> Self:
@@ -98,8 +104,9 @@ class GaussianBumps(_Dictionary):
         self.centers_ = self._drawn(X) if np.ndim(self.centers) == 0 else check_array(self.centers, dtype=np.float64)
         if self.centers_.shape[1] != X.shape[1]:
             raise InputError(f"centers needs X's {X.shape[1]} columns, not {self.centers_.shape[1]}.")
+        self.scale_ = column_scales(self.scale, X, weights, stated=None if self.gamma == "scale" else "gamma")
         if self.gamma == "scale":
-            _, spreads = moments(_moved(X, self.centers_[0]), weights, centred=True)
+            _, spreads = moments(scaled(_moved(X, self.centers_[0]), self.scale_), weights, centred=True)
             total_variance = spreads @ spreads
             self.gamma_ = float(1 / total_variance) if total_variance else 1.0
         else:
@@ -122,7 +129,7 @@ class GaussianBumps(_Dictionary):
         X = self._checked(X, reset=False)
         origin = self.centers_[0]
         centers = self.centers_ if sparse.issparse(X) else _moved(self.centers_, origin)
-        return rbf_kernel(_moved(X, origin), centers, gamma=self.gamma_)
+        return rbf_kernel(scaled(_moved(X, origin), self.scale_), scaled(centers, self.scale_), gamma=self.gamma_)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """The bumps' names.

@@ -1,8 +1,9 @@
 """Solutions along a path of penalties, and the choice of alpha and the threshold on held-out, noise-corrected cost."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -346,14 +347,7 @@ class Validation:
 
     def _held_out_scores(self, alpha: float) -> np.ndarray:
         """One fold's after another."""
-        callers_thread = threading.current_thread()
-
-        def scores(fold: Fold) -> np.ndarray:
-            if threading.current_thread() is not callers_thread:
-                keep_highs_serial()
-            return fold.scores(alpha)
-
-        return np.concatenate(self.each(scores, self.folds))
+        return np.concatenate(self.each(serially(lambda fold: fold.scores(alpha)), self.folds))
 
     def _shares(self, scores: np.ndarray) -> np.ndarray:
         """The share of the held-out weight by given label, action and threshold."""
@@ -368,6 +362,18 @@ class Validation:
         unanswered = cumulative[..., :-1]
         answered = cumulative[..., -1:] - unanswered
         return np.concatenate([answered, unanswered.sum(axis=1, keepdims=True)], axis=1)
+
+
+def serially(work: Callable[[Any], np.ndarray]) -> Callable[[Any], np.ndarray]:
+    """The same work, for which HiGHS starts no workers of its own if it is run in a pool's thread."""
+    callers_thread = threading.current_thread()
+
+    def serial_work(item: Any) -> np.ndarray:
+        if threading.current_thread() is not callers_thread:
+            keep_highs_serial()
+        return work(item)
+
+    return serial_work
 
 
 def candidate_thresholds(loss: DoubleHinge, threshold: float | None) -> np.ndarray:

@@ -198,9 +198,9 @@ class Problem:
         if loss.abstains:
             kinks.append(0.0)
             dual_upper.append(weights * loss.extra_slope)
-        offsets = _offsets(X) if fit_intercept else np.zeros(X.shape[1])
+        X, offsets = near_zero(X) if fit_intercept else (X, np.zeros(X.shape[1]))
         return cls(
-            X=_moved_by(X, offsets),
+            X=X,
             signs=signs,
             weights=weights,
             kinks=np.array(kinks)[:, None],
@@ -311,21 +311,18 @@ def moments(X: Matrix, weights: np.ndarray, *, centred: bool) -> tuple[np.ndarra
     return centres, np.sqrt(np.maximum(squares - centres**2, 0))
 
 
-def _offsets(X: Matrix) -> np.ndarray:
-    """The least value of each column that lies far from zero, such as a timestamp, and 0 for the others."""
+def near_zero(X: Matrix) -> tuple[Matrix, np.ndarray]:
+    """X less its offsets, and those: the least value of each column that lies far from zero, such as a timestamp."""
     low = X.min(axis=0)
     high = X.max(axis=0)
     if sparse.issparse(X):
         low = low.toarray().ravel()
         high = high.toarray().ravel()
-    return np.where(np.abs(low) > _FAR_FROM_ZERO * (high - low), low, 0)
-
-
-def _moved_by(X: Matrix, offsets: np.ndarray) -> Matrix:
+    offsets = np.where(np.abs(low) > _FAR_FROM_ZERO * (high - low), low, 0)
     if not offsets.any():
-        return X
+        return X, offsets
     if not sparse.issparse(X):
-        return X - offsets
+        return X - offsets, offsets
     # A column with an offset has no zeros, so only stored values move.
     values = X.data - np.repeat(offsets, np.diff(X.indptr))
-    return sparse.csc_array((values, X.indices, X.indptr), X.shape)
+    return sparse.csc_array((values, X.indices, X.indptr), X.shape), offsets

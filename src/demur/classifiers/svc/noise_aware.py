@@ -1,6 +1,6 @@
 """The rule of Blanchard et al., Section 7: a kernel machine with a cost-sensitive loss."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +22,7 @@ from demur.classifiers.input_checks import LabelReadingMixin, check_two_classes,
 from demur.scoring.features import as_table
 from demur.scoring.folds import distinct_rows, make_splits, splits_within
 from demur.scoring.kernel_machine import LOSSES, WeightedRows, choose_c_and_gamma, fit_machine
+from demur.svm.scaling import column_scales, scaled
 
 _NUMBERS: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64}
 
@@ -48,7 +49,11 @@ class NoiseAwareSVC(LabelReadingMixin, BaseEstimator):
     C : float or "cv", default="cv"
         The weight of the summed loss against half the squared norm. "cv" tries three values.
     gamma : float or "cv", default="cv"
-        The kernel is exp(-gamma * squared distance), on `X` as given. "cv" tries three values.
+        The kernel is exp(-gamma * squared distance). "cv" tries three values.
+    scale : "auto" or bool, default="auto"
+        Whether distances are between standardised columns. "auto" makes them so if `gamma` is "cv" and the columns'
+        scales are unlike, as in `RejectSVC`. A number for `gamma` is taken to be for `X` as given, so to reuse
+        `gamma_`, pass `scale=model.scale_ is not None` with it. The scales use no label, and serve all the folds.
     max_exact : int, default=3000
         Up to this many distinct rows the kernel is exact.
     n_components : int, default=400
@@ -68,12 +73,14 @@ class NoiseAwareSVC(LabelReadingMixin, BaseEstimator):
         The weight of the loss on the first label.
     C_, gamma_ : float
         The values in use.
+    scale_ : ndarray of shape (columns,) or None
+        What each column is divided by, if it is, as in `RejectSVC`.
     noise_ : NoiseModel or None
         The noise that the fit allowed for.
     warnings_ : list of Notice
         Why the labels were trusted after all, or why `noise` does not fit them. `fit` also raises these.
     machine_ : object
-        The kernel expansion, with its `centres`, `coef` and `intercept`.
+        The kernel expansion, with its `centres` (after any scaling), `coef` and `intercept`.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -102,6 +109,7 @@ class NoiseAwareSVC(LabelReadingMixin, BaseEstimator):
         loss: str = "hinge",
         C: float | str = "cv",
         gamma: float | str = "cv",
+        scale: bool | Literal["auto"] = "auto",
         max_exact: int = 3_000,
         n_components: int = 400,
         cv: Any = 5,
@@ -112,6 +120,7 @@ class NoiseAwareSVC(LabelReadingMixin, BaseEstimator):
         self.loss = loss
         self.C = C
         self.gamma = gamma
+        self.scale = scale
         self.max_exact = max_exact
         self.n_components = n_components
         self.cv = cv
@@ -133,7 +142,7 @@ class NoiseAwareSVC(LabelReadingMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (rows, columns)
-            Numbers without gaps, on like scales.
+            Numbers without gaps.
         y : array-like of shape (rows,)
             The given labels, of two classes.
         sample_weight : array-like of shape (rows,), optional
@@ -149,8 +158,9 @@ class NoiseAwareSVC(LabelReadingMixin, BaseEstimator):
         Warns
         -----
         DemurWarning
-            With the code `folds_leak`, if `cv` is used and puts groups or duplicate rows on both sides, and
-            `near_copies`, if some rows are all but equal and were kept in one fold.
+            With the code `folds_leak`, if `cv` is used and puts groups or duplicate rows on both sides;
+            `near_copies`, if some rows are all but equal and were kept in one fold; and `unlike_scales`, if "auto"
+            left columns of very unlike scales as they are.
         """
         if self.loss not in LOSSES:
             raise InputError(f"loss must be one of {listed(LOSSES)}, not {self.loss!r}.")
@@ -163,6 +173,7 @@ class NoiseAwareSVC(LabelReadingMixin, BaseEstimator):
         weight = checked_weights(sample_weight, len(given))
         if np.bincount(given, weight).min() == 0:
             raise InputError("sample_weight leaves only one class. NoiseAwareSVC needs weight on two.")
+        self.scale_ = column_scales(self.scale, X, weight, stated=None if self.gamma == "cv" else "gamma")
 
         group_of_row = None if groups is None else per_row("groups", groups, len(given))
         with thread_map(self.n_jobs) as run:
@@ -191,7 +202,8 @@ class NoiseAwareSVC(LabelReadingMixin, BaseEstimator):
 
         kept, summed_weight = distinct_rows(np.flatnonzero(weight), weight[weight > 0], given, copies.links, splits)
         label_weights = np.array([self.alpha_, 1 - self.alpha_])
-        rows = WeightedRows(X=X[kept], given=given[kept], weight=summed_weight).reweighted(label_weights)
+        rows = WeightedRows(X=scaled(X[kept], self.scale_), given=given[kept], weight=summed_weight)
+        rows = rows.reweighted(label_weights)
         landmarks = None if len(kept) <= self.max_exact else self.n_components
         with thread_map(self.n_jobs) as run:
             self.C_, self.gamma_ = choose_c_and_gamma(
@@ -217,7 +229,7 @@ class NoiseAwareSVC(LabelReadingMixin, BaseEstimator):
             The scores, positive for `classes_[1]`.
         """
         check_is_fitted(self, "machine_")
-        return self.machine_.scores(checked_numbers(self, X, reset=False, **_NUMBERS))
+        return self.machine_.scores(scaled(checked_numbers(self, X, reset=False, **_NUMBERS), self.scale_))
 
     @by_partition
     def predict(self, X: Any) -> np.ndarray:

@@ -22,6 +22,7 @@ from demur.metrics.results import COPIED, Evaluation
 from demur.scoring.encoder import Encoder
 from demur.scoring.features import as_table
 from demur.scoring.folds import Links, make_splits
+from demur.svm.stability import SelectionStability
 
 FOLDS = 5
 LEAST_ROWS_PER_CLASS = 2 * FOLDS  # since each fold is split again for tuning
@@ -78,6 +79,18 @@ class TableSvm:
         model = clone(self.estimator).set_params(cv=splits).fit(design, self.labels[rows], sample_weight=weight)
         model.set_params(cv=FOLDS)  # the splits grow with the rows, and the fitted model does not need them
         return TableModel(model, encoder.kinds, encoder)
+
+    def stability(self, model: TableModel) -> SelectionStability | None:
+        """Of a model of all rows, if it selects features."""
+        if not isinstance(model.estimator, RejectSVC) or model.encoder is None:
+            return None
+        rows = np.flatnonzero(self.given >= 0)
+        return model.estimator.selection_stability(
+            model.encoder.transform(self.table.iloc[rows]).design,
+            self.labels[rows],
+            sample_weight=None if self.weight is None else self.weight[rows],
+            groups=self.links.clusters[rows],
+        )
 
     def cross_validate(self) -> pd.DataFrame:
         """The encoding and all tuning are done anew in each fold. The flip rates are the estimator's throughout."""

@@ -1,135 +1,50 @@
 """Wegkamp and Yuan's L1-penalised support vector machine with a reject option."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, Literal, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin, clone
-from sklearn.utils import (
-    Tags,
-    _safe_indexing,
-    assert_all_finite,
-    check_array,
-    check_consistent_length,
-    column_or_1d,
-    get_tags,
-    indexable,
-)
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, assert_all_finite, check_consistent_length, column_or_1d, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from demur._core.abstention import AbstainingMixin
-from demur._core.errors import InputError, Notice
+from demur._core.errors import InputError
 from demur._core.frames import as_column, by_partition, collected
 from demur._core.labels import per_row, positions
 from demur._core.rows import as_seed
-from demur._core.threads import Map, thread_map
-from demur._core.validation import NOT_NUMBERS, PerClass, by_index, check_number, checked_weights, cost_matrix, refusing
-from demur.audit.detectors import Screening
-from demur.audit.detectors.near_copies import find_copies
+from demur._core.threads import thread_map
+from demur._core.validation import (
+    NOT_NUMBERS,
+    PerClass,
+    by_index,
+    check_flag,
+    check_number,
+    checked_weights,
+    cost_matrix,
+    refusing,
+)
 from demur.classifiers.correction import noise_for_svm
 from demur.classifiers.input_checks import LabelReadingMixin, check_two_classes, in_one_spelling
+from demur.classifiers.svc.training import NUMBERS, Training, expanded, is_bounded
 from demur.metrics.confusion import cost_table
-from demur.scoring.folds import Links, Split, make_splits
 from demur.svm import bounds
-from demur.svm.dictionaries import DecisionStumps, GaussianBumps, column_names
-from demur.svm.path import Choice, Fold, Validation, candidate_thresholds, choose_alpha, choose_threshold, fixed_choice
-from demur.svm.problem import SCORE_DECIMALS, DoubleHinge, Matrix, Problem, as_matrix, largest_size, scores_of
-from demur.svm.solver import Solver
-
-# Gaps are let through, for `as_matrix` to refuse with the way out.
-NUMBERS: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": np.float64, "ensure_all_finite": False}
-# Fewer different rows are the values of discrete features, and not records. Each fold needs to see them all.
-_LEAST_RECORDS = 20
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Training:
-    """Training rows, and what turns them into a linear program."""
-
-    X: Any  # numbers, or whatever the dictionary takes
-    y: np.ndarray  # the labels as they were passed, for a dictionary that learns from them
-    given: np.ndarray  # the same as 0 and 1
-    weights: np.ndarray
-    dictionary: TransformerMixin | None  # never fitted itself
-    loss: DoubleHinge
-    fit_intercept: bool
-
-    def solver(self) -> tuple[TransformerMixin | None, Solver]:
-        """A dictionary fitted to these rows, and a solver for their features."""
-        dictionary = None
-        features = self.X
-        if self.dictionary is not None:
-            dictionary = clone(self.dictionary)
-            weighted = (self.weights != 1).any() and has_fit_parameter(dictionary, "sample_weight")
-            options = {"sample_weight": self.weights} if weighted else {}
-            features = check_array(dictionary.fit_transform(self.X, self.y, **options), **NUMBERS)
-        problem = Problem.build(
-            features, self.given, loss=self.loss, sample_weight=self.weights, fit_intercept=self.fit_intercept
-        )
-        return dictionary, Solver(problem)
-
-    def splits(
-        self, cv: Any, features: Matrix, *, groups: np.ndarray | None, seed: int, run: Map
-    ) -> tuple[list[Split], list[Notice]]:
-        """Training and held-out rows that have weight. X may be anything, so copies are known by their `features`."""
-        table = sparse.csr_array(features) if sparse.issparse(features) else pd.DataFrame(features, copy=False)
-        found = find_copies(Screening(table=table, given=self.given, classes=np.arange(2), groups=groups, run=run))
-        are_records = found.links.copies.max() + 1 >= _LEAST_RECORDS
-        links = found.links if are_records else Links.find(np.arange(len(self.given)), groups)
-        splits, notices = make_splits(cv, self.X, self.given, links, seed, tests_each_row=False)
-        splits = [(train[self.weights[train] > 0], test[self.weights[test] > 0]) for train, test in splits]
-        splits = [(train, test) for train, test in splits if len(train) and len(test)]
-        if not splits:
-            raise InputError("No split has weighted rows on both sides. Change cv, or set alpha and threshold.")
-        return splits, [*found.notices, *notices]
-
-    def cross_validate(
-        self,
-        solver: Solver,
-        splits: list[Split],
-        *,
-        alpha: float | None,
-        threshold: float | None,
-        costs: np.ndarray,
-        errors: np.ndarray,
-        run: Map,
-    ) -> Choice:
-        """Choose whichever of `alpha` and `threshold` is None. `costs` and `errors` are as in `Validation`."""
-        validation = Validation(
-            folds=[self._fold(train, test) for train, test in splits],
-            given=self.given,
-            weights=self.weights,
-            costs=costs,
-            errors=errors,
-            thresholds=candidate_thresholds(self.loss, threshold),
-            each=run,
-        )
-        return choose_alpha(solver, validation) if alpha is None else choose_threshold(solver, validation, alpha=alpha)
-
-    def _fold(self, train: np.ndarray, test: np.ndarray) -> Fold:
-        part = replace(
-            self, X=_safe_indexing(self.X, train), y=self.y[train], given=self.given[train], weights=self.weights[train]
-        )
-        dictionary, solver = part.solver()
-        return Fold(solver=solver, X=expanded(dictionary, _safe_indexing(self.X, test)), rows=test)
-
-
-def expanded(dictionary: TransformerMixin | None, X: Any) -> Matrix:
-    """The features of these rows: a fitted dictionary's outputs, or else the rows themselves."""
-    return as_matrix(X if dictionary is None else check_array(dictionary.transform(X), **NUMBERS))
+from demur.svm.dictionaries import column_names
+from demur.svm.path import Choice, fixed_choice
+from demur.svm.problem import SCORE_DECIMALS, DoubleHinge, Matrix, largest_size, scores_of
+from demur.svm.stability import SelectionStability, stability_of
 
 
 class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
     """A sparse linear classifier for two classes that abstains where its score is near zero.
 
-    It minimises the mean generalised hinge plus `alpha` times the L1 norm of `coef_`, exactly, on `X` as given. That is
-    the estimator of [1]_, whose r, d and tau are `alpha`, `reject_cost` and `threshold`. The intercept, the unequal
-    costs and the correction for wrong labels are not in the paper.
+    It minimises the mean generalised hinge plus `alpha` times the L1 norm of the coefficients, exactly. That is the
+    estimator of [1]_, whose r, d and tau are `alpha`, `reject_cost` and `threshold`. The intercept, the scaling, the
+    unequal costs and the correction for wrong labels are not in the paper.
 
     Parameters
     ----------
@@ -141,6 +56,11 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
         The model abstains where the score's size is at most this. "cv" chooses it likewise.
     fit_intercept : bool, default=True
         Whether to add an unpenalised intercept.
+    scale : "auto" or bool, default="auto"
+        Whether to penalise the coefficients of standardised features, with scales found anew in each fold. "auto" does
+        so if `alpha` is "cv" and one feature is over twice as wide as another; or, where most cells are zero, as of
+        words or pixels, over ten times as wide as the median one. A number for `alpha` is taken to be for `X` as given,
+        so to reuse `alpha_`, pass `scale=model.scale_ is not None` with it.
     dictionary : transformer, optional
         Its outputs are the features. A clone is fitted, anew in each fold.
     noise : NoiseModel, NoiseEstimate, "estimate" or None, default=None
@@ -150,7 +70,7 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
     cv : int, splitter or list of splits, default=5
         A number gives stratified folds at random. Copies, near-copies and groups stay in one fold.
     random_state : int, RandomState or None, default=None
-        Seeds the folds, which with None are the same each time, and `noise="estimate"`.
+        Seeds the folds and halves, which with None are the same each time, and `noise="estimate"`.
     n_jobs : int or None, default=None
         Threads for the folds. None uses every core.
 
@@ -159,7 +79,10 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
     classes_ : ndarray of shape (2,)
         The labels, sorted. A positive score stands for `classes_[1]`.
     coef_ : ndarray of shape (1, features)
-        The coefficient of each feature.
+        The coefficient of each feature, in that feature's own units, whether or not it was scaled.
+    scale_ : ndarray of shape (features,) or None
+        What each feature was divided by, if it was: its standard deviation, in which zeros do not count as rows, so
+        that rare words and categories are not blown up. `coef_ * scale_` compares the features' strengths.
     intercept_ : ndarray of shape (1,)
         The intercept, which is 0 without `fit_intercept`.
     selected_features_ : ndarray of str
@@ -208,6 +131,7 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
         alpha: float | str = "cv",
         threshold: float | str = "cv",
         fit_intercept: bool = True,
+        scale: bool | Literal["auto"] = "auto",
         dictionary: Any = None,
         noise: Any = None,
         error_costs: PerClass | None = None,
@@ -219,6 +143,7 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
         self.alpha = alpha
         self.threshold = threshold
         self.fit_intercept = fit_intercept
+        self.scale = scale
         self.dictionary = dictionary
         self.noise = noise
         self.error_costs = error_costs
@@ -259,7 +184,7 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
         Warns
         -----
         DemurWarning
-            With the code `folds_leak` or `near_copies`, as `NoiseAwareSVC` does.
+            With the code `folds_leak`, `near_copies` or `unlike_scales`, as `NoiseAwareSVC` does.
         """
         self._check_parameters()
         self.__dict__.pop("_design_names", None)
@@ -278,14 +203,16 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
             given=positions(y, self.classes_),
             weights=weights,
             dictionary=self.dictionary,
+            scale=self.scale,
             loss=self.loss_,
             fit_intercept=self.fit_intercept,
         )
-        self.dictionary_, solver = training.solver()
+        self.dictionary_, self.scale_, solver = training.program(stated=None if alpha is None else "alpha")
+        training = replace(training, scale=self.scale_ is not None)  # so that alpha means the same in every fold
         if alpha is not None and (threshold is not None or not self.loss_.abstains):
             self._keep(fixed_choice(solver, alpha=alpha, threshold=threshold or 0.0))
             return self
-        seed = 0 if self.random_state is None else as_seed(self.random_state)
+        seed = self._seed()
         with thread_map(self.n_jobs) as run:
             splits, notices = training.splits(cv, expanded(self.dictionary_, X), groups=groups, seed=seed, run=run)
             if not isinstance(self.noise, str):  # an estimate of the noise warns of the same itself
@@ -341,6 +268,55 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
         labels = self.classes_[(scores > 0).astype(np.intp)]
         return (labels, self._abstains(scores)) if return_abstained else labels
 
+    @by_index("X", "y", "sample_weight", "groups")
+    def selection_stability(
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        n_subsamples: int = 100,
+    ) -> SelectionStability:
+        """Refit on random halves of the training rows, and count how often each feature is selected.
+
+        The halves are stratified, and copies, near-copies and groups stay in one. Each is scaled anew. `alpha_`, the
+        flip rates and any fitted dictionary stay as they are, so the doubt about those is left out.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (rows, columns)
+            The training rows.
+        y : array-like of shape (rows,)
+            Their given labels.
+        sample_weight, groups : array-like of shape (rows,), optional
+            As in `fit`.
+        n_subsamples : int, default=100
+            How many halves. They come in complementary pairs, so an odd number is rounded up.
+
+        Returns
+        -------
+        SelectionStability
+            Each feature's selection frequency and sign agreement, and an overall index.
+        """
+        pairs = math.ceil(check_number("n_subsamples", n_subsamples, above_zero=True) / 2)
+        features = self._features(X)
+        given = (self._signs(y, features.shape[0]) > 0).astype(np.intp)
+        training = Training(
+            X=features,
+            y=given,
+            given=given,
+            weights=checked_weights(sample_weight, len(given)),
+            dictionary=None,
+            scale=self.scale_ is not None,
+            loss=self.loss_,
+            fit_intercept=self.fit_intercept,
+        )
+        groups = None if groups is None else per_row("groups", groups, len(given))
+        with thread_map(self.n_jobs) as run:
+            signs = training.signs_on_halves(self.alpha_, pairs=pairs, groups=groups, seed=self._seed(), run=run)
+        return stability_of(signs, self.coef_[0], feature_names(self, np.arange(features.shape[1])))
+
     @by_index("X", "y")
     def held_out_bounds(
         self, X: Any, y: ArrayLike, *, labels_are_true: bool = False, confidence: float = 0.95
@@ -365,7 +341,7 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
         """
         scores = self.decision_function(X)
         return bounds.held_out_bounds(
-            self._signs(y, scores),
+            self._signs(y, len(scores)),
             scores,
             abstained=self._abstains(scores),
             flip_rates=np.zeros((2, 2)) if labels_are_true else self.flip_rates_range_,
@@ -391,7 +367,7 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
             Their given labels.
         feature_bound : float, optional
             A size that no feature exceeds on any row, seen or not. By default it is 1 for the dictionaries of
-            `demur.svm`, and otherwise the largest size in `X`.
+            `demur.svm`, and otherwise each feature's own largest size in `X`.
         confidence : float, default=0.95
             The chance that each bound holds.
 
@@ -402,16 +378,17 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
         """
         features = self._features(X)
         scores = self._scores(features)
-        seen = float(largest_size(features).max())
-        if feature_bound is None:
-            feature_bound = 1.0 if isinstance(self.dictionary_, GaussianBumps | DecisionStumps) else seen
-        elif check_number("feature_bound", feature_bound) < seen:
-            raise InputError(f"feature_bound is {feature_bound}, but a feature reaches {seen:.6g}. Raise it.")
+        seen = largest_size(features)
+        sizes = 1.0 if is_bounded(self.dictionary_) else seen
+        if feature_bound is not None:
+            sizes = check_number("feature_bound", feature_bound)
+            if sizes < seen.max():
+                raise InputError(f"feature_bound is {sizes}, but a feature reaches {seen.max():.6g}. Raise it.")
         return bounds.margin_bounds(
-            self._signs(y, scores),
+            self._signs(y, len(scores)),
             scores,
             threshold=self.threshold_ if self.loss_.abstains else None,
-            score_bound=feature_bound * np.abs(self.coef_).sum() + abs(self.intercept_[0]),
+            score_bound=np.abs(sizes * self.coef_).sum() + abs(self.intercept_[0]),
             n_features=features.shape[1],
             flip_rates=self.flip_rates_range_,
             confidence=confidence,
@@ -419,8 +396,7 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
 
     def _check_parameters(self) -> None:
         check_number("reject_cost", self.reject_cost, above_zero=True)
-        if not isinstance(self.fit_intercept, bool | np.bool_):
-            raise InputError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
+        check_flag("fit_intercept", self.fit_intercept)
         if self.dictionary is not None and not hasattr(self.dictionary, "fit_transform"):
             raise InputError(f"dictionary must be a transformer, such as DecisionStumps(), not {self.dictionary!r}.")
 
@@ -477,16 +453,20 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
 
     def _keep(self, choice: Choice) -> None:
         solution = choice.solution
-        self.coef_ = solution.coef[None]
+        scales = np.ones(len(solution.coef)) if self.scale_ is None else self.scale_
+        self.coef_ = solution.coef[None] / scales
         self.intercept_ = np.array([solution.intercept])
         self.objective_ = solution.objective
         self.duality_gap_ = solution.duality_gap
         self.converged_ = solution.converged
-        self.path_ = choice.path
+        self.path_ = replace(choice.path, coefs=choice.path.coefs / scales[choice.path.features])
         self.alpha_ = choice.alpha
         self.threshold_ = choice.threshold if self.loss_.abstains else 0.0
         self.selected_features_ = np.array(feature_names(self, np.flatnonzero(solution.coef)), dtype=str)
         self._score_decimals = SCORE_DECIMALS
+
+    def _seed(self) -> int:
+        return 0 if self.random_state is None else as_seed(self.random_state)
 
     def _features(self, X: Any) -> Matrix:
         check_is_fitted(self, "coef_")
@@ -498,10 +478,10 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
     def _abstains(self, scores: np.ndarray) -> np.ndarray:
         return (np.abs(scores) <= self.threshold_) & self.loss_.abstains
 
-    def _signs(self, y: ArrayLike, scores: np.ndarray) -> np.ndarray:
+    def _signs(self, y: ArrayLike, rows: int) -> np.ndarray:
         labels = column_or_1d(as_column(y))
-        if len(labels) != len(scores):
-            raise InputError(f"X has {len(scores):,} rows and y has {len(labels):,}. They must match.")
+        if len(labels) != rows:
+            raise InputError(f"X has {rows:,} rows and y has {len(labels):,}. They must match.")
         return 2.0 * positions(labels, self.classes_) - 1
 
 

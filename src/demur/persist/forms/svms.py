@@ -32,6 +32,10 @@ _FITTED_CLASSIFIER = (
 )
 
 
+def _scale(axis: str) -> Field:
+    return Field("scale", Array(axis, "f") | None, check=lambda model: model.scale_ is None or model.scale_.min() > 0)
+
+
 def _has_coefficient_for_each_feature(model: RejectSVC) -> bool:
     """The features are the outputs of its dictionary, or else the columns."""
     dictionary = model.dictionary_
@@ -52,6 +56,7 @@ FORMS: list[Form[Any]] = [
             "alpha",
             "threshold",
             "fit_intercept",
+            "scale",
             "dictionary",
             _NOISE,
             "error_costs",
@@ -64,6 +69,7 @@ FORMS: list[Form[Any]] = [
         Field("flip_rates_range", Array("2 2", _NUMBERS)),
         Field("loss", DoubleHinge),
         Field("coef", Array("1 features", _NUMBERS), check=_has_coefficient_for_each_feature),
+        _scale("features"),
         Field("intercept", Array("1", _NUMBERS)),
         Field("score_decimals", int, "_score_decimals"),
         Field("threshold", Real),
@@ -77,10 +83,11 @@ FORMS: list[Form[Any]] = [
     declare_estimator(
         "noise-aware-svc",
         NoiseAwareSVC,
-        [_NOISE, "loss", "C", "gamma", "max_exact", "n_components", "cv", "random_state", "n_jobs"],
+        [_NOISE, "loss", "C", "gamma", "scale", "max_exact", "n_components", "cv", "random_state", "n_jobs"],
         *_FITTED_CLASSIFIER,
         Field("C", Real),
         Field("gamma", Real),
+        _scale("columns"),
         Field("machine", Part(KernelMachine, centres=Array("centres columns", may_be_sparse=True))),
         fitted_if_has="machine_",
     ),
@@ -96,10 +103,11 @@ FORMS: list[Form[Any]] = [
     declare_estimator(
         "gaussian-bumps",
         GaussianBumps,
-        ["centers", "gamma", "random_state"],
+        ["centers", "gamma", "scale", "random_state"],
         *_FITTED_COLUMNS,
         Field("centers", Array("bumps columns", _NUMBERS, may_be_sparse=True)),
         Field("gamma", Real),
+        _scale("columns"),
         fitted_if_has="gamma_",
     ),
     declare_estimator(

@@ -150,6 +150,12 @@ def _classifier(old: Record) -> Record:
     return Record(old.kind, parameters | {"named_classes": None, "fitted": fitted})
 
 
+def _unscaled(old: Record) -> Record:
+    """An SVM or its bumps took their columns as given."""
+    fitted = old.part("fitted", dict | None)
+    return Record(old.kind, {**old.fields, "scale": False, "fitted": fitted and {**fitted, "scale": None}})
+
+
 def _audit(old: Record) -> Record:
     review = old.part("review", Record | None)
     legacy = {
@@ -181,6 +187,7 @@ UPGRADES: dict[str, Upgrade] = {
     "check-plan": _plan,
     "review": _review,
     "noise-aware-classifier": _classifier,
+    **dict.fromkeys(["reject-svc", "noise-aware-svc", "gaussian-bumps"], _unscaled),
     "audit": _audit,
     "pretrained-model": lambda old: Record(old.kind, {**old.fields, "recipe": "first-token", "scale": []}),
 }
