@@ -98,6 +98,12 @@ def spanning(leading: Result, other: Result) -> Result:
     """The leading result, with intervals that also hold those of the other."""
     if isinstance(leading, Comparison) and isinstance(other, Comparison):
         leading = replace(leading, a=_spanning(leading.a, other.a), b=_spanning(leading.b, other.b))
+    if isinstance(leading, Evaluation) and isinstance(other, Evaluation):
+        bands = {label: band.copy() for label, band in leading.roc_bands.items()}
+        for label, band in bands.items():
+            band["low"] = np.fmin(band["low"], other.roc_bands[label]["low"])
+            band["high"] = np.fmax(band["high"], other.roc_bands[label]["high"])
+        leading = replace(leading, roc_bands=bands)
     by_class = {label: _spanning(each, other.by_class[label]) for label, each in leading.by_class.items()}
     return replace(leading, measures=_spanning(leading.measures, other.measures), by_class=by_class)
 

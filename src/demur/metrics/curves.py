@@ -14,11 +14,14 @@ from demur.metrics.truth import right_weights, typical_weight
 
 RECALL_AT_FPR = "recall_at_fpr"
 AREAS = ("roc_auc", "average_precision", RECALL_AT_FPR)  # the measures of a ranking
+ROC_BAND = "roc_band"  # the recall at each of these false positive rates
+BAND_RATES = np.array([1, 2, 5, 10, 20, 30, 50, 75, 100, 150, 200, 250, 300, 400, 500, 600, 700, 800, 900]) / 1000
 CURVE_POINTS = 256  # at most, on any curve of an evaluation
 _BINS_FOR_DRAWS = 128  # bounds the time of a draw; the bins' own error is taken out of the draws
+_MOST_BANDS = 20  # bounds the time, since each is drawn anew in every draw
 _BINS_OUT_OF_MEMORY = 4096  # bounds what each partition sends for each class
 
-Areas = dict[str, Ratio]  # by the names in AREAS
+Areas = dict[str, Ratio]  # by the names in AREAS, and ROC_BAND
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -87,16 +90,32 @@ class Ranked:
         support = np.minimum(_total(self.positives), _total(self.negatives) * share / (1 - share))
         return Ratio(value=value, support=support)
 
-    def recall_at(self, false_positive_rate: np.ndarray) -> Ratio:
-        """The true positive rate at a false positive rate, with tied scores shared out in proportion.
+    def recall_at(self, rates: np.ndarray, *, used_up: np.ndarray | float = 0.0) -> Ratio:
+        """The true positive rate at each of these rising false positive rates, on a new first axis of the value.
 
-        It sums the positives wherever the corrected curve is left of that rate, so the curve need not be monotone.
+        It sums the positives wherever the corrected curve is left of a rate, so the curve need not be monotone. Tied
+        scores are shared out in proportion. The curve starts at the false positive rate `used_up`.
         """
         fpr, tpr = self._raw_roc()
         step = np.diff(fpr, prepend=0)
-        room = false_positive_rate[..., None] - np.minimum(fpr, fpr - step)
-        part_left = np.where(room >= abs(step), 1, divide(room, abs(step), empty=0).clip(0, 1))
-        value = (np.diff(tpr, prepend=0) * part_left).sum(axis=-1)
+        left = (np.minimum(fpr, fpr - step) + np.expand_dims(used_up, -1)).ravel()
+        width = abs(step).ravel()
+        gain = np.diff(tpr, prepend=0).ravel()
+        # A segment adds its gain at the first rate beyond it, but for the parts that it adds at the rates within it.
+        first = np.searchsorted(rates, left)
+        curves = np.arange(gain.size) // fpr.shape[-1]
+        count = curves[-1] + 1
+        added = np.zeros((len(rates) + 1) * count)
+        ends = np.append(rates, np.inf)
+        counted_so_far = np.zeros(gain.size)
+        while len(first):
+            room = ends[first] - left
+            part = np.divide(room, width, out=np.ones(len(room)), where=room < width)
+            added += np.bincount(first * count + curves, gain * (part - counted_so_far), len(added))
+            go_on = np.flatnonzero(part < 1)
+            left, width, gain, curves = left[go_on], width[go_on], gain[go_on], curves[go_on]
+            first, counted_so_far = first[go_on] + 1, part[go_on]
+        value = added.reshape(-1, *fpr.shape[:-1]).cumsum(axis=0)[:-1]
         return Ratio(value=value, support=np.where(_total(self.negatives) > 0, _total(self.positives), 0))
 
     def _raw_roc(self) -> tuple[np.ndarray, np.ndarray]:
@@ -201,21 +220,28 @@ class _Wanted:
 
     share: np.ndarray | None  # of the ranked class, or of each, under the study's class prior
     false_positive_rate: np.ndarray | None
+    band: bool
 
     @classmethod
     def of(cls, study: Study, scored: int | list[int]) -> Self:
         return cls(
             share=None if study.class_prior is None else np.asarray(study.class_prior[scored]),
             false_positive_rate=None if study.false_positive_rate is None else np.asarray(study.false_positive_rate),
+            band=len(study.models) == 1 and len(study.models[0].scored) <= _MOST_BANDS,
         )
 
     def areas(self, ranked: Ranked, *, unseen_negatives: np.ndarray | float = 0.0) -> Areas:
         """`unseen_negatives` is a weight that might have outscored every row, and so uses up false positives."""
         precision = ranked.average_precision() if self.share is None else ranked.average_precision_at(self.share)
         areas = {"roc_auc": ranked.auc(), "average_precision": precision}
+        used_up = divide(unseen_negatives, ranked.negatives.sum(axis=-1), empty=0)
         if self.false_positive_rate is not None:
-            used_up = divide(unseen_negatives, ranked.negatives.sum(axis=-1), empty=0)
-            areas[RECALL_AT_FPR] = ranked.recall_at(np.asarray(self.false_positive_rate - used_up))
+            recall = ranked.recall_at(self.false_positive_rate[None], used_up=used_up)
+            areas[RECALL_AT_FPR] = recall._replace(value=recall.value[0])
+        if self.band:
+            band = ranked.recall_at(BAND_RATES, used_up=used_up)
+            # Draws stay on the first axis, and classes on the last.
+            areas[ROC_BAND] = band._replace(value=band.value.swapaxes(0, 1) if band.value.ndim > 2 else band.value)
         return areas
 
     def recall_and_precision(self, ranked: Ranked) -> tuple[np.ndarray, np.ndarray]:
@@ -282,7 +308,7 @@ def stacked(by_class: Sequence[Areas]) -> Areas:
         return {}
     return {
         name: Ratio(
-            value=np.array([areas[name].value for areas in by_class]),
+            value=np.stack([areas[name].value for areas in by_class], axis=-1),
             support=np.array([areas[name].support for areas in by_class]),
         )
         for name in by_class[0]

@@ -196,6 +196,7 @@ def _evaluation(study: Study) -> Evaluation:
         **judgement.shared_fields(drawn),
         confusion=confusion,
         roc_curves={label: ranking.roc for label, ranking in rankings.items()},
+        roc_bands=judgement.roc_bands(drawn, scored_labels),
         precision_recall_curves={label: ranking.precision_recall for label, ranking in rankings.items()},
         abstention_curve=risk_coverage_curve(study, totals.model, judgement.sample) if has_curve else None,
         class_prior=prior,

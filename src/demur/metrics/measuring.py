@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypedDict
 
 import numpy as np
+import pandas as pd
 
 from demur._core.errors import Notice
 from demur._core.rows import Block
@@ -12,7 +13,16 @@ from demur.metrics import confusion
 from demur.metrics.bootstrap import Bootstrapped, Changes, Resampling, exponential_weights, resample
 from demur.metrics.cautions import SCORES_REVERSED, MisfitTest, range_notices, undefined_notice
 from demur.metrics.confusion import Change, Ratio, mean_ratio
-from demur.metrics.curves import AREAS, Areas, ClassRanking, areas_after_changes, class_rankings, stacked
+from demur.metrics.curves import (
+    AREAS,
+    BAND_RATES,
+    ROC_BAND,
+    Areas,
+    ClassRanking,
+    areas_after_changes,
+    class_rankings,
+    stacked,
+)
 from demur.metrics.results import Measure
 from demur.metrics.study import OutputColumns, Study, counted, draw_sample
 from demur.metrics.truth import ByCheck, typical_weight, unsettled
@@ -117,8 +127,10 @@ class Totals:
         class_sizes = table.sum(axis=-1)[..., scored] if study.average == "weighted" else None
         ratios = {}
         for name, area in areas.items():
-            if len(scored) > 1:
+            if len(scored) > 1 or name == ROC_BAND:
                 ratios[MeasureKey(name, by_class=True)] = area
+            if name == ROC_BAND:
+                continue
             if study.positive is not None and (study.average == "binary" or len(scored) == 1):
                 column = scored.index(study.positive)
                 ratios[MeasureKey(name)] = Ratio(value=area.value[..., column], support=area.support[..., column])
@@ -202,6 +214,16 @@ class Judgement:
         if not any(totals.given_table[:, -1].any() for totals in self.totals):
             del overall["answered"]
         return {name: self._figures(name, one, disagreement).measure() for name, one in overall.items()}
+
+    def roc_bands(self, drawn: BootstrappedMeasures, labels: list[Any]) -> dict[Any, pd.DataFrame]:
+        """For the scored classes, which have these labels."""
+        key = MeasureKey(ROC_BAND, by_class=True)
+        if key not in drawn:
+            return {}
+        figures = self._figures(ROC_BAND, drawn[key])
+        rates = pd.Index(BAND_RATES, name="false_positive_rate")
+        by_class = np.transpose(figures)
+        return {label: pd.DataFrame(one, rates, figures._fields) for label, one in zip(labels, by_class, strict=True)}
 
     def shared_fields(self, drawn: BootstrappedMeasures, *, disagreement: float = np.inf) -> SharedFields:
         """Warnings that the estimate did not already give are also raised."""

@@ -352,6 +352,11 @@ class Evaluation(Judged):
         Weights of rows by true class and action.
     roc_curves : mapping of label to Curve
         For each scored class, the false positive rate (`x`) and the true positive rate (`y`).
+    roc_bands : mapping of label to DataFrame
+        For each scored class, the true positive rate at 19 false positive rates, as `value`, `low`, `high` and
+        `uncorrected`. The band is pointwise: each row is the interval of `recall_at_fpr` at its rate, with the doubt
+        about the flip rates or the check. The whole curve lies inside it less often than `confidence` says. With scores
+        for over 20 classes it is empty; pass one class's scores and its `pos_label` for that class's band.
     precision_recall_curves : mapping of label to Curve
         For each scored class, the recall (`x`) and the precision (`y`).
     abstention_curve : Curve or None
@@ -372,6 +377,7 @@ class Evaluation(Judged):
 
     confusion: Confusion
     roc_curves: Mapping[Any, Curve]
+    roc_bands: Mapping[Any, pd.DataFrame]
     precision_recall_curves: Mapping[Any, Curve]
     abstention_curve: Curve | None
     class_prior: np.ndarray | None = None
