@@ -3,9 +3,10 @@ from .pages.evaluation import evaluation_page as evaluation_page
 from .pages.evaluation import training_page as training_page
 from .plots.curves import AbstentionDisplay as AbstentionDisplay
 from .plots.curves import CorrectedRocDisplay as CorrectedRocDisplay
-from .plots.curves import SolutionPathDisplay as SolutionPathDisplay
 from .plots.evidence import EvidenceDisplay as EvidenceDisplay
 from .plots.evidence import FeasibleRegionDisplay as FeasibleRegionDisplay
 from .plots.histogram import UnmixedHistogramDisplay as UnmixedHistogramDisplay
 from .plots.rates import FlipMatrixDisplay as FlipMatrixDisplay
 from .plots.rates import RatesDisplay as RatesDisplay
+from .plots.svm import SolutionPathDisplay as SolutionPathDisplay
+from .plots.svm import StabilityDisplay as StabilityDisplay

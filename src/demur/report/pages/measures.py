@@ -114,6 +114,11 @@ def _roc_plot(display: CorrectedRocDisplay, which: str) -> Plot:
         f"How many rows of a class are found, for each rate of false alarms{which}. Nearer the top left is better. "
         f"Area under the curve: {figures}."
     )
+    if display.bands:
+        caption += (
+            f" The shading is the {100 * display.confidence:g}% interval at each rate of false alarms, taken one at a "
+            "time. It rests on the same assumptions as the other ranges."
+        )
     return plot_of(display, f"ROC curves. Area under the curve: {figures}.", caption, height=_HEIGHT, top=_TOP)
 
 

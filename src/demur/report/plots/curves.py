@@ -1,22 +1,23 @@
-"""A model's curves: its ROC, its error against the share answered, and an SVM's path of penalties."""
+"""A model's curves: its ROC, and its error against the share answered."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from sklearn.utils.validation import check_is_fitted
 
 from demur._core.errors import InputError
-from demur._core.text import short_names
-from demur.classifiers.svc.reject import RejectSVC, feature_names
+from demur._core.text import shortened
 from demur.metrics.results import Curve, Evaluation, Measure, standing
 from demur.report.plots.display import (
     BLUE,
     COLOURS,
     FAINT,
+    FEWEST_LETTERS,
     GREY,
     LEAST_AXIS_END,
     MARKERS,
@@ -26,18 +27,19 @@ from demur.report.plots.display import (
     check_kind,
     in_percent,
     legend,
+    legend_names,
+    letters,
+    name_axes,
     position_of,
     title,
 )
-from demur.svm.path import SolutionPath
 
 _UNCORRECTED: dict[str, Any] = {"linestyle": "--", "linewidth": 1.3}  # a curve against the given labels
+_FINDING = "Finding the class "
 _NO_CURVE = "This evaluation has no such curve. Pass scores to evaluate, with a column for each class."
 _LEAST_SHARE_DRAWN = 0.05  # the first few answers give an error of all or nothing, which would set the scale
 _MOST_POINTS_MARKED = 7  # a line through so few points would pass for a curve, or not show at all
 _HEADROOM = 1.35  # above the highest error, for the legend
-
-_MARKERS_ON_A_LINE = 8  # enough to tell lines apart without colour
 
 
 @dataclass(eq=False, kw_only=True)
@@ -52,6 +54,10 @@ class CorrectedRocDisplay(Display):
         The false positive rate as `x`, and the true positive rate as `y`.
     areas : mapping of class to Measure, optional
         The areas under the curves. The legend gives them if there is one curve.
+    bands : mapping of class to DataFrame, optional
+        Pointwise intervals of the true positive rate, as in `Evaluation.roc_bands`.
+    confidence : float, default=0.95
+        Their level.
     corrected : bool, default=True
         If False, only the curves against the given labels are drawn.
     corrected_name : str, default="Corrected"
@@ -84,6 +90,8 @@ class CorrectedRocDisplay(Display):
 
     curves: Mapping[Any, Curve]
     areas: Mapping[Any, Measure] = field(default_factory=dict)
+    bands: Mapping[Any, pd.DataFrame] = field(default_factory=dict)
+    confidence: float = 0.95
     corrected: bool = True
     corrected_name: str = "Corrected"
 
@@ -91,7 +99,7 @@ class CorrectedRocDisplay(Display):
     def from_evaluation(
         cls, judged: Evaluation, *, labels: Sequence[Any] | None = None, ax: Axes | None = None
     ) -> Self:
-        """Plot a model's ROC curves.
+        """Plot a model's ROC curves, each in its pointwise band.
 
         Parameters
         ----------
@@ -124,18 +132,24 @@ class CorrectedRocDisplay(Display):
         return cls(
             curves={label: curves[label] for label in labels},
             areas={label: areas[label] for label in labels},
+            bands={label: judged.roc_bands[label] for label in labels if judged.roc_bands},
+            confidence=judged.confidence,
             corrected=judged.corrected,
             corrected_name=standing(judged).legend,
         )
 
     def _draw(self, ax: Axes) -> None:
         ax.plot([0, 1], [0, 1], color=FAINT, linewidth=1)
-        names = short_names(self.curves, 22)
+        names = legend_names(ax, self.curves)
         self.lines_: list[Line2D] = []
         entries = self._draw_one(ax) if len(names) == 1 else self._draw_several(ax, names)
-        title(ax, f"Finding the class {names[0]}" if len(names) == 1 else "Finding each class among the rest")
-        ax.set(xlim=(-0.01, 1), ylim=(0, 1.01), xlabel="False alarms (false positive rate)")
-        ax.set_ylabel("Found (true positive rate)")
+        shades = [_draw_band(ax, band, COLOURS[at % len(COLOURS)]) for at, band in enumerate(self.bands.values())]
+        if shades:
+            entries.append((shades[0], f"{100 * self.confidence:g}% pointwise band"))
+        name = shortened(names[0], max(letters(ax) - len(_FINDING), FEWEST_LETTERS))  # a page has room for one line
+        title(ax, _FINDING + name if len(names) == 1 else "Finding each class among the rest")
+        ax.set(xlim=(-0.01, 1), ylim=(0, 1.01))
+        name_axes(ax, x="False alarms (false positive rate)", y="Found (true positive rate)")
         in_percent(ax.xaxis, ax.yaxis)
         legend(ax, entries, loc="lower right")
 
@@ -168,6 +182,12 @@ class CorrectedRocDisplay(Display):
             entries.append((Line2D([], [], color=GREY), self.corrected_name))
         entries.append((Line2D([], [], color=GREY, **_UNCORRECTED), "Uncorrected"))
         return entries
+
+
+def _draw_band(ax: Axes, band: pd.DataFrame, colour: str) -> Artist:
+    """Every ROC curve ends where all rows are found."""
+    rates, low, high = (np.append(values, 1) for values in (band.index, band["low"], band["high"]))
+    return ax.fill_between(rates, low, high, color=colour, alpha=0.15, linewidth=0)
 
 
 def spread_by_area(areas: Mapping[Any, Measure]) -> list[Any]:
@@ -273,120 +293,6 @@ class AbstentionDisplay(Display):
             entries.append((in_use, "In use"))
         highest = np.nan_to_num(np.concatenate(errors)).max()
         ax.set(xlim=(0, 1), ylim=(0, np.clip(_HEADROOM * highest, LEAST_AXIS_END, 1)))
-        ax.set(xlabel="Share answered, surest first", ylabel="Error among the answers")
+        name_axes(ax, x="Share answered, surest first", y="Error among the answers")
         in_percent(ax.xaxis, ax.yaxis)
         legend(ax, entries, loc="best")
-
-
-@dataclass(eq=False, kw_only=True)
-class SolutionPathDisplay(Display):
-    """The coefficients or the held-out cost of a `RejectSVC` against its penalty.
-
-    Make it with `from_estimator`.
-
-    Parameters
-    ----------
-    path : SolutionPath
-        The solutions at each penalty.
-    kind : {"coefficients", "cost"}, default="coefficients"
-        What to plot. "cost" also draws the held-out error rate and abstention rate.
-    names : mapping of int to str, optional
-        The features' names, by column.
-    alpha : float, optional
-        The penalty that was chosen, which is marked.
-
-    Attributes
-    ----------
-    ax_ : matplotlib.axes.Axes
-        Where it was drawn.
-    figure_ : matplotlib.figure.Figure
-        The figure that holds `ax_`.
-    lines_ : list of matplotlib.lines.Line2D
-        The first six coefficients to leave 0; or the cost, the error rate and the abstention rate.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from matplotlib.figure import Figure
-    >>> import demur
-    >>> rng = np.random.default_rng(0)
-    >>> y = rng.random(80) < 0.4
-    >>> X = rng.normal(size=(80, 2)) + np.outer(y, [0, 3])
-    >>> model = demur.RejectSVC(cv=2, n_jobs=1).fit(X, y)
-    >>> ax = Figure().add_subplot()
-    >>> display = demur.report.SolutionPathDisplay.from_estimator(model, ax=ax)
-    >>> ax.get_legend().get_texts()[0].get_text()
-    'x1'
-    """
-
-    path: SolutionPath
-    kind: str = "coefficients"
-    names: Mapping[int, Any] = field(default_factory=dict)
-    alpha: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.kind not in ("coefficients", "cost"):
-            raise InputError(f"kind must be 'coefficients' or 'cost', not {self.kind!r}.")
-        if self.kind == "cost" and self.path.costs is None:
-            raise InputError("This path has no held-out costs. Fit a RejectSVC with alpha='cv'.")
-
-    @classmethod
-    def from_estimator(cls, estimator: RejectSVC, *, kind: str = "coefficients", ax: Axes | None = None) -> Self:
-        """Plot the path that a fitted `RejectSVC` tried.
-
-        Parameters
-        ----------
-        estimator : RejectSVC
-            A fitted model. Of a pipeline, pass the last step.
-        kind : {"coefficients", "cost"}, default="coefficients"
-            What to plot. "cost" needs a model that was fitted with `alpha="cv"`.
-        ax : matplotlib.axes.Axes, optional
-            Where to draw. By default, on a new pyplot figure.
-
-        Returns
-        -------
-        SolutionPathDisplay
-            The display, drawn.
-        """
-        check_kind("estimator", estimator, RejectSVC, "a fitted RejectSVC (of a Pipeline, pass the last step)")
-        check_is_fitted(estimator, "path_")
-        path = estimator.path_
-        names = dict(zip(path.features.tolist(), feature_names(estimator, path.features), strict=True))
-        return cls(path=path, kind=kind, names=names, alpha=estimator.alpha_).plot(ax)
-
-    def _draw(self, ax: Axes) -> None:
-        entries = self._draw_costs(ax) if self.kind == "cost" else self._draw_coefficients(ax)
-        if self.alpha is not None:
-            entries.append((ax.axvline(self.alpha, color=GREY, linestyle=":"), "Chosen alpha"))
-        if self.path.alphas.min() > 0:
-            ax.set_xscale("log")
-        ax.xaxis.set_inverted(True)
-        ax.set_xlabel("Penalty (alpha), falling")
-        if entries:
-            legend(ax, entries, loc="best")
-
-    def _draw_costs(self, ax: Axes) -> list[LegendEntry]:
-        path = self.path
-        series = {"Cost": path.costs, "Error rate": path.error_rates, "Abstention rate": path.abstention_rates}
-        self.lines_ = [self._line(ax, np.asarray(values), at) for at, values in enumerate(series.values())]
-        ax.set_ylabel("Held out and corrected, per row")
-        return list(zip(self.lines_, series, strict=True))
-
-    def _draw_coefficients(self, ax: Axes) -> list[LegendEntry]:
-        """The first columns to enter get a colour and a name."""
-        path = self.path
-        entry = (path.coefs != 0).argmax(axis=0)
-        largest = np.abs(path.coefs).max(axis=0)
-        order = np.lexsort((-largest, entry))  # by entry, and then by size
-        named = order[: len(COLOURS)]
-        rest = order[len(COLOURS) :]
-        if len(rest):
-            ax.plot(path.alphas, path.coefs[:, rest], color=FAINT, linewidth=0.8)
-        self.lines_ = [self._line(ax, path.coefs[:, k], at) for at, k in enumerate(named)]
-        ax.set_ylabel("Coefficient")
-        names = short_names([self.names.get(column, f"x{column}") for column in path.features[named].tolist()], 28)
-        return list(zip(self.lines_, names, strict=True))
-
-    def _line(self, ax: Axes, values: np.ndarray, at: int) -> Line2D:
-        every = max(len(values) // _MARKERS_ON_A_LINE, 1)
-        return ax.plot(self.path.alphas, values, color=COLOURS[at], marker=MARKERS[at], ms=4, markevery=every)[0]

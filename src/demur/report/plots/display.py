@@ -4,21 +4,24 @@ import io
 import re
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from textwrap import fill
 from types import UnionType
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from markupsafe import Markup
-from matplotlib import style
+from matplotlib import rc_context, style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.font_manager import FontProperties
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
+from matplotlib.transforms import offset_copy
 
 from demur._core.errors import InputError, listed
-from demur._core.text import visible
+from demur._core.text import short_names, visible
 
 # Okabe and Ito's colours, which stay distinct under colour blindness. No plot relies on colour alone.
 BLUE = "#0072b2"
@@ -32,6 +35,18 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # for any text
 # More names than this along one axis of a plot run into each other.
 MOST_CLASSES_ON_AXIS = 20
 LEAST_AXIS_END = 0.01  # gives an axis to shares that are all 0
+
+_NARROW = 200  # points across the axes, which a panel of 3.5 inches comes under
+_NARROW_FONT = 8.0  # points, as in a journal's column
+
+# The room that text takes: in font sizes, and then in letters.
+_LETTER_WIDTH = 0.58
+_LINE_HEIGHT = 1.4
+FEWEST_LETTERS = 8
+_NAMES_SHARE = 0.36  # of those across, that names down the side may take
+_KEY_LETTERS = 4  # of an entry's key in a legend
+_TICK_LETTERS = 5  # of the names down the side, which the usual margin has room for
+_COMPACT = {"handlelength": 1.3, "handletextpad": 0.4, "columnspacing": 0.8, "labelspacing": 0.2, "borderpad": 0}
 
 # Of a plot in a page.
 _WIDTH = 3.9  # inches: a phone shows it at about its own size
@@ -77,29 +92,105 @@ class Display:
         self.ax_ = ax
         self.figure_ = ax.figure
         ax.spines[["top", "right"]].set_visible(False)
-        self._draw(ax)
+        size = FontProperties().get_size()
+        if is_narrow(ax) and size > _NARROW_FONT:
+            size = _NARROW_FONT
+            ax.tick_params(labelsize=size)
+        with rc_context({"font.size": size}):
+            self._draw(ax)
         return self
 
     def _draw(self, ax: Axes) -> None:
         raise NotImplementedError
 
 
-def legend(ax: Axes, entries: Sequence[LegendEntry], **options: Any) -> None:
-    """A legend that shows its texts as they are: Matplotlib drops one with a leading underscore and parses dollars."""
+def letters(ax: Axes, size: str = "medium", *, upright: bool = False) -> int:
+    """About how many letters of this size fit along the axes, as they are now placed."""
+    width, height = _points(ax)
+    letter = _LETTER_WIDTH * FontProperties(size=size).get_size()
+    return max(int((height if upright else width) / letter), FEWEST_LETTERS)
+
+
+def is_narrow(ax: Axes) -> bool:
+    return _points(ax)[0] < _NARROW
+
+
+def _points(ax: Axes) -> list[float]:
+    """The width and the height."""
+    pixels = ax.get_position(original=True).transformed(ax.figure.transSubfigure).size
+    return (pixels / ax.figure.dpi * _POINTS_PER_INCH).tolist()
+
+
+def legend(ax: Axes, entries: Sequence[LegendEntry], *, under: bool = False, **options: Any) -> None:
+    """A legend that shows its texts as they are: Matplotlib drops one with a leading underscore and parses dollars.
+
+    In a narrow panel it would hide the plot, and so always goes `under` it.
+    """
+    if not entries:
+        return
+    if under or is_narrow(ax):
+        longest = max(len(label) for _, label in entries)
+        lines = 2.5 + ax.get_xlabel().count("\n")  # the ticks and the name of the axis
+        drop = _LINE_HEIGHT * lines * FontProperties().get_size()
+        options |= {
+            "loc": "upper center",
+            "bbox_to_anchor": (0.5, 0),
+            "bbox_transform": offset_copy(ax.transAxes, ax.figure, y=-drop, units="points"),
+            "ncols": max(letters(ax, "small") // (longest + _KEY_LETTERS), 1),
+            **_COMPACT,
+        }
     handles: list[Artist] = [handle for handle, _ in entries]
     box = ax.legend(handles, ["?"] * len(entries), frameon=False, fontsize="small", **options)
     for text, (_, label) in zip(box.get_texts(), entries, strict=True):
         text.set(text=label, **LITERAL)
 
 
+def legend_names(ax: Axes, values: Iterable[Any]) -> list[str]:
+    """In a narrow panel, short enough for two columns."""
+    return short_names(values, max(letters(ax, "small") // 2 - _KEY_LETTERS, FEWEST_LETTERS) if is_narrow(ax) else 24)
+
+
 def title(ax: Axes, text: str, size: str = "medium", **options: Any) -> None:
-    ax.set_title(text, loc="left", fontsize=size, **LITERAL, **options)
+    """Any names down the side must be there already, since they leave it less room."""
+    ax.set_title(fill(text, _room(ax, size)), loc="left", fontsize=size, **LITERAL, **options)
+
+
+def name_axes(ax: Axes, *, x: str | None = None, y: str | None = None) -> None:
+    """Long names are wrapped. The same goes for names down the side as in `title`."""
+    if x is not None:
+        ax.set_xlabel(fill(x, _room(ax, "medium")), fontsize="medium", **LITERAL)
+    if y is not None:
+        ax.set_ylabel(fill(y, letters(ax, upright=True)), fontsize="medium", **LITERAL)
+
+
+def name_rows(ax: Axes, values: Iterable[Any], *, longest: int = 24, share: float = 1) -> None:
+    """Names down the side, from the top, in a size at which they do not touch if they have this share of the height."""
+    names = short_names(values, min(longest, max(int(_NAMES_SHARE * letters(ax)), FEWEST_LETTERS)))
+    size = min(FontProperties().get_size(), share * _points(ax)[1] / _LINE_HEIGHT / max(len(names), 1))
+    ax.set_yticks(range(len(names)), names, fontsize=size, **LITERAL)
+    ax.set_ylim(max(len(names), 1) - 0.5, -0.5)
+
+
+def _room(ax: Axes, size: str) -> int:
+    """The letters that fit across, once the layout has made room for any names down the side."""
+    is_named = isinstance(ax.yaxis.get_major_locator(), FixedLocator)
+    taken = max((len(name.get_text()) for name in ax.get_yticklabels()), default=0) if is_named else 0
+    return max(letters(ax, size) - max(taken - _TICK_LETTERS, 0), FEWEST_LETTERS)
 
 
 def in_percent(*axes: Axis) -> None:
     for axis in axes:
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_locator(Ticks(steps=[1, 2, 2.5, 5, 10]))
         axis.set_major_formatter(FuncFormatter(_tick_text))
+
+
+class Ticks(MaxNLocator):
+    """Up to five steps, and fewer where the axis turns out too short for them when it is drawn."""
+
+    def __call__(self) -> Sequence[float]:
+        assert self.axis is not None
+        self.set_params(nbins=int(np.clip(self.axis.get_tick_space() - 1, 2, 5)))
+        return super().__call__()
 
 
 def _tick_text(share: float, _place: int) -> str:

@@ -1,11 +1,12 @@
 """What the labels alone show: the plateau that a flip rate was read from, and the feasible region."""
 
 from dataclasses import dataclass
+from textwrap import fill
 from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter
 
 from demur._core.errors import InputError, listed
 from demur._core.interval import lower_bound, upper_bound
@@ -18,13 +19,17 @@ from demur.report.plots.display import (
     FAINT,
     GREY,
     LEAST_AXIS_END,
-    LITERAL,
     RED,
     Display,
     LegendEntry,
+    Ticks,
     check_kind,
     in_percent,
+    is_narrow,
     legend,
+    legend_names,
+    letters,
+    name_axes,
     position_of,
     title,
 )
@@ -36,6 +41,7 @@ _LABELLED_SHOWN = 2.2  # times the rows with the class's label
 _WINDOWS_SHOWN = 1.5  # times the rows that the curve was fitted to
 _SCORE_PLACES = (0.1, 0.3, 0.5, 0.7, 0.9)  # across the top
 _LONGEST_NAME = 32
+_READING_LINE = 10  # points
 
 _MAXIMAL_DENOISING = 2  # its place among the corners of the region
 _HEADROOM = 1.15  # keeps the region clear of the ends of the axes
@@ -161,19 +167,19 @@ class EvidenceDisplay(Display):
                 entries.append(self._draw_fit(ax, curve))
                 entries.append(self._draw_rate(ax, reach, "Possible plateau" if self._rate.overlaps else "Plateau"))
         ax.axhline(1, color=FAINT, linewidth=1, zorder=0)
-        ax.set(xlim=(0, reach), ylim=(0, 1.03), xlabel="Rows, from the highest score down")
-        ax.set_ylabel("Share with this label")
-        ax.xaxis.set(
-            major_locator=MaxNLocator(5, steps=[1, 2, 5, 10], integer=True), major_formatter=EngFormatter(sep="")
-        )
+        ax.set(xlim=(0, reach), ylim=(0, 1.03))
+        name_axes(ax, x="Rows, from the highest score down", y="Share with this label")
+        ax.xaxis.set(major_locator=Ticks(steps=[1, 2, 5, 10], integer=True), major_formatter=EngFormatter(sep=""))
         in_percent(ax.yaxis)
         if curve is not None:
             self._draw_scores(ax, curve, reach)
-        title(ax, short_names([self.label], _LONGEST_NAME)[0], y=1, pad=32, fontweight="bold")
-        ax.annotate(self.reading, (0, 1), (0, 18), "axes fraction", "offset points", fontsize="small")
-        if entries:
-            style: dict[str, Any] = {"title": "Labels alone", "title_fontsize": "small", "alignment": "left"}
-            legend(ax, entries, loc="best", handlelength=1.4, **style)
+        reading = fill(self.reading, letters(ax, "small")) if is_narrow(ax) else self.reading
+        ax.annotate(reading, (0, 1), (0, 18), "axes fraction", "offset points", fontsize="small")
+        name = short_names([self.label], min(_LONGEST_NAME, letters(ax, "large")))[0]  # bold is as wide as large
+        title(ax, name, y=1, pad=32 + _READING_LINE * reading.count("\n"), fontweight="bold")
+        legend(
+            ax, entries, loc="best", handlelength=1.4, title="Labels alone", title_fontsize="small", alignment="left"
+        )
 
     def _scale(self, curve: DisagreementCurve) -> float:
         """The actual rows to each of the curve's independent ones."""
@@ -228,7 +234,7 @@ class EvidenceDisplay(Display):
         ends = self._scale(curve) * curve.rows.cumsum()
         style: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "color": GREY}
         ax.annotate("Score", (0, 1), (-7, 4), ha="right", size="small", **style)
-        for share in _SCORE_PLACES:
+        for share in _SCORE_PLACES[:: 2 if is_narrow(ax) else 1]:
             floor = self.floors[min(int(np.searchsorted(ends, share * reach)), len(self.floors) - 1)]
             if np.isfinite(floor):
                 ax.annotate(f"{floor:.2f}", (share, 1), (0, 4), ha="center", size="small", **style)
@@ -325,7 +331,7 @@ class FeasibleRegionDisplay(Display):
     def _draw(self, ax: Axes) -> None:
         denoised = self.corners[_MAXIMAL_DENOISING]
         total = denoised.sum()
-        names = short_names(self.classes, 24)
+        names = legend_names(ax, self.classes)
         (self.region_,) = ax.fill(*self.corners.T, facecolor=f"{BLUE}30", edgecolor=BLUE, clip_on=False)
         (level,) = ax.plot([0, total], [total, 0], color=GREY, linestyle="--", linewidth=1)
         (point,) = ax.plot(*denoised, "o", color=BLUE, clip_on=False)
@@ -337,7 +343,6 @@ class FeasibleRegionDisplay(Display):
             highest = max(highest, self.checked.max())
         limits = (0, min(_HEADROOM * highest, 1))
         ax.set(xlim=limits, ylim=limits, aspect="equal")
-        ax.set_xlabel(f"Contamination of {names[0]}", **LITERAL)
-        ax.set_ylabel(f"Contamination of {names[1]}", **LITERAL)
+        name_axes(ax, x=f"Contamination of {names[0]}", y=f"Contamination of {names[1]}")
         in_percent(ax.xaxis, ax.yaxis)
         legend(ax, entries, loc="upper right")

@@ -17,7 +17,17 @@ from demur.metrics.bootstrap import independent_scenarios
 from demur.metrics.truth import ByRates, Truth
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
-from demur.report.plots.display import COLOURS, GREY, LITERAL, MARKERS, Display, LegendEntry, legend
+from demur.report.plots.display import (
+    COLOURS,
+    GREY,
+    MARKERS,
+    Display,
+    LegendEntry,
+    Ticks,
+    legend,
+    legend_names,
+    name_axes,
+)
 
 _DRAWS = 200
 _MOST_CLASSES_DRAWN = 100  # bounds the time; beyond it, `rate_errors` are unknown
@@ -210,7 +220,7 @@ class UnmixedHistogramDisplay(Display):
     def _draw(self, ax: Axes) -> None:
         centres = (self.edges[1:] + self.edges[:-1]) / 2
         entries: list[LegendEntry] = []
-        for k, name in enumerate(short_names(self.classes, 28)):
+        for k, name in enumerate(legend_names(ax, self.classes)):
             colour = COLOURS[k % len(COLOURS)]
             marker = MARKERS[k % len(MARKERS)]
             ax.stairs(self.given_counts[k], self.edges, color=colour, linestyle="--", linewidth=1, baseline=None)
@@ -225,6 +235,6 @@ class UnmixedHistogramDisplay(Display):
         entries.append((Line2D([], [], color=GREY, linestyle="--"), "As labelled"))
         if self.rate_errors is not None and self.rate_errors.any():
             entries.append((Line2D([], [], color=GREY, alpha=0.3, linewidth=6), "Doubt about the rates"))
-        ax.set_xlabel(short_names([self.name], 60)[0] if self.name else "", **LITERAL)
-        ax.set_ylabel("Rows in the bin")
+        name_axes(ax, x=short_names([self.name], 60)[0] if self.name else "", y="Rows in the bin")
+        ax.xaxis.set_major_locator(Ticks(steps=[1, 2, 5, 10]))
         legend(ax, entries, loc="best")

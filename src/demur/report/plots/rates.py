@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from demur._core.errors import InputError, listed
-from demur._core.text import short_names
 from demur.noise.estimate import NoiseEstimate
 from demur.noise.model import NoiseModel
 from demur.report.plots.display import (
@@ -22,6 +21,9 @@ from demur.report.plots.display import (
     Display,
     check_kind,
     in_percent,
+    is_narrow,
+    name_axes,
+    name_rows,
     title,
 )
 from demur.review.review import Review
@@ -38,6 +40,8 @@ _KINDS = {
 _MOST_CLASSES_IN_FIGURES = 10  # of more, cells are only shaded
 _MOST_CLASSES_IN_FULL_FIGURES = 5  # of more, the figures are smaller and lose their percent sign
 _MOST_LEVEL_CHARACTERS = 22  # of all the names under the plot; of more, they are slanted
+_NARROW_ROOM = 0.7  # a narrow panel takes this share of those classes
+_GRID_SHARE = 0.75  # of the height, once slanted names have theirs
 # The darkest shade stands for at least this share, which keeps small rates pale. Many classes have smaller cells.
 _LEAST_DARKEST_OF_FEW = 0.5
 _LEAST_DARKEST_OF_MANY = 0.05
@@ -148,10 +152,10 @@ class RatesDisplay(Display):
         (self.line_,) = ax.plot(self.values, places, "o", color=BLUE, clip_on=False)
         for place in places[unknown]:
             ax.annotate("unknown", (high[place], place), (4, 0), textcoords="offset points", va="center", color=GREY)
-        ax.set_yticks(places, short_names(self.classes, 24), **LITERAL)
+        name_rows(ax, self.classes)
         headroom = 1.25 if unknown.any() else 1.05  # the word "unknown" follows its interval
-        ax.set(xlim=(0, headroom * max(high.max(), LEAST_AXIS_END)), ylim=(len(places) - 0.5, -0.5))
-        ax.set_xlabel(self.name, **LITERAL)
+        ax.set_xlim(0, headroom * max(high.max(), LEAST_AXIS_END))
+        name_axes(ax, x=self.name)
         title(ax, self.note)
         in_percent(ax.xaxis)
 
@@ -239,37 +243,38 @@ class FlipMatrixDisplay(Display):
 
     def _draw(self, ax: Axes) -> None:
         size = len(self.classes)
-        in_figures = size <= _MOST_CLASSES_IN_FIGURES
+        room = _NARROW_ROOM if is_narrow(ax) else 1
+        in_figures = size <= room * _MOST_CLASSES_IN_FIGURES
         wrong = np.where(np.eye(size), np.nan, self.matrix)
         darkest = max(np.nan_to_num(wrong).max(), _LEAST_DARKEST_OF_FEW if in_figures else _LEAST_DARKEST_OF_MANY)
         self.image_ = ax.imshow(wrong, cmap=_SHADES, vmin=0, vmax=darkest, interpolation="none")
         ax.spines[:].set_visible(False)
         ax.tick_params(length=0)
-        if size <= MOST_CLASSES_ON_AXIS:
-            self._name_classes(ax)
+        if size <= room * MOST_CLASSES_ON_AXIS:
+            self._name_classes(ax, slant=45 if in_figures else 90)
         else:
-            ax.set(xlabel=f"{self.column_name}, by place in sorted order", ylabel="True class")
+            name_axes(ax, x=f"{self.column_name}, by place in sorted order", y="True class")
+            ax.locator_params(integer=True)
         if in_figures:
-            self._write_figures(ax, is_dark=wrong > _WHITE_TEXT_FROM * darkest)
+            self._write_figures(ax, is_dark=wrong > _WHITE_TEXT_FROM * darkest, room=room)
             return
         colour_bar = ax.figure.colorbar(self.image_, ax=ax, shrink=0.7)
         in_percent(colour_bar.ax.yaxis)
         if np.isnan(self.matrix).any():
             title(ax, "Grey rows are unknown", "small")
 
-    def _name_classes(self, ax: Axes) -> None:
-        names = short_names(self.classes, 20)
-        places = np.arange(len(names))
-        size = "medium" if len(names) <= _MOST_CLASSES_IN_FIGURES else "x-small"
-        ax.set_yticks(places, names, fontsize=size, **LITERAL)
-        ax.set_xticks(places, names, fontsize=size, **LITERAL)
+    def _name_classes(self, ax: Axes, slant: float) -> None:
+        name_rows(ax, self.classes, longest=20, share=_GRID_SHARE)
+        labels = ax.get_yticklabels()
+        names = [label.get_text() for label in labels]
+        ax.set_xticks(range(len(names)), names, fontsize=labels[0].get_fontsize(), **LITERAL)
         if len(names) * max(map(len, names)) > _MOST_LEVEL_CHARACTERS:
             for label in ax.get_xticklabels():
-                label.set(rotation=45, ha="right", rotation_mode="anchor")
-        ax.set(xlabel=self.column_name, ylabel="True class")
+                label.set(rotation=slant, ha="right", va="center", rotation_mode="anchor")
+        name_axes(ax, x=self.column_name, y="True class")
 
-    def _write_figures(self, ax: Axes, is_dark: np.ndarray) -> None:
-        in_full = len(self.classes) <= _MOST_CLASSES_IN_FULL_FIGURES
+    def _write_figures(self, ax: Axes, is_dark: np.ndarray, room: float) -> None:
+        in_full = len(self.classes) <= room * _MOST_CLASSES_IN_FULL_FIGURES
         edges = np.arange(len(self.classes) + 1) - 0.5
         ax.hlines(edges, edges[0], edges[-1], "white", linewidth=2)
         ax.vlines(edges, edges[0], edges[-1], "white", linewidth=2)
