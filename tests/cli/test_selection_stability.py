@@ -14,5 +14,5 @@ def test_train_says_how_stable_the_sparse_svm_s_features_are(tmp_path, monkeypat
     assert stability["features"][0] == {"feature": "dose", "frequency": 1, "sign_agreement": 1}
     assert stability["subsamples"] == 100
     assert abs(stability["mean_selected"] - sum(one["frequency"] for one in stability["features"])) < 1e-9
-    page = " ".join((tmp_path / "m-report.html").read_text(encoding="utf-8").split())
-    assert f"The stability index is {stability['index']:.2f}" in page
+    shown = " ".join(run("train", "t.csv", *options).stdout.split())
+    assert f"The stability index is {stability['index']:.2f}" in shown

@@ -354,8 +354,9 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
     ) -> bounds.RateBounds:
         """Bound the true error rate and the abstention rate from the training rows, by their margins.
 
-        The bounds are loose below some 100,000 rows. They need independent, unweighted rows, and features that were
-        fixed and bounded before the rows were seen, which a fitted dictionary or the default bound meets only roughly.
+        The bounds say nothing below some hundreds of rows, and are still two or three times the truth at 100,000, so
+        prefer `held_out_bounds`. They need independent, unweighted rows, and features that were fixed and bounded
+        before the rows were seen, which a fitted dictionary or the default bound meets only roughly.
         They take the worst case over `flip_rates_range_`, whose chance of missing adds to 1 - `confidence`. From labels
         alone, that range runs from 0 to the estimate's `flip_rates_upper`.
 
