@@ -78,7 +78,8 @@ def stability_statement(stability: SelectionStability) -> str:
     )
     if np.isnan(stability.index):
         return statement
-    return f"{statement} The stability index is {stability.index:.2f}, where 1 is always the same choice and 0 a random one."
+    meaning = "where 1 is always the same choice and 0 a random one"
+    return f"{statement} The stability index is {stability.index:.2f}, {meaning}."
 
 
 def stability_of(signs: Sequence[np.ndarray], coef: np.ndarray, names: np.ndarray) -> SelectionStability:

@@ -18,7 +18,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
-from matplotlib.transforms import offset_copy
+from matplotlib.transforms import ScaledTranslation
 
 from demur._core.errors import InputError, listed
 from demur._core.text import short_names, visible
@@ -118,7 +118,7 @@ def is_narrow(ax: Axes) -> bool:
 def _points(ax: Axes) -> list[float]:
     """The width and the height."""
     pixels = ax.get_position(original=True).transformed(ax.figure.transSubfigure).size
-    return (pixels / ax.figure.dpi * _POINTS_PER_INCH).tolist()
+    return [length / ax.figure.dpi * _POINTS_PER_INCH for length in pixels]
 
 
 def legend(ax: Axes, entries: Sequence[LegendEntry], *, under: bool = False, **options: Any) -> None:
@@ -135,7 +135,7 @@ def legend(ax: Axes, entries: Sequence[LegendEntry], *, under: bool = False, **o
         options |= {
             "loc": "upper center",
             "bbox_to_anchor": (0.5, 0),
-            "bbox_transform": offset_copy(ax.transAxes, ax.figure, y=-drop, units="points"),
+            "bbox_transform": ax.transAxes + ScaledTranslation(0, -drop / _POINTS_PER_INCH, ax.figure.dpi_scale_trans),
             "ncols": max(letters(ax, "small") // (longest + _KEY_LETTERS), 1),
             **_COMPACT,
         }
