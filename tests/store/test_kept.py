@@ -87,7 +87,7 @@ def test_a_kept_plan_can_be_resolved():
 
 
 @pytest.mark.parametrize("kept", FOLDERS, ids=name_of)
-def test_a_kept_folder_extends_by_the_rows_that_it_did_and_verifies(kept, tmp_path, request):
+def test_a_kept_folder_extends_by_the_rows_that_it_did_and_verifies(kept, tmp_path, request, monkeypatch):
     cluster = ["--scheduler", request.getfixturevalue("scheduler")] if "dask" in kept.name else []
     folder = shutil.copytree(kept, tmp_path / "audit")
     before = read_json(kept / "summary.json")
@@ -99,6 +99,7 @@ def test_a_kept_folder_extends_by_the_rows_that_it_did_and_verifies(kept, tmp_pa
 
     issued = len(pd.read_csv(folder / "check.csv"))
     answer(folder, issued)
+    monkeypatch.setattr("demur.report.pages.audit.folder_page", lambda *_: "")  # the folder has had a real one
     after = json.loads(run("verify", folder, "--json", *cluster).stdout)
     _, true, given = sample()
     if after["votes"]:

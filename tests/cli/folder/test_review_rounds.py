@@ -219,12 +219,13 @@ def test_the_gate_passes_only_on_a_checked_interval_below_the_limit():
         pytest.param("audit-on-dask-answered", marks=pytest.mark.slow),
     ],
 )
-def test_a_folder_of_format_1_can_be_reviewed(name):
+def test_a_folder_of_format_1_can_be_reviewed(name, request):
+    cluster = ["--scheduler", request.getfixturevalue("scheduler")] if "dask" in name else []
     folder = shutil.copytree(KEPT / "v1" / name, Path(name))
     issued = len(read(folder / "check.csv"))
-    run("verify", folder, "--next", 20)
+    run("verify", folder, "--next", 20, *cluster)
     answer(folder, issued + 20)
-    result = json.loads(run("verify", folder, "--json").stdout)
+    result = json.loads(run("verify", folder, "--json", *cluster).stdout)
     assert result["check"]["rows_checked"] >= issued + 20
     assert result["review"]["remaining"]["value"] < result["wrong_share"]["value"]
     desk = open_desk(folder)
