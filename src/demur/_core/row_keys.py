@@ -9,7 +9,7 @@ from scipy import sparse
 
 GONE = -1  # the position of a row that the other table lacks
 
-_CELLS_AT_ONCE = 2_000_000
+_CELLS_AT_ONCE = 2**17  # keeps the work within the processor's cache
 _LEAST_SHARED = 0.5  # of the smaller table's rows, for two tables to be versions of one
 _MOST_CHANCE_MATCHES = 0.4  # short of that
 
