@@ -3,7 +3,7 @@
 With an audit, each row of the table is tied to its place there, whether it has one label or several tags.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -182,14 +182,14 @@ def _showing_features(data: LabelledTable, folder: AuditFolder) -> LabelledTable
     return data.using((audited & unused) - set(data.source.hidden), "show")
 
 
-def _given_columns(data: LabelledTable) -> list[str]:
-    """Those in which `apply` kept the labels as they were, the earliest first."""
-    return [name for name in own_columns(data.uses) if name.startswith(APPLIED_COLUMNS[0])]
+def _given_columns(data: LabelledTable, audited: Container[str] = ()) -> list[str]:
+    """Those in which `apply` kept the labels as they were, the earliest first, but for any that were `audited`."""
+    return [name for name in own_columns(data.uses) if name.startswith(APPLIED_COLUMNS[0]) and name not in audited]
 
 
 def _before_apply(data: LabelledTable, folder: AuditFolder) -> LabelledTable:
     """A table that `apply` wrote gets back the audited labels, so that the answers correct them only once."""
-    names = [name for name in _given_columns(data) if name not in folder.audit.source.uses]
+    names = _given_columns(data, folder.audit.source.uses)
     if not names or data.roles.label is None or data.votes is not None or data.uses[names[0]] == "label":
         return data
     given = classes_in(data.table, names[0], data.classes)
@@ -202,7 +202,7 @@ def _before_apply(data: LabelledTable, folder: AuditFolder) -> LabelledTable:
 
 def _tags_before_apply(data: LabelledTable, tags: Tags, folder: AuditFolder) -> Tags:
     """The same for tags."""
-    names = [name for name in _given_columns(data) if name not in folder.audit.source.uses]
+    names = _given_columns(data, folder.audit.source.uses)
     if not names or data.uses[names[0]] == "tags":
         return tags
     if in_columns(tags, data.source.tag_columns):

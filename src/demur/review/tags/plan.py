@@ -9,14 +9,13 @@ import pandas as pd
 
 from demur._core.errors import InputError, Position, listed
 from demur._core.frames import in_pandas
-from demur._core.labels import MISSING
 from demur._core.rows import Block
 from demur._core.tags import Tags, codes_of_bits, tag_code
 from demur._core.validation import check_count
 from demur.noise.tags import TagEstimate
 from demur.review.plan import CheckPlan, Strata
 from demur.review.tags.progress import TagPool, TagProgress
-from demur.survey.looks import Answer, Looks, is_indexed_by_position
+from demur.survey.looks import Looks, answers_of, is_indexed_by_position
 
 _DRAW_RECIPE = "splitmix64"
 
@@ -68,9 +67,8 @@ class TagPlan(CheckPlan):
                     f"Position {listed(sorted(unplanned))} is not in the plan. Only `plan.rows` can count."
                 )
             true_labels = list(map(true_labels.get, rows))
-        pairs = zip(rows, tag_codes(true_labels, self.estimate.classes, len(rows)), strict=True)
-        authority: Any = "right" if self._checkers_right else "fallible"
-        answers = tuple(Answer(row, code, authority=authority) for row, code in pairs if code != MISSING)
+        codes = np.array(tag_codes(true_labels, self.estimate.classes, len(rows)), object)
+        answers = answers_of(self.rows, codes, "right" if self._checkers_right else "fallible")
         if not answers:
             raise InputError("No row has an answer yet. Fill in the true tags of at least the first few rows.")
         found = TagProgress(

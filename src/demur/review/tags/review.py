@@ -15,7 +15,7 @@ from demur.audit.estimate import estimate_noise, estimate_noise_from_scores
 from demur.audit.from_rows import split_off
 from demur.noise.tags import TagEstimate, share_sentence
 from demur.pretrained.column_vectors import plain_table
-from demur.review.brief import GOALS, Brief
+from demur.review.brief import Brief, check_goal
 from demur.review.review import Review, source_table
 from demur.review.start import check_sources, settled_later
 from demur.review.tags.plan import TagPlan, tag_codes
@@ -59,8 +59,7 @@ class TagReview(Review):
         for name in others.keys() - _ONE_LABEL_ONLY:
             raise TypeError(f"Review() got an unexpected keyword argument {name!r}")
         refuse_with_tags(**others)
-        if goal not in GOALS:
-            raise InputError(f"goal must be 'fix' or 'measure', not {goal!r}.")
+        goal = check_goal(goal)
         budget = None if budget is None else check_count("budget", budget)
         checkers_right = check_flag("checkers_right", checkers_right)
         check_sources(X, y, scores=scores, scorer=scorer, start=start, embed=embed)
