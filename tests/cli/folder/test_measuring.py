@@ -215,7 +215,6 @@ def test_answers_that_were_given_to_fix_the_labels_can_be_carried_over_to_measur
 
 
 def test_too_many_segments_are_refused_only_where_they_would_be_ranked(monkeypatch):
-    monkeypatch.setattr("demur.workspace.folder.MOST_SEGMENTS", 3)
     monkeypatch.setattr("demur.workspace.shares.MOST_SEGMENTS", 3)
     table = TABLE.assign(human=TRUE["verdict"].where(IS_CHECKED))
     audit(
