@@ -5,9 +5,10 @@ joblib.Parallel does not serve: it polls for results, which slows the hundreds o
 """
 
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from numbers import Integral
 from typing import Any
@@ -18,6 +19,7 @@ from threadpoolctl import ThreadpoolController
 from demur._core.errors import InputError, quoted
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
+_SETTING_LIMITS = threading.Lock()
 
 
 def in_turn(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
@@ -46,13 +48,20 @@ def _pools_found_with(_modules_loaded: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def _on_one_thread(pools: ThreadpoolController) -> AbstractContextManager[Any]:
+    """BLAS has one limit for the whole process. A caller that finds another's in force must not restore that later."""
+    with _SETTING_LIMITS:
+        unlimited = [pool.filepath for pool in pools.lib_controllers if pool.num_threads != 1]
+        return pools.select(filepath=unlimited).limit(limits=1)
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """For a solver that may run outside `thread_map`.
 
     NumPy and SciPy each bring a BLAS. Used in quick turns, one's idle threads spin while the other's work.
     """
-    with _native_pools().select(user_api="blas").limit(limits=1):
+    with _on_one_thread(_native_pools().select(user_api="blas")):
         yield
 
 
@@ -61,7 +70,7 @@ def thread_map(n_jobs: int | None) -> Iterator[Map]:
     """A `map` that returns a list. On an error or Ctrl-C, work that has not started is dropped."""
     count = thread_count(n_jobs)
     native = _native_pools()
-    with native.limit(limits=1):
+    with _on_one_thread(native):
         if count == 1:
             yield in_turn
             return
