@@ -94,27 +94,27 @@ class Block:
         return self[self.given >= 0] if (self.given < 0).any() else self
 
     def total(self, count: Callable[["Block"], Total]) -> Total:
-        return reduce(add_totals, map(count, self._chunks()))
+        return reduce(add_totals, map(count, self.chunks(_LEAST_ROWS_PER_CHUNK)))
 
     def smallest(self, key: PerRow, group: PerRow, quota: np.ndarray) -> "Block":
         groups = self.column(group)
         return self[smallest_by_group(self.column(key), groups, quota)]
 
     def column(self, values: PerRow) -> np.ndarray:
-        return np.concatenate([values(chunk) for chunk in self._chunks()])
+        return np.concatenate([values(chunk) for chunk in self.chunks(_LEAST_ROWS_PER_CHUNK)])
 
     def frame(self, table: Callable[["Block"], pd.DataFrame]) -> pd.DataFrame:
-        return pd.concat(map(table, self._chunks()))
+        return pd.concat(map(table, self.chunks(_LEAST_ROWS_PER_CHUNK)))
 
     def attach(self, **columns: Any) -> "Block":
         """The same rows, with more columns in `extra`."""
         added = {name: np.asarray(values) for name, values in columns.items()}
         return replace(self, extra={**self.extra, **added})
 
-    def _chunks(self) -> Iterator["Block"]:
+    def chunks(self, least_rows: int = 1) -> Iterator["Block"]:
         """At least one chunk, so that a total over no rows still has its shape."""
         classes = max(self.scores.shape[1], 1)
-        step = max(_LEAST_ROWS_PER_CHUNK, _SCORES_PER_CHUNK // classes)
+        step = max(least_rows, _SCORES_PER_CHUNK // classes)
         return (self[start : start + step] for start in range(0, max(len(self), 1), step))
 
 

@@ -192,7 +192,8 @@ def estimate_from_rows(
     sample = sample_by_class(rows, counts, sample_size, settings.seed)
     bins = ScoreBins.from_sample(sample)
     rows_per_weight = inverse_design_effect(rows)
-    table = rows.total(bins.count)
+    # With many classes each chunk's table is large, so a few rows are counted at once.
+    table = bins.count(rows) if isinstance(rows, Block) and len(rows) <= sample_size else rows.total(bins.count)
     table *= rows_per_weight
     has_fitted_rates = len(counts) <= MOST_CLASSES_FOR_LOGISTIC and not are_many_and_small(len(counts), counts.sum())
     score_counts = ScoreCounts(

@@ -20,6 +20,7 @@ from demur.audit.detectors.leaks import find_leaks
 from demur.audit.detectors.near_copies import find_copies
 from demur.audit.detectors.outliers import find_outliers
 from demur.audit.from_rows import Labelled
+from demur.noise.calibration import MOST_CLASSES_IN_DOUBLE_PRECISION
 from demur.pretrained.column_vectors import rows_without_evidence
 from demur.scoring.blend import Blend
 from demur.scoring.crossfit import CrossFit, Learner, cross_fit
@@ -138,7 +139,9 @@ def read_scores(scores: Any, classes: np.ndarray, given: np.ndarray) -> tuple[np
 
 def _as_array(scores: Any, classes: np.ndarray) -> np.ndarray:
     try:
-        values = np.asarray(by_class_names(scores, classes), dtype=float)
+        named = np.asarray(by_class_names(scores, classes))
+        is_single = named.dtype == np.float32 and len(classes) > MOST_CLASSES_IN_DOUBLE_PRECISION
+        values = named if is_single else np.asarray(named, dtype=float)
     except NOT_NUMBERS:
         raise InputError("The scores must be numbers: one column for each class, in sorted order.") from None
     if values.ndim == 1:
@@ -208,7 +211,9 @@ def _may_be_swapped(scores: np.ndarray, given: np.ndarray, counts: np.ndarray) -
 
 def _by_label(given: np.ndarray, classes: int) -> sparse.csr_array:
     """Multiplying by it sums rows by their label."""
-    return sparse.csr_array((np.ones(len(given)), (given, np.arange(len(given)))), shape=(classes, len(given)))
+    return sparse.csr_array(
+        (np.ones(len(given), np.float32), (given, np.arange(len(given)))), shape=(classes, len(given))
+    )
 
 
 def find_in_sample_scores(screening: Screening) -> Screening:

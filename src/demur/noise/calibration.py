@@ -35,8 +35,8 @@ _LEAST_SOFTNESS = 1e-9
 _LEAST_FLIP_CHANCE = 1e-6  # a label that the matrix calls impossible must not outweigh all the others
 # These bound the time with many classes.
 _MOST_CELLS = 1e6  # rows x classes, of the rows that the blend is fitted on
-_MOST_CLASSES_IN_DOUBLE_PRECISION = 200  # for the fit, and for the rows of an audit
-_CELLS_IN_CACHE = 500_000  # rows x classes that are worked on at once
+MOST_CLASSES_IN_DOUBLE_PRECISION = 200  # for the fit, and for the rows of an audit
+_SAFE_RATIO = 20  # 2 would do for calibrated scores
 # These keep the two members' logarithms finite.
 _UNMIXED_FLOOR = 1e-12
 _SCORE_FLOOR = 1e-6
@@ -276,10 +276,22 @@ class Calibration:
 
     def posterior_given_label(self, block: Block) -> np.ndarray:
         """(rows, classes) P(true class | x, given label). Rows with no label keep their posterior."""
-        step = max(_CELLS_IN_CACHE // block.scores.shape[1], 1)
-        if len(block) > step:
-            parts = [block[start : start + step] for start in range(0, len(block), step)]
-            return np.concatenate([self.posterior_given_label(part) for part in parts])
+        return np.concatenate([self._given_label(chunk) for chunk in block.chunks()])
+
+    def may_doubt(self, block: Block) -> np.ndarray:
+        """The rows whose label could come out as more likely wrong than right. Of few classes, that is any row.
+
+        The chance of a wrong label is at most the highest chance that another class gets it, over the label's score. So
+        a first choice that scores far higher than that needs no posterior, whose time grows with the classes squared.
+        """
+        flips = self.stack.flip_matrix
+        if len(flips) <= MOST_CLASSES_IN_DOUBLE_PRECISION:
+            return np.ones(len(block), dtype=bool)
+        by_mistake = (flips - np.diag(np.diag(flips))).max(axis=0)
+        of_label = block.scores[np.arange(len(block)), block.given]
+        return (of_label < block.scores.max(axis=1)) | (of_label < _SAFE_RATIO * by_mistake[block.given])
+
+    def _given_label(self, block: Block) -> np.ndarray:
         posterior = self.posterior(_in_working_precision(block.scores))
         labelled = block.given >= 0
         if labelled.all():
@@ -295,14 +307,15 @@ def unmixing_by_anchors(scores: np.ndarray) -> np.ndarray | None:
     the flip matrix (Patrini and others, 2017). None if the scorer is too weak for that: in such a row, another label
     comes first.
     """
-    anchors = scores[scores.argmax(axis=0)]
+    rows, classes = np.divmod(np.flatnonzero(scores == scores.max(axis=0)), scores.shape[1])  # argmax is slow here
+    anchors = scores[rows[np.unique(classes, return_index=True)[1]]]
     if not np.array_equal(anchors.argmax(axis=1), np.arange(len(anchors))):
         return None
     return _stable_inverse(anchors)
 
 
 def _in_working_precision(scores: np.ndarray) -> np.ndarray:
-    return scores.astype(np.float32) if scores.shape[1] > _MOST_CLASSES_IN_DOUBLE_PRECISION else scores
+    return scores.astype(np.float32, copy=False) if scores.shape[1] > MOST_CLASSES_IN_DOUBLE_PRECISION else scores
 
 
 def _stable_inverse(matrix: np.ndarray) -> np.ndarray:

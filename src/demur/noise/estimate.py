@@ -527,11 +527,15 @@ class NoiseEstimate(Summarised):
         return _against_label(self._cautious.posterior_given_label(block), block)
 
     def _flags(self, block: Block, chance: np.ndarray | None = None) -> np.ndarray:
-        chance = self._chance(block) if chance is None else chance
+        if chance is None:
+            rows = self._calibration.may_doubt(block) if self._beliefs is None else slice(None)
+            chance = np.zeros(len(block))
+            chance[rows] = self._chance(block[rows])
         if self.check is not None:
             return chance > self.check._flag_above
         flags = chance > _MORE_LIKELY_THAN_NOT
-        flags[flags] = self._cautious_chance(block[flags]) > _MORE_LIKELY_THAN_NOT
+        if self._cautious is not self._calibration or self._beliefs is not None:
+            flags[flags] = self._cautious_chance(block[flags]) > _MORE_LIKELY_THAN_NOT
         if self._weighs_overlap and not self._classes_overlap:
             flags |= chance > _ALL_BUT_SURE
         if self._beliefs is not None:
@@ -553,7 +557,7 @@ class NoiseEstimate(Summarised):
 
 def _against_label(probabilities: np.ndarray, block: Block) -> np.ndarray:
     """One minus the probability of each row's given label; NaN where it has none."""
-    return np.where(block.given >= 0, 1 - probabilities[np.arange(len(block)), block.given], np.nan)
+    return np.where(block.given >= 0, 1 - probabilities[np.arange(len(block)), block.given].astype(float), np.nan)
 
 
 def _holding(interval: np.ndarray, value: np.ndarray | float) -> np.ndarray:

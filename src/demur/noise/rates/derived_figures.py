@@ -54,9 +54,11 @@ def sparse_draws(evidence: RateEvidence, shares: np.ndarray, least: float, rng: 
     into_label = around_one(thin.sum(axis=0))
     rate_per_row = rates / np.maximum(seen @ by_source + out_of_class * thin.sum(axis=1), TINY)
 
+    thin = thin.astype(np.float32)
+
     def wrong_by_label(true_prior: np.ndarray) -> np.ndarray:
         flow = true_prior * rate_per_row
-        return (flow[:, sources] * seen) @ by_label + (flow * out_of_class) @ thin * into_label
+        return (flow[:, sources] * seen) @ by_label + (flow * out_of_class).astype(np.float32) @ thin * into_label
 
     true_prior = shares
     for _ in range(_STEPS):

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from typing import Literal, NamedTuple, Protocol, Self
 
@@ -73,7 +74,7 @@ def _bin_of(scores: np.ndarray, floors: np.ndarray) -> np.ndarray:
     """The number of floors above each score. With few floors, comparing with them all is faster than a search."""
     if len(floors) > _FEWEST_BINS:
         return np.searchsorted(-floors, -scores)
-    return (scores < floors[:, None]).sum(axis=0, dtype=np.uint8).astype(int)
+    return (scores < floors[:, None].astype(scores.dtype)).sum(axis=0, dtype=np.uint8).astype(int)
 
 
 def _by_class(scores: np.ndarray) -> Iterator[np.ndarray]:
@@ -180,7 +181,7 @@ class ClassRate:
     # label. They give the derived figures their intervals, and are not saved.
     proportions: np.ndarray | None = None
 
-    @property
+    @cached_property
     def rate(self) -> float:
         return float(self.quantile(0.5))
 

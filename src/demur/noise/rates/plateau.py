@@ -289,7 +289,7 @@ def read_plateau(
     window_rows = rows[:window].sum()
     fit = fit_curve(rows[:window], disagreeing[:window])
     quantiles = fit.rate_quantiles(LEVELS, fit.posterior[:, CONVEX])
-    rate = float(np.median(quantiles))
+    rate = float(quantiles[len(LEVELS) // 2])
     upper = max(upper, float(np.interp(1 - tail, LEVELS, quantiles)))
 
     # The low end also admits curves with none. But classes that separate well do not slope all the way, whatever their

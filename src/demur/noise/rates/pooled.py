@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import gammainc, softmax
+from scipy.special import gammainc
 
 from demur._core.interval import upper_bound
 from demur._core.rows import Block
@@ -87,28 +87,42 @@ class Mixture(NamedTuple):
         return self.has_near_misses or self.stray > _BEYOND_DOUBT * self.error(stray=1)
 
 
+def _rivals(block: Block, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's highest scores, in falling order, and the rank of its label among all of them."""
+    shares = shares.astype(block.scores.dtype)
+    # A scorer that has learned the stray labels gives each a floor, which would pass for overlap.
+    lifts = np.divide(block.scores, shares, out=np.full_like(block.scores, np.inf), where=shares > 0)
+    floor = shares * lifts.min(axis=1, keepdims=True)
+    scores = (block.scores - floor) * (block.scores > _NEAR_FLOOR * floor)
+    of_given = scores[np.arange(len(block)), block.given, None]
+    rank = (np.count_nonzero(scores > of_given, axis=1) + np.count_nonzero(scores >= of_given, axis=1) - 1) // 2
+    scores.sort(axis=1)
+    rivals = scores[:, ::-1][:, :_RIVALS].astype(float)
+    rivals[:, -1:] = np.minimum(rivals[:, -1:], of_given)
+    return rivals, rank
+
+
 def fit_mixture(sample: Block, shares: np.ndarray, *, rows: float) -> Mixture:
     """By maximum likelihood. `shares` are those of the labels, and the sample is worth `rows` independent ones."""
-    # A scorer that has learned the stray labels gives each a floor, which would pass for overlap.
-    floor = shares * (sample.scores / np.maximum(shares, TINY))[:, shares > 0].min(axis=1, keepdims=True)
-    scores = np.where(sample.scores > _NEAR_FLOOR * floor, sample.scores - floor, 0).astype(float)
-    of_given = scores[np.arange(len(sample)), sample.given]
-    rank = (scores > of_given[:, None]).sum(axis=1) + ((scores == of_given[:, None]).sum(axis=1) - 1) // 2
-    rivals = -np.sort(np.partition(-scores, min(_RIVALS, len(shares)) - 1, axis=1)[:, :_RIVALS], axis=1)
-    rivals[:, -1] = np.minimum(rivals[:, -1], of_given)
-    logits = np.log(rivals + TINY)
+    rivals, rank = map(np.concatenate, zip(*(_rivals(chunk, shares) for chunk in sample.chunks()), strict=True))
+    logits = np.log(rivals + TINY) - np.log(rivals[:, :1] + TINY)
     stands_for = np.r_[np.ones(logits.shape[1] - 1), len(shares) - logits.shape[1] + 1]  # the last, for all the rest
     own = (np.arange(len(sample)), np.minimum(rank, logits.shape[1] - 1))
+    is_above = (np.arange(logits.shape[1]) < own[1][:, None]).astype(float)
     by_rank = np.r_[0, np.arange(1, len(shares)) ** -_RANK_DECAY, 0]
     by_rank /= by_rank.sum()
     weight = sample.weight / sample.weight.sum()
+    odds = np.empty_like(logits)
 
     def likelihood(sharpness: float, stray: float, near: float) -> tuple[np.ndarray, np.ndarray]:
         """Each label's log chance, and its gradient as (3, rows)."""
-        true = softmax(sharpness * logits + np.log(stands_for), axis=1)
-        slopes = true * (logits - (true * logits).sum(axis=1, keepdims=True))
-        right, right_slope = true[own] / stands_for[own[1]], slopes[own] / stands_for[own[1]]
-        above, above_slope = (true.cumsum(axis=1) - true)[own], (slopes.cumsum(axis=1) - slopes)[own]
+        np.exp(np.multiply(sharpness, logits, out=odds), out=odds)
+        total = odds @ stands_for
+        right, above = odds[own] / total, np.vecdot(odds, is_above) / total
+        moments = np.multiply(odds, logits, out=odds)
+        mean_logit = moments @ stands_for / total
+        right_slope = right * (logits[own] - mean_logit)
+        above_slope = np.vecdot(moments, is_above) / total - above * mean_logit
         step = by_rank[rank] - by_rank[rank + 1]  # the label is one place higher among the rivals of a class above it
         missed = above * step + (1 - right) * by_rank[rank + 1]
         missed_slope = above_slope * step - right_slope * by_rank[rank + 1]
