@@ -97,9 +97,9 @@ def figures_from(evidence: RateEvidence, *, confidence: float, seed: int) -> Rat
         true_prior_interval=_interval(drawn.true_prior, held.true_prior, confidence),
         wrong_share_interval=_interval(drawn.wrong_share, held.wrong_share, confidence),
     )
-    if evidence.pooled_share is not None:  # the classes' rates then err together, which their draws do not show
-        low, most = evidence.pooled_share
-        high = min(max(figures.wrong_share_interval[1], evidence.rates_for_rows @ shares), most)
+    if evidence.pooled_share is not None:
+        low, least, most = evidence.pooled_share
+        high = min(max(figures.wrong_share_interval[1], evidence.rates_for_rows @ shares, least), most)
         ends = [min(low, held.wrong_share[0]), max(high, held.wrong_share[0])]
         figures = replace(figures, wrong_share_interval=np.array(ends))
     return _allowing_for_unmeasured(figures, evidence, shares)

@@ -24,6 +24,7 @@ _BUCKETS = 2**16  # clusters that share one add noise to the design effect, but 
 _LEAST_CLUSTER_EFFECT = 1.1  # a smaller one is taken for chance, so that independent rows count in full
 
 TINY = 1e-300  # a divisor's floor, which makes 0 / 0 come out as 0
+ONE_SIGMA_LEVEL = 0.84  # a normal distribution's quantile one standard deviation above its median
 _CELLS_PER_STACK = 100_000  # bounds the memory of the matrices that are drawn at once
 _UNDERFLOW_FLOOR = 1e-12  # keeps a destination whose gamma draw underflows to 0
 
@@ -203,7 +204,8 @@ class RateEvidence:
     allowed: np.ndarray  # [i, j]: whether true class i can be given label j
     # Those under which single rows are judged, if they are another estimator's or those of all classes together.
     borrowed_rates: np.ndarray | None = None
-    pooled_share: np.ndarray | None = None  # limits on the wrong share, if classes were pooled; they are not saved
+    # If classes were pooled: the wrong share's low end, and the least and the most for its high end. They are not saved.
+    pooled_share: np.ndarray | None = None
 
     @classmethod
     def from_counts(

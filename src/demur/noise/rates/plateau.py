@@ -23,7 +23,15 @@ from scipy.special import expit
 
 from demur._core.interval import upper_bound
 from demur._core.progress import Progress
-from demur.noise.rates.evidence import TINY, ClassRate, DisagreementCurve, RateEstimator, RateEvidence, ScoreCounts
+from demur.noise.rates.evidence import (
+    ONE_SIGMA_LEVEL,
+    TINY,
+    ClassRate,
+    DisagreementCurve,
+    RateEstimator,
+    RateEvidence,
+    ScoreCounts,
+)
 from demur.noise.rates.pooled import are_many_and_small, pooled
 from demur.noise.rates.ranking_statistics import (
     LUCKY_SET_RISK,
@@ -85,7 +93,6 @@ _HALF_A_ROW = 0.5  # a low end that stands for fewer wrong labels in the window 
 _FEW_SCORES = 10
 _TIED_ROWS = 20
 
-_ONE_SIGMA_LEVEL = 0.84  # a normal distribution's quantile one standard deviation above its median
 _WEIGHT_OF_SCORER = 2 / 3  # its rate is the mean of two readings, and the curve is a third
 # Where the classes separate almost perfectly, the plateau is a plain count, and the highest score only adds its luck.
 _IMPURITY_FOR_SCORER = 0.1  # below this, the scorer's weight falls in proportion
@@ -296,7 +303,7 @@ def read_plateau(
     # first few rows suggest, so those curves lose weight as the AUC rises. Taking out too much noise inflates the AUC,
     # so a rate that is too high would vouch for itself. A loose rate is first lowered by one standard error.
     auc, impurity = separation(rows, disagreeing, rate, floor)
-    lower_rate = float(np.interp(1 - _ONE_SIGMA_LEVEL, LEVELS, quantiles))
+    lower_rate = float(np.interp(1 - ONE_SIGMA_LEVEL, LEVELS, quantiles))
     is_loose = rate - lower_rate > _LOOSE_RATE
     cautious_auc = separation(rows, disagreeing, lower_rate, floor).auc if is_loose else auc
     posterior = fit.posterior.copy()
@@ -349,7 +356,7 @@ def anchor_share(levels: np.ndarray, quantiles: np.ndarray, curve: DisagreementC
     It solves the binomial variance, rate (1 - rate) / rows, for the rows, and is at most the fitted window's share.
     """
     rate = float(np.interp(0.5, levels, quantiles))
-    spread = max(float(np.interp(_ONE_SIGMA_LEVEL, levels, quantiles)) - rate, _LEAST_SPREAD)
+    spread = max(float(np.interp(ONE_SIGMA_LEVEL, levels, quantiles)) - rate, _LEAST_SPREAD)
     binomial_rows = max(rate, spread) * (1 - rate) / spread**2  # near a rate of 0, the spread itself is about 1 / rows
     window_rows = curve.rows[: len(curve.fitted)].sum()
     return float(min(binomial_rows, window_rows) / curve.rows.sum())

@@ -9,24 +9,35 @@ are fitted at once, as a mixture of three kinds of label:
 
 The last two show where the scores leave no doubt, which is the plateau of all the classes together. Their sum is the
 mean of a prior for each class's own rate (empirical Bayes: Efron and Morris, 1975).
+
+Scores that have learned the mistakes hide them from that fit, since the labels then follow the scores. But a class's
+highest scores then level off short of certainty, and such classes also pool what they show by themselves.
 """
 
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import gammainc
 
 from demur._core.interval import upper_bound
 from demur._core.rows import Block
-from demur.noise.rates.evidence import TINY, ClassRate, RateEvidence, ScoreCounts, tail_levels
+from demur.noise.rates.evidence import ONE_SIGMA_LEVEL, TINY, ClassRate, RateEvidence, ScoreCounts, tail_levels
 from demur.noise.rates.ranking_statistics import normal_quantiles
 from demur.noise.skill import normalised
 
 _LEAST_CLASSES = 15
 _ROWS_PER_CELL = 5  # of the flip matrix; with more, the classes can stand alone
 _ROWS_TO_STAND_ALONE = 100  # a class with so many may show noise of its own where the others show none
+# So may a smaller one, if the top quarter of the rows that it wins score alike: nearer to each other, by this factor,
+# than to certainty. Overlap makes scores slope. A class of two labels makes them flat too, but near a half.
+_FLAT_TOP = 0.25
+_FLATNESS = 3
+_LEAST_ROWS_FOR_FLAT = 16
+_LEAST_FLAT_SCORE = 2 / 3
+_RATE_PER_CAUTIOUS = 2  # at most, in the mean of those classes; a rate with no cautious part is only its prior's
 _LEAST_ROWS = 3  # a label with fewer is more likely a slip of the pen than a class
 _FEW_ROWS = 10  # a larger class that the scores cannot find stays unmeasured
 _LEAST_LIFT = 2  # how many times as often as the commonest label the scores' first choice must be the given one
@@ -149,18 +160,26 @@ def pooled(alone: RateEvidence, counts: ScoreCounts) -> RateEvidence:
         return alone
     rows = min(alone.labelled.sum(), sample.weight.sum() ** 2 / (sample.weight @ sample.weight))
     mixture = fit_mixture(sample, shares, rows=rows)
+    is_flat = _has_flat_top(sample)
+    stands_alone = is_flat | (alone.labelled >= _ROWS_TO_STAND_ALONE)
+    among_flat = normalised(shares * is_flat, floor=0)
+    learned = min(alone.rates @ among_flat, _RATE_PER_CAUTIOUS * alone.cautious_rates @ among_flat)
+    usual_rates = np.maximum(mixture.total, learned * is_flat)
     by_class = [
-        _shrunk(one, mixture, rows=labelled, confidence=counts.confidence) if counts.wrong_labels(k).any() else one
-        for k, (one, labelled) in enumerate(zip(alone.by_class, alone.labelled, strict=True))
+        _shrunk(one, usual_rates[k], alone.labelled[k], counts.confidence, is_noise=mixture.has_noise | stands_alone[k])
+        if counts.wrong_labels(k).any()
+        else one
+        for k, one in enumerate(alone.by_class)
     ]
     rates = np.array([one.rate for one in by_class])
+    least_learned = sum(shares[k] * by_class[k].interval(counts.confidence)[0] for k in np.flatnonzero(is_flat))
+    has_learned = least_learned > _SURPRISES and learned > mixture.total
 
     near = 0.0
     if mixture.has_near_misses:
         most = _SHARE_OF_DISAGREEMENT * disagreement - mixture.stray
         near = max(mixture.near, min(_UNCLEAR_PER_CLEAR * mixture.near, most))
-    stands_alone = alone.labelled >= _ROWS_TO_STAND_ALONE
-    own_cautious = np.where(stands_alone, np.minimum(alone.cautious_rates, rates), 0)
+    own_cautious = np.where(has_learned & is_flat, rates, np.minimum(alone.cautious_rates, rates)) * stands_alone
     cautious = rates if mixture.has_near_misses else np.minimum(rates, mixture.stray * mixture.has_noise)
     cautious = np.maximum(cautious, own_cautious)
     for_rows = np.maximum(mixture.stray * mixture.has_noise + near, cautious) * (alone.wrong_rows.sum(axis=1) > 0)
@@ -168,26 +187,41 @@ def pooled(alone: RateEvidence, counts: ScoreCounts) -> RateEvidence:
     # A cell that was seen once says nothing of where the next wrong label will go (Ney, Essen and Kneser, 1994).
     is_heard = (own_cautious > 0) | mixture.has_near_misses
     repeats = np.maximum(alone.wrong_rows - 1, 0) * is_heard[:, None]
-    destinations = (mixture.stray + _JITTER) * shares + (near * _likeness(sample) if near else 0)
+    to_alike = max(near, (learned - mixture.total) * has_learned)
+    destinations = (mixture.stray + _JITTER) * shares + (to_alike * _likeness(sample) if to_alike else 0)
     usual = normalised((alone.wrong_rows > 0) * destinations, floor=0)
     wrong_rows = repeats + ((alone.wrong_rows - repeats).sum(axis=1, keepdims=True) + _PRIOR_ROWS) * usual
 
+    # The classes' rates err together, which their draws do not show. Near misses on clear rows may be a small part of
+    # those on the others, so that only the disagreement bounds them.
     tail = tail_levels(counts.confidence)[0]
-    low = max(mixture.total + normal_quantiles(tail) * mixture.error(stray=1, near=1), 0) * mixture.has_noise
+    low = (mixture.total + normal_quantiles(tail) * mixture.error(stray=1, near=1)) * mixture.has_noise
+    low = max(0, low, least_learned * has_learned)
+    bound = float(upper_bound(disagreement * rows, rows, tail))
+    high = bound if mixture.has_near_misses else alone.quantiles(np.array([ONE_SIGMA_LEVEL]))[0] @ shares
     return replace(
         alone,
         by_class=tuple(replace(one, cautious=float(rate)) for one, rate in zip(by_class, cautious, strict=True)),
         wrong_rows=wrong_rows,
         borrowed_rates=for_rows,
-        pooled_share=np.array([low, upper_bound(disagreement * rows, rows, tail)]),
+        pooled_share=np.array([low, high, bound]),
     )
 
 
-def _shrunk(own: ClassRate, mixture: Mixture, *, rows: float, confidence: float) -> ClassRate:
-    """Its estimate is the posterior mean under the prior of all classes, and its high end is still its own."""
+def _has_flat_top(sample: Block) -> np.ndarray:
+    """For each class, whether its highest scores level off short of certainty."""
+    won = pd.Series(sample.scores.max(axis=1)).groupby(sample.scores.argmax(axis=1))
+    top = won.max()
+    is_flat = _FLATNESS * (top - won.quantile(1 - _FLAT_TOP)) < 1 - top
+    is_flat &= (top > _LEAST_FLAT_SCORE) & (won.size() >= _LEAST_ROWS_FOR_FLAT)
+    return is_flat.reindex(range(sample.scores.shape[1]), fill_value=False).to_numpy()
+
+
+def _shrunk(own: ClassRate, usual_rate: float, rows: float, confidence: float, *, is_noise: bool) -> ClassRate:
+    """Its estimate is the posterior mean under a prior of this mean, and its high end is still its own."""
     if not own.measured and not _LEAST_ROWS <= round(rows) < _FEW_ROWS:
         return own
-    usual = np.diff(gammainc(_PRIOR_SHAPE, _PRIOR_SHAPE * _RATE_EDGES / max(mixture.total, _JITTER)))
+    usual = np.diff(gammainc(_PRIOR_SHAPE, _PRIOR_SHAPE * _RATE_EDGES / max(usual_rate, _JITTER)))
     prior = (1 - _ODD_CLASSES) * usual + _ODD_CLASSES / len(usual)
     likelihood = np.diff(np.r_[0, np.interp(_RATE_EDGES[1:], own.quantiles, own.levels)])
     is_overlap = min((_FEW_ROWS / rows) ** 2, 1)  # the chance that its top rows say nothing of its rate
@@ -195,7 +229,6 @@ def _shrunk(own: ClassRate, mixture: Mixture, *, rows: float, confidence: float)
     rate = mass @ (_RATE_EDGES[1:] + _RATE_EDGES[:-1]) / 2 / mass.sum()
 
     low, high = own.interval(confidence)
-    is_noise = mixture.has_noise or rows >= _ROWS_TO_STAND_ALONE
     low *= min(rate / max(own.rate, TINY), 1) * is_noise
     tail = tail_levels(confidence)[0]
     deviations = normal_quantiles(own.levels) / -normal_quantiles(tail)
