@@ -471,9 +471,9 @@ def independence_notices(classes: np.ndarray, flip_matrix: np.ndarray, *, measur
     names = listed(classes[alike.any(axis=0)])
     message = (
         f"At these flip rates, the label is nearly independent of the true class for {names}. "
-        "Such labels are little better than guesses, unless the rates are too high because the features can barely "
-        "tell the classes apart. Measures that are corrected by these rates can be far off. The labels that a review "
-        "corrects do not rest on them."
+        "Such labels are little better than guesses, unless the rates are too high, as weak features or a small check "
+        "can make them. Measures that are corrected by these rates can be far off. The labels that a review corrects "
+        "do not rest on them."
     )
     return [Notice("nearly_independent", message)]
 

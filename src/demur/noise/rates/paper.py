@@ -18,7 +18,7 @@ from demur.noise.rates.plateau import PlateauEstimator, anchor_share
 _LARGEST_PROPORTION = 0.99  # at 1 the labels would say nothing, and the flip matrix could not be inverted
 _MOST_INTERVALS = 8  # the penalty grows with the number of intervals, so more never win in practice
 _LEAST_GAIN = 1e-12  # ends the search for a lower ratio
-_VC_ROWS = 100_000  # with fewer, the penalty swamps the ratio
+_VC_ROWS = 1_000_000  # with fewer, the penalty swamps the ratio
 # The paper names no risk for its tail inversion. This one tightens with the rows, so that lucky tails stop winning.
 _ROC_RISK_TIMES_ROWS = 400
 _LARGEST_ROC_RISK = 0.25
