@@ -144,7 +144,7 @@ def test_the_papers_methods(method, tolerance):
 
 def test_the_vc_method_is_too_high_by_just_its_penalty():
     """Against the paper's least penalised ratio over the top sets of the exact ranking, with no bins."""
-    rows = 200_000
+    rows = 1_000_000
     data = gaussians(rows, 0)
     found = estimate(data.scores, data.given, method="vc")
     for k in (0, 1):
