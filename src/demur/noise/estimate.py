@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,15 +13,15 @@ from demur._core.row_keys import RowKeys
 from demur._core.rows import Block, Rows, as_seed
 from demur._core.summary import Summarised, Summary
 from demur._core.validation import check_flag
+from demur.noise import suspects
 from demur.noise.annotators import Panel, annotator_table
 from demur.noise.calibration import Calibration
 from demur.noise.check import CheckSummary, contamination_measured, flip_rates_measured
-from demur.noise.detected import detected_columns
 from demur.noise.model import NoiseModel, Rates
 from demur.noise.rates.evidence import RateEvidence, ScoreBins
 from demur.noise.twins import twin_classes
 from demur.noise.wording import summary_of
-from demur.survey.beliefs import ALWAYS, Beliefs, relabelled
+from demur.survey.beliefs import Beliefs
 from demur.survey.looks import Looks
 from demur.survey.totals import Survey
 
@@ -37,15 +37,12 @@ SETTLED_BY_A_CHECK = (
     *("column_decides_label", "group_column", "near_copies", "label_drift", "scores_in_sample", "folds_leak"),
 )
 
-_MORE_LIKELY_THAN_NOT = 0.5
-_ALL_BUT_SURE = 0.9
 _NEGLIGIBLE_RATE = 0.02  # so low that it hardly matters whether it is overlap or noise
 _BLURRED_WIDTH = 0.5  # a contamination interval that spans more than half of all that is possible
 
 # The rows to review first: enough to show what kinds of mistake there are, and no more than a few hours' work.
 _LEAST_TO_REVIEW = 50
 _MOST_TO_REVIEW = 500
-_NO_CLASS = -1  # as a suggestion; it is also the code of a missing label
 
 
 class Fit(NamedTuple):
@@ -347,7 +344,7 @@ class NoiseEstimate(Summarised):
     @cached_property
     def wrong_probability(self) -> np.ndarray:
         """The chance that each row's label is wrong; NaN where it has none."""
-        return self._rows.column(self._wrong_chance)
+        return self._rows.column(partial(suspects.wrong_chance, self))
 
     @cached_property
     def flagged(self) -> np.ndarray:
@@ -365,7 +362,7 @@ class NoiseEstimate(Summarised):
         """
         has_other = self._beliefs is not None and len(self.classes) in self._beliefs.answers
         names = np.array([*self.classes, None], dtype=object) if has_other else self.classes
-        return self._rows.column(lambda block: names[self._suggestions(block, self._flags(block))])
+        return self._rows.column(lambda block: names[suspects.suggestions(self, block, self._flags(block))])
 
     @cached_property
     def suspicion(self) -> np.ndarray:
@@ -474,90 +471,18 @@ class NoiseEstimate(Summarised):
     def _summary(self) -> Summary:
         return summary_of(self)
 
-    def _frame_of(self, block: Block) -> pd.DataFrame:
-        names = pd.Index(self.classes)
-        chance = self._chance(block)
-        flags = self._flags(block, chance)
-        columns = {
-            "given_label": pd.Categorical.from_codes(block.given, names),
-            "suggested_label": pd.Categorical.from_codes(self._suggestions(block, flags), names),
-            "wrong_probability": self._wrong_chance(block, chance),
-            "flagged": flags,
-            "suspicion": self._suspicion_of(block, chance),
-        }
-        return pd.DataFrame(columns | detected_columns(self, block), index=pd.Index(block.position, name="position"))
-
-    def _chance(self, block: Block) -> np.ndarray:
-        """That each label is wrong, by the posterior. It is slow, so what follows from it may be handed it."""
-        return _against_label(self._posterior(block), block)
-
-    def _suspicion_of(self, block: Block, chance: np.ndarray | None = None) -> np.ndarray:
-        chance = self._chance(block) if chance is None else chance
-        if self._beliefs is None:
-            chance = self._suspicion_weight * chance + (1 - self._suspicion_weight) * self._score_doubt(block)
-        return np.nan_to_num(chance)
-
-    def _score_doubt(self, block: Block) -> np.ndarray:
-        """How far the scorer alone is from believing in each row's label.
-
-        Its scores of the true class rank better than those of the given label. In the latter, a label that is often
-        given by mistake never scores low, however sure the scorer is that it is wrong.
-        """
-        scores = block.scores if self._score_unmixing is None else (block.scores @ self._score_unmixing).clip(0, 1)
-        return np.where(self.trusted[block.given], 0, _against_label(scores, block))
-
     @property
     def _rates(self) -> Rates:
         return self._labels_alone if self.check is None else self.check._rates
 
-    def _posterior(self, block: Block) -> np.ndarray:
-        """P(true class | x, given label). Once rows have answers, one more column is for none of the classes."""
-        return (
-            self._calibration.posterior_given_label(block) if self._beliefs is None else self._beliefs.posterior(block)
-        )
+    def _frame_of(self, block: Block) -> pd.DataFrame:
+        return suspects.rows_frame(self, block)
 
-    def _wrong_chance(self, block: Block, chance: np.ndarray | None = None) -> np.ndarray:
-        """Where classes overlap, it is as likely that the rates are overlap as that they are noise."""
-        chance = self._chance(block) if chance is None else chance
-        if self._weighs_overlap and self._classes_overlap and self._beliefs is None:
-            return (chance + self._cautious_chance(block)) / 2
-        return chance
+    def _suspicion_of(self, block: Block) -> np.ndarray:
+        return suspects.suspicion(self, block)
 
-    def _cautious_chance(self, block: Block) -> np.ndarray:
-        return _against_label(self._cautious.posterior_given_label(block), block)
-
-    def _flags(self, block: Block, chance: np.ndarray | None = None) -> np.ndarray:
-        if chance is None:
-            rows = self._calibration.may_doubt(block) if self._beliefs is None else slice(None)
-            chance = np.zeros(len(block))
-            chance[rows] = self._chance(block[rows])
-        if self.check is not None:
-            return chance > self.check._flag_above
-        flags = chance > _MORE_LIKELY_THAN_NOT
-        if self._cautious is not self._calibration or self._beliefs is not None:
-            flags[flags] = self._cautious_chance(block[flags]) > _MORE_LIKELY_THAN_NOT
-        if self._weighs_overlap and not self._classes_overlap:
-            flags |= chance > _ALL_BUT_SURE
-        if self._beliefs is not None:
-            flags |= (self._beliefs.outcomes(block) != block.given) & (block.given >= 0)
-        return flags
-
-    def _suggestions(self, block: Block, flags: np.ndarray) -> np.ndarray:
-        # A combined label is the likeliest class already, even where it is more likely wrong than right.
-        is_combined = self._has_votes and self._beliefs is None
-        change = (flags & (not is_combined)) | (block.given < 0)
-        rows = block[change]
-        best = (
-            relabelled(rows, self._posterior(rows), ALWAYS) if self._beliefs is None else self._beliefs.outcomes(rows)
-        )
-        codes = block.given.copy()
-        codes[change] = np.where(best == len(self.classes), _NO_CLASS, best)
-        return codes
-
-
-def _against_label(probabilities: np.ndarray, block: Block) -> np.ndarray:
-    """One minus the probability of each row's given label; NaN where it has none."""
-    return np.where(block.given >= 0, 1 - probabilities[np.arange(len(block)), block.given].astype(float), np.nan)
+    def _flags(self, block: Block) -> np.ndarray:
+        return suspects.flags(self, block)
 
 
 def _holding(interval: np.ndarray, value: np.ndarray | float) -> np.ndarray:

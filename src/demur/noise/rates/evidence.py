@@ -204,7 +204,7 @@ class RateEvidence:
     allowed: np.ndarray  # [i, j]: whether true class i can be given label j
     # Those under which single rows are judged, if they are another estimator's or those of all classes together.
     borrowed_rates: np.ndarray | None = None
-    # If classes were pooled: the wrong share's low end, and the least and the most for its high end. They are not saved.
+    # If classes were pooled: the wrong share's low end, and the least and most for its high end. They are not saved.
     pooled_share: np.ndarray | None = None
 
     @classmethod
