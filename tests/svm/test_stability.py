@@ -103,3 +103,12 @@ def test_a_class_in_one_group_cannot_be_halved():
     X, y = table(3)
     with pytest.raises(InputError, match="too few rows or groups"):
         RejectSVC(alpha=0.2, **FIXED).fit(X, y).selection_stability(X, y, groups=np.where(y, -1, np.arange(80)))
+
+
+def test_a_half_that_misses_a_class_selects_nothing():
+    X, _ = table(4)
+    y = np.arange(80) >= 9
+    X[:, 0] += 5 * y
+    groups = np.arange(80) % 20 // 3  # the first class is in three of the seven
+    found = RejectSVC(alpha=0.1, **FIXED).fit(X, y).selection_stability(X, y, groups=groups, n_subsamples=20)
+    assert 0 < np.mean(found.sizes == 0) < 0.5

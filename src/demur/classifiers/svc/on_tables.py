@@ -26,6 +26,9 @@ from demur.svm.stability import SelectionStability
 
 FOLDS = 5
 LEAST_ROWS_PER_CLASS = 2 * FOLDS  # since each fold is split again for tuning
+_HALVES = 100
+_SHORT_LIST = 50  # features; an exact fit slows with their square, so a longer list is refitted less often
+_HALVES_OF_A_LONG_LIST = 20
 _log = logging.getLogger("demur")
 
 
@@ -90,6 +93,7 @@ class TableSvm:
             self.labels[rows],
             sample_weight=None if self.weight is None else self.weight[rows],
             groups=self.links.clusters[rows],
+            n_subsamples=_HALVES if len(model.estimator.selected_features_) <= _SHORT_LIST else _HALVES_OF_A_LONG_LIST,
         )
 
     def cross_validate(self) -> pd.DataFrame:

@@ -114,7 +114,8 @@ class Training:
         links, _ = counted._links(counted.X, None if groups is None else groups[rows], run)
         seeds = np.random.default_rng(seed).integers(2**31, size=pairs).tolist()
         halves = [half for one in seeds for half, _ in make_splits(2, counted.X, counted.given, links, one)[0]]
-        if any(np.ptp(counted.given[half]) == 0 for half in halves):
+        # The odd half with one class selects nothing, which is a fair count. One in every pair is not.
+        if sum(np.ptp(counted.given[half]) == 0 for half in halves) >= pairs:
             raise InputError("A class has too few rows or groups to be on both sides when the rows are halved.")
 
         def signs(half: np.ndarray) -> np.ndarray:
