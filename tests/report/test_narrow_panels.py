@@ -1,6 +1,7 @@
 """No text of a plot overprints another, leaves the figure or is too small to read, in a panel of any usual size."""
 
 import warnings
+from dataclasses import replace
 from functools import cache, partial
 from itertools import combinations
 
@@ -114,6 +115,16 @@ def test_every_text_can_be_read(name, size, monkeypatch):
 @pytest.mark.parametrize("first", range(0, len(PLOTS), 3))
 def test_every_text_can_be_read_in_a_row_of_three(first, monkeypatch):
     assert faults(*drawn(list(PLOTS)[first : first + 3], (9, 3), monkeypatch)) == []
+
+
+@pytest.mark.parametrize(("first", "last"), [(0.28, 0.11), (2.9e-4, 2.1e-4), (9e-4, 1e-5), (1e5, 1e-7)])
+def test_a_path_of_any_length_has_ticks_that_can_be_read(first, last, monkeypatch):
+    path = svm(200)[0].path_
+    display = report.SolutionPathDisplay(path=replace(path, alphas=np.geomspace(first, last, len(path.alphas))))
+    monkeypatch.setitem(PLOTS, "path", display.plot)
+    figure, texts = drawn(["path"], (3, 3), monkeypatch)
+    assert faults(figure, texts) == []
+    assert len(set(texts) & set(figure.axes[0].get_xticklabels())) >= 2
 
 
 def test_the_stability_plot_has_the_frequencies_and_the_path_has_scaled_coefficients():

@@ -173,7 +173,6 @@ class NoiseAwareSVC(LabelReadingMixin, BaseEstimator):
         weight = checked_weights(sample_weight, len(given))
         if np.bincount(given, weight).min() == 0:
             raise InputError("sample_weight leaves only one class. NoiseAwareSVC needs weight on two.")
-        self.scale_ = column_scales(self.scale, X, weight, stated=None if self.gamma == "cv" else "gamma")
 
         group_of_row = None if groups is None else per_row("groups", groups, len(given))
         with thread_map(self.n_jobs) as run:
@@ -201,6 +200,7 @@ class NoiseAwareSVC(LabelReadingMixin, BaseEstimator):
         self.alpha_ = float(1 + flip_rates[0] - flip_rates[1]) / 2
 
         kept, summed_weight = distinct_rows(np.flatnonzero(weight), weight[weight > 0], given, copies.links, splits)
+        self.scale_ = column_scales(self.scale, X[kept], summed_weight, stated=None if self.gamma == "cv" else "gamma")
         label_weights = np.array([self.alpha_, 1 - self.alpha_])
         rows = WeightedRows(X=scaled(X[kept], self.scale_), given=given[kept], weight=summed_weight)
         rows = rows.reweighted(label_weights)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from sklearn.utils.validation import check_is_fitted
 
 from demur._core.errors import InputError
@@ -35,7 +35,6 @@ from demur.svm.stability import SelectionStability
 
 _MARKERS_ON_A_LINE = 8  # enough to tell lines apart without colour
 _MOST_TICKS = 4
-_WIDEST_RANGE_IN_THIRDS = 100  # of alphas; a wider one has ticks only at powers of ten
 
 
 @dataclass(eq=False, kw_only=True)
@@ -124,8 +123,9 @@ class SolutionPathDisplay(Display):
         alphas = self.path.alphas
         if alphas.min() > 0:
             ax.set_xscale("log")
-            steps = (1, 3) if alphas.max() < _WIDEST_RANGE_IN_THIRDS * alphas.min() else (1,)
-            locator = LogLocator(subs=steps, numticks=_MOST_TICKS)
+            decades = np.log10(alphas.max() / alphas.min())
+            by_powers = LogLocator(subs=(1, 3) if decades < 2 else (1,), numticks=_MOST_TICKS)
+            locator = MaxNLocator(_MOST_TICKS - 1) if decades < 1 else by_powers
             ax.xaxis.set(major_locator=locator, major_formatter="{x:g}", minor_formatter=NullFormatter())
         ax.xaxis.set_inverted(True)
         name_axes(ax, x="Penalty (alpha), falling")
