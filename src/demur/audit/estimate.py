@@ -73,7 +73,8 @@ def estimate_noise(
     method : {"auto", "vc", "roc", "posterior"}, default="auto"
         How the flip rates are read from the scores. All but "auto" are the paper's, and take two classes.
     scorer : scikit-learn classifier or Pipeline, optional
-        Used instead of the default learners. A copy is fitted for each fold, on `X` as it was passed.
+        Used instead of the default learners. A copy is fitted for each fold, with the classes as codes from 0.
+        Columns that give the label away are held constant, but IDs are kept.
     embed : bool, str, path or list of those, optional
         True gives the default learners the vectors of a pretrained model for each column of text, beside its words, and
         for each column of paths to pictures. A name on the Hugging Face Hub, or a folder, chooses the model. It needs

@@ -18,8 +18,10 @@ from demur._core.labels import check_not_joined, encode_labels, is_blank, per_ro
 from demur._core.tags import Tags, tags_for
 from demur._core.validation import NOT_NUMBERS, by_index, refusing, shares_by_class
 from demur.classifiers.held_out import HeldOut
+from demur.classifiers.records import are_records, listed_records, table_of_records
 from demur.metrics.classification import accuracy_score
 from demur.pretrained.column_vectors import EmbeddedTable
+from demur.scoring.blend import Blend
 
 _LARGEST_NUMBER = 1e150  # a distance sums squares, and the largest float is about 1e308
 _CELLS_SEARCHED_FOR_TEXT = 100  # enough to get past a few gaps at the start of a list of texts
@@ -64,12 +66,14 @@ def checked_features(model: BaseEstimator, X: Any, *, reset: bool) -> Any:
         return X
     # A user's own estimator gets a table in its own library.
     X = in_pandas(X) if getattr(model, "estimator", None) is None else collected(X)
+    if not reset and are_records(X):
+        return from_records(model, X)
     if _is_one_column_of_texts(in_pandas(X) if len(getattr(X, "shape", ())) < 2 else X):
         return X
     with refusing("X must be a table, with the same columns each time", NOT_NUMBERS):
         if sparse.issparse(X):
             X = sparse.csr_array(X)
-        elif not hasattr(X, "columns"):
+        elif not hasattr(X, "columns") and not _is_array_of_floats(X):
             dtype = object if _is_rows_with_strings(X) else None  # or NumPy would make strings of the numbers too
             X = check_array(X, dtype=dtype, ensure_all_finite=False, estimator=model)
         return validate_data(model, X, reset=reset, skip_check_array=True)
@@ -78,12 +82,29 @@ def checked_features(model: BaseEstimator, X: Any, *, reset: bool) -> Any:
 def checked_numbers(model: BaseEstimator, X: Any, *, reset: bool, **options: Any) -> Any:
     """X as numbers, for an SVM. The options are those of `validate_data`."""
     X = in_pandas(X)
+    if not reset and are_records(X):
+        X = from_records(model, X)
     with refusing("X must be numbers, in the same columns each time", NOT_NUMBERS):
         numbers = validate_data(model, X, reset=reset, **options)
     values = numbers.data if sparse.issparse(numbers) else numbers
     if values.size and max(values.max(), -values.min()) > _LARGEST_NUMBER:
         raise InputError(f"X has numbers beyond {_LARGEST_NUMBER:g}, too large to be squared. Rescale or cap them.")
     return numbers
+
+
+def from_records(model: BaseEstimator, X: Any) -> Any:
+    """A model that was itself fitted on records, as with a DictVectorizer, gets them as they are."""
+    if hasattr(model, "feature_names_in_"):
+        scorer = getattr(model, "scorer_", None)
+        return table_of_records(
+            X, scorer.encoder.kinds if isinstance(scorer, Blend) else model.feature_names_in_.tolist()
+        )
+    if hasattr(model, "n_features_in_"):
+        raise InputError(
+            "This model was fitted on columns without names, so they cannot be matched to a record's fields. Pass "
+            "rows of values in the same order, or fit it on a data frame whose columns are named by strings."
+        )
+    return listed_records(X)
 
 
 def checked_targets(model: BaseEstimator, y: Any) -> Any:
@@ -136,6 +157,11 @@ def _is_one_column_of_texts(X: Any) -> bool:
     if not isinstance(X, list | tuple | pd.Series | np.ndarray) or getattr(X, "ndim", 1) != 1:
         return False
     return any(isinstance(cell, str | dict | bytes | PathLike) for cell in islice(X, _CELLS_SEARCHED_FOR_TEXT))
+
+
+def _is_array_of_floats(X: Any) -> bool:
+    """Such as `check_array` returns, after taking longer than one row's prediction."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind == "f"
 
 
 def _is_rows_with_strings(X: Any) -> bool:

@@ -67,10 +67,10 @@ from demur.pretrained.column_vectors import EmbeddedTable, rows_without_evidence
 from demur.pretrained.identity import Embed
 from demur.scoring.blend import Blend, far_share
 from demur.scoring.crossfit import CrossFit, score_rows
-from demur.scoring.features import row_count, take
+from demur.scoring.features import plain_numbers, row_count, take
 from demur.scoring.table_reading import check_default_learners, embedded, embedded_like, new_table
 
-_MOST_ROWS_ON_ONE_THREAD = 500  # so few rows are scored as one chunk, which more threads cannot speed up
+_FEW_ROWS = 500  # so few rows are scored as one chunk, which more threads cannot speed up
 
 # The shares of a larger sample are read from a random part of it. These bound the memory.
 _MOST_SAMPLE_CELLS = 2e7  # rows x (columns + classes)
@@ -90,7 +90,7 @@ class _SetRule:
     """A decision, and a fingerprint of the rule and class prior that it was set for. Only the decision is saved."""
 
     decision: Decision
-    set_for: str
+    set_for: tuple[Any, ...]
 
 
 class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
@@ -102,7 +102,8 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
     Parameters
     ----------
     estimator : classifier or Pipeline, optional
-        A scikit-learn classifier to correct. By default demur's own learners, which take a raw data frame.
+        A scikit-learn classifier to correct. By default demur's own learners, which take a raw data frame. For yours,
+        columns that give the label away are held constant, but IDs are kept.
     noise : "estimate", NoiseEstimate, Review, NoiseModel or None, default="estimate"
         Where the flip rates come from. "estimate" audits the training labels, and None trusts them. With too few
         rows, or scores that are no better than chance, "estimate" warns and trusts them too.
@@ -320,10 +321,13 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each true class, under `class_prior` if there is one.
 
+        Labels alone cannot tell mistakes from an outcome that is left to chance, such as a click. For such an outcome
+        pass `noise=None`, or the probabilities will be too sure.
+
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_features)
-            Features like those in `fit`. A Dask collection gives a lazy result.
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_features), dict or list of dicts
+            Features like those in `fit`. A dict is one row. A Dask collection gives a lazy result.
 
         Returns
         -------
@@ -337,8 +341,8 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_features)
-            Features like those in `fit`. A Dask collection gives lazy results.
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_features), dict or list of dicts
+            Features like those in `fit`. A dict is one row. A Dask collection gives lazy results.
         return_abstained : bool, default=False
             Whether to say also where the model abstains.
 
@@ -430,10 +434,14 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
     def _saved_as(self) -> type:
         return Tagger if hasattr(self, "tagger_") else type(self)
 
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "held_out_") and not hasattr(self, "tagger_"):
+            check_is_fitted(self, "held_out_")  # for scikit-learn's own error
+
     def _check_fitted_to_classes(self) -> None:
         if hasattr(self, "tagger_"):
             raise _OnlyForClasses("Rules and class shares are for one label a row, and this model was fitted to tags.")
-        check_is_fitted(self, "held_out_")
+        self._check_fitted()
 
     def _for_sample(self, X: Any) -> Self:
         """Itself, or with `class_prior="estimate"` a copy that has this sample's shares."""
@@ -443,11 +451,16 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
 
     def _read(self, X: Any) -> Any:
         """Checked features, read as the training table was."""
-        if isinstance(self.scorer_, Blend):
-            X, notices = new_table(X, self.scorer_)
-            X = embedded_like(X, self.scorer_.encoder.pretrained, self.embed, self.n_jobs)
-            for notice in [*notices, *(X.notices if isinstance(X, EmbeddedTable) else ())]:
-                notice.warn()
+        if not isinstance(self.scorer_, Blend):
+            return X
+        encoder = self.scorer_.encoder
+        # For a few rows, pandas would take longer than the model.
+        if row_count(X) <= _FEW_ROWS and (numbers := plain_numbers(X, encoder.plain_numbers)) is not None:
+            return numbers
+        X, notices = new_table(X, self.scorer_)
+        X = embedded_like(X, encoder.pretrained, self.embed, self.n_jobs)
+        for notice in [*notices, *(X.notices if isinstance(X, EmbeddedTable) else ())]:
+            notice.warn()
         return X
 
     def _posterior(self, X: Any, *, by_single_folds: bool = False) -> np.ndarray:
@@ -460,7 +473,7 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
         scores = np.empty((len(rows), len(self.classes_)))
         folds = self.scorer_.folds
         parts = [(fold, rows[fold::folds]) for fold in range(folds)] if by_single_folds else [(None, rows)]
-        with thread_map(self.n_jobs if len(rows) > _MOST_ROWS_ON_ONE_THREAD else 1) as run:
+        with thread_map(self.n_jobs if len(rows) > _FEW_ROWS else 1) as run:
             for fold, part in parts:
                 score_rows(self.scorer_, X, part, fold, scores, run)
         if hasattr(self, "tagger_"):
@@ -484,7 +497,7 @@ class NoiseAwareClassifier(AbstainingMixin, LabelReadingMixin, BaseEstimator):
 
     @by_partition
     def _probabilities(self, X: Any) -> np.ndarray:
-        check_is_fitted(self, "scorer_")
+        self._check_fitted()
         posterior = self._posterior(self._read(checked_features(self, X, reset=False)))
         return posterior if hasattr(self, "tagger_") else under_prior(posterior, prior_ratio(self))
 
@@ -557,6 +570,10 @@ def adopt_decision(model: NoiseAwareClassifier, decision: Decision) -> None:
     model._set_rule = _SetRule(decision=decision, set_for=_rule_fingerprint(model))
 
 
-def _rule_fingerprint(model: NoiseAwareClassifier) -> str:
-    """A hash of the values, so that it also shows a dict of costs or shares that was changed in place."""
-    return fingerprint((chosen_rule(model.rule, model.reject_cost), prior_ratio(model)))
+def _rule_fingerprint(model: NoiseAwareClassifier) -> tuple[Any, ...]:
+    """Of the values, so that it also shows a dict of costs or shares that was changed in place. Hashing is slow."""
+    rule = chosen_rule(model.rule, model.reject_cost)
+    values = (
+        repr(value) if isinstance(value, float | str | None) else fingerprint(value) for value in vars(rule).values()
+    )
+    return type(rule), *values, prior_ratio(model).tobytes()

@@ -19,6 +19,8 @@ from demur._core.tags import Tags
 from demur._core.validation import by_index
 from demur.classifiers.input_checks import ESTIMATE, is_word
 from demur.classifiers.noise_aware import NoiseAwareClassifier, cases_of, for_sample, sample_size
+from demur.classifiers.records import are_records, table_of_records
+from demur.classifiers.rules.decision import Decision
 from demur.classifiers.shares.estimator import ClassShares
 from demur.classifiers.svc.feature_names import design_names
 from demur.classifiers.svc.noise_aware import NoiseAwareSVC
@@ -37,6 +39,7 @@ BuiltInClassifier = NoiseAwareClassifier | NoiseAwareSVC | RejectSVC
 
 ROWS_AT_ONCE = 20_000  # bounds the memory for the encoded features
 _DECIMALS = 6
+_SET_AFTER_FIT = ("rule", "reject_cost", "class_prior", "embed", "n_jobs")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,11 +47,12 @@ class TableModel:
     """What `demur train` saves, and `demur.load` returns for it.
 
     It finds its columns in a data frame by name, reads them as they were read in training, and ignores all others.
+    A dict is one row, and needs a field for each of those columns.
 
     Attributes
     ----------
     estimator : NoiseAwareClassifier, NoiseAwareSVC or RejectSVC
-        The fitted classifier. The rule of a `NoiseAwareClassifier` can still be changed.
+        The fitted classifier.
     kinds : dict of str to str
         The columns that it needs, each as "number", "category", "date" or "text".
     encoder : object or None
@@ -125,12 +129,39 @@ class TableModel:
         """The names of the columns of `results`."""
         return ["prediction", "abstained", *self._figure_columns]
 
-    def predict(self, X: pd.DataFrame, *, return_abstained: bool = False) -> Any:
+    @property
+    def decision_(self) -> Decision:
+        """The rule as it is now set, with a statement of what it promises. An SVM has none."""
+        return self.estimator.decision_  # type: ignore[union-attr]
+
+    def set_params(self, **params: Any) -> Self:
+        """Change the rule, as on a `NoiseAwareClassifier`.
+
+        Parameters
+        ----------
+        **params
+            Any of `rule`, `reject_cost`, `class_prior`, `embed` and `n_jobs`. An SVM takes only the last.
+
+        Returns
+        -------
+        TableModel
+            The same model.
+        """
+        allowed = _SET_AFTER_FIT if isinstance(self.estimator, NoiseAwareClassifier) else ("n_jobs",)
+        if fixed := [name for name in params if name not in allowed]:
+            raise InputError(
+                f"A fitted {type(self.estimator).__name__} can be given {listed(allowed)}, but not {listed(fixed)}. "
+                "For any other change, train it again."
+            )
+        self.estimator.set_params(**params)
+        return self
+
+    def predict(self, X: Any, *, return_abstained: bool = False) -> Any:
         """A class for every row.
 
         Parameters
         ----------
-        X : data frame
+        X : data frame, dict or list of dicts
             It has the columns in `kinds`, in any order. A Dask data frame gives lazy results.
         return_abstained : bool, default=False
             Whether to say also where the model abstains.
@@ -144,12 +175,12 @@ class TableModel:
         """
         return self._for_sample(X)._labels(X, return_abstained=return_abstained)
 
-    def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
+    def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each true class. An SVM has none, and raises `InputError`.
 
         Parameters
         ----------
-        X : data frame
+        X : data frame, dict or list of dicts
             It has the columns in `kinds`, in any order. A Dask data frame gives a lazy result.
 
         Returns
@@ -160,12 +191,12 @@ class TableModel:
         return self._for_sample(X)._probabilities(X)
 
     @by_index("X", "sample_weight")
-    def estimate_shares(self, X: pd.DataFrame, *, sample_weight: Any = None, confidence: float = 0.95) -> ClassShares:
+    def estimate_shares(self, X: Any, *, sample_weight: Any = None, confidence: float = 0.95) -> ClassShares:
         """Estimate the share of each true class in a new, unlabelled sample. An SVM cannot, and raises `InputError`.
 
         Parameters
         ----------
-        X : data frame
+        X : data frame, dict or list of dicts
             It has the columns in `kinds`, in any order.
         sample_weight : array-like of shape (n_rows,), optional
             The relative weight of each row.
@@ -182,12 +213,12 @@ class TableModel:
             X, sample_weight = dask_forms().sampled_rows(X, sample_weight, rows_for_shares(self))
         return model.estimate_shares(self._features(X, warn=True), sample_weight=sample_weight, confidence=confidence)
 
-    def results(self, X: pd.DataFrame) -> pd.DataFrame:
+    def results(self, X: Any) -> pd.DataFrame:
         """The table that `demur predict` writes.
 
         Parameters
         ----------
-        X : data frame
+        X : data frame, dict or list of dicts
             It has the columns in `kinds`, in any order.
 
         Returns
@@ -196,7 +227,7 @@ class TableModel:
             With the index of `X`: `prediction`, `abstained`, and each class's probability or an SVM's score.
             A row's tags are one text, such as "a|b", which is empty for none.
         """
-        X = in_pandas(X)
+        X = self._table(X)
         model = self.estimator
         features = self._features(X)
         if not len(X):
@@ -236,17 +267,17 @@ class TableModel:
     def __repr__(self) -> str:
         return f"{type(self.estimator).__name__} for {listed(self.classes_)}, on the columns {listed(self.kinds)}"
 
-    def _for_sample(self, X: pd.DataFrame) -> "TableModel":
+    def _for_sample(self, X: Any) -> "TableModel":
         """All partitions of a Dask data frame must get the shares of the whole."""
         return under_class_prior(self, self.estimate_shares(X)) if estimates_its_prior(self) else self
 
     @by_partition
-    def _labels(self, X: pd.DataFrame, *, return_abstained: bool) -> Any:
+    def _labels(self, X: Any, *, return_abstained: bool) -> Any:
         labels, abstained = decisions(self.estimator, self._features(X, warn=True))
         return (labels, abstained) if return_abstained else labels
 
     @by_partition
-    def _probabilities(self, X: pd.DataFrame) -> np.ndarray:
+    def _probabilities(self, X: Any) -> np.ndarray:
         if not isinstance(self.estimator, NoiseAwareClassifier):
             raise InputError("An SVM has no probabilities. Its score is in results(X).")
         return self.estimator.predict_proba(self._features(X, warn=True))
@@ -266,7 +297,7 @@ class TableModel:
     def _any_encoder(self) -> Encoder | None:
         return self.encoder if self._blend is None else self._blend.encoder
 
-    def _features(self, X: pd.DataFrame, *, warn: bool = False) -> Any:
+    def _features(self, X: Any, *, warn: bool = False) -> Any:
         """X as the estimator takes it."""
         table = self._typed(X)
         if warn and self._any_encoder is not None:
@@ -282,11 +313,19 @@ class TableModel:
             )
         return table.reindex(columns=self.estimator.feature_names_in_)  # with gaps for those that training left out
 
-    def _typed(self, X: pd.DataFrame) -> pd.DataFrame:
-        """The model's columns of X, under the model's names, each read as the kind that it had in training."""
+    def _table(self, X: Any) -> pd.DataFrame:
         X = in_pandas(X)
+        if are_records(X):
+            return in_pandas(table_of_records(X, self.kinds))
         if not isinstance(X, pd.DataFrame) or not len(X.columns):
-            raise InputError(f"X must be a data frame with the columns {listed(self.kinds)}.")
+            raise InputError(
+                f"X must be a data frame, a dict or a list of dicts, with the columns {listed(self.kinds)}."
+            )
+        return X
+
+    def _typed(self, X: Any) -> pd.DataFrame:
+        """The model's columns of X, under the model's names, each read as the kind that it had in training."""
+        X = self._table(X)
         rows = X.index if X.index.dtype.kind == "i" else pd.RangeIndex(len(X))  # a message names a row by its index
         X = X.set_axis(list(map(str, X.columns)), axis=1).set_axis(rows)
         columns = {}

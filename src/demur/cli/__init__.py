@@ -1,5 +1,7 @@
 """The `demur` command. Its modules import scientific libraries only inside functions, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -34,6 +36,7 @@ _COMMANDS: list[Callable[..., None]] = [
 # The parameters whose files lend nothing of the data to the outputs. Every other path is an input.
 _NOT_INPUTS = ("out", "report", "tasks", "guide", "answers")
 _SAVED_AUDIT = "audit.demur"
+_GARBAGE_THRESHOLDS = (2_000, 10, 100)  # Python's own, but that old objects are searched a tenth as often
 
 app = typer.Typer(
     name="demur",
@@ -61,6 +64,9 @@ def _demur(
 
 
 def main() -> None:
+    # The libraries' objects last to the end. Searching them for garbage, now and at exit, is a quarter of a short run.
+    gc.set_threshold(*_GARBAGE_THRESHOLDS)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a label may hold letters that the terminal's encoding lacks
             stream.reconfigure(errors="backslashreplace")

@@ -106,11 +106,11 @@ def _load(path: Path, class_prior: list[str] | None, embed: list[str] | None, jo
     saved = demur.load(path)
     with naming(str(path)):
         model = TableModel.of(saved)
-    model.estimator.set_params(n_jobs=jobs)
+    model.set_params(n_jobs=jobs)
     if embed:
         if not isinstance(model.estimator, demur.NoiseAwareClassifier) or not Choice.of(model.estimator.embed):
             raise InputError(f"{path} was trained without a pretrained model. Leave out --embed-model.")
-        model.estimator.set_params(embed=embed)
+        model.set_params(embed=embed)
     if class_prior:
         with_probabilities(model)
         prior = prior_of_model(class_prior, list(map(str, model.classes_.tolist())))
@@ -223,7 +223,7 @@ def _in_use(model: TableModel, shares: demur.ClassShares | None, file: Path) -> 
     if estimates_its_prior(model):
         model = under_class_prior(model, shares)
     if isinstance(model.estimator, demur.NoiseAwareClassifier) and not has_tags(model):
-        decision = model.estimator.decision_
+        decision = model.decision_
         if not decision.met:
             fail(f"The model's cap cannot be met, so nothing was written. {decision.statement}", CAP_NOT_MET)
         warn(rule_notices(model.estimator))

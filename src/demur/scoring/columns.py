@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import chain, pairwise
+from itertools import chain, pairwise, repeat
 from typing import Self
 
 import numpy as np
@@ -179,7 +179,7 @@ class CategoryEncoder:
         for name in [name for name, kind in kinds.items() if kind == "category"]:
             cells = spell(table[name])
             levels[name] = _common_levels(cells)
-            if _is_unseen(cells, levels[name]).sum() <= _MOST_UNSEEN_IF_COVERED * (cells != "").sum():
+            if (~cells.isin([*levels[name], ""])).sum() <= _MOST_UNSEEN_IF_COVERED * (cells != "").sum():
                 covered.append(name)
         if not levels:
             return []
@@ -194,45 +194,47 @@ class CategoryEncoder:
         return Widths(values=len(self.levels), design=sum(map(len, self.levels.values())))
 
     def transform(self, table: pd.DataFrame) -> Features:
-        spell = SPELLINGS[self.spelling]
-        codes = {name: pd.Index(levels).get_indexer(spell(table[name])) for name, levels in self.levels.items()}
-        indicators = [_one_hot(codes[name], len(levels)) for name, levels in self.levels.items()]
-        design = sparse.hstack(indicators, format="csr")
+        codes = np.column_stack([self._codes(table, name)[0] for name in self.levels])
+        is_known = codes >= 0
+        *starts, width = np.cumsum([0, *map(len, self.levels.values())])
+        indicators = (codes + starts)[is_known]
+        row_starts = np.append(0, is_known.sum(axis=1).cumsum())
+        design = sparse.csr_array((np.ones(len(indicators)), indicators, row_starts), shape=(len(codes), width))
         return Features(
-            values=np.stack(list(codes.values()), axis=1, dtype=float),
+            values=codes.astype(float),
             design=design.toarray() if self.dense else design,
-            categories=tuple(range(len(codes))),
+            categories=tuple(range(len(self.levels))),
         )
 
     def unseen(self, table: pd.DataFrame) -> dict[str, int]:
         """For each column, how many cells are neither a gap nor one of its levels."""
-        spell = SPELLINGS[self.spelling]
-        return {name: int(_is_unseen(spell(table[name]), levels).sum()) for name, levels in self.levels.items()}
+        found = {name: self._codes(table, name) for name in self.levels}
+        return {name: int((codes[is_filled] < 0).sum()) for name, (codes, is_filled) in found.items()}
 
     def mostly_unseen(self, table: pd.DataFrame) -> dict[str, str]:
         """The covered columns in which most filled cells are outside the levels, each with one such value."""
         examples = {}
         for name in self.covered:
-            cells = SPELLINGS[self.spelling](table[name])
-            unseen = _is_unseen(cells, self.levels[name])
-            if 2 * unseen.sum() > (cells != "").sum():
+            codes, is_filled = self._codes(table, name)
+            unseen = is_filled & (codes < 0)
+            if 2 * unseen.sum() > is_filled.sum():
                 examples[name] = str(table[name].iloc[unseen.argmax()])
         return examples
 
+    @cached_property
+    def _positions(self) -> dict[str, dict[str, int]]:
+        return {name: _positions_of(levels) for name, levels in self.levels.items()}
 
-def _is_unseen(cells: pd.Series, levels: np.ndarray) -> np.ndarray:
-    return ~cells.isin([*levels, ""]).to_numpy()
+    def _codes(self, table: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's code, and whether it is filled."""
+        cells = SPELLINGS[self.spelling](table[name]).to_numpy(object)
+        return np.fromiter(map(self._positions[name].get, cells, repeat(-1)), int, len(cells)), cells != ""
 
 
 def _common_levels(cells: pd.Series) -> np.ndarray:
     """The values that occur twice or more, commonest first and then in alphabetical order."""
     counts = cells.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     return np.array(counts.index[counts > 1][:_MOST_LEVELS].tolist(), dtype=object)
-
-
-def _one_hot(codes: np.ndarray, width: int) -> sparse.csr_array:
-    rows = np.flatnonzero(codes >= 0)
-    return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape=(len(codes), width))
 
 
 def words_of(text: str) -> list[str]:

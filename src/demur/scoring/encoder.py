@@ -1,7 +1,7 @@
 """Turns a table into the two views that the default learners read. It never sees the labels."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -64,13 +64,24 @@ class Encoder:
         """By column, the model whose vectors it needs. `transform` then takes an `EmbeddedTable`."""
         return {part.column: part.model for part in self.parts if isinstance(part, VectorEncoder)}
 
+    @property
+    def plain_numbers(self) -> tuple[str, ...] | None:
+        """The columns in use, if they are all numbers."""
+        first, *others = self.parts
+        return first.numbers if isinstance(first, NumberEncoder) and not first.dates and not others else None
+
     def unseen(self, table: pd.DataFrame) -> dict[str, int]:
         """For each category column, how many cells hold a value that training did not see twice."""
         categories = [part for part in self.parts if isinstance(part, CategoryEncoder)]
         return {name: count for part in categories for name, count in part.unseen(table).items()}
 
     def transform(self, X: Any, *, for_trees: bool = False) -> Features:
-        """With `for_trees`, only the values are complete."""
+        """With `for_trees`, only the values are complete. X may be an array of the `plain_numbers`."""
+        if isinstance(X, np.ndarray) and self.plain_numbers:
+            values = np.where(np.isfinite(X), X.astype(float), np.nan)
+            return Features(
+                values=values, design=cast(NumberEncoder, self.parts[0]).scaler.transform(values) / self.length
+            )
         table = as_frame(plain_table(X)) if self.kinds else X
         missing = [name for name in self.kinds if name not in table]
         if missing:

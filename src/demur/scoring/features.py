@@ -53,6 +53,15 @@ def as_table(X: Any) -> Any:
     return spread
 
 
+def plain_numbers(X: Any, columns: tuple[str, ...] | None) -> np.ndarray | None:
+    """X as an array, if it is a table of just these columns, and they need no reading."""
+    if not isinstance(X, np.ndarray | pd.DataFrame) or X.ndim != 2:
+        return None
+    names = X.columns.tolist() if isinstance(X, pd.DataFrame) else range(X.shape[1])
+    values = np.asarray(X) if tuple(map(str, names)) == columns else None
+    return values if values is not None and values.dtype.kind in "biuf" else None
+
+
 def row_count(X: Any) -> int:
     """For input that is to be used as it came."""
     if len(getattr(X, "shape", ())):
@@ -115,9 +124,9 @@ def spelled(column: pd.Series) -> pd.Series:
 
     Saved models name this as the spelling of their categories, so it must not change.
     """
-    codes, distinct = pd.factorize(column)
+    codes, distinct = column.array.factorize()
     folded = [" ".join(normalize("NFKC", str(value)).casefold().split()).removesuffix(".0") for value in distinct]
-    return pd.Series(np.array([*folded, ""], dtype=object)[codes], dtype=object)
+    return pd.Series(np.array([*folded, ""], dtype=object)[codes], dtype=object, copy=False)
 
 
 def row_hashes(table: Any) -> np.ndarray:

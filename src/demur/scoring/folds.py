@@ -35,7 +35,8 @@ class Links:
     @classmethod
     def find(cls, hashes: np.ndarray, groups: np.ndarray | None) -> Self:
         rows = len(hashes)
-        copies = _codes(hashes)
+        are_distinct = np.diff(np.sort(hashes)).all()  # which is much quicker to see than the codes are to find
+        copies = np.arange(rows) if are_distinct else _codes(hashes)
         common = is_common(np.bincount(copies), rows)[copies]
         if common.any():
             copies = _codes(np.where(common, rows + np.arange(rows), copies))
@@ -143,7 +144,10 @@ def _stratified_folds(folds: int, given: np.ndarray, links: Links, seed: int) ->
     order = np.argsort(random_key)
     if (np.diff(random_key[order]) == 0).any():
         order = np.argsort(random_key, kind="stable")
-    order = order[np.lexsort((-sizes[order], label[order]))]
+    if sizes.max() > 1:
+        order = order[np.argsort(-sizes[order], kind="stable")]
+    short_label = label.astype(np.min_scalar_type(-1 - label.max()))  # NumPy sorts those by their digits
+    order = order[np.argsort(short_label[order], kind="stable")]
     fold = np.empty(len(sizes), dtype=int)
     fold[order] = np.arange(len(sizes)) % folds
     return fold[links.clusters]

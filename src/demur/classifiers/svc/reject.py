@@ -29,7 +29,8 @@ from demur._core.validation import (
     refusing,
 )
 from demur.classifiers.correction import noise_for_svm
-from demur.classifiers.input_checks import LabelReadingMixin, check_two_classes, in_one_spelling
+from demur.classifiers.input_checks import LabelReadingMixin, check_two_classes, from_records, in_one_spelling
+from demur.classifiers.records import are_records
 from demur.classifiers.svc.training import NUMBERS, Training, expanded, is_bounded
 from demur.metrics.confusion import cost_table
 from demur.svm import bounds
@@ -421,6 +422,8 @@ class RejectSVC(AbstainingMixin, LabelReadingMixin, BaseEstimator):
     def _input(self, X: Any, *, reset: bool) -> Any:
         """Numbers, or for a dictionary whatever was passed: it may want text or a data frame."""
         X = collected(X)
+        if not reset and are_records(X):
+            X = from_records(self, X)
         if self.dictionary is None:
             rule = "X must be numbers, in the same columns each time; encode others with dictionary="
             with refusing(rule, NOT_NUMBERS):
