@@ -145,13 +145,7 @@ def estimate_noise(
     """
     check_default_learners(embed, scorer, "scorer")
     if isinstance(y, Tags):
-        refuse_with_tags(
-            method=method != "auto",
-            sample_weight=sample_weight,
-            trusted_labels=trusted_labels,
-            true_labels=true_labels,
-            by=by,
-        )
+        _refuse_with_tags(method, sample_weight, trusted_labels, true_labels, by)
         if is_dask(X):
             raise InputError("Tags work in memory, and not on Dask. Compute the table, or a sample of it, first.")
         seed = as_seed(random_state)
@@ -305,13 +299,7 @@ def estimate_noise_from_scores(
         raise InputError("estimate_noise_from_scores works in memory. On Dask, give estimate_noise the scores as X.")
     scores = collected(scores)
     if isinstance(y, Tags):
-        refuse_with_tags(
-            method=method != "auto",
-            sample_weight=sample_weight,
-            trusted_labels=trusted_labels,
-            true_labels=true_labels,
-            by=by,
-        )
+        _refuse_with_tags(method, sample_weight, trusted_labels, true_labels, by)
         scores = by_tag(scores)
         tags = checked_tags(scores, y, classes)
         scored, seed = read_tag_scores(scores, tags, groups), as_seed(random_state)
@@ -379,3 +367,13 @@ def _settings(
 ) -> Settings:
     check_enough_rows(labels.counts.sum())
     return Settings(labels.classes, labels.trusted, method, confidence, as_seed(random_state), random_mistakes)
+
+
+def _refuse_with_tags(method: str, sample_weight: Any, trusted_labels: Any, true_labels: Any, by: Any) -> None:
+    refuse_with_tags(
+        method=method != "auto",
+        sample_weight=sample_weight,
+        trusted_labels=trusted_labels,
+        true_labels=true_labels,
+        by=by,
+    )
