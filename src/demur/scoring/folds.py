@@ -80,7 +80,9 @@ def make_splits(
 ) -> tuple[list[Split], list[Notice]]:
     """Training and test positions with no cluster on both sides. Splits that only tune need not test each row once."""
     if cv is None or isinstance(cv, Integral):
-        fold = _stratified_folds(_DEFAULT_FOLDS if cv is None else int(cv), given, links, seed)
+        fold = _stratified_folds(
+            _DEFAULT_FOLDS if cv is None else int(cv), given, links, seed, sizes=np.bincount(links.clusters)
+        )
         return splits_of(fold, fold.max() + 1), []
     positions = np.arange(len(given))
     with refusing("cv must be a number of folds, a splitter or a list of splits", (ValueError, TypeError, IndexError)):
@@ -97,7 +99,10 @@ def make_splits(
         "These splits put groups or duplicate rows on both sides, too many to take out of training. "
         "Labels would leak into their own scores, so the default folds were used. Pass cv=5, or a group splitter."
     )
-    return make_splits(None, X, given, links, seed)[0], [Notice("folds_leak", message)]
+    # Copies count once here, so that repeating a row is still the same as weighing it.
+    records = np.unique(links.copies, return_index=True)[1]
+    fold = _stratified_folds(_DEFAULT_FOLDS, given, links, seed, sizes=np.bincount(links.clusters[records]))
+    return splits_of(fold, fold.max() + 1), [Notice("folds_leak", message)]
 
 
 def check_clusters(count: int) -> None:
@@ -129,9 +134,8 @@ def splits_within(splits: list[Split], rows: np.ndarray) -> list[Split]:
     return [(np.flatnonzero(np.isin(rows, train)), np.flatnonzero(np.isin(rows, test))) for train, test in splits]
 
 
-def _stratified_folds(folds: int, given: np.ndarray, links: Links, seed: int) -> np.ndarray:
+def _stratified_folds(folds: int, given: np.ndarray, links: Links, seed: int, *, sizes: np.ndarray) -> np.ndarray:
     """Deal the clusters out in turn, by class and size, which balances both. The order of the rows plays no part."""
-    sizes = np.bincount(links.clusters)
     if folds < 2:
         raise InputError(f"cv must be at least 2 folds, not {folds}.")
     check_clusters(len(sizes))
