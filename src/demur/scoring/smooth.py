@@ -37,6 +37,7 @@ _ROWS_IN_LANDMARK = 3
 _USUAL_ROWS = 700  # as many as show how far from the landmarks a row usually is
 _MOST_ROWS_PER_LANDMARK = 50  # over both folds, for two classes on a table that is trained on a sample
 _LEAST_EIGENVALUE = 1e-7  # as a share of the largest; smaller ones are lost in single precision
+_LEAST_SHARE_FOR_DENSE = 0.1  # of the landmarks; where so many fill a column, a dense product is the faster one
 _ROWS_PER_CHUNK = 1_000  # bounds the similarities that a thread holds at once
 _ROWS_IN_CACHE = 128  # whose similarities the processor's cache can hold
 
@@ -90,6 +91,30 @@ class LinearLearner:
         return self._path.fit(likelihood)
 
 
+class _Factors(NamedTuple):
+    """A matrix in two parts, since pretrained vectors and common words fill some columns of a sparse design."""
+
+    filled: np.ndarray | slice  # the design's columns that `dense` is for
+    dense: np.ndarray
+    rest: sparse.csr_array | None
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> Self:
+        if isinstance(matrix, np.ndarray):
+            return cls(slice(None), matrix, None)
+        rows = sparse.csr_array(matrix)
+        is_filled = np.diff(rows.indptr) > _LEAST_SHARE_FOR_DENSE * rows.shape[1]
+        rest = sparse.diags_array(~is_filled, dtype=rows.dtype, format="csr") @ rows
+        return cls(np.flatnonzero(is_filled), rows[is_filled].toarray(), rest)
+
+    def times(self, design: Any) -> np.ndarray:
+        """`design @ matrix`."""
+        if self.rest is None:
+            return design @ self.dense
+        design = sparse.csr_array(design)
+        return design[:, self.filled].toarray() @ self.dense + (design @ self.rest).toarray()
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Landmarks:
     """Points to which the kernel measures similarity. They are chosen without the labels."""
@@ -130,24 +155,22 @@ class Landmarks:
         It is a mixture of Gaussian kernels of all widths (Rasmussen and Williams, 2006), so no width is tuned.
         """
         factors, offsets = self._in_single_precision if design.dtype == np.float32 else self._in_double_precision
-        products: Any = design @ factors
-        result = products.toarray() if sparse.issparse(products) else products
+        result = factors.times(design)
         result += squared_lengths(design)[:, None]
         result += offsets
         return np.divide(self.squared_width, result, out=result)
 
     @cached_property
-    def _in_single_precision(self) -> tuple[Matrix, np.ndarray]:
+    def _in_single_precision(self) -> tuple[_Factors, np.ndarray]:
         return self._terms(self.points.astype(np.float32))
 
     @cached_property
-    def _in_double_precision(self) -> tuple[Matrix, np.ndarray]:
+    def _in_double_precision(self) -> tuple[_Factors, np.ndarray]:
         return self._terms(self.points.astype(float))
 
-    def _terms(self, points: Matrix) -> tuple[Matrix, np.ndarray]:
+    def _terms(self, points: Matrix) -> tuple[_Factors, np.ndarray]:
         """The points' part in w + squared distance: what a row is multiplied by, and what is then added."""
-        factors: Any = -2 * points.T
-        return factors.tocsr() if sparse.issparse(factors) else factors, squared_lengths(points) + self.squared_width
+        return _Factors.of(-2 * points.T), squared_lengths(points) + self.squared_width
 
 
 def _thinned(points: sparse.csr_array, most: int) -> sparse.csr_array:
