@@ -19,6 +19,7 @@ from demur.scoring.folds import Split
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 _LARGE_TABLE = 3  # times the rows that are trained on
+_TINY_TABLE = 200  # rows, which are quickly scored however few of them differ
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Training:
     @property
     def is_sampled(self) -> bool:
         """Whether the table is so large that scoring it, and not training, is most of the work."""
-        return self.table_rows > _LARGE_TABLE * len(self.features.values)
+        return self.table_rows > max(_LARGE_TABLE * len(self.features.values), _TINY_TABLE)
 
 
 class Member(Protocol):
