@@ -132,7 +132,7 @@ class TableModel:
     @property
     def decision_(self) -> Decision:
         """The rule as it is now set, with a statement of what it promises. An SVM has none."""
-        return self.estimator.decision_  # type: ignore[union-attr]
+        return self.estimator.decision_
 
     def set_params(self, **params: Any) -> Self:
         """Change the rule, as on a `NoiseAwareClassifier`.
