@@ -110,8 +110,9 @@ def test_a_null_is_a_gap(model):
 @pytest.mark.parametrize(
     ("X", "message"),
     [
-        ([RECORDS[0], {"agee": 30, "size": 1, "plan": "pro", "joined": None}], "position 1.*no column 'age'.*'agee'"),
-        ({}, "no column 'size'"),
+        ([RECORDS[0], {"agee": 30, "size": 1, "plan": "pro", "joined": None}], "position 1.*named 'age'.*'agee'"),
+        ({}, "named 'size'.*has none"),
+        (RECORDS[0] | {"size": "\ud800"}, "The field 'size'"),
         ([RECORDS[0], None], "position 1.*not a dict"),
         (TABLE.to_dict("list"), "several values.*a dict for each row"),
         (RECORDS[0] | {"size": "large"}, "'large'"),

@@ -9,8 +9,9 @@ from scipy import sparse
 
 from demur._core.cells.arrow import element_name, vector_lengths
 from demur._core.cells.spellings import find_columns
-from demur._core.errors import InputError, quoted
+from demur._core.errors import InputError, listed, quoted
 from demur._core.pictures import is_record as is_picture
+from demur._core.validation import check_unicode
 
 _LISTS = list | tuple | np.ndarray
 
@@ -33,7 +34,10 @@ def table_of_records(X: Any, columns: Collection[str]) -> pd.DataFrame:
             rows.append(_row(record, columns, beyond_vectors))
         except InputError as error:
             raise InputError(f"The record at position {position:,} cannot be read. {error}") from None
-    return pd.DataFrame(dict(zip(columns, map(list, zip(*rows, strict=True)), strict=True)))
+    cells = dict(zip(columns, map(list, zip(*rows, strict=True)), strict=True))
+    for name, values in cells.items():
+        check_unicode(f"The field {quoted(name)}", values)
+    return pd.DataFrame(cells)
 
 
 def _row(record: Any, columns: Collection[str], beyond_vectors: Mapping[str, str]) -> list[Any]:
@@ -43,11 +47,13 @@ def _row(record: Any, columns: Collection[str], beyond_vectors: Mapping[str, str
     too_long = [vector for name, vector in beyond_vectors.items() if name in fields and vector in fields]
     if too_long:
         raise InputError(f"{quoted(too_long[0])} has more numbers than in training. Make it as it was made then.")
+    lacking = [name for name in columns if name not in fields]
     try:
-        is_exact = all(name in fields for name in columns)
-        names = columns if is_exact else find_columns(columns, list(fields) or [""]).values()
-    except InputError as error:
-        raise InputError(f"{error} For a gap, give the field as None or null.") from None
+        names = find_columns(columns, list(fields) or [""]).values() if lacking else columns
+    except InputError:
+        raise InputError(
+            f"It needs one field named {listed(lacking)}, and has {listed(fields) or 'none'}. A gap is None, or null."
+        ) from None
     for name in names:
         if isinstance(fields[name], _LISTS | Mapping) and not is_picture(fields[name]):
             raise InputError(f"{quoted(name)} holds several values. Give a dict for each row, or a data frame.")

@@ -7,6 +7,7 @@ wrong label would then have a cell of the matrix to itself, and so vouch for its
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -67,10 +68,18 @@ class Blend:
 
     def scores(self, X: Any, fold: int | None = None) -> np.ndarray:
         """(rows, classes) scores by the model that never saw `fold`, or for new rows by all of them."""
-        features = self.encoder.transform(X, for_trees=all(isinstance(member, Trees) for member in self.members))
+        blend = self if fold is not None else self._with_weight
+        features = self.encoder.transform(X, for_trees=all(isinstance(member, Trees) for member in blend.members))
         if fold is not None:  # single precision is twice as fast, but lets a row's last digits depend on its batch
             features = _in_single_precision(features)
-        return self.stack.scores(np.array([member.logits(features, fold) for member in self.members]))
+        return blend.stack.scores(np.array([member.logits(features, fold) for member in blend.members]))
+
+    @cached_property
+    def _with_weight(self) -> "Blend":
+        """Only the members that count, or else the first."""
+        kept = np.flatnonzero(self.stack.weights).tolist() or [0]
+        stack = replace(self.stack, weights=self.stack.weights[kept])
+        return replace(self, members=tuple(self.members[at] for at in kept), stack=stack)
 
     def remembering(self, readings: Mapping[str, Reading]) -> "Blend":
         """The same blend, which knows how the strings of its training table were read."""
