@@ -95,6 +95,14 @@ def test_the_links_resolve(page):
     assert not broken
 
 
+@each(PAGES)
+def test_the_modules_that_a_page_names_exist(page):
+    named = [span for span in spans(page) if re.fullmatch(r"\w+/[\w/]+\.py", span)]
+    assert not [
+        name for name in named if not any((folder / name).exists() for folder in (ROOT, ROOT / "src" / "demur"))
+    ]
+
+
 def test_the_readme_links_to_every_page():
     assert not {page.name for page in PAGES[1:]} - {path.name for path, _ in links(PAGES[0])}
 
