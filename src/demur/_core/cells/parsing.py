@@ -154,6 +154,8 @@ def type_strings(
     """
     if like is None or like.kind == "number":
         mark = like.style if like and like.style else decimal
+        if like and not mark:
+            mark = decimal_mark(strings.head(_CELLS_FOR_DECIMAL_MARK).dropna())
         floats = plain_floats(strings, mark, codes=like is not None)
         if floats is not None:
             values = pd.Series(floats, index=strings.index, name=strings.name, copy=False)
