@@ -67,3 +67,12 @@ def test_very_many_classes_flag_alike_by_every_route_and_precision():
     assert (single.flagged == single.rows_frame()["flagged"]).all()
     assert np.mean(single.flagged != double.flagged) < 0.002
     assert single.wrong_share_interval == pytest.approx(double.wrong_share_interval, abs=0.002)
+
+
+def test_votes_on_very_many_classes_flag_their_unsure_first_choices():
+    rng = np.random.default_rng(0)
+    true = np.arange(840) % 210
+    votes = np.where(rng.random((840, 3)) < 0.6, true[:, None], rng.integers(210, size=(840, 3)))
+    found = demur.combine_votes(demur.Votes(votes)).estimate
+    assert found.flagged.any()
+    assert (found.flagged == found.rows_frame()["flagged"]).all()

@@ -76,7 +76,8 @@ def _cautious_chance(found: NoiseEstimate, block: Block) -> np.ndarray:
 
 def flags(found: NoiseEstimate, block: Block, chance: np.ndarray | None = None) -> np.ndarray:
     if chance is None:
-        rows = found._calibration.may_doubt(block) if found._beliefs is None else slice(None)
+        is_by_scores = found._beliefs is None and not found._has_votes
+        rows = found._calibration.may_doubt(block) if is_by_scores else slice(None)
         chance = np.zeros(len(block))
         chance[rows] = _chance(found, block[rows])
     if found.check is not None:
