@@ -11,6 +11,7 @@ from scipy import sparse
 
 from demur._core.rows import Block
 from demur._core.votes import VoteTable
+from demur.noise.skill import normalised
 from demur.review.brief import Brief
 from demur.votes.gold import ballots, vote_covariates
 
@@ -47,7 +48,7 @@ class Context:
     def covariates(self, block: Block) -> np.ndarray:
         """(rows, classes + 1, covariates), with 0 for none of the classes."""
         is_given = (block.given[:, None] == np.arange(block.scores.shape[1])).astype(float)
-        of_peers = [_shares(counts[codes[block.position]] - is_given) for codes, counts in self.peers]
+        of_peers = [normalised(counts[codes[block.position]] - is_given, floor=0) for codes, counts in self.peers]
         columns = list(of_peers)
         if (places := self.places) is not None:
             level = np.broadcast_to(places, is_given.shape)
@@ -59,7 +60,3 @@ class Context:
         if self.votes is not None:
             columns.append(vote_covariates(self.votes[block.position], is_given.shape[1]) / _SCALE)
         return np.pad(_SCALE * np.dstack(columns), [(0, 0), (0, 1), (0, 0)])
-
-
-def _shares(counts: np.ndarray) -> np.ndarray:
-    return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)

@@ -147,9 +147,11 @@ def case_basis(of_examples: np.ndarray, classes: int) -> np.ndarray:
     scales = np.ones(of_examples.shape[1])
     scales[1 : 1 + 2 * classes] = _SCALE_OF_MANY_PAIRS
     scaled = of_examples * scales
-    squares, directions = np.linalg.eigh(scaled @ scaled.T)
+    is_tall = len(scaled) > len(scales)  # the smaller of the two Gram matrices is decomposed
+    squares, vectors = np.linalg.eigh(scaled.T @ scaled if is_tall else scaled @ scaled.T)
     is_kept = squares > _LEAST_SQUARE
-    return scales[:, None] * (scaled.T @ (directions[:, is_kept] / np.sqrt(squares[is_kept])))
+    directions = vectors[:, is_kept] if is_tall else scaled.T @ (vectors[:, is_kept] / np.sqrt(squares[is_kept]))
+    return scales[:, None] * directions
 
 
 @dataclass(frozen=True, eq=False)

@@ -88,6 +88,17 @@ class Evidence:
         return self.answer[:, None] == np.arange(self.outcomes)
 
     @cached_property
+    def answered(self) -> tuple[np.ndarray, ...]:
+        """The cells where `is_answer` is true."""
+        return np.nonzero(self.is_answer)
+
+    @cached_property
+    def ruled_out(self) -> np.ndarray:
+        """(rows, outcomes) what is added to a log likelihood. A sure row rules out every other outcome."""
+        sure = self.sure[:, None]
+        return _RULED_OUT * (~self.is_possible | ((sure >= 0) & (sure != np.arange(self.outcomes))))
+
+    @cached_property
     def by_row(self) -> sparse.csr_array:
         """Sums over each row's answers."""
         count = len(self.row)
@@ -124,18 +135,18 @@ class Skill:
     def slips(self, evidence: Evidence) -> np.ndarray:
         """(answers, outcomes) the chance of a slip."""
         by_answer = self.by_checker[evidence.checker] + self.by_difficulty * evidence.difficulty[evidence.row]
-        return _MOST_SLIPS * expit(self.overall + by_answer[:, None] + self.by_outcome)
+        return _MOST_SLIPS / (1 + np.outer(np.exp(-self.overall - by_answer), np.exp(-self.by_outcome)))
 
     def destinations(self, evidence: Evidence) -> np.ndarray:
         anywhere, lured = evidence.destinations
         return anywhere + expit(self.lure) * (lured - anywhere)
 
     def log_likelihood(self, evidence: Evidence) -> np.ndarray:
-        """(rows, outcomes) of each row's answers. For a sure row, it rules out every other outcome."""
+        """(rows, outcomes) of each row's answers."""
         slips = self.slips(evidence)
-        by_row = evidence.by_row @ np.log(np.where(evidence.is_answer, 1 - slips, slips * self.destinations(evidence)))
-        sure = evidence.sure[:, None]
-        return by_row + _RULED_OUT * (~evidence.is_possible | ((sure >= 0) & (sure != np.arange(evidence.outcomes))))
+        chances = slips * self.destinations(evidence)
+        chances[evidence.answered] = 1 - slips[evidence.answered]
+        return evidence.by_row @ np.log(chances) + evidence.ruled_out
 
     def likelihood(self, evidence: Evidence) -> np.ndarray:
         """The same, as weights that sum to 1 in each row."""
@@ -155,7 +166,7 @@ def fit_skill(evidence: Evidence, predicted: np.ndarray) -> Skill:
         [_SLIP_SCALE, _DIFFICULTY_SCALE, _LURE_SCALE, _SHIFT_SCALE, _SHARPNESS_SCALE],
     ]
     log_predicted = np.log(predicted + _FLOOR)
-    anywhere, lured = evidence.destinations
+    anywhere, _ = evidence.destinations
 
     def skill_at(point: np.ndarray) -> tuple[Skill, float, float]:
         """The optimiser's vector has each term's distance from its prior mean, in prior standard deviations."""
@@ -172,22 +183,24 @@ def fit_skill(evidence: Evidence, predicted: np.ndarray) -> Skill:
     def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         skill, shift, sharpness = skill_at(point)
         prior = np.exp(sharpness) * log_predicted + shift * evidence.is_given + _RULED_OUT * ~evidence.is_possible
-        joint = prior + skill.log_likelihood(evidence)
-        loss = point @ point / 2 + np.sum(logsumexp(prior, axis=1) - logsumexp(joint, axis=1))
-        posterior = softmax(joint, axis=1)
-        of_prior = softmax(prior, axis=1) - posterior
-        slipped = posterior[evidence.row] * ~evidence.is_answer
+        posterior, log_joint = _softmax_and_logsumexp(prior + skill.log_likelihood(evidence))
+        recalibrated, log_total = _softmax_and_logsumexp(prior)
+        loss = point @ point / 2 + np.sum(log_total - log_joint)
+        of_prior = recalibrated - posterior
+        slipped = posterior[evidence.row]
         slips = skill.slips(evidence)
-        of_logits = ((posterior[evidence.row] - slipped) * slips / (1 - slips) - slipped) * (1 - slips / _MOST_SLIPS)
+        of_logits = slipped * (slips / _MOST_SLIPS - 1)
+        of_logits[evidence.answered] *= 1 - 1 / (1 - slips[evidence.answered])
+        slipped[evidence.answered] = 0
         by_answer = of_logits.sum(axis=1)
-        lure_slope = expit(skill.lure) * expit(-skill.lure) * (lured - anywhere) / skill.destinations(evidence)
+        lure_slope = expit(-skill.lure) * (1 - anywhere / skill.destinations(evidence))
         gradient = np.r_[
             np.bincount(evidence.checker, by_answer, checkers),
             of_logits.sum(axis=0),
             by_answer.sum(),
             by_answer @ evidence.difficulty[evidence.row],
             -np.vdot(slipped, lure_slope),
-            np.vdot(of_prior, evidence.is_given),
+            of_prior[evidence.is_given].sum(),
             np.exp(sharpness) * np.vdot(of_prior, log_predicted),
         ]
         return loss, point + gradient * scales
@@ -205,6 +218,14 @@ def fit_skill(evidence: Evidence, predicted: np.ndarray) -> Skill:
         by_checker=skill.by_checker - of_checkers,
         by_outcome=skill.by_outcome - of_outcomes,
     )
+
+
+def _softmax_and_logsumexp(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each row, from one pass of exponentials."""
+    largest = logits.max(axis=1, keepdims=True)
+    odds = np.exp(logits - largest)
+    totals = odds.sum(axis=1, keepdims=True)
+    return odds / totals, (np.log(totals) + largest)[:, 0]
 
 
 class Verdicts(NamedTuple):
@@ -246,10 +267,11 @@ class Weighing:
                 rng.choice(self._wrong_chances, p=softmax(part[slip])) for part in self._log_joints
             )
             chance = np.where(self.draw_weights > 0, of_table, of_doubtful)[:, None]
-            prior = np.where(evidence.is_given, 1 - chance, chance * self._rivals)
-            believed = softmax(np.log(prior + _FLOOR**2) + self._log_likelihoods[slip], axis=1)
-            posterior += believed / IMPUTATIONS
-            imputed[draw] = (rng.random((len(posterior), 1)) > believed.cumsum(axis=1)[:, :-1]).sum(axis=1)
+            believed = np.where(evidence.is_given, 1 - chance, chance * self._rivals) + _FLOOR**2
+            believed *= self._likelihoods[slip][0]
+            below = believed.cumsum(axis=1)
+            posterior += believed / (IMPUTATIONS * below[:, -1:])
+            imputed[draw] = (below >= rng.random((len(posterior), 1)) * below[:, -1:]).argmax(axis=1)
         typical = _MOST_SLIPS * expit(_SLIPS[:, None] + self._mode.by_checker[evidence.checker]).mean(axis=1)
         imputed = self._with_false_finds(imputed, typical[slips], rng)
         return Verdicts(posterior=posterior, imputed=imputed, slip_rate=float(typical @ self._of_slips))
@@ -272,8 +294,10 @@ class Weighing:
         return fit_skill(self.evidence, self.predicted)
 
     @cached_property
-    def _log_likelihoods(self) -> list[np.ndarray]:
-        return [replace(self._mode, overall=slip).log_likelihood(self.evidence) for slip in _SLIPS]
+    def _likelihoods(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """At each slip rate: (rows, outcomes) in proportion, and the logarithm of each row's factor."""
+        skills = (replace(self._mode, overall=slip) for slip in _SLIPS)
+        return [_softmax_and_logsumexp(skill.log_likelihood(self.evidence)) for skill in skills]
 
     @cached_property
     def _of_other_outcomes(self) -> np.ndarray:
@@ -302,12 +326,10 @@ class Weighing:
         by_part = np.column_stack([effective, weights == 0])
         log_prior = (np.log(_UNSEEN_PRIOR) - (_SHIFTS[:, None] / _SHIFT_SCALE) ** 2 / 2).ravel()
         joints = []
-        for log_likelihood in self._log_likelihoods:
-            largest = log_likelihood.max(axis=1)
-            likelihood = np.exp(log_likelihood - largest[:, None])
-            if_wrong = (self._rivals * likelihood).sum(axis=1)
-            if_right = (self.evidence.is_given * likelihood).sum(axis=1)
-            by_row = np.log(self._wrong_chances * if_wrong + (1 - self._wrong_chances) * if_right) + largest
+        for likelihood, log_factor in self._likelihoods:
+            if_wrong = np.vecdot(self._rivals, likelihood)
+            if_right = np.vecdot(self.evidence.is_given, likelihood)
+            by_row = np.log(self._wrong_chances * if_wrong + (1 - self._wrong_chances) * if_right) + log_factor
             joints.append((by_row @ by_part).T + log_prior)
         return np.stack(joints, axis=1)
 

@@ -181,7 +181,8 @@ class CrossTable:
     def total(self, values: np.ndarray, *, jeffreys: bool = False, largest_residual: float = np.inf) -> Total:
         """Over all rows. The last two say which pseudo-observations are added, and bound their residuals."""
         values = values.astype(float)
-        checked = self._least_and_most(values) @ self.sample.weight
+        rows = np.flatnonzero(values.any(axis=0)[self.columns])
+        checked = self._least_and_most(values, rows) @ self.sample.weight[rows]
         unchecked = self._unchecked_ends(values, jeffreys, largest_residual)
         ends = np.vdot(self.known, values) + checked[..., None] + unchecked
         ends = ends + self._hidden(values) * np.linspace(0, 1, ends.shape[-1])  # any part of that is equally likely
@@ -240,11 +241,16 @@ class CrossTable:
     def _by_cell(self, weights: np.ndarray) -> np.ndarray:
         return sums_by_column(weights, self.columns, self.expected.shape[1])
 
-    def _least_and_most(self, values: np.ndarray) -> np.ndarray:
-        """(2, imputations, checked) what each checked row adds. The two differ only for a "?"."""
-        imputed = self.sample.imputed
-        extremes = np.stack([values.min(axis=0), values.max(axis=0)])[:, None, self.columns]
-        return np.where(imputed == UNSURE, extremes, values[np.maximum(imputed, 0), self.columns])
+    @cached_property
+    def _imputed_cells(self) -> np.ndarray:
+        """(imputations, checked) flat indices into a table that has one more outcome, for a "?"."""
+        outcomes, width = self.expected.shape
+        return np.where(self.sample.imputed == UNSURE, outcomes, self.sample.imputed).astype(int) * width + self.columns
+
+    def _least_and_most(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """(2, imputations, rows) what each of these checked rows adds. The two differ only for a "?"."""
+        tables = np.stack([np.append(values, extreme) for extreme in (values.min(axis=0), values.max(axis=0))])
+        return tables.take(self._imputed_cells.take(rows, axis=1), axis=1)
 
     def _hidden(self, values: np.ndarray) -> np.ndarray | float:
         """How far shared mistakes could move each end, if a row that they hide is of any other outcome by its size."""
@@ -265,7 +271,7 @@ class CrossTable:
         of_rows = (values[:, self.columns[rows]] - certain[self.columns[rows]]) / scale
 
         predicted = (self.sample.held_out[rows] * of_rows.T).sum(axis=1)
-        residuals = (self._least_and_most(values)[..., rows] - certain[self.columns[rows]]) / scale - predicted
+        residuals = self._least_and_most((values - certain) / scale, rows) - predicted
         extremes = _extreme_residuals(predicted[self.sample.design_weights[rows] >= 1], min(largest, scale) / scale)
         together = self.sample.rows_that_err_together(rows, residuals[0, 0])
         pseudo_weight = self.largest_weight[varies].max(initial=0) * together
@@ -284,13 +290,14 @@ class CrossTable:
     ) -> np.ndarray:
         """(2, imputations, draws) over these checked rows and the pseudo-observations."""
         drawn_weights, mid_p, halves = self._bootstrap
-        weights = drawn_weights[:, rows]
+        stands_for_others = self._expansion_weights[rows] != 0
+        weights = drawn_weights.take(rows[stands_for_others], axis=1)
         pseudo_weights = ((halves if jeffreys else mid_p) + _LEAST_PSEUDO_MULTIPLIER) * pseudo_weight
         added = extremes * pseudo_weights
         if jeffreys:
             added, pseudo_weights = added.sum(axis=0), pseudo_weights.sum(axis=0)
-        sums = (residuals.swapaxes(0, 1) @ weights).swapaxes(0, 1)
-        return (sums + added) / (weights.sum(axis=1) + pseudo_weights + TINY)
+        sums = (residuals.compress(stands_for_others, axis=2).swapaxes(0, 1) @ weights).swapaxes(0, 1)
+        return (sums + added) / (np.ones(weights.shape[1]) @ weights + pseudo_weights + TINY)
 
     @cached_property
     def _deductions(self) -> np.ndarray:
