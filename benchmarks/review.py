@@ -167,7 +167,7 @@ def speed(rows: int = 100_000, looks: int = 400) -> dict[str, float]:
 
     found = found._with_table(table.X)
     pool = timed("encode", lambda: pool_of(found))
-    timed("neighbours", lambda: found._features.neighbours)
+    timed("neighbours", lambda: found._features.neighbours.smoother)
     asks = next_asks(Progress(found, pool, Looks()), Looks(), size=looks, seed=0)
     progress = Progress(
         found, pool, Looks(tuple(asks), tuple(Answer(ask.position, table.true[ask.position]) for ask in asks))

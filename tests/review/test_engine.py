@@ -12,7 +12,6 @@ from demur._core.labels import MISSING, UNSURE
 from demur._core.row_keys import GONE
 from demur._core.rows import Block
 from demur.classifiers.correction import Teaching
-from demur.review.features import Neighbours
 from demur.review.progress import Progress, pool_of
 from demur.review.rounds import _next_round, next_asks, open_asks
 from demur.review.true_class import least_lead
@@ -161,17 +160,6 @@ def test_a_pool_judges_the_rows_outside_it():
     assert (progress.beliefs.labels(outside) != DATA.true[::2]).sum() < (outside.given != DATA.true[::2]).sum() / 2
     low, high = progress.estimate.wrong_share_interval
     assert low < (DATA.given != DATA.true).mean() < high
-
-
-def test_the_smoother_is_kernel_ridge_regression():
-    X = DATA.X[:30].astype(np.float32) / 2
-    kernel = 2 / (2 + np.square(X[:, None] - X).sum(axis=2))
-    centring = np.eye(30) - 1 / 30
-    kernel = centring @ kernel @ centring / (1 - kernel.mean())
-    hat = kernel @ np.linalg.inv(kernel + np.eye(30))
-    neighbours = Neighbours.of(X, teachers=np.arange(30), seed=0)
-    np.testing.assert_allclose(neighbours.basis @ neighbours.basis.T, hat, atol=0.005)
-    np.testing.assert_allclose(neighbours.leverage, np.diag(hat), atol=0.005)
 
 
 @pytest.mark.parametrize(

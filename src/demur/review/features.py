@@ -1,17 +1,15 @@
-"""What the features say of which rows are one item, and which are alike. No label shapes the likeness."""
+"""The features of an audit's rows, as a review needs them, and how to know those rows again."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import cholesky, solve_triangular
 
 from demur._core.errors import InputError
 from demur._core.row_keys import GONE, RowKeys, index_hashes, match_rows, shares_most_rows, steady_columns
 from demur._core.rows import Block, hashed_uniform
-from demur._core.threads import one_blas_thread
 from demur.audit.detectors import Screening
 from demur.audit.detectors.items import sharing_answers
 from demur.audit.detectors.leaks import find_leaks
@@ -19,11 +17,10 @@ from demur.noise.estimate import NoiseEstimate
 from demur.pretrained.column_vectors import EmbeddedTable
 from demur.review.mistakes import MANY_CLASSES
 from demur.review.names import EncodedNames
+from demur.review.neighbours import Neighbours
 from demur.scoring.encoder import Encoder
 from demur.scoring.features import as_table, take
-from demur.scoring.kernel_machine import kernel_times, whitening
 from demur.scoring.protocols import Matrix
-from demur.scoring.smooth import Landmarks
 from demur.scoring.table_reading import training_table
 
 # Each refit predicts its teachers a dozen times, so these bound its time, whatever the size of the table.
@@ -33,78 +30,6 @@ _MOST_TEACHER_SCORES = 100_000  # teachers x classes
 _MOST_WITH_MANY_CLASSES = 250_000  # the same; each class needs a few dozen teachers, and the refits are fewer
 _MOST_TEACHERS_OF_MANY = 3_500
 _ROWS_TO_FIT_ENCODER = 20_000
-
-
-_LEAST_EIGENVALUE = 1e-5  # as a share of their sum; smaller ones are lost in single precision
-_LEAST_SPREAD = 1e-6  # of the kernel among its centres; below it they are all one point
-
-# The smoother keeps rows x landmarks numbers in single precision, so a larger table gets fewer landmarks.
-_MOST_CELLS = 3e7
-_MOST_LANDMARKS = 1_200
-_LEAST_LANDMARKS = 100
-_RIDGE = 1.0  # the noise's variance over the signal's; results on real tables barely move between 0.3 and 4
-_JITTER = 1e-3  # keeps the smoother's equations solvable when landmarks repeat
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class CentredKernel:
-    """The scorer's kernel, less its mean over some centres, and scaled so that they have a variance of 1."""
-
-    landmarks: Landmarks
-    column_means: np.ndarray
-    spread: float
-
-    @classmethod
-    def at(cls, design: Matrix, count: int, rng: np.random.Generator) -> Self:
-        """With up to `count` of these rows as its centres."""
-        landmarks = Landmarks.choose(design, count, rng)
-        among_centres = landmarks.similarity(landmarks.points)
-        spread = max(1 - float(among_centres.mean()), _LEAST_SPREAD)
-        return cls(landmarks=landmarks, column_means=among_centres.mean(axis=0), spread=spread)
-
-    def to_centres(self, design: Matrix) -> np.ndarray:
-        """(rows, centres)."""
-        similarity = self.landmarks.similarity(design)
-        similarity -= self.column_means
-        similarity -= similarity.mean(axis=1, keepdims=True)
-        similarity /= self.spread
-        return similarity
-
-    def times(self, design: Matrix, coefficients: np.ndarray) -> np.ndarray:
-        """`to_centres(design) @ coefficients`, for any number of rows."""
-        return kernel_times(self.to_centres, design, coefficients.astype(np.float32))
-
-    def whitening(self) -> np.ndarray:
-        """The map from `to_centres` to features whose dot product is the kernel (Williams and Seeger, 2001)."""
-        among_centres = self.to_centres(self.landmarks.points).astype(float)
-        return whitening(among_centres, least_share=_LEAST_EIGENVALUE, scale=len(among_centres))
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Neighbours:
-    """The encoded rows, and a kernel ridge regression on some of them, which predicts each row from the others.
-
-    The regression's hat matrix is `basis @ basis[teachers].T`, so fitting it to new targets is one product.
-    """
-
-    design: Matrix
-    teachers: np.ndarray  # sorted indices of the rows that the regression is fitted to
-    basis: np.ndarray  # (rows, landmarks)
-    leverage: np.ndarray  # the hat matrix's diagonal, and 0 for a row that is no teacher
-    names: EncodedNames | None = None
-
-    @classmethod
-    def of(cls, design: Matrix, *, teachers: np.ndarray, seed: int) -> Self:
-        count = int(np.clip(_MOST_CELLS / design.shape[0], _LEAST_LANDMARKS, _MOST_LANDMARKS))
-        kernel = CentredKernel.at(design[teachers], count, np.random.default_rng(seed))
-        of_teachers = kernel.to_centres(design[teachers]).astype(float)
-        among_centres = kernel.to_centres(kernel.landmarks.points)
-        identity = np.eye(len(among_centres))
-        root = cholesky(of_teachers.T @ of_teachers + _RIDGE * among_centres + _JITTER * identity)
-        basis = kernel.times(design, solve_triangular(root, identity))
-        leverage = np.zeros(len(basis))
-        leverage[teachers] = np.square(basis[teachers]).sum(axis=1)
-        return cls(design=design, teachers=teachers, basis=basis, leverage=leverage)
 
 
 class Encoded(NamedTuple):
@@ -154,9 +79,8 @@ class Features:
         count = int(np.clip(_MOST_TEACHER_SCORES / len(self.classes), _LEAST_TEACHERS, _MOST_TEACHERS))
         if len(self.classes) >= MANY_CLASSES:
             count = max(count, min(_MOST_WITH_MANY_CLASSES // len(self.classes), _MOST_TEACHERS_OF_MANY))
-        with one_blas_thread():
-            found = Neighbours.of(design, teachers=_sample(np.unique(items), count, self.seed), seed=self.seed)
-        return replace(found, names=names)
+        teachers = _sample(np.unique(items), count, self.seed)
+        return Neighbours(design=design, teachers=teachers, items=items, given=self.given, names=names, seed=self.seed)
 
 
 class KeepsFeatures:

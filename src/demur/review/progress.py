@@ -15,7 +15,7 @@ from demur._core.labels import MISSING, UNSURE
 from demur._core.row_keys import GONE
 from demur._core.rows import Block
 from demur._core.threads import one_blas_thread
-from demur.noise.check import check_of
+from demur.noise.check import by_label, check_of
 from demur.noise.estimate import NoiseEstimate
 from demur.review.brief import Brief
 from demur.review.context import Context
@@ -29,6 +29,7 @@ from demur.survey.weights import Design, Pool, design_of
 NEXT_LOOKS = 50  # the forecast is for this many
 _LEAST_WORTH = 0.05  # labels mended by a look, below which looks have stopped paying
 _LEAST_ANSWERS = 50  # before which the model is too green to say so
+_LEAST_DRAWS_FOR_JEFFREYS = 20  # with fewer, that interval often falls short
 UNNAMED = "unnamed"
 _TYPICAL_SCORES: WeakKeyDictionary[NoiseEstimate, float] = WeakKeyDictionary()
 
@@ -289,17 +290,18 @@ class Progress:
         if self.design.draws == 0:
             guessed = Total(sums.guessed[1], LOW_AND_HIGH * sums.guessed.sum())
         else:
+            jeffreys = self.design.draws >= _LEAST_DRAWS_FOR_JEFFREYS
             table = CrossTable(
                 sample=_right_or_wrong(sample, relabelled(survey.checked, sample.held_out, self.learned.lead)),
                 columns=np.zeros(len(sample.weight), dtype=int),
                 known=np.zeros((2, 1)),
                 expected=sums.guessed[:, None],
                 unreached=sums.unreached[:, None],
-                largest_weight=survey.largest_weight.max(keepdims=True),
+                largest_weight=np.array([sample.typical_weight if jeffreys else survey.largest_weight.max()]),
                 seed=self.audit._seed,
             )
             with one_blas_thread():
-                guessed = table.unchecked_total(np.array([[0], [1]]))
+                guessed = table.unchecked_total(np.array([[0], [1]]), jeffreys=jeffreys)
         final = _right_or_wrong(sample, self.labels[is_checked])
         # The doubt about checked rows rests on the model, so the low end counts only those that are surely wrong.
         least = (final.imputed == 1).all(axis=0) @ sample.weight
@@ -308,8 +310,9 @@ class Progress:
         left = guessed.plus(checked).over(sums.total).interval(self.audit.confidence)
         # The model expects to find this much, and changes labels only where that was shown to help.
         value = min(max(left.value, self.forecast / len(self.audit._rows)), left.high)
-        if self.estimate.check is not None and (self.pool.rows.given >= 0).all():
-            value = min(value, self.estimate.wrong_share)
+        if self.design.draws and (self.pool.rows.given >= 0).all():  # no more are left than were wrong as given
+            as_given = by_label(self.alone, survey, self.audit._rows).totals
+            value = min(value, float(1 - np.trace(as_given) / as_given.sum()))
         return Interval(value, min(left.low, value), left.high)
 
     @cached_property

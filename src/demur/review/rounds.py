@@ -29,8 +29,9 @@ _EVEN_PART = 0.75  # of a draw's probability, which bounds a row's weight by 4/3
 _RARE_MISTAKES = 0.1  # below this share the draws grow more even, since the interval then rests on the heaviest row
 _LEAST_DEVIATION = 1e-9  # makes the draws even if the model is sure of every row
 
-_LIKENESS_PENALTY = 0.7  # against a priority from 0 to 1
-_RIVALS_PER_PICK = 5
+_LIKENESS_PENALTY = 0.7  # the share of its priority that a row loses beside one that is just like it
+_PENALTY_POWER_FOR_TERMS = 3  # texts on one subject share only a few terms, so a little likeness counts for more
+_RIVALS_PER_PICK = 10
 _MOST_RIVALS = 2_000  # bounds the time
 
 # A drawn row is looked at again while the chance that its outcome is wrong is above this, since it stands for many.
@@ -220,13 +221,15 @@ def _picking_order(progress: Progress, is_open: np.ndarray, size: int) -> np.nda
     if features is None or progress.answered == 0 or features.neighbours is None:
         return order
     rivals = order[: min(_RIVALS_PER_PICK * size, _MOST_RIVALS)]
-    likeness = cosine_similarity(features.neighbours.basis[rivals])
-    penalty = np.zeros(len(rivals))
-    chosen = []
+    likeness = cosine_similarity(features.neighbours.smoother.basis[rivals]).clip(min=0)
+    power = _PENALTY_POWER_FOR_TERMS if features.neighbours.is_term.any() else 1
+    kept = np.ones(len(rivals))
+    chosen: list[int] = []
     for _ in range(min(size, len(rivals))):
-        chosen.append(int(np.argmax(priority[rivals] - _LIKENESS_PENALTY * penalty)))
-        penalty = np.maximum(penalty, likeness[chosen[-1]])
-        penalty[chosen[-1]] = np.inf
+        worth = priority[rivals] * kept
+        worth[chosen] = -np.inf
+        chosen.append(int(worth.argmax()))
+        kept = np.minimum(kept, (1 - _LIKENESS_PENALTY * likeness[chosen[-1]]) ** power)
     return np.r_[rivals[chosen], np.delete(order, chosen)]
 
 

@@ -7,8 +7,9 @@ It is a conditional logit on the scores and the label, with two more terms that 
   probabilities, and its leave-one-out prediction of each row becomes a covariate. That covariate's coefficient starts
   at 0 and is learned from the answers, so it counts only as far as it predicts them.
 
-The model with those terms is too sure of itself, and on some tables the features add nothing. A logarithmic pool with
-the model that lacks them, whose weights are fitted to the cross-fitted predictions (Wolpert, 1992), mends both.
+The model with those terms is too sure of itself, and on some tables the features add nothing. So it is stacked
+(Wolpert, 1992): its weight is fitted to cross-fitted predictions, beside those of the model before self-training, of
+the model without features, and of all that `Lesson` makes of its final beliefs.
 """
 
 from collections.abc import Callable
@@ -18,12 +19,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import softmax
 
-from demur._core.rows import Block, hashed_uniform
+from demur._core.rows import Block, PerRow, hashed_uniform
 from demur.noise.estimate import NoiseEstimate
 from demur.review.context import Context
-from demur.review.features import CentredKernel, Neighbours
 from demur.review.mistakes import MANY_CLASSES, MistakeDesign, Mistakes, case_basis, other_offset
 from demur.review.names import NameLikeness
+from demur.review.neighbours import CentredKernel, Lesson, Neighbours
 from demur.survey.beliefs import NEVER, RowPosteriors, TrueClassModel, relabelled
 from demur.survey.logit import ConditionalLogit
 from demur.survey.weights import Pool
@@ -31,9 +32,8 @@ from demur.survey.weights import Pool
 # Prior standard deviations, in logits. On eight real tables, results barely move with a kernel's from 2 to 8.
 _KERNEL_SCALE = 4.0
 _NEIGHBOURS_SCALE = 4.0  # of a covariate that lies about between 0 and 1
+_LESSON_SCALES = {Lesson.by_regression: 2.0, Lesson.by_nearest: 2.0, Lesson.by_terms: 0.3}  # in the stack
 _CORRECTION_SCALE = 10.0  # wide, since the rows that a checker picks may be wrong to the last one
-_SELF_TRAINING_STEPS = 2  # on those tables, four do no better
-_STEPS_WITH_MANY_CLASSES = 1  # there a second does no better, and its time is better spent on more teachers
 
 # The kernel is centred on answered rows. Its time grows with rows x centres, so a larger table gets fewer.
 _MOST_SIMILARITIES = 4e7
@@ -62,9 +62,10 @@ class Examples(NamedTuple):
 class Fitted(NamedTuple):
     """The logit has the covariates of `MistakeDesign` first, and then those of the features."""
 
+    first: ConditionalLogit  # before any self-training
     logit: ConditionalLogit
-    smoother: np.ndarray | None  # (landmarks, outcomes) the regression on the teachers
-    taught: np.ndarray | None  # (teachers, outcomes) its targets, less their mean
+    lesson: Lesson | None = None  # that `logit` was fitted with
+    last_lesson: Lesson | None = None  # from `logit` itself
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -72,7 +73,6 @@ class _KernelTerm:
     neighbours: Neighbours
     kernel: CentredKernel
     whitening: np.ndarray
-    teachers_basis: np.ndarray
 
 
 class _Inputs(NamedTuple):
@@ -112,7 +112,7 @@ class TrueClassLearner:
     ) -> Self:
         may_slip = bool((examples.likelihood.max(axis=1) < 1).any())
         design = MistakeDesign.for_new_fit(found._calibration, len(found.classes), context, may_slip=may_slip)
-        features = None if neighbours is None else _kernel_term(neighbours, examples.rows, found._seed)
+        features = None if neighbours is None else _kernel_term(neighbours, examples.rows)
         if neighbours is not None and neighbours.names is not None:
             design = replace(design, names=NameLikeness.of(neighbours.names, neighbours.design, found.classes))
 
@@ -120,7 +120,7 @@ class TrueClassLearner:
             block = pool.rows[rows]
             case_covariates = design.case_covariates(block)
             if features is not None:
-                whitened = features.kernel.times(features.neighbours.design[rows], features.whitening)
+                whitened = features.kernel.times(features.neighbours.relevant[rows], features.whitening)
                 case_covariates = np.hstack([case_covariates, whitened])
             return _Inputs(rows=rows, covariates=design.covariates(block), case_covariates=case_covariates)
 
@@ -150,91 +150,108 @@ class TrueClassLearner:
         is_given = self.pool.rows.given[inputs.rows, None] == np.arange(outcomes)
         picked = _CORRECTION_SCALE * (is_given & self.examples.is_correction[used, None])
         offset = other_offset(outcomes - 1, is_seen=_has_other(likelihood))
-        logit = ConditionalLogit.guess(shared + 2, inputs.case_covariates.shape[1], offset)
-        fitted = Fitted(logit=logit, smoother=None, taught=None)
-        steps = _SELF_TRAINING_STEPS if self.basis is None else _STEPS_WITH_MANY_CLASSES
-        for step in range(1 if self.features is None else 1 + steps):
-            if step > 0:
-                fitted = self._self_trained(fitted, inputs.rows, likelihood, teachers_among)
-            covariates = np.dstack([inputs.covariates, self._from_neighbours(fitted, inputs.rows), picked])
+        guess = ConditionalLogit.guess(shared + 2, inputs.case_covariates.shape[1], offset)
+
+        def refitted(start: ConditionalLogit, lesson: Lesson | None) -> ConditionalLogit:
+            covariates = np.dstack([inputs.covariates, _taught(lesson, inputs.rows, outcomes), picked])
             covariates = covariates.astype(inputs.covariates.dtype, copy=False)
-            logit = logit.fitted(covariates, inputs.case_covariates, likelihood, rough=True, as_likelihood=True)
-            fitted = fitted._replace(logit=logit)
-        return fitted
+            return start.fitted(covariates, inputs.case_covariates, likelihood, rough=True, as_likelihood=True)
+
+        first = refitted(guess, None)
+        if self.features is None:
+            return Fitted(first, first)
+        lesson = self._lesson(first, None, inputs.rows, likelihood, teachers_among)
+        logit = refitted(first, lesson)
+        return Fitted(first, logit, lesson, self._lesson(logit, lesson, inputs.rows, likelihood, teachers_among))
 
     def of_some_examples(self, fitted: Fitted, which: np.ndarray) -> np.ndarray:
-        """(rows, classes + 1) the probabilities of the examples where the mask is true."""
-        return self._probabilities(fitted, _Inputs(*(values[which] for values in self.of_examples)))
+        """The opinions of the examples where the mask is true, as `_opinions` gives them."""
+        inputs = _Inputs(*(values[which] for values in self.of_examples))
+        return _opinions(fitted, inputs.rows, _logits(fitted.first, inputs), _logits(fitted.logit, inputs))
 
     def of_all_rows(self, fitted: Fitted) -> TrueClassModel:
-        logit = fitted.logit
-        if self.basis is not None:
-            logit = replace(logit, case_coefficients=self.basis @ logit.case_coefficients)
-        columns = self.design.case_covariates(self.pool.rows[:0]).shape[1]
-        on_scores = ConditionalLogit(logit.coefficients[:-2], logit.case_coefficients[:columns], logit.offset)
+        """Without features."""
+        plain = Mistakes(design=self.design, model=self._unfolded(fitted.logit)[0])
+        is_of_blocks = self.design.context is None
+        return plain if is_of_blocks else RowPosteriors(self.pool.rows.column(plain.posterior_given_label))
+
+    def opinions_of_rows(self, fitted: Fitted) -> PerRow:
+        """With features, and so for a pool that has every row."""
         features = self.features
-        if features is None:
-            plain = Mistakes(design=self.design, model=on_scores)
-            is_of_blocks = self.design.context is None
-            return plain if is_of_blocks else RowPosteriors(self.pool.rows.column(plain.posterior_given_label))
-        on_centres = features.whitening @ logit.case_coefficients[columns:]
+        assert features is not None
+        on_scores, on_features = zip(*map(self._unfolded, (fitted.first, fitted.logit)), strict=True)
+        on_centres = features.whitening @ np.hstack(on_features)
 
-        def probabilities(block: Block) -> np.ndarray:
-            rows = slice(block.position[0], block.position[-1] + 1)  # with features, the pool has every row
-            offset = logit.offset + features.kernel.times(features.neighbours.design[rows], on_centres)
-            offset += logit.coefficients[-2] * self._from_neighbours(fitted, block.position)
-            model = replace(on_scores, offset=offset)
-            return model.probabilities(self.design.covariates(block), self.design.case_covariates(block))
+        def opinions(block: Block) -> np.ndarray:
+            rows = slice(block.position[0], block.position[-1] + 1)
+            covariates, case_covariates = self.design.covariates(block), self.design.case_covariates(block)
+            of_kernel = np.hsplit(features.kernel.times(features.neighbours.relevant[rows], on_centres), 2)
+            first, last = (
+                covariates @ logit.coefficients + case_covariates @ logit.case_coefficients + logit.offset + term
+                for logit, term in zip(on_scores, of_kernel, strict=True)
+            )
+            return _opinions(fitted, block.position, first, last)
 
-        return RowPosteriors(self.pool.rows.column(probabilities))
+        return opinions
 
-    def _probabilities(self, fitted: Fitted, inputs: _Inputs) -> np.ndarray:
-        logit = fitted.logit
-        precision = inputs.covariates.dtype
-        logits = inputs.covariates @ logit.coefficients[:-2].astype(precision)
-        logits += inputs.case_covariates @ logit.case_coefficients.astype(precision)
-        logits += logit.coefficients[-2] * self._from_neighbours(fitted, inputs.rows)
-        return softmax(logits + logit.offset, axis=1)
+    def _unfolded(self, logit: ConditionalLogit) -> tuple[ConditionalLogit, np.ndarray]:
+        """The part that reads the covariates of `design`, and the coefficients of the whitened kernel."""
+        of_cases = logit.case_coefficients if self.basis is None else self.basis @ logit.case_coefficients
+        columns = self.design.case_covariates(self.pool.rows[:0]).shape[1]
+        return ConditionalLogit(logit.coefficients[:-2], of_cases[:columns], logit.offset), of_cases[columns:]
 
-    def _self_trained(
-        self, fitted: Fitted, rows: np.ndarray, likelihood: np.ndarray, among: np.ndarray | None
-    ) -> Fitted:
-        """With the regression fitted to what this model believes of the teachers, or to what is known of them."""
+    def _lesson(
+        self,
+        logit: ConditionalLogit,
+        earlier: Lesson | None,
+        rows: np.ndarray,
+        likelihood: np.ndarray,
+        among: np.ndarray | None,
+    ) -> Lesson:
+        """What this model believes of the teachers, or what is known of them."""
         assert self.features is not None
         assert self.of_teachers is not None
         teachers = self.of_teachers.rows
-        taught = self._probabilities(fitted, self.of_teachers)
+        taught = logit.coefficients[-2] * _taught(earlier, teachers, len(logit.offset))
+        beliefs = softmax(_logits(logit, self.of_teachers) + taught, axis=1)
         is_trusted = ~self.pool.is_open[teachers]
-        taught[is_trusted] = self.pool.rows.given[teachers[is_trusted], None] == np.arange(taught.shape[1])
+        beliefs[is_trusted] = self.pool.rows.given[teachers[is_trusted], None] == np.arange(beliefs.shape[1])
         _, answered, index = np.intersect1d(self.pool.items[rows], teachers, return_indices=True)
-        joint = (taught[index] + _FLOOR) * likelihood[answered]
-        taught[index] = joint / joint.sum(axis=1, keepdims=True)
-        taught -= taught.mean(axis=0)
+        joint = (beliefs[index] + _FLOOR) * likelihood[answered]
+        beliefs[index] = joint / joint.sum(axis=1, keepdims=True)
         if among is not None:
-            taught[~np.isin(teachers, among)] = 0
-        return fitted._replace(smoother=self.features.teachers_basis.T @ taught.astype(np.float32), taught=taught)
-
-    def _from_neighbours(self, fitted: Fitted, rows: np.ndarray) -> np.ndarray:
-        """(rows, outcomes) the regression's prediction of each row, had its item not been a teacher."""
-        if self.features is None or fitted.smoother is None or fitted.taught is None:
-            return np.zeros((len(rows), len(fitted.logit.offset)))
-        neighbours = self.features.neighbours
-        items = self.pool.items[rows]
-        leverage = neighbours.leverage[items, None]
-        # A row that is no teacher has no leverage, so it does not matter which target this finds for it.
-        own = fitted.taught[np.minimum(np.searchsorted(neighbours.teachers, items), len(fitted.taught) - 1)]
-        return _NEIGHBOURS_SCALE * (neighbours.basis[rows] @ fitted.smoother - leverage * own) / (1 - leverage)
+            beliefs[~np.isin(teachers, among)] = 0
+        return Lesson(self.features.neighbours, beliefs.astype(np.float32))
 
 
-def _kernel_term(neighbours: Neighbours, answered: np.ndarray, seed: int) -> _KernelTerm:
+def _kernel_term(neighbours: Neighbours, answered: np.ndarray) -> _KernelTerm:
     count = int(np.clip(_MOST_SIMILARITIES / neighbours.design.shape[0], _LEAST_CENTRES, _MOST_CENTRES))
-    kernel = CentredKernel.at(neighbours.design[answered], count, np.random.default_rng(seed))
-    return _KernelTerm(
-        neighbours=neighbours,
-        kernel=kernel,
-        whitening=_KERNEL_SCALE * kernel.whitening(),
-        teachers_basis=neighbours.basis[neighbours.teachers],
-    )
+    kernel = neighbours.relevant_kernel(answered, count)
+    return _KernelTerm(neighbours=neighbours, kernel=kernel, whitening=_KERNEL_SCALE * kernel.whitening())
+
+
+def _logits(logit: ConditionalLogit, inputs: _Inputs) -> np.ndarray:
+    """Without the term for self-training."""
+    precision = inputs.covariates.dtype
+    logits = inputs.covariates @ logit.coefficients[:-2].astype(precision)
+    return logits + inputs.case_covariates @ logit.case_coefficients.astype(precision) + logit.offset
+
+
+def _taught(lesson: Lesson | None, rows: np.ndarray, outcomes: int) -> np.ndarray:
+    """The covariate for self-training."""
+    return np.zeros((len(rows), outcomes)) if lesson is None else _NEIGHBOURS_SCALE * lesson.by_regression(rows)
+
+
+def _opinions(fitted: Fitted, rows: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """(rows, outcomes, opinions) from the logits of the first and the last fit.
+
+    The first opinion is the model's probabilities. With features, those before self-training follow, and the lessons.
+    """
+    probabilities = softmax(last + fitted.logit.coefficients[-2] * _taught(fitted.lesson, rows, last.shape[1]), axis=1)
+    if (lesson := fitted.last_lesson) is None:
+        return probabilities[..., None]
+    lessons = [scale * way(lesson, rows) for way, scale in _LESSON_SCALES.items()]
+    return np.dstack([probabilities, softmax(first, axis=1), *lessons])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -266,37 +283,42 @@ class CrossFit:
         units = pool.rows.position[pool.items[examples.rows]] if examples.units is None else examples.units
         keys = hashed_uniform(units, found._seed + 2)
         folds = np.unique(keys, return_inverse=True)[1] % _FOLDS
-        members = np.empty((len(learners), len(folds), classes + 1))
-        for fold in np.unique(folds):
-            test = folds == fold
-            used = examples.is_own & ~test
-            members[:, test] = [learner.of_some_examples(learner.fit(used), test) for learner in learners]
+        parts = [
+            [learner.of_some_examples(learner.fit(examples.is_own & ~test), test) for learner in learners]
+            for test in (folds == fold for fold in np.unique(folds))
+        ]
+        in_order = np.argsort(np.argsort(folds, kind="stable"))
+        opinions = [np.concatenate(of_folds)[in_order] for of_folds in zip(*parts, strict=True)]
+        opinions = opinions or [np.empty((0, classes + 1, 1))]
 
-        examples = examples._replace(likelihood=reweigh(members.mean(axis=0)))
+        held_out = np.mean([of_learner[..., 0] for of_learner in opinions], axis=0)
+        examples = examples._replace(likelihood=reweigh(held_out))
         learners = [replace(learner, examples=examples) for learner in learners]
         judges = examples.is_own & ~examples.is_correction
         stack = None
-        held_out = members[0]
         if len(learners) > 1:
             is_seen = _has_other(examples.likelihood)
             offset = np.zeros(classes + 1) if is_seen else other_offset(classes, is_seen=False)
-            stack = ConditionalLogit.guess(2, 0, offset).fitted(
-                *_stacked(*members[:, judges]), examples.likelihood[judges], as_likelihood=True
+            covariates, no_cases = _stacked(pool.rows[examples.rows], opinions[0], opinions[1][..., 0])
+            stack = ConditionalLogit.guess(covariates.shape[2], 0, offset).fitted(
+                covariates[judges], no_cases[judges], examples.likelihood[judges], as_likelihood=True
             )
-            held_out = stack.probabilities(*_stacked(*members))
+            held_out = stack.probabilities(covariates, no_cases)
         lead = least_lead(pool.rows[examples.rows[judges]], held_out[judges], examples.likelihood[judges])
         return cls(examples=examples, learners=tuple(learners), stack=stack, held_out=held_out, lead=lead)
 
     def model(self, among: np.ndarray | None = None) -> TrueClassModel:
         """From all the answers, or from only what is known of these rows of the pool."""
         used = self.examples.is_own if among is None else self.examples.is_own & np.isin(self.examples.rows, among)
-        models = [learner.of_all_rows(learner.fit(used, teachers_among=among)) for learner in self.learners]
+        fits = [learner.fit(used, teachers_among=among) for learner in self.learners]
+        plain = self.learners[-1].of_all_rows(fits[-1])
         stack = self.stack
         if stack is None:
-            return models[0]
+            return plain
+        opinions = self.learners[0].opinions_of_rows(fits[0])
 
         def pooled(block: Block) -> np.ndarray:
-            return stack.probabilities(*_stacked(*(model.posterior_given_label(block) for model in models)))
+            return stack.probabilities(*_stacked(block, opinions(block), plain.posterior_given_label(block)))
 
         return RowPosteriors(self.learners[0].pool.rows.column(pooled))
 
@@ -305,11 +327,12 @@ def _has_other(likelihood: np.ndarray) -> bool:
     return bool((likelihood.argmax(axis=1) == likelihood.shape[1] - 1).any())
 
 
-def _stacked(with_features: np.ndarray, without: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of the logarithms, which is the starting guess, and half of their difference; and no case covariates."""
-    first = np.log(with_features + _FLOOR)
-    second = np.log(without + _FLOOR)
-    return np.dstack([first + second, first - second]) / 2, np.empty((len(first), 0))
+def _stacked(rows: Block, with_features: np.ndarray, without: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The stack's covariates, and no case covariates. Its starting guess is the mean of the models' logarithms."""
+    logs = np.log(np.dstack([with_features[..., :2], without]) + _FLOOR)
+    mean = logs.mean(axis=2, keepdims=True)
+    is_given = rows.given[:, None] == np.arange(without.shape[1])
+    return np.dstack([mean, logs - mean, with_features[..., 2:], is_given]), np.empty((len(rows), 0))
 
 
 def least_lead(rows: Block, held_out: np.ndarray, likelihood: np.ndarray) -> float:

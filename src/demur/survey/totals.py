@@ -7,8 +7,8 @@ their design weights. The residuals are cross-fitted. A poor model therefore wid
 **The interval** comes from a Bayesian bootstrap (Rubin, 1981) of those residuals. In half of the draws, each end adds
 a pseudo-observation whose residual and weight are as large as any row's could be. With equal weights and no model this
 is the mid-p binomial interval (Lancaster, 1961), so it stays valid when the check finds few mistakes or none.
-A class's share or a mean is missed by the model in both directions, so its draws all have half a pseudo-observation of
-each sign instead, which is Jeffreys's interval (Brown, Cai and DasGupta, 2001).
+A class's share, a mean or the share that is left wrong is missed by the model in both directions, so its draws all have
+half a pseudo-observation of each sign instead, which is Jeffreys's interval (Brown, Cai and DasGupta, 2001).
 
 **Rows that were picked** and not drawn have design weights below 1. The drawn rows stand for them too, so their
 residuals, which are known exactly, are taken off the total and add no variance. Any weight that no draw could have
@@ -102,6 +102,12 @@ class Sample:
             units=None if self.units is None else self.units[rows],
         )
 
+    @property
+    def typical_weight(self) -> float:
+        """How many unchecked rows one drawn row stands for, averaged over those unchecked rows."""
+        others = np.maximum(self.design_weights - 1, 0) * self.weight
+        return float(others @ others / max(others.sum(), TINY))
+
     def multipliers(self, rng: np.random.Generator, draws: int) -> np.ndarray:
         """(draws, rows) gamma variables of mean 1 and variance 1 / (1 - p), for a row's inclusion probability p.
 
@@ -194,9 +200,10 @@ class CrossTable:
         total = self.total(of_cells, jeffreys=True, largest_residual=self.sample.largest_residual(values))
         return total.over(self.totals.sum())
 
-    def unchecked_total(self, values: np.ndarray) -> Total:
+    def unchecked_total(self, values: np.ndarray, *, jeffreys: bool = False) -> Total:
         """Over only the rows whose outcome the model has to guess."""
-        return Total(float(np.vdot(self.unchecked_totals, values)), self._unchecked_ends(values.astype(float)))
+        ends = self._unchecked_ends(values.astype(float), jeffreys)
+        return Total(float(np.vdot(self.unchecked_totals, values)), ends)
 
     def split(self, k: int) -> tuple[Total, Total]:
         """The rows of outcome k that are in column k, and those that are in any other."""

@@ -15,7 +15,7 @@ from scipy.special import expit, logit
 
 from demur._core.rows import hashed_uniform
 from demur.noise.tags import TagEstimate
-from demur.review.features import CentredKernel
+from demur.review.neighbours import CentredKernel
 from demur.scoring.tags import smoothed_shares
 
 # Every coefficient has a standard normal prior, so a covariate's scale is the prior deviation of its effect in logits.

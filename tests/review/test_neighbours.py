@@ -1,0 +1,93 @@
+"""How beliefs pass between rows that are alike, against independent solvers, and what a review gains by it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.preprocessing import normalize
+
+import demur
+from demur.review.neighbours import Lesson, Neighbours
+
+ROWS = np.arange(60)
+RNG = np.random.default_rng(0)
+GIVEN = RNG.choice(3, len(ROWS), p=[0.6, 0.3, 0.1])
+BELIEFS = RNG.dirichlet([3, 2, 1], len(ROWS)).astype(np.float32)
+NUMBERS = (RNG.normal(size=(len(ROWS), 4)) / 2).astype(np.float32)
+TERMS = sparse.csr_array(normalize(RNG.random((len(ROWS), 40)) < 0.15), dtype=np.float32)
+
+
+def neighbours_of(design, *, teachers=ROWS, items=ROWS, given=GIVEN):
+    return Neighbours(design=design, teachers=teachers, items=items, given=given, seed=0)
+
+
+def centred_kernel():
+    kernel = 2 / (2 + np.square(NUMBERS[:, None] - NUMBERS).sum(axis=2))
+    centring = np.eye(len(ROWS)) - 1 / len(ROWS)
+    return centring @ kernel @ centring / (1 - kernel.mean())
+
+
+def test_the_regression_is_kernel_ridge_without_the_row_itself():
+    kernel, targets = centred_kernel(), BELIEFS - BELIEFS.mean(axis=0)
+    expected = []
+    for row in ROWS:
+        others = np.delete(ROWS, row)
+        ridge = KernelRidge(alpha=2, kernel="precomputed").fit(kernel[np.ix_(others, others)], targets[others])
+        expected.append(ridge.predict(kernel[[row]][:, others])[0])
+    np.testing.assert_allclose(Lesson(neighbours_of(NUMBERS), BELIEFS).by_regression(ROWS), expected, atol=0.003)
+
+
+def test_the_nearest_teachers_count_by_their_similarity():
+    weights = centred_kernel().clip(min=0) * ~np.eye(len(ROWS), dtype=bool)
+    weights[weights < np.sort(weights, axis=1)[:, [-20]]] = 0
+    expected = normalize(weights, norm="l1") @ (BELIEFS - BELIEFS.mean(axis=0))
+    np.testing.assert_allclose(Lesson(neighbours_of(NUMBERS), BELIEFS).by_nearest(ROWS), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("row", [3, 55])  # a teacher, and a row that is none
+def test_naive_bayes_counts_the_terms_of_the_other_teachers(row):
+    has_term, teachers = TERMS.toarray() > 0, ROWS[:50]
+    others = teachers[teachers != row]
+    sizes = has_term[teachers].sum(axis=1) @ BELIEFS[teachers]
+    chances = (has_term[others].T @ BELIEFS[others] + 2 * sizes / sizes.sum()) / sizes
+    expected = np.log(chances[has_term[row]]).sum(axis=0) / np.sqrt(has_term[row].sum())
+    lesson = Lesson(neighbours_of(TERMS, teachers=teachers), BELIEFS[teachers])
+    np.testing.assert_allclose(lesson.by_terms(np.array([row]))[0], expected - expected.mean(), atol=0.002)
+
+
+@pytest.mark.parametrize("way", [Lesson.by_regression, Lesson.by_nearest, Lesson.by_terms])
+def test_a_copy_hears_what_its_original_hears(way):
+    design = sparse.vstack([TERMS, TERMS[[7]]], format="csr")
+    neighbours = neighbours_of(design, items=np.append(ROWS, 7), given=np.append(GIVEN, 0))
+    heard = way(Lesson(neighbours, BELIEFS), np.array([7, len(ROWS)]))
+    assert np.abs(heard).max() > 0.005
+    np.testing.assert_allclose(heard[0], heard[1], atol=1e-6)
+
+
+def test_a_column_that_the_labels_follow_gains_weight_and_the_rows_keep_their_length():
+    numbers = NUMBERS.copy()
+    numbers[:, 0] = 0.5 * (GIVEN - GIVEN.mean()) / GIVEN.std()
+    design = sparse.hstack([sparse.csr_array(numbers), TERMS], format="csr")
+    relevant = neighbours_of(design).relevant.toarray()
+    gains = np.linalg.norm(relevant[:, :4], axis=0) / np.linalg.norm(numbers, axis=0)
+    assert gains[0] > 1.5 * gains[1:].max()
+    assert np.linalg.norm(relevant[:, :4]) == pytest.approx(np.linalg.norm(numbers), rel=1e-4)
+    np.testing.assert_allclose(np.linalg.norm(relevant[:, 4:], axis=1), TERMS.sum(axis=1) > 0, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+def test_a_review_mends_a_keyword_rule_from_the_words_that_go_together():
+    """Each class has words of its own among many common ones, and the rule knows a few and guesses the rest."""
+    rng = np.random.default_rng(0)
+    true = rng.choice(3, 900, p=[0.5, 0.3, 0.2])
+    own = 150 * true[:, None] + rng.integers(150, size=(len(true), 5))
+    common = 1000 + rng.integers(300, size=(len(true), 8))
+    texts = pd.DataFrame({"text": [" ".join(f"w{word}" for word in row) for row in np.hstack([own, common])]})
+    given = np.where((own % 150 < 12).any(axis=1), true, 0)
+    review = demur.Review(texts, given, budget=60, checkers_right=True, random_state=0)
+    for _ in range(3):
+        rows = review.ask(20)
+        review.answer(rows, true[rows])
+    assert np.mean(given != true) > 0.3
+    assert np.mean(review.labels != true) < 0.02
