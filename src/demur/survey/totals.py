@@ -187,7 +187,7 @@ class CrossTable:
     def total(self, values: np.ndarray, *, jeffreys: bool = False, largest_residual: float = np.inf) -> Total:
         """Over all rows. The last two say which pseudo-observations are added, and bound their residuals."""
         values = values.astype(float)
-        rows = np.flatnonzero(values.any(axis=0)[self.columns])
+        rows = np.flatnonzero(np.count_nonzero(values, axis=0)[self.columns])
         checked = self._least_and_most(values, rows) @ self.sample.weight[rows]
         unchecked = self._unchecked_ends(values, jeffreys, largest_residual)
         ends = np.vdot(self.known, values) + checked[..., None] + unchecked
