@@ -66,7 +66,8 @@ def awkward_rows():
 
 def things():
     """One of each kind that can be saved, by file name."""
-    return _estimates() | _classifiers() | _rules() | _svms() | _since_version_2() | _since_version_3()
+    later = _since_version_2() | _since_version_3() | _since_version_4()
+    return _estimates() | _classifiers() | _rules() | _svms() | later
 
 
 def votes_on(true, given):
@@ -103,6 +104,54 @@ def _since_version_3():
         "shifting-classifier": _blend(class_prior="estimate").fit(numbers, given),
         "class-shares": model.estimate_shares(numbers[true == "fine"]),
         "unmixed-samples": demur.unmix_samples(runs, random_state=0),
+    }
+
+
+def tags_of(table, labels):
+    return pd.DataFrame({"poor": labels == "poor", "young": table["age"] < -1})
+
+
+def _since_version_4():
+    table, true, given = sample()
+    numbers = table[NUMBERS]
+    team = demur.Review(numbers, given, random_state=0)
+    for checker in ("first", "second", "first"):
+        rows = team.ask(15, checker=checker)
+        team.answer(rows, ["other", *true[rows[1:]]], checker=checker)
+    team.add_class("odd")
+    team.answer([0], ["odd"], checker="second", final=True)
+
+    grades = {"classes": ["poor", "fine"], "ordered": True, "goal": "measure", "by": table["shop"]}
+    judged = demur.Review(None, given, **grades, true_labels=[*true[:50], *[None] * 100], random_state=0)
+
+    tags, true_tags = (demur.Tags(tags_of(table, labels)) for labels in (given, true))
+    tagged = demur.Review(numbers, tags, random_state=0)
+    plan = tagged.estimate.plan_check(20, random_state=0)
+    rows = tagged.ask(40)
+    tagged.answer(rows, [true_tags.to_lists()[row] for row in rows])
+
+    many = np.arange(len(table)) % 20
+    texts = pd.DataFrame(
+        {"note": [f"about topic{topic} and {note}" for topic, note in zip(many, table["note"], strict=True)]}
+    )
+    intents = demur.Review(
+        texts, [f"topic{topic}" for topic in np.roll(many, 1)[:10].tolist() + many[10:].tolist()], random_state=0
+    )
+    rows = intents.ask(20)
+    intents.answer(rows, [f"topic{topic}" for topic in many[rows]])
+
+    unlike = numbers * [1, 1000]
+    return {
+        "team-review": team,
+        "judged-review": judged,
+        "later-review": demur.Review(None, given[::-1], **grades, earlier=judged, random_state=0),
+        "many-class-review": intents,
+        "tag-plan": plan,
+        "tag-review": tagged,
+        "tag-classifier": _blend(noise=tagged).fit(numbers, tags),
+        "scaled-svc": demur.NoiseAwareSVC(scale=True, cv=2, random_state=0).fit(unlike, given),
+        "scaled-reject-svc": demur.RejectSVC(scale=True, cv=2, noise=_noise()).fit(unlike, given),
+        "scaled-bumps": demur.RejectSVC(dictionary=GaussianBumps(centers=8), scale=True, cv=2).fit(unlike, given),
     }
 
 
@@ -209,7 +258,8 @@ def figures(thing):
         SolutionPath: lambda path: {"alphas": path.alphas, "coefs": path.coefs, "intercepts": path.intercepts},
         list: lambda rules: {"rules": list(map(repr, rules))},
     }
-    read = readers.get(type(thing), _of_model)
+    of_tags = {"TagPlan": _of_tag_plan, "TagReview": _of_tag_review}
+    read = of_tags.get(type(thing).__name__) or readers.get(type(thing), _of_model)
     return {name: np.ravel(values).tolist() for name, values in read(thing).items()}
 
 
@@ -244,7 +294,23 @@ def _of_plan(plan):
 
 def _of_review(review):
     rows = {"labels": review.labels, "source": review.source, "waiting": review.waiting}
+    if review.grades is not None:
+        rows |= {"shares": review.shares(sample()[0]["shop"]).to_numpy(), "mean": review.mean().to_numpy()}
+    if review.answers["checker"].notna().any():
+        rows |= {"checkers": review.checkers.index, "accuracy": review.checkers["accuracy"]}
     return rows | _of_estimate(review.estimate)
+
+
+def _of_tags(found):
+    return {"tags": found.classes, "by tag": found.to_frame().to_numpy(), "flagged": np.flatnonzero(found.flagged)}
+
+
+def _of_tag_plan(plan):
+    return {"rows": plan.rows, "chances": plan.probabilities} | _of_tags(plan.estimate)
+
+
+def _of_tag_review(review):
+    return {"labels": review.labels.to_numpy(), "source": review.source} | _of_tags(review.estimate)
 
 
 def _of_votes(combined):
@@ -283,6 +349,8 @@ def _of_model(model):
         rows[model.feature_names_in_] if hasattr(model, "feature_names_in_") else as_sparse(rows, model.n_features_in_)
     )
     held = {"prediction": model.predict(rows)}
+    if np.ndim(held["prediction"]) == 2:  # tags
+        return held | {"probabilities": model.predict_proba(rows)}
     if isinstance(model, demur.NoiseAwareClassifier):
         held |= {"probabilities": model.predict_proba(rows), **_of_decision(model.decision_)}
     else:

@@ -23,7 +23,7 @@ from demur.workspace.folder import AuditFolder
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from store.kept_things import NUMBERS, figures, sample, things, votes_on
+from store.kept_things import NUMBERS, figures, sample, tags_of, things, votes_on
 
 KEPT = Path(__file__).parent / "kept"
 MORE = 15  # rows that a kept folder is extended by
@@ -46,11 +46,11 @@ def true_labels(lines):
     return true[nearest]
 
 
-def answer(folder, lines):
-    """Fill in the first lines of the folder's check sheet."""
-    sheet = pd.read_csv(folder / "check.csv", dtype=str, keep_default_na=False)
+def answer(folder, lines, name="check.csv"):
+    """Fill in the first lines of one of the folder's sheets."""
+    sheet = pd.read_csv(folder / name, dtype=str, keep_default_na=False)
     sheet.loc[: lines - 1, "true_label"] = true_labels(sheet)[:lines]
-    sheet.to_csv(folder / "check.csv", index=False)
+    sheet.to_csv(folder / name, index=False)
 
 
 def extended(folder, *options):
@@ -101,21 +101,59 @@ def write_by_commands():
     shutil.rmtree("parquet")
 
 
+def write_newer_folders():
+    """Those of a team, of a judge's verdicts and of tags, and a model of tags."""
+    table, true, given = sample()
+    run("audit", "table.csv", "--label", "label", "--check", 10, "--out", "folder-of-team")
+    run("verify", "folder-of-team", "--next", 30, "--checker", "first", "--checker", "second")
+    for name in ("first", "second"):
+        answer(Path("folder-of-team"), 12, f"check-{name}.csv")
+    run("verify", "folder-of-team", "--settle", "3=poor")
+
+    measure = ["--goal", "measure", "--by", "shop", "--check", 30]
+    run("audit", "table.csv", "--label", "label", *measure, "--out", "folder-of-judge")
+    answer(Path("folder-of-judge"), 25)
+    run("verify", "folder-of-judge")
+
+    table[NUMBERS].assign(topics=demur.Tags(tags_of(table, given)).texts()).to_csv("tags.csv", index=False)
+    run("audit", "tags.csv", "--tags", "topics", "--check", 30, "--out", "folder-of-tags")
+    sheet = pd.read_csv("folder-of-tags/check.csv", dtype=str, keep_default_na=False)
+    true_tags = [", ".join(tags) or "none" for tags in demur.Tags(tags_of(table, true)).to_lists()]
+    sheet.assign(true_label=[true_tags[int(row) - 1] for row in sheet["row"]]).to_csv(
+        "folder-of-tags/check.csv", index=False
+    )
+    run("verify", "folder-of-tags")
+    run("train", "tags.csv", "--tags", "topics", "--audit", "folder-of-tags", "--out", "trained-tags.demur")
+
+
+def held_by(folder):
+    """What people put into one of the newer folders, and what they have still to answer."""
+    review = demur.open_audit(folder)
+    answers = review.answers[["row", "checker", "look", "answer", "final"]].map(str)
+    return {
+        "answers": answers.to_numpy().tolist(),
+        "waiting": review.waiting.tolist(),
+        "classes": review.classes.tolist(),
+    }
+
+
 def write(target):
     for name, thing in things().items():
         demur.save(thing, f"{name}.demur")
     write_by_commands()
+    write_newer_folders()
     target.mkdir(exist_ok=True)
     for path in Path().glob("*.demur"):
         if not (target / path.name).exists():
             shutil.copy(path, target)
-    for path in Path().glob("audit*"):
+    for path in [*Path().glob("audit*"), *Path().glob("folder-*")]:
         if not (target / path.name).exists():
             shutil.copytree(path, target / path.name, ignore=shutil.ignore_patterns("report.html", "*-kept-*", ".*"))
 
     for path in [*target.glob("*.demur"), *filter(Path.is_dir, target.iterdir())]:
         if not figures_path(path).exists():
-            held = extended(Path(shutil.copytree(path, f"copy-{path.name}"))) if path.is_dir() else None
+            read = held_by if path.name.startswith("folder-") else extended
+            held = read(Path(shutil.copytree(path, f"copy-{path.name}"))) if path.is_dir() else None
             figures_path(path).write_text(json.dumps(held or figures(demur.load(path))) + "\n")
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from cli.commands import logged, read
 from store.kept_things import figures, sample, things
-from store.make_kept import KEPT, answer, extended, figures_path, run, true_labels
+from store.make_kept import KEPT, answer, extended, figures_path, held_by, run, true_labels
 
 import demur
 from demur.workspace.state import DETECTED_COLUMNS
@@ -108,6 +108,14 @@ def test_a_kept_folder_extends_by_the_rows_that_it_did_and_verifies(kept, tmp_pa
     assert after["check"]["rows_checked"] == len({*logged(folder), *with_true_labels}) >= issued
     assert after["wrong_share"]["low"] <= np.mean(true != given) <= after["wrong_share"]["high"]
     assert _cells(folder).equals(_cells(kept))
+
+
+@pytest.mark.parametrize("kept", sorted(KEPT.glob("v*/folder-*/")), ids=name_of)
+def test_a_kept_folder_of_a_team_a_judge_or_tags_has_its_answers_and_goes_on(kept, tmp_path):
+    folder, then = shutil.copytree(kept, tmp_path / "audit"), read_json(figures_path(kept))
+    assert held_by(folder) == then
+    run("verify", folder, "--next", 20)
+    assert held_by(folder)["answers"] == then["answers"] != []
 
 
 @pytest.mark.parametrize("kept", ANSWERED, ids=name_of)
