@@ -23,7 +23,8 @@ FOLDERS = [
     pytest.param(path, marks=[pytest.mark.slow] if "dask" in path.name else [])
     for path in sorted(KEPT.glob("v*/audit*/"))
 ]
-ANSWERED = [*sorted(KEPT.glob("v*/audit-answered/")), *sorted(KEPT.glob("v*/audit-reviewed/"))]
+# Only formats 1 to 3 set sheets aside.
+ANSWERED = [*sorted(KEPT.glob("v[123]/audit-answered/")), *sorted(KEPT.glob("v[123]/audit-reviewed/"))]
 CLOSE = {"rel": 1e-5, "abs": 1e-6}
 
 
