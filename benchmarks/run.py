@@ -24,7 +24,7 @@ def by_table(results: pd.DataFrame) -> pd.DataFrame:
 ON_TABLES = {
     "flip-rates": lambda *args: by_table(import_module("flip_rates").measure(*args)),
     "real-mistakes": lambda *args: by_table(import_module("real_mistakes").measure(*args)),
-    "real-reviews": lambda *args: import_module("real_reviews").measure(*args),
+    "real-reviews": lambda *args: by_table(import_module("real_reviews").measure(*args)),
     "real-votes": lambda *args: import_module("real_votes").measure(*args),
     "pretrained": lambda *args: import_module("pretrained").gains(*args),
     "text-models": lambda *args: import_module("pretrained").text_models(*args),

@@ -53,7 +53,7 @@ class CentredKernel:
         """With up to `count` of these rows as its centres. `widening` multiplies its squared width."""
         landmarks = Landmarks.choose(design, count, rng)
         landmarks = replace(landmarks, squared_width=widening * landmarks.squared_width)
-        among_centres = landmarks.similarity(landmarks.points)
+        among_centres = landmarks.similarity(landmarks.points.astype(float))
         spread = max(1 - float(among_centres.mean()), _LEAST_SPREAD)
         return cls(landmarks=landmarks, column_means=among_centres.mean(axis=0), spread=spread)
 
@@ -65,14 +65,17 @@ class CentredKernel:
         similarity /= self.spread
         return similarity
 
+    def among_centres(self) -> np.ndarray:
+        """In double precision, or rounding would leave it with negative eigenvalues."""
+        return self.to_centres(self.landmarks.points.astype(float))
+
     def times(self, design: Matrix, coefficients: np.ndarray) -> np.ndarray:
         """`to_centres(design) @ coefficients`, for any number of rows."""
         return kernel_times(self.to_centres, design, coefficients.astype(np.float32))
 
     def whitening(self) -> np.ndarray:
         """The map from `to_centres` to features whose dot product is the kernel (Williams and Seeger, 2001)."""
-        among_centres = self.to_centres(self.landmarks.points).astype(float)
-        return whitening(among_centres, least_share=_LEAST_EIGENVALUE, scale=len(among_centres))
+        return whitening(self.among_centres(), least_share=_LEAST_EIGENVALUE, scale=len(self.column_means))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -86,7 +89,7 @@ class Smoother:
     @classmethod
     def of(cls, design: Matrix, teachers: np.ndarray, kernel: CentredKernel) -> Self:
         to_centres = kernel.to_centres(design[teachers]).astype(float)
-        among_centres = kernel.to_centres(kernel.landmarks.points)
+        among_centres = kernel.among_centres()
         identity = np.eye(len(among_centres))
         root = cholesky(to_centres.T @ to_centres + _RIDGE * among_centres + _JITTER * identity)
         inverse = solve_triangular(root, identity).astype(np.float32)
