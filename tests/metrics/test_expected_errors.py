@@ -32,6 +32,11 @@ def test_errors_count_answered_rows_on_true_labels():
     assert expected.at_class_prior == pytest.approx({"error": 0.145 / 0.775, "abstention_rate": 0.225})
 
 
+def test_a_rule_that_happened_to_answer_every_row_may_still_abstain():
+    rate = expected_errors(evaluated([[60, 10, 0], [5, 25, 0]]), None, may_abstain=True).abstention_rate
+    assert (rate.value, rate.low, rate.high) == pytest.approx((0, 0, 1 - 0.025 ** (1 / 100)))
+
+
 def test_a_model_that_always_answers_has_no_abstention_to_doubt():
     expected = expected_errors(evaluated([[60, 10, 0], [5, 25, 0]]), None)
     assert expected.abstention_rate == Measure(0, 0, 0, 0)

@@ -145,6 +145,7 @@ class _Fitted(NamedTuple):
     noise: demur.NoiseEstimate | demur.NoiseModel | None
     statement: str  # what its rule promises
     notices: Sequence[Notice]
+    may_abstain: bool
     met: bool = True
     efficiency: dict[str, Any] | None = None  # as the JSON has it
     class_prior: Any = None  # the shares that it is set for, if they are not the training rows'
@@ -233,7 +234,7 @@ def train(
                     cells=cells_to_show(data, fitted.noise),
                 )
             )
-    expected = expected_errors(judged, fitted.class_prior)
+    expected = expected_errors(judged, fitted.class_prior, may_abstain=fitted.may_abstain)
     sources = {
         "flip-rates": known.flip_rate,
         "audit": known.audit,
@@ -299,6 +300,7 @@ def _fit_blend(
         noise=model.noise_,
         statement=decision.statement,
         notices=[*model.warnings_, *rule_notices(model)],
+        may_abstain=decision.abstain_above < math.inf,
         met=decision.met,
         efficiency=efficiency,
         class_prior=shares_for_use(model),
@@ -345,7 +347,9 @@ def _fit_svm(
         notices.append(Notice("not_converged", message))
     price = estimator.reject_cost if isinstance(estimator, demur.RejectSVC) else None
     statement = least_cost_statement(truth, reject_cost=price, has_costs=False)
-    return _Fitted(model, judge, noise, statement, notices, stability=svm.stability(model))
+    return _Fitted(
+        model, judge, noise, statement, notices, may_abstain=price is not None, stability=svm.stability(model)
+    )
 
 
 def _unfitted_svm(data: LabelledTable, deciding: _RuleOptions, name: str) -> demur.RejectSVC | demur.NoiseAwareSVC:

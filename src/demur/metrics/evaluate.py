@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from demur._core.errors import DemurWarning, InputError, Notice
+from demur._core.interval import upper_bound
 from demur._core.rows import Block
 from demur._core.tags import Tags, refuse_with_tags
 from demur._core.validation import PerClass, Shares
@@ -34,7 +35,6 @@ _MODELS = (
     ),
 )
 
-_NEVER = Measure(value=0.0, low=0.0, high=0.0, uncorrected=0.0)
 _UNDEFINED = Measure(value=math.nan, low=math.nan, high=math.nan, uncorrected=math.nan)
 
 # Of more classes, ranking them all and drawing intervals would take many times as long as the rest of a page.
@@ -333,8 +333,13 @@ class ExpectedErrors:
     at_class_prior: dict[str, float | None] | None
 
 
-def expected_errors(judged: Evaluation, class_prior: np.ndarray | None) -> ExpectedErrors:
-    """`class_prior` has the share of each true class where the model will be used, in the order of `judged.classes`."""
+def expected_errors(judged: Evaluation, class_prior: np.ndarray | None, *, may_abstain: bool = False) -> ExpectedErrors:
+    """`class_prior` has the share of each true class where the model will be used, in the order of `judged.classes`.
+
+    A model that `may_abstain` can do so on new rows although it answered all of these.
+    """
+    most_unseen = float(upper_bound(0, judged.rows, (1 - judged.confidence) / 2)) if may_abstain else 0.0
+    none_seen = Measure(value=0.0, low=0.0, high=most_unseen, uncorrected=0.0)
     answers_by_label = judged.confusion.uncorrected[:, :-1]
     answers_by_class = judged.confusion.counts[:, :-1]
     by_class = {
@@ -343,7 +348,7 @@ def expected_errors(judged: Evaluation, class_prior: np.ndarray | None) -> Expec
     }
     return ExpectedErrors(
         error=_complement(judged.accuracy) if answers_by_label.any() else _UNDEFINED,
-        abstention_rate=_NEVER if judged.answered is None else _complement(judged.answered),
+        abstention_rate=none_seen if judged.answered is None else _complement(judged.answered),
         by_class=by_class,
         at_class_prior=None if class_prior is None else _at_class_prior(judged.confusion.counts, class_prior),
     )
