@@ -65,15 +65,24 @@ def test_a_copy_hears_what_its_original_hears(way):
     np.testing.assert_allclose(heard[0], heard[1], atol=1e-6)
 
 
-def test_a_column_that_the_labels_follow_gains_weight_and_the_rows_keep_their_length():
-    numbers = NUMBERS.copy()
-    numbers[:, 0] = 0.5 * (GIVEN - GIVEN.mean()) / GIVEN.std()
-    design = sparse.hstack([sparse.csr_array(numbers), TERMS], format="csr")
-    relevant = neighbours_of(design).relevant.toarray()
-    gains = np.linalg.norm(relevant[:, :4], axis=0) / np.linalg.norm(numbers, axis=0)
-    assert gains[0] > 1.5 * gains[1:].max()
-    assert np.linalg.norm(relevant[:, :4]) == pytest.approx(np.linalg.norm(numbers), rel=1e-4)
-    np.testing.assert_allclose(np.linalg.norm(relevant[:, 4:], axis=1), TERMS.sum(axis=1) > 0, atol=1e-5)
+def test_a_term_that_the_labels_follow_gains_weight_and_the_rows_keep_their_length():
+    is_named = GIVEN == 1
+    as_often = np.random.default_rng(1).permutation(is_named)
+    design = np.column_stack([NUMBERS, is_named, as_often, TERMS.toarray()]).astype(np.float32)
+    relevant = neighbours_of(sparse.csr_array(design)).relevant.toarray()
+    in_both = relevant[is_named & as_often]
+    assert (in_both[:, 4] > 1.5 * in_both[:, 5]).sum() == len(in_both) > 0
+    np.testing.assert_array_equal(relevant[:, :4], NUMBERS)
+    np.testing.assert_allclose(np.linalg.norm(relevant, axis=1), np.linalg.norm(design, axis=1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+def test_the_regression_has_a_solution_where_its_landmarks_nearly_repeat(columns):
+    rows = np.arange(1300)
+    design = (np.random.default_rng(0).normal(size=(len(rows), columns)) / 3).astype(np.float32)
+    neighbours = neighbours_of(design, teachers=rows, items=rows, given=rows % 2)
+    beliefs = np.eye(2, dtype=np.float32)[(design[:, 0] > 0).astype(int)]
+    assert np.mean(Lesson(neighbours, beliefs).by_regression(rows).argmax(axis=1) == beliefs.argmax(axis=1)) > 0.95
 
 
 @pytest.mark.filterwarnings("ignore::demur.DemurWarning")

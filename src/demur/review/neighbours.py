@@ -35,7 +35,7 @@ _ROWS_PER_CHUNK = 2_000  # bounds the similarities that are held at once
 _PRIOR_COUNT = 2.0  # of each term, shared among the classes by their sizes
 _LEAST_SHARE = 1e-4  # of a class among the teachers
 
-_RELEVANCE_FLOOR = 0.3  # added to a column's z score, so that one which the labels do not follow still counts
+_RELEVANCE_FLOOR = 0.3  # added to a term's z score, so that one which the labels do not follow still counts
 # Any two texts share few terms, so a kernel of the usual width would carry an answer to little but its own row.
 _WIDENING_FOR_TERMS = 8.0
 
@@ -161,26 +161,23 @@ class Neighbours:
 
     @cached_property
     def relevant(self) -> Matrix:
-        """The design, with each column weighed by how closely the given labels follow it.
+        """The design, with each term weighed by how closely the given labels follow it. A row keeps its length.
 
-        A term also loses its inverse document frequency, since common words such as "who" may decide the class. Each
-        row's terms keep their length, and the other columns keep theirs on average.
+        A term also loses its inverse document frequency, since common words such as "who" may decide the class.
         """
+        if not self.is_term.any():
+            return self.design
         rows = self.teachers[self.given[self.teachers] >= 0]
         sample = self.design[rows]
         labels = np.eye(self.given.max() + 1, dtype=np.float32)[self.given[rows]]
         labels = normalize(labels - labels.mean(axis=0), axis=0) * np.sqrt(len(rows))
-        squares = squared_lengths(sample.T).astype(float)
-        z_scores = np.sqrt(np.square(sample.T @ labels).mean(axis=1) / np.maximum(squares, TINY))
-        weights = np.sqrt(z_scores + _RELEVANCE_FLOOR)
-        of_others = ~self.is_term * weights
-        of_others *= np.sqrt(squares @ ~self.is_term / max(squares @ of_others**2, TINY))
-        if not self.is_term.any():
-            return self.design * of_others.astype(np.float32)
+        squares = np.maximum(squared_lengths(sample.T).astype(float), TINY)
+        z_scores = np.sqrt(np.square(sample.T @ labels).mean(axis=1) / squares)
         idf = 1 + np.log((1 + len(self.teachers)) / (1 + self._teachers_with))
+        weights = self.is_term * np.sqrt(z_scores + _RELEVANCE_FLOOR) / idf
         lengths = np.sqrt(squared_lengths(self.design * self.is_term))
-        terms = normalize(self.design * (self.is_term * weights / idf)) * lengths[:, None]
-        return sparse.csr_array(terms + self.design * of_others, dtype=np.float32)
+        terms = normalize(self.design * weights) * lengths[:, None]
+        return sparse.csr_array(terms + self.design * ~self.is_term, dtype=np.float32)
 
     def relevant_kernel(self, rows: np.ndarray, count: int) -> CentredKernel:
         """On `relevant`, with up to `count` of these rows as its centres."""

@@ -328,11 +328,11 @@ def _has_other(likelihood: np.ndarray) -> bool:
 
 
 def _stacked(rows: Block, with_features: np.ndarray, without: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The stack's covariates, and no case covariates. Its starting guess is the mean of the models' logarithms."""
-    logs = np.log(np.dstack([with_features[..., :2], without]) + _FLOOR)
-    mean = logs.mean(axis=2, keepdims=True)
+    """The stack's covariates, and no case covariates. The first is its starting guess."""
+    last, first, plain = (np.log(one + _FLOOR) for one in (with_features[..., 0], with_features[..., 1], without))
+    of_models = [(last + plain) / 2, (last - plain) / 2, first - last]
     is_given = rows.given[:, None] == np.arange(without.shape[1])
-    return np.dstack([mean, logs - mean, with_features[..., 2:], is_given]), np.empty((len(rows), 0))
+    return np.dstack([*of_models, with_features[..., 2:], is_given]), np.empty((len(rows), 0))
 
 
 def least_lead(rows: Block, held_out: np.ndarray, likelihood: np.ndarray) -> float:
