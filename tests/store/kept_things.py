@@ -148,6 +148,8 @@ def _since_version_4():
         "many-class-review": intents,
         "tag-plan": plan,
         "tag-review": tagged,
+        "checked-tags": tagged.estimate,
+        "classifier-of-strings": _blend().fit(table.assign(day=table["day"].dt.strftime("%d/%m/%Y")), given),
         "tag-classifier": _blend(noise=tagged).fit(numbers, tags),
         "scaled-svc": demur.NoiseAwareSVC(scale=True, cv=2, random_state=0).fit(unlike, given),
         "scaled-reject-svc": demur.RejectSVC(scale=True, cv=2, noise=_noise()).fit(unlike, given),
@@ -258,7 +260,7 @@ def figures(thing):
         SolutionPath: lambda path: {"alphas": path.alphas, "coefs": path.coefs, "intercepts": path.intercepts},
         list: lambda rules: {"rules": list(map(repr, rules))},
     }
-    of_tags = {"TagPlan": _of_tag_plan, "TagReview": _of_tag_review}
+    of_tags = {"TagEstimate": _of_tags, "TagPlan": _of_tag_plan, "TagReview": _of_tag_review}
     read = of_tags.get(type(thing).__name__) or readers.get(type(thing), _of_model)
     return {name: np.ravel(values).tolist() for name, values in read(thing).items()}
 

@@ -1,7 +1,8 @@
 """Writes the kept files of a format version: `python tests/store/make_kept.py VERSION`.
 
-Run it with the release that writes that version. It adds what is missing and never replaces anything, since the point
-of a kept file is that an earlier release wrote it. Beside each file go the figures that it gave then.
+Run it with the release that writes that version, and the extra `embed`. It adds what is missing and never
+replaces anything, since the point of a kept file is that an earlier release wrote it. Beside each file go the figures
+that it gave then.
 """
 
 import json
@@ -102,7 +103,7 @@ def write_by_commands():
 
 
 def write_newer_folders():
-    """Those of a team, of a judge's verdicts and of tags, and a model of tags."""
+    """Those of a team, of a judge's verdicts, of embedded texts and of tags, and a model of tags."""
     table, true, given = sample()
     run("audit", "table.csv", "--label", "label", "--check", 10, "--out", "folder-of-team")
     run("verify", "folder-of-team", "--next", 30, "--checker", "first", "--checker", "second")
@@ -114,6 +115,10 @@ def write_newer_folders():
     run("audit", "table.csv", "--label", "label", *measure, "--out", "folder-of-judge")
     answer(Path("folder-of-judge"), 25)
     run("verify", "folder-of-judge")
+
+    run("audit", "table.csv", "--label", "label", "--embed", "--check", 30, "--out", "folder-with-vectors")
+    answer(Path("folder-with-vectors"), 25)
+    run("verify", "folder-with-vectors")
 
     table[NUMBERS].assign(topics=demur.Tags(tags_of(table, given)).texts()).to_csv("tags.csv", index=False)
     run("audit", "tags.csv", "--tags", "topics", "--check", 30, "--out", "folder-of-tags")

@@ -112,7 +112,7 @@ def test_a_kept_folder_extends_by_the_rows_that_it_did_and_verifies(kept, tmp_pa
 
 
 @pytest.mark.parametrize("kept", sorted(KEPT.glob("v*/folder-*/")), ids=name_of)
-def test_a_kept_folder_of_a_team_a_judge_or_tags_has_its_answers_and_goes_on(kept, tmp_path):
+def test_a_kept_folder_of_a_newer_kind_has_its_answers_and_goes_on(kept, tmp_path):
     folder, then = shutil.copytree(kept, tmp_path / "audit"), read_json(figures_path(kept))
     assert held_by(folder) == then
     run("verify", folder, "--next", 20)
