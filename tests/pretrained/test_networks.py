@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -260,3 +261,11 @@ def test_a_pictures_vector_sums_up_the_whole_of_it(make, transformers, kind, siz
     output = model(**transformers.AutoImageProcessor.from_pretrained("m")(images=PICTURES, return_tensors="pt"))
     assert_same_directions(vectors(), pooled(output))
     assert_same_directions(vectors(recipe=FIRST_RECIPE), output.get("pooler_output", output[0][:, 0]))
+
+
+def test_threads_that_share_a_model_load_it_once_and_get_its_vectors(make, networks):
+    make()
+    with ThreadPoolExecutor(8) as pool:
+        found = list(pool.map(lambda _: vectors(), range(40)))
+    assert networks.network_of.cache_info().misses == 1
+    assert_allclose(found, [vectors()] * len(found), atol=HALF_PRECISION)

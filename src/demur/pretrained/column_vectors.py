@@ -8,6 +8,7 @@ import heapq
 import logging
 import os
 import sqlite3
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -32,6 +33,8 @@ _LEAST_SIDE = 512  # pixels that a picture keeps until the model scales it; few 
 _PICTURES_FOR_SCALE = 100
 _REPORTS = 10  # of progress, in the log
 _SECONDS_WITHOUT_BAR = 3  # so that a prediction draws none
+# Threads share a network, whose tokeniser keeps each call's padding as a setting. PyTorch uses the cores by itself.
+_USING_A_NETWORK = threading.Lock()
 _log = logging.getLogger("demur")
 
 
@@ -270,9 +273,10 @@ def _computed(items: list[Any], model: Pretrained, n_jobs: int | None) -> np.nda
     """In the cache's precision, so that a first run and a second give the same numbers."""
     from demur.pretrained.networks import network_of, on_threads
 
-    network = network_of(replace(model, scale=None))
-    with on_threads(n_jobs):
-        vectors = network.vectors(items)
+    with _USING_A_NETWORK:
+        network = network_of(replace(model, scale=None))
+        with on_threads(n_jobs):
+            vectors = network.vectors(items)
     if not np.isfinite(vectors).all():
         raise InputError(f"The pretrained model {model} gives vectors that are not numbers. Choose another.")
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
