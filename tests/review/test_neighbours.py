@@ -76,6 +76,19 @@ def test_a_term_that_the_labels_follow_gains_weight_and_the_rows_keep_their_leng
     np.testing.assert_allclose(np.linalg.norm(relevant, axis=1), np.linalg.norm(design, axis=1), rtol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore::demur.DemurWarning")
+def test_a_review_goes_on_where_the_few_labels_miss_every_teacher(monkeypatch):
+    monkeypatch.setattr("demur.review.features._sample", lambda rows, count, seed: rows[:40])
+    review = demur.Review(
+        sparse.random_array((len(ROWS), 3000), density=0.05, random_state=0),
+        np.where(ROWS < 40, None, GIVEN),
+        random_state=0,
+    )
+    rows = review.ask(10)
+    review.answer(rows, GIVEN[rows])
+    np.testing.assert_allclose(np.sum(review.probabilities, axis=1), 1, atol=0.05)
+
+
 @pytest.mark.parametrize("columns", [1, 2])
 def test_the_regression_has_a_solution_where_its_landmarks_nearly_repeat(columns):
     rows = np.arange(1300)

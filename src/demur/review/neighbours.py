@@ -165,9 +165,9 @@ class Neighbours:
 
         A term also loses its inverse document frequency, since common words such as "who" may decide the class.
         """
-        if not self.is_term.any():
-            return self.design
         rows = self.teachers[self.given[self.teachers] >= 0]
+        if not self.is_term.any() or not len(rows):
+            return self.design
         sample = self.design[rows]
         labels = np.eye(self.given.max() + 1, dtype=np.float32)[self.given[rows]]
         labels = normalize(labels - labels.mean(axis=0), axis=0) * np.sqrt(len(rows))
