@@ -115,6 +115,8 @@ def test_a_null_is_a_gap(model):
         (RECORDS[0] | {"size": "\ud800"}, "The field 'size'"),
         ([RECORDS[0], None], "position 1.*not a dict"),
         (TABLE.to_dict("list"), "several values.*a dict for each row"),
+        (RECORDS[0] | {"size": TABLE["size"]}, "'size' holds several values"),
+        (RECORDS[0] | {"size": {1, 2}}, "'size' holds several values"),
         (RECORDS[0] | {"size": "large"}, "'large'"),
     ],
 )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from scipy import sparse
 
 from demur._core.cells.arrow import element_name, vector_lengths
@@ -12,8 +13,6 @@ from demur._core.cells.spellings import find_columns
 from demur._core.errors import InputError, listed, quoted
 from demur._core.pictures import is_record as is_picture
 from demur._core.validation import check_unicode
-
-_LISTS = list | tuple | np.ndarray
 
 
 def are_records(X: Any) -> bool:
@@ -51,11 +50,12 @@ def _row(record: Any, columns: Collection[str], beyond_vectors: Mapping[str, str
     try:
         names = find_columns(columns, list(fields) or [""]).values() if lacking else columns
     except InputError:
+        needed = "one field" if len(lacking) == 1 else "fields"
         raise InputError(
-            f"It needs one field named {listed(lacking)}, and has {listed(fields) or 'none'}. A gap is None, or null."
+            f"It needs {needed} named {listed(lacking)}, and has {listed(fields) or 'none'}. A gap is None, or null."
         ) from None
     for name in names:
-        if isinstance(fields[name], _LISTS | Mapping) and not is_picture(fields[name]):
+        if is_list_like(fields[name]) and not is_picture(fields[name]):
             raise InputError(f"{quoted(name)} holds several values. Give a dict for each row, or a data frame.")
     return [fields[name] for name in names]
 
@@ -67,7 +67,7 @@ def _fields(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, 
         yield name, value
         if isinstance(value, Mapping):
             yield from _fields(value, f"{name}.")
-        elif isinstance(value, _LISTS):
+        elif isinstance(value, list | tuple | np.ndarray):
             elements = dict(enumerate(value.ravel() if isinstance(value, np.ndarray) else value))
             yield from _fields(elements, f"{name}:")
             yield from _fields(elements, f"{name}.")
