@@ -177,7 +177,7 @@ def test_a_column_that_is_kept_is_learned_from(learner):
 def test_a_column_that_matches_a_tag_can_be_kept():
     tags = pd.DataFrame(np.random.default_rng(0).random((ROWS, 2)) < 0.4, columns=["red", "big"])
     X = pd.DataFrame({"is_red": tags["red"].astype(int), "size": np.arange(ROWS) % 7})
-    for kept, is_learned in ([], False), ("is_red", True):
+    for kept, is_learned in ([], False), ("is_red", True), ({"is_red"}, True):
         X.attrs["demur_keep"] = kept
         model = demur.NoiseAwareClassifier(noise=None, cv=2, random_state=0).fit(X, demur.Tags(tags))
         assert (model.predict(X)[:, model.classes_.tolist().index("red")] == tags["red"]).all() == is_learned

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from pandas.api.types import is_list_like
 
 from demur._core.cells.parsing import Reading
 from demur._core.errors import Notice
@@ -55,7 +56,8 @@ Detector = Callable[[Screening], Screening]
 
 
 def kept_columns(table: Any) -> set[str]:
-    return set(map(str, np.ravel(getattr(table, "attrs", {}).get(KEPT, []))))
+    kept = getattr(table, "attrs", {}).get(KEPT, [])
+    return set(map(str, kept if is_list_like(kept) else [kept]))
 
 
 def correlations(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
