@@ -19,7 +19,7 @@ def measure(folder: Path, seed: int) -> pd.DataFrame:
 
 def compared(table: pd.DataFrame, seed: int) -> dict:
     """Errors are shares of the pairs of a row and a tag. The interval is for the share of rows with any."""
-    cells = pd.concat([table["label"], table["noisy_label"]]).fillna("")
+    cells = pd.concat([table["label"], table["noisy_label"]])
     both = cells.str.get_dummies("|").astype(bool)
     true, given = both[: len(table)], both[len(table) :]
     size = min(MOST_LOOKS, int(MOST_SHARE * len(table))) // ROUNDS
