@@ -98,10 +98,12 @@ def fit_blend(
     seed: int,
     run: Map,
     by_fold: Sequence[np.ndarray] = (),
+    expansion: float = 1.0,
 ) -> tuple[Blend, np.ndarray]:
     """The blend and its out-of-fold scores. `allowed[i, j]` says whether true class i can be given label j.
 
-    `by_fold` may have labels for each fold to be trained on in place of `given`.
+    `by_fold` may have labels for each fold to be trained on in place of `given`. If the rows are a sample, each stands
+    for `expansion` labelled rows. The rates are read from all of those, so their number says if the classes are small.
     """
     encoder = Encoder.fit(X)
     features = _in_single_precision(encoder.transform(X))
@@ -118,7 +120,7 @@ def fit_blend(
     progress.advance(len(BASE_LEARNERS) - len(learners))
 
     is_logistic = len(allowed) <= MOST_CLASSES_FOR_LOGISTIC
-    learns_flips = is_logistic and not are_many_and_small(len(allowed), len(given))
+    learns_flips = is_logistic and not are_many_and_small(len(allowed), expansion * len(given))
     if learns_flips:
         flip_matrix = _pilot_flip_matrix(learners, given, weight, allowed, by_fold)
     else:

@@ -115,6 +115,7 @@ class Learner:
 
         `sample` has the positions in X to train on. `table_rows` is the size of the whole table to be scored.
         """
+        expansion = float(sample_weight.mean())
         if self.estimator is None or takes_weights(self.estimator):
             sample, sample_weight = distinct_rows(sample, sample_weight, given, links, splits)
         weight = (sample_weight / sample_weight.mean()).round(_WEIGHT_DECIMALS)
@@ -137,6 +138,7 @@ class Learner:
                 splits=splits,
                 allowed=self.allowed,
                 table_rows=table_rows,
+                expansion=expansion,
                 seed=self.seed,
                 run=run,
                 by_fold=by_fold,
