@@ -187,7 +187,7 @@ class TrueClassLearner:
             covariates, case_covariates = self.design.covariates(block), self.design.case_covariates(block)
             of_kernel = np.hsplit(features.kernel.times(features.neighbours.relevant[rows], on_centres), 2)
             first, last = (
-                covariates @ logit.coefficients + case_covariates @ logit.case_coefficients + logit.offset + term
+                logit.logits(covariates, case_covariates) + term
                 for logit, term in zip(on_scores, of_kernel, strict=True)
             )
             return _opinions(fitted, block.position, first, last)

@@ -90,6 +90,10 @@ class ConditionalLogit:
             best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
         return model_at(best.x * scale)
 
+    def logits(self, covariates: np.ndarray, case_covariates: np.ndarray) -> np.ndarray:
+        """(rows, outcomes)."""
+        return covariates @ self.coefficients + case_covariates @ self.case_coefficients + self.offset
+
     def probabilities(self, covariates: np.ndarray, case_covariates: np.ndarray) -> np.ndarray:
         """(rows, outcomes)."""
-        return softmax(covariates @ self.coefficients + case_covariates @ self.case_coefficients + self.offset, axis=1)
+        return softmax(self.logits(covariates, case_covariates), axis=1)
